@@ -1,0 +1,55 @@
+//! The conditions that every status here shares.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "Ready";
+pub const PROPAGATION: &str = "Propagation";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Only on a KubeFedCluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_probe_time: Option<Timestamp>,
+    /// Only on a federated object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Timestamp>,
+}
+
+impl Condition {
+    pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            status: if holds { "True" } else { "False" }.to_owned(),
+            reason: reason.to_owned(),
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.status == "True"
+    }
+
+    pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+        conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Stamps the transition time: that of `previous` while the status and reason are the same, else `now`.
+    pub fn since(mut self, previous: &[Condition], now: Timestamp) -> Self {
+        let unchanged =
+            Self::find(previous, &self.kind).filter(|old| old.status == self.status && old.reason == self.reason);
+        self.last_transition_time = unchanged.and_then(|old| old.last_transition_time).or(Some(now));
+        self
+    }
+}

@@ -1,0 +1,1 @@
+//! The CRDs, default types and RBAC of the control plane.

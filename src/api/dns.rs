@@ -1,0 +1,1 @@
+//! `multiclusterdns.kubefed.io`: names that follow a workload across members.

@@ -1,0 +1,208 @@
+//! Federated<Kind>: a template, where it goes, how it differs there, and how that went.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value, value::RawValue};
+
+use super::{
+    Meta,
+    condition::{Condition, PROPAGATION, READY},
+    decode, or_default,
+    selector::Placement,
+};
+
+/// The spec stays as the JSON that was read: that is compact, keeps unknown fields, and lets a
+/// malformed spec fail its own object rather than the list that it came in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FederatedObject {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Meta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Box<RawValue>>,
+    #[serde(deserialize_with = "readable_or_default", skip_serializing_if = "FederatedStatus::is_empty")]
+    pub status: FederatedStatus,
+}
+
+fn readable_or_default<'de, D: Deserializer<'de>>(deserializer: D) -> Result<FederatedStatus, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
+}
+
+impl FederatedObject {
+    pub fn read_spec(&self) -> anyhow::Result<FederatedSpec> {
+        let spec = self.spec.as_ref().map_or("{}", |spec| spec.get());
+        decode(&mut serde_json::Deserializer::from_str(spec)).map_err(|error| anyhow::anyhow!("spec.{error}"))
+    }
+
+    /// The condition, if the controller has judged the current spec.
+    fn current(&self, kind: &str) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, kind)
+            .filter(|_| self.status.observed_generation == self.metadata.generation)
+    }
+
+    pub fn propagation(&self) -> Option<&Condition> {
+        self.current(PROPAGATION)
+    }
+
+    pub fn readiness(&self) -> Option<&Condition> {
+        self.current(READY)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FederatedSpec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overrides: Option<Vec<MemberOverrides>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not", deserialize_with = "or_default")]
+    pub retain_replicas: bool,
+}
+
+/// The order of the fields, here and in [`Patch`], is part of KubeFed's digest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemberOverrides {
+    pub cluster_name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub cluster_overrides: Vec<Patch>,
+}
+
+/// One step of a JSON Patch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Patch {
+    /// `add`, `remove` or `replace`; empty means `replace`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub op: String,
+    pub path: String,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FederatedStatus {
+    pub observed_generation: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub clusters: Vec<ClusterEntry>,
+    /// Summed over the copies, for kinds that have replicas: asked for, then ready, updated and available.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_replicas: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub available_replicas: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduling: Option<Decision>,
+    /// What a fork of KubeFed keeps here.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+impl FederatedStatus {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn entry(&self, member: &str) -> Option<&ClusterEntry> {
+        self.clusters.iter().find(|entry| entry.name == member)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterEntry {
+    pub name: String,
+    /// A [`Code`]; empty on success. Text, since other controllers have codes of their own.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub status: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The digest of the wanted copy, once that Job has finished in this member.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub finished: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_status: Option<Value>,
+}
+
+/// Why a member does not hold what it should.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    ClusterNotReady,
+    WaitingForRemoval,
+    AlreadyExists,
+    ManagedLabelFalse,
+    ComputeResourceFailed,
+    ApplyOverridesFailed,
+    CachedRetrievalFailed,
+    RetrievalFailed,
+    CreationFailed,
+    UpdateFailed,
+    DeletionFailed,
+    LabelRemovalFailed,
+    CreationTimedOut,
+    UpdateTimedOut,
+    DeletionTimedOut,
+    LabelRemovalTimedOut,
+    /// The object or the member is paused.
+    Paused,
+    /// The member is no longer selected, and its copy is kept on purpose.
+    KeptWhenDeselected,
+    /// Another program keeps changing a wanted field.
+    FieldConflict,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// What a propagation policy decided. It is also the memory that keeps later decisions stable.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Decision {
+    /// `Kind/name`.
+    pub policy: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<Share>,
+    /// Set when the decision needs attention.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The digest of what it was decided from; empty while nothing has been decided.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub basis: String,
+    /// The digest of the object's own placement at the time.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub placement: String,
+    /// Whether the objects that the pod template names go along.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dependencies: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Share {
+    pub name: String,
+    /// What the member is asked to run now; absent when replicas are not divided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+    /// What it will run once the replacements elsewhere are ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<i64>,
+    /// Whether its copy goes then.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaving: bool,
+}

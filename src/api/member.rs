@@ -1,0 +1,62 @@
+//! KubeFedCluster: a member of the federation.
+
+use k8s_openapi::ByteString;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Object,
+    condition::{Condition, READY},
+    or_default,
+};
+
+pub type Member = Object<MemberSpec, MemberStatus>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemberSpec {
+    pub api_endpoint: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<ByteString>,
+    pub secret_ref: SecretReference,
+    #[serde(rename = "disabledTLSValidations", skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub disabled_tls_validations: Vec<TlsValidation>,
+    /// Empty when there is no proxy.
+    #[serde(rename = "proxyURL", skip_serializing_if = "String::is_empty")]
+    pub proxy_url: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SecretReference {
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TlsValidation {
+    #[serde(rename = "*")]
+    All,
+    SubjectName,
+    ValidityPeriod,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemberStatus {
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kubernetes_version: String,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub zones: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub region: String,
+}
+
+impl Member {
+    pub fn readiness(&self) -> Option<&Condition> {
+        Condition::find(&self.status.as_ref()?.conditions, READY)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness().is_some_and(Condition::holds)
+    }
+}

@@ -1,0 +1,24 @@
+//! Wire types and well-known names, and the CRDs and RBAC that describe them.
+//!
+//! The types read leniently and drop fields that they do not know. To keep such fields (many hosts run
+//! forks of KubeFed), edit a stored object with a merge patch, never by writing one of these back.
+
+pub mod condition;
+pub mod config;
+pub mod crds;
+pub mod dns;
+pub mod duration;
+pub mod federated;
+pub mod kinds;
+pub mod member;
+pub mod names;
+mod object;
+pub mod policy;
+pub mod preference;
+mod resource;
+pub mod selector;
+pub mod type_config;
+pub mod version;
+
+pub use object::{Labels, Meta, Object, ObjectKey, OwnerReference, Partial, decode, now, or_default};
+pub use resource::Resource;

@@ -1,0 +1,47 @@
+//! Well-known names, labels, annotations and finalizers.
+
+pub const DEFAULT_SYSTEM_NAMESPACE: &str = "kube-federation-system";
+pub const DEFAULT_FEDERATED_GROUP: &str = "types.kubefed.io";
+pub const DEFAULT_FEDERATED_VERSION: &str = "v1beta1";
+/// The one KubeFedConfig that counts.
+pub const CONFIG: &str = "kubefed";
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "kubefed";
+/// The FederatedTypeConfig that supplies the FederatedNamespace type.
+pub const NAMESPACES_TYPE: &str = "namespaces";
+
+/// The ConfigMap that the leading controller holds, and the annotation with its record.
+pub const LEADER_LOCK: &str = "kubefed-controller-manager";
+pub const LEADER_RECORD: &str = "control-plane.alpha.kubernetes.io/leader";
+
+/// Label on a copy: `true` under management, `false` never to be touched.
+pub const MANAGED: &str = "kubefed.io/managed";
+pub const MANAGED_SELECTOR: &str = "kubefed.io/managed=true";
+
+// Annotations on a federated object.
+pub const ORPHAN: &str = "kubefed.io/orphan";
+pub const DELETE_OPTIONS: &str = "kubefed.io/deleteoption";
+pub const IGNORE_FIELDS: &str = "kubefed.io/ignore-fields";
+pub const KEEP_WHEN_DESELECTED: &str = "kubefed.io/keep-when-deselected";
+pub const REPLACE: &str = "kubefed.io/replace";
+/// The placement and replica overrides that a ReplicaSchedulingPreference first replaced.
+pub const REPLACED_BY_PREFERENCE: &str = "kubefed.io/replaced-by-preference";
+
+// Annotations on a federated object or a KubeFedCluster.
+pub const PAUSED: &str = "kubefed.io/paused";
+pub const PAUSE_REASON: &str = "kubefed.io/pause-reason";
+
+// Annotations on a KubeFedCluster.
+/// Set by `drain`: the member takes no divided replicas.
+pub const UNSCHEDULABLE: &str = "kubefed.io/unschedulable";
+/// The UID of the member's `kube-system` namespace, which identifies a cluster.
+pub const CLUSTER_ID: &str = "kubefed.io/cluster-id";
+/// When `join` issued the stored token, in RFC 3339.
+pub const TOKEN_ISSUED: &str = "kubefed.io/token-issued";
+
+pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
+pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";
+
+/// Keys of a member's Secret in the host.
+pub const TOKEN_KEY: &str = "token";
+pub const KUBECONFIG_KEY: &str = "kubeconfig";

@@ -1,0 +1,175 @@
+//! What every API object has: a kind, metadata, and usually a spec and a status.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
+
+use super::{Resource, names};
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de>"))]
+pub struct Object<Spec, Status = ()> {
+    #[serde(default)]
+    pub api_version: String,
+    #[serde(default)]
+    pub kind: String,
+    #[serde(default)]
+    pub metadata: Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    pub spec: Spec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+}
+
+impl<Spec, Status> Object<Spec, Status> {
+    pub fn new(resource: &Resource, metadata: Meta, spec: Spec) -> Self {
+        Self { api_version: resource.api_version(), kind: resource.kind.to_string(), metadata, spec, status: None }
+    }
+}
+
+/// Any object, of which only the metadata is wanted.
+pub type Partial = Object<IgnoredAny, IgnoredAny>;
+
+/// An object's metadata without `managedFields`, which is large and which a server keeps when a write omits it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    #[serde(skip_serializing_if = "String::is_empty", deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generate_name: Option<String>,
+    /// Empty for a cluster-scoped object.
+    #[serde(skip_serializing_if = "String::is_empty", deserialize_with = "or_default")]
+    pub namespace: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resource_version: String,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub generation: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation_timestamp: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_grace_period_seconds: Option<i64>,
+    #[serde(skip_serializing_if = "Labels::is_empty", deserialize_with = "or_default")]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Labels::is_empty", deserialize_with = "or_default")]
+    pub annotations: Labels,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub finalizers: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub owner_references: Vec<OwnerReference>,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}
+
+impl Meta {
+    pub fn named(namespace: &str, name: &str) -> Self {
+        Self { name: name.to_owned(), namespace: namespace.to_owned(), ..Self::default() }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.get(name).map(String::as_str)
+    }
+
+    /// Whether an annotation is exactly `true`.
+    pub fn flag(&self, annotation: &str) -> bool {
+        self.annotation(annotation) == Some("true")
+    }
+
+    pub fn is_managed(&self) -> bool {
+        self.labels.get(names::MANAGED).is_some_and(|value| value == "true")
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    /// The reason, possibly empty, if this object or member is paused.
+    pub fn paused(&self) -> Option<&str> {
+        self.flag(names::PAUSED).then(|| self.annotation(names::PAUSE_REASON).unwrap_or_default())
+    }
+
+    /// A reference that lets garbage collection remove a dependent with this object.
+    pub fn as_owner(&self, resource: &Resource) -> OwnerReference {
+        OwnerReference {
+            api_version: resource.api_version(),
+            kind: resource.kind.to_string(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            ..OwnerReference::default()
+        }
+    }
+}
+
+/// Names an object within its type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}", self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// Reads `null` as absent, as Kubernetes does.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Deserialises with an error that names the field and leaves out its value, which may be a Secret's.
+pub fn decode<'de, T: Deserialize<'de>>(source: impl Deserializer<'de>) -> anyhow::Result<T> {
+    serde_path_to_error::deserialize(source).map_err(|error| {
+        let cause = error.inner().to_string();
+        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        match cause.rsplit_once(", expected ") {
+            Some((_, expected)) => anyhow::anyhow!("{}: expected {expected}", error.path()),
+            None => anyhow::anyhow!("{}: {cause}", error.path()),
+        }
+    })
+}
+
+/// The time in whole seconds, as Kubernetes stores it.
+pub fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_second(now.as_second()).unwrap_or(now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decoding_error_names_the_field_but_not_its_value() {
+        let error = decode::<Meta>(serde_json::json!({"generation": "hunter2"})).unwrap_err();
+        assert_eq!(error.to_string(), "generation: expected i64");
+    }
+}

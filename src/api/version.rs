@@ -1,0 +1,45 @@
+//! PropagatedVersion and ClusterPropagatedVersion: what was last written to each member.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Meta, or_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PropagatedVersion {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Meta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<VersionStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct VersionStatus {
+    pub template_version: String,
+    pub overrides_version: String,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub cluster_versions: Vec<ClusterVersion>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterVersion {
+    pub cluster_name: String,
+    pub version: String,
+    /// The copy's UID. Absent, like `digest`, in a record that KubeFed wrote.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    /// The digest of the wanted copy that was written.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub digest: String,
+}
+
+/// A copy's version as KubeFed records it.
+pub fn version_of(copy: &Meta) -> String {
+    match copy.generation {
+        0 => format!("rv:{}", copy.resource_version),
+        generation => format!("gen:{generation}"),
+    }
+}

@@ -1,0 +1,161 @@
+//! One connection to a cluster, and the single place where requests are sent.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+
+use super::{Api, Cause, Error, transport};
+use crate::api::{Partial, Resource, kinds, member::TlsValidation};
+
+pub(super) const JSON: &str = "application/json";
+
+/// Cheap to clone; clones share their connections.
+#[derive(Clone)]
+pub struct Cluster {
+    name: Arc<str>,
+    client: kube::Client,
+    deadline: Duration,
+    on_warning: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+}
+
+impl Cluster {
+    /// Makes a client without contacting the server. `name` is what errors call the cluster.
+    pub async fn new(
+        name: &str,
+        config: kube::Config,
+        unchecked: &[TlsValidation],
+        deadline: Duration,
+    ) -> anyhow::Result<Self> {
+        let client = transport::client(config, unchecked).await?;
+        Ok(Self { name: name.into(), client, deadline, on_warning: None })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The same connection with another deadline for each call.
+    pub fn within(&self, deadline: Duration) -> Self {
+        Self { deadline, ..self.clone() }
+    }
+
+    /// Passes on the server's `Warning` headers, which are otherwise dropped.
+    pub fn on_warning(self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Some(Arc::new(report)), ..self }
+    }
+
+    /// The objects of a type in `namespace`, or in all namespaces.
+    pub fn api<'a>(&self, resource: &Resource, namespace: impl Into<Option<&'a str>>) -> Api {
+        Api::new(self.clone(), resource.path(namespace.into()))
+    }
+
+    /// The UID of `kube-system`, which tells one cluster from another whatever its name and address.
+    pub async fn identity(&self) -> Result<String, Error> {
+        let namespace: Partial = self.api(&kinds::NAMESPACE, None).require("kube-system").await?;
+        Ok(namespace.metadata.uid)
+    }
+
+    /// The server's `gitVersion`, such as `v1.34.3`.
+    pub async fn version(&self) -> Result<String, Error> {
+        let info: k8s_openapi::apimachinery::pkg::version::Info = self.parse(&self.read("/version", JSON).await?)?;
+        Ok(info.git_version)
+    }
+
+    /// GETs any path.
+    pub async fn read(&self, path: &str, accept: &str) -> Result<Bytes, Error> {
+        self.call(Method::GET, path, accept, None).await
+    }
+
+    /// POSTs JSON to any path.
+    pub async fn post(&self, path: &str, body: Vec<u8>) -> Result<Bytes, Error> {
+        self.call(Method::POST, path, JSON, Some((JSON, body))).await
+    }
+
+    /// Parses a reply. The error gives the place but never the text, which may hold a Secret.
+    pub fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(reply).or_else(|_| {
+            crate::api::decode(&mut serde_json::Deserializer::from_slice(reply))
+                .map_err(|error| self.error(Cause::Malformed(format!("unexpected reply: {error}"))))
+        })
+    }
+
+    pub(super) fn error(&self, cause: Cause) -> Error {
+        Error { cluster: self.name.clone(), cause }
+    }
+
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Bytes, Error> {
+        let mut request = Request::builder().method(method).uri(path).header(header::ACCEPT, accept);
+        let mut content = Bytes::new();
+        if let Some((content_type, bytes)) = body {
+            request = request.header(header::CONTENT_TYPE, content_type);
+            content = bytes.into();
+        }
+        let request = request.body(content).map_err(|error| self.error(Cause::Malformed(error.to_string())))?;
+        self.in_time(async { collect(self.send(request).await?).await }).await
+    }
+
+    /// Starts a GET whose reply has no end; only the start has a deadline.
+    pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, Error> {
+        let request = Request::get(path).header(header::ACCEPT, accept).header(header::ACCEPT_ENCODING, "identity");
+        let request = request.body(Bytes::new()).map_err(|error| self.error(Cause::Malformed(error.to_string())))?;
+        Ok(self.in_time(self.send(request)).await?.into_body())
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
+        let outcome = tokio::time::timeout(self.deadline, call).await;
+        outcome.unwrap_or(Err(Cause::TimedOut(self.deadline))).map_err(|cause| self.error(cause))
+    }
+
+    /// Sends until the server stops saying "too many requests", which means that it did nothing.
+    async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, Cause> {
+        let mut pause = Duration::from_millis(50);
+        loop {
+            let reply =
+                self.client.send(request.clone().map(Body::from)).await.map_err(|error| Cause::unreachable(&error))?;
+            let code = reply.status().as_u16();
+            tracing::trace!(cluster = %self.name, "{} {} {code}", request.method(), request.uri());
+            if let Some(report) = &self.on_warning {
+                reply
+                    .headers()
+                    .get_all(header::WARNING)
+                    .iter()
+                    .filter_map(|text| text.to_str().ok())
+                    .for_each(|text| report(&warning_text(text)));
+            }
+            if reply.status().is_success() {
+                return Ok(reply);
+            }
+            let body = collect(reply).await?;
+            if code != 429 || pause > self.deadline / 4 {
+                return Err(Cause::refused(code, &body));
+            }
+            tokio::time::sleep(pause).await;
+            pause *= 2;
+        }
+    }
+}
+
+async fn collect(reply: Response<Body>) -> Result<Bytes, Cause> {
+    Ok(reply.into_body().collect().await.map_err(|error| Cause::unreachable(&error))?.to_bytes())
+}
+
+/// The text of a header such as `299 - "v1 Endpoints is deprecated"`.
+fn warning_text(header: &str) -> String {
+    let quoted = header.find('"').map_or(header, |start| &header[start..]);
+    serde_json::from_str(quoted).unwrap_or_else(|_| header.to_owned())
+}

@@ -1,0 +1,78 @@
+//! Why a call to a cluster failed.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::core::Status;
+
+use crate::api::duration::GoDuration;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cluster {cluster:?}: {cause}")]
+pub struct Error {
+    pub cluster: Arc<str>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Cause {
+    /// The server answered with an error, in its own words.
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("no answer within {}", GoDuration(*.0))]
+    TimedOut(Duration),
+    /// A request could not be written, or a reply was not what the API promises.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl Error {
+    pub fn status(&self) -> Option<&Status> {
+        match &self.cause {
+            Cause::Refused(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// The HTTP code, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    /// The object is absent, or its type is not served.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(Status::is_already_exists)
+    }
+
+    /// A precondition failed: the object changed since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409) && !self.is_already_exists()
+    }
+
+    /// The server gave no answer at all.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self.cause, Cause::Unreachable(_) | Cause::TimedOut(_))
+    }
+}
+
+impl Cause {
+    /// The layers of a transport error repeat each other; the innermost says what happened.
+    pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> Self {
+        let innermost = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Unreachable(innermost.to_string())
+    }
+
+    pub(super) fn refused(code: u16, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        let status = status.unwrap_or_else(|| {
+            let text: String = String::from_utf8_lossy(body).trim().chars().take(300).collect();
+            Status::failure(&format!("HTTP {code}: {text}"), "")
+        });
+        Self::Refused(status.with_code(code).boxed())
+    }
+}

@@ -1,0 +1,159 @@
+//! Following a collection: a list, then a watch, for ever.
+//!
+//! kube's watcher is not used because its lists have no deadline, one unreadable object fails its whole
+//! list, and it resumes from its old version after a failure, which misses what a restored server lost.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::{Api, Cause, Error};
+use crate::api::{Meta, Partial, Resource};
+
+/// The server ends each watch after this long, so silence for longer means a dead connection.
+const WATCH_SECONDS: u64 = 240;
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 15);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+pub enum Change<T> {
+    /// Everything there is now: whatever is missing from it is gone. Always the first change after a failure.
+    Listed {
+        objects: Vec<T>,
+        unreadable: Vec<Unreadable>,
+    },
+    Applied(T),
+    /// The object's last state. It was deleted, or no longer matches the selector.
+    Deleted(T),
+    /// Until the next `Listed`, what was seen may be out of date.
+    Failed(Error),
+}
+
+/// An object that exists but does not have the expected shape.
+pub struct Unreadable {
+    pub metadata: Meta,
+    pub error: Error,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned<'a> {
+    #[serde(borrow)]
+    metadata: Version<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version<'a> {
+    resource_version: &'a str,
+}
+
+impl Api {
+    /// Reports every change until the future is dropped, retrying each failure with backoff.
+    pub async fn watch<T: DeserializeOwned>(self, mut report: impl FnMut(Change<T>)) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let started = tokio::time::Instant::now();
+            let error = match self.relist(&mut report).await {
+                Ok(version) => self.follow(version, &mut report).await,
+                Err(error) => error,
+            };
+            // Expired history and an unreadable object are mended by the next list; neither is an outage.
+            if error.code() != Some(410) && !matches!(error.cause, Cause::Malformed(_))
+                || started.elapsed() < FIRST_PAUSE
+            {
+                report(Change::Failed(error));
+            }
+            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        }
+    }
+
+    async fn relist<T: DeserializeOwned>(&self, report: &mut impl FnMut(Change<T>)) -> Result<String, Error> {
+        let (mut objects, mut unreadable) = (Vec::new(), Vec::new());
+        let version = self
+            .list_pages(|page: Vec<Box<RawValue>>| {
+                for item in page {
+                    match self.cluster.parse(item.get().as_bytes()) {
+                        Ok(object) => objects.push(object),
+                        Err(error) => {
+                            let metadata = serde_json::from_str::<Partial>(item.get()).unwrap_or_default().metadata;
+                            tracing::warn!("{} in {} cannot be read: {error}", metadata.key(), self.path);
+                            unreadable.push(Unreadable { metadata, error });
+                        }
+                    }
+                }
+            })
+            .await?;
+        report(Change::Listed { objects, unreadable });
+        Ok(version)
+    }
+
+    /// Watches from `version` until something goes wrong.
+    async fn follow<T: DeserializeOwned>(&self, mut version: String, report: &mut impl FnMut(Change<T>)) -> Error {
+        loop {
+            let started = tokio::time::Instant::now();
+            if let Err(error) = self.watch_once(&mut version, report).await {
+                return error;
+            }
+            tokio::time::sleep_until(started + FIRST_PAUSE).await;
+        }
+    }
+
+    async fn watch_once<T: DeserializeOwned>(
+        &self,
+        version: &mut String,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Result<(), Error> {
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}{}",
+            self.path,
+            Resource::escape(version),
+            self.selectors
+        );
+        let mut body = self.cluster.stream(&path, self.accept()).await?;
+        let mut pending = Vec::new();
+        while let Some(frame) = tokio::time::timeout(SILENCE, body.frame())
+            .await
+            .map_err(|_| self.cluster.error(Cause::TimedOut(SILENCE)))?
+        {
+            let frame = frame.map_err(|error| self.cluster.error(Cause::unreachable(&error)))?;
+            let Some(data) = frame.data_ref() else { continue };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.read_event(&std::mem::take(&mut pending), version, report)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_event<T: DeserializeOwned>(
+        &self,
+        line: &[u8],
+        version: &mut String,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Result<(), Error> {
+        let malformed = |_| self.cluster.error(Cause::Malformed("unexpected watch event".to_owned()));
+        let event: Event = serde_json::from_slice(line).map_err(malformed)?;
+        let object = event.object.get().as_bytes();
+        match event.kind {
+            "ADDED" | "MODIFIED" => report(Change::Applied(self.cluster.parse(object)?)),
+            "DELETED" => report(Change::Deleted(self.cluster.parse(object)?)),
+            "ERROR" => return Err(self.cluster.error(Cause::Refused(self.cluster.parse(object)?))),
+            _ => {}
+        }
+        serde_json::from_slice::<Versioned>(object).map_err(malformed)?.metadata.resource_version.clone_into(version);
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! The control plane itself: `init`, `uninstall` and `demo`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::Session;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
+        match self {}
+    }
+}

@@ -1,0 +1,16 @@
+//! `migrate`: the way in from the 2018 forms, and the way back to KubeFed.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::Session;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
+        match self {}
+    }
+}

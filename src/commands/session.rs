@@ -1,0 +1,99 @@
+//! What every command is given: the common flags, the terminal, and the way to the host.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+
+use super::Ui;
+use crate::{
+    api::{
+        config::Config,
+        duration::GoDuration,
+        kinds,
+        member::Member,
+        names,
+        type_config::{FederatedType, TypeConfig},
+    },
+    cluster::{Cluster, kubeconfig::Kubeconfig},
+};
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct CommonFlags {
+    /// The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The host's context, in place of the current one
+    #[arg(long, visible_alias = "context", global = true, value_name = "CONTEXT")]
+    pub host_cluster_context: Option<String>,
+    /// The control plane's namespace [default: kube-federation-system]
+    #[arg(long, global = true, value_name = "NAMESPACE")]
+    pub kubefed_namespace: Option<String>,
+    /// Say what would be done, and change nothing
+    #[arg(long, global = true)]
+    pub dry_run: bool,
+    /// How long to wait for a server or a result, such as 30s or 5m
+    #[arg(long, global = true, value_name = "DURATION")]
+    pub timeout: Option<GoDuration>,
+}
+
+pub struct Session {
+    pub flags: CommonFlags,
+    pub ui: Ui,
+}
+
+impl Session {
+    pub fn new(flags: CommonFlags, ui: Ui) -> Self {
+        Self { flags, ui }
+    }
+
+    pub fn system_namespace(&self) -> &str {
+        self.flags.kubefed_namespace.as_deref().unwrap_or(names::DEFAULT_SYSTEM_NAMESPACE)
+    }
+
+    /// How long to wait for a result: `--timeout`, else the command's own default.
+    pub fn timeout_or(&self, default: Duration) -> Duration {
+        self.flags.timeout.map_or(default, |timeout| timeout.0)
+    }
+
+    /// How long to wait for one request.
+    pub fn deadline(&self) -> Duration {
+        self.timeout_or(REQUEST_DEADLINE)
+    }
+
+    pub fn kubeconfig(&self) -> Result<Kubeconfig> {
+        Kubeconfig::load(self.flags.kubeconfig.as_deref())
+    }
+
+    /// Connects to a context of the user's kubeconfig, or to the current one.
+    pub async fn connect(&self, context: Option<&str>) -> Result<Cluster> {
+        self.kubeconfig()?.connect(context, None, self.deadline()).await
+    }
+
+    pub async fn host(&self) -> Result<Cluster> {
+        self.connect(self.flags.host_cluster_context.as_deref()).await
+    }
+
+    /// The host's KubeFedConfig. Without one, the host has no control plane.
+    pub async fn config(&self, host: &Cluster) -> Result<Config> {
+        let namespace = self.system_namespace();
+        host.api(&kinds::CONFIG, namespace).get(names::CONFIG).await?.with_context(|| {
+            format!(
+                "cluster {:?} has no control plane in namespace {namespace:?}; run `kubefedctl init`, or check --host-cluster-context and --kubefed-namespace",
+                host.name()
+            )
+        })
+    }
+
+    pub async fn members(&self, host: &Cluster) -> Result<Vec<Member>> {
+        Ok(host.api(&kinds::MEMBER, self.system_namespace()).list().await?)
+    }
+
+    /// Every type that has a FederatedTypeConfig, enabled or not.
+    pub async fn federated_types(&self, host: &Cluster) -> Result<Vec<FederatedType>> {
+        let configs: Vec<TypeConfig> = host.api(&kinds::TYPE_CONFIG, self.system_namespace()).list().await?;
+        Ok(configs.iter().map(FederatedType::from).collect())
+    }
+}

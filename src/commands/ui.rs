@@ -1,0 +1,129 @@
+//! The only code that touches the terminal. Results go to stdout; everything else goes to stderr.
+
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Result, bail};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+
+#[derive(Clone, Default)]
+pub struct Ui {
+    bars: MultiProgress,
+}
+
+impl Ui {
+    /// A line of the result, for people and for scripts.
+    pub fn result(&self, line: impl Display) -> Result<()> {
+        self.styled(Style::new(), line)
+    }
+
+    /// A line of the result, in colour where the terminal has it.
+    pub fn styled(&self, style: Style, line: impl Display) -> Result<()> {
+        let line = line.to_string();
+        written(self.bars.suspend(|| writeln!(anstream::stdout(), "{style}{}{style:#}", printable(&line))))
+    }
+
+    /// A document in a format that does its own escaping, byte for byte.
+    pub fn document(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        written(self.bars.suspend(|| io::stdout().write_all(bytes.as_ref())))
+    }
+
+    /// What is going on, or what to do next.
+    pub fn note(&self, text: impl Display) {
+        self.aside(Style::new(), "", text);
+    }
+
+    pub fn warn(&self, text: impl Display) {
+        self.aside(AnsiColor::Yellow.on_default().bold(), "Warning: ", text);
+    }
+
+    pub fn error(&self, error: &anyhow::Error) {
+        self.aside(AnsiColor::Red.on_default().bold(), "Error: ", format_args!("{error:#}"));
+    }
+
+    fn aside(&self, style: Style, label: &str, text: impl Display) {
+        let text = text.to_string();
+        // There is nowhere left to report a failure of stderr.
+        let _ = self.bars.suspend(|| writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(&text)));
+    }
+
+    /// Whether a person is there to answer a prompt.
+    pub fn is_interactive(&self) -> bool {
+        io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// The width of stdout, if it is a terminal.
+    pub fn width(&self) -> Option<u16> {
+        dialoguer::console::Term::stdout().size_checked().map(|(_, columns)| columns)
+    }
+
+    /// Goes on only with `--yes` or a person's consent.
+    pub fn confirm(&self, question: &str, yes: bool) -> Result<()> {
+        if yes {
+            return Ok(());
+        }
+        if !self.is_interactive() {
+            bail!("{question} There is no terminal to ask on, so nothing was changed; add --yes to go ahead");
+        }
+        if !dialoguer::Confirm::new().with_prompt(printable(question)).default(false).interact()? {
+            bail!("cancelled; nothing was changed");
+        }
+        Ok(())
+    }
+
+    /// The index of the option that a person picks; `None` without a terminal, or if they decline.
+    pub fn choose(&self, prompt: &str, options: &[String]) -> Result<Option<usize>> {
+        if !self.is_interactive() || options.is_empty() {
+            return Ok(None);
+        }
+        let options = options.iter().map(|option| printable(option));
+        Ok(dialoguer::Select::new().with_prompt(printable(prompt)).items(options).default(0).interact_opt()?)
+    }
+
+    /// A bar, or a spinner when the total is unknown. It shows only on a terminal, and goes when dropped.
+    pub fn progress(&self, doing: &str, total: Option<u64>) -> ProgressBar {
+        let (bar, template) = match total {
+            Some(total) => (ProgressBar::new(total), "{prefix} {bar:30} {pos}/{len} {wide_msg}"),
+            None => (ProgressBar::new_spinner(), "{spinner} {prefix} {elapsed} {wide_msg}"),
+        };
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = self.bars.add(
+            bar.with_style(style).with_prefix(printable(doing).into_owned()).with_finish(ProgressFinish::AndClear),
+        );
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(std::time::Duration::from_millis(120));
+        }
+        bar
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure, and must not stop a command halfway.
+fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => bail!("cannot write to stdout: {error}"),
+        _ => Ok(()),
+    }
+}
+
+/// The text with the characters that would steer a terminal spelled out.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escapes_become_text() {
+        assert_eq!(super::printable("a\u{1b}[2J\r集\n"), "a\\u{1b}[2J\\r集\n");
+    }
+}

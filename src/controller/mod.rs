@@ -1,0 +1,4 @@
+//! The long-running loops.
+
+mod context;
+mod dns;

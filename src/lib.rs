@@ -1,0 +1,15 @@
+//! The `kubefedctl` program: the command line and the control plane of a Kubernetes federation.
+//!
+//! Its interface is the command line, so the library exports only the program's entry point.
+
+mod api;
+mod cluster;
+mod commands;
+mod controller;
+mod manifest;
+mod plan;
+/// Exported for this package's own tests; not part of the interface.
+#[doc(hidden)]
+pub mod sandbox;
+
+pub use commands::run;

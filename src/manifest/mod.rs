@@ -1,0 +1,1 @@
+//! YAML and JSON streams in and out, as kubectl reads them.

@@ -1,0 +1,1 @@
+//! Conversion of the 2018 object forms.

@@ -1,0 +1,5 @@
+//! Every decision, as pure functions: no client, clock, environment or terminal.
+
+pub mod dns;
+pub mod legacy;
+pub mod wrapping;

@@ -1,0 +1,1 @@
+//! Resolving type names, and wrapping plain objects as federated ones.

@@ -1,0 +1,1 @@
+//! Propagation, status and the controller process.

@@ -1,0 +1,1 @@
+//! Random operations under random faults, and the guards between tenants.

@@ -1,0 +1,1 @@
+//! Installing, taking over and uninstalling.

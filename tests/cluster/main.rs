@@ -1,0 +1,11 @@
+//! Tests on real API servers. They are one program so that they can share a fleet.
+
+mod command_line;
+mod controller;
+mod dns;
+mod faults;
+mod inspect;
+mod install;
+mod migrate;
+mod scheduling;
+mod support;

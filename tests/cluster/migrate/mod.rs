@@ -1,0 +1,1 @@
+//! From the 2018 forms, and back to KubeFed.

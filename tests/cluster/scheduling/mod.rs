@@ -1,0 +1,1 @@
+//! Preferences, policies, failover and drain.

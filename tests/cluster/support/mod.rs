@@ -1,0 +1,1 @@
+//! Fleets, clients and waits.

@@ -1,0 +1,1 @@
+//! Flags, help and `federate -f`.
