@@ -1,5 +1,6 @@
 //! The command line: a file per command, grouped by what they act on.
 
+mod demo;
 mod inspect;
 mod install;
 mod logging;
@@ -43,6 +44,8 @@ enum Command {
     Operate(operate::Command),
     #[command(flatten)]
     Migrate(migrate::Command),
+    #[command(flatten)]
+    Demo(demo::Command),
 }
 
 /// Runs the program on the process's arguments.
@@ -68,6 +71,7 @@ fn execute(cli: Cli, ui: Ui) -> Result<ExitCode> {
             Command::Inspect(command) => command.run(&session).await,
             Command::Operate(command) => command.run(&session).await,
             Command::Migrate(command) => command.run(&session).await,
+            Command::Demo(command) => command.run(&session).await,
         }
     });
     runtime.shutdown_background();

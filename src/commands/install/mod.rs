@@ -1,4 +1,4 @@
-//! The control plane itself: `init`, `uninstall` and `demo`.
+//! The control plane itself: `init` and `uninstall`.
 
 use std::process::ExitCode;
 

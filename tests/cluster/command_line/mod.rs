@@ -1,1 +1,3 @@
 //! KubeFed's commands.
+
+mod types;

@@ -1,1 +1,3 @@
 //! Installing, taking over and uninstalling.
+
+mod demo;

@@ -1,1 +1,3 @@
 //! Flags, help and `federate -f`.
+
+mod types;

@@ -1,0 +1,16 @@
+//! `demo`: a federation on this machine.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::Session;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
+        match self {}
+    }
+}

@@ -1,0 +1,1 @@
+//! Dividing replicas: preferences, policies and their overrides.

@@ -1,0 +1,1 @@
+//! `enable`, `disable`, `federate` and `orphaning-deletion`.

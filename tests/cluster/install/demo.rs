@@ -1,0 +1,1 @@
+//! `demo`, and the sandbox under it.
