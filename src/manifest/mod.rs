@@ -1,1 +1,9 @@
 //! YAML and JSON streams in and out, as kubectl reads them.
+
+mod parse;
+mod read;
+mod value;
+mod write;
+
+pub use read::{Document, Origin, read, read_each};
+pub use write::{Format, Writer};

@@ -1,5 +1,7 @@
 //! Types and objects: `enable`, `disable`, `federate` and `orphaning-deletion`.
 
+pub mod lookup;
+
 use std::process::ExitCode;
 
 use anyhow::Result;

@@ -1,0 +1,121 @@
+//! From files, folders and stdin to objects that know where they came from.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::parse;
+
+pub(super) const MAX_INPUT: usize = 256 << 20;
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// Shown as `file:line`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: u64,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// One object of the input. It has an `apiVersion` and a `kind`, and is not a List.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub origin: Origin,
+    pub object: Map<String, Value>,
+}
+
+impl Document {
+    pub fn api_version(&self) -> &str {
+        self.object.get("apiVersion").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub fn kind(&self) -> &str {
+        self.object.get("kind").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The object as a `T`, or an error that names the file, line and field.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        crate::api::decode(&self.object).with_context(|| self.origin.to_string())
+    }
+}
+
+/// Every object of the sources at once.
+pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    read_each(sources, |document| {
+        documents.push(document);
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+/// Hands over the objects one at a time, and stops at the first error. A source is a file, `-` for stdin, or a
+/// folder, of which the manifests are read in the order of their names, subfolders included.
+pub fn read_each(sources: &[PathBuf], mut each: impl FnMut(Document) -> Result<()>) -> Result<()> {
+    let mut room = MAX_INPUT;
+    for source in sources {
+        for file in files_of(source).with_context(|| format!("cannot read {}", source.display()))? {
+            let name: Arc<str> = if is_stdin(&file) { "stdin".into() } else { file.to_string_lossy().into() };
+            let bytes = load(&file, room).with_context(|| format!("cannot read {name}"))?;
+            room -= bytes.len();
+            parse::objects(&name, &bytes, &mut each)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_stdin(source: &Path) -> bool {
+    source == Path::new("-")
+}
+
+fn files_of(source: &Path) -> Result<Vec<PathBuf>> {
+    if is_stdin(source) || !source.is_dir() {
+        return Ok(vec![source.to_owned()]);
+    }
+    let mut files = Vec::new();
+    collect_manifests(source, &mut files)?;
+    ensure!(!files.is_empty(), "the folder holds no .yaml, .yml or .json file");
+    files.sort();
+    Ok(files)
+}
+
+/// Hidden entries, such as `.github`, hold no manifests; links to folders are not followed, so there are no cycles.
+fn collect_manifests(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            collect_manifests(&path, files).with_context(|| path.display().to_string())?;
+        } else if path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end.eq_ignore_ascii_case(known))) {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
+
+/// The text is taken in before it is parsed, so that an endless pipe is refused at once.
+fn load(file: &Path, room: usize) -> Result<Vec<u8>> {
+    let reader: Box<dyn Read> = if is_stdin(file) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let (mut reader, mut bytes) = (reader.take(room as u64), Vec::new());
+    reader.read_to_end(&mut bytes)?;
+    match reader.into_inner().read(&mut [0])? {
+        0 => Ok(bytes),
+        _ => Err(anyhow!("the input is larger than {} MiB; split it over several runs", MAX_INPUT >> 20)),
+    }
+}

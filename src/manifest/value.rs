@@ -1,0 +1,132 @@
+//! YAML's values as the JSON that kubectl makes of them.
+
+use std::{fmt, marker::PhantomData};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+
+/// Any value. Unlike [`Value`], it takes numbers and booleans as keys.
+pub struct Json(pub Value);
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(JsonVisitor).map(Self)
+    }
+}
+
+struct JsonVisitor;
+
+impl<'de> Visitor<'de> for JsonVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    /// To kubectl, `3.0` and `1e3` are integers.
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        let whole = value.fract() == 0.0 && value.abs() < 2f64.powi(53);
+        Ok(if whole { (value as i64).into() } else { value.into() })
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_string<E>(self, value: String) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element::<Json>().transpose()).map(|item| item.map(|item| item.0)).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some((Key(key), Json(value))) = entries.next_entry()? {
+            fields.insert(key, value);
+        }
+        Ok(fields.into())
+    }
+}
+
+struct Key(String);
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Json::deserialize(deserializer)?.0 {
+            Value::String(text) => Ok(Self(text)),
+            scalar @ (Value::Bool(_) | Value::Number(_)) => Ok(Self(scalar.to_string())),
+            _ => Err(D::Error::custom("a key must be text; quote it, or render the template first if this is one")),
+        }
+    }
+}
+
+/// A value kept as compact JSON, which takes a tenth of the memory of its tree.
+pub struct Packed(pub String);
+
+impl<'de> Deserialize<'de> for Packed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Json::deserialize(deserializer)?.0.to_string()))
+    }
+}
+
+/// A whole document. As for kubectl, one that has `items` is a List.
+pub struct Root<Item> {
+    pub fields: Map<String, Value>,
+    pub items: Option<Vec<Item>>,
+}
+
+impl<'de, Item: Deserialize<'de>> Deserialize<'de> for Root<Item> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RootVisitor(PhantomData))
+    }
+}
+
+struct RootVisitor<Item>(PhantomData<Item>);
+
+impl<'de, Item: Deserialize<'de>> Visitor<'de> for RootVisitor<Item> {
+    type Value = Root<Item>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a Kubernetes object")
+    }
+
+    /// The default error would quote the text, which may be a key file given by mistake.
+    fn visit_str<E: Error>(self, _: &str) -> Result<Self::Value, E> {
+        Err(E::custom("expected a Kubernetes object, found plain text"))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let mut root = Root { fields: Map::new(), items: None };
+        while let Some(Key(key)) = entries.next_key()? {
+            if key == "items" {
+                root.items = Some(entries.next_value::<Option<_>>()?.unwrap_or_default());
+            } else if key == "kind" && root.fields.contains_key("kind") {
+                return Err(A::Error::custom("a second `kind` in one document; put `---` between objects"));
+            } else {
+                root.fields.insert(key, entries.next_value::<Json>()?.0);
+            }
+        }
+        Ok(root)
+    }
+}

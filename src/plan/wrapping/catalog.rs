@@ -1,0 +1,177 @@
+//! A list of types, and the names that find one in it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use serde_json::{Map, Value};
+
+use super::built_in;
+use crate::api::{Resource, type_config::FederatedType};
+
+/// One version of a type, with its other names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KnownType {
+    pub resource: Resource,
+    pub singular: String,
+    pub short_names: Vec<String>,
+    /// Whether it has objects that can be listed, watched and created, unlike a review or a metric.
+    pub stored: bool,
+}
+
+/// Of a type's versions, the preferred one comes first.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    types: Vec<KnownType>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unresolved {
+    #[error("Unable to find api resource named {name:?}.{}", .similar.as_ref().map(|similar| format!(" Did you mean {similar:?}?")).unwrap_or_default())]
+    Unknown { name: String, similar: Option<String> },
+    #[error("{name:?} names several types; use one of: {}", .candidates.join(", "))]
+    Ambiguous { name: String, candidates: Vec<String> },
+}
+
+impl KnownType {
+    pub(super) fn new(resource: Resource, short_names: Vec<String>) -> Self {
+        Self { singular: resource.kind.to_lowercase(), resource, short_names, stored: true }
+    }
+
+    /// Whether a lower-case `NAME[[.VERSION].GROUP]` means this type. As in kubectl, a group may be cut short.
+    fn fit(&self, name: &str) -> Option<Fit> {
+        let Resource { group, version, kind, plural, .. } = &self.resource;
+        let (word, qualifier) = name.split_once('.').map_or((name, None), |(word, rest)| (word, Some(rest)));
+        let spelled_out = word == plural || word == self.singular || word.eq_ignore_ascii_case(kind);
+        if word.is_empty() || !(spelled_out || self.short_names.iter().any(|short| short == word)) {
+            return None;
+        }
+        let Some(qualifier) = qualifier else { return Some(if group.is_empty() { Fit::Exact } else { Fit::Loose }) };
+        let versioned = qualifier.split_once('.').unwrap_or((qualifier, "")) == (version, group);
+        if qualifier == group || versioned {
+            return Some(Fit::Exact);
+        }
+        (!qualifier.is_empty() && group.starts_with(qualifier)).then_some(Fit::Loose)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Exact,
+    Loose,
+}
+
+impl Catalog {
+    /// What a server's discovery found.
+    pub fn served(types: Vec<APIResource>) -> Self {
+        let known = |served: APIResource| KnownType {
+            stored: ["list", "watch", "create"].iter().all(|verb| served.verbs.iter().any(|has| has == verb)),
+            singular: served.singular_name,
+            short_names: served.short_names.unwrap_or_default(),
+            resource: Resource {
+                group: served.group.unwrap_or_default().into(),
+                version: served.version.unwrap_or_default().into(),
+                kind: served.kind.into(),
+                plural: served.name.into(),
+                namespaced: served.namespaced,
+            },
+        };
+        Self { types: types.into_iter().map(known).collect() }
+    }
+
+    /// Kubernetes' own types, for use without a cluster.
+    pub fn built_in() -> Self {
+        Self { types: built_in::types().collect() }
+    }
+
+    /// The targets and the federated types of `types`. Their short names come from `self`.
+    pub fn narrowed_to(&self, types: &[FederatedType]) -> Self {
+        let short_names = |resource: &Resource| {
+            self.of_kind(&resource.group, &resource.kind).map(|known| known.short_names.clone()).unwrap_or_default()
+        };
+        let pair = |kind: &FederatedType| {
+            let mut wrapper = short_names(&kind.federated);
+            wrapper.extend(short_names(&kind.target).iter().map(|short| format!("f{short}")));
+            [
+                KnownType::new(kind.target.clone(), short_names(&kind.target)),
+                KnownType::new(kind.federated.clone(), wrapper),
+            ]
+        };
+        Self { types: types.iter().flat_map(pair).collect() }
+    }
+
+    /// The one of `types` that a name means, be it the target's (`deploy`) or the federated type's (`fdeploy`).
+    pub fn federated<'a>(&self, types: &'a [FederatedType], name: &str) -> Result<&'a FederatedType, Unresolved> {
+        let narrowed = self.narrowed_to(types);
+        let found = &narrowed.resolve(name, None)?.resource;
+        let paired = types.iter().find(|kind| kind.target.is(found) || kind.federated.is(found));
+        paired.ok_or_else(|| narrowed.unknown(name))
+    }
+
+    /// Adds the type that a CustomResourceDefinition defines, and returns its stored version.
+    pub fn learn(&mut self, crd: &Map<String, Value>) -> Option<KnownType> {
+        let spec = crd.get("spec")?;
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let versions = spec["versions"].as_array()?;
+        let served = || versions.iter().filter(|version| version["served"] != false);
+        let version = served().find(|version| version["storage"] == true).or_else(|| served().next())?;
+        let resource = Resource {
+            group: text(&spec["group"])?.into(),
+            version: text(&version["name"])?.into(),
+            kind: text(&spec["names"]["kind"])?.into(),
+            plural: text(&spec["names"]["plural"])?.into(),
+            namespaced: spec["scope"] != "Cluster",
+        };
+        let short_names = spec["names"]["shortNames"].as_array().into_iter().flatten().filter_map(text).collect();
+        let known = KnownType::new(resource, short_names);
+        self.types.push(known.clone());
+        Some(known)
+    }
+
+    /// Each type once, in its preferred version.
+    pub fn preferred(&self) -> Vec<&KnownType> {
+        first_versions(self.types.iter())
+    }
+
+    /// The preferred version of a kind.
+    pub fn of_kind(&self, group: &str, kind: &str) -> Option<&KnownType> {
+        self.types.iter().find(|known| known.resource.kind == kind && known.resource.group == group)
+    }
+
+    /// The type that a plural, singular, kind or short name means, with or without a version and group.
+    /// The core group wins over the others.
+    pub fn resolve(&self, name: &str, version: Option<&str>) -> Result<&KnownType, Unresolved> {
+        let lower = name.to_lowercase();
+        let in_version =
+            || self.types.iter().filter(|known| version.is_none_or(|wanted| known.resource.version == wanted));
+        let best = in_version().filter_map(|known| known.fit(&lower)).min().ok_or_else(|| self.unknown(name))?;
+        match first_versions(in_version().filter(|known| known.fit(&lower) == Some(best))).as_slice() {
+            [only] => Ok(only),
+            several => Err(Unresolved::Ambiguous {
+                name: name.to_owned(),
+                candidates: several.iter().map(|known| known.resource.to_string()).collect(),
+            }),
+        }
+    }
+
+    /// Every version of every type that a name could mean.
+    pub fn matching(&self, name: &str) -> impl Iterator<Item = &KnownType> {
+        let name = name.to_lowercase();
+        self.types.iter().filter(move |known| known.fit(&name).is_some())
+    }
+
+    fn unknown(&self, name: &str) -> Unresolved {
+        let lower = name.to_lowercase();
+        let names = self.types.iter().flat_map(|known| [known.resource.to_string(), known.resource.plural.to_string()]);
+        let nearest = names.map(|other| (strsim::damerau_levenshtein(&lower, &other), other)).min();
+        let similar = nearest.filter(|(distance, _)| (1..=2).contains(distance) && lower.len() > 4);
+        Unresolved::Unknown { name: name.to_owned(), similar: similar.map(|(_, other)| other) }
+    }
+}
+
+fn first_versions<'a>(types: impl Iterator<Item = &'a KnownType>) -> Vec<&'a KnownType> {
+    let mut seen = std::collections::HashSet::new();
+    types.filter(|known| seen.insert((&known.resource.group, &known.resource.plural))).collect()
+}
+
+/// The group, empty for the core one, and the version.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
