@@ -1,0 +1,173 @@
+//! A fleet with a control plane: `init`, `join` of each member, and a running controller.
+
+use std::{ops::Deref, sync::LazyLock};
+
+use serde_json::{Value, json};
+
+use super::{Controller, Controllers, Fleet};
+
+/// The control plane's namespace.
+pub const SYSTEM: &str = "kube-federation-system";
+
+/// It has all the methods of its `Fleet`.
+pub struct Federation {
+    pub controller: Controller,
+    fleet: Fleet,
+    flags: String,
+}
+
+/// How to start a `Federation`. The host is called `host`.
+#[must_use]
+pub struct Setup {
+    members: Vec<String>,
+    controllers: Controllers,
+    scope: &'static str,
+    config: Value,
+    flags: String,
+}
+
+/// The one federation that all tests may use and none may disrupt. Its members run no workload controllers, and have
+/// these labels:
+///
+/// | | `region` | `environment` |
+/// |---|---|---|
+/// | `a` | `us` | `production` |
+/// | `b` | `eu` | `production` |
+/// | `c` | `cn` | `staging` |
+pub fn shared() -> &'static Federation {
+    static SHARED: LazyLock<Federation> = LazyLock::new(|| {
+        // Nothing fails here on purpose, so a slow machine must not look like a failure.
+        let setup = Federation::of(&["a", "b", "c"]).config(json!({
+            "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
+            "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
+        }));
+        let federation = setup.start_on(|clusters| Fleet::start(clusters, None));
+        for (member, region, environment) in
+            [("a", "us", "production"), ("b", "eu", "production"), ("c", "cn", "staging")]
+        {
+            federation.label(member, json!({"region": region, "environment": environment}));
+        }
+        federation
+    });
+    SHARED.controller.show_log_on_failure();
+    assert_eq!(SHARED.controller.exit_code(), None, "the shared controller ended:\n{}", SHARED.controller.log());
+    &SHARED
+}
+
+impl Federation {
+    /// A private federation with these members, all ready.
+    pub fn new(members: &[&str]) -> Self {
+        Self::of(members).start()
+    }
+
+    /// The same, with options to set before `start`.
+    pub fn of(members: &[&str]) -> Setup {
+        Setup {
+            members: members.iter().map(|name| name.to_string()).collect(),
+            controllers: Controllers::Basic,
+            scope: "Cluster",
+            config: json!({
+                "controllerDuration": {"availableDelay": "1s", "unavailableDelay": "1s"},
+                "clusterHealthCheck": {"period": "500ms", "timeout": "3s", "failureThreshold": 2},
+                "leaderElect": {"leaseDuration": "10s", "renewDeadline": "9s", "retryPeriod": "500ms"},
+            }),
+            flags: String::new(),
+        }
+    }
+
+    /// Makes a new namespace, federates it to all members, and waits until they have it.
+    #[track_caller]
+    pub fn namespace(&self, prefix: &str) -> String {
+        let name = self.host().namespace(prefix);
+        let federated = json!({
+            "apiVersion": "types.kubefed.io/v1beta1", "kind": "FederatedNamespace",
+            "metadata": {"name": name}, "spec": {"placement": {"clusterSelector": {}}},
+        });
+        self.host().create(&name, &federated);
+        for member in self.members() {
+            member.api("Namespace", "").wait_for(&name);
+        }
+        name
+    }
+
+    /// Merges labels into a member's KubeFedCluster; null removes one.
+    #[track_caller]
+    pub fn label(&self, member: &str, labels: Value) {
+        self.host().api("KubeFedCluster", SYSTEM).merge(member, json!({"metadata": {"labels": labels}}));
+    }
+
+    /// Waits until the controller reports the member ready, or not ready.
+    #[track_caller]
+    pub fn wait_ready(&self, member: &str, ready: bool) {
+        self.host().api("KubeFedCluster", SYSTEM).wait_until(member, &format!("ready={ready}"), |member| {
+            let mut conditions = member["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True") == ready
+        });
+    }
+
+    /// Stops the controller if it runs, and starts a new one. After a `kill`, that one must wait out the lease.
+    #[track_caller]
+    pub fn restart_controller(&mut self) {
+        if self.controller.exit_code().is_none() {
+            self.controller.stop();
+        }
+        self.controller = self.another_controller();
+    }
+
+    /// Starts one more controller, to compete with the first.
+    #[track_caller]
+    pub fn another_controller(&self) -> Controller {
+        Controller::start(&self.fleet, &self.flags)
+    }
+}
+
+impl Deref for Federation {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        &self.fleet
+    }
+}
+
+impl Setup {
+    /// Confines the control plane to its own namespace, `SYSTEM`.
+    pub fn namespaced(self) -> Self {
+        Self { scope: "Namespaced", ..self }
+    }
+
+    /// Has the members make Pods and write the status of workloads.
+    pub fn workloads(self) -> Self {
+        Self { controllers: Controllers::Workloads, ..self }
+    }
+
+    /// Merges into the spec of the KubeFedConfig, before the controller starts.
+    pub fn config(mut self, spec: Value) -> Self {
+        json_patch::merge(&mut self.config, &spec);
+        self
+    }
+
+    /// More flags for the controller, such as `-v 9`.
+    pub fn flags(self, flags: &str) -> Self {
+        Self { flags: flags.to_owned(), ..self }
+    }
+
+    pub fn start(self) -> Federation {
+        self.start_on(Fleet::with)
+    }
+
+    fn start_on(self, fleet: impl FnOnce(&[(&str, Controllers)]) -> Fleet) -> Federation {
+        let mut clusters = vec![("host", Controllers::Basic)];
+        clusters.extend(self.members.iter().map(|name| (name.as_str(), self.controllers)));
+        let fleet = fleet(&clusters);
+        fleet.kubefedctl(&format!("init --scope {}", self.scope)).ok();
+        fleet.host().api("KubeFedConfig", SYSTEM).merge("kubefed", json!({"spec": self.config}));
+        for member in &self.members {
+            fleet.kubefedctl(&format!("join {member}")).ok();
+        }
+        let federation = Federation { controller: Controller::start(&fleet, &self.flags), fleet, flags: self.flags };
+        for member in &self.members {
+            federation.wait_ready(member, true);
+        }
+        federation
+    }
+}

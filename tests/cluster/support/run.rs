@@ -1,0 +1,149 @@
+//! Running the binary and kubectl as a user would, with a cleared environment and a home of their own.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    path::Path,
+    process::{Child, Command},
+};
+
+use kubefedctl::sandbox::Keeper;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::eventually;
+
+pub(super) const BINARY: &str = env!("CARGO_BIN_EXE_kubefedctl");
+
+/// The binary, with no kubeconfig. `words` is split at white space.
+pub fn kubefedctl(words: &str) -> Run {
+    Run::new(Path::new(BINARY), words)
+}
+
+#[must_use = "nothing runs until ok, fails, output or spawn is called"]
+pub struct Run {
+    command: Command,
+    stdin: Vec<u8>,
+    home: Keeper,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub stdout: String,
+    pub stderr: String,
+    /// -1 if a signal ended it.
+    pub code: i32,
+}
+
+impl Run {
+    pub(super) fn new(program: &Path, words: &str) -> Self {
+        let home = Keeper::new().unwrap();
+        let mut command = Command::new(program);
+        command.args(words.split_whitespace()).env_clear().env("HOME", home.folder()).env("PATH", "/usr/bin:/bin");
+        Self { command, stdin: Vec::new(), home }
+    }
+
+    /// One more argument, taken whole.
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn stdin(self, input: impl AsRef<[u8]>) -> Self {
+        Self { stdin: input.as_ref().to_owned(), ..self }
+    }
+
+    /// Runs it and expects exit code 0.
+    #[track_caller]
+    pub fn ok(self) -> Output {
+        self.exits(0)
+    }
+
+    /// Runs it and expects exit code 1.
+    #[track_caller]
+    pub fn fails(self) -> Output {
+        self.exits(1)
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Output {
+        let arguments: Vec<_> = self.command.get_args().map(OsStr::to_owned).collect();
+        let output = self.output();
+        assert_eq!(output.code, code, "{arguments:?}\n--- stdout\n{}--- stderr\n{}", output.stdout, output.stderr);
+        output
+    }
+
+    #[track_caller]
+    pub fn output(self) -> Output {
+        self.spawn().wait()
+    }
+
+    /// Starts it and goes on. It is killed when the result is dropped.
+    pub fn spawn(mut self) -> Running {
+        let file = |name| self.home.folder().join(name);
+        fs::write(file("stdin"), &self.stdin).unwrap();
+        self.command.stdin(File::open(file("stdin")).unwrap());
+        self.command.stdout(File::create(file("stdout")).unwrap()).stderr(File::create(file("stderr")).unwrap());
+        Running { child: self.home.adopt(&mut self.command).spawn().unwrap(), home: self.home }
+    }
+}
+
+pub struct Running {
+    child: Child,
+    home: Keeper,
+}
+
+impl Running {
+    pub fn stdout(&self) -> String {
+        self.so_far("stdout")
+    }
+
+    pub fn stderr(&self) -> String {
+        self.so_far("stderr")
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Output {
+        let status = eventually("the command to end", || self.child.try_wait().unwrap().ok_or_else(|| self.stderr()));
+        Output { stdout: self.stdout(), stderr: self.stderr(), code: status.code().unwrap_or(-1) }
+    }
+
+    fn so_far(&self, stream: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.home.folder().join(stream)).unwrap()).into_owned()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Output {
+    /// Stdout as one JSON value.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}", self.stdout))
+    }
+
+    /// Expects this text on stdout or stderr.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        let Self { stdout, stderr, .. } = self;
+        assert!(
+            stdout.contains(text) || stderr.contains(text),
+            "no {text:?} in\n--- stdout\n{stdout}--- stderr\n{stderr}"
+        );
+        self
+    }
+}
