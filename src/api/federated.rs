@@ -205,4 +205,7 @@ pub struct Share {
     /// Whether its copy goes then.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaving: bool,
+    /// Whether other members wait for this one's replicas to become ready.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub arriving: bool,
 }

@@ -11,6 +11,11 @@ pub type Preference = Object<PreferenceSpec, PreferenceStatus>;
 /// By member name; `*` covers the members that are not named.
 pub type Weights = BTreeMap<String, Weight>;
 
+/// A member's own entry, else the one under `*`.
+pub fn weight_of(weights: &Weights, member: &str) -> Option<Weight> {
+    weights.get(member).or_else(|| weights.get("*")).copied()
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PreferenceSpec {

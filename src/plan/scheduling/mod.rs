@@ -1,1 +1,21 @@
-//! Dividing replicas: preferences, policies and their overrides.
+//! Where replicas go and how copies differ, as policies and ReplicaSchedulingPreferences ask.
+//!
+//! A decision has two steps: each member gets a goal, and then `handover` says how far towards the goals it is safe
+//! to go now.
+
+mod capacity;
+mod decide;
+mod divided;
+mod division;
+mod handover;
+mod matching;
+mod planner;
+mod request;
+mod undivided;
+mod workload;
+
+pub use capacity::{Capacity, Placed};
+pub use decide::decide;
+pub use matching::{Policies, selects};
+pub use request::{Answer, Candidate, Question, Request, Ruling};
+pub use workload::{apply_rule, dependencies};

@@ -1,0 +1,110 @@
+//! What a decision is made from, and what comes of it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Serialize;
+
+use super::Capacity;
+use crate::api::{
+    Labels, Resource,
+    federated::{Decision, FederatedObject, FederatedSpec, Share},
+    member::Member,
+    names,
+    policy::PropagationPolicy,
+};
+
+pub struct Candidate<'a> {
+    pub member: &'a Member,
+    /// Whether the placement of the object's namespace includes it.
+    pub in_namespace: bool,
+    /// `None` while it is ready.
+    pub down_for: Option<Duration>,
+    /// The replicas that an override gives it.
+    pub pinned: Option<i64>,
+    /// Of its live copy; `None` if unknown, or if it has none.
+    pub ready_replicas: Option<i64>,
+    pub capacity: Option<&'a Capacity>,
+}
+
+impl<'a> Candidate<'a> {
+    pub(super) fn name(&self) -> &'a str {
+        &self.member.metadata.name
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.member.metadata.flag(names::UNSCHEDULABLE)
+    }
+
+    /// Whether a change to its copy would be written now.
+    pub(super) fn is_writable(&self) -> bool {
+        self.down_for.is_none() && self.member.metadata.paused().is_none()
+    }
+
+    /// What was last heard from a member that is down does not count.
+    pub(super) fn serving(&self) -> i64 {
+        self.ready_replicas.filter(|_| self.down_for.is_none()).unwrap_or(0).max(0)
+    }
+}
+
+pub struct Request<'a> {
+    pub object: &'a FederatedObject,
+    pub spec: &'a FederatedSpec,
+    pub target: &'a Resource,
+    pub policy: Option<&'a PropagationPolicy>,
+    pub previous: Option<&'a Decision>,
+    /// Every member.
+    pub candidates: &'a [Candidate<'a>],
+    /// Whether a member that is down can lose its share.
+    pub failover: bool,
+    /// Ignored unless it answers the current question.
+    pub answer: Option<&'a Answer>,
+}
+
+/// Serialises as the body that a custom scheduler is sent.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Question {
+    #[serde(skip)]
+    pub scheduler: String,
+    pub(super) object: Subject,
+    pub(super) replicas: i64,
+    pub(super) requests: BTreeMap<String, String>,
+    pub(super) candidates: Vec<Offered>,
+    pub(super) current: Vec<Share>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Subject {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(super) struct Offered {
+    pub name: String,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub question: Question,
+    pub reply: Result<Vec<Share>, String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Ruling {
+    /// `None` when the object's own placement stands.
+    pub decision: Option<Decision>,
+    /// Set until a usable answer is given, so also after a bad one: pause before asking again.
+    pub ask: Option<Question>,
+    pub wants_capacity: bool,
+    /// When a toleration ends.
+    pub recheck_in: Option<Duration>,
+    /// The arithmetic, a line at a time.
+    pub explanation: Vec<String>,
+    /// Why each member that gets no copy gets none.
+    pub left_out: BTreeMap<String, String>,
+}

@@ -1,0 +1,157 @@
+//! Reading and changing the parts that workloads share: a replica count and a pod template.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use crate::api::{
+    Resource, kinds,
+    policy::{EnvRule, ImageRule, OverrideRule},
+};
+
+const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+
+/// Whether the kind always has a replica count, and reports how many are ready.
+pub(super) fn is_scalable(target: &Resource) -> bool {
+    matches!(
+        (&*target.group, &*target.kind),
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") | ("", "ReplicationController")
+    )
+}
+
+/// The template's count; `None` for an object without one.
+pub(super) fn replicas(target: &Resource, template: Option<&Map<String, Value>>) -> Result<Option<i64>, String> {
+    match template.and_then(|template| template.get("spec")?.get("replicas")) {
+        None | Some(Value::Null) => Ok(is_scalable(target).then_some(1)),
+        Some(count) => match count.as_i64().filter(|count| (0..=i32::MAX.into()).contains(count)) {
+            Some(count) => Ok(Some(count)),
+            None if is_scalable(target) => Err("spec.template.spec.replicas is not a count".to_owned()),
+            None => Ok(None),
+        },
+    }
+}
+
+/// Where the pod's spec is, below the object's `spec`.
+pub(super) fn pod_spec_pointer(target: &Resource) -> &'static str {
+    match (&*target.group, &*target.kind) {
+        ("", "Pod") => "",
+        ("batch", "CronJob") => "/jobTemplate/spec/template/spec",
+        _ => "/template/spec",
+    }
+}
+
+/// Applies a rule's images, env and replicas. A policy covers many objects, so what a copy lacks is passed over.
+pub fn apply_rule(rule: &OverrideRule, target: &Resource, copy: &mut Value) -> Result<(), String> {
+    let Some(spec) = copy.get_mut("spec") else { return Ok(()) };
+    for list in CONTAINER_LISTS {
+        let containers = spec.pointer_mut(pod_spec_pointer(target)).and_then(|pod| pod.get_mut(list)?.as_array_mut());
+        for container in containers.into_iter().flatten().filter_map(Value::as_object_mut) {
+            let name = container.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
+            let covers = |containers: &[String]| containers.is_empty() || containers.contains(&name);
+            for change in rule.images.iter().filter(|change| covers(&change.containers)) {
+                if let Some(Value::String(image)) = container.get_mut("image") {
+                    *image = rewrite_image(image, change);
+                }
+            }
+            for change in rule.env.iter().filter(|change| covers(&change.containers)) {
+                set_env(container, change).map_err(|cause| format!("container {name:?}: {cause}"))?;
+            }
+        }
+    }
+    if let (Some(replicas), Some(spec)) = (rule.replicas, spec.as_object_mut())
+        && (is_scalable(target) || spec.contains_key("replicas"))
+    {
+        spec.insert("replicas".to_owned(), replicas.into());
+    }
+    Ok(())
+}
+
+fn rewrite_image(image: &str, change: &ImageRule) -> String {
+    let (registry, rest) = match image.split_once('/') {
+        Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (host, rest),
+        _ => ("", image),
+    };
+    let (repository, version) = rest.split_at(rest.find([':', '@']).unwrap_or(rest.len()));
+    let registry = change.registry.as_deref().unwrap_or(registry).trim_end_matches('/');
+    let repository = change.repository.as_deref().unwrap_or(repository);
+    // A digest would beat the new tag, so it goes with the old one.
+    let version = match change.tag.as_deref() {
+        None => version.to_owned(),
+        Some("") => String::new(),
+        Some(tag) => format!(":{tag}"),
+    };
+    let separator = if registry.is_empty() { "" } else { "/" };
+    format!("{registry}{separator}{repository}{version}")
+}
+
+fn set_env(container: &mut Map<String, Value>, change: &EnvRule) -> Result<(), String> {
+    let mut env = match container.remove("env") {
+        None | Some(Value::Null) => Vec::new(),
+        Some(Value::Array(env)) => env,
+        Some(_) => return Err("env is not a list".to_owned()),
+    };
+    let is_named = |variable: &Value| variable["name"] == change.name.as_str();
+    // It keeps its place, since `$(NAME)` sees only earlier variables.
+    let place = env.iter().position(is_named).unwrap_or(env.len());
+    env.retain(|variable| !is_named(variable));
+    match (change.remove, &change.value, &change.value_from) {
+        (true, None, None) => {}
+        (false, None, Some(source)) => env.insert(place, json!({"name": change.name, "valueFrom": source})),
+        (false, value, None) => {
+            env.insert(place, json!({"name": change.name, "value": value.as_deref().unwrap_or("")}))
+        }
+        _ => return Err(format!("env {:?} takes only one of value, valueFrom and remove", change.name)),
+    }
+    if !env.is_empty() {
+        container.insert("env".to_owned(), env.into());
+    }
+    Ok(())
+}
+
+/// The objects that a copy's pod template names, each once.
+pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> {
+    const IN_POD: [(Resource, &str); 3] = [
+        (kinds::SERVICE_ACCOUNT, "serviceAccountName"),
+        (kinds::SERVICE_ACCOUNT, "serviceAccount"),
+        (kinds::SECRET, "imagePullSecrets/*/name"),
+    ];
+    const IN_VOLUME: [(Resource, &str); 7] = [
+        (kinds::CONFIG_MAP, "configMap/name"),
+        (kinds::CONFIG_MAP, "projected/sources/*/configMap/name"),
+        (kinds::SECRET, "projected/sources/*/secret/name"),
+        (kinds::SECRET, "*/secretName"),
+        (kinds::SECRET, "*/secretRef/name"),
+        (kinds::SECRET, "csi/nodePublishSecretRef/name"),
+        (kinds::PERSISTENT_VOLUME_CLAIM, "persistentVolumeClaim/claimName"),
+    ];
+    const IN_CONTAINER: [(Resource, &str); 4] = [
+        (kinds::CONFIG_MAP, "env/*/valueFrom/configMapKeyRef/name"),
+        (kinds::CONFIG_MAP, "envFrom/*/configMapRef/name"),
+        (kinds::SECRET, "env/*/valueFrom/secretKeyRef/name"),
+        (kinds::SECRET, "envFrom/*/secretRef/name"),
+    ];
+    let Some(pod) = copy["spec"].pointer(pod_spec_pointer(target)) else { return Vec::new() };
+    let mut named = BTreeSet::new();
+    let mut collect = |part: &Value, references: &[(Resource, &str)]| {
+        for (kind, path) in references {
+            let names = find(part, path).into_iter().filter_map(Value::as_str).filter(|name| !name.is_empty());
+            named.extend(names.map(|name| (kind.clone(), name.to_owned())));
+        }
+    };
+    collect(pod, &IN_POD);
+    children(&pod["volumes"]).for_each(|volume| collect(volume, &IN_VOLUME));
+    CONTAINER_LISTS.iter().flat_map(|list| children(&pod[list])).for_each(|each| collect(each, &IN_CONTAINER));
+    named.into_iter().collect()
+}
+
+/// The values at a path in which `*` stands for every item or field.
+fn find<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
+    path.split('/').fold(vec![root], |found, step| match step {
+        "*" => found.into_iter().flat_map(children).collect(),
+        field => found.into_iter().filter_map(|value| value.get(field)).collect(),
+    })
+}
+
+fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values))
+}
