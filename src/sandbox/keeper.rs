@@ -45,7 +45,7 @@ impl Keeper {
         let folder = tempfile::Builder::new()
             .prefix("kubefedctl-")
             .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(parent)
+            .tempdir_in(std::path::absolute(parent)?)
             .context("cannot make a temporary folder")?;
         let (reader, writer) = std::io::pipe()?;
         let leader = shell(KILL_GROUP).stdin(Stdio::piped()).stdout(writer).spawn().context("cannot run /bin/sh")?;
@@ -124,7 +124,7 @@ impl Process {
     }
 
     /// Waits for something that this program brings about, and fails with its last words if it ends first.
-    pub async fn wait_until(&self, mut done: impl AsyncFnMut() -> bool) -> Result<()> {
+    pub(super) async fn wait_until(&self, mut done: impl AsyncFnMut() -> bool) -> Result<()> {
         let start = Instant::now();
         while !done().await {
             if let Some(status) = self.exit_status() {
@@ -136,7 +136,8 @@ impl Process {
         Ok(())
     }
 
-    fn tail(&self) -> String {
+    /// The last lines of its log.
+    pub fn tail(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")

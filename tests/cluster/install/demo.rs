@@ -1,1 +1,80 @@
-//! `demo`, and the sandbox under it.
+//! The demo, and that it leaves nothing behind.
+
+use std::{
+    fs,
+    net::TcpStream,
+    path::{Path, PathBuf},
+};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::{Run, eventually, kubefedctl, with_own_clusters};
+
+fn demo(words: &str, programs: &Path, temporary: &Path) -> Run {
+    kubefedctl(words).env("KUBE_BIN", programs).env("TMPDIR", temporary)
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+/// The `host:port` of each cluster, once the one sandbox in `temporary` has started.
+fn addresses(temporary: &Path) -> Option<Vec<String>> {
+    let config: Value = serde_json::from_slice(&fs::read(entries(temporary).first()?.join("kubeconfig")).ok()?).ok()?;
+    let servers = config["clusters"].as_array()?.iter().map(|entry| entry["cluster"]["server"].as_str().unwrap());
+    Some(servers.map(|server| server.replace("https://", "")).collect())
+}
+
+fn listening(addresses: &[String]) -> usize {
+    addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count()
+}
+
+#[test]
+fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupted() {
+    with_own_clusters(|programs| {
+        let (temporary, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let own = home.path().join("config");
+        fs::write(&own, "not a kubeconfig").unwrap();
+
+        let running = demo("demo --keep", programs, temporary.path()).env("KUBECONFIG", &own).spawn();
+        for milestone in ["$ kubefedctl init", "$ kubectl apply", "export KUBECONFIG="] {
+            eventually(milestone, || running.stdout().contains(milestone).then_some(()).ok_or_else(|| running.stderr()));
+        }
+        let addresses = addresses(temporary.path()).unwrap();
+        assert_eq!(listening(&addresses), 3);
+        let kubeconfig = running.stdout().rsplit('\'').nth(1).unwrap().to_owned();
+        kubefedctl("orphaning-deletion status fdeploy web -n shop").env("KUBECONFIG", kubeconfig).ok().says("Disabled");
+
+        running.signal(Signal::INT);
+        let output = running.wait();
+        assert_eq!(output.code, 0, "{output:?}");
+        let rows = output.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let counts: Vec<_> = rows.filter(|row| matches!(row[..], ["web" | "worker", _])).map(|row| row.join("=")).collect();
+        assert_eq!(counts.join(" "), "web=3 worker=6 web=5 worker=6 web=3 worker=4 web=5 worker=2 web=3 worker=6");
+        assert_eq!((listening(&addresses), entries(temporary.path())), (0, vec![]));
+        assert_eq!(fs::read_to_string(own).unwrap(), "not a kubeconfig");
+    });
+}
+
+#[test]
+fn a_killed_demo_takes_its_servers_and_files_with_it() {
+    with_own_clusters(|programs| {
+        let temporary = tempfile::tempdir().unwrap();
+        let running = demo("demo --keep", programs, temporary.path()).spawn();
+        let addresses = eventually("the clusters", || addresses(temporary.path()).ok_or_else(|| running.stderr()));
+        assert_eq!(listening(&addresses), 3);
+
+        running.signal(Signal::KILL);
+        eventually("the servers and files to go", || listening(&addresses) == 0 && entries(temporary.path()).is_empty());
+    });
+}
+
+#[test]
+fn the_demo_says_what_it_lacks() {
+    let empty = tempfile::tempdir().unwrap();
+    kubefedctl("demo").env("KUBE_BIN", empty.path()).fails().says("KUBE_BIN is incomplete").says("has no etcd");
+    kubefedctl("demo").env("PATH", empty.path()).fails().says("micromamba or python3").says("set KUBE_BIN");
+    kubefedctl("demo --context production").fails().says("only on clusters of its own");
+    kubefedctl("demo --dry-run").env("PATH", empty.path()).ok().says("$ kubefedctl join eu");
+}

@@ -127,6 +127,12 @@ impl Fleet {
     }
 }
 
+/// Runs something that starts clusters by itself: in its turn, and given the folder of the host's programs.
+pub fn with_own_clusters(run: impl FnOnce(&Path)) {
+    let _turn = Turn::take();
+    run(programs(0).path("kubectl").parent().unwrap());
+}
+
 /// The programs of a fleet's `index`th cluster. Members take the versions in `KUBE_MEMBER_VERSIONS` in turn.
 pub(super) fn programs(index: usize) -> Programs {
     let versions = env::var(if index == 0 { "KUBE_HOST_VERSION" } else { "KUBE_MEMBER_VERSIONS" }).unwrap_or_default();

@@ -23,7 +23,7 @@ use std::sync::LazyLock;
 pub use client::{Api, Cluster, Refusal};
 pub use controller::Controller;
 pub use federation::{Federation, SYSTEM, shared};
-pub use fleet::Fleet;
+pub use fleet::{Fleet, with_own_clusters};
 pub use kubefedctl::sandbox::{Controllers, free_port};
 pub use run::{Output, Run, Running, kubefedctl};
 pub use wait::{eventually, eventually_eq};

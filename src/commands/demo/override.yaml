@@ -1,0 +1,5 @@
+spec:
+  overrides:
+  - clusterName: eu
+    clusterOverrides:
+    - {path: /spec/replicas, value: 5}
