@@ -35,8 +35,10 @@ pub enum Step {
     Stop(&'static str),
 }
 
-const IN_US: &str = "kubectl --context us -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
-const IN_EU: &str = "kubectl --context eu -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
+const IN_US: &str =
+    "kubectl --context us -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
+const IN_EU: &str =
+    "kubectl --context eu -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
 const MEMBERS: &str = "kubectl -n kube-federation-system get clusters";
 
 pub const STEPS: &[Step] = &[

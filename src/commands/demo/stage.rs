@@ -81,13 +81,19 @@ impl<'a> Stage<'a> {
                 return Ok(output);
             }
             if start.elapsed() > self.patience {
-                bail!("expected {rows:?}; on a slow machine, raise --timeout. It showed:\n{output}{}", self.controller_log());
+                bail!(
+                    "expected {rows:?}; on a slow machine, raise --timeout. It showed:\n{output}{}",
+                    self.controller_log()
+                );
             }
             tokio::time::sleep(POLL).await;
         }
     }
 
     fn controller_log(&self) -> String {
-        self.controller.as_ref().map(|process| format!("The controller's log ends:\n{}", process.tail())).unwrap_or_default()
+        self.controller
+            .as_ref()
+            .map(|process| format!("The controller's log ends:\n{}", process.tail()))
+            .unwrap_or_default()
     }
 }

@@ -19,11 +19,12 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-/// The `host:port` of each cluster, once the one sandbox in `temporary` has started.
-fn addresses(temporary: &Path) -> Option<Vec<String>> {
-    let config: Value = serde_json::from_slice(&fs::read(entries(temporary).first()?.join("kubeconfig")).ok()?).ok()?;
-    let servers = config["clusters"].as_array()?.iter().map(|entry| entry["cluster"]["server"].as_str().unwrap());
-    Some(servers.map(|server| server.replace("https://", "")).collect())
+/// The `host:port` of each cluster of the one sandbox in `temporary`.
+fn addresses(temporary: &Path) -> Vec<String> {
+    let config: Value = serde_json::from_slice(&fs::read(entries(temporary)[0].join("kubeconfig")).unwrap()).unwrap();
+    let servers =
+        config["clusters"].as_array().unwrap().iter().map(|entry| entry["cluster"]["server"].as_str().unwrap());
+    servers.map(|server| server.replace("https://", "")).collect()
 }
 
 fn listening(addresses: &[String]) -> usize {
@@ -37,11 +38,11 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
         let own = home.path().join("config");
         fs::write(&own, "not a kubeconfig").unwrap();
 
-        let running = demo("demo --keep", programs, temporary.path()).env("KUBECONFIG", &own).spawn();
+        let mut running = demo("demo --keep", programs, temporary.path()).env("KUBECONFIG", &own).spawn();
         for milestone in ["$ kubefedctl init", "$ kubectl apply", "export KUBECONFIG="] {
-            eventually(milestone, || running.stdout().contains(milestone).then_some(()).ok_or_else(|| running.stderr()));
+            running.wait_for(milestone);
         }
-        let addresses = addresses(temporary.path()).unwrap();
+        let addresses = addresses(temporary.path());
         assert_eq!(listening(&addresses), 3);
         let kubeconfig = running.stdout().rsplit('\'').nth(1).unwrap().to_owned();
         kubefedctl("orphaning-deletion status fdeploy web -n shop").env("KUBECONFIG", kubeconfig).ok().says("Disabled");
@@ -50,7 +51,8 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
         let output = running.wait();
         assert_eq!(output.code, 0, "{output:?}");
         let rows = output.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        let counts: Vec<_> = rows.filter(|row| matches!(row[..], ["web" | "worker", _])).map(|row| row.join("=")).collect();
+        let counts: Vec<_> =
+            rows.filter(|row| matches!(row[..], ["web" | "worker", _])).map(|row| row.join("=")).collect();
         assert_eq!(counts.join(" "), "web=3 worker=6 web=5 worker=6 web=3 worker=4 web=5 worker=2 web=3 worker=6");
         assert_eq!((listening(&addresses), entries(temporary.path())), (0, vec![]));
         assert_eq!(fs::read_to_string(own).unwrap(), "not a kubeconfig");
@@ -61,12 +63,15 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
 fn a_killed_demo_takes_its_servers_and_files_with_it() {
     with_own_clusters(|programs| {
         let temporary = tempfile::tempdir().unwrap();
-        let running = demo("demo --keep", programs, temporary.path()).spawn();
-        let addresses = eventually("the clusters", || addresses(temporary.path()).ok_or_else(|| running.stderr()));
+        let mut running = demo("demo --keep", programs, temporary.path()).spawn();
+        running.wait_for("$ kubefedctl init");
+        let addresses = addresses(temporary.path());
         assert_eq!(listening(&addresses), 3);
 
         running.signal(Signal::KILL);
-        eventually("the servers and files to go", || listening(&addresses) == 0 && entries(temporary.path()).is_empty());
+        eventually("the servers and files to go", || {
+            listening(&addresses) == 0 && entries(temporary.path()).is_empty()
+        });
     });
 }
 

@@ -107,6 +107,17 @@ impl Running {
         self.so_far("stderr")
     }
 
+    /// Waits for this text on stdout or stderr, and fails at once if the command ends without it.
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) {
+        eventually(text, || {
+            let ended = self.child.try_wait().unwrap().is_some();
+            let output = self.stdout() + &self.stderr();
+            assert!(!ended || output.contains(text), "it ended without {text:?}:\n{output}");
+            if output.contains(text) { Ok(()) } else { Err(output) }
+        });
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
