@@ -1,1 +1,21 @@
-//! The CRDs, default types and RBAC of the control plane.
+//! What a host needs in order to be one: the CRDs, the default types, RBAC and the controller's Deployment.
+
+mod control_plane;
+pub mod deployment;
+mod dns;
+mod federated;
+pub mod rbac;
+mod scheduling;
+mod schema;
+mod upgrade;
+
+pub use control_plane::default_settings;
+pub use federated::{default_types, federated, is_federated, refreshed};
+pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use upgrade::upgrade;
+
+/// The CRDs that do not depend on which types are enabled.
+/// `stored_gates` are the feature gates already in use, which stay valid even if they are a fork's.
+pub fn fixed(stored_gates: &[String]) -> Vec<CustomResourceDefinition> {
+    [control_plane::all(stored_gates), scheduling::all(), dns::all()].concat()
+}

@@ -1,5 +1,12 @@
 //! The control plane itself: `init` and `uninstall`.
 
+mod helm;
+mod init;
+mod installation;
+mod part;
+mod stored;
+mod takeover;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -7,10 +14,15 @@ use anyhow::Result;
 use super::Session;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Init(init::Init),
+}
 
 impl Command {
-    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
-        match self {}
+    pub async fn run(self, session: &Session) -> Result<ExitCode> {
+        match self {
+            Self::Init(command) => command.run(session).await?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }

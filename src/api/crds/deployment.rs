@@ -1,0 +1,78 @@
+//! The Deployment that runs the controller in the host.
+
+use serde_json::{Value, json};
+
+use super::rbac::SERVICE_ACCOUNT;
+
+/// Not the name of KubeFed's Deployment, so that `helm uninstall` removes only that one.
+pub const NAME: &str = "kubefed-controller";
+const CONTAINER: &str = "controller";
+
+pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Value {
+    let selector = json!({"app.kubernetes.io/name": "kubefed", "app.kubernetes.io/component": "controller"});
+    let mut labels = selector.clone();
+    // What monitors and network policies written for KubeFed select.
+    labels["kubefed-control-plane"] = "controller-manager".into();
+    let probe = |path| json!({"httpGet": {"path": path, "port": 8080}, "timeoutSeconds": 5});
+    let mut deployment = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": NAME, "namespace": namespace, "labels": selector},
+        "spec": {
+            "replicas": 2,
+            "selector": {"matchLabels": selector},
+            "template": {
+                "metadata": {"labels": labels},
+                "spec": {
+                    "serviceAccountName": SERVICE_ACCOUNT,
+                    "securityContext": {
+                        "runAsNonRoot": true,
+                        "runAsUser": 65532,
+                        "seccompProfile": {"type": "RuntimeDefault"},
+                    },
+                    "topologySpreadConstraints": [{
+                        "maxSkew": 1,
+                        "topologyKey": "kubernetes.io/hostname",
+                        "whenUnsatisfiable": "ScheduleAnyway",
+                        "labelSelector": {"matchLabels": selector},
+                    }],
+                    "containers": [{
+                        "name": CONTAINER,
+                        "args": [
+                            "controller",
+                            format!("--kubefed-namespace={namespace}"),
+                            "--healthz-addr=:8080",
+                            "--metrics-addr=:9090",
+                        ],
+                        "ports": [{"name": "health", "containerPort": 8080}, {"name": "metrics", "containerPort": 9090}],
+                        "livenessProbe": probe("/healthz"),
+                        "readinessProbe": probe("/readyz"),
+                        "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}},
+                        "securityContext": {
+                            "allowPrivilegeEscalation": false,
+                            "readOnlyRootFilesystem": true,
+                            "capabilities": {"drop": ["ALL"]},
+                        },
+                    }],
+                },
+            },
+        },
+    });
+    set_image(&mut deployment, image, pull_secrets);
+    deployment
+}
+
+/// Sets the image and adds the pull secrets. All else in a stored Deployment is its owner's to tune.
+/// Returns `None` if the Deployment has no container of ours.
+pub fn set_image(deployment: &mut Value, image: &str, pull_secrets: &[String]) -> Option<()> {
+    let pod = deployment.pointer_mut("/spec/template/spec")?.as_object_mut()?;
+    let containers = pod.get_mut("containers")?.as_array_mut()?;
+    containers.iter_mut().find(|container| container["name"] == CONTAINER)?["image"] = image.into();
+    for secret in pull_secrets.iter().map(|name| json!({"name": name})) {
+        let listed = pod.entry("imagePullSecrets").or_insert(json!([])).as_array_mut()?;
+        if !listed.contains(&secret) {
+            listed.push(secret);
+        }
+    }
+    Some(())
+}

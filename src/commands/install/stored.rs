@@ -1,0 +1,70 @@
+//! What a host already holds of a control plane.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::{
+    api::{
+        Object, Resource,
+        config::Scope,
+        crds::{self, CustomResourceDefinition},
+        kinds, names, or_default,
+        type_config::{FederatedType, TypeConfig},
+    },
+    cluster::{Api, Cluster},
+};
+
+/// Only what installing needs of a KubeFedConfig, so that a bad setting does not stand in its way.
+pub type Settings = Object<SettingsSpec, serde::de::IgnoredAny>;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SettingsSpec {
+    pub scope: Scope,
+    #[serde(deserialize_with = "or_default")]
+    pub feature_gates: Vec<Named>,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+pub struct Stored {
+    pub config: Option<Settings>,
+    /// The control planes in other namespaces, which share the CRDs.
+    pub neighbours: Vec<Settings>,
+    /// The enabled types whose federated CRD exists.
+    pub types: Vec<(FederatedType, CustomResourceDefinition)>,
+    /// The others.
+    pub undefined_types: Vec<FederatedType>,
+}
+
+impl Stored {
+    pub async fn read(host: &Cluster, namespace: &str) -> Result<Self> {
+        let configs = host.api(&kinds::CONFIG, None).with_fields(&format!("metadata.name={}", names::CONFIG));
+        let (mut own, neighbours): (Vec<Settings>, _) =
+            list(&configs).await?.into_iter().partition(|config: &Settings| config.metadata.namespace == namespace);
+        let mut stored = Self { config: own.pop(), neighbours, types: Vec::new(), undefined_types: Vec::new() };
+        for config in list::<TypeConfig>(&host.api(&kinds::TYPE_CONFIG, namespace)).await? {
+            let kind = FederatedType::from(&config);
+            match definition(host, &kind.federated).await?.filter(crds::is_federated) {
+                Some(crd) => stored.types.push((kind, crd)),
+                None => stored.undefined_types.push(kind),
+            }
+        }
+        Ok(stored)
+    }
+}
+
+pub async fn definition(host: &Cluster, resource: &Resource) -> Result<Option<CustomResourceDefinition>> {
+    Ok(host.api(&kinds::CRD, None).get(&resource.to_string()).await?)
+}
+
+/// The objects of a type, which has none if it is not served.
+pub async fn list<T: serde::de::DeserializeOwned>(api: &Api) -> Result<Vec<T>> {
+    match api.list().await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        listed => Ok(listed?),
+    }
+}
