@@ -1,23 +1,108 @@
-//! Connecting to a member with what the host stores about it.
+//! What the host stores about reaching a member, and connections made from it.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::Secret;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use kube::config::{AuthInfo, NamedAuthInfo, NamedCluster, NamedContext};
 
-use super::Cluster;
-use crate::api::{member::Member, names};
+use super::{
+    Cluster,
+    kubeconfig::{Access, Kubeconfig},
+    transport,
+};
+use crate::api::{
+    member::{Member, MemberSpec, TlsValidation},
+    names,
+};
 
 /// Makes a client from a KubeFedCluster and the Secret that it names, without contacting the member.
 pub async fn connect(member: &Member, secret: &Secret, deadline: Duration) -> Result<Cluster> {
     let spec = &member.spec;
-    let mut config = kube::Config::new(spec.api_endpoint.parse().context("spec.apiEndpoint is not a URL")?);
-    let token = secret.data.as_ref().and_then(|data| data.get(names::TOKEN_KEY)).context("its Secret has no token")?;
-    config.auth_info.token = Some(String::from_utf8_lossy(&token.0).into_owned().into());
-    if let Some(bundle) = &spec.ca_bundle {
-        let roots = CertificateDer::pem_slice_iter(&bundle.0).map(|root| root.map(|root| root.to_vec()));
-        config.root_cert = Some(roots.collect::<Result<_, _>>().context("spec.caBundle is not PEM")?);
+    Cluster::new(&member.metadata.name, config(spec, secret)?, &spec.disabled_tls_validations, deadline).await
+}
+
+/// The Secret's `token`, without the line break that a file often adds.
+pub fn token(secret: &Secret) -> Option<&str> {
+    Some(str::from_utf8(value(secret, names::TOKEN_KEY)?).ok()?.trim()).filter(|token| !token.is_empty())
+}
+
+fn value<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(secret.data.as_ref()?.get(key)?.0.as_slice()).filter(|value| !value.is_empty())
+}
+
+fn config(spec: &MemberSpec, secret: &Secret) -> Result<kube::Config> {
+    let mut config = kube::Config::new(transport::server_url(&spec.api_endpoint).context("spec.apiEndpoint")?);
+    if !spec.proxy_url.is_empty() {
+        config.proxy_url = Some(transport::proxy_url(&spec.proxy_url).context("spec.proxyURL")?);
     }
-    Cluster::new(&member.metadata.name, config, &spec.disabled_tls_validations, deadline).await
+    if let Some(bundle) = spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty()) {
+        config.root_cert = Some(transport::certificates("spec.caBundle", &bundle.0)?);
+    }
+
+    let stored = value(secret, names::KUBECONFIG_KEY).map(|text| Kubeconfig::parse(text)?.access(None));
+    // A KubeFedCluster has no field for this.
+    config.tls_server_name = stored.iter().flatten().find_map(|access| access.cluster.tls_server_name.clone());
+    let name = &spec.secret_ref.name;
+    match (token(secret), stored) {
+        (Some(token), _) => config.auth_info.token = Some(token.into()),
+        (None, Some(stored)) => stored
+            .and_then(|access| use_inline_credentials(access, &mut config))
+            .with_context(|| format!("the kubeconfig in Secret {name:?}"))?,
+        (None, None) => bail!("Secret {name:?} has neither a token nor a kubeconfig; run `kubefedctl join` again"),
+    }
+    Ok(config)
+}
+
+/// Whoever can write a Secret must not thereby run programs, or read files, where it is used.
+fn use_inline_credentials(access: Access, config: &mut kube::Config) -> Result<()> {
+    let user = &access.user;
+    for (field, is_set) in [
+        ("exec", user.exec.is_some()),
+        ("auth-provider", user.auth_provider.is_some()),
+        ("tokenFile", user.token_file.is_some()),
+        ("client-certificate", user.client_certificate.is_some()),
+        ("client-key", user.client_key.is_some()),
+        ("certificate-authority", access.cluster.certificate_authority.is_some()),
+    ] {
+        ensure!(!is_set, "{field} is refused, as it runs a program or reads a file; store inline credentials");
+    }
+    ensure!(
+        user.token.is_some() || user.client_certificate_data.is_some(),
+        "its user has no token and no client-certificate-data; store one of them"
+    );
+    if config.root_cert.is_none() {
+        let authority = access.authority()?;
+        config.root_cert = authority.map(|pem| transport::certificates("certificate-authority", &pem)).transpose()?;
+    }
+    let AuthInfo { token, client_certificate_data, client_key_data, .. } = access.user;
+    config.auth_info = AuthInfo { token, client_certificate_data, client_key_data, ..AuthInfo::default() };
+    Ok(())
+}
+
+/// A complete kubeconfig with the one context `name`, for people and other tools.
+pub fn kubeconfig(name: &str, spec: &MemberSpec, tls_server_name: Option<&str>, token: &str) -> Result<String> {
+    let insecure = spec.disabled_tls_validations.contains(&TlsValidation::All);
+    // kubectl refuses an authority beside insecure-skip-tls-verify.
+    let authority = spec.ca_bundle.as_ref().filter(|_| !insecure);
+    let cluster = kube::config::Cluster {
+        server: Some(transport::with_scheme(&spec.api_endpoint)),
+        insecure_skip_tls_verify: insecure.then_some(true),
+        certificate_authority_data: authority.map(|pem| BASE64_STANDARD.encode(&pem.0)),
+        proxy_url: Some(spec.proxy_url.clone()).filter(|url| !url.is_empty()),
+        tls_server_name: tls_server_name.map(str::to_owned),
+        ..Default::default()
+    };
+    let user = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+    let context = kube::config::Context { cluster: name.into(), user: Some(name.into()), ..Default::default() };
+    Ok(serde_saphyr::to_string(&kube::config::Kubeconfig {
+        api_version: Some("v1".into()),
+        kind: Some("Config".into()),
+        current_context: Some(name.into()),
+        clusters: vec![NamedCluster { name: name.into(), cluster: Some(cluster), ..Default::default() }],
+        auth_infos: vec![NamedAuthInfo { name: name.into(), auth_info: Some(user), ..Default::default() }],
+        contexts: vec![NamedContext { name: name.into(), context: Some(context), ..Default::default() }],
+        ..Default::default()
+    })?)
 }

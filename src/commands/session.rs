@@ -1,8 +1,13 @@
 //! What every command is given: the common flags, the terminal, and the way to the host.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
 use super::Ui;
 use crate::{
@@ -14,7 +19,7 @@ use crate::{
         names,
         type_config::{FederatedType, TypeConfig},
     },
-    cluster::{Cluster, kubeconfig::Kubeconfig},
+    cluster::{self, Cluster, kubeconfig::Kubeconfig},
 };
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
@@ -42,11 +47,12 @@ pub struct CommonFlags {
 pub struct Session {
     pub flags: CommonFlags,
     pub ui: Ui,
+    warnings_shown: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Session {
     pub fn new(flags: CommonFlags, ui: Ui) -> Self {
-        Self { flags, ui }
+        Self { flags, ui, warnings_shown: Arc::default() }
     }
 
     pub fn system_namespace(&self) -> &str {
@@ -69,7 +75,17 @@ impl Session {
 
     /// Connects to a context of the user's kubeconfig, or to the current one.
     pub async fn connect(&self, context: Option<&str>) -> Result<Cluster> {
-        self.kubeconfig()?.connect(context, None, self.deadline()).await
+        Ok(self.watched(self.kubeconfig()?.connect(context, None, self.deadline()).await?))
+    }
+
+    /// Has the cluster's warnings shown, each text once.
+    pub fn watched(&self, cluster: Cluster) -> Cluster {
+        let (ui, shown) = (self.ui.clone(), self.warnings_shown.clone());
+        cluster.on_warning(move |text| {
+            if shown.lock().is_ok_and(|mut shown| shown.insert(text.to_owned())) {
+                ui.warn(text);
+            }
+        })
     }
 
     pub async fn host(&self) -> Result<Cluster> {
@@ -78,22 +94,29 @@ impl Session {
 
     /// The host's KubeFedConfig. Without one, the host has no control plane.
     pub async fn config(&self, host: &Cluster) -> Result<Config> {
-        let namespace = self.system_namespace();
-        host.api(&kinds::CONFIG, namespace).get(names::CONFIG).await?.with_context(|| {
-            format!(
-                "cluster {:?} has no control plane in namespace {namespace:?}; run `kubefedctl init`, or check --host-cluster-context and --kubefed-namespace",
-                host.name()
-            )
-        })
+        self.installed(host, host.api(&kinds::CONFIG, self.system_namespace()).require(names::CONFIG).await)
     }
 
     pub async fn members(&self, host: &Cluster) -> Result<Vec<Member>> {
-        Ok(host.api(&kinds::MEMBER, self.system_namespace()).list().await?)
+        self.installed(host, host.api(&kinds::MEMBER, self.system_namespace()).list().await)
     }
 
     /// Every type that has a FederatedTypeConfig, enabled or not.
     pub async fn federated_types(&self, host: &Cluster) -> Result<Vec<FederatedType>> {
-        let configs: Vec<TypeConfig> = host.api(&kinds::TYPE_CONFIG, self.system_namespace()).list().await?;
+        let configs: Vec<TypeConfig> =
+            self.installed(host, host.api(&kinds::TYPE_CONFIG, self.system_namespace()).list().await)?;
         Ok(configs.iter().map(FederatedType::from).collect())
+    }
+
+    /// Where what `init` makes is not found, that is what the error says.
+    fn installed<T>(&self, host: &Cluster, read: Result<T, cluster::Error>) -> Result<T> {
+        match read {
+            Err(error) if error.is_not_found() => bail!(
+                "cluster {:?} has no control plane in namespace {:?}; run `kubefedctl init`, or check --host-cluster-context and --kubefed-namespace",
+                host.name(),
+                self.system_namespace()
+            ),
+            read => Ok(read?),
+        }
     }
 }

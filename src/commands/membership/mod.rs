@@ -1,16 +1,78 @@
 //! Members: `join` and `unjoin`.
 
-use std::process::ExitCode;
+mod account;
+mod changes;
+mod copies;
+mod join;
+mod namespace;
+mod registration;
+mod unjoin;
+
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 
 use super::Session;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Join(join::Join),
+    Unjoin(unjoin::Unjoin),
+}
 
 impl Command {
-    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
-        match self {}
+    pub async fn run(self, session: &Session) -> Result<ExitCode> {
+        match self {
+            Self::Join(join) => join.run(session).await?,
+            Self::Unjoin(unjoin) => unjoin.run(session).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The flags that say which cluster is meant, and what the objects in it are called.
+#[derive(clap::Args)]
+struct MemberFlags {
+    /// The member's context [default: CLUSTER_NAME]
+    #[arg(long, value_name = "CONTEXT")]
+    cluster_context: Option<String>,
+    /// What the names of objects in the member call the host [default: from the host's context]
+    #[arg(long, value_name = "NAME", value_parser = host_name)]
+    host_cluster_name: Option<String>,
+}
+
+impl MemberFlags {
+    fn context<'a>(&'a self, member: &'a str) -> &'a str {
+        given(&self.cluster_context).unwrap_or(member)
+    }
+
+    /// The name of a new ServiceAccount for `member`.
+    fn account_name(&self, member: &str, host_context: &str) -> String {
+        format!("{member}-{}", account::valid_name(given(&self.host_cluster_name).unwrap_or(host_context)))
+    }
+}
+
+/// A script's unset variable makes an empty value, which means the default.
+fn given(flag: &Option<String>) -> Option<&str> {
+    flag.as_deref().filter(|value| !value.is_empty())
+}
+
+fn host_name(text: &str) -> Result<String, &'static str> {
+    if text.contains([':', '/']) { Err("it may not contain : or /") } else { Ok(text.to_owned()) }
+}
+
+/// Asks until there is an answer, or `patience` runs out.
+async fn poll<T>(patience: Duration, mut ask: impl AsyncFnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+    let (start, mut pause) = (Instant::now(), Duration::from_millis(20));
+    loop {
+        let answer = ask().await?;
+        if answer.is_some() || start.elapsed() >= patience {
+            return Ok(answer);
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_millis(500));
     }
 }
