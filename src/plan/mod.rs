@@ -1,6 +1,22 @@
 //! Every decision, as pure functions: no client, clock, environment or terminal.
+//!
+//! [`plan`] says where an object belongs, [`Plan::wanted`] what each member should hold, [`Proof`] whether it
+//! already does, and [`update`] what to send if not. The controller applies these; the previews print them.
 
+pub mod digest;
 pub mod dns;
+pub mod health;
 pub mod legacy;
+mod patch;
+mod placement;
+pub mod preview;
+mod proof;
 pub mod scheduling;
+pub mod status;
+pub mod update;
+mod wanted;
 pub mod wrapping;
+
+pub use placement::{Observed, Plan, Problem, Subject, Verdict, Why, World, is_synced, plan};
+pub use proof::{Intent, Marks, Proof, SpecVersions};
+pub use wanted::{Dependency, Edit, Refusal, Source, Wanted};

@@ -1,0 +1,396 @@
+//! Where a federated object belongs, and why.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    scheduling::{self, Answer, Candidate, Capacity, Policies, Request, Ruling},
+    wanted,
+};
+use crate::api::{
+    ObjectKey,
+    config::Scope,
+    federated::{Code, Decision, FederatedObject, FederatedSpec},
+    kinds,
+    member::Member,
+    names,
+    type_config::FederatedType,
+};
+
+/// What all objects are planned against.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub scope: Scope,
+    pub members: &'a [Arc<Member>],
+    pub policies: &'a Policies,
+    /// Whether a lost member's replicas may move.
+    pub failover: bool,
+}
+
+/// One federated object, and the other objects that bear on it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub kind: &'a FederatedType,
+    pub object: &'a FederatedObject,
+    pub spec: &'a FederatedSpec,
+    /// The plan of the FederatedNamespace that it lives in, if there is one.
+    pub namespace: Option<&'a Plan>,
+    /// Whether a ReplicaSchedulingPreference drives it, which keeps propagation policies away.
+    pub has_preference: bool,
+    /// The members of the workloads that take it along; see [`Plan::dependencies`].
+    pub needed_in: &'a BTreeSet<String>,
+}
+
+/// What is known of the members just now. Only policies look at it; the default knows nothing and takes all as ready.
+#[derive(Default)]
+pub struct Observed<'a> {
+    /// How long each member that is not ready has been so.
+    pub down_for: BTreeMap<&'a str, Duration>,
+    /// Of this object's copies.
+    pub ready_replicas: BTreeMap<&'a str, i64>,
+    pub capacity: BTreeMap<&'a str, &'a Capacity>,
+    pub answer: Option<&'a Answer>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// A verdict for every member.
+    pub members: BTreeMap<String, Verdict>,
+    pub problem: Option<Problem>,
+    pub ruling: Ruling,
+}
+
+/// What keeps the whole object from being placed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// The reason of its `Propagation` condition.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// The member gets a copy; `replicas` is its share if they are divided.
+    Selected { why: Why, replicas: Option<i64> },
+    /// It gets none, and one that it has is deleted.
+    Excluded(Why),
+    /// It gets none, but one that it has stays as it is.
+    Kept(Why),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Listed,
+    NotListed,
+    Matches,
+    DoesNotMatch,
+    NothingSelected,
+    NoPlacement,
+    ChosenByPolicy,
+    NotChosenByPolicy,
+    Dependency,
+    OutsideNamespace,
+    NamespaceNotFederated,
+    /// Its placement, or that of its namespace, could not be worked out.
+    Undecided,
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Listed => "spec.placement.clusters lists it",
+            Self::NotListed => "spec.placement.clusters does not list it",
+            Self::Matches => "its labels match spec.placement.clusterSelector",
+            Self::DoesNotMatch => "its labels do not match spec.placement.clusterSelector",
+            Self::NothingSelected => "spec.placement has neither clusters nor clusterSelector",
+            Self::NoPlacement => "there is no spec.placement and no policy",
+            Self::ChosenByPolicy => "the policy chose it",
+            Self::NotChosenByPolicy => "the policy did not choose it",
+            Self::Dependency => "a workload there depends on this object",
+            Self::OutsideNamespace => "the FederatedNamespace is not placed there",
+            Self::NamespaceNotFederated => "the namespace is not federated",
+            Self::Undecided => "the placement is undecided",
+        })
+    }
+}
+
+impl Verdict {
+    pub fn is_selected(&self) -> bool {
+        matches!(self, Self::Selected { .. })
+    }
+
+    pub fn why(&self) -> Why {
+        match self {
+            Self::Selected { why, .. } | Self::Excluded(why) | Self::Kept(why) => *why,
+        }
+    }
+}
+
+/// Whether the object is propagated at all. Some FederatedNamespaces only limit the placement of their contents.
+pub fn is_synced(kind: &FederatedType, key: &ObjectKey, system_namespace: &str) -> bool {
+    let reserved = ["default", "kube-system", "kube-public", system_namespace];
+    !kind.is_namespaces() || (key.name == key.namespace && !reserved.contains(&key.name.as_str()))
+}
+
+pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
+    let Subject { kind, object, spec, .. } = *subject;
+    if let Some(Err(cause)) = spec.placement.as_ref().map(|placement| placement.validate()) {
+        return Plan::failed(world, object, cause);
+    }
+    let namespace = subject.namespace.filter(|_| kind.target.namespaced);
+    let name = &object.metadata.namespace;
+    if let Some(problem) = namespace.and_then(|namespace| namespace.problem.as_ref()) {
+        return Plan::failed(world, object, format!("FederatedNamespace {name:?}: {}", problem.message));
+    }
+    if kind.target.namespaced && namespace.is_none() && world.scope == Scope::Cluster {
+        return without_namespace(world, subject);
+    }
+    let limit = |member: &Member| namespace.and_then(|namespace| namespace.members.get(&member.metadata.name));
+    let ruling = rule(world, subject, observed, |member| limit(member).is_none_or(Verdict::is_selected));
+    if let Some(decision) = ruling.decision.as_ref().filter(|decision| decision.basis.is_empty()) {
+        let undecided = Plan::failed(world, object, format!("{}: {}", decision.policy, decision.message));
+        return Plan { ruling, ..undecided };
+    }
+    let verdict = |member: &Member| {
+        let own = own_verdict(subject, ruling.decision.as_ref(), member);
+        match (own, limit(member)) {
+            (Verdict::Selected { .. }, Some(Verdict::Kept(Why::NoPlacement))) => Verdict::Kept(Why::OutsideNamespace),
+            (Verdict::Excluded(Why::NotChosenByPolicy), Some(Verdict::Kept(Why::NoPlacement))) => {
+                Verdict::Kept(Why::OutsideNamespace)
+            }
+            (Verdict::Selected { .. }, Some(limit)) if !limit.is_selected() => {
+                deselected(subject, Why::OutsideNamespace, ruling.decision.is_some() || is_by_policy(limit))
+            }
+            (Verdict::Excluded(why), _) => deselected(subject, why, ruling.decision.is_some()),
+            (own, _) => own,
+        }
+    };
+    let members = world.members.iter().map(|member| (member.metadata.name.clone(), verdict(member))).collect();
+    Plan { members, problem: None, ruling }
+}
+
+fn is_by_policy(verdict: &Verdict) -> bool {
+    verdict.why() == Why::NotChosenByPolicy
+}
+
+fn rule(world: &World, subject: &Subject, observed: &Observed, in_namespace: impl Fn(&Member) -> bool) -> Ruling {
+    let Subject { kind, object, spec, .. } = *subject;
+    let (policy, previous) = (world.policies.governing(object), object.status.scheduling.as_ref());
+    if subject.has_preference || (policy.is_none() && previous.is_none()) {
+        return Ruling::default();
+    }
+    let overriding = world.policies.overriding(object);
+    let candidates: Vec<_> = (world.members.iter())
+        .map(|member| {
+            let name = member.metadata.name.as_str();
+            Candidate {
+                member,
+                in_namespace: in_namespace(member),
+                down_for: observed.down_for.get(name).copied(),
+                pinned: wanted::pinned_replicas(spec, &overriding, member),
+                ready_replicas: observed.ready_replicas.get(name).copied(),
+                capacity: observed.capacity.get(name).copied(),
+            }
+        })
+        .collect();
+    scheduling::decide(&Request {
+        object,
+        spec,
+        target: &kind.target,
+        policy,
+        previous,
+        candidates: &candidates,
+        failover: world.failover,
+        answer: observed.answer,
+    })
+}
+
+/// The verdict before the namespace has its say.
+fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) -> Verdict {
+    let (name, placement) = (&member.metadata.name, subject.spec.placement.as_ref());
+    let has_list = placement.is_some_and(|placement| placement.clusters.is_some());
+    let selected = |why| Verdict::Selected { why, replicas: None };
+    let verdict = match (decision, placement.map(|placement| placement.selects(&member.metadata))) {
+        (Some(decision), _) => match decision.clusters.iter().find(|share| share.name == *name) {
+            Some(share) => Verdict::Selected { why: Why::ChosenByPolicy, replicas: share.replicas },
+            None => Verdict::Excluded(Why::NotChosenByPolicy),
+        },
+        (None, Some(Some(true))) => selected(if has_list { Why::Listed } else { Why::Matches }),
+        (None, Some(Some(false))) => Verdict::Excluded(if has_list { Why::NotListed } else { Why::DoesNotMatch }),
+        (None, Some(None)) => Verdict::Excluded(Why::NothingSelected),
+        // An object that only follows workloads leaves with them. Otherwise this is how a restored object looks.
+        (None, None) if !subject.needed_in.is_empty() && !holds_data(subject.kind) => {
+            Verdict::Excluded(Why::NoPlacement)
+        }
+        (None, None) => Verdict::Kept(Why::NoPlacement),
+    };
+    if !verdict.is_selected() && !has_list && subject.needed_in.contains(name) {
+        selected(Why::Dependency)
+    } else {
+        verdict
+    }
+}
+
+fn deselected(subject: &Subject, why: Why, by_policy: bool) -> Verdict {
+    // A claim without a list of its own may have come along with a workload, and that is a policy's doing too.
+    let placement = subject.spec.placement.as_ref();
+    let follows = !subject.needed_in.is_empty() && placement.is_none_or(|placement| placement.clusters.is_none());
+    let keep = subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED)
+        || (holds_data(subject.kind) && (by_policy || follows));
+    if keep { Verdict::Kept(why) } else { Verdict::Excluded(why) }
+}
+
+fn holds_data(kind: &FederatedType) -> bool {
+    [kinds::PERSISTENT_VOLUME_CLAIM, kinds::NAMESPACE, kinds::CRD].iter().any(|data| kind.target.is(data))
+}
+
+/// Copies go only from members where this very object put them: a restore may bring it back before its namespace.
+fn without_namespace(world: &World, subject: &Subject) -> Plan {
+    let object = subject.object;
+    let verdict = |member: &Member| match object.status.entry(&member.metadata.name) {
+        Some(entry) if entry.status != Code::KeptWhenDeselected.to_string() => {
+            deselected(subject, Why::NamespaceNotFederated, false)
+        }
+        _ => Verdict::Kept(Why::NamespaceNotFederated),
+    };
+    let name = &object.metadata.namespace;
+    let message = format!("namespace {name:?} has no FederatedNamespace; run `kubefedctl federate namespace {name}`");
+    Plan {
+        members: world.members.iter().map(|member| (member.metadata.name.clone(), verdict(member))).collect(),
+        problem: Some(Problem { reason: "NamespaceNotFederated", message }),
+        ruling: Ruling { decision: object.status.scheduling.clone(), ..Ruling::default() },
+    }
+}
+
+impl Plan {
+    /// The plan of an object that cannot be placed, as when its spec cannot be read: every copy stays as it is.
+    pub fn failed(world: &World, object: &FederatedObject, message: String) -> Self {
+        Self {
+            members: world
+                .members
+                .iter()
+                .map(|member| (member.metadata.name.clone(), Verdict::Kept(Why::Undecided)))
+                .collect(),
+            problem: Some(Problem { reason: "ComputePlacementFailed", message }),
+            ruling: Ruling { decision: object.status.scheduling.clone(), ..Ruling::default() },
+        }
+    }
+
+    pub fn selects(&self, member: &str) -> bool {
+        self.members.get(member).is_some_and(Verdict::is_selected)
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Members `a` (tier=edge) and `b`, and a federated object with this body.
+    pub struct Case {
+        pub kind: FederatedType,
+        pub object: FederatedObject,
+        pub spec: FederatedSpec,
+        pub members: Vec<Arc<Member>>,
+        pub policies: Policies,
+        pub needed_in: BTreeSet<String>,
+    }
+
+    impl Case {
+        pub fn new(target: &crate::api::Resource, mut body: Value) -> Self {
+            body["metadata"]["name"] = json!("web");
+            body["metadata"]["namespace"] = json!("shop");
+            let object: FederatedObject = serde_json::from_str(&body.to_string()).unwrap();
+            let members = json!([{"metadata": {"name": "a", "labels": {"tier": "edge"}}}, {"metadata": {"name": "b"}}]);
+            Self {
+                kind: FederatedType::wrapping(target, "types.kubefed.io", "v1beta1"),
+                spec: object.read_spec().unwrap(),
+                object,
+                members: serde_json::from_value(members).unwrap(),
+                policies: Policies::default(),
+                needed_in: BTreeSet::new(),
+            }
+        }
+
+        pub fn world(&self, scope: Scope) -> World<'_> {
+            World { scope, members: &self.members, policies: &self.policies, failover: true }
+        }
+
+        pub fn subject<'a>(&'a self, namespace: Option<&'a Plan>) -> Subject<'a> {
+            let Self { kind, object, spec, needed_in, .. } = self;
+            Subject { kind, object, spec, namespace, has_preference: false, needed_in }
+        }
+
+        pub fn plan(&self, scope: Scope, namespace: Option<&Plan>) -> Plan {
+            plan(&self.world(scope), &self.subject(namespace), &Observed::default())
+        }
+    }
+
+    /// A letter for each member: Selected, eXcluded or Kept.
+    fn letters(plan: &Plan) -> String {
+        let letter = |verdict: &Verdict| match verdict {
+            Verdict::Selected { .. } => 'S',
+            Verdict::Excluded(_) => 'X',
+            Verdict::Kept(_) => 'K',
+        };
+        plan.members.values().map(letter).collect()
+    }
+
+    fn placed(target: &crate::api::Resource, placement: Value) -> Case {
+        Case::new(target, json!({"spec": {"placement": placement}}))
+    }
+
+    #[test]
+    fn a_list_beats_the_selector_and_doubt_deletes_nothing() {
+        for (placement, expected) in [
+            (json!({}), "XX"),
+            (json!(null), "KK"),
+            (json!({"clusters": [], "clusterSelector": {}}), "XX"),
+            (json!({"clusters": [{"name": "b"}, {"name": "gone"}], "clusterSelector": {}}), "XS"),
+            (json!({"clusterSelector": {}}), "SS"),
+            (json!({"clusterSelector": {"matchLabels": {"tier": "edge"}}}), "SX"),
+            (json!({"clusterSelector": {"matchExpressions": [{"key": "tier", "operator": "Is"}]}}), "KK"),
+        ] {
+            let plan = placed(&kinds::CONFIG_MAP, placement.clone()).plan(Scope::Namespaced, None);
+            assert_eq!(letters(&plan), expected, "{placement}");
+        }
+    }
+
+    #[test]
+    fn the_namespace_limits_its_contents() {
+        let everywhere = placed(&kinds::CONFIG_MAP, json!({"clusterSelector": {}}));
+        for (placement, expected) in [
+            (json!({"clusters": [{"name": "a"}]}), "SX"),
+            (json!(null), "KK"),
+            (json!({"clusterSelector": {"matchLabels": {"not a key": ""}}}), "KK"),
+        ] {
+            let namespace = placed(&kinds::NAMESPACE, placement.clone()).plan(Scope::Cluster, None);
+            assert_eq!(letters(&everywhere.plan(Scope::Cluster, Some(&namespace))), expected, "{placement}");
+        }
+    }
+
+    #[test]
+    fn without_a_namespace_only_copies_that_the_object_made_are_deleted() {
+        let body = json!({"spec": {"placement": {"clusterSelector": {}}}, "status": {"clusters": [{"name": "a"}]}});
+        let plan = Case::new(&kinds::CONFIG_MAP, body).plan(Scope::Cluster, None);
+        assert_eq!((letters(&plan).as_str(), plan.problem.unwrap().reason), ("XK", "NamespaceNotFederated"));
+    }
+
+    #[test]
+    fn a_dependency_follows_its_workload_and_a_claim_stays_behind() {
+        for (target, placement, expected) in [
+            (kinds::CONFIG_MAP, json!(null), "XS"),
+            (kinds::CONFIG_MAP, json!({"clusters": [{"name": "a"}]}), "SX"),
+            (kinds::PERSISTENT_VOLUME_CLAIM, json!(null), "KS"),
+            (kinds::PERSISTENT_VOLUME_CLAIM, json!({}), "KS"),
+        ] {
+            let case = Case { needed_in: ["b".to_owned()].into(), ..placed(&target, placement.clone()) };
+            assert_eq!(letters(&case.plan(Scope::Namespaced, None)), expected, "{target} {placement}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Comparing plans with what members hold, for the commands that only read.

@@ -1,0 +1,121 @@
+//! Values that a member allocates or sets once, and that an update must send back.
+
+use serde_json::Value;
+
+use crate::{
+    api::{Resource, kinds},
+    plan::{
+        Wanted,
+        patch::{self, unescape},
+        wanted::map_at,
+    },
+};
+
+/// The member's value stands even if the template has one.
+const BEAT_THE_TEMPLATE: &[(Resource, &str)] = &[
+    (kinds::SERVICE, "/spec/clusterIP"),
+    (kinds::SERVICE, "/spec/clusterIPs"),
+    (kinds::SERVICE, "/spec/healthCheckNodePort"),
+];
+
+const FILL_A_GAP: &[(Resource, &str)] = &[
+    (kinds::SERVICE, "/spec/loadBalancerClass"),
+    (kinds::SERVICE_ACCOUNT, "/secrets"),
+    (kinds::PERSISTENT_VOLUME_CLAIM, "/spec/storageClassName"),
+    (kinds::PERSISTENT_VOLUME_CLAIM, "/spec/volumeName"),
+    (kinds::POD, "/spec/nodeName"),
+    (kinds::JOB, "/spec/selector"),
+    (kinds::JOB, "/spec/template/metadata/labels/controller-uid"),
+    (kinds::JOB, "/spec/template/metadata/labels/job-name"),
+    (kinds::JOB, "/spec/template/metadata/labels/batch.kubernetes.io~1controller-uid"),
+    (kinds::JOB, "/spec/template/metadata/labels/batch.kubernetes.io~1job-name"),
+];
+
+/// Dropping the stamp of `kubectl rollout restart` would restart the Pods again.
+const RESTARTED: &str = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt";
+
+pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
+    let of_kind = |table: &'static [(Resource, &str)]| {
+        table.iter().filter(|(kind, _)| wanted.resource.is(kind)).map(|(_, path)| *path)
+    };
+    let is_gap = |path: &&str| {
+        wanted.object.pointer(path).is_none_or(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty))
+    };
+    let aggregated = wanted.resource.is(&kinds::CLUSTER_ROLE) && wanted.object["aggregationRule"].is_object();
+    let paths = of_kind(BEAT_THE_TEMPLATE)
+        .chain(of_kind(FILL_A_GAP).chain([RESTARTED]).filter(is_gap))
+        .chain(aggregated.then_some("/rules"));
+    for path in paths.filter(|path| !wanted.is_pinned(path)) {
+        if let Some(value) = live.pointer(path).filter(|value| !value.is_null()) {
+            set(body, path, value.clone());
+        }
+    }
+    if wanted.resource.is(&kinds::SERVICE) {
+        carry_node_ports(wanted, live, body);
+    }
+    for path in wanted.handed_over.iter().filter(|path| !wanted.is_pinned(path)) {
+        hand_over(wanted, live, body, path);
+    }
+}
+
+fn carry_node_ports(wanted: &Wanted, live: &Value, body: &mut Value) {
+    let key = |port: &Value| {
+        let text = |field: &str, default: &str| {
+            port[field].as_str().filter(|text| !text.is_empty()).unwrap_or(default).to_owned()
+        };
+        (text("name", ""), text("protocol", "TCP"), port["port"].as_i64())
+    };
+    if !matches!(body["spec"]["type"].as_str(), Some("NodePort" | "LoadBalancer")) {
+        return;
+    }
+    let ports = body.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
+    for (index, port) in ports.enumerate() {
+        let allocated = live["spec"]["ports"].as_array().into_iter().flatten().find(|live| key(live) == key(port));
+        if let Some(number) = allocated.and_then(|allocated| allocated.get("nodePort"))
+            && !wanted.is_pinned(&format!("/spec/ports/{index}/nodePort"))
+        {
+            set(port, "/nodePort", number.clone());
+        }
+    }
+}
+
+/// Makes the path what it is in the live copy, present or not, but for what overrides set under it.
+fn hand_over(wanted: &Wanted, live: &Value, body: &mut Value, path: &str) {
+    match live.pointer(path) {
+        Some(value) => set(body, path, value.clone()),
+        None => remove(body, path),
+    }
+    for edit in wanted.edits.iter().filter(|edit| patch::is_within(&edit.path, path) && wanted.is_pinned(&edit.path)) {
+        match wanted.object.pointer(&edit.path) {
+            Some(value) => set(body, &edit.path, value.clone()),
+            None => remove(body, &edit.path),
+        }
+    }
+}
+
+fn remove(body: &mut Value, path: &str) {
+    if let Some((parent, last)) = path.rsplit_once('/')
+        && let Some(Value::Object(fields)) = body.pointer_mut(parent)
+    {
+        fields.remove(&unescape(last));
+    }
+}
+
+/// Sets a value, making the maps on the way to it. Does nothing where the body has another shape.
+pub fn set(body: &mut Value, path: &str, value: Value) {
+    let mut node = body;
+    for segment in path.split('/').skip(1).map(unescape) {
+        node = match node {
+            Value::Array(items) => match segment.parse().ok().and_then(|index: usize| items.get_mut(index)) {
+                Some(item) => item,
+                None => return,
+            },
+            Value::Object(fields) => {
+                map_at(fields, &segment);
+                &mut fields[&segment]
+            }
+            _ => return,
+        };
+    }
+    *node = value;
+}

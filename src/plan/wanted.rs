@@ -1,0 +1,393 @@
+//! The wanted copy: the template with everything that is stacked on it for one member.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use super::{Plan, Subject, Verdict, World, digest, patch, scheduling};
+use crate::api::{
+    Resource,
+    federated::{Code, FederatedSpec, Patch},
+    kinds,
+    member::Member,
+    names,
+    policy::{OverridePolicy, OverrideRule},
+};
+
+const REPLICAS: &str = "/spec/replicas";
+const IDENTITY: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
+/// Metadata that only a server sets.
+const SERVER_SET: [&str; 8] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    /// What a create sends.
+    pub object: Value,
+    /// Its type, at the version that the template names, if it names one.
+    pub resource: Resource,
+    /// What was changed after the template, in order.
+    pub edits: Vec<Edit>,
+    /// The JSON pointers that belong to the member once the copy exists.
+    pub handed_over: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub path: String,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// The replicas that the propagation policy divided.
+    Division,
+    /// An `images`, `env` or `replicas` rule of the override policy `Kind/name`.
+    PolicyRule(String),
+    /// One of that policy's `patches`.
+    PolicyPatch(String),
+    /// The object's own `spec.overrides`.
+    Override,
+}
+
+/// Why no copy can be built for a member. One that it has stays as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Plan {
+    /// The copy for a member that this plan selects.
+    pub fn wanted(&self, world: &World, subject: &Subject, member: &Member) -> Result<Wanted, Refusal> {
+        let unbuildable = |message| Refusal { code: Code::ComputeResourceFailed, message };
+        let mut wanted = Wanted::from_template(subject).map_err(unbuildable)?;
+        let replicas = match self.members.get(&member.metadata.name) {
+            Some(Verdict::Selected { replicas, .. }) => *replicas,
+            _ => None,
+        };
+        wanted
+            .stack(world, subject, member, replicas)
+            .map_err(|message| Refusal { code: Code::ApplyOverridesFailed, message })?;
+        Ok(wanted)
+    }
+
+    /// The objects in its namespace that this workload takes along, and to which member.
+    pub fn dependencies(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
+        let Some(decision) = self.ruling.decision.as_ref().filter(|decision| decision.dependencies) else {
+            return Vec::new();
+        };
+        let mut all = Vec::new();
+        for member in world.members {
+            let name = &member.metadata.name;
+            // A copy that stays while its plan fails still needs them.
+            let stays = !matches!(self.members.get(name), Some(Verdict::Excluded(_)));
+            if stays && decision.clusters.iter().any(|share| share.name == *name) {
+                let copy = self
+                    .wanted(world, subject, member)
+                    .map_or_else(|_| json!(subject.spec.template), |wanted| wanted.object);
+                let named = scheduling::dependencies(&subject.kind.target, &copy);
+                all.extend(named.into_iter().map(|(target, object)| Dependency {
+                    target,
+                    name: object,
+                    member: name.clone(),
+                }));
+            }
+        }
+        all
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dependency {
+    pub target: Resource,
+    pub name: String,
+    pub member: String,
+}
+
+impl Wanted {
+    fn from_template(subject: &Subject) -> Result<Self, String> {
+        let (target, owner) = (&subject.kind.target, &subject.object.metadata);
+        let mut object = subject.spec.template.clone().unwrap_or_default();
+        let metadata = map_at(&mut object, "metadata").ok_or("spec.template.metadata is not an object")?;
+        metadata.remove("finalizers");
+        metadata.remove("namespace");
+        metadata.insert("name".into(), json!(owner.name));
+        if target.namespaced {
+            metadata.insert("namespace".into(), json!(owner.namespace));
+        }
+        object.insert("kind".into(), json!(target.kind));
+        if object.get("apiVersion").is_none_or(|version| version.is_null() || version == "") {
+            object.insert("apiVersion".into(), json!(target.api_version()));
+        }
+        let ignored = owner.annotation(names::IGNORE_FIELDS).unwrap_or_default().split(',').map(str::trim);
+        let mut handed_over: Vec<_> = ignored.filter(|path| !path.is_empty()).map(str::to_owned).collect();
+        if let Some(path) = handed_over.iter().find(|path| !path.starts_with('/')) {
+            return Err(format!("{}: {path:?} is not a JSON pointer such as /spec/replicas", names::IGNORE_FIELDS));
+        }
+        if subject.spec.retain_replicas {
+            handed_over.push(REPLICAS.to_owned());
+        }
+        let mut wanted = Self { object: object.into(), resource: target.clone(), edits: Vec::new(), handed_over };
+        wanted.seal(subject).map_err(|cause| format!("spec.template: {cause}"))?;
+        Ok(wanted)
+    }
+
+    fn stack(
+        &mut self,
+        world: &World,
+        subject: &Subject,
+        member: &Member,
+        replicas: Option<i64>,
+    ) -> Result<(), String> {
+        if let Some(replicas) = replicas {
+            self.patch(&Patch { op: String::new(), path: REPLICAS.into(), value: replicas.into() }, Source::Division)?;
+        }
+        for policy in world.policies.overriding(subject.object) {
+            let scope = if policy.metadata.namespace.is_empty() { "Cluster" } else { "" };
+            let title = format!("{scope}OverridePolicy/{}", policy.metadata.name);
+            for rule in &policy.spec.rules {
+                self.apply_rule(rule, member, &title).map_err(|cause| format!("{title}: {cause}"))?;
+            }
+        }
+        check_overrides(subject.spec)?;
+        for patch in own_overrides(subject.spec, member) {
+            self.patch(patch, Source::Override)?;
+        }
+        self.seal(subject).map_err(|cause| format!("after the overrides, {cause}"))
+    }
+
+    fn apply_rule(&mut self, rule: &OverrideRule, member: &Member, title: &str) -> Result<(), String> {
+        rule.target_clusters.validate()?;
+        if !targets(rule, member) {
+            return Ok(());
+        }
+        let before = self.object.clone();
+        scheduling::apply_rule(rule, &self.resource, &mut self.object)?;
+        let mut paths = Vec::new();
+        changed_paths(&before, &self.object, "", &mut paths);
+        if rule.replicas.is_some() && !paths.iter().any(|path| path == REPLICAS) {
+            paths.push(REPLICAS.to_owned());
+        }
+        self.edits.extend(paths.into_iter().map(|path| Edit { path, source: Source::PolicyRule(title.to_owned()) }));
+        rule.patches.iter().try_for_each(|patch| self.patch(patch, Source::PolicyPatch(title.to_owned())))
+    }
+
+    fn patch(&mut self, patch: &Patch, source: Source) -> Result<(), String> {
+        patch::apply(&mut self.object, patch)?;
+        self.edits.push(Edit { path: patch.path.clone(), source });
+        Ok(())
+    }
+
+    /// Checks that the copy is still the object that its owner may write, and marks it as managed.
+    fn seal(&mut self, subject: &Subject) -> Result<(), String> {
+        let (target, owner) = (&subject.kind.target, &subject.object.metadata);
+        let namespace = if target.namespaced { json!(owner.namespace) } else { Value::Null };
+        for (path, value) in
+            [("/kind", json!(target.kind)), ("/metadata/name", json!(owner.name)), ("/metadata/namespace", namespace)]
+        {
+            if *self.object.pointer(path).unwrap_or(&Value::Null) != value {
+                return Err(format!("{path} must stay {value}"));
+            }
+        }
+        let api_version = self.object["apiVersion"].as_str().unwrap_or_default();
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        if group != target.group
+            || version.is_empty()
+            || !version.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        {
+            return Err(format!("apiVersion {api_version:?} is not a version of {target}"));
+        }
+        self.resource.version = version.to_owned().into();
+        let metadata = self.object["metadata"].as_object_mut().ok_or("metadata is not an object")?;
+        metadata.retain(|field, value| !SERVER_SET.contains(&field.as_str()) && !value.is_null());
+        if metadata.get("annotations").is_some_and(|annotations| !annotations.is_object()) {
+            return Err("metadata.annotations is not an object".into());
+        }
+        map_at(metadata, "labels")
+            .ok_or("metadata.labels is not an object")?
+            .insert(names::MANAGED.into(), json!("true"));
+        Ok(())
+    }
+
+    /// Changes whenever the copy should be written again.
+    pub fn digest(&self) -> String {
+        digest::of(&(&self.object, &self.handed_over))
+    }
+
+    /// Whether a policy had a hand in it.
+    pub fn is_shaped_by_policy(&self) -> bool {
+        self.edits.iter().any(|edit| edit.source != Source::Override)
+    }
+
+    /// Whether an override decides this path, so that nothing is carried over there.
+    pub(super) fn is_pinned(&self, path: &str) -> bool {
+        // An image or env rule speaks of single entries, and leaves the rest of a list open to other programs.
+        let pins = |edit: &&Edit| !matches!(edit.source, Source::PolicyRule(_)) || edit.path == REPLICAS;
+        self.edits.iter().filter(pins).any(|edit| patch::is_within(path, &edit.path))
+    }
+
+    /// A server's words about this copy, without any Secret value that they quote.
+    pub fn redact(&self, message: &str) -> String {
+        if !self.resource.is(&kinds::SECRET) {
+            return message.to_owned();
+        }
+        let fields = ["data", "stringData"].into_iter().filter_map(|field| self.object.get(field));
+        let values =
+            fields.flat_map(|field| field.as_object().map_or_else(|| vec![field], |map| map.values().collect()));
+        let mut secrets = Vec::new();
+        for value in values {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let decoded = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, &text).ok();
+            secrets.extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
+            secrets.extend([value.to_string().trim_matches('"').to_owned(), text]);
+        }
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        // A value of a character or two is in every message by chance.
+        secrets
+            .iter()
+            .filter(|secret| secret.len() > 2)
+            .fold(message.to_owned(), |message, secret| message.replace(secret, "***"))
+    }
+}
+
+/// The object under a key, made if the key is absent or null.
+pub(super) fn map_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Option<&'a mut Map<String, Value>> {
+    let child = parent.entry(key).or_insert(Value::Null);
+    if child.is_null() {
+        *child = json!({});
+    }
+    child.as_object_mut()
+}
+
+fn targets(rule: &OverrideRule, member: &Member) -> bool {
+    rule.target_clusters.selects(&member.metadata).unwrap_or(true)
+}
+
+fn own_overrides<'a>(spec: &'a FederatedSpec, member: &'a Member) -> impl Iterator<Item = &'a Patch> {
+    let all = spec.overrides.iter().flatten();
+    all.filter(|overrides| overrides.cluster_name == member.metadata.name)
+        .flat_map(|overrides| &overrides.cluster_overrides)
+}
+
+/// The faults that fail every member, whichever one they are written for.
+fn check_overrides(spec: &FederatedSpec) -> Result<(), String> {
+    let mut members = BTreeSet::new();
+    for overrides in spec.overrides.iter().flatten() {
+        let member = &overrides.cluster_name;
+        if !members.insert(member) {
+            return Err(format!("spec.overrides lists cluster {member:?} twice"));
+        }
+        let mut paths = BTreeSet::new();
+        for Patch { path, .. } in &overrides.cluster_overrides {
+            if IDENTITY.contains(&path.as_str()) {
+                return Err(format!("the override of {path} for cluster {member:?} is not allowed"));
+            }
+            if !paths.insert(path) {
+                return Err(format!("spec.overrides lists {path:?} twice for cluster {member:?}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The replicas that an override gives this member, whatever a policy divides.
+pub(super) fn pinned_replicas(spec: &FederatedSpec, policies: &[&OverridePolicy], member: &Member) -> Option<i64> {
+    let set = |patch: &Patch| match patch.path.as_str() {
+        REPLICAS => patch.value.as_i64(),
+        "/spec" => patch.value["replicas"].as_i64(),
+        _ => None,
+    };
+    let rules = policies.iter().flat_map(|policy| &policy.spec.rules).filter(|rule| targets(rule, member));
+    let by_policy = rules.flat_map(|rule| rule.replicas.into_iter().chain(rule.patches.iter().filter_map(set)));
+    by_policy.chain(own_overrides(spec, member).filter_map(set)).last()
+}
+
+fn changed_paths(before: &Value, after: &Value, path: &str, changed: &mut Vec<String>) {
+    match (before, after) {
+        _ if before == after => {}
+        (Value::Object(old), Value::Object(new)) => {
+            for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
+                changed_paths(&before[key], &after[key], &format!("{path}/{}", patch::escape(key)), changed);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() <= new.len() => {
+            (0..new.len())
+                .for_each(|index| changed_paths(&before[index], &after[index], &format!("{path}/{index}"), changed));
+        }
+        _ => changed.push(path.to_owned()),
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::{super::placement::tests::Case, *};
+    use crate::api::config::Scope;
+
+    /// The copy for member `a` of an object with this metadata and spec.
+    pub fn build(target: &Resource, metadata: Value, mut spec: Value) -> Result<Wanted, Refusal> {
+        spec["placement"] = json!({"clusterSelector": {}});
+        let case = Case::new(target, json!({"metadata": metadata, "spec": spec}));
+        case.plan(Scope::Namespaced, None).wanted(&case.world(Scope::Namespaced), &case.subject(None), &case.members[0])
+    }
+
+    fn overridden(overrides: Value) -> Result<Wanted, Refusal> {
+        build(&kinds::CONFIG_MAP, json!({}), json!({"overrides": overrides}))
+    }
+
+    #[test]
+    fn identity_comes_from_the_owner_and_annotations_from_the_template() {
+        let metadata =
+            json!({"name": "x", "namespace": "y", "uid": "1", "finalizers": ["f"], "annotations": {"a": "b"}});
+        let wanted =
+            build(&kinds::CONFIG_MAP, json!({}), json!({"template": {"kind": "Secret", "metadata": metadata}}))
+                .unwrap();
+        let metadata =
+            json!({"name": "web", "namespace": "shop", "annotations": {"a": "b"}, "labels": {names::MANAGED: "true"}});
+        assert_eq!(wanted.object, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    }
+
+    #[test]
+    fn nothing_changes_what_a_copy_is() {
+        for (path, value) in [
+            ("/kind", json!("Secret")),
+            ("/apiVersion", json!("rbac.authorization.k8s.io/v1")),
+            ("/apiVersion", json!("..")),
+            ("/metadata", json!({"name": "web", "namespace": "kube-system"})),
+            ("/metadata", json!(7)),
+            ("/metadata/n~0", json!(null)),
+        ] {
+            let built = overridden(json!([{"clusterName": "a", "clusterOverrides": [{"path": path, "value": value}]}]));
+            assert_eq!(built.is_ok(), value.is_null(), "{path}: {value}");
+        }
+        let refusal = build(&kinds::CONFIG_MAP, json!({}), json!({"template": {"apiVersion": "apps/v1"}})).unwrap_err();
+        assert_eq!(refusal.code, Code::ComputeResourceFailed);
+    }
+
+    #[test]
+    fn a_repeat_for_one_member_fails_all() {
+        let twice = overridden(json!([{"clusterName": "b"}, {"clusterName": "b"}])).unwrap_err();
+        assert_eq!(
+            (twice.code, twice.message.as_str()),
+            (Code::ApplyOverridesFailed, "spec.overrides lists cluster \"b\" twice")
+        );
+        assert!(
+            overridden(json!([{"clusterName": "b", "clusterOverrides": [{"path": "/x"}, {"path": "/x"}]}])).is_err()
+        );
+    }
+
+    #[test]
+    fn secret_values_are_struck_from_a_servers_words() {
+        let template = json!({"data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "two\nlines", "c": 12345}});
+        let wanted = build(&kinds::SECRET, json!({}), json!({"template": template})).unwrap();
+        assert_eq!(wanted.redact(r"aHVudGVyMg== hunter2 two\nlines 12345 data[a]"), "*** *** *** *** data[a]");
+    }
+}
