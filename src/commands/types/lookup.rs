@@ -49,6 +49,14 @@ pub async fn federated_type(session: &Session, host: &Cluster, name: &str) -> Re
     bail!("{target} is not enabled for federation; run `kubefedctl enable {target}`")
 }
 
+/// The host's federated types; none if it has no control plane, or the user may not see it.
+pub(super) async fn readable_types(session: &Session, host: &Cluster) -> Result<Vec<FederatedType>> {
+    session.federated_types(host).await.or_else(|error| match error.downcast_ref().and_then(crate::cluster::Error::code) {
+        Some(403 | 404) => Ok(Vec::new()),
+        _ => Err(error),
+    })
+}
+
 /// The one of `types` that a name means, if any.
 pub fn configured_type(
     ui: &Ui,

@@ -1,6 +1,7 @@
 //! A list of types, and the names that find one in it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::core::Version;
 use serde_json::{Map, Value};
 
 use super::built_in;
@@ -105,16 +106,16 @@ impl Catalog {
         paired.ok_or_else(|| narrowed.unknown(name))
     }
 
-    /// Adds the type that a CustomResourceDefinition defines, and returns its stored version.
+    /// Adds the type that a CustomResourceDefinition defines, and returns it in the version that a server would prefer.
     pub fn learn(&mut self, crd: &Map<String, Value>) -> Option<KnownType> {
         let spec = crd.get("spec")?;
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        let versions = spec["versions"].as_array()?;
-        let served = || versions.iter().filter(|version| version["served"] != false);
-        let version = served().find(|version| version["storage"] == true).or_else(|| served().next())?;
+        let served = spec["versions"].as_array()?.iter().filter(|version| version["served"] != false);
+        let names = served.filter_map(|version| version["name"].as_str());
+        let version = names.max_by_key(|name| Version::parse(name).priority())?;
         let resource = Resource {
             group: text(&spec["group"])?.into(),
-            version: text(&version["name"])?.into(),
+            version: version.to_owned().into(),
             kind: text(&spec["names"]["kind"])?.into(),
             plural: text(&spec["names"]["plural"])?.into(),
             namespaced: spec["scope"] != "Cluster",
@@ -123,6 +124,11 @@ impl Catalog {
         let known = KnownType::new(resource, short_names);
         self.types.push(known.clone());
         Some(known)
+    }
+
+    /// Adds the types of another catalog, as the less preferred.
+    pub fn extend(&mut self, other: Self) {
+        self.types.extend(other.types);
     }
 
     /// Each type once, in its preferred version.
@@ -152,7 +158,7 @@ impl Catalog {
     }
 
     /// Every version of every type that a name could mean.
-    pub fn matching(&self, name: &str) -> impl Iterator<Item = &KnownType> {
+    pub fn matching<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a KnownType> + use<'a> {
         let name = name.to_lowercase();
         self.types.iter().filter(move |known| known.fit(&name).is_some())
     }
@@ -174,4 +180,55 @@ fn first_versions<'a>(types: impl Iterator<Item = &'a KnownType>) -> Vec<&'a Kno
 /// The group, empty for the core one, and the version.
 pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::kinds;
+
+    fn with_custom(kind: &str, plural: &str) -> Catalog {
+        let mut catalog = Catalog::built_in();
+        let crd = json!({"spec": {"group": "example.com", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1alpha1"}, {"name": "v2"}, {"name": "v3", "served": false}]}});
+        assert_eq!(catalog.learn(crd.as_object().unwrap()).unwrap().resource.version, "v2");
+        catalog
+    }
+
+    #[test]
+    fn every_spelling_that_kubectl_takes_resolves() {
+        let catalog = with_custom("Service", "services");
+        for (names, expected) in [
+            ("deployments Deployment deploy deployment.apps deploy.apps deployments.v1.apps", "deployments.apps"),
+            ("events ev events.v1. events.", "events"),
+            ("services svc services.v1", "services"),
+            ("services.example.com Service.v2.example.com services.example", "services.example.com"),
+            ("ingress.networking ing", "ingresses.networking.k8s.io"),
+        ] {
+            for name in names.split(' ') {
+                assert_eq!(catalog.resolve(name, None).unwrap().resource.to_string(), expected, "{name}");
+            }
+        }
+        for name in ["", ".", "deployments.", "deployments.batch", "deployments.v2.apps"] {
+            assert!(matches!(catalog.resolve(name, None), Err(Unresolved::Unknown { .. })), "{name}");
+        }
+    }
+
+    #[test]
+    fn errors_list_the_choices_or_suggest_one() {
+        let catalog = with_custom("Deployment", "deployments");
+        let error = |name| catalog.resolve(name, None).unwrap_err().to_string();
+        assert_eq!(error("deployments"), "\"deployments\" names several types; use one of: deployments.apps, deployments.example.com");
+        assert_eq!(error("secerts"), "Unable to find api resource named \"secerts\". Did you mean \"secrets\"?");
+    }
+
+    #[test]
+    fn a_federated_type_answers_to_both_its_names() {
+        let types = [kinds::SECRET, kinds::DEPLOYMENT].map(|target| FederatedType::wrapping(&target, "types.kubefed.io", "v1beta1"));
+        for name in ["deploy", "fdeploy", "FederatedDeployment", "federateddeployments.types.kubefed.io"] {
+            assert_eq!(Catalog::built_in().federated(&types, name), Ok(&types[1]));
+        }
+    }
 }

@@ -2,5 +2,11 @@
 
 mod built_in;
 mod catalog;
+pub mod enabling;
+mod selector_syntax;
+pub mod sources;
+mod template;
 
 pub use catalog::{Catalog, KnownType, Unresolved, split_api_version};
+pub use selector_syntax::parse_selector;
+pub use template::{everywhere, pinned_addresses, wrap};

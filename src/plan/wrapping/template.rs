@@ -1,0 +1,178 @@
+//! An object's federated form: the object as a template, less what only one cluster can give it.
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
+
+use crate::api::{
+    Labels, Meta, Resource, kinds, names,
+    selector::{Placement, is_dns_subdomain},
+    type_config::FederatedType,
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const CONTROLLERS_ANNOTATIONS: [&str; 5] = [
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
+const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
+const HOLD_DATA: [Resource; 3] = [kinds::NAMESPACE, kinds::PERSISTENT_VOLUME_CLAIM, kinds::CRD];
+
+/// The `spec.placement` that selects every member.
+pub fn everywhere() -> Value {
+    json!({"clusterSelector": {"matchLabels": {}}})
+}
+
+/// The federated form of `object`, whose metadata is `source`. Without a placement, it goes to every member.
+pub fn wrap(
+    kind: &FederatedType,
+    source: &Meta,
+    mut object: Map<String, Value>,
+    placement: Option<&Placement>,
+) -> Result<Value> {
+    ensure!(!source.name.is_empty(), "a {} needs a metadata.name to be federated", kind.target.kind);
+    ensure!(
+        is_dns_subdomain(&source.name),
+        "{} {:?} cannot be federated, since the name of a {} may only have lower-case letters, digits, `-` and `.`; rename it",
+        kind.target.kind,
+        source.name,
+        kind.federated.kind
+    );
+    // Fields of one version would be lost if they were sent as another.
+    if object.get("apiVersion").is_some_and(|version| *version == kind.target.api_version()) {
+        object.remove("apiVersion");
+    }
+    for field in ["kind", "status", "metadata"] {
+        object.remove(field);
+    }
+    let mut kept = Meta { labels: source.labels.clone(), annotations: users_annotations(source), ..Meta::default() };
+    kept.labels.remove(names::MANAGED);
+    strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
+    if kept != Meta::default() {
+        object.insert("metadata".into(), serde_json::to_value(kept)?);
+    }
+
+    let key = kind.owner_of(source);
+    let mut metadata = Meta::named(if kind.federated.namespaced { &key.namespace } else { "" }, &key.name);
+    if HOLD_DATA.iter().any(|other| kind.target.is(other)) || source.annotation("helm.sh/resource-policy") == Some("keep") {
+        metadata.annotations.insert(names::KEEP_WHEN_DESELECTED.into(), "true".into());
+    }
+    let mut wrapped = json!({
+        "apiVersion": kind.federated.api_version(),
+        "kind": kind.federated.kind,
+        "metadata": metadata,
+        "spec": {"placement": placement.map_or_else(everywhere, |placement| json!(placement))},
+    });
+    // `json!` would copy it.
+    wrapped["spec"]["template"] = object.into();
+    Ok(wrapped)
+}
+
+fn users_annotations(source: &Meta) -> Labels {
+    let mut annotations = source.annotations.clone();
+    annotations.retain(|key, _| key != LAST_APPLIED && !CONTROLLERS_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+    annotations
+}
+
+fn strip_allocated(target: &Resource, source: &Meta, object: &mut Map<String, Value>, labels: &mut Labels) {
+    if target.is(&kinds::SERVICE_ACCOUNT) {
+        object.remove("secrets");
+    }
+    let Some(Value::Object(spec)) = object.get_mut("spec") else { return };
+    if target.is(&kinds::NAMESPACE) {
+        spec.remove("finalizers");
+    } else if target.is(&kinds::SERVICE) {
+        strip_addresses(spec);
+    } else if target.is(&kinds::PERSISTENT_VOLUME_CLAIM) {
+        if source.annotations.contains_key("pv.kubernetes.io/bound-by-controller") {
+            spec.remove("volumeName");
+        }
+    } else if target.is(&kinds::JOB) && spec.get("manualSelector") != Some(&Value::Bool(true)) {
+        spec.remove("selector");
+        labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
+        if let Some(Value::Object(labels)) = spec.get_mut("template").and_then(|pod| pod.pointer_mut("/metadata/labels")) {
+            labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
+        }
+    }
+}
+
+/// Says whether there was an address or a port to remove.
+fn strip_addresses(spec: &mut Map<String, Value>) -> bool {
+    let mut removed = vec![spec.remove("healthCheckNodePort")];
+    for (field, headless) in [("clusterIP", json!("None")), ("clusterIPs", json!(["None"]))] {
+        if spec.get(field) != Some(&headless) {
+            removed.push(spec.remove(field));
+        }
+    }
+    let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+    removed.extend(ports.filter_map(Value::as_object_mut).map(|port| port.remove("nodePort")));
+    removed.iter().flatten().any(|value| !value.is_null() && value != "")
+}
+
+/// Whether this is a Service whose author chose a cluster IP or a node port, which its template will lack.
+pub fn pinned_addresses(target: &Resource, source: &Meta, object: &Map<String, Value>) -> bool {
+    let spec = object.get("spec").and_then(Value::as_object);
+    target.is(&kinds::SERVICE) && source.uid.is_empty() && spec.is_some_and(|spec| strip_addresses(&mut spec.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wrapped(target: &Resource, mut object: Value) -> Value {
+        object["metadata"]["name"] = "web".into();
+        let source = serde_json::from_value(object["metadata"].clone()).unwrap();
+        let kind = FederatedType::wrapping(target, "types.kubefed.io", "v1beta1");
+        wrap(&kind, &source, object.as_object().unwrap().clone(), None).unwrap()
+    }
+
+    #[test]
+    fn only_what_one_cluster_allocated_is_removed() {
+        let uid = json!({"controller-uid": "1", "batch.kubernetes.io/controller-uid": "1", "app": "a"});
+        let manual = json!({"spec": {"manualSelector": true, "selector": {}, "template": {"metadata": {"labels": uid}}}});
+        let headless = json!({"spec": {"clusterIP": "None", "clusterIPs": ["None"]}});
+        let chosen_volume = json!({"spec": {"volumeName": "mine"}});
+        for (target, source, template) in [
+            (
+                kinds::SERVICE,
+                json!({"spec": {"clusterIP": "10.0.0.1", "clusterIPs": ["10.0.0.1"], "healthCheckNodePort": 31000,
+                    "ipFamilies": ["IPv4"], "ports": [{"port": 80, "nodePort": 30080}]}}),
+                json!({"spec": {"ipFamilies": ["IPv4"], "ports": [{"port": 80}]}}),
+            ),
+            (kinds::SERVICE, headless.clone(), headless),
+            (kinds::NAMESPACE, json!({"spec": {"finalizers": ["kubernetes"]}, "status": {}}), json!({"spec": {}})),
+            (kinds::SERVICE_ACCOUNT, json!({"secrets": [], "imagePullSecrets": []}), json!({"imagePullSecrets": []})),
+            (
+                kinds::JOB,
+                json!({"metadata": {"labels": uid}, "spec": {"selector": {}, "template": {"metadata": {"labels": uid}}}}),
+                json!({"metadata": {"labels": {"app": "a"}}, "spec": {"template": {"metadata": {"labels": {"app": "a"}}}}}),
+            ),
+            (kinds::JOB, manual.clone(), manual),
+            (
+                kinds::PERSISTENT_VOLUME_CLAIM,
+                json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}, "spec": {"volumeName": "pvc-1"}}),
+                json!({"spec": {}}),
+            ),
+            (kinds::PERSISTENT_VOLUME_CLAIM, chosen_volume.clone(), chosen_volume),
+            (
+                kinds::DEPLOYMENT,
+                json!({"apiVersion": "apps/v1", "metadata": {"uid": "1", "labels": {"kubefed.io/managed": "true"},
+                    "annotations": {LAST_APPLIED: "{}", "deployment.kubernetes.io/revision": "3", "team": "a"}}}),
+                json!({"metadata": {"annotations": {"team": "a"}}}),
+            ),
+            (kinds::DEPLOYMENT, json!({"apiVersion": "apps/v1beta2"}), json!({"apiVersion": "apps/v1beta2"})),
+        ] {
+            assert_eq!(wrapped(&target, source)["spec"]["template"], template, "{target}");
+        }
+    }
+
+    #[test]
+    fn what_holds_data_is_kept_when_deselected() {
+        let keeps = |target, object| wrapped(&target, object)["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED] == "true";
+        assert!(HOLD_DATA.into_iter().all(|target| keeps(target, json!({}))));
+        assert!(keeps(kinds::SECRET, json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})));
+        assert!(!keeps(kinds::SECRET, json!({})));
+    }
+}
