@@ -3,7 +3,7 @@
 mod helm;
 mod init;
 mod installation;
-mod part;
+pub mod part;
 mod stored;
 mod takeover;
 

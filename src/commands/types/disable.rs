@@ -62,7 +62,8 @@ impl Args {
         let name = self.config_name(session, &host, &configured, version).await?;
         let kind = configured.iter().find(|kind| kind.name() == name);
         let plural = name.split('.').next().unwrap_or_default();
-        let crd = kind.map_or_else(|| format!("federated{plural}.{}", self.federated_group), |kind| kind.federated.to_string());
+        let crd = kind
+            .map_or_else(|| format!("federated{plural}.{}", self.federated_group), |kind| kind.federated.to_string());
         let disabling = Disabling {
             session,
             host: &host,
@@ -78,7 +79,9 @@ impl Args {
             ui.result(format_args!("FederatedTypeConfig {} does not exist", disabling.quoted))?;
         }
         if self.delete_crd {
-            if let Some(other) = configured.iter().find(|other| other.federated.to_string() == crd && other.name() != name) {
+            if let Some(other) =
+                configured.iter().find(|other| other.federated.to_string() == crd && other.name() != name)
+            {
                 bail!("the CRD {crd} belongs to {}, not to {name}; check --federated-group", other.name());
             }
             disabling.unused_crd(&crd).await?;
@@ -106,7 +109,10 @@ impl Args {
                 Some(found) => host.api(&kinds::CRD, None).delete(&found).await?,
                 None => false,
             };
-            ui.result(format_args!("customresourcedefinition {crd:?} {}", if deleted { "deleted" } else { "does not exist" }))?;
+            ui.result(format_args!(
+                "customresourcedefinition {crd:?} {}",
+                if deleted { "deleted" } else { "does not exist" }
+            ))?;
         }
         if let Some(config) = &config {
             disabling.delete(config).await?;
@@ -148,7 +154,11 @@ struct Disabling<'a> {
 }
 
 impl Disabling<'_> {
-    async fn objects(&self, federated: &Resource, namespace: Option<&str>) -> Result<Vec<ObjectKey>, crate::cluster::Error> {
+    async fn objects(
+        &self,
+        federated: &Resource,
+        namespace: Option<&str>,
+    ) -> Result<Vec<ObjectKey>, crate::cluster::Error> {
         let objects: Vec<Partial> = self.host.api(federated, namespace).metadata_only().list().await?;
         Ok(objects.iter().map(|object| object.metadata.key()).collect())
     }
@@ -158,7 +168,10 @@ impl Disabling<'_> {
         let Some(crd): Option<Map<String, Value>> = self.host.api(&kinds::CRD, None).get(name).await? else {
             return Ok(None);
         };
-        ensure!(crds::is_federated(&decode(&crd)?), "the CRD {name} is not that of a federated type; leave out --delete-crd");
+        ensure!(
+            crds::is_federated(&decode(&crd)?),
+            "the CRD {name} is not that of a federated type; leave out --delete-crd"
+        );
         let Some(served) = Catalog::default().learn(&crd) else {
             bail!("the CRD {name} serves no version, so its objects cannot be counted; delete it with kubectl");
         };
@@ -226,7 +239,8 @@ impl Disabling<'_> {
         let Ok(lock) = locks.get::<Partial>(names::LEADER_LOCK).await else { return true };
         lock.and_then(|lock| LeaderRecord::on(&lock.metadata)).is_some_and(|record| {
             let age = |renewed: jiff::Timestamp| crate::api::now().as_second() - renewed.as_second();
-            !record.holder_identity.is_empty() && record.renew_time.is_some_and(|renewed| age(renewed) <= record.lease_duration_seconds)
+            !record.holder_identity.is_empty()
+                && record.renew_time.is_some_and(|renewed| age(renewed) <= record.lease_duration_seconds)
         })
     }
 

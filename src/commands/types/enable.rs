@@ -83,7 +83,9 @@ fn given(field: &Option<String>) -> Option<&str> {
 impl Args {
     pub async fn run(self, session: &Session) -> Result<()> {
         let Directive { metadata: DirectiveName { name }, spec: shape } = match &self.filename {
-            Some(file) => Directive::read(file).with_context(|| format!("cannot read the directive {}", file.display()))?,
+            Some(file) => {
+                Directive::read(file).with_context(|| format!("cannot read the directive {}", file.display()))?
+            }
             None => Directive {
                 metadata: DirectiveName { name: self.name.unwrap_or_default() },
                 spec: Shape {
@@ -103,7 +105,11 @@ impl Args {
         let host = session.host().await?;
         let catalog = lookup::catalog(&session.ui, &host).await?;
         let mut target = lookup::served_type(&session.ui, &catalog, &name, given(&shape.target_version))?;
-        ensure!(target.stored, "{} cannot be federated: its objects cannot be created, listed and watched", target.resource);
+        ensure!(
+            target.stored,
+            "{} cannot be federated: its objects cannot be created, listed and watched",
+            target.resource
+        );
         if let Some(format) = self.output {
             let kind = FederatedType::wrapping(&target.resource, group, version);
             let enabling = Enabling::new(&host, &catalog, kind, &target, None).await?;

@@ -64,7 +64,8 @@ impl Enabling {
         let wanted = self.crd.clone();
         let upgrade = move |stored: &mut CustomResourceDefinition| {
             ensure!(stored.metadata.deletion_timestamp.is_none(), "it is being deleted; try again once it is gone");
-            let version = |crd: &CustomResourceDefinition| crd.spec.versions.first().map(|version| version.name.clone());
+            let version =
+                |crd: &CustomResourceDefinition| crd.spec.versions.first().map(|version| version.name.clone());
             ensure!(
                 crds::is_federated(stored)
                     && (&stored.spec.names.kind, &stored.spec.scope) == (&wanted.spec.names.kind, &wanted.spec.scope)
@@ -104,9 +105,12 @@ impl Enabling {
     /// Nothing records which type the objects of a disabled one were written for.
     async fn warn_of_leftovers(&self, session: &Session, host: &Cluster) {
         let FederatedType { federated, target, .. } = &self.kind;
-        let count = host.api(federated, None).metadata_only().list::<Ignored>().await.map_or(0, |objects| objects.len());
+        let count =
+            host.api(federated, None).metadata_only().list::<Ignored>().await.map_or(0, |objects| objects.len());
         if count > 0 {
-            session.ui.warn(format_args!("the {federated} already in the host ({count}) will be propagated as {target}"));
+            session
+                .ui
+                .warn(format_args!("the {federated} already in the host ({count}) will be propagated as {target}"));
         }
     }
 
@@ -136,7 +140,10 @@ impl Enabling {
         }
         let outcome = self.config_part(namespace).apply(host, dry_run).await?;
         let name = self.kind.name();
-        ui.result(format_args!("federatedtypeconfig.core.kubefed.io/{name} {} in namespace {namespace}", word(outcome)))?;
+        ui.result(format_args!(
+            "federatedtypeconfig.core.kubefed.io/{name} {} in namespace {namespace}",
+            word(outcome)
+        ))?;
         if config.spec.confinement(namespace).is_some() && !self.kind.target.namespaced && !self.kind.is_namespaces() {
             ui.warn(format_args!("{name} is cluster-scoped, so this Namespaced control plane will not propagate it"));
         }
@@ -168,14 +175,16 @@ impl Enabling {
         }
         let wanted = rbac::federated_group_rule(group);
         let key = ObjectKey::new(session.system_namespace(), rbac::CONTROLLER_ROLE);
-        let role = Part::new(rbac::controller_role_kind(config.spec.scope), key, json!({})).upgraded_by(move |role: &mut Value| {
-            let mut rules = decode::<Option<Vec<PolicyRule>>>(&role["rules"])?.unwrap_or_default();
-            if !rules.iter().any(|rule| covers(rule, &wanted)) {
-                rules.push(wanted.clone());
-                role["rules"] = json!(rules);
-            }
-            Ok(())
-        });
+        let role = Part::new(rbac::controller_role_kind(config.spec.scope), key, json!({})).upgraded_by(
+            move |role: &mut Value| {
+                let mut rules = decode::<Option<Vec<PolicyRule>>>(&role["rules"])?.unwrap_or_default();
+                if !rules.iter().any(|rule| covers(rule, &wanted)) {
+                    rules.push(wanted.clone());
+                    role["rules"] = json!(rules);
+                }
+                Ok(())
+            },
+        );
         let granting = async {
             role.api(host).require::<Partial>(rbac::CONTROLLER_ROLE).await?;
             role.apply(host, dry_run).await
@@ -204,7 +213,9 @@ impl Enabling {
             match answer {
                 Ok(true) => {}
                 Ok(false) => lacking.push(member),
-                Err(error) => session.ui.warn(format_args!("cannot tell whether {member:?} serves {target}: {error:#}")),
+                Err(error) => {
+                    session.ui.warn(format_args!("cannot tell whether {member:?} serves {target}: {error:#}"))
+                }
             }
         }
         if !lacking.is_empty() {
@@ -224,7 +235,8 @@ enum Grant {
 }
 
 fn covers(rule: &PolicyRule, wanted: &PolicyRule) -> bool {
-    let includes = |has: &[String], wanted: &[String]| wanted.iter().all(|item| has.iter().any(|has| has == item || has == "*"));
+    let includes =
+        |has: &[String], wanted: &[String]| wanted.iter().all(|item| has.iter().any(|has| has == item || has == "*"));
     let listed = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
     listed(&rule.resource_names).is_empty()
         && includes(&rule.verbs, &wanted.verbs)

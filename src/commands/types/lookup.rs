@@ -51,9 +51,11 @@ pub async fn federated_type(session: &Session, host: &Cluster, name: &str) -> Re
 
 /// The host's federated types; none if it has no control plane, or the user may not see it.
 pub(super) async fn readable_types(session: &Session, host: &Cluster) -> Result<Vec<FederatedType>> {
-    session.federated_types(host).await.or_else(|error| match error.downcast_ref().and_then(crate::cluster::Error::code) {
-        Some(403 | 404) => Ok(Vec::new()),
-        _ => Err(error),
+    session.federated_types(host).await.or_else(|error| {
+        match error.downcast_ref().and_then(crate::cluster::Error::code) {
+            Some(403 | 404) => Ok(Vec::new()),
+            _ => Err(error),
+        }
     })
 }
 

@@ -60,11 +60,17 @@ impl Args {
         let what = format!("{} \"{key}\"", resource.kind);
         let objects = host.api(&resource, key.namespace.as_str()).metadata_only().dry_run(session.flags.dry_run);
         let object: Option<Partial> = objects.get(name).await?;
-        let object = object.with_context(|| format!("cluster {:?} has no {what}; check the name and --namespace", host.name()))?;
+        let object = object
+            .with_context(|| format!("cluster {:?} has no {what}; check the name and --namespace", host.name()))?;
         let orphans = object.metadata.flag(names::ORPHAN);
         let Some(wanted) = wanted else { return session.ui.result(if orphans { "Enabled" } else { "Disabled" }) };
         if wanted != orphans {
-            objects.merge::<Ignored>(name, &json!({"metadata": {"annotations": {names::ORPHAN: wanted.then_some("true")}}})).await?;
+            objects
+                .merge::<Ignored>(
+                    name,
+                    &json!({"metadata": {"annotations": {names::ORPHAN: wanted.then_some("true")}}}),
+                )
+                .await?;
             if session.flags.dry_run {
                 let verb = if wanted { "set" } else { "remove" };
                 session.ui.note(format_args!("Would {verb} the annotation {} on {what} (dry run)", names::ORPHAN));

@@ -220,13 +220,17 @@ mod tests {
     fn errors_list_the_choices_or_suggest_one() {
         let catalog = with_custom("Deployment", "deployments");
         let error = |name| catalog.resolve(name, None).unwrap_err().to_string();
-        assert_eq!(error("deployments"), "\"deployments\" names several types; use one of: deployments.apps, deployments.example.com");
+        assert_eq!(
+            error("deployments"),
+            "\"deployments\" names several types; use one of: deployments.apps, deployments.example.com"
+        );
         assert_eq!(error("secerts"), "Unable to find api resource named \"secerts\". Did you mean \"secrets\"?");
     }
 
     #[test]
     fn a_federated_type_answers_to_both_its_names() {
-        let types = [kinds::SECRET, kinds::DEPLOYMENT].map(|target| FederatedType::wrapping(&target, "types.kubefed.io", "v1beta1"));
+        let types = [kinds::SECRET, kinds::DEPLOYMENT]
+            .map(|target| FederatedType::wrapping(&target, "types.kubefed.io", "v1beta1"));
         for name in ["deploy", "fdeploy", "FederatedDeployment", "federateddeployments.types.kubefed.io"] {
             assert_eq!(Catalog::built_in().federated(&types, name), Ok(&types[1]));
         }

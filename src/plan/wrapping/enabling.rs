@@ -17,7 +17,9 @@ pub fn check(wanted: &FederatedType, configured: &[FederatedType]) -> Result<()>
                 "{name} is already enabled as {theirs}/{}, which cannot change; pass that --federated-group and --federated-version, or first run `kubefedctl disable {name} --delete-crd`",
                 theirs.version
             );
-        } else if theirs.group == federated.group && (theirs.plural == federated.plural || theirs.kind == federated.kind) {
+        } else if theirs.group == federated.group
+            && (theirs.plural == federated.plural || theirs.kind == federated.kind)
+        {
             bail!(
                 "{theirs} already stands for {}, so it cannot stand for {name} too; run `kubefedctl enable {name} --federated-group GROUP` with a group of your own",
                 other.name()
@@ -41,7 +43,8 @@ pub fn has_replicas(target: &Resource, crd: Option<&Value>) -> bool {
     let Some(crd) = crd else {
         // An aggregated API may have replicas, and an option that is not needed does no harm.
         let built_in = Catalog::built_in().of_kind(&target.group, &target.kind).is_some();
-        return !built_in || matches!(&*target.kind, "Deployment" | "ReplicaSet" | "StatefulSet" | "ReplicationController");
+        return !built_in
+            || matches!(&*target.kind, "Deployment" | "ReplicaSet" | "StatefulSet" | "ReplicationController");
     };
     let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
     versions.any(|version| {

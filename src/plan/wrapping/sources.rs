@@ -46,7 +46,9 @@ pub fn skip(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> Opti
 fn is_generated(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> bool {
     let known = match (&*target.group, &*target.kind) {
         ("", "ServiceAccount") => meta.name == "default",
-        ("", "ConfigMap") => matches!(&*meta.name, "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert"),
+        ("", "ConfigMap") => {
+            matches!(&*meta.name, "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert")
+        }
         ("", "Secret") => matches!(
             object.get("type").and_then(Value::as_str),
             Some("kubernetes.io/service-account-token" | "helm.sh/release.v1")
@@ -55,9 +57,12 @@ fn is_generated(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> 
         _ => false,
     };
     // A StatefulSet's claims, for one, have no owner; but the first to write their spec was a controller.
-    let writers = object.get("metadata").and_then(|metadata| metadata["managedFields"].as_array()).into_iter().flatten();
+    let writers =
+        object.get("metadata").and_then(|metadata| metadata["managedFields"].as_array()).into_iter().flatten();
     let mut authors = writers.filter(|entry| entry["fieldsV1"].get("f:spec").is_some()).peekable();
-    known || (authors.peek().is_some() && authors.all(|entry| KUBERNETES_MANAGERS.iter().any(|name| entry["manager"] == *name)))
+    known
+        || (authors.peek().is_some()
+            && authors.all(|entry| KUBERNETES_MANAGERS.iter().any(|name| entry["manager"] == *name)))
 }
 
 /// Whether `--contents` looks at a type at all.
@@ -94,7 +99,8 @@ mod tests {
     #[test]
     fn a_claim_is_generated_only_if_no_user_wrote_its_spec() {
         let judged = |managers: &[&str]| {
-            let entries: Vec<_> = managers.iter().map(|name| json!({"manager": name, "fieldsV1": {"f:spec": {}}})).collect();
+            let entries: Vec<_> =
+                managers.iter().map(|name| json!({"manager": name, "fieldsV1": {"f:spec": {}}})).collect();
             let object = json!({"metadata": {"managedFields": entries}});
             skip(&kinds::PERSISTENT_VOLUME_CLAIM, &Meta::named("shop", "data"), object.as_object().unwrap())
         };

@@ -56,7 +56,9 @@ pub fn wrap(
 
     let key = kind.owner_of(source);
     let mut metadata = Meta::named(if kind.federated.namespaced { &key.namespace } else { "" }, &key.name);
-    if HOLD_DATA.iter().any(|other| kind.target.is(other)) || source.annotation("helm.sh/resource-policy") == Some("keep") {
+    if HOLD_DATA.iter().any(|other| kind.target.is(other))
+        || source.annotation("helm.sh/resource-policy") == Some("keep")
+    {
         metadata.annotations.insert(names::KEEP_WHEN_DESELECTED.into(), "true".into());
     }
     let mut wrapped = json!({
@@ -72,7 +74,8 @@ pub fn wrap(
 
 fn users_annotations(source: &Meta) -> Labels {
     let mut annotations = source.annotations.clone();
-    annotations.retain(|key, _| key != LAST_APPLIED && !CONTROLLERS_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+    annotations
+        .retain(|key, _| key != LAST_APPLIED && !CONTROLLERS_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
     annotations
 }
 
@@ -92,7 +95,9 @@ fn strip_allocated(target: &Resource, source: &Meta, object: &mut Map<String, Va
     } else if target.is(&kinds::JOB) && spec.get("manualSelector") != Some(&Value::Bool(true)) {
         spec.remove("selector");
         labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
-        if let Some(Value::Object(labels)) = spec.get_mut("template").and_then(|pod| pod.pointer_mut("/metadata/labels")) {
+        if let Some(Value::Object(labels)) =
+            spec.get_mut("template").and_then(|pod| pod.pointer_mut("/metadata/labels"))
+        {
             labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
         }
     }
@@ -131,7 +136,8 @@ mod tests {
     #[test]
     fn only_what_one_cluster_allocated_is_removed() {
         let uid = json!({"controller-uid": "1", "batch.kubernetes.io/controller-uid": "1", "app": "a"});
-        let manual = json!({"spec": {"manualSelector": true, "selector": {}, "template": {"metadata": {"labels": uid}}}});
+        let manual =
+            json!({"spec": {"manualSelector": true, "selector": {}, "template": {"metadata": {"labels": uid}}}});
         let headless = json!({"spec": {"clusterIP": "None", "clusterIPs": ["None"]}});
         let chosen_volume = json!({"spec": {"volumeName": "mine"}});
         for (target, source, template) in [
@@ -170,7 +176,8 @@ mod tests {
 
     #[test]
     fn what_holds_data_is_kept_when_deselected() {
-        let keeps = |target, object| wrapped(&target, object)["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED] == "true";
+        let keeps =
+            |target, object| wrapped(&target, object)["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED] == "true";
         assert!(HOLD_DATA.into_iter().all(|target| keeps(target, json!({}))));
         assert!(keeps(kinds::SECRET, json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})));
         assert!(!keeps(kinds::SECRET, json!({})));

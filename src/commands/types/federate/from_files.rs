@@ -13,7 +13,10 @@ use super::{
     store::{Existing, Store},
 };
 use crate::{
-    api::{Meta, Resource, decode, kinds, type_config::{FederatedType, plural_of}},
+    api::{
+        Meta, Resource, decode, kinds,
+        type_config::{FederatedType, plural_of},
+    },
     commands::{Session, Ui},
     manifest::{self, Document, Origin, Writer},
     plan::{
@@ -55,7 +58,10 @@ impl Input {
             Ok(())
         })?;
         drop(progress);
-        ensure!(!input.objects.is_empty(), "the input holds no objects; check --filename, or the command that feeds it");
+        ensure!(
+            !input.objects.is_empty(),
+            "the input holds no objects; check --filename, or the command that feeds it"
+        );
         Ok(input)
     }
 
@@ -147,7 +153,9 @@ impl<'a> Converter<'a> {
         let progress = self.ui.progress("Converting", Some(objects.len() as u64));
         for (origin, json) in objects {
             let document = Document { origin: origin.clone(), object: serde_json::from_str(&json)? };
-            self.convert(document).and_then(|product| product.map_or(Ok(()), &mut take)).with_context(|| origin.to_string())?;
+            self.convert(document)
+                .and_then(|product| product.map_or(Ok(()), &mut take))
+                .with_context(|| origin.to_string())?;
             progress.inc(1);
         }
         Ok(())
@@ -198,9 +206,12 @@ impl<'a> Converter<'a> {
 
     /// A federated type has its target's scope, and the federation's other kinds say so if they have no namespace.
     fn guess_own(&self, document: &Document) -> Resource {
-        let target = document.kind().strip_prefix("Federated").and_then(|kind| self.types.catalog.resolve(kind, None).ok());
+        let target =
+            document.kind().strip_prefix("Federated").and_then(|kind| self.types.catalog.resolve(kind, None).ok());
         match target.map(|known| by_default(&known.resource).federated) {
-            Some(federated) => Resource { plural: federated.plural, namespaced: federated.namespaced, ..guess(document) },
+            Some(federated) => {
+                Resource { plural: federated.plural, namespaced: federated.namespaced, ..guess(document) }
+            }
             None => Resource { namespaced: !document.kind().starts_with("Cluster"), ..guess(document) },
         }
     }

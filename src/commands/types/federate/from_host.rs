@@ -49,7 +49,8 @@ pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Resu
     let namespace = if target.namespaced { args.namespace().unwrap_or(host.default_namespace()) } else { "" };
     let what = format!("{} \"{}\"", target.kind, ObjectKey::new(namespace, name));
     let object = host.api(&target, namespace).get(name).await?;
-    let object = object.with_context(|| format!("cluster {:?} has no {what}; check the name and --namespace", host.name()))?;
+    let object =
+        object.with_context(|| format!("cluster {:?} has no {what}; check the name and --namespace", host.name()))?;
     let named = Source::new(&target, object)?;
     ensure!(
         !sources::is_federation_group(&target.group) && !sources::is_federated(&target.kind, &named.object),
@@ -84,7 +85,13 @@ fn as_configured(types: &Types, target: &Resource) -> Resource {
     types.config_of(target).map_or(target, |kind| &kind.target).clone()
 }
 
-async fn contents(args: &Args, session: &Session, host: &Cluster, types: &Types, namespace: &str) -> Result<Vec<Source>> {
+async fn contents(
+    args: &Args,
+    session: &Session,
+    host: &Cluster,
+    types: &Types,
+    namespace: &str,
+) -> Result<Vec<Source>> {
     let ui = &session.ui;
     let unwanted = |resource: &Resource| {
         args.skip_api_resources.iter().filter(|name| !name.is_empty()).any(|name| {
@@ -111,7 +118,8 @@ async fn contents(args: &Args, session: &Session, host: &Cluster, types: &Types,
                 ui.warn(format_args!("{target} cannot be listed, so none are federated: {error}"));
                 continue;
             }
-            listed => listed.with_context(|| format!("cannot list {target}; try again, or add --skip-api-resources {target}"))?,
+            listed => listed
+                .with_context(|| format!("cannot list {target}; try again, or add --skip-api-resources {target}"))?,
         };
         for object in objects.into_iter().filter(|object| !sources::is_federated(&target.kind, object)) {
             let source = Source::new(target, object)?;
@@ -120,7 +128,11 @@ async fn contents(args: &Args, session: &Session, host: &Cluster, types: &Types,
                 continue;
             };
             let note = format!("skipping {} {:?}: {reason}", target.kind, source.meta.name);
-            if reason == Skip::UnusableName { ui.warn(note) } else { tracing::debug!("{note}") }
+            if reason == Skip::UnusableName {
+                ui.warn(note)
+            } else {
+                tracing::debug!("{note}")
+            }
             *skipped.entry(reason).or_default() += 1;
         }
     }
@@ -136,7 +148,8 @@ async fn control_plane_test(session: &Session, host: &Cluster, namespace: &str) 
     let is_system = namespace == session.system_namespace();
     let members = if is_system { session.members(host).await? } else { Vec::new() };
     Ok(move |Source { target, meta, .. }: &Source| {
-        let is_credential = target.is(&kinds::SECRET) && members.iter().any(|member| member.spec.secret_ref.name == meta.name);
+        let is_credential =
+            target.is(&kinds::SECRET) && members.iter().any(|member| member.spec.secret_ref.name == meta.name);
         is_credential || (is_system && meta.name.starts_with("kubefed-"))
     })
 }

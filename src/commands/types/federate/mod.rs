@@ -85,12 +85,16 @@ impl Args {
             ensure!(is_dns_subdomain(namespace), "--namespace {namespace:?} is not the name of a namespace");
         }
         match (&self.kind, &self.name) {
-            (Some(_), _) if self.apply => bail!("--apply goes with --filename; an object of the host is federated without it"),
+            (Some(_), _) if self.apply => {
+                bail!("--apply goes with --filename; an object of the host is federated without it")
+            }
             (Some(_), _) if self.enable_type && self.output.is_some() => {
                 bail!("--enable-type writes to the host, and --output only prints; use one of them")
             }
             (Some(kind), Some(name)) => from_host::run(&self, session, kind, name).await,
-            _ if self.apply && self.output.is_some() => bail!("--apply writes to the host, and --output only prints; use one of them"),
+            _ if self.apply && self.output.is_some() => {
+                bail!("--apply writes to the host, and --output only prints; use one of them")
+            }
             _ if self.apply => from_files::apply(&self, session).await,
             _ => from_files::print(&self, session).await,
         }
@@ -117,7 +121,8 @@ struct Types {
 
 impl Types {
     async fn of_host(session: &Session, host: &Cluster) -> Result<Self> {
-        let (catalog, configured) = futures::try_join!(lookup::catalog(&session.ui, host), lookup::readable_types(session, host))?;
+        let (catalog, configured) =
+            futures::try_join!(lookup::catalog(&session.ui, host), lookup::readable_types(session, host))?;
         Ok(Self { catalog, configured })
     }
 

@@ -67,7 +67,8 @@ impl Store<'_> {
                 && !enablings.iter().any(|enabling| enabling.kind.federated.is(&product.resource))
         };
         let mut outcomes = Vec::new();
-        let rehearse = async |product| if can_rehearse(product) { self.put(product, true).await } else { Ok(Outcome::Created) };
+        let rehearse =
+            async |product| if can_rehearse(product) { self.put(product, true).await } else { Ok(Outcome::Created) };
         self.in_parallel("Checking", products.iter().map(rehearse), |outcome| outcomes.push(outcome)).await?;
         self.warn_of_what_will_not_arrive(&products).await;
 
@@ -117,7 +118,8 @@ impl Store<'_> {
         for (name, kind) in missing {
             enabling::check(&kind, &configured)?;
             configured.push(kind.clone());
-            let target = self.types.catalog.of_kind(&kind.target.group, &kind.target.kind).context("the type is unknown")?;
+            let target =
+                self.types.catalog.of_kind(&kind.target.group, &kind.target.kind).context("the type is unknown")?;
             let crd = crds.iter().find(|crd| crd["metadata"]["name"] == *name);
             let enabling = Enabling::new(self.host, &self.types.catalog, kind, target, crd).await?;
             enabling.rehearse(self.session, self.host, &self.config).await?;
@@ -136,7 +138,9 @@ impl Store<'_> {
             return Ok(Some(kind.clone()));
         }
         let target = resource.kind.strip_prefix("Federated").and_then(|kind| catalog.resolve(kind, None).ok());
-        let kind = target.map(|KnownType { resource: target, .. }| FederatedType::wrapping(target, &resource.group, &resource.version));
+        let kind = target.map(|KnownType { resource: target, .. }| {
+            FederatedType::wrapping(target, &resource.group, &resource.version)
+        });
         ensure!(
             kind.is_some() || catalog.of_kind(&resource.group, &resource.kind).is_some(),
             "the host has no type {} in {}; enable it, or run `kubefedctl init` to upgrade the control plane",
@@ -172,21 +176,29 @@ impl Store<'_> {
         if !self.args.clusters.is_empty()
             && let Ok(members) = self.session.members(self.host).await
         {
-            for name in self.args.clusters.iter().filter(|name| !members.iter().any(|member| member.metadata.name == **name)) {
+            for name in
+                self.args.clusters.iter().filter(|name| !members.iter().any(|member| member.metadata.name == **name))
+            {
                 ui.warn(format_args!("{name:?} is not a member, so it gets no copies until it is joined"));
             }
         }
-        let namespaces = namespaces_of(products.iter().filter(|product| product.resource.kind.starts_with("Federated")));
+        let namespaces =
+            namespaces_of(products.iter().filter(|product| product.resource.kind.starts_with("Federated")));
         if let Some(only) = self.config.spec.confinement(self.session.system_namespace()) {
             for name in namespaces.iter().filter(|name| *name != only) {
-                ui.warn(format_args!("nothing in namespace {name:?} is propagated: this control plane serves only {only:?}"));
+                ui.warn(format_args!(
+                    "nothing in namespace {name:?} is propagated: this control plane serves only {only:?}"
+                ));
             }
             return;
         }
-        let wrapper = self.types.config_of(&kinds::NAMESPACE).cloned().unwrap_or_else(|| super::by_default(&kinds::NAMESPACE));
+        let wrapper =
+            self.types.config_of(&kinds::NAMESPACE).cloned().unwrap_or_else(|| super::by_default(&kinds::NAMESPACE));
         for name in namespaces {
             let comes_along = products.iter().any(|product| product.is_namespace() && product.key().name == name);
-            if !comes_along && matches!(self.host.api(&wrapper.federated, name.as_str()).get::<Ignored>(&name).await, Ok(None)) {
+            if !comes_along
+                && matches!(self.host.api(&wrapper.federated, name.as_str()).get::<Ignored>(&name).await, Ok(None))
+            {
                 ui.warn(format_args!(
                     "namespace {name:?} is not federated, so nothing in it is propagated; run `kubefedctl federate namespace {name}`"
                 ));
@@ -205,7 +217,10 @@ impl Store<'_> {
                 objects.create::<Ignored>(&object).await?;
                 return Ok(Outcome::Created);
             };
-            ensure!(!crate::api::decode::<Partial>(&stored)?.metadata.is_terminating(), "it is being deleted; try again once it is gone");
+            ensure!(
+                !crate::api::decode::<Partial>(&stored)?.metadata.is_terminating(),
+                "it is being deleted; try again once it is gone"
+            );
             let updated = self.updated(&stored, product);
             // The server may default or prune the update into what it already has.
             if updated == stored || same_content(&objects.replace(&key.name, &updated).await?, &stored) {

@@ -11,7 +11,10 @@ fn a_plural_that_two_groups_share_needs_a_group_of_its_own() {
     let configs = host.api("FederatedTypeConfig", SYSTEM);
 
     fed.kubefedctl("enable deployments").fails().says("deployments.apps, deployments.example.com");
-    fed.kubefedctl("enable deployments.example.com").fails().says("stands for deployments.apps").says("--federated-group");
+    fed.kubefedctl("enable deployments.example.com")
+        .fails()
+        .says("stands for deployments.apps")
+        .says("--federated-group");
     assert_eq!(configs.get("deployments.example.com"), None);
     fed.kubefedctl("disable deployments.example.com --delete-crd").fails().says("belongs to deployments.apps");
 
@@ -67,7 +70,10 @@ fn a_host_without_a_controller() {
     assert_eq!(printed["items"][1]["spec"]["names"]["shortNames"], json!(["fsts"]));
     fleet.kubefedctl("federate namespace default -o yaml").ok().says("kind: FederatedNamespace");
     fleet.kubefedctl("init").ok();
-    fleet.kubefedctl("enable statefulstes").fails().says("Unable to find api resource named \"statefulstes\". Did you mean");
+    fleet
+        .kubefedctl("enable statefulstes")
+        .fails()
+        .says("Unable to find api resource named \"statefulstes\". Did you mean");
     fleet.kubefedctl("enable tokenreviews").fails().says("cannot be federated");
 
     enabling_again_keeps_what_the_user_set(&fleet);
@@ -82,7 +88,8 @@ fn enabling_again_keeps_what_the_user_set(fleet: &Fleet) {
     define(host, "example.com", "Widget");
     let (configs, crds) = (host.api("FederatedTypeConfig", SYSTEM), host.api("CustomResourceDefinition", ""));
     fleet.kubefedctl("enable widgets --version v2").fails().says("example.com/v1, example.com/v1alpha1");
-    let directive = fleet.file("directive.yaml", "metadata: {name: widget}\nspec: {targetVersion: v1alpha1}\n---\nignored");
+    let directive =
+        fleet.file("directive.yaml", "metadata: {name: widget}\nspec: {targetVersion: v1alpha1}\n---\nignored");
     let enable = |flags: &str| fleet.kubefedctl(&format!("enable {flags} -f")).arg(&directive).ok().stdout;
     let created = "customresourcedefinition.apiextensions.k8s.io/federatedwidgets.types.kubefed.io created
 federatedtypeconfig.core.kubefed.io/widgets.example.com created in namespace kube-federation-system
@@ -97,12 +104,16 @@ federatedtypeconfig.core.kubefed.io/widgets.example.com created in namespace kub
     configs.merge("widgets.example.com", json!({"spec": {"statusCollection": "Enabled", "propagation": "Disabled"}}));
     assert_eq!(fleet.kubefedctl("enable widgets").ok().stdout, created.replace("created", "updated"));
     let spec = configs.field("widgets.example.com", "/spec");
-    assert_eq!([&spec["statusCollection"], &spec["propagation"], &spec["targetType"]["version"]], ["Enabled", "Enabled", "v1alpha1"]);
+    assert_eq!(
+        [&spec["statusCollection"], &spec["propagation"], &spec["targetType"]["version"]],
+        ["Enabled", "Enabled", "v1alpha1"]
+    );
 }
 
 fn disabling_finishes_and_says_that_no_controller_runs(fleet: &Fleet) {
     let configs = fleet.host().api("FederatedTypeConfig", SYSTEM);
-    configs.merge("widgets.example.com", json!({"metadata": {"finalizers": ["core.kubefed.io/federated-type-config"]}}));
+    configs
+        .merge("widgets.example.com", json!({"metadata": {"finalizers": ["core.kubefed.io/federated-type-config"]}}));
     fleet.kubefedctl("disable widget.example.com --dry-run").ok().says("Would disable");
     assert_eq!(configs.field("widgets.example.com", "/spec/propagation"), "Enabled");
     fleet.kubefedctl("disable widget.example.com").ok().says("no controller is running");

@@ -27,14 +27,18 @@ fn contents_are_what_users_made_and_members_accept() {
     host.apply(&ns, SHOP);
     let uid = host.api("ConfigMap", &ns).field("settings", "/metadata/uid");
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "settings", "uid": uid});
-    host.apply(&ns, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owned", "ownerReferences": [owner]}}));
+    host.apply(
+        &ns,
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owned", "ownerReferences": [owner]}}),
+    );
     host.api("ConfigMap", &ns).wait_for("kube-root-ca.crt");
     host.api("ServiceAccount", &ns).wait_for("default");
     let federate = |flags: &str| fed.kubefedctl(&format!("federate namespace {ns} --contents {flags}")).ok();
 
     let printed = federate("-o json -s batch,svc,unknown");
     printed.says("Skipped 1 owned by another object, 3 made by the cluster").says("\"shop:reader\"");
-    let names: Vec<_> = printed.json()["items"].as_array().unwrap().iter().map(|item| item["metadata"]["name"].clone()).collect();
+    let names: Vec<_> =
+        printed.json()["items"].as_array().unwrap().iter().map(|item| item["metadata"]["name"].clone()).collect();
     assert_eq!(names, [ns.as_str(), "settings", "unwanted"]);
     federate("--dry-run").says("Successfully created FederatedJob");
     assert_eq!(host.api("FederatedNamespace", &ns).get(&ns), None);
@@ -60,7 +64,8 @@ fn a_chart_is_applied_with_its_types_and_updated_without_losing_placement() {
     let fed = shared();
     let (host, ns) = (fed.host(), "chart");
     let input = format!("{CHART}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {ns}}}}}");
-    let apply = |flags: &str, input: &str| fed.kubefedctl(&format!("federate -f - --apply -n {ns} {flags}")).stdin(input);
+    let apply =
+        |flags: &str, input: &str| fed.kubefedctl(&format!("federate -f - --apply -n {ns} {flags}")).stdin(input);
 
     apply("-t", CHART).fails().says("the host has no namespace \"chart\"");
     apply("", &input).fails().says("gadgetry.chart.example.com; add --enable-type");
@@ -72,14 +77,20 @@ fn a_chart_is_applied_with_its_types_and_updated_without_losing_placement() {
     let maps = host.api("FederatedConfigMap", ns);
     assert_eq!(maps.names(), ["settings"]);
 
-    let overrides = json!([{"clusterName": "a", "clusterOverrides": [{"op": "add", "path": "/data/size", "value": "big"}]}]);
+    let overrides =
+        json!([{"clusterName": "a", "clusterOverrides": [{"op": "add", "path": "/data/size", "value": "big"}]}]);
     maps.merge("settings", json!({"spec": {"overrides": overrides}}));
     let edited = input.replace("colour: red", "color: blue");
-    let refused = format!("{edited}\n---\n{{apiVersion: types.kubefed.io/v1beta1, kind: FederatedSecret, metadata: {{name: bad}}, spec: {{placement: 1}}}}");
+    let refused = format!(
+        "{edited}\n---\n{{apiVersion: types.kubefed.io/v1beta1, kind: FederatedSecret, metadata: {{name: bad}}, spec: {{placement: 1}}}}"
+    );
     apply("", &refused).fails().says("cannot store FederatedSecret \"chart/bad\"");
     assert_eq!(maps.field("settings", "/spec/template/data"), json!({"colour": "red"}));
 
-    apply("", &edited).ok().says("Successfully updated FederatedConfigMap").says("FederatedGadget \"chart/first\" is unchanged");
+    apply("", &edited)
+        .ok()
+        .says("Successfully updated FederatedConfigMap")
+        .says("FederatedGadget \"chart/first\" is unchanged");
     assert_eq!(maps.field("settings", "/spec/placement"), json!({"clusters": [{"name": "a"}]}));
     let copies = fed.cluster("a").api("ConfigMap", ns);
     copies.wait_until("settings", "follow", |copy| copy["data"] == json!({"color": "blue", "size": "big"}));

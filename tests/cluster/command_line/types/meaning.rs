@@ -10,8 +10,26 @@ const WORDS: &str = "yes No on OFF y N true ~ null Null 0 -0 +1 007 0644 0o17 0x
     2026-01-02T03:04:05Z = a#b a:b 集群 0x 1e _1 +";
 
 const TEXTS: [&str; 20] = [
-    "", " ", " lead", "trail ", "a\n", "a\n\n", "\n", "\na", " a\nb", "a \nb\t\n", "a\r\nb", "\ta\n", "---\n...\n", "# a",
-    "- a: b", "\u{85}\u{2028}a\n\u{2029}", "\u{feff}a", "\0\u{1b}\u{7f}", "'\"\\😀", "<<",
+    "",
+    " ",
+    " lead",
+    "trail ",
+    "a\n",
+    "a\n\n",
+    "\n",
+    "\na",
+    " a\nb",
+    "a \nb\t\n",
+    "a\r\nb",
+    "\ta\n",
+    "---\n...\n",
+    "# a",
+    "- a: b",
+    "\u{85}\u{2028}a\n\u{2029}",
+    "\u{feff}a",
+    "\0\u{1b}\u{7f}",
+    "'\"\\😀",
+    "<<",
 ];
 
 fn as_kubectl_reads(manifest: &str) -> Value {

@@ -13,7 +13,8 @@ fn define(cluster: &Cluster, group: &str, kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let spec = json!({"type": "object", "properties": {"replicas": {"type": "integer"}}});
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-    let versions = ["v1alpha1", "v1"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
+    let versions =
+        ["v1alpha1", "v1"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
     let crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{plural}.{group}")},

@@ -89,14 +89,18 @@ fn flags_set_the_placement_and_an_empty_one_is_refused() {
         serde_json::from_str::<Value>(&outcome.stdout).unwrap()["spec"]["placement"].clone()
     };
     assert_eq!(placement("--clusters a,b"), json!({"clusters": [{"name": "a"}, {"name": "b"}]}));
-    assert_eq!(placement("--cluster-selector region=eu"), json!({"clusterSelector": {"matchLabels": {"region": "eu"}}}));
+    assert_eq!(
+        placement("--cluster-selector region=eu"),
+        json!({"clusterSelector": {"matchLabels": {"region": "eu"}}})
+    );
     federate("-f - --clusters=", config_map("a")).refuses("not the name of a member");
     federate("-f - --cluster-selector=", config_map("a")).refuses("not a valid label key");
 }
 
 #[test]
 fn a_pinned_node_port_is_not_dropped_in_silence() {
-    let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80, nodePort: 30080}]}}";
+    let service =
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80, nodePort: 30080}]}}";
     assert!(federate("-f -", service).stderr.contains("loses its cluster IP and node ports"));
     assert_eq!(federate("-f -", service.replace(", nodePort: 30080", "")).stderr, "");
 }
@@ -105,7 +109,10 @@ fn a_pinned_node_port_is_not_dropped_in_silence() {
 fn one_object_that_cannot_be_converted_stops_all_output() {
     for (bad, cause) in [
         ("{apiVersion: v1, kind: Secret}", "stdin:6: a Secret needs a metadata.name"),
-        ("{apiVersion: v1, kind: Secret, metadata: {name: a, labels: {v: 1}}}", "stdin:6: metadata.labels.v: expected a string"),
+        (
+            "{apiVersion: v1, kind: Secret, metadata: {name: a, labels: {v: 1}}}",
+            "stdin:6: metadata.labels.v: expected a string",
+        ),
         ("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'a:b'}}", "rename it"),
         ("{apiVersion: core.federation.k8s.io/v1alpha1, kind: FederatedSecret}", "kubefedctl migrate"),
         ("{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: a}}", "--federated-group"),

@@ -39,7 +39,10 @@ fn a_folder_is_read_in_order_with_its_subfolders() {
         fs::write(path, config_map(name)).unwrap();
     }
     let words = format!("-f {} -f -", folder.path().display());
-    assert_eq!(federate(&words, config_map("z")).names(), ["a", "b", "d", "z"].map(|name| format!("FederatedConfigMap /{name}")));
+    assert_eq!(
+        federate(&words, config_map("z")).names(),
+        ["a", "b", "d", "z"].map(|name| format!("FederatedConfigMap /{name}"))
+    );
     fs::write(folder.path().join("c/d.yaml"), "a: 1\nb: 2\n c: 3\n").unwrap();
     federate(&words, "").refuses("c/d.yaml:3: ");
 }
