@@ -150,7 +150,7 @@ impl Unjoin {
     ) -> Result<Cleanup> {
         let context = self.member.context(&self.name);
         let access = session.kubeconfig()?.access(Some(context))?;
-        let member = session.watched(access.connect(session.deadline()).await?);
+        let member = access.connect(session.deadline()).await?;
         let cluster_id = member.identity().await?;
         let is = async |entry| registration::is_at(host, entry, &access, &member, &cluster_id).await;
         match registration {

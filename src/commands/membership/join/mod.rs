@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{duration::GoDuration, kinds, member::Member},
-    cluster::{Cluster, credentials},
+    cluster::{Cluster, Ignored, credentials},
     commands::Session,
     manifest::Format,
 };
@@ -191,7 +191,7 @@ async fn try_credentials(session: &Session, plan: &Plan, member: &Member, secret
         // A server takes a moment to learn of a new token or binding.
         let mut refusal = None;
         let seen = poll(session.timeout_or(Duration::from_secs(5)), async || {
-            match secrets.require::<Secret>(&plan.token.metadata.name).await {
+            match secrets.require::<Ignored>(&plan.token.metadata.name).await {
                 Err(error) if matches!(error.code(), Some(401 | 403)) => refusal = Some(error.cause),
                 read => return Ok(Some(read?)),
             }

@@ -47,7 +47,8 @@ impl Plan {
         let host = session.host().await?;
         let access = session.kubeconfig()?.access(Some(context))?;
         let scope = session.config(&host).await?.spec.scope;
-        let member = session.watched(access.connect(session.deadline()).await?);
+        // Its warnings are not shown: they are about the fixed objects below, which the user cannot change.
+        let member = access.connect(session.deadline()).await?;
         let cluster_id = member.identity().await?;
         if access.cluster.insecure_skip_tls_verify == Some(true) {
             session.ui.warn(format_args!(
