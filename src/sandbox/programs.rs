@@ -67,8 +67,7 @@ impl Programs {
     /// A server's command line, which nothing in the user's environment can reconfigure.
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.path(program));
-        // Collecting garbage less often saves a good part of the start-up.
-        command.env_clear().env("GOGC", "200");
+        command.env_clear();
         command
     }
 
@@ -109,7 +108,7 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
     if is_on_path("micromamba") {
         let mut create = Command::new("micromamba");
         create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"]);
-        create.arg(&prefix).args(&packages).env("CONDA_PKGS_DIRS", &downloads).env("MAMBA_REGISTER_ENVS", "false");
+        create.arg(&prefix).args(&packages).env("CONDA_PKGS_DIRS", &downloads);
         run("micromamba", &mut create)?;
     } else if is_on_path("python3") {
         let python = keeper.folder().join("venv/bin/python");

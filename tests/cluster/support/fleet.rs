@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{Cluster, Run, block_on, kubefedctl};
 
-/// How many tests may have clusters of their own at once, however many cores there are: each cluster takes 400 MB.
+/// How many tests may have clusters of their own at once, however many cores there are: each cluster takes 350 MB.
 const PRIVATE_FLEETS: usize = 3;
 
 pub struct Fleet {
