@@ -1,6 +1,6 @@
 //! From the bytes of one file to its objects.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Map, Value, value::RawValue};
@@ -30,9 +30,18 @@ pub fn objects(file: &Arc<str>, bytes: &[u8], each: &mut Sink) -> Result<()> {
         let start = piece.get().as_ptr().addr() - text.as_ptr().addr();
         lines += text[counted..start].iter().filter(|byte| **byte == b'\n').count() as u64;
         counted = start;
-        documents(file, lines, piece.get().as_bytes(), each)?;
+        documents(file, lines, json_as_yaml(piece.get()).as_bytes(), each)?;
     }
     Ok(())
+}
+
+/// JSON allows a few control characters in strings that YAML wants escaped.
+fn json_as_yaml(json: &str) -> Cow<'_, str> {
+    let is_special = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_special) {
+        return json.into();
+    }
+    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
 }
 
 fn documents(file: &Arc<str>, lines_before: u64, mut bytes: &[u8], each: &mut Sink) -> Result<()> {
@@ -99,6 +108,9 @@ fn cause_of(error: &serde_saphyr::Error) -> String {
     match error.budget_breach() {
         Some(BudgetBreach::Depth { .. }) => format!("nested more than {MAX_DEPTH} levels deep"),
         Some(_) => "the document is too large, its aliases counted in full; split it with `---`".to_owned(),
+        None if matches!(error.original_error(), serde_saphyr::Error::AliasReplayLimitExceeded { .. }) => {
+            format!("its aliases expand to more than {MAX_ALIASED_NODES} values")
+        }
         None => {
             let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             text.split_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()

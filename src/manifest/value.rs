@@ -111,9 +111,9 @@ impl<'de, Item: Deserialize<'de>> Visitor<'de> for RootVisitor<Item> {
         f.write_str("a Kubernetes object")
     }
 
-    /// The default error would quote the text, which may be a key file given by mistake.
-    fn visit_str<E: Error>(self, _: &str) -> Result<Self::Value, E> {
-        Err(E::custom("expected a Kubernetes object, found plain text"))
+    /// Has no `kind`, and is refused for that. An error here would quote the text, which may be a key file's.
+    fn visit_str<E>(self, _: &str) -> Result<Self::Value, E> {
+        Ok(Root { fields: Map::new(), items: None })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {

@@ -3,7 +3,10 @@
 use anyhow::{Result, bail};
 
 use crate::{
-    api::type_config::FederatedType,
+    api::{
+        kinds,
+        type_config::{FederatedType, TypeConfig},
+    },
     cluster::Cluster,
     commands::{Session, Ui},
     plan::wrapping::{Catalog, KnownType, Unresolved},
@@ -51,12 +54,10 @@ pub async fn federated_type(session: &Session, host: &Cluster, name: &str) -> Re
 
 /// The host's federated types; none if it has no control plane, or the user may not see it.
 pub(super) async fn readable_types(session: &Session, host: &Cluster) -> Result<Vec<FederatedType>> {
-    session.federated_types(host).await.or_else(|error| {
-        match error.downcast_ref().and_then(crate::cluster::Error::code) {
-            Some(403 | 404) => Ok(Vec::new()),
-            _ => Err(error),
-        }
-    })
+    match host.api(&kinds::TYPE_CONFIG, session.system_namespace()).list::<TypeConfig>().await {
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(Vec::new()),
+        configs => Ok(configs?.iter().map(FederatedType::from).collect()),
+    }
 }
 
 /// The one of `types` that a name means, if any.

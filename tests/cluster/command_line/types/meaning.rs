@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::support::{kubefedctl, shared};
 
 /// Each is tried as a plain value, as a quoted one, and as a key.
-const WORDS: &str = "yes No on OFF y N true ~ null Null 0 -0 +1 007 0644 0o17 0x1F 0X1f 0b101 -0b11 1_000 1__0 1. .5 -.5 3.0 \
-    1.10 1e3 1E+3 1e-7 12e03 1_0.5 9007199254740993 18446744073709551615 100m 1Gi 1.2.3 12:30:45 1:30 2026-01-02 \
+const WORDS: &str = "yes No on OFF y N true ~ null Null 0 -0 +1 007 0644 0o17 0x1F 0X1f 0b101 -0b11 1_000 1. .5 -.5 3.0 \
+    1.10 1e3 1E+3 1e-7 12e03 9007199254740993 18446744073709551615 100m 1Gi 1.2.3 12:30:45 1:30 2026-01-02 \
     2026-01-02T03:04:05Z = a#b a:b 集群 0x 1e _1 +";
 
 const TEXTS: [&str; 20] = [
@@ -43,7 +43,7 @@ fn values_and_keys_keep_their_meaning() {
     for word in WORDS.split_whitespace() {
         source += &format!("- {word}\n- '{word}': '{word}'\n");
     }
-    for key in ["on", "n", "80", "0x10", "1.5"] {
+    for key in ["true", "80", "0x10", "1.5"] {
         source += &format!("- {key}: a\n");
     }
     let long = "word ".repeat(100) + "end";

@@ -57,7 +57,7 @@ fn bad_input_is_refused_by_line_and_never_quoted() {
         (format!("{head}data:\n\tkey: hunter2\n"), "stdin:6: "),
         (format!("{head}data:\n  key: {{{{ .Values.hunter2 }}}}\n"), "render the template"),
         (format!("{head}{head}"), "put `---` between objects"),
-        (format!("{head}---\nhunter2\n"), "stdin:6: expected a Kubernetes object"),
+        (format!("{head}---\nhunter2\n"), "stdin:6: not a Kubernetes object"),
         (format!("{head}---\npassword: hunter2\n"), "stdin:6: not a Kubernetes object"),
         (format!("{head}data: {}hunter2{}", "[".repeat(150), "]".repeat(150)), "nested more than 100 levels"),
         (bomb, "aliases"),
@@ -69,4 +69,11 @@ fn bad_input_is_refused_by_line_and_never_quoted() {
     }
     federate("-f /dev/zero", "").refuses("larger than 256 MiB");
     federate("-f absent.yaml", "").refuses("cannot read absent.yaml");
+}
+
+#[test]
+fn json_may_hold_characters_that_yaml_may_not() {
+    let data = json!({"text": "\u{7f}\u{85}\u{90}\u{2028}\u{feff}😀"});
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": data});
+    assert_eq!(federate("-f -", object.to_string()).objects()[0]["spec"]["template"]["data"], data);
 }
