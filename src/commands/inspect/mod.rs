@@ -1,5 +1,11 @@
 //! Commands that only read: `status`, `render`, `diff`, `explain` and `audit`.
 
+mod compare;
+pub(super) mod host;
+mod members;
+mod sightings;
+mod table;
+
 use std::process::ExitCode;
 
 use anyhow::Result;

@@ -1,1 +1,9 @@
-//! Comparing plans with what members hold, for the commands that only read.
+//! The planner run over a whole host at once, and the differences that the previews print.
+
+mod difference;
+mod planned;
+mod snapshot;
+
+pub use difference::{Difference, FieldChange, additions};
+pub use planned::{Goal, Planned, Sightings};
+pub use snapshot::{Collection, Snapshot};

@@ -1,0 +1,249 @@
+//! What the controller would do about one object in one member, found out by dry runs.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Finding, State};
+use crate::{
+    api::{Meta, Partial, Resource, config::Switch, kinds, member::Member, names},
+    cluster::{Cluster, Error},
+    commands::inspect::members::Link,
+    plan::{
+        Wanted,
+        preview::{Difference, Goal, Planned, additions},
+        update::update,
+    },
+};
+
+/// How often a copy that changes under a dry run is read again.
+const ATTEMPTS: usize = 3;
+
+/// An object in a member, unparsed but for its metadata.
+pub struct Live {
+    pub metadata: Meta,
+    json: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    metadata: Writers,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Writers {
+    managed_fields: Vec<Writer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Writer {
+    manager: String,
+    subresource: String,
+}
+
+impl Live {
+    pub fn read(member: &Cluster, json: Box<RawValue>) -> Result<Self, Error> {
+        Ok(Self { metadata: member.parse::<Partial>(json.get().as_bytes())?.metadata, json })
+    }
+
+    fn value(&self) -> Value {
+        serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+
+    /// Whether nobody else has written anything but its status.
+    fn is_all_ours(&self) -> bool {
+        let is_ours = |writer: &Writer| writer.manager == names::FIELD_MANAGER || writer.subresource == "status";
+        serde_json::from_str(self.json.get()).is_ok_and(|it: Written| it.metadata.managed_fields.iter().all(is_ours))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub host: &'a Cluster,
+    pub link: &'a Link,
+    pub member: &'a Member,
+}
+
+impl<'a> Judge<'a> {
+    /// The finding, if the record of the last write proves the copy to be in sync.
+    pub fn at_a_glance(self, planned: &'a Planned<'a>, live: &Live) -> Option<Finding<'a>> {
+        let Goal::Copy(wanted) = planned.goal(self.member) else { return None };
+        let (proof, holds) = planned.proof(&self.link.name, &wanted, &live.metadata);
+        if !holds || planned.doubt.is_some() {
+            return None;
+        }
+        let mut finding = self.finding(planned, State::InSync);
+        if !live.is_all_ours() {
+            let live = live.value();
+            finding.added = additions(&wanted, &live, &update(&wanted, &live, proof).carried);
+        }
+        Some(finding)
+    }
+
+    /// `live` is the object of that name if the list had one.
+    pub async fn examine(self, planned: &'a Planned<'a>, live: Option<Live>) -> Option<Finding<'a>> {
+        let managed = live.as_ref().filter(|live| live.metadata.is_managed());
+        let unknown = |cause: String| self.finding(planned, State::Unknown).noting(cause);
+        let judged = match (&planned.doubt, planned.goal(self.member)) {
+            (Some(doubt), _) => return Some(unknown(doubt.clone())),
+            (_, Goal::Fail(cause)) => return Some(unknown(format!("no copy can be planned: {cause}"))),
+            (_, Goal::Copy(wanted)) => {
+                let judged = self.wanted(planned, &wanted, live).await;
+                judged.map_err(|error| wanted.redact(&error.cause.to_string()))
+            }
+            (_, Goal::Keep(why)) => return managed.map(|_| self.finding(planned, State::Kept).noting(why)),
+            (_, Goal::Release(why)) => Ok(self.release(planned, managed?).noting(why)),
+            (_, Goal::Delete(why)) => self.delete(planned, managed?, why).await.map_err(|error| error.to_string()),
+        };
+        let mut finding = judged.unwrap_or_else(unknown);
+        finding.notes.extend(planned.pause(self.member).filter(|_| finding.state != State::InSync));
+        Some(finding)
+    }
+
+    fn finding(self, planned: &'a Planned<'a>, state: State) -> Finding<'a> {
+        Finding::of(planned, &self.link.name, state)
+    }
+
+    async fn wanted(self, planned: &'a Planned<'a>, wanted: &Wanted, live: Option<Live>) -> Result<Finding<'a>, Error> {
+        // The list may lack unlabelled objects, and a template may name another version than was listed.
+        let mut live = match live.filter(|_| wanted.resource == planned.kind.target) {
+            Some(live) => Some(live),
+            None => self.get(planned, &wanted.resource).await?,
+        };
+        let mut attempt = 1;
+        loop {
+            let judged = match &live {
+                Some(live) => self.update(planned, wanted, live).await,
+                None => self.create(planned, wanted).await,
+            };
+            match judged {
+                Err(error) if matches!(error.code(), Some(404 | 409)) && attempt < ATTEMPTS => attempt += 1,
+                judged => return judged,
+            }
+            live = self.get(planned, &wanted.resource).await?;
+        }
+    }
+
+    async fn get(self, planned: &Planned<'_>, kind: &Resource) -> Result<Option<Live>, Error> {
+        let Meta { namespace, name, .. } = &planned.object.metadata;
+        let read = async |member: &Cluster| {
+            let json = member.api(kind, namespace.as_str()).get(name).await?;
+            json.map(|json| Live::read(member, json)).transpose()
+        };
+        self.link.call(read).await
+    }
+
+    /// What the member would store.
+    async fn dry_run(self, planned: &Planned<'_>, wanted: &Wanted, update: Option<&Value>) -> Result<Value, Error> {
+        let Meta { namespace, name, .. } = &planned.object.metadata;
+        let write = async |member: &Cluster| {
+            let api = member.api(&wanted.resource, namespace.as_str()).dry_run(true);
+            match update {
+                Some(body) => api.replace(name, body).await,
+                None => api.create(&wanted.object).await,
+            }
+        };
+        self.link.call(write).await
+    }
+
+    async fn create(self, planned: &'a Planned<'a>, wanted: &Wanted) -> Result<Finding<'a>, Error> {
+        if planned.has_finished(&self.link.name, wanted) {
+            return Ok(self.finding(planned, State::InSync).noting("the Job finished and was removed"));
+        }
+        let missing = self.finding(planned, State::Missing);
+        let created = |copy| Difference::between(&wanted.resource, &Value::Null, copy);
+        match self.dry_run(planned, wanted, None).await {
+            Ok(stored) => Ok(missing.showing(&created(&stored))),
+            Err(error) if error.is_already_exists() => Err(error),
+            Err(error) => Ok(missing.showing(&created(&wanted.object)).noting(unverified(wanted, &error))),
+        }
+    }
+
+    async fn update(self, planned: &'a Planned<'a>, wanted: &Wanted, live: &Live) -> Result<Finding<'a>, Error> {
+        if let Some(conflict) = self.conflict(planned, &live.metadata).await? {
+            return Ok(self.finding(planned, State::Conflicting).noting(conflict));
+        }
+        let (proof, holds) = planned.proof(&self.link.name, wanted, &live.metadata);
+        let (adopting, live) = (!live.metadata.is_managed(), live.value());
+        let update = update(wanted, &live, proof);
+        let mut finding = self.finding(planned, State::InSync);
+        finding.added = additions(wanted, &live, &update.carried);
+        if holds || update.needless {
+            return Ok(finding);
+        }
+        let difference = match self.dry_run(planned, wanted, Some(&update.body)).await {
+            Ok(stored) => Difference::between(&wanted.resource, &live, &stored),
+            Err(error) if matches!(error.code(), Some(404 | 409)) => return Err(error),
+            Err(error) => {
+                finding.state = if is_invalid(&error) { State::Drifted } else { State::Unknown };
+                finding.notes.push(unverified(wanted, &error));
+                if is_invalid(&error) && planned.object.metadata.flag(names::REPLACE) {
+                    finding.notes.push(format!("{} lets an immutable copy be deleted and created again", names::REPLACE));
+                }
+                Difference::unverified(&wanted.resource, &live, &update.body)
+            }
+        };
+        if finding.state == State::InSync && !difference.is_empty() {
+            finding.state = State::Drifted;
+        }
+        finding.notes.extend(adopting.then(|| "an object of that name exists, and would be adopted".to_owned()));
+        Ok(Finding { fields: difference.fields(&live), ..finding.showing(&difference) })
+    }
+
+    async fn conflict(self, planned: &Planned<'_>, live: &Meta) -> Result<Option<String>, Error> {
+        if live.labels.get(names::MANAGED).is_some_and(|value| value == "false") {
+            return Ok(Some(format!("the object there is labelled {}=false", names::MANAGED)));
+        }
+        let adopts = planned.snapshot.config.sync_controller.adopt_resources == Switch::Enabled;
+        let is_ours = adopts || live.is_managed() || self.is_the_hosts(planned, live).await?;
+        Ok((!is_ours).then(|| "an object of that name exists, and adoptResources is Disabled".to_owned()))
+    }
+
+    async fn delete(self, planned: &'a Planned<'a>, live: &Live, why: String) -> Result<Finding<'a>, Error> {
+        if self.is_the_hosts(planned, &live.metadata).await? {
+            return Ok(self.release(planned, live).noting(why).noting("the host's own Namespace is only unlabelled"));
+        }
+        let removal = Difference::between(&planned.kind.target, &live.value(), &Value::Null);
+        let mut finding = self.finding(planned, State::ToDelete).showing(&removal).noting(why);
+        finding.notes.extend(planned.kind.is_namespaces().then(|| "everything in the namespace goes too".to_owned()));
+        finding.notes.extend(live.metadata.is_terminating().then(|| "it is already being deleted".to_owned()));
+        Ok(finding)
+    }
+
+    fn release(self, planned: &'a Planned<'a>, live: &Live) -> Finding<'a> {
+        let (live, mut released) = (live.value(), live.value());
+        if let Some(Value::Object(labels)) = released.pointer_mut("/metadata/labels") {
+            labels.remove(names::MANAGED);
+        }
+        let difference = Difference::between(&planned.kind.target, &live, &released);
+        Finding { fields: difference.fields(&live), ..self.finding(planned, State::Drifted).showing(&difference) }
+    }
+
+    /// Whether this is the host's own Namespace, seen through a member that is the host.
+    async fn is_the_hosts(self, planned: &Planned<'_>, live: &Meta) -> Result<bool, Error> {
+        if !planned.kind.is_namespaces() {
+            return Ok(false);
+        }
+        let own: Option<Partial> = self.host.api(&kinds::NAMESPACE, None).get(&live.name).await?;
+        Ok(own.is_some_and(|own| own.metadata.uid == live.uid))
+    }
+}
+
+fn is_invalid(error: &Error) -> bool {
+    matches!(error.code(), Some(400 | 422))
+}
+
+/// Why a dry run gave no object.
+fn unverified(wanted: &Wanted, error: &Error) -> String {
+    let details = error.status().and_then(|status| status.details.as_ref());
+    let cause = wanted.redact(&error.cause.to_string());
+    match error.code() {
+        Some(404) if details.is_some_and(|details| details.kind == "namespaces") => {
+            "unverified: the namespace does not exist there yet".to_owned()
+        }
+        Some(404) => format!("unverified: the member does not serve {}", wanted.resource),
+        _ if is_invalid(error) => format!("the member refuses it: {cause}"),
+        _ => format!("unverified: {cause}"),
+    }
+}

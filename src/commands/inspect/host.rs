@@ -1,0 +1,137 @@
+//! Reading the host into a [`Snapshot`].
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use futures::{StreamExt, future::try_join, stream};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    api::{
+        Resource,
+        federated::FederatedObject,
+        kinds,
+        type_config::FederatedType,
+        version::PropagatedVersion,
+    },
+    cluster::{self, Api, Cluster},
+    commands::Session,
+    plan::{
+        preview::{Collection, Snapshot},
+        scheduling::Policies,
+    },
+};
+
+pub const LISTS_AT_ONCE: usize = 8;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// All that plans are made from, for one namespace or for all. A type that cannot be listed is marked as such.
+pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+    let mut snapshot = control_plane(session, host, namespace).await?;
+    let namespace = snapshot.namespace.as_deref();
+    let confined = snapshot.config.confinement(&snapshot.system_namespace).is_some();
+    let kinds = snapshot.collections.iter().map(|collection| collection.kind.clone());
+    let (collections, preferences, propagation, overrides) = futures::try_join!(
+        collections(host, kinds, namespace, None),
+        list(host.api(&kinds::PREFERENCE, namespace)),
+        both_scopes(host, kinds::PROPAGATED_POLICY, namespace, (!confined).then_some(kinds::CLUSTER_PROPAGATED_POLICY)),
+        both_scopes(host, kinds::OVERRIDE_POLICY, namespace, (!confined).then_some(kinds::CLUSTER_OVERRIDE_POLICY)),
+    )?;
+    (snapshot.collections, snapshot.preferences) = (collections, preferences);
+    snapshot.policies = Policies { propagation, overrides };
+    if let Some(cause) = snapshot.namespaces().and_then(|namespaces| namespaces.unlisted.as_ref()) {
+        bail!("nothing can be planned without the FederatedNamespaces: {cause}");
+    }
+    Ok(snapshot)
+}
+
+/// The same with the PropagatedVersions, which spare a comparison most of its dry runs.
+pub async fn load_with_versions(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+    let mut snapshot = load(session, host, namespace).await?;
+    let namespace = snapshot.namespace.as_deref();
+    let cluster_scoped = namespace.is_none().then_some(kinds::CLUSTER_PROPAGATED_VERSION);
+    match both_scopes::<PropagatedVersion>(host, kinds::PROPAGATED_VERSION, namespace, cluster_scoped).await {
+        Ok(records) => {
+            let records = records.into_iter().filter_map(|record| Some((record.metadata.key(), record.status?)));
+            snapshot.versions = records.collect();
+        }
+        Err(error) if error.is_unreachable() => return Err(error.into()),
+        Err(error) => tracing::debug!("every copy needs a dry run: {error}"),
+    }
+    Ok(snapshot)
+}
+
+/// A snapshot of the configuration, the members and the types, without objects.
+pub async fn control_plane(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+    let config = session.config(host).await?.spec;
+    let (members, types) = try_join(session.members(host), session.federated_types(host)).await?;
+    let system_namespace = session.system_namespace();
+    let confinement = config.confinement(system_namespace);
+    if let Some((asked, only)) = namespace.zip(confinement).filter(|(asked, only)| asked != only) {
+        bail!("this control plane manages only the namespace {only:?}, not {asked:?}; check --kubefed-namespace");
+    }
+    Ok(Snapshot {
+        system_namespace: system_namespace.to_owned(),
+        taken: crate::api::now(),
+        namespace: namespace.or(confinement).map(str::to_owned),
+        config,
+        members: members.into_iter().map(Arc::new).collect(),
+        collections: types.into_iter().map(Collection::empty).collect(),
+        ..Snapshot::default()
+    })
+}
+
+/// The federated objects of each type. With a namespace, the cluster-scoped types stay empty.
+pub async fn collections(
+    host: &Cluster,
+    kinds: impl Iterator<Item = FederatedType>,
+    namespace: Option<&str>,
+    selector: Option<&str>,
+) -> Result<Vec<Collection>, cluster::Error> {
+    let lists = stream::iter(kinds).map(|kind| async move {
+        let mut collection = Collection::empty(kind);
+        if namespace.is_some() && !collection.kind.federated.namespaced {
+            return Ok(collection);
+        }
+        let api = host.api(&collection.kind.federated, namespace);
+        let api = if let Some(selector) = selector { api.labelled(selector) } else { api };
+        let listed = api.list_pages(|page: Vec<FederatedObject>| {
+            for mut object in page {
+                // It repeats the spec, a Secret's values included.
+                object.metadata.annotations.remove(LAST_APPLIED);
+                collection.objects.insert(object.metadata.key(), object);
+            }
+        });
+        match listed.await {
+            Ok(_) => {}
+            Err(error) if error.is_unreachable() || error.code() == Some(400) => return Err(error),
+            Err(error) => {
+                collection.objects.clear();
+                collection.unlisted = Some(error.to_string());
+            }
+        }
+        Ok(collection)
+    });
+    futures::TryStreamExt::try_collect(lists.buffered(LISTS_AT_ONCE)).await
+}
+
+async fn both_scopes<T: DeserializeOwned>(
+    host: &Cluster,
+    kind: Resource,
+    namespace: Option<&str>,
+    cluster_scoped: Option<Resource>,
+) -> Result<Vec<T>, cluster::Error> {
+    let mut all = list(host.api(&kind, namespace)).await?;
+    if let Some(kind) = cluster_scoped {
+        all.extend(list(host.api(&kind, None)).await?);
+    }
+    Ok(all)
+}
+
+/// A type that is not installed, as on a host that KubeFed set up, has no objects.
+pub async fn list<T: DeserializeOwned>(api: Api) -> Result<Vec<T>, cluster::Error> {
+    match api.list().await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        listed => listed,
+    }
+}

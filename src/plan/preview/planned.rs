@@ -1,0 +1,237 @@
+//! Planning every object of a snapshot, in the order in which plans depend on each other.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    rc::Rc,
+    time::Duration,
+};
+
+use super::{Collection, Snapshot};
+use crate::{
+    api::{
+        Meta, ObjectKey, Resource,
+        federated::{FederatedObject, FederatedSpec},
+        kinds,
+        member::Member,
+        names,
+        type_config::FederatedType,
+        version::version_of,
+    },
+    plan::{
+        Dependency, Intent, Marks, Observed, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why, is_synced, plan,
+        scheduling::Capacity, status::paused,
+    },
+};
+
+/// The kinds that a workload can take along.
+const FOLLOWERS: [Resource; 4] =
+    [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE_ACCOUNT, kinds::PERSISTENT_VOLUME_CLAIM];
+
+/// What was seen in the members that bears on scheduling.
+#[derive(Default)]
+pub struct Sightings {
+    /// By target type and object, then by member.
+    pub ready_replicas: HashMap<(Resource, ObjectKey), BTreeMap<String, i64>>,
+    pub capacity: BTreeMap<String, Capacity>,
+}
+
+/// A federated object with its plan. The spec is parsed again when needed, since a parsed one is many times larger.
+pub struct Planned<'a> {
+    pub snapshot: &'a Snapshot,
+    pub kind: &'a FederatedType,
+    /// As it is once its ReplicaSchedulingPreference, if any, has acted.
+    pub object: Cow<'a, FederatedObject>,
+    pub plan: Rc<Plan>,
+    /// What the plan depends on that is not known here.
+    pub doubt: Option<String>,
+    namespace: Option<Rc<Plan>>,
+    needed_in: BTreeSet<String>,
+}
+
+/// What the controller does about one object in one member.
+pub enum Goal {
+    Copy(Wanted),
+    /// A copy there is deleted.
+    Delete(String),
+    /// A copy there loses the managed label, and stays.
+    Release(String),
+    /// A copy there stays as it is, on purpose.
+    Keep(String),
+    /// No copy can be planned; one that is there stays as it is.
+    Fail(String),
+}
+
+type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
+
+impl Snapshot {
+    /// The plans of all objects that are propagated, by type and then by name.
+    pub fn plans(&self, sightings: &Sightings) -> Vec<Planned<'_>> {
+        let stage = |collection: &&Collection| {
+            (!collection.kind.is_namespaces(), FOLLOWERS.iter().any(|kind| kind.is(&collection.kind.target)))
+        };
+        let mut collections: Vec<_> = self.collections.iter().collect();
+        collections.sort_by_key(stage);
+        let (mut plans, mut namespaces, mut needs) = (Vec::new(), HashMap::new(), Needs::new());
+        for Collection { kind, objects, .. } in collections {
+            for (key, object) in objects.iter().filter(|_| self.propagates(kind) || kind.is_namespaces()) {
+                let namespace = namespaces.get(&key.namespace).filter(|_| kind.target.namespaced).cloned();
+                let needed_in = needs.remove(&(kind.name(), key.clone())).unwrap_or_default();
+                let planned = Planned::new(self, kind, object, namespace, needed_in, sightings);
+                if kind.is_namespaces() && key.name == key.namespace {
+                    namespaces.insert(&key.namespace, planned.plan.clone());
+                }
+                planned.take_along(&mut needs);
+                if self.propagates(kind) && is_synced(kind, key, &self.system_namespace) {
+                    plans.push(planned);
+                }
+            }
+        }
+        plans.sort_by_key(|planned| (!planned.kind.is_namespaces(), &planned.kind.target.kind));
+        plans
+    }
+
+    fn observed<'a>(&'a self, kind: &FederatedType, key: ObjectKey, sightings: &'a Sightings) -> Observed<'a> {
+        let down_for = self.members.iter().filter_map(|member| {
+            let since = member.readiness().filter(|ready| !ready.holds())?.last_transition_time.unwrap_or(self.taken);
+            let down_for = Duration::try_from(self.taken.duration_since(since)).unwrap_or_default();
+            Some((member.metadata.name.as_str(), down_for))
+        });
+        let ready = sightings.ready_replicas.get(&(kind.target.clone(), key)).into_iter().flatten();
+        Observed {
+            down_for: down_for.collect(),
+            ready_replicas: ready.map(|(member, ready)| (member.as_str(), *ready)).collect(),
+            capacity: sightings.capacity.iter().map(|(member, room)| (member.as_str(), room)).collect(),
+            answer: None,
+        }
+    }
+}
+
+impl<'a> Planned<'a> {
+    fn new(
+        snapshot: &'a Snapshot,
+        kind: &'a FederatedType,
+        object: &'a FederatedObject,
+        namespace: Option<Rc<Plan>>,
+        needed_in: BTreeSet<String>,
+        sightings: &Sightings,
+    ) -> Self {
+        let (world, object) = (snapshot.world(), Cow::Borrowed(object));
+        let mut planned = Self { snapshot, kind, object, plan: Rc::default(), doubt: None, namespace, needed_in };
+        let observed = snapshot.observed(kind, planned.key(), sightings);
+        planned.plan = Rc::new(match planned.object.read_spec() {
+            Ok(spec) => plan(&world, &planned.subject(&spec), &observed),
+            Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
+        });
+        let ruling = &planned.plan.ruling;
+        if let Some(question) = &ruling.ask {
+            planned.doubt = Some(format!("the scheduler {:?} has yet to divide the replicas", question.scheduler));
+        } else if ruling.wants_capacity && sightings.capacity.is_empty() && planned.is_decided_anew() {
+            planned.doubt = Some("the division of the replicas depends on the members' free room".to_owned());
+        }
+        planned
+    }
+
+    fn subject<'b>(&'b self, spec: &'b FederatedSpec) -> Subject<'b> {
+        Subject {
+            kind: self.kind,
+            object: &self.object,
+            spec,
+            namespace: self.namespace.as_deref(),
+            has_preference: self.snapshot.preference_for(&self.object).is_some(),
+            needed_in: &self.needed_in,
+        }
+    }
+
+    fn take_along(&self, needs: &mut Needs) {
+        if !self.plan.ruling.decision.as_ref().is_some_and(|decision| decision.dependencies) {
+            return;
+        }
+        let Ok(spec) = self.object.read_spec() else { return };
+        for Dependency { target, name, member } in self.plan.dependencies(&self.snapshot.world(), &self.subject(&spec)) {
+            let key = ObjectKey::new(&self.object.metadata.namespace, &name);
+            needs.entry((target.to_string(), key)).or_default().insert(member);
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        self.object.metadata.key()
+    }
+
+    /// The namespace and name of its copies.
+    pub fn copy_key(&self) -> ObjectKey {
+        let Meta { namespace, name, .. } = &self.object.metadata;
+        ObjectKey::new(if self.kind.target.namespaced { namespace } else { "" }, name)
+    }
+
+    /// Such as `FederatedDeployment shop/web`.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.kind.federated.kind, self.copy_key())
+    }
+
+    fn is_decided_anew(&self) -> bool {
+        let (planned, recorded) = (&self.plan.ruling.decision, &self.object.status.scheduling);
+        planned.as_ref().map(|decision| &decision.basis) != recorded.as_ref().map(|decision| &decision.basis)
+    }
+
+    /// Whether a policy is at work on it, so that what runs in the members may change the plan.
+    pub fn is_in_motion(&self) -> bool {
+        let moving = |decision: &crate::api::federated::Decision| decision.clusters.iter().any(|share| share.arriving);
+        let decision = self.plan.ruling.decision.as_ref();
+        decision.is_some_and(|decision| moving(decision) || Some(decision) != self.object.status.scheduling.as_ref())
+    }
+
+    pub fn goal(&self, member: &Member) -> Goal {
+        let metadata = &self.object.metadata;
+        if metadata.is_terminating() {
+            let why = "the federated object is being deleted".to_owned();
+            return if metadata.flag(names::ORPHAN) { Goal::Release(why) } else { Goal::Delete(why) };
+        }
+        let name = &member.metadata.name;
+        match (self.plan.members.get(name), &self.plan.problem) {
+            (Some(Verdict::Selected { .. }), _) => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
+            (Some(Verdict::Excluded(_)), _) => Goal::Delete(self.why(name)),
+            (Some(Verdict::Kept(Why::Undecided)), Some(problem)) => Goal::Fail(problem.message.clone()),
+            _ => Goal::Keep(self.why(name)),
+        }
+    }
+
+    fn wanted(&self, member: &Member) -> Result<Wanted, String> {
+        let spec = self.object.read_spec().map_err(|error| error.to_string())?;
+        self.plan.wanted(&self.snapshot.world(), &self.subject(&spec), member).map_err(|refusal| refusal.message)
+    }
+
+    /// Why the member is in or out.
+    pub fn why(&self, member: &str) -> String {
+        let why = self.plan.members.get(member).map_or(Why::Undecided, Verdict::why);
+        let by_policy = self.plan.ruling.left_out.get(member).filter(|_| why == Why::NotChosenByPolicy);
+        by_policy.cloned().unwrap_or_else(|| why.to_string())
+    }
+
+    /// What holds back every write of this object to the member.
+    pub fn pause(&self, member: &Member) -> Option<String> {
+        let by_object = self.object.metadata.paused().map(|reason| paused("the object", reason));
+        by_object.or_else(|| member.metadata.paused().map(|reason| paused("the member", reason)))
+    }
+
+    /// Whether the member should hold a copy or, by the object's status, may.
+    pub fn concerns(&self, member: &str) -> bool {
+        self.plan.selects(member) || self.object.status.entry(member).is_some()
+    }
+
+    /// Whether it is a Job that has already run in the member, just as it is wanted.
+    pub fn has_finished(&self, member: &str, wanted: &Wanted) -> bool {
+        self.object.status.entry(member).is_some_and(|entry| entry.finished == wanted.digest())
+    }
+
+    /// The record of the last write, and whether it proves that this copy needs no other.
+    pub fn proof(&self, member: &str, wanted: &Wanted, copy: &Meta) -> (Proof<'a>, bool) {
+        let (record, intent) = (self.snapshot.record(self.kind, &self.key()), Intent::of(wanted));
+        // Only a record of KubeFed's needs the digests of the spec.
+        let by_kubefed = record.is_some_and(|record| record.cluster_versions.iter().any(|it| it.digest.is_empty()));
+        let spec = by_kubefed.then(|| self.object.read_spec().ok()).flatten();
+        let versions = spec.map(|spec| SpecVersions::of(&self.object, &spec)).unwrap_or_default();
+        let proof = Proof::find(record, member, &versions, &intent);
+        (proof, proof.holds(&intent, &copy.uid, &version_of(copy), &Marks::of(copy)))
+    }
+}

@@ -1,0 +1,99 @@
+//! What the host holds at one moment.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{
+        ObjectKey,
+        config::{ConfigSpec, Gate, Scope},
+        federated::FederatedObject,
+        member::Member,
+        preference::Preference,
+        type_config::FederatedType,
+        version::VersionStatus,
+    },
+    plan::{World, scheduling::Policies},
+};
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub system_namespace: String,
+    pub taken: Timestamp,
+    /// The one namespace that was read, if not all. Cluster-scoped objects are then left out.
+    pub namespace: Option<String>,
+    /// Whether it was made from files alone, so that a FederatedNamespace that it lacks may yet exist.
+    pub partial: bool,
+    pub config: ConfigSpec,
+    /// By name.
+    pub members: Vec<Arc<Member>>,
+    /// Every type that has a FederatedTypeConfig, enabled or not, by name.
+    pub collections: Vec<Collection>,
+    pub preferences: Vec<Preference>,
+    pub policies: Policies,
+    /// The PropagatedVersions of both scopes.
+    pub versions: HashMap<ObjectKey, VersionStatus>,
+}
+
+/// The federated objects of one type.
+#[derive(Clone)]
+pub struct Collection {
+    pub kind: FederatedType,
+    pub objects: BTreeMap<ObjectKey, FederatedObject>,
+    /// Why the host did not list them, if it did not.
+    pub unlisted: Option<String>,
+}
+
+impl Collection {
+    pub fn empty(kind: FederatedType) -> Self {
+        Self { kind, objects: BTreeMap::new(), unlisted: None }
+    }
+}
+
+impl Snapshot {
+    pub(super) fn world(&self) -> World<'_> {
+        World {
+            // In this scope, an object without a FederatedNamespace goes by its own placement.
+            scope: if self.partial { Scope::Namespaced } else { self.config.scope },
+            members: &self.members,
+            policies: &self.policies,
+            failover: true,
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|member| member.metadata.name == name).map(Arc::as_ref)
+    }
+
+    /// The FederatedNamespaces, if that type is configured.
+    pub fn namespaces(&self) -> Option<&Collection> {
+        self.collections.iter().find(|collection| collection.kind.is_namespaces())
+    }
+
+    pub fn is_federated(&self, namespace: &str) -> bool {
+        self.namespaces().is_some_and(|all| all.objects.contains_key(&ObjectKey::new(namespace, namespace)))
+    }
+
+    /// Whether the controller propagates this type.
+    pub fn propagates(&self, kind: &FederatedType) -> bool {
+        kind.enabled && (kind.target.namespaced || self.config.scope == Scope::Cluster)
+    }
+
+    /// The ReplicaSchedulingPreference that drives an object.
+    pub(super) fn preference_for(&self, object: &FederatedObject) -> Option<&Preference> {
+        let drives = |preference: &&Preference| {
+            preference.metadata.namespace == object.metadata.namespace
+                && preference.target_name() == object.metadata.name
+                && preference.spec.target_kind == object.kind
+        };
+        self.preferences.iter().find(drives).filter(|_| self.config.enabled(Gate::SchedulerPreferences))
+    }
+
+    pub(super) fn record(&self, kind: &FederatedType, key: &ObjectKey) -> Option<&VersionStatus> {
+        self.versions.get(&ObjectKey::new(&key.namespace, &kind.version_name(&key.name)))
+    }
+}
