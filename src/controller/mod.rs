@@ -2,4 +2,4 @@
 
 mod context;
 mod dns;
-mod scheduling;
+pub mod scheduling;

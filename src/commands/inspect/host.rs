@@ -7,13 +7,7 @@ use futures::{StreamExt, future::try_join, stream};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{
-        Resource,
-        federated::FederatedObject,
-        kinds,
-        type_config::FederatedType,
-        version::PropagatedVersion,
-    },
+    api::{Resource, federated::FederatedObject, kinds, type_config::FederatedType, version::PropagatedVersion},
     cluster::{self, Api, Cluster},
     commands::Session,
     plan::{

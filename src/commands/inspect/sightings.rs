@@ -36,7 +36,9 @@ pub async fn look(plans: &[&Planned<'_>], members: &Members) -> Sightings {
                 member.api(kind, *namespace).labelled(names::MANAGED_SELECTOR).list::<Vitals>().await
             });
             for copy in copies.await.unwrap_or_default() {
-                ready.extend(copy.health(kind).replicas.map(|count| (((*kind).clone(), copy.metadata.key()), count.ready)));
+                ready.extend(
+                    copy.health(kind).replicas.map(|count| (((*kind).clone(), copy.metadata.key()), count.ready)),
+                );
             }
         }
         let room = if wants_capacity { link.call(capacity).await.ok() } else { None };

@@ -50,7 +50,8 @@ impl Table {
                 (width > NARROWEST_PROSE && cells(*column).any(|cell| cell.contains(' ')), width)
             };
             let shapes: Vec<_> = columns.iter().zip(widths).map(is_prose).collect();
-            let least = shapes.iter().map(|(prose, width)| if *prose { NARROWEST_PROSE } else { *width } + usize::from(GAP));
+            let least =
+                shapes.iter().map(|(prose, width)| if *prose { NARROWEST_PROSE } else { *width } + usize::from(GAP));
             if least.sum::<usize>() <= width.into() {
                 for (column, _) in table.column_iter_mut().zip(shapes).filter(|(_, (prose, _))| !prose) {
                     column.set_constraint(ColumnConstraint::ContentWidth);

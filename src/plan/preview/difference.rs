@@ -118,7 +118,8 @@ fn shown(kind: &Resource, copy: &Value) -> Value {
 /// Replaces values by a mark that tells only whether the other side has another.
 fn hide(values: Option<&mut Value>, others: Option<&Value>, side: &str) {
     let mark = |value: &mut Value, other: Option<&Value>| {
-        *value = json!(if other.is_none_or(|other| other == value) { HIDDEN.into() } else { format!("{HIDDEN} ({side})") });
+        *value =
+            json!(if other.is_none_or(|other| other == value) { HIDDEN.into() } else { format!("{HIDDEN} ({side})") });
     };
     match values {
         Some(Value::Object(values)) => {

@@ -148,7 +148,8 @@ impl<'a> Planned<'a> {
             return;
         }
         let Ok(spec) = self.object.read_spec() else { return };
-        for Dependency { target, name, member } in self.plan.dependencies(&self.snapshot.world(), &self.subject(&spec)) {
+        for Dependency { target, name, member } in self.plan.dependencies(&self.snapshot.world(), &self.subject(&spec))
+        {
             let key = ObjectKey::new(&self.object.metadata.namespace, &name);
             needs.entry((target.to_string(), key)).or_default().insert(member);
         }

@@ -179,7 +179,9 @@ impl<'a> Judge<'a> {
                 finding.state = if is_invalid(&error) { State::Drifted } else { State::Unknown };
                 finding.notes.push(unverified(wanted, &error));
                 if is_invalid(&error) && planned.object.metadata.flag(names::REPLACE) {
-                    finding.notes.push(format!("{} lets an immutable copy be deleted and created again", names::REPLACE));
+                    finding
+                        .notes
+                        .push(format!("{} lets an immutable copy be deleted and created again", names::REPLACE));
                 }
                 Difference::unverified(&wanted.resource, &live, &update.body)
             }

@@ -40,7 +40,9 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     pub fn sort(&mut self) {
-        let order = |it: &Finding| (!it.kind.is_namespaces(), it.kind.target.kind.clone(), it.key.clone(), it.member.to_owned());
+        let order = |it: &Finding| {
+            (!it.kind.is_namespaces(), it.kind.target.kind.clone(), it.key.clone(), it.member.to_owned())
+        };
         self.findings.sort_by_cached_key(order);
         self.gaps.sort();
         self.gaps.dedup();
@@ -50,7 +52,9 @@ impl Comparison<'_> {
 /// The enabled types whose federated objects the host did not list.
 pub fn unlisted(snapshot: &Snapshot) -> Vec<Gap> {
     let collections = snapshot.collections.iter().filter(|collection| snapshot.propagates(&collection.kind));
-    collections.filter_map(|it| Some(Gap { member: None, kind: Some(it.kind.name()), cause: it.unlisted.clone()? })).collect()
+    collections
+        .filter_map(|it| Some(Gap { member: None, kind: Some(it.kind.name()), cause: it.unlisted.clone()? }))
+        .collect()
 }
 
 /// Compares `plans`, which are some or all of the snapshot's, with the members, and shows a progress bar meanwhile.
@@ -70,13 +74,17 @@ pub async fn compare<'a>(
     let in_reach = |it: &&Collection| snapshot.namespace.is_none() || it.kind.federated.namespaced;
     let collections = snapshot.collections.iter().filter(|it| snapshot.propagates(&it.kind) && it.unlisted.is_none());
     let work: Vec<(_, Vec<_>)> = (collections.filter(in_reach))
-        .map(|collection| (collection, plans.iter().filter(|planned| *planned.kind == collection.kind).collect::<Vec<_>>()))
+        .map(|collection| {
+            (collection, plans.iter().filter(|planned| *planned.kind == collection.kind).collect::<Vec<_>>())
+        })
         .filter(|(_, plans)| !plans.is_empty() || extras.strays || extras.unmanaged)
         .collect();
     let lanes = members.links.iter().filter_map(|link| Some((link, snapshot.member(&link.name)?)));
     join_all(lanes.map(async |(link, member)| {
         let judge = Judge { host: &members.host, link, member };
-        stream::iter(&work).for_each_concurrent(LISTS_AT_ONCE, |(kind, plans)| run.collection(judge, kind, plans)).await;
+        stream::iter(&work)
+            .for_each_concurrent(LISTS_AT_ONCE, |(kind, plans)| run.collection(judge, kind, plans))
+            .await;
     }))
     .await;
     let mut comparison = run.result.into_inner();
