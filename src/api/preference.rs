@@ -8,6 +8,9 @@ use super::{Object, condition::Condition, federated::Share, or_default};
 
 pub type Preference = Object<PreferenceSpec, PreferenceStatus>;
 
+/// The condition of a preference, and its reason when every replica has a place.
+pub const SCHEDULED: &str = "Scheduled";
+
 /// By member name; `*` covers the members that are not named.
 pub type Weights = BTreeMap<String, Weight>;
 
@@ -53,6 +56,12 @@ pub struct PreferenceStatus {
 }
 
 impl Preference {
+    /// The controller's verdict on the current spec, if it has one.
+    pub fn verdict(&self) -> Option<&Condition> {
+        let status = self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)?;
+        Condition::find(&status.conditions, SCHEDULED)
+    }
+
     pub fn target_name(&self) -> &str {
         self.spec.target_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.metadata.name)
     }

@@ -1,12 +1,12 @@
 //! The loops and calls that scheduling needs beside the planner.
 
 mod capacity;
+mod job;
+mod observed;
+mod preferences;
 mod scheduler;
 
 pub use capacity::capacity;
+pub use job::usage;
+pub use preferences::{run_preferences, settle_preferences};
 pub use scheduler::ask;
-
-use super::context::Context;
-
-/// Acts on ReplicaSchedulingPreferences, until dropped.
-pub async fn run_preferences(_context: Context) {}

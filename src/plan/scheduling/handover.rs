@@ -48,10 +48,12 @@ pub(super) fn advance(goals: &Goals, unplaced: i64, previous: &[Share], candidat
         moving += (asked - old_goal).max(0) + (wanted - old_goal).max(0);
         let receives = wanted > old_goal || before.is_some_and(|share| share.arriving);
         let can_hold = member.in_namespace && (member.pinned.is_none() || goal.is_none());
+        // In a member that only shrinks, replicas that serve nobody are not worth waiting for.
+        let worth_holding = member.ready_replicas.filter(|_| wanted > 0).map_or(asked, |ready| ready.min(asked));
         steps.push(Step {
             member,
             goal,
-            surplus: if can_hold { (asked - wanted).max(0) } else { 0 },
+            surplus: if can_hold { (worth_holding - wanted).max(0) } else { 0 },
             held: 0,
             awaited: if receives { (wanted - member.serving()).max(0) } else { 0 },
         });

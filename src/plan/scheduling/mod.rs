@@ -10,12 +10,16 @@ mod division;
 mod handover;
 mod matching;
 mod planner;
+mod preference;
 mod request;
+#[cfg(test)]
+mod tests;
 mod undivided;
 mod workload;
 
 pub use capacity::{Capacity, Placed};
 pub use decide::decide;
 pub use matching::{Policies, selects};
+pub use preference::{Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type};
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{apply_rule, dependencies};
