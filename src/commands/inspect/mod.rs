@@ -1,5 +1,6 @@
 //! Commands that only read: `status`, `render`, `diff`, `explain` and `audit`.
 
+mod audit;
 mod compare;
 pub(super) mod host;
 mod members;
@@ -13,10 +14,14 @@ use anyhow::Result;
 use super::Session;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Audit(audit::Args),
+}
 
 impl Command {
-    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
-        match self {}
+    pub async fn run(self, session: &Session) -> Result<ExitCode> {
+        match self {
+            Self::Audit(args) => audit::run(args, session).await,
+        }
     }
 }

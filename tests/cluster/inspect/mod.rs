@@ -1,1 +1,3 @@
 //! The commands that only read.
+
+mod audit;
