@@ -45,7 +45,8 @@ fn line(value: &Value, pointers: &[&str]) -> String {
 fn alarms(report: &Value) -> Vec<String> {
     let mut alarms = Vec::new();
     for object in items(&report["objects"]) {
-        for (member, copy) in object["copies"].as_object().unwrap().iter().filter(|(_, copy)| copy["state"] != "inSync") {
+        for (member, copy) in object["copies"].as_object().unwrap().iter().filter(|(_, copy)| copy["state"] != "inSync")
+        {
             alarms.push(format!("{} {member} {}", line(object, &["/name"]), line(copy, &["/state"])));
         }
     }
@@ -75,12 +76,13 @@ fn exactly_what_was_planted_is_reported() {
         place(&fed, &ns, "Deployment", name, &both, DEPLOYMENT);
     }
     place(&fed, &ns, "Secret", "login", &both, "{stringData: {password: first-password, user: unchanged-login}}");
+    place(&fed, &ns, "ConfigMap", "namesake", &["a"], "{}");
     fed.host().api("Namespace", "").merge(&ns, json!({"metadata": {"labels": {"team": "retail"}}}));
     fed.host().api("FederatedDeployment", &ns).merge("web", json!({"metadata": {"labels": {"team": "web"}}}));
     fed.controller.stop();
 
     let clean = audit(&fed, "--owner-label team", 0);
-    assert_eq!((alarms(&clean), &clean["summary"]["inSync"]), (vec![], &json!(22)));
+    assert_eq!((alarms(&clean), &clean["summary"]["inSync"]), (vec![], &json!(23)));
     assert_eq!(clean["unmanaged"], json!([]), "what a cluster makes for itself is no finding");
 
     plant(&fed, &ns);
@@ -118,7 +120,7 @@ fn exactly_what_was_planted_is_reported() {
     let additions: Vec<_> = additions.map(|field| line(field, &["/path", "/manager"])).collect();
     assert_eq!(additions, ["/metadata/labels/backup injector"]);
     let unmanaged: Vec<_> = items(&report["unmanaged"]).map(|object| line(object, &["/name", "/member"])).collect();
-    assert_eq!(unmanaged, ["local a"]);
+    assert_eq!(unmanaged, ["local a", "namesake b"]);
     assert_eq!(["web", "edited"].map(|name| &object(&report, name)["owner"]), ["web", "retail"]);
 
     let changes = items(&report["since"]["changes"]).filter(|change| change["what"] == "state");
@@ -138,11 +140,13 @@ fn plant(fed: &Federation, ns: &str) {
     a.api("ConfigMap", ns).merge("disowned", json!({"metadata": {"labels": {"kubefed.io/managed": "false"}}}));
     a.api("Deployment", ns).merge("web", json!({"spec": {"replicas": 5}}));
     let values = json!({"password": "second-password", "planted": "planted-value"});
-    let applied = json!({"kubectl.kubernetes.io/last-applied-configuration": json!({"stringData": values}).to_string()});
+    let applied =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": json!({"stringData": values}).to_string()});
     a.api("Secret", ns).merge("login", json!({"metadata": {"annotations": applied}, "stringData": values}));
     for namespace in [ns, "default"] {
         a.apply(namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: local}}");
     }
+    b.apply(ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: namesake}}");
     b.api("ConfigMap", ns).delete("deleted");
     b.apply(ns, "{apiVersion: v1, kind: Secret, metadata: {name: leftover, labels: {kubefed.io/managed: 'true'}}, stringData: {a: planted-value}}");
 
@@ -163,7 +167,8 @@ fn plant(fed: &Federation, ns: &str) {
 fn no_format_leaks_or_acts(fed: &Federation, flags: &str) {
     let stored = fed.host().api("Secret", SYSTEM).list();
     let tokens = stored.iter().filter_map(|secret| secret["data"]["token"].as_str());
-    let tokens: Vec<_> = tokens.map(|token| String::from_utf8(BASE64_STANDARD.decode(token).unwrap()).unwrap()).collect();
+    let tokens: Vec<_> =
+        tokens.map(|token| String::from_utf8(BASE64_STANDARD.decode(token).unwrap()).unwrap()).collect();
     assert_eq!(tokens.len(), 2);
     for format in FORMATS {
         let output = fed.kubefedctl(&format!("audit -v 9 -o {format} {flags}")).exits(1);
@@ -207,7 +212,10 @@ fn what_cannot_be_read_is_unknown(fed: &Federation, whole: &Value) {
     let kubeconfig = fed.kubeconfig_with(|config| config["users"][2]["user"]["token"] = token.into());
     let report = audit(fed, &format!("--member-context b=b --kubeconfig {}", kubeconfig.display()), 2);
     assert_eq!(gaps(&report), ["b Secret"]);
-    assert_eq!(["login", "untouched"].map(|name| &object(&report, name)["copies"]["b"]["state"]), ["unknown", "inSync"]);
+    assert_eq!(
+        ["login", "untouched"].map(|name| &object(&report, name)["copies"]["b"]["state"]),
+        ["unknown", "inSync"]
+    );
 
     const TIMEOUT: Duration = Duration::from_secs(5);
     let since = format!("--timeout 5s --since {}", fed.file("whole.json", whole.to_string()).display());

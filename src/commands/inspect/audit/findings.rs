@@ -55,7 +55,11 @@ pub fn inventory(plans: &[Planned], found: Vec<compare::Finding>, owners: &Owner
 
 pub fn gap(snapshot: &Snapshot, gap: compare::Gap) -> Gap {
     let unread = snapshot.collections.iter().find(|collection| Some(collection.kind.name()) == gap.kind);
-    Gap { member: gap.member, kind: unread.map(|collection| collection.kind.target.kind.to_string()), reason: gap.cause }
+    Gap {
+        member: gap.member,
+        kind: unread.map(|collection| collection.kind.target.kind.to_string()),
+        reason: gap.cause,
+    }
 }
 
 fn id(kind: &FederatedType, ObjectKey { namespace, name }: ObjectKey) -> Id {
@@ -93,7 +97,8 @@ fn finding(mut state: State, mut found: compare::Finding) -> Finding {
 
 /// Whether an addition alters what runs, in a place that the user has not handed over.
 fn changes_pods(found: &compare::Finding, path: &str) -> bool {
-    let is_under = |parent: &str| path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let is_under =
+        |parent: &str| path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     let is_handed_over = || {
         let goal = found.owner.and_then(|planned| Some(planned.goal(planned.snapshot.member(found.member)?)));
         matches!(goal, Some(Goal::Copy(wanted)) if wanted.handed_over.iter().any(|parent| is_under(parent)))

@@ -48,7 +48,7 @@ pub struct Finding<'a> {
     pub added: Vec<FieldChange>,
     /// The hunks of a unified diff from what is there to what should be.
     pub diff: String,
-    /// Of a stray or unmanaged object; without annotations.
+    /// Of a stray; without annotations.
     pub metadata: Option<Box<Meta>>,
 }
 

@@ -47,7 +47,7 @@ impl Live {
         Ok(Self { metadata: member.parse::<Partial>(json.get().as_bytes())?.metadata, json })
     }
 
-    fn value(&self) -> Value {
+    pub fn value(&self) -> Value {
         serde_json::from_str(self.json.get()).unwrap_or_default()
     }
 

@@ -16,10 +16,13 @@ use super::{
     members::{Link, Members},
 };
 use crate::{
-    api::{Meta, names},
+    api::{Labels, Meta, names},
     cluster,
     commands::Ui,
-    plan::preview::{Collection, Planned, Snapshot},
+    plan::{
+        preview::{Collection, Planned, Snapshot},
+        wrapping::sources::{Skip, skip},
+    },
 };
 
 const DRY_RUNS_AT_ONCE: usize = 4;
@@ -109,7 +112,7 @@ impl<'a> Run<'a> {
                 Some(finding) => self.report(Some(finding)),
                 None => doubtful.push((planned, Some(live))),
             },
-            None => self.result.borrow_mut().findings.extend(self.ownerless(judge.link, collection, live.metadata)),
+            None => self.result.borrow_mut().findings.extend(self.ownerless(judge.link, collection, live)),
         });
         match listed.await {
             // A type that the member does not serve has no objects there.
@@ -121,7 +124,10 @@ impl<'a> Run<'a> {
             }
             _ => doubtful.extend(unseen.into_values().map(|planned| (planned, None))),
         }
-        let examine = async |(planned, live)| self.report(judge.examine(planned, live).await);
+        let examine = async |(planned, live): (_, Option<Live>)| {
+            let namesake = live.as_ref().and_then(|live| self.unmanaged(judge.link, collection, live));
+            self.report(judge.examine(planned, live).await.or(namesake));
+        };
         stream::iter(doubtful).for_each_concurrent(DRY_RUNS_AT_ONCE, examine).await;
     }
 
@@ -152,20 +158,30 @@ impl<'a> Run<'a> {
         .await
     }
 
-    fn ownerless(&self, link: &'a Link, collection: &'a Collection, mut copy: Meta) -> Option<Finding<'a>> {
-        let (kind, owner) = (&collection.kind, collection.kind.owner_of(&copy));
+    fn ownerless(&self, link: &'a Link, collection: &'a Collection, live: Live) -> Option<Finding<'a>> {
+        let (kind, owner) = (&collection.kind, collection.kind.owner_of(&live.metadata));
         let in_reach = self.snapshot.namespace.as_ref().is_none_or(|namespace| *namespace == owner.namespace);
-        let state = if !in_reach || collection.objects.contains_key(&owner) {
-            None
-        } else if copy.is_managed() {
-            self.extras.strays.then_some(State::Stray)
-        } else {
-            let federated = self.snapshot.is_federated(&copy.namespace);
-            (self.extras.unmanaged && federated).then_some(State::Unmanaged)
-        };
-        copy.annotations.clear();
-        let finding = Finding::new(kind, copy.key(), &link.name, state?);
-        Some(Finding { metadata: Some(copy.into()), ..finding })
+        if !in_reach || collection.objects.contains_key(&owner) {
+            return None;
+        }
+        if !live.metadata.is_managed() {
+            return self.unmanaged(link, collection, &live);
+        }
+        let finding = self.extras.strays.then(|| Finding::new(kind, live.metadata.key(), &link.name, State::Stray))?;
+        Some(Finding { metadata: Some(Meta { annotations: Labels::new(), ..live.metadata }.into()), ..finding })
+    }
+
+    /// What a cluster or a controller makes for itself is no finding.
+    fn unmanaged(&self, link: &'a Link, collection: &'a Collection, live: &Live) -> Option<Finding<'a>> {
+        let (kind, copy) = (&collection.kind, &live.metadata);
+        let confinement = self.snapshot.config.confinement(&self.snapshot.system_namespace);
+        let federated = self.snapshot.is_federated(&copy.namespace) || confinement == Some(&copy.namespace);
+        if !self.extras.unmanaged || !federated || copy.is_managed() {
+            return None;
+        }
+        let generated =
+            matches!(skip(&kind.target, copy, live.value().as_object()?), Some(Skip::Owned | Skip::Generated));
+        (!generated).then(|| Finding::new(kind, copy.key(), &link.name, State::Unmanaged))
     }
 
     fn report(&self, finding: Option<Finding<'a>>) {

@@ -5,7 +5,7 @@ use csv::{QuoteStyle, WriterBuilder};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{outline::member_notes, one_line};
+use super::{one_line, outline::member_notes};
 use crate::commands::inspect::audit::report::{Field, Id, Report};
 
 #[derive(Clone, Default, Serialize)]

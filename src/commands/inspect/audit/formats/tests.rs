@@ -13,7 +13,10 @@ fn hostile_report() -> Report {
             Value::String(text) => *text = HOSTILE.to_owned(),
             Value::Array(items) => items.iter_mut().for_each(spoil),
             Value::Object(fields) => {
-                fields.iter_mut().filter(|(name, _)| !OURS.contains(&name.as_str())).for_each(|(_, field)| spoil(field));
+                fields
+                    .iter_mut()
+                    .filter(|(name, _)| !OURS.contains(&name.as_str()))
+                    .for_each(|(_, field)| spoil(field));
             }
             _ => {}
         }
