@@ -1,5 +1,8 @@
 //! The command line: a file per command, grouped by what they act on.
 
+mod advice;
+mod arguments;
+mod completion;
 mod demo;
 mod inspect;
 mod install;
@@ -7,20 +10,41 @@ mod logging;
 mod membership;
 mod migrate;
 mod operate;
+#[cfg(test)]
+mod reference;
 mod session;
 mod types;
 mod ui;
+mod usage;
+mod version;
 
-use std::process::ExitCode;
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Result;
-use clap::Parser;
+use arguments::Arguments;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use session::{CommonFlags, Session};
 use ui::Ui;
 
+const PROGRAM: &str = "kubefedctl";
+
 /// Run one application across many Kubernetes clusters
 #[derive(Parser)]
-#[command(name = "kubefedctl")]
+#[command(name = PROGRAM, bin_name = PROGRAM, args_override_self = true)]
+#[command(after_help = "\
+Examples:
+  # See it work, on clusters that it starts on this machine
+  kubefedctl demo
+
+  # Make the current context the host, add a member, and copy a namespace to it
+  kubefedctl init
+  kubefedctl join eu-west
+  kubefedctl federate namespace shop --contents")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -46,34 +70,70 @@ enum Command {
     Migrate(migrate::Command),
     #[command(flatten)]
     Demo(demo::Command),
+    Version(version::Version),
+    Completion(completion::Completion),
 }
 
 /// Runs the program on the process's arguments.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
     let ui = Ui::default();
-    execute(cli, ui.clone()).unwrap_or_else(|error| {
-        ui.error(&error);
-        ExitCode::FAILURE
+    let mut words: Vec<OsString> = env::args_os().collect();
+    let program = PathBuf::from_iter(words.drain(..words.len().min(1)));
+    let mut root = tree();
+    match program.file_stem().and_then(OsStr::to_str) {
+        Some("kubectl-kubefed") => root = root.bin_name("kubectl kubefed"),
+        Some("kubectl_complete-kubefed") => {
+            return completion::answer_kubectl(words, &ui).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+        Some("controller-manager") => words.insert(0, "controller".into()),
+        _ => {}
+    }
+    root.build();
+    let arguments = Arguments::read(&root, words);
+    execute(root, &arguments, &ui).unwrap_or_else(|error| {
+        ui.error(&advice::with_next_step(error));
+        // For these, 1 means that something differs.
+        let compares = matches!(arguments.path.first().map(String::as_str), Some("diff" | "audit"));
+        ExitCode::from(if compares { 2 } else { 1 })
     })
 }
 
-fn execute(cli: Cli, ui: Ui) -> Result<ExitCode> {
-    cli.logging.install();
-    let session = Session::new(cli.common, ui);
+/// Every command and flag.
+fn tree() -> clap::Command {
+    Cli::command()
+        .args(logging::without_effect())
+        .mut_subcommand("version", usage::hide_common_flags)
+        .mut_subcommand("completion", usage::hide_common_flags)
+}
+
+fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCode> {
+    if completion::answer_script()? {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let Some(matches) = usage::parse(root, arguments, ui)? else { return Ok(ExitCode::SUCCESS) };
+    let cli = Cli::from_arg_matches(&matches)?;
+    cli.logging.install(ui)?;
+    let session = Session::new(cli.common, ui.clone());
+    block_on(async {
+        let printed = match cli.command {
+            Command::Install(command) => return command.run(&session).await,
+            Command::Membership(command) => return command.run(&session).await,
+            Command::Types(command) => return command.run(&session).await,
+            Command::Inspect(command) => return command.run(&session).await,
+            Command::Operate(command) => return command.run(&session).await,
+            Command::Migrate(command) => return command.run(&session).await,
+            Command::Demo(command) => return command.run(&session).await,
+            Command::Version(_) => ui.result(format_args!("{PROGRAM} version: {}", version::info())),
+            Command::Completion(completion) => ui.document(completion.shell.script()?),
+        };
+        printed.map(|()| ExitCode::SUCCESS)
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // The work is waiting on servers; a second thread would only add wake-ups.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        match cli.command {
-            Command::Install(command) => command.run(&session).await,
-            Command::Membership(command) => command.run(&session).await,
-            Command::Types(command) => command.run(&session).await,
-            Command::Inspect(command) => command.run(&session).await,
-            Command::Operate(command) => command.run(&session).await,
-            Command::Migrate(command) => command.run(&session).await,
-            Command::Demo(command) => command.run(&session).await,
-        }
-    });
+    let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome
 }

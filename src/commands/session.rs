@@ -8,6 +8,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use clap::{
+    ValueHint,
+    builder::{NonEmptyStringValueParser, OsStringValueParser, TypedValueParser},
+};
 
 use super::Ui;
 use crate::{
@@ -24,24 +28,30 @@ use crate::{
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct CommonFlags {
     /// The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    // Unlike clap's parser of paths, this takes the empty value of a script's unset variable.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
     /// The host's context, in place of the current one
     #[arg(long, visible_alias = "context", global = true, value_name = "CONTEXT")]
     pub host_cluster_context: Option<String>,
     /// The control plane's namespace [default: kube-federation-system]
-    #[arg(long, global = true, value_name = "NAMESPACE")]
+    #[arg(long, global = true, value_name = "NAMESPACE", value_parser = NonEmptyStringValueParser::new())]
     pub kubefed_namespace: Option<String>,
     /// Say what would be done, and change nothing
     #[arg(long, global = true)]
     pub dry_run: bool,
     /// How long to wait for a server or a result, such as 30s or 5m
-    #[arg(long, global = true, value_name = "DURATION")]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
     pub timeout: Option<GoDuration>,
+}
+
+fn timeout(text: &str) -> Result<GoDuration, String> {
+    Some(text.parse::<GoDuration>()?).filter(|timeout| !timeout.0.is_zero()).ok_or("it must be above 0".to_owned())
 }
 
 pub struct Session {

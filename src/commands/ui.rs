@@ -45,6 +45,16 @@ impl Ui {
         self.aside(AnsiColor::Red.on_default().bold(), "Error: ", format_args!("{error:#}"));
     }
 
+    /// A finished line of the log.
+    pub fn log(&self, line: &[u8]) -> io::Result<()> {
+        self.bars.suspend(|| io::stderr().write_all(line))
+    }
+
+    /// Our own help, with its styles where the terminal has them.
+    pub fn help(&self, text: &clap::builder::StyledStr) -> Result<()> {
+        written(write!(anstream::stdout(), "{}", text.ansi()))
+    }
+
     fn aside(&self, style: Style, label: &str, text: impl Display) {
         let text = text.to_string();
         // There is nowhere left to report a failure of stderr.

@@ -74,7 +74,10 @@ impl Unjoin {
                 bail!("cluster {:?} has no member {name:?}; check the name (its members: {known})", host.name());
             }
             Err(error) => {
-                self.tolerate(session, Err(error.context("the member was not cleaned up, so its account stays")))?;
+                self.tolerate(session, Err(error))?;
+                session
+                    .ui
+                    .warn("the controller's account stays in the member; delete it there if the cluster still exists");
                 None
             }
         };
@@ -122,8 +125,12 @@ impl Unjoin {
         for secret in &secrets {
             perform(session, secret).await?;
         }
-        if let Some((copies, _)) = copies {
-            self.tolerate(session, copies.delete().await)?;
+        let mut fate = "Its copies stay as they are.".to_owned();
+        if let Some((copies, named)) = copies {
+            let deleted = copies.delete().await;
+            fate =
+                if deleted.is_ok() { format!("Copies deleted: {}.", named.len()) } else { "Copies remain.".to_owned() };
+            self.tolerate(session, deleted)?;
         }
         if let Some(cleanup) = &cleanup {
             match namespace::remove_if_unused(&cleanup.account.member, system).await {
@@ -135,8 +142,8 @@ impl Unjoin {
         if let Some(entry) = &entry {
             perform(session, entry).await?;
         }
-        let fate = if copies.is_some() { "were deleted" } else { "stay as they are" };
-        session.ui.note(format_args!("Cluster {name:?} is no longer a member. Its copies {fate}."));
+
+        session.ui.note(format_args!("Cluster {name:?} is no longer a member. {fate}"));
         Ok(())
     }
 
