@@ -18,7 +18,7 @@ use crate::{
     api::{
         Partial,
         config::Scope,
-        crds::{self, CustomResourceDefinition, deployment, rbac},
+        crds::{self, deployment, rbac},
         decode, kinds,
         selector::is_dns_subdomain,
     },
@@ -84,13 +84,10 @@ impl Init {
             "{namespace:?} is not a valid namespace; give --kubefed-namespace up to 63 lower-case letters, digits and dashes"
         );
         let mut installation = Installation {
-            namespace: namespace.to_owned(),
-            scope: self.scope.unwrap_or_default(),
             dns: self.dns,
-            stored_gates: Vec::new(),
-            types: crds::default_types(),
             image: self.image.clone(),
             pull_secrets: self.image_pull_secret.clone(),
+            ..Installation::new(namespace, self.scope.unwrap_or_default())
         };
         if let Some(format) = self.output {
             return ui.document(format.objects(installation.parts().iter().map(|part| &part.object))?);
@@ -242,15 +239,14 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
 
 /// Waits until clients can discover a CRD's type.
 async fn wait_until_served(host: &Cluster, part: &Part, deadline: Instant) -> Result<()> {
-    let CustomResourceDefinition { spec, .. } = decode(&part.object)?;
-    let version = spec.versions.first().map_or("", |version| &version.name);
-    let path = format!("/apis/{}/{version}", spec.group);
+    let wanted = crds::resource_of(&decode(&part.object)?);
+    let path = format!("/apis/{}", wanted.api_version());
     loop {
         let served = match host.read(&path, "application/json").await {
             Err(error) if error.is_not_found() => APIResourceList::default(),
             reply => host.parse(&reply?)?,
         };
-        if served.resources.iter().any(|resource| resource.name == spec.names.plural) {
+        if served.resources.iter().any(|resource| resource.name == wanted.plural) {
             return Ok(());
         }
         ensure!(Instant::now() < deadline, "{part} is still not served; `kubectl describe crd {}` says why", part.key);

@@ -54,6 +54,19 @@ struct Binding {
 }
 
 impl Installation {
+    /// What a new host gets when no option is given.
+    pub fn new(namespace: &str, scope: Scope) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            scope,
+            dns: false,
+            stored_gates: Vec::new(),
+            types: crds::default_types(),
+            image: None,
+            pull_secrets: Vec::new(),
+        }
+    }
+
     /// Every part, each after those that it needs.
     pub fn parts(&self) -> Vec<Part> {
         [self.definitions(), self.settings(), self.access(), self.controller()].into_iter().flatten().collect()

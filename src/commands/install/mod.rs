@@ -1,11 +1,14 @@
 //! The control plane itself: `init` and `uninstall`.
 
+mod fence;
 mod helm;
 mod init;
 mod installation;
 pub mod part;
+mod inventory;
 mod stored;
 mod takeover;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -16,12 +19,14 @@ use super::Session;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Init(init::Init),
+    Uninstall(uninstall::Uninstall),
 }
 
 impl Command {
     pub async fn run(self, session: &Session) -> Result<ExitCode> {
         match self {
             Self::Init(command) => command.run(session).await?,
+            Self::Uninstall(command) => command.run(session).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -23,6 +23,14 @@ pub struct SettingsSpec {
     pub scope: Scope,
     #[serde(deserialize_with = "or_default")]
     pub feature_gates: Vec<Named>,
+    #[serde(deserialize_with = "or_default")]
+    pub leader_elect: Election,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Election {
+    pub resource_lock: String,
 }
 
 #[derive(Deserialize)]
@@ -48,17 +56,29 @@ impl Stored {
         let mut stored = Self { config: own.pop(), neighbours, types: Vec::new(), undefined_types: Vec::new() };
         for config in list::<TypeConfig>(&host.api(&kinds::TYPE_CONFIG, namespace)).await? {
             let kind = FederatedType::from(&config);
-            match definition(host, &kind.federated).await?.filter(crds::is_federated) {
+            match definition(host, &kind.federated.to_string()).await?.filter(crds::is_federated) {
                 Some(crd) => stored.types.push((kind, crd)),
                 None => stored.undefined_types.push(kind),
             }
         }
         Ok(stored)
     }
+
+    pub fn scope(&self) -> Scope {
+        self.config.as_ref().map_or(Scope::Cluster, |config| config.spec.scope)
+    }
+
+    /// The type of the leader lock.
+    pub fn lock(&self) -> Resource {
+        match &self.config {
+            Some(config) if config.spec.leader_elect.resource_lock == kinds::ENDPOINTS.plural => kinds::ENDPOINTS,
+            _ => kinds::CONFIG_MAP,
+        }
+    }
 }
 
-pub async fn definition(host: &Cluster, resource: &Resource) -> Result<Option<CustomResourceDefinition>> {
-    Ok(host.api(&kinds::CRD, None).get(&resource.to_string()).await?)
+pub async fn definition(host: &Cluster, name: &str) -> Result<Option<CustomResourceDefinition>> {
+    Ok(host.api(&kinds::CRD, None).get(name).await?)
 }
 
 /// The objects of a type, which has none if it is not served.
