@@ -7,6 +7,8 @@ mod federated;
 pub mod rbac;
 mod scheduling;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod upgrade;
 
 pub use control_plane::default_settings;

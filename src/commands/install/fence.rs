@@ -34,7 +34,9 @@ impl Fence {
                 lease_duration_seconds: LEASE_SECONDS,
                 acquire_time: Some(now()),
                 renew_time: Some(now()),
-                leader_transitions: previous.as_ref().map_or(0, |previous| previous.leader_transitions.saturating_add(1)),
+                leader_transitions: previous
+                    .as_ref()
+                    .map_or(0, |previous| previous.leader_transitions.saturating_add(1)),
             };
             let written = match &stored {
                 Some(stored) => locks.merge::<Ignored>(names::LEADER_LOCK, &holding(&stored.metadata, &record)).await,
@@ -44,7 +46,11 @@ impl Fence {
                 Err(error) if error.code() == Some(409) => continue,
                 written => written?,
             };
-            return Ok(Self { locks, record, ousted: previous.filter(|previous| !previous.holder_identity.is_empty()) });
+            return Ok(Self {
+                locks,
+                record,
+                ousted: previous.filter(|previous| !previous.holder_identity.is_empty()),
+            });
         }
         bail!("the leader lock keeps changing; stop the controller and try again")
     }
@@ -60,7 +66,7 @@ impl Fence {
         }
     }
 
-    /// Deletes the lock.
+    /// Deletes the lock, which lets any controller that still runs go on.
     pub async fn remove(self) -> Result<()> {
         if let Some(stored) = self.locks.get::<Partial>(names::LEADER_LOCK).await? {
             self.locks.delete(&stored.metadata).await?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use tokio::time::Instant;
 
 use super::{
@@ -240,18 +239,11 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
 /// Waits until clients can discover a CRD's type.
 async fn wait_until_served(host: &Cluster, part: &Part, deadline: Instant) -> Result<()> {
     let wanted = crds::resource_of(&decode(&part.object)?);
-    let path = format!("/apis/{}", wanted.api_version());
-    loop {
-        let served = match host.read(&path, "application/json").await {
-            Err(error) if error.is_not_found() => APIResourceList::default(),
-            reply => host.parse(&reply?)?,
-        };
-        if served.resources.iter().any(|resource| resource.name == wanted.plural) {
-            return Ok(());
-        }
+    while !host.serves(&wanted).await? {
         ensure!(Instant::now() < deadline, "{part} is still not served; `kubectl describe crd {}` says why", part.key);
         tokio::time::sleep(POLL).await;
     }
+    Ok(())
 }
 
 #[cfg(test)]

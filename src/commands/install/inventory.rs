@@ -15,7 +15,9 @@ use crate::{
         Meta, Object, Partial, Resource,
         config::Scope,
         crds::{self, CustomResourceDefinition, deployment, rbac},
-        kinds, member::SecretReference, names,
+        kinds,
+        member::SecretReference,
+        names,
     },
     cluster::{Cluster, Ignored},
 };
@@ -93,7 +95,16 @@ impl Inventory {
         }
         Ok(Self {
             federated: federated.iter().map(crds::resource_of).collect(),
-            stages: vec![controller, credentials, members, federated_crds, type_configs.collect(), fixed_crds, access, last],
+            stages: vec![
+                controller,
+                credentials,
+                members,
+                federated_crds,
+                type_configs.collect(),
+                fixed_crds,
+                access,
+                last,
+            ],
             members: member_names,
         })
     }
@@ -114,7 +125,9 @@ async fn federated_definitions(
     for crd in host.api(&kinds::CRD, None).metadata_only().list::<Partial>().await? {
         let name = crd.metadata.name;
         let enabled = stored.types.iter().any(|(kind, _)| kind.federated.to_string() == name);
-        let left = name.split_once('.').is_some_and(|(plural, group)| plural.starts_with("federated") && groups.contains(group));
+        let left = name
+            .split_once('.')
+            .is_some_and(|(plural, group)| plural.starts_with("federated") && groups.contains(group));
         if enabled || left {
             found.extend(definition(host, &name).await?.filter(crds::is_federated));
         }

@@ -78,7 +78,9 @@ impl Uninstall {
         }
         ui.confirm(&format!("{consequence} Remove the control plane in {place}?"), self.yes)?;
         removal.behind_fence().await.context("the removal is incomplete; mend this and run the command again")?;
-        ui.result(format_args!("The control plane in {place} is removed. The copies keep running, and the namespace stays."))
+        ui.result(format_args!(
+            "The control plane in {place} is removed. The copies keep running, and the namespace stays."
+        ))
     }
 }
 
@@ -105,7 +107,9 @@ impl Removal<'_> {
                 "The CRDs and {count} federated object(s) stay, since the control plane in namespace {:?} shares the CRDs.",
                 other.metadata.namespace
             ),
-            None => format!("{count} federated object(s), and all policies and DNS records, go from the host; their copies stay."),
+            None => format!(
+                "{count} federated object(s), and all policies and DNS records, go from the host; their copies stay."
+            ),
         })
     }
 
@@ -136,11 +140,11 @@ impl Removal<'_> {
             }
             self.remove().await
         };
-        tokio::select! {
-            done = work => done?,
+        let done = tokio::select! {
+            done = work => done,
             Err(lost) = fence.hold() => return Err(lost),
-        }
-        fence.remove().await
+        };
+        done.and(fence.remove().await)
     }
 
     async fn remove(&self) -> Result<()> {
@@ -214,7 +218,8 @@ impl Removal<'_> {
         let _progress = self.session.ui.progress(&format!("Deleting {found}"), None);
         let deadline = Instant::now() + self.session.timeout_or(DELETION_TIMEOUT);
         let api = self.host.api(&found.resource, found.metadata.namespace.as_str()).metadata_only();
-        while api.get::<Partial>(&found.metadata.name).await?.is_some_and(|now| now.metadata.uid == found.metadata.uid) {
+        while api.get::<Partial>(&found.metadata.name).await?.is_some_and(|now| now.metadata.uid == found.metadata.uid)
+        {
             if Instant::now() > deadline {
                 bail!("{found} is still being deleted{}", self.holder_of(found).await?.unwrap_or_default());
             }

@@ -1,0 +1,179 @@
+# Every field of every kind. A unit test checks that the wire types have no others, and a cluster test that a host keeps them all.
+apiVersion: core.kubefed.io/v1beta1
+kind: KubeFedCluster
+metadata: {name: full}
+spec:
+  apiEndpoint: https://member.example:6443/k8s/clusters/x
+  caBundle: cm9vdHM=
+  secretRef: {name: full-token}
+  disabledTLSValidations: [SubjectName, ValidityPeriod]
+  proxyURL: socks5://proxy.example:1080
+status:
+  conditions:
+  - {type: Ready, status: "True", reason: ClusterReady, message: ok, lastProbeTime: &time "2026-01-02T03:04:05Z", lastTransitionTime: *time}
+  kubernetesVersion: v1.34.3
+  zones: [us-a]
+  region: us
+---
+apiVersion: core.kubefed.io/v1beta1
+kind: KubeFedConfig
+metadata: {name: full}
+spec:
+  scope: Namespaced
+  controllerDuration: {availableDelay: 1s, unavailableDelay: 2s, cacheSyncTimeout: 1m30s}
+  leaderElect: {leaseDuration: 6s, renewDeadline: 4s, retryPeriod: 1.5s, resourceLock: endpoints}
+  featureGates:
+  - {name: CrossClusterServiceDiscovery, configuration: Enabled}
+  - {name: FederatedIngress, configuration: Disabled}
+  clusterHealthCheck: {period: 7s, timeout: 2s, failureThreshold: 4, successThreshold: 2}
+  syncController: {maxConcurrentReconciles: 5, adoptResources: Disabled}
+  statusController: {maxConcurrentReconciles: 6}
+---
+apiVersion: core.kubefed.io/v1beta1
+kind: FederatedTypeConfig
+metadata: {name: widgets.example.com}
+spec:
+  targetType: {group: example.com, version: v1, kind: Widget, pluralName: widgets, scope: Namespaced}
+  federatedType: {group: types.kubefed.io, version: v1beta1, kind: FederatedWidget, pluralName: federatedwidgets, scope: Namespaced}
+  statusType: {group: types.kubefed.io, version: v1beta1, kind: WidgetStatus, pluralName: widgetstatuses, scope: Namespaced}
+  propagation: Enabled
+  statusCollection: Enabled
+status: {observedGeneration: 1, propagationController: Running, statusController: NotRunning}
+---
+apiVersion: core.kubefed.io/v1alpha1
+kind: PropagatedVersion
+metadata: {name: full}
+status:
+  templateVersion: a5b8
+  overridesVersion: "2979"
+  clusterVersions: [{clusterName: a, version: "gen:1", uid: u, digest: d}]
+---
+apiVersion: core.kubefed.io/v1alpha1
+kind: FederatedServiceStatus
+metadata: {name: full}
+clusterStatus:
+- {clusterName: a, status: {}}
+- clusterName: b
+  status:
+    conditions: [{type: Up, status: "True", reason: Up, message: up, observedGeneration: 1, lastTransitionTime: "2026-01-02T03:04:05Z"}]
+    loadBalancer: {ingress: [{ip: 192.0.2.1, hostname: lb.example, ipMode: VIP, ports: [{port: 80, protocol: UDP, error: Busy}]}]}
+---
+apiVersion: types.kubefed.io/v1beta1
+kind: FederatedDeployment
+metadata: {name: full}
+spec:
+  template: {metadata: {annotations: {a: b}}, spec: {anything: [1, null]}}
+  placement:
+    clusters: [{name: a}]
+    clusterSelector: {matchLabels: {region: us}, matchExpressions: [{key: tier, operator: In, values: [edge]}]}
+  overrides: [{clusterName: a, clusterOverrides: [{op: add, path: /spec/x, value: {deep: [true]}}]}]
+  retainReplicas: true
+status:
+  observedGeneration: 1
+  conditions:
+  - {type: Propagation, status: "False", reason: CheckClusters, message: why, lastUpdateTime: &time "2026-01-02T03:04:05Z", lastTransitionTime: *time}
+  clusters: [{name: a, status: UpdateFailed, message: why, finished: d, remoteStatus: {replicas: 1}}]
+  replicas: 4
+  readyReplicas: 3
+  updatedReplicas: 2
+  availableReplicas: 1
+  scheduling:
+    policy: PropagatedPolicy/full
+    clusters: [{name: a, replicas: 2, target: 1, leaving: true, arriving: true}]
+    reason: Moving
+    message: why
+    basis: b
+    placement: p
+    dependencies: true
+---
+apiVersion: scheduling.kubefed.io/v1alpha1
+kind: ReplicaSchedulingPreference
+metadata: {name: full}
+spec:
+  targetKind: FederatedDeployment
+  targetName: web
+  totalReplicas: 9
+  rebalance: true
+  intersectWithClusterSelector: true
+  clusters: {"*": {weight: 1, minReplicas: 2, maxReplicas: 3}}
+status:
+  observedGeneration: 1
+  conditions: [{type: Ready, status: "False", reason: Missing, message: why, lastTransitionTime: "2026-01-02T03:04:05Z"}]
+  clusters: [{name: a, replicas: 2, target: 1, leaving: true, arriving: true}]
+  warnings: [careful]
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: ClusterPropagatedPolicy
+metadata: {name: full}
+spec:
+  resourceSelectors: [{kind: FederatedDeployment, namespace: shop, name: web, labelSelector: {matchLabels: {a: b}}}]
+  priority: -1
+  placement:
+    clusters: [{name: a}]
+    clusterSelector: {matchExpressions: [{key: tier, operator: Exists}]}
+    maxClusters: 2
+  distribution:
+    strategy: WeightedDistribution
+    clusters: {us: {weight: 2, minReplicas: 1, maxReplicas: 9}}
+    rebalance: true
+    scheduler: full
+  failover: {tolerationSeconds: 30}
+  propagateDependencies: true
+status:
+  observedGeneration: 1
+  matched: 2
+  conditions: [{type: Ready, status: "True", reason: Matched, message: why, lastTransitionTime: "2026-01-02T03:04:05Z"}]
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: OverridePolicy
+metadata: {name: full}
+spec:
+  resourceSelectors: [{kind: FederatedDeployment, namespace: shop, name: web, labelSelector: {}}]
+  priority: 1
+  rules:
+  - targetClusters: {clusters: [{name: a}], clusterSelector: {matchLabels: {region: cn}}}
+    images: [{containers: [app], registry: registry.example.cn, repository: web, tag: "2"}]
+    env:
+    - {containers: [app], name: REGION, value: cn}
+    - {containers: [app], name: KEY, valueFrom: {secretKeyRef: {name: keys, key: cn}}}
+    - {containers: [app], name: DEBUG, remove: true}
+    replicas: 2
+    patches: [{op: add, path: /metadata/labels/tier, value: edge}]
+status: {observedGeneration: 1, matched: 2, conditions: [{type: Ready, status: "True"}]}
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: Scheduler
+metadata: {name: full}
+spec: {url: "https://scheduler.example/divide", caBundle: cm9vdHM=, timeout: 5s}
+---
+apiVersion: multiclusterdns.kubefed.io/v1alpha1
+kind: Domain
+metadata: {name: full}
+domain: example.com
+nameServer: ns.example.com
+---
+apiVersion: multiclusterdns.kubefed.io/v1alpha1
+kind: ServiceDNSRecord
+metadata: {name: full}
+spec: {domainRef: full, recordTTL: 60, dnsPrefix: www, externalName: shop, allowServiceWithoutEndpoints: true}
+status:
+  observedGeneration: 1
+  conditions: [{type: Ready, status: "True", reason: Published, message: why, lastTransitionTime: "2026-01-02T03:04:05Z"}]
+  domain: example.com
+  dns: [{cluster: a, region: us, zones: [us-a], loadBalancer: {ingress: [{ip: 192.0.2.1, hostname: lb.example}]}}]
+---
+apiVersion: multiclusterdns.kubefed.io/v1alpha1
+kind: IngressDNSRecord
+metadata: {name: full}
+spec: {hosts: [shop.example.com], recordTTL: 60}
+status:
+  observedGeneration: 1
+  conditions: [{type: Ready, status: "True", reason: Published, message: why, lastTransitionTime: "2026-01-02T03:04:05Z"}]
+  dns: [{cluster: a, loadBalancer: {ingress: [{ip: 192.0.2.1, hostname: lb.example}]}}]
+---
+apiVersion: multiclusterdns.kubefed.io/v1alpha1
+kind: DNSEndpoint
+metadata: {name: full}
+spec:
+  endpoints: [{dnsName: shop.example.com, recordType: A, recordTTL: 60, targets: [192.0.2.1], labels: {serviceName: web}}]
+status: {observedGeneration: 1}
