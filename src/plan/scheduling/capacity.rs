@@ -103,7 +103,7 @@ impl Capacity {
 impl Shape {
     /// A template that cannot be read asks for nothing; the members will say what is wrong with it.
     pub(super) fn of(target: &Resource, spec: &FederatedSpec) -> Self {
-        let pod = spec.template.as_ref().and_then(|it| it.get("spec")?.pointer(workload::pod_spec_pointer(target)));
+        let pod = workload::in_template(spec, workload::pod_spec_pointer(target));
         pod.and_then(|pod| Self::deserialize(pod).ok()).unwrap_or_default()
     }
 

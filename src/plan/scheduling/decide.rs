@@ -102,7 +102,7 @@ fn standing(request: &Request) -> Option<Decision> {
     let ready = |share: &Share, wanted: i64| {
         request.candidates.iter().any(|member| member.name() == share.name && member.serving() >= wanted)
     };
-    let total = workload::replicas(request.target, request.spec.template.as_ref()).ok().flatten().unwrap_or(0);
+    let total = workload::replicas(request.target, request.spec).ok().flatten().unwrap_or(0);
     let wanted = |share: &Share| if share.replicas.is_some() { handover::goal(share) } else { total };
     let staying = || last.clusters.iter().filter(|share| !share.leaving);
     if staying().map(wanted).sum::<i64>() >= total
@@ -123,8 +123,8 @@ fn schedule(request: &Request, policy: &PropagationSpec, ruling: &mut Ruling) ->
     let case = Case::new(request, policy, ruling)?;
     ruling.recheck_in =
         case.selected.iter().filter_map(|member| case.toleration_left(member)).filter(|left| !left.is_zero()).min();
-    let total = workload::replicas(request.target, request.spec.template.as_ref())
-        .map_err(|cause| Flag::new("InvalidReplicas", cause))?;
+    let total =
+        workload::replicas(request.target, request.spec).map_err(|cause| Flag::new("InvalidReplicas", cause))?;
     let divides = policy.distribution.scheduler.is_some() || policy.distribution.strategy != Strategy::Duplicated;
     match total {
         Some(total) if divides => divided::decide(&case, total, ruling),

@@ -12,6 +12,7 @@ use super::{
     handover::{self, Goals},
     planner::{Slot, tie_break},
     request::{Offered, Subject},
+    workload,
 };
 use crate::api::{
     federated::Share,
@@ -19,6 +20,8 @@ use crate::api::{
     preference::{Weight, weight_of},
 };
 
+pub(super) const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
+pub(super) const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
 const SCHEDULER_FAILED: &str = "SchedulerFailed";
 
 struct Division<'a> {
@@ -148,8 +151,8 @@ impl<'a> Division<'a> {
 
     /// Whether the member has a copy even without replicas: the object names it, or deleting it would delete volumes.
     fn keeps_a_copy(&self, member: &Candidate) -> bool {
-        let spec = self.case.request.spec.template.as_ref().and_then(|template| template.get("spec"));
-        let retention = spec.and_then(|spec| spec.pointer("/persistentVolumeClaimRetentionPolicy/whenDeleted"));
+        let retention =
+            workload::in_template(self.case.request.spec, "/persistentVolumeClaimRetentionPolicy/whenDeleted");
         let had_one = || self.case.asked(self.total).iter().any(|share| share.name == member.name());
         (self.case.listed && self.case.selected.iter().any(|selected| selected.name() == member.name()))
             || (retention.and_then(Value::as_str) == Some("Delete") && had_one())
@@ -166,7 +169,7 @@ impl<'a> Division<'a> {
                 (None, _) => i64::MAX,
                 (Some(shape), Some(capacity)) => capacity.fits(shape) + member.serving(),
                 (Some(_), None) => {
-                    return Err(Flag::new("WaitingForCapacity", format!("the free room in {name} is not known yet")));
+                    return Err(Flag::new(WAITING_FOR_CAPACITY, format!("the free room in {name} is not known yet")));
                 }
             };
             let entry = self.entry(member).unwrap_or_default();
@@ -198,7 +201,7 @@ impl<'a> Division<'a> {
             Some(Err(cause)) => Flag::new(SCHEDULER_FAILED, format!("scheduler {scheduler:?}: {cause}")),
             None => match request.previous.filter(|last| last.reason == SCHEDULER_FAILED) {
                 Some(last) => Flag::new(SCHEDULER_FAILED, &last.message),
-                None => Flag::new("WaitingForScheduler", format!("scheduler {scheduler:?} has not answered yet")),
+                None => Flag::new(WAITING_FOR_SCHEDULER, format!("scheduler {scheduler:?} has not answered yet")),
             },
         };
         ruling.ask = Some(question);

@@ -7,6 +7,7 @@ mod capacity;
 mod decide;
 mod divided;
 mod division;
+mod evacuation;
 mod handover;
 mod matching;
 mod planner;
@@ -19,6 +20,7 @@ mod workload;
 
 pub use capacity::{Capacity, Placed};
 pub use decide::decide;
+pub use evacuation::{Evacuation, Progress};
 pub use matching::{Policies, selects};
 pub use preference::{Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type};
 pub use request::{Answer, Candidate, Question, Request, Ruling};

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use crate::api::{
-    Resource, kinds,
+    Resource,
+    federated::FederatedSpec,
+    kinds,
     policy::{EnvRule, ImageRule, OverrideRule},
 };
 
@@ -20,8 +22,8 @@ pub(super) fn is_scalable(target: &Resource) -> bool {
 }
 
 /// The template's count; `None` for an object without one.
-pub(super) fn replicas(target: &Resource, template: Option<&Map<String, Value>>) -> Result<Option<i64>, String> {
-    match template.and_then(|template| template.get("spec")?.get("replicas")) {
+pub(super) fn replicas(target: &Resource, spec: &FederatedSpec) -> Result<Option<i64>, String> {
+    match in_template(spec, "/replicas") {
         None | Some(Value::Null) => Ok(is_scalable(target).then_some(1)),
         Some(count) => match count.as_i64().filter(|count| (0..=i32::MAX.into()).contains(count)) {
             Some(count) => Ok(Some(count)),
@@ -38,6 +40,11 @@ pub(super) fn pod_spec_pointer(target: &Resource) -> &'static str {
         ("batch", "CronJob") => "/jobTemplate/spec/template/spec",
         _ => "/template/spec",
     }
+}
+
+/// A value below the template's `spec`.
+pub(super) fn in_template<'a>(spec: &'a FederatedSpec, pointer: &str) -> Option<&'a Value> {
+    spec.template.as_ref()?.get("spec")?.pointer(pointer)
 }
 
 /// Applies a rule's images, env and replicas. A policy covers many objects, so what a copy lacks is passed over.

@@ -21,6 +21,8 @@ pub(super) struct Role<'a> {
     pub member: &'a Member,
     pub part: Part,
     pub usage: Usage,
+    /// What the target last gave it.
+    pub share: i64,
 }
 
 impl<'a> Role<'a> {
@@ -57,7 +59,7 @@ pub(super) fn assign<'a>(
         };
         // An edit of the preference counts every ready member at once.
         let is_early = running.is_some() && share.is_none() && situation.is_settled();
-        match part.map(|part| Role { member, part, usage: usage.unwrap_or_default() }) {
+        match part.map(|part| Role { member, part, usage: usage.unwrap_or_default(), share: share.unwrap_or(0) }) {
             Ok(role) if is_early && role.part == Part::Open => newcomers.push(role),
             Ok(role) => roles.push(role),
             Err(why) => left_out.push(format!("{name}: {why}")),

@@ -43,21 +43,37 @@ pub(super) fn divide<'a>(situation: &Situation, key: &str, roles: &[Role<'a>]) -
         None => planned_for(&planned, role.name()),
     };
 
-    let mut missing = total - roles.iter().map(|role| role.usage.ready.min(goal(role))).sum::<i64>();
-    let mut shares = Vec::new();
-    for role in roles {
-        let Part::Leaving(share) = role.part else {
-            shares.push(settled(role.name(), goal(role)));
-            continue;
-        };
-        let held = share.min(missing);
-        if held > 0 {
-            missing -= held;
-            shares.push(Share { target: Some(0), leaving: true, ..settled(role.name(), held) });
-        }
-    }
+    let shares = hand_over(situation, roles, goal);
     let unplaced = (total - roles.iter().map(goal).sum::<i64>()).max(0);
     Split { shares, planned, unplaced }
+}
+
+/// A drained member keeps replicas until others are ready. Any other, unless the preference was edited, keeps them
+/// until the others have been asked for them, so that the sum never dips.
+fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64) -> Vec<Share> {
+    let ready: i64 = roles.iter().map(|role| role.usage.ready.min(goal(role))).sum();
+    let mut unready = situation.preference.spec.total_replicas - ready;
+    let open =
+        roles.iter().filter(|role| role.part == Part::Open && situation.is_settled() && situation.delays.is_some());
+    let mut unasked: i64 = open.map(|role| (goal(role) - role.usage.asked).max(0)).sum();
+    let mut shares = Vec::new();
+    for role in roles {
+        let (surplus, awaited, leaving) = match role.part {
+            Part::Leaving(share) => (share, &mut unready, true),
+            Part::Open => (role.share - goal(role), &mut unasked, false),
+            Part::Frozen(_) => (0, &mut unasked, false),
+        };
+        let held = surplus.min(*awaited).max(0);
+        *awaited -= held;
+        if held > 0 || !leaving {
+            shares.push(Share {
+                target: (held > 0).then(|| goal(role)),
+                leaving,
+                ..settled(role.name(), goal(role) + held)
+            });
+        }
+    }
+    shares
 }
 
 fn planned_for(planned: &[(Slot, Planned)], member: &str) -> i64 {

@@ -128,6 +128,9 @@ fn the_delays_pass_before_replicas_leave_or_return() {
     scene.set_ready("a", true, 19);
     assert_eq!(scene.step(), "b=12");
     scene.set_ready("a", true, 20);
+    scene.run("b", 12, 12, 0);
+    assert_eq!(scene.step(), "a=4 b=12>8");
+    scene.run("a", 4, 0, 0);
     assert_eq!(scene.step(), "a=4 b=8");
 }
 
@@ -146,9 +149,10 @@ fn unschedulable_replicas_move_away_and_come_back() {
 fn pods_that_are_starting_move_nothing() {
     let mut scene = Scene::one_to_two();
     scene.run("b", 6, 2, 4);
+    assert_eq!(scene.step(), "a=7 b=6>2");
+    scene.run("a", 7, 3, 0);
     assert_eq!(scene.step(), "a=7 b=2");
     scene.run("b", 2, 2, 0);
-    scene.run("a", 7, 3, 0);
     assert_eq!(scene.step(), "a=7 b=2");
 }
 
