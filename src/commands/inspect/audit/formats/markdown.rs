@@ -24,9 +24,10 @@ fn write(page: &mut String, report: &Report) -> Result {
     }
     writeln!(page, "\n\n**{}.** Copies: {}.", outline::headline(report), report.summary)?;
     writeln!(page, "\nTaken {} by {}.", outline::time(report.generated_at), report.generated_by)?;
-    for section in outline::filled([outline::gaps(report), outline::members(report), outline::owners(report)], report) {
-        writeln!(page, "\n## {}", section.title)?;
-        table(page, &section)?;
+    sections(page, [outline::gaps(report), outline::members(report), outline::owners(report)])?;
+    if let Some(changes) = outline::changes(report) {
+        writeln!(page, "\n## {}", changes.title)?;
+        table(page, &changes)?;
     }
     findings(page, report)?;
     for (owner, objects) in outline::by_owner(report) {
@@ -37,11 +38,14 @@ fn write(page: &mut String, report: &Report) -> Result {
         }
         table(page, &outline::inventory(&objects))?;
     }
-    for section in [outline::additions(report), outline::unmanaged(report)] {
-        if !section.rows.is_empty() {
-            writeln!(page, "\n## {}", section.title)?;
-            table(page, &section)?;
-        }
+    sections(page, [outline::additions(report), outline::unmanaged(report)])
+}
+
+/// Leaves out the empty ones.
+fn sections(page: &mut String, sections: impl IntoIterator<Item = Section>) -> Result {
+    for section in sections.into_iter().filter(|section| !section.rows.is_empty()) {
+        writeln!(page, "\n## {}", section.title)?;
+        table(page, &section)?;
     }
     Ok(())
 }

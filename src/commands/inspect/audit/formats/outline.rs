@@ -25,6 +25,13 @@ pub enum Cell {
     Text(String),
 }
 
+impl Cell {
+    pub fn as_str(&self) -> &str {
+        let (Self::Words(text) | Self::Text(text)) = self;
+        text
+    }
+}
+
 fn words(ours: impl ToString) -> Cell {
     Cell::Words(ours.to_string())
 }
@@ -202,13 +209,8 @@ pub fn changes(report: &Report) -> Option<Section> {
             (None, member) => format!("Member {}", member.as_deref().unwrap_or_default()),
         };
         let what = change.path.as_ref().map_or(words(change.what), |path| text(format!("{} {path}", change.what)));
-        vec![text(subject), what, text_or(change.before.as_ref(), "-"), text_or(change.after.as_ref(), "-")]
+        vec![text(subject), what, text_or(change.before.as_ref(), "none"), text_or(change.after.as_ref(), "none")]
     });
     let title = format!("{} since {}", counted(since.changes.len(), "change"), time(since.generated_at));
     Some(Section { title, columns: &["Subject", "What", "Before", "After"], rows: rows.collect() })
-}
-
-/// The sections that have rows. That nothing changed is news too, so that one always stays.
-pub fn filled(sections: impl IntoIterator<Item = Section>, report: &Report) -> impl Iterator<Item = Section> {
-    sections.into_iter().filter(|section| !section.rows.is_empty()).chain(changes(report))
 }

@@ -28,11 +28,11 @@ pub fn print(report: &Report, ui: &Ui) -> Result<()> {
         };
         section(ui, &Section { title, ..outline::inventory(&objects) })?;
     }
-    for aside in [outline::additions(report), outline::unmanaged(report)] {
-        if !aside.rows.is_empty() {
-            section(ui, &aside)?;
-        }
+    let additions = outline::additions(report);
+    if !additions.rows.is_empty() {
+        grouped(ui, &additions, |[path, manager, members]| format!("{path}, by {manager} in {members}"))?;
     }
+    section(ui, &outline::unmanaged(report))?;
     for object in &report.objects {
         if let Some(problem) = &object.problem {
             ui.styled(colour(State::Missing), format!("\n{} cannot be placed", object.id))?;
@@ -45,8 +45,11 @@ pub fn print(report: &Report, ui: &Ui) -> Result<()> {
             }
         }
     }
-    for summary in outline::filled([outline::members(report), outline::owners(report), outline::gaps(report)], report) {
+    for summary in [outline::members(report), outline::owners(report), outline::gaps(report)] {
         section(ui, &summary)?;
+    }
+    if let Some(changes) = outline::changes(report) {
+        grouped(ui, &changes, |[what, before, after]| format!("{what}: {before} -> {after}"))?;
     }
     let style = colour(match report.verdict() {
         Verdict::Clean => State::InSync,
@@ -58,15 +61,31 @@ pub fn print(report: &Report, ui: &Ui) -> Result<()> {
 }
 
 fn section(ui: &Ui, section: &Section) -> Result<()> {
+    if section.rows.is_empty() {
+        return Ok(());
+    }
     ui.styled(HEADING, format!("\n{}", section.title))?;
     let mut table = Table::new(section.columns.iter().map(|column| column.to_uppercase()));
     for row in &section.rows {
-        table.row(row.iter().map(|(Cell::Words(text) | Cell::Text(text))| one_line(text)));
+        table.row(row.iter().map(|cell| one_line(cell.as_str())));
     }
-    if table.is_empty() { Ok(()) } else { table.print(ui) }
+    table.print(ui)
 }
 
-/// Paths and values are too long to sit side by side in 80 columns.
+/// A section of four columns as lines under each first cell, since paths and values do not fit side by side.
+fn grouped(ui: &Ui, section: &Section, line: impl Fn([&str; 3]) -> String) -> Result<()> {
+    ui.styled(HEADING, format!("\n{}", section.title))?;
+    let mut last = None;
+    for row in &section.rows {
+        let [subject, rest @ ..] = [0, 1, 2, 3].map(|column| row.get(column).map_or("", Cell::as_str));
+        if last.replace(subject) != Some(subject) {
+            ui.result(one_line(subject))?;
+        }
+        ui.result(format!("  {}", one_line(&line(rest))))?;
+    }
+    Ok(())
+}
+
 fn details(ui: &Ui, finding: &Finding) -> Result<()> {
     if let Some(reason) = &finding.reason {
         ui.result(format!("  {}", one_line(reason)))?;
