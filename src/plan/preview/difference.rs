@@ -18,7 +18,7 @@ const BOOKKEEPING: [&str; 6] =
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Deployment tools keep whole manifests in annotations.
 const SECRET_MAPS: [&str; 3] = ["/data", "/stringData", "/metadata/annotations"];
-const HIDDEN: &str = "***";
+pub const HIDDEN: &str = "***";
 
 /// One field of a live copy.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,6 @@ mod difference;
 mod planned;
 mod snapshot;
 
-pub use difference::{Difference, FieldChange, additions};
+pub use difference::{Difference, FieldChange, HIDDEN, additions};
 pub use planned::{Goal, Planned, Sightings};
 pub use snapshot::{Collection, Snapshot};

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::{
     owners::Owners,
     report::{Field, Finding, Gap, Id, Object, State, Unmanaged},
 };
 use crate::{
-    api::{Meta, ObjectKey, type_config::FederatedType},
+    api::{Meta, ObjectKey, kinds, type_config::FederatedType},
     commands::inspect::compare,
-    plan::preview::{FieldChange, Goal, Planned, Snapshot},
+    plan::preview::{FieldChange, Goal, HIDDEN, Planned, Snapshot},
 };
 
 const POD_TEMPLATES: [&str; 2] = ["/spec/template", "/spec/jobTemplate/spec/template"];
@@ -86,6 +88,7 @@ fn finding(mut state: State, mut found: compare::Finding) -> Finding {
             state = State::Drifted;
         }
     }
+    let field = |change| field(change, found.kind.target.is(&kinds::SECRET));
     Finding {
         state,
         reason: (!notes.is_empty()).then(|| notes.join("; ")),
@@ -106,6 +109,11 @@ fn changes_pods(found: &compare::Finding, path: &str) -> bool {
     POD_TEMPLATES.into_iter().any(is_under) && !path.ends_with(RESTART_STAMP) && !is_handed_over()
 }
 
-fn field(FieldChange { path, wanted, found, manager, time }: FieldChange) -> Field {
-    Field { path, wanted, found, manager, time }
+fn field(FieldChange { path, wanted, found, manager, time }: FieldChange, of_secret: bool) -> Field {
+    // A diff tells its two masks apart by "before" and "after", which would mislead beside "wanted" and "found".
+    let plain = |value: Value| match value.as_str() {
+        Some(mask) if of_secret && mask.starts_with(HIDDEN) => HIDDEN.into(),
+        _ => value,
+    };
+    Field { path, wanted: wanted.map(plain), found: found.map(plain), manager, time }
 }
