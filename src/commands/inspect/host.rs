@@ -11,13 +11,12 @@ use crate::{
     cluster::{self, Api, Cluster},
     commands::Session,
     plan::{
-        preview::{Collection, Snapshot},
+        preview::{Collection, LAST_APPLIED, Snapshot},
         scheduling::Policies,
     },
 };
 
 pub const LISTS_AT_ONCE: usize = 8;
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// All that plans are made from, for one namespace or for all. A type that cannot be listed is marked as such.
 pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {

@@ -2,9 +2,15 @@
 
 mod audit;
 mod compare;
+mod diff;
+mod explain;
+mod files;
 pub(super) mod host;
 mod members;
+mod render;
+mod selection;
 mod sightings;
+mod status;
 mod table;
 
 use std::process::ExitCode;
@@ -13,14 +19,28 @@ use anyhow::Result;
 
 use super::Session;
 
+/// The exit code of a comparison that failed, in whole or in part; 1 means that something differs.
+const COULD_NOT_TELL: u8 = 2;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Status(status::Args),
+    Render(render::Args),
+    Diff(diff::Args),
+    Explain(explain::Args),
     Audit(audit::Args),
 }
 
 impl Command {
     pub async fn run(self, session: &Session) -> Result<ExitCode> {
         match self {
+            Self::Status(args) => status::run(args, session).await,
+            Self::Render(args) => render::run(args, session).await,
+            Self::Diff(args) => diff::run(args, session).await.or_else(|error| {
+                session.ui.error(&error);
+                Ok(ExitCode::from(COULD_NOT_TELL))
+            }),
+            Self::Explain(args) => explain::run(args, session).await,
             Self::Audit(args) => audit::run(args, session).await,
         }
     }

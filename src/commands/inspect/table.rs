@@ -31,7 +31,7 @@ impl Table {
 
     /// Prints it at the width of the terminal, or else of `$COLUMNS`. In a pipe, rows stay whole for `grep`.
     pub fn print(&self, ui: &Ui) -> Result<()> {
-        ui.result(self.text(ui.width().or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())))
+        ui.result(self.text(width(ui)))
     }
 
     /// Columns in which no row has anything are left out.
@@ -60,6 +60,26 @@ impl Table {
         }
         table.trim_fmt()
     }
+}
+
+fn width(ui: &Ui) -> Option<u16> {
+    ui.width().or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
+}
+
+/// The title of a section, after an empty line.
+pub fn heading(ui: &Ui, title: &str) -> Result<()> {
+    ui.styled(anstyle::Style::new().bold(), format_args!("\n{title}"))
+}
+
+/// Prose, wrapped as a table would be.
+pub fn paragraph(ui: &Ui, text: &str) -> Result<()> {
+    let mut table = comfy_table::Table::new();
+    table.load_style(NOTHING).add_row([printable(text)]);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
+    if let Some(width) = width(ui) {
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
+    }
+    ui.result(table.trim_fmt())
 }
 
 #[cfg(test)]

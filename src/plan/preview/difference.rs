@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::LAST_APPLIED;
 use crate::{
     api::{Resource, kinds},
     plan::{
@@ -15,7 +16,6 @@ use crate::{
 /// What changes without anyone editing the object.
 const BOOKKEEPING: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Deployment tools keep whole manifests in annotations.
 const SECRET_MAPS: [&str; 3] = ["/data", "/stringData", "/metadata/annotations"];
 pub const HIDDEN: &str = "***";
@@ -58,6 +58,17 @@ impl Difference {
         Self::between(kind, live, &laid_over(live, body))
     }
 
+    /// From one wanted copy to the next. What is handed over to the member does not follow.
+    pub fn of_plans(old: &Wanted, new: &Wanted) -> Self {
+        let mut after = new.object.clone();
+        for path in new.handed_over.iter().filter(|path| !new.is_pinned(path)) {
+            if let Some((value, kept)) = after.pointer_mut(path).zip(old.object.pointer(path)) {
+                *value = kept.clone();
+            }
+        }
+        Self::between(&new.resource, &old.object, &after)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.before == self.after
     }
@@ -86,10 +97,15 @@ impl FieldChange {
     }
 }
 
+/// A copy as it may be shown.
+pub fn masked(kind: &Resource, copy: &Value) -> Value {
+    Difference::between(kind, copy, &Value::Null).before
+}
+
 /// The fields that others added and that stay: those `carried` by an update, and annotations.
 pub fn additions(wanted: &Wanted, live: &Value, carried: &[String]) -> Vec<FieldChange> {
     let ownership = Ownership::of(live);
-    let visible = Difference::between(&wanted.resource, live, &Value::Null).before;
+    let visible = masked(&wanted.resource, live);
     let annotations = visible["metadata"]["annotations"].as_object().into_iter().flatten();
     let annotations = annotations.map(|(key, _)| format!("/metadata/annotations/{}", escape(key))).filter(|path| {
         // Kubernetes' own, such as a Deployment's revision, are no news.

@@ -1,9 +1,16 @@
 //! The planner run over a whole host at once, and the differences that the previews print.
 
+mod applied;
 mod difference;
 mod planned;
+mod remarks;
+mod shape;
+mod sightings;
 mod snapshot;
 
-pub use difference::{Difference, FieldChange, HIDDEN, additions};
-pub use planned::{Goal, Planned, Sightings};
+pub use applied::{LAST_APPLIED, applied};
+pub use difference::{Difference, FieldChange, HIDDEN, additions, masked};
+pub use planned::{Goal, Planned};
+pub use shape::unknown_fields;
+pub use sightings::Sightings;
 pub use snapshot::{Collection, Snapshot};

@@ -4,14 +4,13 @@ use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
-    time::Duration,
 };
 
-use super::{Collection, Snapshot};
+use super::{Collection, Sightings, Snapshot};
 use crate::{
     api::{
         Meta, ObjectKey, Resource,
-        federated::{FederatedObject, FederatedSpec},
+        federated::{FederatedObject, FederatedSpec, Share},
         kinds,
         member::Member,
         names,
@@ -19,22 +18,14 @@ use crate::{
         version::version_of,
     },
     plan::{
-        Dependency, Intent, Marks, Observed, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why, is_synced, plan,
-        scheduling::Capacity, status::paused,
+        Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why, is_synced, plan,
+        scheduling::Evaluation, status::paused,
     },
 };
 
 /// The kinds that a workload can take along.
 const FOLLOWERS: [Resource; 4] =
     [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE_ACCOUNT, kinds::PERSISTENT_VOLUME_CLAIM];
-
-/// What was seen in the members that bears on scheduling.
-#[derive(Default)]
-pub struct Sightings {
-    /// By target type and object, then by member.
-    pub ready_replicas: HashMap<(Resource, ObjectKey), BTreeMap<String, i64>>,
-    pub capacity: BTreeMap<String, Capacity>,
-}
 
 /// A federated object with its plan. The spec is parsed again when needed, since a parsed one is many times larger.
 pub struct Planned<'a> {
@@ -43,6 +34,8 @@ pub struct Planned<'a> {
     /// As it is once its ReplicaSchedulingPreference, if any, has acted.
     pub object: Cow<'a, FederatedObject>,
     pub plan: Rc<Plan>,
+    /// The name of that preference, and what it made of the object.
+    pub preference: Option<(&'a str, Evaluation)>,
     /// What the plan depends on that is not known here.
     pub doubt: Option<String>,
     namespace: Option<Rc<Plan>>,
@@ -90,21 +83,6 @@ impl Snapshot {
         plans.sort_by_key(|planned| (!planned.kind.is_namespaces(), &planned.kind.target.kind));
         plans
     }
-
-    fn observed<'a>(&'a self, kind: &FederatedType, key: ObjectKey, sightings: &'a Sightings) -> Observed<'a> {
-        let down_for = self.members.iter().filter_map(|member| {
-            let since = member.readiness().filter(|ready| !ready.holds())?.last_transition_time.unwrap_or(self.taken);
-            let down_for = Duration::try_from(self.taken.duration_since(since)).unwrap_or_default();
-            Some((member.metadata.name.as_str(), down_for))
-        });
-        let ready = sightings.ready_replicas.get(&(kind.target.clone(), key)).into_iter().flatten();
-        Observed {
-            down_for: down_for.collect(),
-            ready_replicas: ready.map(|(member, ready)| (member.as_str(), *ready)).collect(),
-            capacity: sightings.capacity.iter().map(|(member, room)| (member.as_str(), room)).collect(),
-            answer: None,
-        }
-    }
 }
 
 impl<'a> Planned<'a> {
@@ -116,9 +94,14 @@ impl<'a> Planned<'a> {
         needed_in: BTreeSet<String>,
         sightings: &Sightings,
     ) -> Self {
-        let (world, object) = (snapshot.world(), Cow::Borrowed(object));
-        let mut planned = Self { snapshot, kind, object, plan: Rc::default(), doubt: None, namespace, needed_in };
-        let observed = snapshot.observed(kind, planned.key(), sightings);
+        let (world, observed) = (snapshot.world(), sightings.observed(snapshot, kind, object));
+        let mut preference = (snapshot.preference_for(object))
+            .map(|it| (it.metadata.name.as_str(), sightings.evaluate(snapshot, it, kind, object)));
+        let object = match preference.as_mut().and_then(|(_, evaluation)| evaluation.spec.take()) {
+            Some(spec) => Cow::Owned(FederatedObject { spec: serde_json::value::to_raw_value(&spec).ok(), ..object.clone() }),
+            None => Cow::Borrowed(object),
+        };
+        let mut planned = Self { snapshot, kind, object, plan: Rc::default(), preference, doubt: None, namespace, needed_in };
         planned.plan = Rc::new(match planned.object.read_spec() {
             Ok(spec) => plan(&world, &planned.subject(&spec), &observed),
             Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
@@ -132,13 +115,13 @@ impl<'a> Planned<'a> {
         planned
     }
 
-    fn subject<'b>(&'b self, spec: &'b FederatedSpec) -> Subject<'b> {
+    pub(in crate::plan) fn subject<'b>(&'b self, spec: &'b FederatedSpec) -> Subject<'b> {
         Subject {
             kind: self.kind,
             object: &self.object,
             spec,
             namespace: self.namespace.as_deref(),
-            has_preference: self.snapshot.preference_for(&self.object).is_some(),
+            has_preference: self.preference.is_some(),
             needed_in: &self.needed_in,
         }
     }
@@ -175,11 +158,18 @@ impl<'a> Planned<'a> {
         planned.as_ref().map(|decision| &decision.basis) != recorded.as_ref().map(|decision| &decision.basis)
     }
 
-    /// Whether a policy is at work on it, so that what runs in the members may change the plan.
+    /// How a preference or a policy divides it, if one does.
+    pub fn shares(&self) -> &[Share] {
+        let by_policy = self.plan.ruling.decision.as_ref().map(|decision| &decision.clusters);
+        self.preference.as_ref().map(|(_, it)| &it.status.clusters).or(by_policy).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a policy or a preference is at work on it, so that what runs in the members may change the plan.
     pub fn is_in_motion(&self) -> bool {
-        let moving = |decision: &crate::api::federated::Decision| decision.clusters.iter().any(|share| share.arriving);
-        let decision = self.plan.ruling.decision.as_ref();
-        decision.is_some_and(|decision| moving(decision) || Some(decision) != self.object.status.scheduling.as_ref())
+        let decision = &self.plan.ruling.decision;
+        self.preference.is_some()
+            || self.shares().iter().any(|share| share.arriving)
+            || (decision.is_some() && *decision != self.object.status.scheduling)
     }
 
     pub fn goal(&self, member: &Member) -> Goal {
@@ -206,7 +196,11 @@ impl<'a> Planned<'a> {
     pub fn why(&self, member: &str) -> String {
         let why = self.plan.members.get(member).map_or(Why::Undecided, Verdict::why);
         let by_policy = self.plan.ruling.left_out.get(member).filter(|_| why == Why::NotChosenByPolicy);
-        by_policy.cloned().unwrap_or_else(|| why.to_string())
+        match (why, self.preference.as_ref().filter(|_| !self.shares().is_empty())) {
+            (Why::Listed, Some(_)) => "the preference gives it a share".to_owned(),
+            (Why::NotListed, Some(_)) => "the preference gives it no share".to_owned(),
+            _ => by_policy.cloned().unwrap_or_else(|| why.to_string()),
+        }
     }
 
     /// What holds back every write of this object to the member.

@@ -17,7 +17,7 @@ use crate::{
         type_config::FederatedType,
         version::VersionStatus,
     },
-    plan::{World, scheduling::Policies},
+    plan::{World, scheduling::{Policies, driving}},
 };
 
 #[derive(Clone, Default)]
@@ -55,7 +55,7 @@ impl Collection {
 }
 
 impl Snapshot {
-    pub(super) fn world(&self) -> World<'_> {
+    pub(in crate::plan) fn world(&self) -> World<'_> {
         World {
             // In this scope, an object without a FederatedNamespace goes by its own placement.
             scope: if self.partial { Scope::Namespaced } else { self.config.scope },
@@ -85,12 +85,12 @@ impl Snapshot {
 
     /// The ReplicaSchedulingPreference that drives an object.
     pub(super) fn preference_for(&self, object: &FederatedObject) -> Option<&Preference> {
-        let drives = |preference: &&Preference| {
-            preference.metadata.namespace == object.metadata.namespace
-                && preference.target_name() == object.metadata.name
-                && preference.spec.target_kind == object.kind
-        };
-        self.preferences.iter().find(drives).filter(|_| self.config.enabled(Gate::SchedulerPreferences))
+        driving(&self.preferences, object).filter(|_| self.config.enabled(Gate::SchedulerPreferences))
+    }
+
+    pub(super) fn namespace_of(&self, object: &FederatedObject) -> Option<&FederatedObject> {
+        let name = &object.metadata.namespace;
+        self.namespaces()?.objects.get(&ObjectKey::new(name, name))
     }
 
     pub(super) fn record(&self, kind: &FederatedType, key: &ObjectKey) -> Option<&VersionStatus> {

@@ -1,0 +1,145 @@
+//! `explain`: why an object is where it is, and as it is.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    host,
+    members::MemberFlags,
+    selection::{SelectionFlags, find},
+    sightings,
+    table::{Table, heading, paragraph},
+};
+use crate::{
+    api::member::Member,
+    commands::{Session, Ui},
+    plan::{
+        Source, Wanted, Why,
+        preview::{Goal, Planned, Sightings, masked},
+    },
+};
+
+const HELP: &str = "\
+Examples:
+  # Why is there no copy in one member, and who set that image?
+  kubefedctl explain deployment web -n shop";
+
+/// Say why an object is in or out of each member, and what shaped its copies
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Args {
+    /// A type, such as deploy or federateddeployments
+    #[arg(value_name = "TYPE")]
+    kind: String,
+    /// The federated object
+    name: String,
+    /// Its namespace [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    members: MemberFlags,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
+    let Args { kind, name, namespace, members } = args;
+    let host = session.host().await?;
+    let flags = SelectionFlags { kind: Some(kind), name: Some(name), namespace, all_namespaces: false, selector: None };
+    let selection = flags.resolve(session, &host).await?;
+    let (kind, key) = selection.object().context("name one object")?;
+    let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
+    let members = members.connect(session, &host, &snapshot).await?;
+    let plans = snapshot.plans(&Sightings::default());
+    let planned = find(&snapshot, &plans, kind, &key)?;
+    if planned.is_in_motion() || planned.plan.ruling.wants_capacity {
+        let plans = snapshot.plans(&sightings::look(&[planned], &members).await);
+        print(&session.ui, find(&snapshot, &plans, kind, &key)?)?;
+    } else {
+        print(&session.ui, planned)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(ui: &Ui, planned: &Planned) -> Result<()> {
+    let (placed_by, arithmetic) = match (&planned.preference, &planned.plan.ruling.decision) {
+        (Some((name, evaluation)), _) => (format!("ReplicaSchedulingPreference/{name}"), &evaluation.explanation),
+        (None, Some(decision)) => (decision.policy.clone(), &planned.plan.ruling.explanation),
+        (None, None) => ("its own spec".to_owned(), &Vec::new()),
+    };
+    paragraph(ui, &format!("{} is placed by {placed_by}.", planned.title()))?;
+    for remark in planned.remarks().iter().chain(&planned.doubt) {
+        paragraph(ui, &format!("Note: {remark}"))?;
+    }
+    let mut members = Table::new(["MEMBER", "COPY", "REPLICAS", "WHY"]);
+    let mut fields = Table::new(["MEMBER", "FIELD", "SET BY"]);
+    for member in &planned.snapshot.members {
+        let (name, goal) = (&member.metadata.name, planned.goal(member));
+        members.row(member_row(planned, member, &goal));
+        if let Goal::Copy(wanted) = &goal {
+            edits(wanted, &placed_by, planned.preference.is_some()).for_each(|[field, by]| fields.row([name, &field, &by]));
+        }
+    }
+    ui.result("")?;
+    members.print(ui)?;
+    if !arithmetic.is_empty() {
+        heading(ui, "Scheduling")?;
+        arithmetic.iter().try_for_each(|line| paragraph(ui, line))?;
+    }
+    if !fields.is_empty() {
+        heading(ui, "Fields that differ from the template")?;
+        fields.print(ui)?;
+    }
+    Ok(())
+}
+
+fn member_row(planned: &Planned, member: &Member, goal: &Goal) -> [String; 4] {
+    let name = &member.metadata.name;
+    let entry = planned.object.status.entry(name);
+    let (copy, mut why) = match goal {
+        Goal::Copy(_) => ("yes", vec![planned.why(name)]),
+        Goal::Fail(cause) => ("fails", vec![planned.why(name), cause.clone()]),
+        Goal::Keep(why) if entry.is_some() => ("kept", vec![why.clone()]),
+        Goal::Keep(why) | Goal::Delete(why) | Goal::Release(why) => ("no", vec![why.clone()]),
+    };
+    if planned.plan.members.get(name).is_some_and(|verdict| verdict.why() == Why::DoesNotMatch) {
+        let labels: Vec<_> = member.metadata.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        why.push(if labels.is_empty() { "it has no labels".into() } else { format!("it has {}", labels.join(", ")) });
+    }
+    if planned.concerns(name) {
+        let failed = entry.filter(|entry| !entry.status.is_empty() && !matches!(goal, Goal::Fail(_)));
+        let failure = failed.map(|entry| format!("{} {}", entry.status, entry.message));
+        let not_ready = (!member.is_ready()).then(|| "the member is not ready".to_owned());
+        why.extend(planned.pause(member).or(not_ready).or(failure).map(|hold| format!("but: {hold}")));
+    }
+    let replicas = match goal {
+        Goal::Copy(wanted) => {
+            why.extend(wanted.handed_over.iter().map(|path| format!("{path} is left to the member")));
+            wanted.object.pointer("/spec/replicas").and_then(Value::as_i64)
+        }
+        _ => None,
+    };
+    [name.clone(), copy.to_owned(), replicas.map(|count| count.to_string()).unwrap_or_default(), why.join("\n")]
+}
+
+/// Each changed field with its value, and what set it, in the order in which they apply.
+fn edits(wanted: &Wanted, placed_by: &str, has_preference: bool) -> impl Iterator<Item = [String; 2]> {
+    let copy = masked(&wanted.resource, &wanted.object);
+    wanted.edits.iter().enumerate().map(move |(index, edit)| {
+        let source = match &edit.source {
+            Source::Division => placed_by,
+            Source::Override if has_preference && edit.path == "/spec/replicas" => placed_by,
+            Source::Override => "spec.overrides",
+            Source::PolicyRule(policy) | Source::PolicyPatch(policy) => policy,
+        };
+        let parent = edit.path.rsplit_once('/').and_then(|(parent, _)| copy.pointer(parent));
+        let value = match copy.pointer(&edit.path) {
+            _ if wanted.edits.iter().skip(index + 1).any(|later| later.path == edit.path) => "(overridden below)".into(),
+            // An insertion or a removal shifts the items, so only the list as a whole can be told.
+            _ if parent.is_some_and(Value::is_array) => "(an item of the list)".into(),
+            Some(value) => format!("= {value}"),
+            None => "(removed)".into(),
+        };
+        [format!("{} {value}", edit.path), source.to_owned()]
+    })
+}

@@ -1,0 +1,235 @@
+//! Manifests as input to a preview: sorting them by what they are, and putting them into a snapshot.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::host::LISTS_AT_ONCE;
+use crate::{
+    api::{
+        Meta, Object, ObjectKey, Partial, Resource,
+        condition::{Condition, READY},
+        config::Config,
+        federated::FederatedObject,
+        kinds,
+        member::Member,
+        names,
+        selector::is_dns_subdomain,
+        type_config::{FederatedType, TypeConfig},
+    },
+    cluster::Cluster,
+    commands::Ui,
+    manifest::{self, Document, Origin},
+    plan::{
+        legacy::is_legacy,
+        preview::{Collection, Planned, Snapshot, applied},
+        wrapping::{Catalog, split_api_version},
+    },
+};
+
+/// The kinds that count only in the control plane's namespace.
+const SYSTEM_KINDS: [Resource; 3] = [kinds::CONFIG, kinds::TYPE_CONFIG, kinds::MEMBER];
+const RULE_KINDS: [Resource; 5] = [
+    kinds::PREFERENCE,
+    kinds::PROPAGATED_POLICY,
+    kinds::CLUSTER_PROPAGATED_POLICY,
+    kinds::OVERRIDE_POLICY,
+    kinds::CLUSTER_OVERRIDE_POLICY,
+];
+
+/// The documents of the files, as they were read.
+pub struct Files(Vec<Document>);
+
+/// The documents that bear on the fleet, by kind and key.
+pub struct Input(BTreeMap<(String, ObjectKey), (Resource, Document)>);
+
+fn is_a(document: &Document, kind: &Resource) -> bool {
+    split_api_version(document.api_version()).0 == kind.group && document.kind() == kind.kind
+}
+
+impl Files {
+    pub fn read(sources: &[PathBuf]) -> Result<Self> {
+        let documents = manifest::read(sources)?;
+        if let Some(legacy) = documents.iter().find(|document| is_legacy(document.api_version())) {
+            let (origin, version) = (&legacy.origin, legacy.api_version());
+            bail!("{origin}: {version} is a form from before KubeFed v0.1; convert it with `kubefedctl migrate -f`");
+        }
+        Ok(Self(documents))
+    }
+
+    pub fn has_members(&self) -> bool {
+        self.0.iter().any(|document| is_a(document, &kinds::MEMBER))
+    }
+
+    /// The types that the files' FederatedTypeConfigs define.
+    pub fn configured_types(&self) -> Result<Vec<FederatedType>> {
+        let configs = self.0.iter().filter(|document| is_a(document, &kinds::TYPE_CONFIG));
+        configs.map(|document| Ok(FederatedType::from(&document.decode::<TypeConfig>()?))).collect()
+    }
+
+    /// Adds the types that `enable` would make for the files' objects, from Kubernetes' own kinds and the files' CRDs.
+    pub fn infer_types(&self, types: &mut Vec<FederatedType>) {
+        let mut catalog = Catalog::built_in();
+        for crd in self.0.iter().filter(|document| is_a(document, &kinds::CRD)) {
+            catalog.learn(&crd.object);
+        }
+        for document in &self.0 {
+            let (group, version) = split_api_version(document.api_version());
+            let target = document.kind().strip_prefix("Federated").and_then(|kind| catalog.resolve(kind, None).ok());
+            if let Some(target) = target.filter(|_| !types.iter().any(|kind| is_a(document, &kind.federated))) {
+                types.push(FederatedType::wrapping(&target.resource, group, version));
+            }
+        }
+    }
+
+    /// Gives each document its namespace, and leaves out, with a warning, those that the control plane ignores.
+    pub fn sort(self, ui: &Ui, types: &[FederatedType], namespace: &str, system_namespace: &str) -> Result<Input> {
+        let (mut input, mut skipped) = (BTreeMap::new(), BTreeSet::new());
+        let known: Vec<_> = SYSTEM_KINDS.into_iter().chain(RULE_KINDS).chain(types.iter().map(|it| it.federated.clone())).collect();
+        for mut document in self.0 {
+            let Some(kind) = known.iter().find(|kind| is_a(&document, kind)) else {
+                ensure!(
+                    !document.kind().starts_with("Federated"),
+                    "{}: {} of {} is not an enabled type; run `kubefedctl enable`, or add its FederatedTypeConfig to the files",
+                    document.origin,
+                    document.kind(),
+                    document.api_version()
+                );
+                skipped.insert(document.kind().to_owned());
+                continue;
+            };
+            let Meta { name, namespace: own, .. } = document.decode::<Partial>()?.metadata;
+            ensure!(!name.is_empty(), "{}: the {} has no metadata.name", document.origin, kind.kind);
+            let namespace = match own.as_str() {
+                _ if !kind.namespaced => "",
+                "" if SYSTEM_KINDS.contains(kind) => system_namespace,
+                "" => namespace,
+                own => own,
+            };
+            if SYSTEM_KINDS.contains(kind) && namespace != system_namespace {
+                ui.warn(format_args!(
+                    "{}: {} {name:?} is skipped, since it is not in {system_namespace:?}; check --kubefed-namespace",
+                    document.origin, kind.kind
+                ));
+                continue;
+            }
+            if let Some(Value::Object(metadata)) = document.object.get_mut("metadata") {
+                metadata.insert("namespace".into(), json!(namespace));
+            }
+            let (origin, key) = (document.origin.clone(), ObjectKey::new(namespace, &name));
+            if let Some((_, first)) = input.insert((kind.kind.to_string(), key.clone()), (kind.clone(), document)) {
+                ui.warn(format_args!("{origin}: {} {key} replaces the one at {}", kind.kind, first.origin));
+            }
+        }
+        ensure!(
+            !input.is_empty(),
+            "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests"
+        );
+        if !skipped.is_empty() {
+            ui.note(format_args!("Skipped, as they are not federated: {}", Vec::from_iter(skipped).join(", ")));
+        }
+        Ok(Input(input))
+    }
+}
+
+impl Input {
+    /// The one namespace that all its effects lie in, if there is one.
+    pub fn reach(&self) -> Option<&str> {
+        let reaches = self.0.iter().map(|((_, key), (kind, _))| if SYSTEM_KINDS.contains(kind) { "" } else { &key.namespace });
+        let mut reaches = reaches.peekable();
+        let first = *reaches.peek()?;
+        (!first.is_empty() && reaches.all(|other| other == first)).then_some(first)
+    }
+
+    fn origin(&self, kind: &str, key: ObjectKey) -> Option<&Origin> {
+        self.0.get(&(kind.to_owned(), key)).map(|(_, document)| &document.origin)
+    }
+
+    pub fn has(&self, planned: &Planned) -> bool {
+        self.origin(&planned.kind.federated.kind, planned.key()).is_some()
+    }
+
+    /// The object's title, after its place in the files if it has one.
+    pub fn locate(&self, planned: &Planned) -> String {
+        let origin = self.origin(&planned.kind.federated.kind, planned.key());
+        origin.map_or_else(|| planned.title(), |origin| format!("{origin}: {}", planned.title()))
+    }
+
+    /// Warns of selectors that match nothing and the like, in these plans and in the files' policies.
+    pub fn warn(&self, ui: &Ui, snapshot: &Snapshot, plans: &[Planned]) {
+        for planned in plans {
+            planned.remarks().iter().for_each(|remark| ui.warn(format_args!("{}: {remark}", self.locate(planned))));
+        }
+        for (kind, rule, remark) in snapshot.idle_rules() {
+            if let Some(origin) = self.origin(kind, rule.key()) {
+                ui.warn(format_args!("{origin}: {kind} {}: {remark}", rule.key()));
+            }
+        }
+    }
+
+    /// Makes each document what the host would store if it were applied.
+    pub async fn merge_with_stored(&mut self, host: &Cluster) -> Result<()> {
+        let merges = stream::iter(&mut self.0).map(async |((_, key), (kind, document))| {
+            let stored: Option<Value> = host.api(kind, key.namespace.as_str()).get(&key.name).await?;
+            if let Value::Object(object) = applied(&stored.unwrap_or_default(), &document.object) {
+                document.object = object;
+            }
+            anyhow::Ok(())
+        });
+        merges.buffer_unordered(LISTS_AT_ONCE).try_collect().await
+    }
+
+    /// Adds the documents to a snapshot that has their types, each in place of its namesake.
+    pub fn put_into(&self, snapshot: &mut Snapshot) -> Result<()> {
+        for ((_, key), (kind, document)) in &self.0 {
+            if *kind == kinds::CONFIG && key.name == names::CONFIG {
+                snapshot.config = document.decode::<Config>()?.spec;
+            } else if *kind == kinds::MEMBER {
+                put_member(snapshot, document.decode()?).with_context(|| document.origin.to_string())?;
+            } else if *kind == kinds::PREFERENCE {
+                put(&mut snapshot.preferences, document.decode()?);
+            } else if [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY].contains(kind) {
+                put(&mut snapshot.policies.propagation, document.decode()?);
+            } else if [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY].contains(kind) {
+                put(&mut snapshot.policies.overrides, document.decode()?);
+            } else if let Some(collection) = snapshot.collections.iter_mut().find(|it| it.kind.federated.is(kind)) {
+                collection.objects.insert(key.clone(), document.decode::<FederatedObject>()?);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds types to a snapshot, each in place of the one with that target.
+pub fn put_types(snapshot: &mut Snapshot, types: Vec<FederatedType>) {
+    for kind in types {
+        match snapshot.collections.iter_mut().find(|it| it.kind.federated.is(&kind.federated)) {
+            Some(collection) => collection.kind = kind,
+            None => snapshot.collections.push(Collection::empty(kind)),
+        }
+    }
+}
+
+fn put<Spec, Status>(all: &mut Vec<Object<Spec, Status>>, object: Object<Spec, Status>) {
+    all.retain(|other| other.metadata.key() != object.metadata.key());
+    all.push(object);
+}
+
+/// A member that nobody has probed yet is taken to be ready.
+pub fn put_member(snapshot: &mut Snapshot, mut member: Member) -> Result<()> {
+    ensure!(is_dns_subdomain(&member.metadata.name), "{:?} is not a valid name for a member", member.metadata.name);
+    let conditions = &mut member.status.get_or_insert_default().conditions;
+    if conditions.is_empty() {
+        conditions.push(Condition::new(READY, true, "", ""));
+    }
+    snapshot.members.retain(|other| other.metadata.name != member.metadata.name);
+    snapshot.members.push(Arc::new(member));
+    snapshot.members.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Which federated objects a command is about.
+
+use anyhow::{Result, anyhow};
+
+use crate::{
+    api::{ObjectKey, type_config::FederatedType},
+    cluster::Cluster,
+    commands::{Session, types::lookup::federated_type},
+    plan::{
+        is_synced,
+        preview::{Collection, Planned, Snapshot},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct SelectionFlags {
+    /// A type, such as deploy or federateddeployments
+    #[arg(value_name = "TYPE")]
+    pub kind: Option<String>,
+    /// One object of that type
+    #[arg(conflicts_with_all = ["all_namespaces", "selector"])]
+    pub name: Option<String>,
+    /// Only this namespace [default: all, or with a TYPE the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// All namespaces, even with a TYPE
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+    /// Only federated objects with these labels, such as team=shop
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+}
+
+pub struct Selection {
+    pub kind: Option<FederatedType>,
+    pub name: Option<String>,
+    /// `None` for all, and for a cluster-scoped type.
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+}
+
+impl SelectionFlags {
+    pub async fn resolve(self, session: &Session, host: &Cluster) -> Result<Selection> {
+        let Self { kind, name, namespace, all_namespaces, selector } = self;
+        let Some(kind) = kind else { return Ok(Selection { kind: None, name, namespace, selector }) };
+        let kind = federated_type(session, host, &kind).await?;
+        let namespace = match namespace {
+            _ if all_namespaces || !kind.federated.namespaced => None,
+            None if kind.is_namespaces() => name.clone(),
+            namespace => Some(namespace.unwrap_or_else(|| host.default_namespace().to_owned())),
+        };
+        Ok(Selection { kind: Some(kind), name, namespace, selector })
+    }
+}
+
+impl Selection {
+    pub fn has_kind(&self, kind: &FederatedType) -> bool {
+        self.kind.as_ref().is_none_or(|chosen| chosen.target.is(&kind.target))
+    }
+
+    /// The type and key, if it is one object.
+    pub fn object(&self) -> Option<(&FederatedType, ObjectKey)> {
+        Some((self.kind.as_ref()?, ObjectKey::new(self.namespace.as_deref().unwrap_or_default(), self.name.as_ref()?)))
+    }
+}
+
+/// The plan of one object, or why it has none.
+pub fn find<'a>(snapshot: &Snapshot, plans: &'a [Planned<'a>], kind: &FederatedType, key: &ObjectKey) -> Result<&'a Planned<'a>> {
+    plans.iter().find(|planned| planned.kind.target.is(&kind.target) && planned.key() == *key).ok_or_else(|| {
+        let title = format!("{} {key}", kind.federated.kind);
+        match snapshot.collections.iter().find(|collection| collection.kind.target.is(&kind.target)) {
+            Some(Collection { unlisted: Some(cause), .. }) => anyhow!("{cause}"),
+            Some(collection) if !collection.objects.contains_key(key) => not_found(kind, key),
+            _ if !is_synced(kind, key, &snapshot.system_namespace) => {
+                anyhow!("{title} is never propagated; it can only limit where the namespace's contents go")
+            }
+            _ => anyhow!("{title} is not propagated, since its type is disabled; run `kubefedctl enable {}`", kind.target),
+        }
+    })
+}
+
+pub fn not_found(kind: &FederatedType, key: &ObjectKey) -> anyhow::Error {
+    anyhow!("there is no {} {key}; `kubefedctl status {} -A` lists them", kind.federated.kind, kind.target)
+}

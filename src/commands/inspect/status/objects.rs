@@ -1,0 +1,142 @@
+//! Whether federated objects are ready, by what the controller wrote in their status.
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::{Report, fraction, yes_or_no};
+use crate::{
+    api::{Meta, ObjectKey, condition::Condition, federated::FederatedObject},
+    cluster::Cluster,
+    commands::{
+        Ui,
+        inspect::{
+            host,
+            selection::{Selection, not_found},
+            table::Table,
+        },
+    },
+    plan::{is_synced, preview::Snapshot},
+};
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    pub ready: bool,
+    /// Empty unless it needs attention.
+    pub reason: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct Objects {
+    pub objects: Vec<Summary>,
+    /// Why some types could not be listed.
+    #[serde(skip)]
+    pub unlisted: Vec<String>,
+}
+
+impl Summary {
+    pub fn of(object: &FederatedObject, propagated: bool) -> Self {
+        let (metadata, status) = (&object.metadata, &object.status);
+        let failing = |reason, message: &str| Condition::new("", false, reason, message);
+        // KubeFed's controller writes no Ready condition, and no message.
+        let mut verdict = match object.readiness().or(object.propagation()) {
+            _ if !propagated => failing("TypeDisabled", "propagation of its type is disabled"),
+            None => failing("Pending", "no controller has acted on its latest change"),
+            Some(_) if object.propagation().is_some_and(|it| !it.holds()) => object.propagation().cloned().unwrap_or_default(),
+            Some(condition) => condition.clone(),
+        };
+        if !verdict.holds() && verdict.message.is_empty() {
+            let failed = status.clusters.iter().filter(|entry| !entry.status.is_empty());
+            verdict.message = failed.map(|it| format!("{}: {}", it.name, it.status)).collect::<Vec<_>>().join("; ");
+        }
+        if metadata.is_terminating() {
+            verdict = failing("Terminating", if verdict.holds() { "it is being deleted" } else { &verdict.message });
+        }
+        if let Some(decision) = status.scheduling.as_ref().filter(|it| verdict.holds() && !it.reason.is_empty()) {
+            (verdict.reason, verdict.message) = (decision.reason.clone(), decision.message.clone());
+        }
+        Self { replicas: status.replicas, ready_replicas: status.ready_replicas, ..Self::new(&object.kind, metadata, &verdict) }
+    }
+
+    pub fn new(kind: &str, metadata: &Meta, verdict: &Condition) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            ready: verdict.holds(),
+            reason: verdict.reason.clone(),
+            message: verdict.message.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        !self.ready || !self.reason.is_empty()
+    }
+
+    pub fn cause(&self) -> &str {
+        if self.message.is_empty() { &self.reason } else { &self.message }
+    }
+}
+
+impl Objects {
+    pub async fn read(host: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Self> {
+        let kinds = snapshot.collections.iter().map(|it| it.kind.clone()).filter(|kind| selection.has_kind(kind));
+        let collections = host::collections(host, kinds, snapshot.namespace.as_deref(), selection.selector.as_deref()).await?;
+        let (mut objects, mut unlisted) = (Vec::new(), Vec::new());
+        for collection in collections {
+            let (kind, propagated) = (&collection.kind, snapshot.propagates(&collection.kind));
+            match collection.unlisted {
+                Some(cause) if selection.kind.is_some() => bail!("{cause}"),
+                cause => unlisted.extend(cause.filter(|_| propagated).map(|cause| format!("{} is unknown: {cause}", kind.name()))),
+            }
+            if let Some((_, key)) = selection.object().filter(|(_, key)| !collection.objects.contains_key(key)) {
+                return Err(not_found(kind, &key));
+            }
+            // In a namespaced control plane, a FederatedNamespace only limits where its contents go.
+            let only_limits = |key| !is_synced(kind, key, &snapshot.system_namespace) || (kind.is_namespaces() && kind.enabled && !propagated);
+            let chosen = |key: &ObjectKey| selection.name.as_ref().is_none_or(|name| *name == key.name);
+            let chosen = collection.objects.iter().filter(|(key, _)| chosen(key) && !only_limits(key));
+            objects.extend(chosen.map(|(_, object)| Summary::of(object, propagated)));
+        }
+        Ok(Self { objects, unlisted })
+    }
+
+    /// What is not known to be ready, in a few words.
+    pub fn pending(&self) -> Option<String> {
+        let mut pending = self.objects.iter().filter(|object| !object.ready);
+        let Some(first) = pending.next() else { return self.unlisted.first().cloned() };
+        let others = match pending.count() {
+            0 => String::new(),
+            count => format!(", and {count} more"),
+        };
+        Some(format!("{} {} ({}){others}", first.kind, first.key(), first.cause()))
+    }
+}
+
+impl Report for Objects {
+    fn print_tables(&self, ui: &Ui) -> Result<()> {
+        if self.objects.is_empty() {
+            ui.note("No federated object is chosen; -A looks in all namespaces.");
+            return Ok(());
+        }
+        let mut table = Table::new(["NAMESPACE", "NAME", "READY", "REPLICAS", "CAUSE"]);
+        for it in &self.objects {
+            table.row([&it.namespace, &it.name, yes_or_no(it.ready), &fraction(it.ready_replicas, it.replicas), it.cause()]);
+        }
+        table.print(ui)
+    }
+}
