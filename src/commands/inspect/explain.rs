@@ -77,7 +77,8 @@ fn print(ui: &Ui, planned: &Planned) -> Result<()> {
         let (name, goal) = (&member.metadata.name, planned.goal(member));
         members.row(member_row(planned, member, &goal));
         if let Goal::Copy(wanted) = &goal {
-            edits(wanted, &placed_by, planned.preference.is_some()).for_each(|[field, by]| fields.row([name, &field, &by]));
+            edits(wanted, &placed_by, planned.preference.is_some())
+                .for_each(|[field, by]| fields.row([name, &field, &by]));
         }
     }
     ui.result("")?;
@@ -134,7 +135,9 @@ fn edits(wanted: &Wanted, placed_by: &str, has_preference: bool) -> impl Iterato
         };
         let parent = edit.path.rsplit_once('/').and_then(|(parent, _)| copy.pointer(parent));
         let value = match copy.pointer(&edit.path) {
-            _ if wanted.edits.iter().skip(index + 1).any(|later| later.path == edit.path) => "(overridden below)".into(),
+            _ if wanted.edits.iter().skip(index + 1).any(|later| later.path == edit.path) => {
+                "(overridden below)".into()
+            }
             // An insertion or a removal shifts the items, so only the list as a whole can be told.
             _ if parent.is_some_and(Value::is_array) => "(an item of the list)".into(),
             Some(value) => format!("= {value}"),

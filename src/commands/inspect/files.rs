@@ -91,7 +91,8 @@ impl Files {
     /// Gives each document its namespace, and leaves out, with a warning, those that the control plane ignores.
     pub fn sort(self, ui: &Ui, types: &[FederatedType], namespace: &str, system_namespace: &str) -> Result<Input> {
         let (mut input, mut skipped) = (BTreeMap::new(), BTreeSet::new());
-        let known: Vec<_> = SYSTEM_KINDS.into_iter().chain(RULE_KINDS).chain(types.iter().map(|it| it.federated.clone())).collect();
+        let known: Vec<_> =
+            SYSTEM_KINDS.into_iter().chain(RULE_KINDS).chain(types.iter().map(|it| it.federated.clone())).collect();
         for mut document in self.0 {
             let Some(kind) = known.iter().find(|kind| is_a(&document, kind)) else {
                 ensure!(
@@ -141,7 +142,8 @@ impl Files {
 impl Input {
     /// The one namespace that all its effects lie in, if there is one.
     pub fn reach(&self) -> Option<&str> {
-        let reaches = self.0.iter().map(|((_, key), (kind, _))| if SYSTEM_KINDS.contains(kind) { "" } else { &key.namespace });
+        let reaches =
+            self.0.iter().map(|((_, key), (kind, _))| if SYSTEM_KINDS.contains(kind) { "" } else { &key.namespace });
         let mut reaches = reaches.peekable();
         let first = *reaches.peek()?;
         (!first.is_empty() && reaches.all(|other| other == first)).then_some(first)

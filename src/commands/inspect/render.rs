@@ -64,8 +64,10 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let plans = snapshot.plans(&Sightings::default());
     input.warn(ui, &snapshot, &plans);
     let members = snapshot.members.iter().map(|member| &**member);
-    let members: Vec<_> = members.filter(|it| args.cluster.as_ref().is_none_or(|name| *name == it.metadata.name)).collect();
-    let mut rendered: Vec<_> = members.iter().map(|it| Rendered { name: &it.metadata.name, objects: Vec::new() }).collect();
+    let members: Vec<_> =
+        members.filter(|it| args.cluster.as_ref().is_none_or(|name| *name == it.metadata.name)).collect();
+    let mut rendered: Vec<_> =
+        members.iter().map(|it| Rendered { name: &it.metadata.name, objects: Vec::new() }).collect();
     let (mut failed, mut hid_values) = (false, false);
     for planned in &plans {
         let (copies, is_whole) = copies(ui, &input.locate(planned), planned, &members);
@@ -86,11 +88,18 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
 async fn load(args: &Args, session: &Session) -> Result<(Snapshot, Input)> {
     let files = Files::read(&args.filename)?;
     let system_namespace = session.system_namespace();
-    let mut snapshot = Snapshot { system_namespace: system_namespace.into(), taken: crate::api::now(), partial: true, ..Snapshot::default() };
+    let mut snapshot = Snapshot {
+        system_namespace: system_namespace.into(),
+        taken: crate::api::now(),
+        partial: true,
+        ..Snapshot::default()
+    };
     let mut types = Vec::new();
     let asks_host = !files.has_members();
     if asks_host {
-        types = add_hosts_members(session, &mut snapshot).await.context("the files have no KubeFedCluster, and the host's cannot be read")?;
+        types = add_hosts_members(session, &mut snapshot)
+            .await
+            .context("the files have no KubeFedCluster, and the host's cannot be read")?;
     }
     types.extend(files.configured_types()?);
     files.infer_types(&mut types);
@@ -99,14 +108,18 @@ async fn load(args: &Args, session: &Session) -> Result<(Snapshot, Input)> {
     input.put_into(&mut snapshot)?;
 
     let is_missing = |name: &String| snapshot.member(name).is_none();
-    let names_others = || snapshot.plans(&Sightings::default()).iter().any(|it| it.named_members().iter().any(is_missing));
+    let names_others =
+        || snapshot.plans(&Sightings::default()).iter().any(|it| it.named_members().iter().any(is_missing));
     if !asks_host
         && (args.cluster.iter().any(is_missing) || session.flags.host_cluster_context.is_some() || names_others())
         && let Err(error) = add_hosts_members(session, &mut snapshot).await
     {
         session.ui.warn(format_args!("only the members in the files are known: {error:#}"));
     }
-    ensure!(!snapshot.members.is_empty(), "there are no members; add KubeFedClusters to the files, or run `kubefedctl join`");
+    ensure!(
+        !snapshot.members.is_empty(),
+        "there are no members; add KubeFedClusters to the files, or run `kubefedctl join`"
+    );
     args.cluster.iter().try_for_each(|name| require_member(&snapshot, name))?;
     Ok((snapshot, input))
 }
@@ -132,7 +145,8 @@ fn copies(ui: &Ui, title: &str, planned: &Planned, members: &[&Member]) -> (Vec<
             Goal::Copy(wanted) => match unknown_fields(&wanted) {
                 Ok(paths) => {
                     for path in paths {
-                        let warning = format!("a {} has no field {path}, so a member may drop it", wanted.resource.kind);
+                        let warning =
+                            format!("a {} has no field {path}, so a member may drop it", wanted.resource.kind);
                         warnings.entry(warning).or_default().push(name.clone());
                     }
                     return Some(wanted);

@@ -65,7 +65,12 @@ impl Selection {
 }
 
 /// The plan of one object, or why it has none.
-pub fn find<'a>(snapshot: &Snapshot, plans: &'a [Planned<'a>], kind: &FederatedType, key: &ObjectKey) -> Result<&'a Planned<'a>> {
+pub fn find<'a>(
+    snapshot: &Snapshot,
+    plans: &'a [Planned<'a>],
+    kind: &FederatedType,
+    key: &ObjectKey,
+) -> Result<&'a Planned<'a>> {
     plans.iter().find(|planned| planned.kind.target.is(&kind.target) && planned.key() == *key).ok_or_else(|| {
         let title = format!("{} {key}", kind.federated.kind);
         match snapshot.collections.iter().find(|collection| collection.kind.target.is(&kind.target)) {
@@ -74,7 +79,10 @@ pub fn find<'a>(snapshot: &Snapshot, plans: &'a [Planned<'a>], kind: &FederatedT
             _ if !is_synced(kind, key, &snapshot.system_namespace) => {
                 anyhow!("{title} is never propagated; it can only limit where the namespace's contents go")
             }
-            _ => anyhow!("{title} is not propagated, since its type is disabled; run `kubefedctl enable {}`", kind.target),
+            _ => anyhow!(
+                "{title} is not propagated, since its type is disabled; run `kubefedctl enable {}`",
+                kind.target
+            ),
         }
     })
 }

@@ -57,10 +57,15 @@ fn has_replicas(planned: &Planned) -> bool {
     planned.kind.target.group == "apps" || template.get("spec").is_some_and(|spec| spec["replicas"].is_number())
 }
 
-async fn running(link: &Link, kind: &Resource, plans: &[&Planned<'_>]) -> Result<Vec<(ObjectKey, Usage)>, cluster::Error> {
+async fn running(
+    link: &Link,
+    kind: &Resource,
+    plans: &[&Planned<'_>],
+) -> Result<Vec<(ObjectKey, Usage)>, cluster::Error> {
     let namespace = plans.first().and_then(|planned| planned.snapshot.namespace.as_deref());
     link.call(async |member| {
-        let copies: Vec<Running> = super::host::list(member.api(kind, namespace).labelled(names::MANAGED_SELECTOR)).await?;
+        let copies: Vec<Running> =
+            super::host::list(member.api(kind, namespace).labelled(names::MANAGED_SELECTOR)).await?;
         let copies: HashMap<_, _> = copies.iter().map(|copy| (copy.metadata.key(), copy)).collect();
         let mut all = Vec::new();
         for planned in plans {

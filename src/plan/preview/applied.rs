@@ -29,14 +29,17 @@ fn earlier_applies(stored: &Value) -> Vec<Value> {
     let applies = managers.filter(|manager| manager["operation"] == "Apply" && manager["subresource"].is_null());
     let mut all: Vec<_> = applies.map(|manager| field_names(&manager["fieldsV1"])).collect();
     if all.is_empty() {
-        all.extend(stored["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|json| serde_json::from_str(json).ok()));
+        all.extend(
+            stored["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|json| serde_json::from_str(json).ok()),
+        );
     }
     all
 }
 
 fn field_names(fields: &Value) -> Value {
     let named = fields.as_object().into_iter().flatten();
-    let names: Map<_, _> = named.filter_map(|(key, below)| Some((key.strip_prefix("f:")?.to_owned(), field_names(below)))).collect();
+    let names: Map<_, _> =
+        named.filter_map(|(key, below)| Some((key.strip_prefix("f:")?.to_owned(), field_names(below)))).collect();
     names.into()
 }
 
@@ -74,7 +77,8 @@ mod tests {
     #[test]
     fn fields_of_the_last_apply_go_and_those_of_others_stay() {
         let last = json!({"metadata": {"labels": {"dropped": "x"}}, "spec": {"placement": {"clusters": []}}});
-        let fields = json!({"f:metadata": {"f:labels": {"f:dropped": {}}}, "f:spec": {"f:placement": {"f:clusters": {}}}});
+        let fields =
+            json!({"f:metadata": {"f:labels": {"f:dropped": {}}}, "f:spec": {"f:placement": {"f:clusters": {}}}});
         for object in [
             after(json!({"annotations": {LAST_APPLIED: last.to_string()}})),
             after(json!({"managedFields": [{"operation": "Apply", "fieldsV1": fields}]})),

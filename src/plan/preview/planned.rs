@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     rc::Rc,
 };
 
@@ -98,10 +98,13 @@ impl<'a> Planned<'a> {
         let mut preference = (snapshot.preference_for(object))
             .map(|it| (it.metadata.name.as_str(), sightings.evaluate(snapshot, it, kind, object)));
         let object = match preference.as_mut().and_then(|(_, evaluation)| evaluation.spec.take()) {
-            Some(spec) => Cow::Owned(FederatedObject { spec: serde_json::value::to_raw_value(&spec).ok(), ..object.clone() }),
+            Some(spec) => {
+                Cow::Owned(FederatedObject { spec: serde_json::value::to_raw_value(&spec).ok(), ..object.clone() })
+            }
             None => Cow::Borrowed(object),
         };
-        let mut planned = Self { snapshot, kind, object, plan: Rc::default(), preference, doubt: None, namespace, needed_in };
+        let mut planned =
+            Self { snapshot, kind, object, plan: Rc::default(), preference, doubt: None, namespace, needed_in };
         planned.plan = Rc::new(match planned.object.read_spec() {
             Ok(spec) => plan(&world, &planned.subject(&spec), &observed),
             Err(error) => Plan::failed(&world, &planned.object, error.to_string()),

@@ -22,17 +22,21 @@ impl Planned<'_> {
         } else if !self.plan.members.keys().any(|member| self.plan.selects(member))
             && self.plan.members.values().any(|verdict| verdict.why() == Why::OutsideNamespace)
         {
-            remarks.push("it goes nowhere: its FederatedNamespace is in none of the members that it selects".to_owned());
+            remarks
+                .push("it goes nowhere: its FederatedNamespace is in none of the members that it selects".to_owned());
         }
         let strangers = self.named_members().into_iter().filter(|name| self.snapshot.member(name).is_none());
         remarks.extend(strangers.map(|name| format!("it names {name:?}, which is not a member")));
         // Other problems are reported for each member.
         remarks.extend(self.plan.problem.iter().filter(|_| !why_all(Why::Undecided)).map(|it| it.message.clone()));
-        let flagged = self.plan.ruling.decision.iter().filter(|it| !it.message.is_empty() && self.plan.problem.is_none());
+        let flagged =
+            self.plan.ruling.decision.iter().filter(|it| !it.message.is_empty() && self.plan.problem.is_none());
         remarks.extend(flagged.map(|decision| format!("{}: {}", decision.policy, decision.message)));
         if let Some((name, evaluation)) = &self.preference {
             let failed = evaluation.status.conditions.iter().filter(|it| !it.holds()).map(|it| &it.message);
-            remarks.extend(failed.chain(&evaluation.status.warnings).map(|text| format!("the preference {name:?}: {text}")));
+            remarks.extend(
+                failed.chain(&evaluation.status.warnings).map(|text| format!("the preference {name:?}: {text}")),
+            );
         }
         remarks
     }
@@ -73,12 +77,15 @@ impl Snapshot {
         }
         for policy in &self.policies.overrides {
             let rules = policy.spec.rules.iter().enumerate();
-            let rules = rules.filter_map(|(at, rule)| no_member(format!("spec.rules[{at}].targetClusters"), &rule.target_clusters));
+            let rules = rules
+                .filter_map(|(at, rule)| no_member(format!("spec.rules[{at}].targetClusters"), &rule.target_clusters));
             let remarks = no_object(&policy.metadata, &policy.spec.resource_selectors).into_iter().chain(rules);
             idle.extend(remarks.map(|remark| (policy.kind.as_str(), &policy.metadata, remark)));
         }
-        for preference in self.preferences.iter().filter(|it| objects().all(|object| driving([*it], object).is_none())) {
-            let remark = format!("there is no {} {:?} for it to divide", preference.spec.target_kind, preference.target_name());
+        for preference in self.preferences.iter().filter(|it| objects().all(|object| driving([*it], object).is_none()))
+        {
+            let remark =
+                format!("there is no {} {:?} for it to divide", preference.spec.target_kind, preference.target_name());
             idle.push((preference.kind.as_str(), &preference.metadata, remark));
         }
         idle

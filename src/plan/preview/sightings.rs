@@ -36,7 +36,12 @@ impl Sightings {
         Some(Usage { asked, ready: if all_ready { asked } else { 0 }, unschedulable: 0 })
     }
 
-    pub(super) fn observed<'a>(&'a self, snapshot: &'a Snapshot, kind: &FederatedType, object: &FederatedObject) -> Observed<'a> {
+    pub(super) fn observed<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        kind: &FederatedType,
+        object: &FederatedObject,
+    ) -> Observed<'a> {
         let recorded = object.status.scheduling.as_ref().map_or(&[][..], |decision| &decision.clusters);
         let capacity = self.capacity.iter().map(|(member, room)| (member.as_str(), room)).collect();
         let mut observed = Observed { capacity, ..Observed::default() };
@@ -44,7 +49,9 @@ impl Sightings {
             let name = member.metadata.name.as_str();
             if !member.is_ready() {
                 let since = member.readiness().and_then(|ready| ready.last_transition_time).unwrap_or(snapshot.taken);
-                observed.down_for.insert(name, Duration::try_from(snapshot.taken.duration_since(since)).unwrap_or_default());
+                observed
+                    .down_for
+                    .insert(name, Duration::try_from(snapshot.taken.duration_since(since)).unwrap_or_default());
             }
             observed.ready_replicas.extend(self.usage(kind, object, name, recorded).map(|usage| (name, usage.ready)));
         }
@@ -60,9 +67,12 @@ impl Sightings {
     ) -> Evaluation {
         let recorded = preference.status.as_ref().map_or(&[][..], |status| &status.clusters);
         let members = snapshot.members.iter();
-        let members: Vec<_> = members.map(|it| (&**it, self.usage(kind, object, &it.metadata.name, recorded))).collect();
+        let members: Vec<_> =
+            members.map(|it| (&**it, self.usage(kind, object, &it.metadata.name, recorded))).collect();
         let namespace = snapshot.namespace_of(object).and_then(|namespace| namespace.read_spec().ok());
-        let assumed = snapshot.partial.then(|| crate::api::selector::Placement { clusters: None, cluster_selector: Some(Default::default()) });
+        let assumed = snapshot
+            .partial
+            .then(|| crate::api::selector::Placement { clusters: None, cluster_selector: Some(Default::default()) });
         evaluate_preference(&Situation {
             preference,
             preferences: &[],

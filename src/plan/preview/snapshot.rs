@@ -17,7 +17,10 @@ use crate::{
         type_config::FederatedType,
         version::VersionStatus,
     },
-    plan::{World, scheduling::{Policies, driving}},
+    plan::{
+        World,
+        scheduling::{Policies, driving},
+    },
 };
 
 #[derive(Clone, Default)]

@@ -125,9 +125,16 @@ fn only(mut members: Members, names: &[String]) -> Members {
 }
 
 /// The host does the matching. The other objects had to be read all the same, since plans depend on each other.
-async fn keep_labelled(host: &Cluster, snapshot: &Snapshot, plans: &mut Vec<Planned<'_>>, selector: &str) -> Result<()> {
+async fn keep_labelled(
+    host: &Cluster,
+    snapshot: &Snapshot,
+    plans: &mut Vec<Planned<'_>>,
+    selector: &str,
+) -> Result<()> {
     let kinds = snapshot.collections.iter().filter(|it| !it.objects.is_empty()).map(|it| it.kind.clone());
     let labelled = host::collections(host, kinds, snapshot.namespace.as_deref(), Some(selector)).await?;
-    plans.retain(|planned| labelled.iter().any(|it| it.kind == *planned.kind && it.objects.contains_key(&planned.key())));
+    plans.retain(|planned| {
+        labelled.iter().any(|it| it.kind == *planned.kind && it.objects.contains_key(&planned.key()))
+    });
     Ok(())
 }

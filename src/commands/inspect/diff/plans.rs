@@ -66,7 +66,9 @@ impl<'a> Old<'a> {
             (Some(Goal::Copy(old)), Goal::Delete(why)) => {
                 finding(State::ToDelete).showing(&difference(&old.object, &Value::Null)).noting(why)
             }
-            (Some(Goal::Keep(_) | Goal::Fail(_)), Goal::Delete(why)) if new.concerns(name) => finding(State::ToDelete).noting(why),
+            (Some(Goal::Keep(_) | Goal::Fail(_)), Goal::Delete(why)) if new.concerns(name) => {
+                finding(State::ToDelete).noting(why)
+            }
             (Some(Goal::Copy(_)), Goal::Keep(why) | Goal::Release(why)) => finding(State::Kept).noting(why),
             _ => return None,
         })

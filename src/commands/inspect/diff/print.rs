@@ -41,7 +41,9 @@ pub fn report(ui: &Ui, comparison: &Comparison, plans: &[Planned], sides: [&str;
             if differs { ui.result(line)? } else { ui.note(line) }
         }
     }
-    let is_in_gap = |it: &Finding| comparison.gaps.iter().any(|gap| gap.member.as_deref() == Some(it.member) && it.notes.contains(&gap.cause));
+    let is_in_gap = |it: &Finding| {
+        comparison.gaps.iter().any(|gap| gap.member.as_deref() == Some(it.member) && it.notes.contains(&gap.cause))
+    };
     for finding in members.values().flatten() {
         match finding.state {
             State::Kept => ui.note(format_args!("{} is kept: {}", title(finding), finding.notes.join("; "))),
@@ -101,5 +103,9 @@ fn summary(findings: &[&Finding]) -> String {
     let others = [(State::Kept, "kept"), (State::Unknown, "unknown"), (State::InSync, "unchanged")];
     let words = DIFFERENCES.iter().map(|(state, _, words)| (*state, *words)).chain(others);
     let counts = words.map(|(state, words)| (findings.iter().filter(|finding| finding.state == state).count(), words));
-    counts.filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}")).collect::<Vec<_>>().join(", ")
+    counts
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, words)| format!("{count} {words}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

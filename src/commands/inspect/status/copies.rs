@@ -44,7 +44,13 @@ struct Copy {
     ready_replicas: Option<i64>,
 }
 
-pub async fn read(session: &Session, host: &Cluster, flags: &MemberFlags, kind: &FederatedType, key: &ObjectKey) -> Result<Copies> {
+pub async fn read(
+    session: &Session,
+    host: &Cluster,
+    flags: &MemberFlags,
+    kind: &FederatedType,
+    key: &ObjectKey,
+) -> Result<Copies> {
     let snapshot = host::load(session, host, Some(key.namespace.as_str()).filter(|name| !name.is_empty())).await?;
     let plans = snapshot.plans(&Sightings::default());
     let planned = find(&snapshot, &plans, kind, key)?;
@@ -70,10 +76,18 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
         Ok(None) if !entry.finished.is_empty() => ("Finished", "the Job finished and was removed".into()),
         Ok(None) if !copy.selected => ("NotSelected", planned.why(name)),
         Ok(None) => ("Missing", "the member has no copy".into()),
-        Ok(Some(_)) if planned.object.propagation().is_none() => ("Pending", "the copy may lack the latest change".into()),
+        Ok(Some(_)) if planned.object.propagation().is_none() => {
+            ("Pending", "the copy may lack the latest change".into())
+        }
         Ok(Some(health)) => health.trouble.map_or(("Ready", String::new()), |trouble| ("NotReady", trouble)),
     };
-    Copy { state: state.into(), message, replicas: replicas.map(|it| it.wanted), ready_replicas: replicas.map(|it| it.ready), ..copy }
+    Copy {
+        state: state.into(),
+        message,
+        replicas: replicas.map(|it| it.wanted),
+        ready_replicas: replicas.map(|it| it.ready),
+        ..copy
+    }
 }
 
 impl Report for Copies {

@@ -57,7 +57,10 @@ pub struct Args {
 trait Report: Serialize {
     fn print_tables(&self, ui: &Ui) -> Result<()>;
 
-    fn print(&self, ui: &Ui, format: Option<Format>) -> Result<()> where Self: Sized {
+    fn print(&self, ui: &Ui, format: Option<Format>) -> Result<()>
+    where
+        Self: Sized,
+    {
         format.map_or_else(|| self.print_tables(ui), |format| ui.document(format.value(self)?))
     }
 }
@@ -75,16 +78,23 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let snapshot = host::control_plane(session, &host, selection.namespace.as_deref()).await?;
     let mut objects = Objects::read(&host, &snapshot, &selection).await?;
     if args.wait {
-        ensure!(!objects.objects.is_empty(), "no federated object is chosen, so there is nothing to wait for; check -n and -l");
+        ensure!(
+            !objects.objects.is_empty(),
+            "no federated object is chosen, so there is nothing to wait for; check -n and -l"
+        );
         objects = wait(ui, &host, &snapshot, &selection, objects, limit).await?;
     }
     objects.unlisted.iter().for_each(|cause| ui.warn(cause));
     let pending = objects.pending();
     match (selection.object(), &selection.kind) {
-        (Some((kind, key)), _) => copies::read(session, &host, &args.members, kind, &key).await?.print(ui, args.output)?,
+        (Some((kind, key)), _) => {
+            copies::read(session, &host, &args.members, kind, &key).await?.print(ui, args.output)?
+        }
         (None, Some(_)) => objects.print(ui, args.output)?,
         (None, None) => {
-            overview::read(session, &host, &args.members, &snapshot, &selection, objects).await?.print(ui, args.output)?;
+            overview::read(session, &host, &args.members, &snapshot, &selection, objects)
+                .await?
+                .print(ui, args.output)?;
         }
     }
     match pending.filter(|_| args.wait) {
@@ -110,7 +120,9 @@ async fn wait(
         let asked = Instant::now();
         match Objects::read(host, snapshot, selection).await {
             Ok(now) => objects = now,
-            Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_unreachable) => tracing::debug!("{error}"),
+            Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_unreachable) => {
+                tracing::debug!("{error}")
+            }
             Err(error) => return Err(error),
         }
         // A long wait, or a long list, is asked for less often.
@@ -121,7 +133,9 @@ async fn wait(
 
 /// Such as `2/3`; empty for a kind without replicas.
 fn fraction(ready: Option<i64>, wanted: Option<i64>) -> String {
-    wanted.map(|wanted| format!("{}/{wanted}", ready.map_or("?".to_owned(), |ready| ready.to_string()))).unwrap_or_default()
+    wanted
+        .map(|wanted| format!("{}/{wanted}", ready.map_or("?".to_owned(), |ready| ready.to_string())))
+        .unwrap_or_default()
 }
 
 fn yes_or_no(holds: bool) -> &'static str {

@@ -51,7 +51,9 @@ impl Summary {
         let mut verdict = match object.readiness().or(object.propagation()) {
             _ if !propagated => failing("TypeDisabled", "propagation of its type is disabled"),
             None => failing("Pending", "no controller has acted on its latest change"),
-            Some(_) if object.propagation().is_some_and(|it| !it.holds()) => object.propagation().cloned().unwrap_or_default(),
+            Some(_) if object.propagation().is_some_and(|it| !it.holds()) => {
+                object.propagation().cloned().unwrap_or_default()
+            }
             Some(condition) => condition.clone(),
         };
         if !verdict.holds() && verdict.message.is_empty() {
@@ -64,7 +66,11 @@ impl Summary {
         if let Some(decision) = status.scheduling.as_ref().filter(|it| verdict.holds() && !it.reason.is_empty()) {
             (verdict.reason, verdict.message) = (decision.reason.clone(), decision.message.clone());
         }
-        Self { replicas: status.replicas, ready_replicas: status.ready_replicas, ..Self::new(&object.kind, metadata, &verdict) }
+        Self {
+            replicas: status.replicas,
+            ready_replicas: status.ready_replicas,
+            ..Self::new(&object.kind, metadata, &verdict)
+        }
     }
 
     pub fn new(kind: &str, metadata: &Meta, verdict: &Condition) -> Self {
@@ -95,19 +101,24 @@ impl Summary {
 impl Objects {
     pub async fn read(host: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Self> {
         let kinds = snapshot.collections.iter().map(|it| it.kind.clone()).filter(|kind| selection.has_kind(kind));
-        let collections = host::collections(host, kinds, snapshot.namespace.as_deref(), selection.selector.as_deref()).await?;
+        let collections =
+            host::collections(host, kinds, snapshot.namespace.as_deref(), selection.selector.as_deref()).await?;
         let (mut objects, mut unlisted) = (Vec::new(), Vec::new());
         for collection in collections {
             let (kind, propagated) = (&collection.kind, snapshot.propagates(&collection.kind));
             match collection.unlisted {
                 Some(cause) if selection.kind.is_some() => bail!("{cause}"),
-                cause => unlisted.extend(cause.filter(|_| propagated).map(|cause| format!("{} is unknown: {cause}", kind.name()))),
+                cause => unlisted
+                    .extend(cause.filter(|_| propagated).map(|cause| format!("{} is unknown: {cause}", kind.name()))),
             }
             if let Some((_, key)) = selection.object().filter(|(_, key)| !collection.objects.contains_key(key)) {
                 return Err(not_found(kind, &key));
             }
             // In a namespaced control plane, a FederatedNamespace only limits where its contents go.
-            let only_limits = |key| !is_synced(kind, key, &snapshot.system_namespace) || (kind.is_namespaces() && kind.enabled && !propagated);
+            let only_limits = |key| {
+                !is_synced(kind, key, &snapshot.system_namespace)
+                    || (kind.is_namespaces() && kind.enabled && !propagated)
+            };
             let chosen = |key: &ObjectKey| selection.name.as_ref().is_none_or(|name| *name == key.name);
             let chosen = collection.objects.iter().filter(|(key, _)| chosen(key) && !only_limits(key));
             objects.extend(chosen.map(|(_, object)| Summary::of(object, propagated)));
@@ -135,7 +146,13 @@ impl Report for Objects {
         }
         let mut table = Table::new(["NAMESPACE", "NAME", "READY", "REPLICAS", "CAUSE"]);
         for it in &self.objects {
-            table.row([&it.namespace, &it.name, yes_or_no(it.ready), &fraction(it.ready_replicas, it.replicas), it.cause()]);
+            table.row([
+                &it.namespace,
+                &it.name,
+                yes_or_no(it.ready),
+                &fraction(it.ready_replicas, it.replicas),
+                it.cause(),
+            ]);
         }
         table.print(ui)
     }

@@ -102,7 +102,13 @@ pub async fn read(
         let api = host.api(kind, namespace);
         if let Some(selector) = &selection.selector { api.labelled(selector) } else { api }
     };
-    let rules = [kinds::PREFERENCE, kinds::PROPAGATED_POLICY, kinds::OVERRIDE_POLICY, kinds::CLUSTER_PROPAGATED_POLICY, kinds::CLUSTER_OVERRIDE_POLICY];
+    let rules = [
+        kinds::PREFERENCE,
+        kinds::PROPAGATED_POLICY,
+        kinds::OVERRIDE_POLICY,
+        kinds::CLUSTER_PROPAGATED_POLICY,
+        kinds::CLUSTER_OVERRIDE_POLICY,
+    ];
     let others = rules.into_iter().chain(Source::ALL.map(Source::record_kind));
     let others = others.filter(|kind| kind.namespaced || namespace.is_none()).map(|kind| failing(ui, chosen(&kind)));
     let (controller, others, dns) =
@@ -137,7 +143,8 @@ async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller 
     match locks.get::<Partial>(names::LEADER_LOCK).await {
         Ok(lock) => {
             let record = lock.and_then(|lock| LeaderRecord::on(&lock.metadata)).unwrap_or_default();
-            let is_fresh = |renewed| Timestamp::now().duration_since(renewed).as_secs() <= record.lease_duration_seconds;
+            let is_fresh =
+                |renewed| Timestamp::now().duration_since(renewed).as_secs() <= record.lease_duration_seconds;
             let leading = !record.holder_identity.is_empty() && record.renew_time.is_some_and(is_fresh);
             Controller { leading: Some(leading), holder: record.holder_identity, renew_time: record.renew_time }
         }
@@ -150,7 +157,8 @@ async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller 
 
 /// The policies, preferences or DNS records that have a condition that does not hold.
 async fn failing(ui: &Ui, api: Api) -> Vec<Summary> {
-    let objects: Vec<Object<Ignored, Conditions>> = list(api).await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
+    let objects: Vec<Object<Ignored, Conditions>> =
+        list(api).await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
     let summary = |object: &Object<Ignored, Conditions>| {
         let failed = object.status.as_ref()?.conditions.iter().find(|condition| !condition.holds())?;
         Some(Summary::new(&object.kind, &object.metadata, failed))
@@ -161,7 +169,12 @@ async fn failing(ui: &Ui, api: Api) -> Vec<Summary> {
 async fn dns_names(ui: &Ui, api: Api) -> Vec<DnsRow> {
     let all: Vec<DnsEndpoint> = list(api).await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
     let rows = all.into_iter().flat_map(|DnsEndpoint { metadata, spec, .. }| {
-        spec.endpoints.into_iter().map(move |it| DnsRow { name: it.dns_name, r#type: it.record_type, targets: it.targets, namespace: metadata.namespace.clone() })
+        spec.endpoints.into_iter().map(move |it| DnsRow {
+            name: it.dns_name,
+            r#type: it.record_type,
+            targets: it.targets,
+            namespace: metadata.namespace.clone(),
+        })
     });
     rows.collect()
 }
@@ -175,7 +188,8 @@ fn holds_on(member: &Member) -> Vec<String> {
 impl MemberRow {
     fn of(member: &Member) -> Self {
         let status = member.status.clone().unwrap_or_default();
-        let cause = member.readiness().or(status.conditions.first()).map_or("it has not been probed yet", |it| &it.message);
+        let cause =
+            member.readiness().or(status.conditions.first()).map_or("it has not been probed yet", |it| &it.message);
         Self {
             name: member.metadata.name.clone(),
             ready: member.is_ready(),
@@ -195,7 +209,10 @@ impl Report for Overview {
             None => "Controller: unknown".into(),
         })?;
         let enabled: Vec<_> = self.types.iter().filter(|kind| kind.enabled).map(|kind| kind.name.as_str()).collect();
-        paragraph(ui, &format!("Enabled types: {}", if enabled.is_empty() { "none".into() } else { enabled.join(", ") }))?;
+        paragraph(
+            ui,
+            &format!("Enabled types: {}", if enabled.is_empty() { "none".into() } else { enabled.join(", ") }),
+        )?;
         paragraph(ui, &format!("Federated objects: {} of {} ready", self.ready_objects, self.objects))?;
         self.print_members(ui)?;
         if !self.dns.is_empty() {
