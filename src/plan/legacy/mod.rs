@@ -1,4 +1,4 @@
-//! Conversion of the 2018 object forms.
+//! Conversion of the 2018 object forms, and in `way_back`, of today's to what KubeFed understands.
 //!
 //! Each converter takes the fields that it understands out of its input. What is left over is reported, so
 //! nothing is dropped in silence.
@@ -8,6 +8,7 @@ mod federated;
 mod fields;
 mod ingress;
 mod overrides;
+pub mod way_back;
 
 use std::collections::BTreeMap;
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{Input, fields::Fields, ingress};
-use crate::api::federated::{MemberOverrides, Patch};
+use crate::{api::federated::{MemberOverrides, Patch}, plan::patch};
 
 type Path = Vec<String>;
 
@@ -143,7 +143,7 @@ fn undot(path: &str) -> Path {
 }
 
 fn pointer(path: &[String]) -> String {
-    path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect()
+    path.iter().map(|key| format!("/{}", patch::escape(key))).collect()
 }
 
 fn set(object: &mut Value, path: &[String], value: Value) -> Result<()> {

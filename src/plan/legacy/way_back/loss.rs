@@ -1,0 +1,101 @@
+//! What KubeFed has no way to say.
+
+use std::fmt;
+
+use super::template_of;
+use crate::{
+    api::{
+        federated::{Decision, FederatedSpec, Patch},
+        member::Member,
+        names,
+        preference::Preference,
+    },
+    plan::{Plan, Subject},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    NotWritten,
+    KeptCopy,
+    Unsettled,
+    Paused,
+    Drained,
+    NoToken,
+    Preference,
+    FinishedJob,
+    TemplateAnnotations,
+    MissingMap,
+    Annotation,
+    Policy,
+    Dns,
+}
+
+impl Loss {
+    /// Whether KubeFed could destroy something if it were started now.
+    pub fn is_dangerous(self) -> bool {
+        matches!(self, Self::NotWritten | Self::KeptCopy)
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotWritten => "These cannot be carried back until they are corrected",
+            Self::KeptCopy => {
+                "KubeFed would delete these kept copies. Place each there, or remove its kubefed.io/managed label"
+            }
+            Self::Unsettled => "These decisions are still changing, and are written as they stand now",
+            Self::Paused => "KubeFed does not pause, and will apply whatever is held back for these",
+            Self::Drained => "KubeFed does not drain, and its preferences will give these members replicas",
+            Self::NoToken => "KubeFed reads only a token, which these members' Secrets lack. Join them again",
+            Self::Preference => "KubeFed drives only a Deployment or ReplicaSet named like the preference, unlike these",
+            Self::FinishedJob => "KubeFed runs a finished Job again once its copy is gone",
+            Self::TemplateAnnotations => "KubeFed drops a template's annotations, so only existing copies have them",
+            Self::MissingMap => "KubeFed fails an override of one label or annotation where the copy has none yet",
+            Self::Annotation => "KubeFed ignores these annotations",
+            Self::Policy => "KubeFed knows no policies, so these will not reach new objects or members, or fail over",
+            Self::Dns => "KubeFed has no DNS, so these records keep their last addresses until they are deleted",
+        })
+    }
+}
+
+pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
+    let (metadata, status) = (&subject.object.metadata, &subject.object.status);
+    let shares = |decision: &Option<Decision>| decision.as_ref().map(|decision| decision.clusters.clone());
+    let mut current = plan.ruling.decision.iter().flat_map(|decision| &decision.clusters);
+    let is_moving = current.any(|share| share.leaving || share.target.is_some());
+    let is_unseen = status.observed_generation != 0 && shares(&plan.ruling.decision) != shares(&status.scheduling);
+    let annotations = &template_of(subject.spec)["metadata"]["annotations"];
+    let plain = [
+        (Loss::Unsettled, is_moving || is_unseen),
+        (Loss::Paused, metadata.paused().is_some()),
+        (Loss::FinishedJob, status.clusters.iter().any(|entry| !entry.finished.is_empty())),
+        (Loss::TemplateAnnotations, annotations.as_object().is_some_and(|map| !map.is_empty())),
+    ];
+    let ignored = [names::IGNORE_FIELDS, names::KEEP_WHEN_DESELECTED, names::REPLACE];
+    let ignored = ignored.into_iter().filter(|name| metadata.annotation(name).is_some());
+    let plain = plain.into_iter().filter(|(_, applies)| *applies).map(|(loss, _)| (loss, String::new()));
+    plain.chain(ignored.map(|name| (Loss::Annotation, name.to_owned()))).collect()
+}
+
+pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss> {
+    let all = [
+        (Loss::Paused, member.metadata.paused().is_some()),
+        (Loss::Drained, member.metadata.flag(names::UNSCHEDULABLE)),
+        (Loss::NoToken, !has_token),
+    ];
+    all.into_iter().filter_map(|(loss, applies)| applies.then_some(loss))
+}
+
+pub fn of_preference(preference: &Preference) -> impl Iterator<Item = Loss> {
+    let is_ours = preference.target_name() != preference.metadata.name || preference.spec.target_kind == "FederatedStatefulSet";
+    let all = [(Loss::Paused, preference.metadata.paused().is_some()), (Loss::Preference, is_ours)];
+    all.into_iter().filter_map(|(loss, applies)| applies.then_some(loss))
+}
+
+/// Whether the patch counts on a labels or annotations map being made for it.
+pub fn needs_missing_map(spec: &FederatedSpec, patch: &Patch) -> bool {
+    let parent = patch.path.rsplit_once('/').map_or("", |(parent, _)| parent);
+    let is_map = parent.ends_with("/metadata/labels") || parent.ends_with("/metadata/annotations");
+    is_map && (parent == "/metadata/annotations" || template_of(spec).pointer(parent).is_none())
+}
