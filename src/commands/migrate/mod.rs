@@ -1,6 +1,7 @@
 //! `migrate`: the way in from the 2018 forms, and the way back to KubeFed.
 
 mod from_legacy;
+mod to_kubefed;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -20,7 +21,9 @@ Examples:
 
   # See what a return to KubeFed would change, then do it
   kubefedctl migrate --to-kubefed --dry-run
-  kubefedctl migrate --to-kubefed";
+  kubefedctl migrate --to-kubefed
+
+--to-kubefed exits 1 for as long as KubeFed, if started, could delete or spoil a copy.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,6 +52,10 @@ pub struct Args {
 impl Command {
     pub async fn run(self, session: &Session) -> Result<ExitCode> {
         let Self::Migrate(args) = self;
-        from_legacy::run(session, &args.filename, args.output)
+        if args.to_kubefed {
+            to_kubefed::run(session, args.yes).await
+        } else {
+            from_legacy::run(session, &args.filename, args.output)
+        }
     }
 }

@@ -1,13 +1,15 @@
 //! What policies give an object, written as its own placement and overrides, and what cannot be written so.
 
 mod flatten;
+mod host;
 mod loss;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
-pub use loss::{Loss, of_member, of_preference};
+pub use host::{Edit, WayBack};
+pub use loss::{Loss, of_member};
 use serde_json::{Value, json};
 
 use crate::{
@@ -21,18 +23,18 @@ use crate::{
 
 /// What to change in one federated object.
 #[derive(Debug, Default, PartialEq)]
-pub struct Carried {
+struct Carried {
     /// The new `spec.placement.clusters`.
-    pub members: Option<Vec<String>>,
+    members: Option<Vec<String>>,
     /// The whole new `clusterOverrides` of each member for which they change.
-    pub overrides: Vec<(String, Vec<Patch>)>,
+    overrides: Vec<(String, Vec<Patch>)>,
     /// Whether it must be told to keep copies that so far only a policy's rules keep.
-    pub keep: bool,
+    keep: bool,
     /// Each with a detail, which may be empty.
-    pub losses: Vec<(Loss, String)>,
+    losses: Vec<(Loss, String)>,
 }
 
-pub fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
+fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
     let Subject { object, spec, .. } = *subject;
     let mut carried = Carried { losses: loss::of_object(subject, plan), ..Carried::default() };
     for (member, verdict) in &plan.members {
@@ -85,7 +87,7 @@ fn without_decision(object: &FederatedObject) -> FederatedObject {
 
 impl Carried {
     /// The JSON merge patch of the object, if anything changes. Other members' overrides stay as they are stored.
-    pub fn patch(&self, object: &FederatedObject) -> Option<Value> {
+    fn patch(&self, object: &FederatedObject) -> Option<Value> {
         let mut patch = Value::Null;
         if self.keep {
             patch["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED] = json!("true");
@@ -105,6 +107,18 @@ impl Carried {
             patch["spec"]["overrides"] = entries.into();
         }
         Some(patch).filter(|patch| !patch.is_null())
+    }
+}
+
+impl fmt::Display for Carried {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let overridden: Vec<_> = self.overrides.iter().map(|(member, _)| member.as_str()).collect();
+        let parts = [
+            self.members.as_ref().map(|members| format!("placement [{}]", members.join(", "))),
+            (!overridden.is_empty()).then(|| format!("overrides for {}", overridden.join(", "))),
+            self.keep.then(|| format!("annotation {}", names::KEEP_WHEN_DESELECTED)),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
     }
 }
 
