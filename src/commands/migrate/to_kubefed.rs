@@ -8,12 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
 use crate::{
-    api::{
-        Partial,
-        config::Gate,
-        dns::Source,
-        kinds,
-    },
+    api::{Partial, config::Gate, dns::Source, kinds},
     cluster::{Cluster, Ignored, credentials},
     commands::{Session, inspect::host},
     plan::{
@@ -51,7 +46,9 @@ pub async fn run(session: &Session, yes: bool) -> Result<ExitCode> {
         ui.confirm(&format!("Make these changes in cluster {:?}?", host.name()), yes)?;
         let progress = ui.progress("Writing", Some(count as u64));
         for edit in progress.wrap_iter(way.edits.iter()) {
-            write(&host, edit, false).await.context("stopped part-way; keep the policies, and run the command again")?;
+            write(&host, edit, false)
+                .await
+                .context("stopped part-way; keep the policies, and run the command again")?;
         }
         ui.result(format!("Objects changed: {count}"))?;
     }
@@ -111,7 +108,8 @@ async fn write(host: &Cluster, edit: &Edit, dry_run: bool) -> Result<()> {
             outcome => return outcome.map(drop).with_context(|| title(edit)),
         }
         let live = api.require::<Partial>(&planned.name).await.with_context(|| title(edit))?.metadata;
-        let is_as_planned = (&live.uid, live.generation, &live.labels) == (&planned.uid, planned.generation, &planned.labels);
+        let is_as_planned =
+            (&live.uid, live.generation, &live.labels) == (&planned.uid, planned.generation, &planned.labels);
         ensure!(is_as_planned, "{} was edited meanwhile", title(edit));
         patch["metadata"]["resourceVersion"] = json!(live.resource_version);
     }

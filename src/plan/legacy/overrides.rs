@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{Input, fields::Fields, ingress};
-use crate::{api::federated::{MemberOverrides, Patch}, plan::patch};
+use crate::{
+    api::federated::{MemberOverrides, Patch},
+    plan::patch,
+};
 
 type Path = Vec<String>;
 

@@ -70,10 +70,13 @@ fn an_ingress_is_published_with_its_host_names_resolved(fed: &Federation) {
         let ingress = json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "front"},
             "spec": {"defaultBackend": backend}});
         fed.cluster(member).apply("shop", ingress);
-        fed.cluster(member).api("Ingress", "shop").merge_status("front", json!({"loadBalancer": {"ingress": [address]}}));
+        fed.cluster(member)
+            .api("Ingress", "shop")
+            .merge_status("front", json!({"loadBalancer": {"ingress": [address]}}));
     }
     fed.host().apply("", INGRESS_EXAMPLE);
-    let local: BTreeSet<_> = ("localhost", 0).to_socket_addrs().unwrap().map(|socket| socket.ip().to_string()).collect();
+    let local: BTreeSet<_> =
+        ("localhost", 0).to_socket_addrs().unwrap().map(|socket| socket.ip().to_string()).collect();
     let mut expected = vec!["shop.example.com 300 A 127.0.0.1 198.51.100.7"];
     expected.extend(local.contains("::1").then_some("shop.example.com 300 AAAA ::1"));
     expect(&endpoints(fed, OURS), "ingress-front", &expected);
@@ -142,7 +145,9 @@ fn the_last_addresses_outlast_an_outage_of_every_member(fed: &mut Federation) {
     wait_reason(&records, "web", "MemberUnknown");
     fed.restart_controller();
     let edited = records.merge("web", json!({"spec": {"recordTTL": 180}}));
-    records.wait_until("web", "be seen", |record| record["status"]["observedGeneration"] == edited["metadata"]["generation"]);
+    records.wait_until("web", "be seen", |record| {
+        record["status"]["observedGeneration"] == edited["metadata"]["generation"]
+    });
     assert_eq!(api.require("service-web"), before);
 
     fed.resume("c1");
@@ -159,7 +164,10 @@ fn serve(member: &Cluster, region: &str, zone: &str, ip: &str) {
     let labels = json!({"topology.kubernetes.io/region": region, "topology.kubernetes.io/zone": zone});
     member.apply("", json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node", "labels": labels}}));
     member.apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
-    member.apply("shop", "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}");
+    member.apply(
+        "shop",
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}",
+    );
     member.api("v1/Service", "shop").merge_status("web", json!({"loadBalancer": {"ingress": [{"ip": ip}]}}));
 }
 
@@ -177,7 +185,9 @@ fn set_ready(member: &Cluster, ready: bool) {
 fn slice_watches(member: &Cluster) -> u64 {
     let metrics = member.read("/metrics").unwrap();
     let open = metrics.lines().filter(|line| {
-        ["apiserver_longrunning_requests{", "resource=\"endpointslices\"", "verb=\"WATCH\""].iter().all(|part| line.contains(part))
+        ["apiserver_longrunning_requests{", "resource=\"endpointslices\"", "verb=\"WATCH\""]
+            .iter()
+            .all(|part| line.contains(part))
     });
     open.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }

@@ -21,7 +21,8 @@ fn legacy_objects_reach_members_and_policies_can_be_left_behind() {
 
 fn the_way_in(fed: &Federation) {
     fed.label("cluster1", json!({"tier": "cold"}));
-    let converted = fed.kubefedctl("migrate -f").arg(format!("{SAMPLES}/three-objects")).arg(format!("{SAMPLES}/export.yaml")).ok();
+    let converted =
+        fed.kubefedctl("migrate -f").arg(format!("{SAMPLES}/three-objects")).arg(format!("{SAMPLES}/export.yaml")).ok();
     fed.kubectl("apply -f -").stdin(converted.stdout).ok();
     for (member, replicas, port) in [("cluster1", 3, 80), ("cluster2", 5, 8080)] {
         let member = fed.cluster(member);
@@ -45,7 +46,9 @@ fn the_way_back(fed: &Federation) {
         member.api("ConfigMap", "default").wait_for("notes");
     }
     let image = "/spec/template/spec/containers/0/image";
-    eventually_eq("the image", "mirror.example.com/api:1", || fed.cluster("cluster2").api("Deployment", "default").field("api", image));
+    eventually_eq("the image", "mirror.example.com/api:1", || {
+        fed.cluster("cluster2").api("Deployment", "default").field("api", image)
+    });
     maps.merge("notes", json!({"spec": {"placement": {"clusters": [{"name": "cluster1"}]}}}));
     maps.wait_until("notes", "keep a copy", |map| map["status"]["clusters"][1]["status"] == "KeptWhenDeselected");
     let (before, spec) = (copies(fed), deployments.field("api", "/spec"));
@@ -62,11 +65,14 @@ fn the_way_back(fed: &Federation) {
     let gates = host.api("KubeFedConfig", SYSTEM).field("kubefed", "/spec/featureGates");
     assert_eq!(gates, json!([{"name": "PushReconciler", "configuration": "Enabled"}]));
     let both = json!({"clusters": [{"name": "cluster1"}, {"name": "cluster2"}]});
-    for (kind, name) in [("FederatedNamespace", "default"), ("FederatedSecret", "keys"), ("FederatedDeployment", "api")] {
+    for (kind, name) in [("FederatedNamespace", "default"), ("FederatedSecret", "keys"), ("FederatedDeployment", "api")]
+    {
         assert_eq!(host.api(kind, "default").field(name, "/spec/placement"), both, "{kind}");
     }
 
-    for (kind, name) in [("ClusterPropagatedPolicy", "namespaces"), ("PropagatedPolicy", "weighted"), ("OverridePolicy", "mirror")] {
+    for (kind, name) in
+        [("ClusterPropagatedPolicy", "namespaces"), ("PropagatedPolicy", "weighted"), ("OverridePolicy", "mirror")]
+    {
         host.api(kind, "default").delete(name);
     }
     // KubeFed would not read the recorded decision either.

@@ -37,7 +37,8 @@ pub fn overrides(world: &World, subject: &Subject, plan: &Plan, member: &Member)
     let own: Vec<_> = entries.flat_map(|entry| entry.cluster_overrides.clone()).collect();
     // Even a share that equals the template's count is written, or the policy would divide the rest anew.
     let mut by_policy = wanted.edits.iter().filter(|edit| edit.source != Source::Override);
-    let is_divided = by_policy.any(|edit| edit.source == Source::Division && own.iter().all(|it| !overlap(&it.path, &edit.path)));
+    let is_divided =
+        by_policy.any(|edit| edit.source == Source::Division && own.iter().all(|it| !overlap(&it.path, &edit.path)));
     if !is_divided && gives_the_same(&own) {
         return Ok(None);
     }
@@ -89,7 +90,8 @@ impl Anchors<'_> {
         while let Some(index) = kept.iter().position(|(_, theirs)| touches(&anchors, theirs)) {
             anchors.extend(kept.remove(index).1);
         }
-        let outermost = anchors.iter().filter(|&path| anchors.iter().all(|other| other == path || !patch::is_within(path, other)));
+        let outermost =
+            anchors.iter().filter(|&path| anchors.iter().all(|other| other == path || !patch::is_within(path, other)));
         let set = |path: &String| Patch {
             op: if self.template.pointer(path).is_some() { "" } else { "add" }.to_owned(),
             path: path.clone(),

@@ -37,8 +37,14 @@ impl WayBack {
         let plans = snapshot.plans(&Sightings::default());
         for planned in plans.iter().filter(|planned| !planned.object.metadata.is_terminating()) {
             match planned.object.read_spec() {
-                Ok(spec) => way.add(&planned.kind.federated, &planned.object, carry(&world, &planned.subject(&spec), &planned.plan)),
-                Err(error) => way.lose(Loss::NotWritten, &planned.object.kind, &planned.object.metadata, &error.to_string()),
+                Ok(spec) => way.add(
+                    &planned.kind.federated,
+                    &planned.object,
+                    carry(&world, &planned.subject(&spec), &planned.plan),
+                ),
+                Err(error) => {
+                    way.lose(Loss::NotWritten, &planned.object.kind, &planned.object.metadata, &error.to_string())
+                }
             }
         }
         for collection in &snapshot.collections {
@@ -82,10 +88,26 @@ impl WayBack {
                 && key.name == key.namespace
                 && !(propagates && plan::is_synced(kind, key, &snapshot.system_namespace));
             if only_limits && let Ok(spec) = object.read_spec() {
-                let subject = Subject { kind, object, spec: &spec, namespace: None, has_preference: false, needed_in: &needed_in };
-                self.add(&kind.federated, object, carry(&world, &subject, &plan::plan(&world, &subject, &Observed::default())));
+                let subject = Subject {
+                    kind,
+                    object,
+                    spec: &spec,
+                    namespace: None,
+                    has_preference: false,
+                    needed_in: &needed_in,
+                };
+                self.add(
+                    &kind.federated,
+                    object,
+                    carry(&world, &subject, &plan::plan(&world, &subject, &Observed::default())),
+                );
             } else if !propagates && object.status.scheduling.is_some() {
-                self.lose(Loss::NotWritten, &object.kind, &object.metadata, "a policy placed it, but its type is disabled");
+                self.lose(
+                    Loss::NotWritten,
+                    &object.kind,
+                    &object.metadata,
+                    "a policy placed it, but its type is disabled",
+                );
             }
         }
     }

@@ -48,7 +48,9 @@ impl fmt::Display for Loss {
             Self::Paused => "KubeFed does not pause, and will apply whatever is held back for these",
             Self::Drained => "KubeFed does not drain, and its preferences will give these members replicas",
             Self::NoToken => "KubeFed reads only a token, which these members' Secrets lack. Join them again",
-            Self::Preference => "KubeFed drives only a Deployment or ReplicaSet named like the preference, unlike these",
+            Self::Preference => {
+                "KubeFed drives only a Deployment or ReplicaSet named like the preference, unlike these"
+            }
             Self::FinishedJob => "KubeFed runs a finished Job again once its copy is gone",
             Self::TemplateAnnotations => "KubeFed drops a template's annotations, so only existing copies have them",
             Self::MissingMap => "KubeFed fails an override of one label or annotation where the copy has none yet",
@@ -88,7 +90,8 @@ pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss>
 }
 
 pub fn of_preference(preference: &Preference) -> impl Iterator<Item = Loss> {
-    let is_ours = preference.target_name() != preference.metadata.name || preference.spec.target_kind == "FederatedStatefulSet";
+    let is_ours =
+        preference.target_name() != preference.metadata.name || preference.spec.target_kind == "FederatedStatefulSet";
     let all = [(Loss::Paused, preference.metadata.paused().is_some()), (Loss::Preference, is_ours)];
     all.into_iter().filter_map(|(loss, applies)| applies.then_some(loss))
 }

@@ -96,7 +96,8 @@ impl Carried {
             patch["spec"]["placement"] = json!(Placement::named(members));
         }
         if !self.overrides.is_empty() {
-            let stored: Value = object.spec.as_ref().and_then(|spec| serde_json::from_str(spec.get()).ok()).unwrap_or_default();
+            let stored: Value =
+                object.spec.as_ref().and_then(|spec| serde_json::from_str(spec.get()).ok()).unwrap_or_default();
             let mut entries = stored["overrides"].as_array().cloned().unwrap_or_default();
             for (member, patches) in &self.overrides {
                 match entries.iter_mut().find(|entry| entry["clusterName"] == *member) {

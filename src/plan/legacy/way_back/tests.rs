@@ -52,9 +52,11 @@ fn copies(case: &Case) -> Option<Vec<(String, Value)>> {
 #[test]
 fn shares_and_rules_become_small_overrides_beside_the_objects_own() {
     let own = json!({"path": "/spec/paused", "value": true});
-    let spec = json!({"template": template(), "overrides": [{"clusterName": "a", "clusterOverrides": [own], "fork": 1}]});
+    let spec =
+        json!({"template": template(), "overrides": [{"clusterName": "a", "clusterOverrides": [own], "fork": 1}]});
     let weights = json!({"strategy": "WeightedDistribution", "clusters": {"a": {"weight": 3}, "b": {"weight": 1}}});
-    let rules = json!([{"targetClusters": {"clusters": [{"name": "a"}]}, "images": [{"containers": ["app"], "tag": "2"}]}]);
+    let rules =
+        json!([{"targetClusters": {"clusters": [{"name": "a"}]}, "images": [{"containers": ["app"], "tag": "2"}]}]);
     let case = case(&kinds::DEPLOYMENT, spec, Some(json!({"distribution": weights})), rules);
     let replicas = |count| json!({"path": "/spec/replicas", "value": count});
     let image = json!({"path": format!("{CONTAINERS}/0/image"), "value": "web:2"});
@@ -70,7 +72,12 @@ fn shares_and_rules_become_small_overrides_beside_the_objects_own() {
 
 #[test]
 fn an_object_that_no_policy_touches_is_left_alone_and_a_dependency_gets_a_list() {
-    let mut case = case(&kinds::SECRET, json!({"placement": {"clusterSelector": {"matchLabels": {"tier": "edge"}}}}), None, json!([]));
+    let mut case = case(
+        &kinds::SECRET,
+        json!({"placement": {"clusterSelector": {"matchLabels": {"tier": "edge"}}}}),
+        None,
+        json!([]),
+    );
     assert_eq!(carried(&case), Carried::default());
     case.needed_in.insert("b".to_owned());
     assert_eq!(carried(&case).members.unwrap(), ["a", "b"]);
@@ -80,7 +87,8 @@ fn an_object_that_no_policy_touches_is_left_alone_and_a_dependency_gets_a_list()
 fn a_claim_that_only_a_policy_keeps_is_still_kept_and_is_named() {
     let only_a = json!({"placement": {"clusters": [{"name": "a"}]}});
     let mut case = case(&kinds::PERSISTENT_VOLUME_CLAIM, json!({}), Some(only_a), json!([]));
-    case.object.status = serde_json::from_value(json!({"clusters": [{"name": "b", "status": "KeptWhenDeselected"}]})).unwrap();
+    case.object.status =
+        serde_json::from_value(json!({"clusters": [{"name": "b", "status": "KeptWhenDeselected"}]})).unwrap();
     assert_eq!(carried(&case).losses, [(Loss::KeptCopy, "in b: the policy did not choose it".to_owned())]);
     write(&mut case);
     case.policies = Default::default();
