@@ -8,6 +8,15 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: kubefed-admission-webhook}
 ---
+apiVersion: v1
+kind: Secret
+metadata: {name: kubefed-admission-webhook-serving-cert}
+---
+# From a chart that wraps KubeFed's.
+apiVersion: v1
+kind: Secret
+metadata: {name: member-token}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kubefed-role}

@@ -26,6 +26,7 @@ const WEBHOOKS: [(Resource, &str); 2] = [
         "mutation.core.kubefed.io",
     ),
 ];
+const WEBHOOK_CERTIFICATE: &str = "kubefed-admission-webhook-serving-cert";
 const OLD_CONTROLLER: &str = "kubefed-controller-manager";
 
 #[derive(Default, Deserialize)]
@@ -105,7 +106,9 @@ impl Takeover {
             None => None,
         };
         let outlives = |object: &Partial| {
-            object.kind == kinds::CRD.kind
+            // A chart that wraps KubeFed's may hold the members' credentials.
+            (object.kind == kinds::SECRET.kind && object.metadata.name != WEBHOOK_CERTIFICATE)
+                || object.kind == kinds::CRD.kind
                 || object.api_version.contains(".kubefed.io/")
                 || parts.iter().any(|part| part.resource.kind == object.kind && part.key.name == object.metadata.name)
         };

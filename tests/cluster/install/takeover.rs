@@ -42,7 +42,10 @@ fn a_takeover_keeps_everything_stored_and_outlives_helm_uninstall() {
     }
     fleet.kubefedctl("init --take-over").ok().says("already up to date");
 
-    assert_eq!(helm_uninstall(host), ["kubefed-admission-webhook", "kubefed-controller-manager"]);
+    assert_eq!(
+        helm_uninstall(host),
+        ["kubefed-admission-webhook", "kubefed-admission-webhook-serving-cert", "kubefed-controller-manager"]
+    );
     fleet.kubefedctl("init").ok().says("already up to date");
     let settings = configs.merge("kubefed", json!({"spec": {"syncController": {"adoptResources": "Disabled"}}}));
     assert_eq!(settings["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
