@@ -37,6 +37,10 @@ pub struct Unreadable {
     pub error: Error,
 }
 
+trait Read<T>: Fn(&RawValue) -> Result<T, Error> {}
+
+impl<T, F: Fn(&RawValue) -> Result<T, Error>> Read<T> for F {}
+
 #[derive(Deserialize)]
 struct Event<'a> {
     #[serde(rename = "type")]
@@ -59,18 +63,26 @@ struct Version<'a> {
 
 impl Api {
     /// Reports every change until the future is dropped, retrying each failure with backoff.
-    pub async fn watch<T: DeserializeOwned>(self, mut report: impl FnMut(Change<T>)) {
+    pub async fn watch<T: DeserializeOwned>(self, report: impl FnMut(Change<T>)) {
+        self.watch_reduced(|object: T| object, report).await;
+    }
+
+    /// The same, cutting each object down as it is read, so that a long list is never held whole.
+    pub async fn watch_reduced<T: DeserializeOwned, Kept>(
+        self,
+        reduce: impl Fn(T) -> Kept,
+        mut report: impl FnMut(Change<Kept>),
+    ) {
+        let read = |json: &RawValue| self.cluster.parse(json.get().as_bytes()).map(&reduce);
         let mut pause = FIRST_PAUSE;
         loop {
             let started = tokio::time::Instant::now();
-            let error = match self.relist(&mut report).await {
-                Ok(version) => self.follow(version, &mut report).await,
-                Err(error) => error,
+            let (error, listed) = match self.relist(&read, &mut report).await {
+                Ok(version) => (self.follow(version, &read, &mut report).await, true),
+                Err(error) => (error, false),
             };
             // Expired history and an unreadable object are mended by the next list; neither is an outage.
-            if error.code() != Some(410) && !matches!(error.cause, Cause::Malformed(_))
-                || started.elapsed() < FIRST_PAUSE
-            {
+            if error.code() != Some(410) && !(listed && matches!(error.cause, Cause::Malformed(_))) {
                 report(Change::Failed(error));
             }
             pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
@@ -78,40 +90,40 @@ impl Api {
         }
     }
 
-    async fn relist<T: DeserializeOwned>(&self, report: &mut impl FnMut(Change<T>)) -> Result<String, Error> {
+    async fn relist<T>(&self, read: &impl Read<T>, report: &mut impl FnMut(Change<T>)) -> Result<String, Error> {
         let (mut objects, mut unreadable) = (Vec::new(), Vec::new());
-        let version = self
-            .list_pages(|page: Vec<Box<RawValue>>| {
-                for item in page {
-                    match self.cluster.parse(item.get().as_bytes()) {
-                        Ok(object) => objects.push(object),
-                        Err(error) => {
-                            let metadata = serde_json::from_str::<Partial>(item.get()).unwrap_or_default().metadata;
-                            tracing::warn!("{} in {} cannot be read: {error}", metadata.key(), self.path);
-                            unreadable.push(Unreadable { metadata, error });
-                        }
+        let each = |page: Vec<Box<RawValue>>| {
+            for item in page {
+                match read(&item) {
+                    Ok(object) => objects.push(object),
+                    Err(error) => {
+                        let metadata = serde_json::from_str::<Partial>(item.get()).unwrap_or_default().metadata;
+                        tracing::warn!("{} in {} cannot be read: {error}", metadata.key(), self.path);
+                        unreadable.push(Unreadable { metadata, error });
                     }
                 }
-            })
-            .await?;
+            }
+        };
+        let version = self.list_pages(each).await?;
         report(Change::Listed { objects, unreadable });
         Ok(version)
     }
 
     /// Watches from `version` until something goes wrong.
-    async fn follow<T: DeserializeOwned>(&self, mut version: String, report: &mut impl FnMut(Change<T>)) -> Error {
+    async fn follow<T>(&self, mut version: String, read: &impl Read<T>, report: &mut impl FnMut(Change<T>)) -> Error {
         loop {
             let started = tokio::time::Instant::now();
-            if let Err(error) = self.watch_once(&mut version, report).await {
+            if let Err(error) = self.watch_once(&mut version, read, report).await {
                 return error;
             }
             tokio::time::sleep_until(started + FIRST_PAUSE).await;
         }
     }
 
-    async fn watch_once<T: DeserializeOwned>(
+    async fn watch_once<T>(
         &self,
         version: &mut String,
+        read: &impl Read<T>,
         report: &mut impl FnMut(Change<T>),
     ) -> Result<(), Error> {
         let path = format!(
@@ -131,25 +143,26 @@ impl Api {
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
-                    self.read_event(&std::mem::take(&mut pending), version, report)?;
+                    self.read_event(&std::mem::take(&mut pending), version, read, report)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn read_event<T: DeserializeOwned>(
+    fn read_event<T>(
         &self,
         line: &[u8],
         version: &mut String,
+        read: &impl Read<T>,
         report: &mut impl FnMut(Change<T>),
     ) -> Result<(), Error> {
         let malformed = |_| self.cluster.error(Cause::Malformed("unexpected watch event".to_owned()));
         let event: Event = serde_json::from_slice(line).map_err(malformed)?;
         let object = event.object.get().as_bytes();
         match event.kind {
-            "ADDED" | "MODIFIED" => report(Change::Applied(self.cluster.parse(object)?)),
-            "DELETED" => report(Change::Deleted(self.cluster.parse(object)?)),
+            "ADDED" | "MODIFIED" => report(Change::Applied(read(event.object)?)),
+            "DELETED" => report(Change::Deleted(read(event.object)?)),
             "ERROR" => return Err(self.cluster.error(Cause::Refused(self.cluster.parse(object)?))),
             _ => {}
         }

@@ -1,5 +1,133 @@
-//! The long-running loops.
+//! The long-running loops, and the process around them.
 
 mod context;
 mod dns;
+mod election;
+mod endpoints;
+mod events;
+mod members;
+mod metrics;
+mod probe;
 pub mod scheduling;
+mod settings;
+mod store;
+mod sync;
+mod types;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result, anyhow};
+use context::{Context, Task};
+use election::Lock;
+use settings::Settings;
+pub use sync::Summary;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    api::config::{ConfigSpec, Gate},
+    cluster::Cluster,
+};
+
+pub struct Options {
+    pub host: Cluster,
+    pub system_namespace: String,
+    /// Settings to use in place of the stored KubeFedConfig.
+    pub config: Option<ConfigSpec>,
+    /// Ends the work in good order: what is known is stored, and the lock is released.
+    pub shutdown: CancellationToken,
+}
+
+/// Stands by, then leads, until it is shut down or loses the lock.
+pub async fn run(options: Options, health_address: SocketAddr, metrics_address: SocketAddr) -> Result<()> {
+    let endpoints = endpoints::Endpoints::serve(health_address, metrics_address);
+    let settings = Settings::load(&options).await?;
+    endpoints.set_ready();
+    let mut lock = Lock::new(&options, &settings);
+    match options.shutdown.run_until_cancelled(lock.acquire(election::Patience::StandBy)).await {
+        Some(acquired) => acquired?,
+        None => return Ok(()),
+    }
+    lock.hold(async {
+        while !options.shutdown.is_cancelled() {
+            lead(&options, &settings).await;
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// Runs every loop until the shutdown, or until the settings change.
+async fn lead(options: &Options, settings: &Settings) {
+    let (config, changed) = settings.current();
+    let stop = options.shutdown.child_token();
+    let _restart = Task::spawn({
+        let stop = stop.clone();
+        async move {
+            changed.await;
+            tracing::info!("KubeFedConfig changed; starting again with the new settings");
+            stop.cancel();
+        }
+    });
+    let Some((context, _members)) = stop.run_until_cancelled(start_members(options, config, false)).await else {
+        return;
+    };
+    let _dns = Task::spawn(dns::run(context.clone()));
+    let _preferences = context
+        .config
+        .enabled(Gate::SchedulerPreferences)
+        .then(|| Task::spawn(scheduling::run_preferences(context.clone())));
+    if context.config.enabled(Gate::PushReconciler) {
+        sync::run(context, sync::Until::Stopped, stop).await;
+    } else {
+        stop.cancelled().await;
+    }
+}
+
+/// Takes the lock, works until every object is settled or `limit` passes, and says how they stand.
+pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
+    let stop = options.shutdown.child_token();
+    let _timer = Task::spawn({
+        let stop = stop.clone();
+        async move {
+            tokio::time::sleep(limit).await;
+            stop.cancel();
+        }
+    });
+    let unfinished = |step: &str| anyhow!("stopped while {step}; allow more time with --timeout");
+    let settings = Settings::load(&options).await?;
+    let (config, _) = settings.current();
+    anyhow::ensure!(
+        config.enabled(Gate::PushReconciler),
+        "the feature gate PushReconciler is off; enable it in the KubeFedConfig"
+    );
+    let mut lock = Lock::new(&options, &settings);
+    stop.run_until_cancelled(lock.acquire(election::Patience::FailIfLed))
+        .await
+        .ok_or_else(|| unfinished("waiting for the lock"))??;
+    lock.hold(async {
+        let (context, _members) = stop
+            .run_until_cancelled(start_members(&options, config, true))
+            .await
+            .ok_or_else(|| unfinished("probing the members"))?;
+        if context.config.enabled(Gate::SchedulerPreferences) {
+            let settled = stop.run_until_cancelled(scheduling::settle_preferences(&context)).await;
+            settled
+                .ok_or_else(|| unfinished("dividing replicas"))?
+                .context("cannot apply the ReplicaSchedulingPreferences")?;
+        }
+        let summary = sync::run(context.clone(), sync::Until::Settled, stop.clone()).await;
+        if !stop.is_cancelled() {
+            stop.run_until_cancelled(dns::settle(&context))
+                .await
+                .ok_or_else(|| unfinished("writing DNS records"))??;
+        }
+        Ok(summary)
+    })
+    .await
+}
+
+async fn start_members(options: &Options, config: Arc<ConfigSpec>, probe_first: bool) -> (Context, Task) {
+    tracing::info!("Starting cluster controller");
+    let (members, task) = members::start(&options.host, &options.system_namespace, &config, probe_first).await;
+    (Context { host: options.host.clone(), system_namespace: options.system_namespace.clone(), config, members }, task)
+}

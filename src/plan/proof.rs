@@ -65,6 +65,10 @@ pub struct Intent {
 }
 
 impl Intent {
+    pub fn is_shaped_by_policy(&self) -> bool {
+        self.shaped_by_policy
+    }
+
     pub fn of(wanted: &Wanted) -> Self {
         let [labels, annotations] = ["labels", "annotations"].map(|field| {
             let map = wanted.object["metadata"][field].as_object().into_iter().flatten();

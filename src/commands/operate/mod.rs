@@ -1,5 +1,9 @@
 //! Running a federation: `controller`, `pause`, `resume`, `drain` and `uncordon`.
 
+mod controller;
+mod drain;
+mod pause;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -7,10 +11,25 @@ use anyhow::Result;
 use super::Session;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Run the control plane: check members' health, propagate, schedule and publish DNS records
+    Controller(controller::Args),
+    /// Stop all writes and deletions for federated objects, or in a member
+    Pause(pause::PauseArgs),
+    /// Let paused objects or members be written again
+    Resume(pause::ResumeArgs),
+    Drain(drain::DrainArgs),
+    Uncordon(drain::UncordonArgs),
+}
 
 impl Command {
-    pub async fn run(self, _session: &Session) -> Result<ExitCode> {
-        match self {}
+    pub async fn run(self, session: &Session) -> Result<ExitCode> {
+        match self {
+            Self::Controller(args) => controller::run(args, session).await,
+            Self::Pause(args) => pause::pause(args, session).await,
+            Self::Resume(args) => pause::resume(args, session).await,
+            Self::Drain(args) => drain::drain(args, session).await,
+            Self::Uncordon(args) => drain::uncordon(args, session).await,
+        }
     }
 }

@@ -1,0 +1,197 @@
+//! Leader election on KubeFed's own lock, so that its controller and ours never both lead.
+//!
+//! Every write has a resourceVersion, and only this process's clock is trusted: a holder counts as gone once
+//! its record has stayed the same for a whole lease.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow, bail};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+use super::{Options, metrics, settings::Settings};
+use crate::{
+    api::{
+        Meta, Resource,
+        config::{ConfigSpec, LeaderElect, LeaderRecord},
+        names, now,
+    },
+    cluster::{Api, Error, Ignored},
+};
+
+/// A standby looks at least this often, so that a released lock is soon taken.
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    StandBy,
+    FailIfLed,
+}
+
+pub struct Lock {
+    api: Api,
+    kind: Resource,
+    namespace: String,
+    identity: String,
+    config: watch::Receiver<Arc<ConfigSpec>>,
+    /// When the last successful write of the record began.
+    renewed: Instant,
+}
+
+/// The lock as it is stored, if it is.
+struct Reading {
+    object: Option<Value>,
+    record: LeaderRecord,
+}
+
+impl Lock {
+    pub fn new(options: &Options, settings: &Settings) -> Self {
+        let config = settings.subscribe();
+        let kind = config.borrow().leader_elect.resource_lock.resource();
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self {
+            api: options.host.api(&kind, options.system_namespace.as_str()),
+            kind,
+            namespace: options.system_namespace.clone(),
+            identity: format!("{machine}_{}", uuid::Uuid::new_v4()),
+            config,
+            renewed: Instant::now(),
+        }
+    }
+
+    fn timings(&self) -> LeaderElect {
+        self.config.borrow().leader_elect.clone()
+    }
+
+    pub async fn acquire(&mut self, patience: Patience) -> Result<()> {
+        let mut observed: Option<(LeaderRecord, Instant)> = None;
+        loop {
+            let began = Instant::now();
+            let attempt = match self.read().await {
+                Ok(reading) if self.is_free(&reading, &mut observed, patience)? => {
+                    self.write(reading, &self.identity).await.map(|()| true)
+                }
+                other => other.map(|_| false),
+            };
+            match attempt {
+                Ok(true) => {
+                    self.renewed = began;
+                    tracing::info!("promoted as leader: {}", self.identity);
+                    return Ok(());
+                }
+                Err(error) if error.is_not_found() => {
+                    bail!("{error}; run `kubefedctl init`, or check --kubefed-namespace")
+                }
+                Err(error) if error.code() != Some(409) => tracing::warn!("cannot contend for the lock: {error}"),
+                _ => {}
+            }
+            sleep(self.timings().retry_period.0.min(LONGEST_POLL)).await;
+        }
+    }
+
+    fn is_free(
+        &self,
+        reading: &Reading,
+        observed: &mut Option<(LeaderRecord, Instant)>,
+        patience: Patience,
+    ) -> Result<bool> {
+        let (record, holder) = (&reading.record, &reading.record.holder_identity);
+        // A lock that was deleted under its holder is not released: that one may still be writing.
+        let deleted = reading.object.is_none() && observed.is_some();
+        if (holder.is_empty() && !deleted) || *holder == self.identity {
+            return Ok(true);
+        }
+        match observed {
+            Some((seen, since)) if seen == record || deleted => {
+                let theirs = Duration::from_secs(seen.lease_duration_seconds.try_into().unwrap_or(0));
+                return Ok(since.elapsed() > theirs.max(self.timings().lease_duration.0));
+            }
+            Some(_) if patience == Patience::FailIfLed => bail!(
+                "the controller {holder:?} is leading and does this work already; stop it first, or use `kubefedctl status --wait`"
+            ),
+            Some((seen, _)) if seen.holder_identity == *holder => {}
+            _ => tracing::info!("waiting for the lock, which {holder:?} holds"),
+        }
+        *observed = Some((record.clone(), Instant::now()));
+        Ok(false)
+    }
+
+    /// Does the work while renewing the lock, then releases it. If the lock is lost, the work is dropped at once.
+    pub async fn hold<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        metrics::get().leading.set(1);
+        let outcome = tokio::select! {
+            biased;
+            lost = self.renew() => return Err(lost),
+            outcome = work => outcome,
+        };
+        let release = async {
+            let reading = self.read().await?;
+            if reading.record.holder_identity == self.identity { self.write(reading, "").await } else { Ok(()) }
+        };
+        if !matches!(timeout(RELEASE_DEADLINE, release).await, Ok(Ok(()))) {
+            tracing::warn!("the lock was not released; the next leader will wait for it to expire");
+        }
+        outcome
+    }
+
+    async fn renew(&mut self) -> anyhow::Error {
+        let mut pause = self.timings().retry_period.0;
+        loop {
+            let timings = self.timings();
+            let attempt = async {
+                sleep(pause).await;
+                let began = Instant::now();
+                let reading = self.read().await?;
+                if reading.object.is_some() && reading.record.holder_identity != self.identity {
+                    return Ok(Err(reading.record.holder_identity));
+                }
+                self.write(reading, &self.identity).await.map(|()| Ok(began))
+            };
+            match timeout_at(self.renewed + timings.renew_deadline.0, attempt).await {
+                Ok(Ok(Ok(began))) => (self.renewed, pause) = (began, timings.retry_period.0),
+                Ok(Ok(Err(holder))) => return anyhow!("lost the lock to {holder:?}"),
+                Ok(Err(error)) => {
+                    tracing::warn!("cannot renew the lock: {error}");
+                    pause = timings.retry_period.0.min(LONGEST_POLL);
+                }
+                Err(_) => return anyhow!("lost the lock: it could not be renewed within {}", timings.renew_deadline),
+            }
+        }
+    }
+
+    async fn read(&self) -> Result<Reading, Error> {
+        let object: Option<Value> = self.api.get(names::LEADER_LOCK).await?;
+        let metadata = object.as_ref().and_then(|object| Meta::deserialize(&object["metadata"]).ok());
+        Ok(Reading { object, record: metadata.as_ref().and_then(LeaderRecord::on).unwrap_or_default() })
+    }
+
+    async fn write(&self, Reading { object, record: old }: Reading, holder: &str) -> Result<(), Error> {
+        let handed_over = old.holder_identity != self.identity;
+        let record = LeaderRecord {
+            holder_identity: holder.to_owned(),
+            lease_duration_seconds: self.timings().lease_duration.0.as_secs_f64().ceil() as i64,
+            acquire_time: if handed_over { Some(now()) } else { old.acquire_time },
+            renew_time: Some(now()),
+            leader_transitions: old.leader_transitions.saturating_add((handed_over && object.is_some()).into()),
+        };
+        let exists = object.is_some();
+        let mut object = object.unwrap_or_else(|| {
+            json!({"apiVersion": self.kind.api_version(), "kind": self.kind.kind, "metadata": Meta::named(&self.namespace, names::LEADER_LOCK)})
+        });
+        json_patch::merge(
+            &mut object,
+            &json!({"metadata": {"annotations": {names::LEADER_RECORD: json!(record).to_string()}}}),
+        );
+        let _: Ignored = if exists {
+            self.api.replace(names::LEADER_LOCK, &object).await?
+        } else {
+            self.api.create(&object).await?
+        };
+        Ok(())
+    }
+}

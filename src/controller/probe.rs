@@ -1,0 +1,349 @@
+//! One member's client and health check.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use k8s_openapi::api::core::v1::Secret;
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::Instant,
+};
+
+use super::{
+    context::{Connection, Roster},
+    events::Event,
+    metrics,
+};
+use crate::{
+    api::{
+        Meta, Partial,
+        condition::{Condition, READY},
+        config::{ConfigSpec, HealthCheck},
+        kinds,
+        member::{Member, MemberSpec, MemberStatus},
+        now,
+    },
+    cluster::{Cluster, Error, Ignored, credentials},
+};
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
+const SECRET_RETRY: Duration = Duration::from_secs(1);
+/// Listing Nodes is dear in a large cluster, and they seldom move: once a region is known, look every so many probes.
+const PROBES_PER_NODE_LIST: u64 = 6;
+
+pub struct Prober {
+    host: Cluster,
+    check: HealthCheck,
+    roster: watch::Sender<Arc<Roster>>,
+    identity: Meta,
+    /// What the client was made from, and the client or why there is none.
+    client: Option<(Source, Result<Cluster, String>)>,
+    connection_id: u64,
+    readiness: Readiness,
+    version: String,
+    topology: Option<Topology>,
+}
+
+type Source = (MemberSpec, Option<String>);
+
+#[derive(Clone, Default)]
+struct Topology {
+    region: String,
+    zones: BTreeSet<String>,
+}
+
+#[derive(Debug)]
+enum Outcome {
+    Ready,
+    NotOk,
+    Unreachable(String),
+    Malformed(String),
+}
+
+/// The published conditions, which flip only after a run of contrary probes.
+struct Readiness {
+    conditions: Vec<Condition>,
+    contrary_run: i64,
+}
+
+impl Prober {
+    pub fn new(host: &Cluster, config: &ConfigSpec, roster: &watch::Sender<Arc<Roster>>, member: &Member) -> Self {
+        let conditions = member.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+        Self {
+            host: host.clone(),
+            check: config.cluster_health_check.clone(),
+            roster: roster.clone(),
+            identity: member.metadata.clone(),
+            client: None,
+            connection_id: new_connection_id(),
+            readiness: Readiness { conditions, contrary_run: 0 },
+            version: String::new(),
+            topology: None,
+        }
+    }
+
+    pub async fn run(mut self, wake: Arc<Notify>, mut starting: Option<mpsc::Sender<()>>, probe_first: bool) {
+        if probe_first {
+            // The stored result may be days old.
+            (self.check.failure_threshold, self.check.success_threshold) = (1, 1);
+        }
+        let mut round = 0;
+        loop {
+            if let Err(error) = self.connect().await {
+                tracing::warn!("cannot read the Secret of member {:?}: {error}", self.identity.name);
+                if self.client.is_none() && error.code() == Some(403) {
+                    self.client = Some((Source::default(), Err(error.cause.to_string())));
+                }
+            }
+            if let Some((_, client)) = self.client.clone() {
+                if !probe_first {
+                    self.publish();
+                    drop(starting.take());
+                }
+                self.probe(client, round).await;
+                drop(starting.take());
+                round += 1;
+            }
+            let pause = if self.client.is_some() { self.check.period.0 } else { SECRET_RETRY };
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = wake.notified() => {}
+            }
+        }
+    }
+
+    /// Makes a new client if the member's settings or Secret changed.
+    async fn connect(&mut self) -> Result<(), Error> {
+        let Some(member) = self.roster.borrow().get(&self.identity.name).map(|joined| joined.member.clone()) else {
+            return Ok(());
+        };
+        let name = &member.spec.secret_ref.name;
+        let secrets = self.host.api(&kinds::SECRET, self.identity.namespace.as_str());
+        let secret: Option<Secret> = if name.is_empty() { None } else { secrets.get(name).await? };
+        let source = (member.spec.clone(), secret.as_ref().and_then(|secret| secret.metadata.resource_version.clone()));
+        if self.client.as_ref().is_some_and(|(old, _)| *old == source) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let client = match &secret {
+            Some(secret) => {
+                credentials::connect(&member, secret, REQUEST_DEADLINE).await.map_err(|error| format!("{error:#}"))
+            }
+            None => Err(format!("its Secret {name:?} does not exist")),
+        };
+        metrics::get().connection_time.observe(began.elapsed().as_secs_f64());
+        (self.client, self.connection_id) = (Some((source, client)), new_connection_id());
+        Ok(())
+    }
+
+    async fn probe(&mut self, client: Result<Cluster, String>, round: u64) {
+        let (began, client) = (Instant::now(), client.map(|client| client.within(self.check.timeout.0)));
+        let outcome = match &client {
+            Err(cause) => Outcome::Malformed(cause.clone()),
+            Ok(client) => match client.read("/healthz", "*/*").await {
+                Ok(body) if body.eq_ignore_ascii_case(b"ok") => Outcome::Ready,
+                Ok(_) => Outcome::NotOk,
+                Err(error) => Outcome::Unreachable(error.cause.to_string()),
+            },
+        };
+        metrics::get().probe_time.observe(began.elapsed().as_secs_f64());
+        metrics::get().probed(&self.identity.name, Some(outcome.state()));
+        let is_news = self.readiness.take(&outcome, &self.check);
+        if is_news {
+            self.connection_id = new_connection_id();
+            self.publish();
+            self.announce(&outcome).await;
+        }
+        self.version.clear();
+        if let (Outcome::Ready, Ok(client)) = (&outcome, &client) {
+            self.version = client.version().await.unwrap_or_default();
+            if self.topology.is_none() || round.is_multiple_of(PROBES_PER_NODE_LIST) {
+                self.topology = topology(client).await.or(self.topology.take());
+            }
+        }
+        let mut stored = self.store_status().await;
+        if stored.as_ref().is_err_and(Error::is_conflict) {
+            stored = self.store_status().await;
+        }
+        if let Err(error) = stored {
+            tracing::warn!("cannot store the status of member {:?}: {error}", self.identity.name);
+        }
+    }
+
+    fn publish(&self) {
+        let cluster =
+            self.client.as_ref().and_then(|(_, client)| client.clone().ok()).filter(|_| self.readiness.is_ready());
+        let connection = cluster.map(|cluster| Connection { cluster, id: self.connection_id });
+        self.roster.send_if_modified(|roster| {
+            let Some(joined) = roster.get(&self.identity.name) else { return false };
+            let id = |connection: &Option<Connection>| connection.as_ref().map(|connection| connection.id);
+            let reason = |condition: Option<&Condition>| condition.map(|condition| condition.reason.clone());
+            if id(&joined.connection) == id(&connection)
+                && reason(joined.member.readiness()) == reason(self.readiness.ready())
+            {
+                return false;
+            }
+            if let Some(joined) = Arc::make_mut(roster).get_mut(&self.identity.name) {
+                Arc::make_mut(&mut joined.member)
+                    .status
+                    .get_or_insert_default()
+                    .conditions
+                    .clone_from(&self.readiness.conditions);
+                joined.connection = connection;
+            }
+            true
+        });
+    }
+
+    async fn announce(&self, outcome: &Outcome) {
+        let (name, message) =
+            (&self.identity.name, self.readiness.ready().map(|ready| ready.message.as_str()).unwrap_or_default());
+        let reason = match outcome {
+            Outcome::Ready => return tracing::info!("member {name:?} is ready"),
+            Outcome::NotOk | Outcome::Unreachable(_) => "RetrievingClusterHealthFailed",
+            Outcome::Malformed(_) => "MalformedClusterConfig",
+        };
+        tracing::warn!("member {name:?} is not ready: {message}");
+        Event::warning(reason, message).record(&self.host, &kinds::MEMBER, &self.identity).await;
+    }
+
+    async fn store_status(&self) -> Result<(), Error> {
+        let api = self.host.api(&kinds::MEMBER, self.identity.namespace.as_str());
+        let stored: Option<crate::api::Object<Ignored, MemberStatus>> = api.get(&self.identity.name).await?;
+        let Some(stored) = stored.filter(|stored| stored.metadata.uid == self.identity.uid) else { return Ok(()) };
+        let mut status = MemberStatus {
+            conditions: self.readiness.conditions.clone(),
+            kubernetes_version: self.version.clone(),
+            ..stored.status.unwrap_or_default()
+        };
+        // What the Nodes do not say keeps its stored value, which may have been set by hand.
+        let Topology { region, zones } = self.topology.clone().unwrap_or_default();
+        if !region.is_empty() {
+            status.region = region;
+        }
+        if !zones.is_empty() {
+            status.zones = zones.into_iter().collect();
+        }
+        api.replace_status::<Ignored>(&kinds::MEMBER, &stored.metadata, &status).await.map(drop)
+    }
+}
+
+impl Drop for Prober {
+    fn drop(&mut self) {
+        metrics::get().probed(&self.identity.name, None);
+    }
+}
+
+fn new_connection_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+async fn topology(member: &Cluster) -> Option<Topology> {
+    let mut found = Topology::default();
+    let note = |nodes: Vec<Partial>| {
+        for node in nodes {
+            let label = |name| {
+                ["topology.kubernetes.io", "failure-domain.beta.kubernetes.io"].iter().find_map(|prefix| {
+                    node.metadata.labels.get(&format!("{prefix}/{name}")).filter(|value| !value.is_empty()).cloned()
+                })
+            };
+            found.zones.extend(label("zone"));
+            if found.region.is_empty() {
+                found.region = label("region").unwrap_or_default();
+            }
+        }
+    };
+    member.api(&kinds::NODE, None).metadata_only().list_pages(note).await.ok()?;
+    (!found.region.is_empty() || !found.zones.is_empty()).then_some(found)
+}
+
+impl Outcome {
+    fn state(&self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::NotOk | Self::Malformed(_) => "notready",
+            Self::Unreachable(_) => "offline",
+        }
+    }
+
+    fn conditions(&self) -> Vec<Condition> {
+        let because = |kind, reason, message: String| {
+            vec![Condition::new(READY, false, reason, &message), Condition::new(kind, true, reason, message)]
+        };
+        match self {
+            Self::Ready => vec![Condition::new(READY, true, "ClusterReady", "/healthz responded with ok")],
+            Self::NotOk => vec![
+                Condition::new(READY, false, "ClusterNotReady", "/healthz responded without ok"),
+                Condition::new("Offline", false, "ClusterReachable", "cluster is reachable"),
+            ],
+            Self::Unreachable(cause) => {
+                because("Offline", "ClusterNotReachable", format!("cluster is not reachable: {cause}"))
+            }
+            Self::Malformed(cause) => because(
+                "ConfigMalformed",
+                "ClusterConfigMalformed",
+                format!("cluster's configuration may be malformed: {cause}"),
+            ),
+        }
+    }
+}
+
+impl Readiness {
+    fn ready(&self) -> Option<&Condition> {
+        Condition::find(&self.conditions, READY)
+    }
+
+    fn is_ready(&self) -> bool {
+        self.ready().is_some_and(Condition::holds)
+    }
+
+    /// Takes a probe into account, and says whether the published reason changed.
+    fn take(&mut self, outcome: &Outcome, check: &HealthCheck) -> bool {
+        let (good, before, now) = (matches!(outcome, Outcome::Ready), self.ready().cloned(), now());
+        self.contrary_run = if good == self.is_ready() { 0 } else { self.contrary_run + 1 };
+        let needed = match outcome {
+            _ if before.is_none() => 0,
+            Outcome::Malformed(_) => 0,
+            Outcome::Ready => check.success_threshold,
+            Outcome::NotOk | Outcome::Unreachable(_) => check.failure_threshold,
+        };
+        if self.contrary_run == 0 || self.contrary_run >= needed {
+            let since = before
+                .as_ref()
+                .filter(|before| before.holds() == good)
+                .and_then(|before| before.last_transition_time)
+                .or(Some(now));
+            self.conditions = outcome
+                .conditions()
+                .into_iter()
+                .map(|condition| Condition { last_transition_time: since, ..condition })
+                .collect();
+            self.contrary_run = 0;
+        }
+        self.conditions.iter_mut().for_each(|condition| condition.last_probe_time = Some(now));
+        before.map(|before| before.reason) != self.ready().map(|ready| ready.reason.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readiness_flips_only_after_a_run_of_contrary_probes() {
+        let check = HealthCheck { failure_threshold: 3, success_threshold: 2, ..HealthCheck::default() };
+        let mut readiness = Readiness { conditions: Vec::new(), contrary_run: 0 };
+        let published = "+++-+--+---+-++".chars().map(|probe| {
+            readiness.take(&if probe == '+' { Outcome::Ready } else { Outcome::Unreachable("refused".into()) }, &check);
+            if readiness.is_ready() { '+' } else { '-' }
+        });
+        assert_eq!(published.collect::<String>(), "++++++++++----+");
+    }
+}

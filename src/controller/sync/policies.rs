@@ -1,0 +1,431 @@
+//! Policies and what they need: their caches and status, members' capacity, and custom schedulers.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::de::DeserializeOwned;
+use tokio::{sync::Semaphore, time::Instant};
+
+use super::{Engine, Message, Post, tracked::Key};
+use crate::{
+    api::{
+        Meta, Object, ObjectKey, Resource,
+        condition::{Condition, READY},
+        config::Gate,
+        federated::FederatedObject,
+        kinds, now,
+        policy::{OverridePolicy, PolicyStatus, PropagationPolicy, ResourceSelector, Scheduler},
+        preference::Preference,
+    },
+    cluster::{Change, Error, Ignored},
+    controller::{
+        context::{Context, Task},
+        scheduling,
+        store::Store,
+    },
+    plan::scheduling::{Answer, Capacity, Policies, driving, selects},
+};
+
+const ASK_AGAIN: Duration = Duration::from_secs(10);
+const QUESTIONS_AT_ONCE: usize = 8;
+const PROBES_PER_CAPACITY: u32 = 3;
+const LOOK_FOR_TYPE: Duration = Duration::from_secs(10);
+
+/// The index is 1 for the namespaced kind, 0 for the cluster-scoped one.
+pub enum News {
+    Propagation(usize, Change<PropagationPolicy>),
+    Overrides(usize, Change<OverridePolicy>),
+    Schedulers(Change<Scheduler>),
+    Preferences(Change<Preference>),
+}
+
+pub const PROPAGATION_KINDS: [Resource; 2] = [kinds::CLUSTER_PROPAGATED_POLICY, kinds::PROPAGATED_POLICY];
+const OVERRIDE_KINDS: [Resource; 2] = [kinds::CLUSTER_OVERRIDE_POLICY, kinds::OVERRIDE_POLICY];
+
+pub struct PolicyCache {
+    pub propagation: [Store<PropagationPolicy>; 2],
+    overrides: [Store<OverridePolicy>; 2],
+    schedulers: Store<Scheduler>,
+    preferences: Store<Preference>,
+    /// The kinds and keys of the objects that preferences aim at, each with those preferences.
+    driven: BTreeMap<(String, ObjectKey), BTreeSet<String>>,
+    current: Policies,
+    questions: Arc<Semaphore>,
+    /// When the counts in the policies' status stopped being current.
+    pub counts_stale_since: Option<Instant>,
+    pub storing_counts: Option<Task>,
+    _watches: Vec<Task>,
+}
+
+impl PolicyCache {
+    pub fn start(context: &Context, post: &Post) -> Self {
+        let (confinement, system) = (context.confinement(), Some(context.system_namespace.as_str()));
+        let mut watches = vec![
+            watch(context, post, kinds::SCHEDULER, system, true, News::Schedulers),
+            watch(
+                context,
+                post,
+                kinds::PREFERENCE,
+                confinement,
+                context.config.enabled(Gate::SchedulerPreferences),
+                News::Preferences,
+            ),
+        ];
+        for (index, (propagation, overrides)) in PROPAGATION_KINDS.into_iter().zip(OVERRIDE_KINDS).enumerate() {
+            let counts = propagation.namespaced || confinement.is_none();
+            watches.push(watch(context, post, propagation, confinement, counts, move |change| {
+                News::Propagation(index, change)
+            }));
+            watches.push(watch(context, post, overrides, confinement, counts, move |change| {
+                News::Overrides(index, change)
+            }));
+        }
+        Self {
+            propagation: Default::default(),
+            overrides: Default::default(),
+            schedulers: Store::default(),
+            preferences: Store::default(),
+            driven: BTreeMap::new(),
+            current: Policies::default(),
+            questions: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
+            counts_stale_since: None,
+            storing_counts: None,
+            _watches: watches,
+        }
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.propagation.iter().all(|store| store.loaded)
+            && self.overrides.iter().all(|store| store.loaded)
+            && self.schedulers.loaded
+            && self.preferences.loaded
+    }
+
+    pub fn current(&self) -> &Policies {
+        &self.current
+    }
+
+    pub fn has_preference(&self, object: &FederatedObject) -> bool {
+        let names = self.driven.get(&(object.kind.clone(), object.metadata.key())).into_iter().flatten();
+        driving(
+            names.filter_map(|name| self.preferences.objects.get(&ObjectKey::new(&object.metadata.namespace, name))),
+            object,
+        )
+        .is_some()
+    }
+
+    pub fn recount(&mut self) {
+        if !self.current.propagation.is_empty() || !self.current.overrides.is_empty() {
+            self.counts_stale_since.get_or_insert_with(Instant::now);
+        }
+    }
+
+    pub fn status_stored(&mut self, all: bool) {
+        self.storing_counts = None;
+        if !all {
+            self.counts_stale_since = Some(Instant::now() + ASK_AGAIN);
+        }
+    }
+
+    /// Says which objects gained or lost a preference.
+    fn follow_preferences(&mut self, change: Change<Preference>) -> BTreeSet<(String, ObjectKey)> {
+        let keys: Vec<_> = match &change {
+            Change::Applied(preference) | Change::Deleted(preference) => vec![preference.metadata.key()],
+            Change::Listed { objects, .. } => objects
+                .iter()
+                .map(|preference| preference.metadata.key())
+                .chain(self.preferences.objects.keys().cloned())
+                .collect(),
+            Change::Failed(_) => Vec::new(),
+        };
+        let target = |store: &Store<Preference>, key| {
+            let preference = store.objects.get(key)?;
+            Some((
+                preference.spec.target_kind.clone(),
+                ObjectKey::new(&preference.metadata.namespace, preference.target_name()),
+            ))
+        };
+        let before: Vec<_> = keys.iter().map(|key| target(&self.preferences, key)).collect();
+        self.preferences.apply(change);
+        let mut affected = BTreeSet::new();
+        for (key, before) in keys.iter().zip(before) {
+            let after = target(&self.preferences, key);
+            if before == after {
+                continue;
+            }
+            if let Some(before) = &before
+                && self.driven.get_mut(before).is_some_and(|names| names.remove(&key.name) && names.is_empty())
+            {
+                self.driven.remove(before);
+            }
+            if let Some(after) = &after {
+                self.driven.entry(after.clone()).or_default().insert(key.name.clone());
+            }
+            affected.extend(before.into_iter().chain(after));
+        }
+        affected
+    }
+}
+
+/// Follows a kind. It is empty if it does not count, and until the host serves it: KubeFed's CRDs have no policies.
+fn watch<T: DeserializeOwned + Send + 'static>(
+    context: &Context,
+    post: &Post,
+    kind: Resource,
+    namespace: Option<&str>,
+    counts: bool,
+    wrap: impl Fn(Change<T>) -> News + Send + Sync + 'static,
+) -> Task {
+    let (host, post, api) = (context.host.clone(), post.clone(), context.host.api(&kind, namespace));
+    Task::spawn(async move {
+        let report = |change| drop(post.send(Message::Policies(Box::new(wrap(change)))));
+        let report_none = || report(Change::Listed { objects: Vec::new(), unreadable: Vec::new() });
+        if !counts {
+            return report_none();
+        }
+        loop {
+            match host.serves(&kind).await {
+                Ok(true) => break,
+                Ok(false) => report_none(),
+                Err(error) => tracing::warn!("cannot tell whether {kind} is served: {error}"),
+            }
+            tokio::time::sleep(LOOK_FOR_TYPE).await;
+        }
+        let mut failing = false;
+        api.watch(|change| {
+            if let (Change::Failed(error), false) = (&change, failing) {
+                tracing::warn!("cannot follow {kind}: {error}");
+            }
+            failing = matches!(change, Change::Failed(_));
+            report(change);
+        })
+        .await;
+    })
+}
+
+/// Replaces `current` with what the stores hold, and returns the policies of both that differ in their specs.
+fn refresh<Spec: Clone + PartialEq>(
+    current: &mut Vec<Object<Spec, PolicyStatus>>,
+    stores: &[Store<Object<Spec, PolicyStatus>>; 2],
+) -> Vec<Object<Spec, PolicyStatus>> {
+    let old = std::mem::replace(current, stores.iter().flat_map(|store| store.objects.values().cloned()).collect());
+    let lacks = |all: &[Object<Spec, PolicyStatus>], one: &Object<Spec, PolicyStatus>| {
+        !all.iter().any(|other| other.metadata.uid == one.metadata.uid && other.spec == one.spec)
+    };
+    old.iter()
+        .filter(|policy| lacks(current, policy))
+        .chain(current.iter().filter(|policy| lacks(&old, policy)))
+        .cloned()
+        .collect()
+}
+
+impl Engine {
+    pub(super) fn observe_policies(&mut self, news: News) {
+        let was_loaded = self.policies.is_loaded();
+        let cache = &mut self.policies;
+        match news {
+            News::Propagation(index, change) => {
+                cache.propagation[index].apply(change);
+                let changed = refresh(&mut cache.current.propagation, &cache.propagation);
+                self.replan_selected(
+                    changed.iter().map(|policy| (&policy.metadata, &*policy.spec.resource_selectors)).collect(),
+                );
+            }
+            News::Overrides(index, change) => {
+                cache.overrides[index].apply(change);
+                let changed = refresh(&mut cache.current.overrides, &cache.overrides);
+                self.replan_selected(
+                    changed.iter().map(|policy| (&policy.metadata, &*policy.spec.resource_selectors)).collect(),
+                );
+            }
+            News::Schedulers(change) => {
+                if cache.schedulers.apply(change) {
+                    let asks = |tracked: &super::Tracked| tracked.plan().is_some_and(|plan| plan.ruling.ask.is_some());
+                    self.objects
+                        .values_mut()
+                        .filter(|tracked| asks(tracked))
+                        .for_each(|tracked| tracked.consultation = None);
+                    self.replan_where(asks);
+                }
+            }
+            News::Preferences(change) => {
+                for (federated_kind, object) in cache.follow_preferences(change) {
+                    let kinds =
+                        self.kinds.iter().flatten().filter(|(_, kind)| kind.spec.federated.kind == federated_kind);
+                    let keys: Vec<_> = kinds.map(|(name, _)| Key::new(name, &object.namespace, &object.name)).collect();
+                    keys.into_iter().for_each(|key| self.replan(key));
+                }
+            }
+        }
+        if !was_loaded && self.policies.is_loaded() {
+            self.dirty.extend(self.objects.keys().cloned());
+        }
+    }
+
+    fn replan_selected(&mut self, policies: Vec<(&Meta, &[ResourceSelector])>) {
+        if !policies.is_empty() {
+            self.policies.recount();
+            self.replan_where(|tracked| {
+                tracked
+                    .object
+                    .as_ref()
+                    .is_some_and(|object| policies.iter().any(|(policy, selectors)| selects(policy, selectors, object)))
+            });
+        }
+    }
+
+    /// Starts writing the policies' statuses that are out of date.
+    pub(super) fn store_counts(&mut self) {
+        self.policies.counts_stale_since = None;
+        let Policies { propagation, overrides } = &self.policies.current;
+        let propagation = propagation
+            .iter()
+            .map(|policy| (PROPAGATION_KINDS, &policy.metadata, &policy.spec.resource_selectors, &policy.status));
+        let overrides = overrides
+            .iter()
+            .map(|policy| (OVERRIDE_KINDS, &policy.metadata, &policy.spec.resource_selectors, &policy.status));
+        let mut writes = Vec::new();
+        for ([cluster_kind, namespaced_kind], metadata, selectors, old) in propagation.chain(overrides) {
+            let objects = self.objects.values().filter_map(|tracked| tracked.object.as_ref());
+            let status = policy_status(
+                metadata,
+                selectors,
+                objects.filter(|object| selects(metadata, selectors, object)).count(),
+                old.as_ref(),
+            );
+            if old.as_ref() != Some(&status) {
+                writes.push((
+                    if metadata.namespace.is_empty() { cluster_kind } else { namespaced_kind },
+                    metadata.clone(),
+                    status,
+                ));
+            }
+        }
+        let (host, post) = (self.context.host.clone(), self.post.clone());
+        self.policies.storing_counts = Some(Task::spawn(async move {
+            let mut all = true;
+            for (kind, metadata, status) in writes {
+                if let Err(error) = host
+                    .api(&kind, metadata.namespace.as_str())
+                    .replace_status::<Ignored>(&kind, &metadata, &status)
+                    .await
+                {
+                    tracing::debug!("cannot store the status of {} {}: {error}", kind.kind, metadata.key());
+                    all = false;
+                }
+            }
+            drop(post.send(Message::PolicyStatusStored { all }));
+        }));
+    }
+
+    /// Fetches what the object's plan found missing: a scheduler's answer, or the members' capacity.
+    pub(super) fn consult(&mut self, key: &Key, now: Instant) {
+        let Some(tracked) = self.objects.get_mut(key) else { return };
+        let Some(planned) = &mut tracked.planned else { return };
+        if planned.plan.ruling.wants_capacity {
+            let period = self.context.config.cluster_health_check.period.0 * PROBES_PER_CAPACITY;
+            for (member, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.capacity_task.is_none()) {
+                let (member, post) = (member.clone(), self.post.clone());
+                lane.capacity_task = lane.connection.clone().map(|connection| {
+                    Task::spawn(async move {
+                        while post
+                            .send(Message::Capacity {
+                                member: member.clone(),
+                                capacity: scheduling::capacity(&connection.cluster).await,
+                            })
+                            .is_ok()
+                        {
+                            tokio::time::sleep(period).await;
+                        }
+                    })
+                });
+            }
+        }
+        let Some(question) = planned.plan.ruling.ask.clone() else {
+            return tracked.consultation.iter_mut().for_each(|consultation| consultation.asking = None);
+        };
+        let consultation = tracked.consultation.get_or_insert_default();
+        let retry = consultation
+            .answer
+            .as_ref()
+            .filter(|(answer, _)| answer.question == question)
+            .map(|(_, at)| *at + ASK_AGAIN);
+        if let Some(retry) = retry.filter(|retry| *retry > now) {
+            planned.expires = planned.expires.into_iter().chain([retry]).min();
+            self.timers.insert((retry, key.clone()));
+        } else if consultation.asking.as_ref().is_none_or(|(asked, _)| *asked != question) {
+            let scheduler = self
+                .policies
+                .schedulers
+                .objects
+                .get(&ObjectKey::new(&self.context.system_namespace, &question.scheduler))
+                .cloned();
+            let missing = format!(
+                "there is no Scheduler {:?} in namespace {:?}",
+                question.scheduler, self.context.system_namespace
+            );
+            let (key, post, turns, asked) =
+                (key.clone(), self.post.clone(), self.policies.questions.clone(), question.clone());
+            let task = Task::spawn(async move {
+                let _turn = turns.acquire().await;
+                let reply = match scheduler {
+                    Some(scheduler) => scheduling::ask(&scheduler.spec, &question).await,
+                    None => Err(missing),
+                };
+                drop(post.send(Message::Answered(key, Box::new(Answer { question, reply }))));
+            });
+            consultation.asking = Some((asked, task));
+        }
+    }
+
+    pub(super) fn answered(&mut self, key: Key, answer: Answer) {
+        let Some(consultation) = self.objects.get_mut(&key).and_then(|tracked| tracked.consultation.as_mut()) else {
+            return;
+        };
+        if consultation.asking.take_if(|(asked, _)| *asked == answer.question).is_some() {
+            consultation.answer = Some((answer, Instant::now()));
+            self.replan(key);
+        }
+    }
+
+    pub(super) fn observe_capacity(&mut self, member: &str, capacity: Result<Capacity, Error>) {
+        let wants_it = |tracked: &super::Tracked| tracked.plan().is_some_and(|plan| plan.ruling.wants_capacity);
+        let Some(lane) = self.lanes.get_mut(member) else { return };
+        if !self.objects.values().any(|tracked| wants_it(tracked)) {
+            (lane.capacity, lane.capacity_task) = (None, None);
+            return;
+        }
+        match (&lane.capacity, &capacity) {
+            (Some(Ok(old)), Ok(new)) if old == new => return,
+            (Some(_), Err(_)) => return,
+            (None, Err(error)) => tracing::warn!("cannot measure the free capacity: {error}"),
+            _ => {}
+        }
+        lane.capacity = Some(capacity);
+        self.replan_where(wants_it);
+    }
+}
+
+fn policy_status(
+    policy: &Meta,
+    selectors: &[ResourceSelector],
+    matched: usize,
+    old: Option<&PolicyStatus>,
+) -> PolicyStatus {
+    let invalid = selectors.iter().find_map(|selector| selector.label_selector.as_ref()?.validate().err());
+    let ready = match (invalid, matched) {
+        (Some(cause), _) => Condition::new(READY, false, "InvalidSelector", cause),
+        (None, 0) => Condition::new(
+            READY,
+            false,
+            "NothingMatched",
+            "no federated object matches spec.resourceSelectors; a kind there is written like FederatedDeployment",
+        ),
+        (None, _) => Condition::new(READY, true, "Matched", ""),
+    };
+    let conditions = vec![ready.since(old.map_or(&[], |old| &old.conditions), now())];
+    PolicyStatus { observed_generation: policy.generation, matched: matched as i64, conditions }
+}
