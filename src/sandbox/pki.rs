@@ -3,16 +3,16 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 /// Writes `ca.crt`, `ca.key`, and the servers' `tls.crt` and `tls.key`. Returns the CA's certificate as PEM.
 pub(super) fn write(folder: &Path) -> Result<String> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "sandbox-ca");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
     server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
 
@@ -25,8 +25,13 @@ pub(super) fn write(folder: &Path) -> Result<String> {
 
 /// Writes `NAME-tokens.key` and `NAME-tokens.pub`, which sign and check one cluster's ServiceAccount tokens.
 pub(super) fn write_token_keys(folder: &Path, name: &str) -> Result<()> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     fs::write(folder.join(format!("{name}-tokens.key")), key.serialize_pem())?;
     fs::write(folder.join(format!("{name}-tokens.pub")), key.public_key_pem())?;
     Ok(())
+}
+
+/// P-256 is the curve that the servers sign and verify fastest.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
