@@ -106,3 +106,56 @@ pub fn kubeconfig(name: &str, spec: &MemberSpec, tls_server_name: Option<&str>, 
         ..Default::default()
     })?)
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::ByteString;
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    fn config_from(token: &str, cluster: &str, user: &str) -> Result<kube::Config> {
+        let kubeconfig = format!(
+            "{{current-context: m, contexts: [{{name: m, context: {{cluster: m, user: m}}}}],
+              clusters: [{{name: m, cluster: {{{cluster}}}}}], users: [{{name: m, user: {{{user}}}}}]}}"
+        );
+        let data = [(names::TOKEN_KEY, token), (names::KUBECONFIG_KEY, &kubeconfig)];
+        let data = data.map(|(key, value)| (key.to_owned(), ByteString(value.into())));
+        let spec = MemberSpec {
+            api_endpoint: "member.test:6443".into(),
+            proxy_url: "socks5://proxy.test:1080".into(),
+            disabled_tls_validations: vec![TlsValidation::SubjectName],
+            ..MemberSpec::default()
+        };
+        config(&spec, &Secret { data: Some(data.into()), ..Secret::default() })
+    }
+
+    #[test]
+    fn the_token_comes_first_and_the_spec_says_where_it_goes() {
+        let config = config_from("own\n", "server: http://other.test, tls-server-name: api", "exec: {command: x}").unwrap();
+        assert_eq!(config.auth_info.token.unwrap().expose_secret(), "own");
+        assert!(config.auth_info.exec.is_none());
+        assert_eq!(config.cluster_url, "https://member.test:6443/");
+        assert_eq!(config.proxy_url.unwrap(), "socks5://proxy.test:1080/");
+        assert_eq!(config.tls_server_name.as_deref(), Some("api"));
+    }
+
+    #[test]
+    fn a_stored_kubeconfig_gives_only_inline_credentials() {
+        let config = config_from("", "", "token: inline, as: someone").unwrap();
+        assert_eq!(config.auth_info.token.unwrap().expose_secret(), "inline");
+        assert_eq!(config.auth_info.impersonate, None);
+        for (cluster, user, cause) in [
+            ("", "token: t, exec: {command: x}", "exec is refused"),
+            ("", "auth-provider: {name: gcp}", "auth-provider is refused"),
+            ("", "tokenFile: f", "tokenFile is refused"),
+            ("", "client-certificate: f", "client-certificate is refused"),
+            ("", "client-certificate-data: eA==, client-key: f", "client-key is refused"),
+            ("certificate-authority: f", "token: t", "certificate-authority is refused"),
+            ("", "", "no token"),
+        ] {
+            let error = format!("{:#}", config_from("", cluster, user).unwrap_err());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

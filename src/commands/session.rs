@@ -85,6 +85,7 @@ impl Session {
 
     /// Connects to a context of the user's kubeconfig, or to the current one.
     pub async fn connect(&self, context: Option<&str>) -> Result<Cluster> {
+        tracing::debug!("connect to context {}", context.unwrap_or("(current)"));
         Ok(self.watched(self.kubeconfig()?.connect(context, None, self.deadline()).await?))
     }
 

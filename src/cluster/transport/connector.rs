@@ -91,11 +91,14 @@ fn proxy(config: &kube::Config, variable: impl Fn(&str) -> Option<String>) -> Op
     let variable = |name: &str| {
         variable(name).filter(|value| !value.is_empty()).or_else(|| variable(&name.to_lowercase())).unwrap_or_default()
     };
-    // The matcher knows neither `host:port` nor `*.domain`.
+    // The matcher knows neither `host:port` nor `*.domain`, and applies `*` only to names.
     let port = format!(":{}", server.port_u16().unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 }));
     let exempt = variable("NO_PROXY");
     let exempt = exempt.split(',').map(str::trim).map(|entry| entry.strip_suffix(&port).unwrap_or(entry));
     let exempt: Vec<&str> = exempt.map(|entry| entry.strip_prefix("*.").unwrap_or(entry)).collect();
+    if exempt.contains(&"*") {
+        return None;
+    }
     let matcher = Matcher::builder().https(variable("HTTPS_PROXY")).http(variable("HTTP_PROXY")).no(exempt.join(","));
     matcher.build().intercept(server)
 }

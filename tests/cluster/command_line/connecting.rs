@@ -117,7 +117,7 @@ fn presents_a_client_certificate_with_a_sec1_key(fleet: &Fleet) {
     let mut named = CertificateParams::default();
     named.distinguished_name = rcgen::DistinguishedName::new();
     named.distinguished_name.push(DnType::CommonName, "sandbox-ca");
-    let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+    let (key, mut params) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(), CertificateParams::default());
     params.distinguished_name.push(DnType::OrganizationName, "system:masters");
     let certificate = params.signed_by(&key, &Issuer::new(named, authority)).unwrap();
     // A P-256 key in SEC1 is a fixed frame around the 32 bytes that PKCS #8 holds at offset 36, and the public point.
