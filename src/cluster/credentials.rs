@@ -132,7 +132,8 @@ mod tests {
 
     #[test]
     fn the_token_comes_first_and_the_spec_says_where_it_goes() {
-        let config = config_from("own\n", "server: http://other.test, tls-server-name: api", "exec: {command: x}").unwrap();
+        let config =
+            config_from("own\n", "server: http://other.test, tls-server-name: api", "exec: {command: x}").unwrap();
         assert_eq!(config.auth_info.token.unwrap().expose_secret(), "own");
         assert!(config.auth_info.exec.is_none());
         assert_eq!(config.cluster_url, "https://member.test:6443/");

@@ -68,7 +68,10 @@ fn records_and_honours_a_proxy_and_an_unverified_server(fleet: &Fleet) {
     let mut cluster = json!({"server": server, "insecure-skip-tls-verify": true});
     with(fleet, "join a --dry-run", "cluster", cluster.clone()).env("HTTPS_PROXY", &proxy.url).ok();
     cluster["proxy-url"] = json!(proxy.url);
-    with(fleet, "join a", "cluster", cluster).env("NO_PROXY", "*").ok().says("Warning: context \"a\" has insecure-skip");
+    with(fleet, "join a", "cluster", cluster)
+        .env("NO_PROXY", "*")
+        .ok()
+        .says("Warning: context \"a\" has insecure-skip");
     let spec = &entry(fleet, "a")["spec"];
     assert_eq!((&spec["proxyURL"], &spec["disabledTLSValidations"]), (&json!(proxy.url), &json!(["*"])));
     assert!(works(fleet, &stored(fleet, "a", "kubeconfig")));
@@ -117,13 +120,15 @@ fn presents_a_client_certificate_with_a_sec1_key(fleet: &Fleet) {
     let mut named = CertificateParams::default();
     named.distinguished_name = rcgen::DistinguishedName::new();
     named.distinguished_name.push(DnType::CommonName, "sandbox-ca");
-    let (key, mut params) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(), CertificateParams::default());
+    let (key, mut params) =
+        (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(), CertificateParams::default());
     params.distinguished_name.push(DnType::OrganizationName, "system:masters");
     let certificate = params.signed_by(&key, &Issuer::new(named, authority)).unwrap();
     // A P-256 key in SEC1 is a fixed frame around the 32 bytes that PKCS #8 holds at offset 36, and the public point.
     let curve = b"\xa0\x0a\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\xa1\x44\x03\x42\x00";
     let sec1 = [b"\x30\x77\x02\x01\x01\x04\x20", &key.serialized_der()[36..68], curve, key.public_key_raw()].concat();
-    let sec1 = format!("-----BEGIN EC PRIVATE KEY-----\n{}\n-----END EC PRIVATE KEY-----\n", BASE64_STANDARD.encode(sec1));
+    let sec1 =
+        format!("-----BEGIN EC PRIVATE KEY-----\n{}\n-----END EC PRIVATE KEY-----\n", BASE64_STANDARD.encode(sec1));
     fleet.file("client.crt", certificate.pem());
     let user = json!({"client-certificate": "client.crt", "client-key-data": BASE64_STANDARD.encode(sec1)});
     with(fleet, "join a --dry-run", "user", user).ok();
@@ -139,7 +144,11 @@ fn each_failure_is_one_line_with_a_next_step(fleet: &Fleet) {
     check(fleet.kubefedctl("enable cm --context a"), "no control plane", "run `kubefedctl init`");
     check(fleet.kubefedctl("enable gadgets"), "gadgets", "; ");
     check(with(fleet, "join a", "cluster", json!({"server": closed})), &closed, "check that it is running");
-    check(with(fleet, "join a", "cluster", json!({"server": fleet.server("a").url()})), "certificate", "certificate-authority");
+    check(
+        with(fleet, "join a", "cluster", json!({"server": fleet.server("a").url()})),
+        "certificate",
+        "certificate-authority",
+    );
     check(with(fleet, "join a", "user", json!({"token": "expired"})), "Unauthorized", "log in again");
     check(with(fleet, "join a", "user", json!({})), "system:anonymous", "check the context's user");
     fleet.hang("a");

@@ -71,7 +71,8 @@ impl Front {
     pub fn new(fleet: &Fleet, certified_name: &str) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let _entered = runtime.enter();
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([certified_name.into()]).unwrap());
+        let (key, mut params) =
+            (KeyPair::generate().unwrap(), CertificateParams::new([certified_name.into()]).unwrap());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let certificate = params.self_signed(&key).unwrap();
         let tls = rustls::ServerConfig::builder().with_no_client_auth();
@@ -99,7 +100,8 @@ impl Front {
     pub fn kubeconfig(&self, fleet: &Fleet) -> PathBuf {
         fleet.kubeconfig_with(|config| {
             for entry in config["clusters"].as_array_mut().unwrap() {
-                let (server, authority) = (self.url(entry["name"].as_str().unwrap()), BASE64_STANDARD.encode(&self.certificate));
+                let (server, authority) =
+                    (self.url(entry["name"].as_str().unwrap()), BASE64_STANDARD.encode(&self.certificate));
                 entry["cluster"] = json!({"server": server, "certificate-authority-data": authority});
             }
         })
@@ -165,7 +167,8 @@ impl Proxy {
 }
 
 fn tunnel(mut client: TcpStream) -> io::Result<()> {
-    let head: Vec<String> = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<String> =
+        BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let port = head.first().and_then(|line| line.split(' ').nth(1)?.rsplit(':').next()?.parse::<u16>().ok());
     let server = TcpStream::connect(("127.0.0.1", port.ok_or(io::ErrorKind::InvalidData)?))?;
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;

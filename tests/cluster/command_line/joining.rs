@@ -46,11 +46,19 @@ fn previews_and_refusals_write_nothing(fleet: &Fleet) {
     fleet.kubefedctl("join A_1 --cluster-context a").fails().says("cannot be a member's name");
     fleet.kubefedctl("join").fails().says("CLUSTER_NAME is required");
     let reader = fleet.cluster("a");
-    reader.apply("", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: all-but-rbac}, rules: [
-        {verbs: [get, list], apiGroups: ['*'], resources: ['*']}, {verbs: ['*'], apiGroups: [''], resources: ['*']}]}");
+    reader.apply(
+        "",
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: all-but-rbac}, rules: [
+        {verbs: [get, list], apiGroups: ['*'], resources: ['*']}, {verbs: ['*'], apiGroups: [''], resources: ['*']}]}",
+    );
     fleet.kubectl("--context a create clusterrolebinding junior --clusterrole all-but-rbac --user junior").ok();
     let junior = fleet.kubeconfig_with(|config| part(config, "user", "a")["as"] = json!("junior"));
-    fleet.kubefedctl("join a --kubeconfig").arg(junior).fails().says("cannot write ClusterRoleBinding").says("permission");
+    fleet
+        .kubefedctl("join a --kubeconfig")
+        .arg(junior)
+        .fails()
+        .says("cannot write ClusterRoleBinding")
+        .says("permission");
     assert_eq!(reader.api("Namespace", "").get(SYSTEM), None);
     assert_no_traces(fleet);
 }
@@ -115,7 +123,10 @@ fn rotates_the_token(fleet: &Fleet) {
         assert!(!tokens.contains(&stored(fleet, "a", "token")));
         tokens.push(stored(fleet, "a", "token"));
         let issuers = fleet.cluster("a").api("Secret", SYSTEM).list();
-        assert_eq!(Vec::from_iter(issuers.iter().map(|it| decoded(&it["data"]["token"]))), [stored(fleet, "a", "token")]);
+        assert_eq!(
+            Vec::from_iter(issuers.iter().map(|it| decoded(&it["data"]["token"]))),
+            [stored(fleet, "a", "token")]
+        );
     }
     // The new token cannot work at another cluster, so the old one must stay.
     let before = traces(fleet.cluster("a"));
@@ -145,7 +156,11 @@ fn derives_a_valid_and_stable_host_name(fleet: &Fleet) {
             config["current-context"] = json!(context);
         });
         fleet.kubefedctl("join a").env("KUBECONFIG", &renamed).ok();
-        assert!(fleet.cluster("a").api("ServiceAccount", SYSTEM).get(account).is_some(), "{:?}", traces(fleet.cluster("a")));
+        assert!(
+            fleet.cluster("a").api("ServiceAccount", SYSTEM).get(account).is_some(),
+            "{:?}",
+            traces(fleet.cluster("a"))
+        );
         fleet.kubefedctl("join a --host-cluster-context").arg(context).env("KUBECONFIG", &renamed).ok();
         // This context gives the host another name.
         fleet.kubefedctl("unjoin a").ok();

@@ -14,6 +14,7 @@ fn unjoin_removes_only_what_the_registration_made() {
     leaves_the_control_plane_of_a_host_that_is_its_own_member(fleet);
     handles_a_member_that_kubefed_joined(fleet);
     leaves_what_another_control_plane_uses(fleet);
+    leaves_a_binding_to_a_namesake_in_another_namespace(fleet);
     force_forgets_a_member_that_is_gone(fleet);
 }
 
@@ -48,7 +49,8 @@ fn deletes_the_namespace_only_when_nothing_else_is_in_it(fleet: &Fleet) {
 }
 
 fn leaves_the_control_plane_of_a_host_that_is_its_own_member(fleet: &Fleet) {
-    let contents = || fleet.kubectl(&format!("get kubefedconfigs,federatedtypeconfigs,sa,roles -o name -n {SYSTEM}")).ok();
+    let contents =
+        || fleet.kubectl(&format!("get kubefedconfigs,federatedtypeconfigs,sa,roles -o name -n {SYSTEM}")).ok();
     let before = contents().stdout;
     let aliased = fleet.kubeconfig_with(|config| {
         let alias = json!({"name": "itself", "context": config["contexts"][0]["context"]});
@@ -71,10 +73,16 @@ fn join_as_kubefed(fleet: &Fleet, endpoint: &str) {
     ] {
         fleet.kubectl(&format!("--context a create {words}")).ok();
     }
-    member.apply(SYSTEM, "{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
-        metadata: {name: a-old, annotations: {kubernetes.io/service-account.name: a-old}}}");
+    member.apply(
+        SYSTEM,
+        "{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
+        metadata: {name: a-old, annotations: {kubernetes.io/service-account.name: a-old}}}",
+    );
     let token = eventually("a token", || member.api("Secret", SYSTEM).require("a-old").pointer("/data/token").cloned());
-    fleet.host().create(SYSTEM, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a-x7k2p"}, "data": {"token": token}}));
+    fleet.host().create(
+        SYSTEM,
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a-x7k2p"}, "data": {"token": token}}),
+    );
     let spec = json!({
         "apiEndpoint": endpoint, "caBundle": fleet.server("a").authority_data(),
         "secretRef": {"name": "a-x7k2p"}, "proxyURL": "",
@@ -132,6 +140,22 @@ fn leaves_what_another_control_plane_uses(fleet: &Fleet) {
 
     fleet.kubefedctl("unjoin a").ok();
     assert_no_traces(fleet);
+}
+
+fn leaves_a_binding_to_a_namesake_in_another_namespace(fleet: &Fleet) {
+    let (member, name) = (fleet.cluster("a"), "kubefed-controller-manager:a-host");
+    let bindings = member.api("ClusterRoleBinding", "");
+    let namesake = json!([{"kind": "ServiceAccount", "name": "a-host", "namespace": "other"}]);
+    fleet.kubefedctl("join a").ok();
+    // What KubeFed's join does for a control plane in that namespace.
+    bindings.merge(name, json!({"subjects": namesake}));
+    fleet.kubefedctl("join a").ok();
+    assert_eq!(bindings.field(name, "/subjects").as_array().unwrap().len(), 2);
+    fleet.kubefedctl("unjoin a").ok();
+    assert_eq!(bindings.field(name, "/subjects"), namesake);
+    assert_eq!(traces(member), [format!("ClusterRole {name}"), format!("ClusterRoleBinding {name}")].into());
+    bindings.delete(name);
+    member.api("ClusterRole", "").delete(name);
 }
 
 fn force_forgets_a_member_that_is_gone(fleet: &Fleet) {

@@ -52,11 +52,17 @@ fn copies_stay_by_default_and_go_on_request(fed: &Federation, ns: &str) {
     member.apply(SYSTEM, "{apiVersion: v1, kind: ConfigMap, metadata: {name: tenant}}");
     federate(fed, ns, "db", json!({}));
     federate(fed, ns, "precious", json!({"kubefed.io/keep-when-deselected": "true"}));
-    member.apply(ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: foreign, labels: {kubefed.io/managed: 'true'}}}");
+    member.apply(
+        ns,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: foreign, labels: {kubefed.io/managed: 'true'}}}",
+    );
     fed.kubefedctl("enable persistentvolumeclaims").ok();
-    fed.host().apply(ns, "{apiVersion: types.kubefed.io/v1beta1, kind: FederatedPersistentVolumeClaim, metadata: {name: data},
+    fed.host().apply(
+        ns,
+        "{apiVersion: types.kubefed.io/v1beta1, kind: FederatedPersistentVolumeClaim, metadata: {name: data},
         spec: {placement: {clusterSelector: {}},
-               template: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}");
+               template: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}",
+    );
     member.api("PersistentVolumeClaim", ns).wait_for("data");
     let names = || Vec::from_iter(copies.names().into_iter().filter(|name| name != "kube-root-ca.crt"));
     let before = names();

@@ -23,7 +23,8 @@ fn traces(cluster: &Cluster) -> BTreeSet<String> {
             "ServiceAccount" | "Secret" => name != "default" && name != "kubefed-controller",
             _ => name.starts_with("kubefed-controller-manager:"),
         };
-        found.extend(cluster.api(kind, namespace).names().into_iter().filter(is_joins).map(|it| format!("{kind} {it}")));
+        found
+            .extend(cluster.api(kind, namespace).names().into_iter().filter(is_joins).map(|it| format!("{kind} {it}")));
     }
     found
 }

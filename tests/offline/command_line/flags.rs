@@ -72,7 +72,11 @@ fn version_is_one_line_and_takes_every_logging_flag() {
          --log-file-max-size 1800 --log-flush-frequency 5s --log-backtrace-at :0 --add-dir-header --one-output=true \
          --skip-headers --skip-log-headers",
     );
-    printed.prints(concat!("kubefedctl version: version.Info{Version:\"v", env!("CARGO_PKG_VERSION"), "\", GitCommit:\""));
+    printed.prints(concat!(
+        "kubefedctl version: version.Info{Version:\"v",
+        env!("CARGO_PKG_VERSION"),
+        "\", GitCommit:\""
+    ));
     assert_eq!((printed.stdout.lines().count(), &*printed.stderr), (1, ""));
 }
 
@@ -88,7 +92,8 @@ fn a_name_stays_text_in_the_log_and_in_errors() {
     assert!(logged("-v 2 --skip-headers").starts_with("connect to context x"));
     assert!(logged("").starts_with("Error: "));
 
-    let json: serde_json::Value = serde_json::from_str(logged("-v 2 --log-format json").lines().next().unwrap()).unwrap();
+    let json: serde_json::Value =
+        serde_json::from_str(logged("-v 2 --log-format json").lines().next().unwrap()).unwrap();
     assert_eq!(json["level"], "DEBUG");
     assert_eq!(json["message"], format!("connect to context {context}"));
 
