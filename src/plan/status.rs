@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Plan, Verdict, Why, health::Health};
+use super::{Plan, Why, health::Health};
 use crate::api::{
     condition::{Condition, PROPAGATION, READY},
     federated::{ClusterEntry, Code, FederatedObject, FederatedStatus},
@@ -64,17 +64,11 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
     } else if flagged().next().is_some() {
         Condition::new(PROPAGATION, false, "CheckClusters", summarise(flagged().map(describe)))
     } else {
-        let outside = plan
-            .members
-            .iter()
-            .filter(|(_, verdict)| !verdict.is_selected())
-            .filter(|(_, verdict)| Verdict::why(verdict) == Why::OutsideNamespace);
-        Condition::new(
-            PROPAGATION,
-            true,
-            "",
-            summarise(outside.map(|(member, _)| format!("{member} is left out: {}", Why::OutsideNamespace))),
-        )
+        let outside = plan.members.iter().filter(|(_, verdict)| verdict.why() == Why::OutsideNamespace);
+        let outside = outside.map(|(member, _)| format!("{member} is left out: {}", Why::OutsideNamespace));
+        let flagged = plan.ruling.decision.iter().filter(|decision| !decision.reason.is_empty());
+        let flagged = flagged.map(|decision| format!("{}: {}", decision.policy, decision.message));
+        Condition::new(PROPAGATION, true, "", summarise(flagged.chain(outside)))
     }
 }
 

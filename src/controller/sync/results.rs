@@ -12,7 +12,7 @@ use crate::{
     api::{
         Meta,
         condition::{Condition, PROPAGATION},
-        federated::{Code, FederatedStatus},
+        federated::{Code, Decision, FederatedStatus},
         names,
     },
     cluster::Error,
@@ -161,6 +161,10 @@ fn news(object: &Meta, old: &FederatedStatus, new: &FederatedStatus) -> Option<E
         is.filter(|is| is.reason == "ComputePlacementFailed" && was.is_none_or(|was| was.message != is.message))
     {
         return Some(Event::warning(&is.reason, &is.message));
+    }
+    let is_new = |decision: &&Decision| old.scheduling.as_ref().is_none_or(|old| old.reason != decision.reason);
+    if let Some(decision) = new.scheduling.as_ref().filter(|decision| !decision.reason.is_empty()).filter(is_new) {
+        return Some(Event::warning(&decision.reason, &format!("{}: {}", decision.policy, decision.message)));
     }
     let changed =
         new.clusters.iter().filter(|entry| old.entry(&entry.name).is_none_or(|old| old.status != entry.status));
