@@ -157,7 +157,9 @@ impl Prober {
         let is_news = self.readiness.take(&outcome, &self.check);
         if is_news {
             self.connection_id = new_connection_id();
-            self.publish();
+        }
+        self.publish();
+        if is_news {
             self.announce(&outcome).await;
         }
         self.version.clear();

@@ -32,7 +32,7 @@ use crate::{
 const ASK_AGAIN: Duration = Duration::from_secs(10);
 const QUESTIONS_AT_ONCE: usize = 8;
 const PROBES_PER_CAPACITY: u32 = 3;
-const LOOK_FOR_TYPE: Duration = Duration::from_secs(10);
+const LOOK_FOR_TYPE: Duration = Duration::from_secs(3);
 
 /// The index is 1 for the namespaced kind, 0 for the cluster-scoped one.
 pub enum News {

@@ -189,7 +189,7 @@ impl Situation<'_> {
             (None, Presence::Deleted { finished }) => finished && proof != Proof::None,
             (None, Presence::Clean) => false,
             // It went while nobody watched. Running it twice is the greater harm.
-            (None, _) => self.planned.cleans_itself && (proof != Proof::None || reported()),
+            (None, _) => self.planned.cleans_itself && slot.failure.is_none() && (proof != Proof::None || reported()),
         }
     }
 

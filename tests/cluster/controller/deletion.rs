@@ -27,7 +27,10 @@ fn delete_options_reach_the_member() {
     let options = annotations(json!({"kubefed.io/deleteoption": r#"{"propagationPolicy":"Orphan"}"#}));
     maps.create(&with(with(config_map("web", "1"), options), placed_in(&["a"])), "True a");
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "web", "uid": maps.inside("a").field("web", "/metadata/uid")});
-    fed.cluster("a").create(&namespace, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "child", "ownerReferences": [owner]}}));
+    fed.cluster("a").create(
+        &namespace,
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "child", "ownerReferences": [owner]}}),
+    );
     maps.on_host().delete("web");
     maps.on_host().wait_gone("web");
     assert_eq!(maps.inside("a").require("child")["metadata"]["ownerReferences"], Value::Null);
@@ -40,7 +43,10 @@ fn orphans_and_strays_lose_their_label_and_stay() {
     maps.create(&with(config_map("web", "1"), annotations(json!({"kubefed.io/orphan": "true"}))), "True a b c");
     maps.on_host().delete("web");
     maps.on_host().wait_gone("web");
-    fed.cluster("a").apply(&namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: stray, labels: {kubefed.io/managed: 'true'}}}");
+    fed.cluster("a").apply(
+        &namespace,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: stray, labels: {kubefed.io/managed: 'true'}}}",
+    );
     for (member, name) in [("a", "web"), ("b", "web"), ("c", "web"), ("a", "stray")] {
         maps.inside(member).wait_until(name, "unlabelled", |copy| copy.pointer(MANAGED).is_none());
     }
@@ -51,7 +57,10 @@ fn nothing_is_written_or_deleted_for_a_paused_object() {
     let (fed, namespace) = (shared(), shared().namespace("pause"));
     let maps = Objects { fed, kind: "ConfigMap", namespace: &namespace };
     for name in ["web", "gone"] {
-        maps.create(&with(with(config_map(name, "1"), placed_in(&["a"])), json!({"metadata": {"labels": {"app": name}}})), "True a");
+        maps.create(
+            &with(with(config_map(name, "1"), placed_in(&["a"])), json!({"metadata": {"labels": {"app": name}}})),
+            "True a",
+        );
     }
     fed.kubefedctl("pause").fails().says("nothing was chosen");
     fed.kubefedctl(&format!("pause configmap web typo -n {namespace}")).fails().says("no FederatedConfigMap \"typo\"");

@@ -62,9 +62,14 @@ pub fn standing(object: &Value) -> String {
     }
     let propagation = &status["conditions"][0];
     assert_eq!(propagation["type"], "Propagation");
-    let entry = |entry: &Value| text(&entry["name"]).into_iter().chain(text(&entry["status"])).collect::<Vec<_>>().join("=");
+    let entry =
+        |entry: &Value| text(&entry["name"]).into_iter().chain(text(&entry["status"])).collect::<Vec<_>>().join("=");
     let verdict = text(&propagation["reason"]).or(text(&propagation["status"]));
-    verdict.into_iter().chain(status["clusters"].as_array().into_iter().flatten().map(entry)).collect::<Vec<_>>().join(" ")
+    verdict
+        .into_iter()
+        .chain(status["clusters"].as_array().into_iter().flatten().map(entry))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The objects of one federated kind in one namespace.
@@ -104,7 +109,12 @@ impl Objects<'_> {
 
     /// The members that have an object of this name, in a word.
     pub fn holders(&self, name: &str) -> String {
-        self.fed.members().iter().filter(|member| self.inside(&member.name).get(name).is_some()).map(|member| &*member.name).collect()
+        self.fed
+            .members()
+            .iter()
+            .filter(|member| self.inside(&member.name).get(name).is_some())
+            .map(|member| &*member.name)
+            .collect()
     }
 
     /// Waits until the record has the copy's current version, which shows that the controller has dealt with it.
@@ -114,7 +124,11 @@ impl Objects<'_> {
         eventually_eq("the recorded version is the copy's", true, || {
             let record = records.field(&format!("{}-{name}", self.kind.to_lowercase()), "/status/clusterVersions");
             let version = version_of(&self.inside(member).require(name));
-            record.as_array().into_iter().flatten().any(|entry| entry["clusterName"] == member && entry["version"] == version)
+            record
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|entry| entry["clusterName"] == member && entry["version"] == version)
         });
     }
 }

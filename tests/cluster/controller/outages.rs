@@ -55,7 +55,10 @@ fn a_bad_member_harms_only_itself() {
     fed.kubefedctl("pause --cluster b --reason upgrade").ok();
     maps.expect("web", "CheckClusters a b=Paused");
     let paused = maps.edit("web", config_map("web", "3"), "CheckClusters a b=Paused");
-    assert_eq!((message(&paused), maps.inside("b").field("web", "/data/key")), ("the member is paused: upgrade", json!("2")));
+    assert_eq!(
+        (message(&paused), maps.inside("b").field("web", "/data/key")),
+        ("the member is paused: upgrade", json!("2"))
+    );
     fed.kubefedctl("resume --cluster b").ok();
     maps.expect("web", "True a b");
 
@@ -66,7 +69,10 @@ fn a_bad_member_harms_only_itself() {
     let members = fed.host().api("KubeFedCluster", SYSTEM);
     fed.host().api("Secret", SYSTEM).delete(members.field("b", "/spec/secretRef/name").as_str().unwrap());
     let malformed = members.wait_condition("b", "ConfigMalformed", "True");
-    assert_eq!([&malformed["status"]["conditions"][0]["type"], &malformed["status"]["conditions"][0]["status"]], ["Ready", "False"]);
+    assert_eq!(
+        [&malformed["status"]["conditions"][0]["type"], &malformed["status"]["conditions"][0]["status"]],
+        ["Ready", "False"]
+    );
     members.delete("b");
     maps.expect("web", "True a");
     assert_eq!(maps.inside("b").field("web", "/metadata/labels/kubefed.io~1managed"), "true");

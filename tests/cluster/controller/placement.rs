@@ -30,7 +30,10 @@ fn the_namespace_limits_its_contents_and_status_says_so() {
     let keep = annotations(json!({"kubefed.io/keep-when-deselected": "true"}));
     namespaces.edit(&namespace, with(keep, placed_in(&["a", "c"])), "CheckClusters a b=KeptWhenDeselected c");
     let limited = maps.expect("web", "True a c");
-    assert_eq!(limited["status"]["conditions"][0]["message"], "b is left out: the FederatedNamespace is not placed there");
+    assert_eq!(
+        limited["status"]["conditions"][0]["message"],
+        "b is left out: the FederatedNamespace is not placed there"
+    );
     assert_eq!((maps.holders("web"), namespaces.holders(&namespace)), ("ac".into(), "abc".into()));
 
     namespaces.on_host().merge(&namespace, annotations(json!({"kubefed.io/orphan": "true"})));
@@ -46,7 +49,8 @@ fn doubt_about_placement_deletes_nothing() {
     maps.create(&with(config_map("web", "1"), placed_in(&["a"])), "True a");
     let uid = maps.inside("a").field("web", "/metadata/uid");
 
-    let invalid = json!({"clusters": null, "clusterSelector": {"matchExpressions": [{"key": "region", "operator": "Is"}]}});
+    let invalid =
+        json!({"clusters": null, "clusterSelector": {"matchExpressions": [{"key": "region", "operator": "Is"}]}});
     maps.edit("web", json!({"spec": {"placement": invalid}}), "ComputePlacementFailed a=KeptWhenDeselected");
     maps.edit("web", json!({"spec": {"placement": null}}), "CheckClusters a=KeptWhenDeselected");
     assert_eq!((maps.holders("web"), maps.inside("a").field("web", "/metadata/uid")), ("a".into(), uid));
@@ -61,7 +65,9 @@ fn a_cluster_scoped_object_has_a_cluster_scoped_record() {
     roles.create(&federated("ClusterRole", "pod-reader", json!({"template": {"rules": rules}})), "True a b c");
     assert_eq!(roles.inside("c").field("pod-reader", "/rules"), rules);
     let records = shared().host().api("ClusterPropagatedVersion", "");
-    records.wait_until("clusterrole-pod-reader", "three entries", |record| record["status"]["clusterVersions"][2].is_object());
+    records.wait_until("clusterrole-pod-reader", "three entries", |record| {
+        record["status"]["clusterVersions"][2].is_object()
+    });
 }
 
 #[test]
@@ -73,15 +79,24 @@ fn malformed_objects_harm_only_themselves() {
     let cases = [
         (json!({"template": {"metadata": 7}}), unbuildable, "metadata is not an object"),
         (json!({"template": {"metadata": {"labels": []}}}), unbuildable, "labels is not an object"),
-        (json!({"template": {"apiVersion": "rbac.authorization.k8s.io/v1"}}), unbuildable, "is not a version of configmaps"),
+        (
+            json!({"template": {"apiVersion": "rbac.authorization.k8s.io/v1"}}),
+            unbuildable,
+            "is not a version of configmaps",
+        ),
         (json!({"template": {"data": {"key": 7}}}), "CheckClusters a=CreationFailed", "cannot unmarshal number"),
         (json!({"overrides": [{"clusterName": "b"}, {"clusterName": "b"}]}), unpatchable, "cluster \"b\" twice"),
         (overriding(json!([{"op": "add", "path": "/metadata/annotations/a/b", "value": "x"}])), unpatchable, "~1"),
-        (overriding(json!([{"path": "/metadata", "value": {"name": "other"}}])), unpatchable, "/metadata/name must stay"),
+        (
+            overriding(json!([{"path": "/metadata", "value": {"name": "other"}}])),
+            unpatchable,
+            "/metadata/name must stay",
+        ),
         (overriding(json!([{"path": ""}])), unpatchable, "a path starts with /"),
     ];
     for (index, (spec, standing, words)) in cases.into_iter().enumerate() {
-        let object = maps.create(&with(federated("ConfigMap", &format!("bad-{index}"), spec), placed_in(&["a"])), standing);
+        let object =
+            maps.create(&with(federated("ConfigMap", &format!("bad-{index}"), spec), placed_in(&["a"])), standing);
         assert!(message(&object).contains(words), "{}", message(&object));
     }
     let nested = "[".repeat(200) + &"]".repeat(200);

@@ -12,11 +12,17 @@ fn one_controller_leads_and_once_works_without_any() {
     let fed = &Federation::new(&["a"]);
     let namespace = fed.namespace("once");
     let maps = Objects { fed, kind: "ConfigMap", namespace: &namespace };
-    for line in ["Using valid KubeFedConfig \"kube-federation-system/kubefed\"", "promoted as leader", "Starting cluster controller"] {
+    for line in [
+        "Using valid KubeFedConfig \"kube-federation-system/kubefed\"",
+        "promoted as leader",
+        "Starting cluster controller",
+    ] {
         assert!(fed.controller.log().contains(line), "{line}");
     }
     let metrics = fed.controller.metrics();
-    for series in ["kubefedcluster_total{cluster=\"a\",state=\"ready\"} 1", "kubefed_leader 1", "process_resident_memory_bytes"] {
+    for series in
+        ["kubefedcluster_total{cluster=\"a\",state=\"ready\"} 1", "kubefed_leader 1", "process_resident_memory_bytes"]
+    {
         assert!(metrics.contains(series), "{series}\n{metrics}");
     }
 
@@ -36,11 +42,16 @@ fn one_controller_leads_and_once_works_without_any() {
 
     maps.on_host().merge("web", config_map("web", "2"));
     fed.host().create(&namespace, &config_map("new", "1"));
-    fed.kubefedctl("controller --once").ok().says("objects: 3 propagated, 0 held, 0 failed; copies: 1 created, 1 updated, 0 deleted");
+    fed.kubefedctl("controller --once")
+        .ok()
+        .says("objects: 3 propagated, 0 held, 0 failed; copies: 1 created, 1 updated, 0 deleted");
     assert_eq!((maps.inside("a").field("web", "/data/key"), holder(fed)), (json!("2"), String::new()));
     maps.on_host().delete("new");
     maps.on_host().merge("web", json!({"spec": {"template": {"data": {"not a key": ""}}}}));
-    fed.kubefedctl("controller --once").fails().says(&format!("failed: FederatedConfigMap {namespace}/web: a: ")).says("1 deleted");
+    fed.kubefedctl("controller --once")
+        .fails()
+        .says(&format!("failed: FederatedConfigMap {namespace}/web: a: "))
+        .says("1 deleted");
 }
 
 #[test]
@@ -50,12 +61,21 @@ fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
     let objects = |fed, kind| Objects { fed, kind, namespace: &namespace };
     let (jobs, apps, services) = (objects(&fed, "Job"), objects(&fed, "Deployment"), objects(&fed, "Service"));
     apps.create(&deployment("web"), "True a");
-    services.create(&federated("Service", "web", json!({"template": {"spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}})), "True a");
-    apps.inside("a").wait_until("web", "a revision", |copy| copy["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "1");
+    services.create(
+        &federated("Service", "web", json!({"template": {"spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}})),
+        "True a",
+    );
+    apps.inside("a").wait_until("web", "a revision", |copy| {
+        copy["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "1"
+    });
     services.inside("a").merge_status("web", json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}));
     services.inside("a").merge("web", json!({"metadata": {"labels": {"theirs": "x"}, "annotations": {"theirs": "y"}}}));
     services.wait_recorded("web", "a");
-    assert_eq!(fed.cluster("a").writes("services"), 1 + 1 + 2, "the server's own Service, ours, and this test's two changes");
+    assert_eq!(
+        fed.cluster("a").writes("services"),
+        1 + 1 + 2,
+        "the server's own Service, ours, and this test's two changes"
+    );
 
     // With no completions to wait for, Kubernetes finishes it at once.
     let instant = json!({"spec": {"template": {"spec": {"completions": 0, "ttlSecondsAfterFinished": 0}}}});

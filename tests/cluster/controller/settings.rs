@@ -14,11 +14,17 @@ fn settings_and_types_change_without_a_restart() {
         eventually_eq("the loops' starts", before + 1, restarts);
     };
 
-    let topology = [("n1", json!({})), ("n2", json!({"topology.kubernetes.io/region": "us", "failure-domain.beta.kubernetes.io/zone": "us-a"}))];
+    let topology = [
+        ("n1", json!({})),
+        ("n2", json!({"topology.kubernetes.io/region": "us", "failure-domain.beta.kubernetes.io/zone": "us-a"})),
+    ];
     for (name, labels) in topology {
-        fed.cluster("a").create("", &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}));
+        fed.cluster("a")
+            .create("", &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}));
     }
-    fed.host().api("KubeFedCluster", SYSTEM).wait_until("a", "its region", |a| a["status"]["region"] == "us" && a["status"]["zones"] == json!(["us-a"]));
+    fed.host()
+        .api("KubeFedCluster", SYSTEM)
+        .wait_until("a", "its region", |a| a["status"]["region"] == "us" && a["status"]["zones"] == json!(["us-a"]));
 
     let status_type = json!({"group": "core.kubefed.io", "version": "v1alpha1", "kind": "FederatedServiceStatus", "pluralName": "federatedservicestatuses", "scope": "Namespaced"});
     types.merge("services", json!({"spec": {"statusCollection": "Enabled", "statusType": status_type}}));
@@ -28,13 +34,20 @@ fn settings_and_types_change_without_a_restart() {
     services.create(&federated("Service", "web", balanced.clone()), "True a");
     services.create(&with(federated("Service", "nowhere", balanced), placed_in(&[])), "True");
     services.inside("a").merge_status("web", json!({"loadBalancer": {"ingress": [{"hostname": "lb.example.com"}]}}));
-    let (status, collected) = (services.inside("a").field("web", "/status"), fed.host().api("FederatedServiceStatus", &namespace));
-    collected.wait_until("web", "the address", |object| object["clusterStatus"] == json!([{"clusterName": "a", "status": status}]));
+    let (status, collected) =
+        (services.inside("a").field("web", "/status"), fed.host().api("FederatedServiceStatus", &namespace));
+    collected.wait_until("web", "the address", |object| {
+        object["clusterStatus"] == json!([{"clusterName": "a", "status": status}])
+    });
     assert_eq!(collected.wait_for("nowhere")["clusterStatus"], json!([{"clusterName": "a", "status": {}}]));
 
     types.merge("configmaps", json!({"spec": {"statusCollection": "Enabled"}}));
-    configure(json!({"featureGates": [{"name": "RawResourceStatusCollection", "configuration": "Enabled"}], "syncController": {"adoptResources": "Disabled"}}));
-    services.on_host().wait_until("web", "the raw status", |object| object["status"]["clusters"][0]["remoteStatus"] == status);
+    configure(
+        json!({"featureGates": [{"name": "RawResourceStatusCollection", "configuration": "Enabled"}], "syncController": {"adoptResources": "Disabled"}}),
+    );
+    services
+        .on_host()
+        .wait_until("web", "the raw status", |object| object["status"]["clusters"][0]["remoteStatus"] == status);
     maps.create(&config_map("web", "1"), "True a");
     fed.cluster("a").apply(&namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}");
     maps.create(&config_map("theirs", "1"), "CheckClusters a=AlreadyExists");
@@ -45,7 +58,10 @@ fn settings_and_types_change_without_a_restart() {
     namespaces.expect(&namespace, "True a host");
     namespaces.edit(&namespace, placed_in(&["a"]), "True a");
     let own = namespaces.inside("host").require(&namespace);
-    assert_eq!([&own["metadata"]["labels"]["kubefed.io/managed"], &own["metadata"]["deletionTimestamp"]], [&Value::Null; 2]);
+    assert_eq!(
+        [&own["metadata"]["labels"]["kubefed.io/managed"], &own["metadata"]["deletionTimestamp"]],
+        [&Value::Null; 2]
+    );
 
     types.merge("configmaps", json!({"spec": {"propagation": "Disabled"}}));
     types.wait_until("configmaps", "stopped", |config| config["status"]["propagationController"] == "NotRunning");
@@ -64,10 +80,19 @@ fn a_namespaced_control_plane_keeps_to_its_namespace() {
     fed.host().create("default", &config_map("web", "1"));
     maps.create(&config_map("web", "1"), "True a");
     maps.wait_recorded("web", "a");
-    assert_eq!((outside.holders("web"), standing(&outside.on_host().require("web"))), (String::new(), "outdated".into()));
+    assert_eq!(
+        (outside.holders("web"), standing(&outside.on_host().require("web"))),
+        (String::new(), "outdated".into())
+    );
 
-    let namespaces = fed.host().api("FederatedTypeConfig", SYSTEM).wait_until("namespaces", "a status", |config| config["status"].is_object());
-    assert_eq!((&namespaces["status"]["propagationController"], &namespaces["metadata"]["finalizers"]), (&json!("NotRunning"), &Value::Null));
+    let namespaces = fed
+        .host()
+        .api("FederatedTypeConfig", SYSTEM)
+        .wait_until("namespaces", "a status", |config| config["status"].is_object());
+    assert_eq!(
+        (&namespaces["status"]["propagationController"], &namespaces["metadata"]["finalizers"]),
+        (&json!("NotRunning"), &Value::Null)
+    );
     fed.host().create(SYSTEM, &with(federated("Namespace", SYSTEM, json!({})), placed_in(&[])));
     maps.expect("web", "True");
     assert_eq!(maps.holders("web"), "");

@@ -10,9 +10,14 @@ pub fn digest(value: &Value) -> String {
 /// Stores an object, its copy and its record as KubeFed v0.10 leaves them.
 fn as_kubefed_leaves(objects: &Objects, object: Value) {
     let (host, template) = (objects.fed.host(), &object["spec"]["template"]);
-    let stored = host.create(objects.namespace, &with(object.clone(), json!({"metadata": {"finalizers": ["kubefed.io/sync-controller"]}})));
+    let stored = host.create(
+        objects.namespace,
+        &with(object.clone(), json!({"metadata": {"finalizers": ["kubefed.io/sync-controller"]}})),
+    );
     let times = json!({"type": "Propagation", "status": "True", "lastTransitionTime": "2022-08-01T00:00:00Z", "lastUpdateTime": "2022-08-01T00:00:00Z"});
-    objects.on_host().merge_status("web", json!({"observedGeneration": 1, "conditions": [times], "clusters": [{"name": "a"}]}));
+    objects
+        .on_host()
+        .merge_status("web", json!({"observedGeneration": 1, "conditions": [times], "clusters": [{"name": "a"}]}));
 
     let api_version = if objects.kind == "Deployment" { "apps/v1" } else { "v1" };
     let metadata = json!({"name": "web", "labels": {"kubefed.io/managed": "true"}, "annotations": null});
@@ -37,15 +42,23 @@ fn what_kubefed_left_is_not_written_until_its_next_edit() {
         as_kubefed_leaves(&Objects { fed: &fed, kind, namespace: &namespace }, with(object, extras.clone()));
     }
     // A restore may bring the objects back after the copies' labels have been noticed.
-    fed.cluster("a").apply(&namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: restored, labels: {kubefed.io/managed: 'true'}}}");
+    fed.cluster("a").apply(
+        &namespace,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: restored, labels: {kubefed.io/managed: 'true'}}}",
+    );
     let writes = |fed: &Federation| ["configmaps", "deployments"].map(|resource| fed.cluster("a").writes(resource));
     let before = writes(&fed);
     fed.restart_controller();
 
     let [maps, apps] = ["ConfigMap", "Deployment"].map(|kind| Objects { fed: &fed, kind, namespace: &namespace });
     for objects in [&maps, &apps] {
-        let object = objects.on_host().wait_until("web", "our status", |object| object["status"]["conditions"][1]["type"] == "Ready");
-        assert_eq!((standing(&object), &object["status"]["conditions"][0]["lastTransitionTime"]), ("True a".into(), &json!("2022-08-01T00:00:00Z")));
+        let object = objects
+            .on_host()
+            .wait_until("web", "our status", |object| object["status"]["conditions"][1]["type"] == "Ready");
+        assert_eq!(
+            (standing(&object), &object["status"]["conditions"][0]["lastTransitionTime"]),
+            ("True a".into(), &json!("2022-08-01T00:00:00Z"))
+        );
     }
     assert_eq!(writes(&fed), before);
 
@@ -55,7 +68,10 @@ fn what_kubefed_left_is_not_written_until_its_next_edit() {
     for objects in [&maps, &apps] {
         objects.edit("web", json!({"spec": {"template": {"metadata": {"labels": null}}}}), "True a");
         let metadata = objects.inside("a").field("web", "/metadata");
-        assert_eq!([&metadata["labels"], &metadata["annotations"]], [&json!({"kubefed.io/managed": "true"}), &json!({"dormant": "y"})]);
+        assert_eq!(
+            [&metadata["labels"], &metadata["annotations"]],
+            [&json!({"kubefed.io/managed": "true"}), &json!({"dormant": "y"})]
+        );
     }
     assert_eq!(maps.inside("a").field("restored", "/metadata/labels/kubefed.io~1managed"), "true");
 }
