@@ -5,20 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Result, bail};
 
 use super::{
-    Situation, Usage,
+    Evaluation,
     divided::{WAITING_FOR_CAPACITY, WAITING_FOR_SCHEDULER},
-    driving, evaluate_preference,
+    driving,
     handover::goal,
     workload::{in_template, is_scalable, pod_spec_pointer},
 };
 use crate::{
     api::{
-        ObjectKey,
-        config::Gate,
         federated::{FederatedObject, Share},
         member::Member,
         names,
-        preference::{Preference, SCHEDULED},
+        preference::SCHEDULED,
         type_config::FederatedType,
     },
     plan::{
@@ -109,10 +107,9 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     if let Some(pause) = planned.pause(member) {
         return Some(Progress::Stays(pause));
     }
-    let preference = driving(&snapshot.preferences, &planned.object);
-    let leaving = match preference.filter(|_| snapshot.config.enabled(Gate::SchedulerPreferences)) {
+    let leaving = match &planned.preference {
         _ if planned.object.metadata.is_terminating() => Ok(Vec::new()),
-        Some(preference) => by_preference(planned, preference),
+        Some((_, evaluation)) => by_preference(evaluation),
         None => by_plan(planned, name),
     };
     let shares = match leaving {
@@ -122,7 +119,10 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     let others = shares.iter().filter(|share| share.name != *name && !share.leaving);
     let show =
         |share: &Share| share.replicas.map_or(share.name.clone(), |_| format!("{} ({})", share.name, goal(share)));
-    Some(if planned.plan.selects(name) {
+    // The plan only guesses at what is ready; the controller's record says whether the member has let go.
+    let preference = driving(&snapshot.preferences, &planned.object).and_then(|it| it.status.as_ref());
+    let recorded = preference.map(|it| &it.clusters).or(status.scheduling.as_ref().map(|it| &it.clusters));
+    Some(if planned.plan.selects(name) || recorded.into_iter().flatten().any(|share| share.name == *name) {
         let others: Vec<_> = others.map(show).collect();
         Progress::Moving(format!(
             "waiting for ready replicas in {}",
@@ -136,24 +136,10 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
 }
 
 /// Where the replicas go, or why they stay.
-fn by_preference(planned: &Planned, preference: &Preference) -> Result<Vec<Share>, String> {
-    let snapshot = planned.snapshot;
-    let namespace = &preference.metadata.namespace;
-    let namespace = snapshot.namespaces().and_then(|all| all.objects.get(&ObjectKey::new(namespace, namespace)));
-    let namespace = namespace.and_then(|it| it.read_spec().ok()).map(|spec| spec.placement.unwrap_or_default());
-    let members: Vec<_> = snapshot.members.iter().map(|member| (&**member, Some(Usage::default()))).collect();
-    let evaluation = evaluate_preference(&Situation {
-        preference,
-        preferences: &[],
-        objects: Some(&[&planned.object]),
-        namespace: namespace.as_ref(),
-        members: &members,
-        delays: Some(&snapshot.config.controller_duration),
-        now: snapshot.taken,
-    });
-    match evaluation.status.conditions.into_iter().find(|verdict| verdict.reason != SCHEDULED) {
-        Some(verdict) => Err(verdict.message),
-        None => Ok(evaluation.status.clusters),
+fn by_preference(evaluation: &Evaluation) -> Result<Vec<Share>, String> {
+    match evaluation.status.conditions.iter().find(|verdict| verdict.reason != SCHEDULED) {
+        Some(verdict) => Err(verdict.message.clone()),
+        None => Ok(evaluation.status.clusters.clone()),
     }
 }
 

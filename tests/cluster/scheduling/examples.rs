@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::json;
 
-use super::{App, capacity, preferences};
+use super::{App, capacity, preferences, private};
 use crate::support::Federation;
 
 fn example<'a>(fed: &'a Federation, ns: &'a str, file: &str, name: &'a str) -> App<'a> {
@@ -15,7 +15,7 @@ fn example<'a>(fed: &'a Federation, ns: &'a str, file: &str, name: &'a str) -> A
 
 #[test]
 fn the_guide_holds_on_three_regions() {
-    let fed = &Federation::new(&["us", "eu", "cn"]);
+    let fed = &private(&["us", "eu", "cn"]);
     for member in fed.members() {
         fed.label(&member.name, json!({"region": member.name, "environment": "production"}));
     }

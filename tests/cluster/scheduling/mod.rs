@@ -112,3 +112,11 @@ fn one_to_two() -> Value {
 fn four_to_six_each() -> Value {
     json!({"a": {"minReplicas": 4, "maxReplicas": 6}, "b": {"minReplicas": 4, "maxReplicas": 6}})
 }
+
+/// Only a stopped member may look lost, however slow the machine.
+fn private(members: &[&str]) -> Federation {
+    let leader_elect = json!({"leaseDuration": "120s", "renewDeadline": "100s"});
+    Federation::of(members)
+        .config(json!({"clusterHealthCheck": {"timeout": "30s"}, "leaderElect": leader_elect}))
+        .start()
+}

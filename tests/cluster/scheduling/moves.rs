@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{App, one_to_two, weighted};
+use super::{App, one_to_two, private, weighted};
 use crate::support::{Federation, eventually};
 
 fn apps<'a>(fed: &'a Federation, ns: &'a str) -> [App<'a>; 2] {
@@ -31,7 +31,7 @@ fn history(app: &App, member: &str, read: &Value) -> Vec<i64> {
 
 #[test]
 fn replicas_are_made_before_they_are_broken() {
-    let mut fed = Federation::new(&["a", "b"]);
+    let mut fed = private(&["a", "b"]);
     let ns = &fed.namespace("moves");
     let [by_policy, by_preference] = apps(&fed, ns);
     let mut policy = weighted(one_to_two());
