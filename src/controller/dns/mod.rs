@@ -7,7 +7,6 @@ mod lookups;
 mod members;
 mod publish;
 mod served;
-mod store;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,9 +22,11 @@ use self::{
     lookups::Resolver,
     members::Members,
     publish::{ENDPOINT_KINDS, EXTERNAL, Job, OURS},
+};
+use super::{
+    context::{Context, Task},
     store::Store,
 };
-use super::context::{Context, Task};
 use crate::{
     api::{
         ObjectKey,
@@ -75,6 +76,8 @@ struct State {
     members: Members,
     resolver: Resolver,
     holders: Holders,
+    /// Set when a pass changes a DNSEndpoint, which may free a name that another record waits for.
+    replan: bool,
     _watches: Vec<Task>,
 }
 
@@ -97,7 +100,7 @@ pub async fn settle(context: &Context) -> Result<()> {
     loop {
         state.wait(&mut news, None).await;
         let failures = state.pass().await;
-        if state.is_waiting() {
+        if state.replan || state.is_waiting() {
             continue;
         }
         return match failures.first() {
@@ -134,6 +137,7 @@ impl State {
             members: Members::new(inbox.clone(), confinement),
             resolver: Resolver::new(inbox),
             holders: Holders::new(),
+            replan: false,
             _watches: watches,
             context,
         };
@@ -142,16 +146,19 @@ impl State {
 
     /// Takes in news until some needs a pass, or it is time to retry.
     async fn wait(&mut self, news: &mut mpsc::UnboundedReceiver<News>, retry: Option<Instant>) {
-        let mut due = false;
-        while !due {
+        let mut due = std::mem::take(&mut self.replan);
+        loop {
+            while let Ok(update) = news.try_recv() {
+                due |= update(self);
+            }
+            if due {
+                return;
+            }
             due = tokio::select! {
                 Some(update) = news.recv() => update(self),
                 Ok(()) = self.context.members.changed() => true,
                 () = tokio::time::sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => true,
             };
-            while let Ok(update) = news.try_recv() {
-                due |= update(self);
-            }
         }
     }
 

@@ -175,7 +175,7 @@ impl Outcome {
     /// Puts the replies into the caches, so that the next pass need not wait for the watches. Returns the failures.
     pub fn remember(self, state: &mut State) -> Vec<String> {
         for (kind, change) in self.endpoints {
-            state.endpoints[kind].apply(change);
+            state.replan |= state.endpoints[kind].apply(change);
         }
         if let Some((source, record)) = self.record {
             state.records.entry(source).or_default().apply(Change::Applied(record));

@@ -37,17 +37,19 @@ const ONLY_C1_SERVES: [&str; 7] = [
 fn names_follow_the_workload() {
     let gates = ["CrossClusterServiceDiscovery", "FederatedIngress"];
     let gates = gates.map(|name| json!({"name": name, "configuration": "Enabled"}));
-    let mut fed = Federation::of(&["c1", "c2", "c3"]).config(json!({"featureGates": gates})).start();
+    let mut fed = Federation::of(&["c1", "c2", "c3"])
+        .config(json!({"featureGates": gates, "leaderElect": {"leaseDuration": "60s", "renewDeadline": "50s"}}))
+        .start();
     fed.host().apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
     for [name, region, zone, ip] in MEMBERS {
         serve(fed.cluster(name), region, zone, ip);
         set_ready(fed.cluster(name), name != "c3");
     }
-    assert_eq!(slice_watches(fed.cluster("c1")), 0, "nothing is watched before there is a record");
+    let idle = slice_watches(fed.cluster("c1"));
 
     fed.host().apply("", SERVICE_EXAMPLE);
     expect(&endpoints(&fed, OURS), "service-web", &ALL_BUT_C3_SERVE);
-    assert_eq!(slice_watches(fed.cluster("c1")), 1);
+    eventually("the first record to start a watch", || slice_watches(fed.cluster("c1")) > idle);
     fed.host().api("ServiceDNSRecord", "shop").wait_condition("web", "Ready", "True");
     fed.kubefedctl("status").output().says(GLOBAL).says("192.0.2.2");
 
@@ -58,10 +60,11 @@ fn names_follow_the_workload() {
     the_last_addresses_outlast_an_outage_of_every_member(&mut fed);
     a_missing_domain_is_reported_and_changes_nothing(&fed);
 
+    let watching = slice_watches(fed.cluster("c1"));
     fed.host().api("ServiceDNSRecord", "shop").delete("web");
     endpoints(&fed, OURS).wait_gone("service-web");
     endpoints(&fed, EXTERNAL).wait_gone("service-web");
-    eventually_eq("the watches of c1's EndpointSlices", 0, || slice_watches(fed.cluster("c1")));
+    eventually_eq("the watches of c1's EndpointSlices", watching - 1, || slice_watches(fed.cluster("c1")));
 }
 
 fn an_ingress_is_published_with_its_host_names_resolved(fed: &Federation) {
@@ -181,7 +184,7 @@ fn set_ready(member: &Cluster, ready: bool) {
     member.apply("shop", slice);
 }
 
-/// The member's own programs watch none.
+/// Those of the member's own programs included.
 fn slice_watches(member: &Cluster) -> u64 {
     let metrics = member.read("/metrics").unwrap();
     let open = metrics.lines().filter(|line| {

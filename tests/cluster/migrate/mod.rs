@@ -14,9 +14,11 @@ fn legacy_objects_reach_members_and_policies_can_be_left_behind() {
         {"name": "FederatedIngress", "configuration": "Enabled"},
         {"name": "PushReconciler", "configuration": "Enabled"},
     ]);
-    let fed = Federation::of(&MEMBERS).config(json!({"featureGates": gates})).start();
+    let mut fed = Federation::of(&MEMBERS)
+        .config(json!({"featureGates": gates, "leaderElect": {"leaseDuration": "60s", "renewDeadline": "50s"}}))
+        .start();
     the_way_in(&fed);
-    the_way_back(&fed);
+    the_way_back(&mut fed);
 }
 
 fn the_way_in(fed: &Federation) {
@@ -35,8 +37,8 @@ fn the_way_in(fed: &Federation) {
     assert_eq!(settings["metadata"]["labels"], json!({"site": "north", "rack": "7", "kubefed.io/managed": "true"}));
 }
 
-fn the_way_back(fed: &Federation) {
-    let host = fed.host();
+fn the_way_back(fed: &mut Federation) {
+    let host = fed.host().clone();
     let (deployments, maps) = (host.api("FederatedDeployment", "default"), host.api("FederatedConfigMap", "default"));
     host.apply("", include_str!("../../../testdata/legacy/way-back.yaml"));
     for (member, replicas) in [("cluster1", 6), ("cluster2", 2)] {
@@ -77,10 +79,12 @@ fn the_way_back(fed: &Federation) {
     }
     // KubeFed would not read the recorded decision either.
     fed.controller.stop();
-    deployments.merge_status("api", json!({"scheduling": null, "observedGeneration": 0}));
-    fed.kubefedctl("controller --once").ok();
-    let settled = deployments.require("api");
-    assert_eq!(settled["status"]["observedGeneration"], settled["metadata"]["generation"]);
+    deployments.merge_status("api", json!({"scheduling": null, "conditions": null}));
+    fed.restart_controller();
+    let settled = deployments.wait_until("api", "be propagated", |object| {
+        object["status"]["observedGeneration"] == object["metadata"]["generation"]
+            && object["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_propagated))
+    });
     assert_eq!(settled["status"]["scheduling"], Value::Null);
     assert_eq!(copies(fed), before);
 }
@@ -92,4 +96,8 @@ fn copies(fed: &Federation) -> Vec<Value> {
             .map(|(kind, name)| fed.cluster(member).api(kind, "default").require(name))
     };
     MEMBERS.into_iter().flat_map(of).collect()
+}
+
+fn is_propagated(condition: &Value) -> bool {
+    condition["type"] == "Propagation" && condition["status"] == "True"
 }
