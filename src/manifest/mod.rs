@@ -5,5 +5,5 @@ mod read;
 mod value;
 mod write;
 
-pub use read::{Document, Origin, read, read_each};
+pub use read::{Document, MAX_INPUT, Origin, read, read_each};
 pub use write::{Format, Writer};

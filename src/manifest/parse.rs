@@ -23,10 +23,12 @@ type Sink<'a> = dyn FnMut(Document) -> Result<()> + 'a;
 pub fn objects(file: &Arc<str>, bytes: &[u8], each: &mut Sink) -> Result<()> {
     // JSON objects in a row, as jq prints them, are the one input that YAML does not cover.
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let row: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_slice(text).into_iter().collect();
-    let Ok(row) = row else { return documents(file, 0, bytes, each) };
+    let row = || serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>();
+    if !row().all(|piece| piece.is_ok_and(|piece| piece.get().starts_with('{'))) {
+        return documents(file, 0, bytes, each);
+    }
     let (mut lines, mut counted) = (0, 0);
-    for piece in row {
+    for piece in row().flatten() {
         let start = piece.get().as_ptr().addr() - text.as_ptr().addr();
         lines += text[counted..start].iter().filter(|byte| **byte == b'\n').count() as u64;
         counted = start;

@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 use super::parse;
 
-pub(super) const MAX_INPUT: usize = 256 << 20;
+pub const MAX_INPUT: usize = 256 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Shown as `file:line`.

@@ -18,7 +18,7 @@ use crate::{
         type_config::{FederatedType, plural_of},
     },
     commands::{Session, Ui},
-    manifest::{self, Document, Origin, Writer},
+    manifest::{self, Document, MAX_INPUT, Origin, Writer},
     plan::{
         legacy::is_legacy,
         wrapping::{Catalog, enabling, pinned_addresses, sources, split_api_version, wrap},
@@ -40,6 +40,7 @@ struct Input {
 impl Input {
     fn read(args: &Args, ui: &Ui) -> Result<Self> {
         let (mut input, progress) = (Self::default(), ui.progress("Reading", None));
+        let mut size = 0;
         manifest::read_each(&args.filename, |document| {
             ensure!(
                 !is_legacy(document.api_version()),
@@ -54,7 +55,15 @@ impl Input {
             if !passes_through(&document) {
                 input.kinds.insert((group.to_owned(), document.kind().to_owned()));
             }
-            input.objects.push((document.origin, serde_json::to_string(&document.object)?.into()));
+            let json = serde_json::to_string(&document.object)?;
+            size += json.len();
+            ensure!(
+                size <= MAX_INPUT,
+                "{}: the input, aliases expanded, is larger than {} MiB; split it over several runs",
+                document.origin,
+                MAX_INPUT >> 20
+            );
+            input.objects.push((document.origin, json.into()));
             Ok(())
         })?;
         drop(progress);
