@@ -240,7 +240,14 @@ impl<'a> Converter<'a> {
                 document.api_version()
             ),
             None => {
-                if meta.namespace.is_empty() && self.namespace.is_some() {
+                // A custom type's group always has a dot.
+                if !group.contains('.') {
+                    self.ui.warn(format_args!(
+                        "{}: Kubernetes has no kind {kind:?} in {}; check the spelling",
+                        document.origin,
+                        document.api_version()
+                    ));
+                } else if meta.namespace.is_empty() && self.namespace.is_some() {
                     self.ui.warn(format_args!(
                         "{}: {kind} is taken to be namespaced; add its CRD to the input if it is not",
                         document.origin

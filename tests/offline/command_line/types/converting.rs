@@ -128,3 +128,9 @@ fn flags_that_contradict_each_other_are_refused() {
     federate("-f - --apply -o yaml", "").refuses("use one of them");
     federate("configmap a --apply", "").refuses("--apply goes with --filename");
 }
+
+#[test]
+fn a_misspelled_kind_of_kubernetes_gets_a_warning() {
+    let outcome = federate("-f -", config_map("a").replace("ConfigMap", "Configmap"));
+    assert!(outcome.stderr.contains("no kind \"Configmap\" in v1"), "{}", outcome.stderr);
+}
