@@ -9,4 +9,4 @@ mod template;
 
 pub use catalog::{Catalog, KnownType, Unresolved, split_api_version};
 pub use selector_syntax::parse_selector;
-pub use template::{everywhere, pinned_addresses, wrap};
+pub use template::{pinned_addresses, wrap};

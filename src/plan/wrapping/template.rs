@@ -21,7 +21,7 @@ const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/contro
 const HOLD_DATA: [Resource; 3] = [kinds::NAMESPACE, kinds::PERSISTENT_VOLUME_CLAIM, kinds::CRD];
 
 /// The `spec.placement` that selects every member.
-pub fn everywhere() -> Value {
+fn everywhere() -> Value {
     json!({"clusterSelector": {"matchLabels": {}}})
 }
 
