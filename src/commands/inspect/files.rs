@@ -43,6 +43,9 @@ const RULE_KINDS: [Resource; 5] = [
     kinds::CLUSTER_OVERRIDE_POLICY,
 ];
 
+const NOTHING_TO_PREVIEW: &str =
+    "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests";
+
 /// The documents of the files, as they were read.
 pub struct Files(Vec<Document>);
 
@@ -60,6 +63,8 @@ impl Files {
             let (origin, version) = (&legacy.origin, legacy.api_version());
             bail!("{origin}: {version} is a form from before KubeFed v0.1; convert it with `kubefedctl migrate -f`");
         }
+        let is_ours = |it: &Document| it.kind().starts_with("Federated") || it.api_version().contains(".kubefed.io/");
+        ensure!(documents.iter().any(is_ours), NOTHING_TO_PREVIEW);
         Ok(Self(documents))
     }
 
@@ -105,8 +110,9 @@ impl Files {
                 skipped.insert(document.kind().to_owned());
                 continue;
             };
+            let has_name = document.object.get("metadata").is_some_and(|it| !it["name"].is_null() && it["name"] != "");
+            ensure!(has_name, "{}: the {} has no metadata.name", document.origin, kind.kind);
             let Meta { name, namespace: own, .. } = document.decode::<Partial>()?.metadata;
-            ensure!(!name.is_empty(), "{}: the {} has no metadata.name", document.origin, kind.kind);
             let namespace = match own.as_str() {
                 _ if !kind.namespaced => "",
                 "" if SYSTEM_KINDS.contains(kind) => system_namespace,
@@ -128,10 +134,7 @@ impl Files {
                 ui.warn(format_args!("{origin}: {} {key} replaces the one at {}", kind.kind, first.origin));
             }
         }
-        ensure!(
-            !input.is_empty(),
-            "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests"
-        );
+        ensure!(!input.is_empty(), NOTHING_TO_PREVIEW);
         if !skipped.is_empty() {
             ui.note(format_args!("Skipped, as they are not federated: {}", Vec::from_iter(skipped).join(", ")));
         }
