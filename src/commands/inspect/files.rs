@@ -43,8 +43,7 @@ const RULE_KINDS: [Resource; 5] = [
     kinds::CLUSTER_OVERRIDE_POLICY,
 ];
 
-const NOTHING_TO_PREVIEW: &str =
-    "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests";
+const NOTHING_TO_PREVIEW: &str = "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests";
 
 /// The documents of the files, as they were read.
 pub struct Files(Vec<Document>);

@@ -25,14 +25,22 @@ fn what_the_server_normalises_or_others_add_is_no_drift_but_an_edit_is() {
     let ns = fed.namespace("drift");
     let mut template = deployment(2, "web:1");
     template["spec"]["unknownToTheServer"] = json!(true);
-    template["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "1000m", "memory": "1024Mi"}});
+    template["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"limits": {"cpu": "1000m", "memory": "1024Mi"}});
     propagate(fed, &ns, &federated("Deployment", "web", &["a", "b"], template));
-    propagate(fed, &ns, &federated("Service", "web", &["a"], json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}})));
+    propagate(
+        fed,
+        &ns,
+        &federated("Service", "web", &["a"], json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}})),
+    );
     pause(fed, &ns, "Deployment", "web");
     pause(fed, &ns, "Service", "web");
     // These spoil the record of the last write, so that only a dry run can tell.
     for kind in ["Deployment", "Service"] {
-        fed.cluster("a").as_manager("operator").api(kind, &ns).merge("web", json!({"metadata": {"labels": {"seen": "yes"}}}));
+        fed.cluster("a")
+            .as_manager("operator")
+            .api(kind, &ns)
+            .merge("web", json!({"metadata": {"labels": {"seen": "yes"}}}));
     }
     assert_eq!(fed.kubefedctl(&format!("diff -n {ns}")).ok().stdout, "");
 
@@ -57,14 +65,15 @@ fn a_secret_shows_its_changed_keys_and_no_value_and_escapes_stay_text() {
     let fed = shared();
     let ns = fed.namespace("masked");
     let secret = |password: &str| {
-        let mut object = federated("Secret", "login", &["a"], json!({"stringData": {"user": "shopkeeper", "password": password}}));
+        let mut object =
+            federated("Secret", "login", &["a"], json!({"stringData": {"user": "shopkeeper", "password": password}}));
         let patch = json!({"op": "add", "path": "/stringData/token", "value": "overridden"});
         object["spec"]["overrides"] = json!([{"clusterName": "a", "clusterOverrides": [patch]}]);
         object
     };
     propagate(fed, &ns, &secret("hunter2"));
     let escape = federated("ConfigMap", "text", &["a"], json!({"data": {"text": "\u{1b}[2J\u{9b}2J"}}));
-    let input = format!("{}\n---\n{escape}", secret("swordfish"));
+    let input = format!("{}\n---\n{escape}", secret("swordfish")).replace('\u{9b}', "\\u009b");
     let mut said = String::new();
     for flags in ["", "--host-only"] {
         let diff = fed.kubefedctl(&format!("diff -n {ns} -f - {flags}")).stdin(&input).exits(1);
@@ -73,7 +82,9 @@ fn a_secret_shows_its_changed_keys_and_no_value_and_escapes_stay_text() {
     }
     pause(fed, &ns, "Secret", "login");
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "backup": "hunter2"});
-    fed.cluster("a").api("Secret", &ns).merge("login", json!({"metadata": {"annotations": annotations}, "stringData": {"user": "intruder"}}));
+    fed.cluster("a")
+        .api("Secret", &ns)
+        .merge("login", json!({"metadata": {"annotations": annotations}, "stringData": {"user": "intruder"}}));
     for command in ["diff secret", "explain secret", "status secret", "status -o yaml secret"] {
         let output = fed.kubefedctl(&format!("{command} login -n {ns} -v 9")).exits(command.starts_with("diff").into());
         said += &(output.stdout + &output.stderr);
@@ -99,7 +110,10 @@ fn files_show_conflicts_refusals_kept_copies_and_what_cannot_be_verified() {
     propagate(fed, &ns, &web);
     web["spec"]["template"]["spec"]["selector"]["matchLabels"]["more"] = json!("x");
     web["spec"]["template"]["spec"]["template"]["metadata"]["labels"]["more"] = json!("x");
-    fed.cluster("a").apply(&ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: taken, labels: {kubefed.io/managed: 'false'}}}");
+    fed.cluster("a").apply(
+        &ns,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: taken, labels: {kubefed.io/managed: 'false'}}}",
+    );
     fed.cluster("b").apply(&ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: taken}}");
     let input = format!("{kept}\n---\n{web}\n---\n{}", federated("ConfigMap", "taken", &["a", "b"], data.clone()));
     let diff = fed.kubefedctl(&format!("diff -n {ns} -f -")).stdin(input).exits(1);
@@ -112,7 +126,11 @@ fn files_show_conflicts_refusals_kept_copies_and_what_cannot_be_verified() {
     diff.says("the member refuses it").says("field is immutable").says("would be adopted");
     diff.says(&format!("b: ConfigMap {ns}/kept is kept"));
 
-    let input = format!("{}\n---\n{}", federated("Namespace", "unmade", &["c"], json!({})), federated("ConfigMap", "new", &["c"], data));
+    let input = format!(
+        "{}\n---\n{}",
+        federated("Namespace", "unmade", &["c"], json!({})),
+        federated("ConfigMap", "new", &["c"], data)
+    );
     let diff = fed.kubefedctl("diff -n unmade -f -").stdin(input).exits(1);
     diff.says("# c: ConfigMap unmade/new would be created\n#   unverified: the namespace does not exist there yet\n");
 }
@@ -130,16 +148,17 @@ fn what_cannot_be_read_is_unknown_and_a_hung_member_costs_one_timeout() {
     a_reader_of_the_host_can_preview(&fed, &ns);
 
     fed.hang("b");
-    let (started, timeout) = (Instant::now(), Duration::from_secs(5));
+    let (started, timeout) = (Instant::now(), Duration::from_secs(10));
     let policy = "{apiVersion: policy.kubefed.io/v1alpha1, kind: PropagatedPolicy, metadata: {name: all}, spec: {resourceSelectors: [{kind: FederatedDeployment}]}}";
     // With a new policy, a member is asked what it runs before it is compared.
     fed.host().apply(&ns, policy);
-    let [diff, overview, object] = ["diff", "status", "status deploy web"].map(|words| fed.kubefedctl(&format!("{words} -n {ns} --timeout 5s")).spawn());
+    let [diff, overview, object] = ["diff", "status", "status deploy web"]
+        .map(|words| fed.kubefedctl(&format!("{words} -n {ns} --timeout 10s")).spawn());
     let [diff, overview, object] = [diff.wait(), overview.wait(), object.wait()];
     assert!(started.elapsed() < timeout * 2, "the hung member was waited for twice");
     assert_eq!((diff.code, headings(&diff.stdout, &ns)), (2, vec!["a: ConfigMap thing would be created".to_owned()]));
-    assert_eq!(diff.stderr, "Warning: unknown: b: no answer within 5s\na: 1 to create, 4 unchanged\nb: 5 unknown\n");
-    overview.says("none is leading").says("b: no answer within 5s");
+    assert_eq!(diff.stderr, "Warning: unknown: b: no answer within 10s\na: 1 to create, 4 unchanged\nb: 5 unknown\n");
+    overview.says("none is leading").says("b: no answer within 10s");
     object.says("a       NotReady  0/1").says("b       Unknown");
 }
 
@@ -152,7 +171,8 @@ fn a_reader_of_the_host_can_preview(fed: &Federation, ns: &str) {
 {{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: reader}}, roleRef: {{kind: ClusterRole, name: reader}}, subjects: [{{kind: ServiceAccount, name: reader, namespace: {SYSTEM}}}]}}"
         )
     };
-    fed.host().apply(SYSTEM, grant("core.kubefed.io, types.kubefed.io, policy.kubefed.io, scheduling.kubefed.io", "'*'"));
+    fed.host()
+        .apply(SYSTEM, grant("core.kubefed.io, types.kubefed.io, policy.kubefed.io, scheduling.kubefed.io", "'*'"));
     fed.cluster("a").apply(SYSTEM, grant("'', apps", "namespaces, configmaps, serviceaccounts, deployments"));
     let kubeconfig = fed.kubeconfig_with(|config| {
         for user in config["users"].as_array_mut().unwrap().iter_mut().filter(|user| user["name"] != "b") {

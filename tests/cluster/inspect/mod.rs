@@ -17,7 +17,8 @@ fn federated(kind: &str, name: &str, members: &[&str], template: Value) -> Value
 }
 
 fn deployment(replicas: u32, image: &str) -> Value {
-    let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
+    let pod =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
     json!({"spec": {"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": pod}})
 }
 

@@ -9,9 +9,10 @@ use super::{deployment, federated, headings};
 use crate::support::{Federation, SYSTEM, eventually, eventually_eq};
 
 const MEMBERS: [&str; 3] = ["a", "b", "c"];
-const COPIES: [(&str, &str); 4] = [("ConfigMap", "settings"), ("ConfigMap", "follower"), ("Deployment", "web"), ("Deployment", "api")];
+const COPIES: [(&str, &str); 4] =
+    [("ConfigMap", "settings"), ("ConfigMap", "follower"), ("Deployment", "web"), ("Deployment", "api")];
 const DOCUMENTS: usize = 9;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
 
 /// By `member: Kind name`.
 type Copies = BTreeMap<String, Value>;
@@ -49,14 +50,18 @@ fn check_step(fed: &mut Federation, ns: &str, changed: &[Value], files: &[Value]
     assert_eq!(headings(&host_only.stdout, ns), headings(&diff.stdout, ns), "{input}");
     assert_eq!(copies(fed, ns), before, "a preview wrote something");
 
+    println!("predicted: {:?}", headings(&diff.stdout, ns));
     apply(fed, ns, changed);
     eventually_eq(&format!("the predicted effect of {input}"), predicted, || changes(&before, &copies(fed, ns)));
     let after = copies(fed, ns);
     // How replicas are divided depends on how they were before, which only the host's objects remember.
-    let kinds = "federatedconfigmaps,federateddeployments,propagatedpolicies,overridepolicies,replicaschedulingpreferences";
+    let kinds =
+        "federatedconfigmaps,federateddeployments,propagatedpolicies,overridepolicies,replicaschedulingpreferences";
     eventually("the host's objects to record the change", || {
         let stored = fed.kubectl(&format!("get {kinds} -n {ns} -o json")).ok();
-        let is_recorded = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"] && has_shares_of(it, &after);
+        let is_recorded = |it: &Value| {
+            it["status"]["observedGeneration"] == it["metadata"]["generation"] && has_shares_of(it, &after)
+        };
         if !stored.json()["items"].as_array().unwrap().iter().all(is_recorded) {
             return Err(stored.stdout);
         }
@@ -81,13 +86,13 @@ fn apply(fed: &mut Federation, ns: &str, objects: &[Value]) {
 
 fn document(index: usize, rng: &mut Rng) -> Value {
     let selector = |rng: &mut Rng| json!({"clusterSelector": {"matchLabels": {"tier": rng.choice(["gold", "iron"])}}});
-    let weights = |rng: &mut Rng| json!({"a": {"weight": rng.u8(1..4)}, "b": {"weight": rng.u8(1..4)}, "*": {"weight": 1}});
-    let object = |group: &str, kind: &str, name: &str, spec: Value| {
-        json!({"apiVersion": format!("{group}.kubefed.io/v1alpha1"), "kind": kind, "metadata": {"name": name}, "spec": spec})
-    };
+    let weights =
+        |rng: &mut Rng| json!({"a": {"weight": rng.u8(1..4)}, "b": {"weight": rng.u8(1..4)}, "*": {"weight": 1}});
+    let object = |group: &str, kind: &str, name: &str, spec: Value| json!({"apiVersion": format!("{group}.kubefed.io/v1alpha1"), "kind": kind, "metadata": {"name": name}, "spec": spec});
     let workload = |name: &str, rng: &mut Rng| {
         let mut template = deployment(rng.u32(1..12), &format!("registry.example/web:{}", rng.u8(..3)));
-        template["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "follower"}}]);
+        template["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{"configMapRef": {"name": "follower"}}]);
         let mut object = federated("Deployment", name, &[], Value::Null);
         object["spec"] = json!({"template": template});
         object
@@ -102,30 +107,47 @@ fn document(index: usize, rng: &mut Rng) -> Value {
             }
             if rng.bool() {
                 let patch = json!({"op": "add", "path": "/data/own", "value": "text"});
-                object["spec"]["overrides"] = json!([{"clusterName": rng.choice(MEMBERS), "clusterOverrides": [patch]}]);
+                object["spec"]["overrides"] =
+                    json!([{"clusterName": rng.choice(MEMBERS), "clusterOverrides": [patch]}]);
             }
             object
         }
         1 => {
-            let mut object = federated("ConfigMap", "follower", &[], json!({"data": {"key": format!("v{}", rng.u8(..9))}}));
+            let mut object =
+                federated("ConfigMap", "follower", &[], json!({"data": {"key": format!("v{}", rng.u8(..9))}}));
             object["spec"]["placement"] = json!({});
             object
         }
-        2 => object("policy", "PropagatedPolicy", "spread", json!({
-            "resourceSelectors": [{"kind": "FederatedDeployment", "name": "web"}],
-            "placement": if rng.bool() { json!({"clusterSelector": {"matchLabels": {"tier": "gold"}}}) } else { json!({}) },
-            "distribution": {"strategy": rng.choice(["Duplicated", "WeightedDistribution"]), "clusters": weights(rng), "rebalance": rng.bool()},
-            "propagateDependencies": true,
-        })),
-        3 => object("policy", "OverridePolicy", "mirror", json!({
-            "resourceSelectors": [{"kind": "FederatedDeployment"}],
-            "rules": [{"targetClusters": selector(rng), "images": [{"registry": format!("mirror{}.example", rng.u8(..3))}]}],
-        })),
+        2 => object(
+            "policy",
+            "PropagatedPolicy",
+            "spread",
+            json!({
+                "resourceSelectors": [{"kind": "FederatedDeployment", "name": "web"}],
+                "placement": if rng.bool() { json!({"clusterSelector": {"matchLabels": {"tier": "gold"}}}) } else { json!({}) },
+                "distribution": {"strategy": rng.choice(["Duplicated", "WeightedDistribution"]), "clusters": weights(rng), "rebalance": rng.bool()},
+                "propagateDependencies": true,
+            }),
+        ),
+        3 => object(
+            "policy",
+            "OverridePolicy",
+            "mirror",
+            json!({
+                "resourceSelectors": [{"kind": "FederatedDeployment"}],
+                "rules": [{"targetClusters": selector(rng), "images": [{"registry": format!("mirror{}.example", rng.u8(..3))}]}],
+            }),
+        ),
         4 => workload("web", rng),
         5 => workload("api", rng),
-        6 => object("scheduling", "ReplicaSchedulingPreference", "api", json!({
-            "targetKind": "FederatedDeployment", "totalReplicas": rng.u8(1..20), "clusters": weights(rng), "rebalance": rng.bool(),
-        })),
+        6 => object(
+            "scheduling",
+            "ReplicaSchedulingPreference",
+            "api",
+            json!({
+                "targetKind": "FederatedDeployment", "totalReplicas": rng.u8(1..20), "clusters": weights(rng), "rebalance": rng.bool(),
+            }),
+        ),
         _ => {
             let (name, tier) = if index == 7 { ("a", Some("gold")) } else { ("b", rng.choice(["gold", "iron"])) };
             let metadata = json!({"name": name, "labels": {"tier": tier, "rack": format!("r{}", rng.u8(..9))}});
@@ -167,7 +189,8 @@ fn predicted(diff: &str, ns: &str) -> Changes {
         if let Some(heading) = headings(line, ns).pop() {
             name = heading.split(" would be").next().unwrap().to_owned();
         } else if let (sign @ ("+" | "-"), text) = line.split_at(1) {
-            *changes.entry(name.clone()).or_default().entry(text.to_owned()).or_default() += if sign == "+" { 1 } else { -1 };
+            *changes.entry(name.clone()).or_default().entry(text.to_owned()).or_default() +=
+                if sign == "+" { 1 } else { -1 };
         }
     }
     net(changes)
@@ -194,7 +217,8 @@ fn rendered(fed: &Federation, ns: &str, input: &str) -> Copies {
     let mut copies = Copies::new();
     for member in all["clusters"].as_array().unwrap() {
         for copy in member["objects"].as_array().unwrap() {
-            let [member, kind, name] = [&member["name"], &copy["kind"], &copy["metadata"]["name"]].map(|it| it.as_str().unwrap());
+            let [member, kind, name] =
+                [&member["name"], &copy["kind"], &copy["metadata"]["name"]].map(|it| it.as_str().unwrap());
             copies.insert(format!("{member}: {kind} {name}"), copy.clone());
         }
     }

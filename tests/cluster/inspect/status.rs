@@ -43,14 +43,18 @@ c       NotSelected            spec.placement.clusters does not list it
     assert_eq!(screen(fed, &ns, "status deploy web"), expected);
     assert!(screen(fed, &ns, "status deploy").contains("web   no     2/4       b: 0 of 2 replicas are ready"));
     let overview = screen(fed, &ns, "status");
-    for text in ["is leading", "deployments.apps", "a     yes    v1.", "environment=production region=us", "b: 0 of 2 replicas"] {
+    for text in
+        ["is leading", "deployments.apps", "a     yes    v1.", "environment=production region=us", "b: 0 of 2 replicas"]
+    {
         assert!(overview.contains(text), "no {text:?} in\n{overview}");
     }
     let overview = fed.kubefedctl(&format!("status -n {ns} -o json")).ok().json();
     let web = overview["attention"].as_array().unwrap().iter().find(|it| it["name"] == "web").unwrap();
     assert_eq!((&overview["controller"]["leading"], &web["reason"]), (&json!(true), &json!("CopiesNotHealthy")));
 
-    fed.kubefedctl(&format!("status deploy -n {ns} --wait --timeout 3s")).fails().says("not ready after 3s: FederatedDeployment");
+    fed.kubefedctl(&format!("status deploy -n {ns} --wait --timeout 3s"))
+        .fails()
+        .says("not ready after 3s: FederatedDeployment");
     fed.kubefedctl(&format!("status -n {ns} --wait -l team=none")).fails().says("nothing to wait for");
     fed.kubefedctl(&format!("status deploy absent -n {ns}")).fails().says("there is no FederatedDeployment");
     let waiting = fed.kubefedctl(&format!("status -n {ns} --wait")).spawn();
@@ -77,7 +81,27 @@ fn explain_gives_the_arithmetic_and_the_source_of_each_field() {
     let ns = fed.namespace("e");
     fed.host().apply(&ns, include_str!("../../../testdata/preview/shop.yaml"));
     fed.host().api("FederatedDeployment", &ns).wait_until("web", "to be placed", |it| it["status"]["replicas"] == 9);
-    let expected = "EXPLAIN";
+    let expected = r#"FederatedDeployment shop/web is placed by PropagatedPolicy/production.
+
+MEMBER  COPY  REPLICAS  WHY
+a       yes   6         the policy chose it
+b       yes   3         the policy chose it
+c       no              the policy's placement does not select it
+
+Scheduling
+9 replicas, WeightedDistribution: minimums first, then by weight
+a: 6 (weight 2)
+b: 3 (weight 1)
+rebalance is off, so replicas stay where an earlier division put them
+
+Fields that differ from the template
+MEMBER  FIELD                                     SET BY
+a       /spec/replicas = 6                        PropagatedPolicy/production
+a       /spec/minReadySeconds = 5                 spec.overrides
+b       /spec/replicas = 3                        PropagatedPolicy/production
+b       /spec/template/spec/containers/0/image =  OverridePolicy/mirror
+        "eu.example/web:1"
+"#;
     assert_eq!(screen(fed, &ns, "explain deploy web"), expected);
     assert!(screen(fed, &ns, "explain secret login").contains("b       yes   a workload there depends on this object"));
 }
@@ -87,19 +111,31 @@ fn explain_shows_a_preferences_minimums_before_its_weights() {
     let fed = shared();
     let ns = fed.namespace("p");
     fed.host().apply(&ns, federated("Deployment", "web", &[], deployment(1, "web:1")));
-    fed.host().apply(&ns, "{apiVersion: scheduling.kubefed.io/v1alpha1, kind: ReplicaSchedulingPreference, metadata: {name: web},
+    fed.host().apply(
+        &ns,
+        "{apiVersion: scheduling.kubefed.io/v1alpha1, kind: ReplicaSchedulingPreference, metadata: {name: web},
         spec: {targetKind: FederatedDeployment, totalReplicas: 10,
-        clusters: {a: {minReplicas: 2, maxReplicas: 6, weight: 2}, b: {minReplicas: 4, maxReplicas: 8, weight: 3}}}}");
+        clusters: {a: {minReplicas: 2, maxReplicas: 6, weight: 2}, b: {minReplicas: 4, maxReplicas: 8, weight: 3}}}}",
+    );
     fed.host().api("FederatedDeployment", &ns).wait_until("web", "to be divided", |it| it["status"]["replicas"] == 10);
-    let expected = "PREFERENCE";
-    assert_eq!(screen(fed, &ns, "explain deploy web"), expected);
+    let text = screen(fed, &ns, "explain deploy web");
+    for line in [
+        "10 replicas: minimums first, then by weight\na: 3 = 2 as its minimum + 1 ",
+        "\nb: 7 = 4 as its minimum + 3 ",
+        "\nb       /spec/replicas = 7  ReplicaSchedulingPreference/web\n",
+    ] {
+        assert!(text.contains(line), "no {line:?} in\n{text}");
+    }
 }
 
 #[test]
 fn status_lists_dns_names_with_their_targets() {
     let fed = shared();
     let ns = fed.namespace("names");
-    fed.host().apply(&ns, "{apiVersion: multiclusterdns.kubefed.io/v1alpha1, kind: DNSEndpoint, metadata: {name: web},
-        spec: {endpoints: [{dnsName: web.example.com, recordType: A, targets: [192.0.2.1, 192.0.2.2]}]}}");
+    fed.host().apply(
+        &ns,
+        "{apiVersion: multiclusterdns.kubefed.io/v1alpha1, kind: DNSEndpoint, metadata: {name: web},
+        spec: {endpoints: [{dnsName: web.example.com, recordType: A, targets: [192.0.2.1, 192.0.2.2]}]}}",
+    );
     assert!(screen(fed, &ns, "status").contains("web.example.com  A     192.0.2.1, 192.0.2.2"));
 }

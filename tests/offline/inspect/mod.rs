@@ -18,7 +18,13 @@ fn run(words: &str, input: &str) -> Output {
     fs::write(folder.path().join("members.yaml"), sample("members.yaml")).unwrap();
     fs::write(folder.path().join("in.yaml"), input).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubefedctl"));
-    let output = command.env_clear().env("HOME", folder.path()).current_dir(&folder).args(words.split_whitespace()).output().unwrap();
+    let output = command
+        .env_clear()
+        .env("HOME", folder.path())
+        .current_dir(&folder)
+        .args(words.split_whitespace())
+        .output()
+        .unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Output { stdout, stderr, code: output.status.code() }
 }
@@ -43,8 +49,15 @@ impl Output {
         let mut lines = Vec::new();
         for member in all["clusters"].as_array().unwrap() {
             for copy in member["objects"].as_array().unwrap() {
-                let words = [Some(&member["name"]), Some(&copy["kind"]), Some(&copy["metadata"]["name"]), copy.pointer(pointer)];
-                lines.push(words.iter().flatten().map(|word| word.to_string().replace('"', "")).collect::<Vec<_>>().join(" "));
+                let words = [
+                    Some(&member["name"]),
+                    Some(&copy["kind"]),
+                    Some(&copy["metadata"]["name"]),
+                    copy.pointer(pointer),
+                ];
+                lines.push(
+                    words.iter().flatten().map(|word| word.to_string().replace('"', "")).collect::<Vec<_>>().join(" "),
+                );
             }
         }
         lines
@@ -55,14 +68,20 @@ impl Output {
 fn policies_place_divide_override_and_take_dependencies_along() {
     let output = render("-o json", &sample("shop.yaml"));
     assert_eq!(output.code, Some(0));
-    assert_eq!(output.copies("/spec/replicas"), ["a Deployment web 6", "a Secret login", "b Deployment web 3", "b Secret login"]);
+    assert_eq!(
+        output.copies("/spec/replicas"),
+        ["a Deployment web 6", "a Secret login", "b Deployment web 3", "b Secret login"]
+    );
     let images = output.copies("/spec/template/spec/containers/0/image");
-    assert_eq!([&images[0], &images[2]], ["a Deployment web registry.example/web:1", "b Deployment web eu.example/web:1"]);
+    assert_eq!(
+        [&images[0], &images[2]],
+        ["a Deployment web registry.example/web:1", "b Deployment web eu.example/web:1"]
+    );
 }
 
 #[test]
 fn a_preference_divides_and_a_federated_namespace_narrows() {
-    let everywhere = json!({"placement": {"clusterSelector": {}}});
+    let everywhere = json!({"placement": {"clusterSelector": {}}, "template": {"spec": {}}});
     let input = federated("Namespace", "default", json!({"placement": {"clusters": [{"name": "a"}, {"name": "b"}]}}))
         + &federated("ConfigMap", "settings", everywhere.clone())
         + &federated("Deployment", "web", everywhere)
@@ -116,10 +135,17 @@ Error: in.yaml:4: FederatedSecret default/number in a, b, c: not a valid Secret:
 #[test]
 fn a_custom_kind_is_learnt_from_its_definition() {
     let widget = federated("Widget", "knob", json!({"placement": {"clusters": [{"name": "a"}]}}));
-    assert!(render("", &widget).stderr.contains("in.yaml:2: FederatedWidget of types.kubefed.io/v1beta1 is not an enabled type"));
+    assert!(
+        render("", &widget)
+            .stderr
+            .contains("in.yaml:2: FederatedWidget of types.kubefed.io/v1beta1 is not an enabled type")
+    );
     let crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
         spec: {group: example.com, scope: Cluster, names: {kind: Widget, plural: widgets}, versions: [{name: v2, served: true, storage: true}]}}";
-    assert_eq!(render("-o json", &format!("{widget}---\n{crd}")).copies("/apiVersion"), ["a Widget knob example.com/v2"]);
+    assert_eq!(
+        render("-o json", &format!("{widget}---\n{crd}")).copies("/apiVersion"),
+        ["a Widget knob example.com/v2"]
+    );
 }
 
 #[test]
