@@ -170,6 +170,8 @@ impl Settings {
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--client-ca-file=ca.crt"])
             .args(["--authorization-mode=RBAC", "--enable-priority-and-fairness=false", "--allow-privileged"])
+            // From this level on, the log names the checks that keep a server from being ready.
+            .arg("--v=2")
             .arg(format!("--secure-port={}", self.port))
             .arg(format!("--etcd-servers={ETCD}"))
             .arg(format!("--etcd-prefix=/{name}"))
