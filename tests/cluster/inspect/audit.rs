@@ -1,6 +1,6 @@
 //! `audit` on real members, with the controller stopped so that what is planted stays.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -15,6 +15,15 @@ const SECRET_VALUES: [&str; 4] = ["first-password", "second-password", "unchange
 const DEPLOYMENT: &str = "{spec: {replicas: 2, unheardOf: true, selector: {matchLabels: {app: web}}, template: {
     metadata: {labels: {app: web}},
     spec: {containers: [{name: web, image: 'web:1', resources: {limits: {cpu: 0.5, memory: 1024Mi}}}]}}}}";
+
+/// The controller only sets the scene here, so a slow machine must not end it.
+fn federation(members: &[&str]) -> Federation {
+    let patient = json!({
+        "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
+        "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
+    });
+    Federation::of(members).config(patient).start()
+}
 
 /// Federates a template, and waits for its copies.
 fn place(fed: &Federation, namespace: &str, kind: &str, name: &str, members: &[&str], template: &str) {
@@ -66,7 +75,7 @@ fn drift(report: &Value, name: &str, member: &str) -> Value {
 
 #[test]
 fn exactly_what_was_planted_is_reported() {
-    let fed = Federation::new(&["a", "b"]);
+    let fed = federation(&["a", "b"]);
     let ns = fed.namespace("shop");
     let both = ["a", "b"];
     for name in ["edited", "deleted", "disowned", "labelled", "untouched", "moved", "kept"] {
@@ -217,15 +226,15 @@ fn what_cannot_be_read_is_unknown(fed: &Federation, whole: &Value) {
         ["unknown", "inSync"]
     );
 
-    const TIMEOUT: Duration = Duration::from_secs(5);
-    let since = format!("--timeout 5s --since {}", fed.file("whole.json", whole.to_string()).display());
+    let since = format!("--since {}", fed.file("whole.json", whole.to_string()).display());
     let start = Instant::now();
     audit(fed, &since, 1);
-    let usual = start.elapsed();
+    // Long enough that on this machine, however busy, only the hung member comes near it.
+    let timeout = 3 + (5 * start.elapsed()).as_secs();
     fed.hang("b");
     let start = Instant::now();
-    let report = audit(fed, &since, 2);
-    assert!(start.elapsed() < usual + 2 * TIMEOUT, "a second timeout: {:?}", start.elapsed());
+    let report = audit(fed, &format!("--timeout {timeout}s {since}"), 2);
+    assert_eq!(start.elapsed().as_secs() / timeout, 1, "the number of timeouts waited for");
     assert_eq!(gaps(&report), ["b"]);
     assert_eq!(copies_in(&report, "a"), copies_in(whole, "a"));
     assert!(copies_in(&report, "b").iter().all(|copy| copy[1]["state"] == "unknown"));
@@ -236,7 +245,7 @@ fn what_cannot_be_read_is_unknown(fed: &Federation, whole: &Value) {
 
 #[test]
 fn members_show_their_token_age_and_whether_tls_is_verified() {
-    let fed = Federation::new(&["a"]);
+    let fed = federation(&["a"]);
     let members = fed.host().api("KubeFedCluster", SYSTEM);
     let issued = |time: Value| json!({"metadata": {"annotations": {"kubefed.io/token-issued": time}}});
     members.merge("a", issued(json!("2020-01-02T03:04:05Z")));

@@ -19,6 +19,7 @@ use owners::Owners;
 use report::{FORMAT_VERSION, Report, Tally, Verdict};
 
 use super::{
+    COULD_NOT_TELL,
     compare::{Extras, compare},
     host,
     members::MemberFlags,
@@ -66,20 +67,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    let verdict = audit(&args, session).await.unwrap_or_else(|error| {
-        session.ui.error(&error);
-        Verdict::Incomplete
-    });
-    Ok(ExitCode::from(match verdict {
-        Verdict::Clean => 0,
-        Verdict::Differs => 1,
-        Verdict::Incomplete => 2,
-    }))
-}
-
-async fn audit(args: &Args, session: &Session) -> Result<Verdict> {
     let earlier = args.since.as_deref().map(open).transpose()?;
-    let mut report = observe(args, session).await?;
+    let mut report = observe(&args, session).await?;
     if let Some(earlier) = earlier {
         if earlier.host.id.as_ref().zip(report.host.id.as_ref()).is_some_and(|(then, now)| then != now) {
             session.ui.warn(format!("the earlier report is of another host, then called {:?}", earlier.host.name));
@@ -90,7 +79,11 @@ async fn audit(args: &Args, session: &Session) -> Result<Verdict> {
     if args.output != Format::Table {
         session.ui.note(formats::headline(&report));
     }
-    Ok(report.verdict())
+    Ok(ExitCode::from(match report.verdict() {
+        Verdict::Clean => 0,
+        Verdict::Differs => 1,
+        Verdict::Incomplete => COULD_NOT_TELL,
+    }))
 }
 
 fn open(path: &Path) -> Result<Report> {

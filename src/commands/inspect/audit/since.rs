@@ -13,6 +13,8 @@ struct Topic<'a> {
     path: Option<&'a str>,
 }
 
+type Facts<'a> = BTreeMap<Topic<'a>, String>;
+
 pub fn compare(old: &Report, new: &Report) -> Since {
     let (before, after) = (facts(old), facts(new));
     let topics: BTreeSet<_> = before.keys().chain(after.keys()).collect();
@@ -20,6 +22,7 @@ pub fn compare(old: &Report, new: &Report) -> Since {
         .into_iter()
         .filter(|topic| before.get(topic) != after.get(topic))
         .filter(|topic| topic.what != Aspect::Owner || old.owner_label == new.owner_label)
+        .filter(|topic| !goes_without_saying(topic, &before, &after))
         .filter(|topic| could_tell(old, &before, topic) && could_tell(new, &after, topic))
         .map(|topic| Change {
             what: topic.what,
@@ -32,8 +35,16 @@ pub fn compare(old: &Report, new: &Report) -> Since {
     Since { generated_at: old.generated_at, changes: changes.collect() }
 }
 
+/// That a healthy copy came or went with its federated object.
+fn goes_without_saying(topic: &Topic, before: &Facts, after: &Facts) -> bool {
+    let object = Topic { what: Aspect::Object, member: None, ..*topic };
+    topic.what == Aspect::State
+        && before.contains_key(&object) != after.contains_key(&object)
+        && [before, after].iter().filter_map(|facts| facts.get(topic)).all(|state| *state == State::InSync.to_string())
+}
+
 /// What a report did not look at has not gone away, and what came or went whole has no details to compare.
-fn could_tell(report: &Report, facts: &BTreeMap<Topic, String>, topic: &Topic) -> bool {
+fn could_tell(report: &Report, facts: &Facts, topic: &Topic) -> bool {
     if facts.contains_key(topic) {
         return true;
     }
@@ -54,7 +65,7 @@ fn could_tell(report: &Report, facts: &BTreeMap<Topic, String>, topic: &Topic) -
     in_scope && has_details && !report.has_gap(None, &id.kind) && !report.has_gap(topic.member, &id.kind)
 }
 
-fn facts(report: &Report) -> BTreeMap<Topic<'_>, String> {
+fn facts(report: &Report) -> Facts<'_> {
     let mut facts = BTreeMap::new();
     let mut note = |topic, fact: Option<String>| facts.extend(fact.map(|fact| (topic, fact)));
     let paused = |reason: &Option<String>| reason.as_ref().map(|_| "paused".to_owned());
@@ -120,9 +131,11 @@ mod tests {
             new["objects"][3]["copies"]["eu-west"]["drift"][0]["found"] = json!(9);
             new["objects"][4]["owner"] = json!("security");
             new["unmanaged"] = json!([]);
+            new["objects"].as_array_mut().unwrap().remove(0);
         });
         let expected = [
             "version: -, us-east, v1.32.7, v1.33.1",
+            "object: shop, -, generation 1, -",
             "unmanaged: debug, eu-west, present, -",
             "state: leftover, us-east, stray, -",
             "object: settings, -, generation 2, generation 3",

@@ -74,4 +74,10 @@ matrix.addEventListener("click", (event) => {
   const body = event.target.closest("#matrix > tbody > tr:first-child")?.parentElement;
   body?.querySelector("button")?.setAttribute("aria-expanded", body.classList.toggle("open"));
 });
+for (const more of document.querySelectorAll(".more")) {
+  more.addEventListener("click", () => {
+    more.parentElement.nextElementSibling.classList.remove("rest");
+    more.remove();
+  });
+}
 filter();
