@@ -8,6 +8,7 @@ mod events;
 mod members;
 mod metrics;
 mod probe;
+mod readiness;
 pub mod scheduling;
 mod settings;
 mod store;

@@ -19,15 +19,15 @@ use super::{
     context::{Connection, Roster},
     events::Event,
     metrics,
+    readiness::{Outcome, Readiness},
 };
 use crate::{
     api::{
         Meta, Partial,
-        condition::{Condition, READY},
+        condition::Condition,
         config::{ConfigSpec, HealthCheck},
         kinds,
         member::{Member, MemberSpec, MemberStatus},
-        now,
     },
     cluster::{Cluster, Error, Ignored, credentials},
 };
@@ -58,20 +58,6 @@ struct Topology {
     zones: BTreeSet<String>,
 }
 
-#[derive(Debug)]
-enum Outcome {
-    Ready,
-    NotOk,
-    Unreachable(String),
-    Malformed(String),
-}
-
-/// The published conditions, which flip only after a run of contrary probes.
-struct Readiness {
-    conditions: Vec<Condition>,
-    contrary_run: i64,
-}
-
 impl Prober {
     pub fn new(host: &Cluster, config: &ConfigSpec, roster: &watch::Sender<Arc<Roster>>, member: &Member) -> Self {
         let conditions = member.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
@@ -82,7 +68,7 @@ impl Prober {
             identity: member.metadata.clone(),
             client: None,
             connection_id: new_connection_id(),
-            readiness: Readiness { conditions, contrary_run: 0 },
+            readiness: Readiness::new(conditions),
             version: String::new(),
             topology: None,
         }
@@ -264,88 +250,4 @@ async fn topology(member: &Cluster) -> Option<Topology> {
     };
     member.api(&kinds::NODE, None).metadata_only().list_pages(note).await.ok()?;
     (!found.region.is_empty() || !found.zones.is_empty()).then_some(found)
-}
-
-impl Outcome {
-    fn state(&self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::NotOk | Self::Malformed(_) => "notready",
-            Self::Unreachable(_) => "offline",
-        }
-    }
-
-    fn conditions(&self) -> Vec<Condition> {
-        let because = |kind, reason, message: String| {
-            vec![Condition::new(READY, false, reason, &message), Condition::new(kind, true, reason, message)]
-        };
-        match self {
-            Self::Ready => vec![Condition::new(READY, true, "ClusterReady", "/healthz responded with ok")],
-            Self::NotOk => vec![
-                Condition::new(READY, false, "ClusterNotReady", "/healthz responded without ok"),
-                Condition::new("Offline", false, "ClusterReachable", "cluster is reachable"),
-            ],
-            Self::Unreachable(cause) => {
-                because("Offline", "ClusterNotReachable", format!("cluster is not reachable: {cause}"))
-            }
-            Self::Malformed(cause) => because(
-                "ConfigMalformed",
-                "ClusterConfigMalformed",
-                format!("cluster's configuration may be malformed: {cause}"),
-            ),
-        }
-    }
-}
-
-impl Readiness {
-    fn ready(&self) -> Option<&Condition> {
-        Condition::find(&self.conditions, READY)
-    }
-
-    fn is_ready(&self) -> bool {
-        self.ready().is_some_and(Condition::holds)
-    }
-
-    /// Takes a probe into account, and says whether the published reason changed.
-    fn take(&mut self, outcome: &Outcome, check: &HealthCheck) -> bool {
-        let (good, before, now) = (matches!(outcome, Outcome::Ready), self.ready().cloned(), now());
-        self.contrary_run = if good == self.is_ready() { 0 } else { self.contrary_run + 1 };
-        let needed = match outcome {
-            _ if before.is_none() => 0,
-            Outcome::Malformed(_) => 0,
-            Outcome::Ready => check.success_threshold,
-            Outcome::NotOk | Outcome::Unreachable(_) => check.failure_threshold,
-        };
-        if self.contrary_run == 0 || self.contrary_run >= needed {
-            let since = before
-                .as_ref()
-                .filter(|before| before.holds() == good)
-                .and_then(|before| before.last_transition_time)
-                .or(Some(now));
-            self.conditions = outcome
-                .conditions()
-                .into_iter()
-                .map(|condition| Condition { last_transition_time: since, ..condition })
-                .collect();
-            self.contrary_run = 0;
-        }
-        self.conditions.iter_mut().for_each(|condition| condition.last_probe_time = Some(now));
-        before.map(|before| before.reason) != self.ready().map(|ready| ready.reason.clone())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn readiness_flips_only_after_a_run_of_contrary_probes() {
-        let check = HealthCheck { failure_threshold: 3, success_threshold: 2, ..HealthCheck::default() };
-        let mut readiness = Readiness { conditions: Vec::new(), contrary_run: 0 };
-        let published = "+++-+--+---+-++".chars().map(|probe| {
-            readiness.take(&if probe == '+' { Outcome::Ready } else { Outcome::Unreachable("refused".into()) }, &check);
-            if readiness.is_ready() { '+' } else { '-' }
-        });
-        assert_eq!(published.collect::<String>(), "++++++++++----+");
-    }
 }

@@ -7,6 +7,7 @@
 mod advance;
 mod basis;
 mod bookkeeping;
+mod consult;
 mod copy;
 mod dispatch;
 mod kinds;

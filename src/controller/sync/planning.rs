@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{
     Engine, Name, Until,
-    lane::Lane,
+    lane::{Lane, Load, STALL},
     tracked::{Key, Planned, Tracked},
 };
 use crate::{
@@ -31,6 +31,10 @@ impl Engine {
             && let Some(namespace) = self.namespace_of(key)
         {
             self.plan(&namespace, now);
+        }
+        if let Some(until) = self.awaits_copies(key).filter(|until| *until > now) {
+            self.timers.insert((until, key.clone()));
+            return;
         }
         let Some(tracked) = self.objects.get_mut(key) else { return };
         let expired =
@@ -64,6 +68,17 @@ impl Engine {
         self.take_along(key, old.map(|old| old.takes_along).unwrap_or_default(), dependencies.unwrap_or_default());
         self.consult(key, now);
         self.warn_of_what_is_ignored(key);
+    }
+
+    /// A policy's first decision on a workload starts from what the members run, so it waits for their lists.
+    fn awaits_copies(&self, key: &Key) -> Option<Instant> {
+        let caches = self.lanes.values().filter_map(|lane| lane.caches.get(&key.kind));
+        let until =
+            caches.filter(|cache| matches!(cache.load, Load::Loading)).map(|cache| cache.started + STALL).max()?;
+        let tracked = self.objects.get(key).filter(|tracked| tracked.planned.is_none())?;
+        let object = tracked.object.as_ref().filter(|object| object.status.scheduling.is_none())?;
+        let is_namespace = self.kind(&key.kind)?.spec.is_namespaces();
+        self.policies.current().governing(object).filter(|_| !is_namespace).map(|_| until)
     }
 
     pub(super) fn namespace_of(&self, key: &Key) -> Option<Key> {

@@ -1,0 +1,109 @@
+//! A member's conditions, from the results of its probes.
+
+use crate::api::{
+    condition::{Condition, READY},
+    config::HealthCheck,
+    now,
+};
+
+#[derive(Debug)]
+pub enum Outcome {
+    Ready,
+    NotOk,
+    Unreachable(String),
+    Malformed(String),
+}
+
+/// The published conditions, which flip only after a run of contrary probes.
+pub struct Readiness {
+    pub conditions: Vec<Condition>,
+    contrary_run: i64,
+}
+
+impl Outcome {
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::NotOk | Self::Malformed(_) => "notready",
+            Self::Unreachable(_) => "offline",
+        }
+    }
+
+    fn conditions(&self) -> Vec<Condition> {
+        let because = |kind, reason, message: String| {
+            vec![Condition::new(READY, false, reason, &message), Condition::new(kind, true, reason, message)]
+        };
+        match self {
+            Self::Ready => vec![Condition::new(READY, true, "ClusterReady", "/healthz responded with ok")],
+            Self::NotOk => vec![
+                Condition::new(READY, false, "ClusterNotReady", "/healthz responded without ok"),
+                Condition::new("Offline", false, "ClusterReachable", "cluster is reachable"),
+            ],
+            Self::Unreachable(cause) => {
+                because("Offline", "ClusterNotReachable", format!("cluster is not reachable: {cause}"))
+            }
+            Self::Malformed(cause) => because(
+                "ConfigMalformed",
+                "ClusterConfigMalformed",
+                format!("cluster's configuration may be malformed: {cause}"),
+            ),
+        }
+    }
+}
+
+impl Readiness {
+    pub fn new(conditions: Vec<Condition>) -> Self {
+        Self { conditions, contrary_run: 0 }
+    }
+
+    pub fn ready(&self) -> Option<&Condition> {
+        Condition::find(&self.conditions, READY)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready().is_some_and(Condition::holds)
+    }
+
+    /// Takes a probe into account, and says whether the published reason changed.
+    pub fn take(&mut self, outcome: &Outcome, check: &HealthCheck) -> bool {
+        let (good, before, now) = (matches!(outcome, Outcome::Ready), self.ready().cloned(), now());
+        self.contrary_run = if good == self.is_ready() { 0 } else { self.contrary_run + 1 };
+        let needed = match outcome {
+            _ if before.is_none() => 0,
+            Outcome::Malformed(_) => 0,
+            Outcome::Ready => check.success_threshold,
+            Outcome::NotOk | Outcome::Unreachable(_) => check.failure_threshold,
+        };
+        if self.contrary_run == 0 || self.contrary_run >= needed {
+            let since = before
+                .as_ref()
+                .filter(|before| before.holds() == good)
+                .and_then(|before| before.last_transition_time)
+                .or(Some(now));
+            self.conditions = outcome
+                .conditions()
+                .into_iter()
+                .map(|condition| Condition { last_transition_time: since, ..condition })
+                .collect();
+            self.contrary_run = 0;
+        }
+        self.conditions.iter_mut().for_each(|condition| condition.last_probe_time = Some(now));
+        before.map(|before| before.reason) != self.ready().map(|ready| ready.reason.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readiness_flips_only_after_a_run_of_contrary_probes() {
+        let check = HealthCheck { failure_threshold: 3, success_threshold: 2, ..HealthCheck::default() };
+        let mut readiness = Readiness { conditions: Vec::new(), contrary_run: 0 };
+        let published = "+++-+--+---+-++".chars().map(|probe| {
+            readiness.take(&if probe == '+' { Outcome::Ready } else { Outcome::Unreachable("refused".into()) }, &check);
+            if readiness.is_ready() { '+' } else { '-' }
+        });
+        assert_eq!(published.collect::<String>(), "++++++++++----+");
+    }
+}
