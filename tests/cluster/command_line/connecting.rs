@@ -142,7 +142,7 @@ fn each_failure_is_one_line_with_a_next_step(fleet: &Fleet) {
     let closed = format!("127.0.0.1:{}", free_port().unwrap());
     check(fleet.kubefedctl("join a --context hots"), r#"no context "hots""#, "Use one of: host, a");
     check(fleet.kubefedctl("enable cm --context a"), "no control plane", "run `kubefedctl init`");
-    check(fleet.kubefedctl("enable gadgets"), "gadgets", "; ");
+    check(fleet.kubefedctl("enable gadgets"), "gadgets", "kubectl api-resources");
     check(with(fleet, "join a", "cluster", json!({"server": closed})), &closed, "check that it is running");
     check(
         with(fleet, "join a", "cluster", json!({"server": fleet.server("a").url()})),
