@@ -13,13 +13,15 @@ use crate::api::{Partial, Resource, kinds, member::TlsValidation};
 
 pub(super) const JSON: &str = "application/json";
 
+type WarningHandler = dyn Fn(&str) + Send + Sync;
+
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
     name: Arc<str>,
     client: kube::Client,
     deadline: Duration,
-    on_warning: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    on_warning: Option<Arc<WarningHandler>>,
 }
 
 impl Cluster {
@@ -73,11 +75,6 @@ impl Cluster {
     /// GETs any path.
     pub async fn read(&self, path: &str, accept: &str) -> Result<Bytes, Error> {
         self.call(Method::GET, path, accept, None).await
-    }
-
-    /// POSTs JSON to any path.
-    pub async fn post(&self, path: &str, body: Vec<u8>) -> Result<Bytes, Error> {
-        self.call(Method::POST, path, JSON, Some((JSON, body))).await
     }
 
     /// Parses a reply. The error gives the place but never the text, which may hold a Secret.

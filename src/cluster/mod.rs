@@ -12,4 +12,5 @@ mod watch;
 pub use api::{Api, Ignored};
 pub use client::Cluster;
 pub use error::{Cause, Error};
+pub use transport::tls_builder;
 pub use watch::Change;

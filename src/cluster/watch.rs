@@ -20,21 +20,16 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub enum Change<T> {
     /// Everything there is now: whatever is missing from it is gone. Always the first change after a failure.
+    /// The `unreadable` objects exist, but do not have the expected shape.
     Listed {
         objects: Vec<T>,
-        unreadable: Vec<Unreadable>,
+        unreadable: Vec<Meta>,
     },
     Applied(T),
     /// The object's last state. It was deleted, or no longer matches the selector.
     Deleted(T),
     /// Until the next `Listed`, what was seen may be out of date.
     Failed(Error),
-}
-
-/// An object that exists but does not have the expected shape.
-pub struct Unreadable {
-    pub metadata: Meta,
-    pub error: Error,
 }
 
 trait Read<T>: Fn(&RawValue) -> Result<T, Error> {}
@@ -99,7 +94,7 @@ impl Api {
                     Err(error) => {
                         let metadata = serde_json::from_str::<Partial>(item.get()).unwrap_or_default().metadata;
                         tracing::warn!("{} in {} cannot be read: {error}", metadata.key(), self.path);
-                        unreadable.push(Unreadable { metadata, error });
+                        unreadable.push(metadata);
                     }
                 }
             }

@@ -15,8 +15,9 @@ use crate::{
 };
 
 enum News {
-    Members(Change<Member>),
-    Secrets(Change<Partial>),
+    Members(Box<Change<Member>>),
+    /// The name of one that changed.
+    Secret(String),
 }
 
 struct Supervisor {
@@ -57,31 +58,31 @@ impl Supervisor {
         let (members, secrets) = (post.clone(), post);
         let api = |kind| self.host.api(kind, namespace.as_str());
         let _watches = [
-            Task::spawn(api(&kinds::MEMBER).watch(move |change| drop(members.send(News::Members(change))))),
-            Task::spawn(
-                api(&kinds::SECRET).metadata_only().watch(move |change| drop(secrets.send(News::Secrets(change)))),
-            ),
+            Task::spawn(api(&kinds::MEMBER).watch(move |change| drop(members.send(News::Members(Box::new(change)))))),
+            Task::spawn(api(&kinds::SECRET).metadata_only().watch(move |change: Change<Partial>| {
+                // Each probe reads its Secret anyway; the watch only makes that sooner.
+                if let Change::Applied(secret) | Change::Deleted(secret) = change {
+                    drop(secrets.send(News::Secret(secret.metadata.name)));
+                }
+            })),
         ];
         let mut store = Store::default();
         while let Some(news) = inbox.recv().await {
             match news {
                 News::Members(change) => {
-                    let changed = store.apply(change);
+                    let changed = store.apply(*change);
                     match store.failure() {
                         Some(error) if changed => tracing::warn!("cannot follow the members: {error}"),
                         None if changed => self.follow(&store),
                         _ => {}
                     }
                 }
-                News::Secrets(Change::Applied(secret) | Change::Deleted(secret)) => {
-                    let users =
-                        store.objects.values().filter(|member| member.spec.secret_ref.name == secret.metadata.name);
+                News::Secret(name) => {
+                    let users = store.objects.values().filter(|member| member.spec.secret_ref.name == name);
                     users
                         .filter_map(|member| self.probers.get(&member.metadata.name))
                         .for_each(|(wake, _)| wake.notify_one());
                 }
-                // Each probe reads its Secret anyway; the watch only makes that sooner.
-                News::Secrets(_) => {}
             }
         }
     }

@@ -43,8 +43,7 @@ impl<T: Stored> Store<T> {
     pub fn apply(&mut self, change: Change<T>) -> bool {
         match change {
             Change::Listed { objects, unreadable } => {
-                self.unreadable =
-                    unreadable.into_iter().map(|object| (object.metadata.key(), object.metadata)).collect();
+                self.unreadable = unreadable.into_iter().map(|metadata| (metadata.key(), metadata)).collect();
                 self.objects.retain(|key, _| self.unreadable.contains_key(key));
                 self.objects.extend(objects.into_iter().map(|object| (object.metadata().key(), object)));
                 (self.loaded, self.failure) = (true, None);

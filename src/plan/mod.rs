@@ -17,6 +17,6 @@ pub mod update;
 mod wanted;
 pub mod wrapping;
 
-pub use placement::{Observed, Plan, Problem, Subject, Verdict, Why, World, is_synced, plan};
+pub use placement::{Observed, Plan, Subject, Verdict, Why, World, is_synced, plan};
 pub use proof::{Intent, Marks, Proof, SpecVersions};
-pub use wanted::{Dependency, Edit, Refusal, Source, Wanted};
+pub use wanted::{Dependency, Refusal, Source, Wanted};

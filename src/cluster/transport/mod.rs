@@ -18,6 +18,7 @@ use kube::{
 };
 use plugin::Plugin;
 use secrecy::ExposeSecret;
+pub use tls::tls_builder;
 pub(super) use tls::{certificates, inline_or_file};
 use tower::{BoxError, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;

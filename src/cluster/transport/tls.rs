@@ -20,6 +20,16 @@ use secrecy::ExposeSecret;
 
 use crate::api::member::TlsValidation;
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses")]
+fn provider() -> crypto::CryptoProvider {
+    crypto::ring::default_provider()
+}
+
+/// The start of any TLS client's settings.
+pub fn tls_builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>> {
+    Ok(ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?)
+}
+
 /// The content of a kubeconfig's `<field>-data`, else that of the file which `<field>` names.
 pub fn inline_or_file(field: &str, data: Option<&str>, file: Option<&str>) -> Result<Option<Vec<u8>>> {
     match (data, file) {
@@ -44,8 +54,7 @@ pub(super) fn settings(config: &kube::Config, unchecked: &[TlsValidation]) -> Re
         // In a pod, kube follows the rotation of the mounted authority.
         return Ok(config.rustls_client_config()?);
     }
-    let builder =
-        ClientConfig::builder().dangerous().with_custom_certificate_verifier(Verifier::new(config, unchecked));
+    let builder = tls_builder()?.dangerous().with_custom_certificate_verifier(Verifier::new(config, unchecked));
     Ok(match identity(&config.auth_info)? {
         Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
         None => builder.with_no_client_auth(),
@@ -85,7 +94,7 @@ impl Verifier {
             None => rustls_native_certs::load_native_certs().certs,
         });
         let unchecked = if config.accept_invalid_certs { vec![TlsValidation::All] } else { unchecked.to_vec() };
-        let algorithms = crypto::ring::default_provider().signature_verification_algorithms;
+        let algorithms = provider().signature_verification_algorithms;
         Arc::new(Self { roots, pinned, unchecked, algorithms })
     }
 }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{decode, duration::GoDuration, federated::Share, policy::SchedulerSpec},
+    cluster::tls_builder,
     plan::scheduling::Question,
 };
 
@@ -51,10 +52,10 @@ async fn post(scheduler: &SchedulerSpec, question: &Question) -> Result<Vec<Shar
 fn tls(scheduler: &SchedulerSpec, url: &Uri) -> Result<ClientConfig> {
     let bundle = scheduler.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0);
     if bundle.is_empty() && url.scheme_str() == Some("https") {
-        return Ok(ClientConfig::builder().with_native_roots()?.with_no_client_auth());
+        return Ok(tls_builder()?.with_native_roots()?.with_no_client_auth());
     }
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
     ensure!(bundle.is_empty() || !roots.is_empty(), "spec.caBundle holds no PEM certificate");
-    Ok(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+    Ok(tls_builder()?.with_root_certificates(roots).with_no_client_auth())
 }

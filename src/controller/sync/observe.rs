@@ -27,8 +27,8 @@ impl Engine {
             Change::Listed { objects, unreadable } => {
                 let was_loaded = matches!(std::mem::replace(&mut kind.objects, Load::Loaded), Load::Loaded);
                 let mut gone: BTreeSet<_> = self.keys(name, None).into_iter().collect();
-                for object in &unreadable {
-                    gone.remove(&key_of(&object.metadata));
+                for metadata in &unreadable {
+                    gone.remove(&key_of(metadata));
                 }
                 for object in objects {
                     let key = key_of(&object.metadata);

@@ -75,6 +75,7 @@ impl Front {
             (KeyPair::generate().unwrap(), CertificateParams::new([certified_name.into()]).unwrap());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let certificate = params.self_signed(&key).unwrap();
+        #[expect(deprecated, reason = "it takes the one provider that is compiled in")]
         let tls = rustls::ServerConfig::builder().with_no_client_auth();
         let tls = tls.with_single_cert(vec![certificate.der().clone()], key.into()).unwrap();
         let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();

@@ -20,12 +20,12 @@ mod wait;
 
 use std::sync::LazyLock;
 
-pub use client::{Api, Cluster, Refusal};
+pub use client::{Api, Cluster};
 pub use controller::Controller;
 pub use federation::{Federation, SYSTEM, shared};
 pub use fleet::{Fleet, with_own_clusters};
 pub use kubefedctl::sandbox::{Controllers, free_port};
-pub use run::{Output, Run, Running, kubefedctl};
+pub use run::{Run, kubefedctl};
 pub use wait::{eventually, eventually_eq};
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
