@@ -223,6 +223,11 @@ impl Wanted {
         digest::of(&(&self.object, &self.handed_over))
     }
 
+    /// Whether it is a Job that its member removes once it has finished.
+    pub fn cleans_itself(&self) -> bool {
+        self.resource.is(&kinds::JOB) && !self.object["spec"]["ttlSecondsAfterFinished"].is_null()
+    }
+
     /// Whether a policy had a hand in it.
     pub fn is_shaped_by_policy(&self) -> bool {
         self.edits.iter().any(|edit| edit.source != Source::Override)

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{
         federated::{FederatedObject, FederatedSpec},
-        kinds, names,
+        names,
     },
     controller::events::Event,
     plan::{self, Dependency, Intent, Observed, Plan, Refusal, SpecVersions, Subject, Wanted, World},
@@ -132,8 +132,7 @@ impl Engine {
             let selected = self.lanes.iter().filter(|(name, _)| plan.selects(name));
             let mut intend = |lane: &Lane| -> Result<_, Refusal> {
                 let wanted = plan.wanted(&world, subject, &lane.member)?;
-                cleans_itself |=
-                    wanted.resource.is(&kinds::JOB) && !wanted.object["spec"]["ttlSecondsAfterFinished"].is_null();
+                cleans_itself |= wanted.cleans_itself();
                 // Most members get the same copy.
                 let same = last.take().filter(|(last, _)| last.edits == wanted.edits && last.object == wanted.object);
                 let intent = same.map_or_else(|| Arc::new(Intent::of(&wanted)), |(_, intent)| intent);

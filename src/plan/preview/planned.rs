@@ -220,10 +220,8 @@ impl<'a> Planned<'a> {
     /// Whether it is a Job that has already run in the member, just as it is wanted.
     pub fn has_finished(&self, member: &str, wanted: &Wanted) -> bool {
         // One that removes itself may have gone while no controller watched, and is not run again either.
-        let cleans_itself =
-            wanted.resource.is(&kinds::JOB) && !wanted.object["spec"]["ttlSecondsAfterFinished"].is_null();
         self.object.status.entry(member).is_some_and(|entry| entry.finished == wanted.digest())
-            || (cleans_itself && self.proof(member, wanted, &Meta::default()).0 != Proof::None)
+            || (wanted.cleans_itself() && self.proof(member, wanted, &Meta::default()).0 != Proof::None)
     }
 
     /// The record of the last write, and whether it proves that this copy needs no other.
