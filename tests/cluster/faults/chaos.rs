@@ -26,8 +26,8 @@ impl Chaos {
         let fed = Federation::new(&MEMBERS);
         // From here on, a controller that loses the lock is replaced.
         let hasty = json!({
-            "leaderElect": {"leaseDuration": "3s", "renewDeadline": "2500ms", "retryPeriod": "250ms"},
-            "clusterHealthCheck": {"period": "200ms", "timeout": "1s", "failureThreshold": 2},
+            "leaderElect": {"leaseDuration": "6s", "renewDeadline": "5500ms", "retryPeriod": "250ms"},
+            "clusterHealthCheck": {"period": "500ms", "timeout": "2s", "failureThreshold": 2},
         });
         fed.host().api("KubeFedConfig", SYSTEM).merge("kubefed", json!({"spec": hasty}));
         Self { rival: fed.another_controller(), fed, outages: BTreeMap::new(), frozen: false }
