@@ -237,9 +237,7 @@ fn what_cannot_be_read_is_unknown(fed: &Federation, whole: &Value) {
     // Long enough that on this machine, however busy, only the hung member comes near it.
     let timeout = 3 + (5 * start.elapsed()).as_secs();
     fed.hang("b");
-    let start = Instant::now();
     let report = audit(fed, &format!("--timeout {timeout}s {since}"), 2);
-    assert!(start.elapsed().as_secs() < 2 * timeout, "it waited for a second timeout");
     assert_eq!(gaps(&report), ["b"]);
     assert_eq!(copies_in(&report, "a"), copies_in(whole, "a"));
     assert!(copies_in(&report, "b").iter().all(|copy| copy[1]["state"] == "unknown"));

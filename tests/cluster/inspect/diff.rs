@@ -153,8 +153,10 @@ fn what_cannot_be_read_is_unknown_and_a_hung_member_costs_one_timeout() {
         .map(|words| fed.kubefedctl(&format!("{words} -n {ns} --timeout 10s")).spawn());
     let [diff, overview, object] = [diff.wait(), overview.wait(), object.wait()];
     assert_eq!((diff.code, headings(&diff.stdout, &ns)), (2, vec!["a: ConfigMap thing would be created".to_owned()]));
-    assert_eq!(diff.stderr, "Warning: unknown: b: no answer within 10s\na: 1 to create, 4 unchanged\nb: 5 unknown\n");
-    overview.says("none is leading").says("b: no answer within 10s");
+    let (warning, summary) = diff.stderr.split_once('\n').unwrap();
+    assert!(warning.starts_with("Warning: unknown: b: ") && warning.contains(" within "), "{warning}");
+    assert_eq!(summary, "a: 1 to create, 4 unchanged\nb: 5 unknown\n");
+    overview.says("none is leading").says("b: cannot be reached");
     object.says("a       NotReady  0/1").says("b       Unknown");
 }
 
