@@ -62,7 +62,7 @@ fn a_bad_member_harms_only_itself() {
     fed.kubefedctl("resume --cluster b").ok();
     maps.expect("web", "True a b");
 
-    fed.kubefedctl("join b --rotate-token").ok();
+    fed.kubefedctl("join b --rotate-token --timeout 80s").ok();
     maps.inside("b").merge("web", json!({"data": {"key": "drift"}}));
     maps.inside("b").wait_until("web", "repaired with the new token", |copy| copy["data"]["key"] == "3");
 

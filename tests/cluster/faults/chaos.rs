@@ -55,7 +55,15 @@ impl Chaos {
                 self.outages.insert(member, Outage::Stopped);
             }
             9 => self.fed.lose_watch_history(member),
-            _ => drop(self.fed.kubefedctl(&format!("join {member} --rotate-token")).ok()),
+            _ => self.rotate_token(member),
+        }
+    }
+
+    /// After a member's restart, its token controller may take a minute to come back. The old token must then stand.
+    fn rotate_token(&self, member: &str) {
+        let output = self.fed.kubefedctl(&format!("join {member} --rotate-token --timeout 8s")).output();
+        if output.code != 0 {
+            output.says("was undone").says("put no token");
         }
     }
 
