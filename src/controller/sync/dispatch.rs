@@ -94,6 +94,7 @@ impl Engine {
                 Proof::Ours(entry) | Proof::KubeFeds(entry) => Some(entry.clone()),
                 Proof::None => None,
             },
+            confirmed: slot.confirmed,
             expected: slot.seen.is_some() || slot.failure.is_some(),
             may_adopt: self.context.config.sync_controller.adopt_resources == Switch::Enabled,
             replace: if tracked.object.as_ref()?.metadata.flag(names::REPLACE) {

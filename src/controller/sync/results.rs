@@ -60,6 +60,7 @@ impl Engine {
             }
             Outcome::InPlace { seen, mut entry, versions, did, undid } => {
                 slot.see(seen);
+                slot.confirmed = true;
                 if did == Some(Did::Create) {
                     slot.finished.clear();
                 }

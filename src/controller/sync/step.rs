@@ -163,7 +163,7 @@ impl Situation<'_> {
             };
         slot.fight.take_if(|fight| fight.ends() <= self.now);
         if in_place {
-            slot.failure = None;
+            (slot.failure, slot.confirmed) = (None, true);
         }
         match slot.fight.as_ref().filter(|fight| fight.is_on() && slot.failure.is_none()) {
             Some(fight) => {

@@ -106,6 +106,8 @@ pub struct Slot {
     /// Whether the watch has spoken since the running job began.
     pub overtaken: bool,
     pub presence: Presence,
+    /// Whether this process knows the recorded write to be our last. A leader that crashed may have made a later one.
+    pub confirmed: bool,
     /// The digest of the wanted copy, once that Job has finished here.
     pub finished: String,
     pub due: Option<Action>,

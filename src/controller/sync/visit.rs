@@ -32,6 +32,8 @@ pub struct Write {
     pub versions: SpecVersions,
     /// The record's entry, if it is about this wanted copy.
     pub last: Option<ClusterVersion>,
+    /// Whether that entry is known to be about our last write.
+    pub confirmed: bool,
     pub expected: bool,
     pub may_adopt: bool,
     /// Present if a copy that cannot be updated may be deleted and made again.
@@ -143,7 +145,7 @@ impl Visit {
             None => Proof::None,
         };
         let update = update(&write.wanted, &live, proof);
-        if update.needless {
+        if update.needless && write.confirmed {
             return Ok(Ok(self.in_place(write, vitals, proof, None, None)));
         }
         match self.api.replace::<Vitals>(&self.name, &update.body).await {

@@ -23,6 +23,7 @@ pub struct Update {
     /// is one, since the server may only have normalised ours.
     pub differs_at: Option<String>,
     /// Whether the copy changed since our last write only in ways that this one would keep.
+    /// It holds only if the proof is about our last write: a field that we added since is not noticed.
     pub needless: bool,
 }
 

@@ -46,6 +46,15 @@ fn one_controller_leads_and_once_works_without_any() {
         .ok()
         .says("objects: 3 propagated, 0 held, 0 failed; copies: 1 created, 1 updated, 0 deleted");
     assert_eq!((maps.inside("a").field("web", "/data/key"), holder(fed)), (json!("2"), String::new()));
+
+    // As a leader leaves it that wrote a label and crashed before its record, after which the template lost the label.
+    fed.cluster("a")
+        .as_manager("kubefed")
+        .api("ConfigMap", &namespace)
+        .merge("web", json!({"metadata": {"labels": {"undone": "x"}}}));
+    fed.kubefedctl("controller --once").ok().says("0 created, 1 updated");
+    assert_eq!(maps.inside("a").field("web", "/metadata/labels"), json!({"kubefed.io/managed": "true"}));
+
     maps.on_host().delete("new");
     maps.on_host().merge("web", json!({"spec": {"template": {"data": {"not a key": ""}}}}));
     fed.kubefedctl("controller --once")
