@@ -196,7 +196,14 @@ fn survives_a_mishap_at_every_write(fleet: &Fleet) {
         running.signal(signal);
         running.wait()
     };
-    let (joining, rotating, leaving) = (writes_of("join a"), writes_of("join a --rotate-token"), writes_of("unjoin a"));
+    // The time of issue has whole seconds, so a rotation within the join's second would not write it.
+    let age_the_token = || {
+        let long_ago = json!({"metadata": {"annotations": {"kubefed.io/token-issued": "2020-01-01T00:00:00Z"}}});
+        fleet.host().api("KubeFedCluster", SYSTEM).merge("a", long_ago);
+    };
+    let joining = writes_of("join a");
+    age_the_token();
+    let (rotating, leaving) = (writes_of("join a --rotate-token"), writes_of("unjoin a"));
     assert_eq!((joining, rotating, leaving), (6, 4, 7));
 
     for write in 1..=leaving {
@@ -208,6 +215,7 @@ fn survives_a_mishap_at_every_write(fleet: &Fleet) {
         }
         run("join a").ok();
         if write <= rotating {
+            age_the_token();
             cut_short("join a --rotate-token", write, Signal::KILL);
             run("join a").ok();
         }
