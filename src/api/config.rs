@@ -219,6 +219,12 @@ impl LeaderRecord {
     pub fn on(lock: &super::Meta) -> Option<Self> {
         serde_json::from_str(lock.annotation(super::names::LEADER_RECORD)?).ok()
     }
+
+    /// Whether somebody holds the lock, as far as clocks agree.
+    pub fn is_held_at(&self, now: jiff::Timestamp) -> bool {
+        let is_fresh = |renewed| now.duration_since(renewed).as_secs() <= self.lease_duration_seconds;
+        !self.holder_identity.is_empty() && self.renew_time.is_some_and(is_fresh)
+    }
 }
 
 impl ResourceLock {

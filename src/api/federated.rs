@@ -1,14 +1,14 @@
 //! Federated<Kind>: a template, where it goes, how it differs there, and how that went.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     Meta,
     condition::{Condition, PROPAGATION, READY},
-    decode, or_default,
+    decode, if_it_fits, or_default,
     selector::Placement,
 };
 
@@ -22,12 +22,8 @@ pub struct FederatedObject {
     pub metadata: Meta,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spec: Option<Box<RawValue>>,
-    #[serde(deserialize_with = "readable_or_default", skip_serializing_if = "FederatedStatus::is_empty")]
+    #[serde(deserialize_with = "if_it_fits", skip_serializing_if = "FederatedStatus::is_empty")]
     pub status: FederatedStatus,
-}
-
-fn readable_or_default<'de, D: Deserializer<'de>>(deserializer: D) -> Result<FederatedStatus, D::Error> {
-    Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
 }
 
 impl FederatedObject {
@@ -131,6 +127,9 @@ pub struct ClusterEntry {
     /// The digest of the wanted copy, once that Job has finished in this member.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub finished: String,
+    /// The types of the workloads that took the copy along.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub needed_by: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_status: Option<Value>,
 }

@@ -12,6 +12,7 @@ pub const ENDPOINTS: Resource = Resource::namespaced("", "v1", "Endpoints", "end
 pub const EVENT: Resource = Resource::namespaced("", "v1", "Event", "events");
 pub const NAMESPACE: Resource = Resource::cluster_scoped("", "v1", "Namespace", "namespaces");
 pub const NODE: Resource = Resource::cluster_scoped("", "v1", "Node", "nodes");
+pub const PERSISTENT_VOLUME: Resource = Resource::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
 pub const PERSISTENT_VOLUME_CLAIM: Resource =
     Resource::namespaced("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const POD: Resource = Resource::namespaced("", "v1", "Pod", "pods");
@@ -60,3 +61,8 @@ pub const INGRESS_DNS_RECORD: Resource = Resource::namespaced(DNS, "v1alpha1", "
 pub const DNS_ENDPOINT: Resource = Resource::namespaced(DNS, "v1alpha1", "DNSEndpoint", "dnsendpoints");
 pub const EXTERNAL_DNS_ENDPOINT: Resource =
     Resource::namespaced("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints");
+
+/// Whether deleting an object of this type destroys data, or objects that are not copies.
+pub fn holds_data(target: &Resource) -> bool {
+    [NAMESPACE, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, CRD].iter().any(|kind| kind.is(target))
+}

@@ -20,5 +20,5 @@ pub mod selector;
 pub mod type_config;
 pub mod version;
 
-pub use object::{Labels, Meta, Object, ObjectKey, Partial, decode, now, or_default};
+pub use object::{Labels, Meta, Object, ObjectKey, Partial, decode, if_it_fits, now, or_default};
 pub use resource::Resource;

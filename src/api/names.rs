@@ -39,6 +39,9 @@ pub const CLUSTER_ID: &str = "kubefed.io/cluster-id";
 /// When `join` issued the stored token, in RFC 3339.
 pub const TOKEN_ISSUED: &str = "kubefed.io/token-issued";
 
+/// What `kubectl apply` last sent, on any object.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
 pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";
 

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned, de::IgnoredAny};
+use serde_json::value::RawValue;
 
 use super::{Resource, names};
 
@@ -145,15 +146,20 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(dese
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
+/// Reads a value of another shape as absent.
+pub fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
+}
+
 /// Deserialises with an error that names the field and leaves out its value, which may be a Secret's.
 pub fn decode<'de, T: Deserialize<'de>>(source: impl Deserializer<'de>) -> anyhow::Result<T> {
     serde_path_to_error::deserialize(source).map_err(|error| {
         let cause = error.inner().to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-        match cause.rsplit_once(", expected ") {
-            Some((_, expected)) => anyhow::anyhow!("{}: expected {expected}", error.path()),
-            None => anyhow::anyhow!("{}: {cause}", error.path()),
-        }
+        let cause = match cause.rsplit_once(", expected ") {
+            Some((_, expected)) => format!("expected {expected}"),
+            None => cause,
+        };
+        anyhow::anyhow!("{}: {}", error.path(), cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause))
     })
 }
 
@@ -169,7 +175,12 @@ mod tests {
 
     #[test]
     fn a_decoding_error_names_the_field_but_not_its_value() {
-        let error = decode::<Meta>(serde_json::json!({"generation": "hunter2"})).unwrap_err();
-        assert_eq!(error.to_string(), "generation: expected i64");
+        for value in ["hunter2", "hunter2 at line 3", "a, expected hunter2"] {
+            let object = serde_json::json!({"generation": value});
+            let from_text = decode::<Meta>(&mut serde_json::Deserializer::from_str(&object.to_string()));
+            for error in [from_text, decode(object)].map(Result::unwrap_err) {
+                assert_eq!(error.to_string(), "generation: expected i64");
+            }
+        }
     }
 }

@@ -123,7 +123,9 @@ impl From<&TypeConfig> for FederatedType {
         let (spec, name) = (&config.spec, config.metadata.name.as_str());
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         let namespaced = spec.target_type.scope == Scope::Namespaced;
-        let target = spec.target_type.filled(group, "", plural, namespaced);
+        let mut target = spec.target_type.filled(group, "", plural, namespaced);
+        // Whatever is stored: a Namespace inside a namespace would be planned from its own plan.
+        target.namespaced &= !target.is(&kinds::NAMESPACE);
         let namespaced = namespaced || target.is(&kinds::NAMESPACE);
         let federated = spec.federated_type.filled("", "", &plural_of(&spec.federated_type.kind), namespaced);
         let status_type = spec.status_type.as_ref();
@@ -167,6 +169,20 @@ pub fn plural_of(kind: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_namespace_is_cluster_scoped_whatever_is_stored() {
+        let config: TypeConfig = serde_json::from_value(serde_json::json!({
+            "metadata": {"name": "namespaces"},
+            "spec": {
+                "propagation": "Enabled",
+                "targetType": {"version": "v1", "kind": "Namespace", "scope": "Namespaced"},
+                "federatedType": {"group": "types.kubefed.io", "version": "v1beta1", "kind": "FederatedNamespace"},
+            },
+        }))
+        .unwrap();
+        assert_eq!(FederatedType::from(&config).target, kinds::NAMESPACE);
+    }
 
     #[test]
     fn blanks_are_filled_from_the_name_and_the_kinds() {

@@ -79,6 +79,14 @@ impl Api {
         Ok(all)
     }
 
+    /// The same; a type that is not served has none.
+    pub async fn list_served<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
+        match self.list().await {
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
     /// Hands over the objects a page at a time, and returns the list's resourceVersion.
     pub async fn list_pages<T: DeserializeOwned>(&self, mut each: impl FnMut(Vec<T>)) -> Result<String, Error> {
         let accept = if self.metadata_only { METADATA_LIST } else { JSON };

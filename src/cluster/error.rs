@@ -70,9 +70,21 @@ impl Cause {
     pub(super) fn refused(code: u16, body: &[u8]) -> Self {
         let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
         let status = status.unwrap_or_else(|| {
-            let text: String = String::from_utf8_lossy(body).trim().chars().take(300).collect();
+            // A failed health check lists every check that passed, too.
+            let text = String::from_utf8_lossy(body);
+            let lines: Vec<_> = text.trim().lines().filter(|line| !line.starts_with("[+]")).collect();
+            let text: String = lines.join("; ").chars().take(300).collect();
             Status::failure(&format!("HTTP {code}: {text}"), "")
         });
         Self::Refused(status.with_code(code).boxed())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_failed_health_check_names_what_failed_in_one_line() {
+        let cause = super::Cause::refused(500, b"[+]ping ok\n[-]etcd failed: reason withheld\nhealthz check failed\n");
+        assert_eq!(cause.to_string(), "HTTP 500: [-]etcd failed: reason withheld; healthz check failed");
     }
 }

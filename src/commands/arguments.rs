@@ -157,6 +157,11 @@ fn flags_in<'a>(word: &'a OsString, command: &'a Command) -> Option<Vec<Typed<'a
     Some(flags)
 }
 
+/// A script's unset variable makes an empty value, which means the default.
+pub fn given(flag: &Option<String>) -> Option<&str> {
+    flag.as_deref().filter(|value| !value.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use clap::arg;

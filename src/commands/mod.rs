@@ -17,6 +17,7 @@ mod types;
 mod ui;
 mod usage;
 mod version;
+mod waiting;
 
 use std::{
     env,

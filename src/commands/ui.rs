@@ -10,6 +10,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::manifest::steers_a_terminal;
+
 #[derive(Clone, Default)]
 pub struct Ui {
     bars: MultiProgress,
@@ -121,13 +123,10 @@ fn written(outcome: io::Result<()>) -> Result<()> {
 
 /// The text with the characters that would steer a terminal spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(steers) {
+    if !text.contains(steers_a_terminal) {
         return text.into();
     }
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars().map(|c| if steers_a_terminal(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub struct Metrics {
     workers: By<Gauge>,
     most_workers: By<Gauge>,
     queued: By<Gauge>,
-    cpu: Gauge<f64, AtomicU64>,
+    cpu: Counter<f64, AtomicU64>,
     memory: Gauge,
 }
 
@@ -89,7 +89,7 @@ impl Metrics {
                 By::default(),
             ),
             queued: add(all, "kubefed_member_queue_length", "Visits that wait their turn in a member", By::default()),
-            cpu: add(all, "process_cpu_seconds_total", "CPU time used", Gauge::default()),
+            cpu: add(all, "process_cpu_seconds", "CPU time used", Counter::default()),
             memory: add(all, "process_resident_memory_bytes", "Memory in use", Gauge::default()),
             registry,
         }
@@ -127,7 +127,8 @@ impl Metrics {
         let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
         let field = |index| stat.rsplit(')').next()?.split_whitespace().nth(index)?.parse::<i64>().ok();
         if let (Some(user), Some(system), Some(pages)) = (field(11), field(12), field(21)) {
-            self.cpu.set((user + system) as f64 / rustix::param::clock_ticks_per_second() as f64);
+            let used = (user + system) as f64 / rustix::param::clock_ticks_per_second() as f64;
+            self.cpu.inc_by(used - self.cpu.get());
             self.memory.set(pages * rustix::param::page_size() as i64);
         }
         let mut page = String::new();

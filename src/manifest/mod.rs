@@ -6,4 +6,4 @@ mod value;
 mod write;
 
 pub use read::{Document, MAX_INPUT, Origin, read, read_each};
-pub use write::{Format, Writer};
+pub use write::{Format, Writer, steers_a_terminal};

@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::parse;
@@ -44,11 +43,6 @@ impl Document {
 
     pub fn kind(&self) -> &str {
         self.object.get("kind").and_then(Value::as_str).unwrap_or_default()
-    }
-
-    /// The object as a `T`, or an error that names the file, line and field.
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        crate::api::decode(&self.object).with_context(|| self.origin.to_string())
     }
 }
 

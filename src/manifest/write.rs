@@ -25,7 +25,14 @@ impl Format {
                 let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
                 serde_saphyr::to_string_with_options(value, options)?
             }
-            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            // JSON itself escapes only some of them.
+            Self::Json => match serde_json::to_string_pretty(value)? + "\n" {
+                json if !json.contains(steers_a_terminal) => json,
+                json => json
+                    .chars()
+                    .map(|c| if steers_a_terminal(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
+                    .collect(),
+            },
         })
     }
 
@@ -37,6 +44,10 @@ impl Format {
         }
         Ok(writer.finish())
     }
+}
+
+pub fn steers_a_terminal(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Gathers a manifest, with keys sorted and without `status` and `creationTimestamp`. In YAML each object follows
@@ -84,5 +95,14 @@ impl Writer {
             }
         }
         self.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn json_spells_out_what_would_steer_a_terminal() {
+        let json = super::Format::Json.value(&"\u{1b}\u{9b}\u{202e}集").unwrap();
+        assert_eq!(json, "\"\\u001b\\u009b\\u202e集\"\n");
     }
 }

@@ -1,9 +1,9 @@
 //! Whether a copy is doing its job, judged by its own status.
 
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::api::{Meta, Resource, kinds};
+use crate::api::{Meta, Resource, if_it_fits, kinds};
 
 /// As much of a copy as its health depends on. Any kind may use these names for something else, so whatever
 /// has another shape counts as absent.
@@ -40,10 +40,6 @@ struct Condition {
     r#type: String,
     status: String,
     reason: Option<String>,
-}
-
-fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -163,9 +163,9 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
                 Verdict::Kept(Why::OutsideNamespace)
             }
             (Verdict::Selected { .. }, Some(limit)) if !limit.is_selected() => {
-                deselected(subject, Why::OutsideNamespace, ruling.decision.is_some() || is_by_policy(limit))
+                deselected(subject, member, Why::OutsideNamespace, ruling.decision.is_some() || is_by_policy(limit))
             }
-            (Verdict::Excluded(why), _) => deselected(subject, why, ruling.decision.is_some()),
+            (Verdict::Excluded(why), _) => deselected(subject, member, why, ruling.decision.is_some()),
             (own, _) => own,
         }
     };
@@ -180,7 +180,10 @@ fn is_by_policy(verdict: &Verdict) -> bool {
 fn rule(world: &World, subject: &Subject, observed: &Observed, in_namespace: impl Fn(&Member) -> bool) -> Ruling {
     let Subject { kind, object, spec, .. } = *subject;
     let (policy, previous) = (world.policies.governing(object), object.status.scheduling.as_ref());
-    if subject.has_preference || (policy.is_none() && previous.is_none()) {
+    if subject.has_preference {
+        return Ruling { decision: scheduling::until_preference_acts(previous, spec), ..Ruling::default() };
+    }
+    if policy.is_none() && previous.is_none() {
         return Ruling::default();
     }
     let overriding = world.policies.overriding(object);
@@ -223,9 +226,7 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
         (None, Some(Some(false))) => Verdict::Excluded(if has_list { Why::NotListed } else { Why::DoesNotMatch }),
         (None, Some(None)) => Verdict::Excluded(Why::NothingSelected),
         // An object that only follows workloads leaves with them. Otherwise this is how a restored object looks.
-        (None, None) if !subject.needed_in.is_empty() && !holds_data(subject.kind) => {
-            Verdict::Excluded(Why::NoPlacement)
-        }
+        (None, None) if !subject.needed_in.is_empty() && !holds_data(subject) => Verdict::Excluded(Why::NoPlacement),
         (None, None) => Verdict::Kept(Why::NoPlacement),
     };
     if !verdict.is_selected() && !has_list && subject.needed_in.contains(name) {
@@ -235,17 +236,18 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
     }
 }
 
-fn deselected(subject: &Subject, why: Why, by_policy: bool) -> Verdict {
+fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> Verdict {
     // A claim without a list of its own may have come along with a workload, and that is a policy's doing too.
-    let placement = subject.spec.placement.as_ref();
-    let follows = !subject.needed_in.is_empty() && placement.is_none_or(|placement| placement.clusters.is_none());
-    let keep = subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED)
-        || (holds_data(subject.kind) && (by_policy || follows));
+    let was_needed = subject.object.status.entry(&member.metadata.name).is_some_and(|it| !it.needed_by.is_empty());
+    let has_list = subject.spec.placement.as_ref().is_some_and(|placement| placement.clusters.is_some());
+    let follows = !has_list && (was_needed || !subject.needed_in.is_empty());
+    let keep =
+        subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED) || ((by_policy || follows) && holds_data(subject));
     if keep { Verdict::Kept(why) } else { Verdict::Excluded(why) }
 }
 
-fn holds_data(kind: &FederatedType) -> bool {
-    [kinds::PERSISTENT_VOLUME_CLAIM, kinds::NAMESPACE, kinds::CRD].iter().any(|data| kind.target.is(data))
+fn holds_data(subject: &Subject) -> bool {
+    kinds::holds_data(&subject.kind.target) || scheduling::takes_its_volumes(subject.spec)
 }
 
 /// Copies go only from members where this very object put them: a restore may bring it back before its namespace.
@@ -253,7 +255,7 @@ fn without_namespace(world: &World, subject: &Subject) -> Plan {
     let object = subject.object;
     let verdict = |member: &Member| match object.status.entry(&member.metadata.name) {
         Some(entry) if entry.status != Code::KeptWhenDeselected.to_string() => {
-            deselected(subject, Why::NamespaceNotFederated, false)
+            deselected(subject, member, Why::NamespaceNotFederated, false)
         }
         _ => Verdict::Kept(Why::NamespaceNotFederated),
     };
@@ -278,6 +280,10 @@ impl Plan {
             problem: Some(Problem { reason: "ComputePlacementFailed", message }),
             ruling: Ruling { decision: object.status.scheduling.clone(), ..Ruling::default() },
         }
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        self.members.values().any(|verdict| verdict.why() == Why::Undecided)
     }
 
     pub fn selects(&self, member: &str) -> bool {
@@ -392,5 +398,58 @@ pub(super) mod tests {
             let case = Case { needed_in: ["b".to_owned()].into(), ..placed(&target, placement.clone()) };
             assert_eq!(letters(&case.plan(Scope::Namespaced, None)), expected, "{target} {placement}");
         }
+    }
+
+    #[test]
+    fn a_claim_that_came_along_outlasts_the_need_for_it_unless_it_gets_a_list() {
+        for (placement, expected) in [(json!({}), "KX"), (json!({"clusters": []}), "XX")] {
+            let status = json!({"clusters": [{"name": "a", "neededBy": ["deployments.apps"]}, {"name": "b"}]});
+            let body = json!({"spec": {"placement": placement}, "status": status});
+            let plan = Case::new(&kinds::PERSISTENT_VOLUME_CLAIM, body).plan(Scope::Namespaced, None);
+            assert_eq!(letters(&plan), expected, "{placement}");
+        }
+    }
+
+    /// A workload with `placement: {}`, which a policy has put in `b` although `a` still has a copy.
+    fn moved_to_b(target: &crate::api::Resource, template: Value) -> Case {
+        let body = json!({"kind": "Federated", "spec": {"placement": {}, "template": template}, "status": {"clusters": [{"name": "a"}]}});
+        let mut case = Case::new(target, body);
+        let spec = json!({
+            "resourceSelectors": [{"kind": "Federated"}], "placement": {"clusters": [{"name": "b"}]}, "propagateDependencies": true,
+        });
+        case.policies.propagation = serde_json::from_value(json!([{"metadata": {"name": "p"}, "spec": spec}])).unwrap();
+        case
+    }
+
+    #[test]
+    fn no_policy_deletes_a_stateful_set_that_would_take_its_volumes_along() {
+        for (retention, expected) in [("Delete", "KS"), ("Retain", "XS")] {
+            let template = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": retention}}});
+            assert_eq!(letters(&moved_to_b(&kinds::STATEFUL_SET, template).plan(Scope::Namespaced, None)), expected);
+        }
+    }
+
+    #[test]
+    fn a_workload_that_stays_keeps_its_dependencies() {
+        for (annotation, expected) in [("other", "b"), (names::KEEP_WHEN_DESELECTED, "ab"), (names::PAUSED, "ab")] {
+            let mut case = moved_to_b(&kinds::POD, json!({"spec": {"serviceAccountName": "web"}}));
+            case.object.metadata.annotations.insert(annotation.into(), "true".into());
+            let needs =
+                case.plan(Scope::Namespaced, None).dependencies(&case.world(Scope::Namespaced), &case.subject(None));
+            assert_eq!(String::from_iter(needs.into_iter().map(|need| need.member)), expected, "{annotation}");
+        }
+    }
+
+    #[test]
+    fn a_policys_decision_stands_until_a_new_preference_has_written_its_own() {
+        let mut case = moved_to_b(&kinds::DEPLOYMENT, json!({}));
+        case.object.status.scheduling = case.plan(Scope::Namespaced, None).ruling.decision;
+        let driven = |case: &Case| {
+            let subject = Subject { has_preference: true, ..case.subject(None) };
+            letters(&plan(&case.world(Scope::Namespaced), &subject, &Observed::default()))
+        };
+        assert_eq!(driven(&case), "XS");
+        case.spec.placement = Some(crate::api::selector::Placement::named(&["a".to_owned()]));
+        assert_eq!(driven(&case), "SX");
     }
 }

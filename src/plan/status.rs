@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{Plan, Why, health::Health};
 use crate::api::{
+    Meta,
     condition::{Condition, PROPAGATION, READY},
     federated::{ClusterEntry, Code, FederatedObject, FederatedStatus},
 };
@@ -70,6 +71,12 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
         let flagged = flagged.map(|decision| format!("{}: {}", decision.policy, decision.message));
         Condition::new(PROPAGATION, true, "", summarise(flagged.chain(outside)))
     }
+}
+
+/// What holds back every write of an object to a member.
+pub fn pause(object: &Meta, member: &Meta) -> Option<String> {
+    let of_object = object.paused().map(|reason| paused("the object", reason));
+    of_object.or_else(|| member.paused().map(|reason| paused("the member", reason)))
 }
 
 pub fn paused(what: &str, reason: &str) -> String {

@@ -88,9 +88,12 @@ impl Plan {
         let mut all = Vec::new();
         for member in world.members {
             let name = &member.metadata.name;
-            // A copy that stays while its plan fails still needs them.
-            let stays = !matches!(self.members.get(name), Some(Verdict::Excluded(_)));
-            if stays && decision.clusters.iter().any(|share| share.name == *name) {
+            // A copy that stays, while it is paused or its plan fails too, still needs them.
+            let goes = matches!(self.members.get(name), Some(Verdict::Excluded(_)))
+                && subject.object.metadata.paused().is_none();
+            let has_copy = decision.clusters.iter().any(|share| share.name == *name)
+                || subject.object.status.entry(name).is_some();
+            if has_copy && !goes {
                 let copy = self
                     .wanted(world, subject, member)
                     .map_or_else(|_| json!(subject.spec.template), |wanted| wanted.object);

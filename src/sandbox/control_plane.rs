@@ -144,6 +144,10 @@ impl ControlPlane {
             .arg(format!("--controllers={controllers}"))
             .arg(format!("--kubeconfig={name}.kubeconfig"))
             .arg(format!("--service-account-private-key-file={name}-tokens.key"));
+        // This version alone would also listen on a fixed port of every interface; later ones lack the flag.
+        if self.settings.client().await?.version().await?.starts_with("v1.21.") {
+            command.arg("--port=0");
+        }
         let manager = keeper.spawn(&format!("{name}-controller-manager"), &mut command)?;
         self.settings.wait_for(&manager, "/api/v1/namespaces/default/serviceaccounts/default").await?;
         Ok(Some(manager))
@@ -187,8 +191,12 @@ impl Settings {
         Ok(server)
     }
 
+    async fn client(&self) -> Result<Cluster> {
+        Ok(Cluster::new(&self.spec.name, self.config()?, &[], PROBE_DEADLINE).await?)
+    }
+
     async fn wait_for(&self, process: &Process, path: &str) -> Result<()> {
-        let client = Cluster::new(&self.spec.name, self.config()?, &[], PROBE_DEADLINE).await?;
+        let client = self.client().await?;
         process.wait_until(async || client.read(path, "*/*").await.is_ok()).await
     }
 }

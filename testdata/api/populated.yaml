@@ -72,7 +72,7 @@ status:
   observedGeneration: 1
   conditions:
   - {type: Propagation, status: "False", reason: CheckClusters, message: why, lastUpdateTime: &time "2026-01-02T03:04:05Z", lastTransitionTime: *time}
-  clusters: [{name: a, status: UpdateFailed, message: why, finished: d, remoteStatus: {replicas: 1}}]
+  clusters: [{name: a, status: UpdateFailed, message: why, finished: d, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}]
   replicas: 4
   readyReplicas: 3
   updatedReplicas: 2

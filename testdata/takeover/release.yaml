@@ -14,6 +14,10 @@ metadata: {name: kubefed-admission-webhook-serving-cert}
 ---
 # From a chart that wraps KubeFed's.
 apiVersion: v1
+kind: ConfigMap
+metadata: {name: of-the-wrapping-chart}
+---
+apiVersion: v1
 kind: Secret
 metadata: {name: member-token}
 ---

@@ -86,6 +86,7 @@ fn status() -> Schema {
         .field("status", "What went wrong there, as a code; absent on success.", string())
         .field("message", "The cause, often in the member's own words.", string())
         .field("finished", "The digest of the wanted copy, once that Job has finished there.", string())
+        .field("neededBy", "The types of the workloads that took the copy along.", list(string()))
         .field("remoteStatus", "The copy's status, if it is collected.", object().open());
     observed_status(condition().field("lastUpdateTime", "When the condition or the members last changed.", time()))
         .field("clusters", "Each member that has, or should have, a copy.", list(entry))

@@ -58,6 +58,11 @@ impl Command {
             stage.perform(step).await?;
         }
         if args.keep {
+            sandbox.cluster(script::LOST)?.restart(&sandbox.keeper).await?;
+            for step in script::RECOVERY {
+                step.announce(ui)?;
+                stage.perform(step).await?;
+            }
             keep_running(ui, &sandbox, &programs).await?;
         } else {
             ui.note("\nDone; removing the clusters. Add --keep to try commands of your own on them.");
@@ -82,9 +87,8 @@ async fn start_clusters(ui: &Ui, programs: &Programs) -> Result<Sandbox> {
 }
 
 async fn keep_running(ui: &Ui, sandbox: &Sandbox, programs: &Programs) -> Result<()> {
-    sandbox.cluster(script::LOST)?.restart(&sandbox.keeper).await?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    ui.note(format_args!("\n{} is back. Everything runs until Ctrl-C. In another terminal:\n", script::LOST));
+    ui.note("\nEverything runs until Ctrl-C. In another terminal:\n");
     ui.result(format_args!("export KUBECONFIG={}", quoted(&sandbox.kubeconfig().to_string_lossy())))?;
     ui.note(format_args!(
         "\nIf you have no kubectl, there is one at {}. The controller's log lies beside the kubeconfig.",

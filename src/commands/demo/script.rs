@@ -71,6 +71,12 @@ pub const STEPS: &[Step] = &[
     Run(MEMBERS),
 ];
 
+/// With `--keep`, once the lost member's API server runs again.
+pub const RECOVERY: &[Step] = &[
+    Explain("The member comes back."),
+    Run("kubectl -n kube-federation-system wait clusters eu --for condition=Ready --timeout 2m"),
+];
+
 impl Step {
     /// Prints the step as a person at a shell would type it.
     pub fn announce(&self, ui: &Ui) -> Result<()> {

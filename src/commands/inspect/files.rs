@@ -74,7 +74,7 @@ impl Files {
     /// The types that the files' FederatedTypeConfigs define.
     pub fn configured_types(&self) -> Result<Vec<FederatedType>> {
         let configs = self.0.iter().filter(|document| is_a(document, &kinds::TYPE_CONFIG));
-        configs.map(|document| Ok(FederatedType::from(&document.decode::<TypeConfig>()?))).collect()
+        configs.map(|document| Ok(FederatedType::from(&typed::<TypeConfig>(document)?))).collect()
     }
 
     /// Adds the types that `enable` would make for the files' objects, from Kubernetes' own kinds and the files' CRDs.
@@ -111,7 +111,7 @@ impl Files {
             };
             let has_name = document.object.get("metadata").is_some_and(|it| !it["name"].is_null() && it["name"] != "");
             ensure!(has_name, "{}: the {} has no metadata.name", document.origin, kind.kind);
-            let Meta { name, namespace: own, .. } = document.decode::<Partial>()?.metadata;
+            let Meta { name, namespace: own, .. } = typed::<Partial>(&document)?.metadata;
             let namespace = match own.as_str() {
                 _ if !kind.namespaced => "",
                 "" if SYSTEM_KINDS.contains(kind) => system_namespace,
@@ -193,17 +193,17 @@ impl Input {
     pub fn put_into(&self, snapshot: &mut Snapshot) -> Result<()> {
         for ((_, key), (kind, document)) in &self.0 {
             if *kind == kinds::CONFIG && key.name == names::CONFIG {
-                snapshot.config = document.decode::<Config>()?.spec;
+                snapshot.config = typed::<Config>(document)?.spec;
             } else if *kind == kinds::MEMBER {
-                put_member(snapshot, document.decode()?).with_context(|| document.origin.to_string())?;
+                put_member(snapshot, typed(document)?).with_context(|| document.origin.to_string())?;
             } else if *kind == kinds::PREFERENCE {
-                put(&mut snapshot.preferences, document.decode()?);
+                put(&mut snapshot.preferences, typed(document)?);
             } else if [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY].contains(kind) {
-                put(&mut snapshot.policies.propagation, document.decode()?);
+                put(&mut snapshot.policies.propagation, typed(document)?);
             } else if [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY].contains(kind) {
-                put(&mut snapshot.policies.overrides, document.decode()?);
+                put(&mut snapshot.policies.overrides, typed(document)?);
             } else if let Some(collection) = snapshot.collections.iter_mut().find(|it| it.kind.federated.is(kind)) {
-                collection.objects.insert(key.clone(), document.decode::<FederatedObject>()?);
+                collection.objects.insert(key.clone(), typed::<FederatedObject>(document)?);
             }
         }
         Ok(())
@@ -236,4 +236,9 @@ pub fn put_member(snapshot: &mut Snapshot, mut member: Member) -> Result<()> {
     snapshot.members.push(Arc::new(member));
     snapshot.members.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     Ok(())
+}
+
+/// The object as a `T`, or an error that names the file, line and field.
+fn typed<T: serde::de::DeserializeOwned>(document: &Document) -> Result<T> {
+    crate::api::decode(&document.object).with_context(|| document.origin.to_string())
 }

@@ -7,11 +7,11 @@ use futures::{StreamExt, future::try_join, stream};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{Resource, federated::FederatedObject, kinds, type_config::FederatedType, version::PropagatedVersion},
-    cluster::{self, Api, Cluster},
+    api::{Resource, federated::FederatedObject, kinds, names, type_config::FederatedType, version::PropagatedVersion},
+    cluster::{self, Cluster},
     commands::Session,
     plan::{
-        preview::{Collection, LAST_APPLIED, Snapshot},
+        preview::{Collection, Snapshot},
         scheduling::Policies,
     },
 };
@@ -26,7 +26,7 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
     let kinds = snapshot.collections.iter().map(|collection| collection.kind.clone());
     let (collections, preferences, propagation, overrides) = futures::try_join!(
         collections(host, kinds, namespace, None),
-        list(host.api(&kinds::PREFERENCE, namespace)),
+        both_scopes(host, kinds::PREFERENCE, namespace, None),
         both_scopes(host, kinds::PROPAGATED_POLICY, namespace, (!confined).then_some(kinds::CLUSTER_PROPAGATED_POLICY)),
         both_scopes(host, kinds::OVERRIDE_POLICY, namespace, (!confined).then_some(kinds::CLUSTER_OVERRIDE_POLICY)),
     )?;
@@ -91,7 +91,7 @@ pub async fn collections(
         let listed = api.list_pages(|page: Vec<FederatedObject>| {
             for mut object in page {
                 // It repeats the spec, a Secret's values included.
-                object.metadata.annotations.remove(LAST_APPLIED);
+                object.metadata.annotations.remove(names::LAST_APPLIED);
                 collection.objects.insert(object.metadata.key(), object);
             }
         });
@@ -114,17 +114,9 @@ async fn both_scopes<T: DeserializeOwned>(
     namespace: Option<&str>,
     cluster_scoped: Option<Resource>,
 ) -> Result<Vec<T>, cluster::Error> {
-    let mut all = list(host.api(&kind, namespace)).await?;
+    let mut all = host.api(&kind, namespace).list_served().await?;
     if let Some(kind) = cluster_scoped {
-        all.extend(list(host.api(&kind, None)).await?);
+        all.extend(host.api(&kind, None).list_served().await?);
     }
     Ok(all)
-}
-
-/// A type that is not installed, as on a host that KubeFed set up, has no objects.
-pub async fn list<T: DeserializeOwned>(api: Api) -> Result<Vec<T>, cluster::Error> {
-    match api.list().await {
-        Err(error) if error.is_not_found() => Ok(Vec::new()),
-        listed => listed,
-    }
 }

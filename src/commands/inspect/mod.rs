@@ -36,10 +36,7 @@ impl Command {
         match self {
             Self::Status(args) => status::run(args, session).await,
             Self::Render(args) => render::run(args, session).await,
-            Self::Diff(args) => diff::run(args, session).await.or_else(|error| {
-                session.ui.error(&error);
-                Ok(ExitCode::from(COULD_NOT_TELL))
-            }),
+            Self::Diff(args) => diff::run(args, session).await,
             Self::Explain(args) => explain::run(args, session).await,
             Self::Audit(args) => audit::run(args, session).await,
         }

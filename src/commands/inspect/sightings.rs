@@ -64,8 +64,7 @@ async fn running(
 ) -> Result<Vec<(ObjectKey, Usage)>, cluster::Error> {
     let namespace = plans.first().and_then(|planned| planned.snapshot.namespace.as_deref());
     link.call(async |member| {
-        let copies: Vec<Running> =
-            super::host::list(member.api(kind, namespace).labelled(names::MANAGED_SELECTOR)).await?;
+        let copies: Vec<Running> = member.api(kind, namespace).labelled(names::MANAGED_SELECTOR).list_served().await?;
         let copies: HashMap<_, _> = copies.iter().map(|copy| (copy.metadata.key(), copy)).collect();
         let mut all = Vec::new();
         for planned in plans {

@@ -62,9 +62,9 @@ impl Release {
 }
 
 impl Revision {
-    /// This revision without the objects that must outlive it; `None` if it lists none of them.
+    /// This revision without the objects that must outlive it or cannot be read; `None` if it lists none of them.
     pub fn without(mut self, outlives: impl Fn(&Partial) -> bool) -> Option<Self> {
-        let stays = |document: &&str| !serde_saphyr::from_str(document).is_ok_and(|object| outlives(&object));
+        let stays = |document: &&str| serde_saphyr::from_str(document).is_ok_and(|object| !outlives(&object));
         let manifest = self.record.manifest.split(SEPARATOR).filter(stays).collect::<Vec<_>>().join(SEPARATOR);
         let listed = std::mem::replace(&mut self.record.manifest, manifest);
         (listed != self.record.manifest).then_some(self)

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::time::Instant;
 
 use super::{
     installation::Installation,
@@ -22,13 +21,12 @@ use crate::{
         selector::is_dns_subdomain,
     },
     cluster::Cluster,
-    commands::Session,
+    commands::{Session, waiting::wait_until},
     manifest::Format,
 };
 
 /// The first version in which CEL rules in CRDs are generally available.
 const OLDEST_HOST: (u32, u32) = (1, 29);
-const POLL: Duration = Duration::from_millis(100);
 const SERVING_TIMEOUT: Duration = Duration::from_secs(60);
 /// A server holds each create for two seconds while its CRD is new, so those must overlap.
 const CONCURRENT_WRITES: usize = 16;
@@ -182,7 +180,7 @@ impl Init {
         session.ui.note(match deployed {
             Some(_) => format!("Follow the controller: kubectl -n {namespace} rollout status deployment/{}", deployment::NAME),
             None => format!(
-                "Nothing propagates without a controller. Run `kubefedctl controller{}` against this host, or deploy one with `kubefedctl init{0} --image IMAGE`.",
+                "Nothing propagates without a controller. Unless one runs, start `kubefedctl controller{}` against this host, or deploy one with `kubefedctl init{0} --image IMAGE`.",
                 flag.unwrap_or_default()
             ),
         });
@@ -227,9 +225,8 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
     };
     let definitions = installation.definitions();
     write(&definitions, CONCURRENT_WRITES).await?;
-    let deadline = Instant::now() + session.timeout_or(SERVING_TIMEOUT);
     for part in definitions.iter().filter(|part| part.resource == kinds::CRD) {
-        wait_until_served(host, part, deadline).await?;
+        wait_until_served(host, part, session.timeout_or(SERVING_TIMEOUT)).await?;
     }
     write(&installation.settings(), CONCURRENT_WRITES).await?;
     write(&installation.access(), 1).await?;
@@ -237,12 +234,10 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
 }
 
 /// Waits until clients can discover a CRD's type.
-async fn wait_until_served(host: &Cluster, part: &Part, deadline: Instant) -> Result<()> {
+async fn wait_until_served(host: &Cluster, part: &Part, patience: Duration) -> Result<()> {
     let wanted = crds::resource_of(&decode(&part.object)?);
-    while !host.serves(&wanted).await? {
-        ensure!(Instant::now() < deadline, "{part} is still not served; `kubectl describe crd {}` says why", part.key);
-        tokio::time::sleep(POLL).await;
-    }
+    let served = wait_until(patience, async || Ok(host.serves(&wanted).await?)).await?;
+    ensure!(served, "{part} is still not served; `kubectl describe crd {}` says why", part.key);
     Ok(())
 }
 

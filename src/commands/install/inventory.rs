@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{
     installation::Installation,
-    stored::{Stored, definition, list},
+    stored::{Stored, definition},
 };
 use crate::{
     api::{
@@ -64,7 +64,7 @@ impl Inventory {
 
         // With the members gone first, not even a controller that ignores the lock can reach a copy.
         let (mut credentials, mut members) = (Vec::new(), Vec::new());
-        for member in list::<Object<Credential, Ignored>>(&host.api(&kinds::MEMBER, namespace)).await? {
+        for member in host.api(&kinds::MEMBER, namespace).list_served::<Object<Credential, Ignored>>().await? {
             let secret = member.spec.secret_ref.name;
             if !secret.is_empty() {
                 credentials.extend(find(&kinds::SECRET, &secret).await?.filter(|found| !found.metadata.is_managed()));
@@ -77,7 +77,7 @@ impl Inventory {
         for part in Installation::new(namespace, stored.scope()).access() {
             access.extend(find(&part.resource, &part.key.name).await?);
         }
-        let type_configs = list::<Partial>(&host.api(&kinds::TYPE_CONFIG, namespace)).await?.into_iter();
+        let type_configs = host.api(&kinds::TYPE_CONFIG, namespace).list_served::<Partial>().await?.into_iter();
         let type_configs = type_configs.map(|config| Found { resource: kinds::TYPE_CONFIG, metadata: config.metadata });
 
         let federated = federated_definitions(host, namespace, stored).await?;

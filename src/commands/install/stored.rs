@@ -11,7 +11,7 @@ use crate::{
         kinds, names, or_default,
         type_config::{FederatedType, TypeConfig},
     },
-    cluster::{Api, Cluster},
+    cluster::Cluster,
 };
 
 /// Only what installing needs of a KubeFedConfig, so that a bad setting does not stand in its way.
@@ -51,10 +51,13 @@ pub struct Stored {
 impl Stored {
     pub async fn read(host: &Cluster, namespace: &str) -> Result<Self> {
         let configs = host.api(&kinds::CONFIG, None).with_fields(&format!("metadata.name={}", names::CONFIG));
-        let (mut own, neighbours): (Vec<Settings>, _) =
-            list(&configs).await?.into_iter().partition(|config: &Settings| config.metadata.namespace == namespace);
+        let (mut own, neighbours): (Vec<Settings>, _) = configs
+            .list_served()
+            .await?
+            .into_iter()
+            .partition(|config: &Settings| config.metadata.namespace == namespace);
         let mut stored = Self { config: own.pop(), neighbours, types: Vec::new(), undefined_types: Vec::new() };
-        for config in list::<TypeConfig>(&host.api(&kinds::TYPE_CONFIG, namespace)).await? {
+        for config in host.api(&kinds::TYPE_CONFIG, namespace).list_served::<TypeConfig>().await? {
             let kind = FederatedType::from(&config);
             match definition(host, &kind.federated.to_string()).await?.filter(crds::is_federated) {
                 Some(crd) => stored.types.push((kind, crd)),
@@ -79,12 +82,4 @@ impl Stored {
 
 pub async fn definition(host: &Cluster, name: &str) -> Result<Option<CustomResourceDefinition>> {
     Ok(host.api(&kinds::CRD, None).get(name).await?)
-}
-
-/// The objects of a type, which has none if it is not served.
-pub async fn list<T: serde::de::DeserializeOwned>(api: &Api) -> Result<Vec<T>> {
-    match api.list().await {
-        Err(error) if error.is_not_found() => Ok(Vec::new()),
-        listed => Ok(listed?),
-    }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     helm::{RESOURCE_POLICY, Release, Revision},
     installation::Installation,
-    stored::{Stored, list},
+    stored::Stored,
 };
 use crate::{
     api::{Meta, Object, Partial, Resource, config::Scope, federated::FederatedObject, kinds},
@@ -106,8 +106,11 @@ impl Takeover {
             None => None,
         };
         let outlives = |object: &Partial| {
-            // A chart that wraps KubeFed's may hold the members' credentials.
-            (object.kind == kinds::SECRET.kind && object.metadata.name != WEBHOOK_CERTIFICATE)
+            // A chart that wraps KubeFed's may hold anything else: members' credentials, namespaces, federated objects.
+            !object.metadata.name.contains("kubefed")
+                || (object.kind == kinds::SECRET.kind && object.metadata.name != WEBHOOK_CERTIFICATE)
+                || object.kind == kinds::NAMESPACE.kind
+                || object.kind.starts_with("Federated")
                 || object.kind == kinds::CRD.kind
                 || object.api_version.contains(".kubefed.io/")
                 || parts.iter().any(|part| part.resource.kind == object.kind && part.key.name == object.metadata.name)
@@ -189,7 +192,7 @@ async fn dormant_annotations(host: &Cluster, installation: &Installation, stored
     let confinement = (installation.scope == Scope::Namespaced).then_some(installation.namespace.as_str());
     let mut lines = Vec::new();
     for (kind, _) in stored.types.iter().filter(|(kind, _)| kind.federated.namespaced || confinement.is_none()) {
-        for object in list::<FederatedObject>(&host.api(&kind.federated, confinement)).await? {
+        for object in host.api(&kind.federated, confinement).list_served::<FederatedObject>().await? {
             let template = object.read_spec().ok().and_then(|spec| spec.template).unwrap_or_default();
             let annotations = template.get("metadata").and_then(|metadata| metadata["annotations"].as_object());
             let keys: Vec<&str> = annotations.into_iter().flatten().map(|(key, _)| key.as_str()).collect();

@@ -10,18 +10,17 @@ use tokio::time::{Instant, sleep};
 use super::{
     fence::Fence,
     inventory::{Found, Inventory, is_within_reach},
-    stored::{Stored, list},
+    stored::Stored,
     takeover::KubeFed,
 };
 use crate::{
     api::{Meta, Partial, Resource, kinds, names},
     cluster::{Cluster, Ignored},
-    commands::Session,
+    commands::{Session, waiting::wait_until},
 };
 
 const FINALIZERS: [&str; 2] = [names::SYNC_FINALIZER, names::TYPE_CONFIG_FINALIZER];
 const DELETION_TIMEOUT: Duration = Duration::from_secs(300);
-const POLL: Duration = Duration::from_millis(200);
 const CONCURRENT_WRITES: usize = 16;
 
 /// Remove the control plane from the host, and leave every copy running
@@ -167,7 +166,7 @@ impl Removal<'_> {
     }
 
     async fn objects(&self, resource: &Resource) -> Result<Vec<Meta>> {
-        let all = list::<Partial>(&self.host.api(resource, None).metadata_only()).await?.into_iter();
+        let all = self.host.api(resource, None).metadata_only().list_served::<Partial>().await?.into_iter();
         let within_reach = |object: &Meta| is_within_reach(object, self.session.system_namespace(), &self.stored);
         Ok(all.map(|object| object.metadata).filter(within_reach).collect())
     }
@@ -216,14 +215,12 @@ impl Removal<'_> {
 
     async fn wait_until_gone(&self, found: &Found) -> Result<()> {
         let _progress = self.session.ui.progress(&format!("Deleting {found}"), None);
-        let deadline = Instant::now() + self.session.timeout_or(DELETION_TIMEOUT);
         let api = self.host.api(&found.resource, found.metadata.namespace.as_str()).metadata_only();
-        while api.get::<Partial>(&found.metadata.name).await?.is_some_and(|now| now.metadata.uid == found.metadata.uid)
-        {
-            if Instant::now() > deadline {
-                bail!("{found} is still being deleted{}", self.holder_of(found).await?.unwrap_or_default());
-            }
-            sleep(POLL).await;
+        let is_gone = async || {
+            Ok(api.get::<Partial>(&found.metadata.name).await?.is_none_or(|now| now.metadata.uid != found.metadata.uid))
+        };
+        if !wait_until(self.session.timeout_or(DELETION_TIMEOUT), is_gone).await? {
+            bail!("{found} is still being deleted{}", self.holder_of(found).await?.unwrap_or_default());
         }
         Ok(())
     }

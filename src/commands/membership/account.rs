@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::changes::{Change, Release, Slot};
 use crate::{
-    api::{Meta, Partial, Resource, config::Scope, decode, duration::GoDuration, kinds},
+    api::{Meta, Partial, Resource, config::Scope, decode, duration::GoDuration, kinds, selector::is_dns_subdomain},
     cluster::{Cluster, credentials},
 };
 
@@ -145,6 +145,11 @@ impl Account {
         slot.with(fields)
     }
 
+    /// Marks an object as this control plane's, so that a later run still knows it.
+    pub fn sign(&self, slot: Slot) -> Change {
+        self.claim(slot, json!({}))
+    }
+
     fn holders(&self, slot: &Slot) -> BTreeSet<String> {
         match slot.metadata.annotation(HOLDERS) {
             Some(holders) => holders.split(',').map(str::to_owned).collect(),
@@ -225,9 +230,7 @@ fn signed_by(holders: BTreeSet<String>) -> Value {
 pub fn valid_name(text: &str) -> String {
     const READABLE: usize = 40;
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label =
-        |label: &str| label.starts_with(plain) && label.ends_with(plain) && label.chars().all(|c| plain(c) || c == '-');
-    if text.len() <= 180 && text.split('.').all(is_label) {
+    if text.len() <= 180 && is_dns_subdomain(text) {
         return text.to_owned();
     }
     let lower = text.to_lowercase();

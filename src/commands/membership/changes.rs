@@ -162,16 +162,17 @@ impl Journal {
         self.0.is_empty()
     }
 
-    /// Undoes what it can, the latest first, and describes what it cannot.
-    pub async fn undo(self) -> Vec<String> {
-        let mut left = Vec::new();
-        for change in self.0.iter().rev() {
+    /// Undoes them, the latest first, and describes what is left. It stops at a failure, since a change that stays
+    /// may rely on earlier ones, as a stored token does on its Secret in the member.
+    pub async fn undo(mut self) -> Vec<String> {
+        while let Some(change) = self.0.pop() {
             tracing::debug!("undo the change to {}", change.slot);
             if let Err(error) = change.undo().await {
-                left.push(format!("{} ({error:#})", change.slot));
+                let earlier = self.0.iter().rev().map(|earlier| earlier.slot.to_string());
+                return [format!("{} ({error:#})", change.slot)].into_iter().chain(earlier).collect();
             }
         }
-        left
+        Vec::new()
     }
 }
 

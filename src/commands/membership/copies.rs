@@ -12,9 +12,6 @@ use crate::{
     commands::Session,
 };
 
-const PERSISTENT_VOLUME: Resource = Resource::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
-/// Deleting one of these destroys data, or objects that are not copies.
-const NEVER: [Resource; 4] = [kinds::NAMESPACE, kinds::PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, kinds::CRD];
 const PARALLEL_DELETES: usize = 8;
 const SWEEPS: usize = 5;
 
@@ -31,11 +28,13 @@ impl Copies {
         let mut doomed = Vec::new();
         for kind in session.federated_types(host).await? {
             let out_of_scope = confinement.is_some() && !kind.target.namespaced;
-            if out_of_scope || NEVER.iter().any(|never| never.is(&kind.target)) {
+            if out_of_scope || kinds::holds_data(&kind.target) {
                 continue;
             }
             let owners = list(host.api(&kind.federated, confinement)).await?;
-            let kept = |owner: &Meta| owner.flag(names::ORPHAN) || owner.flag(names::KEEP_WHEN_DESELECTED);
+            let kept = |owner: &Meta| {
+                owner.flag(names::ORPHAN) || owner.flag(names::KEEP_WHEN_DESELECTED) || owner.paused().is_some()
+            };
             doomed.push((kind, owners.iter().filter(|owner| !kept(owner)).map(Meta::key).collect()));
         }
         Ok(Self { member: member.clone(), confinement: confinement.map(str::to_owned), doomed })
@@ -84,10 +83,6 @@ impl Copies {
     }
 }
 
-/// A type that is not served has no objects.
 async fn list(api: Api) -> Result<Vec<Meta>> {
-    match api.metadata_only().list::<Partial>().await {
-        Err(error) if error.is_not_found() => Ok(Vec::new()),
-        objects => Ok(objects?.into_iter().map(|object| object.metadata).collect()),
-    }
+    Ok(api.metadata_only().list_served::<Partial>().await?.into_iter().map(|object| object.metadata).collect())
 }

@@ -8,14 +8,11 @@ mod namespace;
 mod registration;
 mod unjoin;
 
-use std::{
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::Session;
+use super::{Session, arguments::given, waiting::poll};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,24 +52,6 @@ impl MemberFlags {
     }
 }
 
-/// A script's unset variable makes an empty value, which means the default.
-fn given(flag: &Option<String>) -> Option<&str> {
-    flag.as_deref().filter(|value| !value.is_empty())
-}
-
 fn host_name(text: &str) -> Result<String, &'static str> {
     if text.contains([':', '/']) { Err("it may not contain : or /") } else { Ok(text.to_owned()) }
-}
-
-/// Asks until there is an answer, or `patience` runs out.
-async fn poll<T>(patience: Duration, mut ask: impl AsyncFnMut() -> Result<Option<T>>) -> Result<Option<T>> {
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(20));
-    loop {
-        let answer = ask().await?;
-        if answer.is_some() || start.elapsed() >= patience {
-            return Ok(answer);
-        }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_millis(500));
-    }
 }

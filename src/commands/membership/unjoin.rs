@@ -97,6 +97,11 @@ impl Unjoin {
             release.apply(true).await?;
         }
         let copies = cleanup.as_ref().and_then(|cleanup| cleanup.copies.as_ref());
+        let pause = registration.as_ref().and_then(|registration| registration.member.metadata.paused());
+        ensure!(
+            pause.is_none_or(|reason| reason == LEAVING) || copies.is_none_or(|(_, named)| named.is_empty()),
+            "member {name:?} is paused, so no copy is deleted there; run `kubefedctl resume --cluster {name}`, or leave out --delete-copies"
+        );
         if session.flags.dry_run {
             let steps = in_member.iter().chain(&secrets).map(Release::to_string);
             let steps = steps.chain(copies.into_iter().flat_map(|(_, named)| named).map(|it| format!("delete {it}")));

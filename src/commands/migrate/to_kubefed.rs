@@ -71,7 +71,7 @@ async fn note_members_and_records(host: &Cluster, snapshot: &Snapshot, way: &mut
         way_back::of_member(member, has_token).for_each(|loss| way.lose(loss, &member.kind, &member.metadata, ""));
     }
     for kind in Source::ALL.map(Source::record_kind) {
-        for record in host::list::<Partial>(host.api(&kind, snapshot.namespace.as_deref())).await? {
+        for record in host.api(&kind, snapshot.namespace.as_deref()).list_served::<Partial>().await? {
             way.lose(Loss::Dns, &kind.kind, &record.metadata, "");
         }
     }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
@@ -47,10 +48,10 @@ struct Targets {
     #[arg(value_name = "NAME", conflicts_with_all = ["selector", "all"])]
     names: Vec<String>,
     /// Only objects in this namespace [default: the context's for a NAME, else every namespace]
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = NonEmptyStringValueParser::new())]
     namespace: Option<String>,
     /// Only federated objects with these labels
-    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = NonEmptyStringValueParser::new())]
     selector: Option<String>,
     /// Every federated object
     #[arg(long)]

@@ -237,11 +237,8 @@ impl Disabling<'_> {
     async fn controller_may_lead(&self) -> bool {
         let locks = self.host.api(&self.lock, self.session.system_namespace());
         let Ok(lock) = locks.get::<Partial>(names::LEADER_LOCK).await else { return true };
-        lock.and_then(|lock| LeaderRecord::on(&lock.metadata)).is_some_and(|record| {
-            let age = |renewed: jiff::Timestamp| crate::api::now().as_second() - renewed.as_second();
-            !record.holder_identity.is_empty()
-                && record.renew_time.is_some_and(|renewed| age(renewed) <= record.lease_duration_seconds)
-        })
+        lock.and_then(|lock| LeaderRecord::on(&lock.metadata))
+            .is_some_and(|record| record.is_held_at(crate::api::now()))
     }
 
     /// The finalizer only waits for the type's controllers to stop, which they have; there may be none to remove it.

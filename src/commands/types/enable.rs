@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{enabling::Enabling, lookup};
 use crate::{
     api::{names, or_default, type_config::FederatedType},
-    commands::Session,
+    commands::{Session, arguments::given},
     manifest::Format,
     plan::wrapping::enabling,
 };
@@ -76,10 +76,6 @@ impl Directive {
     }
 }
 
-fn given(field: &Option<String>) -> Option<&str> {
-    field.as_deref().filter(|text| !text.is_empty())
-}
-
 impl Args {
     pub async fn run(self, session: &Session) -> Result<()> {
         let Directive { metadata: DirectiveName { name }, spec: shape } = match &self.filename {
@@ -131,6 +127,10 @@ impl Args {
         enabling.rehearse(session, &host, &config).await?;
         enabling.carry_out(session, &host, &config).await?;
         enabling.warn_of_members_without_it(session, &host).await;
+        // KubeFed's lines on stdout are the same either way.
+        if session.flags.dry_run {
+            session.ui.note("This was a dry run: nothing was written.");
+        }
         Ok(())
     }
 }

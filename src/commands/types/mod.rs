@@ -7,11 +7,11 @@ mod federate;
 pub mod lookup;
 mod orphaning;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::Session;
+use super::{Session, waiting::wait_until};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,16 +31,4 @@ impl Command {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Asks until the answer is yes, or time is up. Says which it was.
-async fn wait_until(limit: Duration, mut done: impl AsyncFnMut() -> Result<bool>) -> Result<bool> {
-    let start = tokio::time::Instant::now();
-    while !done().await? {
-        if start.elapsed() > limit {
-            return Ok(false);
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    Ok(true)
 }

@@ -88,6 +88,10 @@ async fn federated_resource(session: &Session, host: &Cluster, name: &str) -> Re
         return Ok(kind.federated);
     }
     let resource = lookup::served_type(ui, &catalog, name, None)?.resource;
+    // `federate` leaves the plain object in the host, and an annotation on that would protect nothing.
+    if let Some(wrapper) = catalog.of_kind(names::DEFAULT_FEDERATED_GROUP, &format!("Federated{}", resource.kind)) {
+        return Ok(wrapper.resource.clone());
+    }
     if !resource.kind.starts_with("Federated") || resource.group != names::DEFAULT_FEDERATED_GROUP {
         ui.warn(format_args!("{resource}/{} might not be a federated resource", resource.version));
     }

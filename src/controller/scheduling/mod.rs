@@ -1,6 +1,7 @@
 //! The loops and calls that scheduling needs beside the planner.
 
 mod capacity;
+mod collection;
 mod job;
 mod observed;
 mod preferences;

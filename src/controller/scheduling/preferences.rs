@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::Instant;
 
-use super::observed::{Concerns, Observed};
+use super::{collection::Concerns, observed::Observed};
 use crate::{
     api::{ObjectKey, config::Gate},
     controller::context::Context,
@@ -22,27 +22,33 @@ const ATTEMPTS_AT_ONCE: usize = 5;
 
 /// When each preference is next due. The earliest time wins.
 #[derive(Default)]
-struct Agenda(BTreeMap<ObjectKey, Instant>);
+struct Agenda {
+    by_key: BTreeMap<ObjectKey, Instant>,
+    by_time: BTreeSet<(Instant, ObjectKey)>,
+}
 
 impl Agenda {
     fn add(&mut self, keys: impl IntoIterator<Item = ObjectKey>, wait: Duration) {
         let due = Instant::now() + wait;
         for key in keys {
-            self.0.entry(key).and_modify(|known| *known = due.min(*known)).or_insert(due);
+            let due = self.remove(&key).map_or(due, |known| known.min(due));
+            self.by_key.insert(key.clone(), due);
+            self.by_time.insert((due, key));
         }
     }
 
+    fn remove(&mut self, key: &ObjectKey) -> Option<Instant> {
+        let (key, due) = self.by_key.remove_entry(key)?;
+        self.by_time.remove(&(due, key)).then_some(due)
+    }
+
     fn next(&self, busy: &BTreeSet<ObjectKey>) -> Option<(Instant, ObjectKey)> {
-        let idle = self.0.iter().filter(|(key, _)| !busy.contains(key));
-        idle.min_by_key(|(_, due)| **due).map(|(key, due)| (*due, key.clone()))
+        self.by_time.iter().find(|(_, key)| !busy.contains(key)).cloned()
     }
 }
 
 /// Acts on ReplicaSchedulingPreferences, until dropped.
 pub async fn run_preferences(context: Context) {
-    if !context.config.enabled(Gate::SchedulerPreferences) {
-        return std::future::pending().await;
-    }
     let mut members = context.members.clone();
     let (mut observed, mut news) = Observed::start(context);
     let (mut agenda, mut busy, mut passes) = (Agenda::default(), BTreeSet::new(), FuturesUnordered::new());
@@ -62,7 +68,7 @@ pub async fn run_preferences(context: Context) {
                 Concerns::All
             }
             Some(key) = due => {
-                agenda.0.remove(&key);
+                agenda.remove(&key);
                 // Without a job, whatever it waits for will bring it back.
                 if let Some(job) = observed.job(&key) {
                     busy.insert(key.clone());

@@ -1,6 +1,6 @@
 //! One pass over one object: queues what its members and the host need next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
@@ -25,23 +25,26 @@ struct Pass<'a> {
     key: &'a Key,
     kind: &'a Kind,
     lanes: &'a mut BTreeMap<Name, Lane>,
-    may_deselect: bool,
+    kinds: &'a BTreeMap<Name, Kind>,
+    /// The workloads that take the object along, and their members.
+    needs: Option<&'a BTreeMap<Key, Vec<String>>>,
     now: Instant,
     wake: Option<Instant>,
 }
 
 impl Engine {
     pub(super) fn advance(&mut self, key: &Key, now: Instant) {
-        let (can_plan, may_deselect) =
-            (self.kind(&key.kind).is_some_and(|kind| self.can_plan(kind)), self.knows_all_workloads());
-        let Some(kind) = self.kinds.as_ref().and_then(|kinds| kinds.get(&key.kind)) else { return };
+        let Some((kinds, kind)) = self.kinds.as_ref().and_then(|kinds| Some((kinds, kinds.get(&key.kind)?))) else {
+            return;
+        };
+        let (can_plan, needs) = (self.can_plan(kind), self.needs.get(key));
         let Some(tracked) = self.objects.get_mut(key) else { return };
         tracked.slots.iter_mut().for_each(|slot| slot.due = None);
         tracked.is_pending = false;
         if !can_plan {
             return;
         }
-        let mut pass = Pass { key, kind, lanes: &mut self.lanes, may_deselect, now, wake: None };
+        let mut pass = Pass { key, kind, lanes: &mut self.lanes, kinds, needs, now, wake: None };
         let mut for_host = None;
         if tracked.object.is_none() {
             // A host that is being restored gets time to bring the owner back.
@@ -110,7 +113,7 @@ impl Pass<'_> {
             object,
             planned,
             record: tracked.books.record(),
-            may_deselect: self.may_deselect,
+            kinds: self.kinds,
             now: self.now,
         };
         let mut reports = Vec::with_capacity(self.lanes.len());
@@ -138,7 +141,7 @@ impl Pass<'_> {
         let standings = reports
             .into_iter()
             .filter_map(|(member, report)| {
-                self.standing(tracked.slots.iter().find(|slot| slot.member == member)?, report)
+                self.standing(object, &planned.plan, tracked.slots.iter().find(|slot| slot.member == member)?, report)
             })
             .collect();
         let status = plan::status::status(object, &planned.plan, standings, api::now());
@@ -152,7 +155,13 @@ impl Pass<'_> {
         (status != object.status).then(|| HostAction::Status(Box::new(status)))
     }
 
-    fn standing<'a>(&self, slot: &'a Slot, report: Report) -> Option<Standing<'a>> {
+    fn standing<'a>(
+        &self,
+        object: &FederatedObject,
+        plan: &Plan,
+        slot: &'a Slot,
+        report: Report,
+    ) -> Option<Standing<'a>> {
         let (code, message) = match report {
             Report::Nothing | Report::Pending => return None,
             Report::Fine => (None, String::new()),
@@ -168,11 +177,21 @@ impl Pass<'_> {
             status: code.as_ref().map(Code::to_string).unwrap_or_default(),
             message,
             finished: slot.finished.clone(),
+            needed_by: self.needed_by(object, plan, &slot.member),
             remote_status: remote
                 .and_then(|status| serde_json::from_str(status.get()).ok())
                 .filter(serde_json::Value::is_object),
         };
         Some(Standing { entry, health: seen.map(|seen| &seen.health) })
+    }
+
+    /// A type is forgotten only once it is seen not to need a copy that is there for another reason.
+    fn needed_by(&self, object: &FederatedObject, plan: &Plan, member: &str) -> BTreeSet<String> {
+        let now = self.needs.into_iter().flatten().filter(|(_, members)| members.iter().any(|name| name == member));
+        let before = object.status.entry(member).into_iter().flat_map(|entry| &entry.needed_by);
+        let stays =
+            |kind: &&String| !plan.selects(member) || !self.kinds.get(kind.as_str()).is_some_and(Kind::is_loaded);
+        now.map(|(workload, _)| workload.kind.to_string()).chain(before.filter(stays).cloned()).collect()
     }
 
     fn queue_for_host(&mut self, tracked: &mut Tracked, action: Option<HostAction>, queue: &mut Queue) {

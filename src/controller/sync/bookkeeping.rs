@@ -69,6 +69,10 @@ impl Books {
             self.record_is_stale = false;
             return;
         }
+        // What was written stays so, whatever the mistake that keeps the object from being placed.
+        if planned.plan.is_undecided() {
+            return;
+        }
         let stands = |entry: &&ClusterVersion| match planned.intent(&entry.cluster_name) {
             Some(Ok(intent)) => {
                 Proof::find(self.record(), &entry.cluster_name, &planned.versions, intent) != Proof::None

@@ -31,6 +31,10 @@ impl Kind {
         self.raw_status || self.status_objects
     }
 
+    pub fn is_loading(&self) -> bool {
+        !self.is_loaded() && !matches!(self.objects, Load::Failed(_))
+    }
+
     pub fn is_loaded(&self) -> bool {
         matches!(self.objects, Load::Loaded) && self.has_records
     }
@@ -88,15 +92,6 @@ impl Engine {
     pub(super) fn can_plan(&self, kind: &Kind) -> bool {
         let namespaces = || self.kind(names::NAMESPACES_TYPE).is_some_and(Kind::is_loaded);
         kind.is_loaded() && self.policies.is_loaded() && (!kind.spec.target.namespaced || namespaces())
-    }
-
-    /// Whether every workload that might take another object along has loaded.
-    pub(super) fn knows_all_workloads(&self) -> bool {
-        let may_have_pods = |kind: &&Kind| ["", "apps", "batch"].contains(&&*kind.spec.target.group);
-        self.kinds.iter().flat_map(BTreeMap::values).filter(may_have_pods).all(|kind| match &kind.objects {
-            Load::Failed(error) => error.is_not_found(),
-            _ => kind.is_loaded(),
-        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The caches of policies, schedulers and preferences, and the policies' status.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -213,14 +213,11 @@ fn refresh<Spec: Clone + PartialEq>(
     stores: &[Store<Object<Spec, PolicyStatus>>; 2],
 ) -> Vec<Object<Spec, PolicyStatus>> {
     let old = std::mem::replace(current, stores.iter().flat_map(|store| store.objects.values().cloned()).collect());
-    let lacks = |all: &[Object<Spec, PolicyStatus>], one: &Object<Spec, PolicyStatus>| {
-        !all.iter().any(|other| other.metadata.uid == one.metadata.uid && other.spec == one.spec)
+    let lacking = |these: &[Object<Spec, PolicyStatus>], those: &[Object<Spec, PolicyStatus>]| {
+        let specs: HashMap<_, _> = those.iter().map(|policy| (&policy.metadata.uid, &policy.spec)).collect();
+        Vec::from_iter(these.iter().filter(|policy| specs.get(&policy.metadata.uid) != Some(&&policy.spec)).cloned())
     };
-    old.iter()
-        .filter(|policy| lacks(current, policy))
-        .chain(current.iter().filter(|policy| lacks(&old, policy)))
-        .cloned()
-        .collect()
+    [lacking(&old, current), lacking(current, &old)].concat()
 }
 
 impl Engine {

@@ -1,8 +1,12 @@
 //! What one member needs next for one object, from what is wanted and what was seen.
 
+use std::collections::BTreeMap;
+
 use tokio::time::Instant;
 
 use super::{
+    Name,
+    kinds::Kind,
     lane::{Lane, Load, STALL},
     tracked::{Planned, Presence, Slot},
 };
@@ -12,7 +16,7 @@ use crate::{
         names,
         version::VersionStatus,
     },
-    plan::{Intent, Proof, Verdict, Why, status::paused},
+    plan::{Intent, Proof, Verdict, Why, status::pause},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,8 +71,7 @@ pub struct Situation<'a> {
     pub object: &'a FederatedObject,
     pub planned: &'a Planned,
     pub record: Option<&'a VersionStatus>,
-    /// False while a workload that takes this object along may be yet to load.
-    pub may_deselect: bool,
+    pub kinds: &'a BTreeMap<Name, Kind>,
     pub now: Instant,
 }
 
@@ -94,10 +97,7 @@ impl Situation<'_> {
     }
 
     fn pause(&self, lane: &Lane) -> Option<Step> {
-        let of_object = self.object.metadata.paused().map(|reason| paused("the object", reason));
-        of_object
-            .or_else(|| lane.member.metadata.paused().map(|reason| paused("the member", reason)))
-            .map(|message| flag(Code::Paused, message))
+        pause(&self.object.metadata, &lane.member.metadata).map(|message| flag(Code::Paused, message))
     }
 
     /// Whether a copy could be there, whatever the watch says.
@@ -217,11 +217,25 @@ impl Situation<'_> {
             (None, Some(_)) => Report::Nothing.into(),
             (Some(_), Some(paused)) => paused,
             (Some(seen), None) if seen.terminating => flag(Code::WaitingForRemoval, "the copy is being deleted"),
-            _ if !self.may_deselect && !self.object.metadata.is_terminating() => {
-                flag(Code::WaitingForRemoval, "not all workloads that might need it have loaded")
-            }
-            _ => attempt(Action::Delete, lane, slot, self.now),
+            _ => match self.unknown_workloads(slot) {
+                Some(kind) => flag(
+                    Code::WaitingForRemoval,
+                    format!("{kind} may still need it, and are not loaded; set spec.placement.clusters to remove it"),
+                ),
+                None => attempt(Action::Delete, lane, slot, self.now),
+            },
         }
+    }
+
+    /// A type whose objects are not known and may take this copy along: one that is loading, or one that did so before.
+    fn unknown_workloads(&self, slot: &Slot) -> Option<&str> {
+        let is_unlisted = self.planned.plan.members.get(&*slot.member).is_some_and(|it| it.why() == Why::NotListed);
+        if is_unlisted || self.object.metadata.is_terminating() {
+            return None;
+        }
+        let loading = self.kinds.iter().filter(|(_, kind)| kind.is_loading()).map(|(name, _)| &**name);
+        let needing = self.entry(slot).into_iter().flat_map(|entry| &entry.needed_by).map(String::as_str);
+        loading.chain(needing.filter(|name| !self.kinds.get(*name).is_some_and(Kind::is_loaded))).next()
     }
 
     /// Orphaning waits for no member: a copy that it misses loses its label later, as one without an owner.
@@ -248,7 +262,8 @@ impl Situation<'_> {
             Some(step) if step.report == Report::Pending => return step,
             Some(_) => self.may_hold(slot) && !self.lacks_the_type(lane),
         };
-        if holds {
+        // The entry is also what remembers that a Job has run.
+        if holds || !slot.finished.is_empty() {
             flag(Code::KeptWhenDeselected, format!("the copy is kept as it is: {why}"))
         } else {
             Report::Nothing.into()

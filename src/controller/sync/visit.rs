@@ -170,7 +170,8 @@ impl Visit {
                     undid,
                 )))
             }
-            Err(error) if is_about_immutability(&error) && metadata.is_managed() => {
+            // If this very copy was made from this very template, a new one would be refused just the same.
+            Err(error) if is_about_immutability(&error) && metadata.is_managed() && !proof.is_about(&metadata.uid) => {
                 self.recreate(write, &metadata, error).await
             }
             Err(error) => Ok(Err(error)),

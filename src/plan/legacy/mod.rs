@@ -20,7 +20,6 @@ use super::wrapping::split_api_version;
 use crate::api::{Labels, Meta, ObjectKey, kinds, names, preference::PreferenceSpec};
 
 const OLD_ORPHAN: &str = "federation.k8s.io/orphan";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const OLD_FINALIZERS: [&str; 4] = [
     "federation.kubernetes.io/delete-from-underlying-clusters",
     "federation.k8s.io/sync-controller",
@@ -77,6 +76,7 @@ pub fn convert(objects: Vec<(String, Map<String, Value>)>, system_namespace: &st
     current.retain(|input| !(input.is("", "Secret") && used_secrets.contains(&input.metadata.key())));
     // The namespaces must exist before anything in them.
     current.sort_by_key(|input| !input.is("", "Namespace"));
+    current.iter().for_each(|input| conversion.warn_of_owners(input));
     conversion.passed_through = current.len();
     conversion.objects.splice(0..0, current.into_iter().map(Input::passed_through));
     conversion
@@ -155,15 +155,20 @@ impl Conversion {
         Ok(spec)
     }
 
+    /// In another host, an object whose owner has another UID would be deleted at once.
+    fn warn_of_owners(&mut self, input: &Input) {
+        for owner in &input.metadata.owner_references {
+            self.warn(input, format!("the reference to its owner, {} {}, is left out", owner.kind, owner.name));
+        }
+    }
+
     /// What of the metadata a new object keeps.
     fn metadata_of(&mut self, input: &Input) -> Meta {
         let old = &input.metadata;
         for finalizer in old.finalizers.iter().filter(|name| !OLD_FINALIZERS.contains(&name.as_str())) {
             self.warn(input, format!("the finalizer {finalizer} is left out"));
         }
-        for owner in &old.owner_references {
-            self.warn(input, format!("the reference to its owner, {} {}, is left out", owner.kind, owner.name));
-        }
+        self.warn_of_owners(input);
         let mut annotations = input.annotations();
         for old_name in [OLD_ORPHAN, "kubefed.k8s.io/orphan"] {
             if let Some(value) = annotations.remove(old_name) {
@@ -196,14 +201,16 @@ impl Input {
     /// Without kubectl's record, which describes the old form.
     fn annotations(&self) -> Labels {
         let mut annotations = self.metadata.annotations.clone();
-        annotations.remove(LAST_APPLIED);
+        annotations.remove(names::LAST_APPLIED);
         annotations
     }
 
     /// The object, less what ties it to the server that it came from.
     fn passed_through(mut self) -> Value {
         if let Some(Value::Object(metadata)) = self.object.get_mut("metadata") {
-            for field in ["uid", "resourceVersion", "generation", "selfLink", "managedFields", "finalizers"] {
+            for field in
+                ["uid", "resourceVersion", "generation", "selfLink", "managedFields", "finalizers", "ownerReferences"]
+            {
                 metadata.remove(field);
             }
             self.metadata.finalizers.retain(|name| !OLD_FINALIZERS.contains(&name.as_str()));

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::api::names::LAST_APPLIED;
 
 /// As `kubectl apply`: the file's fields are set, those of the last apply that it lacks are removed, and what others
 /// wrote stays. `stored` is `Null` for a new object.

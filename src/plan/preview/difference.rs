@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::LAST_APPLIED;
+use crate::api::names::LAST_APPLIED;
 use crate::{
     api::{Resource, kinds},
     plan::{

@@ -8,7 +8,7 @@ mod shape;
 mod sightings;
 mod snapshot;
 
-pub use applied::{LAST_APPLIED, applied};
+pub use applied::applied;
 pub use difference::{Difference, FieldChange, HIDDEN, additions, masked};
 pub use planned::{Goal, Planned};
 pub use shape::unknown_fields;

@@ -19,7 +19,7 @@ use crate::{
     },
     plan::{
         Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why, is_synced, plan,
-        scheduling::Evaluation, status::paused,
+        scheduling::Evaluation, status::pause,
     },
 };
 
@@ -208,8 +208,7 @@ impl<'a> Planned<'a> {
 
     /// What holds back every write of this object to the member.
     pub fn pause(&self, member: &Member) -> Option<String> {
-        let by_object = self.object.metadata.paused().map(|reason| paused("the object", reason));
-        by_object.or_else(|| member.metadata.paused().map(|reason| paused("the member", reason)))
+        pause(&self.object.metadata, &member.metadata)
     }
 
     /// Whether the member should hold a copy or, by the object's status, may.

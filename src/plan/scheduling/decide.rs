@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::{
     Candidate, Request, Ruling, divided,
     handover::{self, Goals},
-    undivided, workload,
+    preference, undivided, workload,
 };
 use crate::api::{
     duration::GoDuration,
-    federated::{Decision, Share},
+    federated::{Decision, FederatedSpec, Share},
     policy::{PropagationPolicy, PropagationSpec, Strategy},
     selector::Placement,
 };
@@ -94,6 +94,12 @@ fn abandoned(request: &Request) -> Option<Decision> {
         last.policy
     );
     Some(Decision { reason: "PolicyGone".to_owned(), message, ..last })
+}
+
+/// The last decision, while a preference has yet to replace it: the object's own placement may be nowhere or everywhere.
+pub fn until_preference_acts(previous: Option<&Decision>, spec: &FederatedSpec) -> Option<Decision> {
+    let stands = |last: &&Decision| !last.basis.is_empty() && last.placement == digest(&spec.placement);
+    previous.filter(stands).filter(|_| !preference::has_written(spec)).cloned()
 }
 
 /// The last decision. A move that it began goes on, but nothing is given up for want of a place.
@@ -214,6 +220,7 @@ impl Ruling {
     }
 }
 
+/// Short, since every object's status stores two.
 pub(super) fn digest(value: &impl Serialize) -> String {
     let sum = Md5::digest(serde_json::to_vec(value).unwrap_or_default());
     sum.iter().take(8).map(|byte| format!("{byte:02x}")).collect()

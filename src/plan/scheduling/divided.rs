@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use serde_json::Value;
-
 use super::{
     Candidate, Question, Ruling,
     capacity::Shape,
@@ -151,11 +149,9 @@ impl<'a> Division<'a> {
 
     /// Whether the member has a copy even without replicas: the object names it, or deleting it would delete volumes.
     fn keeps_a_copy(&self, member: &Candidate) -> bool {
-        let retention =
-            workload::in_template(self.case.request.spec, "/persistentVolumeClaimRetentionPolicy/whenDeleted");
         let had_one = || self.case.asked(self.total).iter().any(|share| share.name == member.name());
         (self.case.listed && self.case.selected.iter().any(|selected| selected.name() == member.name()))
-            || (retention.and_then(Value::as_str) == Some("Delete") && had_one())
+            || (workload::takes_its_volumes(self.case.request.spec) && had_one())
     }
 
     /// The members' slots, best first.

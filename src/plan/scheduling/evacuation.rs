@@ -100,7 +100,11 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     let (name, snapshot) = (&member.metadata.name, planned.snapshot);
     let status = &planned.object.status;
     let emptied = |share: &Share| share.name == *name && share.replicas == Some(0);
-    let idle = status.scheduling.iter().flat_map(|decision| &decision.clusters).any(emptied);
+    // The plan only guesses at what is ready; the controller's record says whether the member has let go.
+    let preference = driving(&snapshot.preferences, &planned.object).and_then(|it| it.status.as_ref());
+    let recorded = preference.map(|it| &it.clusters).or(status.scheduling.as_ref().map(|it| &it.clusters));
+    let idle =
+        status.observed_generation == planned.object.metadata.generation && recorded.into_iter().flatten().any(emptied);
     if status.entry(name).is_some_and(|entry| !entry.finished.is_empty() || (idle && entry.status.is_empty())) {
         return None;
     }
@@ -119,9 +123,6 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     let others = shares.iter().filter(|share| share.name != *name && !share.leaving);
     let show =
         |share: &Share| share.replicas.map_or(share.name.clone(), |_| format!("{} ({})", share.name, goal(share)));
-    // The plan only guesses at what is ready; the controller's record says whether the member has let go.
-    let preference = driving(&snapshot.preferences, &planned.object).and_then(|it| it.status.as_ref());
-    let recorded = preference.map(|it| &it.clusters).or(status.scheduling.as_ref().map(|it| &it.clusters));
     Some(if planned.plan.selects(name) || recorded.into_iter().flatten().any(|share| share.name == *name) {
         let others: Vec<_> = others.map(show).collect();
         Progress::Moving(format!(

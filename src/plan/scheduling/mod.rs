@@ -19,9 +19,9 @@ mod undivided;
 mod workload;
 
 pub use capacity::{Capacity, Placed};
-pub use decide::decide;
+pub use decide::{decide, until_preference_acts};
 pub use evacuation::{Evacuation, Progress};
 pub use matching::{Policies, selects};
 pub use preference::{Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type};
 pub use request::{Answer, Candidate, Question, Request, Ruling};
-pub use workload::{apply_rule, dependencies};
+pub use workload::{apply_rule, dependencies, takes_its_volumes};

@@ -33,6 +33,11 @@ pub(super) fn replicas(target: &Resource, spec: &FederatedSpec) -> Result<Option
     }
 }
 
+/// Whether it is a StatefulSet whose claims are deleted with it.
+pub fn takes_its_volumes(spec: &FederatedSpec) -> bool {
+    in_template(spec, "/persistentVolumeClaimRetentionPolicy/whenDeleted").is_some_and(|policy| policy == "Delete")
+}
+
 /// Where the pod's spec is, below the object's `spec`.
 pub(super) fn pod_spec_pointer(target: &Resource) -> &'static str {
     match (&*target.group, &*target.kind) {

@@ -80,6 +80,11 @@ impl Ownership {
         all
     }
 
+    /// Whether another has written a map or list of `wanted` that is owned as a whole, and so may have added to it.
+    pub(super) fn shares_an_atomic_value(&self, wanted: &Value) -> bool {
+        self.0.iter().any(|manager| manager.role != Role::Us && has_atomic(&manager.fields_v1, wanted))
+    }
+
     /// The `managedFields` that credit us with all that `wanted` sets, if they do not already.
     ///
     /// A server credits a writer only with what it changes. A program that applies the same value shares it, and
@@ -143,6 +148,15 @@ fn take(fields: &mut Fields, wanted: &Value) -> Fields {
         !below.is_empty()
     });
     taken
+}
+
+fn has_atomic(fields: &Fields, wanted: &Value) -> bool {
+    fields.iter().any(|(key, below)| match (below.as_object(), child(wanted, key)) {
+        (Some(below), Some(value @ (Value::Object(_) | Value::Array(_)))) => {
+            below.is_empty() || has_atomic(below, value)
+        }
+        _ => false,
+    })
 }
 
 fn owns(fields: &Fields, value: &Value, segments: &[String]) -> bool {

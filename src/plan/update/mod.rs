@@ -54,7 +54,10 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
     let differs_at = differing
         .into_iter()
         .min_by_key(|path| ownership.writer(live, path).is_some_and(|writer| writer.role == Role::Us));
-    let intact = differs_at.is_none() && ownership.is_known() && !has_additions_by_hand(&body, live, &ownership);
+    let intact = differs_at.is_none()
+        && ownership.is_known()
+        && !ownership.shares_an_atomic_value(&set_by_us)
+        && !has_additions_by_hand(&body, live, &ownership);
     for path in &wanted.handed_over {
         if let Some(value) = set_by_us.pointer_mut(path).filter(|_| !wanted.is_pinned(path)) {
             *value = Value::Null;

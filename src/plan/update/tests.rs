@@ -100,3 +100,13 @@ fn a_wanted_field_that_another_holds_is_taken_over() {
     assert_eq!(data[1..], [json!(["helm", {"f:b": {}}]), json!(["kubefed", {"f:a": {}}])]);
     assert!(!update.needless);
 }
+
+#[test]
+fn what_another_applied_into_an_atomic_value_is_written_over() {
+    let wanted = wanted(&kinds::SERVICE, json!({"template": {"spec": {"selector": {"app": "web"}}}}));
+    let managers = [("kubefed", json!({})), ("applier", json!({"f:spec": {"f:selector": {}}}))];
+    let mut live = live(&wanted, json!({"spec": {"selector": {"track": "canary"}}}), &managers);
+    live["metadata"]["managedFields"][1]["operation"] = json!("Apply");
+    let update = updated(&wanted, &live);
+    assert_eq!((&update.body["spec"]["selector"], update.needless), (&json!({"app": "web"}), false));
+}

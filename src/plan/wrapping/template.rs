@@ -9,7 +9,6 @@ use crate::api::{
     type_config::FederatedType,
 };
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const CONTROLLERS_ANNOTATIONS: [&str; 5] = [
     "deployment.kubernetes.io/",
     "deprecated.daemonset.template.generation",
@@ -18,7 +17,6 @@ const CONTROLLERS_ANNOTATIONS: [&str; 5] = [
     "volume.beta.kubernetes.io/storage-provisioner",
 ];
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
-const HOLD_DATA: [Resource; 3] = [kinds::NAMESPACE, kinds::PERSISTENT_VOLUME_CLAIM, kinds::CRD];
 
 /// The `spec.placement` that selects every member.
 fn everywhere() -> Value {
@@ -56,9 +54,7 @@ pub fn wrap(
 
     let key = kind.owner_of(source);
     let mut metadata = Meta::named(if kind.federated.namespaced { &key.namespace } else { "" }, &key.name);
-    if HOLD_DATA.iter().any(|other| kind.target.is(other))
-        || source.annotation("helm.sh/resource-policy") == Some("keep")
-    {
+    if kinds::holds_data(&kind.target) || source.annotation("helm.sh/resource-policy") == Some("keep") {
         metadata.annotations.insert(names::KEEP_WHEN_DESELECTED.into(), "true".into());
     }
     let mut wrapped = json!({
@@ -74,8 +70,9 @@ pub fn wrap(
 
 fn users_annotations(source: &Meta) -> Labels {
     let mut annotations = source.annotations.clone();
-    annotations
-        .retain(|key, _| key != LAST_APPLIED && !CONTROLLERS_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+    annotations.retain(|key, _| {
+        key != names::LAST_APPLIED && !CONTROLLERS_ANNOTATIONS.iter().any(|start| key.starts_with(start))
+    });
     annotations
 }
 
@@ -91,6 +88,10 @@ fn strip_allocated(target: &Resource, source: &Meta, object: &mut Map<String, Va
     } else if target.is(&kinds::PERSISTENT_VOLUME_CLAIM) {
         if source.annotations.contains_key("pv.kubernetes.io/bound-by-controller") {
             spec.remove("volumeName");
+        }
+    } else if target.is(&kinds::PERSISTENT_VOLUME) {
+        if let Some(Value::Object(claim)) = spec.get_mut("claimRef") {
+            claim.retain(|field, _| field != "uid" && field != "resourceVersion");
         }
     } else if target.is(&kinds::JOB) && spec.get("manualSelector") != Some(&Value::Bool(true)) {
         spec.remove("selector");
@@ -163,9 +164,14 @@ mod tests {
             ),
             (kinds::PERSISTENT_VOLUME_CLAIM, chosen_volume.clone(), chosen_volume),
             (
+                kinds::PERSISTENT_VOLUME,
+                json!({"spec": {"claimRef": {"name": "data", "uid": "1", "resourceVersion": "2"}}}),
+                json!({"spec": {"claimRef": {"name": "data"}}}),
+            ),
+            (
                 kinds::DEPLOYMENT,
                 json!({"apiVersion": "apps/v1", "metadata": {"uid": "1", "labels": {"kubefed.io/managed": "true"},
-                    "annotations": {LAST_APPLIED: "{}", "deployment.kubernetes.io/revision": "3", "team": "a"}}}),
+                    "annotations": {names::LAST_APPLIED: "{}", "deployment.kubernetes.io/revision": "3", "team": "a"}}}),
                 json!({"metadata": {"annotations": {"team": "a"}}}),
             ),
             (kinds::DEPLOYMENT, json!({"apiVersion": "apps/v1beta2"}), json!({"apiVersion": "apps/v1beta2"})),
@@ -178,7 +184,8 @@ mod tests {
     fn what_holds_data_is_kept_when_deselected() {
         let keeps =
             |target, object| wrapped(&target, object)["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED] == "true";
-        assert!(HOLD_DATA.into_iter().all(|target| keeps(target, json!({}))));
+        let data = [kinds::NAMESPACE, kinds::PERSISTENT_VOLUME, kinds::PERSISTENT_VOLUME_CLAIM, kinds::CRD];
+        assert!(data.into_iter().all(|target| keeps(target, json!({}))));
         assert!(keeps(kinds::SECRET, json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})));
         assert!(!keeps(kinds::SECRET, json!({})));
     }

@@ -52,6 +52,8 @@ fn copies_stay_by_default_and_go_on_request(fed: &Federation, ns: &str) {
     member.apply(SYSTEM, "{apiVersion: v1, kind: ConfigMap, metadata: {name: tenant}}");
     federate(fed, ns, "db", json!({}));
     federate(fed, ns, "precious", json!({"kubefed.io/keep-when-deselected": "true"}));
+    federate(fed, ns, "paused", json!({}));
+    fed.kubefedctl(&format!("pause configmap paused -n {ns}")).ok();
     member.apply(
         ns,
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: foreign, labels: {kubefed.io/managed: 'true'}}}",
@@ -72,13 +74,16 @@ fn copies_stay_by_default_and_go_on_request(fed: &Federation, ns: &str) {
     fed.kubefedctl("join a --wait").ok();
     fed.kubefedctl("unjoin a --delete-copies --dry-run").ok().says(&format!("Would delete ConfigMap {ns}/web"));
     fed.kubefedctl("unjoin a --delete-copies").fails().says("Delete 2 copies").says("--yes");
+    fed.kubefedctl("pause --cluster a").ok();
+    fed.kubefedctl("unjoin a --delete-copies --yes").fails().says("is paused");
+    fed.kubefedctl("resume --cluster a").ok();
     assert_eq!(names(), before);
 
     fed.kubefedctl("unjoin a --delete-copies --yes").ok().says("Copies deleted: 2");
     fed.host().api("FederatedConfigMap", ns).wait_until("web", "no member in its status", |object| {
         object["status"]["clusters"].as_array().is_none_or(Vec::is_empty)
     });
-    assert_eq!(names(), ["foreign", "precious"]);
+    assert_eq!(names(), ["foreign", "paused", "precious"]);
     assert!(member.api("PersistentVolumeClaim", ns).require("data")["metadata"]["deletionTimestamp"].is_null());
     assert!(member.api("Namespace", "").require(ns)["metadata"]["deletionTimestamp"].is_null());
 }
@@ -97,19 +102,20 @@ fn members_and_types_are_completed_from_the_host_that_the_line_names() {
 #[test]
 fn a_servers_warning_is_shown_once() {
     let (fed, ns) = (shared(), shared().host().namespace("warnings"));
-    let policy = format!("warn-{ns}");
-    fed.host().apply("", format!("{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {{name: {policy}}},
-        spec: {{validations: [{{expression: 'false', message: mind the gap}}], matchConstraints: {{resourceRules: [
-            {{apiGroups: [types.kubefed.io], apiVersions: ['*'], operations: ['*'], resources: ['*']}}]}}}}}}"));
-    fed.host().apply("", format!("{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {{name: {policy}}},
-        spec: {{policyName: {policy}, validationActions: [Warn],
-               matchResources: {{namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {ns}}}}},
-                                resourceRules: [{{apiGroups: ['*'], apiVersions: ['*'], operations: [CREATE], resources: ['*'], scope: Namespaced}}]}}}}}}"));
-    let two = "{apiVersion: v1, kind: ConfigMap, metadata: {name: one}}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: two}}";
-    let shown = crate::support::eventually("the policy to take effect", || {
-        let stderr = fed.kubefedctl(&format!("federate -f - --apply --dry-run -n {ns}")).stdin(two).ok().stderr;
-        Some(stderr.matches("mind the gap").count()).filter(|count| *count > 0)
+    let versions = json!([{"name": "v1", "served": true, "storage": true, "deprecated": true, "deprecationWarning": "mind the gap",
+        "schema": {"openAPIV3Schema": {"type": "object"}}}]);
+    let spec = json!({"group": "warnings.example.com", "scope": "Namespaced", "names": {"kind": "Relic", "plural": "relics"}, "versions": versions});
+    fed.host().create(
+        "",
+        &json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "relics.warnings.example.com"}, "spec": spec}),
+    );
+    let relic = json!({"apiVersion": "warnings.example.com/v1", "kind": "Relic", "metadata": {"name": "one"}});
+    crate::support::eventually("the type to be served", || fed.host().try_create(&ns, &relic));
+    // It reads the object and then writes it, and is warned each time.
+    let shown = crate::support::eventually("the type to be discovered", || {
+        let output = fed.kubefedctl(&format!("orphaning-deletion enable relics one -n {ns}")).output();
+        (output.code == 0).then(|| output.stderr.matches("mind the gap").count())
     });
     assert_eq!(shown, 1);
-    fed.host().api("ValidatingAdmissionPolicyBinding", "").delete(&policy);
 }

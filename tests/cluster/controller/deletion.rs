@@ -63,6 +63,9 @@ fn nothing_is_written_or_deleted_for_a_paused_object() {
         );
     }
     fed.kubefedctl("pause").fails().says("nothing was chosen");
+    for unset in ["resume --namespace=", "resume --selector="] {
+        fed.kubefedctl(&format!("{unset} --dry-run")).fails().says("a value is required");
+    }
     fed.kubefedctl(&format!("pause configmap web typo -n {namespace}")).fails().says("no FederatedConfigMap \"typo\"");
     fed.kubefedctl(&format!("pause fcm web -n {namespace} --dry-run")).ok().says("web paused (dry run)");
     fed.kubefedctl(&format!("pause configmap -n {namespace} --reason incident")).ok().says("web paused");

@@ -20,9 +20,12 @@ fn one_controller_leads_and_once_works_without_any() {
         assert!(fed.controller.log().contains(line), "{line}");
     }
     let metrics = fed.controller.metrics();
-    for series in
-        ["kubefedcluster_total{cluster=\"a\",state=\"ready\"} 1", "kubefed_leader 1", "process_resident_memory_bytes"]
-    {
+    for series in [
+        "kubefedcluster_total{cluster=\"a\",state=\"ready\"} 1",
+        "kubefed_leader 1",
+        "process_resident_memory_bytes",
+        "process_cpu_seconds_total",
+    ] {
         assert!(metrics.contains(series), "{series}\n{metrics}");
     }
 
@@ -91,6 +94,12 @@ fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
     jobs.create(&with(job("setup"), instant), "True a");
     jobs.on_host().wait_until("setup", "finished", |object| object["status"]["clusters"][0]["finished"].is_string());
     jobs.inside("a").wait_gone("setup");
+    let created = fed.cluster("a").writes("jobs");
+    let mistyped = json!({"matchExpressions": [{"key": "tier", "operator": "Is"}]});
+    let selecting = |selector| json!({"spec": {"placement": {"clusterSelector": selector}}});
+    jobs.edit("setup", selecting(mistyped), "ComputePlacementFailed a=KeptWhenDeselected");
+    jobs.edit("setup", selecting(json!({"matchExpressions": null})), "True a");
+    assert_eq!(fed.cluster("a").writes("jobs"), created, "the Job ran again");
     fed.controller.stop();
     let writes = |fed: &Federation| ["jobs", "services"].map(|resource| fed.cluster("a").writes(resource));
     let before = writes(&fed);

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Federation, SYSTEM, eventually_eq};
+use crate::{
+    controller::{config_map, standing},
+    support::{Federation, SYSTEM, eventually_eq},
+};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/legacy");
 const MEMBERS: [&str; 2] = ["cluster1", "cluster2"];
@@ -53,11 +56,19 @@ fn the_way_back(fed: &mut Federation) {
     });
     maps.merge("notes", json!({"spec": {"placement": {"clusters": [{"name": "cluster1"}]}}}));
     maps.wait_until("notes", "keep a copy", |map| map["status"]["clusters"][1]["status"] == "KeptWhenDeselected");
+    let held = json!({"metadata": {"annotations": {"kubefed.io/paused": "true"}}});
+    host.create("default", &config_map("held", "1"));
+    maps.wait_until("held", "its copies", |map| standing(map) == "True cluster1 cluster2");
+    maps.merge("held", held);
+    maps.delete("held");
     let (before, spec) = (copies(fed), deployments.field("api", "/spec"));
 
     let preview = fed.kubefedctl("migrate --to-kubefed --dry-run").fails();
     preview.says("FederatedDeployment default/api: placement [cluster1, cluster2]; overrides for cluster1, cluster2");
     preview.says("FederatedConfigMap default/notes, in cluster2").says("drops a template's annotations");
+    preview.says("FederatedConfigMap default/held, whose deletion from cluster1 is paused");
+    fed.kubefedctl("resume configmap held").ok();
+    maps.wait_gone("held");
     fed.kubefedctl("migrate --to-kubefed").fails().says("add --yes");
     assert_eq!(deployments.field("api", "/spec"), spec);
 

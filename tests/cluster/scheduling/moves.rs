@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{App, one_to_two, private, weighted};
-use crate::support::{Federation, eventually};
+use crate::{
+    controller::{Objects, federated},
+    support::{Federation, eventually},
+};
 
 fn apps<'a>(fed: &'a Federation, ns: &'a str) -> [App<'a>; 2] {
     ["by-policy", "by-preference"].map(|name| App::new(fed, ns, name))
@@ -49,6 +52,7 @@ fn replicas_are_made_before_they_are_broken() {
         assert_eq!(history(app, "a", read), [9, 3, 9], "{}", app.name);
     }
     list_what_cannot_move(&fed, ns);
+    keep_dependencies_that_may_be_in_use(&mut fed, ns);
 }
 
 fn fail_over_and_back(fed: &Federation, ns: &str) {
@@ -113,4 +117,38 @@ FederatedPersistentVolumeClaim shop/data keeps its data in b: volumes are not co
     by_policy.becomes("a=9 b=6");
     by_policy.set_ready("b", 6);
     by_policy.becomes("a=3 b=6");
+}
+
+fn keep_dependencies_that_may_be_in_use(fed: &mut Federation, ns: &str) {
+    let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    for (kind, template) in [("ConfigMap", json!({})), ("PersistentVolumeClaim", claim)] {
+        let spec = json!({"placement": {"clusterSelector": null}, "template": template});
+        fed.host().create(ns, &federated(kind, "used", spec));
+    }
+    let policy = json!({"placement": {"clusters": [{"name": "a"}]}, "propagateDependencies": true});
+    let volumes = json!([
+        {"name": "settings", "configMap": {"name": "used"}}, {"name": "data", "persistentVolumeClaim": {"claimName": "used"}},
+    ]);
+    let mounting = |volumes| json!({"template": {"spec": {"template": {"spec": {"volumes": volumes}}}}});
+    App::new(fed, ns, "user").with_policy(1, policy).edit("FederatedDeployment", mounting(volumes));
+    let expect = |fed: &Federation, map: &str, claim: &str| {
+        for (kind, standing) in [("ConfigMap", map), ("PersistentVolumeClaim", claim)] {
+            let objects = Objects { fed, kind, namespace: ns };
+            objects.expect("used", standing);
+            assert_eq!(objects.holders("used"), if standing == "True" { "" } else { "a" }, "{kind}");
+        }
+    };
+    expect(fed, "True a", "True a");
+
+    // The Deployment goes on running in the member.
+    fed.kubefedctl("disable deployments.apps").ok();
+    expect(fed, "CheckClusters a=WaitingForRemoval", "CheckClusters a=KeptWhenDeselected");
+    fed.controller.stop();
+    fed.kubefedctl("controller --once").output().says("0 deleted");
+    fed.restart_controller();
+    fed.kubefedctl("enable deployments.apps").ok();
+    expect(fed, "True a", "True a");
+
+    App::new(fed, ns, "user").edit("FederatedDeployment", mounting(Value::Null));
+    expect(fed, "True", "CheckClusters a=KeptWhenDeselected");
 }

@@ -150,6 +150,7 @@ fn whatever_is_left_out_is_named() {
     let placement = old("core", "FederatedJobPlacement", json!({"clusterNames": ["a", "b"]}));
     let namespace = old("core", "FederatedNamespacePlacement", json!({"clusterNames": ["a"]}));
     let named = with(namespace.clone(), "name", json!("shop"));
+    let owners = json!([{"apiVersion": "v1", "kind": "Seal", "name": "key", "uid": "1"}]);
     for (objects, warning) in [
         (vec![placement.clone()], "FederatedJobPlacement shop/web: the input has no FederatedJob of this name"),
         (vec![job(json!({}))], "FederatedJob shop/web: the input places it nowhere"),
@@ -162,6 +163,10 @@ fn whatever_is_left_out_is_named() {
         (vec![with(job(json!({})), "deletionTimestamp", json!("2019-01-01T00:00:00Z"))], "it is being deleted"),
         (vec![job(json!({})), with(placement.clone(), "labels", json!({"a": "b"}))], "its labels and annotations are"),
         (vec![job(json!({})), placement, named.clone()], "FederatedJob shop/web: its placement may reach beyond"),
+        (
+            vec![with(json!({"apiVersion": "v1", "kind": "Secret"}), "ownerReferences", owners)],
+            "its owner, Seal key, is left out",
+        ),
         (vec![named], "add the host's Namespace to the input"),
         (vec![namespace], "it is not named after its namespace"),
         (vec![old("core", "PropagatedVersion", json!({}))], "PropagatedVersion shop/web: it is not converted"),

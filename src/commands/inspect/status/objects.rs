@@ -50,7 +50,7 @@ impl Summary {
         // KubeFed's controller writes no Ready condition, and no message.
         let mut verdict = match object.readiness().or(object.propagation()) {
             _ if !propagated => failing("TypeDisabled", "propagation of its type is disabled"),
-            None => failing("Pending", "no controller has acted on its latest change"),
+            None => failing("Pending", "its latest change is waiting for the controller"),
             Some(_) if object.propagation().is_some_and(|it| !it.holds()) => {
                 object.propagation().cloned().unwrap_or_default()
             }

@@ -24,7 +24,6 @@ use crate::{
     commands::{
         Session, Ui,
         inspect::{
-            host::list,
             members::MemberFlags,
             selection::Selection,
             table::{Table, heading, paragraph},
@@ -143,9 +142,7 @@ async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller 
     match locks.get::<Partial>(names::LEADER_LOCK).await {
         Ok(lock) => {
             let record = lock.and_then(|lock| LeaderRecord::on(&lock.metadata)).unwrap_or_default();
-            let is_fresh =
-                |renewed| Timestamp::now().duration_since(renewed).as_secs() <= record.lease_duration_seconds;
-            let leading = !record.holder_identity.is_empty() && record.renew_time.is_some_and(is_fresh);
+            let leading = record.is_held_at(Timestamp::now());
             Controller { leading: Some(leading), holder: record.holder_identity, renew_time: record.renew_time }
         }
         Err(error) => {
@@ -158,7 +155,7 @@ async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller 
 /// The policies, preferences or DNS records that have a condition that does not hold.
 async fn failing(ui: &Ui, api: Api) -> Vec<Summary> {
     let objects: Vec<Object<Ignored, Conditions>> =
-        list(api).await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
+        api.list_served().await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
     let summary = |object: &Object<Ignored, Conditions>| {
         let failed = object.status.as_ref()?.conditions.iter().find(|condition| !condition.holds())?;
         Some(Summary::new(&object.kind, &object.metadata, failed))
@@ -167,7 +164,7 @@ async fn failing(ui: &Ui, api: Api) -> Vec<Summary> {
 }
 
 async fn dns_names(ui: &Ui, api: Api) -> Vec<DnsRow> {
-    let all: Vec<DnsEndpoint> = list(api).await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
+    let all: Vec<DnsEndpoint> = api.list_served().await.inspect_err(|error| ui.warn(error)).unwrap_or_default();
     let rows = all.into_iter().flat_map(|DnsEndpoint { metadata, spec, .. }| {
         spec.endpoints.into_iter().map(move |it| DnsRow {
             name: it.dns_name,

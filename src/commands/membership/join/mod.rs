@@ -144,6 +144,10 @@ impl Join {
         let authority = issued.data.as_ref().and_then(|data| data.get("ca.crt"));
         let entry = plan.in_host(self, credentials::token(&issued), authority)?;
         try_credentials(session, plan, &entry.member, &entry.secret).await?;
+        // Once the host has forgotten a token that KubeFed made, only this tells a rerun to revoke it.
+        for token in &plan.old_tokens {
+            journal.apply(token).await?;
+        }
         for change in &entry.changes {
             journal.apply(change).await?;
         }

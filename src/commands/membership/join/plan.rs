@@ -37,6 +37,8 @@ pub struct Plan {
     /// The member's Secret and KubeFedCluster in the host.
     pub secret: Slot,
     pub entry: Slot,
+    /// The signing of the tokens that are to be revoked.
+    pub old_tokens: Vec<Change>,
     /// Earlier tokens and Secrets, which go once the new ones are in use.
     pub superseded: Vec<Release>,
 }
@@ -68,6 +70,9 @@ impl Plan {
         let namespace = namespace::wanted(&member, system, session.timeout_or(PATIENCE)).await?;
         let service_account = account.slot(&kinds::SERVICE_ACCOUNT, &account.name).await?;
         let (token, mut superseded) = choose_token(join, &account, &service_account, registration.as_ref()).await?;
+        let revoked =
+            superseded.iter().filter_map(|token| if let Release::Delete(slot) = token { Some(slot) } else { None });
+        let old_tokens = revoked.map(|slot| account.sign(slot.clone())).collect();
         let in_member = account.changes(service_account, token.clone(), scope).await?;
 
         let own_secrets = registration::own_secrets(&host, system, name, &members).await?;
@@ -112,6 +117,7 @@ impl Plan {
             token,
             secret,
             entry,
+            old_tokens,
             superseded,
         })
     }

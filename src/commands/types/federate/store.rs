@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Args, Product, Types};
 use crate::{
@@ -40,6 +40,26 @@ pub struct Store<'a> {
     pub existing: Existing,
 }
 
+/// A placement in the flags that may be mistyped.
+struct Slip {
+    what: String,
+    selected: BTreeSet<String>,
+}
+
+impl Slip {
+    fn refuse_to_take_copies_from(&self, stored: &Value) -> Result<()> {
+        let mut holders =
+            stored["status"]["clusters"].as_array().into_iter().flatten().filter_map(|it| it["name"].as_str());
+        match holders.find(|holder| !self.selected.contains(*holder)) {
+            Some(holder) => bail!(
+                "{}, and the copy in {holder:?} would be deleted; correct the flag, or edit spec.placement if that is meant",
+                self.what
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Product {
     fn key(&self) -> ObjectKey {
         let field = |name: &str| self.object["metadata"][name].as_str().unwrap_or_default();
@@ -66,10 +86,13 @@ impl Store<'_> {
             !namespaces.contains(&product.key().namespace)
                 && !enablings.iter().any(|enabling| enabling.kind.federated.is(&product.resource))
         };
-        let mut outcomes = Vec::new();
-        let rehearse =
-            async |product| if can_rehearse(product) { self.put(product, true).await } else { Ok(Outcome::Created) };
+        let (mut outcomes, slip) = (Vec::new(), self.slip_in_placement().await);
+        let slip = slip.as_ref();
+        let rehearse = async |product| {
+            if can_rehearse(product) { self.put(product, slip, true).await } else { Ok(Outcome::Created) }
+        };
         self.in_parallel("Checking", products.iter().map(rehearse), |outcome| outcomes.push(outcome)).await?;
+        slip.into_iter().for_each(|slip| session.ui.warn(&slip.what));
         self.warn_of_what_will_not_arrive(&products).await;
 
         for enabling in &enablings {
@@ -82,7 +105,7 @@ impl Store<'_> {
         }
         let writes = products.iter().zip(outcomes).map(async |(product, rehearsed)| {
             let settled = session.flags.dry_run || rehearsed == Outcome::Unchanged;
-            Ok((product, if settled { rehearsed } else { self.put(product, false).await? }))
+            Ok((product, if settled { rehearsed } else { self.put(product, slip, false).await? }))
         });
         let written = self.in_parallel("Federating", writes, |(product, outcome)| self.report(product, outcome)).await;
         written.context("stopped part of the way; the same command will do the rest")
@@ -166,20 +189,24 @@ impl Store<'_> {
         Ok(missing)
     }
 
+    /// None is found if the user may not list the members.
+    async fn slip_in_placement(&self) -> Option<Slip> {
+        let (placement, members) = (self.args.placement()?, self.session.members(self.host).await.ok()?);
+        let selected = members.iter().filter(|member| placement.selects(&member.metadata) == Some(true));
+        let selected: BTreeSet<_> = selected.map(|member| member.metadata.name.clone()).collect();
+        let what = match self.args.clusters.iter().find(|name| !selected.contains(*name)) {
+            Some(name) => format!("{name:?} is not a member, so it gets no copies until it is joined"),
+            None if selected.is_empty() => "--cluster-selector matches no member".to_owned(),
+            None => return None,
+        };
+        Some(Slip { what, selected })
+    }
+
     async fn warn_of_what_will_not_arrive(&self, products: &[Product]) {
         let (ui, configured) = (&self.session.ui, &self.types.configured);
         for kind in configured.iter().filter(|kind| !kind.enabled) {
             if products.iter().any(|product| product.resource.is(&kind.federated)) {
                 ui.warn(format_args!("propagation of {0} is disabled; run `kubefedctl enable {0}`", kind.name()));
-            }
-        }
-        if !self.args.clusters.is_empty()
-            && let Ok(members) = self.session.members(self.host).await
-        {
-            for name in
-                self.args.clusters.iter().filter(|name| !members.iter().any(|member| member.metadata.name == **name))
-            {
-                ui.warn(format_args!("{name:?} is not a member, so it gets no copies until it is joined"));
             }
         }
         let namespaces =
@@ -206,14 +233,17 @@ impl Store<'_> {
         }
     }
 
-    async fn put(&self, product: &Product, dry_run: bool) -> Result<Outcome> {
+    async fn put(&self, product: &Product, slip: Option<&Slip>, dry_run: bool) -> Result<Outcome> {
         let key = product.key();
         let objects = self.host.api(&product.resource, key.namespace.as_str()).dry_run(dry_run);
         let attempt = async || -> Result<Outcome> {
             let Some(stored): Option<Value> = objects.get(&key.name).await? else {
                 let mut object = product.object.clone();
-                // An export names the object that it was taken from.
-                json_patch::merge(&mut object, &json!({"metadata": {"resourceVersion": null, "uid": null}}));
+                // An export names the object that it was taken from, and owners for whose lack it would be deleted.
+                if let Some(metadata) = object["metadata"].as_object_mut() {
+                    metadata.remove("resourceVersion");
+                    metadata.remove("uid").and_then(|_| metadata.remove("ownerReferences"));
+                }
                 objects.create::<Ignored>(&object).await?;
                 return Ok(Outcome::Created);
             };
@@ -222,6 +252,9 @@ impl Store<'_> {
                 "it is being deleted; try again once it is gone"
             );
             let updated = self.updated(&stored, product);
+            if let Some(slip) = slip.filter(|_| updated["spec"]["placement"] != stored["spec"]["placement"]) {
+                slip.refuse_to_take_copies_from(&stored)?;
+            }
             // The server may default or prune the update into what it already has.
             if updated == stored || same_content(&objects.replace(&key.name, &updated).await?, &stored) {
                 return Ok(Outcome::Unchanged);
@@ -243,7 +276,8 @@ impl Store<'_> {
         let (mut updated, wanted) = (stored.clone(), &product.object);
         let is_wrapped = product.wrapped_as.is_some();
         if !is_wrapped && !product.resource.kind.starts_with("Federated") {
-            updated["spec"] = json!({});
+            updated = Map::from_iter(content(wanted).map(|(field, value)| (field.clone(), value.clone()))).into();
+            updated["metadata"] = stored["metadata"].clone();
         }
         for (field, value) in wanted["spec"].as_object().into_iter().flatten() {
             let stated = match field.as_str() {
@@ -282,8 +316,14 @@ impl Store<'_> {
     }
 }
 
+/// What is stated beside the metadata: the spec, or for a Domain its own fields.
+fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(field, _)| !["metadata", "status"].contains(&field.as_str()))
+}
+
 fn same_content(one: &Value, other: &Value) -> bool {
-    ["/spec", "/metadata/labels", "/metadata/annotations"].iter().all(|path| one.pointer(path) == other.pointer(path))
+    content(one).eq(content(other))
+        && ["labels", "annotations"].iter().all(|map| one["metadata"][map] == other["metadata"][map])
 }
 
 fn namespaces_of<'a>(products: impl Iterator<Item = &'a Product>) -> BTreeSet<String> {

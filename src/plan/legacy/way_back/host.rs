@@ -47,6 +47,14 @@ impl WayBack {
                 }
             }
         }
+        for planned in plans.iter().filter(|planned| planned.object.metadata.is_terminating()) {
+            let (object, members) = (&planned.object, snapshot.members.iter());
+            let holders = members.filter(|member| object.status.entry(&member.metadata.name).is_some());
+            for member in holders.filter(|member| planned.pause(member).is_some()) {
+                let detail = format!("whose deletion from {} is paused", member.metadata.name);
+                way.lose(Loss::KeptCopy, &object.kind, &object.metadata, &detail);
+            }
+        }
         for collection in &snapshot.collections {
             way.add_unplanned(snapshot, collection);
         }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 pub use usage::{Running, Usage};
 
-use super::{decide::Flag, handover};
+use super::{decide::Flag, handover, workload};
 use crate::api::{
     condition::Condition,
     config::ControllerDuration,
@@ -144,7 +144,11 @@ fn schedule(situation: &Situation, target: &FederatedObject, evaluation: &mut Ev
     let invalid = |error: anyhow::Error| Flag::new("InvalidTarget", format!("its target cannot be read: {error}"));
     let spec = target.read_spec().map_err(invalid)?;
     let roles = members::assign(situation, &spec, evaluation)?;
-    let split = split::divide(situation, &target.metadata.key().to_string(), &roles);
+    let mut split = split::divide(situation, &target.metadata.key().to_string(), &roles);
+    if workload::takes_its_volumes(&spec) {
+        let names = situation.members.iter().map(|(member, _)| member.metadata.name.as_str());
+        split.keep_copies(names.filter(|name| written(&spec, name).is_some() || target.status.entry(name).is_some()));
+    }
 
     let counts: BTreeMap<_, _> = split.shares.iter().map(|it| (it.name.as_str(), it.replicas.unwrap_or(0))).collect();
     if !rewrite::is_written(&spec, &counts) {
@@ -170,4 +174,10 @@ fn written(spec: &FederatedSpec, member: &str) -> Option<i64> {
     let items = spec.overrides.iter().flatten().filter(|item| item.cluster_name == member);
     let patch = items.flat_map(|item| &item.cluster_overrides).rfind(|patch| patch.path == rewrite::REPLICAS)?;
     patch.value.as_i64().filter(|_| patch.op != "remove").map(|count| handover::count(Some(count)))
+}
+
+/// Whether the spec lists members and gives each its replicas, as after a preference's write.
+pub(super) fn has_written(spec: &FederatedSpec) -> bool {
+    let listed = spec.placement.as_ref().and_then(|placement| placement.clusters.as_ref());
+    listed.is_some_and(|listed| listed.iter().all(|member| written(spec, &member.name).is_some()))
 }

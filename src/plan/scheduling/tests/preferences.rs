@@ -208,3 +208,21 @@ fn nothing_is_written_to_a_paused_or_unsupported_target() {
     scene.edit(|preference| preference.spec.target_kind = "Deployment".into());
     assert_eq!((scene.step().as_str(), &scene.target["spec"]), ("UnsupportedKind", &json!({})));
 }
+
+#[test]
+fn a_lost_or_drained_member_keeps_a_copy_whose_deletion_would_delete_volumes() {
+    let losses: [fn(&mut Scene); 2] = [
+        |scene| scene.set_ready("b", false, NOW),
+        |scene| {
+            _ = scene.members.get_mut("b").unwrap().0.metadata.annotations.insert(UNSCHEDULABLE.into(), "true".into())
+        },
+    ];
+    for lose_b in losses {
+        let mut scene = Scene::one_to_two();
+        scene.target["spec"]["template"] =
+            json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+        lose_b(&mut scene);
+        scene.run("a", 9, 9, 0);
+        assert_eq!(scene.step(), "a=9 b=0");
+    }
+}

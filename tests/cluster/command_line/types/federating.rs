@@ -94,6 +94,17 @@ fn a_chart_is_applied_with_its_types_and_updated_without_losing_placement() {
     assert_eq!(maps.field("settings", "/spec/placement"), json!({"clusters": [{"name": "a"}]}));
     let copies = fed.cluster("a").api("ConfigMap", ns);
     copies.wait_until("settings", "follow", |copy| copy["data"] == json!({"color": "blue", "size": "big"}));
+    maps.wait_until("settings", "a status", |object| object["status"]["clusters"][0]["name"] == "a");
+    for slip in ["--clusters b,aa", "--cluster-selector region="] {
+        apply(slip, &edited).fails().says("the copy in \"a\" would be deleted");
+    }
+    for domain in ["one.example", "two.example"] {
+        let object = json!({"apiVersion": "multiclusterdns.kubefed.io/v1alpha1", "kind": "Domain", "domain": domain,
+            "metadata": {"name": "names", "uid": "1", "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": "gone", "uid": "2"}]}});
+        apply("", &object.to_string()).ok().says("Successfully");
+        let stored = host.api("Domain", ns).require("names");
+        assert_eq!((&stored["domain"], stored["metadata"].get("ownerReferences")), (&json!(domain), None));
+    }
     apply("--clusters a,nobody", &edited).ok().says("\"nobody\" is not a member");
     assert_eq!(maps.field("settings", "/spec/placement/clusters/1/name"), "nobody");
 }
@@ -113,6 +124,8 @@ fn orphaning_is_switched_and_shown_and_keeps_the_copies() {
         ("enable FederatedConfigMap web", "Enabled\n"),
         ("disable fcm web --dry-run", "Enabled\n"),
         ("disable fcm web", "Disabled\n"),
+        ("enable configmaps web --kubefed-namespace unreadable", "Enabled\n"),
+        ("disable configmaps web", "Disabled\n"),
         ("enable configmaps web", "Enabled\n"),
     ] {
         assert_eq!(run(change).stdout, "");

@@ -8,13 +8,14 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Write;
-
 use anyhow::Result;
 pub use outline::headline;
 
 use super::report::Report;
-use crate::commands::{Ui, ui::printable};
+use crate::{
+    commands::{Ui, ui::printable},
+    manifest,
+};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -31,25 +32,12 @@ impl Format {
     pub fn print(self, report: &Report, ui: &Ui) -> Result<()> {
         match self {
             Self::Table => table::print(report, ui),
-            Self::Json => ui.document(json(report)?),
+            Self::Json => ui.document(manifest::Format::Json.value(report)?),
             Self::Csv => ui.document(csv::render(report)?),
             Self::Markdown => ui.document(markdown::render(report)?),
             Self::Html => ui.document(html::render(report)?),
         }
     }
-}
-
-/// JSON itself escapes only some of the characters that steer a terminal.
-fn json(report: &Report) -> Result<String> {
-    let mut escaped = String::new();
-    for c in serde_json::to_string_pretty(report)?.chars() {
-        if c < '\u{7f}' || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
-            escaped.push(c);
-        } else {
-            write!(escaped, "\\u{:04x}", u32::from(c))?;
-        }
-    }
-    Ok(escaped + "\n")
 }
 
 fn one_line(text: &str) -> String {

@@ -34,7 +34,7 @@ fn assert_steers_no_terminal(text: &str) {
 
 #[test]
 fn json_keeps_every_character() {
-    let text = json(&hostile_report()).unwrap();
+    let text = manifest::Format::Json.value(&hostile_report()).unwrap();
     assert_steers_no_terminal(&text);
     assert_eq!(Report::from_json(&text).unwrap().host.name, HOSTILE);
 }
