@@ -248,6 +248,8 @@ impl Wanted {
         if !self.resource.is(&kinds::SECRET) {
             return message.to_owned();
         }
+        // Before Kubernetes 1.23, an error in decoding goes on to quote the bytes around it.
+        let message = message.split_once(", error found in #").map_or(message, |(cause, _)| cause);
         let fields = ["data", "stringData"].into_iter().filter_map(|field| self.object.get(field));
         let values =
             fields.flat_map(|field| field.as_object().map_or_else(|| vec![field], |map| map.values().collect()));
@@ -397,5 +399,6 @@ pub(super) mod tests {
         let template = json!({"data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "two\nlines", "c": 12345}});
         let wanted = build(&kinds::SECRET, json!({}), json!({"template": template})).unwrap();
         assert_eq!(wanted.redact(r"aHVudGVyMg== hunter2 two\nlines 12345 data[a]"), "*** *** *** *** data[a]");
+        assert_eq!(wanted.redact("no base64, error found in #10 byte of ...|VudGVy|..."), "no base64");
     }
 }

@@ -92,10 +92,8 @@ fn comes_with_a_namespace(resource: &Resource, object: &Meta) -> bool {
         ("" | "events.k8s.io", "Event") => true,
         ("", "ServiceAccount") => object.name == "default",
         ("", "ConfigMap") => object.name == "kube-root-ca.crt",
-        ("", "Secret") => {
-            object.name.starts_with("default-token-")
-                && object.annotation(super::account::TOKEN_OWNER) == Some("default")
-        }
+        // A token goes with its ServiceAccount. Before Kubernetes 1.24, each is given one unasked.
+        ("", "Secret") => object.annotation(super::account::TOKEN_OWNER).is_some(),
         _ => false,
     }
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::{
     Engine, Message, Name,
     lane::CONCURRENCY,
-    results::HostOutcome,
+    results::{HostOutcome, news},
     step::Action,
     tracked::{HostAction, Key, Presence},
     visit::{Did, Outcome, Visit, Write},
@@ -112,12 +112,13 @@ impl Engine {
         let api = self.context.host.api(&kind.federated, &*key.namespace).metadata_only();
         let work = match action {
             HostAction::Status(status) => {
-                let read = object.metadata.clone();
+                let (read, news) = (object.metadata.clone(), news(&object.metadata, &object.status, &status));
                 async move {
                     let stored = api.replace_status(&kind.federated, &read, &status).await;
                     HostOutcome {
                         stored: stored.map(|stored: Partial| stored.metadata),
                         status: Some(status),
+                        news,
                         based_on: read.resource_version,
                     }
                 }
@@ -135,6 +136,7 @@ impl Engine {
                     HostOutcome {
                         stored: stored.map(|stored: Partial| stored.metadata),
                         status: None,
+                        news: None,
                         based_on: object.metadata.resource_version,
                     }
                 }

@@ -23,6 +23,8 @@ pub struct HostOutcome {
     pub stored: Result<Meta, Error>,
     /// Absent if the finalizer was written.
     pub status: Option<Box<FederatedStatus>>,
+    /// Worked out beforehand, since the watch may bring the new status before the reply does.
+    pub news: Option<Event>,
     /// The resourceVersion that the write replaced.
     pub based_on: String,
 }
@@ -119,9 +121,7 @@ impl Engine {
         let (now, previous) = (Instant::now(), tracked.host_failure.take());
         match outcome.stored {
             Ok(stored) => {
-                if let Some(event) =
-                    outcome.status.as_ref().and_then(|status| news(&object.metadata, &object.status, status))
-                {
+                if let Some(event) = outcome.news {
                     tracked.books.note(event);
                 }
                 // What was written counts as stored even if an older CRD pruned it, or it would be written for ever.
@@ -156,7 +156,7 @@ impl Engine {
 }
 
 /// The Event for what a new status says that the old one did not.
-fn news(object: &Meta, old: &FederatedStatus, new: &FederatedStatus) -> Option<Event> {
+pub fn news(object: &Meta, old: &FederatedStatus, new: &FederatedStatus) -> Option<Event> {
     let [was, is] = [old, new].map(|status| Condition::find(&status.conditions, PROPAGATION));
     if let Some(is) =
         is.filter(|is| is.reason == "ComputePlacementFailed" && was.is_none_or(|was| was.message != is.message))

@@ -122,7 +122,8 @@ fn rotates_the_token(fleet: &Fleet) {
         fleet.kubefedctl("join a --rotate-token").ok().says("has a new token");
         assert!(!tokens.contains(&stored(fleet, "a", "token")));
         tokens.push(stored(fleet, "a", "token"));
-        let issuers = fleet.cluster("a").api("Secret", SYSTEM).list();
+        let mut issuers = fleet.cluster("a").api("Secret", SYSTEM).list();
+        issuers.retain(|secret| !super::is_unasked_token(secret["metadata"]["name"].as_str().unwrap()));
         assert_eq!(
             Vec::from_iter(issuers.iter().map(|it| decoded(&it["data"]["token"]))),
             [stored(fleet, "a", "token")]

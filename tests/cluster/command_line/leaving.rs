@@ -13,7 +13,6 @@ fn unjoin_removes_only_what_the_registration_made() {
     deletes_the_namespace_only_when_nothing_else_is_in_it(fleet);
     leaves_the_control_plane_of_a_host_that_is_its_own_member(fleet);
     handles_a_member_that_kubefed_joined(fleet);
-    leaves_what_another_control_plane_uses(fleet);
     leaves_a_binding_to_a_namesake_in_another_namespace(fleet);
     force_forgets_a_member_that_is_gone(fleet);
 }
@@ -111,7 +110,10 @@ fn handles_a_member_that_kubefed_joined(fleet: &Fleet) {
     assert_no_traces(fleet);
 }
 
-fn leaves_what_another_control_plane_uses(fleet: &Fleet) {
+#[test]
+fn unjoin_leaves_what_another_control_plane_uses() {
+    let fleet = &Fleet::of_hosts(&["host", "a"]);
+    fleet.kubefedctl("init").ok();
     // The member is a host too, and both hosts call their account in it `a-hub`.
     fleet.kubefedctl("init --context a").ok();
     fleet.kubefedctl("join a --host-cluster-name hub").ok();

@@ -20,13 +20,19 @@ fn traces(cluster: &Cluster) -> BTreeSet<String> {
     for kind in ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount", "Secret"] {
         let namespace = if kind.starts_with("Cluster") { "" } else { SYSTEM };
         let is_joins = |name: &String| match kind {
-            "ServiceAccount" | "Secret" => name != "default" && name != "kubefed-controller",
+            "ServiceAccount" => name != "default" && name != "kubefed-controller",
+            "Secret" => !is_unasked_token(name),
             _ => name.starts_with("kubefed-controller-manager:"),
         };
         found
             .extend(cluster.api(kind, namespace).names().into_iter().filter(is_joins).map(|it| format!("{kind} {it}")));
     }
     found
+}
+
+/// Before 1.24, Kubernetes makes a token for every ServiceAccount, and removes it with the account.
+fn is_unasked_token(secret: &str) -> bool {
+    secret.contains("-token-")
 }
 
 fn assert_no_traces(fleet: &Fleet) {

@@ -84,7 +84,11 @@ fn malformed_objects_harm_only_themselves() {
             unbuildable,
             "is not a version of configmaps",
         ),
-        (json!({"template": {"data": {"key": 7}}}), "CheckClusters a=CreationFailed", "cannot unmarshal number"),
+        (
+            json!({"template": {"data": {"key": 7}}}),
+            "CheckClusters a=CreationFailed",
+            "cannot be handled as a ConfigMap",
+        ),
         (json!({"overrides": [{"clusterName": "b"}, {"clusterName": "b"}]}), unpatchable, "cluster \"b\" twice"),
         (overriding(json!([{"op": "add", "path": "/metadata/annotations/a/b", "value": "x"}])), unpatchable, "~1"),
         (

@@ -188,7 +188,8 @@ fn set_ready(member: &Cluster, ready: bool) {
 fn slice_watches(member: &Cluster) -> u64 {
     let metrics = member.read("/metrics").unwrap();
     let open = metrics.lines().filter(|line| {
-        ["apiserver_longrunning_requests{", "resource=\"endpointslices\"", "verb=\"WATCH\""]
+        // Its name ends in `gauge` or `requests`, by version.
+        ["apiserver_longrunning_", "resource=\"endpointslices\"", "verb=\"WATCH\""]
             .iter()
             .all(|part| line.contains(part))
     });

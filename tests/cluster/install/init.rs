@@ -15,7 +15,7 @@ fn init_installs_once_and_upgrades_without_taking_anything_away() {
     a_user_who_may_not_grant_changes_nothing(&fleet);
     assert_eq!((crds.names().len(), host.api("Namespace", "").get(SYSTEM)), (0, None));
 
-    fleet.kubefedctl("init").ok().says("Run `kubefedctl controller`");
+    fleet.kubefedctl("init").ok().says("start `kubefedctl controller`");
     assert_eq!(crds.names().len(), 26);
     for printed in documents(&fleet.kubefedctl("init -o yaml").ok().stdout) {
         let name = printed["metadata"]["name"].as_str().unwrap();

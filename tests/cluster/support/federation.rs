@@ -41,7 +41,7 @@ pub fn shared() -> &'static Federation {
             "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
             "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
         }));
-        let federation = setup.start_on(|clusters| Fleet::start(clusters, None));
+        let federation = setup.start_on(|clusters| Fleet::start(clusters, super::fleet::programs, None));
         for (member, region, environment) in
             [("a", "us", "production"), ("b", "eu", "production"), ("c", "cn", "staging")]
         {

@@ -29,10 +29,20 @@ impl Fleet {
 
     /// The same, with a choice of Kubernetes' own controllers for each cluster.
     pub fn with(clusters: &[(&str, Controllers)]) -> Self {
-        Self::start(clusters, Some(Turn::take()))
+        Self::start(clusters, programs, Some(Turn::take()))
     }
 
-    pub(super) fn start(clusters: &[(&str, Controllers)], turn: Option<Arc<Turn>>) -> Self {
+    /// The same, where every cluster has the host's version.
+    pub fn of_hosts(names: &[&str]) -> Self {
+        let clusters: Vec<_> = names.iter().map(|name| (*name, Controllers::Basic)).collect();
+        Self::start(&clusters, |_| programs(0), Some(Turn::take()))
+    }
+
+    pub(super) fn start(
+        clusters: &[(&str, Controllers)],
+        programs: fn(usize) -> Programs,
+        turn: Option<Arc<Turn>>,
+    ) -> Self {
         let specs = clusters.iter().enumerate().map(|(index, &(name, controllers))| Spec {
             name: name.to_owned(),
             programs: programs(index),
