@@ -140,7 +140,9 @@ impl Lock {
     }
 
     async fn renew(&mut self) -> anyhow::Error {
-        let mut pause = self.timings().retry_period.0;
+        // The deadline counts from the last renewal, so a long pause would leave a slow host little of it.
+        let usual_pause = |timings: LeaderElect| timings.retry_period.0.min(timings.renew_deadline.0 / 5);
+        let mut pause = usual_pause(self.timings());
         loop {
             let timings = self.timings();
             let attempt = async {
@@ -153,7 +155,7 @@ impl Lock {
                 self.write(reading, &self.identity).await.map(|()| Ok(began))
             };
             match timeout_at(self.renewed + timings.renew_deadline.0, attempt).await {
-                Ok(Ok(Ok(began))) => (self.renewed, pause) = (began, timings.retry_period.0),
+                Ok(Ok(Ok(began))) => (self.renewed, pause) = (began, usual_pause(timings)),
                 Ok(Ok(Err(holder))) => return anyhow!("lost the lock to {holder:?}"),
                 Ok(Err(error)) => {
                     tracing::warn!("cannot renew the lock: {error}");

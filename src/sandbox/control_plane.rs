@@ -192,7 +192,7 @@ impl Settings {
     }
 
     async fn client(&self) -> Result<Cluster> {
-        Ok(Cluster::new(&self.spec.name, self.config()?, &[], PROBE_DEADLINE).await?)
+        Cluster::new(&self.spec.name, self.config()?, &[], PROBE_DEADLINE).await
     }
 
     async fn wait_for(&self, process: &Process, path: &str) -> Result<()> {

@@ -89,7 +89,9 @@ async fn federated_resource(session: &Session, host: &Cluster, name: &str) -> Re
     }
     let resource = lookup::served_type(ui, &catalog, name, None)?.resource;
     // `federate` leaves the plain object in the host, and an annotation on that would protect nothing.
-    if let Some(wrapper) = catalog.of_kind(names::DEFAULT_FEDERATED_GROUP, &format!("Federated{}", resource.kind)) {
+    if let Some(wrapper) = catalog.of_kind(names::DEFAULT_FEDERATED_GROUP, &format!("Federated{}", resource.kind))
+        && catalog.resolve(&resource.kind, None).is_ok_and(|usual| usual.resource.is(&resource))
+    {
         return Ok(wrapper.resource.clone());
     }
     if !resource.kind.starts_with("Federated") || resource.group != names::DEFAULT_FEDERATED_GROUP {

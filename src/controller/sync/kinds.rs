@@ -31,8 +31,12 @@ impl Kind {
         self.raw_status || self.status_objects
     }
 
-    pub fn is_loading(&self) -> bool {
-        !self.is_loaded() && !matches!(self.objects, Load::Failed(_))
+    /// A custom type that cannot be listed holds up only the copies that it is on record as needing.
+    pub fn may_hide_workloads(&self) -> bool {
+        match &self.objects {
+            Load::Failed(error) => !error.is_not_found() && ["", "apps", "batch"].contains(&&*self.spec.target.group),
+            _ => !self.is_loaded(),
+        }
     }
 
     pub fn is_loaded(&self) -> bool {

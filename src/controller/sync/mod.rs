@@ -15,6 +15,7 @@ mod lane;
 mod observe;
 mod planning;
 mod policies;
+mod policy_status;
 mod results;
 mod step;
 mod summary;

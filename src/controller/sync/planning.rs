@@ -145,9 +145,19 @@ impl Engine {
                 ruling: plan::scheduling::Ruling { explanation: Vec::new(), left_out: BTreeMap::new(), ..plan.ruling },
                 ..plan
             };
+            let may_follow = plan::scheduling::can_follow(&subject.kind.target)
+                && spec.placement.as_ref().is_none_or(|placement| placement.clusters.is_none());
             let versions = SpecVersions::of(object, &spec);
             (
-                Planned { plan: Arc::new(plan), versions, intents, cleans_itself, takes_along: Vec::new(), expires },
+                Planned {
+                    plan: Arc::new(plan),
+                    versions,
+                    intents,
+                    cleans_itself,
+                    may_follow,
+                    takes_along: Vec::new(),
+                    expires,
+                },
                 dependencies,
             )
         })

@@ -121,6 +121,9 @@ impl Engine {
         let (now, previous) = (Instant::now(), tracked.host_failure.take());
         match outcome.stored {
             Ok(stored) => {
+                // Its dependencies are needed wherever its status shows a copy.
+                tracked.plan_is_stale |=
+                    tracked.planned.as_ref().is_some_and(|planned| !planned.takes_along.is_empty());
                 if let Some(event) = outcome.news {
                     tracked.books.note(event);
                 }

@@ -227,15 +227,14 @@ impl Situation<'_> {
         }
     }
 
-    /// A type whose objects are not known and may take this copy along: one that is loading, or one that did so before.
+    /// A type whose objects are not known and may take this copy along, even one that no longer runs.
     fn unknown_workloads(&self, slot: &Slot) -> Option<&str> {
-        let is_unlisted = self.planned.plan.members.get(&*slot.member).is_some_and(|it| it.why() == Why::NotListed);
-        if is_unlisted || self.object.metadata.is_terminating() {
+        if !self.planned.may_follow || self.object.metadata.is_terminating() {
             return None;
         }
-        let loading = self.kinds.iter().filter(|(_, kind)| kind.is_loading()).map(|(name, _)| &**name);
+        let unloaded = self.kinds.iter().filter(|(_, kind)| kind.may_hide_workloads()).map(|(name, _)| &**name);
         let needing = self.entry(slot).into_iter().flat_map(|entry| &entry.needed_by).map(String::as_str);
-        loading.chain(needing.filter(|name| !self.kinds.get(*name).is_some_and(Kind::is_loaded))).next()
+        unloaded.chain(needing.filter(|name| !self.kinds.get(*name).is_some_and(Kind::is_loaded))).next()
     }
 
     /// Orphaning waits for no member: a copy that it misses loses its label later, as one without an owner.
@@ -262,11 +261,13 @@ impl Situation<'_> {
             Some(step) if step.report == Report::Pending => return step,
             Some(_) => self.may_hold(slot) && !self.lacks_the_type(lane),
         };
-        // The entry is also what remembers that a Job has run.
-        if holds || !slot.finished.is_empty() {
+        if holds {
             flag(Code::KeptWhenDeselected, format!("the copy is kept as it is: {why}"))
-        } else {
+        } else if slot.finished.is_empty() {
             Report::Nothing.into()
+        } else {
+            // The entry is what remembers that the Job has run.
+            Report::Fine.into()
         }
     }
 }

@@ -73,6 +73,8 @@ pub struct Planned {
     pub intents: Vec<(Name, Result<Arc<Intent>, Refusal>)>,
     /// Whether it is a Job that its member removes once it has finished.
     pub cleans_itself: bool,
+    /// Whether workloads can take it along.
+    pub may_follow: bool,
     pub takes_along: Vec<Key>,
     pub expires: Option<Instant>,
 }

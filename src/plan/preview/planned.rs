@@ -9,9 +9,8 @@ use std::{
 use super::{Collection, Sightings, Snapshot};
 use crate::{
     api::{
-        Meta, ObjectKey, Resource,
+        Meta, ObjectKey,
         federated::{FederatedObject, FederatedSpec, Share},
-        kinds,
         member::Member,
         names,
         type_config::FederatedType,
@@ -19,13 +18,10 @@ use crate::{
     },
     plan::{
         Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why, is_synced, plan,
-        scheduling::Evaluation, status::pause,
+        scheduling::{Evaluation, can_follow},
+        status::pause,
     },
 };
-
-/// The kinds that a workload can take along.
-const FOLLOWERS: [Resource; 4] =
-    [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE_ACCOUNT, kinds::PERSISTENT_VOLUME_CLAIM];
 
 /// A federated object with its plan. The spec is parsed again when needed, since a parsed one is many times larger.
 pub struct Planned<'a> {
@@ -60,9 +56,7 @@ type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
 impl Snapshot {
     /// The plans of all objects that are propagated, by type and then by name.
     pub fn plans(&self, sightings: &Sightings) -> Vec<Planned<'_>> {
-        let stage = |collection: &&Collection| {
-            (!collection.kind.is_namespaces(), FOLLOWERS.iter().any(|kind| kind.is(&collection.kind.target)))
-        };
+        let stage = |collection: &&Collection| (!collection.kind.is_namespaces(), can_follow(&collection.kind.target));
         let mut collections: Vec<_> = self.collections.iter().collect();
         collections.sort_by_key(stage);
         let (mut plans, mut namespaces, mut needs) = (Vec::new(), HashMap::new(), Needs::new());
@@ -130,7 +124,7 @@ impl<'a> Planned<'a> {
     }
 
     fn take_along(&self, needs: &mut Needs) {
-        if !self.plan.ruling.decision.as_ref().is_some_and(|decision| decision.dependencies) {
+        if self.plan.ruling.decision.is_none() && self.preference.is_none() {
             return;
         }
         let Ok(spec) = self.object.read_spec() else { return };

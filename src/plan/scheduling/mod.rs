@@ -24,4 +24,4 @@ pub use evacuation::{Evacuation, Progress};
 pub use matching::{Policies, selects};
 pub use preference::{Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type};
 pub use request::{Answer, Candidate, Question, Request, Ruling};
-pub use workload::{apply_rule, dependencies, takes_its_volumes};
+pub use workload::{apply_rule, can_follow, dependencies, takes_its_volumes};

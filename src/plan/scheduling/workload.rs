@@ -120,6 +120,13 @@ fn set_env(container: &mut Map<String, Value>, change: &EnvRule) -> Result<(), S
     Ok(())
 }
 
+/// Whether a workload can take an object of this type along.
+pub fn can_follow(target: &Resource) -> bool {
+    [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE_ACCOUNT, kinds::PERSISTENT_VOLUME_CLAIM]
+        .iter()
+        .any(|kind| kind.is(target))
+}
+
 /// The objects that a copy's pod template names, each once.
 pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> {
     const IN_POD: [(Resource, &str); 3] = [

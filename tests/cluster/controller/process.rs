@@ -97,7 +97,7 @@ fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
     let created = fed.cluster("a").writes("jobs");
     let mistyped = json!({"matchExpressions": [{"key": "tier", "operator": "Is"}]});
     let selecting = |selector| json!({"spec": {"placement": {"clusterSelector": selector}}});
-    jobs.edit("setup", selecting(mistyped), "ComputePlacementFailed a=KeptWhenDeselected");
+    jobs.edit("setup", selecting(mistyped), "ComputePlacementFailed a");
     jobs.edit("setup", selecting(json!({"matchExpressions": null})), "True a");
     assert_eq!(fed.cluster("a").writes("jobs"), created, "the Job ran again");
     fed.controller.stop();

@@ -2,6 +2,7 @@
 
 mod from_files;
 mod from_host;
+mod slip;
 mod store;
 
 use std::path::PathBuf;

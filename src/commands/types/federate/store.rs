@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value, json};
 
-use super::{Args, Product, Types};
+use super::{Args, Product, Types, slip::Slip};
 use crate::{
     api::{Meta, Object, ObjectKey, Partial, config::Config, kinds, type_config::FederatedType},
     cluster::{Cluster, Ignored},
@@ -40,26 +40,6 @@ pub struct Store<'a> {
     pub existing: Existing,
 }
 
-/// A placement in the flags that may be mistyped.
-struct Slip {
-    what: String,
-    selected: BTreeSet<String>,
-}
-
-impl Slip {
-    fn refuse_to_take_copies_from(&self, stored: &Value) -> Result<()> {
-        let mut holders =
-            stored["status"]["clusters"].as_array().into_iter().flatten().filter_map(|it| it["name"].as_str());
-        match holders.find(|holder| !self.selected.contains(*holder)) {
-            Some(holder) => bail!(
-                "{}, and the copy in {holder:?} would be deleted; correct the flag, or edit spec.placement if that is meant",
-                self.what
-            ),
-            None => Ok(()),
-        }
-    }
-}
-
 impl Product {
     fn key(&self) -> ObjectKey {
         let field = |name: &str| self.object["metadata"][name].as_str().unwrap_or_default();
@@ -86,7 +66,7 @@ impl Store<'_> {
             !namespaces.contains(&product.key().namespace)
                 && !enablings.iter().any(|enabling| enabling.kind.federated.is(&product.resource))
         };
-        let (mut outcomes, slip) = (Vec::new(), self.slip_in_placement().await);
+        let (mut outcomes, slip) = (Vec::new(), Slip::find(self.args, session, host).await);
         let slip = slip.as_ref();
         let rehearse = async |product| {
             if can_rehearse(product) { self.put(product, slip, true).await } else { Ok(Outcome::Created) }
@@ -187,19 +167,6 @@ impl Store<'_> {
             }
         }
         Ok(missing)
-    }
-
-    /// None is found if the user may not list the members.
-    async fn slip_in_placement(&self) -> Option<Slip> {
-        let (placement, members) = (self.args.placement()?, self.session.members(self.host).await.ok()?);
-        let selected = members.iter().filter(|member| placement.selects(&member.metadata) == Some(true));
-        let selected: BTreeSet<_> = selected.map(|member| member.metadata.name.clone()).collect();
-        let what = match self.args.clusters.iter().find(|name| !selected.contains(*name)) {
-            Some(name) => format!("{name:?} is not a member, so it gets no copies until it is joined"),
-            None if selected.is_empty() => "--cluster-selector matches no member".to_owned(),
-            None => return None,
-        };
-        Some(Slip { what, selected })
     }
 
     async fn warn_of_what_will_not_arrive(&self, products: &[Product]) {

@@ -94,7 +94,6 @@ fn a_chart_is_applied_with_its_types_and_updated_without_losing_placement() {
     assert_eq!(maps.field("settings", "/spec/placement"), json!({"clusters": [{"name": "a"}]}));
     let copies = fed.cluster("a").api("ConfigMap", ns);
     copies.wait_until("settings", "follow", |copy| copy["data"] == json!({"color": "blue", "size": "big"}));
-    maps.wait_until("settings", "a status", |object| object["status"]["clusters"][0]["name"] == "a");
     for slip in ["--clusters b,aa", "--cluster-selector region="] {
         apply(slip, &edited).fails().says("the copy in \"a\" would be deleted");
     }
