@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
 
 use super::{
     installation::Installation,
@@ -225,8 +226,9 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
     };
     let definitions = installation.definitions();
     write(&definitions, CONCURRENT_WRITES).await?;
+    let deadline = Instant::now() + session.timeout_or(SERVING_TIMEOUT);
     for part in definitions.iter().filter(|part| part.resource == kinds::CRD) {
-        wait_until_served(host, part, session.timeout_or(SERVING_TIMEOUT)).await?;
+        wait_until_served(host, part, deadline.saturating_duration_since(Instant::now())).await?;
     }
     write(&installation.settings(), CONCURRENT_WRITES).await?;
     write(&installation.access(), 1).await?;
