@@ -60,6 +60,13 @@ pub struct FederatedSpec {
     pub retain_replicas: bool,
 }
 
+impl FederatedSpec {
+    /// Whether it names its members itself, even if it names none.
+    pub fn lists_members(&self) -> bool {
+        self.placement.as_ref().is_some_and(|placement| placement.clusters.is_some())
+    }
+}
+
 /// The order of the fields, here and in [`Patch`], is part of KubeFed's digest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -170,33 +170,28 @@ pub fn plural_of(kind: &str) -> String {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_namespace_is_cluster_scoped_whatever_is_stored() {
+    fn stored(name: &str, kind: &str) -> FederatedType {
         let config: TypeConfig = serde_json::from_value(serde_json::json!({
-            "metadata": {"name": "namespaces"},
+            "metadata": {"name": name},
             "spec": {
                 "propagation": "Enabled",
-                "targetType": {"version": "v1", "kind": "Namespace", "scope": "Namespaced"},
-                "federatedType": {"group": "types.kubefed.io", "version": "v1beta1", "kind": "FederatedNamespace"},
+                "targetType": {"version": "v1", "kind": kind, "scope": "Namespaced"},
+                "federatedType": {"group": "types.kubefed.io", "version": "v1beta1", "kind": format!("Federated{kind}")},
             },
         }))
         .unwrap();
-        assert_eq!(FederatedType::from(&config).target, kinds::NAMESPACE);
+        FederatedType::from(&config)
+    }
+
+    #[test]
+    fn a_namespace_is_cluster_scoped_whatever_is_stored() {
+        assert_eq!(stored("namespaces", "Namespace").target, kinds::NAMESPACE);
     }
 
     #[test]
     fn blanks_are_filled_from_the_name_and_the_kinds() {
-        let config: TypeConfig = serde_json::from_value(serde_json::json!({
-            "metadata": {"name": "ingresses.networking.k8s.io"},
-            "spec": {
-                "propagation": "Enabled",
-                "targetType": {"version": "v1", "kind": "Ingress", "scope": "Namespaced"},
-                "federatedType": {"group": "types.kubefed.io", "version": "v1beta1", "kind": "FederatedIngress"},
-            },
-        }))
-        .unwrap();
         assert_eq!(
-            FederatedType::from(&config),
+            stored("ingresses.networking.k8s.io", "Ingress"),
             FederatedType::wrapping(&kinds::INGRESS, "types.kubefed.io", "v1beta1")
         );
     }

@@ -53,22 +53,24 @@ impl Command {
         let programs = find_programs(ui)?;
         let sandbox = start_clusters(ui, &programs).await?;
         let mut stage = Stage::new(&sandbox, &programs, ui, session.timeout_or(PATIENCE))?;
-        for step in script::STEPS {
-            step.announce(ui)?;
-            stage.perform(step).await?;
-        }
+        play(ui, &mut stage, script::STEPS).await?;
         if args.keep {
             sandbox.cluster(script::LOST)?.restart(&sandbox.keeper).await?;
-            for step in script::RECOVERY {
-                step.announce(ui)?;
-                stage.perform(step).await?;
-            }
+            play(ui, &mut stage, script::RECOVERY).await?;
             keep_running(ui, &sandbox, &programs).await?;
         } else {
             ui.note("\nDone; removing the clusters. Add --keep to try commands of your own on them.");
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn play(ui: &Ui, stage: &mut Stage<'_>, steps: &[script::Step]) -> Result<()> {
+    for step in steps {
+        step.announce(ui)?;
+        stage.perform(step).await?;
+    }
+    Ok(())
 }
 
 fn find_programs(ui: &Ui) -> Result<Programs> {

@@ -145,8 +145,7 @@ impl Engine {
                 ruling: plan::scheduling::Ruling { explanation: Vec::new(), left_out: BTreeMap::new(), ..plan.ruling },
                 ..plan
             };
-            let may_follow = plan::scheduling::can_follow(&subject.kind.target)
-                && spec.placement.as_ref().is_none_or(|placement| placement.clusters.is_none());
+            let may_follow = plan::scheduling::can_follow(&subject.kind.target) && !spec.lists_members();
             let versions = SpecVersions::of(object, &spec);
             (
                 Planned {

@@ -215,7 +215,7 @@ fn rule(world: &World, subject: &Subject, observed: &Observed, in_namespace: imp
 /// The verdict before the namespace has its say.
 fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) -> Verdict {
     let (name, placement) = (&member.metadata.name, subject.spec.placement.as_ref());
-    let has_list = placement.is_some_and(|placement| placement.clusters.is_some());
+    let has_list = subject.spec.lists_members();
     let selected = |why| Verdict::Selected { why, replicas: None };
     let verdict = match (decision, placement.map(|placement| placement.selects(&member.metadata))) {
         (Some(decision), _) => match decision.clusters.iter().find(|share| share.name == *name) {
@@ -239,8 +239,7 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
 fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> Verdict {
     // A claim without a list of its own may have come along with a workload, and that is a policy's doing too.
     let was_needed = subject.object.status.entry(&member.metadata.name).is_some_and(|it| !it.needed_by.is_empty());
-    let has_list = subject.spec.placement.as_ref().is_some_and(|placement| placement.clusters.is_some());
-    let follows = !has_list && (was_needed || !subject.needed_in.is_empty());
+    let follows = !subject.spec.lists_members() && (was_needed || !subject.needed_in.is_empty());
     let keep =
         subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED) || ((by_policy || follows) && holds_data(subject));
     if keep { Verdict::Kept(why) } else { Verdict::Excluded(why) }

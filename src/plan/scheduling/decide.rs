@@ -85,8 +85,8 @@ fn governed(request: &Request, policy: &PropagationPolicy, ruling: &mut Ruling) 
 /// Without a policy, its last decision holds until the object's own placement is edited.
 fn abandoned(request: &Request) -> Option<Decision> {
     let last = standing(request).filter(|last| last.placement == digest(&request.spec.placement))?;
-    let listed = request.spec.placement.as_ref().is_some_and(|own| own.clusters.is_some());
-    if listed && !last.dependencies && last.clusters.iter().all(|share| share.replicas.is_none()) {
+    if request.spec.lists_members() && !last.dependencies && last.clusters.iter().all(|share| share.replicas.is_none())
+    {
         return None;
     }
     let message = format!(
@@ -142,7 +142,7 @@ impl<'a> Case<'a> {
     fn new(request: &'a Request<'a>, policy: &'a PropagationSpec, ruling: &mut Ruling) -> Result<Self, Flag> {
         const ANY: &Placement = &Placement { clusters: None, cluster_selector: None };
         let own = request.spec.placement.as_ref().unwrap_or(ANY);
-        let listed = own.clusters.is_some();
+        let listed = request.spec.lists_members();
         let by_policy = if listed { ANY } else { &policy.placement.members };
         own.validate().map_err(|cause| Flag::new("InvalidPlacement", format!("the object has an {cause}")))?;
         by_policy.validate().map_err(|cause| Flag::new("InvalidPlacement", format!("the policy has an {cause}")))?;

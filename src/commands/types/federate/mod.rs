@@ -18,7 +18,7 @@ use crate::{
         type_config::FederatedType,
     },
     cluster::Cluster,
-    commands::Session,
+    commands::{Session, arguments::given},
     manifest::Format,
     plan::wrapping::{Catalog, parse_selector},
 };
@@ -102,7 +102,7 @@ impl Args {
     }
 
     fn namespace(&self) -> Option<&str> {
-        self.namespace.as_deref().filter(|namespace| !namespace.is_empty())
+        given(&self.namespace)
     }
 
     /// The placement that the flags ask for, if they do.

@@ -69,7 +69,7 @@ fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
 fn members(world: &World, subject: &Subject, plan: &Plan) -> Option<Vec<String>> {
     let is_chosen = plan.ruling.decision.is_some() || plan.members.values().any(|it| it.why() == Why::Dependency);
     let selected: Vec<_> = plan.members.keys().filter(|member| plan.selects(member)).cloned().collect();
-    let has_list = subject.spec.placement.as_ref().is_some_and(|placement| placement.clusters.is_some());
+    let has_list = subject.spec.lists_members();
     let says_the_same = || {
         let (object, needed_in) = (without_decision(subject.object), BTreeSet::new());
         let alone = Subject { object: &object, needed_in: &needed_in, ..*subject };
