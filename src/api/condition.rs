@@ -47,9 +47,11 @@ impl Condition {
 
     /// Stamps the transition time: that of `previous` while the status and reason are the same, else `now`.
     pub fn since(mut self, previous: &[Condition], now: Timestamp) -> Self {
-        let unchanged =
-            Self::find(previous, &self.kind).filter(|old| old.status == self.status && old.reason == self.reason);
-        self.last_transition_time = unchanged.and_then(|old| old.last_transition_time).or(Some(now));
+        let unchanged = Self::find(previous, &self.kind)
+            .filter(|old| old.status == self.status && old.reason == self.reason);
+        self.last_transition_time = unchanged
+            .and_then(|old| old.last_transition_time)
+            .or(Some(now));
         self
     }
 }

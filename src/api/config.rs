@@ -97,8 +97,11 @@ pub enum Gate {
 
 impl Gate {
     /// The gates that KubeFed v0.10 accepts.
-    pub const KUBEFED: [Gate; 3] =
-        [Self::PushReconciler, Self::RawResourceStatusCollection, Self::SchedulerPreferences];
+    pub const KUBEFED: [Gate; 3] = [
+        Self::PushReconciler,
+        Self::RawResourceStatusCollection,
+        Self::SchedulerPreferences,
+    ];
     pub const DNS: [Gate; 2] = [Self::CrossClusterServiceDiscovery, Self::FederatedIngress];
 
     pub fn name(self) -> String {
@@ -142,7 +145,10 @@ pub struct SyncController {
 
 impl Default for SyncController {
     fn default() -> Self {
-        Self { max_concurrent_reconciles: 1, adopt_resources: Switch::Enabled }
+        Self {
+            max_concurrent_reconciles: 1,
+            adopt_resources: Switch::Enabled,
+        }
     }
 }
 
@@ -154,7 +160,9 @@ pub struct StatusController {
 
 impl Default for StatusController {
     fn default() -> Self {
-        Self { max_concurrent_reconciles: 1 }
+        Self {
+            max_concurrent_reconciles: 1,
+        }
     }
 }
 
@@ -172,11 +180,21 @@ impl ConfigSpec {
 
     /// The CRD's rules again, for a host with an older CRD and for a file.
     pub fn validate(&self) -> Result<()> {
-        let (delays, lock, health) = (&self.controller_duration, &self.leader_elect, &self.cluster_health_check);
+        let (delays, lock, health) = (
+            &self.controller_duration,
+            &self.leader_elect,
+            &self.cluster_health_check,
+        );
         for (field, duration) in [
             ("controllerDuration.availableDelay", delays.available_delay),
-            ("controllerDuration.unavailableDelay", delays.unavailable_delay),
-            ("controllerDuration.cacheSyncTimeout", delays.cache_sync_timeout),
+            (
+                "controllerDuration.unavailableDelay",
+                delays.unavailable_delay,
+            ),
+            (
+                "controllerDuration.cacheSyncTimeout",
+                delays.cache_sync_timeout,
+            ),
             ("leaderElect.retryPeriod", lock.retry_period),
             ("clusterHealthCheck.period", health.period),
             ("clusterHealthCheck.timeout", health.timeout),
@@ -184,10 +202,22 @@ impl ConfigSpec {
             ensure!(!duration.0.is_zero(), "spec.{field} must be above 0");
         }
         for (field, count) in [
-            ("clusterHealthCheck.failureThreshold", health.failure_threshold),
-            ("clusterHealthCheck.successThreshold", health.success_threshold),
-            ("syncController.maxConcurrentReconciles", self.sync_controller.max_concurrent_reconciles),
-            ("statusController.maxConcurrentReconciles", self.status_controller.max_concurrent_reconciles),
+            (
+                "clusterHealthCheck.failureThreshold",
+                health.failure_threshold,
+            ),
+            (
+                "clusterHealthCheck.successThreshold",
+                health.success_threshold,
+            ),
+            (
+                "syncController.maxConcurrentReconciles",
+                self.sync_controller.max_concurrent_reconciles,
+            ),
+            (
+                "statusController.maxConcurrentReconciles",
+                self.status_controller.max_concurrent_reconciles,
+            ),
         ] {
             ensure!(count > 0, "spec.{field} must be above 0");
         }
@@ -222,7 +252,8 @@ impl LeaderRecord {
 
     /// Whether somebody holds the lock, as far as clocks agree.
     pub fn is_held_at(&self, now: jiff::Timestamp) -> bool {
-        let is_fresh = |renewed| now.duration_since(renewed).as_secs() <= self.lease_duration_seconds;
+        let is_fresh =
+            |renewed| now.duration_since(renewed).as_secs() <= self.lease_duration_seconds;
         !self.holder_identity.is_empty() && self.renew_time.is_some_and(is_fresh)
     }
 }

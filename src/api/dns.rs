@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Labels, Meta, Object, ObjectKey, Resource, condition::Condition, config::Gate, kinds, or_default};
+use super::{
+    Labels, Meta, Object, ObjectKey, Resource, condition::Condition, config::Gate, kinds,
+    or_default,
+};
 
 /// On a DNSEndpoint: the names that its record holds, comma-separated, including those with no address now.
 pub const HELD_NAMES: &str = "kubefed.io/dns-names";
@@ -140,7 +143,10 @@ pub struct Endpoint {
     pub targets: Vec<String>,
     #[serde(rename = "recordTTL")]
     pub record_ttl: i64,
-    #[serde(skip_serializing_if = "Labels::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "Labels::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub labels: Labels,
     /// Such as external-dns's `setIdentifier`; read so that adding one counts as an edit.
     #[serde(flatten)]

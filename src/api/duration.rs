@@ -21,7 +21,9 @@ impl FromStr for GoDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        parse(text).map(Self).ok_or_else(|| format!("{text:?} is not a duration such as 30s, 1m30s or 500ms"))
+        parse(text)
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a duration such as 30s, 1m30s or 500ms"))
     }
 }
 
@@ -42,7 +44,8 @@ fn parse(text: &str) -> Option<Duration> {
             "h" => 3600.0,
             _ => return None,
         };
-        total = total.checked_add(Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit).ok()?)?;
+        total = total
+            .checked_add(Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit).ok()?)?;
         if tail.is_empty() {
             break;
         }
@@ -83,8 +86,13 @@ mod tests {
 
     #[test]
     fn reads_and_writes_go_syntax() {
-        for (text, written) in [("20s", "20s"), ("1m", "1m0s"), ("1.5h30m", "2h0m0s"), ("1500ms", "1.5s"), ("0", "0s")]
-        {
+        for (text, written) in [
+            ("20s", "20s"),
+            ("1m", "1m0s"),
+            ("1.5h30m", "2h0m0s"),
+            ("1500ms", "1.5s"),
+            ("0", "0s"),
+        ] {
             assert_eq!(text.parse::<GoDuration>().unwrap().to_string(), written);
         }
         for text in ["", "5", "s", "-1s", "1d", "1..2s", "9999999999h"] {

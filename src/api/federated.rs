@@ -22,14 +22,18 @@ pub struct FederatedObject {
     pub metadata: Meta,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spec: Option<Box<RawValue>>,
-    #[serde(deserialize_with = "if_it_fits", skip_serializing_if = "FederatedStatus::is_empty")]
+    #[serde(
+        deserialize_with = "if_it_fits",
+        skip_serializing_if = "FederatedStatus::is_empty"
+    )]
     pub status: FederatedStatus,
 }
 
 impl FederatedObject {
     pub fn read_spec(&self) -> anyhow::Result<FederatedSpec> {
         let spec = self.spec.as_ref().map_or("{}", |spec| spec.get());
-        decode(&mut serde_json::Deserializer::from_str(spec)).map_err(|error| anyhow::anyhow!("spec.{error}"))
+        decode(&mut serde_json::Deserializer::from_str(spec))
+            .map_err(|error| anyhow::anyhow!("spec.{error}"))
     }
 
     /// The condition, if the controller has judged the current spec.
@@ -56,14 +60,19 @@ pub struct FederatedSpec {
     pub placement: Option<Placement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrides: Option<Vec<MemberOverrides>>,
-    #[serde(skip_serializing_if = "std::ops::Not::not", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "std::ops::Not::not",
+        deserialize_with = "or_default"
+    )]
     pub retain_replicas: bool,
 }
 
 impl FederatedSpec {
     /// Whether it names its members itself, even if it names none.
     pub fn lists_members(&self) -> bool {
-        self.placement.as_ref().is_some_and(|placement| placement.clusters.is_some())
+        self.placement
+            .as_ref()
+            .is_some_and(|placement| placement.clusters.is_some())
     }
 }
 

@@ -12,35 +12,59 @@ pub const ENDPOINTS: Resource = Resource::namespaced("", "v1", "Endpoints", "end
 pub const EVENT: Resource = Resource::namespaced("", "v1", "Event", "events");
 pub const NAMESPACE: Resource = Resource::cluster_scoped("", "v1", "Namespace", "namespaces");
 pub const NODE: Resource = Resource::cluster_scoped("", "v1", "Node", "nodes");
-pub const PERSISTENT_VOLUME: Resource = Resource::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
+pub const PERSISTENT_VOLUME: Resource =
+    Resource::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
 pub const PERSISTENT_VOLUME_CLAIM: Resource =
     Resource::namespaced("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const POD: Resource = Resource::namespaced("", "v1", "Pod", "pods");
 pub const SECRET: Resource = Resource::namespaced("", "v1", "Secret", "secrets");
 pub const SERVICE: Resource = Resource::namespaced("", "v1", "Service", "services");
-pub const SERVICE_ACCOUNT: Resource = Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
+pub const SERVICE_ACCOUNT: Resource =
+    Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
 pub const DEPLOYMENT: Resource = Resource::namespaced("apps", "v1", "Deployment", "deployments");
 pub const REPLICA_SET: Resource = Resource::namespaced("apps", "v1", "ReplicaSet", "replicasets");
 #[cfg(test)]
-pub const STATEFUL_SET: Resource = Resource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
+pub const STATEFUL_SET: Resource =
+    Resource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
-pub const INGRESS: Resource = Resource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses");
-pub const CRD: Resource =
-    Resource::cluster_scoped("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const INGRESS: Resource =
+    Resource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses");
+pub const CRD: Resource = Resource::cluster_scoped(
+    "apiextensions.k8s.io",
+    "v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 pub const ROLE: Resource = Resource::namespaced(RBAC, "v1", "Role", "roles");
 pub const ROLE_BINDING: Resource = Resource::namespaced(RBAC, "v1", "RoleBinding", "rolebindings");
-pub const CLUSTER_ROLE: Resource = Resource::cluster_scoped(RBAC, "v1", "ClusterRole", "clusterroles");
+pub const CLUSTER_ROLE: Resource =
+    Resource::cluster_scoped(RBAC, "v1", "ClusterRole", "clusterroles");
 pub const CLUSTER_ROLE_BINDING: Resource =
     Resource::cluster_scoped(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
-pub const MEMBER: Resource = Resource::namespaced(CORE, "v1beta1", "KubeFedCluster", "kubefedclusters");
-pub const CONFIG: Resource = Resource::namespaced(CORE, "v1beta1", "KubeFedConfig", "kubefedconfigs");
-pub const TYPE_CONFIG: Resource = Resource::namespaced(CORE, "v1beta1", "FederatedTypeConfig", "federatedtypeconfigs");
+pub const MEMBER: Resource =
+    Resource::namespaced(CORE, "v1beta1", "KubeFedCluster", "kubefedclusters");
+pub const CONFIG: Resource =
+    Resource::namespaced(CORE, "v1beta1", "KubeFedConfig", "kubefedconfigs");
+pub const TYPE_CONFIG: Resource = Resource::namespaced(
+    CORE,
+    "v1beta1",
+    "FederatedTypeConfig",
+    "federatedtypeconfigs",
+);
 pub const PROPAGATED_VERSION: Resource =
     Resource::namespaced(CORE, "v1alpha1", "PropagatedVersion", "propagatedversions");
-pub const CLUSTER_PROPAGATED_VERSION: Resource =
-    Resource::cluster_scoped(CORE, "v1alpha1", "ClusterPropagatedVersion", "clusterpropagatedversions");
-pub const SERVICE_STATUS: Resource =
-    Resource::namespaced(CORE, "v1alpha1", "FederatedServiceStatus", "federatedservicestatuses");
+pub const CLUSTER_PROPAGATED_VERSION: Resource = Resource::cluster_scoped(
+    CORE,
+    "v1alpha1",
+    "ClusterPropagatedVersion",
+    "clusterpropagatedversions",
+);
+pub const SERVICE_STATUS: Resource = Resource::namespaced(
+    CORE,
+    "v1alpha1",
+    "FederatedServiceStatus",
+    "federatedservicestatuses",
+);
 pub const PREFERENCE: Resource = Resource::namespaced(
     "scheduling.kubefed.io",
     "v1alpha1",
@@ -49,20 +73,38 @@ pub const PREFERENCE: Resource = Resource::namespaced(
 );
 pub const PROPAGATED_POLICY: Resource =
     Resource::namespaced(POLICY, "v1alpha1", "PropagatedPolicy", "propagatedpolicies");
-pub const CLUSTER_PROPAGATED_POLICY: Resource =
-    Resource::cluster_scoped(POLICY, "v1alpha1", "ClusterPropagatedPolicy", "clusterpropagatedpolicies");
-pub const OVERRIDE_POLICY: Resource = Resource::namespaced(POLICY, "v1alpha1", "OverridePolicy", "overridepolicies");
-pub const CLUSTER_OVERRIDE_POLICY: Resource =
-    Resource::cluster_scoped(POLICY, "v1alpha1", "ClusterOverridePolicy", "clusteroverridepolicies");
+pub const CLUSTER_PROPAGATED_POLICY: Resource = Resource::cluster_scoped(
+    POLICY,
+    "v1alpha1",
+    "ClusterPropagatedPolicy",
+    "clusterpropagatedpolicies",
+);
+pub const OVERRIDE_POLICY: Resource =
+    Resource::namespaced(POLICY, "v1alpha1", "OverridePolicy", "overridepolicies");
+pub const CLUSTER_OVERRIDE_POLICY: Resource = Resource::cluster_scoped(
+    POLICY,
+    "v1alpha1",
+    "ClusterOverridePolicy",
+    "clusteroverridepolicies",
+);
 pub const SCHEDULER: Resource = Resource::namespaced(POLICY, "v1alpha1", "Scheduler", "schedulers");
 pub const DOMAIN: Resource = Resource::namespaced(DNS, "v1alpha1", "Domain", "domains");
-pub const SERVICE_DNS_RECORD: Resource = Resource::namespaced(DNS, "v1alpha1", "ServiceDNSRecord", "servicednsrecords");
-pub const INGRESS_DNS_RECORD: Resource = Resource::namespaced(DNS, "v1alpha1", "IngressDNSRecord", "ingressdnsrecords");
-pub const DNS_ENDPOINT: Resource = Resource::namespaced(DNS, "v1alpha1", "DNSEndpoint", "dnsendpoints");
-pub const EXTERNAL_DNS_ENDPOINT: Resource =
-    Resource::namespaced("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints");
+pub const SERVICE_DNS_RECORD: Resource =
+    Resource::namespaced(DNS, "v1alpha1", "ServiceDNSRecord", "servicednsrecords");
+pub const INGRESS_DNS_RECORD: Resource =
+    Resource::namespaced(DNS, "v1alpha1", "IngressDNSRecord", "ingressdnsrecords");
+pub const DNS_ENDPOINT: Resource =
+    Resource::namespaced(DNS, "v1alpha1", "DNSEndpoint", "dnsendpoints");
+pub const EXTERNAL_DNS_ENDPOINT: Resource = Resource::namespaced(
+    "externaldns.k8s.io",
+    "v1alpha1",
+    "DNSEndpoint",
+    "dnsendpoints",
+);
 
 /// Whether deleting an object of this type destroys data, or objects that are not copies.
 pub fn holds_data(target: &Resource) -> bool {
-    [NAMESPACE, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, CRD].iter().any(|kind| kind.is(target))
+    [NAMESPACE, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, CRD]
+        .iter()
+        .any(|kind| kind.is(target))
 }

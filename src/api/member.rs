@@ -18,7 +18,11 @@ pub struct MemberSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_bundle: Option<ByteString>,
     pub secret_ref: SecretReference,
-    #[serde(rename = "disabledTLSValidations", skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        rename = "disabledTLSValidations",
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub disabled_tls_validations: Vec<TlsValidation>,
     /// Empty when there is no proxy.
     #[serde(rename = "proxyURL", skip_serializing_if = "String::is_empty")]

@@ -15,7 +15,10 @@ use super::{Resource, names};
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de>"))]
+#[serde(
+    rename_all = "camelCase",
+    bound(deserialize = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de>")
+)]
 pub struct Object<Spec, Status = ()> {
     #[serde(default)]
     pub api_version: String,
@@ -31,7 +34,13 @@ pub struct Object<Spec, Status = ()> {
 
 impl<Spec, Status> Object<Spec, Status> {
     pub fn new(resource: &Resource, metadata: Meta, spec: Spec) -> Self {
-        Self { api_version: resource.api_version(), kind: resource.kind.to_string(), metadata, spec, status: None }
+        Self {
+            api_version: resource.api_version(),
+            kind: resource.kind.to_string(),
+            metadata,
+            spec,
+            status: None,
+        }
     }
 }
 
@@ -42,12 +51,18 @@ pub type Partial = Object<IgnoredAny, IgnoredAny>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Meta {
-    #[serde(skip_serializing_if = "String::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "String::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generate_name: Option<String>,
     /// Empty for a cluster-scoped object.
-    #[serde(skip_serializing_if = "String::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "String::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub namespace: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
@@ -61,9 +76,15 @@ pub struct Meta {
     pub deletion_timestamp: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_grace_period_seconds: Option<i64>,
-    #[serde(skip_serializing_if = "Labels::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "Labels::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub labels: Labels,
-    #[serde(skip_serializing_if = "Labels::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "Labels::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub annotations: Labels,
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub finalizers: Vec<String>,
@@ -77,7 +98,11 @@ fn is_zero(number: &i64) -> bool {
 
 impl Meta {
     pub fn named(namespace: &str, name: &str) -> Self {
-        Self { name: name.to_owned(), namespace: namespace.to_owned(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn key(&self) -> ObjectKey {
@@ -94,7 +119,9 @@ impl Meta {
     }
 
     pub fn is_managed(&self) -> bool {
-        self.labels.get(names::MANAGED).is_some_and(|value| value == "true")
+        self.labels
+            .get(names::MANAGED)
+            .is_some_and(|value| value == "true")
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -107,7 +134,8 @@ impl Meta {
 
     /// The reason, possibly empty, if this object or member is paused.
     pub fn paused(&self) -> Option<&str> {
-        self.flag(names::PAUSED).then(|| self.annotation(names::PAUSE_REASON).unwrap_or_default())
+        self.flag(names::PAUSED)
+            .then(|| self.annotation(names::PAUSE_REASON).unwrap_or_default())
     }
 
     /// A reference that lets garbage collection remove a dependent with this object.
@@ -131,7 +159,10 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 }
 
@@ -145,12 +176,16 @@ impl fmt::Display for ObjectKey {
 }
 
 /// Reads `null` as absent, as Kubernetes does.
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 /// Reads a value of another shape as absent.
-pub fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+pub fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
 }
 
@@ -162,7 +197,13 @@ pub fn decode<'de, T: Deserialize<'de>>(source: impl Deserializer<'de>) -> anyho
             Some((_, expected)) => format!("expected {expected}"),
             None => cause,
         };
-        anyhow::anyhow!("{}: {}", error.path(), cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause))
+        anyhow::anyhow!(
+            "{}: {}",
+            error.path(),
+            cause
+                .rsplit_once(" at line ")
+                .map_or(&*cause, |(cause, _)| cause)
+        )
     })
 }
 
@@ -180,7 +221,8 @@ mod tests {
     fn a_decoding_error_names_the_field_but_not_its_value() {
         for value in ["hunter2", "hunter2 at line 3", "a, expected hunter2"] {
             let object = serde_json::json!({"generation": value});
-            let from_text = decode::<Meta>(&mut serde_json::Deserializer::from_str(&object.to_string()));
+            let from_text =
+                decode::<Meta>(&mut serde_json::Deserializer::from_str(&object.to_string()));
             for error in [from_text, decode(object)].map(Result::unwrap_err) {
                 assert_eq!(error.to_string(), "generation: expected i64");
             }

@@ -58,11 +58,18 @@ pub struct PreferenceStatus {
 impl Preference {
     /// The controller's verdict on the current spec, if it has one.
     pub fn verdict(&self) -> Option<&Condition> {
-        let status = self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)?;
+        let status = self
+            .status
+            .as_ref()
+            .filter(|status| status.observed_generation == self.metadata.generation)?;
         Condition::find(&status.conditions, SCHEDULED)
     }
 
     pub fn target_name(&self) -> &str {
-        self.spec.target_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.metadata.name)
+        self.spec
+            .target_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(&self.metadata.name)
     }
 }

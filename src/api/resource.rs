@@ -5,7 +5,11 @@ use std::{borrow::Cow, fmt};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// Names are users' text: nothing in one may act as part of the URL.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b':');
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resource {
@@ -72,7 +76,10 @@ impl Resource {
         };
         let (version, plural) = (Self::escape(&self.version), Self::escape(&self.plural));
         match namespace.filter(|namespace| self.namespaced && !namespace.is_empty()) {
-            Some(namespace) => format!("{root}/{version}/namespaces/{}/{plural}", Self::escape(namespace)),
+            Some(namespace) => format!(
+                "{root}/{version}/namespaces/{}/{plural}",
+                Self::escape(namespace)
+            ),
             None => format!("{root}/{version}/{plural}"),
         }
     }
@@ -99,7 +106,10 @@ mod tests {
 
     #[test]
     fn paths_follow_scope_and_keep_names_as_text() {
-        assert_eq!(kinds::SECRET.path(Some("a/../b?x")), "/api/v1/namespaces/a%2F..%2Fb%3Fx/secrets");
+        assert_eq!(
+            kinds::SECRET.path(Some("a/../b?x")),
+            "/api/v1/namespaces/a%2F..%2Fb%3Fx/secrets"
+        );
         assert_eq!(kinds::DEPLOYMENT.path(None), "/apis/apps/v1/deployments");
         assert_eq!(kinds::NAMESPACE.path(Some("shop")), "/api/v1/namespaces");
     }

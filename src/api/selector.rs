@@ -7,7 +7,10 @@ use super::{Labels, or_default};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LabelSelector {
-    #[serde(skip_serializing_if = "Labels::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        skip_serializing_if = "Labels::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub match_labels: Labels,
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub match_expressions: Vec<Requirement>,
@@ -28,15 +31,26 @@ impl LabelSelector {
         for (key, value) in &self.match_labels {
             validate_label(key, std::slice::from_ref(value))?;
         }
-        for Requirement { key, operator, values } in &self.match_expressions {
+        for Requirement {
+            key,
+            operator,
+            values,
+        } in &self.match_expressions
+        {
             validate_label(key, values)?;
             match (operator.as_str(), values.is_empty()) {
                 ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
-                ("In" | "NotIn", true) => return Err(format!("operator {operator} on {key:?} needs values")),
+                ("In" | "NotIn", true) => {
+                    return Err(format!("operator {operator} on {key:?} needs values"));
+                }
                 ("Exists" | "DoesNotExist", false) => {
                     return Err(format!("operator {operator} on {key:?} takes no values"));
                 }
-                _ => return Err(format!("operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
+                _ => {
+                    return Err(format!(
+                        "operator {operator:?} is not In, NotIn, Exists or DoesNotExist"
+                    ));
+                }
             }
         }
         Ok(())
@@ -44,29 +58,46 @@ impl LabelSelector {
 
     /// Whether the labels match. Meaningful only for a selector that passes [`Self::validate`].
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|Requirement { key, operator, values }| {
-                let label = labels.get(key);
-                let listed = label.is_some_and(|label| values.contains(label));
-                match operator.as_str() {
-                    "In" => listed,
-                    "NotIn" => !listed,
-                    "Exists" => label.is_some(),
-                    _ => label.is_none(),
-                }
-            })
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(
+                |Requirement {
+                     key,
+                     operator,
+                     values,
+                 }| {
+                    let label = labels.get(key);
+                    let listed = label.is_some_and(|label| values.contains(label));
+                    match operator.as_str() {
+                        "In" => listed,
+                        "NotIn" => !listed,
+                        "Exists" => label.is_some(),
+                        _ => label.is_none(),
+                    }
+                },
+            )
     }
 }
 
 /// The form that `kubectl -l` and list requests take.
 impl std::fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let equal = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let sets = self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator.as_str() {
-            "Exists" => key.clone(),
-            "DoesNotExist" => format!("!{key}"),
-            _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
-        });
+        let equal = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let sets = self.match_expressions.iter().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| match operator.as_str() {
+                "Exists" => key.clone(),
+                "DoesNotExist" => format!("!{key}"),
+                _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+            },
+        );
         f.write_str(&equal.chain(sets).collect::<Vec<_>>().join(","))
     }
 }
@@ -87,7 +118,10 @@ pub fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
     if !valid_key {
         return Err(format!("{key:?} is not a valid label key"));
     }
-    match values.iter().find(|value| !value.is_empty() && !is_word(value)) {
+    match values
+        .iter()
+        .find(|value| !value.is_empty() && !is_word(value))
+    {
         Some(value) => Err(format!("{value:?} is not a valid label value")),
         None => Ok(()),
     }
@@ -121,13 +155,21 @@ pub struct ClusterReference {
 
 impl Placement {
     pub fn named(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let clusters = names.into_iter().map(|name| ClusterReference { name: name.into() }).collect();
-        Self { clusters: Some(clusters), cluster_selector: None }
+        let clusters = names
+            .into_iter()
+            .map(|name| ClusterReference { name: name.into() })
+            .collect();
+        Self {
+            clusters: Some(clusters),
+            cluster_selector: None,
+        }
     }
 
     pub fn validate(&self) -> Result<(), String> {
         match (&self.clusters, &self.cluster_selector) {
-            (None, Some(selector)) => selector.validate().map_err(|cause| format!("invalid clusterSelector: {cause}")),
+            (None, Some(selector)) => selector
+                .validate()
+                .map_err(|cause| format!("invalid clusterSelector: {cause}")),
             _ => Ok(()),
         }
     }
@@ -136,7 +178,10 @@ impl Placement {
     pub fn selects(&self, member: &super::Meta) -> Option<bool> {
         match &self.clusters {
             Some(clusters) => Some(clusters.iter().any(|cluster| cluster.name == member.name)),
-            None => self.cluster_selector.as_ref().map(|selector| selector.matches(&member.labels)),
+            None => self
+                .cluster_selector
+                .as_ref()
+                .map(|selector| selector.matches(&member.labels)),
         }
     }
 }
@@ -155,14 +200,27 @@ mod tests {
     fn operators_match_as_in_kubernetes() {
         let labels = Labels::from([("tier".into(), "edge".into())]);
         for (expression, matches) in [
-            (json!({"key": "tier", "operator": "In", "values": ["edge"]}), true),
-            (json!({"key": "tier", "operator": "NotIn", "values": ["edge"]}), false),
-            (json!({"key": "zone", "operator": "NotIn", "values": ["a"]}), true),
+            (
+                json!({"key": "tier", "operator": "In", "values": ["edge"]}),
+                true,
+            ),
+            (
+                json!({"key": "tier", "operator": "NotIn", "values": ["edge"]}),
+                false,
+            ),
+            (
+                json!({"key": "zone", "operator": "NotIn", "values": ["a"]}),
+                true,
+            ),
             (json!({"key": "zone", "operator": "Exists"}), false),
             (json!({"key": "zone", "operator": "DoesNotExist"}), true),
         ] {
             let selector = selector(expression);
-            assert_eq!((selector.validate(), selector.matches(&labels)), (Ok(()), matches), "{selector}");
+            assert_eq!(
+                (selector.validate(), selector.matches(&labels)),
+                (Ok(()), matches),
+                "{selector}"
+            );
         }
     }
 
@@ -175,7 +233,10 @@ mod tests {
             json!({"key": "a b", "operator": "Exists"}),
             json!({"key": "tier", "operator": "In", "values": ["edge "]}),
         ] {
-            assert!(selector(expression.clone()).validate().is_err(), "{expression}");
+            assert!(
+                selector(expression.clone()).validate().is_err(),
+                "{expression}"
+            );
         }
     }
 }

@@ -55,7 +55,11 @@ impl From<&Resource> for ApiReference {
             version: resource.version.to_string(),
             kind: resource.kind.to_string(),
             plural_name: resource.plural.to_string(),
-            scope: if resource.namespaced { Scope::Namespaced } else { Scope::Cluster },
+            scope: if resource.namespaced {
+                Scope::Namespaced
+            } else {
+                Scope::Cluster
+            },
         }
     }
 }
@@ -80,7 +84,13 @@ impl FederatedType {
             plural: format!("federated{}", target.plural).into(),
             namespaced: target.namespaced || target.is(&kinds::NAMESPACE),
         };
-        Self { target: target.clone(), federated, enabled: true, collects_status: false, status_type: None }
+        Self {
+            target: target.clone(),
+            federated,
+            enabled: true,
+            collects_status: false,
+            status_type: None,
+        }
     }
 
     /// The name of its FederatedTypeConfig.
@@ -96,21 +106,40 @@ impl FederatedType {
         let spec = TypeConfigSpec {
             target_type: (&self.target).into(),
             federated_type: (&self.federated).into(),
-            propagation: if self.enabled { Switch::Enabled } else { Switch::Disabled },
+            propagation: if self.enabled {
+                Switch::Enabled
+            } else {
+                Switch::Disabled
+            },
             status_type: self.status_type.as_ref().map(Into::into),
             status_collection: self.collects_status.then_some(Switch::Enabled),
         };
-        Object::new(&kinds::TYPE_CONFIG, Meta::named(namespace, &self.name()), spec)
+        Object::new(
+            &kinds::TYPE_CONFIG,
+            Meta::named(namespace, &self.name()),
+            spec,
+        )
     }
 
     /// The federated object that a copy belongs to. A Namespace's wrapper lives in that namespace.
     pub fn owner_of(&self, copy: &Meta) -> ObjectKey {
-        ObjectKey::new(if self.is_namespaces() { &copy.name } else { &copy.namespace }, &copy.name)
+        ObjectKey::new(
+            if self.is_namespaces() {
+                &copy.name
+            } else {
+                &copy.namespace
+            },
+            &copy.name,
+        )
     }
 
     /// The kind that records what was written for an object of this type.
     pub fn version_kind(&self) -> Resource {
-        if self.federated.namespaced { kinds::PROPAGATED_VERSION } else { kinds::CLUSTER_PROPAGATED_VERSION }
+        if self.federated.namespaced {
+            kinds::PROPAGATED_VERSION
+        } else {
+            kinds::CLUSTER_PROPAGATED_VERSION
+        }
     }
 
     pub fn version_name(&self, object: &str) -> String {
@@ -127,11 +156,18 @@ impl From<&TypeConfig> for FederatedType {
         // Whatever is stored: a Namespace inside a namespace would be planned from its own plan.
         target.namespaced &= !target.is(&kinds::NAMESPACE);
         let namespaced = namespaced || target.is(&kinds::NAMESPACE);
-        let federated = spec.federated_type.filled("", "", &plural_of(&spec.federated_type.kind), namespaced);
+        let federated =
+            spec.federated_type
+                .filled("", "", &plural_of(&spec.federated_type.kind), namespaced);
         let status_type = spec.status_type.as_ref();
         Self {
             status_type: status_type.map(|status| {
-                status.filled(&federated.group, &federated.version, &plural_of(&status.kind), namespaced)
+                status.filled(
+                    &federated.group,
+                    &federated.version,
+                    &plural_of(&status.kind),
+                    namespaced,
+                )
             }),
             target,
             federated,
@@ -143,7 +179,8 @@ impl From<&TypeConfig> for FederatedType {
 
 impl ApiReference {
     fn filled(&self, group: &str, version: &str, plural: &str, namespaced: bool) -> Resource {
-        let or = |set: &str, blank: &str| if set.is_empty() { blank } else { set }.to_owned().into();
+        let or =
+            |set: &str, blank: &str| if set.is_empty() { blank } else { set }.to_owned().into();
         Resource {
             group: or(&self.group, group),
             version: or(&self.version, version),
@@ -157,7 +194,10 @@ impl ApiReference {
 /// KubeFed's guess at the plural of a kind.
 pub fn plural_of(kind: &str) -> String {
     let kind = kind.to_lowercase();
-    if ["s", "x", "z", "o", "ch", "sh"].iter().any(|end| kind.ends_with(end)) {
+    if ["s", "x", "z", "o", "ch", "sh"]
+        .iter()
+        .any(|end| kind.ends_with(end))
+    {
         format!("{kind}es")
     } else if let Some(stem) = kind.strip_suffix('y') {
         format!("{stem}ies")

@@ -48,7 +48,8 @@ impl PropagatedVersion {
     /// Whether its owner is of this type. Its name does not tell: two groups may share a kind.
     pub fn is_of(&self, kind: &super::type_config::FederatedType) -> bool {
         self.metadata.owner_references.first().is_some_and(|owner| {
-            owner.kind == kind.federated.kind && owner.api_version.split('/').next() == Some(&kind.federated.group)
+            owner.kind == kind.federated.kind
+                && owner.api_version.split('/').next() == Some(&kind.federated.group)
         })
     }
 }

@@ -11,8 +11,10 @@ use crate::api::{Meta, Resource, names, or_default};
 pub type Ignored = serde::de::IgnoredAny;
 
 const PAGE_SIZE: usize = 500;
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone)]
 pub struct Api {
@@ -35,7 +37,13 @@ struct Page<T> {
 
 impl Api {
     pub(super) fn new(cluster: Cluster, path: String) -> Self {
-        Self { cluster, path, selectors: String::new(), dry_run: false, metadata_only: false }
+        Self {
+            cluster,
+            path,
+            selectors: String::new(),
+            dry_run: false,
+            metadata_only: false,
+        }
     }
 
     /// Has the server check each write and store nothing.
@@ -45,7 +53,10 @@ impl Api {
 
     /// Asks for replies that hold only metadata.
     pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     /// Narrows lists and watches by a label selector.
@@ -69,7 +80,12 @@ impl Api {
     }
 
     pub async fn require<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
-        self.cluster.parse(&self.cluster.read(&self.path_of(name)?, self.accept()).await?)
+        self.cluster.parse(
+            &self
+                .cluster
+                .read(&self.path_of(name)?, self.accept())
+                .await?,
+        )
     }
 
     /// Every object. The items of a built-in type come without `apiVersion` and `kind`.
@@ -88,12 +104,21 @@ impl Api {
     }
 
     /// Hands over the objects a page at a time, and returns the list's resourceVersion.
-    pub async fn list_pages<T: DeserializeOwned>(&self, mut each: impl FnMut(Vec<T>)) -> Result<String, Error> {
-        let accept = if self.metadata_only { METADATA_LIST } else { JSON };
+    pub async fn list_pages<T: DeserializeOwned>(
+        &self,
+        mut each: impl FnMut(Vec<T>),
+    ) -> Result<String, Error> {
+        let accept = if self.metadata_only {
+            METADATA_LIST
+        } else {
+            JSON
+        };
         let mut next = String::new();
         loop {
             let path = format!("{}?limit={PAGE_SIZE}{}{next}", self.path, self.selectors);
-            let page: Page<T> = self.cluster.parse(&self.cluster.read(&path, accept).await?)?;
+            let page: Page<T> = self
+                .cluster
+                .parse(&self.cluster.read(&path, accept).await?)?;
             each(page.items);
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => next = format!("&continue={}", Resource::escape(&token)),
@@ -102,8 +127,15 @@ impl Api {
         }
     }
 
-    pub async fn create<T: DeserializeOwned>(&self, object: &(impl Serialize + ?Sized)) -> Result<T, Error> {
-        self.cluster.parse(&self.write(Method::POST, &self.path, JSON, self.encode(object)?).await?)
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        object: &(impl Serialize + ?Sized),
+    ) -> Result<T, Error> {
+        self.cluster.parse(
+            &self
+                .write(Method::POST, &self.path, JSON, self.encode(object)?)
+                .await?,
+        )
     }
 
     pub async fn replace<T: DeserializeOwned>(
@@ -111,7 +143,16 @@ impl Api {
         name: &str,
         object: &(impl Serialize + ?Sized),
     ) -> Result<T, Error> {
-        self.cluster.parse(&self.write(Method::PUT, &self.path_of(name)?, JSON, self.encode(object)?).await?)
+        self.cluster.parse(
+            &self
+                .write(
+                    Method::PUT,
+                    &self.path_of(name)?,
+                    JSON,
+                    self.encode(object)?,
+                )
+                .await?,
+        )
     }
 
     /// PUTs the status of the object as it was read. The server takes nothing else from such a request.
@@ -128,28 +169,58 @@ impl Api {
             "status": status,
         });
         let path = self.path_of(&read.name)? + "/status";
-        self.cluster.parse(&self.write(Method::PUT, &path, JSON, self.encode(&object)?).await?)
+        self.cluster.parse(
+            &self
+                .write(Method::PUT, &path, JSON, self.encode(&object)?)
+                .await?,
+        )
     }
 
     /// Sends a JSON merge patch. A `metadata.resourceVersion` in it acts as a precondition.
-    pub async fn merge<T: DeserializeOwned>(&self, name: &str, patch: &(impl Serialize + ?Sized)) -> Result<T, Error> {
+    pub async fn merge<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        patch: &(impl Serialize + ?Sized),
+    ) -> Result<T, Error> {
         let reply = self
-            .write(Method::PATCH, &self.path_of(name)?, "application/merge-patch+json", self.encode(patch)?)
+            .write(
+                Method::PATCH,
+                &self.path_of(name)?,
+                "application/merge-patch+json",
+                self.encode(patch)?,
+            )
             .await?;
         self.cluster.parse(&reply)
     }
 
     /// Deletes the object that was read, and no successor of the same name. Says whether it was still there.
     pub async fn delete(&self, read: &Meta) -> Result<bool, Error> {
-        let preconditions = Preconditions { uid: Some(read.uid.clone()), resource_version: None };
-        self.delete_with(&read.name, DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() })
-            .await
+        let preconditions = Preconditions {
+            uid: Some(read.uid.clone()),
+            resource_version: None,
+        };
+        self.delete_with(
+            &read.name,
+            DeleteOptions {
+                preconditions: Some(preconditions),
+                ..DeleteOptions::default()
+            },
+        )
+        .await
     }
 
     pub async fn delete_with(&self, name: &str, mut options: DeleteOptions) -> Result<bool, Error> {
         // With a body, the server ignores the query.
         options.dry_run = self.dry_run.then(|| vec!["All".to_owned()]);
-        match self.cluster.call(Method::DELETE, &self.path_of(name)?, JSON, Some((JSON, self.encode(&options)?))).await
+        match self
+            .cluster
+            .call(
+                Method::DELETE,
+                &self.path_of(name)?,
+                JSON,
+                Some((JSON, self.encode(&options)?)),
+            )
+            .await
         {
             Err(error) if error.is_not_found() => Ok(false),
             deleted => deleted.map(|_| true),
@@ -163,13 +234,16 @@ impl Api {
     fn path_of(&self, name: &str) -> Result<String, Error> {
         // Any of these would address the whole collection, or its parent.
         if matches!(name, "" | "." | "..") {
-            return Err(self.cluster.error(Cause::Malformed(format!("{name:?} is not a valid name"))));
+            return Err(self
+                .cluster
+                .error(Cause::Malformed(format!("{name:?} is not a valid name"))));
         }
         Ok(format!("{}/{}", self.path, Resource::escape(name)))
     }
 
     fn encode(&self, body: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Error> {
-        serde_json::to_vec(body).map_err(|error| self.cluster.error(Cause::Malformed(error.to_string())))
+        serde_json::to_vec(body)
+            .map_err(|error| self.cluster.error(Cause::Malformed(error.to_string())))
     }
 
     async fn write(
@@ -181,6 +255,8 @@ impl Api {
     ) -> Result<bytes::Bytes, Error> {
         let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
         let path = format!("{path}?fieldManager={}{dry_run}", names::FIELD_MANAGER);
-        self.cluster.call(method, &path, self.accept(), Some((content_type, body))).await
+        self.cluster
+            .call(method, &path, self.accept(), Some((content_type, body)))
+            .await
     }
 }

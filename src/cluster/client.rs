@@ -33,7 +33,12 @@ impl Cluster {
         deadline: Duration,
     ) -> anyhow::Result<Self> {
         let client = transport::client(config, unchecked).await?;
-        Ok(Self { name: name.into(), client, deadline, on_warning: None })
+        Ok(Self {
+            name: name.into(),
+            client,
+            deadline,
+            on_warning: None,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -47,12 +52,18 @@ impl Cluster {
 
     /// The same connection with another deadline for each call.
     pub fn within(&self, deadline: Duration) -> Self {
-        Self { deadline, ..self.clone() }
+        Self {
+            deadline,
+            ..self.clone()
+        }
     }
 
     /// Passes on the server's `Warning` headers, which are otherwise dropped.
     pub fn on_warning(self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { on_warning: Some(Arc::new(report)), ..self }
+        Self {
+            on_warning: Some(Arc::new(report)),
+            ..self
+        }
     }
 
     /// The objects of a type in `namespace`, or in all namespaces.
@@ -62,13 +73,17 @@ impl Cluster {
 
     /// The UID of `kube-system`, which tells one cluster from another whatever its name and address.
     pub async fn identity(&self) -> Result<String, Error> {
-        let namespace: Partial = self.api(&kinds::NAMESPACE, None).require("kube-system").await?;
+        let namespace: Partial = self
+            .api(&kinds::NAMESPACE, None)
+            .require("kube-system")
+            .await?;
         Ok(namespace.metadata.uid)
     }
 
     /// The server's `gitVersion`, such as `v1.34.3`.
     pub async fn version(&self) -> Result<String, Error> {
-        let info: k8s_openapi::apimachinery::pkg::version::Info = self.parse(&self.read("/version", JSON).await?)?;
+        let info: k8s_openapi::apimachinery::pkg::version::Info =
+            self.parse(&self.read("/version", JSON).await?)?;
         Ok(info.git_version)
     }
 
@@ -86,7 +101,10 @@ impl Cluster {
     }
 
     pub(super) fn error(&self, cause: Cause) -> Error {
-        Error { cluster: self.name.clone(), cause }
+        Error {
+            cluster: self.name.clone(),
+            cause,
+        }
     }
 
     pub(super) async fn call(
@@ -96,34 +114,49 @@ impl Cluster {
         accept: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Bytes, Error> {
-        let mut request = Request::builder().method(method).uri(path).header(header::ACCEPT, accept);
+        let mut request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::ACCEPT, accept);
         let mut content = Bytes::new();
         if let Some((content_type, bytes)) = body {
             request = request.header(header::CONTENT_TYPE, content_type);
             content = bytes.into();
         }
-        let request = request.body(content).map_err(|error| self.error(Cause::Malformed(error.to_string())))?;
-        self.in_time(async { collect(self.send(request).await?).await }).await
+        let request = request
+            .body(content)
+            .map_err(|error| self.error(Cause::Malformed(error.to_string())))?;
+        self.in_time(async { collect(self.send(request).await?).await })
+            .await
     }
 
     /// Starts a GET whose reply has no end; only the start has a deadline.
     pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, Error> {
-        let request = Request::get(path).header(header::ACCEPT, accept).header(header::ACCEPT_ENCODING, "identity");
-        let request = request.body(Bytes::new()).map_err(|error| self.error(Cause::Malformed(error.to_string())))?;
+        let request = Request::get(path)
+            .header(header::ACCEPT, accept)
+            .header(header::ACCEPT_ENCODING, "identity");
+        let request = request
+            .body(Bytes::new())
+            .map_err(|error| self.error(Cause::Malformed(error.to_string())))?;
         Ok(self.in_time(self.send(request)).await?.into_body())
     }
 
     async fn in_time<T>(&self, call: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
         let outcome = tokio::time::timeout(self.deadline, call).await;
-        outcome.unwrap_or(Err(Cause::TimedOut(self.deadline))).map_err(|cause| self.error(cause))
+        outcome
+            .unwrap_or(Err(Cause::TimedOut(self.deadline)))
+            .map_err(|cause| self.error(cause))
     }
 
     /// Sends until the server stops saying "too many requests", which means that it did nothing.
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, Cause> {
         let mut pause = Duration::from_millis(50);
         loop {
-            let reply =
-                self.client.send(request.clone().map(Body::from)).await.map_err(|error| Cause::unreachable(&error))?;
+            let reply = self
+                .client
+                .send(request.clone().map(Body::from))
+                .await
+                .map_err(|error| Cause::unreachable(&error))?;
             let code = reply.status().as_u16();
             tracing::trace!(cluster = %self.name, "{} {} {code}", request.method(), request.uri());
             if let Some(report) = &self.on_warning {
@@ -148,7 +181,12 @@ impl Cluster {
 }
 
 async fn collect(reply: Response<Body>) -> Result<Bytes, Cause> {
-    Ok(reply.into_body().collect().await.map_err(|error| Cause::unreachable(&error))?.to_bytes())
+    Ok(reply
+        .into_body()
+        .collect()
+        .await
+        .map_err(|error| Cause::unreachable(&error))?
+        .to_bytes())
 }
 
 /// The text of a header such as `299 - "v1 Endpoints is deprecated"`.

@@ -20,12 +20,23 @@ use crate::api::{
 /// Makes a client from a KubeFedCluster and the Secret that it names, without contacting the member.
 pub async fn connect(member: &Member, secret: &Secret, deadline: Duration) -> Result<Cluster> {
     let spec = &member.spec;
-    Cluster::new(&member.metadata.name, config(spec, secret)?, &spec.disabled_tls_validations, deadline).await
+    Cluster::new(
+        &member.metadata.name,
+        config(spec, secret)?,
+        &spec.disabled_tls_validations,
+        deadline,
+    )
+    .await
 }
 
 /// The Secret's `token`, without the line break that a file often adds.
 pub fn token(secret: &Secret) -> Option<&str> {
-    Some(str::from_utf8(value(secret, names::TOKEN_KEY)?).ok()?.trim()).filter(|token| !token.is_empty())
+    Some(
+        str::from_utf8(value(secret, names::TOKEN_KEY)?)
+            .ok()?
+            .trim(),
+    )
+    .filter(|token| !token.is_empty())
 }
 
 fn value<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
@@ -33,24 +44,35 @@ fn value<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
 }
 
 fn config(spec: &MemberSpec, secret: &Secret) -> Result<kube::Config> {
-    let mut config = kube::Config::new(transport::server_url(&spec.api_endpoint).context("spec.apiEndpoint")?);
+    let mut config =
+        kube::Config::new(transport::server_url(&spec.api_endpoint).context("spec.apiEndpoint")?);
     if !spec.proxy_url.is_empty() {
         config.proxy_url = Some(transport::proxy_url(&spec.proxy_url).context("spec.proxyURL")?);
     }
-    if let Some(bundle) = spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty()) {
+    if let Some(bundle) = spec
+        .ca_bundle
+        .as_ref()
+        .filter(|bundle| !bundle.0.is_empty())
+    {
         config.root_cert = Some(transport::certificates("spec.caBundle", &bundle.0)?);
     }
 
-    let stored = value(secret, names::KUBECONFIG_KEY).map(|text| Kubeconfig::parse(text)?.access(None));
+    let stored =
+        value(secret, names::KUBECONFIG_KEY).map(|text| Kubeconfig::parse(text)?.access(None));
     // A KubeFedCluster has no field for this.
-    config.tls_server_name = stored.iter().flatten().find_map(|access| access.cluster.tls_server_name.clone());
+    config.tls_server_name = stored
+        .iter()
+        .flatten()
+        .find_map(|access| access.cluster.tls_server_name.clone());
     let name = &spec.secret_ref.name;
     match (token(secret), stored) {
         (Some(token), _) => config.auth_info.token = Some(token.into()),
         (None, Some(stored)) => stored
             .and_then(|access| use_inline_credentials(access, &mut config))
             .with_context(|| format!("the kubeconfig in Secret {name:?}"))?,
-        (None, None) => bail!("Secret {name:?} has neither a token nor a kubeconfig; run `kubefedctl join` again"),
+        (None, None) => bail!(
+            "Secret {name:?} has neither a token nor a kubeconfig; run `kubefedctl join` again"
+        ),
     }
     Ok(config)
 }
@@ -64,9 +86,15 @@ fn use_inline_credentials(access: Access, config: &mut kube::Config) -> Result<(
         ("tokenFile", user.token_file.is_some()),
         ("client-certificate", user.client_certificate.is_some()),
         ("client-key", user.client_key.is_some()),
-        ("certificate-authority", access.cluster.certificate_authority.is_some()),
+        (
+            "certificate-authority",
+            access.cluster.certificate_authority.is_some(),
+        ),
     ] {
-        ensure!(!is_set, "{field} is refused, as it runs a program or reads a file; store inline credentials");
+        ensure!(
+            !is_set,
+            "{field} is refused, as it runs a program or reads a file; store inline credentials"
+        );
     }
     ensure!(
         user.token.is_some() || user.client_certificate_data.is_some(),
@@ -74,15 +102,32 @@ fn use_inline_credentials(access: Access, config: &mut kube::Config) -> Result<(
     );
     if config.root_cert.is_none() {
         let authority = access.authority()?;
-        config.root_cert = authority.map(|pem| transport::certificates("certificate-authority", &pem)).transpose()?;
+        config.root_cert = authority
+            .map(|pem| transport::certificates("certificate-authority", &pem))
+            .transpose()?;
     }
-    let AuthInfo { token, client_certificate_data, client_key_data, .. } = access.user;
-    config.auth_info = AuthInfo { token, client_certificate_data, client_key_data, ..AuthInfo::default() };
+    let AuthInfo {
+        token,
+        client_certificate_data,
+        client_key_data,
+        ..
+    } = access.user;
+    config.auth_info = AuthInfo {
+        token,
+        client_certificate_data,
+        client_key_data,
+        ..AuthInfo::default()
+    };
     Ok(())
 }
 
 /// A complete kubeconfig with the one context `name`, for people and other tools.
-pub fn kubeconfig(name: &str, spec: &MemberSpec, tls_server_name: Option<&str>, token: &str) -> Result<String> {
+pub fn kubeconfig(
+    name: &str,
+    spec: &MemberSpec,
+    tls_server_name: Option<&str>,
+    token: &str,
+) -> Result<String> {
     let insecure = spec.disabled_tls_validations.contains(&TlsValidation::All);
     // kubectl refuses an authority beside insecure-skip-tls-verify.
     let authority = spec.ca_bundle.as_ref().filter(|_| !insecure);
@@ -94,15 +139,34 @@ pub fn kubeconfig(name: &str, spec: &MemberSpec, tls_server_name: Option<&str>, 
         tls_server_name: tls_server_name.map(str::to_owned),
         ..Default::default()
     };
-    let user = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
-    let context = kube::config::Context { cluster: name.into(), user: Some(name.into()), ..Default::default() };
+    let user = AuthInfo {
+        token: Some(token.into()),
+        ..AuthInfo::default()
+    };
+    let context = kube::config::Context {
+        cluster: name.into(),
+        user: Some(name.into()),
+        ..Default::default()
+    };
     Ok(serde_saphyr::to_string(&kube::config::Kubeconfig {
         api_version: Some("v1".into()),
         kind: Some("Config".into()),
         current_context: Some(name.into()),
-        clusters: vec![NamedCluster { name: name.into(), cluster: Some(cluster), ..Default::default() }],
-        auth_infos: vec![NamedAuthInfo { name: name.into(), auth_info: Some(user), ..Default::default() }],
-        contexts: vec![NamedContext { name: name.into(), context: Some(context), ..Default::default() }],
+        clusters: vec![NamedCluster {
+            name: name.into(),
+            cluster: Some(cluster),
+            ..Default::default()
+        }],
+        auth_infos: vec![NamedAuthInfo {
+            name: name.into(),
+            auth_info: Some(user),
+            ..Default::default()
+        }],
+        contexts: vec![NamedContext {
+            name: name.into(),
+            context: Some(context),
+            ..Default::default()
+        }],
         ..Default::default()
     })?)
 }
@@ -119,7 +183,10 @@ mod tests {
             "{{current-context: m, contexts: [{{name: m, context: {{cluster: m, user: m}}}}],
               clusters: [{{name: m, cluster: {{{cluster}}}}}], users: [{{name: m, user: {{{user}}}}}]}}"
         );
-        let data = [(names::TOKEN_KEY, token), (names::KUBECONFIG_KEY, &kubeconfig)];
+        let data = [
+            (names::TOKEN_KEY, token),
+            (names::KUBECONFIG_KEY, &kubeconfig),
+        ];
         let data = data.map(|(key, value)| (key.to_owned(), ByteString(value.into())));
         let spec = MemberSpec {
             api_endpoint: "member.test:6443".into(),
@@ -127,13 +194,23 @@ mod tests {
             disabled_tls_validations: vec![TlsValidation::SubjectName],
             ..MemberSpec::default()
         };
-        config(&spec, &Secret { data: Some(data.into()), ..Secret::default() })
+        config(
+            &spec,
+            &Secret {
+                data: Some(data.into()),
+                ..Secret::default()
+            },
+        )
     }
 
     #[test]
     fn the_token_comes_first_and_the_spec_says_where_it_goes() {
-        let config =
-            config_from("own\n", "server: http://other.test, tls-server-name: api", "exec: {command: x}").unwrap();
+        let config = config_from(
+            "own\n",
+            "server: http://other.test, tls-server-name: api",
+            "exec: {command: x}",
+        )
+        .unwrap();
         assert_eq!(config.auth_info.token.unwrap().expose_secret(), "own");
         assert!(config.auth_info.exec.is_none());
         assert_eq!(config.cluster_url, "https://member.test:6443/");
@@ -151,8 +228,16 @@ mod tests {
             ("", "auth-provider: {name: gcp}", "auth-provider is refused"),
             ("", "tokenFile: f", "tokenFile is refused"),
             ("", "client-certificate: f", "client-certificate is refused"),
-            ("", "client-certificate-data: eA==, client-key: f", "client-key is refused"),
-            ("certificate-authority: f", "token: t", "certificate-authority is refused"),
+            (
+                "",
+                "client-certificate-data: eA==, client-key: f",
+                "client-key is refused",
+            ),
+            (
+                "certificate-authority: f",
+                "token: t",
+                "certificate-authority is refused",
+            ),
             ("", "", "no token"),
         ] {
             let error = format!("{:#}", config_from("", cluster, user).unwrap_err());

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::{Cluster, Error, client::JSON};
 use crate::api::{Resource, or_default};
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+const AGGREGATED: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 const PARALLEL_GROUPS: usize = 8;
 
 #[derive(Debug, Default)]
@@ -31,15 +32,26 @@ struct Index {
 
 impl Cluster {
     pub async fn discover(&self) -> Result<Discovery, Error> {
-        let (core, named) = futures::try_join!(self.read("/api", AGGREGATED), self.read("/apis", AGGREGATED))?;
+        let (core, named) = futures::try_join!(
+            self.read("/api", AGGREGATED),
+            self.read("/apis", AGGREGATED)
+        )?;
         let mut found = Discovery::default();
         for index in [core, named] {
             let index: Index = self.parse(&index)?;
-            index.items.into_iter().for_each(|group| found.add_aggregated(group));
-            let core = index.versions.into_iter().map(|version| (String::new(), version));
+            index
+                .items
+                .into_iter()
+                .for_each(|group| found.add_aggregated(group));
+            let core = index
+                .versions
+                .into_iter()
+                .map(|version| (String::new(), version));
             let versions = core.chain(index.groups.into_iter().flat_map(versions_by_preference));
             let mut replies = stream::iter(versions)
-                .map(|(group, version)| async move { (self.types_in(&group, &version).await, group, version) })
+                .map(|(group, version)| async move {
+                    (self.types_in(&group, &version).await, group, version)
+                })
                 .buffered(PARALLEL_GROUPS);
             while let Some((reply, group, version)) = replies.next().await {
                 match reply {
@@ -62,31 +74,54 @@ impl Cluster {
     async fn types_in(&self, group: &str, version: &str) -> Result<Vec<APIResource>, Error> {
         let path = match group {
             "" => format!("/api/{}", Resource::escape(version)),
-            group => format!("/apis/{}/{}", Resource::escape(group), Resource::escape(version)),
+            group => format!(
+                "/apis/{}/{}",
+                Resource::escape(group),
+                Resource::escape(version)
+            ),
         };
         let list: APIResourceList = self.parse(&self.read(&path, JSON).await?)?;
-        let types = list.resources.into_iter().filter(|served| !served.name.contains('/'));
+        let types = list
+            .resources
+            .into_iter()
+            .filter(|served| !served.name.contains('/'));
         Ok(types
-            .map(|served| APIResource { group: Some(group.into()), version: Some(version.into()), ..served })
+            .map(|served| APIResource {
+                group: Some(group.into()),
+                version: Some(version.into()),
+                ..served
+            })
             .collect())
     }
 }
 
 impl Discovery {
     fn add_aggregated(&mut self, group: APIGroupDiscovery) {
-        let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+        let name = group
+            .metadata
+            .and_then(|metadata| metadata.name)
+            .unwrap_or_default();
         for served in group.versions {
             let version = served.version.unwrap_or_default();
             if served.freshness.as_deref() == Some("Stale") {
                 self.fail(&name, &version);
             } else {
-                self.types.extend(served.resources.into_iter().filter_map(|entry| flatten(&name, &version, entry)));
+                self.types.extend(
+                    served
+                        .resources
+                        .into_iter()
+                        .filter_map(|entry| flatten(&name, &version, entry)),
+                );
             }
         }
     }
 
     fn fail(&mut self, group: &str, version: &str) {
-        self.failed.push(if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") });
+        self.failed.push(if group.is_empty() {
+            version.to_owned()
+        } else {
+            format!("{group}/{version}")
+        });
     }
 }
 
@@ -106,6 +141,11 @@ fn flatten(group: &str, version: &str, entry: APIResourceDiscovery) -> Option<AP
 }
 
 fn versions_by_preference(mut group: APIGroup) -> impl Iterator<Item = (String, String)> {
-    group.versions.sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
-    group.versions.into_iter().map(move |version| (group.name.clone(), version.version))
+    group
+        .versions
+        .sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
+    group
+        .versions
+        .into_iter()
+        .map(move |version| (group.name.clone(), version.version))
 }

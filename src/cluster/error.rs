@@ -63,16 +63,24 @@ impl Error {
 impl Cause {
     /// The layers of a transport error repeat each other; the innermost says what happened.
     pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> Self {
-        let innermost = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let innermost = std::iter::successors(Some(error), |error| error.source())
+            .last()
+            .unwrap_or(error);
         Self::Unreachable(innermost.to_string())
     }
 
     pub(super) fn refused(code: u16, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        let status = serde_json::from_slice::<Status>(body)
+            .ok()
+            .filter(|status| !status.message.is_empty());
         let status = status.unwrap_or_else(|| {
             // A failed health check lists every check that passed, too.
             let text = String::from_utf8_lossy(body);
-            let lines: Vec<_> = text.trim().lines().filter(|line| !line.starts_with("[+]")).collect();
+            let lines: Vec<_> = text
+                .trim()
+                .lines()
+                .filter(|line| !line.starts_with("[+]"))
+                .collect();
             let text: String = lines.join("; ").chars().take(300).collect();
             Status::failure(&format!("HTTP {code}: {text}"), "")
         });
@@ -84,7 +92,13 @@ impl Cause {
 mod tests {
     #[test]
     fn a_failed_health_check_names_what_failed_in_one_line() {
-        let cause = super::Cause::refused(500, b"[+]ping ok\n[-]etcd failed: reason withheld\nhealthz check failed\n");
-        assert_eq!(cause.to_string(), "HTTP 500: [-]etcd failed: reason withheld; healthz check failed");
+        let cause = super::Cause::refused(
+            500,
+            b"[+]ping ok\n[-]etcd failed: reason withheld\nhealthz check failed\n",
+        );
+        assert_eq!(
+            cause.to_string(),
+            "HTTP 500: [-]etcd failed: reason withheld; healthz check failed"
+        );
     }
 }

@@ -53,7 +53,13 @@ struct File {
 struct Named {
     #[serde(default, deserialize_with = "or_default")]
     name: String,
-    #[serde(default, rename = "context", alias = "cluster", alias = "user", deserialize_with = "or_default")]
+    #[serde(
+        default,
+        rename = "context",
+        alias = "cluster",
+        alias = "user",
+        deserialize_with = "or_default"
+    )]
     fields: Map<String, Value>,
 }
 
@@ -69,15 +75,23 @@ impl Kubeconfig {
     /// Reads `path`, else those files of `$KUBECONFIG` that exist, else `~/.kube/config` if it exists.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let named = path.filter(|path| !path.as_os_str().is_empty());
-        let paths: Vec<PathBuf> = match (named, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+        let paths: Vec<PathBuf> = match (
+            named,
+            env::var_os("KUBECONFIG").filter(|list| !list.is_empty()),
+        ) {
             (Some(path), _) => vec![path.to_owned()],
             (None, Some(list)) => env::split_paths(&list).collect(),
-            (None, None) => env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
+            (None, None) => env::home_dir()
+                .map(|home| home.join(".kube").join("config"))
+                .into_iter()
+                .collect(),
         };
         let mut merged = Self::default();
         for path in &paths {
             let added = match fs::read(path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => continue,
+                Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
+                    continue;
+                }
                 Err(error) => Err(error.into()),
                 Ok(text) => merged.add(&text, path.parent().unwrap_or(path)),
             };
@@ -102,21 +116,40 @@ impl Kubeconfig {
             with_snippet: false,
             duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         };
-        let document: Option<Value> = serde_saphyr::read_with_options(&mut text, options).next().transpose()?;
+        let document: Option<Value> = serde_saphyr::read_with_options(&mut text, options)
+            .next()
+            .transpose()?;
         let file: File = decode::<Option<File>>(document.unwrap_or_default())?.unwrap_or_default();
-        if let Some(kind) = file.kind.filter(|kind| !matches!(kind.as_str(), "" | "Config")) {
+        if let Some(kind) = file
+            .kind
+            .filter(|kind| !matches!(kind.as_str(), "" | "Config"))
+        {
             bail!("its kind is {kind:?}, not \"Config\"");
         }
-        self.current = self.current.take().or(file.current_context.filter(|name| !name.is_empty()));
-        for (merged, entries) in
-            [(&mut self.contexts, file.contexts), (&mut self.clusters, file.clusters), (&mut self.users, file.users)]
-        {
+        self.current = self
+            .current
+            .take()
+            .or(file.current_context.filter(|name| !name.is_empty()));
+        for (merged, entries) in [
+            (&mut self.contexts, file.contexts),
+            (&mut self.clusters, file.clusters),
+            (&mut self.users, file.users),
+        ] {
             let mut own = Entries::new();
             for Named { name, mut fields } in entries {
                 // To kubectl, a blank field is an absent one.
                 fields.retain(|_, value| !value.is_null() && value != "");
-                ensure!(!own.contains_key(&name), "two entries of one list are named {name:?}");
-                own.insert(name, Entry { fields, folder: folder.to_owned() });
+                ensure!(
+                    !own.contains_key(&name),
+                    "two entries of one list are named {name:?}"
+                );
+                own.insert(
+                    name,
+                    Entry {
+                        fields,
+                        folder: folder.to_owned(),
+                    },
+                );
             }
             own.append(merged);
             *merged = own;
@@ -131,8 +164,16 @@ impl Kubeconfig {
     /// Connects to a context, or to the current one. `server` replaces its address.
     ///
     /// With no kubeconfig at all, it connects to the cluster of the pod that it runs in, or else to `server` alone.
-    pub async fn connect(&self, context: Option<&str>, server: Option<&str>, deadline: Duration) -> Result<Cluster> {
-        let (context, server) = (context.filter(|name| !name.is_empty()), server.filter(|url| !url.is_empty()));
+    pub async fn connect(
+        &self,
+        context: Option<&str>,
+        server: Option<&str>,
+        deadline: Duration,
+    ) -> Result<Cluster> {
+        let (context, server) = (
+            context.filter(|name| !name.is_empty()),
+            server.filter(|url| !url.is_empty()),
+        );
         if context.is_none() && self.current.is_none() && self.contexts.is_empty() {
             let server_url = server.map(transport::server_url).transpose()?;
             let mut config = match (env::var_os("KUBERNETES_SERVICE_HOST"), &server_url) {
@@ -145,7 +186,8 @@ impl Kubeconfig {
                 }
             };
             config.cluster_url = server_url.unwrap_or(config.cluster_url);
-            return Cluster::new(server.unwrap_or(IN_CLUSTER), private(config), &[], deadline).await;
+            return Cluster::new(server.unwrap_or(IN_CLUSTER), private(config), &[], deadline)
+                .await;
         }
         let mut access = self.access(context)?;
         access.cluster.server = server.map(str::to_owned).or(access.cluster.server);
@@ -155,18 +197,26 @@ impl Kubeconfig {
     /// Looks up a context, or the current one. It reads no file and runs no plugin.
     pub fn access(&self, context: Option<&str>) -> Result<Access> {
         let Some(name) = context.or(self.current.as_deref()) else {
-            bail!("the kubeconfig has no current context; choose one with --context. {}", self.choices(""));
+            bail!(
+                "the kubeconfig has no current context; choose one with --context. {}",
+                self.choices("")
+            );
         };
         let Some(entry) = self.contexts.get(name) else {
-            bail!("the kubeconfig has no context {name:?}. {}", self.choices(name));
+            bail!(
+                "the kubeconfig has no context {name:?}. {}",
+                self.choices(name)
+            );
         };
-        self.look_up(name, entry).map_err(|error| unusable(name, &error))
+        self.look_up(name, entry)
+            .map_err(|error| unusable(name, &error))
     }
 
     fn look_up(&self, name: &str, entry: &Entry) -> Result<Access> {
         let context: kube::config::Context = entry.decode()?;
         let entry = self.clusters.get(&context.cluster);
-        let entry = entry.with_context(|| format!("its cluster {:?} is not defined", context.cluster))?;
+        let entry =
+            entry.with_context(|| format!("its cluster {:?} is not defined", context.cluster))?;
         let mut cluster: kube::config::Cluster = entry.decode()?;
         entry.anchor(cluster.certificate_authority.as_mut());
 
@@ -175,11 +225,20 @@ impl Kubeconfig {
             user = entry.decode()?;
             let plugin = user.exec.as_mut().and_then(|exec| exec.command.as_mut());
             entry.anchor(plugin.filter(|command| command.contains(['/', MAIN_SEPARATOR])));
-            for path in [&mut user.client_certificate, &mut user.client_key, &mut user.token_file] {
+            for path in [
+                &mut user.client_certificate,
+                &mut user.client_key,
+                &mut user.token_file,
+            ] {
                 entry.anchor(path.as_mut());
             }
         }
-        Ok(Access { name: name.to_owned(), cluster, user, namespace: context.namespace })
+        Ok(Access {
+            name: name.to_owned(),
+            cluster,
+            user,
+            namespace: context.namespace,
+        })
     }
 
     /// The contexts to choose from, those most like `wanted` first.
@@ -187,7 +246,11 @@ impl Kubeconfig {
         const SHOWN: usize = 8;
         let mut names: Vec<&str> = self.contexts().collect();
         names.sort_by(|a, b| strsim::jaro(b, wanted).total_cmp(&strsim::jaro(a, wanted)));
-        let more = if names.len() > SHOWN { ", and more that `kubectl config get-contexts` lists" } else { "" };
+        let more = if names.len() > SHOWN {
+            ", and more that `kubectl config get-contexts` lists"
+        } else {
+            ""
+        };
         names.truncate(SHOWN);
         match names.as_slice() {
             [] => "It has no contexts at all; check --kubeconfig and KUBECONFIG".to_owned(),
@@ -211,30 +274,53 @@ impl Entry {
 impl Access {
     /// The PEM of the cluster's certificate authority, whether it is inline or in a file.
     pub fn authority(&self) -> Result<Option<Vec<u8>>> {
-        let (data, file) = (&self.cluster.certificate_authority_data, &self.cluster.certificate_authority);
+        let (data, file) = (
+            &self.cluster.certificate_authority_data,
+            &self.cluster.certificate_authority,
+        );
         transport::inline_or_file("certificate-authority", data.as_deref(), file.as_deref())
     }
 
     pub async fn connect(&self, deadline: Duration) -> Result<Cluster> {
         let connected = async { Cluster::new(&self.name, self.config()?, &[], deadline).await };
-        connected.await.map_err(|error| unusable(&self.name, &error))
+        connected
+            .await
+            .map_err(|error| unusable(&self.name, &error))
     }
 
     fn config(&self) -> Result<kube::Config> {
         let cluster = &self.cluster;
-        let server = cluster.server.as_deref().context("its cluster has no server")?;
+        let server = cluster
+            .server
+            .as_deref()
+            .context("its cluster has no server")?;
         let authority = self.authority()?;
         let mut config = kube::Config::new(transport::server_url(server)?);
-        config.root_cert =
-            authority.as_deref().map(|pem| transport::certificates("certificate-authority", pem)).transpose()?;
-        config.proxy_url = cluster.proxy_url.as_deref().map(transport::proxy_url).transpose()?;
+        config.root_cert = authority
+            .as_deref()
+            .map(|pem| transport::certificates("certificate-authority", pem))
+            .transpose()?;
+        config.proxy_url = cluster
+            .proxy_url
+            .as_deref()
+            .map(transport::proxy_url)
+            .transpose()?;
         config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
         config.disable_compression = cluster.disable_compression.unwrap_or_default();
         config.tls_server_name = cluster.tls_server_name.clone();
         config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
         config.auth_info = self.user.clone();
-        if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
-            let extension = cluster.extensions.iter().flatten().find(|extension| extension.name == PLUGIN_EXTENSION);
+        if let Some(plugin) = config
+            .auth_info
+            .exec
+            .as_mut()
+            .filter(|plugin| plugin.provide_cluster_info)
+        {
+            let extension = cluster
+                .extensions
+                .iter()
+                .flatten()
+                .find(|extension| extension.name == PLUGIN_EXTENSION);
             plugin.cluster = Some(ExecAuthCluster {
                 server: cluster.server.clone(),
                 insecure_skip_tls_verify: cluster.insecure_skip_tls_verify,

@@ -77,35 +77,58 @@ impl Api {
                 Err(error) => (error, false),
             };
             // Expired history and an unreadable object are mended by the next list; neither is an outage.
-            if error.code() != Some(410) && !(listed && matches!(error.cause, Cause::Malformed(_))) {
+            if error.code() != Some(410) && !(listed && matches!(error.cause, Cause::Malformed(_)))
+            {
                 report(Change::Failed(error));
             }
-            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            pause = if started.elapsed() > LONGEST_PAUSE {
+                FIRST_PAUSE
+            } else {
+                LONGEST_PAUSE.min(pause * 2)
+            };
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
     }
 
-    async fn relist<T>(&self, read: &impl Read<T>, report: &mut impl FnMut(Change<T>)) -> Result<String, Error> {
+    async fn relist<T>(
+        &self,
+        read: &impl Read<T>,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Result<String, Error> {
         let (mut objects, mut unreadable) = (Vec::new(), Vec::new());
         let each = |page: Vec<Box<RawValue>>| {
             for item in page {
                 match read(&item) {
                     Ok(object) => objects.push(object),
                     Err(error) => {
-                        let metadata = serde_json::from_str::<Partial>(item.get()).unwrap_or_default().metadata;
-                        tracing::warn!("{} in {} cannot be read: {error}", metadata.key(), self.path);
+                        let metadata = serde_json::from_str::<Partial>(item.get())
+                            .unwrap_or_default()
+                            .metadata;
+                        tracing::warn!(
+                            "{} in {} cannot be read: {error}",
+                            metadata.key(),
+                            self.path
+                        );
                         unreadable.push(metadata);
                     }
                 }
             }
         };
         let version = self.list_pages(each).await?;
-        report(Change::Listed { objects, unreadable });
+        report(Change::Listed {
+            objects,
+            unreadable,
+        });
         Ok(version)
     }
 
     /// Watches from `version` until something goes wrong.
-    async fn follow<T>(&self, mut version: String, read: &impl Read<T>, report: &mut impl FnMut(Change<T>)) -> Error {
+    async fn follow<T>(
+        &self,
+        mut version: String,
+        read: &impl Read<T>,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Error {
         loop {
             let started = tokio::time::Instant::now();
             if let Err(error) = self.watch_once(&mut version, read, report).await {
@@ -134,7 +157,9 @@ impl Api {
             .map_err(|_| self.cluster.error(Cause::TimedOut(SILENCE)))?
         {
             let frame = frame.map_err(|error| self.cluster.error(Cause::unreachable(&error)))?;
-            let Some(data) = frame.data_ref() else { continue };
+            let Some(data) = frame.data_ref() else {
+                continue;
+            };
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
@@ -152,16 +177,27 @@ impl Api {
         read: &impl Read<T>,
         report: &mut impl FnMut(Change<T>),
     ) -> Result<(), Error> {
-        let malformed = |_| self.cluster.error(Cause::Malformed("unexpected watch event".to_owned()));
+        let malformed = |_| {
+            self.cluster
+                .error(Cause::Malformed("unexpected watch event".to_owned()))
+        };
         let event: Event = serde_json::from_slice(line).map_err(malformed)?;
         let object = event.object.get().as_bytes();
         match event.kind {
             "ADDED" | "MODIFIED" => report(Change::Applied(read(event.object)?)),
             "DELETED" => report(Change::Deleted(read(event.object)?)),
-            "ERROR" => return Err(self.cluster.error(Cause::Refused(self.cluster.parse(object)?))),
+            "ERROR" => {
+                return Err(self
+                    .cluster
+                    .error(Cause::Refused(self.cluster.parse(object)?)));
+            }
             _ => {}
         }
-        serde_json::from_slice::<Versioned>(object).map_err(malformed)?.metadata.resource_version.clone_into(version);
+        serde_json::from_slice::<Versioned>(object)
+            .map_err(malformed)?
+            .metadata
+            .resource_version
+            .clone_into(version);
         Ok(())
     }
 }

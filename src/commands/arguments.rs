@@ -32,7 +32,12 @@ impl Arguments {
         let (command, mut words) = read.take_path(root, words.into_iter().collect());
         while let Some(word) = words.pop_front() {
             if word == "--" {
-                read.rest.extend([word].into_iter().chain(words.drain(..)).map(|word| (word, None)));
+                read.rest.extend(
+                    [word]
+                        .into_iter()
+                        .chain(words.drain(..))
+                        .map(|word| (word, None)),
+                );
                 break;
             }
             let Some(flags) = flags_in(&word, command) else {
@@ -45,22 +50,35 @@ impl Arguments {
                 && typed != only.spelling
                 && typed.contains('_')
             {
-                read.warnings.push(format!("{typed} is read as {}", only.spelling));
+                read.warnings
+                    .push(format!("{typed} is read as {}", only.spelling));
             }
-            flags.into_iter().for_each(|typed| read.add(typed, &mut words));
+            flags
+                .into_iter()
+                .for_each(|typed| read.add(typed, &mut words));
         }
         read
     }
 
     /// What to give clap, after the program's name.
     pub fn words(&self) -> impl Iterator<Item = OsString> {
-        self.path.iter().map(OsString::from).chain(self.rest.iter().map(|(word, _)| word.clone()))
+        self.path
+            .iter()
+            .map(OsString::from)
+            .chain(self.rest.iter().map(|(word, _)| word.clone()))
     }
 
     /// Takes out the names of the command, wherever they stand among the flags.
-    fn take_path<'a>(&mut self, root: &'a Command, mut words: VecDeque<OsString>) -> (&'a Command, VecDeque<OsString>) {
+    fn take_path<'a>(
+        &mut self,
+        root: &'a Command,
+        mut words: VecDeque<OsString>,
+    ) -> (&'a Command, VecDeque<OsString>) {
         let (mut command, mut index) = (root, 0);
-        while let Some(word) = words.get(index).filter(|word| command.has_subcommands() && *word != "--") {
+        while let Some(word) = words
+            .get(index)
+            .filter(|word| command.has_subcommands() && *word != "--")
+        {
             if word.as_encoded_bytes().starts_with(b"-") {
                 index += if wants_next_word(word, command) { 2 } else { 1 };
             } else if word == "help" {
@@ -78,7 +96,15 @@ impl Arguments {
         (command, words)
     }
 
-    fn add(&mut self, Typed { flag, spelling, attached }: Typed, words: &mut VecDeque<OsString>) {
+    fn add(
+        &mut self,
+        Typed {
+            flag,
+            spelling,
+            attached,
+        }: Typed,
+        words: &mut VecDeque<OsString>,
+    ) {
         if !needs_value(flag) {
             return self.add_boolean(flag, spelling, attached, words.front());
         }
@@ -86,48 +112,72 @@ impl Arguments {
             return self.rest.push((spelling.into(), None));
         };
         let mut values = vec![value];
-        if attached.is_none() && flag.get_num_args().is_some_and(|count| count.max_values() > 1) {
-            let is_value = |word: &mut OsString| word == "-" || !word.as_encoded_bytes().starts_with(b"-");
+        if attached.is_none()
+            && flag
+                .get_num_args()
+                .is_some_and(|count| count.max_values() > 1)
+        {
+            let is_value =
+                |word: &mut OsString| word == "-" || !word.as_encoded_bytes().starts_with(b"-");
             values.extend(std::iter::from_fn(|| words.pop_front_if(is_value)));
         }
-        self.rest.extend(
-            values.into_iter().map(|value| (OsString::from_iter([format!("{spelling}=").into(), value]), None)),
-        );
+        self.rest.extend(values.into_iter().map(|value| {
+            (
+                OsString::from_iter([format!("{spelling}=").into(), value]),
+                None,
+            )
+        }));
     }
 
-    fn add_boolean(&mut self, flag: &Arg, spelling: String, attached: Option<&str>, next: Option<&OsString>) {
+    fn add_boolean(
+        &mut self,
+        flag: &Arg,
+        spelling: String,
+        attached: Option<&str>,
+        next: Option<&OsString>,
+    ) {
         let is_on = match attached {
             None if next.is_some_and(|next| next == "true" || next == "false") => {
-                self.mistake
-                    .get_or_insert(format!("{spelling} takes no separate value; write {spelling}=false or {spelling}"));
+                self.mistake.get_or_insert(format!(
+                    "{spelling} takes no separate value; write {spelling}=false or {spelling}"
+                ));
                 true
             }
             None | Some("1" | "t" | "T" | "true" | "TRUE" | "True") => true,
             Some("0" | "f" | "F" | "false" | "FALSE" | "False") => false,
             Some(other) => {
-                self.mistake.get_or_insert(format!("invalid value {other:?} for {spelling}; use true or false"));
+                self.mistake.get_or_insert(format!(
+                    "invalid value {other:?} for {spelling}; use true or false"
+                ));
                 true
             }
         };
         // A switch that is off is left out, so that it conflicts with nothing.
-        self.rest.retain(|(_, switch)| switch.as_ref() != Some(flag.get_id()));
+        self.rest
+            .retain(|(_, switch)| switch.as_ref() != Some(flag.get_id()));
         if matches!(flag.get_action(), ArgAction::Set) {
             self.rest.push((format!("{spelling}={is_on}").into(), None));
         } else if is_on {
-            self.rest.push((spelling.into(), Some(flag.get_id().clone())));
+            self.rest
+                .push((spelling.into(), Some(flag.get_id().clone())));
         }
     }
 }
 
 fn needs_value(flag: &Arg) -> bool {
-    flag.get_num_args().is_some_and(|count| count.min_values() > 0)
+    flag.get_num_args()
+        .is_some_and(|count| count.min_values() > 0)
 }
 
 /// Before the command is known, a flag means what it means to the first command that has it.
 fn wants_next_word(word: &OsString, command: &Command) -> bool {
     match flags_in(word, command) {
-        Some(flags) => flags.last().is_some_and(|last| needs_value(last.flag) && last.attached.is_none()),
-        None => command.get_subcommands().any(|inner| wants_next_word(word, inner)),
+        Some(flags) => flags
+            .last()
+            .is_some_and(|last| needs_value(last.flag) && last.attached.is_none()),
+        None => command
+            .get_subcommands()
+            .any(|inner| wants_next_word(word, inner)),
     }
 }
 
@@ -135,21 +185,41 @@ fn wants_next_word(word: &OsString, command: &Command) -> bool {
 fn flags_in<'a>(word: &'a OsString, command: &'a Command) -> Option<Vec<Typed<'a>>> {
     let word = word.to_str()?;
     if let Some(long) = word.strip_prefix("--") {
-        let (name, attached) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+        let (name, attached) = long
+            .split_once('=')
+            .map_or((long, None), |(name, value)| (name, Some(value)));
         let name = name.replace('_', "-");
         let is_named = |flag: &&Arg| {
-            flag.get_long() == Some(&name) || flag.get_all_aliases().is_some_and(|aliases| aliases.contains(&&*name))
+            flag.get_long() == Some(&name)
+                || flag
+                    .get_all_aliases()
+                    .is_some_and(|aliases| aliases.contains(&&*name))
         };
         let flag = command.get_arguments().find(is_named)?;
-        return Some(vec![Typed { flag, spelling: format!("--{name}"), attached }]);
+        return Some(vec![Typed {
+            flag,
+            spelling: format!("--{name}"),
+            attached,
+        }]);
     }
-    let mut letters = word.strip_prefix('-').filter(|letters| !letters.is_empty())?.chars();
+    let mut letters = word
+        .strip_prefix('-')
+        .filter(|letters| !letters.is_empty())?
+        .chars();
     let mut flags = Vec::new();
     while let Some(letter) = letters.next() {
-        let flag = command.get_arguments().find(|flag| flag.get_short() == Some(letter))?;
+        let flag = command
+            .get_arguments()
+            .find(|flag| flag.get_short() == Some(letter))?;
         let tail = letters.as_str();
-        let attached = tail.strip_prefix('=').or((needs_value(flag) && !tail.is_empty()).then_some(tail));
-        flags.push(Typed { flag, spelling: format!("-{letter}"), attached });
+        let attached = tail
+            .strip_prefix('=')
+            .or((needs_value(flag) && !tail.is_empty()).then_some(tail));
+        flags.push(Typed {
+            flag,
+            spelling: format!("-{letter}"),
+            attached,
+        });
         if attached.is_some() {
             break;
         }
@@ -174,10 +244,15 @@ mod tests {
             arg!(-c - -check),
             arg!(-o --output <FORMAT>),
             arg!(-f --files <FILE>).num_args(1..),
-            arg!(--on <BOOL>).long("on-error").num_args(0..=1).require_equals(true),
+            arg!(--on <BOOL>)
+                .long("on-error")
+                .num_args(0..=1)
+                .require_equals(true),
             arg!([NAME]),
         ]);
-        let mut root = Command::new("root").arg(arg!(-v --v <LEVEL>).global(true)).subcommand(run);
+        let mut root = Command::new("root")
+            .arg(arg!(-v --v <LEVEL>).global(true))
+            .subcommand(run);
         root.build();
         Arguments::read(&root, line.split(' ').map(OsString::from))
     }
@@ -185,12 +260,18 @@ mod tests {
     #[test]
     fn every_spelling_comes_to_one() {
         for (typed, meant) in [
-            ("run -oyaml -o=json -o yaml --output yaml", "run -o=yaml -o=json -o=yaml --output=yaml"),
+            (
+                "run -oyaml -o=json -o yaml --output yaml",
+                "run -o=yaml -o=json -o=yaml --output=yaml",
+            ),
             ("run -tc x", "run -t -c x"),
             ("run -tc=false -toyaml", "run -t -o=yaml"),
             ("run --toggle -t=F", "run"),
             ("run --toggle=0 --toggle=True", "run --toggle"),
-            ("run --on-error x --on_error=f", "run --on-error=true x --on-error=false"),
+            (
+                "run --on-error x --on_error=f",
+                "run --on-error=true x --on-error=false",
+            ),
             ("-v2 -o run --toggle run x", "run -v=2 -o=run --toggle x"),
             ("run -o --toggle", "run -o=--toggle"),
             ("run -f a - b -t", "run -f=a -f=- -f=b -t"),
@@ -200,14 +281,23 @@ mod tests {
             ("run help", "run help"),
         ] {
             let read = read(typed);
-            assert_eq!(read.words().collect::<Vec<_>>().join(" ".as_ref()), meant, "{typed}");
+            assert_eq!(
+                read.words().collect::<Vec<_>>().join(" ".as_ref()),
+                meant,
+                "{typed}"
+            );
             assert_eq!(read.mistake, None, "{typed}");
         }
     }
 
     #[test]
     fn a_boolean_with_a_detached_or_unknown_value_is_a_mistake() {
-        for typed in ["run --toggle false", "run --on-error false", "run -t=yes", "run --check="] {
+        for typed in [
+            "run --toggle false",
+            "run --on-error false",
+            "run -t=yes",
+            "run --check=",
+        ] {
             assert!(read(typed).mistake.is_some(), "{typed}");
         }
     }

@@ -67,8 +67,16 @@ pub fn answer_script() -> Result<bool> {
 /// Answers kubectl, which runs `kubectl_complete-kubefed` with the words so far.
 pub fn answer_kubectl(line: Vec<OsString>, ui: &Ui) -> Result<()> {
     let (index, words) = (line.len(), [vec![PROGRAM.into()], line.clone()].concat());
-    let found = clap_complete::engine::complete(&mut tree(line), words, index, env::current_dir().ok().as_deref());
-    found.unwrap_or_default().iter().try_for_each(|candidate| ui.result(candidate.get_value().display()))?;
+    let found = clap_complete::engine::complete(
+        &mut tree(line),
+        words,
+        index,
+        env::current_dir().ok().as_deref(),
+    );
+    found
+        .unwrap_or_default()
+        .iter()
+        .try_for_each(|candidate| ui.result(candidate.get_value().display()))?;
     // The directive that keeps the shell from offering files as well.
     ui.result(":4")
 }
@@ -84,18 +92,30 @@ enum Names {
 fn tree(line: Vec<OsString>) -> Command {
     let mut root = super::tree();
     root.build();
-    let words = [PROGRAM.into()].into_iter().chain(Arguments::read(&root, line).words()).collect::<Vec<_>>();
-    let so_far = super::tree().ignore_errors(true).try_get_matches_from(words).ok();
+    let words = [PROGRAM.into()]
+        .into_iter()
+        .chain(Arguments::read(&root, line).words())
+        .collect::<Vec<_>>();
+    let so_far = super::tree()
+        .ignore_errors(true)
+        .try_get_matches_from(words)
+        .ok();
     offering_names(
         super::tree(),
-        &so_far.and_then(|so_far| CommonFlags::from_arg_matches(&so_far).ok()).unwrap_or_default(),
+        &so_far
+            .and_then(|so_far| CommonFlags::from_arg_matches(&so_far).ok())
+            .unwrap_or_default(),
     )
 }
 
 fn offering_names(command: Command, flags: &CommonFlags) -> Command {
     let is_join = command.get_name() == "join";
     let offering = |argument: Arg| {
-        let names = match argument.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()) {
+        let names = match argument
+            .get_value_names()
+            .and_then(<[_]>::first)
+            .map(|name| name.as_str())
+        {
             Some("CONTEXT") => Names::Contexts,
             Some("CLUSTER_NAME") if is_join => Names::Contexts,
             Some("CLUSTER_NAME" | "MEMBER" | "MEMBERS") => Names::Members,
@@ -103,16 +123,21 @@ fn offering_names(command: Command, flags: &CommonFlags) -> Command {
             _ => return argument,
         };
         let flags = flags.clone();
-        argument.add(ArgValueCandidates::new(move || names.candidates(flags.clone())))
+        argument.add(ArgValueCandidates::new(move || {
+            names.candidates(flags.clone())
+        }))
     };
-    command.mut_args(offering).mut_subcommands(|inner| offering_names(inner, flags))
+    command
+        .mut_args(offering)
+        .mut_subcommands(|inner| offering_names(inner, flags))
 }
 
 impl Names {
     /// None, if they cannot be had at once.
     fn candidates(self, flags: CommonFlags) -> Vec<CompletionCandidate> {
         let session = Session::new(flags, Ui::default());
-        let found = super::block_on(async { tokio::time::timeout(PATIENCE, self.list(&session)).await? });
+        let found =
+            super::block_on(async { tokio::time::timeout(PATIENCE, self.list(&session)).await? });
         let mut names = found.unwrap_or_default();
         names.retain(|name| printable(name) == *name && !name.contains(['\n', '\t']));
         names.sort();
@@ -122,14 +147,24 @@ impl Names {
 
     async fn list(self, session: &Session) -> Result<Vec<String>> {
         Ok(match self {
-            Self::Contexts => session.kubeconfig()?.contexts().map(str::to_owned).collect(),
-            Self::Members => {
-                session.members(&session.host().await?).await?.into_iter().map(|member| member.metadata.name).collect()
-            }
+            Self::Contexts => session
+                .kubeconfig()?
+                .contexts()
+                .map(str::to_owned)
+                .collect(),
+            Self::Members => session
+                .members(&session.host().await?)
+                .await?
+                .into_iter()
+                .map(|member| member.metadata.name)
+                .collect(),
             Self::Types => {
                 let served = session.host().await?.discover().await?.types.into_iter();
-                let qualified = served.map(|kind| format!("{}.{}", kind.name, kind.group.unwrap_or_default()));
-                qualified.map(|name| name.trim_end_matches('.').to_owned()).collect()
+                let qualified =
+                    served.map(|kind| format!("{}.{}", kind.name, kind.group.unwrap_or_default()));
+                qualified
+                    .map(|name| name.trim_end_matches('.').to_owned())
+                    .collect()
             }
         })
     }

@@ -23,7 +23,13 @@ use crate::api::duration::GoDuration;
 #[command(next_help_heading = "Logging")]
 pub struct Flags {
     /// How much to log: 2 narrates each step, 6 adds each request
-    #[arg(short = 'v', long = "v", global = true, default_value_t = 0, value_name = "LEVEL")]
+    #[arg(
+        short = 'v',
+        long = "v",
+        global = true,
+        default_value_t = 0,
+        value_name = "LEVEL"
+    )]
     verbosity: i32,
     /// The form of log lines
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
@@ -53,12 +59,15 @@ enum Format {
 pub fn without_effect() -> impl Iterator<Item = clap::Arg> {
     let flag = |name: &'static str| clap::Arg::new(name).long(name).global(true).hide(true);
     let switches = ["add-dir-header", "one-output", "skip-log-headers"];
-    switches.map(|name| flag(name).action(clap::ArgAction::SetTrue)).into_iter().chain([
-        flag("vmodule"),
-        flag("log-backtrace-at"),
-        flag("log-file-max-size").value_parser(clap::value_parser!(u64)),
-        flag("log-flush-frequency").value_parser(clap::value_parser!(GoDuration)),
-    ])
+    switches
+        .map(|name| flag(name).action(clap::ArgAction::SetTrue))
+        .into_iter()
+        .chain([
+            flag("vmodule"),
+            flag("log-backtrace-at"),
+            flag("log-file-max-size").value_parser(clap::value_parser!(u64)),
+            flag("log-flush-frequency").value_parser(clap::value_parser!(GoDuration)),
+        ])
 }
 
 fn severity(text: &str) -> Result<Level, &'static str> {
@@ -82,10 +91,21 @@ impl Flags {
         let lines = tracing_subscriber::fmt::layer().with_writer(self.destination(ui)?);
         let lines = lines.with_ansi(false).log_internal_errors(false);
         let lines = match self.log_format {
-            Format::Text => lines.event_format(Line { header: !self.skip_headers }).boxed(),
-            Format::Json => lines.json().flatten_event(true).with_target(false).with_span_list(false).boxed(),
+            Format::Text => lines
+                .event_format(Line {
+                    header: !self.skip_headers,
+                })
+                .boxed(),
+            Format::Json => lines
+                .json()
+                .flatten_event(true)
+                .with_target(false)
+                .with_span_list(false)
+                .boxed(),
         };
-        tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+        tracing_subscriber::registry()
+            .with(lines.with_filter(ours))
+            .init();
         Ok(())
     }
 
@@ -93,14 +113,22 @@ impl Flags {
     fn destination(&self, ui: &Ui) -> Result<BoxMakeWriter> {
         let ui = ui.clone();
         let stderr = move || Stderr(ui.clone());
-        let path = match (self.logtostderr, self.log_file.as_str(), self.log_dir.as_str()) {
+        let path = match (
+            self.logtostderr,
+            self.log_file.as_str(),
+            self.log_dir.as_str(),
+        ) {
             (None | Some(true), ..) | (_, "", "") => return Ok(BoxMakeWriter::new(stderr)),
             (_, "", folder) => Path::new(folder).join("kubefedctl.log"),
             (_, file, _) => file.into(),
         };
         let file = File::options().create(true).append(true).open(&path);
         let file = file.with_context(|| format!("cannot open the log {path:?}"))?;
-        let shown = if self.alsologtostderr { Level::TRACE } else { self.stderrthreshold };
+        let shown = if self.alsologtostderr {
+            Level::TRACE
+        } else {
+            self.stderrthreshold
+        };
         Ok(BoxMakeWriter::new(stderr.with_max_level(shown).and(file)))
     }
 }
@@ -122,8 +150,15 @@ struct Line {
     header: bool,
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Line {
-    fn format_event(&self, context: &FmtContext<'_, S, N>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
+    FormatEvent<S, N> for Line
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         let origin = event.metadata();
         if self.header {
             let severity = match *origin.level() {
@@ -132,13 +167,25 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
                 _ => 'I',
             };
             let time = jiff::Timestamp::now().strftime("%m%d %H:%M:%S%.6f");
-            let file = origin.file().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-            write!(line, "{severity}{time} {:7} {file}:{}] ", std::process::id(), origin.line().unwrap_or_default())?;
+            let file = origin
+                .file()
+                .and_then(|path| path.rsplit('/').next())
+                .unwrap_or_default();
+            write!(
+                line,
+                "{severity}{time} {:7} {file}:{}] ",
+                std::process::id(),
+                origin.line().unwrap_or_default()
+            )?;
         }
         let mut text = String::new();
         context.format_fields(Writer::new(&mut text), event)?;
         for span in context.event_scope().into_iter().flatten() {
-            if let Some(fields) = span.extensions().get::<FormattedFields<N>>().filter(|fields| !fields.is_empty()) {
+            if let Some(fields) = span
+                .extensions()
+                .get::<FormattedFields<N>>()
+                .filter(|fields| !fields.is_empty())
+            {
                 text.extend([" ", fields.as_str()]);
             }
         }

@@ -84,7 +84,8 @@ pub fn run() -> ExitCode {
     match program.file_stem().and_then(OsStr::to_str) {
         Some("kubectl-kubefed") => root = root.bin_name("kubectl kubefed"),
         Some("kubectl_complete-kubefed") => {
-            return completion::answer_kubectl(words, &ui).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+            return completion::answer_kubectl(words, &ui)
+                .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
         Some("controller-manager") => words.insert(0, "controller".into()),
         _ => {}
@@ -94,7 +95,10 @@ pub fn run() -> ExitCode {
     execute(root, &arguments, &ui).unwrap_or_else(|error| {
         ui.error(&advice::with_next_step(error));
         // For these, 1 means that something differs.
-        let compares = matches!(arguments.path.first().map(String::as_str), Some("diff" | "audit"));
+        let compares = matches!(
+            arguments.path.first().map(String::as_str),
+            Some("diff" | "audit")
+        );
         ExitCode::from(if compares { 2 } else { 1 })
     })
 }
@@ -111,7 +115,9 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
     if completion::answer_script()? {
         return Ok(ExitCode::SUCCESS);
     }
-    let Some(matches) = usage::parse(root, arguments, ui)? else { return Ok(ExitCode::SUCCESS) };
+    let Some(matches) = usage::parse(root, arguments, ui)? else {
+        return Ok(ExitCode::SUCCESS);
+    };
     let cli = Cli::from_arg_matches(&matches)?;
     cli.logging.install(ui)?;
     let session = Session::new(cli.common, ui.clone());
@@ -124,7 +130,9 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Operate(command) => return command.run(&session).await,
             Command::Migrate(command) => return command.run(&session).await,
             Command::Demo(command) => return command.run(&session).await,
-            Command::Version(_) => ui.result(format_args!("{PROGRAM} version: {}", version::info())),
+            Command::Version(_) => {
+                ui.result(format_args!("{PROGRAM} version: {}", version::info()))
+            }
             Command::Completion(completion) => ui.document(completion.shell.script()?),
         };
         printed.map(|()| ExitCode::SUCCESS)
@@ -133,7 +141,9 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // The work is waiting on servers; a second thread would only add wake-ups.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

@@ -51,7 +51,9 @@ pub struct CommonFlags {
 }
 
 fn timeout(text: &str) -> Result<GoDuration, String> {
-    Some(text.parse::<GoDuration>()?).filter(|timeout| !timeout.0.is_zero()).ok_or("it must be above 0".to_owned())
+    Some(text.parse::<GoDuration>()?)
+        .filter(|timeout| !timeout.0.is_zero())
+        .ok_or("it must be above 0".to_owned())
 }
 
 pub struct Session {
@@ -62,11 +64,18 @@ pub struct Session {
 
 impl Session {
     pub fn new(flags: CommonFlags, ui: Ui) -> Self {
-        Self { flags, ui, warnings_shown: Arc::default() }
+        Self {
+            flags,
+            ui,
+            warnings_shown: Arc::default(),
+        }
     }
 
     pub fn system_namespace(&self) -> &str {
-        self.flags.kubefed_namespace.as_deref().unwrap_or(names::DEFAULT_SYSTEM_NAMESPACE)
+        self.flags
+            .kubefed_namespace
+            .as_deref()
+            .unwrap_or(names::DEFAULT_SYSTEM_NAMESPACE)
     }
 
     /// How long to wait for a result: `--timeout`, else the command's own default.
@@ -86,36 +95,58 @@ impl Session {
     /// Connects to a context of the user's kubeconfig, or to the current one.
     pub async fn connect(&self, context: Option<&str>) -> Result<Cluster> {
         tracing::debug!("connect to context {}", context.unwrap_or("(current)"));
-        Ok(self.watched(self.kubeconfig()?.connect(context, None, self.deadline()).await?))
+        Ok(self.watched(
+            self.kubeconfig()?
+                .connect(context, None, self.deadline())
+                .await?,
+        ))
     }
 
     /// Has the cluster's warnings shown, each text once.
     pub fn watched(&self, cluster: Cluster) -> Cluster {
         let (ui, shown) = (self.ui.clone(), self.warnings_shown.clone());
         cluster.on_warning(move |text| {
-            if shown.lock().is_ok_and(|mut shown| shown.insert(text.to_owned())) {
+            if shown
+                .lock()
+                .is_ok_and(|mut shown| shown.insert(text.to_owned()))
+            {
                 ui.warn(text);
             }
         })
     }
 
     pub async fn host(&self) -> Result<Cluster> {
-        self.connect(self.flags.host_cluster_context.as_deref()).await
+        self.connect(self.flags.host_cluster_context.as_deref())
+            .await
     }
 
     /// The host's KubeFedConfig. Without one, the host has no control plane.
     pub async fn config(&self, host: &Cluster) -> Result<Config> {
-        self.installed(host, host.api(&kinds::CONFIG, self.system_namespace()).require(names::CONFIG).await)
+        self.installed(
+            host,
+            host.api(&kinds::CONFIG, self.system_namespace())
+                .require(names::CONFIG)
+                .await,
+        )
     }
 
     pub async fn members(&self, host: &Cluster) -> Result<Vec<Member>> {
-        self.installed(host, host.api(&kinds::MEMBER, self.system_namespace()).list().await)
+        self.installed(
+            host,
+            host.api(&kinds::MEMBER, self.system_namespace())
+                .list()
+                .await,
+        )
     }
 
     /// Every type that has a FederatedTypeConfig, enabled or not.
     pub async fn federated_types(&self, host: &Cluster) -> Result<Vec<FederatedType>> {
-        let configs: Vec<TypeConfig> =
-            self.installed(host, host.api(&kinds::TYPE_CONFIG, self.system_namespace()).list().await)?;
+        let configs: Vec<TypeConfig> = self.installed(
+            host,
+            host.api(&kinds::TYPE_CONFIG, self.system_namespace())
+                .list()
+                .await,
+        )?;
         Ok(configs.iter().map(FederatedType::from).collect())
     }
 

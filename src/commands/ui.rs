@@ -26,7 +26,10 @@ impl Ui {
     /// A line of the result, in colour where the terminal has it.
     pub fn styled(&self, style: Style, line: impl Display) -> Result<()> {
         let line = line.to_string();
-        written(self.bars.suspend(|| writeln!(anstream::stdout(), "{style}{}{style:#}", printable(&line))))
+        written(
+            self.bars
+                .suspend(|| writeln!(anstream::stdout(), "{style}{}{style:#}", printable(&line))),
+        )
     }
 
     /// A document in a format that does its own escaping, byte for byte.
@@ -44,7 +47,11 @@ impl Ui {
     }
 
     pub fn error(&self, error: &anyhow::Error) {
-        self.aside(AnsiColor::Red.on_default().bold(), "Error: ", format_args!("{error:#}"));
+        self.aside(
+            AnsiColor::Red.on_default().bold(),
+            "Error: ",
+            format_args!("{error:#}"),
+        );
     }
 
     /// A finished line of the log.
@@ -60,7 +67,13 @@ impl Ui {
     fn aside(&self, style: Style, label: &str, text: impl Display) {
         let text = text.to_string();
         // There is nowhere left to report a failure of stderr.
-        let _ = self.bars.suspend(|| writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(&text)));
+        let _ = self.bars.suspend(|| {
+            writeln!(
+                anstream::stderr(),
+                "{style}{label}{style:#}{}",
+                printable(&text)
+            )
+        });
     }
 
     /// Whether a person is there to answer a prompt.
@@ -70,7 +83,9 @@ impl Ui {
 
     /// The width of stdout, if it is a terminal.
     pub fn width(&self) -> Option<u16> {
-        dialoguer::console::Term::stdout().size_checked().map(|(_, columns)| columns)
+        dialoguer::console::Term::stdout()
+            .size_checked()
+            .map(|(_, columns)| columns)
     }
 
     /// Goes on only with `--yes` or a person's consent.
@@ -79,9 +94,15 @@ impl Ui {
             return Ok(());
         }
         if !self.is_interactive() {
-            bail!("{question} There is no terminal to ask on, so nothing was changed; add --yes to go ahead");
+            bail!(
+                "{question} There is no terminal to ask on, so nothing was changed; add --yes to go ahead"
+            );
         }
-        if !dialoguer::Confirm::new().with_prompt(printable(question)).default(false).interact()? {
+        if !dialoguer::Confirm::new()
+            .with_prompt(printable(question))
+            .default(false)
+            .interact()?
+        {
             bail!("cancelled; nothing was changed");
         }
         Ok(())
@@ -93,18 +114,31 @@ impl Ui {
             return Ok(None);
         }
         let options = options.iter().map(|option| printable(option));
-        Ok(dialoguer::Select::new().with_prompt(printable(prompt)).items(options).default(0).interact_opt()?)
+        Ok(dialoguer::Select::new()
+            .with_prompt(printable(prompt))
+            .items(options)
+            .default(0)
+            .interact_opt()?)
     }
 
     /// A bar, or a spinner when the total is unknown. It shows only on a terminal, and goes when dropped.
     pub fn progress(&self, doing: &str, total: Option<u64>) -> ProgressBar {
         let (bar, template) = match total {
-            Some(total) => (ProgressBar::new(total), "{prefix} {bar:30} {pos}/{len} {wide_msg}"),
-            None => (ProgressBar::new_spinner(), "{spinner} {prefix} {elapsed} {wide_msg}"),
+            Some(total) => (
+                ProgressBar::new(total),
+                "{prefix} {bar:30} {pos}/{len} {wide_msg}",
+            ),
+            None => (
+                ProgressBar::new_spinner(),
+                "{spinner} {prefix} {elapsed} {wide_msg}",
+            ),
         };
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = self.bars.add(
-            bar.with_style(style).with_prefix(printable(doing).into_owned()).with_finish(ProgressFinish::AndClear),
+            bar.with_style(style)
+                .with_prefix(printable(doing).into_owned())
+                .with_finish(ProgressFinish::AndClear),
         );
         if !bar.is_hidden() {
             bar.enable_steady_tick(std::time::Duration::from_millis(120));
@@ -116,7 +150,9 @@ impl Ui {
 /// A reader that has seen enough, such as `head`, is no failure, and must not stop a command halfway.
 fn written(outcome: io::Result<()>) -> Result<()> {
     match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => bail!("cannot write to stdout: {error}"),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            bail!("cannot write to stdout: {error}")
+        }
         _ => Ok(()),
     }
 }
@@ -126,7 +162,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(steers_a_terminal) {
         return text.into();
     }
-    text.chars().map(|c| if steers_a_terminal(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if steers_a_terminal(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]

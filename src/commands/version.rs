@@ -9,9 +9,12 @@ pub struct Version {}
 
 /// In KubeFed's form, which scripts match. A release build sets the `KUBEFED_*` variables.
 pub fn info() -> String {
-    let [commit, tree, date] =
-        [option_env!("KUBEFED_GIT_COMMIT"), option_env!("KUBEFED_GIT_TREE_STATE"), option_env!("KUBEFED_BUILD_DATE")]
-            .map(|stamp| stamp.unwrap_or("unknown"));
+    let [commit, tree, date] = [
+        option_env!("KUBEFED_GIT_COMMIT"),
+        option_env!("KUBEFED_GIT_TREE_STATE"),
+        option_env!("KUBEFED_BUILD_DATE"),
+    ]
+    .map(|stamp| stamp.unwrap_or("unknown"));
     let os = if OS == "macos" { "darwin" } else { OS };
     let arch = match ARCH {
         "x86_64" => "amd64",

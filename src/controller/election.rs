@@ -53,7 +53,10 @@ impl Lock {
     pub fn new(options: &Options, settings: &Settings) -> Self {
         let config = settings.subscribe();
         let kind = config.borrow().leader_elect.resource_lock.resource();
-        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let machine = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
         Self {
             api: options.host.api(&kind, options.system_namespace.as_str()),
             kind,
@@ -87,7 +90,9 @@ impl Lock {
                 Err(error) if error.is_not_found() => {
                     bail!("{error}; run `kubefedctl init`, or check --kubefed-namespace")
                 }
-                Err(error) if error.code() != Some(409) => tracing::warn!("cannot contend for the lock: {error}"),
+                Err(error) if error.code() != Some(409) => {
+                    tracing::warn!("cannot contend for the lock: {error}")
+                }
                 _ => {}
             }
             sleep(self.timings().retry_period.0.min(LONGEST_POLL)).await;
@@ -108,7 +113,8 @@ impl Lock {
         }
         match observed {
             Some((seen, since)) if seen == record || deleted => {
-                let theirs = Duration::from_secs(seen.lease_duration_seconds.try_into().unwrap_or(0));
+                let theirs =
+                    Duration::from_secs(seen.lease_duration_seconds.try_into().unwrap_or(0));
                 return Ok(since.elapsed() > theirs.max(self.timings().lease_duration.0));
             }
             Some(_) if patience == Patience::FailIfLed => bail!(
@@ -131,7 +137,11 @@ impl Lock {
         };
         let release = async {
             let reading = self.read().await?;
-            if reading.record.holder_identity == self.identity { self.write(reading, "").await } else { Ok(()) }
+            if reading.record.holder_identity == self.identity {
+                self.write(reading, "").await
+            } else {
+                Ok(())
+            }
         };
         if !matches!(timeout(RELEASE_DEADLINE, release).await, Ok(Ok(()))) {
             tracing::warn!("the lock was not released; the next leader will wait for it to expire");
@@ -141,7 +151,8 @@ impl Lock {
 
     async fn renew(&mut self) -> anyhow::Error {
         // The deadline counts from the last renewal, so a long pause would leave a slow host little of it.
-        let usual_pause = |timings: LeaderElect| timings.retry_period.0.min(timings.renew_deadline.0 / 5);
+        let usual_pause =
+            |timings: LeaderElect| timings.retry_period.0.min(timings.renew_deadline.0 / 5);
         let mut pause = usual_pause(self.timings());
         loop {
             let timings = self.timings();
@@ -152,7 +163,9 @@ impl Lock {
                 if reading.object.is_some() && reading.record.holder_identity != self.identity {
                     return Ok(Err(reading.record.holder_identity));
                 }
-                self.write(reading, &self.identity).await.map(|()| Ok(began))
+                self.write(reading, &self.identity)
+                    .await
+                    .map(|()| Ok(began))
             };
             match timeout_at(self.renewed + timings.renew_deadline.0, attempt).await {
                 Ok(Ok(Ok(began))) => (self.renewed, pause) = (began, usual_pause(timings)),
@@ -161,25 +174,51 @@ impl Lock {
                     tracing::warn!("cannot renew the lock: {error}");
                     pause = timings.retry_period.0.min(LONGEST_POLL);
                 }
-                Err(_) => return anyhow!("lost the lock: it could not be renewed within {}", timings.renew_deadline),
+                Err(_) => {
+                    return anyhow!(
+                        "lost the lock: it could not be renewed within {}",
+                        timings.renew_deadline
+                    );
+                }
             }
         }
     }
 
     async fn read(&self) -> Result<Reading, Error> {
         let object: Option<Value> = self.api.get(names::LEADER_LOCK).await?;
-        let metadata = object.as_ref().and_then(|object| Meta::deserialize(&object["metadata"]).ok());
-        Ok(Reading { object, record: metadata.as_ref().and_then(LeaderRecord::on).unwrap_or_default() })
+        let metadata = object
+            .as_ref()
+            .and_then(|object| Meta::deserialize(&object["metadata"]).ok());
+        Ok(Reading {
+            object,
+            record: metadata
+                .as_ref()
+                .and_then(LeaderRecord::on)
+                .unwrap_or_default(),
+        })
     }
 
-    async fn write(&self, Reading { object, record: old }: Reading, holder: &str) -> Result<(), Error> {
+    async fn write(
+        &self,
+        Reading {
+            object,
+            record: old,
+        }: Reading,
+        holder: &str,
+    ) -> Result<(), Error> {
         let handed_over = old.holder_identity != self.identity;
         let record = LeaderRecord {
             holder_identity: holder.to_owned(),
             lease_duration_seconds: self.timings().lease_duration.0.as_secs_f64().ceil() as i64,
-            acquire_time: if handed_over { Some(now()) } else { old.acquire_time },
+            acquire_time: if handed_over {
+                Some(now())
+            } else {
+                old.acquire_time
+            },
             renew_time: Some(now()),
-            leader_transitions: old.leader_transitions.saturating_add((handed_over && object.is_some()).into()),
+            leader_transitions: old
+                .leader_transitions
+                .saturating_add((handed_over && object.is_some()).into()),
         };
         let exists = object.is_some();
         let mut object = object.unwrap_or_else(|| {

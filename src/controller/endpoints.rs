@@ -35,12 +35,19 @@ impl Endpoints {
                 }
             }
         };
-        let health = Router::new().route("/healthz", get(|| async { "OK" })).route("/readyz", get(readiness));
-        let metrics = Router::new()
-            .route("/metrics", get(|| async { ([(CONTENT_TYPE, OPEN_METRICS)], metrics::get().encode()) }));
+        let health = Router::new()
+            .route("/healthz", get(|| async { "OK" }))
+            .route("/readyz", get(readiness));
+        let metrics = Router::new().route(
+            "/metrics",
+            get(|| async { ([(CONTENT_TYPE, OPEN_METRICS)], metrics::get().encode()) }),
+        );
         Self {
             ready,
-            _servers: [Task::spawn(listen(health_address, health)), Task::spawn(listen(metrics_address, metrics))],
+            _servers: [
+                Task::spawn(listen(health_address, health)),
+                Task::spawn(listen(metrics_address, metrics)),
+            ],
         }
     }
 

@@ -23,19 +23,33 @@ pub struct Event {
 
 impl Event {
     pub fn normal(reason: &str, message: &str) -> Self {
-        Self { is_warning: false, reason: reason.to_owned(), message: message.to_owned() }
+        Self {
+            is_warning: false,
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+        }
     }
 
     pub fn warning(reason: &str, message: &str) -> Self {
-        Self { is_warning: true, ..Self::normal(reason, message) }
+        Self {
+            is_warning: true,
+            ..Self::normal(reason, message)
+        }
     }
 
     /// Makes one Event of all that a pass did. A warning gives it its reason.
     pub fn join(self, pending: &mut Option<Box<Event>>) {
-        let Some(pending) = pending else { return *pending = Some(Box::new(self)) };
+        let Some(pending) = pending else {
+            return *pending = Some(Box::new(self));
+        };
         if self.is_warning && !pending.is_warning {
-            **pending = Self { message: format!("{}; {}", self.message, pending.message), ..self };
-        } else if pending.message.len() < LONGEST_MESSAGE && !pending.message.contains(&self.message) {
+            **pending = Self {
+                message: format!("{}; {}", self.message, pending.message),
+                ..self
+            };
+        } else if pending.message.len() < LONGEST_MESSAGE
+            && !pending.message.contains(&self.message)
+        {
             pending.message = format!("{}; {}", pending.message, self.message);
         }
     }
@@ -68,9 +82,21 @@ impl Event {
             last_timestamp: Some(Time(now())),
             ..v1::Event::default()
         };
-        let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };
-        if let Err(error) = host.api(&kinds::EVENT, namespace).create::<Ignored>(&event).await {
-            tracing::debug!("cannot record an Event on {} {}: {error}", kind.kind, about.key());
+        let namespace = if about.namespace.is_empty() {
+            "default"
+        } else {
+            &about.namespace
+        };
+        if let Err(error) = host
+            .api(&kinds::EVENT, namespace)
+            .create::<Ignored>(&event)
+            .await
+        {
+            tracing::debug!(
+                "cannot record an Event on {} {}: {error}",
+                kind.kind,
+                about.key()
+            );
         }
     }
 }
@@ -83,7 +109,10 @@ pub struct Allowance {
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { left: BURST, at: Instant::now() }
+        Self {
+            left: BURST,
+            at: Instant::now(),
+        }
     }
 }
 
@@ -91,7 +120,10 @@ impl Allowance {
     pub fn take(&mut self, now: Instant) -> bool {
         let left = BURST.min(self.left + (now - self.at).as_secs_f64() * PER_SECOND);
         let granted = left >= 1.0;
-        *self = Self { left: if granted { left - 1.0 } else { left }, at: now };
+        *self = Self {
+            left: if granted { left - 1.0 } else { left },
+            at: now,
+        };
         granted
     }
 }

@@ -58,13 +58,18 @@ impl Supervisor {
         let (members, secrets) = (post.clone(), post);
         let api = |kind| self.host.api(kind, namespace.as_str());
         let _watches = [
-            Task::spawn(api(&kinds::MEMBER).watch(move |change| drop(members.send(News::Members(Box::new(change)))))),
-            Task::spawn(api(&kinds::SECRET).metadata_only().watch(move |change: Change<Partial>| {
-                // Each probe reads its Secret anyway; the watch only makes that sooner.
-                if let Change::Applied(secret) | Change::Deleted(secret) = change {
-                    drop(secrets.send(News::Secret(secret.metadata.name)));
-                }
-            })),
+            Task::spawn(
+                api(&kinds::MEMBER)
+                    .watch(move |change| drop(members.send(News::Members(Box::new(change))))),
+            ),
+            Task::spawn(api(&kinds::SECRET).metadata_only().watch(
+                move |change: Change<Partial>| {
+                    // Each probe reads its Secret anyway; the watch only makes that sooner.
+                    if let Change::Applied(secret) | Change::Deleted(secret) = change {
+                        drop(secrets.send(News::Secret(secret.metadata.name)));
+                    }
+                },
+            )),
         ];
         let mut store = Store::default();
         while let Some(news) = inbox.recv().await {
@@ -72,13 +77,18 @@ impl Supervisor {
                 News::Members(change) => {
                     let changed = store.apply(*change);
                     match store.failure() {
-                        Some(error) if changed => tracing::warn!("cannot follow the members: {error}"),
+                        Some(error) if changed => {
+                            tracing::warn!("cannot follow the members: {error}")
+                        }
                         None if changed => self.follow(&store),
                         _ => {}
                     }
                 }
                 News::Secret(name) => {
-                    let users = store.objects.values().filter(|member| member.spec.secret_ref.name == name);
+                    let users = store
+                        .objects
+                        .values()
+                        .filter(|member| member.spec.secret_ref.name == name);
                     users
                         .filter_map(|member| self.probers.get(&member.metadata.name))
                         .for_each(|(wake, _)| wake.notify_one());
@@ -89,8 +99,10 @@ impl Supervisor {
 
     fn follow(&mut self, store: &Store<Member>) {
         // A member that cannot be read has not left; it has no usable settings.
-        let unreadable =
-            store.unreadable.values().map(|metadata| Member { metadata: metadata.clone(), ..Member::default() });
+        let unreadable = store.unreadable.values().map(|metadata| Member {
+            metadata: metadata.clone(),
+            ..Member::default()
+        });
         let stored: BTreeMap<_, _> = store
             .objects
             .values()
@@ -101,7 +113,9 @@ impl Supervisor {
         let mut roster = Roster::clone(&self.roster.borrow());
         let known = roster.len();
         roster.retain(|name, joined| {
-            stored.get(name).is_some_and(|member| member.metadata.uid == joined.member.metadata.uid)
+            stored
+                .get(name)
+                .is_some_and(|member| member.metadata.uid == joined.member.metadata.uid)
         });
         self.probers.retain(|name, _| roster.contains_key(name));
         let mut changed = roster.len() != known;
@@ -111,22 +125,39 @@ impl Supervisor {
                 let prober = Prober::new(&self.host, &self.config, &self.roster, &member);
                 self.probers.insert(
                     name.clone(),
-                    (wake.clone(), Task::spawn(prober.run(wake, self.starting.clone(), self.probe_first))),
+                    (
+                        wake.clone(),
+                        Task::spawn(prober.run(wake, self.starting.clone(), self.probe_first)),
+                    ),
                 );
-                roster.insert(name, Joined { member: Arc::new(member), connection: None });
+                roster.insert(
+                    name,
+                    Joined {
+                        member: Arc::new(member),
+                        connection: None,
+                    },
+                );
                 changed = true;
                 continue;
             };
             if member.spec != joined.member.spec {
-                self.probers.get(&name).inspect(|(wake, _)| wake.notify_one());
+                self.probers
+                    .get(&name)
+                    .inspect(|(wake, _)| wake.notify_one());
             }
             // The prober is the judge of readiness: the host's copy of it may be behind.
             let mut status = joined.member.status.clone().unwrap_or_default();
             let stored = member.status.unwrap_or_default();
             (status.region, status.zones) = (stored.region, stored.zones);
-            let metadata =
-                Meta { resource_version: joined.member.metadata.resource_version.clone(), ..member.metadata };
-            let member = Member { metadata, status: Some(status), ..member };
+            let metadata = Meta {
+                resource_version: joined.member.metadata.resource_version.clone(),
+                ..member.metadata
+            };
+            let member = Member {
+                metadata,
+                status: Some(status),
+                ..member
+            };
             if member != *joined.member {
                 (joined.member, changed) = (Arc::new(member), true);
             }

@@ -58,9 +58,24 @@ impl Metrics {
         let all = &mut registry;
         let timings = || Timings::new_with_constructor(histogram);
         Self {
-            leading: add(all, "kubefed_leader", "1 while this process holds the lock", Gauge::default()),
-            members: add(all, "kubefedcluster_total", "1 for the result of a member's latest probe", By::default()),
-            probe_time: add(all, "cluster_health_status_duration_seconds", "Time to probe a member", histogram()),
+            leading: add(
+                all,
+                "kubefed_leader",
+                "1 while this process holds the lock",
+                Gauge::default(),
+            ),
+            members: add(
+                all,
+                "kubefedcluster_total",
+                "1 for the result of a member's latest probe",
+                By::default(),
+            ),
+            probe_time: add(
+                all,
+                "cluster_health_status_duration_seconds",
+                "Time to probe a member",
+                histogram(),
+            ),
             connection_time: add(
                 all,
                 "cluster_client_connection_duration_seconds",
@@ -73,24 +88,54 @@ impl Metrics {
                 "Time to create, update or delete a copy",
                 timings(),
             ),
-            reconciles: add(all, "controller_runtime_reconcile", "Visits to a copy, by result", By::default()),
-            errors: add(all, "controller_runtime_reconcile_errors", "Visits to a copy that failed", By::default()),
+            reconciles: add(
+                all,
+                "controller_runtime_reconcile",
+                "Visits to a copy, by result",
+                By::default(),
+            ),
+            errors: add(
+                all,
+                "controller_runtime_reconcile_errors",
+                "Visits to a copy that failed",
+                By::default(),
+            ),
             reconcile_time: add(
                 all,
                 "controller_runtime_reconcile_time_seconds",
                 "Time of a visit to a copy",
                 timings(),
             ),
-            workers: add(all, "controller_runtime_active_workers", "Visits in progress", By::default()),
+            workers: add(
+                all,
+                "controller_runtime_active_workers",
+                "Visits in progress",
+                By::default(),
+            ),
             most_workers: add(
                 all,
                 "controller_runtime_max_concurrent_reconciles",
                 "Visits allowed at once in each member",
                 By::default(),
             ),
-            queued: add(all, "kubefed_member_queue_length", "Visits that wait their turn in a member", By::default()),
-            cpu: add(all, "process_cpu_seconds", "CPU time used", Counter::default()),
-            memory: add(all, "process_resident_memory_bytes", "Memory in use", Gauge::default()),
+            queued: add(
+                all,
+                "kubefed_member_queue_length",
+                "Visits that wait their turn in a member",
+                By::default(),
+            ),
+            cpu: add(
+                all,
+                "process_cpu_seconds",
+                "CPU time used",
+                Counter::default(),
+            ),
+            memory: add(
+                all,
+                "process_resident_memory_bytes",
+                "Memory in use",
+                Gauge::default(),
+            ),
             registry,
         }
     }
@@ -100,24 +145,34 @@ impl Metrics {
         for state in MEMBER_STATES {
             let labels = vec![("cluster", member.to_owned()), ("state", state.to_owned())];
             match result {
-                Some(result) => drop(self.members.get_or_create(&labels).set((result == state).into())),
+                Some(result) => drop(
+                    self.members
+                        .get_or_create(&labels)
+                        .set((result == state).into()),
+                ),
                 None => drop(self.members.remove(&labels)),
             }
         }
     }
 
     pub fn queued(&self, member: &str, length: usize) {
-        self.queued.get_or_create(&vec![("cluster", member.to_owned())]).set(length as i64);
+        self.queued
+            .get_or_create(&vec![("cluster", member.to_owned())])
+            .set(length as i64);
     }
 
     pub fn operated(&self, action: &str, took: Duration) {
-        self.operation_time.get_or_create(&vec![("action", action.to_owned())]).observe(took.as_secs_f64());
+        self.operation_time
+            .get_or_create(&vec![("action", action.to_owned())])
+            .observe(took.as_secs_f64());
     }
 
     /// Counts a visit as in progress until the result is dropped.
     pub fn visit(&self, federated_kind: &str, most_at_once: usize) -> Visit {
         let labels = vec![("controller", federated_kind.to_lowercase())];
-        self.most_workers.get_or_create(&labels).set(most_at_once as i64);
+        self.most_workers
+            .get_or_create(&labels)
+            .set(most_at_once as i64);
         self.workers.get_or_create(&labels).inc();
         Visit(labels)
     }
@@ -125,7 +180,14 @@ impl Metrics {
     pub fn encode(&self) -> String {
         // Only Linux has this file. Its fields are counted from the state, which follows the program's name.
         let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
-        let field = |index| stat.rsplit(')').next()?.split_whitespace().nth(index)?.parse::<i64>().ok();
+        let field = |index| {
+            stat.rsplit(')')
+                .next()?
+                .split_whitespace()
+                .nth(index)?
+                .parse::<i64>()
+                .ok()
+        };
         if let (Some(user), Some(system), Some(pages)) = (field(11), field(12), field(21)) {
             let used = (user + system) as f64 / rustix::param::clock_ticks_per_second() as f64;
             self.cpu.inc_by(used - self.cpu.get());
@@ -143,10 +205,22 @@ pub struct Visit(Vec<(&'static str, String)>);
 impl Visit {
     pub fn end(self, succeeded: bool, took: Duration) {
         let metrics = get();
-        metrics.reconcile_time.get_or_create(&self.0).observe(took.as_secs_f64());
-        metrics.errors.get_or_create(&self.0).inc_by((!succeeded).into());
-        let result = ("result", if succeeded { "success" } else { "error" }.to_owned());
-        metrics.reconciles.get_or_create(&self.0.iter().cloned().chain([result]).collect()).inc();
+        metrics
+            .reconcile_time
+            .get_or_create(&self.0)
+            .observe(took.as_secs_f64());
+        metrics
+            .errors
+            .get_or_create(&self.0)
+            .inc_by((!succeeded).into());
+        let result = (
+            "result",
+            if succeeded { "success" } else { "error" }.to_owned(),
+        );
+        metrics
+            .reconciles
+            .get_or_create(&self.0.iter().cloned().chain([result]).collect())
+            .inc();
     }
 }
 

@@ -39,12 +39,20 @@ pub struct Options {
 }
 
 /// Stands by, then leads, until it is shut down or loses the lock.
-pub async fn run(options: Options, health_address: SocketAddr, metrics_address: SocketAddr) -> Result<()> {
+pub async fn run(
+    options: Options,
+    health_address: SocketAddr,
+    metrics_address: SocketAddr,
+) -> Result<()> {
     let endpoints = endpoints::Endpoints::serve(health_address, metrics_address);
     let settings = Settings::load(&options).await?;
     endpoints.set_ready();
     let mut lock = Lock::new(&options, &settings);
-    match options.shutdown.run_until_cancelled(lock.acquire(election::Patience::StandBy)).await {
+    match options
+        .shutdown
+        .run_until_cancelled(lock.acquire(election::Patience::StandBy))
+        .await
+    {
         Some(acquired) => acquired?,
         None => return Ok(()),
     }
@@ -69,7 +77,10 @@ async fn lead(options: &Options, settings: &Settings) {
             stop.cancel();
         }
     });
-    let Some((context, _members)) = stop.run_until_cancelled(start_members(options, config, false)).await else {
+    let Some((context, _members)) = stop
+        .run_until_cancelled(start_members(options, config, false))
+        .await
+    else {
         return;
     };
     let _dns = Task::spawn(dns::run(context.clone()));
@@ -111,7 +122,9 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
             .await
             .ok_or_else(|| unfinished("probing the members"))?;
         if context.config.enabled(Gate::SchedulerPreferences) {
-            let settled = stop.run_until_cancelled(scheduling::settle_preferences(&context)).await;
+            let settled = stop
+                .run_until_cancelled(scheduling::settle_preferences(&context))
+                .await;
             settled
                 .ok_or_else(|| unfinished("dividing replicas"))?
                 .context("cannot apply the ReplicaSchedulingPreferences")?;
@@ -127,8 +140,26 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
     .await
 }
 
-async fn start_members(options: &Options, config: Arc<ConfigSpec>, probe_first: bool) -> (Context, Task) {
+async fn start_members(
+    options: &Options,
+    config: Arc<ConfigSpec>,
+    probe_first: bool,
+) -> (Context, Task) {
     tracing::info!("Starting cluster controller");
-    let (members, task) = members::start(&options.host, &options.system_namespace, &config, probe_first).await;
-    (Context { host: options.host.clone(), system_namespace: options.system_namespace.clone(), config, members }, task)
+    let (members, task) = members::start(
+        &options.host,
+        &options.system_namespace,
+        &config,
+        probe_first,
+    )
+    .await;
+    (
+        Context {
+            host: options.host.clone(),
+            system_namespace: options.system_namespace.clone(),
+            config,
+            members,
+        },
+        task,
+    )
 }

@@ -59,8 +59,17 @@ struct Topology {
 }
 
 impl Prober {
-    pub fn new(host: &Cluster, config: &ConfigSpec, roster: &watch::Sender<Arc<Roster>>, member: &Member) -> Self {
-        let conditions = member.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+    pub fn new(
+        host: &Cluster,
+        config: &ConfigSpec,
+        roster: &watch::Sender<Arc<Roster>>,
+        member: &Member,
+    ) -> Self {
+        let conditions = member
+            .status
+            .as_ref()
+            .map(|status| status.conditions.clone())
+            .unwrap_or_default();
         Self {
             host: host.clone(),
             check: config.cluster_health_check.clone(),
@@ -74,7 +83,12 @@ impl Prober {
         }
     }
 
-    pub async fn run(mut self, wake: Arc<Notify>, mut starting: Option<mpsc::Sender<()>>, probe_first: bool) {
+    pub async fn run(
+        mut self,
+        wake: Arc<Notify>,
+        mut starting: Option<mpsc::Sender<()>>,
+        probe_first: bool,
+    ) {
         if probe_first {
             // The stored result may be days old.
             (self.check.failure_threshold, self.check.success_threshold) = (1, 1);
@@ -82,7 +96,10 @@ impl Prober {
         let mut round = 0;
         loop {
             if let Err(error) = self.connect().await {
-                tracing::warn!("cannot read the Secret of member {:?}: {error}", self.identity.name);
+                tracing::warn!(
+                    "cannot read the Secret of member {:?}: {error}",
+                    self.identity.name
+                );
                 if self.client.is_none() && error.code() == Some(403) {
                     self.client = Some((Source::default(), Err(error.cause.to_string())));
                 }
@@ -96,7 +113,11 @@ impl Prober {
                 drop(starting.take());
                 round += 1;
             }
-            let pause = if self.client.is_some() { self.check.period.0 } else { SECRET_RETRY };
+            let pause = if self.client.is_some() {
+                self.check.period.0
+            } else {
+                SECRET_RETRY
+            };
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
                 () = wake.notified() => {}
@@ -106,30 +127,51 @@ impl Prober {
 
     /// Makes a new client if the member's settings or Secret changed.
     async fn connect(&mut self) -> Result<(), Error> {
-        let Some(member) = self.roster.borrow().get(&self.identity.name).map(|joined| joined.member.clone()) else {
+        let Some(member) = self
+            .roster
+            .borrow()
+            .get(&self.identity.name)
+            .map(|joined| joined.member.clone())
+        else {
             return Ok(());
         };
         let name = &member.spec.secret_ref.name;
-        let secrets = self.host.api(&kinds::SECRET, self.identity.namespace.as_str());
-        let secret: Option<Secret> = if name.is_empty() { None } else { secrets.get(name).await? };
-        let source = (member.spec.clone(), secret.as_ref().and_then(|secret| secret.metadata.resource_version.clone()));
+        let secrets = self
+            .host
+            .api(&kinds::SECRET, self.identity.namespace.as_str());
+        let secret: Option<Secret> = if name.is_empty() {
+            None
+        } else {
+            secrets.get(name).await?
+        };
+        let source = (
+            member.spec.clone(),
+            secret
+                .as_ref()
+                .and_then(|secret| secret.metadata.resource_version.clone()),
+        );
         if self.client.as_ref().is_some_and(|(old, _)| *old == source) {
             return Ok(());
         }
         let began = Instant::now();
         let client = match &secret {
-            Some(secret) => {
-                credentials::connect(&member, secret, REQUEST_DEADLINE).await.map_err(|error| format!("{error:#}"))
-            }
+            Some(secret) => credentials::connect(&member, secret, REQUEST_DEADLINE)
+                .await
+                .map_err(|error| format!("{error:#}")),
             None => Err(format!("its Secret {name:?} does not exist")),
         };
-        metrics::get().connection_time.observe(began.elapsed().as_secs_f64());
+        metrics::get()
+            .connection_time
+            .observe(began.elapsed().as_secs_f64());
         (self.client, self.connection_id) = (Some((source, client)), new_connection_id());
         Ok(())
     }
 
     async fn probe(&mut self, client: Result<Cluster, String>, round: u64) {
-        let (began, client) = (Instant::now(), client.map(|client| client.within(self.check.timeout.0)));
+        let (began, client) = (
+            Instant::now(),
+            client.map(|client| client.within(self.check.timeout.0)),
+        );
         let outcome = match &client {
             Err(cause) => Outcome::Malformed(cause.clone()),
             Ok(client) => match client.read("/healthz", "*/*").await {
@@ -138,7 +180,9 @@ impl Prober {
                 Err(error) => Outcome::Unreachable(error.cause.to_string()),
             },
         };
-        metrics::get().probe_time.observe(began.elapsed().as_secs_f64());
+        metrics::get()
+            .probe_time
+            .observe(began.elapsed().as_secs_f64());
         metrics::get().probed(&self.identity.name, Some(outcome.state()));
         let is_news = self.readiness.take(&outcome, &self.check);
         if is_news {
@@ -160,18 +204,32 @@ impl Prober {
             stored = self.store_status().await;
         }
         if let Err(error) = stored {
-            tracing::warn!("cannot store the status of member {:?}: {error}", self.identity.name);
+            tracing::warn!(
+                "cannot store the status of member {:?}: {error}",
+                self.identity.name
+            );
         }
     }
 
     fn publish(&self) {
-        let cluster =
-            self.client.as_ref().and_then(|(_, client)| client.clone().ok()).filter(|_| self.readiness.is_ready());
-        let connection = cluster.map(|cluster| Connection { cluster, id: self.connection_id });
+        let cluster = self
+            .client
+            .as_ref()
+            .and_then(|(_, client)| client.clone().ok())
+            .filter(|_| self.readiness.is_ready());
+        let connection = cluster.map(|cluster| Connection {
+            cluster,
+            id: self.connection_id,
+        });
         self.roster.send_if_modified(|roster| {
-            let Some(joined) = roster.get(&self.identity.name) else { return false };
-            let id = |connection: &Option<Connection>| connection.as_ref().map(|connection| connection.id);
-            let reason = |condition: Option<&Condition>| condition.map(|condition| condition.reason.clone());
+            let Some(joined) = roster.get(&self.identity.name) else {
+                return false;
+            };
+            let id = |connection: &Option<Connection>| {
+                connection.as_ref().map(|connection| connection.id)
+            };
+            let reason =
+                |condition: Option<&Condition>| condition.map(|condition| condition.reason.clone());
             if id(&joined.connection) == id(&connection)
                 && reason(joined.member.readiness()) == reason(self.readiness.ready())
             {
@@ -190,21 +248,33 @@ impl Prober {
     }
 
     async fn announce(&self, outcome: &Outcome) {
-        let (name, message) =
-            (&self.identity.name, self.readiness.ready().map(|ready| ready.message.as_str()).unwrap_or_default());
+        let (name, message) = (
+            &self.identity.name,
+            self.readiness
+                .ready()
+                .map(|ready| ready.message.as_str())
+                .unwrap_or_default(),
+        );
         let reason = match outcome {
             Outcome::Ready => return tracing::info!("member {name:?} is ready"),
             Outcome::NotOk | Outcome::Unreachable(_) => "RetrievingClusterHealthFailed",
             Outcome::Malformed(_) => "MalformedClusterConfig",
         };
         tracing::warn!("member {name:?} is not ready: {message}");
-        Event::warning(reason, message).record(&self.host, &kinds::MEMBER, &self.identity).await;
+        Event::warning(reason, message)
+            .record(&self.host, &kinds::MEMBER, &self.identity)
+            .await;
     }
 
     async fn store_status(&self) -> Result<(), Error> {
-        let api = self.host.api(&kinds::MEMBER, self.identity.namespace.as_str());
-        let stored: Option<crate::api::Object<Ignored, MemberStatus>> = api.get(&self.identity.name).await?;
-        let Some(stored) = stored.filter(|stored| stored.metadata.uid == self.identity.uid) else { return Ok(()) };
+        let api = self
+            .host
+            .api(&kinds::MEMBER, self.identity.namespace.as_str());
+        let stored: Option<crate::api::Object<Ignored, MemberStatus>> =
+            api.get(&self.identity.name).await?;
+        let Some(stored) = stored.filter(|stored| stored.metadata.uid == self.identity.uid) else {
+            return Ok(());
+        };
         let mut status = MemberStatus {
             conditions: self.readiness.conditions.clone(),
             kubernetes_version: self.version.clone(),
@@ -218,7 +288,9 @@ impl Prober {
         if !zones.is_empty() {
             status.zones = zones.into_iter().collect();
         }
-        api.replace_status::<Ignored>(&kinds::MEMBER, &stored.metadata, &status).await.map(drop)
+        api.replace_status::<Ignored>(&kinds::MEMBER, &stored.metadata, &status)
+            .await
+            .map(drop)
     }
 }
 
@@ -238,8 +310,17 @@ async fn topology(member: &Cluster) -> Option<Topology> {
     let note = |nodes: Vec<Partial>| {
         for node in nodes {
             let label = |name| {
-                ["topology.kubernetes.io", "failure-domain.beta.kubernetes.io"].iter().find_map(|prefix| {
-                    node.metadata.labels.get(&format!("{prefix}/{name}")).filter(|value| !value.is_empty()).cloned()
+                [
+                    "topology.kubernetes.io",
+                    "failure-domain.beta.kubernetes.io",
+                ]
+                .iter()
+                .find_map(|prefix| {
+                    node.metadata
+                        .labels
+                        .get(&format!("{prefix}/{name}"))
+                        .filter(|value| !value.is_empty())
+                        .cloned()
                 })
             };
             found.zones.extend(label("zone"));
@@ -248,6 +329,11 @@ async fn topology(member: &Cluster) -> Option<Topology> {
             }
         }
     };
-    member.api(&kinds::NODE, None).metadata_only().list_pages(note).await.ok()?;
+    member
+        .api(&kinds::NODE, None)
+        .metadata_only()
+        .list_pages(note)
+        .await
+        .ok()?;
     (!found.region.is_empty() || !found.zones.is_empty()).then_some(found)
 }

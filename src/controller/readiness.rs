@@ -31,17 +31,32 @@ impl Outcome {
 
     fn conditions(&self) -> Vec<Condition> {
         let because = |kind, reason, message: String| {
-            vec![Condition::new(READY, false, reason, &message), Condition::new(kind, true, reason, message)]
+            vec![
+                Condition::new(READY, false, reason, &message),
+                Condition::new(kind, true, reason, message),
+            ]
         };
         match self {
-            Self::Ready => vec![Condition::new(READY, true, "ClusterReady", "/healthz responded with ok")],
+            Self::Ready => vec![Condition::new(
+                READY,
+                true,
+                "ClusterReady",
+                "/healthz responded with ok",
+            )],
             Self::NotOk => vec![
-                Condition::new(READY, false, "ClusterNotReady", "/healthz responded without ok"),
+                Condition::new(
+                    READY,
+                    false,
+                    "ClusterNotReady",
+                    "/healthz responded without ok",
+                ),
                 Condition::new("Offline", false, "ClusterReachable", "cluster is reachable"),
             ],
-            Self::Unreachable(cause) => {
-                because("Offline", "ClusterNotReachable", format!("cluster is not reachable: {cause}"))
-            }
+            Self::Unreachable(cause) => because(
+                "Offline",
+                "ClusterNotReachable",
+                format!("cluster is not reachable: {cause}"),
+            ),
             Self::Malformed(cause) => because(
                 "ConfigMalformed",
                 "ClusterConfigMalformed",
@@ -53,7 +68,10 @@ impl Outcome {
 
 impl Readiness {
     pub fn new(conditions: Vec<Condition>) -> Self {
-        Self { conditions, contrary_run: 0 }
+        Self {
+            conditions,
+            contrary_run: 0,
+        }
     }
 
     pub fn ready(&self) -> Option<&Condition> {
@@ -66,8 +84,16 @@ impl Readiness {
 
     /// Takes a probe into account, and says whether the published reason changed.
     pub fn take(&mut self, outcome: &Outcome, check: &HealthCheck) -> bool {
-        let (good, before, now) = (matches!(outcome, Outcome::Ready), self.ready().cloned(), now());
-        self.contrary_run = if good == self.is_ready() { 0 } else { self.contrary_run + 1 };
+        let (good, before, now) = (
+            matches!(outcome, Outcome::Ready),
+            self.ready().cloned(),
+            now(),
+        );
+        self.contrary_run = if good == self.is_ready() {
+            0
+        } else {
+            self.contrary_run + 1
+        };
         let needed = match outcome {
             _ if before.is_none() => 0,
             Outcome::Malformed(_) => 0,
@@ -83,11 +109,16 @@ impl Readiness {
             self.conditions = outcome
                 .conditions()
                 .into_iter()
-                .map(|condition| Condition { last_transition_time: since, ..condition })
+                .map(|condition| Condition {
+                    last_transition_time: since,
+                    ..condition
+                })
                 .collect();
             self.contrary_run = 0;
         }
-        self.conditions.iter_mut().for_each(|condition| condition.last_probe_time = Some(now));
+        self.conditions
+            .iter_mut()
+            .for_each(|condition| condition.last_probe_time = Some(now));
         before.map(|before| before.reason) != self.ready().map(|ready| ready.reason.clone())
     }
 }
@@ -98,10 +129,24 @@ mod tests {
 
     #[test]
     fn readiness_flips_only_after_a_run_of_contrary_probes() {
-        let check = HealthCheck { failure_threshold: 3, success_threshold: 2, ..HealthCheck::default() };
-        let mut readiness = Readiness { conditions: Vec::new(), contrary_run: 0 };
+        let check = HealthCheck {
+            failure_threshold: 3,
+            success_threshold: 2,
+            ..HealthCheck::default()
+        };
+        let mut readiness = Readiness {
+            conditions: Vec::new(),
+            contrary_run: 0,
+        };
         let published = "+++-+--+---+-++".chars().map(|probe| {
-            readiness.take(&if probe == '+' { Outcome::Ready } else { Outcome::Unreachable("refused".into()) }, &check);
+            readiness.take(
+                &if probe == '+' {
+                    Outcome::Ready
+                } else {
+                    Outcome::Unreachable("refused".into())
+                },
+                &check,
+            );
             if readiness.is_ready() { '+' } else { '-' }
         });
         assert_eq!(published.collect::<String>(), "++++++++++----+");

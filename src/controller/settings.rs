@@ -30,10 +30,18 @@ impl Settings {
             Some(spec) => spec.clone(),
             None => stored_or_default(options, &api).await?,
         };
-        spec.validate().with_context(|| format!("KubeFedConfig \"{namespace}/{}\" is invalid", names::CONFIG))?;
-        tracing::info!("Using valid KubeFedConfig \"{namespace}/{}\"", names::CONFIG);
+        spec.validate().with_context(|| {
+            format!("KubeFedConfig \"{namespace}/{}\" is invalid", names::CONFIG)
+        })?;
+        tracing::info!(
+            "Using valid KubeFedConfig \"{namespace}/{}\"",
+            names::CONFIG
+        );
         let published = watch::Sender::new(Arc::new(spec));
-        let _watch = options.config.is_none().then(|| Task::spawn(follow(api, published.clone())));
+        let _watch = options
+            .config
+            .is_none()
+            .then(|| Task::spawn(follow(api, published.clone())));
         Ok(Self { published, _watch })
     }
 
@@ -69,8 +77,15 @@ async fn stored_or_default(options: &Options, api: &Api) -> Result<ConfigSpec> {
     let scope = serde_json::from_value(json!(scope))
         .ok()
         .with_context(|| format!("{SCOPE_VARIABLE} must be Cluster or Namespaced"))?;
-    let spec = ConfigSpec { scope, ..ConfigSpec::default() };
-    let config = Config::new(&kinds::CONFIG, crate::api::Meta::named(&options.system_namespace, names::CONFIG), spec);
+    let spec = ConfigSpec {
+        scope,
+        ..ConfigSpec::default()
+    };
+    let config = Config::new(
+        &kinds::CONFIG,
+        crate::api::Meta::named(&options.system_namespace, names::CONFIG),
+        spec,
+    );
     if let Err(error) = api.create::<Ignored>(&config).await {
         tracing::warn!("cannot store a default KubeFedConfig: {error}");
     }
@@ -86,7 +101,10 @@ async fn follow(api: Api, published: watch::Sender<Arc<ConfigSpec>>) {
             Change::Applied(config) => Some(config),
             Change::Deleted(_) | Change::Failed(_) => None,
         };
-        let Some(Config { spec, .. }) = config.filter(|config| config.spec != **published.borrow()) else { return };
+        let Some(Config { spec, .. }) = config.filter(|config| config.spec != **published.borrow())
+        else {
+            return;
+        };
         match spec.validate() {
             Ok(()) => drop(published.send_replace(Arc::new(spec))),
             Err(error) => tracing::warn!("ignoring the edit of the KubeFedConfig: {error}"),

@@ -34,7 +34,12 @@ pub struct Store<T> {
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Self { objects: BTreeMap::new(), unreadable: BTreeMap::new(), loaded: false, failure: None }
+        Self {
+            objects: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+            loaded: false,
+            failure: None,
+        }
     }
 }
 
@@ -42,10 +47,21 @@ impl<T: Stored> Store<T> {
     /// Says whether anything changed.
     pub fn apply(&mut self, change: Change<T>) -> bool {
         match change {
-            Change::Listed { objects, unreadable } => {
-                self.unreadable = unreadable.into_iter().map(|metadata| (metadata.key(), metadata)).collect();
-                self.objects.retain(|key, _| self.unreadable.contains_key(key));
-                self.objects.extend(objects.into_iter().map(|object| (object.metadata().key(), object)));
+            Change::Listed {
+                objects,
+                unreadable,
+            } => {
+                self.unreadable = unreadable
+                    .into_iter()
+                    .map(|metadata| (metadata.key(), metadata))
+                    .collect();
+                self.objects
+                    .retain(|key, _| self.unreadable.contains_key(key));
+                self.objects.extend(
+                    objects
+                        .into_iter()
+                        .map(|object| (object.metadata().key(), object)),
+                );
                 (self.loaded, self.failure) = (true, None);
                 true
             }

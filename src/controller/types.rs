@@ -26,7 +26,9 @@ pub type Running = BTreeMap<String, FederatedType>;
 
 /// Calls `switch_to` for each new set of types, and reports on them once that has been acknowledged.
 pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<()>)) {
-    let api = context.host.api(&kinds::TYPE_CONFIG, context.system_namespace.as_str());
+    let api = context
+        .host
+        .api(&kinds::TYPE_CONFIG, context.system_namespace.as_str());
     let (post, mut changes) = mpsc::unbounded_channel();
     let _watch = Task::spawn(api.clone().watch(move |change| drop(post.send(change))));
     let (mut store, mut current, mut must_retry) = (Store::<TypeConfig>::default(), None, false);
@@ -47,12 +49,20 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
             switch_to(running.clone(), acknowledge);
             drop(acknowledged.await);
         }
-        let reports = store
-            .objects
-            .values()
-            .map(|config| report(&api, config, running.get(&config.metadata.name), &context.config));
+        let reports = store.objects.values().map(|config| {
+            report(
+                &api,
+                config,
+                running.get(&config.metadata.name),
+                &context.config,
+            )
+        });
         must_retry = false;
-        for error in futures::future::join_all(reports).await.into_iter().filter_map(Result::err) {
+        for error in futures::future::join_all(reports)
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+        {
             if !error.is_conflict() && !error.is_not_found() {
                 tracing::warn!("cannot update a FederatedTypeConfig: {error}");
                 must_retry = true;
@@ -63,11 +73,20 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
 }
 
 fn running(store: &Store<TypeConfig>, scope: Scope) -> Running {
-    let live = store.objects.values().filter(|config| !config.metadata.is_terminating());
-    let mut types: Running = live.map(|config| (config.metadata.name.clone(), config.into())).collect();
+    let live = store
+        .objects
+        .values()
+        .filter(|config| !config.metadata.is_terminating());
+    let mut types: Running = live
+        .map(|config| (config.metadata.name.clone(), config.into()))
+        .collect();
     let has_namespaces = types.contains_key(names::NAMESPACES_TYPE);
     types.retain(|name, kind| {
-        kind.enabled &= if kind.target.namespaced { has_namespaces } else { scope == Scope::Cluster };
+        kind.enabled &= if kind.target.namespaced {
+            has_namespaces
+        } else {
+            scope == Scope::Cluster
+        };
         kind.enabled || name == names::NAMESPACES_TYPE
     });
     types
@@ -88,29 +107,47 @@ async fn report(
     settings: &ConfigSpec,
 ) -> Result<(), Error> {
     let (metadata, running) = (&config.metadata, running.filter(|kind| kind.enabled));
-    let may_run = config.spec.target_type.scope == Scope::Namespaced || settings.scope == Scope::Cluster;
-    let (has_finalizer, wants_finalizer) =
-        (metadata.has_finalizer(names::TYPE_CONFIG_FINALIZER), may_run && !metadata.is_terminating());
+    let may_run =
+        config.spec.target_type.scope == Scope::Namespaced || settings.scope == Scope::Cluster;
+    let (has_finalizer, wants_finalizer) = (
+        metadata.has_finalizer(names::TYPE_CONFIG_FINALIZER),
+        may_run && !metadata.is_terminating(),
+    );
     if has_finalizer != wants_finalizer {
         // Read again as plain JSON, so that the PUT keeps the fields that a fork added.
         let mut object: Value = api.require(&metadata.name).await?;
-        let others =
-            metadata.finalizers.iter().map(String::as_str).filter(|name| *name != names::TYPE_CONFIG_FINALIZER);
-        let finalizers: Vec<_> = others.chain(wants_finalizer.then_some(names::TYPE_CONFIG_FINALIZER)).collect();
+        let others = metadata
+            .finalizers
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != names::TYPE_CONFIG_FINALIZER);
+        let finalizers: Vec<_> = others
+            .chain(wants_finalizer.then_some(names::TYPE_CONFIG_FINALIZER))
+            .collect();
         json_patch::merge(
             &mut object,
             &json!({"metadata": {"finalizers": finalizers, "resourceVersion": metadata.resource_version}}),
         );
-        return api.replace::<Ignored>(&metadata.name, &object).await.map(drop);
+        return api
+            .replace::<Ignored>(&metadata.name, &object)
+            .await
+            .map(drop);
     }
-    let state = |runs| if runs { ControllerState::Running } else { ControllerState::NotRunning };
+    let state = |runs| {
+        if runs {
+            ControllerState::Running
+        } else {
+            ControllerState::NotRunning
+        }
+    };
     let status = TypeConfigStatus {
         observed_generation: metadata.generation,
         propagation_controller: state(running.is_some()),
         status_controller: state(running.is_some_and(|kind| has_status_objects(kind, settings))),
     };
     if config.status.as_ref() != Some(&status) {
-        api.replace_status::<Ignored>(&kinds::TYPE_CONFIG, metadata, &status).await?;
+        api.replace_status::<Ignored>(&kinds::TYPE_CONFIG, metadata, &status)
+            .await?;
     }
     Ok(())
 }

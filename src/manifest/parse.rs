@@ -30,7 +30,10 @@ pub fn objects(file: &Arc<str>, bytes: &[u8], each: &mut Sink) -> Result<()> {
     let (mut lines, mut counted) = (0, 0);
     for piece in row().flatten() {
         let start = piece.get().as_ptr().addr() - text.as_ptr().addr();
-        lines += text[counted..start].iter().filter(|byte| **byte == b'\n').count() as u64;
+        lines += text[counted..start]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count() as u64;
         counted = start;
         documents(file, lines, json_as_yaml(piece.get()).as_bytes(), each)?;
     }
@@ -39,19 +42,41 @@ pub fn objects(file: &Arc<str>, bytes: &[u8], each: &mut Sink) -> Result<()> {
 
 /// JSON allows a few control characters in strings that YAML wants escaped.
 fn json_as_yaml(json: &str) -> Cow<'_, str> {
-    let is_special = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_special = |c: char| {
+        matches!(
+            c,
+            '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
     if !json.contains(is_special) {
         return json.into();
     }
-    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
+    json.chars()
+        .map(|c| {
+            if is_special(c) {
+                format!("\\u{:04x}", c as u32)
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 fn documents(file: &Arc<str>, lines_before: u64, mut bytes: &[u8], each: &mut Sink) -> Result<()> {
-    let origin = |line: u64| Origin { file: file.clone(), line: lines_before + line };
+    let origin = |line: u64| Origin {
+        file: file.clone(),
+        line: lines_before + line,
+    };
     let mut last_line = 1;
-    for root in serde_saphyr::read_with_options::<_, Spanned<Root<Spanned<Packed>>>>(&mut bytes, options()) {
+    for root in
+        serde_saphyr::read_with_options::<_, Spanned<Root<Spanned<Packed>>>>(&mut bytes, options())
+    {
         let root = root.map_err(|error| {
-            anyhow!("{}: {}", origin(error.location().map_or(last_line, |at| at.line())), cause_of(&error))
+            anyhow!(
+                "{}: {}",
+                origin(error.location().map_or(last_line, |at| at.line())),
+                cause_of(&error)
+            )
         })?;
         last_line = root.referenced.line();
         let Root { fields, items } = root.value;
@@ -68,19 +93,36 @@ fn documents(file: &Arc<str>, lines_before: u64, mut bytes: &[u8], each: &mut Si
 }
 
 fn emit(origin: Origin, object: Value, list: &Map<String, Value>, each: &mut Sink) -> Result<()> {
-    let Value::Object(mut object) = object else { bail!("{origin}: expected a Kubernetes object") };
+    let Value::Object(mut object) = object else {
+        bail!("{origin}: expected a Kubernetes object")
+    };
     if let Some(Value::Array(items)) = object.get_mut("items").map(Value::take) {
-        return items.into_iter().try_for_each(|item| emit(origin.clone(), item, &object, each));
+        return items
+            .into_iter()
+            .try_for_each(|item| emit(origin.clone(), item, &object, each));
     }
     // The items of a typed list, such as a DeploymentList, leave their type unsaid.
-    let item_kind = list.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
-    if let (Some(kind), Some(api_version)) = (item_kind.filter(|kind| !kind.is_empty()), list.get("apiVersion")) {
+    let item_kind = list
+        .get("kind")
+        .and_then(Value::as_str)
+        .and_then(|kind| kind.strip_suffix("List"));
+    if let (Some(kind), Some(api_version)) = (
+        item_kind.filter(|kind| !kind.is_empty()),
+        list.get("apiVersion"),
+    ) {
         object.entry("kind").or_insert(kind.into());
         object.entry("apiVersion").or_insert(api_version.clone());
     }
     let document = Document { origin, object };
-    for (field, value) in [("kind", document.kind()), ("apiVersion", document.api_version())] {
-        ensure!(!value.is_empty(), "{}: not a Kubernetes object, since it has no `{field}`", document.origin);
+    for (field, value) in [
+        ("kind", document.kind()),
+        ("apiVersion", document.api_version()),
+    ] {
+        ensure!(
+            !value.is_empty(),
+            "{}: not a Kubernetes object, since it has no `{field}`",
+            document.origin
+        );
     }
     each(document)
 }
@@ -109,13 +151,21 @@ fn cause_of(error: &serde_saphyr::Error) -> String {
     use serde_saphyr::budget::BudgetBreach;
     match error.budget_breach() {
         Some(BudgetBreach::Depth { .. }) => format!("nested more than {MAX_DEPTH} levels deep"),
-        Some(_) => "the document is too large, its aliases counted in full; split it with `---`".to_owned(),
-        None if matches!(error.original_error(), serde_saphyr::Error::AliasReplayLimitExceeded { .. }) => {
+        Some(_) => {
+            "the document is too large, its aliases counted in full; split it with `---`".to_owned()
+        }
+        None if matches!(
+            error.original_error(),
+            serde_saphyr::Error::AliasReplayLimitExceeded { .. }
+        ) =>
+        {
             format!("its aliases expand to more than {MAX_ALIASED_NODES} values")
         }
         None => {
             let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            text.split_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
+            text.split_once(" at line ")
+                .map_or(text.as_str(), |(cause, _)| cause)
+                .to_owned()
         }
     }
 }

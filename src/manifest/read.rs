@@ -38,11 +38,17 @@ pub struct Document {
 
 impl Document {
     pub fn api_version(&self) -> &str {
-        self.object.get("apiVersion").and_then(Value::as_str).unwrap_or_default()
+        self.object
+            .get("apiVersion")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     pub fn kind(&self) -> &str {
-        self.object.get("kind").and_then(Value::as_str).unwrap_or_default()
+        self.object
+            .get("kind")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 }
 
@@ -62,7 +68,11 @@ pub fn read_each(sources: &[PathBuf], mut each: impl FnMut(Document) -> Result<(
     let mut room = MAX_INPUT;
     for source in sources {
         for file in files_of(source).with_context(|| format!("cannot read {}", source.display()))? {
-            let name: Arc<str> = if is_stdin(&file) { "stdin".into() } else { file.to_string_lossy().into() };
+            let name: Arc<str> = if is_stdin(&file) {
+                "stdin".into()
+            } else {
+                file.to_string_lossy().into()
+            };
             let bytes = load(&file, room).with_context(|| format!("cannot read {name}"))?;
             room -= bytes.len();
             parse::objects(&name, &bytes, &mut each)?;
@@ -81,7 +91,10 @@ fn files_of(source: &Path) -> Result<Vec<PathBuf>> {
     }
     let mut files = Vec::new();
     collect_manifests(source, &mut files)?;
-    ensure!(!files.is_empty(), "the folder holds no .yaml, .yml or .json file");
+    ensure!(
+        !files.is_empty(),
+        "the folder holds no .yaml, .yml or .json file"
+    );
     files.sort();
     Ok(files)
 }
@@ -96,7 +109,11 @@ fn collect_manifests(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         }
         if entry.file_type()?.is_dir() {
             collect_manifests(&path, files).with_context(|| path.display().to_string())?;
-        } else if path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end.eq_ignore_ascii_case(known))) {
+        } else if path.extension().is_some_and(|end| {
+            EXTENSIONS
+                .iter()
+                .any(|known| end.eq_ignore_ascii_case(known))
+        }) {
             files.push(path);
         }
     }
@@ -105,11 +122,18 @@ fn collect_manifests(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
 
 /// The text is taken in before it is parsed, so that an endless pipe is refused at once.
 fn load(file: &Path, room: usize) -> Result<Vec<u8>> {
-    let reader: Box<dyn Read> = if is_stdin(file) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let reader: Box<dyn Read> = if is_stdin(file) {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(file)?)
+    };
     let (mut reader, mut bytes) = (reader.take(room as u64), Vec::new());
     reader.read_to_end(&mut bytes)?;
     match reader.into_inner().read(&mut [0])? {
         0 => Ok(bytes),
-        _ => Err(anyhow!("the input is larger than {} MiB; split it over several runs", MAX_INPUT >> 20)),
+        _ => Err(anyhow!(
+            "the input is larger than {} MiB; split it over several runs",
+            MAX_INPUT >> 20
+        )),
     }
 }

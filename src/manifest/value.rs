@@ -45,7 +45,11 @@ impl<'de> Visitor<'de> for JsonVisitor {
     /// To kubectl, `3.0` and `1e3` are integers.
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
         let whole = value.fract() == 0.0 && value.abs() < 2f64.powi(53);
-        Ok(if whole { (value as i64).into() } else { value.into() })
+        Ok(if whole {
+            (value as i64).into()
+        } else {
+            value.into()
+        })
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {
@@ -57,7 +61,9 @@ impl<'de> Visitor<'de> for JsonVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Json>().transpose()).map(|item| item.map(|item| item.0)).collect()
+        std::iter::from_fn(|| items.next_element::<Json>().transpose())
+            .map(|item| item.map(|item| item.0))
+            .collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
@@ -76,7 +82,9 @@ impl<'de> Deserialize<'de> for Key {
         match Json::deserialize(deserializer)?.0 {
             Value::String(text) => Ok(Self(text)),
             scalar @ (Value::Bool(_) | Value::Number(_)) => Ok(Self(scalar.to_string())),
-            _ => Err(D::Error::custom("a key must be text; quote it, or render the template first if this is one")),
+            _ => Err(D::Error::custom(
+                "a key must be text; quote it, or render the template first if this is one",
+            )),
         }
     }
 }
@@ -113,16 +121,24 @@ impl<'de, Item: Deserialize<'de>> Visitor<'de> for RootVisitor<Item> {
 
     /// Has no `kind`, and is refused for that. An error here would quote the text, which may be a key file's.
     fn visit_str<E>(self, _: &str) -> Result<Self::Value, E> {
-        Ok(Root { fields: Map::new(), items: None })
+        Ok(Root {
+            fields: Map::new(),
+            items: None,
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-        let mut root = Root { fields: Map::new(), items: None };
+        let mut root = Root {
+            fields: Map::new(),
+            items: None,
+        };
         while let Some(Key(key)) = entries.next_key()? {
             if key == "items" {
                 root.items = Some(entries.next_value::<Option<_>>()?.unwrap_or_default());
             } else if key == "kind" && root.fields.contains_key("kind") {
-                return Err(A::Error::custom("a second `kind` in one document; put `---` between objects"));
+                return Err(A::Error::custom(
+                    "a second `kind` in one document; put `---` between objects",
+                ));
             } else {
                 root.fields.insert(key, entries.next_value::<Json>()?.0);
             }

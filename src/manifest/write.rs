@@ -30,7 +30,13 @@ impl Format {
                 json if !json.contains(steers_a_terminal) => json,
                 json => json
                     .chars()
-                    .map(|c| if steers_a_terminal(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
+                    .map(|c| {
+                        if steers_a_terminal(c) {
+                            format!("\\u{:04x}", c as u32)
+                        } else {
+                            c.into()
+                        }
+                    })
                     .collect(),
             },
         })
@@ -47,7 +53,8 @@ impl Format {
 }
 
 pub fn steers_a_terminal(c: char) -> bool {
-    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Gathers a manifest, with keys sorted and without `status` and `creationTimestamp`. In YAML each object follows
@@ -60,7 +67,11 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(format: Format) -> Self {
-        Self { format, text: String::new(), count: 0 }
+        Self {
+            format,
+            text: String::new(),
+            count: 0,
+        }
     }
 
     pub fn push(&mut self, mut object: Value) -> Result<()> {
@@ -79,7 +90,9 @@ impl Writer {
         );
         match self.format {
             Format::Yaml => self.text.extend(["---\n", &text]),
-            Format::Json => self.text.extend([if self.count == 0 { "" } else { ",\n" }, text.trim_end()]),
+            Format::Json => self
+                .text
+                .extend([if self.count == 0 { "" } else { ",\n" }, text.trim_end()]),
         }
         self.count += 1;
         Ok(())
@@ -90,7 +103,10 @@ impl Writer {
             Format::Yaml => {}
             Format::Json if self.count == 1 => self.text.push('\n'),
             Format::Json => {
-                self.text.insert_str(0, "{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n");
+                self.text.insert_str(
+                    0,
+                    "{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n",
+                );
                 self.text.push_str("\n]}\n");
             }
         }
@@ -102,7 +118,9 @@ impl Writer {
 mod tests {
     #[test]
     fn json_spells_out_what_would_steer_a_terminal() {
-        let json = super::Format::Json.value(&"\u{1b}\u{9b}\u{202e}集").unwrap();
+        let json = super::Format::Json
+            .value(&"\u{1b}\u{9b}\u{202e}集")
+            .unwrap();
         assert_eq!(json, "\"\\u001b\\u009b\\u202e集\"\n");
     }
 }

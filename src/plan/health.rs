@@ -61,10 +61,16 @@ pub struct Replicas {
 
 impl Vitals {
     pub fn health(&self, kind: &Resource) -> Health {
-        let status: Status =
-            self.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default();
+        let status: Status = self
+            .status
+            .as_ref()
+            .and_then(|status| serde_json::from_str(status.get()).ok())
+            .unwrap_or_default();
         let is = |name: &str| {
-            status.conditions.iter().any(|condition| condition.r#type == name && condition.status == "True")
+            status
+                .conditions
+                .iter()
+                .any(|condition| condition.r#type == name && condition.status == "True")
         };
         let finished = kind.is(&kinds::JOB) && (is("Complete") || is("Failed"));
         let replicas = self.spec.replicas.map(|wanted| Replicas {
@@ -74,35 +80,65 @@ impl Vitals {
             available: status.available_replicas,
         });
         let trouble = if kind.is(&kinds::JOB) {
-            (!is("Complete")).then(|| if finished { "the Job failed" } else { "the Job has not finished" }.to_owned())
+            (!is("Complete")).then(|| {
+                if finished {
+                    "the Job failed"
+                } else {
+                    "the Job has not finished"
+                }
+                .to_owned()
+            })
         } else {
             self.trouble(kind, &status, replicas)
         };
-        Health { trouble, replicas, finished }
+        Health {
+            trouble,
+            replicas,
+            finished,
+        }
     }
 
-    fn trouble(&self, kind: &Resource, status: &Status, replicas: Option<Replicas>) -> Option<String> {
+    fn trouble(
+        &self,
+        kind: &Resource,
+        status: &Status,
+        replicas: Option<Replicas>,
+    ) -> Option<String> {
         // A custom kind may have replicas and yet not count the ready ones.
         let counted = replicas.filter(|_| kind.group == "apps" || status.ready_replicas.is_some());
         let failing = status.conditions.iter().find(|condition| {
-            ["Ready", "Available", "Established"].contains(&condition.r#type.as_str()) && condition.status == "False"
+            ["Ready", "Available", "Established"].contains(&condition.r#type.as_str())
+                && condition.status == "False"
         });
         if self.metadata.is_terminating() {
             Some("it is being deleted".into())
-        } else if let Some(Replicas { wanted, ready, .. }) = counted.filter(|replicas| replicas.ready < replicas.wanted)
+        } else if let Some(Replicas { wanted, ready, .. }) =
+            counted.filter(|replicas| replicas.ready < replicas.wanted)
         {
             Some(format!("{ready} of {wanted} replicas are ready"))
-        } else if status.observed_generation.is_some_and(|observed| observed < self.metadata.generation) {
+        } else if status
+            .observed_generation
+            .is_some_and(|observed| observed < self.metadata.generation)
+        {
             Some("its controller has not seen the latest change".into())
-        } else if kind.is(&kinds::DEPLOYMENT) && status.updated_replicas.unwrap_or(status.replicas) < status.replicas {
+        } else if kind.is(&kinds::DEPLOYMENT)
+            && status.updated_replicas.unwrap_or(status.replicas) < status.replicas
+        {
             Some("old replicas are still running".into())
         } else if status.number_ready < status.desired_number_scheduled {
-            Some(format!("{} of {} Pods are ready", status.number_ready, status.desired_number_scheduled))
+            Some(format!(
+                "{} of {} Pods are ready",
+                status.number_ready, status.desired_number_scheduled
+            ))
         } else if kind.is(&kinds::PERSISTENT_VOLUME_CLAIM) && status.phase != "Bound" {
             Some("the claim is not bound".into())
         } else {
             failing.map(|condition| {
-                format!("{} is False: {}", condition.r#type, condition.reason.as_deref().unwrap_or("no reason given"))
+                format!(
+                    "{} is False: {}",
+                    condition.r#type,
+                    condition.reason.as_deref().unwrap_or("no reason given")
+                )
             })
         }
     }
@@ -125,7 +161,12 @@ mod tests {
                 json!({"readyReplicas": 1}),
                 Some("1 of 2 replicas are ready"),
             ),
-            (&kinds::DEPLOYMENT, json!({"replicas": 2}), json!({"readyReplicas": 2, "observedGeneration": 2}), None),
+            (
+                &kinds::DEPLOYMENT,
+                json!({"replicas": 2}),
+                json!({"readyReplicas": 2, "observedGeneration": 2}),
+                None,
+            ),
             (
                 &kinds::DEPLOYMENT,
                 json!({"replicas": 0}),
@@ -147,9 +188,14 @@ mod tests {
                 Some("Ready is False: No"),
             ),
         ] {
-            let copy = json!({"metadata": {"generation": 2}, "spec": spec, "status": status}).to_string();
+            let copy =
+                json!({"metadata": {"generation": 2}, "spec": spec, "status": status}).to_string();
             assert_eq!(
-                serde_json::from_str::<Vitals>(&copy).unwrap().health(kind).trouble.as_deref(),
+                serde_json::from_str::<Vitals>(&copy)
+                    .unwrap()
+                    .health(kind)
+                    .trouble
+                    .as_deref(),
                 trouble,
                 "{copy}"
             );

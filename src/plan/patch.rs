@@ -8,19 +8,28 @@ use crate::api::federated::Patch;
 const DEEPEST_PATH: usize = 100;
 
 pub fn apply(object: &mut Value, patch: &Patch) -> Result<(), String> {
-    let op = if patch.op.is_empty() { "replace" } else { &patch.op };
+    let op = if patch.op.is_empty() {
+        "replace"
+    } else {
+        &patch.op
+    };
     try_apply(object, op, patch).map_err(|cause| format!("cannot {op} {:?}: {cause}", patch.path))
 }
 
 fn try_apply(object: &mut Value, op: &str, patch: &Patch) -> Result<(), &'static str> {
     const MISSING: &str = "there is no such path (within a key, write / as ~1)";
-    let (parent, last) =
-        patch.path.rsplit_once('/').filter(|_| patch.path.starts_with('/')).ok_or("a path starts with /")?;
+    let (parent, last) = patch
+        .path
+        .rsplit_once('/')
+        .filter(|_| patch.path.starts_with('/'))
+        .ok_or("a path starts with /")?;
     if parent.matches('/').count() >= DEEPEST_PATH {
         return Err("the path is too deep");
     }
-    if let Some(map @ ("labels" | "annotations")) = parent.rsplit_once("/metadata/").map(|(_, map)| map)
-        && let Some(Value::Object(metadata)) = object.pointer_mut(&parent[..parent.len() - map.len() - 1])
+    if let Some(map @ ("labels" | "annotations")) =
+        parent.rsplit_once("/metadata/").map(|(_, map)| map)
+        && let Some(Value::Object(metadata)) =
+            object.pointer_mut(&parent[..parent.len() - map.len() - 1])
         && metadata.get(map).is_none_or(Value::is_null)
     {
         metadata.insert(map.to_owned(), json!({}));
@@ -32,7 +41,11 @@ fn try_apply(object: &mut Value, op: &str, patch: &Patch) -> Result<(), &'static
         (Value::Array(items), "add") if last == "-" => items.push(value),
         (Value::Array(items), "add" | "replace" | "remove") => {
             let end = items.len() + usize::from(op == "add");
-            let index = last.parse().ok().filter(|index| *index < end).ok_or("the list has no such index")?;
+            let index = last
+                .parse()
+                .ok()
+                .filter(|index| *index < end)
+                .ok_or("the list has no such index")?;
             match op {
                 "add" => items.insert(index, value),
                 "replace" => items[index] = value,
@@ -56,7 +69,8 @@ pub fn unescape(segment: &str) -> String {
 
 /// Whether `path` is `ancestor` or lies below it.
 pub fn is_within(path: &str, ancestor: &str) -> bool {
-    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(ancestor)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 #[cfg(test)]
@@ -65,7 +79,15 @@ mod tests {
 
     fn patched(op: &str, path: &str) -> Result<Value, String> {
         let mut object = json!({"metadata": {}, "list": [1, 2]});
-        apply(&mut object, &Patch { op: op.into(), path: path.into(), value: json!(9) }).map(|()| object)
+        apply(
+            &mut object,
+            &Patch {
+                op: op.into(),
+                path: path.into(),
+                value: json!(9),
+            },
+        )
+        .map(|()| object)
     }
 
     #[test]
@@ -88,11 +110,25 @@ mod tests {
 
     #[test]
     fn a_failure_names_the_path() {
-        for (op, path) in
-            [("", "/list/2"), ("remove", "/gone"), ("", "list"), ("", ""), ("move", "/list"), ("add", "/list/0/x")]
-        {
-            assert!(patched(op, path).unwrap_err().contains(&format!("{path:?}")), "{op} {path}");
+        for (op, path) in [
+            ("", "/list/2"),
+            ("remove", "/gone"),
+            ("", "list"),
+            ("", ""),
+            ("move", "/list"),
+            ("add", "/list/0/x"),
+        ] {
+            assert!(
+                patched(op, path)
+                    .unwrap_err()
+                    .contains(&format!("{path:?}")),
+                "{op} {path}"
+            );
         }
-        assert!(patched("add", "/metadata/labels/a/b").unwrap_err().contains("~1"));
+        assert!(
+            patched("add", "/metadata/labels/a/b")
+                .unwrap_err()
+                .contains("~1")
+        );
     }
 }

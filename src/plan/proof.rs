@@ -46,12 +46,17 @@ impl Marks {
         annotations: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Self {
         let hash = |pair| BuildHasherDefault::<DefaultHasher>::new().hash_one(pair);
-        Self { labels: labels.map(hash).fold(0, u64::wrapping_add), annotations: annotations.map(hash).collect() }
+        Self {
+            labels: labels.map(hash).fold(0, u64::wrapping_add),
+            annotations: annotations.map(hash).collect(),
+        }
     }
 
     pub fn of(copy: &Meta) -> Self {
-        let [labels, annotations] =
-            [&copy.labels, &copy.annotations].map(|map| map.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let [labels, annotations] = [&copy.labels, &copy.annotations].map(|map| {
+            map.iter()
+                .map(|(key, value)| (key.as_str(), value.as_str()))
+        });
         Self::new(labels, annotations)
     }
 }
@@ -71,7 +76,10 @@ impl Intent {
 
     pub fn of(wanted: &Wanted) -> Self {
         let [labels, annotations] = ["labels", "annotations"].map(|field| {
-            let map = wanted.object["metadata"][field].as_object().into_iter().flatten();
+            let map = wanted.object["metadata"][field]
+                .as_object()
+                .into_iter()
+                .flatten();
             map.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))
         });
         Self {
@@ -94,11 +102,24 @@ pub enum Proof<'a> {
 }
 
 impl<'a> Proof<'a> {
-    pub fn find(record: Option<&'a VersionStatus>, member: &str, spec: &SpecVersions, intent: &Intent) -> Self {
-        let Some(record) = record else { return Self::None };
-        match record.cluster_versions.iter().find(|entry| entry.cluster_name == member) {
+    pub fn find(
+        record: Option<&'a VersionStatus>,
+        member: &str,
+        spec: &SpecVersions,
+        intent: &Intent,
+    ) -> Self {
+        let Some(record) = record else {
+            return Self::None;
+        };
+        match record
+            .cluster_versions
+            .iter()
+            .find(|entry| entry.cluster_name == member)
+        {
             Some(entry) if entry.digest == intent.digest => Self::Ours(entry),
-            Some(entry) if entry.digest.is_empty() && spec.are_in(record) && !intent.shaped_by_policy => {
+            Some(entry)
+                if entry.digest.is_empty() && spec.are_in(record) && !intent.shaped_by_policy =>
+            {
                 Self::KubeFeds(entry)
             }
             _ => Self::None,
@@ -116,12 +137,19 @@ impl<'a> Proof<'a> {
 
     /// Whether the copy is still at the version that was written; see [`crate::api::version::version_of`].
     pub fn is_at(&self, uid: &str, version: &str) -> bool {
-        matches!(self, Self::Ours(entry) | Self::KubeFeds(entry) if entry.version == version) && self.is_about(uid)
+        matches!(self, Self::Ours(entry) | Self::KubeFeds(entry) if entry.version == version)
+            && self.is_about(uid)
     }
 
     /// Whether a write is needless. A generation does not move with labels and annotations, so those are compared.
     pub fn holds(&self, intent: &Intent, uid: &str, version: &str, marks: &Marks) -> bool {
-        let annotated = || intent.marks.annotations.iter().all(|annotation| marks.annotations.contains(annotation));
+        let annotated = || {
+            intent
+                .marks
+                .annotations
+                .iter()
+                .all(|annotation| marks.annotations.contains(annotation))
+        };
         self.is_at(uid, version)
             && (version.starts_with("rv:")
                 || (intent.marks.labels == marks.labels && (self.is_dormant() || annotated())))
@@ -143,22 +171,63 @@ mod tests {
     #[test]
     fn only_an_exact_record_spares_a_write() {
         let template = json!({"metadata": {"annotations": {"a": "b"}}});
-        let intent = Intent::of(&build(&kinds::DEPLOYMENT, json!({}), json!({"template": template})).unwrap());
-        let spec = SpecVersions { template: "t".into(), overrides: "o".into() };
-        let holds = |template: &str, digest: &str, uid: &str, version: &str, annotations: serde_json::Value| {
-            let entry = json!({"clusterName": "a", "version": "gen:2", "uid": "1", "digest": digest});
+        let intent = Intent::of(
+            &build(&kinds::DEPLOYMENT, json!({}), json!({"template": template})).unwrap(),
+        );
+        let spec = SpecVersions {
+            template: "t".into(),
+            overrides: "o".into(),
+        };
+        let holds = |template: &str,
+                     digest: &str,
+                     uid: &str,
+                     version: &str,
+                     annotations: serde_json::Value| {
+            let entry =
+                json!({"clusterName": "a", "version": "gen:2", "uid": "1", "digest": digest});
             let record = json!({"templateVersion": template, "overridesVersion": "o", "clusterVersions": [entry]});
             let record = serde_json::from_value(record).unwrap();
-            let copy = serde_json::from_value(json!({"labels": {names::MANAGED: "true"}, "annotations": annotations}))
-                .unwrap();
-            Proof::find(Some(&record), "a", &spec, &intent).holds(&intent, uid, version, &Marks::of(&copy))
+            let copy = serde_json::from_value(
+                json!({"labels": {names::MANAGED: "true"}, "annotations": annotations}),
+            )
+            .unwrap();
+            Proof::find(Some(&record), "a", &spec, &intent).holds(
+                &intent,
+                uid,
+                version,
+                &Marks::of(&copy),
+            )
         };
-        assert!(holds("old", &intent.digest, "1", "gen:2", json!({"a": "b", "theirs": "c"})));
-        assert!(!holds("t", &intent.digest, "2", "gen:2", json!({"a": "b"})), "recreated");
-        assert!(!holds("t", &intent.digest, "1", "gen:3", json!({"a": "b"})), "edited");
-        assert!(!holds("t", &intent.digest, "1", "gen:2", json!({})), "annotation removed");
-        assert!(!holds("t", "other", "1", "gen:2", json!({"a": "b"})), "another copy was written");
-        assert!(holds("t", "", "1", "gen:2", json!({})), "KubeFed dropped the annotation");
-        assert!(!holds("old", "", "1", "gen:2", json!({})), "edited since KubeFed wrote it");
+        assert!(holds(
+            "old",
+            &intent.digest,
+            "1",
+            "gen:2",
+            json!({"a": "b", "theirs": "c"})
+        ));
+        assert!(
+            !holds("t", &intent.digest, "2", "gen:2", json!({"a": "b"})),
+            "recreated"
+        );
+        assert!(
+            !holds("t", &intent.digest, "1", "gen:3", json!({"a": "b"})),
+            "edited"
+        );
+        assert!(
+            !holds("t", &intent.digest, "1", "gen:2", json!({})),
+            "annotation removed"
+        );
+        assert!(
+            !holds("t", "other", "1", "gen:2", json!({"a": "b"})),
+            "another copy was written"
+        );
+        assert!(
+            holds("t", "", "1", "gen:2", json!({})),
+            "KubeFed dropped the annotation"
+        );
+        assert!(
+            !holds("old", "", "1", "gen:2", json!({})),
+            "edited since KubeFed wrote it"
+        );
     }
 }

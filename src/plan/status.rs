@@ -16,33 +16,56 @@ pub struct Standing<'a> {
 }
 
 /// The status to store. It equals the stored one, times included, if nothing has changed.
-pub fn status(object: &FederatedObject, plan: &Plan, standings: Vec<Standing>, now: Timestamp) -> FederatedStatus {
+pub fn status(
+    object: &FederatedObject,
+    plan: &Plan,
+    standings: Vec<Standing>,
+    now: Timestamp,
+) -> FederatedStatus {
     let old = &object.status;
     let propagation = propagation(object, plan, &standings);
-    let troubled =
-        standings.iter().filter_map(|standing| Some((&standing.entry.name, standing.health?.trouble.as_ref()?)));
+    let troubled = standings
+        .iter()
+        .filter_map(|standing| Some((&standing.entry.name, standing.health?.trouble.as_ref()?)));
     let trouble = summarise(troubled.map(|(member, trouble)| format!("{member}: {trouble}")));
     let ready = match (propagation.holds(), trouble.is_empty()) {
         (false, _) => Condition::new(READY, false, "NotPropagated", propagation.message.clone()),
         (true, false) => Condition::new(READY, false, "CopiesNotHealthy", trouble),
         (true, true) => Condition::new(READY, true, "", ""),
     };
-    let counts: Vec<_> = standings.iter().filter_map(|standing| standing.health?.replicas).collect();
-    let sum = |count: fn(&super::health::Replicas) -> i64| counts.iter().map(count).reduce(i64::saturating_add);
-    let clusters: Vec<_> = standings.into_iter().map(|standing| standing.entry).collect();
-    let same_clusters =
-        old.clusters.len() == clusters.len() && clusters.iter().all(|entry| old.entry(&entry.name) == Some(entry));
+    let counts: Vec<_> = standings
+        .iter()
+        .filter_map(|standing| standing.health?.replicas)
+        .collect();
+    let sum = |count: fn(&super::health::Replicas) -> i64| {
+        counts.iter().map(count).reduce(i64::saturating_add)
+    };
+    let clusters: Vec<_> = standings
+        .into_iter()
+        .map(|standing| standing.entry)
+        .collect();
+    let same_clusters = old.clusters.len() == clusters.len()
+        && clusters
+            .iter()
+            .all(|entry| old.entry(&entry.name) == Some(entry));
     let stamp = |condition: Condition| {
         let mut condition = condition.since(&old.conditions, now);
-        let unchanged = Condition::find(&old.conditions, &condition.kind)
-            .filter(|old| same_clusters && (&old.status, &old.reason) == (&condition.status, &condition.reason));
+        let unchanged = Condition::find(&old.conditions, &condition.kind).filter(|old| {
+            same_clusters && (&old.status, &old.reason) == (&condition.status, &condition.reason)
+        });
         condition.last_update_time = unchanged.and_then(|old| old.last_update_time).or(Some(now));
         condition
     };
-    let others = old.conditions.iter().filter(|condition| ![PROPAGATION, READY].contains(&condition.kind.as_str()));
+    let others = old
+        .conditions
+        .iter()
+        .filter(|condition| ![PROPAGATION, READY].contains(&condition.kind.as_str()));
     FederatedStatus {
         observed_generation: object.metadata.generation,
-        conditions: [stamp(propagation), stamp(ready)].into_iter().chain(others.cloned()).collect(),
+        conditions: [stamp(propagation), stamp(ready)]
+            .into_iter()
+            .chain(others.cloned())
+            .collect(),
         clusters,
         replicas: sum(|counts| counts.wanted),
         ready_replicas: sum(|counts| counts.ready),
@@ -54,20 +77,55 @@ pub fn status(object: &FederatedObject, plan: &Plan, standings: Vec<Standing>, n
 }
 
 fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) -> Condition {
-    let flagged = || standings.iter().map(|standing| &standing.entry).filter(|entry| !entry.status.is_empty());
+    let flagged = || {
+        standings
+            .iter()
+            .map(|standing| &standing.entry)
+            .filter(|entry| !entry.status.is_empty())
+    };
     let describe = |entry: &ClusterEntry| {
-        format!("{}: {}", entry.name, if entry.message.is_empty() { &entry.status } else { &entry.message })
+        format!(
+            "{}: {}",
+            entry.name,
+            if entry.message.is_empty() {
+                &entry.status
+            } else {
+                &entry.message
+            }
+        )
     };
     if let Some(reason) = object.metadata.paused() {
-        Condition::new(PROPAGATION, false, &Code::Paused.to_string(), paused("the object", reason))
-    } else if let Some(problem) = plan.problem.as_ref().filter(|_| !object.metadata.is_terminating()) {
+        Condition::new(
+            PROPAGATION,
+            false,
+            &Code::Paused.to_string(),
+            paused("the object", reason),
+        )
+    } else if let Some(problem) = plan
+        .problem
+        .as_ref()
+        .filter(|_| !object.metadata.is_terminating())
+    {
         Condition::new(PROPAGATION, false, problem.reason, &problem.message)
     } else if flagged().next().is_some() {
-        Condition::new(PROPAGATION, false, "CheckClusters", summarise(flagged().map(describe)))
+        Condition::new(
+            PROPAGATION,
+            false,
+            "CheckClusters",
+            summarise(flagged().map(describe)),
+        )
     } else {
-        let outside = plan.members.iter().filter(|(_, verdict)| verdict.why() == Why::OutsideNamespace);
-        let outside = outside.map(|(member, _)| format!("{member} is left out: {}", Why::OutsideNamespace));
-        let flagged = plan.ruling.decision.iter().filter(|decision| !decision.reason.is_empty());
+        let outside = plan
+            .members
+            .iter()
+            .filter(|(_, verdict)| verdict.why() == Why::OutsideNamespace);
+        let outside =
+            outside.map(|(member, _)| format!("{member} is left out: {}", Why::OutsideNamespace));
+        let flagged = plan
+            .ruling
+            .decision
+            .iter()
+            .filter(|decision| !decision.reason.is_empty());
         let flagged = flagged.map(|decision| format!("{}: {}", decision.policy, decision.message));
         Condition::new(PROPAGATION, true, "", summarise(flagged.chain(outside)))
     }
@@ -80,7 +138,11 @@ pub fn pause(object: &Meta, member: &Meta) -> Option<String> {
 }
 
 pub fn paused(what: &str, reason: &str) -> String {
-    if reason.is_empty() { format!("{what} is paused") } else { format!("{what} is paused: {reason}") }
+    if reason.is_empty() {
+        format!("{what} is paused")
+    } else {
+        format!("{what} is paused: {reason}")
+    }
 }
 
 /// The first few of many remarks; the entries have them all.

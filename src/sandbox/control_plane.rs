@@ -19,7 +19,8 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 
 const BASIC_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,namespace,garbagecollector,\
     root-ca-cert-publisher,clusterrole-aggregation,pvc-protection,pv-protection";
-const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished";
+const WORKLOAD_CONTROLLERS: &str =
+    "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished";
 
 #[derive(Clone)]
 pub struct Spec {
@@ -56,7 +57,12 @@ struct Settings {
 }
 
 impl ControlPlane {
-    pub(super) async fn start(keeper: &Keeper, authority: &str, spec: Spec, index: u8) -> Result<Self> {
+    pub(super) async fn start(
+        keeper: &Keeper,
+        authority: &str,
+        spec: Spec,
+        index: u8,
+    ) -> Result<Self> {
         let token = uuid::Uuid::new_v4().simple().to_string();
         pki::write_token_keys(keeper.folder(), &spec.name)?;
         fs::write(
@@ -64,18 +70,31 @@ impl ControlPlane {
             format!("{token},admin,admin,system:masters\n"),
         )?;
 
-        let mut settings = Settings { spec, index, port: free_port()?, token, authority: authority.to_owned() };
+        let mut settings = Settings {
+            spec,
+            index,
+            port: free_port()?,
+            token,
+            authority: authority.to_owned(),
+        };
         let mut tries = 1;
         let api_server = loop {
             match settings.start_api_server(keeper).await {
-                Err(error) if tries < PORT_TRIES && error.to_string().contains("address already in use") => {
+                Err(error)
+                    if tries < PORT_TRIES
+                        && error.to_string().contains("address already in use") =>
+                {
                     settings.port = free_port()?;
                     tries += 1;
                 }
                 started => break started?,
             }
         };
-        let mut cluster = Self { settings, api_server: Mutex::new(api_server), manager: None };
+        let mut cluster = Self {
+            settings,
+            api_server: Mutex::new(api_server),
+            manager: None,
+        };
         cluster.manager = cluster.start_manager(keeper).await?;
         Ok(cluster)
     }
@@ -126,30 +145,57 @@ impl ControlPlane {
     }
 
     fn api_server(&self) -> MutexGuard<'_, Process> {
-        self.api_server.lock().unwrap_or_else(PoisonError::into_inner)
+        self.api_server
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn start_manager(&self, keeper: &Keeper) -> Result<Option<Process>> {
-        let Spec { name, programs, controllers } = &self.settings.spec;
+        let Spec {
+            name,
+            programs,
+            controllers,
+        } = &self.settings.spec;
         let controllers = match controllers {
             Controllers::None => return Ok(None),
             Controllers::Basic => BASIC_CONTROLLERS.to_owned(),
             Controllers::Workloads => format!("{BASIC_CONTROLLERS},{WORKLOAD_CONTROLLERS}"),
         };
-        fs::write(keeper.folder().join(format!("{name}.kubeconfig")), kubeconfig([self]).to_string())?;
+        fs::write(
+            keeper.folder().join(format!("{name}.kubeconfig")),
+            kubeconfig([self]).to_string(),
+        )?;
         let mut command = programs.command("kube-controller-manager");
         command
-            .args(["--leader-elect=false", "--secure-port=0", "--root-ca-file=ca.crt"])
+            .args([
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--root-ca-file=ca.crt",
+            ])
             .args(["--kube-api-qps=500", "--kube-api-burst=1000"])
             .arg(format!("--controllers={controllers}"))
             .arg(format!("--kubeconfig={name}.kubeconfig"))
-            .arg(format!("--service-account-private-key-file={name}-tokens.key"));
+            .arg(format!(
+                "--service-account-private-key-file={name}-tokens.key"
+            ));
         // This version alone would also listen on a fixed port of every interface; later ones lack the flag.
-        if self.settings.client().await?.version().await?.starts_with("v1.21.") {
+        if self
+            .settings
+            .client()
+            .await?
+            .version()
+            .await?
+            .starts_with("v1.21.")
+        {
             command.arg("--port=0");
         }
         let manager = keeper.spawn(&format!("{name}-controller-manager"), &mut command)?;
-        self.settings.wait_for(&manager, "/api/v1/namespaces/default/serviceaccounts/default").await?;
+        self.settings
+            .wait_for(
+                &manager,
+                "/api/v1/namespaces/default/serviceaccounts/default",
+            )
+            .await?;
         Ok(Some(manager))
     }
 }
@@ -162,8 +208,13 @@ impl Settings {
     fn config(&self) -> Result<Config> {
         use rustls::pki_types::{CertificateDer, pem::PemObject};
         let mut config = Config::new(self.url().parse()?);
-        config.root_cert = Some(vec![CertificateDer::from_pem_slice(self.authority.as_bytes())?.to_vec()]);
-        config.auth_info = AuthInfo { token: Some(self.token.clone().into()), ..AuthInfo::default() };
+        config.root_cert = Some(vec![
+            CertificateDer::from_pem_slice(self.authority.as_bytes())?.to_vec(),
+        ]);
+        config.auth_info = AuthInfo {
+            token: Some(self.token.clone().into()),
+            ..AuthInfo::default()
+        };
         Ok(config)
     }
 
@@ -171,9 +222,21 @@ impl Settings {
         let name = &self.spec.name;
         let mut command = self.spec.programs.command("kube-apiserver");
         command
-            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
-            .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--client-ca-file=ca.crt"])
-            .args(["--authorization-mode=RBAC", "--enable-priority-and-fairness=false", "--allow-privileged"])
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+            ])
+            .args([
+                "--tls-cert-file=tls.crt",
+                "--tls-private-key-file=tls.key",
+                "--client-ca-file=ca.crt",
+            ])
+            .args([
+                "--authorization-mode=RBAC",
+                "--enable-priority-and-fairness=false",
+                "--allow-privileged",
+            ])
             // From this level on, the log names the checks that keep a server from being ready.
             .arg("--v=2")
             .arg(format!("--secure-port={}", self.port))
@@ -181,10 +244,15 @@ impl Settings {
             .arg(format!("--etcd-prefix=/{name}"))
             .arg(format!("--token-auth-file={name}-users.csv"))
             // Ranges differ, so an address that one cluster allocated is refused by the others.
-            .arg(format!("--service-cluster-ip-range=10.{}.0.0/16", self.index.wrapping_add(101)))
+            .arg(format!(
+                "--service-cluster-ip-range=10.{}.0.0/16",
+                self.index.wrapping_add(101)
+            ))
             .arg(format!("--service-account-issuer=https://{name}.test"))
             .arg(format!("--service-account-key-file={name}-tokens.pub"))
-            .arg(format!("--service-account-signing-key-file={name}-tokens.key"));
+            .arg(format!(
+                "--service-account-signing-key-file={name}-tokens.key"
+            ));
         let server = keeper.spawn(&format!("{name}-apiserver"), &mut command)?;
         self.wait_for(&server, "/readyz").await?;
         self.wait_for(&server, "/api/v1/namespaces/default").await?;
@@ -197,6 +265,8 @@ impl Settings {
 
     async fn wait_for(&self, process: &Process, path: &str) -> Result<()> {
         let client = self.client().await?;
-        process.wait_until(async || client.read(path, "*/*").await.is_ok()).await
+        process
+            .wait_until(async || client.read(path, "*/*").await.is_ok())
+            .await
     }
 }

@@ -19,7 +19,8 @@ use rustix::process::{Pid, Signal, kill_process};
 // A group with a stopped member is sent HUP when its parent dies.
 const KILL_GROUP: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
 // A dying process may still finish a write, hence the second try.
-const REMOVE_FOLDER: &str = r#"trap '' HUP INT TERM; read _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#;
+const REMOVE_FOLDER: &str =
+    r#"trap '' HUP INT TERM; read _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#;
 
 const START_PATIENCE: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_millis(100);
@@ -39,7 +40,10 @@ impl Keeper {
     pub(super) fn inside(parent: &Path) -> Result<Self> {
         let shell = |script| {
             let mut shell = Command::new("/bin/sh");
-            shell.args(["-c", script]).process_group(0).stderr(Stdio::null());
+            shell
+                .args(["-c", script])
+                .process_group(0)
+                .stderr(Stdio::null());
             shell
         };
         let folder = tempfile::Builder::new()
@@ -48,9 +52,21 @@ impl Keeper {
             .tempdir_in(std::path::absolute(parent)?)
             .context("cannot make a temporary folder")?;
         let (reader, writer) = std::io::pipe()?;
-        let leader = shell(KILL_GROUP).stdin(Stdio::piped()).stdout(writer).spawn().context("cannot run /bin/sh")?;
-        let sweeper = shell(REMOVE_FOLDER).arg(folder.path()).stdin(reader).stdout(Stdio::null()).spawn()?;
-        Ok(Self { folder: folder.keep(), leader, sweeper })
+        let leader = shell(KILL_GROUP)
+            .stdin(Stdio::piped())
+            .stdout(writer)
+            .spawn()
+            .context("cannot run /bin/sh")?;
+        let sweeper = shell(REMOVE_FOLDER)
+            .arg(folder.path())
+            .stdin(reader)
+            .stdout(Stdio::null())
+            .spawn()?;
+        Ok(Self {
+            folder: folder.keep(),
+            leader,
+            sweeper,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -66,10 +82,19 @@ impl Keeper {
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
         let log = self.folder.join(format!("{name}.log"));
         let output = File::create(&log)?;
-        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output);
         let child = self.adopt(command).spawn();
-        let child = child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        Ok(Process { name: name.to_owned(), child: Mutex::new(child), log })
+        let child =
+            child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Process {
+            name: name.to_owned(),
+            child: Mutex::new(child),
+            log,
+        })
     }
 }
 
@@ -119,7 +144,12 @@ impl Process {
     /// Waits for a program's work to end, and fails with its last words if it does.
     pub(super) fn finish(self) -> Result<()> {
         let status = self.child().wait()?;
-        ensure!(status.success(), "{} failed ({status}):\n{}", self.name, self.tail());
+        ensure!(
+            status.success(),
+            "{} failed ({status}):\n{}",
+            self.name,
+            self.tail()
+        );
         Ok(())
     }
 
@@ -130,7 +160,12 @@ impl Process {
             if let Some(status) = self.exit_status() {
                 bail!("{} ended ({status}):\n{}", self.name, self.tail());
             }
-            ensure!(start.elapsed() < START_PATIENCE, "{} did not become ready:\n{}", self.name, self.tail());
+            ensure!(
+                start.elapsed() < START_PATIENCE,
+                "{} did not become ready:\n{}",
+                self.name,
+                self.tail()
+            );
             tokio::time::sleep(POLL).await;
         }
         Ok(())

@@ -36,19 +36,48 @@ impl Sandbox {
     pub async fn start(specs: Vec<Spec>) -> Result<Self> {
         let keeper = Keeper::new()?;
         let authority = pki::write(keeper.folder())?;
-        let mut etcd = specs.first().context("a sandbox needs a cluster")?.programs.command("etcd");
+        let mut etcd = specs
+            .first()
+            .context("a sandbox needs a cluster")?
+            .programs
+            .command("etcd");
         etcd.args(["--data-dir=etcd", "--unsafe-no-fsync"])
-            .args(["--listen-client-urls", ETCD, "--advertise-client-urls", ETCD])
-            .args(["--listen-peer-urls", ETCD_PEER, "--initial-advertise-peer-urls", ETCD_PEER])
+            .args([
+                "--listen-client-urls",
+                ETCD,
+                "--advertise-client-urls",
+                ETCD,
+            ])
+            .args([
+                "--listen-peer-urls",
+                ETCD_PEER,
+                "--initial-advertise-peer-urls",
+                ETCD_PEER,
+            ])
             .arg(format!("--initial-cluster=default={ETCD_PEER}"));
         let etcd = keeper.spawn("etcd", &mut etcd)?;
         // An API server that finds no etcd waits a second or more before it looks again.
-        etcd.wait_until(async || keeper.folder().join(ETCD.trim_start_matches("unix://")).exists()).await?;
+        etcd.wait_until(async || {
+            keeper
+                .folder()
+                .join(ETCD.trim_start_matches("unix://"))
+                .exists()
+        })
+        .await?;
 
-        let starts =
-            specs.into_iter().zip(0..).map(|(spec, index)| ControlPlane::start(&keeper, &authority, spec, index));
-        let sandbox = Self { clusters: try_join_all(starts).await?, _etcd: etcd, keeper };
-        fs::write(sandbox.kubeconfig(), kubeconfig(&sandbox.clusters).to_string())?;
+        let starts = specs
+            .into_iter()
+            .zip(0..)
+            .map(|(spec, index)| ControlPlane::start(&keeper, &authority, spec, index));
+        let sandbox = Self {
+            clusters: try_join_all(starts).await?,
+            _etcd: etcd,
+            keeper,
+        };
+        fs::write(
+            sandbox.kubeconfig(),
+            kubeconfig(&sandbox.clusters).to_string(),
+        )?;
         Ok(sandbox)
     }
 
@@ -58,14 +87,20 @@ impl Sandbox {
     }
 
     pub fn cluster(&self, name: &str) -> Result<&ControlPlane> {
-        self.clusters.iter().find(|cluster| cluster.name() == name).with_context(|| format!("no cluster {name:?}"))
+        self.clusters
+            .iter()
+            .find(|cluster| cluster.name() == name)
+            .with_context(|| format!("no cluster {name:?}"))
     }
 }
 
 fn kubeconfig<'a>(clusters: impl IntoIterator<Item = &'a ControlPlane>) -> Value {
     let clusters: Vec<_> = clusters.into_iter().collect();
     let entries = |key: &str, entry: fn(&ControlPlane) -> Value| -> Vec<Value> {
-        clusters.iter().map(|cluster| json!({"name": cluster.name(), key: entry(cluster)})).collect()
+        clusters
+            .iter()
+            .map(|cluster| json!({"name": cluster.name(), key: entry(cluster)}))
+            .collect()
     };
     json!({
         "apiVersion": "v1",

@@ -14,7 +14,12 @@ use super::Keeper;
 const DEFAULT_VERSION: &str = "1.34.3";
 const ETCD_VERSION: &str = "3.4.16";
 const RATTLER: &str = "py-rattler==0.30.0";
-const NEEDED: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+const NEEDED: [&str; 4] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kubectl",
+];
 
 const INSTALL_WITH_RATTLER: &str = "
 import asyncio, os, pathlib, sys
@@ -39,7 +44,8 @@ impl Programs {
     /// If they must be installed first, `installing` is told the version and the folder.
     pub fn find(version: Option<&str>, installing: impl FnOnce(&str, &Path)) -> Result<Self> {
         if let (None, Some(folder)) = (version, folder_in("KUBE_BIN")) {
-            return Self::at(&folder).context("KUBE_BIN is incomplete; unset it to have the programs installed");
+            return Self::at(&folder)
+                .context("KUBE_BIN is incomplete; unset it to have the programs installed");
         }
         let version = version.unwrap_or(DEFAULT_VERSION);
         ensure!(
@@ -57,7 +63,8 @@ impl Programs {
                 )
             })?;
         }
-        Self::at(&installed).with_context(|| format!("the cache is damaged; remove {}", installed.display()))
+        Self::at(&installed)
+            .with_context(|| format!("the cache is damaged; remove {}", installed.display()))
     }
 
     pub fn path(&self, program: &str) -> PathBuf {
@@ -73,19 +80,28 @@ impl Programs {
 
     fn at(folder: &Path) -> Result<Self> {
         for program in NEEDED {
-            ensure!(folder.join(program).is_file(), "{} has no {program}", folder.display());
+            ensure!(
+                folder.join(program).is_file(),
+                "{} has no {program}",
+                folder.display()
+            );
         }
         Ok(Self(path::absolute(folder)?))
     }
 }
 
 fn folder_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(variable)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 fn cache() -> Result<PathBuf> {
     let root = folder_in("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(path::absolute(root.context("there is no home folder for the cache; set XDG_CACHE_HOME")?.join("kubefedctl"))?)
+    Ok(path::absolute(
+        root.context("there is no home folder for the cache; set XDG_CACHE_HOME")?
+            .join("kubefedctl"),
+    )?)
 }
 
 /// `target` appears whole or not at all, and holds only the programs: they need nothing else of their packages.
@@ -97,7 +113,10 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
         return Ok(());
     }
     let keeper = Keeper::inside(cache)?;
-    let (prefix, downloads) = (keeper.folder().join("prefix"), keeper.folder().join("downloads"));
+    let (prefix, downloads) = (
+        keeper.folder().join("prefix"),
+        keeper.folder().join("downloads"),
+    );
     let packages = [
         format!("kubernetes-server=={version}"),
         format!("kubernetes-client=={version}"),
@@ -107,16 +126,32 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
 
     if is_on_path("micromamba") {
         let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"]);
-        create.arg(&prefix).args(&packages).env("CONDA_PKGS_DIRS", &downloads);
+        create.args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel=conda-forge",
+            "--prefix",
+        ]);
+        create
+            .arg(&prefix)
+            .args(&packages)
+            .env("CONDA_PKGS_DIRS", &downloads);
         run("micromamba", &mut create)?;
     } else if is_on_path("python3") {
         let python = keeper.folder().join("venv/bin/python");
         run("venv", Command::new("python3").args(["-m", "venv", "venv"]))?;
-        run("pip", Command::new(&python).args(["-m", "pip", "install", "--quiet", RATTLER]))?;
+        run(
+            "pip",
+            Command::new(&python).args(["-m", "pip", "install", "--quiet", RATTLER]),
+        )?;
         run(
             "py-rattler",
-            Command::new(&python).args(["-c", INSTALL_WITH_RATTLER]).args([&prefix, &downloads]).args(&packages),
+            Command::new(&python)
+                .args(["-c", INSTALL_WITH_RATTLER])
+                .args([&prefix, &downloads])
+                .args(&packages),
         )?;
     } else {
         bail!("it takes micromamba or python3, and neither is on PATH");
@@ -132,5 +167,6 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
 }
 
 fn is_on_path(program: &str) -> bool {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(program).is_file())
 }

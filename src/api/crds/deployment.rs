@@ -9,7 +9,8 @@ pub const NAME: &str = "kubefed-controller";
 const CONTAINER: &str = "controller";
 
 pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Value {
-    let selector = json!({"app.kubernetes.io/name": "kubefed", "app.kubernetes.io/component": "controller"});
+    let selector =
+        json!({"app.kubernetes.io/name": "kubefed", "app.kubernetes.io/component": "controller"});
     let mut labels = selector.clone();
     // What monitors and network policies written for KubeFed select.
     labels["kubefed-control-plane"] = "controller-manager".into();
@@ -65,11 +66,18 @@ pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Valu
 /// Sets the image and adds the pull secrets. All else in a stored Deployment is its owner's to tune.
 /// Returns `None` if the Deployment has no container of ours.
 pub fn set_image(deployment: &mut Value, image: &str, pull_secrets: &[String]) -> Option<()> {
-    let pod = deployment.pointer_mut("/spec/template/spec")?.as_object_mut()?;
+    let pod = deployment
+        .pointer_mut("/spec/template/spec")?
+        .as_object_mut()?;
     let containers = pod.get_mut("containers")?.as_array_mut()?;
-    containers.iter_mut().find(|container| container["name"] == CONTAINER)?["image"] = image.into();
+    containers
+        .iter_mut()
+        .find(|container| container["name"] == CONTAINER)?["image"] = image.into();
     for secret in pull_secrets.iter().map(|name| json!({"name": name})) {
-        let listed = pod.entry("imagePullSecrets").or_insert(json!([])).as_array_mut()?;
+        let listed = pod
+            .entry("imagePullSecrets")
+            .or_insert(json!([]))
+            .as_array_mut()?;
         if !listed.contains(&secret) {
             listed.push(secret);
         }

@@ -24,7 +24,11 @@ pub fn default_types() -> Vec<(FederatedType, CustomResourceDefinition)> {
         (kinds::SERVICE, Some("svc"), false),
     ]
     .map(|(target, short_name, has_replicas)| {
-        let kind = FederatedType::wrapping(&target, names::DEFAULT_FEDERATED_GROUP, names::DEFAULT_FEDERATED_VERSION);
+        let kind = FederatedType::wrapping(
+            &target,
+            names::DEFAULT_FEDERATED_GROUP,
+            names::DEFAULT_FEDERATED_VERSION,
+        );
         let crd = federated(&kind, short_name.map(String::from).as_slice(), has_replicas);
         (kind, crd)
     })
@@ -32,30 +36,56 @@ pub fn default_types() -> Vec<(FederatedType, CustomResourceDefinition)> {
 }
 
 /// `short_names` are the target's; `has_replicas` says whether the target has an integer `spec.replicas`.
-pub fn federated(kind: &FederatedType, short_names: &[String], has_replicas: bool) -> CustomResourceDefinition {
+pub fn federated(
+    kind: &FederatedType,
+    short_names: &[String],
+    has_replicas: bool,
+) -> CustomResourceDefinition {
     let target = &kind.target.kind;
-    let overrides = object().field("clusterName", "The member; each may appear once.", string()).field(
-        "clusterOverrides",
-        "The steps, applied in order.",
-        list(patch(string())),
-    );
+    let overrides = object()
+        .field("clusterName", "The member; each may appear once.", string())
+        .field(
+            "clusterOverrides",
+            "The steps, applied in order.",
+            list(patch(string())),
+        );
     let mut spec = object()
-        .field("template", &format!("The {target} to keep in each chosen member."), object().open())
+        .field(
+            "template",
+            &format!("The {target} to keep in each chosen member."),
+            object().open(),
+        )
         .field(
             "placement",
             "The members that get a copy; none if neither field is set.",
             placement(list(requirement())),
         )
-        .field("overrides", "How the copy differs from the template in some members.", list(overrides));
+        .field(
+            "overrides",
+            "How the copy differs from the template in some members.",
+            list(overrides),
+        );
     if has_replicas {
-        spec = spec.field("retainReplicas", "Leaves spec.replicas to each member, for its autoscaler.", boolean());
+        spec = spec.field(
+            "retainReplicas",
+            "Leaves spec.replicas to each member, for its autoscaler.",
+            boolean(),
+        );
     }
-    let root = object().required("spec", "What goes where.", spec).field("status", "How that went.", status());
-    let mut definition = Definition::new(&kind.federated, &format!("Keeps a {target} in chosen members."), root)
-        .short_names(short_names.iter().map(|name| format!("f{name}")))
-        .condition_column("propagated", PROPAGATION, "status")
-        .condition_column("ready", READY, "status")
-        .condition_column("reason", PROPAGATION, "reason");
+    let root = object().required("spec", "What goes where.", spec).field(
+        "status",
+        "How that went.",
+        status(),
+    );
+    let mut definition = Definition::new(
+        &kind.federated,
+        &format!("Keeps a {target} in chosen members."),
+        root,
+    )
+    .short_names(short_names.iter().map(|name| format!("f{name}")))
+    .condition_column("propagated", PROPAGATION, "status")
+    .condition_column("ready", READY, "status")
+    .condition_column("reason", PROPAGATION, "reason");
     if has_replicas {
         definition = definition.column("replicas", "integer", ".status.replicas");
     }
@@ -63,7 +93,10 @@ pub fn federated(kind: &FederatedType, short_names: &[String], has_replicas: boo
 }
 
 /// Today's definition of a type that was enabled earlier, by any version of this program or of KubeFed.
-pub fn refreshed(kind: &FederatedType, stored: &CustomResourceDefinition) -> CustomResourceDefinition {
+pub fn refreshed(
+    kind: &FederatedType,
+    stored: &CustomResourceDefinition,
+) -> CustomResourceDefinition {
     federated(kind, &[], has_spec_field(stored, "retainReplicas"))
 }
 
@@ -76,25 +109,77 @@ fn has_spec_field(crd: &CustomResourceDefinition, name: &str) -> bool {
     fn field<'a>(schema: &'a JSONSchemaProps, name: &str) -> Option<&'a JSONSchemaProps> {
         schema.properties.as_ref()?.get(name)
     }
-    let mut roots = crd.spec.versions.iter().filter_map(|version| version.schema.as_ref()?.open_api_v3_schema.as_ref());
-    roots.any(|root| field(root, "spec").and_then(|spec| field(spec, name)).is_some())
+    let mut roots = crd
+        .spec
+        .versions
+        .iter()
+        .filter_map(|version| version.schema.as_ref()?.open_api_v3_schema.as_ref());
+    roots.any(|root| {
+        field(root, "spec")
+            .and_then(|spec| field(spec, name))
+            .is_some()
+    })
 }
 
 fn status() -> Schema {
     let entry = object()
         .required("name", "The member.", string())
-        .field("status", "What went wrong there, as a code; absent on success.", string())
-        .field("message", "The cause, often in the member's own words.", string())
-        .field("finished", "The digest of the wanted copy, once that Job has finished there.", string())
-        .field("neededBy", "The types of the workloads that took the copy along.", list(string()))
-        .field("remoteStatus", "The copy's status, if it is collected.", object().open());
-    observed_status(condition().field("lastUpdateTime", "When the condition or the members last changed.", time()))
-        .field("clusters", "Each member that has, or should have, a copy.", list(entry))
-        .field("replicas", "The replicas asked of all members.", int64())
-        .field("readyReplicas", "The ready replicas in all members.", int64())
-        .field("updatedReplicas", "The up-to-date replicas in all members.", int64())
-        .field("availableReplicas", "The available replicas in all members.", int64())
-        .field("scheduling", "What a propagation policy decided.", object().open())
+        .field(
+            "status",
+            "What went wrong there, as a code; absent on success.",
+            string(),
+        )
+        .field(
+            "message",
+            "The cause, often in the member's own words.",
+            string(),
+        )
+        .field(
+            "finished",
+            "The digest of the wanted copy, once that Job has finished there.",
+            string(),
+        )
+        .field(
+            "neededBy",
+            "The types of the workloads that took the copy along.",
+            list(string()),
+        )
+        .field(
+            "remoteStatus",
+            "The copy's status, if it is collected.",
+            object().open(),
+        );
+    observed_status(condition().field(
+        "lastUpdateTime",
+        "When the condition or the members last changed.",
+        time(),
+    ))
+    .field(
+        "clusters",
+        "Each member that has, or should have, a copy.",
+        list(entry),
+    )
+    .field("replicas", "The replicas asked of all members.", int64())
+    .field(
+        "readyReplicas",
+        "The ready replicas in all members.",
+        int64(),
+    )
+    .field(
+        "updatedReplicas",
+        "The up-to-date replicas in all members.",
+        int64(),
+    )
+    .field(
+        "availableReplicas",
+        "The available replicas in all members.",
+        int64(),
+    )
+    .field(
+        "scheduling",
+        "What a propagation policy decided.",
+        object().open(),
+    )
 }
 
 pub(super) fn requirement() -> Schema {
@@ -105,26 +190,46 @@ pub(super) fn requirement() -> Schema {
 }
 
 pub(super) fn label_selector(requirements: Schema) -> Schema {
-    object().field("matchLabels", "Labels that must all be present.", map(string())).field(
-        "matchExpressions",
-        "Requirements that must all hold.",
-        requirements,
-    )
+    object()
+        .field(
+            "matchLabels",
+            "Labels that must all be present.",
+            map(string()),
+        )
+        .field(
+            "matchExpressions",
+            "Requirements that must all hold.",
+            requirements,
+        )
 }
 
 pub(super) fn placement(requirements: Schema) -> Schema {
     let member = object().required("name", "The name of its KubeFedCluster.", string());
-    object().field("clusters", "Members by name. If present, even empty, the selector is ignored.", list(member)).field(
-        "clusterSelector",
-        "Members by label; {} means all.",
-        label_selector(requirements),
-    )
+    object()
+        .field(
+            "clusters",
+            "Members by name. If present, even empty, the selector is ignored.",
+            list(member),
+        )
+        .field(
+            "clusterSelector",
+            "Members by label; {} means all.",
+            label_selector(requirements),
+        )
 }
 
 /// One step of a JSON Patch.
 pub(super) fn patch(path: Schema) -> Schema {
     object()
-        .field("op", "add, remove or replace, which is the default.", string().pattern("^(add|remove|replace)?$"))
-        .required("path", "A JSON pointer into the copy; write a / within a key as ~1.", path)
+        .field(
+            "op",
+            "add, remove or replace, which is the default.",
+            string().pattern("^(add|remove|replace)?$"),
+        )
+        .required(
+            "path",
+            "A JSON pointer into the copy; write a / within a key as ~1.",
+            path,
+        )
         .field("value", "The value to add or replace with.", anything())
 }

@@ -34,7 +34,10 @@ pub fn federated_group_rule(group: &str) -> PolicyRule {
 /// What the controller needs wherever federated objects are.
 pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
     let reachable = |all: &[Resource]| -> Vec<Resource> {
-        all.iter().filter(|resource| resource.namespaced || scope == Scope::Cluster).cloned().collect()
+        all.iter()
+            .filter(|resource| resource.namespaced || scope == Scope::Cluster)
+            .cloned()
+            .collect()
     };
     let records = [kinds::SERVICE_DNS_RECORD, kinds::INGRESS_DNS_RECORD];
     let judged = reachable(&[
@@ -46,7 +49,15 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
     ]);
     let judged = [&judged[..], &records].concat();
     let versions = reachable(&[kinds::PROPAGATED_VERSION, kinds::CLUSTER_PROPAGATED_VERSION]);
-    let owned = [&versions[..], &[kinds::SERVICE_STATUS, kinds::DNS_ENDPOINT, kinds::EXTERNAL_DNS_ENDPOINT]].concat();
+    let owned = [
+        &versions[..],
+        &[
+            kinds::SERVICE_STATUS,
+            kinds::DNS_ENDPOINT,
+            kinds::EXTERNAL_DNS_ENDPOINT,
+        ],
+    ]
+    .concat();
     [
         vec![federated_group_rule(names::DEFAULT_FEDERATED_GROUP)],
         rules(&judged, "", READ),
@@ -63,8 +74,18 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
 /// What the controller needs in the system namespace alone.
 pub fn system_rules() -> Vec<PolicyRule> {
     let locks = [kinds::CONFIG_MAP, kinds::ENDPOINTS];
-    let own_lock = |rule| PolicyRule { resource_names: Some(vec![names::LEADER_LOCK.into()]), ..rule };
-    let read = [kinds::CONFIG, kinds::MEMBER, kinds::TYPE_CONFIG, kinds::SCHEDULER, kinds::DOMAIN, kinds::SECRET];
+    let own_lock = |rule| PolicyRule {
+        resource_names: Some(vec![names::LEADER_LOCK.into()]),
+        ..rule
+    };
+    let read = [
+        kinds::CONFIG,
+        kinds::MEMBER,
+        kinds::TYPE_CONFIG,
+        kinds::SCHEDULER,
+        kinds::DOMAIN,
+        kinds::SECRET,
+    ];
     [
         rules(&read, "", READ),
         rules(&[kinds::CONFIG], "", &["create"]),
@@ -72,7 +93,10 @@ pub fn system_rules() -> Vec<PolicyRule> {
         rules(&[kinds::MEMBER, kinds::TYPE_CONFIG], "/status", UPDATE),
         // RBAC cannot narrow a create by name.
         rules(&locks, "", &["create"]),
-        rules(&locks, "", &["get", "update"]).into_iter().map(own_lock).collect(),
+        rules(&locks, "", &["get", "update"])
+            .into_iter()
+            .map(own_lock)
+            .collect(),
     ]
     .concat()
 }
@@ -84,7 +108,10 @@ pub fn system_rules() -> Vec<PolicyRule> {
 pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
     let federated = |but: Resource| -> Vec<Resource> {
         let types = default_types().into_iter().map(|(kind, _)| kind);
-        types.filter(|kind| kind.federated.namespaced && !kind.target.is(&but)).map(|kind| kind.federated).collect()
+        types
+            .filter(|kind| kind.federated.namespaced && !kind.target.is(&but))
+            .map(|kind| kind.federated)
+            .collect()
     };
     let own = [
         kinds::PREFERENCE,
@@ -103,9 +130,17 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
         kinds::CONFIG,
         kinds::SCHEDULER,
     ];
-    let view = rules(&[&federated(kinds::SECRET)[..], &own, &shown].concat(), "", READ);
+    let view = rules(
+        &[&federated(kinds::SECRET)[..], &own, &shown].concat(),
+        "",
+        READ,
+    );
     let written = [&federated(kinds::NAMESPACE)[..], &own].concat();
-    let edit = [view.clone(), rules(&written, "", &[READ, WRITE, &["deletecollection"]].concat())].concat();
+    let edit = [
+        view.clone(),
+        rules(&written, "", &[READ, WRITE, &["deletecollection"]].concat()),
+    ]
+    .concat();
     [("admin", edit.clone()), ("edit", edit), ("view", view)]
 }
 
@@ -113,9 +148,15 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
 fn rules(resources: &[Resource], subresource: &str, verbs: &[&str]) -> Vec<PolicyRule> {
     let mut groups = std::collections::BTreeMap::<&str, Vec<String>>::new();
     for resource in resources {
-        groups.entry(&resource.group).or_default().push(format!("{}{subresource}", resource.plural));
+        groups
+            .entry(&resource.group)
+            .or_default()
+            .push(format!("{}{subresource}", resource.plural));
     }
-    groups.into_iter().map(|(group, resources)| rule(group, resources, verbs)).collect()
+    groups
+        .into_iter()
+        .map(|(group, resources)| rule(group, resources, verbs))
+        .collect()
 }
 
 fn rule(group: &str, resources: Vec<String>, verbs: &[&str]) -> PolicyRule {

@@ -10,31 +10,52 @@ use crate::api::{config, dns, federated, member, policy, preference, type_config
 
 /// The fields of the wire types that no example fills.
 fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
-    fn read<Spec: DeserializeOwned + Debug, Status: DeserializeOwned + Debug>(object: &Value) -> String {
+    fn read<Spec: DeserializeOwned + Debug, Status: DeserializeOwned + Debug>(
+        object: &Value,
+    ) -> String {
         let spec = Option::<Spec>::deserialize(&object["spec"]).unwrap();
-        format!("{:#?}", (spec, Option::<Status>::deserialize(&object["status"]).unwrap()))
+        format!(
+            "{:#?}",
+            (
+                spec,
+                Option::<Status>::deserialize(&object["status"]).unwrap()
+            )
+        )
     }
-    let dumps = examples.iter().map(|object| match object["kind"].as_str().unwrap() {
-        "KubeFedCluster" => read::<member::MemberSpec, member::MemberStatus>(object),
-        "KubeFedConfig" => read::<config::ConfigSpec, ()>(object),
-        "FederatedTypeConfig" => read::<type_config::TypeConfigSpec, type_config::TypeConfigStatus>(object),
-        "PropagatedVersion" => read::<(), version::VersionStatus>(object),
-        "FederatedDeployment" => read::<federated::FederatedSpec, federated::FederatedStatus>(object),
-        "ReplicaSchedulingPreference" => read::<preference::PreferenceSpec, preference::PreferenceStatus>(object),
-        "ClusterPropagatedPolicy" => read::<policy::PropagationSpec, policy::PolicyStatus>(object),
-        "OverridePolicy" => read::<policy::OverrideSpec, policy::PolicyStatus>(object),
-        "Scheduler" => read::<policy::SchedulerSpec, ()>(object),
-        "ServiceDNSRecord" | "IngressDNSRecord" => read::<dns::RecordSpec, dns::RecordStatus>(object),
-        "DNSEndpoint" => read::<dns::DnsEndpointSpec, Value>(object),
-        _ => String::new(),
-    });
+    let dumps = examples
+        .iter()
+        .map(|object| match object["kind"].as_str().unwrap() {
+            "KubeFedCluster" => read::<member::MemberSpec, member::MemberStatus>(object),
+            "KubeFedConfig" => read::<config::ConfigSpec, ()>(object),
+            "FederatedTypeConfig" => {
+                read::<type_config::TypeConfigSpec, type_config::TypeConfigStatus>(object)
+            }
+            "PropagatedVersion" => read::<(), version::VersionStatus>(object),
+            "FederatedDeployment" => {
+                read::<federated::FederatedSpec, federated::FederatedStatus>(object)
+            }
+            "ReplicaSchedulingPreference" => {
+                read::<preference::PreferenceSpec, preference::PreferenceStatus>(object)
+            }
+            "ClusterPropagatedPolicy" => {
+                read::<policy::PropagationSpec, policy::PolicyStatus>(object)
+            }
+            "OverridePolicy" => read::<policy::OverrideSpec, policy::PolicyStatus>(object),
+            "Scheduler" => read::<policy::SchedulerSpec, ()>(object),
+            "ServiceDNSRecord" | "IngressDNSRecord" => {
+                read::<dns::RecordSpec, dns::RecordStatus>(object)
+            }
+            "DNSEndpoint" => read::<dns::DnsEndpointSpec, Value>(object),
+            _ => String::new(),
+        });
 
     let (mut empty, mut filled) = (BTreeSet::new(), BTreeSet::new());
     for dump in dumps {
         let mut structs = Vec::new();
         for line in dump.lines().map(str::trim) {
             if let Some((field, value)) = line.split_once(": ") {
-                let is_empty = ["None,", "\"\",", "[],", "{},", "0,", "false,", "Null,"].contains(&value);
+                let is_empty =
+                    ["None,", "\"\",", "[],", "{},", "0,", "false,", "Null,"].contains(&value);
                 let field = format!("{}.{field}", structs.last().unwrap());
                 if is_empty {
                     empty.insert(field)
@@ -54,7 +75,11 @@ fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
 
 #[test]
 fn the_examples_fill_every_field_of_the_wire_types() {
-    let examples = serde_saphyr::from_multiple(include_str!("../../../testdata/api/populated.yaml")).unwrap();
+    let examples =
+        serde_saphyr::from_multiple(include_str!("../../../testdata/api/populated.yaml")).unwrap();
     // These two hold whatever other programs add.
-    assert_eq!(Vec::from_iter(unfilled_fields(&examples)), ["Endpoint.other", "FederatedStatus.unknown"]);
+    assert_eq!(
+        Vec::from_iter(unfilled_fields(&examples)),
+        ["Endpoint.other", "FederatedStatus.unknown"]
+    );
 }

@@ -8,23 +8,57 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use super::CustomResourceDefinition;
 
 pub fn upgrade(stored: &mut CustomResourceDefinition, wanted: &CustomResourceDefinition) {
-    unite(&mut stored.spec.names.short_names, &wanted.spec.names.short_names, PartialEq::eq);
+    unite(
+        &mut stored.spec.names.short_names,
+        &wanted.spec.names.short_names,
+        PartialEq::eq,
+    );
     for wanted in &wanted.spec.versions {
-        match stored.spec.versions.iter_mut().find(|stored| stored.name == wanted.name) {
+        match stored
+            .spec
+            .versions
+            .iter_mut()
+            .find(|stored| stored.name == wanted.name)
+        {
             Some(stored) => upgrade_version(stored, wanted),
-            None => stored.spec.versions.push(CustomResourceDefinitionVersion { storage: false, ..wanted.clone() }),
+            None => stored.spec.versions.push(CustomResourceDefinitionVersion {
+                storage: false,
+                ..wanted.clone()
+            }),
         }
     }
 }
 
-fn upgrade_version(stored: &mut CustomResourceDefinitionVersion, wanted: &CustomResourceDefinitionVersion) {
+fn upgrade_version(
+    stored: &mut CustomResourceDefinitionVersion,
+    wanted: &CustomResourceDefinitionVersion,
+) {
     stored.served = true;
-    unite(&mut stored.additional_printer_columns, &wanted.additional_printer_columns, |a, b| a.name == b.name);
+    unite(
+        &mut stored.additional_printer_columns,
+        &wanted.additional_printer_columns,
+        |a, b| a.name == b.name,
+    );
     if let Some(wanted) = &wanted.subresources {
-        stored.subresources.get_or_insert_default().status.clone_from(&wanted.status);
+        stored
+            .subresources
+            .get_or_insert_default()
+            .status
+            .clone_from(&wanted.status);
     }
-    if let Some(wanted) = wanted.schema.as_ref().and_then(|schema| schema.open_api_v3_schema.as_ref()) {
-        upgrade_schema(stored.schema.get_or_insert_default().open_api_v3_schema.get_or_insert_default(), wanted);
+    if let Some(wanted) = wanted
+        .schema
+        .as_ref()
+        .and_then(|schema| schema.open_api_v3_schema.as_ref())
+    {
+        upgrade_schema(
+            stored
+                .schema
+                .get_or_insert_default()
+                .open_api_v3_schema
+                .get_or_insert_default(),
+            wanted,
+        );
     }
 }
 
@@ -36,39 +70,74 @@ fn upgrade_schema(stored: &mut JSONSchemaProps, wanted: &JSONSchemaProps) {
             }
         )*};
     }
-    take!(type_, description, format, pattern, default, minimum, maximum);
+    take!(
+        type_,
+        description,
+        format,
+        pattern,
+        default,
+        minimum,
+        maximum
+    );
     take!(min_length, max_length, min_items, max_items, max_properties);
-    take!(x_kubernetes_preserve_unknown_fields, x_kubernetes_list_type, x_kubernetes_list_map_keys);
+    take!(
+        x_kubernetes_preserve_unknown_fields,
+        x_kubernetes_list_type,
+        x_kubernetes_list_map_keys
+    );
     unite(&mut stored.enum_, &wanted.enum_, PartialEq::eq);
     unite(&mut stored.required, &wanted.required, PartialEq::eq);
     // By message too, so that a later version can correct a rule.
-    unite(&mut stored.x_kubernetes_validations, &wanted.x_kubernetes_validations, |a, b| {
-        a.rule == b.rule || a.message == b.message
-    });
+    unite(
+        &mut stored.x_kubernetes_validations,
+        &wanted.x_kubernetes_validations,
+        |a, b| a.rule == b.rule || a.message == b.message,
+    );
     for (name, wanted) in wanted.properties.iter().flatten() {
-        upgrade_schema(stored.properties.get_or_insert_default().entry(name.clone()).or_default(), wanted);
+        upgrade_schema(
+            stored
+                .properties
+                .get_or_insert_default()
+                .entry(name.clone())
+                .or_default(),
+            wanted,
+        );
     }
     match (&mut stored.items, &wanted.items) {
-        (Some(JSONSchemaPropsOrArray::Schema(stored)), Some(JSONSchemaPropsOrArray::Schema(wanted))) => {
-            upgrade_schema(stored, wanted)
-        }
+        (
+            Some(JSONSchemaPropsOrArray::Schema(stored)),
+            Some(JSONSchemaPropsOrArray::Schema(wanted)),
+        ) => upgrade_schema(stored, wanted),
         _ => take!(items),
     }
-    match (&mut stored.additional_properties, &wanted.additional_properties) {
-        (Some(JSONSchemaPropsOrBool::Schema(stored)), Some(JSONSchemaPropsOrBool::Schema(wanted))) => {
-            upgrade_schema(stored, wanted)
-        }
+    match (
+        &mut stored.additional_properties,
+        &wanted.additional_properties,
+    ) {
+        (
+            Some(JSONSchemaPropsOrBool::Schema(stored)),
+            Some(JSONSchemaPropsOrBool::Schema(wanted)),
+        ) => upgrade_schema(stored, wanted),
         _ => take!(additional_properties),
     }
     // A default must have the fields that someone else made required.
-    let lacks = |name: &String| stored.default.as_ref().is_some_and(|default| default.0.get(name).is_none());
+    let lacks = |name: &String| {
+        stored
+            .default
+            .as_ref()
+            .is_some_and(|default| default.0.get(name).is_none())
+    };
     if stored.required.iter().flatten().any(lacks) {
         stored.default = None;
     }
 }
 
 /// Puts each wanted item in the place of the same stored one, or else at the end.
-fn unite<T: Clone>(stored: &mut Option<Vec<T>>, wanted: &Option<Vec<T>>, same: impl Fn(&T, &T) -> bool) {
+fn unite<T: Clone>(
+    stored: &mut Option<Vec<T>>,
+    wanted: &Option<Vec<T>>,
+    same: impl Fn(&T, &T) -> bool,
+) {
     for wanted in wanted.iter().flatten() {
         let stored = stored.get_or_insert_default();
         match stored.iter_mut().find(|stored| same(stored, wanted)) {

@@ -25,14 +25,27 @@ use tower_http::decompression::DecompressionLayer;
 
 use crate::api::member::TlsValidation;
 
-const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("kubefedctl/", env!("CARGO_PKG_VERSION")));
+const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("kubefedctl/", env!("CARGO_PKG_VERSION")));
 
-pub(super) async fn client(mut config: kube::Config, unchecked: &[TlsValidation]) -> Result<kube::Client> {
+pub(super) async fn client(
+    mut config: kube::Config,
+    unchecked: &[TlsValidation],
+) -> Result<kube::Client> {
     config.headers.push((header::USER_AGENT, USER_AGENT));
-    let plugin = Plugin::take_from(&mut config.auth_info).await?.map(Arc::new);
+    let plugin = Plugin::take_from(&mut config.auth_info)
+        .await?
+        .map(Arc::new);
     if let Some(token) = config.auth_info.token.take() {
-        config.headers.push((header::AUTHORIZATION, bearer(token.expose_secret())?));
-        config.auth_info = AuthInfo { token_file: None, password: None, auth_provider: None, ..config.auth_info };
+        config
+            .headers
+            .push((header::AUTHORIZATION, bearer(token.expose_secret())?));
+        config.auth_info = AuthInfo {
+            token_file: None,
+            password: None,
+            auth_provider: None,
+            ..config.auth_info
+        };
     }
     let connections = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
@@ -40,8 +53,12 @@ pub(super) async fn client(mut config: kube::Config, unchecked: &[TlsValidation]
     let send = move |mut request: Request<Body>| {
         let (connections, plugin) = (connections.clone(), plugin.clone());
         async move {
-            let Some(plugin) = plugin else { return Ok::<_, BoxError>(connections.request(request).await?) };
-            request.headers_mut().insert(header::AUTHORIZATION, plugin.authorization().await?);
+            let Some(plugin) = plugin else {
+                return Ok::<_, BoxError>(connections.request(request).await?);
+            };
+            request
+                .headers_mut()
+                .insert(header::AUTHORIZATION, plugin.authorization().await?);
             let reply = connections.request(request).await?;
             if reply.status() == StatusCode::UNAUTHORIZED {
                 plugin.expire().await;
@@ -60,18 +77,27 @@ pub(super) async fn client(mut config: kube::Config, unchecked: &[TlsValidation]
 
 fn bearer(token: &str) -> Result<HeaderValue> {
     let value = format!("Bearer {}", token.trim_end());
-    let mut value = HeaderValue::try_from(value).ok().context("the token holds a line break or control character")?;
+    let mut value = HeaderValue::try_from(value)
+        .ok()
+        .context("the token holds a line break or control character")?;
     value.set_sensitive(true);
     Ok(value)
 }
 
 /// A bare `host:port` means HTTPS.
 pub(super) fn with_scheme(server: &str) -> String {
-    if server.contains("://") { server.to_owned() } else { format!("https://{server}") }
+    if server.contains("://") {
+        server.to_owned()
+    } else {
+        format!("https://{server}")
+    }
 }
 
 pub(super) fn server_url(server: &str) -> Result<Uri> {
-    let url = with_scheme(server).parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let url = with_scheme(server)
+        .parse::<Uri>()
+        .ok()
+        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     url.filter(|url| url.host().is_some_and(|host| !host.is_empty()))
         .with_context(|| format!("{server:?} is not an address such as https://host:6443"))
 }
@@ -79,7 +105,13 @@ pub(super) fn server_url(server: &str) -> Result<Uri> {
 /// The error leaves the URL out, since it may hold a password.
 pub(super) fn proxy_url(proxy: &str) -> Result<Uri> {
     let url: Uri = proxy.parse().context("the proxy is not a URL")?;
-    let known = matches!(url.scheme_str(), Some("http" | "https" | "socks5" | "socks5h"));
-    ensure!(known, "the proxy's URL must start with http://, https:// or socks5://");
+    let known = matches!(
+        url.scheme_str(),
+        Some("http" | "https" | "socks5" | "socks5h")
+    );
+    ensure!(
+        known,
+        "the proxy's URL must start with http://, https:// or socks5://"
+    );
     Ok(url)
 }

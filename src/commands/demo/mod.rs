@@ -42,11 +42,15 @@ impl Command {
         let Self::Demo(args) = self;
         let Session { flags, ui, .. } = session;
         ensure!(
-            flags.kubeconfig.is_none() && flags.host_cluster_context.is_none() && flags.kubefed_namespace.is_none(),
+            flags.kubeconfig.is_none()
+                && flags.host_cluster_context.is_none()
+                && flags.kubefed_namespace.is_none(),
             "the demo runs only on clusters of its own; leave out --kubeconfig, --context and --kubefed-namespace"
         );
         if flags.dry_run {
-            script::STEPS.iter().try_for_each(|step| step.announce(ui))?;
+            script::STEPS
+                .iter()
+                .try_for_each(|step| step.announce(ui))?;
             return Ok(ExitCode::SUCCESS);
         }
 
@@ -55,11 +59,16 @@ impl Command {
         let mut stage = Stage::new(&sandbox, &programs, ui, session.timeout_or(PATIENCE))?;
         play(ui, &mut stage, script::STEPS).await?;
         if args.keep {
-            sandbox.cluster(script::LOST)?.restart(&sandbox.keeper).await?;
+            sandbox
+                .cluster(script::LOST)?
+                .restart(&sandbox.keeper)
+                .await?;
             play(ui, &mut stage, script::RECOVERY).await?;
             keep_running(ui, &sandbox, &programs).await?;
         } else {
-            ui.note("\nDone; removing the clusters. Add --keep to try commands of your own on them.");
+            ui.note(
+                "\nDone; removing the clusters. Add --keep to try commands of your own on them.",
+            );
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -76,22 +85,35 @@ async fn play(ui: &Ui, stage: &mut Stage<'_>, steps: &[script::Step]) -> Result<
 fn find_programs(ui: &Ui) -> Result<Programs> {
     let mut progress = None;
     Programs::find(None, |version, cache| {
-        ui.note(format_args!("Installing Kubernetes {version} from conda-forge in {}, once.", cache.display()));
+        ui.note(format_args!(
+            "Installing Kubernetes {version} from conda-forge in {}, once.",
+            cache.display()
+        ));
         progress = Some(ui.progress("Downloading", None));
     })
 }
 
 async fn start_clusters(ui: &Ui, programs: &Programs) -> Result<Sandbox> {
-    ui.note(format_args!("Starting the clusters {}. They have no nodes, so no Pod runs.", script::CLUSTERS.join(", ")));
+    ui.note(format_args!(
+        "Starting the clusters {}. They have no nodes, so no Pod runs.",
+        script::CLUSTERS.join(", ")
+    ));
     let _progress = ui.progress("Starting", None);
-    let spec = |name: &str| Spec { name: name.to_owned(), programs: programs.clone(), controllers: Controllers::Basic };
+    let spec = |name: &str| Spec {
+        name: name.to_owned(),
+        programs: programs.clone(),
+        controllers: Controllers::Basic,
+    };
     Sandbox::start(script::CLUSTERS.map(spec).into()).await
 }
 
 async fn keep_running(ui: &Ui, sandbox: &Sandbox, programs: &Programs) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     ui.note("\nEverything runs until Ctrl-C. In another terminal:\n");
-    ui.result(format_args!("export KUBECONFIG={}", quoted(&sandbox.kubeconfig().to_string_lossy())))?;
+    ui.result(format_args!(
+        "export KUBECONFIG={}",
+        quoted(&sandbox.kubeconfig().to_string_lossy())
+    ))?;
     ui.note(format_args!(
         "\nIf you have no kubectl, there is one at {}. The controller's log lies beside the kubeconfig.",
         programs.path("kubectl").display()

@@ -16,10 +16,22 @@ pub struct File {
     pub text: &'static str,
 }
 
-const TIMINGS: File = File { name: "timings.yaml", text: include_str!("timings.yaml") };
-const SHOP: File = File { name: "shop.yaml", text: include_str!("shop.yaml") };
-const OVERRIDE: File = File { name: "override.yaml", text: include_str!("override.yaml") };
-const POLICY: File = File { name: "policy.yaml", text: include_str!("policy.yaml") };
+const TIMINGS: File = File {
+    name: "timings.yaml",
+    text: include_str!("timings.yaml"),
+};
+const SHOP: File = File {
+    name: "shop.yaml",
+    text: include_str!("shop.yaml"),
+};
+const OVERRIDE: File = File {
+    name: "override.yaml",
+    text: include_str!("override.yaml"),
+};
+const POLICY: File = File {
+    name: "policy.yaml",
+    text: include_str!("policy.yaml"),
+};
 pub const FILES: [File; 4] = [TIMINGS, SHOP, OVERRIDE, POLICY];
 
 /// A command line is words with spaces between them, so a shell would run it the same way.
@@ -35,16 +47,16 @@ pub enum Step {
     Stop(&'static str),
 }
 
-const IN_US: &str =
-    "kubectl --context us -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
-const IN_EU: &str =
-    "kubectl --context eu -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
+const IN_US: &str = "kubectl --context us -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
+const IN_EU: &str = "kubectl --context eu -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
 const MEMBERS: &str = "kubectl -n kube-federation-system get clusters";
 
 pub const STEPS: &[Step] = &[
     Explain("Install the control plane in the host, and have it notice a failure within seconds."),
     Run("kubefedctl init"),
-    Run("kubectl -n kube-federation-system patch kubefedconfig kubefed --type merge --patch-file timings.yaml"),
+    Run(
+        "kubectl -n kube-federation-system patch kubefedconfig kubefed --type merge --patch-file timings.yaml",
+    ),
     Background("kubefedctl controller --healthz-addr 127.0.0.1:0 --metrics-addr 127.0.0.1:0"),
     Explain("Join two members, and label them."),
     Run("kubefedctl join us"),
@@ -89,7 +101,10 @@ impl Step {
             }
             Run(line) | Until(line, _) => ui.styled(typed, format_args!("$ {line}")),
             Background(line) => ui.styled(typed, format_args!("$ {line} &")),
-            Stop(cluster) => ui.styled(typed, format_args!("(the API server of {cluster} is killed)")),
+            Stop(cluster) => ui.styled(
+                typed,
+                format_args!("(the API server of {cluster} is killed)"),
+            ),
         }
     }
 }

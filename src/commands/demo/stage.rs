@@ -25,11 +25,22 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(sandbox: &'a Sandbox, programs: &'a Programs, ui: &'a Ui, patience: Duration) -> Result<Self> {
+    pub fn new(
+        sandbox: &'a Sandbox,
+        programs: &'a Programs,
+        ui: &'a Ui,
+        patience: Duration,
+    ) -> Result<Self> {
         for file in FILES {
             fs::write(sandbox.keeper.folder().join(file.name), file.text)?;
         }
-        Ok(Self { sandbox, programs, ui, patience, controller: None })
+        Ok(Self {
+            sandbox,
+            programs,
+            ui,
+            patience,
+            controller: None,
+        })
     }
 
     pub async fn perform(&mut self, step: &Step) -> Result<()> {
@@ -38,7 +49,11 @@ impl<'a> Stage<'a> {
             Step::Run(line) => self.show(&self.run(line).await?)?,
             Step::Until(line, rows) => self.show(&self.run_until(line, rows).await?)?,
             Step::Background(line) => {
-                self.controller = Some(self.sandbox.keeper.spawn("controller", &mut self.command(line)?)?);
+                self.controller = Some(
+                    self.sandbox
+                        .keeper
+                        .spawn("controller", &mut self.command(line)?)?,
+                );
             }
             Step::Stop(cluster) => self.sandbox.cluster(cluster)?.stop(),
         }
@@ -58,17 +73,26 @@ impl<'a> Stage<'a> {
         };
         let folder = self.sandbox.keeper.folder();
         command.args(words).current_dir(folder).stdin(Stdio::null());
-        command.env_clear().env("HOME", folder).env("KUBECONFIG", self.sandbox.kubeconfig());
+        command
+            .env_clear()
+            .env("HOME", folder)
+            .env("KUBECONFIG", self.sandbox.kubeconfig());
         self.sandbox.keeper.adopt(&mut command);
         Ok(command)
     }
 
     /// What the command printed, on both streams.
     async fn run(&self, line: &str) -> Result<String> {
-        let output = tokio::process::Command::from(self.command(line)?).output().await;
+        let output = tokio::process::Command::from(self.command(line)?)
+            .output()
+            .await;
         let output = output.with_context(|| format!("cannot run `{line}`"))?;
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        ensure!(output.status.success(), "`{line}` failed:\n{text}{}", self.controller_log());
+        ensure!(
+            output.status.success(),
+            "`{line}` failed:\n{text}{}",
+            self.controller_log()
+        );
         Ok(text)
     }
 
@@ -77,7 +101,11 @@ impl<'a> Stage<'a> {
         let start = Instant::now();
         loop {
             let output = self.run(line).await?;
-            if rows.iter().all(|row| output.lines().any(|line| line.split_whitespace().eq(row.split(' ')))) {
+            if rows.iter().all(|row| {
+                output
+                    .lines()
+                    .any(|line| line.split_whitespace().eq(row.split(' ')))
+            }) {
                 return Ok(output);
             }
             if start.elapsed() > self.patience {

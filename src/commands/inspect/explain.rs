@@ -43,9 +43,20 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    let Args { kind, name, namespace, members } = args;
+    let Args {
+        kind,
+        name,
+        namespace,
+        members,
+    } = args;
     let host = session.host().await?;
-    let flags = SelectionFlags { kind: Some(kind), name: Some(name), namespace, all_namespaces: false, selector: None };
+    let flags = SelectionFlags {
+        kind: Some(kind),
+        name: Some(name),
+        namespace,
+        all_namespaces: false,
+        selector: None,
+    };
     let selection = flags.resolve(session, &host).await?;
     let (kind, key) = selection.object().context("name one object")?;
     let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
@@ -63,11 +74,17 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
 
 fn print(ui: &Ui, planned: &Planned) -> Result<()> {
     let (placed_by, arithmetic) = match (&planned.preference, &planned.plan.ruling.decision) {
-        (Some((name, evaluation)), _) => (format!("ReplicaSchedulingPreference/{name}"), &evaluation.explanation),
+        (Some((name, evaluation)), _) => (
+            format!("ReplicaSchedulingPreference/{name}"),
+            &evaluation.explanation,
+        ),
         (None, Some(decision)) => (decision.policy.clone(), &planned.plan.ruling.explanation),
         (None, None) => ("its own spec".to_owned(), &Vec::new()),
     };
-    paragraph(ui, &format!("{} is placed by {placed_by}.", planned.title()))?;
+    paragraph(
+        ui,
+        &format!("{} is placed by {placed_by}.", planned.title()),
+    )?;
     for remark in planned.remarks().iter().chain(&planned.doubt) {
         paragraph(ui, &format!("Note: {remark}"))?;
     }
@@ -103,28 +120,66 @@ fn member_row(planned: &Planned, member: &Member, goal: &Goal) -> [String; 4] {
         Goal::Keep(why) if entry.is_some() => ("kept", vec![why.clone()]),
         Goal::Keep(why) | Goal::Delete(why) | Goal::Release(why) => ("no", vec![why.clone()]),
     };
-    if planned.plan.members.get(name).is_some_and(|verdict| verdict.why() == Why::DoesNotMatch) {
-        let labels: Vec<_> = member.metadata.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        why.push(if labels.is_empty() { "it has no labels".into() } else { format!("it has {}", labels.join(", ")) });
+    if planned
+        .plan
+        .members
+        .get(name)
+        .is_some_and(|verdict| verdict.why() == Why::DoesNotMatch)
+    {
+        let labels: Vec<_> = member
+            .metadata
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        why.push(if labels.is_empty() {
+            "it has no labels".into()
+        } else {
+            format!("it has {}", labels.join(", "))
+        });
     }
     if planned.concerns(name) {
-        let failed = entry.filter(|entry| !entry.status.is_empty() && !matches!(goal, Goal::Fail(_)));
+        let failed =
+            entry.filter(|entry| !entry.status.is_empty() && !matches!(goal, Goal::Fail(_)));
         let failure = failed.map(|entry| format!("{} {}", entry.status, entry.message));
         let not_ready = (!member.is_ready()).then(|| "the member is not ready".to_owned());
-        why.extend(planned.pause(member).or(not_ready).or(failure).map(|hold| format!("but: {hold}")));
+        why.extend(
+            planned
+                .pause(member)
+                .or(not_ready)
+                .or(failure)
+                .map(|hold| format!("but: {hold}")),
+        );
     }
     let replicas = match goal {
         Goal::Copy(wanted) => {
-            why.extend(wanted.handed_over.iter().map(|path| format!("{path} is left to the member")));
-            wanted.object.pointer("/spec/replicas").and_then(Value::as_i64)
+            why.extend(
+                wanted
+                    .handed_over
+                    .iter()
+                    .map(|path| format!("{path} is left to the member")),
+            );
+            wanted
+                .object
+                .pointer("/spec/replicas")
+                .and_then(Value::as_i64)
         }
         _ => None,
     };
-    [name.clone(), copy.to_owned(), replicas.map(|count| count.to_string()).unwrap_or_default(), why.join("\n")]
+    [
+        name.clone(),
+        copy.to_owned(),
+        replicas.map(|count| count.to_string()).unwrap_or_default(),
+        why.join("\n"),
+    ]
 }
 
 /// Each changed field with its value, and what set it, in the order in which they apply.
-fn edits(wanted: &Wanted, placed_by: &str, has_preference: bool) -> impl Iterator<Item = [String; 2]> {
+fn edits(
+    wanted: &Wanted,
+    placed_by: &str,
+    has_preference: bool,
+) -> impl Iterator<Item = [String; 2]> {
     let copy = masked(&wanted.resource, &wanted.object);
     wanted.edits.iter().enumerate().map(move |(index, edit)| {
         let source = match &edit.source {
@@ -133,9 +188,17 @@ fn edits(wanted: &Wanted, placed_by: &str, has_preference: bool) -> impl Iterato
             Source::Override => "spec.overrides",
             Source::PolicyRule(policy) | Source::PolicyPatch(policy) => policy,
         };
-        let parent = edit.path.rsplit_once('/').and_then(|(parent, _)| copy.pointer(parent));
+        let parent = edit
+            .path
+            .rsplit_once('/')
+            .and_then(|(parent, _)| copy.pointer(parent));
         let value = match copy.pointer(&edit.path) {
-            _ if wanted.edits.iter().skip(index + 1).any(|later| later.path == edit.path) => {
+            _ if wanted
+                .edits
+                .iter()
+                .skip(index + 1)
+                .any(|later| later.path == edit.path) =>
+            {
                 "(overridden below)".into()
             }
             // An insertion or a removal shifts the items, so only the list as a whole can be told.

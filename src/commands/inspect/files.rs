@@ -58,11 +58,18 @@ fn is_a(document: &Document, kind: &Resource) -> bool {
 impl Files {
     pub fn read(sources: &[PathBuf]) -> Result<Self> {
         let documents = manifest::read(sources)?;
-        if let Some(legacy) = documents.iter().find(|document| is_legacy(document.api_version())) {
+        if let Some(legacy) = documents
+            .iter()
+            .find(|document| is_legacy(document.api_version()))
+        {
             let (origin, version) = (&legacy.origin, legacy.api_version());
-            bail!("{origin}: {version} is a form from before KubeFed v0.1; convert it with `kubefedctl migrate -f`");
+            bail!(
+                "{origin}: {version} is a form from before KubeFed v0.1; convert it with `kubefedctl migrate -f`"
+            );
         }
-        let is_ours = |it: &Document| it.kind().starts_with("Federated") || it.api_version().contains(".kubefed.io/");
+        let is_ours = |it: &Document| {
+            it.kind().starts_with("Federated") || it.api_version().contains(".kubefed.io/")
+        };
         ensure!(documents.iter().any(is_ours), NOTHING_TO_PREVIEW);
         Ok(Self(documents))
     }
@@ -73,8 +80,13 @@ impl Files {
 
     /// The types that the files' FederatedTypeConfigs define.
     pub fn configured_types(&self) -> Result<Vec<FederatedType>> {
-        let configs = self.0.iter().filter(|document| is_a(document, &kinds::TYPE_CONFIG));
-        configs.map(|document| Ok(FederatedType::from(&typed::<TypeConfig>(document)?))).collect()
+        let configs = self
+            .0
+            .iter()
+            .filter(|document| is_a(document, &kinds::TYPE_CONFIG));
+        configs
+            .map(|document| Ok(FederatedType::from(&typed::<TypeConfig>(document)?)))
+            .collect()
     }
 
     /// Adds the types that `enable` would make for the files' objects, from Kubernetes' own kinds and the files' CRDs.
@@ -85,18 +97,32 @@ impl Files {
         }
         for document in &self.0 {
             let (group, version) = split_api_version(document.api_version());
-            let target = document.kind().strip_prefix("Federated").and_then(|kind| catalog.resolve(kind, None).ok());
-            if let Some(target) = target.filter(|_| !types.iter().any(|kind| is_a(document, &kind.federated))) {
+            let target = document
+                .kind()
+                .strip_prefix("Federated")
+                .and_then(|kind| catalog.resolve(kind, None).ok());
+            if let Some(target) =
+                target.filter(|_| !types.iter().any(|kind| is_a(document, &kind.federated)))
+            {
                 types.push(FederatedType::wrapping(&target.resource, group, version));
             }
         }
     }
 
     /// Gives each document its namespace, and leaves out, with a warning, those that the control plane ignores.
-    pub fn sort(self, ui: &Ui, types: &[FederatedType], namespace: &str, system_namespace: &str) -> Result<Input> {
+    pub fn sort(
+        self,
+        ui: &Ui,
+        types: &[FederatedType],
+        namespace: &str,
+        system_namespace: &str,
+    ) -> Result<Input> {
         let (mut input, mut skipped) = (BTreeMap::new(), BTreeSet::new());
-        let known: Vec<_> =
-            SYSTEM_KINDS.into_iter().chain(RULE_KINDS).chain(types.iter().map(|it| it.federated.clone())).collect();
+        let known: Vec<_> = SYSTEM_KINDS
+            .into_iter()
+            .chain(RULE_KINDS)
+            .chain(types.iter().map(|it| it.federated.clone()))
+            .collect();
         for mut document in self.0 {
             let Some(kind) = known.iter().find(|kind| is_a(&document, kind)) else {
                 ensure!(
@@ -109,9 +135,21 @@ impl Files {
                 skipped.insert(document.kind().to_owned());
                 continue;
             };
-            let has_name = document.object.get("metadata").is_some_and(|it| !it["name"].is_null() && it["name"] != "");
-            ensure!(has_name, "{}: the {} has no metadata.name", document.origin, kind.kind);
-            let Meta { name, namespace: own, .. } = typed::<Partial>(&document)?.metadata;
+            let has_name = document
+                .object
+                .get("metadata")
+                .is_some_and(|it| !it["name"].is_null() && it["name"] != "");
+            ensure!(
+                has_name,
+                "{}: the {} has no metadata.name",
+                document.origin,
+                kind.kind
+            );
+            let Meta {
+                name,
+                namespace: own,
+                ..
+            } = typed::<Partial>(&document)?.metadata;
             let namespace = match own.as_str() {
                 _ if !kind.namespaced => "",
                 "" if SYSTEM_KINDS.contains(kind) => system_namespace,
@@ -129,13 +167,22 @@ impl Files {
                 metadata.insert("namespace".into(), json!(namespace));
             }
             let (origin, key) = (document.origin.clone(), ObjectKey::new(namespace, &name));
-            if let Some((_, first)) = input.insert((kind.kind.to_string(), key.clone()), (kind.clone(), document)) {
-                ui.warn(format_args!("{origin}: {} {key} replaces the one at {}", kind.kind, first.origin));
+            if let Some((_, first)) = input.insert(
+                (kind.kind.to_string(), key.clone()),
+                (kind.clone(), document),
+            ) {
+                ui.warn(format_args!(
+                    "{origin}: {} {key} replaces the one at {}",
+                    kind.kind, first.origin
+                ));
             }
         }
         ensure!(!input.is_empty(), NOTHING_TO_PREVIEW);
         if !skipped.is_empty() {
-            ui.note(format_args!("Skipped, as they are not federated: {}", Vec::from_iter(skipped).join(", ")));
+            ui.note(format_args!(
+                "Skipped, as they are not federated: {}",
+                Vec::from_iter(skipped).join(", ")
+            ));
         }
         Ok(Input(input))
     }
@@ -144,31 +191,45 @@ impl Files {
 impl Input {
     /// The one namespace that all its effects lie in, if there is one.
     pub fn reach(&self) -> Option<&str> {
-        let reaches =
-            self.0.iter().map(|((_, key), (kind, _))| if SYSTEM_KINDS.contains(kind) { "" } else { &key.namespace });
+        let reaches = self.0.iter().map(|((_, key), (kind, _))| {
+            if SYSTEM_KINDS.contains(kind) {
+                ""
+            } else {
+                &key.namespace
+            }
+        });
         let mut reaches = reaches.peekable();
         let first = *reaches.peek()?;
         (!first.is_empty() && reaches.all(|other| other == first)).then_some(first)
     }
 
     fn origin(&self, kind: &str, key: ObjectKey) -> Option<&Origin> {
-        self.0.get(&(kind.to_owned(), key)).map(|(_, document)| &document.origin)
+        self.0
+            .get(&(kind.to_owned(), key))
+            .map(|(_, document)| &document.origin)
     }
 
     pub fn has(&self, planned: &Planned) -> bool {
-        self.origin(&planned.kind.federated.kind, planned.key()).is_some()
+        self.origin(&planned.kind.federated.kind, planned.key())
+            .is_some()
     }
 
     /// The object's title, after its place in the files if it has one.
     pub fn locate(&self, planned: &Planned) -> String {
         let origin = self.origin(&planned.kind.federated.kind, planned.key());
-        origin.map_or_else(|| planned.title(), |origin| format!("{origin}: {}", planned.title()))
+        origin.map_or_else(
+            || planned.title(),
+            |origin| format!("{origin}: {}", planned.title()),
+        )
     }
 
     /// Warns of selectors that match nothing and the like, in these plans and in the files' policies.
     pub fn warn(&self, ui: &Ui, snapshot: &Snapshot, plans: &[Planned]) {
         for planned in plans {
-            planned.remarks().iter().for_each(|remark| ui.warn(format_args!("{}: {remark}", self.locate(planned))));
+            planned
+                .remarks()
+                .iter()
+                .for_each(|remark| ui.warn(format_args!("{}: {remark}", self.locate(planned))));
         }
         for (kind, rule, remark) in snapshot.idle_rules() {
             if let Some(origin) = self.origin(kind, rule.key()) {
@@ -180,7 +241,10 @@ impl Input {
     /// Makes each document what the host would store if it were applied.
     pub async fn merge_with_stored(&mut self, host: &Cluster) -> Result<()> {
         let merges = stream::iter(&mut self.0).map(async |((_, key), (kind, document))| {
-            let stored: Option<Value> = host.api(kind, key.namespace.as_str()).get(&key.name).await?;
+            let stored: Option<Value> = host
+                .api(kind, key.namespace.as_str())
+                .get(&key.name)
+                .await?;
             if let Value::Object(object) = applied(&stored.unwrap_or_default(), &document.object) {
                 document.object = object;
             }
@@ -195,15 +259,22 @@ impl Input {
             if *kind == kinds::CONFIG && key.name == names::CONFIG {
                 snapshot.config = typed::<Config>(document)?.spec;
             } else if *kind == kinds::MEMBER {
-                put_member(snapshot, typed(document)?).with_context(|| document.origin.to_string())?;
+                put_member(snapshot, typed(document)?)
+                    .with_context(|| document.origin.to_string())?;
             } else if *kind == kinds::PREFERENCE {
                 put(&mut snapshot.preferences, typed(document)?);
             } else if [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY].contains(kind) {
                 put(&mut snapshot.policies.propagation, typed(document)?);
             } else if [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY].contains(kind) {
                 put(&mut snapshot.policies.overrides, typed(document)?);
-            } else if let Some(collection) = snapshot.collections.iter_mut().find(|it| it.kind.federated.is(kind)) {
-                collection.objects.insert(key.clone(), typed::<FederatedObject>(document)?);
+            } else if let Some(collection) = snapshot
+                .collections
+                .iter_mut()
+                .find(|it| it.kind.federated.is(kind))
+            {
+                collection
+                    .objects
+                    .insert(key.clone(), typed::<FederatedObject>(document)?);
             }
         }
         Ok(())
@@ -213,7 +284,11 @@ impl Input {
 /// Adds types to a snapshot, each in place of the one with that target.
 pub fn put_types(snapshot: &mut Snapshot, types: Vec<FederatedType>) {
     for kind in types {
-        match snapshot.collections.iter_mut().find(|it| it.kind.federated.is(&kind.federated)) {
+        match snapshot
+            .collections
+            .iter_mut()
+            .find(|it| it.kind.federated.is(&kind.federated))
+        {
             Some(collection) => collection.kind = kind,
             None => snapshot.collections.push(Collection::empty(kind)),
         }
@@ -227,14 +302,22 @@ fn put<Spec, Status>(all: &mut Vec<Object<Spec, Status>>, object: Object<Spec, S
 
 /// A member that nobody has probed yet is taken to be ready.
 pub fn put_member(snapshot: &mut Snapshot, mut member: Member) -> Result<()> {
-    ensure!(is_dns_subdomain(&member.metadata.name), "{:?} is not a valid name for a member", member.metadata.name);
+    ensure!(
+        is_dns_subdomain(&member.metadata.name),
+        "{:?} is not a valid name for a member",
+        member.metadata.name
+    );
     let conditions = &mut member.status.get_or_insert_default().conditions;
     if conditions.is_empty() {
         conditions.push(Condition::new(READY, true, "", ""));
     }
-    snapshot.members.retain(|other| other.metadata.name != member.metadata.name);
+    snapshot
+        .members
+        .retain(|other| other.metadata.name != member.metadata.name);
     snapshot.members.push(Arc::new(member));
-    snapshot.members.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    snapshot
+        .members
+        .sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     Ok(())
 }
 

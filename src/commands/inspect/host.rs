@@ -7,7 +7,10 @@ use futures::{StreamExt, future::try_join, stream};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{Resource, federated::FederatedObject, kinds, names, type_config::FederatedType, version::PropagatedVersion},
+    api::{
+        Resource, federated::FederatedObject, kinds, names, type_config::FederatedType,
+        version::PropagatedVersion,
+    },
     cluster::{self, Cluster},
     commands::Session,
     plan::{
@@ -22,30 +25,67 @@ pub const LISTS_AT_ONCE: usize = 8;
 pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
     let mut snapshot = control_plane(session, host, namespace).await?;
     let namespace = snapshot.namespace.as_deref();
-    let confined = snapshot.config.confinement(&snapshot.system_namespace).is_some();
-    let kinds = snapshot.collections.iter().map(|collection| collection.kind.clone());
+    let confined = snapshot
+        .config
+        .confinement(&snapshot.system_namespace)
+        .is_some();
+    let kinds = snapshot
+        .collections
+        .iter()
+        .map(|collection| collection.kind.clone());
     let (collections, preferences, propagation, overrides) = futures::try_join!(
         collections(host, kinds, namespace, None),
         both_scopes(host, kinds::PREFERENCE, namespace, None),
-        both_scopes(host, kinds::PROPAGATED_POLICY, namespace, (!confined).then_some(kinds::CLUSTER_PROPAGATED_POLICY)),
-        both_scopes(host, kinds::OVERRIDE_POLICY, namespace, (!confined).then_some(kinds::CLUSTER_OVERRIDE_POLICY)),
+        both_scopes(
+            host,
+            kinds::PROPAGATED_POLICY,
+            namespace,
+            (!confined).then_some(kinds::CLUSTER_PROPAGATED_POLICY)
+        ),
+        both_scopes(
+            host,
+            kinds::OVERRIDE_POLICY,
+            namespace,
+            (!confined).then_some(kinds::CLUSTER_OVERRIDE_POLICY)
+        ),
     )?;
     (snapshot.collections, snapshot.preferences) = (collections, preferences);
-    snapshot.policies = Policies { propagation, overrides };
-    if let Some(cause) = snapshot.namespaces().and_then(|namespaces| namespaces.unlisted.as_ref()) {
+    snapshot.policies = Policies {
+        propagation,
+        overrides,
+    };
+    if let Some(cause) = snapshot
+        .namespaces()
+        .and_then(|namespaces| namespaces.unlisted.as_ref())
+    {
         bail!("nothing can be planned without the FederatedNamespaces: {cause}");
     }
     Ok(snapshot)
 }
 
 /// The same with the PropagatedVersions, which spare a comparison most of its dry runs.
-pub async fn load_with_versions(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+pub async fn load_with_versions(
+    session: &Session,
+    host: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Snapshot> {
     let mut snapshot = load(session, host, namespace).await?;
     let namespace = snapshot.namespace.as_deref();
-    let cluster_scoped = namespace.is_none().then_some(kinds::CLUSTER_PROPAGATED_VERSION);
-    match both_scopes::<PropagatedVersion>(host, kinds::PROPAGATED_VERSION, namespace, cluster_scoped).await {
+    let cluster_scoped = namespace
+        .is_none()
+        .then_some(kinds::CLUSTER_PROPAGATED_VERSION);
+    match both_scopes::<PropagatedVersion>(
+        host,
+        kinds::PROPAGATED_VERSION,
+        namespace,
+        cluster_scoped,
+    )
+    .await
+    {
         Ok(records) => {
-            let records = records.into_iter().filter_map(|record| Some((record.metadata.key(), record.status?)));
+            let records = records
+                .into_iter()
+                .filter_map(|record| Some((record.metadata.key(), record.status?)));
             snapshot.versions = records.collect();
         }
         Err(error) if error.is_unreachable() => return Err(error.into()),
@@ -55,13 +95,22 @@ pub async fn load_with_versions(session: &Session, host: &Cluster, namespace: Op
 }
 
 /// A snapshot of the configuration, the members and the types, without objects.
-pub async fn control_plane(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+pub async fn control_plane(
+    session: &Session,
+    host: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Snapshot> {
     let config = session.config(host).await?.spec;
     let (members, types) = try_join(session.members(host), session.federated_types(host)).await?;
     let system_namespace = session.system_namespace();
     let confinement = config.confinement(system_namespace);
-    if let Some((asked, only)) = namespace.zip(confinement).filter(|(asked, only)| asked != only) {
-        bail!("this control plane manages only the namespace {only:?}, not {asked:?}; check --kubefed-namespace");
+    if let Some((asked, only)) = namespace
+        .zip(confinement)
+        .filter(|(asked, only)| asked != only)
+    {
+        bail!(
+            "this control plane manages only the namespace {only:?}, not {asked:?}; check --kubefed-namespace"
+        );
     }
     Ok(Snapshot {
         system_namespace: system_namespace.to_owned(),
@@ -87,7 +136,11 @@ pub async fn collections(
             return Ok(collection);
         }
         let api = host.api(&collection.kind.federated, namespace);
-        let api = if let Some(selector) = selector { api.labelled(selector) } else { api };
+        let api = if let Some(selector) = selector {
+            api.labelled(selector)
+        } else {
+            api
+        };
         let listed = api.list_pages(|page: Vec<FederatedObject>| {
             for mut object in page {
                 // It repeats the spec, a Secret's values included.

@@ -22,8 +22,11 @@ pub struct MemberFlags {
 }
 
 fn name_and_context(text: &str) -> Result<(String, String)> {
-    let pair = text.split_once('=').filter(|(name, context)| !name.is_empty() && !context.is_empty());
-    pair.map(|(name, context)| (name.to_owned(), context.to_owned())).context("expected NAME=CONTEXT")
+    let pair = text
+        .split_once('=')
+        .filter(|(name, context)| !name.is_empty() && !context.is_empty());
+    pair.map(|(name, context)| (name.to_owned(), context.to_owned()))
+        .context("expected NAME=CONTEXT")
 }
 
 pub struct Members {
@@ -41,38 +44,81 @@ pub struct Link {
 
 impl MemberFlags {
     /// Makes a client for each member, without contacting any. A member without usable credentials fails its calls.
-    pub async fn connect(&self, session: &Session, host: &Cluster, snapshot: &Snapshot) -> Result<Members> {
+    pub async fn connect(
+        &self,
+        session: &Session,
+        host: &Cluster,
+        snapshot: &Snapshot,
+    ) -> Result<Members> {
         for (name, context) in &self.member_context {
             require_member(snapshot, name).context("--member-context")?;
-            session.kubeconfig()?.access(Some(context)).context("--member-context")?;
+            session
+                .kubeconfig()?
+                .access(Some(context))
+                .context("--member-context")?;
         }
         let links = snapshot.members.iter().map(|member| async {
             let name = member.metadata.name.clone();
-            let cluster = match self.member_context.iter().rfind(|(member, _)| *member == name) {
+            let cluster = match self
+                .member_context
+                .iter()
+                .rfind(|(member, _)| *member == name)
+            {
                 Some((_, context)) => session.connect(Some(context)).await,
                 None => with_stored_credentials(session, host, member).await,
             };
             // A server's warnings would repeat for every object.
-            let cluster = cluster.map(|cluster| cluster.on_warning(|_| ())).map_err(|error| format!("{error:#}"));
-            Link { name, cluster, silence: OnceCell::new(), silent: CancellationToken::new() }
+            let cluster = cluster
+                .map(|cluster| cluster.on_warning(|_| ()))
+                .map_err(|error| format!("{error:#}"));
+            Link {
+                name,
+                cluster,
+                silence: OnceCell::new(),
+                silent: CancellationToken::new(),
+            }
         });
-        Ok(Members { host: host.clone(), links: join_all(links).await })
+        Ok(Members {
+            host: host.clone(),
+            links: join_all(links).await,
+        })
     }
 }
 
 pub fn require_member(snapshot: &Snapshot, name: &str) -> Result<()> {
-    let names: Vec<_> = snapshot.members.iter().map(|member| member.metadata.name.as_str()).collect();
-    let known = if names.is_empty() { "none has joined".to_owned() } else { format!("there are {}", names.join(", ")) };
-    ensure!(names.contains(&name), "there is no member {name:?}; {known}");
+    let names: Vec<_> = snapshot
+        .members
+        .iter()
+        .map(|member| member.metadata.name.as_str())
+        .collect();
+    let known = if names.is_empty() {
+        "none has joined".to_owned()
+    } else {
+        format!("there are {}", names.join(", "))
+    };
+    ensure!(
+        names.contains(&name),
+        "there is no member {name:?}; {known}"
+    );
     Ok(())
 }
 
-async fn with_stored_credentials(session: &Session, host: &Cluster, member: &Member) -> Result<Cluster> {
+async fn with_stored_credentials(
+    session: &Session,
+    host: &Cluster,
+    member: &Member,
+) -> Result<Cluster> {
     let secrets = host.api(&kinds::SECRET, session.system_namespace());
-    let secret: Secret = secrets.require(&member.spec.secret_ref.name).await.map_err(|error| {
-        let name = &member.metadata.name;
-        anyhow::anyhow!("its credentials cannot be read: {}; try --member-context {name}=CONTEXT", error.cause)
-    })?;
+    let secret: Secret = secrets
+        .require(&member.spec.secret_ref.name)
+        .await
+        .map_err(|error| {
+            let name = &member.metadata.name;
+            anyhow::anyhow!(
+                "its credentials cannot be read: {}; try --member-context {name}=CONTEXT",
+                error.cause
+            )
+        })?;
     credentials::connect(member, &secret, session.deadline()).await
 }
 
@@ -82,8 +128,14 @@ impl Link {
         &self,
         call: impl AsyncFnOnce(&Cluster) -> Result<T, cluster::Error>,
     ) -> Result<T, cluster::Error> {
-        let unusable = |cause| cluster::Error { cluster: self.name.as_str().into(), cause: Cause::Unreachable(cause) };
-        let cluster = self.cluster.as_ref().map_err(|cause| unusable(cause.clone()))?;
+        let unusable = |cause| cluster::Error {
+            cluster: self.name.as_str().into(),
+            cause: Cause::Unreachable(cause),
+        };
+        let cluster = self
+            .cluster
+            .as_ref()
+            .map_err(|cause| unusable(cause.clone()))?;
         match self.silent.run_until_cancelled(call(cluster)).await {
             Some(Err(error)) if error.is_unreachable() => {
                 self.silent.cancel();

@@ -64,25 +64,47 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let plans = snapshot.plans(&Sightings::default());
     input.warn(ui, &snapshot, &plans);
     let members = snapshot.members.iter().map(|member| &**member);
-    let members: Vec<_> =
-        members.filter(|it| args.cluster.as_ref().is_none_or(|name| *name == it.metadata.name)).collect();
-    let mut rendered: Vec<_> =
-        members.iter().map(|it| Rendered { name: &it.metadata.name, objects: Vec::new() }).collect();
+    let members: Vec<_> = members
+        .filter(|it| {
+            args.cluster
+                .as_ref()
+                .is_none_or(|name| *name == it.metadata.name)
+        })
+        .collect();
+    let mut rendered: Vec<_> = members
+        .iter()
+        .map(|it| Rendered {
+            name: &it.metadata.name,
+            objects: Vec::new(),
+        })
+        .collect();
     let (mut failed, mut hid_values) = (false, false);
     for planned in &plans {
         let (copies, is_whole) = copies(ui, &input.locate(planned), planned, &members);
         failed |= !is_whole;
-        for (member, wanted) in rendered.iter_mut().zip(copies).filter_map(|(member, copy)| Some((member, copy?))) {
+        for (member, wanted) in rendered
+            .iter_mut()
+            .zip(copies)
+            .filter_map(|(member, copy)| Some((member, copy?)))
+        {
             let hide = wanted.resource.is(&kinds::SECRET) && !args.show_secrets;
             hid_values |= hide;
-            member.objects.push(if hide { without_values(&wanted) } else { wanted.object });
+            member.objects.push(if hide {
+                without_values(&wanted)
+            } else {
+                wanted.object
+            });
         }
     }
     ui.document(text(&args, rendered)?)?;
     if hid_values {
         ui.note("The values of Secrets are hidden, so a server would refuse them; --show-secrets prints them.");
     }
-    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn load(args: &Args, session: &Session) -> Result<(Snapshot, Input)> {
@@ -104,28 +126,50 @@ async fn load(args: &Args, session: &Session) -> Result<(Snapshot, Input)> {
     types.extend(files.configured_types()?);
     files.infer_types(&mut types);
     let input = files.sort(&session.ui, &types, &args.namespace, system_namespace)?;
-    put_types(&mut snapshot, types.into_iter().map(|kind| FederatedType { enabled: true, ..kind }).collect());
+    put_types(
+        &mut snapshot,
+        types
+            .into_iter()
+            .map(|kind| FederatedType {
+                enabled: true,
+                ..kind
+            })
+            .collect(),
+    );
     input.put_into(&mut snapshot)?;
 
     let is_missing = |name: &String| snapshot.member(name).is_none();
-    let names_others =
-        || snapshot.plans(&Sightings::default()).iter().any(|it| it.named_members().iter().any(is_missing));
+    let names_others = || {
+        snapshot
+            .plans(&Sightings::default())
+            .iter()
+            .any(|it| it.named_members().iter().any(is_missing))
+    };
     if !asks_host
-        && (args.cluster.iter().any(is_missing) || session.flags.host_cluster_context.is_some() || names_others())
+        && (args.cluster.iter().any(is_missing)
+            || session.flags.host_cluster_context.is_some()
+            || names_others())
         && let Err(error) = add_hosts_members(session, &mut snapshot).await
     {
-        session.ui.warn(format_args!("only the members in the files are known: {error:#}"));
+        session.ui.warn(format_args!(
+            "only the members in the files are known: {error:#}"
+        ));
     }
     ensure!(
         !snapshot.members.is_empty(),
         "there are no members; add KubeFedClusters to the files, or run `kubefedctl join`"
     );
-    args.cluster.iter().try_for_each(|name| require_member(&snapshot, name))?;
+    args.cluster
+        .iter()
+        .try_for_each(|name| require_member(&snapshot, name))?;
     Ok((snapshot, input))
 }
 
 /// Adds those that the snapshot lacks, and returns the host's types.
-async fn add_hosts_members(session: &Session, snapshot: &mut Snapshot) -> Result<Vec<FederatedType>> {
+async fn add_hosts_members(
+    session: &Session,
+    snapshot: &mut Snapshot,
+) -> Result<Vec<FederatedType>> {
     let host = session.host().await?;
     session.config(&host).await?;
     for member in session.members(&host).await? {
@@ -137,7 +181,12 @@ async fn add_hosts_members(session: &Session, snapshot: &mut Snapshot) -> Result
 }
 
 /// Each member's copy, and whether all could be built. What is wrong is said once, however many members it is about.
-fn copies(ui: &Ui, title: &str, planned: &Planned, members: &[&Member]) -> (Vec<Option<Wanted>>, bool) {
+fn copies(
+    ui: &Ui,
+    title: &str,
+    planned: &Planned,
+    members: &[&Member],
+) -> (Vec<Option<Wanted>>, bool) {
     let (mut errors, mut warnings) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     let copy = |member: &&'_ Member| {
         let name = member.metadata.name.clone();
@@ -145,13 +194,19 @@ fn copies(ui: &Ui, title: &str, planned: &Planned, members: &[&Member]) -> (Vec<
             Goal::Copy(wanted) => match unknown_fields(&wanted) {
                 Ok(paths) => {
                     for path in paths {
-                        let warning =
-                            format!("a {} has no field {path}, so a member may drop it", wanted.resource.kind);
+                        let warning = format!(
+                            "a {} has no field {path}, so a member may drop it",
+                            wanted.resource.kind
+                        );
                         warnings.entry(warning).or_default().push(name.clone());
                     }
                     return Some(wanted);
                 }
-                Err(error) => format!("not a valid {}: {}", wanted.resource.kind, wanted.redact(&error.to_string())),
+                Err(error) => format!(
+                    "not a valid {}: {}",
+                    wanted.resource.kind,
+                    wanted.redact(&error.to_string())
+                ),
             },
             Goal::Fail(cause) => planned.doubt.clone().unwrap_or(cause),
             _ => return None,
@@ -163,15 +218,22 @@ fn copies(ui: &Ui, title: &str, planned: &Planned, members: &[&Member]) -> (Vec<
     if let Some(doubt) = planned.doubt.as_ref().filter(|_| errors.is_empty()) {
         ui.warn(format_args!("{title}: the result may differ: {doubt}"));
     }
-    warnings.iter().for_each(|(text, members)| ui.warn(format_args!("{title} in {}: {text}", members.join(", "))));
-    errors.iter().for_each(|(text, members)| ui.error(&anyhow!("{title} in {}: {text}", members.join(", "))));
+    warnings.iter().for_each(|(text, members)| {
+        ui.warn(format_args!("{title} in {}: {text}", members.join(", ")))
+    });
+    errors.iter().for_each(|(text, members)| {
+        ui.error(&anyhow!("{title} in {}: {text}", members.join(", ")))
+    });
     (copies, errors.is_empty())
 }
 
 /// The marks go under `data`, where they are not valid: applied by mistake, they cannot replace the real values.
 fn without_values(secret: &Wanted) -> Value {
     let mut secret = masked(&secret.resource, &secret.object);
-    if let Some(texts) = secret.as_object_mut().and_then(|fields| fields.remove("stringData")) {
+    if let Some(texts) = secret
+        .as_object_mut()
+        .and_then(|fields| fields.remove("stringData"))
+    {
         json_patch::merge(&mut secret, &json!({"data": texts}));
     }
     secret
@@ -185,7 +247,11 @@ fn text(args: &Args, rendered: Vec<Rendered>) -> Result<String> {
             let mut text = String::new();
             for Rendered { name, objects } in rendered {
                 for object in objects {
-                    text += &Format::Yaml.objects([object])?.replacen("---\n", &format!("---\n# cluster: {name}\n"), 1);
+                    text += &Format::Yaml.objects([object])?.replacen(
+                        "---\n",
+                        &format!("---\n# cluster: {name}\n"),
+                        1,
+                    );
                 }
             }
             Ok(text)

@@ -41,26 +41,52 @@ pub struct Selection {
 
 impl SelectionFlags {
     pub async fn resolve(self, session: &Session, host: &Cluster) -> Result<Selection> {
-        let Self { kind, name, namespace, all_namespaces, selector } = self;
-        let Some(kind) = kind else { return Ok(Selection { kind: None, name, namespace, selector }) };
+        let Self {
+            kind,
+            name,
+            namespace,
+            all_namespaces,
+            selector,
+        } = self;
+        let Some(kind) = kind else {
+            return Ok(Selection {
+                kind: None,
+                name,
+                namespace,
+                selector,
+            });
+        };
         let kind = federated_type(session, host, &kind).await?;
         let namespace = match namespace {
             _ if all_namespaces || !kind.federated.namespaced => None,
             None if kind.is_namespaces() => name.clone(),
             namespace => Some(namespace.unwrap_or_else(|| host.default_namespace().to_owned())),
         };
-        Ok(Selection { kind: Some(kind), name, namespace, selector })
+        Ok(Selection {
+            kind: Some(kind),
+            name,
+            namespace,
+            selector,
+        })
     }
 }
 
 impl Selection {
     pub fn has_kind(&self, kind: &FederatedType) -> bool {
-        self.kind.as_ref().is_none_or(|chosen| chosen.target.is(&kind.target))
+        self.kind
+            .as_ref()
+            .is_none_or(|chosen| chosen.target.is(&kind.target))
     }
 
     /// The type and key, if it is one object.
     pub fn object(&self) -> Option<(&FederatedType, ObjectKey)> {
-        Some((self.kind.as_ref()?, ObjectKey::new(self.namespace.as_deref().unwrap_or_default(), self.name.as_ref()?)))
+        Some((
+            self.kind.as_ref()?,
+            ObjectKey::new(
+                self.namespace.as_deref().unwrap_or_default(),
+                self.name.as_ref()?,
+            ),
+        ))
     }
 }
 
@@ -88,5 +114,9 @@ pub fn find<'a>(
 }
 
 pub fn not_found(kind: &FederatedType, key: &ObjectKey) -> anyhow::Error {
-    anyhow!("there is no {} {key}; `kubefedctl status {} -A` lists them", kind.federated.kind, kind.target)
+    anyhow!(
+        "there is no {} {key}; `kubefedctl status {} -A` lists them",
+        kind.federated.kind,
+        kind.target
+    )
 }

@@ -18,7 +18,10 @@ use crate::{
 /// While every decision is at rest, no member is asked.
 pub async fn plans<'a>(snapshot: &'a Snapshot, members: &Members) -> Vec<Planned<'a>> {
     let plans = snapshot.plans(&Sightings::default());
-    let moving: Vec<_> = plans.iter().filter(|planned| planned.is_in_motion()).collect();
+    let moving: Vec<_> = plans
+        .iter()
+        .filter(|planned| planned.is_in_motion())
+        .collect();
     if moving.is_empty() {
         return plans;
     }
@@ -27,34 +30,61 @@ pub async fn plans<'a>(snapshot: &'a Snapshot, members: &Members) -> Vec<Planned
 
 /// What the members say that bears on these objects.
 pub async fn look(plans: &[&Planned<'_>], members: &Members) -> Sightings {
-    let wants_capacity = plans.iter().any(|planned| planned.plan.ruling.wants_capacity);
+    let wants_capacity = plans
+        .iter()
+        .any(|planned| planned.plan.ruling.wants_capacity);
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
     for planned in plans.iter().filter(|planned| has_replicas(planned)) {
-        by_kind.entry(&planned.kind.target).or_default().push(*planned);
+        by_kind
+            .entry(&planned.kind.target)
+            .or_default()
+            .push(*planned);
     }
     let seen = members.links.iter().map(async |link| {
         let mut usages = Vec::new();
         for (kind, plans) in &by_kind {
-            usages.extend(running(link, kind, plans).await.map(|running| (*kind, running)));
+            usages.extend(
+                running(link, kind, plans)
+                    .await
+                    .map(|running| (*kind, running)),
+            );
         }
-        let room = if wants_capacity { link.call(capacity).await.ok() } else { None };
+        let room = if wants_capacity {
+            link.call(capacity).await.ok()
+        } else {
+            None
+        };
         (&link.name, usages, room)
     });
     let mut sightings = Sightings::default();
     for (member, usages, room) in join_all(seen).await {
         for (kind, running) in usages {
             for (key, usage) in running {
-                sightings.usage.entry((kind.clone(), key)).or_default().insert(member.clone(), usage);
+                sightings
+                    .usage
+                    .entry((kind.clone(), key))
+                    .or_default()
+                    .insert(member.clone(), usage);
             }
         }
-        sightings.capacity.extend(room.map(|room| (member.clone(), room)));
+        sightings
+            .capacity
+            .extend(room.map(|room| (member.clone(), room)));
     }
     sightings
 }
 
 fn has_replicas(planned: &Planned) -> bool {
-    let template = planned.object.read_spec().ok().and_then(|spec| spec.template).unwrap_or_default();
-    planned.kind.target.group == "apps" || template.get("spec").is_some_and(|spec| spec["replicas"].is_number())
+    let template = planned
+        .object
+        .read_spec()
+        .ok()
+        .and_then(|spec| spec.template)
+        .unwrap_or_default();
+    planned.kind.target.group == "apps"
+        || template
+            .get("spec")
+            .is_some_and(|spec| spec["replicas"].is_number())
 }
 
 async fn running(
@@ -62,10 +92,19 @@ async fn running(
     kind: &Resource,
     plans: &[&Planned<'_>],
 ) -> Result<Vec<(ObjectKey, Usage)>, cluster::Error> {
-    let namespace = plans.first().and_then(|planned| planned.snapshot.namespace.as_deref());
+    let namespace = plans
+        .first()
+        .and_then(|planned| planned.snapshot.namespace.as_deref());
     link.call(async |member| {
-        let copies: Vec<Running> = member.api(kind, namespace).labelled(names::MANAGED_SELECTOR).list_served().await?;
-        let copies: HashMap<_, _> = copies.iter().map(|copy| (copy.metadata.key(), copy)).collect();
+        let copies: Vec<Running> = member
+            .api(kind, namespace)
+            .labelled(names::MANAGED_SELECTOR)
+            .list_served()
+            .await?;
+        let copies: HashMap<_, _> = copies
+            .iter()
+            .map(|copy| (copy.metadata.key(), copy))
+            .collect();
         let mut all = Vec::new();
         for planned in plans {
             let usage = match copies.get(&planned.copy_key()) {

@@ -22,7 +22,12 @@ impl Table {
 
     /// Cells may hold any text, and several lines.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl ToString>) {
-        self.rows.push(cells.into_iter().map(|cell| printable(&cell.to_string()).replace('\t', " ")).collect());
+        self.rows.push(
+            cells
+                .into_iter()
+                .map(|cell| printable(&cell.to_string()).replace('\t', " "))
+                .collect(),
+        );
     }
 
     pub fn is_empty(&self) -> bool {
@@ -36,24 +41,48 @@ impl Table {
 
     /// Columns in which no row has anything are left out.
     fn text(&self, width: Option<u16>) -> String {
-        let (header, body) = self.rows.split_first().map_or((&[][..], &[][..]), |(header, body)| (header, body));
+        let (header, body) = self
+            .rows
+            .split_first()
+            .map_or((&[][..], &[][..]), |(header, body)| (header, body));
         let cells = |column: usize| body.iter().filter_map(move |row| row.get(column));
-        let columns: Vec<_> = (0..header.len()).filter(|column| cells(*column).any(|cell| !cell.is_empty())).collect();
+        let columns: Vec<_> = (0..header.len())
+            .filter(|column| cells(*column).any(|cell| !cell.is_empty()))
+            .collect();
         let mut table = comfy_table::Table::new();
         table.load_style(NOTHING);
-        table.add_rows(self.rows.iter().map(|row| columns.iter().map(|at| row.get(*at).map_or("", String::as_str))));
-        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, GAP)));
+        table.add_rows(self.rows.iter().map(|row| {
+            columns
+                .iter()
+                .map(|at| row.get(*at).map_or("", String::as_str))
+        }));
+        table
+            .column_iter_mut()
+            .for_each(|column| _ = column.set_padding((0, GAP)));
         if let Some(width) = width.map(|width| width.saturating_add(GAP)) {
-            table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
-            let widths = table.column_max_content_widths().into_iter().map(usize::from);
+            table
+                .set_content_arrangement(ContentArrangement::Dynamic)
+                .set_width(width);
+            let widths = table
+                .column_max_content_widths()
+                .into_iter()
+                .map(usize::from);
             let is_prose = |(column, width): (&usize, usize)| {
-                (width > NARROWEST_PROSE && cells(*column).any(|cell| cell.contains(' ')), width)
+                (
+                    width > NARROWEST_PROSE && cells(*column).any(|cell| cell.contains(' ')),
+                    width,
+                )
             };
             let shapes: Vec<_> = columns.iter().zip(widths).map(is_prose).collect();
-            let least =
-                shapes.iter().map(|(prose, width)| if *prose { NARROWEST_PROSE } else { *width } + usize::from(GAP));
+            let least = shapes.iter().map(
+                |(prose, width)| if *prose { NARROWEST_PROSE } else { *width } + usize::from(GAP),
+            );
             if least.sum::<usize>() <= width.into() {
-                for (column, _) in table.column_iter_mut().zip(shapes).filter(|(_, (prose, _))| !prose) {
+                for (column, _) in table
+                    .column_iter_mut()
+                    .zip(shapes)
+                    .filter(|(_, (prose, _))| !prose)
+                {
                     column.set_constraint(ColumnConstraint::ContentWidth);
                 }
             }
@@ -63,7 +92,8 @@ impl Table {
 }
 
 fn width(ui: &Ui) -> Option<u16> {
-    ui.width().or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
+    ui.width()
+        .or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
 }
 
 /// The title of a section, after an empty line.
@@ -75,9 +105,13 @@ pub fn heading(ui: &Ui, title: &str) -> Result<()> {
 pub fn paragraph(ui: &Ui, text: &str) -> Result<()> {
     let mut table = comfy_table::Table::new();
     table.load_style(NOTHING).add_row([printable(text)]);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 0)));
     if let Some(width) = width(ui) {
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
+        table
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(width);
     }
     ui.result(table.trim_fmt())
 }
@@ -89,7 +123,11 @@ mod tests {
     #[test]
     fn prose_wraps_while_names_stay_whole_and_escapes_stay_text() {
         let mut table = Table::new(["NAME", "UNUSED", "CAUSE"]);
-        table.row(["a-name-that-is-rather-long", "", "the member \u{1b}[2J has not answered"]);
+        table.row([
+            "a-name-that-is-rather-long",
+            "",
+            "the member \u{1b}[2J has not answered",
+        ]);
         let expected = "\
 NAME                        CAUSE
 a-name-that-is-rather-long  the member \\u{1b}[2J

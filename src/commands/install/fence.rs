@@ -28,7 +28,9 @@ impl Fence {
         let locks = host.api(lock, namespace);
         for _ in 0..ATTEMPTS {
             let stored: Option<Partial> = locks.get(names::LEADER_LOCK).await?;
-            let previous = stored.as_ref().and_then(|stored| LeaderRecord::on(&stored.metadata));
+            let previous = stored
+                .as_ref()
+                .and_then(|stored| LeaderRecord::on(&stored.metadata));
             let record = LeaderRecord {
                 holder_identity: format!("kubefedctl-uninstall_{}", uuid::Uuid::new_v4()),
                 lease_duration_seconds: LEASE_SECONDS,
@@ -39,7 +41,11 @@ impl Fence {
                     .map_or(0, |previous| previous.leader_transitions.saturating_add(1)),
             };
             let written = match &stored {
-                Some(stored) => locks.merge::<Ignored>(names::LEADER_LOCK, &holding(&stored.metadata, &record)).await,
+                Some(stored) => {
+                    locks
+                        .merge::<Ignored>(names::LEADER_LOCK, &holding(&stored.metadata, &record))
+                        .await
+                }
                 None => locks.create(&holding(&Meta::default(), &record)).await,
             };
             match written {
@@ -60,9 +66,17 @@ impl Fence {
         loop {
             tokio::time::sleep(RENEWAL_PERIOD).await;
             let stored: Partial = self.locks.require(names::LEADER_LOCK).await?;
-            ensure!(self.is_on(&stored.metadata), "a controller took the leader lock back; stop it");
-            let record = LeaderRecord { renew_time: Some(now()), ..self.record.clone() };
-            self.locks.merge::<Ignored>(names::LEADER_LOCK, &holding(&stored.metadata, &record)).await?;
+            ensure!(
+                self.is_on(&stored.metadata),
+                "a controller took the leader lock back; stop it"
+            );
+            let record = LeaderRecord {
+                renew_time: Some(now()),
+                ..self.record.clone()
+            };
+            self.locks
+                .merge::<Ignored>(names::LEADER_LOCK, &holding(&stored.metadata, &record))
+                .await?;
         }
     }
 
@@ -75,7 +89,8 @@ impl Fence {
     }
 
     fn is_on(&self, lock: &Meta) -> bool {
-        LeaderRecord::on(lock).is_some_and(|record| record.holder_identity == self.record.holder_identity)
+        LeaderRecord::on(lock)
+            .is_some_and(|record| record.holder_identity == self.record.holder_identity)
     }
 }
 

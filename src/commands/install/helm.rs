@@ -44,35 +44,74 @@ impl Release {
     pub fn of(object: &Meta) -> Option<Self> {
         Some(Self {
             name: object.annotation("meta.helm.sh/release-name")?.to_owned(),
-            namespace: object.annotation("meta.helm.sh/release-namespace")?.to_owned(),
+            namespace: object
+                .annotation("meta.helm.sh/release-namespace")?
+                .to_owned(),
         })
     }
 
     /// `None` if Helm does not keep this release in Secrets, or no longer has it.
     pub async fn latest(&self, host: &Cluster) -> Result<Option<Revision>> {
         let secrets = host.api(&kinds::SECRET, self.namespace.as_str());
-        let revisions: Vec<Secret> = secrets.clone().labelled(&format!("owner=helm,name={}", self.name)).list().await?;
-        let number = |secret: &Secret| secret.metadata.labels.as_ref()?.get("version")?.parse::<u64>().ok();
-        let Some(latest) = revisions.into_iter().max_by_key(number) else { return Ok(None) };
+        let revisions: Vec<Secret> = secrets
+            .clone()
+            .labelled(&format!("owner=helm,name={}", self.name))
+            .list()
+            .await?;
+        let number = |secret: &Secret| {
+            secret
+                .metadata
+                .labels
+                .as_ref()?
+                .get("version")?
+                .parse::<u64>()
+                .ok()
+        };
+        let Some(latest) = revisions.into_iter().max_by_key(number) else {
+            return Ok(None);
+        };
         let secret = latest.metadata.name.unwrap_or_default();
-        let record = unpack(latest.data.unwrap_or_default().remove("release").unwrap_or_default())
-            .with_context(|| format!("cannot read Helm's record in Secret {}/{secret}", self.namespace))?;
-        Ok(Some(Revision { secrets, secret, resource_version: latest.metadata.resource_version, record }))
+        let record = unpack(
+            latest
+                .data
+                .unwrap_or_default()
+                .remove("release")
+                .unwrap_or_default(),
+        )
+        .with_context(|| {
+            format!(
+                "cannot read Helm's record in Secret {}/{secret}",
+                self.namespace
+            )
+        })?;
+        Ok(Some(Revision {
+            secrets,
+            secret,
+            resource_version: latest.metadata.resource_version,
+            record,
+        }))
     }
 }
 
 impl Revision {
     /// This revision without the objects that must outlive it or cannot be read; `None` if it lists none of them.
     pub fn without(mut self, outlives: impl Fn(&Partial) -> bool) -> Option<Self> {
-        let stays = |document: &&str| serde_saphyr::from_str(document).is_ok_and(|object| !outlives(&object));
-        let manifest = self.record.manifest.split(SEPARATOR).filter(stays).collect::<Vec<_>>().join(SEPARATOR);
+        let stays = |document: &&str| {
+            serde_saphyr::from_str(document).is_ok_and(|object| !outlives(&object))
+        };
+        let manifest = self
+            .record
+            .manifest
+            .split(SEPARATOR)
+            .filter(stays)
+            .collect::<Vec<_>>()
+            .join(SEPARATOR);
         let listed = std::mem::replace(&mut self.record.manifest, manifest);
         (listed != self.record.manifest).then_some(self)
     }
 
     pub async fn store(&self) -> Result<()> {
-        let patch =
-            json!({"metadata": {"resourceVersion": self.resource_version}, "data": {"release": pack(&self.record)?}});
+        let patch = json!({"metadata": {"resourceVersion": self.resource_version}, "data": {"release": pack(&self.record)?}});
         self.secrets.merge::<Ignored>(&self.secret, &patch).await?;
         Ok(())
     }

@@ -71,7 +71,11 @@ pub struct Init {
 }
 
 fn scope_named(name: String) -> Scope {
-    if name == "Namespaced" { Scope::Namespaced } else { Scope::Cluster }
+    if name == "Namespaced" {
+        Scope::Namespaced
+    } else {
+        Scope::Cluster
+    }
 }
 
 impl Init {
@@ -88,11 +92,13 @@ impl Init {
             ..Installation::new(namespace, self.scope.unwrap_or_default())
         };
         if let Some(format) = self.output {
-            return ui.document(format.objects(installation.parts().iter().map(|part| &part.object))?);
+            return ui
+                .document(format.objects(installation.parts().iter().map(|part| &part.object))?);
         }
 
         let host = session.host().await?;
-        check_version(&host.version().await?).with_context(|| format!("cluster {:?} cannot be a host", host.name()))?;
+        check_version(&host.version().await?)
+            .with_context(|| format!("cluster {:?} cannot be a host", host.name()))?;
         let stored = Stored::read(&host, namespace).await?;
         self.fit(&mut installation, &stored, &host, session).await?;
         let takeover = Takeover::find(&host, &installation, &stored).await?;
@@ -102,7 +108,9 @@ impl Init {
             if let Some(takeover) = &takeover {
                 takeover.preview(ui)?;
             }
-            changes.iter().try_for_each(|(part, outcome)| ui.result(format_args!("{part} would be {outcome}")))?;
+            changes.iter().try_for_each(|(part, outcome)| {
+                ui.result(format_args!("{part} would be {outcome}"))
+            })?;
             ensure!(
                 session.flags.dry_run,
                 "cluster {:?} runs KubeFed, so nothing was changed; add --take-over to do the above",
@@ -120,7 +128,11 @@ impl Init {
         if let Some(takeover) = &takeover {
             takeover.finish(&host, ui).await?;
         }
-        let state = if changes.is_empty() && takeover.is_none() { "already up to date" } else { "installed" };
+        let state = if changes.is_empty() && takeover.is_none() {
+            "already up to date"
+        } else {
+            "installed"
+        };
         ui.result(format_args!(
             "The control plane in namespace {namespace:?} of cluster {:?} is {state}.",
             host.name()
@@ -131,7 +143,13 @@ impl Init {
     }
 
     /// Adapts a new installation to what the host holds, and refuses what cannot be changed.
-    async fn fit(&self, new: &mut Installation, stored: &Stored, host: &Cluster, session: &Session) -> Result<()> {
+    async fn fit(
+        &self,
+        new: &mut Installation,
+        stored: &Stored,
+        host: &Cluster,
+        session: &Session,
+    ) -> Result<()> {
         let namespace = session.system_namespace();
         if let Some(config) = &stored.config {
             let scope = config.spec.scope;
@@ -140,7 +158,12 @@ impl Init {
                 "the control plane in namespace {namespace:?} has scope {scope:?}, which cannot change; leave out --scope, or run `kubefedctl uninstall` first"
             );
             new.scope = scope;
-            new.stored_gates = config.spec.feature_gates.iter().map(|gate| gate.name.clone()).collect();
+            new.stored_gates = config
+                .spec
+                .feature_gates
+                .iter()
+                .map(|gate| gate.name.clone())
+                .collect();
         }
         for other in stored.neighbours.iter().filter(|_| stored.config.is_none()) {
             let there = &other.metadata.namespace;
@@ -157,27 +180,54 @@ impl Init {
         }
 
         // The account is written after the types. With it there, a default type that is missing was disabled on purpose.
-        let account: Option<Partial> = host.api(&kinds::SERVICE_ACCOUNT, namespace).get(rbac::SERVICE_ACCOUNT).await?;
+        let account: Option<Partial> = host
+            .api(&kinds::SERVICE_ACCOUNT, namespace)
+            .get(rbac::SERVICE_ACCOUNT)
+            .await?;
         let complete = account.is_some() && stored.config.is_some();
         new.types.retain(|(default, _)| {
-            let undefined = stored.undefined_types.iter().any(|kind| kind.federated == default.federated);
-            let enabled = stored.types.iter().any(|(kind, _)| kind.name() == default.name());
+            let undefined = stored
+                .undefined_types
+                .iter()
+                .any(|kind| kind.federated == default.federated);
+            let enabled = stored
+                .types
+                .iter()
+                .any(|(kind, _)| kind.name() == default.name());
             undefined || !(complete || enabled)
         });
         for kind in &stored.undefined_types {
-            if !new.types.iter().any(|(default, _)| default.federated == kind.federated) {
+            if !new
+                .types
+                .iter()
+                .any(|(default, _)| default.federated == kind.federated)
+            {
                 let name = kind.name();
-                session.ui.warn(format_args!("type {name} has no federated CRD; run `kubefedctl enable {name}`"));
+                session.ui.warn(format_args!(
+                    "type {name} has no federated CRD; run `kubefedctl enable {name}`"
+                ));
             }
         }
-        new.types.extend(stored.types.iter().map(|(kind, crd)| (kind.clone(), crds::refreshed(kind, crd))));
+        new.types.extend(
+            stored
+                .types
+                .iter()
+                .map(|(kind, crd)| (kind.clone(), crds::refreshed(kind, crd))),
+        );
         Ok(())
     }
 
     async fn advise(&self, host: &Cluster, session: &Session) -> Result<()> {
         let namespace = session.system_namespace();
-        let deployed: Option<Partial> = host.api(&kinds::DEPLOYMENT, namespace).get(deployment::NAME).await?;
-        let flag = session.flags.kubefed_namespace.as_ref().map(|_| format!(" --kubefed-namespace {namespace}"));
+        let deployed: Option<Partial> = host
+            .api(&kinds::DEPLOYMENT, namespace)
+            .get(deployment::NAME)
+            .await?;
+        let flag = session
+            .flags
+            .kubefed_namespace
+            .as_ref()
+            .map(|_| format!(" --kubefed-namespace {namespace}"));
         session.ui.note(match deployed {
             Some(_) => format!("Follow the controller: kubectl -n {namespace} rollout status deployment/{}", deployment::NAME),
             None => format!(
@@ -190,10 +240,17 @@ impl Init {
 }
 
 fn check_version(version: &str) -> Result<()> {
-    let mut numbers = version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+    let mut numbers = version
+        .trim_start_matches('v')
+        .split(|c: char| !c.is_ascii_digit())
+        .map(str::parse::<u32>);
     let (major, minor) = OLDEST_HOST;
     match (numbers.next(), numbers.next()) {
-        (Some(Ok(found_major)), Some(Ok(found_minor))) if (found_major, found_minor) >= OLDEST_HOST => Ok(()),
+        (Some(Ok(found_major)), Some(Ok(found_minor)))
+            if (found_major, found_minor) >= OLDEST_HOST =>
+        {
+            Ok(())
+        }
         _ => bail!(
             "it runs Kubernetes {version}, and a host needs {major}.{minor} or later; upgrade it, or join it as a member of a newer host"
         ),
@@ -204,17 +261,26 @@ fn check_version(version: &str) -> Result<()> {
 async fn rehearse(host: &Cluster, installation: &Installation) -> Result<Vec<(Part, Outcome)>> {
     let tried = stream::iter(installation.parts()).map(|part| async move {
         let is_setting = [kinds::CONFIG, kinds::TYPE_CONFIG].contains(&part.resource);
-        let outcome = if is_setting { part.compare(host).await } else { part.apply(host, true).await };
+        let outcome = if is_setting {
+            part.compare(host).await
+        } else {
+            part.apply(host, true).await
+        };
         outcome.map(|outcome| (part, outcome))
     });
-    let mut outcomes: Vec<_> = tried.buffered(CONCURRENT_WRITES).try_collect().await.context("nothing was changed")?;
+    let mut outcomes: Vec<_> = tried
+        .buffered(CONCURRENT_WRITES)
+        .try_collect()
+        .await
+        .context("nothing was changed")?;
     outcomes.retain(|(_, outcome)| *outcome != Outcome::Unchanged);
     Ok(outcomes)
 }
 
 async fn install(host: &Cluster, installation: &Installation, session: &Session) -> Result<()> {
     let write = async |parts: &[Part], concurrent| {
-        let writes = stream::iter(parts).map(|part| async move { anyhow::Ok((part, part.apply(host, false).await?)) });
+        let writes = stream::iter(parts)
+            .map(|part| async move { anyhow::Ok((part, part.apply(host, false).await?)) });
         let mut written = writes.buffered(concurrent);
         while let Some((part, outcome)) = written.try_next().await? {
             match outcome {
@@ -227,8 +293,16 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
     let definitions = installation.definitions();
     write(&definitions, CONCURRENT_WRITES).await?;
     let deadline = Instant::now() + session.timeout_or(SERVING_TIMEOUT);
-    for part in definitions.iter().filter(|part| part.resource == kinds::CRD) {
-        wait_until_served(host, part, deadline.saturating_duration_since(Instant::now())).await?;
+    for part in definitions
+        .iter()
+        .filter(|part| part.resource == kinds::CRD)
+    {
+        wait_until_served(
+            host,
+            part,
+            deadline.saturating_duration_since(Instant::now()),
+        )
+        .await?;
     }
     write(&installation.settings(), CONCURRENT_WRITES).await?;
     write(&installation.access(), 1).await?;
@@ -239,7 +313,11 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
 async fn wait_until_served(host: &Cluster, part: &Part, patience: Duration) -> Result<()> {
     let wanted = crds::resource_of(&decode(&part.object)?);
     let served = wait_until(patience, async || Ok(host.serves(&wanted).await?)).await?;
-    ensure!(served, "{part} is still not served; `kubectl describe crd {}` says why", part.key);
+    ensure!(
+        served,
+        "{part} is still not served; `kubectl describe crd {}` says why",
+        part.key
+    );
     Ok(())
 }
 
@@ -253,7 +331,13 @@ mod tests {
             assert!(check_version(version).is_ok(), "{version}");
         }
         for version in ["v1.28.15-gke.100", "v1.9.0", ""] {
-            assert!(check_version(version).unwrap_err().to_string().contains("needs 1.29 or later"), "{version}");
+            assert!(
+                check_version(version)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("needs 1.29 or later"),
+                "{version}"
+            );
         }
     }
 }

@@ -48,7 +48,12 @@ impl Part {
         if resource.namespaced {
             object["metadata"]["namespace"] = json!(key.namespace);
         }
-        Self { resource, key, object, upgrade: Box::new(|_| Ok(None)) }
+        Self {
+            resource,
+            key,
+            object,
+            upgrade: Box::new(|_| Ok(None)),
+        }
     }
 
     /// Has `edit` bring a stored object up to date. `T` must hold all of it.
@@ -62,7 +67,10 @@ impl Part {
             edit(&mut edited)?;
             Ok((edited != stored).then(|| json!(edited)))
         };
-        Self { upgrade: Box::new(upgrade), ..self }
+        Self {
+            upgrade: Box::new(upgrade),
+            ..self
+        }
     }
 
     /// What [`Self::apply`] would do, without a write.
@@ -82,20 +90,30 @@ impl Part {
                 Outcome::Configured => api.replace(&self.key.name, &object).await,
             };
             match written {
-                Err(error) if error.code() == Some(409) && attempt < ATTEMPTS => tracing::debug!("{self}: {error}"),
+                Err(error) if error.code() == Some(409) && attempt < ATTEMPTS => {
+                    tracing::debug!("{self}: {error}")
+                }
                 // A dry run has not made the namespace, or the role, that this needs.
                 Err(error) if dry_run && error.is_not_found() => return Ok(outcome),
-                written => return written.map(|_| outcome).with_context(|| format!("cannot write {self}")),
+                written => {
+                    return written
+                        .map(|_| outcome)
+                        .with_context(|| format!("cannot write {self}"));
+                }
             }
         }
     }
 
     async fn needed(&self, api: &Api) -> Result<(Outcome, Value)> {
-        let Some(stored) = api.get(&self.key.name).await? else { return Ok((Outcome::Created, self.object.clone())) };
-        Ok(match (self.upgrade)(stored).with_context(|| format!("cannot upgrade {self}"))? {
-            Some(upgraded) => (Outcome::Configured, upgraded),
-            None => (Outcome::Unchanged, Value::Null),
-        })
+        let Some(stored) = api.get(&self.key.name).await? else {
+            return Ok((Outcome::Created, self.object.clone()));
+        };
+        Ok(
+            match (self.upgrade)(stored).with_context(|| format!("cannot upgrade {self}"))? {
+                Some(upgraded) => (Outcome::Configured, upgraded),
+                None => (Outcome::Unchanged, Value::Null),
+            },
+        )
     }
 
     pub fn api(&self, host: &Cluster) -> Api {

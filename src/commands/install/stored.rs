@@ -50,16 +50,30 @@ pub struct Stored {
 
 impl Stored {
     pub async fn read(host: &Cluster, namespace: &str) -> Result<Self> {
-        let configs = host.api(&kinds::CONFIG, None).with_fields(&format!("metadata.name={}", names::CONFIG));
+        let configs = host
+            .api(&kinds::CONFIG, None)
+            .with_fields(&format!("metadata.name={}", names::CONFIG));
         let (mut own, neighbours): (Vec<Settings>, _) = configs
             .list_served()
             .await?
             .into_iter()
             .partition(|config: &Settings| config.metadata.namespace == namespace);
-        let mut stored = Self { config: own.pop(), neighbours, types: Vec::new(), undefined_types: Vec::new() };
-        for config in host.api(&kinds::TYPE_CONFIG, namespace).list_served::<TypeConfig>().await? {
+        let mut stored = Self {
+            config: own.pop(),
+            neighbours,
+            types: Vec::new(),
+            undefined_types: Vec::new(),
+        };
+        for config in host
+            .api(&kinds::TYPE_CONFIG, namespace)
+            .list_served::<TypeConfig>()
+            .await?
+        {
             let kind = FederatedType::from(&config);
-            match definition(host, &kind.federated.to_string()).await?.filter(crds::is_federated) {
+            match definition(host, &kind.federated.to_string())
+                .await?
+                .filter(crds::is_federated)
+            {
                 Some(crd) => stored.types.push((kind, crd)),
                 None => stored.undefined_types.push(kind),
             }
@@ -68,13 +82,17 @@ impl Stored {
     }
 
     pub fn scope(&self) -> Scope {
-        self.config.as_ref().map_or(Scope::Cluster, |config| config.spec.scope)
+        self.config
+            .as_ref()
+            .map_or(Scope::Cluster, |config| config.spec.scope)
     }
 
     /// The type of the leader lock.
     pub fn lock(&self) -> Resource {
         match &self.config {
-            Some(config) if config.spec.leader_elect.resource_lock == kinds::ENDPOINTS.plural => kinds::ENDPOINTS,
+            Some(config) if config.spec.leader_elect.resource_lock == kinds::ENDPOINTS.plural => {
+                kinds::ENDPOINTS
+            }
             _ => kinds::CONFIG_MAP,
         }
     }

@@ -56,10 +56,14 @@ impl Uninstall {
         let stored = Stored::read(&host, namespace).await?;
         if let (None, Some(other)) = (&stored.config, stored.neighbours.first()) {
             let there = &other.metadata.namespace;
-            bail!("there is no control plane in {place}, but one in {there:?}; check --kubefed-namespace");
+            bail!(
+                "there is no control plane in {place}, but one in {there:?}; check --kubefed-namespace"
+            );
         }
         ensure!(
-            !KubeFed::find(&host, namespace, stored.scope()).await?.is_at_work(),
+            !KubeFed::find(&host, namespace, stored.scope())
+                .await?
+                .is_at_work(),
             "KubeFed itself runs in {place}; run `kubefedctl init --take-over` first"
         );
         let inventory = Inventory::take(&host, namespace, &stored).await?;
@@ -67,16 +71,29 @@ impl Uninstall {
             return ui.result(format_args!("There is no control plane in {place}."));
         }
 
-        let removal = Removal { session, host, stored, inventory };
+        let removal = Removal {
+            session,
+            host,
+            stored,
+            inventory,
+        };
         let consequence = removal.describe().await?;
         removal.rehearse().await.context("nothing was changed")?;
         if session.flags.dry_run {
-            removal.found().try_for_each(|found| ui.result(format_args!("{found} would be deleted")))?;
+            removal
+                .found()
+                .try_for_each(|found| ui.result(format_args!("{found} would be deleted")))?;
             ui.note(format_args!("{consequence} Dry run: nothing was changed."));
             return Ok(());
         }
-        ui.confirm(&format!("{consequence} Remove the control plane in {place}?"), self.yes)?;
-        removal.behind_fence().await.context("the removal is incomplete; mend this and run the command again")?;
+        ui.confirm(
+            &format!("{consequence} Remove the control plane in {place}?"),
+            self.yes,
+        )?;
+        removal
+            .behind_fence()
+            .await
+            .context("the removal is incomplete; mend this and run the command again")?;
         ui.result(format_args!(
             "The control plane in {place} is removed. The copies keep running, and the namespace stays."
         ))
@@ -115,7 +132,9 @@ impl Removal<'_> {
     /// Has the server check that each deletion is allowed.
     async fn rehearse(&self) -> Result<()> {
         for found in self.found() {
-            let api = self.host.api(&found.resource, found.metadata.namespace.as_str());
+            let api = self
+                .host
+                .api(&found.resource, found.metadata.namespace.as_str());
             api.dry_run(true).delete(&found.metadata).await?;
         }
         Ok(())
@@ -124,8 +143,16 @@ impl Removal<'_> {
     /// A controller would answer the deletion of a federated object by deleting its copies.
     async fn behind_fence(&self) -> Result<()> {
         let (namespace, lock) = (self.session.system_namespace(), self.stored.lock());
-        let held: Option<Partial> = self.host.api(&lock, namespace).get(names::LEADER_LOCK).await?;
-        let home: Option<Partial> = self.host.api(&kinds::NAMESPACE, None).get(namespace).await?;
+        let held: Option<Partial> = self
+            .host
+            .api(&lock, namespace)
+            .get(names::LEADER_LOCK)
+            .await?;
+        let home: Option<Partial> = self
+            .host
+            .api(&kinds::NAMESPACE, None)
+            .get(namespace)
+            .await?;
         if held.is_none() && home.is_none_or(|home| home.metadata.is_terminating()) {
             // Nobody holds the lock, and nobody can make one.
             return self.remove().await;
@@ -133,8 +160,13 @@ impl Removal<'_> {
         let fence = Fence::raise(&self.host, &lock, namespace).await?;
         let work = async {
             if let Some(leader) = &fence.ousted {
-                let (holder, seconds) = (&leader.holder_identity, leader.lease_duration_seconds.unsigned_abs());
-                self.session.ui.note(format_args!("Waiting {seconds}s for the lease of controller {holder} to end."));
+                let (holder, seconds) = (
+                    &leader.holder_identity,
+                    leader.lease_duration_seconds.unsigned_abs(),
+                );
+                self.session.ui.note(format_args!(
+                    "Waiting {seconds}s for the lease of controller {holder} to end."
+                ));
                 sleep(Duration::from_secs(seconds)).await;
             }
             self.remove().await
@@ -155,7 +187,10 @@ impl Removal<'_> {
         }
         for stage in &self.inventory.stages {
             for found in stage {
-                self.host.api(&found.resource, found.metadata.namespace.as_str()).delete(&found.metadata).await?;
+                self.host
+                    .api(&found.resource, found.metadata.namespace.as_str())
+                    .delete(&found.metadata)
+                    .await?;
             }
             for found in stage {
                 self.wait_until_gone(found).await?;
@@ -166,15 +201,29 @@ impl Removal<'_> {
     }
 
     async fn objects(&self, resource: &Resource) -> Result<Vec<Meta>> {
-        let all = self.host.api(resource, None).metadata_only().list_served::<Partial>().await?.into_iter();
-        let within_reach = |object: &Meta| is_within_reach(object, self.session.system_namespace(), &self.stored);
-        Ok(all.map(|object| object.metadata).filter(within_reach).collect())
+        let all = self
+            .host
+            .api(resource, None)
+            .metadata_only()
+            .list_served::<Partial>()
+            .await?
+            .into_iter();
+        let within_reach =
+            |object: &Meta| is_within_reach(object, self.session.system_namespace(), &self.stored);
+        Ok(all
+            .map(|object| object.metadata)
+            .filter(within_reach)
+            .collect())
     }
 
     /// Takes our finalizers off the objects of a type. Without them, even a controller leaves the copies alone.
     async fn release(&self, resource: &Resource) -> Result<()> {
         self.edit_all(resource, |object| {
-            let others: Vec<_> = object.finalizers.iter().filter(|held| !FINALIZERS.contains(&held.as_str())).collect();
+            let others: Vec<_> = object
+                .finalizers
+                .iter()
+                .filter(|held| !FINALIZERS.contains(&held.as_str()))
+                .collect();
             (others.len() < object.finalizers.len()).then(|| json!({"finalizers": others}))
         })
         .await
@@ -184,55 +233,102 @@ impl Removal<'_> {
     async fn keep_published_names(&self) -> Result<()> {
         let ours = kinds::DNS_ENDPOINT.api_version();
         self.edit_all(&kinds::EXTERNAL_DNS_ENDPOINT, |object| {
-            let others: Vec<_> = object.owner_references.iter().filter(|owner| owner.api_version != ours).collect();
-            (others.len() < object.owner_references.len()).then(|| json!({"ownerReferences": others}))
+            let others: Vec<_> = object
+                .owner_references
+                .iter()
+                .filter(|owner| owner.api_version != ours)
+                .collect();
+            (others.len() < object.owner_references.len())
+                .then(|| json!({"ownerReferences": others}))
         })
         .await
     }
 
     /// Merges `edit` into the metadata of each object, until none needs it.
-    async fn edit_all(&self, resource: &Resource, edit: impl Fn(&Meta) -> Option<serde_json::Value>) -> Result<()> {
+    async fn edit_all(
+        &self,
+        resource: &Resource,
+        edit: impl Fn(&Meta) -> Option<serde_json::Value>,
+    ) -> Result<()> {
         let deadline = Instant::now() + self.session.timeout_or(DELETION_TIMEOUT);
         loop {
             let objects = self.objects(resource).await?;
-            let edits: Vec<_> = objects.iter().filter_map(|object| Some((object, edit(object)?))).collect();
+            let edits: Vec<_> = objects
+                .iter()
+                .filter_map(|object| Some((object, edit(object)?)))
+                .collect();
             if edits.is_empty() {
                 return Ok(());
             }
-            ensure!(Instant::now() < deadline, "something keeps changing {resource}; stop it");
-            let progress = self.session.ui.progress(&format!("Releasing {resource}"), Some(edits.len() as u64));
+            ensure!(
+                Instant::now() < deadline,
+                "something keeps changing {resource}; stop it"
+            );
+            let progress = self
+                .session
+                .ui
+                .progress(&format!("Releasing {resource}"), Some(edits.len() as u64));
             let writes = stream::iter(edits).map(|(object, mut metadata)| async move {
                 metadata["resourceVersion"] = json!(object.resource_version);
-                let api = self.host.api(resource, object.namespace.as_str()).metadata_only();
-                match api.merge::<Ignored>(&object.name, &json!({"metadata": metadata})).await {
+                let api = self
+                    .host
+                    .api(resource, object.namespace.as_str())
+                    .metadata_only();
+                match api
+                    .merge::<Ignored>(&object.name, &json!({"metadata": metadata}))
+                    .await
+                {
                     Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error),
                     _ => Ok(()),
                 }
             });
-            writes.buffer_unordered(CONCURRENT_WRITES).inspect(|_| progress.inc(1)).try_collect::<()>().await?;
+            writes
+                .buffer_unordered(CONCURRENT_WRITES)
+                .inspect(|_| progress.inc(1))
+                .try_collect::<()>()
+                .await?;
         }
     }
 
     async fn wait_until_gone(&self, found: &Found) -> Result<()> {
         let _progress = self.session.ui.progress(&format!("Deleting {found}"), None);
-        let api = self.host.api(&found.resource, found.metadata.namespace.as_str()).metadata_only();
+        let api = self
+            .host
+            .api(&found.resource, found.metadata.namespace.as_str())
+            .metadata_only();
         let is_gone = async || {
-            Ok(api.get::<Partial>(&found.metadata.name).await?.is_none_or(|now| now.metadata.uid != found.metadata.uid))
+            Ok(api
+                .get::<Partial>(&found.metadata.name)
+                .await?
+                .is_none_or(|now| now.metadata.uid != found.metadata.uid))
         };
         if !wait_until(self.session.timeout_or(DELETION_TIMEOUT), is_gone).await? {
-            bail!("{found} is still being deleted{}", self.holder_of(found).await?.unwrap_or_default());
+            bail!(
+                "{found} is still being deleted{}",
+                self.holder_of(found).await?.unwrap_or_default()
+            );
         }
         Ok(())
     }
 
     /// Names a finalizer that holds up an object, or the objects of a CRD. Only its owner may remove it.
     async fn holder_of(&self, found: &Found) -> Result<Option<String>> {
-        let defined = self.inventory.federated.iter().find(|resource| resource.to_string() == found.metadata.name);
+        let defined = self
+            .inventory
+            .federated
+            .iter()
+            .find(|resource| resource.to_string() == found.metadata.name);
         let held = match defined {
             Some(resource) => self.objects(resource).await?,
             None => vec![found.metadata.clone()],
         };
         let held = held.iter().find(|object| !object.finalizers.is_empty());
-        Ok(held.map(|object| format!(": {} waits for the finalizer {}", object.key(), object.finalizers.join(", "))))
+        Ok(held.map(|object| {
+            format!(
+                ": {} waits for the finalizer {}",
+                object.key(),
+                object.finalizers.join(", ")
+            )
+        }))
     }
 }

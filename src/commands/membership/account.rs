@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 
 use super::changes::{Change, Release, Slot};
 use crate::{
-    api::{Meta, Partial, Resource, config::Scope, decode, duration::GoDuration, kinds, selector::is_dns_subdomain},
+    api::{
+        Meta, Partial, Resource, config::Scope, decode, duration::GoDuration, kinds,
+        selector::is_dns_subdomain,
+    },
     cluster::{Cluster, credentials},
 };
 
@@ -75,21 +78,34 @@ impl Account {
 
     async fn grant(&self, reach: Reach) -> Result<Grant> {
         let name = match reach {
-            Reach::Health => format!("kubefed-controller-manager:{}:healthcheck-{}", self.namespace, self.name),
+            Reach::Health => format!(
+                "kubefed-controller-manager:{}:healthcheck-{}",
+                self.namespace, self.name
+            ),
             _ => format!("kubefed-controller-manager:{}", self.name),
         };
         let (role, binding) = match reach {
             Reach::Namespace => (kinds::ROLE, kinds::ROLE_BINDING),
             _ => (kinds::CLUSTER_ROLE, kinds::CLUSTER_ROLE_BINDING),
         };
-        Ok(Grant { role: self.slot(&role, &name).await?, binding: self.slot(&binding, &name).await? })
+        Ok(Grant {
+            role: self.slot(&role, &name).await?,
+            binding: self.slot(&binding, &name).await?,
+        })
     }
 
     /// The Secrets that hold a token of this ServiceAccount.
     pub async fn tokens(&self) -> Result<Vec<Slot>> {
-        let secrets = self.member.api(&kinds::SECRET, self.namespace.as_str()).metadata_only();
+        let secrets = self
+            .member
+            .api(&kinds::SECRET, self.namespace.as_str())
+            .metadata_only();
         let mut tokens = Vec::new();
-        for secret in secrets.with_fields(&format!("type={TOKEN_TYPE}")).list::<Partial>().await? {
+        for secret in secrets
+            .with_fields(&format!("type={TOKEN_TYPE}"))
+            .list::<Partial>()
+            .await?
+        {
             if secret.metadata.annotation(TOKEN_OWNER) == Some(&self.name) {
                 tokens.push(self.slot(&kinds::SECRET, &secret.metadata.name).await?);
             }
@@ -98,7 +114,12 @@ impl Account {
     }
 
     /// What gives the account a token in the Secret `token`, and the access that `scope` calls for.
-    pub async fn changes(&self, service_account: Slot, token: Slot, scope: Scope) -> Result<Vec<Change>> {
+    pub async fn changes(
+        &self,
+        service_account: Slot,
+        token: Slot,
+        scope: Scope,
+    ) -> Result<Vec<Change>> {
         let mut changes = vec![
             self.claim(
                 service_account,
@@ -111,7 +132,8 @@ impl Account {
         ];
         for &reach in Reach::needed_for(scope) {
             let Grant { role, binding } = self.grant(reach).await?;
-            let role_ref = json!({"apiGroup": RBAC, "kind": role.resource.kind, "name": role.metadata.name});
+            let role_ref =
+                json!({"apiGroup": RBAC, "kind": role.resource.kind, "name": role.metadata.name});
             let mut subjects = self.namesakes(&binding)?;
             subjects.push(self.subject());
             subjects.sort_by(|a, b| a.namespace.cmp(&b.namespace));
@@ -123,15 +145,22 @@ impl Account {
 
     fn subject(&self) -> Subject {
         let (name, namespace) = (self.name.clone(), Some(self.namespace.clone()));
-        Subject { kind: kinds::SERVICE_ACCOUNT.kind.into(), name, namespace, api_group: None }
+        Subject {
+            kind: kinds::SERVICE_ACCOUNT.kind.into(),
+            name,
+            namespace,
+            api_group: None,
+        }
     }
 
     /// The accounts of this name in other namespaces: other control planes, whose binding has the same name.
     fn namesakes(&self, binding: &Slot) -> Result<Vec<Subject>> {
         let ours = self.subject();
-        let mut subjects = decode::<Option<Vec<Subject>>>(binding.field("subjects"))?.unwrap_or_default();
-        subjects
-            .retain(|other| other.kind == ours.kind && other.name == ours.name && other.namespace != ours.namespace);
+        let mut subjects =
+            decode::<Option<Vec<Subject>>>(binding.field("subjects"))?.unwrap_or_default();
+        subjects.retain(|other| {
+            other.kind == ours.kind && other.name == ours.name && other.namespace != ours.namespace
+        });
         Ok(subjects)
     }
 
@@ -171,7 +200,13 @@ impl Account {
     pub fn release(&self, slot: Slot) -> Option<Release> {
         let mut holders = self.holders(&slot);
         let held = holders.remove(&self.holder);
-        held.then(|| if holders.is_empty() { Release::Delete(slot) } else { Release::Leave(slot, signed_by(holders)) })
+        held.then(|| {
+            if holders.is_empty() {
+                Release::Delete(slot)
+            } else {
+                Release::Leave(slot, signed_by(holders))
+            }
+        })
     }
 
     /// The releases of the whole account, in an order that takes away access first.
@@ -183,14 +218,20 @@ impl Account {
             let Grant { role, binding } = self.grant(reach).await?;
             let namesakes = self.namesakes(&binding)?;
             if namesakes.is_empty() {
-                releases.extend([binding, role].into_iter().filter_map(|slot| self.release(slot)));
+                releases.extend(
+                    [binding, role]
+                        .into_iter()
+                        .filter_map(|slot| self.release(slot)),
+                );
                 continue;
             }
             // Another control plane's account is bound too, so ours alone is taken out.
             for (slot, is_binding) in [(binding, true), (role, false)] {
                 let (slot, mut patch) = match self.release(slot) {
                     Some(Release::Leave(slot, patch)) => (slot, patch),
-                    Some(Release::Delete(slot)) => (slot, json!({"metadata": {"annotations": {HOLDERS: null}}})),
+                    Some(Release::Delete(slot)) => {
+                        (slot, json!({"metadata": {"annotations": {HOLDERS: null}}}))
+                    }
                     None => continue,
                 };
                 if is_binding && !stays {
@@ -199,7 +240,12 @@ impl Account {
                 releases.push(Release::Leave(slot, patch));
             }
         }
-        releases.extend(self.tokens().await?.into_iter().filter_map(|token| self.release(token)));
+        releases.extend(
+            self.tokens()
+                .await?
+                .into_iter()
+                .filter_map(|token| self.release(token)),
+        );
         releases.extend(service_account);
         Ok(releases)
     }
@@ -208,7 +254,10 @@ impl Account {
     pub async fn await_token(&self, secret: &Meta, patience: Duration) -> Result<Secret> {
         let secrets = self.member.api(&kinds::SECRET, self.namespace.as_str());
         let filled = super::poll(patience, async || {
-            Ok(secrets.get::<Secret>(&secret.name).await?.filter(|secret| credentials::token(secret).is_some()))
+            Ok(secrets
+                .get::<Secret>(&secret.name)
+                .await?
+                .filter(|secret| credentials::token(secret).is_some()))
         });
         match filled.await? {
             Some(secret) => Ok(secret),
@@ -234,15 +283,30 @@ pub fn valid_name(text: &str) -> String {
         return text.to_owned();
     }
     let lower = text.to_lowercase();
-    let words = lower.split(|c| !plain(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let words = lower
+        .split(|c| !plain(c))
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("-");
     // The end of an ARN says more than its start. The digest keeps two such names apart.
-    let digest: String = Md5::digest(text).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{digest}", &words[words.len().saturating_sub(READABLE)..]).trim_start_matches('-').to_owned()
+    let digest: String = Md5::digest(text)
+        .iter()
+        .take(4)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    format!(
+        "{}-{digest}",
+        &words[words.len().saturating_sub(READABLE)..]
+    )
+    .trim_start_matches('-')
+    .to_owned()
 }
 
 /// `stem` with a random ending, as the server makes from a `generateName`.
 pub fn fresh_name(stem: &str) -> String {
-    let ending =
-        std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz2456789")).flatten().take(5).map(char::from);
+    let ending = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz2456789"))
+        .flatten()
+        .take(5)
+        .map(char::from);
     format!("{stem}-{}", String::from_iter(ending))
 }

@@ -18,22 +18,36 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub async fn read(cluster: &Cluster, resource: &Resource, namespace: &str, name: &str) -> Result<Self> {
+    pub async fn read(
+        cluster: &Cluster,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Self> {
         let live: Option<Value> = cluster.api(resource, namespace).get(name).await?;
         let metadata = match &live {
             Some(live) => decode(&live["metadata"])?,
             None => Meta::named(if resource.namespaced { namespace } else { "" }, name),
         };
-        Ok(Self { cluster: cluster.clone(), resource: resource.clone(), metadata, live })
+        Ok(Self {
+            cluster: cluster.clone(),
+            resource: resource.clone(),
+            metadata,
+            live,
+        })
     }
 
     pub fn api(&self) -> Api {
-        self.cluster.api(&self.resource, self.metadata.namespace.as_str())
+        self.cluster
+            .api(&self.resource, self.metadata.namespace.as_str())
     }
 
     /// A top-level field of the live object, or null.
     pub fn field(&self, name: &str) -> &Value {
-        self.live.as_ref().and_then(|live| live.get(name)).unwrap_or(&Value::Null)
+        self.live
+            .as_ref()
+            .and_then(|live| live.get(name))
+            .unwrap_or(&Value::Null)
     }
 
     /// The change that gives the object these fields, which are a merge patch.
@@ -44,7 +58,13 @@ impl Slot {
 
 impl std::fmt::Display for Slot {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} in cluster {:?}", self.resource.kind, self.metadata.key(), self.cluster.name())
+        write!(
+            f,
+            "{} {} in cluster {:?}",
+            self.resource.kind,
+            self.metadata.key(),
+            self.cluster.name()
+        )
     }
 }
 
@@ -57,9 +77,14 @@ pub struct Change {
 impl Change {
     /// The object as it would be made from nothing.
     pub fn manifest(&self) -> Value {
-        let Slot { resource, metadata, .. } = &self.slot;
+        let Slot {
+            resource, metadata, ..
+        } = &self.slot;
         let metadata = Meta::named(&metadata.namespace, &metadata.name);
-        merged(json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata}), &self.fields)
+        merged(
+            json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata}),
+            &self.fields,
+        )
     }
 
     /// `create` or `update`; `None` if the object is already as wanted.
@@ -72,7 +97,11 @@ impl Change {
 
     /// A binding's role cannot be edited.
     fn needs_recreating(&self) -> bool {
-        self.slot.live.is_some() && self.fields.get("roleRef").is_some_and(|role| role != self.slot.field("roleRef"))
+        self.slot.live.is_some()
+            && self
+                .fields
+                .get("roleRef")
+                .is_some_and(|role| role != self.slot.field("roleRef"))
     }
 
     /// Has the server judge the write, permissions included, and store nothing.
@@ -91,7 +120,10 @@ impl Change {
         if self.needs_recreating() {
             api.delete(&self.slot.metadata).await?;
         } else if self.slot.live.is_some() {
-            return api.merge::<Ignored>(&self.slot.metadata.name, &self.fields).await.map(drop);
+            return api
+                .merge::<Ignored>(&self.slot.metadata.name, &self.fields)
+                .await
+                .map(drop);
         }
         api.create::<Ignored>(&self.manifest()).await.map(drop)
     }
@@ -99,15 +131,19 @@ impl Change {
     async fn undo(&self) -> Result<()> {
         let (api, name) = (self.slot.api(), &self.slot.metadata.name);
         if let Some(before) = self.slot.live.as_ref().filter(|_| !self.needs_recreating()) {
-            api.merge::<Ignored>(name, &inverse(&self.fields, before)).await?;
+            api.merge::<Ignored>(name, &inverse(&self.fields, before))
+                .await?;
             return Ok(());
         }
         if let Some(made) = api.get::<Partial>(name).await? {
             api.delete(&made.metadata).await?;
         }
         if let Some(before) = self.slot.live.clone() {
-            api.create::<Ignored>(&merged(before, &json!({"metadata": {"resourceVersion": null, "uid": null}})))
-                .await?;
+            api.create::<Ignored>(&merged(
+                before,
+                &json!({"metadata": {"resourceVersion": null, "uid": null}}),
+            ))
+            .await?;
         }
         Ok(())
     }
@@ -123,10 +159,18 @@ pub enum Release {
 impl Release {
     pub async fn apply(&self, dry_run: bool) -> Result<()> {
         let sent = match self {
-            Self::Delete(slot) => slot.api().dry_run(dry_run).delete(&slot.metadata).await.map(drop),
-            Self::Leave(slot, patch) => {
-                slot.api().dry_run(dry_run).merge::<Ignored>(&slot.metadata.name, patch).await.map(drop)
-            }
+            Self::Delete(slot) => slot
+                .api()
+                .dry_run(dry_run)
+                .delete(&slot.metadata)
+                .await
+                .map(drop),
+            Self::Leave(slot, patch) => slot
+                .api()
+                .dry_run(dry_run)
+                .merge::<Ignored>(&slot.metadata.name, patch)
+                .await
+                .map(drop),
         };
         sent.with_context(|| format!("cannot {self}"))
     }
@@ -147,12 +191,18 @@ pub struct Journal(Vec<Change>);
 
 impl Journal {
     pub async fn apply(&mut self, change: &Change) -> Result<()> {
-        let Some(verb) = change.verb() else { return Ok(()) };
+        let Some(verb) = change.verb() else {
+            return Ok(());
+        };
         tracing::debug!("{verb} {}", change.slot);
         // Noted first, since a write whose reply is lost may have happened.
         self.0.push(change.clone());
         let sent = change.send(change.slot.api()).await;
-        if sent.as_ref().is_err_and(|error| matches!(error.code(), Some(400..500))) && !change.needs_recreating() {
+        if sent
+            .as_ref()
+            .is_err_and(|error| matches!(error.code(), Some(400..500)))
+            && !change.needs_recreating()
+        {
             self.0.pop();
         }
         sent.with_context(|| format!("cannot {verb} {}", change.slot.resource.kind))
@@ -169,7 +219,10 @@ impl Journal {
             tracing::debug!("undo the change to {}", change.slot);
             if let Err(error) = change.undo().await {
                 let earlier = self.0.iter().rev().map(|earlier| earlier.slot.to_string());
-                return [format!("{} ({error:#})", change.slot)].into_iter().chain(earlier).collect();
+                return [format!("{} ({error:#})", change.slot)]
+                    .into_iter()
+                    .chain(earlier)
+                    .collect();
             }
         }
         Vec::new()
@@ -201,6 +254,9 @@ mod tests {
     fn an_inverse_restores_what_was_set_added_and_removed() {
         let before = json!({"spec": {"a": 1, "gone": [2], "kept": 3}});
         let patch = json!({"metadata": {"labels": {"x": "y"}}, "spec": {"a": 2, "gone": null, "new": true}});
-        assert_eq!(merged(merged(before.clone(), &patch), &inverse(&patch, &before)), before);
+        assert_eq!(
+            merged(merged(before.clone(), &patch), &inverse(&patch, &before)),
+            before
+        );
     }
 }

@@ -48,10 +48,17 @@ impl MemberFlags {
 
     /// The name of a new ServiceAccount for `member`.
     fn account_name(&self, member: &str, host_context: &str) -> String {
-        format!("{member}-{}", account::valid_name(given(&self.host_cluster_name).unwrap_or(host_context)))
+        format!(
+            "{member}-{}",
+            account::valid_name(given(&self.host_cluster_name).unwrap_or(host_context))
+        )
     }
 }
 
 fn host_name(text: &str) -> Result<String, &'static str> {
-    if text.contains([':', '/']) { Err("it may not contain : or /") } else { Ok(text.to_owned()) }
+    if text.contains([':', '/']) {
+        Err("it may not contain : or /")
+    } else {
+        Ok(text.to_owned())
+    }
 }

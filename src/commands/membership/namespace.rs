@@ -29,13 +29,21 @@ pub async fn wanted(member: &Cluster, name: &str, patience: Duration) -> Result<
             GoDuration(patience)
         )
     })?;
-    Ok(slot.live.is_none().then(|| slot.with(json!({"metadata": {"annotations": {MADE_BY_JOIN: "true"}}}))))
+    Ok(slot
+        .live
+        .is_none()
+        .then(|| slot.with(json!({"metadata": {"annotations": {MADE_BY_JOIN: "true"}}}))))
 }
 
 /// Another join may get there first, which does as well.
 pub async fn create(wanted: &Change) -> Result<()> {
     tracing::debug!("create {}", wanted.slot);
-    match wanted.slot.api().create::<Ignored>(&wanted.manifest()).await {
+    match wanted
+        .slot
+        .api()
+        .create::<Ignored>(&wanted.manifest())
+        .await
+    {
         Err(error) if !error.is_already_exists() => Err(error.into()),
         _ => Ok(()),
     }
@@ -50,10 +58,14 @@ pub async fn made_by_join(member: &Cluster, name: &str) -> Result<Option<Slot>> 
 
 /// Deletes the namespace if `join` made it and it is empty. If it is not empty, says why it stays.
 pub async fn remove_if_unused(member: &Cluster, name: &str) -> Result<Option<String>> {
-    let Some(slot) = made_by_join(member, name).await? else { return Ok(None) };
+    let Some(slot) = made_by_join(member, name).await? else {
+        return Ok(None);
+    };
     let discovery = member.discover().await?;
     if let Some(silent) = discovery.failed.first() {
-        return Ok(Some(format!("{slot} stays, since {silent} did not answer and may have objects in it")));
+        return Ok(Some(format!(
+            "{slot} stays, since {silent} did not answer and may have objects in it"
+        )));
     }
     let mut types: Vec<Resource> = Vec::new();
     for resource in discovery.types.into_iter().filter_map(stored_in_namespaces) {
@@ -63,12 +75,25 @@ pub async fn remove_if_unused(member: &Cluster, name: &str) -> Result<Option<Str
     }
     let mut listings = stream::iter(types)
         .map(async |resource| {
-            anyhow::Ok((member.api(&resource, name).metadata_only().list::<Partial>().await?, resource))
+            anyhow::Ok((
+                member
+                    .api(&resource, name)
+                    .metadata_only()
+                    .list::<Partial>()
+                    .await?,
+                resource,
+            ))
         })
         .buffered(PARALLEL_LISTS);
     while let Some((objects, resource)) = listings.try_next().await? {
-        if let Some(other) = objects.iter().find(|object| !comes_with_a_namespace(&resource, &object.metadata)) {
-            return Ok(Some(format!("{slot} stays, since it holds {} {}", resource.kind, other.metadata.name)));
+        if let Some(other) = objects
+            .iter()
+            .find(|object| !comes_with_a_namespace(&resource, &object.metadata))
+        {
+            return Ok(Some(format!(
+                "{slot} stays, since it holds {} {}",
+                resource.kind, other.metadata.name
+            )));
         }
     }
     tracing::debug!("delete {slot}");

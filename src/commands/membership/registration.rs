@@ -73,10 +73,18 @@ impl Registration {
     }
 
     pub fn record(&self) -> Result<Option<Record>> {
-        let record = self.member.metadata.annotation(RECORD).map(serde_json::from_str).transpose();
+        let record = self
+            .member
+            .metadata
+            .annotation(RECORD)
+            .map(serde_json::from_str)
+            .transpose();
         let name = &self.member.metadata.name;
-        record
-            .with_context(|| format!("the annotation {RECORD} of member {name:?} is damaged; remove it and try again"))
+        record.with_context(|| {
+            format!(
+                "the annotation {RECORD} of member {name:?} is damaged; remove it and try again"
+            )
+        })
     }
 
     pub fn token(&self) -> Option<&str> {
@@ -84,19 +92,32 @@ impl Registration {
     }
 
     fn claims(&self) -> Option<Claims> {
-        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(self.token()?.split('.').nth(1)?).ok()?).ok()
+        serde_json::from_slice(
+            &BASE64_URL_SAFE_NO_PAD
+                .decode(self.token()?.split('.').nth(1)?)
+                .ok()?,
+        )
+        .ok()
     }
 
     /// The ServiceAccount that KubeFed's `join` made, which it recorded nowhere but in the token.
     fn kubefed_account(&self) -> Option<String> {
         let (claims, member) = (self.claims()?, &self.member.metadata);
-        let is_joins = claims.service_account.starts_with(&format!("{}-", member.name));
+        let is_joins = claims
+            .service_account
+            .starts_with(&format!("{}-", member.name));
         (is_joins && claims.namespace == member.namespace).then_some(claims.service_account)
     }
 }
 
 /// Whether `member` is `cluster`, which `access` leads to and whose identity is `id`.
-pub async fn is_at(host: &Cluster, member: &Member, access: &Access, cluster: &Cluster, id: &str) -> Result<bool> {
+pub async fn is_at(
+    host: &Cluster,
+    member: &Member,
+    access: &Access,
+    cluster: &Cluster,
+    id: &str,
+) -> Result<bool> {
     if let Some(recorded) = member.metadata.annotation(names::CLUSTER_ID) {
         return Ok(recorded == id);
     }
@@ -104,7 +125,11 @@ pub async fn is_at(host: &Cluster, member: &Member, access: &Access, cluster: &C
     let registration = Registration::read(host, member.clone()).await?;
     if let Some(claims) = registration.claims() {
         let accounts = cluster.api(&kinds::SERVICE_ACCOUNT, claims.namespace.as_str());
-        if accounts.get::<Partial>(&claims.service_account).await?.is_some_and(|it| it.metadata.uid == claims.uid) {
+        if accounts
+            .get::<Partial>(&claims.service_account)
+            .await?
+            .is_some_and(|it| it.metadata.uid == claims.uid)
+        {
             return Ok(true);
         }
     }
@@ -126,7 +151,11 @@ pub async fn account(
     name: String,
 ) -> Result<Account> {
     let namespace = session.system_namespace().to_owned();
-    let (name, holder, owns_unsigned) = match registration.map(Registration::record).transpose()?.flatten() {
+    let (name, holder, owns_unsigned) = match registration
+        .map(Registration::record)
+        .transpose()?
+        .flatten()
+    {
         Some(record) => (record.service_account, record.holder, record.unsigned),
         None => {
             let host_id = match host.identity().await {
@@ -134,18 +163,42 @@ pub async fn account(
                 Err(error) if error.code() == Some(403) => session.config(host).await?.metadata.uid,
                 identity => identity?,
             };
-            let name = registration.and_then(Registration::kubefed_account).unwrap_or(name);
-            (name, format!("{host_id}/{namespace}"), registration.is_some())
+            let name = registration
+                .and_then(Registration::kubefed_account)
+                .unwrap_or(name);
+            (
+                name,
+                format!("{host_id}/{namespace}"),
+                registration.is_some(),
+            )
         }
     };
-    Ok(Account { member: member.clone(), namespace, name, holder, owns_unsigned })
+    Ok(Account {
+        member: member.clone(),
+        namespace,
+        name,
+        holder,
+        owns_unsigned,
+    })
 }
 
 /// The Secrets in the host that `join` made for `name`, or that `members` gives it, and that no other member uses.
-pub async fn own_secrets(host: &Cluster, namespace: &str, name: &str, members: &[Member]) -> Result<Vec<Partial>> {
-    let mut secrets: Vec<Partial> = host.api(&kinds::SECRET, namespace).metadata_only().list().await?;
+pub async fn own_secrets(
+    host: &Cluster,
+    namespace: &str,
+    name: &str,
+    members: &[Member],
+) -> Result<Vec<Partial>> {
+    let mut secrets: Vec<Partial> = host
+        .api(&kinds::SECRET, namespace)
+        .metadata_only()
+        .list()
+        .await?;
     secrets.retain(|secret| {
-        let mut users = members.iter().filter(|member| member.spec.secret_ref.name == secret.metadata.name).peekable();
+        let mut users = members
+            .iter()
+            .filter(|member| member.spec.secret_ref.name == secret.metadata.name)
+            .peekable();
         (users.peek().is_some() || secret.metadata.annotation(SECRET_OF) == Some(name))
             && users.all(|member| member.metadata.name == name)
     });

@@ -59,19 +59,36 @@ struct Cleanup {
 
 impl Unjoin {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let (host, system, name) = (session.host().await?, session.system_namespace(), &self.name);
+        let (host, system, name) = (
+            session.host().await?,
+            session.system_namespace(),
+            &self.name,
+        );
         let members = session.members(&host).await?;
         let registration = match members.iter().find(|member| member.metadata.name == *name) {
             Some(member) => Some(Registration::read(&host, member.clone()).await?),
             None => None,
         };
-        let cleanup = match self.survey(session, &host, registration.as_ref(), &members).await {
+        let cleanup = match self
+            .survey(session, &host, registration.as_ref(), &members)
+            .await
+        {
             Ok(cleanup) => Some(cleanup),
             Err(error) if registration.is_none() => {
-                let known: Vec<&str> = members.iter().map(|member| member.metadata.name.as_str()).collect();
-                let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+                let known: Vec<&str> = members
+                    .iter()
+                    .map(|member| member.metadata.name.as_str())
+                    .collect();
+                let known = if known.is_empty() {
+                    "none".to_owned()
+                } else {
+                    known.join(", ")
+                };
                 tracing::debug!("{error:#}");
-                bail!("cluster {:?} has no member {name:?}; check the name (its members: {known})", host.name());
+                bail!(
+                    "cluster {:?} has no member {name:?}; check the name (its members: {known})",
+                    host.name()
+                );
             }
             Err(error) => {
                 self.tolerate(session, Err(error))?;
@@ -83,41 +100,66 @@ impl Unjoin {
         };
         let mut secrets = Vec::new();
         for secret in registration::own_secrets(&host, system, name, &members).await? {
-            secrets.push(Release::Delete(Slot::read(&host, &kinds::SECRET, system, &secret.metadata.name).await?));
+            secrets.push(Release::Delete(
+                Slot::read(&host, &kinds::SECRET, system, &secret.metadata.name).await?,
+            ));
         }
-        let entry = Some(Slot::read(&host, &kinds::MEMBER, system, name).await?).filter(|slot| slot.live.is_some());
+        let entry = Some(Slot::read(&host, &kinds::MEMBER, system, name).await?)
+            .filter(|slot| slot.live.is_some());
         let entry = entry.map(Release::Delete);
-        let in_member = cleanup.as_ref().map_or(&[][..], |cleanup| &cleanup.releases);
+        let in_member = cleanup
+            .as_ref()
+            .map_or(&[][..], |cleanup| &cleanup.releases);
         if in_member.is_empty() && secrets.is_empty() && entry.is_none() {
-            session.ui.note(format_args!("Cluster {name:?} is not a member, and nothing of it is left."));
+            session.ui.note(format_args!(
+                "Cluster {name:?} is not a member, and nothing of it is left."
+            ));
             return Ok(());
         }
 
-        for release in in_member.iter().filter(|_| !self.force).chain(&secrets).chain(&entry) {
+        for release in in_member
+            .iter()
+            .filter(|_| !self.force)
+            .chain(&secrets)
+            .chain(&entry)
+        {
             release.apply(true).await?;
         }
         let copies = cleanup.as_ref().and_then(|cleanup| cleanup.copies.as_ref());
-        let pause = registration.as_ref().and_then(|registration| registration.member.metadata.paused());
+        let pause = registration
+            .as_ref()
+            .and_then(|registration| registration.member.metadata.paused());
         ensure!(
-            pause.is_none_or(|reason| reason == LEAVING) || copies.is_none_or(|(_, named)| named.is_empty()),
+            pause.is_none_or(|reason| reason == LEAVING)
+                || copies.is_none_or(|(_, named)| named.is_empty()),
             "member {name:?} is paused, so no copy is deleted there; run `kubefedctl resume --cluster {name}`, or leave out --delete-copies"
         );
         if session.flags.dry_run {
             let steps = in_member.iter().chain(&secrets).map(Release::to_string);
-            let steps = steps.chain(copies.into_iter().flat_map(|(_, named)| named).map(|it| format!("delete {it}")));
+            let steps = steps.chain(
+                copies
+                    .into_iter()
+                    .flat_map(|(_, named)| named)
+                    .map(|it| format!("delete {it}")),
+            );
             steps
                 .chain(entry.iter().map(Release::to_string))
                 .for_each(|step| session.ui.note(format_args!("Would {step}")));
             if let Some(cleanup) = &cleanup
                 && let Some(made) = namespace::made_by_join(&cleanup.account.member, system).await?
             {
-                session.ui.note(format_args!("Would delete {made}, if nothing else is in it"));
+                session.ui.note(format_args!(
+                    "Would delete {made}, if nothing else is in it"
+                ));
             }
             return Ok(());
         }
         if let Some((_, named)) = copies.filter(|(_, named)| !named.is_empty()) {
             let copies = if named.len() == 1 { "copy" } else { "copies" };
-            session.ui.confirm(&format!("Delete {} {copies} from member {name:?}?", named.len()), self.yes)?;
+            session.ui.confirm(
+                &format!("Delete {} {copies} from member {name:?}?", named.len()),
+                self.yes,
+            )?;
         }
 
         if let (Some(cleanup), Some(registration)) = (&cleanup, &registration) {
@@ -133,14 +175,19 @@ impl Unjoin {
         let mut fate = "Its copies stay as they are.".to_owned();
         if let Some((copies, named)) = copies {
             let deleted = copies.delete().await;
-            fate =
-                if deleted.is_ok() { format!("Copies deleted: {}.", named.len()) } else { "Copies remain.".to_owned() };
+            fate = if deleted.is_ok() {
+                format!("Copies deleted: {}.", named.len())
+            } else {
+                "Copies remain.".to_owned()
+            };
             self.tolerate(session, deleted)?;
         }
         if let Some(cleanup) = &cleanup {
             match namespace::remove_if_unused(&cleanup.account.member, system).await {
                 Ok(stays) => stays.into_iter().for_each(|why| session.ui.note(why)),
-                Err(error) => session.ui.warn(format_args!("namespace {system:?} stays in the member: {error:#}")),
+                Err(error) => session.ui.warn(format_args!(
+                    "namespace {system:?} stays in the member: {error:#}"
+                )),
             }
         }
         // Last, so that an unjoin that is cut short can be run again.
@@ -148,7 +195,9 @@ impl Unjoin {
             perform(session, entry).await?;
         }
 
-        session.ui.note(format_args!("Cluster {name:?} is no longer a member. {fate}"));
+        session.ui.note(format_args!(
+            "Cluster {name:?} is no longer a member. {fate}"
+        ));
         Ok(())
     }
 
@@ -164,7 +213,8 @@ impl Unjoin {
         let access = session.kubeconfig()?.access(Some(context))?;
         let member = access.connect(session.deadline()).await?;
         let cluster_id = member.identity().await?;
-        let is = async |entry| registration::is_at(host, entry, &access, &member, &cluster_id).await;
+        let is =
+            async |entry| registration::is_at(host, entry, &access, &member, &cluster_id).await;
         match registration {
             Some(registration) => ensure!(
                 is(&registration.member).await?,
@@ -175,34 +225,53 @@ impl Unjoin {
             // Either an earlier unjoin finished, or a join was cut short; unless the name is just wrong.
             None => {
                 for other in members {
-                    ensure!(!is(other).await?, "context {context:?} is member {:?}", other.metadata.name);
+                    ensure!(
+                        !is(other).await?,
+                        "context {context:?} is member {:?}",
+                        other.metadata.name
+                    );
                 }
             }
         }
         let account_name = self.member.account_name(&self.name, host.name());
-        let account = registration::account(session, host, &member, registration, account_name).await?;
+        let account =
+            registration::account(session, host, &member, registration, account_name).await?;
         let mut copies = None;
         if self.delete_copies && registration.is_some() {
             let surveyed = Copies::survey(session, host, &member).await?;
             let named = surveyed.present().await?;
-            let named = named.iter().map(|(resource, copy)| format!("{} {}", resource.kind, copy.key())).collect();
+            let named = named
+                .iter()
+                .map(|(resource, copy)| format!("{} {}", resource.kind, copy.key()))
+                .collect();
             copies = Some((surveyed, named));
         }
-        Ok(Cleanup { releases: account.releases().await?, account, cluster_id, copies })
+        Ok(Cleanup {
+            releases: account.releases().await?,
+            account,
+            cluster_id,
+            copies,
+        })
     }
 
     /// A failure in the member ends the command, unless it is forced.
     fn tolerate(&self, session: &Session, outcome: Result<()>) -> Result<()> {
         match outcome {
             Err(error) if self.force => session.ui.warn(format_args!("{error:#}")),
-            outcome => outcome.with_context(|| format!("cannot unjoin {:?} without --force", self.name))?,
+            outcome => {
+                outcome.with_context(|| format!("cannot unjoin {:?} without --force", self.name))?
+            }
         }
         Ok(())
     }
 }
 
 /// Records what a second run could no longer find out, and stops the controller's writes if copies are to go.
-async fn mark_leaving(host: &Cluster, registration: &Registration, cleanup: &Cleanup) -> Result<()> {
+async fn mark_leaving(
+    host: &Cluster,
+    registration: &Registration,
+    cleanup: &Cleanup,
+) -> Result<()> {
     let (entry, account) = (&registration.member.metadata, &cleanup.account);
     let record = registration.record()?.unwrap_or_else(|| Record {
         service_account: account.name.clone(),
@@ -212,10 +281,15 @@ async fn mark_leaving(host: &Cluster, registration: &Registration, cleanup: &Cle
     });
     let mut annotations = record.annotations(&cleanup.cluster_id)?;
     if cleanup.copies.is_some() && entry.paused().is_none() {
-        json_patch::merge(&mut annotations, &json!({names::PAUSED: "true", names::PAUSE_REASON: LEAVING}));
+        json_patch::merge(
+            &mut annotations,
+            &json!({names::PAUSED: "true", names::PAUSE_REASON: LEAVING}),
+        );
     }
     let patch = json!({"metadata": {"annotations": annotations}});
-    host.api(&kinds::MEMBER, entry.namespace.as_str()).merge::<Ignored>(&entry.name, &patch).await?;
+    host.api(&kinds::MEMBER, entry.namespace.as_str())
+        .merge::<Ignored>(&entry.name, &patch)
+        .await?;
     Ok(())
 }
 
@@ -223,7 +297,9 @@ async fn perform(session: &Session, release: &Release) -> Result<()> {
     tracing::debug!("{release}");
     release.apply(false).await?;
     if let Release::Leave(slot, _) = release {
-        session.ui.warn(format_args!("{slot} stays, since it was there before or another control plane relies on it"));
+        session.ui.warn(format_args!(
+            "{slot} stays, since it was there before or another control plane relies on it"
+        ));
     }
     Ok(())
 }

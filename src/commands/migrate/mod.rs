@@ -39,7 +39,13 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", num_args = 1..)]
     filename: Vec<PathBuf>,
     /// The format of the converted objects
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", conflicts_with = "to_kubefed")]
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        default_value = "yaml",
+        conflicts_with = "to_kubefed"
+    )]
     output: Format,
     /// Write what policies decided into each object, and remove the settings that KubeFed refuses
     #[arg(long)]

@@ -28,8 +28,13 @@ pub async fn run(session: &Session, yes: bool) -> Result<ExitCode> {
     note_members_and_records(&host, &snapshot, &mut way).await?;
     way.edits.extend(without_dns_gates(session, &host).await?);
 
-    let checks = stream::iter(&way.edits).map(|edit| write(&host, edit, true)).buffered(CALLS_AT_ONCE);
-    checks.try_collect::<()>().await.context("nothing was changed")?;
+    let checks = stream::iter(&way.edits)
+        .map(|edit| write(&host, edit, true))
+        .buffered(CALLS_AT_ONCE);
+    checks
+        .try_collect::<()>()
+        .await
+        .context("nothing was changed")?;
     for edit in &way.edits {
         ui.result(format!("{}: {}", title(edit), edit.summary))?;
     }
@@ -43,7 +48,10 @@ pub async fn run(session: &Session, yes: bool) -> Result<ExitCode> {
     } else if session.flags.dry_run {
         ui.result(format!("Objects that would be changed: {count} (dry run)"))?;
     } else {
-        ui.confirm(&format!("Make these changes in cluster {:?}?", host.name()), yes)?;
+        ui.confirm(
+            &format!("Make these changes in cluster {:?}?", host.name()),
+            yes,
+        )?;
         let progress = ui.progress("Writing", Some(count as u64));
         for edit in progress.wrap_iter(way.edits.iter()) {
             write(&host, edit, false)
@@ -63,15 +71,24 @@ pub async fn run(session: &Session, yes: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn note_members_and_records(host: &Cluster, snapshot: &Snapshot, way: &mut WayBack) -> Result<()> {
+async fn note_members_and_records(
+    host: &Cluster,
+    snapshot: &Snapshot,
+    way: &mut WayBack,
+) -> Result<()> {
     let secrets = host.api(&kinds::SECRET, snapshot.system_namespace.as_str());
     for member in &snapshot.members {
         let secret: Option<Secret> = secrets.get(&member.spec.secret_ref.name).await?;
         let has_token = secret.as_ref().and_then(credentials::token).is_some();
-        way_back::of_member(member, has_token).for_each(|loss| way.lose(loss, &member.kind, &member.metadata, ""));
+        way_back::of_member(member, has_token)
+            .for_each(|loss| way.lose(loss, &member.kind, &member.metadata, ""));
     }
     for kind in Source::ALL.map(Source::record_kind) {
-        for record in host.api(&kind, snapshot.namespace.as_deref()).list_served::<Partial>().await? {
+        for record in host
+            .api(&kind, snapshot.namespace.as_deref())
+            .list_served::<Partial>()
+            .await?
+        {
             way.lose(Loss::Dns, &kind.kind, &record.metadata, "");
         }
     }
@@ -81,8 +98,11 @@ async fn note_members_and_records(host: &Cluster, snapshot: &Snapshot, way: &mut
 /// KubeFed refuses to start with either gate in its settings, even switched off.
 async fn without_dns_gates(session: &Session, host: &Cluster) -> Result<Option<Edit>> {
     let config = session.config(host).await?;
-    let (refused, kept): (Vec<_>, Vec<_>) =
-        config.spec.feature_gates.into_iter().partition(|gate| Gate::DNS.map(Gate::name).contains(&gate.name));
+    let (refused, kept): (Vec<_>, Vec<_>) = config
+        .spec
+        .feature_gates
+        .into_iter()
+        .partition(|gate| Gate::DNS.map(Gate::name).contains(&gate.name));
     let names: Vec<_> = refused.into_iter().map(|gate| gate.name).collect();
     Ok((!names.is_empty()).then(|| Edit {
         resource: kinds::CONFIG,
@@ -99,7 +119,10 @@ fn title(edit: &Edit) -> String {
 /// Patches the object, provided that it is still as it was planned. Its status may have moved on.
 async fn write(host: &Cluster, edit: &Edit, dry_run: bool) -> Result<()> {
     let planned = &edit.metadata;
-    let api = host.api(&edit.resource, planned.namespace.as_str()).dry_run(dry_run).metadata_only();
+    let api = host
+        .api(&edit.resource, planned.namespace.as_str())
+        .dry_run(dry_run)
+        .metadata_only();
     let mut patch = edit.patch.clone();
     patch["metadata"]["resourceVersion"] = json!(planned.resource_version);
     for _ in 1..ATTEMPTS {
@@ -107,11 +130,18 @@ async fn write(host: &Cluster, edit: &Edit, dry_run: bool) -> Result<()> {
             Err(error) if error.is_conflict() => {}
             outcome => return outcome.map(drop).with_context(|| title(edit)),
         }
-        let live = api.require::<Partial>(&planned.name).await.with_context(|| title(edit))?.metadata;
-        let is_as_planned =
-            (&live.uid, live.generation, &live.labels) == (&planned.uid, planned.generation, &planned.labels);
+        let live = api
+            .require::<Partial>(&planned.name)
+            .await
+            .with_context(|| title(edit))?
+            .metadata;
+        let is_as_planned = (&live.uid, live.generation, &live.labels)
+            == (&planned.uid, planned.generation, &planned.labels);
         ensure!(is_as_planned, "{} was edited meanwhile", title(edit));
         patch["metadata"]["resourceVersion"] = json!(live.resource_version);
     }
-    api.merge::<Ignored>(&planned.name, &patch).await.map(drop).with_context(|| title(edit))
+    api.merge::<Ignored>(&planned.name, &patch)
+        .await
+        .map(drop)
+        .with_context(|| title(edit))
 }

@@ -58,42 +58,78 @@ pub struct Args {
 
 /// Go's form, in which no host means every interface.
 fn address(text: &str) -> Result<SocketAddr> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
-    text.to_socket_addrs()?.next().context("it names no address")
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.to_owned()
+    };
+    text.to_socket_addrs()?
+        .next()
+        .context("it names no address")
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    session.ui.result(format_args!("KubeFed controller-manager version: kubefedctl v{}", env!("CARGO_PKG_VERSION")))?;
+    session.ui.result(format_args!(
+        "KubeFed controller-manager version: kubefedctl v{}",
+        env!("CARGO_PKG_VERSION")
+    ))?;
     if args.version {
         return Ok(ExitCode::SUCCESS);
     }
-    ensure!(!session.flags.dry_run, "the controller has no dry run; `kubefedctl diff` shows what it would do");
+    ensure!(
+        !session.flags.dry_run,
+        "the controller has no dry run; `kubefedctl diff` shows what it would do"
+    );
     let (flags, pod_namespace) = (&session.flags, std::fs::read_to_string(POD_NAMESPACE).ok());
-    let own_namespace = pod_namespace
-        .as_deref()
-        .filter(|_| flags.kubefed_namespace.is_none() && flags.kubeconfig.is_none() && args.master.is_none());
+    let own_namespace = pod_namespace.as_deref().filter(|_| {
+        flags.kubefed_namespace.is_none() && flags.kubeconfig.is_none() && args.master.is_none()
+    });
     let options = Options {
-        config: args.kubefed_config.as_deref().map(read_config).transpose()?,
+        config: args
+            .kubefed_config
+            .as_deref()
+            .map(read_config)
+            .transpose()?,
         host: session
             .kubeconfig()?
-            .connect(flags.host_cluster_context.as_deref(), args.master.as_deref(), HOST_DEADLINE)
+            .connect(
+                flags.host_cluster_context.as_deref(),
+                args.master.as_deref(),
+                HOST_DEADLINE,
+            )
             .await?,
-        system_namespace: own_namespace.map_or(session.system_namespace(), str::trim).to_owned(),
+        system_namespace: own_namespace
+            .map_or(session.system_namespace(), str::trim)
+            .to_owned(),
         shutdown: on_signal()?,
     };
     if args.once {
-        return report(session, controller::once(options, session.timeout_or(ONCE_LIMIT)).await?);
+        return report(
+            session,
+            controller::once(options, session.timeout_or(ONCE_LIMIT)).await?,
+        );
     }
-    let interface = if pod_namespace.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+    let interface = if pod_namespace.is_some() {
+        Ipv4Addr::UNSPECIFIED
+    } else {
+        Ipv4Addr::LOCALHOST
+    };
     let or_port = |given: Option<SocketAddr>, port| given.unwrap_or((interface, port).into());
-    controller::run(options, or_port(args.healthz_addr, 8080), or_port(args.metrics_addr, 9090)).await?;
+    controller::run(
+        options,
+        or_port(args.healthz_addr, 8080),
+        or_port(args.metrics_addr, 9090),
+    )
+    .await?;
     tracing::info!("stopped on a signal");
     Ok(ExitCode::FAILURE)
 }
 
 fn read_config(path: &Path) -> Result<ConfigSpec> {
     let read = || -> Result<Config> { Ok(serde_yaml::from_slice(&std::fs::read(path)?)?) };
-    Ok(read().with_context(|| format!("cannot read the KubeFedConfig in {}", path.display()))?.spec)
+    Ok(read()
+        .with_context(|| format!("cannot read the KubeFedConfig in {}", path.display()))?
+        .spec)
 }
 
 fn on_signal() -> Result<CancellationToken> {
@@ -108,9 +144,19 @@ fn on_signal() -> Result<CancellationToken> {
     Ok(shutdown)
 }
 
-fn report(session: &Session, Summary { copies, propagated, held, failed }: Summary) -> Result<ExitCode> {
+fn report(
+    session: &Session,
+    Summary {
+        copies,
+        propagated,
+        held,
+        failed,
+    }: Summary,
+) -> Result<ExitCode> {
     for (label, lines) in [("held", &held), ("failed", &failed)] {
-        lines.iter().try_for_each(|line| session.ui.result(format_args!("{label}: {line}")))?;
+        lines
+            .iter()
+            .try_for_each(|line| session.ui.result(format_args!("{label}: {line}")))?;
     }
     session.ui.result(format_args!(
         "objects: {propagated} propagated, {} held, {} failed; copies: {} created, {} updated, {} deleted",

@@ -69,7 +69,12 @@ pub async fn resume(args: ResumeArgs, session: &Session) -> Result<ExitCode> {
     set(session, args.targets, false, None).await
 }
 
-async fn set(session: &Session, targets: Targets, paused: bool, reason: Option<&str>) -> Result<ExitCode> {
+async fn set(
+    session: &Session,
+    targets: Targets,
+    paused: bool,
+    reason: Option<&str>,
+) -> Result<ExitCode> {
     let chooses_many = targets.all || targets.namespace.is_some() || targets.selector.is_some();
     ensure!(
         chooses_many || !targets.names.is_empty() || !targets.cluster.is_empty(),
@@ -77,27 +82,44 @@ async fn set(session: &Session, targets: Targets, paused: bool, reason: Option<&
     );
     let host = session.host().await?;
     let chosen = targets.find(session, &host).await?;
-    ensure!(!chosen.is_empty() || targets.all, "no federated object matches; check TYPE, -n and -l");
-    let patch =
-        json!({"metadata": {"annotations": {names::PAUSED: paused.then_some("true"), names::PAUSE_REASON: reason}}});
+    ensure!(
+        !chosen.is_empty() || targets.all,
+        "no federated object matches; check TYPE, -n and -l"
+    );
+    let patch = json!({"metadata": {"annotations": {names::PAUSED: paused.then_some("true"), names::PAUSE_REASON: reason}}});
     let (host, patch, dry_run) = (&host, &patch, session.flags.dry_run);
     let writes = chosen.iter().map(|(kind, object)| async move {
-        let is_so = object.paused().is_some() == paused && (reason.is_none() || object.paused() == reason);
+        let is_so =
+            object.paused().is_some() == paused && (reason.is_none() || object.paused() == reason);
         if !is_so && !dry_run {
             let write = host.api(kind, object.namespace.as_str());
             write
                 .merge::<Ignored>(&object.name, patch)
                 .await
-                .with_context(|| format!("cannot annotate {} {}; run this again to finish", kind.kind, object.key()))?;
+                .with_context(|| {
+                    format!(
+                        "cannot annotate {} {}; run this again to finish",
+                        kind.kind,
+                        object.key()
+                    )
+                })?;
         }
         let outcome = match (is_so, paused) {
             (true, _) => "unchanged",
             (false, true) => "paused",
             (false, false) => "resumed",
         };
-        anyhow::Ok(format!("{} {} {outcome}{}", kind.kind, object.key(), if dry_run { " (dry run)" } else { "" }))
+        anyhow::Ok(format!(
+            "{} {} {outcome}{}",
+            kind.kind,
+            object.key(),
+            if dry_run { " (dry run)" } else { "" }
+        ))
     });
-    stream::iter(writes).buffered(WRITES_AT_ONCE).try_for_each(|line| async move { session.ui.result(line) }).await?;
+    stream::iter(writes)
+        .buffered(WRITES_AT_ONCE)
+        .try_for_each(|line| async move { session.ui.result(line) })
+        .await?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -105,7 +127,13 @@ impl Targets {
     async fn find(&self, session: &Session, host: &Cluster) -> Result<Vec<(Resource, Meta)>> {
         let config = session.config(host).await?;
         if !self.cluster.is_empty() {
-            return named(host, &kinds::MEMBER, session.system_namespace(), &self.cluster).await;
+            return named(
+                host,
+                &kinds::MEMBER,
+                session.system_namespace(),
+                &self.cluster,
+            )
+            .await;
         }
         let kinds = match &self.kind {
             Some(name) => vec![lookup::federated_type(session, host, name).await?],
@@ -116,19 +144,31 @@ impl Targets {
             if !self.names.is_empty() {
                 for name in &self.names {
                     let own = kind.is_namespaces().then_some(name.as_str());
-                    let namespace = self.namespace.as_deref().or(own).unwrap_or(host.default_namespace());
-                    found.extend(named(host, &kind.federated, namespace, std::slice::from_ref(name)).await?);
+                    let namespace = self
+                        .namespace
+                        .as_deref()
+                        .or(own)
+                        .unwrap_or(host.default_namespace());
+                    found.extend(
+                        named(host, &kind.federated, namespace, std::slice::from_ref(name)).await?,
+                    );
                 }
                 continue;
             }
-            let namespace = self.namespace.as_deref().or(config.spec.confinement(session.system_namespace()));
+            let namespace = self
+                .namespace
+                .as_deref()
+                .or(config.spec.confinement(session.system_namespace()));
             if kind.federated.namespaced || namespace.is_none() {
                 let api = host
                     .api(&kind.federated, namespace)
                     .metadata_only()
                     .labelled(self.selector.as_deref().unwrap_or_default());
                 found.extend(
-                    api.list::<Partial>().await?.into_iter().map(|object| (kind.federated.clone(), object.metadata)),
+                    api.list::<Partial>()
+                        .await?
+                        .into_iter()
+                        .map(|object| (kind.federated.clone(), object.metadata)),
                 );
             }
         }
@@ -136,13 +176,25 @@ impl Targets {
     }
 }
 
-async fn named(host: &Cluster, kind: &Resource, namespace: &str, names: &[String]) -> Result<Vec<(Resource, Meta)>> {
+async fn named(
+    host: &Cluster,
+    kind: &Resource,
+    namespace: &str,
+    names: &[String],
+) -> Result<Vec<(Resource, Meta)>> {
     let mut found = Vec::new();
     for name in names {
         let object: Option<Partial> = host.api(kind, namespace).metadata_only().get(name).await?;
-        let place = if kind.namespaced { format!(" in namespace {namespace:?}") } else { String::new() };
+        let place = if kind.namespaced {
+            format!(" in namespace {namespace:?}")
+        } else {
+            String::new()
+        };
         let object = object.with_context(|| {
-            format!("there is no {} {name:?}{place}; `kubectl get {kind} -A` lists them", kind.kind)
+            format!(
+                "there is no {} {name:?}{place}; `kubectl get {kind} -A` lists them",
+                kind.kind
+            )
         })?;
         found.push((kind.clone(), object.metadata));
     }

@@ -51,19 +51,27 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let version = self.version.as_deref().filter(|version| !version.is_empty());
+        let version = self
+            .version
+            .as_deref()
+            .filter(|version| !version.is_empty());
         ensure!(
-            self.delete_crd || (version.is_none() && self.federated_group == names::DEFAULT_FEDERATED_GROUP),
+            self.delete_crd
+                || (version.is_none() && self.federated_group == names::DEFAULT_FEDERATED_GROUP),
             "--version and --federated-group only serve to find the CRD; add --delete-crd, or leave them out"
         );
         let (ui, host) = (&session.ui, session.host().await?);
         let settings = session.config(&host).await?;
         let configured = session.federated_types(&host).await?;
-        let name = self.config_name(session, &host, &configured, version).await?;
+        let name = self
+            .config_name(session, &host, &configured, version)
+            .await?;
         let kind = configured.iter().find(|kind| kind.name() == name);
         let plural = name.split('.').next().unwrap_or_default();
-        let crd = kind
-            .map_or_else(|| format!("federated{plural}.{}", self.federated_group), |kind| kind.federated.to_string());
+        let crd = kind.map_or_else(
+            || format!("federated{plural}.{}", self.federated_group),
+            |kind| kind.federated.to_string(),
+        );
         let disabling = Disabling {
             session,
             host: &host,
@@ -76,27 +84,41 @@ impl Args {
 
         let config: Option<TypeConfig> = disabling.configs.get(&name).await?;
         if config.is_none() {
-            ui.result(format_args!("FederatedTypeConfig {} does not exist", disabling.quoted))?;
+            ui.result(format_args!(
+                "FederatedTypeConfig {} does not exist",
+                disabling.quoted
+            ))?;
         }
         if self.delete_crd {
-            if let Some(other) =
-                configured.iter().find(|other| other.federated.to_string() == crd && other.name() != name)
+            if let Some(other) = configured
+                .iter()
+                .find(|other| other.federated.to_string() == crd && other.name() != name)
             {
-                bail!("the CRD {crd} belongs to {}, not to {name}; check --federated-group", other.name());
+                bail!(
+                    "the CRD {crd} belongs to {}, not to {name}; check --federated-group",
+                    other.name()
+                );
             }
             disabling.unused_crd(&crd).await?;
         } else if let Some(kind) = kind {
             disabling.warn_of_objects(kind).await;
         }
         if kind.is_some_and(FederatedType::is_namespaces) {
-            ui.warn("no namespaced type is propagated until you run `kubefedctl enable namespaces`");
+            ui.warn(
+                "no namespaced type is propagated until you run `kubefedctl enable namespaces`",
+            );
         }
         if session.flags.dry_run {
             if config.is_some() {
-                ui.note(format_args!("Would disable and delete FederatedTypeConfig {} (dry run)", disabling.quoted));
+                ui.note(format_args!(
+                    "Would disable and delete FederatedTypeConfig {} (dry run)",
+                    disabling.quoted
+                ));
             }
             if self.delete_crd {
-                ui.note(format_args!("Would delete the CRD {crd}, if it exists (dry run)"));
+                ui.note(format_args!(
+                    "Would delete the CRD {crd}, if it exists (dry run)"
+                ));
             }
             return Ok(());
         }
@@ -131,14 +153,19 @@ impl Args {
             return Ok(self.name.clone());
         }
         let catalog = lookup::catalog(&session.ui, host).await?;
-        if let Some(kind) = lookup::configured_type(&session.ui, &catalog, configured, &self.name)? {
+        if let Some(kind) = lookup::configured_type(&session.ui, &catalog, configured, &self.name)?
+        {
             return Ok(kind.name());
         }
         // The target may be gone from the host, as well as its config.
         if self.name.contains('.') && catalog.matching(&self.name).next().is_none() {
             return Ok(self.name.clone());
         }
-        Ok(lookup::served_type(&session.ui, &catalog, &self.name, version)?.resource.to_string())
+        Ok(
+            lookup::served_type(&session.ui, &catalog, &self.name, version)?
+                .resource
+                .to_string(),
+        )
     }
 }
 
@@ -159,13 +186,20 @@ impl Disabling<'_> {
         federated: &Resource,
         namespace: Option<&str>,
     ) -> Result<Vec<ObjectKey>, crate::cluster::Error> {
-        let objects: Vec<Partial> = self.host.api(federated, namespace).metadata_only().list().await?;
+        let objects: Vec<Partial> = self
+            .host
+            .api(federated, namespace)
+            .metadata_only()
+            .list()
+            .await?;
         Ok(objects.iter().map(|object| object.metadata.key()).collect())
     }
 
     /// The CRD, if it exists. Deleting it would delete its objects, so any object is an error.
     async fn unused_crd(&self, name: &str) -> Result<Option<Meta>> {
-        let Some(crd): Option<Map<String, Value>> = self.host.api(&kinds::CRD, None).get(name).await? else {
+        let Some(crd): Option<Map<String, Value>> =
+            self.host.api(&kinds::CRD, None).get(name).await?
+        else {
             return Ok(None);
         };
         ensure!(
@@ -173,10 +207,16 @@ impl Disabling<'_> {
             "the CRD {name} is not that of a federated type; leave out --delete-crd"
         );
         let Some(served) = Catalog::default().learn(&crd) else {
-            bail!("the CRD {name} serves no version, so its objects cannot be counted; delete it with kubectl");
+            bail!(
+                "the CRD {name} serves no version, so its objects cannot be counted; delete it with kubectl"
+            );
         };
         let objects = self.objects(&served.resource, None).await?;
-        ensure!(objects.is_empty(), "cannot delete the CRD {name}: {}", self.remaining(&served.resource, &objects));
+        ensure!(
+            objects.is_empty(),
+            "cannot delete the CRD {name}: {}",
+            self.remaining(&served.resource, &objects)
+        );
         Ok(Some(decode::<Partial>(&crd)?.metadata))
     }
 
@@ -195,7 +235,11 @@ impl Disabling<'_> {
     }
 
     fn remaining(&self, federated: &Resource, objects: &[ObjectKey]) -> String {
-        let mut listed: String = objects.iter().take(MAX_LISTED).map(|key| format!("\n  {key}")).collect();
+        let mut listed: String = objects
+            .iter()
+            .take(MAX_LISTED)
+            .map(|key| format!("\n  {key}"))
+            .collect();
         if objects.len() > MAX_LISTED {
             listed += &format!("\n  and {} more", objects.len() - MAX_LISTED);
         }
@@ -208,14 +252,26 @@ impl Disabling<'_> {
     async fn stop(&self, config: &TypeConfig) -> Result<()> {
         let (ui, quoted) = (&self.session.ui, &self.quoted);
         if config.spec.propagation == Switch::Enabled {
-            self.configs.merge::<Ignored>(self.name, &json!({"spec": {"propagation": Switch::Disabled}})).await?;
-            ui.result(format_args!("Disabled propagation for FederatedTypeConfig {quoted}"))?;
+            self.configs
+                .merge::<Ignored>(
+                    self.name,
+                    &json!({"spec": {"propagation": Switch::Disabled}}),
+                )
+                .await?;
+            ui.result(format_args!(
+                "Disabled propagation for FederatedTypeConfig {quoted}"
+            ))?;
         }
-        ui.result(format_args!("Verifying propagation controller is stopped for FederatedTypeConfig {quoted}"))?;
+        ui.result(format_args!(
+            "Verifying propagation controller is stopped for FederatedTypeConfig {quoted}"
+        ))?;
         let limit = self.session.timeout_or(STOP_WITHIN);
         let stopped = wait_until(limit, async || {
             let config: TypeConfig = self.configs.require(self.name).await?;
-            if config.status.is_some_and(|status| status.propagation_controller == ControllerState::NotRunning) {
+            if config
+                .status
+                .is_some_and(|status| status.propagation_controller == ControllerState::NotRunning)
+            {
                 return Ok(true);
             }
             let absent = !self.controller_may_lead().await;
@@ -230,13 +286,17 @@ impl Disabling<'_> {
             self.name,
             GoDuration(limit)
         );
-        ui.result(format_args!("Propagation controller for FederatedTypeConfig {quoted} is stopped"))
+        ui.result(format_args!(
+            "Propagation controller for FederatedTypeConfig {quoted} is stopped"
+        ))
     }
 
     /// False only if the lock shows that nobody leads.
     async fn controller_may_lead(&self) -> bool {
         let locks = self.host.api(&self.lock, self.session.system_namespace());
-        let Ok(lock) = locks.get::<Partial>(names::LEADER_LOCK).await else { return true };
+        let Ok(lock) = locks.get::<Partial>(names::LEADER_LOCK).await else {
+            return true;
+        };
         lock.and_then(|lock| LeaderRecord::on(&lock.metadata))
             .is_some_and(|record| record.is_held_at(crate::api::now()))
     }
@@ -244,11 +304,14 @@ impl Disabling<'_> {
     /// The finalizer only waits for the type's controllers to stop, which they have; there may be none to remove it.
     async fn delete(&self, config: &TypeConfig) -> Result<()> {
         self.configs.delete(&config.metadata).await?;
-        while let Some(Partial { metadata: mut left, .. }) = self.configs.get(self.name).await?
+        while let Some(Partial {
+            metadata: mut left, ..
+        }) = self.configs.get(self.name).await?
             && left.uid == config.metadata.uid
             && left.has_finalizer(names::TYPE_CONFIG_FINALIZER)
         {
-            left.finalizers.retain(|finalizer| finalizer != names::TYPE_CONFIG_FINALIZER);
+            left.finalizers
+                .retain(|finalizer| finalizer != names::TYPE_CONFIG_FINALIZER);
             let patch = json!({"metadata": {"resourceVersion": left.resource_version, "finalizers": left.finalizers}});
             match self.configs.merge::<Ignored>(self.name, &patch).await {
                 Err(error) if error.is_conflict() => {}
@@ -256,6 +319,8 @@ impl Disabling<'_> {
                 _ => break,
             }
         }
-        self.session.ui.result(format_args!("federatedtypeconfig {} deleted", self.quoted))
+        self.session
+            .ui
+            .result(format_args!("federatedtypeconfig {} deleted", self.quoted))
     }
 }

@@ -78,12 +78,16 @@ impl Directive {
 
 impl Args {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let Directive { metadata: DirectiveName { name }, spec: shape } = match &self.filename {
-            Some(file) => {
-                Directive::read(file).with_context(|| format!("cannot read the directive {}", file.display()))?
-            }
+        let Directive {
+            metadata: DirectiveName { name },
+            spec: shape,
+        } = match &self.filename {
+            Some(file) => Directive::read(file)
+                .with_context(|| format!("cannot read the directive {}", file.display()))?,
             None => Directive {
-                metadata: DirectiveName { name: self.name.unwrap_or_default() },
+                metadata: DirectiveName {
+                    name: self.name.unwrap_or_default(),
+                },
                 spec: Shape {
                     target_version: self.version,
                     federated_group: Some(self.federated_group),
@@ -100,7 +104,8 @@ impl Args {
 
         let host = session.host().await?;
         let catalog = lookup::catalog(&session.ui, &host).await?;
-        let mut target = lookup::served_type(&session.ui, &catalog, &name, given(&shape.target_version))?;
+        let mut target =
+            lookup::served_type(&session.ui, &catalog, &name, given(&shape.target_version))?;
         ensure!(
             target.stored,
             "{} cannot be federated: its objects cannot be created, listed and watched",
@@ -115,9 +120,13 @@ impl Args {
         let config = session.config(&host).await?;
         let configured = session.federated_types(&host).await?;
         // Enabling again must not move the objects to a version that their templates were not written for.
-        if let Some(current) = configured.iter().find(|kind| kind.target.is(&target.resource))
+        if let Some(current) = configured
+            .iter()
+            .find(|kind| kind.target.is(&target.resource))
             && given(&shape.target_version).is_none()
-            && catalog.matching(&name).any(|served| served.resource == current.target)
+            && catalog
+                .matching(&name)
+                .any(|served| served.resource == current.target)
         {
             target.resource = current.target.clone();
         }

@@ -47,11 +47,17 @@ impl Enabling {
     ) -> Result<Self> {
         let definition = match definition {
             Some(given) => Some(given.clone()),
-            None if kind.target.group.contains('.') => host.api(&kinds::CRD, None).get(&kind.name()).await?,
+            None if kind.target.group.contains('.') => {
+                host.api(&kinds::CRD, None).get(&kind.name()).await?
+            }
             None => None,
         };
         let short_names = enabling::free_short_names(target, &kind.federated, served);
-        let crd = crds::federated(&kind, &short_names, enabling::has_replicas(&kind.target, definition.as_ref()));
+        let crd = crds::federated(
+            &kind,
+            &short_names,
+            enabling::has_replicas(&kind.target, definition.as_ref()),
+        );
         Ok(Self { kind, crd })
     }
 
@@ -63,19 +69,36 @@ impl Enabling {
     fn crd_part(&self) -> Part {
         let wanted = self.crd.clone();
         let upgrade = move |stored: &mut CustomResourceDefinition| {
-            ensure!(stored.metadata.deletion_timestamp.is_none(), "it is being deleted; try again once it is gone");
-            let version =
-                |crd: &CustomResourceDefinition| crd.spec.versions.first().map(|version| version.name.clone());
+            ensure!(
+                stored.metadata.deletion_timestamp.is_none(),
+                "it is being deleted; try again once it is gone"
+            );
+            let version = |crd: &CustomResourceDefinition| {
+                crd.spec
+                    .versions
+                    .first()
+                    .map(|version| version.name.clone())
+            };
             ensure!(
                 crds::is_federated(stored)
-                    && (&stored.spec.names.kind, &stored.spec.scope) == (&wanted.spec.names.kind, &wanted.spec.scope)
-                    && stored.spec.versions.iter().any(|served| Some(&served.name) == version(&wanted).as_ref()),
+                    && (&stored.spec.names.kind, &stored.spec.scope)
+                        == (&wanted.spec.names.kind, &wanted.spec.scope)
+                    && stored
+                        .spec
+                        .versions
+                        .iter()
+                        .any(|served| Some(&served.name) == version(&wanted).as_ref()),
                 "it has another kind, scope or version; check --federated-version, or choose another --federated-group"
             );
             crds::upgrade(stored, &wanted);
             Ok(())
         };
-        Part::new(kinds::CRD, ObjectKey::new("", &self.kind.federated.to_string()), &self.crd).upgraded_by(upgrade)
+        Part::new(
+            kinds::CRD,
+            ObjectKey::new("", &self.kind.federated.to_string()),
+            &self.crd,
+        )
+        .upgraded_by(upgrade)
     }
 
     /// Only the fields that `enable` decides are set, so that `statusCollection` and the like stay.
@@ -95,7 +118,10 @@ impl Enabling {
     /// Has the server check every write, and store nothing.
     pub async fn rehearse(&self, session: &Session, host: &Cluster, config: &Config) -> Result<()> {
         let crd = self.crd_part().apply(host, true).await?;
-        let type_config = self.config_part(session.system_namespace()).apply(host, true).await?;
+        let type_config = self
+            .config_part(session.system_namespace())
+            .apply(host, true)
+            .await?;
         if crd != Outcome::Created && type_config == Outcome::Created {
             self.warn_of_leftovers(session, host).await;
         }
@@ -104,20 +130,41 @@ impl Enabling {
 
     /// Nothing records which type the objects of a disabled one were written for.
     async fn warn_of_leftovers(&self, session: &Session, host: &Cluster) {
-        let FederatedType { federated, target, .. } = &self.kind;
-        let count =
-            host.api(federated, None).metadata_only().list::<Ignored>().await.map_or(0, |objects| objects.len());
+        let FederatedType {
+            federated, target, ..
+        } = &self.kind;
+        let count = host
+            .api(federated, None)
+            .metadata_only()
+            .list::<Ignored>()
+            .await
+            .map_or(0, |objects| objects.len());
         if count > 0 {
-            session
-                .ui
-                .warn(format_args!("the {federated} already in the host ({count}) will be propagated as {target}"));
+            session.ui.warn(format_args!(
+                "the {federated} already in the host ({count}) will be propagated as {target}"
+            ));
         }
     }
 
     /// The config goes last, so that the controller never starts on a type that it cannot read.
-    pub async fn carry_out(&self, session: &Session, host: &Cluster, config: &Config) -> Result<()> {
-        let (ui, dry_run, namespace) = (&session.ui, session.flags.dry_run, session.system_namespace());
-        let word = |outcome| if outcome == Outcome::Created { "created" } else { "updated" };
+    pub async fn carry_out(
+        &self,
+        session: &Session,
+        host: &Cluster,
+        config: &Config,
+    ) -> Result<()> {
+        let (ui, dry_run, namespace) = (
+            &session.ui,
+            session.flags.dry_run,
+            session.system_namespace(),
+        );
+        let word = |outcome| {
+            if outcome == Outcome::Created {
+                "created"
+            } else {
+                "updated"
+            }
+        };
         let federated = &self.kind.federated;
         match self.grant(session, host, config, dry_run).await? {
             Grant::NotNeeded => {}
@@ -134,7 +181,10 @@ impl Enabling {
             )),
         }
         let outcome = self.crd_part().apply(host, dry_run).await?;
-        ui.result(format_args!("customresourcedefinition.apiextensions.k8s.io/{federated} {}", word(outcome)))?;
+        ui.result(format_args!(
+            "customresourcedefinition.apiextensions.k8s.io/{federated} {}",
+            word(outcome)
+        ))?;
         if !dry_run {
             self.wait_until_served(session, host).await?;
         }
@@ -144,15 +194,22 @@ impl Enabling {
             "federatedtypeconfig.core.kubefed.io/{name} {} in namespace {namespace}",
             word(outcome)
         ))?;
-        if config.spec.confinement(namespace).is_some() && !self.kind.target.namespaced && !self.kind.is_namespaces() {
-            ui.warn(format_args!("{name} is cluster-scoped, so this Namespaced control plane will not propagate it"));
+        if config.spec.confinement(namespace).is_some()
+            && !self.kind.target.namespaced
+            && !self.kind.is_namespaces()
+        {
+            ui.warn(format_args!(
+                "{name} is cluster-scoped, so this Namespaced control plane will not propagate it"
+            ));
         }
         Ok(())
     }
 
     async fn wait_until_served(&self, session: &Session, host: &Cluster) -> Result<()> {
         let (federated, limit) = (&self.kind.federated, session.timeout_or(SERVED_WITHIN));
-        let _progress = session.ui.progress(&format!("Waiting for {federated}"), None);
+        let _progress = session
+            .ui
+            .progress(&format!("Waiting for {federated}"), None);
         // The list of all types, which the next command will read, is the last to learn of a new one.
         let listed = async || {
             let catalog = Catalog::served(host.discover().await?.types);
@@ -168,25 +225,36 @@ impl Enabling {
     }
 
     /// Lets the controller work on a federated group of the user's own.
-    async fn grant(&self, session: &Session, host: &Cluster, config: &Config, dry_run: bool) -> Result<Grant> {
+    async fn grant(
+        &self,
+        session: &Session,
+        host: &Cluster,
+        config: &Config,
+        dry_run: bool,
+    ) -> Result<Grant> {
         let group = &self.kind.federated.group;
         if group == names::DEFAULT_FEDERATED_GROUP {
             return Ok(Grant::NotNeeded);
         }
         let wanted = rbac::federated_group_rule(group);
         let key = ObjectKey::new(session.system_namespace(), rbac::CONTROLLER_ROLE);
-        let role = Part::new(rbac::controller_role_kind(config.spec.scope), key, json!({})).upgraded_by(
-            move |role: &mut Value| {
-                let mut rules = decode::<Option<Vec<PolicyRule>>>(&role["rules"])?.unwrap_or_default();
-                if !rules.iter().any(|rule| covers(rule, &wanted)) {
-                    rules.push(wanted.clone());
-                    role["rules"] = json!(rules);
-                }
-                Ok(())
-            },
-        );
+        let role = Part::new(
+            rbac::controller_role_kind(config.spec.scope),
+            key,
+            json!({}),
+        )
+        .upgraded_by(move |role: &mut Value| {
+            let mut rules = decode::<Option<Vec<PolicyRule>>>(&role["rules"])?.unwrap_or_default();
+            if !rules.iter().any(|rule| covers(rule, &wanted)) {
+                rules.push(wanted.clone());
+                role["rules"] = json!(rules);
+            }
+            Ok(())
+        });
         let granting = async {
-            role.api(host).require::<Partial>(rbac::CONTROLLER_ROLE).await?;
+            role.api(host)
+                .require::<Partial>(rbac::CONTROLLER_ROLE)
+                .await?;
             role.apply(host, dry_run).await
         };
         match granting.await {
@@ -203,19 +271,29 @@ impl Enabling {
         let target = &self.kind.target;
         let serves = async |member: &Member| -> Result<bool> {
             let secrets = host.api(&kinds::SECRET, session.system_namespace());
-            let secret = secrets.get(&member.spec.secret_ref.name).await?.context("its Secret is missing")?;
-            Ok(credentials::connect(member, &secret, MEMBER_PATIENCE).await?.serves(target).await?)
+            let secret = secrets
+                .get(&member.spec.secret_ref.name)
+                .await?
+                .context("its Secret is missing")?;
+            Ok(credentials::connect(member, &secret, MEMBER_PATIENCE)
+                .await?
+                .serves(target)
+                .await?)
         };
         let members = session.members(host).await.unwrap_or_default();
         let answers = futures::future::join_all(members.iter().map(serves)).await;
         let mut lacking = Vec::new();
-        for (member, answer) in members.iter().map(|member| member.metadata.name.as_str()).zip(answers) {
+        for (member, answer) in members
+            .iter()
+            .map(|member| member.metadata.name.as_str())
+            .zip(answers)
+        {
             match answer {
                 Ok(true) => {}
                 Ok(false) => lacking.push(member),
-                Err(error) => {
-                    session.ui.warn(format_args!("cannot tell whether {member:?} serves {target}: {error:#}"))
-                }
+                Err(error) => session.ui.warn(format_args!(
+                    "cannot tell whether {member:?} serves {target}: {error:#}"
+                )),
             }
         }
         if !lacking.is_empty() {
@@ -235,8 +313,11 @@ enum Grant {
 }
 
 fn covers(rule: &PolicyRule, wanted: &PolicyRule) -> bool {
-    let includes =
-        |has: &[String], wanted: &[String]| wanted.iter().all(|item| has.iter().any(|has| has == item || has == "*"));
+    let includes = |has: &[String], wanted: &[String]| {
+        wanted
+            .iter()
+            .all(|item| has.iter().any(|has| has == item || has == "*"))
+    };
     let listed = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
     listed(&rule.resource_names).is_empty()
         && includes(&rule.verbs, &wanted.verbs)

@@ -26,11 +26,21 @@ pub async fn catalog(ui: &Ui, host: &Cluster) -> Result<Catalog> {
 }
 
 /// The type that a name means. On a terminal, the user picks among several.
-pub fn served_type(ui: &Ui, catalog: &Catalog, name: &str, version: Option<&str>) -> Result<KnownType> {
+pub fn served_type(
+    ui: &Ui,
+    catalog: &Catalog,
+    name: &str,
+    version: Option<&str>,
+) -> Result<KnownType> {
     match catalog.resolve(name, version) {
         Ok(known) => Ok(known.clone()),
-        Err(Unresolved::Unknown { .. }) if version.is_some() && catalog.matching(name).next().is_some() => {
-            let served: Vec<_> = catalog.matching(name).map(|known| known.resource.api_version()).collect();
+        Err(Unresolved::Unknown { .. })
+            if version.is_some() && catalog.matching(name).next().is_some() =>
+        {
+            let served: Vec<_> = catalog
+                .matching(name)
+                .map(|known| known.resource.api_version())
+                .collect();
             bail!(
                 "{name:?} is not served in version {:?}; use one of: {}",
                 version.unwrap_or_default(),
@@ -42,8 +52,13 @@ pub fn served_type(ui: &Ui, catalog: &Catalog, name: &str, version: Option<&str>
 }
 
 /// The host's federated type for a name, be it the target's (`deploy`) or the federated type's (`fdeploy`).
-pub async fn federated_type(session: &Session, host: &Cluster, name: &str) -> Result<FederatedType> {
-    let (catalog, types) = futures::try_join!(catalog(&session.ui, host), session.federated_types(host))?;
+pub async fn federated_type(
+    session: &Session,
+    host: &Cluster,
+    name: &str,
+) -> Result<FederatedType> {
+    let (catalog, types) =
+        futures::try_join!(catalog(&session.ui, host), session.federated_types(host))?;
     if let Some(found) = configured_type(&session.ui, &catalog, &types, name)? {
         return Ok(found);
     }
@@ -53,8 +68,15 @@ pub async fn federated_type(session: &Session, host: &Cluster, name: &str) -> Re
 }
 
 /// The host's federated types; none if it has no control plane, or the user may not see it.
-pub(super) async fn readable_types(session: &Session, host: &Cluster) -> Result<Vec<FederatedType>> {
-    match host.api(&kinds::TYPE_CONFIG, session.system_namespace()).list::<TypeConfig>().await {
+pub(super) async fn readable_types(
+    session: &Session,
+    host: &Cluster,
+) -> Result<Vec<FederatedType>> {
+    match host
+        .api(&kinds::TYPE_CONFIG, session.system_namespace())
+        .list::<TypeConfig>()
+        .await
+    {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(Vec::new()),
         configs => Ok(configs?.iter().map(FederatedType::from).collect()),
     }
@@ -69,22 +91,31 @@ pub fn configured_type(
 ) -> Result<Option<FederatedType>> {
     // `services` must not come to mean another group's type just because the core one is not enabled.
     if let Ok(KnownType { resource, .. }) = catalog.resolve(name, None) {
-        return Ok(types.iter().find(|kind| kind.target.is(resource) || kind.federated.is(resource)).cloned());
+        return Ok(types
+            .iter()
+            .find(|kind| kind.target.is(resource) || kind.federated.is(resource))
+            .cloned());
     }
     match catalog.federated(types, name) {
         Ok(found) => Ok(Some(found.clone())),
         Err(Unresolved::Unknown { .. }) => Ok(None),
-        Err(ambiguous) => Ok(Some(catalog.federated(types, &choose(ui, ambiguous)?)?.clone())),
+        Err(ambiguous) => Ok(Some(
+            catalog.federated(types, &choose(ui, ambiguous)?)?.clone(),
+        )),
     }
 }
 
 /// A full name in place of an ambiguous one, or the error.
 fn choose(ui: &Ui, unresolved: Unresolved) -> Result<String> {
     match &unresolved {
-        Unresolved::Unknown { .. } => bail!("{unresolved} `kubectl api-resources` lists the host's types"),
+        Unresolved::Unknown { .. } => {
+            bail!("{unresolved} `kubectl api-resources` lists the host's types")
+        }
         Unresolved::Ambiguous { name, candidates } => {
             let picked = ui.choose(&format!("Which type is {name:?}?"), candidates)?;
-            picked.and_then(|index| candidates.get(index).cloned()).ok_or_else(|| unresolved.into())
+            picked
+                .and_then(|index| candidates.get(index).cloned())
+                .ok_or_else(|| unresolved.into())
         }
     }
 }

@@ -30,7 +30,9 @@ enum Action {
     #[command(after_help = "Examples:\n  kubefedctl orphaning-deletion enable fdeploy web -n shop")]
     Enable(Subject),
     /// Delete the copies with the object, as by default
-    #[command(after_help = "Examples:\n  kubefedctl orphaning-deletion disable fdeploy web -n shop")]
+    #[command(
+        after_help = "Examples:\n  kubefedctl orphaning-deletion disable fdeploy web -n shop"
+    )]
     Disable(Subject),
     /// Print Enabled or Disabled
     #[command(after_help = "Examples:\n  kubefedctl orphaning-deletion status fdeploy web -n shop")]
@@ -55,15 +57,37 @@ impl Args {
         };
         let host = session.host().await?;
         let resource = federated_resource(session, &host, kind).await?;
-        let own = if resource.kind == "FederatedNamespace" { name } else { host.default_namespace() };
-        let key = ObjectKey::new(if resource.namespaced { self.namespace.as_deref().unwrap_or(own) } else { "" }, name);
+        let own = if resource.kind == "FederatedNamespace" {
+            name
+        } else {
+            host.default_namespace()
+        };
+        let key = ObjectKey::new(
+            if resource.namespaced {
+                self.namespace.as_deref().unwrap_or(own)
+            } else {
+                ""
+            },
+            name,
+        );
         let what = format!("{} \"{key}\"", resource.kind);
-        let objects = host.api(&resource, key.namespace.as_str()).metadata_only().dry_run(session.flags.dry_run);
+        let objects = host
+            .api(&resource, key.namespace.as_str())
+            .metadata_only()
+            .dry_run(session.flags.dry_run);
         let object: Option<Partial> = objects.get(name).await?;
-        let object = object
-            .with_context(|| format!("cluster {:?} has no {what}; check the name and --namespace", host.name()))?;
+        let object = object.with_context(|| {
+            format!(
+                "cluster {:?} has no {what}; check the name and --namespace",
+                host.name()
+            )
+        })?;
         let orphans = object.metadata.flag(names::ORPHAN);
-        let Some(wanted) = wanted else { return session.ui.result(if orphans { "Enabled" } else { "Disabled" }) };
+        let Some(wanted) = wanted else {
+            return session
+                .ui
+                .result(if orphans { "Enabled" } else { "Disabled" });
+        };
         if wanted != orphans {
             objects
                 .merge::<Ignored>(
@@ -73,7 +97,10 @@ impl Args {
                 .await?;
             if session.flags.dry_run {
                 let verb = if wanted { "set" } else { "remove" };
-                session.ui.note(format_args!("Would {verb} the annotation {} on {what} (dry run)", names::ORPHAN));
+                session.ui.note(format_args!(
+                    "Would {verb} the annotation {} on {what} (dry run)",
+                    names::ORPHAN
+                ));
             }
         }
         Ok(())
@@ -89,13 +116,20 @@ async fn federated_resource(session: &Session, host: &Cluster, name: &str) -> Re
     }
     let resource = lookup::served_type(ui, &catalog, name, None)?.resource;
     // `federate` leaves the plain object in the host, and an annotation on that would protect nothing.
-    if let Some(wrapper) = catalog.of_kind(names::DEFAULT_FEDERATED_GROUP, &format!("Federated{}", resource.kind))
-        && catalog.resolve(&resource.kind, None).is_ok_and(|usual| usual.resource.is(&resource))
+    if let Some(wrapper) = catalog.of_kind(
+        names::DEFAULT_FEDERATED_GROUP,
+        &format!("Federated{}", resource.kind),
+    ) && catalog
+        .resolve(&resource.kind, None)
+        .is_ok_and(|usual| usual.resource.is(&resource))
     {
         return Ok(wrapper.resource.clone());
     }
     if !resource.kind.starts_with("Federated") || resource.group != names::DEFAULT_FEDERATED_GROUP {
-        ui.warn(format_args!("{resource}/{} might not be a federated resource", resource.version));
+        ui.warn(format_args!(
+            "{resource}/{} might not be a federated resource",
+            resource.version
+        ));
     }
     Ok(resource)
 }

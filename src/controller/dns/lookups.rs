@@ -21,7 +21,11 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new(inbox: Inbox) -> Self {
-        Self { answers: Lookups::new(), tasks: BTreeMap::new(), inbox }
+        Self {
+            answers: Lookups::new(),
+            tasks: BTreeMap::new(),
+            inbox,
+        }
     }
 
     /// Keeps these names resolved, and no others.
@@ -29,12 +33,16 @@ impl Resolver {
         self.tasks.retain(|host, _| hosts.contains(host));
         self.answers.retain(|host, _| hosts.contains(host));
         for host in hosts {
-            self.tasks.entry(host.clone()).or_insert_with(|| Task::spawn(keep_resolved(host, self.inbox.clone())));
+            self.tasks
+                .entry(host.clone())
+                .or_insert_with(|| Task::spawn(keep_resolved(host, self.inbox.clone())));
         }
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.tasks.keys().any(|host| !self.answers.contains_key(host))
+        self.tasks
+            .keys()
+            .any(|host| !self.answers.contains_key(host))
     }
 }
 
@@ -42,12 +50,18 @@ async fn keep_resolved(host: String, inbox: Inbox) {
     loop {
         let (answer, host) = (look_up(&host).await, host.clone());
         let pause = if answer.is_ok() { REFRESH } else { RETRY };
-        inbox.send(move |state| state.resolver.answers.insert(host, answer.clone()) != Some(answer));
+        inbox
+            .send(move |state| state.resolver.answers.insert(host, answer.clone()) != Some(answer));
         tokio::time::sleep(pause).await;
     }
 }
 
 async fn look_up(host: &str) -> Result<BTreeSet<IpAddr>, String> {
-    let found = tokio::time::timeout(DEADLINE, tokio::net::lookup_host((host, 0))).await.map_err(|_| "no answer")?;
-    Ok(found.map_err(|error| error.to_string())?.map(|socket| socket.ip()).collect())
+    let found = tokio::time::timeout(DEADLINE, tokio::net::lookup_host((host, 0)))
+        .await
+        .map_err(|_| "no answer")?;
+    Ok(found
+        .map_err(|error| error.to_string())?
+        .map(|socket| socket.ip())
+        .collect())
 }

@@ -54,14 +54,23 @@ impl Members {
 
     /// Watches the connected members for these sources, and nothing else.
     pub fn follow(&mut self, roster: Arc<Roster>, sources: &[Source]) {
-        self.roster = if sources.is_empty() { Arc::default() } else { roster };
+        self.roster = if sources.is_empty() {
+            Arc::default()
+        } else {
+            roster
+        };
         let mut before = std::mem::take(&mut self.served);
         for (name, joined) in self.roster.iter() {
-            let Some(connection) = &joined.connection else { continue };
+            let Some(connection) = &joined.connection else {
+                continue;
+            };
             for &source in sources {
                 let key = (name.clone(), source);
-                let running = before.remove(&key).filter(|served| served.connection == connection.id);
-                let start = || Served::start(&key, connection, self.confinement.as_deref(), &self.inbox);
+                let running = before
+                    .remove(&key)
+                    .filter(|served| served.connection == connection.id);
+                let start =
+                    || Served::start(&key, connection, self.confinement.as_deref(), &self.inbox);
                 let served = running.unwrap_or_else(start);
                 self.served.insert(key, served);
             }
@@ -70,24 +79,47 @@ impl Members {
     }
 
     fn inquire(&mut self) {
-        let unready = self.roster.iter().filter(|(_, joined)| !joined.member.is_ready());
+        let unready = self
+            .roster
+            .iter()
+            .filter(|(_, joined)| !joined.member.is_ready());
         let unready: BTreeSet<_> = unready.map(|(name, _)| name.clone()).collect();
         self.lost.retain(|name| unready.contains(name));
         let suspects = &unready - &self.lost;
-        let connected = self.roster.iter().filter_map(|(name, joined)| Some((name, joined.connection.as_ref()?)));
-        let asked: Vec<_> = connected.clone().map(|(name, connection)| (name.clone(), connection.id)).collect();
+        let connected = self
+            .roster
+            .iter()
+            .filter_map(|(name, joined)| Some((name, joined.connection.as_ref()?)));
+        let asked: Vec<_> = connected
+            .clone()
+            .map(|(name, connection)| (name.clone(), connection.id))
+            .collect();
         if suspects.is_empty() || asked.is_empty() {
             self.inquiry = None;
-        } else if self.inquiry.as_ref().is_none_or(|open| open.suspects != suspects || open.asked != asked) {
-            let witnesses = connected.map(|(_, connection)| connection.cluster.within(WITNESS_DEADLINE)).collect();
+        } else if self
+            .inquiry
+            .as_ref()
+            .is_none_or(|open| open.suspects != suspects || open.asked != asked)
+        {
+            let witnesses = connected
+                .map(|(_, connection)| connection.cluster.within(WITNESS_DEADLINE))
+                .collect();
             let _task = Task::spawn(ask(witnesses, suspects.clone(), self.inbox.clone()));
-            self.inquiry = Some(Inquiry { suspects, asked, unanswered: false, _task });
+            self.inquiry = Some(Inquiry {
+                suspects,
+                asked,
+                unanswered: false,
+                _task,
+            });
         }
     }
 
     /// Every member, by name, with what is known of one object there.
     pub fn sights(&self, source: Source, object: &ObjectKey) -> Vec<(&Member, Sight<'_>)> {
-        self.roster.values().map(|joined| (&*joined.member, self.sight(joined, source, object))).collect()
+        self.roster
+            .values()
+            .map(|joined| (&*joined.member, self.sight(joined, source, object)))
+            .collect()
     }
 
     fn sight(&self, joined: &Joined, source: Source, object: &ObjectKey) -> Sight<'_> {
@@ -96,7 +128,9 @@ impl Members {
             Some(served) => served.sight(object),
             None if self.lost.contains(name) => Sight::Lost,
             None if joined.member.is_ready() || self.is_inquiring() => Sight::Awaited,
-            None => Sight::Unknown("no member answers, so the host may be the one that is cut off".to_owned()),
+            None => Sight::Unknown(
+                "no member answers, so the host may be the one that is cut off".to_owned(),
+            ),
         }
     }
 
@@ -105,7 +139,9 @@ impl Members {
     }
 
     pub fn is_loading(&self, source: Source) -> bool {
-        self.served.iter().any(|((_, of), served)| *of == source && served.is_waiting())
+        self.served
+            .iter()
+            .any(|((_, of), served)| *of == source && served.is_waiting())
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -115,9 +151,16 @@ impl Members {
 
 /// Asks until a witness answers. There must be at least one.
 async fn ask(witnesses: Vec<Cluster>, suspects: BTreeSet<String>, inbox: Inbox) {
-    while select_ok(witnesses.iter().map(|witness| witness.version().boxed())).await.is_err() {
+    while select_ok(witnesses.iter().map(|witness| witness.version().boxed()))
+        .await
+        .is_err()
+    {
         inbox.send(|state: &mut State| {
-            state.members.inquiry.as_mut().is_some_and(|open| !std::mem::replace(&mut open.unanswered, true))
+            state
+                .members
+                .inquiry
+                .as_mut()
+                .is_some_and(|open| !std::mem::replace(&mut open.unanswered, true))
         });
         tokio::time::sleep(WITNESS_PAUSE).await;
     }

@@ -83,20 +83,30 @@ struct State {
 
 /// Runs the loops that the feature gates turn on, until dropped.
 pub async fn run(context: Context) {
-    let Some((mut state, mut news)) = State::start(context) else { return std::future::pending().await };
+    let Some((mut state, mut news)) = State::start(context) else {
+        return std::future::pending().await;
+    };
     let mut pause = FIRST_RETRY;
     loop {
         let failures = state.pass().await;
-        failures.iter().for_each(|failure| tracing::warn!("DNS: {failure}"));
+        failures
+            .iter()
+            .for_each(|failure| tracing::warn!("DNS: {failure}"));
         let retry = (!failures.is_empty()).then(|| Instant::now() + pause);
-        pause = if failures.is_empty() { FIRST_RETRY } else { LONGEST_RETRY.min(pause * 2) };
+        pause = if failures.is_empty() {
+            FIRST_RETRY
+        } else {
+            LONGEST_RETRY.min(pause * 2)
+        };
         state.wait(&mut news, retry).await;
     }
 }
 
 /// Brings every record up to date once.
 pub async fn settle(context: &Context) -> Result<()> {
-    let Some((mut state, mut news)) = State::start(context.clone()) else { return Ok(()) };
+    let Some((mut state, mut news)) = State::start(context.clone()) else {
+        return Ok(());
+    };
     loop {
         state.wait(&mut news, None).await;
         let failures = state.pass().await;
@@ -113,7 +123,10 @@ pub async fn settle(context: &Context) -> Result<()> {
 impl State {
     /// Starts the watches of the host; `None` if both gates are off.
     fn start(context: Context) -> Option<(Self, mpsc::UnboundedReceiver<News>)> {
-        let sources: Vec<_> = Source::ALL.into_iter().filter(|source| context.config.enabled(source.gate())).collect();
+        let sources: Vec<_> = Source::ALL
+            .into_iter()
+            .filter(|source| context.config.enabled(source.gate()))
+            .collect();
         if sources.is_empty() {
             return None;
         }
@@ -127,11 +140,16 @@ impl State {
             watches.push(inbox.watch(host.api(kind, confinement), apply));
         }
         for &source in &sources {
-            let apply = move |state: &mut State, change| state.records.entry(source).or_default().apply(change);
+            let apply = move |state: &mut State, change| {
+                state.records.entry(source).or_default().apply(change)
+            };
             watches.push(inbox.watch(host.api(&source.record_kind(), confinement), apply));
         }
         let state = Self {
-            records: sources.into_iter().map(|source| (source, Store::default())).collect(),
+            records: sources
+                .into_iter()
+                .map(|source| (source, Store::default()))
+                .collect(),
             domains: Store::default(),
             endpoints: Default::default(),
             members: Members::new(inbox.clone(), confinement),
@@ -173,10 +191,20 @@ impl State {
 
     /// Why the host's own DNS kinds cannot be followed.
     fn unread(&self) -> Vec<String> {
-        let records = self.records.iter().map(|(source, store)| (source.record_kind(), store.failure()));
-        let others = [(kinds::DOMAIN, self.domains.failure()), (kinds::DNS_ENDPOINT, self.endpoints[OURS].failure())];
+        let records = self
+            .records
+            .iter()
+            .map(|(source, store)| (source.record_kind(), store.failure()));
+        let others = [
+            (kinds::DOMAIN, self.domains.failure()),
+            (kinds::DNS_ENDPOINT, self.endpoints[OURS].failure()),
+        ];
         let explain = |(kind, failure): (_, Option<&Error>)| {
-            let hint = if matches!(failure?.code(), Some(403 | 404)) { "; run `kubefedctl init --dns`" } else { "" };
+            let hint = if matches!(failure?.code(), Some(403 | 404)) {
+                "; run `kubefedctl init --dns`"
+            } else {
+                ""
+            };
             Some(format!("{kind} cannot be read: {}{hint}", failure?))
         };
         records.chain(others).filter_map(explain).collect()
@@ -185,15 +213,24 @@ impl State {
     /// Plans every record and writes what differs. Returns what failed.
     async fn pass(&mut self) -> Vec<String> {
         let roster = self.context.members.borrow_and_update().clone();
-        let in_use = self.records.iter().filter(|(_, store)| !store.objects.is_empty()).map(|(source, _)| *source);
+        let in_use = self
+            .records
+            .iter()
+            .filter(|(_, store)| !store.objects.is_empty())
+            .map(|(source, _)| *source);
         self.members.follow(roster, &in_use.collect::<Vec<_>>());
         // Who holds a name is known only once the DNSEndpoints are.
-        if !self.endpoints[OURS].loaded || self.endpoints[EXTERNAL].is_waiting() || !self.domains.loaded {
+        if !self.endpoints[OURS].loaded
+            || self.endpoints[EXTERNAL].is_waiting()
+            || !self.domains.loaded
+        {
             return self.unread();
         }
         let jobs = self.plan();
         let host = self.context.host.clone();
-        let writes = futures::stream::iter(jobs).map(|job| job.run(&host)).buffer_unordered(CONCURRENT_WRITES);
+        let writes = futures::stream::iter(jobs)
+            .map(|job| job.run(&host))
+            .buffer_unordered(CONCURRENT_WRITES);
         let mut failures = self.unread();
         for outcome in writes.collect::<Vec<_>>().await {
             failures.extend(outcome.remember(self));
@@ -206,15 +243,23 @@ impl State {
             .flat_map(|(source, store)| store.objects.values().map(|record| (*source, record)))
             .collect();
         records.sort_by_key(|(_, record)| record.metadata.creation_timestamp);
-        let claimants: BTreeSet<_> =
-            records.iter().map(|(source, record)| source.endpoint_key(&record.metadata.key())).collect();
+        let claimants: BTreeSet<_> = records
+            .iter()
+            .map(|(source, record)| source.endpoint_key(&record.metadata.key()))
+            .collect();
         self.holders.retain(|_, holder| claimants.contains(holder));
-        let published = self.endpoints.iter().flat_map(|store| store.objects.values());
+        let published = self
+            .endpoints
+            .iter()
+            .flat_map(|store| store.objects.values());
         let mut claims = Claims::new(std::mem::take(&mut self.holders), published);
         let mut jobs = Job::removals(self);
         let mut host_names = BTreeSet::new();
         // Garbage collection is at work on a terminating record's DNSEndpoints, to delete or to orphan them.
-        for (source, record) in records.into_iter().filter(|(_, record)| !record.metadata.is_terminating()) {
+        for (source, record) in records
+            .into_iter()
+            .filter(|(_, record)| !record.metadata.is_terminating())
+        {
             jobs.extend(self.plan_record(source, record, &mut claims, &mut host_names));
         }
         self.holders = claims.into_holders();
@@ -234,19 +279,45 @@ impl State {
             Ok(domain) => domain,
             Err(message) => {
                 problems.add(Fault::DomainNotFound, message);
-                return Job::update(self, source, record, record.status.clone().unwrap_or_default(), None, problems);
+                return Job::update(
+                    self,
+                    source,
+                    record,
+                    record.status.clone().unwrap_or_default(),
+                    None,
+                    problems,
+                );
             }
         };
-        let entries = dns::collect(source, record, self.members.sights(source, &key), &mut problems);
+        let entries = dns::collect(
+            source,
+            record,
+            self.members.sights(source, &key),
+            &mut problems,
+        );
         host_names.extend(dns::host_names(&entries).map(str::to_owned));
-        let published = self.endpoints[OURS].objects.get(&source.endpoint_key(&key)).map(|object| &object.metadata);
-        let request = Request { source, record, domain, entries: &entries, published };
-        let publication = dns::publication(&request, &self.resolver.answers, claims, &mut problems)?;
+        let published = self.endpoints[OURS]
+            .objects
+            .get(&source.endpoint_key(&key))
+            .map(|object| &object.metadata);
+        let request = Request {
+            source,
+            record,
+            domain,
+            entries: &entries,
+            published,
+        };
+        let publication =
+            dns::publication(&request, &self.resolver.answers, claims, &mut problems)?;
         // Without entries to go on with, as after a restore, the addresses of an unread member would be withdrawn.
         if record.status.is_none() && self.members.is_loading(source) {
             return None;
         }
-        let status = RecordStatus { domain: domain.to_owned(), dns: entries, ..RecordStatus::default() };
+        let status = RecordStatus {
+            domain: domain.to_owned(),
+            dns: entries,
+            ..RecordStatus::default()
+        };
         Job::update(self, source, record, status, Some(&publication), problems)
     }
 
@@ -255,7 +326,11 @@ impl State {
             return Ok("");
         }
         let key = ObjectKey::new(&self.context.system_namespace, &record.spec.domain_ref);
-        let domain = self.domains.objects.get(&key).map(|found| found.domain.as_str());
+        let domain = self
+            .domains
+            .objects
+            .get(&key)
+            .map(|found| found.domain.as_str());
         domain.filter(|domain| !domain.is_empty()).ok_or_else(|| {
             format!("There is no Domain {key} with a domain, so nothing changes; create it, or correct spec.domainRef")
         })

@@ -49,7 +49,9 @@ impl Job {
             let mut kinds = state.records.iter();
             !object.metadata.is_terminating()
                 && kinds.any(|(source, store)| {
-                    source.owner_of(&object.metadata).is_some_and(|key| store.surely_lacks(&key))
+                    source
+                        .owner_of(&object.metadata)
+                        .is_some_and(|key| store.surely_lacks(&key))
                 })
         };
         let mut jobs = Vec::new();
@@ -69,11 +71,18 @@ impl Job {
         publication: Option<&Publication>,
         problems: Problems,
     ) -> Option<Self> {
-        let mut update = Update { source, record: record.clone(), endpoints: Vec::new(), status, problems };
+        let mut update = Update {
+            source,
+            record: record.clone(),
+            endpoints: Vec::new(),
+            status,
+            problems,
+        };
         if let Some(publication) = publication {
             (0..ENDPOINT_KINDS.len()).for_each(|kind| update.compare(state, kind, publication));
         }
-        (!update.endpoints.is_empty() || update.changed_status().is_some()).then(|| Self::Update(Box::new(update)))
+        (!update.endpoints.is_empty() || update.changed_status().is_some())
+            .then(|| Self::Update(Box::new(update)))
     }
 
     pub async fn run(self, host: &Cluster) -> Outcome {
@@ -90,7 +99,9 @@ impl Job {
                 {
                     Ok(_) => outcome.endpoints.push((kind, Change::Deleted(*object))),
                     Err(error) if error.is_conflict() => {}
-                    Err(error) => outcome.failures.push(format!("{resource} {key} was not deleted: {error}")),
+                    Err(error) => outcome
+                        .failures
+                        .push(format!("{resource} {key} was not deleted: {error}")),
                 }
             }
         }
@@ -101,7 +112,13 @@ impl Job {
 /// Spares an object that has been orphaned since it was read.
 fn unchanged(read: &Meta) -> DeleteOptions {
     let (uid, resource_version) = (Some(read.uid.clone()), Some(read.resource_version.clone()));
-    DeleteOptions { preconditions: Some(Preconditions { uid, resource_version }), ..DeleteOptions::default() }
+    DeleteOptions {
+        preconditions: Some(Preconditions {
+            uid,
+            resource_version,
+        }),
+        ..DeleteOptions::default()
+    }
 }
 
 impl Update {
@@ -111,17 +128,29 @@ impl Update {
         match store.failure().filter(|_| kind == EXTERNAL) {
             Some(error) if error.is_not_found() => return,
             Some(error) if !store.loaded => {
-                return self.problems.add(Fault::PublishFailed, format!("{resource} cannot be read: {}", error.cause));
+                return self.problems.add(
+                    Fault::PublishFailed,
+                    format!("{resource} cannot be read: {}", error.cause),
+                );
             }
             _ => {}
         }
         let live = store.objects.get(&key);
         // KubeFed set no owner on its own kind, and never wrote the other.
-        if kind == EXTERNAL && live.is_some_and(|live| self.source.owner_of(&live.metadata).is_none()) {
-            let message = format!("{resource} {key} does not belong to this record; delete it, or rename it");
+        if kind == EXTERNAL
+            && live.is_some_and(|live| self.source.owner_of(&live.metadata).is_none())
+        {
+            let message =
+                format!("{resource} {key} does not belong to this record; delete it, or rename it");
             return self.problems.add(Fault::PublishFailed, message);
         }
-        let fresh = || DnsEndpoint::new(resource, Meta::named(&key.namespace, &key.name), DnsEndpointSpec::default());
+        let fresh = || {
+            DnsEndpoint::new(
+                resource,
+                Meta::named(&key.namespace, &key.name),
+                DnsEndpointSpec::default(),
+            )
+        };
         let mut wanted = live.cloned().unwrap_or_else(fresh);
         publication.write_into(&mut wanted);
         let owner = self.record.metadata.as_owner(&self.source.record_kind());
@@ -137,9 +166,16 @@ impl Update {
 
     fn changed_status(&self) -> Option<RecordStatus> {
         let before = self.record.status.as_ref();
-        let conditions = vec![self.problems.condition().since(before.map_or(&[], |old| &old.conditions), now())];
-        let status =
-            RecordStatus { observed_generation: self.record.metadata.generation, conditions, ..self.status.clone() };
+        let conditions = vec![
+            self.problems
+                .condition()
+                .since(before.map_or(&[], |old| &old.conditions), now()),
+        ];
+        let status = RecordStatus {
+            observed_generation: self.record.metadata.generation,
+            conditions,
+            ..self.status.clone()
+        };
         (before != Some(&status)).then_some(status)
     }
 
@@ -149,7 +185,11 @@ impl Update {
             tracing::debug!("writing {resource} {key}");
             let api = host.api(resource, key.namespace.as_str());
             let is_new = wanted.metadata.uid.is_empty();
-            match if is_new { api.create(&wanted).await } else { api.replace(&key.name, &wanted).await } {
+            match if is_new {
+                api.create(&wanted).await
+            } else {
+                api.replace(&key.name, &wanted).await
+            } {
                 Ok(written) => outcome.endpoints.push((kind, Change::Applied(written))),
                 Err(error) if error.is_conflict() => return,
                 Err(error) => {
@@ -159,14 +199,21 @@ impl Update {
                 }
             }
         }
-        let Some(status) = self.changed_status() else { return };
+        let Some(status) = self.changed_status() else {
+            return;
+        };
         let (resource, read) = (self.source.record_kind(), &self.record.metadata);
-        match host.api(&resource, read.namespace.as_str()).replace_status(&resource, read, &status).await {
+        match host
+            .api(&resource, read.namespace.as_str())
+            .replace_status(&resource, read, &status)
+            .await
+        {
             Ok(written) => outcome.record = Some((self.source, written)),
             Err(error) if error.is_conflict() || error.is_not_found() => {}
-            Err(error) => {
-                outcome.failures.push(format!("the status of {resource} {} was not written: {error}", read.key()))
-            }
+            Err(error) => outcome.failures.push(format!(
+                "the status of {resource} {} was not written: {error}",
+                read.key()
+            )),
         }
     }
 }
@@ -178,7 +225,11 @@ impl Outcome {
             state.replan |= state.endpoints[kind].apply(change);
         }
         if let Some((source, record)) = self.record {
-            state.records.entry(source).or_default().apply(Change::Applied(record));
+            state
+                .records
+                .entry(source)
+                .or_default()
+                .apply(Change::Applied(record));
         }
         self.failures
     }

@@ -16,7 +16,8 @@ use crate::{
     plan::dns::Sight,
 };
 
-const ENDPOINT_SLICE: Resource = Resource::namespaced("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
+const ENDPOINT_SLICE: Resource =
+    Resource::namespaced("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
 pub struct Served {
@@ -30,14 +31,35 @@ pub struct Served {
 }
 
 impl Served {
-    pub fn start(key: &(String, Source), connection: &Connection, namespace: Option<&str>, inbox: &Inbox) -> Self {
+    pub fn start(
+        key: &(String, Source),
+        connection: &Connection,
+        namespace: Option<&str>,
+        inbox: &Inbox,
+    ) -> Self {
         let api = |kind: &Resource| connection.cluster.api(kind, namespace);
         let is_service = key.1 == Source::Service;
-        let balanced = api(&if is_service { kinds::SERVICE } else { kinds::INGRESS });
-        let mut watches = vec![watch(inbox, balanced, key, connection.id, Self::learn_addresses)];
+        let balanced = api(&if is_service {
+            kinds::SERVICE
+        } else {
+            kinds::INGRESS
+        });
+        let mut watches = vec![watch(
+            inbox,
+            balanced,
+            key,
+            connection.id,
+            Self::learn_addresses,
+        )];
         if is_service {
             let slices = api(&ENDPOINT_SLICE).labelled(SERVICE_NAME);
-            watches.push(watch(inbox, slices, key, connection.id, Self::learn_endpoints));
+            watches.push(watch(
+                inbox,
+                slices,
+                key,
+                connection.id,
+                Self::learn_endpoints,
+            ));
         }
         Self {
             connection: connection.id,
@@ -55,25 +77,40 @@ impl Served {
         if let Some(error) = self.progress().find_map(Progress::failure) {
             return Sight::Unknown(error.cause.to_string());
         }
-        let addresses = self.addresses.known.get(object).map_or(&[][..], Vec::as_slice);
-        Sight::Seen { addresses, serving: self.slices.is_none() || self.serves(object) }
+        let addresses = self
+            .addresses
+            .known
+            .get(object)
+            .map_or(&[][..], Vec::as_slice);
+        Sight::Seen {
+            addresses,
+            serving: self.slices.is_none() || self.serves(object),
+        }
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.progress().any(|progress| matches!(progress, Progress::Waiting))
+        self.progress()
+            .any(|progress| matches!(progress, Progress::Waiting))
     }
 
     fn progress(&self) -> impl Iterator<Item = &Progress> {
-        std::iter::once(&self.addresses.progress).chain(self.slices.as_ref().map(|slices| &slices.progress))
+        std::iter::once(&self.addresses.progress)
+            .chain(self.slices.as_ref().map(|slices| &slices.progress))
     }
 
     fn serves(&self, service: &ObjectKey) -> bool {
-        self.serving.range((service.clone(), ObjectKey::default())..).next().is_some_and(|(found, _)| found == service)
+        self.serving
+            .range((service.clone(), ObjectKey::default())..)
+            .next()
+            .is_some_and(|(found, _)| found == service)
     }
 
     fn learn_addresses(&mut self, change: Change<Balanced>) -> Effect {
         let fact = |object: Balanced| {
-            (object.metadata.key(), Some(object.status.load_balancer.ingress).filter(|ingress| !ingress.is_empty()))
+            (
+                object.metadata.key(),
+                Some(object.status.load_balancer.ingress).filter(|ingress| !ingress.is_empty()),
+            )
         };
         match self.addresses.learn(change, fact) {
             Learnt::Nothing => Effect::On(Vec::new()),
@@ -83,11 +120,17 @@ impl Served {
     }
 
     fn learn_endpoints(&mut self, change: Change<Slice>) -> Effect {
-        let Some(slices) = &mut self.slices else { return Effect::On(Vec::new()) };
+        let Some(slices) = &mut self.slices else {
+            return Effect::On(Vec::new());
+        };
         match slices.learn(change, Slice::ready_service) {
             Learnt::Nothing => Effect::On(Vec::new()),
             Learnt::Anew => {
-                self.serving = slices.known.iter().map(|(slice, service)| (service.clone(), slice.clone())).collect();
+                self.serving = slices
+                    .known
+                    .iter()
+                    .map(|(slice, service)| (service.clone(), slice.clone()))
+                    .collect();
                 Effect::OnAll
             }
             Learnt::One { key, before } => {
@@ -95,7 +138,8 @@ impl Served {
                 if let Some(service) = &before {
                     self.serving.remove(&(service.clone(), key.clone()));
                 }
-                self.serving.extend(after.clone().map(|service| (service, key)));
+                self.serving
+                    .extend(after.clone().map(|service| (service, key)));
                 Effect::On(before.into_iter().chain(after).collect())
             }
         }
@@ -117,8 +161,17 @@ fn watch<T: DeserializeOwned + Send + 'static>(
 ) -> Task {
     let key = key.clone();
     inbox.watch(api, move |state: &mut State, change| {
-        let served = state.members.served.get_mut(&key).filter(|served| served.connection == connection);
-        let has_record = |object| state.records.get(&key.1).is_some_and(|records| records.objects.contains_key(object));
+        let served = state
+            .members
+            .served
+            .get_mut(&key)
+            .filter(|served| served.connection == connection);
+        let has_record = |object| {
+            state
+                .records
+                .get(&key.1)
+                .is_some_and(|records| records.objects.contains_key(object))
+        };
         match &served.map(|served| learn(served, change)) {
             Some(Effect::On(objects)) => objects.iter().any(has_record),
             Some(Effect::OnAll) => true,
@@ -141,7 +194,11 @@ enum Progress {
 
 impl Progress {
     fn failure(&self) -> Option<&Error> {
-        if let Self::Failed(error) = self { Some(error) } else { None }
+        if let Self::Failed(error) = self {
+            Some(error)
+        } else {
+            None
+        }
     }
 }
 
@@ -153,15 +210,26 @@ enum Learnt<F> {
 
 impl<F> Default for Facts<F> {
     fn default() -> Self {
-        Self { known: BTreeMap::new(), progress: Progress::Waiting }
+        Self {
+            known: BTreeMap::new(),
+            progress: Progress::Waiting,
+        }
     }
 }
 
 impl<F: PartialEq> Facts<F> {
-    fn learn<T>(&mut self, change: Change<T>, fact_of: impl Fn(T) -> (ObjectKey, Option<F>)) -> Learnt<F> {
+    fn learn<T>(
+        &mut self,
+        change: Change<T>,
+        fact_of: impl Fn(T) -> (ObjectKey, Option<F>),
+    ) -> Learnt<F> {
         let (key, fact) = match change {
             Change::Listed { objects, .. } => {
-                self.known = objects.into_iter().map(fact_of).filter_map(|(key, fact)| Some((key, fact?))).collect();
+                self.known = objects
+                    .into_iter()
+                    .map(fact_of)
+                    .filter_map(|(key, fact)| Some((key, fact?)))
+                    .collect();
                 self.progress = Progress::Current;
                 return Learnt::Anew;
             }
@@ -234,8 +302,14 @@ struct SliceConditions {
 impl Slice {
     /// Its key, and its Service if it has a ready endpoint.
     fn ready_service(self) -> (ObjectKey, Option<ObjectKey>) {
-        let ready = self.endpoints.iter().any(|endpoint| endpoint.conditions.ready != Some(false));
+        let ready = self
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.conditions.ready != Some(false));
         let service = self.metadata.labels.get(SERVICE_NAME).filter(|_| ready);
-        (self.metadata.key(), service.map(|service| ObjectKey::new(&self.metadata.namespace, service)))
+        (
+            self.metadata.key(),
+            service.map(|service| ObjectKey::new(&self.metadata.namespace, service)),
+        )
     }
 }

@@ -22,9 +22,13 @@ pub async fn capacity(cluster: &Cluster) -> Result<Capacity, cluster::Error> {
 async fn read(cluster: &Cluster) -> Result<Capacity, cluster::Error> {
     let mut capacity = Capacity::default();
     let nodes = cluster.api(&kinds::NODE, None);
-    nodes.list_pages(|page: Vec<Node>| page.into_iter().for_each(|node| capacity.add_node(node))).await?;
-    let pods =
-        cluster.api(&kinds::POD, None).with_fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
-    pods.list_pages(|page: Vec<Placed>| page.iter().for_each(|pod| capacity.add_pod(pod))).await?;
+    nodes
+        .list_pages(|page: Vec<Node>| page.into_iter().for_each(|node| capacity.add_node(node)))
+        .await?;
+    let pods = cluster
+        .api(&kinds::POD, None)
+        .with_fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
+    pods.list_pages(|page: Vec<Placed>| page.iter().for_each(|pod| capacity.add_pod(pod)))
+        .await?;
     Ok(capacity)
 }

@@ -7,7 +7,10 @@ use tokio::sync::mpsc;
 
 use super::observed::Observed;
 use crate::{
-    api::{Meta, ObjectKey, federated::FederatedObject, preference::Preference, type_config::TypeConfig},
+    api::{
+        Meta, ObjectKey, federated::FederatedObject, preference::Preference,
+        type_config::TypeConfig,
+    },
     cluster::{Api, Change, Error},
     controller::context::Task,
     plan::scheduling::Running,
@@ -37,7 +40,11 @@ pub trait Watched: DeserializeOwned + Send + 'static {
     fn concerns(&self, old: &Self) -> Concerns {
         let (a, b) = (self.metadata(), old.metadata());
         let same = (&a.uid, a.generation, &a.annotations) == (&b.uid, b.generation, &b.annotations);
-        if same { Concerns::None } else { Concerns::Object(a.key()) }
+        if same {
+            Concerns::None
+        } else {
+            Concerns::Object(a.key())
+        }
     }
 }
 
@@ -48,7 +55,9 @@ impl Watched for Preference {
 
     fn concerns(&self, old: &Self) -> Concerns {
         // A new target may be taken from another preference, and the old one left to it.
-        if (self.target_name(), &self.spec.target_kind) == (old.target_name(), &old.spec.target_kind) {
+        if (self.target_name(), &self.spec.target_kind)
+            == (old.target_name(), &old.spec.target_kind)
+        {
             Concerns::Object(self.metadata.key())
         } else {
             Concerns::Namespace(self.metadata.namespace.clone())
@@ -78,7 +87,11 @@ impl Watched for Running {
     }
 
     fn concerns(&self, old: &Self) -> Concerns {
-        if self.usage() == old.usage() { Concerns::None } else { Concerns::Object(self.metadata.key()) }
+        if self.usage() == old.usage() {
+            Concerns::None
+        } else {
+            Concerns::Object(self.metadata.key())
+        }
     }
 }
 
@@ -102,18 +115,28 @@ impl<T: Watched> Collection<T> {
         let watch = api.watch(move |change| {
             let find = find.clone();
             // The receiver goes only with the loop, which ends this watch too.
-            let _ = inbox.send(Box::new(move |observed| match find(observed).filter(|it| it.id == id) {
-                Some(collection) => concerns(collection.apply(change)),
-                None => Concerns::None,
+            let _ = inbox.send(Box::new(move |observed| {
+                match find(observed).filter(|it| it.id == id) {
+                    Some(collection) => concerns(collection.apply(change)),
+                    None => Concerns::None,
+                }
             }));
         });
-        Self { objects: BTreeMap::new(), health: None, id, _watch: Task::spawn(watch) }
+        Self {
+            objects: BTreeMap::new(),
+            health: None,
+            id,
+            _watch: Task::spawn(watch),
+        }
     }
 
     fn apply(&mut self, change: Change<T>) -> Concerns {
         match change {
             Change::Listed { objects, .. } => {
-                self.objects = objects.into_iter().map(|it| (it.metadata().key(), Arc::new(it))).collect();
+                self.objects = objects
+                    .into_iter()
+                    .map(|it| (it.metadata().key(), Arc::new(it)))
+                    .collect();
                 self.health = Some(Ok(()));
                 Concerns::All
             }
@@ -140,6 +163,8 @@ impl<T: Watched> Collection<T> {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (&ObjectKey, &Arc<T>)> {
-        self.objects.range(ObjectKey::new(namespace, "")..).take_while(move |(key, _)| key.namespace == namespace)
+        self.objects
+            .range(ObjectKey::new(namespace, "")..)
+            .take_while(move |(key, _)| key.namespace == namespace)
     }
 }

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    api::{Meta, Resource, federated::FederatedObject, kinds, member::Member, names, preference::Preference},
+    api::{
+        Meta, Resource, federated::FederatedObject, kinds, member::Member, names,
+        preference::Preference,
+    },
     cluster::{Cluster, Error, Ignored},
     controller::context::Context,
     plan::scheduling::{Evaluation, Running, Situation, Usage, evaluate_preference},
@@ -47,16 +50,32 @@ struct Whole {
 
 impl Job {
     pub fn new(context: Context, preference: Arc<Preference>, rivals: Vec<Preference>) -> Self {
-        Self { context, preference, rivals, kind: None, objects: Vec::new(), namespace: None, members: Vec::new() }
+        Self {
+            context,
+            preference,
+            rivals,
+            kind: None,
+            objects: Vec::new(),
+            namespace: None,
+            members: Vec::new(),
+        }
     }
 
     /// Says when to run again even if nothing changes.
     pub async fn run(self, failover: bool) -> Result<Option<Duration>, Error> {
         let usages = join_all(self.members.iter().map(|(_, sight)| sight.usage())).await;
-        let members: Vec<_> = self.members.iter().map(|(member, _)| &**member).zip(usages).collect();
+        let members: Vec<_> = self
+            .members
+            .iter()
+            .map(|(member, _)| &**member)
+            .zip(usages)
+            .collect();
         let objects: Vec<_> = self.objects.iter().map(|object| &**object).collect();
-        let namespace =
-            self.namespace.as_ref().and_then(|it| it.read_spec().ok()).map(|it| it.placement.unwrap_or_default());
+        let namespace = self
+            .namespace
+            .as_ref()
+            .and_then(|it| it.read_spec().ok())
+            .map(|it| it.placement.unwrap_or_default());
         let mut evaluation = evaluate_preference(&Situation {
             preference: &self.preference,
             preferences: &self.rivals,
@@ -69,26 +88,37 @@ impl Job {
         if self.write_target(&mut evaluation).await? {
             self.write_status(&evaluation).await?;
         }
-        let unsettled =
-            |(_, sight): &(_, Sight)| matches!(sight, Sight::Present(copy, _) if !copy.usage().is_settled());
+        let unsettled = |(_, sight): &(_, Sight)| matches!(sight, Sight::Present(copy, _) if !copy.usage().is_settled());
         let pods = self.members.iter().any(unsettled).then_some(POD_RECHECK);
         Ok(evaluation.recheck_in.into_iter().chain(pods).min())
     }
 
     /// Says whether the target now has the split. If it was edited meanwhile, its watch brings another pass.
     async fn write_target(&self, evaluation: &mut Evaluation) -> Result<bool, Error> {
-        let (Some(spec), Some(kind), [target]) = (evaluation.spec.take(), &self.kind, self.objects.as_slice()) else {
+        let (Some(spec), Some(kind), [target]) =
+            (evaluation.spec.take(), &self.kind, self.objects.as_slice())
+        else {
             return Ok(true);
         };
         let read = &target.metadata;
         let api = self.context.host.api(kind, read.namespace.as_str());
-        let is_same = |it: &Whole| (&it.metadata.uid, it.metadata.generation) == (&read.uid, read.generation);
-        let Some(mut whole) = api.get(&read.name).await?.filter(is_same) else { return Ok(false) };
+        let is_same =
+            |it: &Whole| (&it.metadata.uid, it.metadata.generation) == (&read.uid, read.generation);
+        let Some(mut whole) = api.get(&read.name).await?.filter(is_same) else {
+            return Ok(false);
+        };
         whole.rest.insert("spec".to_owned(), spec);
-        let replaced = whole.metadata.annotations.entry(names::REPLACED_BY_PREFERENCE.to_owned());
+        let replaced = whole
+            .metadata
+            .annotations
+            .entry(names::REPLACED_BY_PREFERENCE.to_owned());
         replaced.or_insert_with(|| evaluation.replaced.clone());
         api.replace::<Ignored>(&read.name, &whole).await?;
-        let split = evaluation.status.conditions.first().map_or("", |verdict| &verdict.message);
+        let split = evaluation
+            .status
+            .conditions
+            .first()
+            .map_or("", |verdict| &verdict.message);
         tracing::info!("{} {} is divided: {split}", kind.kind, read.key());
         Ok(true)
     }
@@ -98,8 +128,14 @@ impl Job {
             return Ok(());
         }
         let read = &self.preference.metadata;
-        let api = self.context.host.api(&kinds::PREFERENCE, read.namespace.as_str());
-        match api.replace_status::<Ignored>(&kinds::PREFERENCE, read, &evaluation.status).await {
+        let api = self
+            .context
+            .host
+            .api(&kinds::PREFERENCE, read.namespace.as_str());
+        match api
+            .replace_status::<Ignored>(&kinds::PREFERENCE, read, &evaluation.status)
+            .await
+        {
             // KubeFed's own CRD has no status.
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
@@ -114,7 +150,11 @@ impl Sight {
             Self::Absent => Some(Usage::default()),
             Self::Present(copy, cluster) => {
                 let usage = usage(&cluster.within(POD_DEADLINE), copy).await;
-                usage.inspect_err(|error| tracing::warn!("the Pods of {}: {error}", copy.metadata.key())).ok()
+                usage
+                    .inspect_err(|error| {
+                        tracing::warn!("the Pods of {}: {error}", copy.metadata.key())
+                    })
+                    .ok()
             }
         }
     }
@@ -124,9 +164,16 @@ impl Sight {
 pub async fn usage(cluster: &Cluster, copy: &Running) -> Result<Usage, Error> {
     let mut usage = copy.usage();
     if usage.ready < usage.asked {
-        let pods = cluster.api(&kinds::POD, copy.metadata.namespace.as_str()).labelled(&copy.selector().to_string());
-        let count = |page: Vec<Pod>| page.iter().for_each(|pod| usage.count(pod, Timestamp::now()));
-        pods.with_fields("status.phase=Pending").list_pages(count).await?;
+        let pods = cluster
+            .api(&kinds::POD, copy.metadata.namespace.as_str())
+            .labelled(&copy.selector().to_string());
+        let count = |page: Vec<Pod>| {
+            page.iter()
+                .for_each(|pod| usage.count(pod, Timestamp::now()))
+        };
+        pods.with_fields("status.phase=Pending")
+            .list_pages(count)
+            .await?;
     }
     Ok(usage)
 }

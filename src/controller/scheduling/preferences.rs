@@ -43,7 +43,10 @@ impl Agenda {
     }
 
     fn next(&self, busy: &BTreeSet<ObjectKey>) -> Option<(Instant, ObjectKey)> {
-        self.by_time.iter().find(|(_, key)| !busy.contains(key)).cloned()
+        self.by_time
+            .iter()
+            .find(|(_, key)| !busy.contains(key))
+            .cloned()
     }
 }
 
@@ -51,9 +54,12 @@ impl Agenda {
 pub async fn run_preferences(context: Context) {
     let mut members = context.members.clone();
     let (mut observed, mut news) = Observed::start(context);
-    let (mut agenda, mut busy, mut passes) = (Agenda::default(), BTreeSet::new(), FuturesUnordered::new());
+    let (mut agenda, mut busy, mut passes) =
+        (Agenda::default(), BTreeSet::new(), FuturesUnordered::new());
     loop {
-        let next = agenda.next(&busy).filter(|_| busy.len() < CONCURRENT_PASSES);
+        let next = agenda
+            .next(&busy)
+            .filter(|_| busy.len() < CONCURRENT_PASSES);
         let due = async {
             let (due, key) = next?;
             if due > Instant::now() {
@@ -122,9 +128,16 @@ pub async fn settle_preferences(context: &Context) -> Result<()> {
                 break;
             }
         }
-        outcome.map(drop).with_context(|| format!("ReplicaSchedulingPreference {key}"))
+        outcome
+            .map(drop)
+            .with_context(|| format!("ReplicaSchedulingPreference {key}"))
     };
     let passes = futures::stream::iter(observed.concerned(&Concerns::All)).map(pass);
     // One that fails stops no other.
-    passes.buffer_unordered(CONCURRENT_PASSES).collect::<Vec<_>>().await.into_iter().collect()
+    passes
+        .buffer_unordered(CONCURRENT_PASSES)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
 }

@@ -34,26 +34,43 @@ struct Pass<'a> {
 
 impl Engine {
     pub(super) fn advance(&mut self, key: &Key, now: Instant) {
-        let Some((kinds, kind)) = self.kinds.as_ref().and_then(|kinds| Some((kinds, kinds.get(&key.kind)?))) else {
+        let Some((kinds, kind)) = self
+            .kinds
+            .as_ref()
+            .and_then(|kinds| Some((kinds, kinds.get(&key.kind)?)))
+        else {
             return;
         };
         let (can_plan, needs) = (self.can_plan(kind), self.needs.get(key));
-        let Some(tracked) = self.objects.get_mut(key) else { return };
+        let Some(tracked) = self.objects.get_mut(key) else {
+            return;
+        };
         tracked.slots.iter_mut().for_each(|slot| slot.due = None);
         tracked.is_pending = false;
         if !can_plan {
             return;
         }
-        let mut pass = Pass { key, kind, lanes: &mut self.lanes, kinds, needs, now, wake: None };
+        let mut pass = Pass {
+            key,
+            kind,
+            lanes: &mut self.lanes,
+            kinds,
+            needs,
+            now,
+            wake: None,
+        };
         let mut for_host = None;
         if tracked.object.is_none() {
             // A host that is being restored gets time to bring the owner back.
-            let due =
-                *tracked.strays_due.get_or_insert(now + self.context.config.controller_duration.cache_sync_timeout.0);
+            let due = *tracked
+                .strays_due
+                .get_or_insert(now + self.context.config.controller_duration.cache_sync_timeout.0);
             if self.until == Until::Stopped {
                 pass.release_strays(tracked, due);
             }
-        } else if kind.spec.enabled && plan::is_synced(&kind.spec, &key.object(), &self.context.system_namespace) {
+        } else if kind.spec.enabled
+            && plan::is_synced(&kind.spec, &key.object(), &self.context.system_namespace)
+        {
             for_host = pass.propagate(tracked);
         }
         pass.queue_for_host(tracked, for_host, &mut self.host);
@@ -63,7 +80,12 @@ impl Engine {
         if !tracked.is_pending {
             tracked.urgency = Urgency::Backlog;
         }
-        if tracked.object.is_none() && tracked.slots.iter().all(|slot| slot.seen.is_none() && slot.job.is_none()) {
+        if tracked.object.is_none()
+            && tracked
+                .slots
+                .iter()
+                .all(|slot| slot.seen.is_none() && slot.job.is_none())
+        {
             self.objects.remove(key);
         } else {
             tracked.slots.retain(|slot| !slot.is_blank());
@@ -81,12 +103,14 @@ impl Pass<'_> {
         if due > self.now {
             return self.wake_at(Some(due));
         }
-        for slot in tracked.slots.iter_mut().filter(|slot| slot.seen.as_ref().is_some_and(|seen| !seen.terminating)) {
-            if let Some(lane) = self
-                .lanes
-                .get_mut(&slot.member)
-                .filter(|lane| lane.is_loaded(&self.key.kind) && lane.member.metadata.paused().is_none())
-            {
+        for slot in tracked
+            .slots
+            .iter_mut()
+            .filter(|slot| slot.seen.as_ref().is_some_and(|seen| !seen.terminating))
+        {
+            if let Some(lane) = self.lanes.get_mut(&slot.member).filter(|lane| {
+                lane.is_loaded(&self.key.kind) && lane.member.metadata.paused().is_none()
+            }) {
                 let step = attempt(Action::Unlabel, lane, slot, self.now);
                 queue(self.key, lane, slot, step.action, Urgency::Backlog);
                 self.wake_at(step.wake);
@@ -97,8 +121,10 @@ impl Pass<'_> {
     /// Queues the members' work, and returns the host's.
     fn propagate(&mut self, tracked: &mut Tracked) -> Option<HostAction> {
         let (object, planned) = (tracked.object.as_ref()?, tracked.planned.as_ref()?);
-        let (terminating, has_finalizer) =
-            (object.metadata.is_terminating(), object.metadata.has_finalizer(names::SYNC_FINALIZER));
+        let (terminating, has_finalizer) = (
+            object.metadata.is_terminating(),
+            object.metadata.has_finalizer(names::SYNC_FINALIZER),
+        );
         if !has_finalizer {
             tracked.is_pending = !terminating;
             return (!terminating).then_some(HostAction::AddFinalizer);
@@ -119,7 +145,11 @@ impl Pass<'_> {
         let mut reports = Vec::with_capacity(self.lanes.len());
         for (member, lane) in self.lanes.iter_mut() {
             let slot = slot_in(&mut tracked.slots, member);
-            let Step { action, report, wake } = situation.step(lane, slot);
+            let Step {
+                action,
+                report,
+                wake,
+            } = situation.step(lane, slot);
             queue(self.key, lane, slot, action, tracked.urgency);
             self.wake = self.wake.into_iter().chain(wake).min();
             if report == Report::Nothing {
@@ -127,11 +157,11 @@ impl Pass<'_> {
             }
             reports.push((member.clone(), report));
         }
-        let is_asking = tracked
-            .consultation
-            .as_ref()
-            .is_some_and(|consultation| consultation.asking.is_some() && consultation.answer.is_none());
-        tracked.is_pending = is_asking || reports.iter().any(|(_, report)| *report == Report::Pending);
+        let is_asking = tracked.consultation.as_ref().is_some_and(|consultation| {
+            consultation.asking.is_some() && consultation.answer.is_none()
+        });
+        tracked.is_pending =
+            is_asking || reports.iter().any(|(_, report)| *report == Report::Pending);
         if tracked.is_pending {
             return None;
         }
@@ -141,16 +171,33 @@ impl Pass<'_> {
         let standings = reports
             .into_iter()
             .filter_map(|(member, report)| {
-                self.standing(object, &planned.plan, tracked.slots.iter().find(|slot| slot.member == member)?, report)
+                self.standing(
+                    object,
+                    &planned.plan,
+                    tracked.slots.iter().find(|slot| slot.member == member)?,
+                    report,
+                )
             })
             .collect();
         let status = plan::status::status(object, &planned.plan, standings, api::now());
         if self.kind.status_objects && !terminating {
-            let loaded = self.lanes.iter().filter(|(_, lane)| lane.is_loaded(&self.key.kind));
+            let loaded = self
+                .lanes
+                .iter()
+                .filter(|(_, lane)| lane.is_loaded(&self.key.kind));
             let of = |member: &Name| {
-                tracked.slots.iter().find(|slot| slot.member == *member)?.seen.as_ref()?.status.as_deref()
+                tracked
+                    .slots
+                    .iter()
+                    .find(|slot| slot.member == *member)?
+                    .seen
+                    .as_ref()?
+                    .status
+                    .as_deref()
             };
-            tracked.books.collect(loaded.map(|(member, _)| (&**member, of(member))));
+            tracked
+                .books
+                .collect(loaded.map(|(member, _)| (&**member, of(member))));
         }
         (status != object.status).then(|| HostAction::Status(Box::new(status)))
     }
@@ -167,11 +214,14 @@ impl Pass<'_> {
             Report::Fine => (None, String::new()),
             Report::Flag(code, message) => (Some(code), message),
         };
-        let seen = slot
-            .seen
-            .as_ref()
-            .filter(|_| self.lanes.get(&slot.member).is_some_and(|lane| lane.is_loaded(&self.key.kind)));
-        let remote = seen.and_then(|seen| seen.status.as_ref()).filter(|_| self.kind.raw_status);
+        let seen = slot.seen.as_ref().filter(|_| {
+            self.lanes
+                .get(&slot.member)
+                .is_some_and(|lane| lane.is_loaded(&self.key.kind))
+        });
+        let remote = seen
+            .and_then(|seen| seen.status.as_ref())
+            .filter(|_| self.kind.raw_status);
         let entry = ClusterEntry {
             name: slot.member.to_string(),
             status: code.as_ref().map(Code::to_string).unwrap_or_default(),
@@ -182,19 +232,38 @@ impl Pass<'_> {
                 .and_then(|status| serde_json::from_str(status.get()).ok())
                 .filter(serde_json::Value::is_object),
         };
-        Some(Standing { entry, health: seen.map(|seen| &seen.health) })
+        Some(Standing {
+            entry,
+            health: seen.map(|seen| &seen.health),
+        })
     }
 
     /// A type is forgotten only once it is seen not to need a copy that is there for another reason.
     fn needed_by(&self, object: &FederatedObject, plan: &Plan, member: &str) -> BTreeSet<String> {
-        let now = self.needs.into_iter().flatten().filter(|(_, members)| members.iter().any(|name| name == member));
-        let before = object.status.entry(member).into_iter().flat_map(|entry| &entry.needed_by);
-        let stays =
-            |kind: &&String| !plan.selects(member) || !self.kinds.get(kind.as_str()).is_some_and(Kind::is_loaded);
-        now.map(|(workload, _)| workload.kind.to_string()).chain(before.filter(stays).cloned()).collect()
+        let now = self
+            .needs
+            .into_iter()
+            .flatten()
+            .filter(|(_, members)| members.iter().any(|name| name == member));
+        let before = object
+            .status
+            .entry(member)
+            .into_iter()
+            .flat_map(|entry| &entry.needed_by);
+        let stays = |kind: &&String| {
+            !plan.selects(member) || !self.kinds.get(kind.as_str()).is_some_and(Kind::is_loaded)
+        };
+        now.map(|(workload, _)| workload.kind.to_string())
+            .chain(before.filter(stays).cloned())
+            .collect()
     }
 
-    fn queue_for_host(&mut self, tracked: &mut Tracked, action: Option<HostAction>, queue: &mut Queue) {
+    fn queue_for_host(
+        &mut self,
+        tracked: &mut Tracked,
+        action: Option<HostAction>,
+        queue: &mut Queue,
+    ) {
         let retry = tracked
             .host_failure
             .as_ref()
@@ -228,7 +297,14 @@ fn queue(key: &Key, lane: &mut Lane, slot: &mut Slot, action: Option<Action>, ur
 /// The stored status with a decision that replaces another. It is stored before it is acted on, so that a
 /// restart goes on from where the replicas really are.
 fn changed_decision(object: &FederatedObject, plan: &Plan) -> Option<Box<FederatedStatus>> {
-    let (old, new) = (object.status.scheduling.as_ref()?, plan.ruling.decision.as_ref()?);
-    (old.clusters != new.clusters && !old.clusters.is_empty())
-        .then(|| Box::new(FederatedStatus { scheduling: Some(new.clone()), ..object.status.clone() }))
+    let (old, new) = (
+        object.status.scheduling.as_ref()?,
+        plan.ruling.decision.as_ref()?,
+    );
+    (old.clusters != new.clusters && !old.clusters.is_empty()).then(|| {
+        Box::new(FederatedStatus {
+            scheduling: Some(new.clone()),
+            ..object.status.clone()
+        })
+    })
 }

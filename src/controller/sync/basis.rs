@@ -13,7 +13,13 @@ use crate::{
 
 /// Changes with everything about an object that a plan depends on.
 pub fn fingerprint(metadata: &Meta) -> u64 {
-    let Meta { uid, generation, labels, annotations, .. } = metadata;
+    let Meta {
+        uid,
+        generation,
+        labels,
+        annotations,
+        ..
+    } = metadata;
     BuildHasherDefault::<DefaultHasher>::new().hash_one((
         uid,
         generation,
@@ -34,17 +40,27 @@ struct Fact {
 }
 
 fn sum<'a>(objects: impl IntoIterator<Item = &'a Meta>) -> u64 {
-    objects.into_iter().map(fingerprint).fold(0, u64::wrapping_add)
+    objects
+        .into_iter()
+        .map(fingerprint)
+        .fold(0, u64::wrapping_add)
 }
 
 impl Basis {
     pub async fn holds(&self) -> Result<bool, Error> {
-        for Fact { api, name, fingerprints } in &self.0 {
+        for Fact {
+            api,
+            name,
+            fingerprints,
+        } in &self.0
+        {
             let found: Vec<Partial> = match name {
                 Some(name) => api.get(name).await?.into_iter().collect(),
                 None => match api.list().await {
                     // A host with KubeFed's CRDs and RBAC has no policies.
-                    Err(error) if *fingerprints == 0 && matches!(error.code(), Some(403 | 404)) => Vec::new(),
+                    Err(error) if *fingerprints == 0 && matches!(error.code(), Some(403 | 404)) => {
+                        Vec::new()
+                    }
                     list => list?,
                 },
             };
@@ -58,12 +74,25 @@ impl Basis {
 
 impl Engine {
     pub(super) fn basis(&self, key: &Key, member: &Name) -> Option<Basis> {
-        let api = |kind: &Resource, namespace: &str| self.context.host.api(kind, namespace).metadata_only();
+        let api = |kind: &Resource, namespace: &str| {
+            self.context.host.api(kind, namespace).metadata_only()
+        };
         let federated = |key: &Key| {
-            let cached =
-                self.objects.get(key).and_then(|tracked| tracked.object.as_ref()).map(|object| &object.metadata);
-            let api = self.context.host.api(&self.kind(&key.kind)?.spec.federated, &*key.namespace).metadata_only();
-            Some(Fact { api, name: Some(key.name.clone()), fingerprints: sum(cached) })
+            let cached = self
+                .objects
+                .get(key)
+                .and_then(|tracked| tracked.object.as_ref())
+                .map(|object| &object.metadata);
+            let api = self
+                .context
+                .host
+                .api(&self.kind(&key.kind)?.spec.federated, &*key.namespace)
+                .metadata_only();
+            Some(Fact {
+                api,
+                name: Some(key.name.clone()),
+                fingerprints: sum(cached),
+            })
         };
         let cached = &self.lanes.get(member)?.member.metadata;
         let mut facts = vec![Fact {
@@ -71,24 +100,37 @@ impl Engine {
             name: Some(member.clone()),
             fingerprints: fingerprint(cached),
         }];
-        let is_deselected =
-            self.objects.get(key)?.object.as_ref().is_some_and(|object| !object.metadata.is_terminating());
+        let is_deselected = self
+            .objects
+            .get(key)?
+            .object
+            .as_ref()
+            .is_some_and(|object| !object.metadata.is_terminating());
         if is_deselected {
             if self.kind(&key.kind)?.spec.target.namespaced {
                 facts.push(federated(&self.namespace_of(key)?)?);
             }
             for (kind, store) in PROPAGATION_KINDS.iter().zip(&self.policies.propagation) {
                 let namespace = if kind.namespaced { &*key.namespace } else { "" };
-                let applies =
-                    if kind.namespaced { !namespace.is_empty() } else { self.context.confinement().is_none() };
+                let applies = if kind.namespaced {
+                    !namespace.is_empty()
+                } else {
+                    self.context.confinement().is_none()
+                };
                 if applies {
                     let cached = store
                         .objects
                         .values()
                         .map(|policy| &policy.metadata)
                         .filter(|policy| !store.unreadable.contains_key(&policy.key()));
-                    let cached = cached.chain(store.unreadable.values()).filter(|policy| policy.namespace == namespace);
-                    facts.push(Fact { api: api(kind, namespace), name: None, fingerprints: sum(cached) });
+                    let cached = cached
+                        .chain(store.unreadable.values())
+                        .filter(|policy| policy.namespace == namespace);
+                    facts.push(Fact {
+                        api: api(kind, namespace),
+                        name: None,
+                        fingerprints: sum(cached),
+                    });
                 }
             }
         }

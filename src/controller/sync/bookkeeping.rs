@@ -50,9 +50,23 @@ pub struct Outcome {
 
 impl Books {
     pub fn stored(record: PropagatedVersion) -> Self {
-        let Meta { name, resource_version, owner_references, .. } = record.metadata;
-        let owner = owner_references.into_iter().next().map(|owner| owner.uid).unwrap_or_default();
-        Self { record: record.status, owner, stored_as: Some((name, resource_version)), ..Self::default() }
+        let Meta {
+            name,
+            resource_version,
+            owner_references,
+            ..
+        } = record.metadata;
+        let owner = owner_references
+            .into_iter()
+            .next()
+            .map(|owner| owner.uid)
+            .unwrap_or_default();
+        Self {
+            record: record.status,
+            owner,
+            stored_as: Some((name, resource_version)),
+            ..Self::default()
+        }
     }
 
     pub fn record(&self) -> Option<&VersionStatus> {
@@ -75,26 +89,46 @@ impl Books {
         }
         let stands = |entry: &&ClusterVersion| match planned.intent(&entry.cluster_name) {
             Some(Ok(intent)) => {
-                Proof::find(self.record(), &entry.cluster_name, &planned.versions, intent) != Proof::None
+                Proof::find(
+                    self.record(),
+                    &entry.cluster_name,
+                    &planned.versions,
+                    intent,
+                ) != Proof::None
             }
             _ => false,
         };
         if self.record().is_some_and(|record| {
-            planned.versions.are_in(record) && record.cluster_versions.iter().all(|entry| stands(&entry))
+            planned.versions.are_in(record)
+                && record.cluster_versions.iter().all(|entry| stands(&entry))
         }) {
             return;
         }
-        let cluster_versions =
-            self.record.iter().flat_map(|record| &record.cluster_versions).filter(stands).cloned().collect();
-        let SpecVersions { template, overrides } = planned.versions.clone();
-        self.record =
-            Some(VersionStatus { template_version: template, overrides_version: overrides, cluster_versions });
+        let cluster_versions = self
+            .record
+            .iter()
+            .flat_map(|record| &record.cluster_versions)
+            .filter(stands)
+            .cloned()
+            .collect();
+        let SpecVersions {
+            template,
+            overrides,
+        } = planned.versions.clone();
+        self.record = Some(VersionStatus {
+            template_version: template,
+            overrides_version: overrides,
+            cluster_versions,
+        });
         self.record_is_stale = true;
     }
 
     /// Records a write that was made from a spec with these digests.
     pub fn enter(&mut self, entry: ClusterVersion, versions: &SpecVersions) {
-        let Some(record) = self.record.as_mut().filter(|record| !entry.digest.is_empty() || versions.are_in(record))
+        let Some(record) = self
+            .record
+            .as_mut()
+            .filter(|record| !entry.digest.is_empty() || versions.are_in(record))
         else {
             return;
         };
@@ -102,7 +136,10 @@ impl Books {
         if !entries.contains(&entry) {
             entries.retain(|other| other.cluster_name != entry.cluster_name);
             entries.reserve_exact(1);
-            entries.insert(entries.partition_point(|other| other.cluster_name < entry.cluster_name), entry);
+            entries.insert(
+                entries.partition_point(|other| other.cluster_name < entry.cluster_name),
+                entry,
+            );
             self.record_is_stale = true;
         }
     }
@@ -113,11 +150,18 @@ impl Books {
 
     pub fn collect<'a>(&mut self, statuses: impl Iterator<Item = (&'a str, Option<&'a RawValue>)>) {
         let parsed = |status: Option<&RawValue>| {
-            status.and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or(json!({}))
+            status
+                .and_then(|status| serde_json::from_str(status.get()).ok())
+                .unwrap_or(json!({}))
         };
-        let all: Value =
-            statuses.map(|(member, status)| json!({"clusterName": member, "status": parsed(status)})).collect();
-        if self.collected.as_ref().is_none_or(|collected| collected.0 != all) {
+        let all: Value = statuses
+            .map(|(member, status)| json!({"clusterName": member, "status": parsed(status)}))
+            .collect();
+        if self
+            .collected
+            .as_ref()
+            .is_none_or(|collected| collected.0 != all)
+        {
             self.collected = Some(Box::new((all, true)));
         }
     }
@@ -130,8 +174,16 @@ impl Books {
     }
 
     /// Joins the backlog, or says when it may.
-    pub fn queue(&mut self, key: &Key, now: Instant, backlog: &mut VecDeque<(Instant, Key)>) -> Option<Instant> {
-        let later = self.backoff.map(|backoff| backoff.until).filter(|until| *until > now);
+    pub fn queue(
+        &mut self,
+        key: &Key,
+        now: Instant,
+        backlog: &mut VecDeque<(Instant, Key)>,
+    ) -> Option<Instant> {
+        let later = self
+            .backoff
+            .map(|backoff| backoff.until)
+            .filter(|until| *until > now);
         if later.is_none() {
             backlog.push_back((now, key.clone()));
             self.queued = true;
@@ -144,7 +196,13 @@ impl Engine {
     /// When something that has waited since then may be written, given how many such writes are under way.
     fn turn_of(&self, since: Instant, under_way: usize) -> Option<Instant> {
         let pause = (self.busy_at + if self.stopping { Duration::ZERO } else { PAUSE }).max(since);
-        (under_way < CONCURRENCY).then(|| if under_way == 0 { pause.min(since + OVERDUE) } else { pause })
+        (under_way < CONCURRENCY).then(|| {
+            if under_way == 0 {
+                pause.min(since + OVERDUE)
+            } else {
+                pause
+            }
+        })
     }
 
     fn backlog_due(&self) -> Option<Instant> {
@@ -152,14 +210,23 @@ impl Engine {
     }
 
     fn counts_due(&self) -> Option<Instant> {
-        let is_loading = self.kinds.as_ref()?.values().any(|kind| matches!(kind.objects, super::lane::Load::Loading));
-        let since =
-            self.policies.counts_stale_since.filter(|_| self.policies.storing_counts.is_none() && !is_loading)?;
+        let is_loading = self
+            .kinds
+            .as_ref()?
+            .values()
+            .any(|kind| matches!(kind.objects, super::lane::Load::Loading));
+        let since = self
+            .policies
+            .counts_stale_since
+            .filter(|_| self.policies.storing_counts.is_none() && !is_loading)?;
         self.turn_of(since + PAUSE, 0)
     }
 
     pub(super) fn bookkeeping_due(&self) -> Option<Instant> {
-        self.backlog_due().into_iter().chain(self.counts_due()).min()
+        self.backlog_due()
+            .into_iter()
+            .chain(self.counts_due())
+            .min()
     }
 
     pub(super) fn keep_books(&mut self, now: Instant) {
@@ -174,7 +241,11 @@ impl Engine {
     }
 
     fn start_booking(&mut self, key: Key, now: Instant) -> Option<()> {
-        let (job, kind, host) = (self.new_id(), self.kind(&key.kind)?.spec.clone(), self.context.host.clone());
+        let (job, kind, host) = (
+            self.new_id(),
+            self.kind(&key.kind)?.spec.clone(),
+            self.context.host.clone(),
+        );
         let tracked = self.objects.get_mut(&key)?;
         let books = &mut tracked.books;
         books.queued = false;
@@ -185,7 +256,10 @@ impl Engine {
         if tracked.is_pending || books.job.is_some() {
             return None;
         }
-        let owner = Meta { uid: object.metadata.uid.clone(), ..Meta::named(&key.namespace, &key.name) };
+        let owner = Meta {
+            uid: object.metadata.uid.clone(),
+            ..Meta::named(&key.namespace, &key.name)
+        };
         let record = books
             .record
             .clone()
@@ -195,9 +269,15 @@ impl Engine {
             .collected
             .as_mut()
             .and_then(|collected| std::mem::take(&mut collected.1).then(|| collected.0.clone()));
-        let event = books.event.take().filter(|event| self.allowances[usize::from(event.is_warning)].take(now));
+        let event = books
+            .event
+            .take()
+            .filter(|event| self.allowances[usize::from(event.is_warning)].take(now));
         books.job = Some(self.booking.start(job, &self.post, async move {
-            let mut outcome = Outcome { record: None, collected: None };
+            let mut outcome = Outcome {
+                record: None,
+                collected: None,
+            };
             if let Some((record, stored_as)) = record {
                 outcome.record = Some(store_record(&host, &kind, &owner, &record, stored_as).await);
             }
@@ -207,13 +287,19 @@ impl Engine {
             if let Some(event) = event {
                 event.record(&host, &kind.federated, &owner).await;
             }
-            Message::Booked { key, job, outcome: Box::new(outcome) }
+            Message::Booked {
+                key,
+                job,
+                outcome: Box::new(outcome),
+            }
         }));
         Some(())
     }
 
     pub(super) fn booked(&mut self, key: Key, job: u64, outcome: Outcome) {
-        let Some(books) = self.objects.get_mut(&key).map(|tracked| &mut tracked.books) else { return };
+        let Some(books) = self.objects.get_mut(&key).map(|tracked| &mut tracked.books) else {
+            return;
+        };
         if books.job.take_if(|running| running.id == job).is_none() {
             return;
         }
@@ -221,7 +307,11 @@ impl Engine {
         // What the server finds invalid, such as a name that is too long, would be so again.
         let mut is_worth_retrying = |error: Error| {
             if previous.is_none() {
-                tracing::debug!("cannot store the records of {} {}: {error}", key.kind, key.object());
+                tracing::debug!(
+                    "cannot store the records of {} {}: {error}",
+                    key.kind,
+                    key.object()
+                );
             }
             books.backoff = Some(Backoff::after(previous, Instant::now()));
             error.code() != Some(422)
@@ -248,12 +338,17 @@ async fn store_record(
     stored_as: Option<(String, String)>,
 ) -> Result<Meta, Error> {
     let resource = kind.version_kind();
-    let api = host.api(&resource, owner.namespace.as_str()).metadata_only();
+    let api = host
+        .api(&resource, owner.namespace.as_str())
+        .metadata_only();
     if let Some((name, resource_version)) = stored_as {
         match api
             .replace_status::<Partial>(
                 &resource,
-                &Meta { resource_version, ..Meta::named(&owner.namespace, &name) },
+                &Meta {
+                    resource_version,
+                    ..Meta::named(&owner.namespace, &name)
+                },
                 status,
             )
             .await
@@ -288,14 +383,25 @@ async fn store_record(
         record.metadata.resource_version = found.metadata.resource_version;
         break api.replace(&record.metadata.name, &record).await?;
     };
-    api.replace_status(&resource, &stored.metadata, status).await.map(|stored: Partial| stored.metadata)
+    api.replace_status(&resource, &stored.metadata, status)
+        .await
+        .map(|stored: Partial| stored.metadata)
 }
 
-async fn store_collected(host: &Cluster, kind: &FederatedType, owner: &Meta, collected: Value) -> Result<(), Error> {
-    let Some(resource) = &kind.status_type else { return Ok(()) };
+async fn store_collected(
+    host: &Cluster,
+    kind: &FederatedType,
+    owner: &Meta,
+    collected: Value,
+) -> Result<(), Error> {
+    let Some(resource) = &kind.status_type else {
+        return Ok(());
+    };
     let api = host.api(resource, owner.namespace.as_str());
-    let metadata =
-        Meta { owner_references: vec![owner.as_owner(&kind.federated)], ..Meta::named(&owner.namespace, &owner.name) };
+    let metadata = Meta {
+        owner_references: vec![owner.as_owner(&kind.federated)],
+        ..Meta::named(&owner.namespace, &owner.name)
+    };
     let wanted = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata, "clusterStatus": collected});
     let Some(stored) = api.get::<Value>(&owner.name).await? else {
         return api.create::<Ignored>(&wanted).await.map(drop);

@@ -29,10 +29,17 @@ impl Engine {
             .map(|(member, _)| member.clone())
             .collect();
         for member in waiting {
-            while let Some(key) = self.lanes.get_mut(&member).and_then(|lane| lane.queue.pop(CONCURRENCY)) {
+            while let Some(key) = self
+                .lanes
+                .get_mut(&member)
+                .and_then(|lane| lane.queue.pop(CONCURRENCY))
+            {
                 self.start_visit(key, &member, now);
             }
-            metrics::get().queued(&member, self.lanes.get(&member).map_or(0, |lane| lane.queue.len()));
+            metrics::get().queued(
+                &member,
+                self.lanes.get(&member).map_or(0, |lane| lane.queue.len()),
+            );
         }
         while let Some(key) = self.host.pop(HOST_CONCURRENCY) {
             self.start_host_write(key, now);
@@ -45,11 +52,24 @@ impl Engine {
         slot.queued = None;
         let action = slot.due.take()?;
         let (job, kind) = (self.new_id(), self.kind(&key.kind)?);
-        let write = if action == Action::Write { Some(self.prepare_write(&key, member)?) } else { None };
-        let target = write.as_ref().map_or(&kind.spec.target, |write| &write.wanted.resource).clone();
+        let write = if action == Action::Write {
+            Some(self.prepare_write(&key, member)?)
+        } else {
+            None
+        };
+        let target = write
+            .as_ref()
+            .map_or(&kind.spec.target, |write| &write.wanted.resource)
+            .clone();
         let visit = Visit {
             host: self.context.host.clone(),
-            api: self.lanes.get(member)?.connection.as_ref()?.cluster.api(&target, &*key.namespace),
+            api: self
+                .lanes
+                .get(member)?
+                .connection
+                .as_ref()?
+                .cluster
+                .api(&target, &*key.namespace),
             target,
             name: key.name.to_string(),
             collects_status: kind.collects_status(),
@@ -57,14 +77,26 @@ impl Engine {
         let work = match write {
             Some(write) => visit.write(write).boxed(),
             None => {
-                let owner = self.objects.get(&key)?.object.as_ref().map(|object| &object.metadata);
+                let owner = self
+                    .objects
+                    .get(&key)?
+                    .object
+                    .as_ref()
+                    .map(|object| &object.metadata);
                 visit
-                    .remove(owner.filter(|_| action == Action::Delete).map(delete_options), self.basis(&key, member)?)
+                    .remove(
+                        owner
+                            .filter(|_| action == Action::Delete)
+                            .map(delete_options),
+                        self.basis(&key, member)?,
+                    )
                     .boxed()
             }
         };
-        let (measured, about) =
-            (metrics::get().visit(&kind.spec.federated.kind, CONCURRENCY), (key.clone(), member.clone()));
+        let (measured, about) = (
+            metrics::get().visit(&kind.spec.federated.kind, CONCURRENCY),
+            (key.clone(), member.clone()),
+        );
         let lane = self.lanes.get_mut(member)?;
         if lane.queue.permits.taken() == 0 {
             lane.progressed = now;
@@ -72,7 +104,12 @@ impl Engine {
         let job = lane.queue.permits.start(job, &self.post, async move {
             let outcome = work.await;
             measure(measured, &outcome, now);
-            Message::Visited { key: about.0, member: about.1, job, outcome: Box::new(outcome) }
+            Message::Visited {
+                key: about.0,
+                member: about.1,
+                job,
+                outcome: Box::new(outcome),
+            }
         });
         let slot = self.objects.get_mut(&key)?.find_slot(member)?;
         (slot.job, slot.overtaken, self.busy_at) = (Some((job, action)), false, now);
@@ -109,10 +146,17 @@ impl Engine {
         let (job, kind) = (self.new_id(), self.kind(&key.kind)?.spec.clone());
         let tracked = self.objects.get_mut(&key)?;
         let (action, object) = (tracked.host_due.take()?, tracked.object.as_ref()?);
-        let api = self.context.host.api(&kind.federated, &*key.namespace).metadata_only();
+        let api = self
+            .context
+            .host
+            .api(&kind.federated, &*key.namespace)
+            .metadata_only();
         let work = match action {
             HostAction::Status(status) => {
-                let (read, news) = (object.metadata.clone(), news(&object.metadata, &object.status, &status));
+                let (read, news) = (
+                    object.metadata.clone(),
+                    news(&object.metadata, &object.status, &status),
+                );
                 async move {
                     let stored = api.replace_status(&kind.federated, &read, &status).await;
                     HostOutcome {
@@ -126,11 +170,14 @@ impl Engine {
             }
             finalizer => {
                 let mut object: FederatedObject = object.clone();
-                object.metadata.finalizers.retain(|name| name != names::SYNC_FINALIZER);
                 object
                     .metadata
                     .finalizers
-                    .extend(matches!(finalizer, HostAction::AddFinalizer).then(|| names::SYNC_FINALIZER.to_owned()));
+                    .retain(|name| name != names::SYNC_FINALIZER);
+                object.metadata.finalizers.extend(
+                    matches!(finalizer, HostAction::AddFinalizer)
+                        .then(|| names::SYNC_FINALIZER.to_owned()),
+                );
                 async move {
                     let stored = api.replace(&object.metadata.name, &object).await;
                     HostOutcome {
@@ -146,7 +193,11 @@ impl Engine {
         tracked.host_job = Some(self.host.permits.start(
             job,
             &self.post,
-            work.map(move |outcome| Message::HostWritten { key, job, outcome: Box::new(outcome) }),
+            work.map(move |outcome| Message::HostWritten {
+                key,
+                job,
+                outcome: Box::new(outcome),
+            }),
         ));
         self.busy_at = now;
         Some(())
@@ -154,15 +205,26 @@ impl Engine {
 }
 
 /// The annotation speaks of the object's own deletion, not of a member that is no longer selected.
-fn delete_options(owner: &Meta) -> Result<k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions, String> {
-    let json = owner.annotation(names::DELETE_OPTIONS).filter(|_| owner.is_terminating()).unwrap_or("{}");
-    serde_json::from_str(json)
-        .map_err(|error| format!("the annotation {} is not DeleteOptions in JSON: {error}", names::DELETE_OPTIONS))
+fn delete_options(
+    owner: &Meta,
+) -> Result<k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions, String> {
+    let json = owner
+        .annotation(names::DELETE_OPTIONS)
+        .filter(|_| owner.is_terminating())
+        .unwrap_or("{}");
+    serde_json::from_str(json).map_err(|error| {
+        format!(
+            "the annotation {} is not DeleteOptions in JSON: {error}",
+            names::DELETE_OPTIONS
+        )
+    })
 }
 
 fn measure(visit: metrics::Visit, outcome: &Outcome, began: Instant) {
     visit.end(!matches!(outcome, Outcome::Failed { .. }), began.elapsed());
-    if let Outcome::InPlace { did: Some(did), .. } | Outcome::Removed { did: Some(did), .. } = outcome {
+    if let Outcome::InPlace { did: Some(did), .. } | Outcome::Removed { did: Some(did), .. } =
+        outcome
+    {
         let action = match did {
             Did::Create => "create",
             Did::Adopt | Did::Update | Did::Unlabel => "update",

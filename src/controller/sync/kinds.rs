@@ -34,7 +34,9 @@ impl Kind {
     /// A custom type that cannot be listed holds up only the copies that it is on record as needing.
     pub fn may_hide_workloads(&self) -> bool {
         match &self.objects {
-            Load::Failed(error) => !error.is_not_found() && ["", "apps", "batch"].contains(&&*self.spec.target.group),
+            Load::Failed(error) => {
+                !error.is_not_found() && ["", "apps", "batch"].contains(&&*self.spec.target.group)
+            }
             _ => !self.is_loaded(),
         }
     }
@@ -55,16 +57,30 @@ impl Engine {
             stays
         });
         self.objects.retain(|key, _| kinds.contains_key(&key.kind));
-        self.needs
+        self.needs.values_mut().for_each(|workloads| {
+            workloads.retain(|workload, _| kinds.contains_key(&workload.kind))
+        });
+        self.lanes
             .values_mut()
-            .for_each(|workloads| workloads.retain(|workload, _| kinds.contains_key(&workload.kind)));
-        self.lanes.values_mut().for_each(|lane| lane.caches.retain(|name, _| kinds.contains_key(name)));
+            .for_each(|lane| lane.caches.retain(|name, _| kinds.contains_key(name)));
 
-        let new = running.into_iter().filter(|(name, _)| !kinds.contains_key(name.as_str()));
-        let mut new: BTreeMap<Name, Kind> = new.map(|(name, spec)| self.start_kind(name.into(), spec)).collect();
-        let owners = new.iter().map(|(name, kind)| (name.clone(), kind.watch, kind.spec.clone())).collect();
-        let records = Arc::new(Task::spawn(load_records(self.context.clone(), self.post.clone(), owners)));
-        new.values_mut().for_each(|kind| kind._records = Some(records.clone()));
+        let new = running
+            .into_iter()
+            .filter(|(name, _)| !kinds.contains_key(name.as_str()));
+        let mut new: BTreeMap<Name, Kind> = new
+            .map(|(name, spec)| self.start_kind(name.into(), spec))
+            .collect();
+        let owners = new
+            .iter()
+            .map(|(name, kind)| (name.clone(), kind.watch, kind.spec.clone()))
+            .collect();
+        let records = Arc::new(Task::spawn(load_records(
+            self.context.clone(),
+            self.post.clone(),
+            owners,
+        )));
+        new.values_mut()
+            .for_each(|kind| kind._records = Some(records.clone()));
         kinds.append(&mut new);
         self.kinds = Some(kinds);
         self.watch_copies();
@@ -75,10 +91,23 @@ impl Engine {
         if spec.enabled {
             tracing::info!("propagating {name}");
         }
-        let (watch, post, kind, config) = (self.new_id(), self.post.clone(), name.clone(), &self.context.config);
-        let api = self.context.host.api(&spec.federated, self.context.confinement());
-        let report =
-            move |change| drop(post.send(Message::Objects { kind: kind.clone(), watch, change: Box::new(change) }));
+        let (watch, post, kind, config) = (
+            self.new_id(),
+            self.post.clone(),
+            name.clone(),
+            &self.context.config,
+        );
+        let api = self
+            .context
+            .host
+            .api(&spec.federated, self.context.confinement());
+        let report = move |change| {
+            drop(post.send(Message::Objects {
+                kind: kind.clone(),
+                watch,
+                change: Box::new(change),
+            }))
+        };
         let kind = Kind {
             watch,
             objects: Load::Loading,
@@ -94,8 +123,13 @@ impl Engine {
 
     /// Whether everything that an object of this type is planned from has loaded.
     pub(super) fn can_plan(&self, kind: &Kind) -> bool {
-        let namespaces = || self.kind(names::NAMESPACES_TYPE).is_some_and(Kind::is_loaded);
-        kind.is_loaded() && self.policies.is_loaded() && (!kind.spec.target.namespaced || namespaces())
+        let namespaces = || {
+            self.kind(names::NAMESPACES_TYPE)
+                .is_some_and(Kind::is_loaded)
+        };
+        kind.is_loaded()
+            && self.policies.is_loaded()
+            && (!kind.spec.target.namespaced || namespaces())
     }
 }
 
@@ -105,7 +139,12 @@ async fn load_records(context: Context, post: Post, owners: Vec<(Name, u64, Arc<
     for (kind, watch, spec) in owners {
         let resource = spec.version_kind();
         while !lists.contains_key(&resource) {
-            match context.host.api(&resource, context.confinement()).list().await {
+            match context
+                .host
+                .api(&resource, context.confinement())
+                .list()
+                .await
+            {
                 Ok(list) => drop(lists.insert(resource.clone(), list)),
                 Err(error) => {
                     tracing::warn!("cannot list {resource}: {error}");
@@ -115,6 +154,10 @@ async fn load_records(context: Context, post: Post, owners: Vec<(Name, u64, Arc<
         }
         let list = lists.entry(resource).or_default();
         let records = list.extract_if(.., |record| record.is_of(&spec)).collect();
-        drop(post.send(Message::Records { kind, watch, records }));
+        drop(post.send(Message::Records {
+            kind,
+            watch,
+            records,
+        }));
     }
 }

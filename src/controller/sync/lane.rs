@@ -69,7 +69,11 @@ impl Queue {
 
     /// The most urgent key, if there is room for another job.
     pub fn pop(&mut self, concurrency: usize) -> Option<Key> {
-        if self.permits.taken() < concurrency { self.waiting.iter_mut().find_map(VecDeque::pop_front) } else { None }
+        if self.permits.taken() < concurrency {
+            self.waiting.iter_mut().find_map(VecDeque::pop_front)
+        } else {
+            None
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -90,9 +94,18 @@ impl Permits {
         Arc::strong_count(&self.0) - 1
     }
 
-    pub fn start(&self, id: u64, post: &Post, work: impl Future<Output = Message> + Send + 'static) -> Job {
+    pub fn start(
+        &self,
+        id: u64,
+        post: &Post,
+        work: impl Future<Output = Message> + Send + 'static,
+    ) -> Job {
         let post = post.clone();
-        Job { id, _task: Task::spawn(async move { drop(post.send(work.await)) }), _permit: self.0.clone() }
+        Job {
+            id,
+            _task: Task::spawn(async move { drop(post.send(work.await)) }),
+            _permit: self.0.clone(),
+        }
     }
 }
 
@@ -106,8 +119,13 @@ pub struct Job {
 impl Lane {
     fn new(member: Arc<Member>, now: Instant) -> Self {
         // After a restart, an outage counts from when it was first published.
-        let since = member.readiness().filter(|ready| !ready.holds()).and_then(|ready| ready.last_transition_time);
-        let down_for = since.and_then(|since| Duration::try_from(jiff::Timestamp::now().duration_since(since)).ok());
+        let since = member
+            .readiness()
+            .filter(|ready| !ready.holds())
+            .and_then(|ready| ready.last_transition_time);
+        let down_for = since.and_then(|since| {
+            Duration::try_from(jiff::Timestamp::now().duration_since(since)).ok()
+        });
         Self {
             down_since: down_for.and_then(|down_for| now.checked_sub(down_for)),
             member,
@@ -126,7 +144,9 @@ impl Lane {
     }
 
     pub fn is_loaded(&self, kind: &str) -> bool {
-        self.caches.get(kind).is_some_and(|cache| matches!(cache.load, Load::Loaded))
+        self.caches
+            .get(kind)
+            .is_some_and(|cache| matches!(cache.load, Load::Loaded))
     }
 }
 
@@ -134,28 +154,48 @@ impl Engine {
     pub(super) fn follow_roster(&mut self, roster: &Roster) {
         let now = Instant::now();
         self.lanes.retain(|name, lane| {
-            roster.get(&**name).is_some_and(|joined| joined.member.metadata.uid == lane.member.metadata.uid)
+            roster
+                .get(&**name)
+                .is_some_and(|joined| joined.member.metadata.uid == lane.member.metadata.uid)
         });
         for tracked in self.objects.values_mut() {
-            tracked.slots.retain(|slot| self.lanes.contains_key(&slot.member));
+            tracked
+                .slots
+                .retain(|slot| self.lanes.contains_key(&slot.member));
         }
         for (name, joined) in roster {
-            let lane = self.lanes.entry(name.as_str().into()).or_insert_with(|| Lane::new(joined.member.clone(), now));
+            let lane = self
+                .lanes
+                .entry(name.as_str().into())
+                .or_insert_with(|| Lane::new(joined.member.clone(), now));
             lane.member = joined.member.clone();
-            lane.down_since = if joined.connection.is_some() { None } else { lane.down_since.or(Some(now)) };
-            let id = |connection: &Option<Connection>| connection.as_ref().map(|connection| connection.id);
+            lane.down_since = if joined.connection.is_some() {
+                None
+            } else {
+                lane.down_since.or(Some(now))
+            };
+            let id = |connection: &Option<Connection>| {
+                connection.as_ref().map(|connection| connection.id)
+            };
             if id(&lane.connection) != id(&joined.connection) {
                 *lane = Lane {
                     connection: joined.connection.clone(),
                     down_since: lane.down_since,
                     ..Lane::new(joined.member.clone(), now)
                 };
-                for slot in self.objects.values_mut().filter_map(|tracked| tracked.find_slot(name)) {
+                for slot in self
+                    .objects
+                    .values_mut()
+                    .filter_map(|tracked| tracked.find_slot(name))
+                {
                     (slot.job, slot.queued, slot.failure) = (None, None, None);
                 }
             }
         }
-        self.members = roster.values().map(|joined| joined.member.clone()).collect();
+        self.members = roster
+            .values()
+            .map(|joined| joined.member.clone())
+            .collect();
         self.watch_copies();
         self.replan_where(|_| true);
     }
@@ -163,11 +203,24 @@ impl Engine {
     /// Starts the watches that a ready member lacks.
     pub(super) fn watch_copies(&mut self) {
         for (member, lane) in &mut self.lanes {
-            let Some(connection) = &lane.connection else { continue };
-            for (name, kind) in self.kinds.iter().flatten().filter(|(_, kind)| kind.spec.enabled) {
+            let Some(connection) = &lane.connection else {
+                continue;
+            };
+            for (name, kind) in self
+                .kinds
+                .iter()
+                .flatten()
+                .filter(|(_, kind)| kind.spec.enabled)
+            {
                 lane.caches.entry(name.clone()).or_insert_with(|| {
                     self.last_id += 1;
-                    Cache::start(&self.context, &self.post, self.last_id, (member, connection), (name, kind))
+                    Cache::start(
+                        &self.context,
+                        &self.post,
+                        self.last_id,
+                        (member, connection),
+                        (name, kind),
+                    )
                 });
             }
         }
@@ -175,11 +228,19 @@ impl Engine {
 
     /// Lets statuses stop waiting for a member that has gone quiet.
     pub(super) fn notice_stalls(&mut self, now: Instant) {
-        for (member, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.stalls_at().is_some_and(|at| at <= now)) {
+        for (member, lane) in self
+            .lanes
+            .iter_mut()
+            .filter(|(_, lane)| lane.stalls_at().is_some_and(|at| at <= now))
+        {
             tracing::warn!("member {member:?} is not answering");
             lane.stalled = true;
-            self.dirty
-                .extend(self.objects.iter().filter(|(_, tracked)| tracked.is_pending).map(|(key, _)| key.clone()));
+            self.dirty.extend(
+                self.objects
+                    .iter()
+                    .filter(|(_, tracked)| tracked.is_pending)
+                    .map(|(key, _)| key.clone()),
+            );
         }
     }
 }
@@ -192,11 +253,18 @@ impl Cache {
         (member, connection): (&Name, &Connection),
         (name, kind): (&Name, &Kind),
     ) -> Self {
-        let api = connection.cluster.api(&kind.spec.target, context.confinement()).labelled(names::MANAGED_SELECTOR);
-        let (spec, collects_status, name_in_keys) = (kind.spec.clone(), kind.collects_status(), name.clone());
+        let api = connection
+            .cluster
+            .api(&kind.spec.target, context.confinement())
+            .labelled(names::MANAGED_SELECTOR);
+        let (spec, collects_status, name_in_keys) =
+            (kind.spec.clone(), kind.collects_status(), name.clone());
         let reduce = move |copy: Vitals| {
             let owner = spec.owner_of(&copy.metadata);
-            (Key::new(&name_in_keys, &owner.namespace, &owner.name), Seen::new(copy, &spec.target, collects_status))
+            (
+                Key::new(&name_in_keys, &owner.namespace, &owner.name),
+                Seen::new(copy, &spec.target, collects_status),
+            )
         };
         let (post, member, kind) = (post.clone(), member.clone(), name.clone());
         let report = move |change| {

@@ -65,16 +65,47 @@ type Name = Arc<str>;
 /// A `watch` number tells a current watch's messages from those of one that was replaced.
 enum Message {
     Types(types::Running, oneshot::Sender<()>),
-    Objects { kind: Name, watch: u64, change: Box<Change<FederatedObject>> },
-    Records { kind: Name, watch: u64, records: Vec<PropagatedVersion> },
-    Copies { member: Name, kind: Name, watch: u64, change: Box<Change<(Key, Seen)>> },
+    Objects {
+        kind: Name,
+        watch: u64,
+        change: Box<Change<FederatedObject>>,
+    },
+    Records {
+        kind: Name,
+        watch: u64,
+        records: Vec<PropagatedVersion>,
+    },
+    Copies {
+        member: Name,
+        kind: Name,
+        watch: u64,
+        change: Box<Change<(Key, Seen)>>,
+    },
     Policies(Box<policies::News>),
-    PolicyStatusStored { all: bool },
-    Capacity { member: Name, capacity: Result<Capacity, Error> },
+    PolicyStatusStored {
+        all: bool,
+    },
+    Capacity {
+        member: Name,
+        capacity: Result<Capacity, Error>,
+    },
     Answered(Key, Box<Answer>),
-    Visited { key: Key, member: Name, job: u64, outcome: Box<visit::Outcome> },
-    HostWritten { key: Key, job: u64, outcome: Box<results::HostOutcome> },
-    Booked { key: Key, job: u64, outcome: Box<bookkeeping::Outcome> },
+    Visited {
+        key: Key,
+        member: Name,
+        job: u64,
+        outcome: Box<visit::Outcome>,
+    },
+    HostWritten {
+        key: Key,
+        job: u64,
+        outcome: Box<results::HostOutcome>,
+    },
+    Booked {
+        key: Key,
+        job: u64,
+        outcome: Box<bookkeeping::Outcome>,
+    },
 }
 
 struct Engine {
@@ -118,7 +149,8 @@ pub async fn run(context: Context, until: Until, stop: CancellationToken) -> Sum
     loop {
         let now = Instant::now();
         engine.work(now);
-        let done = (engine.stopping && engine.is_stored()) || (until == Until::Settled && engine.is_settled());
+        let done = (engine.stopping && engine.is_stored())
+            || (until == Until::Settled && engine.is_settled());
         if done || deadline.is_some_and(|deadline| now >= deadline) {
             return engine.summary();
         }
@@ -169,14 +201,32 @@ impl Engine {
                 self.switch_types(running);
                 let _ = acknowledge.send(());
             }
-            Message::Objects { kind, watch, change } => self.observe_objects(&kind, watch, *change),
-            Message::Records { kind, watch, records } => self.observe_records(&kind, watch, records),
-            Message::Copies { member, kind, watch, change } => self.observe_copies(&member, &kind, watch, *change),
+            Message::Objects {
+                kind,
+                watch,
+                change,
+            } => self.observe_objects(&kind, watch, *change),
+            Message::Records {
+                kind,
+                watch,
+                records,
+            } => self.observe_records(&kind, watch, records),
+            Message::Copies {
+                member,
+                kind,
+                watch,
+                change,
+            } => self.observe_copies(&member, &kind, watch, *change),
             Message::Policies(news) => self.observe_policies(*news),
             Message::PolicyStatusStored { all } => self.policies.status_stored(all),
             Message::Capacity { member, capacity } => self.observe_capacity(&member, capacity),
             Message::Answered(key, answer) => self.answered(key, *answer),
-            Message::Visited { key, member, job, outcome } => self.visited(key, &member, job, *outcome),
+            Message::Visited {
+                key,
+                member,
+                job,
+                outcome,
+            } => self.visited(key, &member, job, *outcome),
             Message::HostWritten { key, job, outcome } => self.host_written(key, job, *outcome),
             Message::Booked { key, job, outcome } => self.booked(key, job, *outcome),
         }
@@ -184,7 +234,8 @@ impl Engine {
 
     fn work(&mut self, now: Instant) {
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
-            self.dirty.extend(self.timers.pop_first().map(|(_, key)| key));
+            self.dirty
+                .extend(self.timers.pop_first().map(|(_, key)| key));
         }
         self.notice_stalls(now);
         // All plans come first, since one object's plan can change another's.
@@ -201,7 +252,12 @@ impl Engine {
 
     fn next_wake(&self) -> Option<Instant> {
         let timer = self.timers.first().map(|(at, _)| *at);
-        self.lanes.values().filter_map(Lane::stalls_at).chain(timer).chain(self.bookkeeping_due()).min()
+        self.lanes
+            .values()
+            .filter_map(Lane::stalls_at)
+            .chain(timer)
+            .chain(self.bookkeeping_due())
+            .min()
     }
 
     fn new_id(&mut self) -> u64 {
@@ -215,15 +271,26 @@ impl Engine {
 
     /// The objects of a type: all, or those in one namespace.
     fn keys(&self, kind: &Name, namespace: Option<&str>) -> Vec<Key> {
-        let from = self.objects.range(Key::new(kind, namespace.unwrap_or_default(), "")..).map(|(key, _)| key);
-        from.take_while(|key| key.kind == *kind && namespace.is_none_or(|namespace| *key.namespace == *namespace))
-            .cloned()
-            .collect()
+        let from = self
+            .objects
+            .range(Key::new(kind, namespace.unwrap_or_default(), "")..)
+            .map(|(key, _)| key);
+        from.take_while(|key| {
+            key.kind == *kind && namespace.is_none_or(|namespace| *key.namespace == *namespace)
+        })
+        .cloned()
+        .collect()
     }
 
     fn contents_of(&self, namespace: &str) -> Vec<Key> {
-        let kinds = self.kinds.iter().flatten().filter(|(_, kind)| kind.spec.target.namespaced);
-        kinds.flat_map(|(name, _)| self.keys(name, Some(namespace))).collect()
+        let kinds = self
+            .kinds
+            .iter()
+            .flatten()
+            .filter(|(_, kind)| kind.spec.target.namespaced);
+        kinds
+            .flat_map(|(name, _)| self.keys(name, Some(namespace)))
+            .collect()
     }
 
     fn replan(&mut self, key: Key) {
@@ -234,7 +301,11 @@ impl Engine {
     }
 
     fn replan_where(&mut self, affected: impl Fn(&Tracked) -> bool) {
-        for (key, tracked) in self.objects.iter_mut().filter(|(_, tracked)| affected(tracked)) {
+        for (key, tracked) in self
+            .objects
+            .iter_mut()
+            .filter(|(_, tracked)| affected(tracked))
+        {
             tracked.plan_is_stale = true;
             self.dirty.insert(key.clone());
         }

@@ -17,15 +17,30 @@ use crate::{
 };
 
 impl Engine {
-    pub(super) fn observe_objects(&mut self, name: &Name, watch: u64, change: Change<FederatedObject>) {
-        let Some(kind) = self.kinds.as_mut().and_then(|kinds| kinds.get_mut(name)).filter(|kind| kind.watch == watch)
+    pub(super) fn observe_objects(
+        &mut self,
+        name: &Name,
+        watch: u64,
+        change: Change<FederatedObject>,
+    ) {
+        let Some(kind) = self
+            .kinds
+            .as_mut()
+            .and_then(|kinds| kinds.get_mut(name))
+            .filter(|kind| kind.watch == watch)
         else {
             return;
         };
         let key_of = |metadata: &Meta| Key::new(name, &metadata.namespace, &metadata.name);
         match change {
-            Change::Listed { objects, unreadable } => {
-                let was_loaded = matches!(std::mem::replace(&mut kind.objects, Load::Loaded), Load::Loaded);
+            Change::Listed {
+                objects,
+                unreadable,
+            } => {
+                let was_loaded = matches!(
+                    std::mem::replace(&mut kind.objects, Load::Loaded),
+                    Load::Loaded
+                );
                 let mut gone: BTreeSet<_> = self.keys(name, None).into_iter().collect();
                 for metadata in &unreadable {
                     gone.remove(&key_of(metadata));
@@ -35,7 +50,8 @@ impl Engine {
                     gone.remove(&key);
                     self.store_object(key, object, false);
                 }
-                gone.into_iter().for_each(|key| self.forget_object(key, false));
+                gone.into_iter()
+                    .for_each(|key| self.forget_object(key, false));
                 if !was_loaded {
                     self.dirty.extend(self.objects.keys().cloned());
                 }
@@ -57,9 +73,15 @@ impl Engine {
     fn store_object(&mut self, key: Key, object: FederatedObject, is_event: bool) {
         let tracked = self.objects.entry(key.clone()).or_default();
         let new = &object.metadata;
-        let is_edit = match tracked.object.as_ref().map(|old| &old.metadata).filter(|old| old.uid == new.uid) {
+        let is_edit = match tracked
+            .object
+            .as_ref()
+            .map(|old| &old.metadata)
+            .filter(|old| old.uid == new.uid)
+        {
             Some(old)
-                if old.resource_version == new.resource_version || (is_event && revision(new) < revision(old)) =>
+                if old.resource_version == new.resource_version
+                    || (is_event && revision(new) < revision(old)) =>
             {
                 return;
             }
@@ -70,7 +92,11 @@ impl Engine {
             }
         };
         if is_edit && is_event {
-            tracked.urgency = tracked.urgency.min(if new.generation > 1 { Urgency::Edit } else { Urgency::New });
+            tracked.urgency = tracked.urgency.min(if new.generation > 1 {
+                Urgency::Edit
+            } else {
+                Urgency::New
+            });
         }
         tracked.plan_is_stale |= is_edit;
         (tracked.object, tracked.host_failure, tracked.strays_due) = (Some(object), None, None);
@@ -81,7 +107,13 @@ impl Engine {
     }
 
     fn forget_object(&mut self, key: Key, seen_deleted: bool) {
-        let Some(tracked) = self.objects.get_mut(&key).filter(|tracked| tracked.object.is_some()) else { return };
+        let Some(tracked) = self
+            .objects
+            .get_mut(&key)
+            .filter(|tracked| tracked.object.is_some())
+        else {
+            return;
+        };
         reset(tracked);
         (tracked.object, tracked.books) = (None, Books::default());
         tracked.strays_due = seen_deleted.then(Instant::now);
@@ -89,23 +121,43 @@ impl Engine {
         self.replan(key);
     }
 
-    pub(super) fn observe_records(&mut self, name: &Name, watch: u64, records: Vec<PropagatedVersion>) {
-        let Some(kind) = self.kinds.as_mut().and_then(|kinds| kinds.get_mut(name)).filter(|kind| kind.watch == watch)
+    pub(super) fn observe_records(
+        &mut self,
+        name: &Name,
+        watch: u64,
+        records: Vec<PropagatedVersion>,
+    ) {
+        let Some(kind) = self
+            .kinds
+            .as_mut()
+            .and_then(|kinds| kinds.get_mut(name))
+            .filter(|kind| kind.watch == watch)
         else {
             return;
         };
         kind.has_records = true;
         for record in records {
-            let Some(owner) = record.metadata.owner_references.first() else { continue };
+            let Some(owner) = record.metadata.owner_references.first() else {
+                continue;
+            };
             let key = Key::new(name, &record.metadata.namespace, &owner.name);
             self.objects.entry(key).or_default().books = Books::stored(record);
         }
         self.dirty.extend(self.objects.keys().cloned());
     }
 
-    pub(super) fn observe_copies(&mut self, member: &Name, kind: &Name, watch: u64, change: Change<(Key, Seen)>) {
-        let Some(cache) =
-            self.lanes.get_mut(member).and_then(|lane| lane.caches.get_mut(kind)).filter(|cache| cache.watch == watch)
+    pub(super) fn observe_copies(
+        &mut self,
+        member: &Name,
+        kind: &Name,
+        watch: u64,
+        change: Change<(Key, Seen)>,
+    ) {
+        let Some(cache) = self
+            .lanes
+            .get_mut(member)
+            .and_then(|lane| lane.caches.get_mut(kind))
+            .filter(|cache| cache.watch == watch)
         else {
             return;
         };
@@ -113,7 +165,11 @@ impl Engine {
             Change::Listed { objects, .. } => {
                 cache.load = Load::Loaded;
                 for key in self.keys(kind, None) {
-                    if let Some(slot) = self.objects.get_mut(&key).and_then(|tracked| tracked.find_slot(member)) {
+                    if let Some(slot) = self
+                        .objects
+                        .get_mut(&key)
+                        .and_then(|tracked| tracked.find_slot(member))
+                    {
                         // The result of a job that began before this list could not be put in order with it.
                         (slot.seen, slot.newest, slot.job, slot.queued) = (None, 0, None, None);
                     }
@@ -133,7 +189,9 @@ impl Engine {
                 }
                 let (is_new, is_changed) = (
                     slot.seen.is_none(),
-                    slot.seen.as_ref().is_some_and(|old| old.version != seen.version || old.marks != seen.marks),
+                    slot.seen
+                        .as_ref()
+                        .is_some_and(|old| old.version != seen.version || old.marks != seen.marks),
                 );
                 let ready = |seen: &Seen| seen.health.replicas.map(|replicas| replicas.ready);
                 let readiness_changed = slot.seen.as_ref().map(ready) != Some(ready(&seen));
@@ -151,13 +209,18 @@ impl Engine {
                 self.copy_changed(key, readiness_changed);
             }
             Change::Deleted((key, last)) => {
-                let Some(tracked) = self.objects.get_mut(&key) else { return };
-                if let Some(slot) =
-                    tracked.find_slot(member).filter(|slot| last.revision == 0 || last.revision >= slot.newest)
+                let Some(tracked) = self.objects.get_mut(&key) else {
+                    return;
+                };
+                if let Some(slot) = tracked
+                    .find_slot(member)
+                    .filter(|slot| last.revision == 0 || last.revision >= slot.newest)
                 {
                     (slot.seen, slot.newest, slot.overtaken) = (None, last.revision, true);
                     if slot.presence != Presence::Clean {
-                        slot.presence = Presence::Deleted { finished: last.health.finished };
+                        slot.presence = Presence::Deleted {
+                            finished: last.health.finished,
+                        };
                     }
                     tracked.urgency = Urgency::Edit;
                     self.copy_changed(key, true);
@@ -187,23 +250,31 @@ impl Engine {
                 .and_then(|plan| plan.ruling.decision.as_ref())
                 .into_iter()
                 .flat_map(|decision| &decision.clusters);
-            tracked.plan_is_stale |= shares.any(|share| share.target.is_some() || share.leaving || share.arriving);
+            tracked.plan_is_stale |=
+                shares.any(|share| share.target.is_some() || share.leaving || share.arriving);
         }
         self.dirty.insert(key);
     }
 
     /// What a member refused for want of a namespace or a CRD is tried again as soon as that is there.
     pub(super) fn copy_appeared(&mut self, key: &Key, member: &str) {
-        if self.kind(&key.kind).is_some_and(|kind| kind.spec.target.is(&kinds::CRD)) {
-            self.lanes.get_mut(member).and_then(|lane| lane.caches.remove(&key.name));
+        if self
+            .kind(&key.kind)
+            .is_some_and(|kind| kind.spec.target.is(&kinds::CRD))
+        {
+            self.lanes
+                .get_mut(member)
+                .and_then(|lane| lane.caches.remove(&key.name));
             self.watch_copies();
         }
         if *key.kind != *names::NAMESPACES_TYPE {
             return;
         }
         for key in self.contents_of(&key.name) {
-            if let Some(failure) =
-                self.objects.get_mut(&key).and_then(|tracked| tracked.find_slot(member)?.failure.as_mut())
+            if let Some(failure) = self
+                .objects
+                .get_mut(&key)
+                .and_then(|tracked| tracked.find_slot(member)?.failure.as_mut())
             {
                 failure.backoff.until = Instant::now();
                 self.dirty.insert(key);
@@ -221,6 +292,10 @@ fn reset(tracked: &mut Tracked) {
     for slot in &mut tracked.slots {
         (slot.job, slot.due, slot.failure, slot.fight) = (None, None, None, None);
         slot.finished.clear();
-        slot.presence = if slot.seen.is_some() { Presence::Possible } else { Presence::Unknown };
+        slot.presence = if slot.seen.is_some() {
+            Presence::Possible
+        } else {
+            Presence::Unknown
+        };
     }
 }

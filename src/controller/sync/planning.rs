@@ -19,13 +19,17 @@ use crate::{
         names,
     },
     controller::events::Event,
-    plan::{self, Dependency, Intent, Observed, Plan, Refusal, SpecVersions, Subject, Wanted, World},
+    plan::{
+        self, Dependency, Intent, Observed, Plan, Refusal, SpecVersions, Subject, Wanted, World,
+    },
 };
 
 impl Engine {
     /// Brings an object's plan up to date, and marks the objects whose plans follow from it.
     pub(super) fn plan(&mut self, key: &Key, now: Instant) {
-        let Some(kind) = self.kind(&key.kind).filter(|kind| self.can_plan(kind)) else { return };
+        let Some(kind) = self.kind(&key.kind).filter(|kind| self.can_plan(kind)) else {
+            return;
+        };
         let is_namespace = kind.spec.is_namespaces();
         if kind.spec.target.namespaced
             && let Some(namespace) = self.namespace_of(key)
@@ -36,9 +40,14 @@ impl Engine {
             self.timers.insert((until, key.clone()));
             return;
         }
-        let Some(tracked) = self.objects.get_mut(key) else { return };
-        let expired =
-            tracked.planned.as_ref().and_then(|planned| planned.expires).is_some_and(|expires| expires <= now);
+        let Some(tracked) = self.objects.get_mut(key) else {
+            return;
+        };
+        let expired = tracked
+            .planned
+            .as_ref()
+            .and_then(|planned| planned.expires)
+            .is_some_and(|expires| expires <= now);
         if !std::mem::take(&mut tracked.plan_is_stale) && !expired {
             return;
         }
@@ -51,39 +60,72 @@ impl Engine {
             .map(|object| object.status.scheduling = first_decision)
             .is_some();
         let (planned, dependencies) = self.make_plan(key, now).unzip();
-        let Some(tracked) = self.objects.get_mut(key) else { return };
+        let Some(tracked) = self.objects.get_mut(key) else {
+            return;
+        };
         if let Some(object) = tracked.object.as_mut().filter(|_| lent) {
             object.status.scheduling = None;
         }
         let old = std::mem::replace(&mut tracked.planned, planned);
         forget_trouble_with_old_copies(tracked, old.as_ref());
-        self.timers.extend(tracked.planned.as_ref().and_then(|planned| planned.expires).map(|at| (at, key.clone())));
+        self.timers.extend(
+            tracked
+                .planned
+                .as_ref()
+                .and_then(|planned| planned.expires)
+                .map(|at| (at, key.clone())),
+        );
 
         let limits = |planned: Option<&Planned>| {
             planned.map(|planned| (planned.plan.members.clone(), planned.plan.problem.clone()))
         };
         if is_namespace && limits(old.as_ref()) != limits(tracked.planned.as_ref()) {
-            self.contents_of(&key.namespace).into_iter().for_each(|key| self.replan(key));
+            self.contents_of(&key.namespace)
+                .into_iter()
+                .for_each(|key| self.replan(key));
         }
-        self.take_along(key, old.map(|old| old.takes_along).unwrap_or_default(), dependencies.unwrap_or_default());
+        self.take_along(
+            key,
+            old.map(|old| old.takes_along).unwrap_or_default(),
+            dependencies.unwrap_or_default(),
+        );
         self.consult(key, now);
         self.warn_of_what_is_ignored(key);
     }
 
     /// A policy's first decision on a workload starts from what the members run, so it waits for their lists.
     fn awaits_copies(&self, key: &Key) -> Option<Instant> {
-        let caches = self.lanes.values().filter_map(|lane| lane.caches.get(&key.kind));
-        let until =
-            caches.filter(|cache| matches!(cache.load, Load::Loading)).map(|cache| cache.started + STALL).max()?;
-        let tracked = self.objects.get(key).filter(|tracked| tracked.planned.is_none())?;
-        let object = tracked.object.as_ref().filter(|object| object.status.scheduling.is_none())?;
+        let caches = self
+            .lanes
+            .values()
+            .filter_map(|lane| lane.caches.get(&key.kind));
+        let until = caches
+            .filter(|cache| matches!(cache.load, Load::Loading))
+            .map(|cache| cache.started + STALL)
+            .max()?;
+        let tracked = self
+            .objects
+            .get(key)
+            .filter(|tracked| tracked.planned.is_none())?;
+        let object = tracked
+            .object
+            .as_ref()
+            .filter(|object| object.status.scheduling.is_none())?;
         let is_namespace = self.kind(&key.kind)?.spec.is_namespaces();
-        self.policies.current().governing(object).filter(|_| !is_namespace).map(|_| until)
+        self.policies
+            .current()
+            .governing(object)
+            .filter(|_| !is_namespace)
+            .map(|_| until)
     }
 
     pub(super) fn namespace_of(&self, key: &Key) -> Option<Key> {
         let (kind, _) = self.kinds.as_ref()?.get_key_value(names::NAMESPACES_TYPE)?;
-        Some(Key { kind: kind.clone(), namespace: key.namespace.clone(), name: key.namespace.clone() })
+        Some(Key {
+            kind: kind.clone(),
+            namespace: key.namespace.clone(),
+            name: key.namespace.clone(),
+        })
     }
 
     fn world(&self) -> World<'_> {
@@ -107,8 +149,14 @@ impl Engine {
             .namespace_of(key)
             .filter(|_| kind.target.namespaced)
             .and_then(|namespace| self.objects.get(&namespace)?.plan());
-        let needed_in: BTreeSet<_> =
-            self.needs.get(key).into_iter().flat_map(BTreeMap::values).flatten().cloned().collect();
+        let needed_in: BTreeSet<_> = self
+            .needs
+            .get(key)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .flatten()
+            .cloned()
+            .collect();
         Some(work(&Subject {
             kind,
             object,
@@ -124,28 +172,42 @@ impl Engine {
         let object = tracked.object.as_ref()?;
         let (spec, unreadable) = match object.read_spec() {
             Ok(spec) => (spec, None),
-            Err(error) => (FederatedSpec::default(), Some(Plan::failed(&world, object, error.to_string()))),
+            Err(error) => (
+                FederatedSpec::default(),
+                Some(Plan::failed(&world, object, error.to_string())),
+            ),
         };
         self.with_subject(key, object, &spec, |subject| {
-            let plan = unreadable.unwrap_or_else(|| plan::plan(&world, subject, &self.observed(key, tracked, now)));
+            let plan = unreadable
+                .unwrap_or_else(|| plan::plan(&world, subject, &self.observed(key, tracked, now)));
             let (mut cleans_itself, mut last): (_, Option<(Wanted, Arc<Intent>)>) = (false, None);
             let selected = self.lanes.iter().filter(|(name, _)| plan.selects(name));
             let mut intend = |lane: &Lane| -> Result<_, Refusal> {
                 let wanted = plan.wanted(&world, subject, &lane.member)?;
                 cleans_itself |= wanted.cleans_itself();
                 // Most members get the same copy.
-                let same = last.take().filter(|(last, _)| last.edits == wanted.edits && last.object == wanted.object);
-                let intent = same.map_or_else(|| Arc::new(Intent::of(&wanted)), |(_, intent)| intent);
+                let same = last
+                    .take()
+                    .filter(|(last, _)| last.edits == wanted.edits && last.object == wanted.object);
+                let intent =
+                    same.map_or_else(|| Arc::new(Intent::of(&wanted)), |(_, intent)| intent);
                 Ok(last.insert((wanted, intent)).1.clone())
             };
-            let intents = selected.map(|(name, lane)| (name.clone(), intend(lane))).collect();
+            let intents = selected
+                .map(|(name, lane)| (name.clone(), intend(lane)))
+                .collect();
             let dependencies = plan.dependencies(&world, subject);
             let expires = plan.ruling.recheck_in.map(|wait| now + wait);
             let plan = Plan {
-                ruling: plan::scheduling::Ruling { explanation: Vec::new(), left_out: BTreeMap::new(), ..plan.ruling },
+                ruling: plan::scheduling::Ruling {
+                    explanation: Vec::new(),
+                    left_out: BTreeMap::new(),
+                    ..plan.ruling
+                },
                 ..plan
             };
-            let may_follow = plan::scheduling::can_follow(&subject.kind.target) && !spec.lists_members();
+            let may_follow =
+                plan::scheduling::can_follow(&subject.kind.target) && !spec.lists_members();
             let versions = SpecVersions::of(object, &spec);
             (
                 Planned {
@@ -163,18 +225,38 @@ impl Engine {
     }
 
     fn observed<'a>(&'a self, key: &Key, tracked: &'a Tracked, now: Instant) -> Observed<'a> {
-        let answer = tracked.consultation.as_ref().and_then(|consultation| consultation.answer.as_ref());
-        let mut observed = Observed { answer: answer.map(|(answer, _)| answer), ..Observed::default() };
+        let answer = tracked
+            .consultation
+            .as_ref()
+            .and_then(|consultation| consultation.answer.as_ref());
+        let mut observed = Observed {
+            answer: answer.map(|(answer, _)| answer),
+            ..Observed::default()
+        };
         for (name, lane) in &self.lanes {
-            let down_for =
-                lane.down_since.map(|since| if self.until == Until::Stopped { now - since } else { Duration::ZERO });
+            let down_for = lane.down_since.map(|since| {
+                if self.until == Until::Stopped {
+                    now - since
+                } else {
+                    Duration::ZERO
+                }
+            });
             let replicas = tracked
                 .slot(name)
                 .filter(|_| lane.is_loaded(&key.kind))
                 .and_then(|slot| slot.seen.as_ref()?.health.replicas);
-            observed.down_for.extend(down_for.map(|down_for| (&**name, down_for)));
-            observed.ready_replicas.extend(replicas.map(|replicas| (&**name, replicas.ready)));
-            observed.capacity.extend(lane.capacity.iter().flatten().map(|capacity| (&**name, capacity)));
+            observed
+                .down_for
+                .extend(down_for.map(|down_for| (&**name, down_for)));
+            observed
+                .ready_replicas
+                .extend(replicas.map(|replicas| (&**name, replicas.ready)));
+            observed.capacity.extend(
+                lane.capacity
+                    .iter()
+                    .flatten()
+                    .map(|capacity| (&**name, capacity)),
+            );
         }
         observed
     }
@@ -182,23 +264,44 @@ impl Engine {
     /// Builds again the copy that the current plan wants in a member.
     pub(super) fn wanted(&self, key: &Key, member: &Name) -> Option<Wanted> {
         let tracked = self.objects.get(key)?;
-        let (object, plan, member) = (tracked.object.as_ref()?, tracked.plan()?, &self.lanes.get(member)?.member);
+        let (object, plan, member) = (
+            tracked.object.as_ref()?,
+            tracked.plan()?,
+            &self.lanes.get(member)?.member,
+        );
         self.with_subject(key, object, &object.read_spec().ok()?, |subject| {
             plan.wanted(&self.world(), subject, member).ok()
         })?
     }
 
     fn take_along(&mut self, workload: &Key, before: Vec<Key>, dependencies: Vec<Dependency>) {
-        let mut wanted: BTreeMap<Key, Vec<String>> = before.into_iter().map(|key| (key, Vec::new())).collect();
-        for Dependency { target, name, member } in dependencies {
-            wanted.entry(Key::new(&target.to_string().into(), &workload.namespace, &name)).or_default().push(member);
+        let mut wanted: BTreeMap<Key, Vec<String>> =
+            before.into_iter().map(|key| (key, Vec::new())).collect();
+        for Dependency {
+            target,
+            name,
+            member,
+        } in dependencies
+        {
+            wanted
+                .entry(Key::new(
+                    &target.to_string().into(),
+                    &workload.namespace,
+                    &name,
+                ))
+                .or_default()
+                .push(member);
         }
         for (key, members) in wanted {
             let workloads = self.needs.entry(key.clone()).or_default();
             let old = workloads.remove(workload).unwrap_or_default();
             if !members.is_empty() {
                 workloads.insert(workload.clone(), members.clone());
-                if let Some(planned) = self.objects.get_mut(workload).and_then(|tracked| tracked.planned.as_mut()) {
+                if let Some(planned) = self
+                    .objects
+                    .get_mut(workload)
+                    .and_then(|tracked| tracked.planned.as_mut())
+                {
                     planned.takes_along.push(key.clone());
                 }
             } else if workloads.is_empty() {
@@ -211,7 +314,11 @@ impl Engine {
     }
 
     fn warn_of_what_is_ignored(&mut self, key: &Key) {
-        let Some(Tracked { object: Some(object), books, .. }) = self.objects.get_mut(key).map(|tracked| &mut **tracked)
+        let Some(Tracked {
+            object: Some(object),
+            books,
+            ..
+        }) = self.objects.get_mut(key).map(|tracked| &mut **tracked)
         else {
             return;
         };
@@ -220,22 +327,40 @@ impl Engine {
                 "InvalidName",
                 "a FederatedNamespace must have the name of the namespace that it is in",
             ));
-        } else if object.status.observed_generation != object.metadata.generation && has_template_finalizers(object) {
-            books.note(Event::warning("FinalizersNotSupported", "the finalizers of spec.template are not propagated"));
+        } else if object.status.observed_generation != object.metadata.generation
+            && has_template_finalizers(object)
+        {
+            books.note(Event::warning(
+                "FinalizersNotSupported",
+                "the finalizers of spec.template are not propagated",
+            ));
         }
     }
 }
 
 fn has_template_finalizers(object: &FederatedObject) -> bool {
-    let finalizers = || object.read_spec().ok()?.template?.get("metadata")?.get("finalizers")?.as_array().map(Vec::len);
-    object.spec.as_ref().is_some_and(|spec| spec.get().contains("finalizers"))
+    let finalizers = || {
+        object
+            .read_spec()
+            .ok()?
+            .template?
+            .get("metadata")?
+            .get("finalizers")?
+            .as_array()
+            .map(Vec::len)
+    };
+    object
+        .spec
+        .as_ref()
+        .is_some_and(|spec| spec.get().contains("finalizers"))
         && finalizers().is_some_and(|count| count > 0)
 }
 
 /// A new wanted copy gets a fresh start: no backoff, and no fight.
 fn forget_trouble_with_old_copies(tracked: &mut Tracked, old: Option<&Planned>) {
     for slot in &mut tracked.slots {
-        let [old, new] = [old, tracked.planned.as_ref()].map(|planned| planned?.intent(&slot.member));
+        let [old, new] =
+            [old, tracked.planned.as_ref()].map(|planned| planned?.intent(&slot.member));
         if old != new {
             (slot.failure, slot.fight) = (None, None);
         }

@@ -42,7 +42,8 @@ pub enum News {
     Preferences(Change<Preference>),
 }
 
-pub const PROPAGATION_KINDS: [Resource; 2] = [kinds::CLUSTER_PROPAGATED_POLICY, kinds::PROPAGATED_POLICY];
+pub const PROPAGATION_KINDS: [Resource; 2] =
+    [kinds::CLUSTER_PROPAGATED_POLICY, kinds::PROPAGATED_POLICY];
 pub const OVERRIDE_KINDS: [Resource; 2] = [kinds::CLUSTER_OVERRIDE_POLICY, kinds::OVERRIDE_POLICY];
 
 pub struct PolicyCache {
@@ -62,9 +63,19 @@ pub struct PolicyCache {
 
 impl PolicyCache {
     pub fn start(context: &Context, post: &Post) -> Self {
-        let (confinement, system) = (context.confinement(), Some(context.system_namespace.as_str()));
+        let (confinement, system) = (
+            context.confinement(),
+            Some(context.system_namespace.as_str()),
+        );
         let mut watches = vec![
-            watch(context, post, kinds::SCHEDULER, system, true, News::Schedulers),
+            watch(
+                context,
+                post,
+                kinds::SCHEDULER,
+                system,
+                true,
+                News::Schedulers,
+            ),
             watch(
                 context,
                 post,
@@ -74,14 +85,28 @@ impl PolicyCache {
                 News::Preferences,
             ),
         ];
-        for (index, (propagation, overrides)) in PROPAGATION_KINDS.into_iter().zip(OVERRIDE_KINDS).enumerate() {
+        for (index, (propagation, overrides)) in PROPAGATION_KINDS
+            .into_iter()
+            .zip(OVERRIDE_KINDS)
+            .enumerate()
+        {
             let counts = propagation.namespaced || confinement.is_none();
-            watches.push(watch(context, post, propagation, confinement, counts, move |change| {
-                News::Propagation(index, change)
-            }));
-            watches.push(watch(context, post, overrides, confinement, counts, move |change| {
-                News::Overrides(index, change)
-            }));
+            watches.push(watch(
+                context,
+                post,
+                propagation,
+                confinement,
+                counts,
+                move |change| News::Propagation(index, change),
+            ));
+            watches.push(watch(
+                context,
+                post,
+                overrides,
+                confinement,
+                counts,
+                move |change| News::Overrides(index, change),
+            ));
         }
         Self {
             propagation: Default::default(),
@@ -109,9 +134,17 @@ impl PolicyCache {
     }
 
     pub fn has_preference(&self, object: &FederatedObject) -> bool {
-        let names = self.driven.get(&(object.kind.clone(), object.metadata.key())).into_iter().flatten();
+        let names = self
+            .driven
+            .get(&(object.kind.clone(), object.metadata.key()))
+            .into_iter()
+            .flatten();
         driving(
-            names.filter_map(|name| self.preferences.objects.get(&ObjectKey::new(&object.metadata.namespace, name))),
+            names.filter_map(|name| {
+                self.preferences
+                    .objects
+                    .get(&ObjectKey::new(&object.metadata.namespace, name))
+            }),
             object,
         )
         .is_some()
@@ -133,7 +166,9 @@ impl PolicyCache {
     /// Says which objects gained or lost a preference.
     fn follow_preferences(&mut self, change: Change<Preference>) -> BTreeSet<(String, ObjectKey)> {
         let keys: Vec<_> = match &change {
-            Change::Applied(preference) | Change::Deleted(preference) => vec![preference.metadata.key()],
+            Change::Applied(preference) | Change::Deleted(preference) => {
+                vec![preference.metadata.key()]
+            }
             Change::Listed { objects, .. } => objects
                 .iter()
                 .map(|preference| preference.metadata.key())
@@ -148,7 +183,10 @@ impl PolicyCache {
                 ObjectKey::new(&preference.metadata.namespace, preference.target_name()),
             ))
         };
-        let before: Vec<_> = keys.iter().map(|key| target(&self.preferences, key)).collect();
+        let before: Vec<_> = keys
+            .iter()
+            .map(|key| target(&self.preferences, key))
+            .collect();
         self.preferences.apply(change);
         let mut affected = BTreeSet::new();
         for (key, before) in keys.iter().zip(before) {
@@ -157,12 +195,18 @@ impl PolicyCache {
                 continue;
             }
             if let Some(before) = &before
-                && self.driven.get_mut(before).is_some_and(|names| names.remove(&key.name) && names.is_empty())
+                && self
+                    .driven
+                    .get_mut(before)
+                    .is_some_and(|names| names.remove(&key.name) && names.is_empty())
             {
                 self.driven.remove(before);
             }
             if let Some(after) = &after {
-                self.driven.entry(after.clone()).or_default().insert(key.name.clone());
+                self.driven
+                    .entry(after.clone())
+                    .or_default()
+                    .insert(key.name.clone());
             }
             affected.extend(before.into_iter().chain(after));
         }
@@ -179,10 +223,19 @@ fn watch<T: DeserializeOwned + Send + 'static>(
     counts: bool,
     wrap: impl Fn(Change<T>) -> News + Send + Sync + 'static,
 ) -> Task {
-    let (host, post, api) = (context.host.clone(), post.clone(), context.host.api(&kind, namespace));
+    let (host, post, api) = (
+        context.host.clone(),
+        post.clone(),
+        context.host.api(&kind, namespace),
+    );
     Task::spawn(async move {
         let report = |change| drop(post.send(Message::Policies(Box::new(wrap(change)))));
-        let report_none = || report(Change::Listed { objects: Vec::new(), unreadable: Vec::new() });
+        let report_none = || {
+            report(Change::Listed {
+                objects: Vec::new(),
+                unreadable: Vec::new(),
+            })
+        };
         if !counts {
             return report_none();
         }
@@ -211,10 +264,24 @@ fn refresh<Spec: Clone + PartialEq>(
     current: &mut Vec<Object<Spec, PolicyStatus>>,
     stores: &[Store<Object<Spec, PolicyStatus>>; 2],
 ) -> Vec<Object<Spec, PolicyStatus>> {
-    let old = std::mem::replace(current, stores.iter().flat_map(|store| store.objects.values().cloned()).collect());
+    let old = std::mem::replace(
+        current,
+        stores
+            .iter()
+            .flat_map(|store| store.objects.values().cloned())
+            .collect(),
+    );
     let lacking = |these: &[Object<Spec, PolicyStatus>], those: &[Object<Spec, PolicyStatus>]| {
-        let specs: HashMap<_, _> = those.iter().map(|policy| (&policy.metadata.uid, &policy.spec)).collect();
-        Vec::from_iter(these.iter().filter(|policy| specs.get(&policy.metadata.uid) != Some(&&policy.spec)).cloned())
+        let specs: HashMap<_, _> = those
+            .iter()
+            .map(|policy| (&policy.metadata.uid, &policy.spec))
+            .collect();
+        Vec::from_iter(
+            these
+                .iter()
+                .filter(|policy| specs.get(&policy.metadata.uid) != Some(&&policy.spec))
+                .cloned(),
+        )
     };
     [lacking(&old, current), lacking(current, &old)].concat()
 }
@@ -228,19 +295,27 @@ impl Engine {
                 cache.propagation[index].apply(change);
                 let changed = refresh(&mut cache.current.propagation, &cache.propagation);
                 self.replan_selected(
-                    changed.iter().map(|policy| (&policy.metadata, &*policy.spec.resource_selectors)).collect(),
+                    changed
+                        .iter()
+                        .map(|policy| (&policy.metadata, &*policy.spec.resource_selectors))
+                        .collect(),
                 );
             }
             News::Overrides(index, change) => {
                 cache.overrides[index].apply(change);
                 let changed = refresh(&mut cache.current.overrides, &cache.overrides);
                 self.replan_selected(
-                    changed.iter().map(|policy| (&policy.metadata, &*policy.spec.resource_selectors)).collect(),
+                    changed
+                        .iter()
+                        .map(|policy| (&policy.metadata, &*policy.spec.resource_selectors))
+                        .collect(),
                 );
             }
             News::Schedulers(change) => {
                 if cache.schedulers.apply(change) {
-                    let asks = |tracked: &Tracked| tracked.plan().is_some_and(|plan| plan.ruling.ask.is_some());
+                    let asks = |tracked: &Tracked| {
+                        tracked.plan().is_some_and(|plan| plan.ruling.ask.is_some())
+                    };
                     self.objects
                         .values_mut()
                         .filter(|tracked| asks(tracked))
@@ -250,9 +325,14 @@ impl Engine {
             }
             News::Preferences(change) => {
                 for (federated_kind, object) in cache.follow_preferences(change) {
-                    let kinds =
-                        self.kinds.iter().flatten().filter(|(_, kind)| kind.spec.federated.kind == federated_kind);
-                    let keys: Vec<_> = kinds.map(|(name, _)| Key::new(name, &object.namespace, &object.name)).collect();
+                    let kinds = self
+                        .kinds
+                        .iter()
+                        .flatten()
+                        .filter(|(_, kind)| kind.spec.federated.kind == federated_kind);
+                    let keys: Vec<_> = kinds
+                        .map(|(name, _)| Key::new(name, &object.namespace, &object.name))
+                        .collect();
                     keys.into_iter().for_each(|key| self.replan(key));
                 }
             }
@@ -266,10 +346,11 @@ impl Engine {
         if !policies.is_empty() {
             self.policies.recount();
             self.replan_where(|tracked| {
-                tracked
-                    .object
-                    .as_ref()
-                    .is_some_and(|object| policies.iter().any(|(policy, selectors)| selects(policy, selectors, object)))
+                tracked.object.as_ref().is_some_and(|object| {
+                    policies
+                        .iter()
+                        .any(|(policy, selectors)| selects(policy, selectors, object))
+                })
             });
         }
     }

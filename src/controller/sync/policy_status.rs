@@ -20,25 +20,49 @@ impl Engine {
     /// Starts writing the policies' statuses that are out of date.
     pub(super) fn store_counts(&mut self) {
         self.policies.counts_stale_since = None;
-        let Policies { propagation, overrides } = self.policies.current();
-        let propagation = propagation
-            .iter()
-            .map(|policy| (PROPAGATION_KINDS, &policy.metadata, &policy.spec.resource_selectors, &policy.status));
-        let overrides = overrides
-            .iter()
-            .map(|policy| (OVERRIDE_KINDS, &policy.metadata, &policy.spec.resource_selectors, &policy.status));
+        let Policies {
+            propagation,
+            overrides,
+        } = self.policies.current();
+        let propagation = propagation.iter().map(|policy| {
+            (
+                PROPAGATION_KINDS,
+                &policy.metadata,
+                &policy.spec.resource_selectors,
+                &policy.status,
+            )
+        });
+        let overrides = overrides.iter().map(|policy| {
+            (
+                OVERRIDE_KINDS,
+                &policy.metadata,
+                &policy.spec.resource_selectors,
+                &policy.status,
+            )
+        });
         let mut writes = Vec::new();
-        for ([cluster_kind, namespaced_kind], metadata, selectors, old) in propagation.chain(overrides) {
-            let objects = self.objects.values().filter_map(|tracked| tracked.object.as_ref());
+        for ([cluster_kind, namespaced_kind], metadata, selectors, old) in
+            propagation.chain(overrides)
+        {
+            let objects = self
+                .objects
+                .values()
+                .filter_map(|tracked| tracked.object.as_ref());
             let status = policy_status(
                 metadata,
                 selectors,
-                objects.filter(|object| selects(metadata, selectors, object)).count(),
+                objects
+                    .filter(|object| selects(metadata, selectors, object))
+                    .count(),
                 old.as_ref(),
             );
             if old.as_ref() != Some(&status) {
                 writes.push((
-                    if metadata.namespace.is_empty() { cluster_kind } else { namespaced_kind },
+                    if metadata.namespace.is_empty() {
+                        cluster_kind
+                    } else {
+                        namespaced_kind
+                    },
                     metadata.clone(),
                     status,
                 ));
@@ -53,7 +77,11 @@ impl Engine {
                     .replace_status::<Ignored>(&kind, &metadata, &status)
                     .await
                 {
-                    tracing::debug!("cannot store the status of {} {}: {error}", kind.kind, metadata.key());
+                    tracing::debug!(
+                        "cannot store the status of {} {}: {error}",
+                        kind.kind,
+                        metadata.key()
+                    );
                     all = false;
                 }
             }
@@ -68,7 +96,9 @@ fn policy_status(
     matched: usize,
     old: Option<&PolicyStatus>,
 ) -> PolicyStatus {
-    let invalid = selectors.iter().find_map(|selector| selector.label_selector.as_ref()?.validate().err());
+    let invalid = selectors
+        .iter()
+        .find_map(|selector| selector.label_selector.as_ref()?.validate().err());
     let ready = match (invalid, matched) {
         (Some(cause), _) => Condition::new(READY, false, "InvalidSelector", cause),
         (None, 0) => Condition::new(
@@ -80,5 +110,9 @@ fn policy_status(
         (None, _) => Condition::new(READY, true, "Matched", ""),
     };
     let conditions = vec![ready.since(old.map_or(&[], |old| &old.conditions), now())];
-    PolicyStatus { observed_generation: policy.generation, matched: matched as i64, conditions }
+    PolicyStatus {
+        observed_generation: policy.generation,
+        matched: matched as i64,
+        conditions,
+    }
 }

@@ -32,21 +32,41 @@ pub struct HostOutcome {
 impl Engine {
     pub(super) fn visited(&mut self, key: Key, member: &Name, job: u64, outcome: Outcome) {
         let now = Instant::now();
-        let Some(target) = self.kind(&key.kind).map(|kind| kind.spec.target.clone()) else { return };
-        let Some(tracked) = self.objects.get_mut(&key) else { return };
-        let Some(slot) = tracked.slots.iter_mut().find(|slot| slot.member == *member) else { return };
-        let Some((_, action)) = slot.job.take_if(|(running, _)| running.id == job) else { return };
-        let name = if target.namespaced { key.object().to_string() } else { key.name.to_string() };
+        let Some(target) = self.kind(&key.kind).map(|kind| kind.spec.target.clone()) else {
+            return;
+        };
+        let Some(tracked) = self.objects.get_mut(&key) else {
+            return;
+        };
+        let Some(slot) = tracked.slots.iter_mut().find(|slot| slot.member == *member) else {
+            return;
+        };
+        let Some((_, action)) = slot.job.take_if(|(running, _)| running.id == job) else {
+            return;
+        };
+        let name = if target.namespaced {
+            key.object().to_string()
+        } else {
+            key.name.to_string()
+        };
         let copy = format!("{} {name:?} in cluster {member:?}", target.kind);
         let previous = slot.failure.take();
         let mut fail = |code, message| {
             let backoff = Backoff::after(previous.as_ref().map(|previous| previous.backoff), now);
-            slot.failure = Some(Box::new(Failure { code, message, action, backoff }));
+            slot.failure = Some(Box::new(Failure {
+                code,
+                message,
+                action,
+                backoff,
+            }));
         };
         let mut answered = true;
         let did = match outcome {
             Outcome::Failed { code, message } => {
-                if previous.as_ref().is_none_or(|previous| previous.code != code) {
+                if previous
+                    .as_ref()
+                    .is_none_or(|previous| previous.code != code)
+                {
                     tracing::warn!("{code}: {copy}: {message}");
                 }
                 answered = code != action.timed_out(true) && code != action.timed_out(false);
@@ -55,12 +75,22 @@ impl Engine {
             }
             Outcome::Outdated => {
                 fail(
-                    if action == Action::Write { Code::UpdateFailed } else { Code::WaitingForRemoval },
+                    if action == Action::Write {
+                        Code::UpdateFailed
+                    } else {
+                        Code::WaitingForRemoval
+                    },
                     "waiting for the host's latest changes".to_owned(),
                 );
                 None
             }
-            Outcome::InPlace { seen, mut entry, versions, did, undid } => {
+            Outcome::InPlace {
+                seen,
+                mut entry,
+                versions,
+                did,
+                undid,
+            } => {
                 slot.see(seen);
                 slot.confirmed = true;
                 if did == Some(Did::Create) {
@@ -68,7 +98,10 @@ impl Engine {
                 }
                 if let Some(message) = undid {
                     slot.fight = Some(Box::new(Fight {
-                        backoff: Backoff::after(slot.fight.as_ref().map(|fight| fight.backoff), now),
+                        backoff: Backoff::after(
+                            slot.fight.as_ref().map(|fight| fight.backoff),
+                            now,
+                        ),
                         message,
                     }));
                 }
@@ -92,7 +125,10 @@ impl Engine {
                 Did::Adopt => ("UpdateInCluster", "Adopting"),
                 Did::Update => ("UpdateInCluster", "Updating"),
                 Did::Delete => ("DeleteInCluster", "Deleting"),
-                Did::Unlabel => ("RemoveManagedLabelFromInCluster", "Removing the managed label from"),
+                Did::Unlabel => (
+                    "RemoveManagedLabelFromInCluster",
+                    "Removing the managed label from",
+                ),
             };
             let message = format!("{verb} {copy}");
             match did {
@@ -113,17 +149,23 @@ impl Engine {
     }
 
     pub(super) fn host_written(&mut self, key: Key, job: u64, outcome: HostOutcome) {
-        let Some(tracked) = self.objects.get_mut(&key) else { return };
-        let (Some(_), Some(object)) = (tracked.host_job.take_if(|running| running.id == job), &mut tracked.object)
-        else {
+        let Some(tracked) = self.objects.get_mut(&key) else {
+            return;
+        };
+        let (Some(_), Some(object)) = (
+            tracked.host_job.take_if(|running| running.id == job),
+            &mut tracked.object,
+        ) else {
             return;
         };
         let (now, previous) = (Instant::now(), tracked.host_failure.take());
         match outcome.stored {
             Ok(stored) => {
                 // Its dependencies are needed wherever its status shows a copy.
-                tracked.plan_is_stale |=
-                    tracked.planned.as_ref().is_some_and(|planned| !planned.takes_along.is_empty());
+                tracked.plan_is_stale |= tracked
+                    .planned
+                    .as_ref()
+                    .is_some_and(|planned| !planned.takes_along.is_empty());
                 if let Some(event) = outcome.news {
                     tracked.books.note(event);
                 }
@@ -137,7 +179,10 @@ impl Engine {
                         object.status = *status;
                     } else if object.metadata.is_terminating() {
                         // The reply to the write that ends an object shows it as it was before.
-                        object.metadata.finalizers.retain(|name| name != names::SYNC_FINALIZER);
+                        object
+                            .metadata
+                            .finalizers
+                            .retain(|name| name != names::SYNC_FINALIZER);
                     }
                 }
             }
@@ -146,11 +191,16 @@ impl Engine {
                 if previous.is_none() && !error.is_conflict() && !error.is_not_found() {
                     tracing::warn!("cannot update {} {}: {error}", object.kind, key.object());
                     if outcome.status.is_none() {
-                        tracked.books.note(Event::warning("EnsureFinalizerError", &error.cause.to_string()));
+                        tracked.books.note(Event::warning(
+                            "EnsureFinalizerError",
+                            &error.cause.to_string(),
+                        ));
                     }
                 }
-                tracked.host_failure =
-                    Some(Box::new((Backoff::after(previous.map(|previous| previous.0), now), error.cause.to_string())));
+                tracked.host_failure = Some(Box::new((
+                    Backoff::after(previous.map(|previous| previous.0), now),
+                    error.cause.to_string(),
+                )));
             }
         }
         self.busy_at = now;
@@ -161,17 +211,31 @@ impl Engine {
 /// The Event for what a new status says that the old one did not.
 pub fn news(object: &Meta, old: &FederatedStatus, new: &FederatedStatus) -> Option<Event> {
     let [was, is] = [old, new].map(|status| Condition::find(&status.conditions, PROPAGATION));
-    if let Some(is) =
-        is.filter(|is| is.reason == "ComputePlacementFailed" && was.is_none_or(|was| was.message != is.message))
-    {
+    if let Some(is) = is.filter(|is| {
+        is.reason == "ComputePlacementFailed" && was.is_none_or(|was| was.message != is.message)
+    }) {
         return Some(Event::warning(&is.reason, &is.message));
     }
-    let is_new = |decision: &&Decision| old.scheduling.as_ref().is_none_or(|old| old.reason != decision.reason);
-    if let Some(decision) = new.scheduling.as_ref().filter(|decision| !decision.reason.is_empty()).filter(is_new) {
-        return Some(Event::warning(&decision.reason, &format!("{}: {}", decision.policy, decision.message)));
+    let is_new = |decision: &&Decision| {
+        old.scheduling
+            .as_ref()
+            .is_none_or(|old| old.reason != decision.reason)
+    };
+    if let Some(decision) = new
+        .scheduling
+        .as_ref()
+        .filter(|decision| !decision.reason.is_empty())
+        .filter(is_new)
+    {
+        return Some(Event::warning(
+            &decision.reason,
+            &format!("{}: {}", decision.policy, decision.message),
+        ));
     }
-    let changed =
-        new.clusters.iter().filter(|entry| old.entry(&entry.name).is_none_or(|old| old.status != entry.status));
+    let changed = new.clusters.iter().filter(|entry| {
+        old.entry(&entry.name)
+            .is_none_or(|old| old.status != entry.status)
+    });
     changed.into_iter().find_map(|entry| {
         let message = format!("cluster {:?}: {}", entry.name, entry.message);
         let reason = match entry.status.as_str() {

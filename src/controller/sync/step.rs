@@ -58,7 +58,10 @@ pub enum Report {
 
 impl From<Report> for Step {
     fn from(report: Report) -> Self {
-        Self { report, ..Self::default() }
+        Self {
+            report,
+            ..Self::default()
+        }
     }
 }
 
@@ -78,13 +81,22 @@ pub struct Situation<'a> {
 impl Situation<'_> {
     pub fn step(&self, lane: &Lane, slot: &mut Slot) -> Step {
         let metadata = &self.object.metadata;
-        let verdict = self.planned.plan.members.get(&*slot.member).unwrap_or(&Verdict::Kept(Why::Undecided));
-        if let Some(entry) = self.entry(slot).filter(|_| slot.presence == Presence::Unknown && slot.finished.is_empty())
+        let verdict = self
+            .planned
+            .plan
+            .members
+            .get(&*slot.member)
+            .unwrap_or(&Verdict::Kept(Why::Undecided));
+        if let Some(entry) = self
+            .entry(slot)
+            .filter(|_| slot.presence == Presence::Unknown && slot.finished.is_empty())
         {
             slot.finished.clone_from(&entry.finished);
         }
         match verdict {
-            _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => self.release(lane, slot),
+            _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => {
+                self.release(lane, slot)
+            }
             _ if metadata.is_terminating() => self.remove(lane, slot, verdict.is_selected()),
             Verdict::Selected { .. } => self.hold(lane, slot),
             Verdict::Excluded(_) => self.remove(lane, slot, false),
@@ -97,14 +109,19 @@ impl Situation<'_> {
     }
 
     fn pause(&self, lane: &Lane) -> Option<Step> {
-        pause(&self.object.metadata, &lane.member.metadata).map(|message| flag(Code::Paused, message))
+        pause(&self.object.metadata, &lane.member.metadata)
+            .map(|message| flag(Code::Paused, message))
     }
 
     /// Whether a copy could be there, whatever the watch says.
     fn may_hold(&self, slot: &Slot) -> bool {
         let recorded = || {
-            self.record
-                .is_some_and(|record| record.cluster_versions.iter().any(|entry| *entry.cluster_name == *slot.member))
+            self.record.is_some_and(|record| {
+                record
+                    .cluster_versions
+                    .iter()
+                    .any(|entry| *entry.cluster_name == *slot.member)
+            })
         };
         match slot.presence {
             Presence::Unknown => self.entry(slot).is_some() || recorded(),
@@ -122,14 +139,23 @@ impl Situation<'_> {
         match &cache.load {
             Load::Loaded => None,
             // A status that is current stands while a large member loads.
-            Load::Loading if self.object.status.observed_generation == self.object.metadata.generation => {
+            Load::Loading
+                if self.object.status.observed_generation == self.object.metadata.generation =>
+            {
                 Some(Report::Pending.into())
             }
-            Load::Loading if self.now < patience => Some(Step { wake: Some(patience), ..Report::Pending.into() }),
-            Load::Loading => Some(flag(Code::CachedRetrievalFailed, "the member has not listed its copies yet")),
-            Load::Failed(error) if error.is_not_found() => {
-                Some(flag(Code::CachedRetrievalFailed, format!("the member does not serve {}", self.kind)))
-            }
+            Load::Loading if self.now < patience => Some(Step {
+                wake: Some(patience),
+                ..Report::Pending.into()
+            }),
+            Load::Loading => Some(flag(
+                Code::CachedRetrievalFailed,
+                "the member has not listed its copies yet",
+            )),
+            Load::Failed(error) if error.is_not_found() => Some(flag(
+                Code::CachedRetrievalFailed,
+                format!("the member does not serve {}", self.kind),
+            )),
             Load::Failed(error) => Some(flag(Code::CachedRetrievalFailed, error.cause.to_string())),
         }
     }
@@ -165,11 +191,23 @@ impl Situation<'_> {
         if in_place {
             (slot.failure, slot.confirmed) = (None, true);
         }
-        match slot.fight.as_ref().filter(|fight| fight.is_on() && slot.failure.is_none()) {
+        match slot
+            .fight
+            .as_ref()
+            .filter(|fight| fight.is_on() && slot.failure.is_none())
+        {
             Some(fight) => {
                 let due = !in_place && fight.backoff.until <= self.now;
-                let wake = Some(if in_place || due { fight.ends() } else { fight.backoff.until });
-                Step { action: due.then_some(Action::Write), wake, ..flag(Code::FieldConflict, &fight.message) }
+                let wake = Some(if in_place || due {
+                    fight.ends()
+                } else {
+                    fight.backoff.until
+                });
+                Step {
+                    action: due.then_some(Action::Write),
+                    wake,
+                    ..flag(Code::FieldConflict, &fight.message)
+                }
             }
             None if in_place => Report::Fine.into(),
             None => attempt(Action::Write, lane, slot, self.now),
@@ -182,14 +220,20 @@ impl Situation<'_> {
         let reported = || {
             status.observed_generation == self.object.metadata.generation
                 && !intent.is_shaped_by_policy()
-                && self.entry(slot).is_some_and(|entry| entry.status.is_empty())
+                && self
+                    .entry(slot)
+                    .is_some_and(|entry| entry.status.is_empty())
         };
         match (&slot.seen, slot.presence) {
             (Some(seen), _) => seen.health.finished && proof.is_about(&seen.uid),
             (None, Presence::Deleted { finished }) => finished && proof != Proof::None,
             (None, Presence::Clean) => false,
             // It went while nobody watched. Running it twice is the greater harm.
-            (None, _) => self.planned.cleans_itself && slot.failure.is_none() && (proof != Proof::None || reported()),
+            (None, _) => {
+                self.planned.cleans_itself
+                    && slot.failure.is_none()
+                    && (proof != Proof::None || reported())
+            }
         }
     }
 
@@ -199,14 +243,24 @@ impl Situation<'_> {
             Some(step)
                 if step.report == Report::Pending
                     && (may_hold
-                        || lane.caches.get(self.kind).is_some_and(|cache| self.now < cache.started + STALL)) =>
+                        || lane
+                            .caches
+                            .get(self.kind)
+                            .is_some_and(|cache| self.now < cache.started + STALL)) =>
             {
                 return Step {
-                    wake: lane.caches.get(self.kind).map(|cache| cache.started + STALL).filter(|at| *at > self.now),
+                    wake: lane
+                        .caches
+                        .get(self.kind)
+                        .map(|cache| cache.started + STALL)
+                        .filter(|at| *at > self.now),
                     ..step
                 };
             }
-            Some(Step { report: Report::Flag(_, cause), .. }) if may_hold && !self.lacks_the_type(lane) => {
+            Some(Step {
+                report: Report::Flag(_, cause),
+                ..
+            }) if may_hold && !self.lacks_the_type(lane) => {
                 return flag(Code::WaitingForRemoval, cause);
             }
             Some(_) => return Report::Nothing.into(),
@@ -216,11 +270,15 @@ impl Situation<'_> {
             (None, _) if !may_hold && slot.job.is_none() => Report::Nothing.into(),
             (None, Some(_)) => Report::Nothing.into(),
             (Some(_), Some(paused)) => paused,
-            (Some(seen), None) if seen.terminating => flag(Code::WaitingForRemoval, "the copy is being deleted"),
+            (Some(seen), None) if seen.terminating => {
+                flag(Code::WaitingForRemoval, "the copy is being deleted")
+            }
             _ => match self.unknown_workloads(slot) {
                 Some(kind) => flag(
                     Code::WaitingForRemoval,
-                    format!("{kind} may still need it, and are not loaded; set spec.placement.clusters to remove it"),
+                    format!(
+                        "{kind} may still need it, and are not loaded; set spec.placement.clusters to remove it"
+                    ),
                 ),
                 None => attempt(Action::Delete, lane, slot, self.now),
             },
@@ -232,9 +290,19 @@ impl Situation<'_> {
         if !self.planned.may_follow || self.object.metadata.is_terminating() {
             return None;
         }
-        let unloaded = self.kinds.iter().filter(|(_, kind)| kind.may_hide_workloads()).map(|(name, _)| &**name);
-        let needing = self.entry(slot).into_iter().flat_map(|entry| &entry.needed_by).map(String::as_str);
-        unloaded.chain(needing.filter(|name| !self.kinds.get(*name).is_some_and(Kind::is_loaded))).next()
+        let unloaded = self
+            .kinds
+            .iter()
+            .filter(|(_, kind)| kind.may_hide_workloads())
+            .map(|(name, _)| &**name);
+        let needing = self
+            .entry(slot)
+            .into_iter()
+            .flat_map(|entry| &entry.needed_by)
+            .map(String::as_str);
+        unloaded
+            .chain(needing.filter(|name| !self.kinds.get(*name).is_some_and(Kind::is_loaded)))
+            .next()
     }
 
     /// Orphaning waits for no member: a copy that it misses loses its label later, as one without an owner.
@@ -262,7 +330,10 @@ impl Situation<'_> {
             Some(_) => self.may_hold(slot) && !self.lacks_the_type(lane),
         };
         if holds {
-            flag(Code::KeptWhenDeselected, format!("the copy is kept as it is: {why}"))
+            flag(
+                Code::KeptWhenDeselected,
+                format!("the copy is kept as it is: {why}"),
+            )
         } else if slot.finished.is_empty() {
             Report::Nothing.into()
         } else {
@@ -276,13 +347,24 @@ impl Situation<'_> {
 pub fn attempt(action: Action, lane: &Lane, slot: &mut Slot, now: Instant) -> Step {
     slot.failure.take_if(|failure| failure.action != action);
     match &slot.failure {
-        Some(failure) if failure.backoff.until > now => {
-            Step { wake: Some(failure.backoff.until), ..flag(failure.code, &failure.message) }
-        }
-        Some(failure) => Step { action: Some(action), ..flag(failure.code, &failure.message) },
-        None if lane.stalled => {
-            Step { action: Some(action), ..flag(action.timed_out(slot.seen.is_some()), "the member is not answering") }
-        }
-        None => Step { action: Some(action), ..Report::Pending.into() },
+        Some(failure) if failure.backoff.until > now => Step {
+            wake: Some(failure.backoff.until),
+            ..flag(failure.code, &failure.message)
+        },
+        Some(failure) => Step {
+            action: Some(action),
+            ..flag(failure.code, &failure.message)
+        },
+        None if lane.stalled => Step {
+            action: Some(action),
+            ..flag(
+                action.timed_out(slot.seen.is_some()),
+                "the member is not answering",
+            )
+        },
+        None => Step {
+            action: Some(action),
+            ..Report::Pending.into()
+        },
     }
 }

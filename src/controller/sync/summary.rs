@@ -36,56 +36,92 @@ pub struct Summary {
 impl Engine {
     /// Whether all that is known has reached the host.
     pub(super) fn is_stored(&self) -> bool {
-        let is_visiting = self.lanes.values().any(|lane| lane.queue.permits.taken() > 0 && !lane.stalled);
+        let is_visiting = self
+            .lanes
+            .values()
+            .any(|lane| lane.queue.permits.taken() > 0 && !lane.stalled);
         !is_visiting && self.host.is_idle() && self.backlog.is_empty() && self.booking.taken() == 0
     }
 
     /// Whether waiting longer would change nothing.
     pub(super) fn is_settled(&self) -> bool {
-        let Some(kinds) = &self.kinds else { return false };
+        let Some(kinds) = &self.kinds else {
+            return false;
+        };
         let is_loading = |load: &Load| matches!(load, Load::Loading);
         self.is_stored()
             && self.policies.is_loaded()
             && self.bookkeeping_due().is_none()
             && self.policies.storing_counts.is_none()
-            && kinds.values().all(|kind| !is_loading(&kind.objects) && kind.has_records)
+            && kinds
+                .values()
+                .all(|kind| !is_loading(&kind.objects) && kind.has_records)
             && self.lanes.values().all(|lane| {
                 let is_measuring = lane.capacity_task.is_some() && lane.capacity.is_none();
-                lane.queue.is_idle() && !is_measuring && !lane.caches.values().any(|cache| is_loading(&cache.load))
+                lane.queue.is_idle()
+                    && !is_measuring
+                    && !lane.caches.values().any(|cache| is_loading(&cache.load))
             })
             && self.objects.values().all(|tracked| is_settled(tracked))
     }
 
     pub(super) fn summary(&self) -> Summary {
-        let mut summary = Summary { copies: self.written, ..Summary::default() };
+        let mut summary = Summary {
+            copies: self.written,
+            ..Summary::default()
+        };
         if self.kinds.is_none() || !self.policies.is_loaded() {
-            summary.failed.push("the types and policies could not be loaded".to_owned());
+            summary
+                .failed
+                .push("the types and policies could not be loaded".to_owned());
         }
         for kind in self.kinds.iter().flat_map(|kinds| kinds.values()) {
             match &kind.objects {
-                Load::Failed(error) => summary.failed.push(format!("{}: {}", kind.spec.federated, error.cause)),
-                _ if !kind.is_loaded() => summary.failed.push(format!("{}: not loaded in time", kind.spec.federated)),
+                Load::Failed(error) => summary
+                    .failed
+                    .push(format!("{}: {}", kind.spec.federated, error.cause)),
+                _ if !kind.is_loaded() => summary
+                    .failed
+                    .push(format!("{}: not loaded in time", kind.spec.federated)),
                 _ => {}
             }
         }
         for (key, tracked) in &self.objects {
             let is_synced = self.kind(&key.kind).is_some_and(|kind| {
-                kind.spec.enabled && plan::is_synced(&kind.spec, &key.object(), &self.context.system_namespace)
+                kind.spec.enabled
+                    && plan::is_synced(&kind.spec, &key.object(), &self.context.system_namespace)
             });
-            let Some(object) = tracked.object.as_ref().filter(|_| is_synced) else { continue };
+            let Some(object) = tracked.object.as_ref().filter(|_| is_synced) else {
+                continue;
+            };
             let line = |message: &str| format!("{} {}: {message}", object.kind, key.object());
-            let on_purpose = [String::new(), Code::Paused.to_string(), Code::KeptWhenDeselected.to_string()];
+            let on_purpose = [
+                String::new(),
+                Code::Paused.to_string(),
+                Code::KeptWhenDeselected.to_string(),
+            ];
             let is_held = |reason: &str| {
                 ["Paused", "CheckClusters"].contains(&reason)
-                    && object.status.clusters.iter().all(|entry| on_purpose.contains(&entry.status))
+                    && object
+                        .status
+                        .clusters
+                        .iter()
+                        .all(|entry| on_purpose.contains(&entry.status))
             };
-            match (&tracked.host_failure, object.propagation().filter(|_| !tracked.is_pending)) {
+            match (
+                &tracked.host_failure,
+                object.propagation().filter(|_| !tracked.is_pending),
+            ) {
                 _ if object.metadata.is_terminating()
-                    && !object.metadata.has_finalizer(crate::api::names::SYNC_FINALIZER) => {}
+                    && !object
+                        .metadata
+                        .has_finalizer(crate::api::names::SYNC_FINALIZER) => {}
                 (Some(failure), _) => summary.failed.push(line(&failure.1)),
                 (None, None) => summary.failed.push(line("not settled in time")),
                 (None, Some(condition)) if condition.holds() => summary.propagated += 1,
-                (None, Some(condition)) if is_held(&condition.reason) => summary.held.push(line(&condition.message)),
+                (None, Some(condition)) if is_held(&condition.reason) => {
+                    summary.held.push(line(&condition.message))
+                }
                 (None, Some(condition)) => summary.failed.push(line(&condition.message)),
             }
         }
@@ -100,7 +136,10 @@ fn is_settled(tracked: &Tracked) -> bool {
     let is_leaving = tracked.object.as_ref().is_some_and(|object| {
         object.status.clusters.iter().any(|entry| {
             entry.status == Code::WaitingForRemoval.to_string()
-                && tracked.slot(&entry.name).and_then(|slot| slot.seen.as_ref()).is_some_and(|seen| seen.terminating)
+                && tracked
+                    .slot(&entry.name)
+                    .and_then(|slot| slot.seen.as_ref())
+                    .is_some_and(|seen| seen.terminating)
         })
     });
     !tracked.is_pending

@@ -39,7 +39,11 @@ pub struct Key {
 
 impl Key {
     pub fn new(kind: &Name, namespace: &str, name: &str) -> Self {
-        Self { kind: kind.clone(), namespace: namespace.into(), name: name.into() }
+        Self {
+            kind: kind.clone(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn object(&self) -> ObjectKey {
@@ -81,7 +85,10 @@ pub struct Planned {
 
 impl Planned {
     pub fn intent(&self, member: &str) -> Option<&Result<Arc<Intent>, Refusal>> {
-        self.intents.iter().find(|(name, _)| **name == *member).map(|(_, intent)| intent)
+        self.intents
+            .iter()
+            .find(|(name, _)| **name == *member)
+            .map(|(_, intent)| intent)
     }
 }
 
@@ -148,8 +155,13 @@ pub struct Backoff {
 impl Backoff {
     pub fn after(previous: Option<Backoff>, now: Instant) -> Self {
         let attempts = previous.map_or(0, |previous| previous.attempts);
-        let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(attempts)).min(LONGEST_RETRY);
-        Self { attempts: attempts.saturating_add(1), until: now + pause }
+        let pause = FIRST_RETRY
+            .saturating_mul(2_u32.saturating_pow(attempts))
+            .min(LONGEST_RETRY);
+        Self {
+            attempts: attempts.saturating_add(1),
+            until: now + pause,
+        }
     }
 }
 
@@ -189,11 +201,17 @@ impl Tracked {
 
 /// The member's slot, made if there is none.
 pub fn slot_in<'a>(slots: &'a mut Vec<Slot>, member: &Name) -> &'a mut Slot {
-    let index = slots.iter().position(|slot| slot.member == *member).unwrap_or_else(|| {
-        slots.reserve_exact(1);
-        slots.push(Slot { member: member.clone(), ..Slot::default() });
-        slots.len() - 1
-    });
+    let index = slots
+        .iter()
+        .position(|slot| slot.member == *member)
+        .unwrap_or_else(|| {
+            slots.reserve_exact(1);
+            slots.push(Slot {
+                member: member.clone(),
+                ..Slot::default()
+            });
+            slots.len() - 1
+        });
     &mut slots[index]
 }
 
@@ -203,7 +221,10 @@ impl Slot {
         if seen.revision != 0 && seen.revision < self.newest {
             return;
         }
-        seen.vouched |= self.seen.as_ref().is_some_and(|old| old.vouched && old.marks == seen.marks);
+        seen.vouched |= self
+            .seen
+            .as_ref()
+            .is_some_and(|old| old.vouched && old.marks == seen.marks);
         (self.newest, self.presence, self.seen) = (seen.revision, Presence::Possible, Some(seen));
     }
 

@@ -76,7 +76,14 @@ struct Failure(Code, String);
 /// Names a failure by what was tried, and by whether time ran out.
 fn failed(refused: Code, timed_out: Code) -> impl Fn(Error) -> Failure {
     move |error| {
-        Failure(if matches!(error.cause, Cause::TimedOut(_)) { timed_out } else { refused }, error.cause.to_string())
+        Failure(
+            if matches!(error.cause, Cause::TimedOut(_)) {
+                timed_out
+            } else {
+                refused
+            },
+            error.cause.to_string(),
+        )
     }
 }
 
@@ -89,29 +96,50 @@ fn conclude(result: Result<Outcome, Failure>, redact: impl Fn(&str) -> String) -
 
 impl Visit {
     pub async fn write(self, write: Write) -> Outcome {
-        conclude(self.try_write(&write).await, |message| write.wanted.redact(message))
+        conclude(self.try_write(&write).await, |message| {
+            write.wanted.redact(message)
+        })
     }
 
     async fn try_write(&self, write: &Write) -> Result<Outcome, Failure> {
-        let (not_created, not_updated) =
-            (failed(Code::CreationFailed, Code::CreationTimedOut), failed(Code::UpdateFailed, Code::UpdateTimedOut));
+        let (not_created, not_updated) = (
+            failed(Code::CreationFailed, Code::CreationTimedOut),
+            failed(Code::UpdateFailed, Code::UpdateTimedOut),
+        );
         let (mut expected, mut retries) = (write.expected, 0..CONFLICT_RETRIES);
         loop {
             let live: Option<Box<RawValue>> = if expected {
-                self.api.get(&self.name).await.map_err(failed(Code::RetrievalFailed, Code::UpdateTimedOut))?
+                self.api
+                    .get(&self.name)
+                    .await
+                    .map_err(failed(Code::RetrievalFailed, Code::UpdateTimedOut))?
             } else {
                 None
             };
             let error = match live {
                 Some(live) => match self.update(write, &live).await? {
                     Ok(outcome) => return Ok(outcome),
-                    Err(error) if (error.is_conflict() || error.is_not_found()) && retries.next().is_some() => continue,
+                    Err(error)
+                        if (error.is_conflict() || error.is_not_found())
+                            && retries.next().is_some() =>
+                    {
+                        continue;
+                    }
                     Err(error) => return Err(not_updated(error)),
                 },
                 None => match self.api.create(&write.wanted.object).await {
                     Ok(created) => {
-                        let undid = write.last.as_ref().map(|_| "something keeps deleting the copy".to_owned());
-                        return Ok(self.in_place(write, created, Proof::None, Some(Did::Create), undid));
+                        let undid = write
+                            .last
+                            .as_ref()
+                            .map(|_| "something keeps deleting the copy".to_owned());
+                        return Ok(self.in_place(
+                            write,
+                            created,
+                            Proof::None,
+                            Some(Did::Create),
+                            undid,
+                        ));
                     }
                     Err(error) => error,
                 },
@@ -121,7 +149,9 @@ impl Visit {
             if !may_exist || retries.next().is_none() {
                 return Err(not_created(error));
             }
-            if !error.is_already_exists() && !matches!(self.api.get::<Ignored>(&self.name).await, Ok(Some(_))) {
+            if !error.is_already_exists()
+                && !matches!(self.api.get::<Ignored>(&self.name).await, Ok(Some(_)))
+            {
                 return Err(not_created(error));
             }
             expected = true;
@@ -129,8 +159,17 @@ impl Visit {
     }
 
     /// The inner error is the member's answer to the PUT.
-    async fn update(&self, write: &Write, live: &RawValue) -> Result<Result<Outcome, Error>, Failure> {
-        let unreadable = |_| Failure(Code::RetrievalFailed, "the copy is nested too deeply to be read".to_owned());
+    async fn update(
+        &self,
+        write: &Write,
+        live: &RawValue,
+    ) -> Result<Result<Outcome, Error>, Failure> {
+        let unreadable = |_| {
+            Failure(
+                Code::RetrievalFailed,
+                "the copy is nested too deeply to be read".to_owned(),
+            )
+        };
         let (vitals, live): (Vitals, Value) = (
             serde_json::from_str(live.get()).map_err(unreadable)?,
             serde_json::from_str(live.get()).map_err(unreadable)?,
@@ -153,25 +192,34 @@ impl Visit {
                 Ok(Ok(self.in_place(write, stored, proof, None, None)))
             }
             Ok(stored) => {
-                let undid = update.differs_at.filter(|_| proof.is_about(&metadata.uid)).and_then(|path| {
-                    match Ownership::of(&live).writer(&live, &path) {
+                let undid = update
+                    .differs_at
+                    .filter(|_| proof.is_about(&metadata.uid))
+                    .and_then(|path| match Ownership::of(&live).writer(&live, &path) {
                         Some(writer) if writer.role == Role::Program => {
                             Some(format!("{:?} keeps changing {path}", writer.name))
                         }
                         Some(_) => None,
                         None => Some(format!("something keeps removing {path}")),
-                    }
-                });
+                    });
                 Ok(Ok(self.in_place(
                     write,
                     stored,
                     proof,
-                    Some(if metadata.is_managed() { Did::Update } else { Did::Adopt }),
+                    Some(if metadata.is_managed() {
+                        Did::Update
+                    } else {
+                        Did::Adopt
+                    }),
                     undid,
                 )))
             }
             // If this very copy was made from this very template, a new one would be refused just the same.
-            Err(error) if is_about_immutability(&error) && metadata.is_managed() && !proof.is_about(&metadata.uid) => {
+            Err(error)
+                if is_about_immutability(&error)
+                    && metadata.is_managed()
+                    && !proof.is_about(&metadata.uid) =>
+            {
                 self.recreate(write, &metadata, error).await
             }
             Err(error) => Ok(Err(error)),
@@ -179,14 +227,24 @@ impl Visit {
     }
 
     async fn check_adoption(&self, write: &Write, found: &Meta) -> Result<(), Failure> {
-        if found.labels.get(names::MANAGED).is_some_and(|value| value == "false") {
+        if found
+            .labels
+            .get(names::MANAGED)
+            .is_some_and(|value| value == "false")
+        {
             return Err(Failure(
                 Code::ManagedLabelFalse,
-                format!("an object of this name is labelled {}=false", names::MANAGED),
+                format!(
+                    "an object of this name is labelled {}=false",
+                    names::MANAGED
+                ),
             ));
         }
         if !write.may_adopt
-            && !self.is_hosts_namespace(found).await.map_err(failed(Code::RetrievalFailed, Code::RetrievalFailed))?
+            && !self
+                .is_hosts_namespace(found)
+                .await
+                .map_err(failed(Code::RetrievalFailed, Code::RetrievalFailed))?
         {
             return Err(Failure(
                 Code::AlreadyExists,
@@ -196,17 +254,31 @@ impl Visit {
         Ok(())
     }
 
-    async fn recreate(&self, write: &Write, copy: &Meta, refusal: Error) -> Result<Result<Outcome, Error>, Failure> {
+    async fn recreate(
+        &self,
+        write: &Write,
+        copy: &Meta,
+        refusal: Error,
+    ) -> Result<Result<Outcome, Error>, Failure> {
         let Some(basis) = &write.replace else {
             let hint = format!(
                 "; to delete and recreate the copy, annotate the federated object with {}=true",
                 names::REPLACE
             );
             let words: String = write.wanted.redact(&refusal.cause.to_string());
-            return Err(Failure(Code::UpdateFailed, abridge(&words, LONGEST_MESSAGE - hint.len()) + &hint));
+            return Err(Failure(
+                Code::UpdateFailed,
+                abridge(&words, LONGEST_MESSAGE - hint.len()) + &hint,
+            ));
         };
         // The server validates before it looks for the name, so this shows whether the new copy would be taken.
-        match self.api.clone().dry_run(true).create::<Ignored>(&write.wanted.object).await {
+        match self
+            .api
+            .clone()
+            .dry_run(true)
+            .create::<Ignored>(&write.wanted.object)
+            .await
+        {
             Err(error) if !error.is_already_exists() => return Ok(Err(error)),
             _ => {}
         }
@@ -215,24 +287,54 @@ impl Visit {
             return Ok(Ok(Outcome::Outdated));
         }
         if copy.is_terminating() {
-            return Err(Failure(Code::UpdateFailed, "the old copy is still being deleted".to_owned()));
+            return Err(Failure(
+                Code::UpdateFailed,
+                "the old copy is still being deleted".to_owned(),
+            ));
         }
-        self.delete_exactly(copy, DeleteOptions::default()).await.map_err(&not_deleted)?;
+        self.delete_exactly(copy, DeleteOptions::default())
+            .await
+            .map_err(&not_deleted)?;
         let created = self
             .api
             .create(&write.wanted.object)
             .await
             .map_err(failed(Code::CreationFailed, Code::CreationTimedOut))?;
-        Ok(Ok(self.in_place(write, created, Proof::None, Some(Did::Create), None)))
+        Ok(Ok(self.in_place(
+            write,
+            created,
+            Proof::None,
+            Some(Did::Create),
+            None,
+        )))
     }
 
-    fn in_place(&self, write: &Write, copy: Vitals, proof: Proof, did: Option<Did>, undid: Option<String>) -> Outcome {
-        let seen = Seen { vouched: true, ..self.seen(copy) };
-        let mut entry = ClusterVersion { version: seen.version.to_string(), ..ClusterVersion::default() };
+    fn in_place(
+        &self,
+        write: &Write,
+        copy: Vitals,
+        proof: Proof,
+        did: Option<Did>,
+        undid: Option<String>,
+    ) -> Outcome {
+        let seen = Seen {
+            vouched: true,
+            ..self.seen(copy)
+        };
+        let mut entry = ClusterVersion {
+            version: seen.version.to_string(),
+            ..ClusterVersion::default()
+        };
         if !proof.is_dormant() {
             (entry.uid, entry.digest) = (seen.uid.to_string(), write.digest.clone());
         }
-        Outcome::InPlace { seen, entry, versions: write.versions.clone(), did, undid }
+        Outcome::InPlace {
+            seen,
+            entry,
+            versions: write.versions.clone(),
+            did,
+            undid,
+        }
     }
 
     fn seen(&self, copy: Vitals) -> Seen {
@@ -240,7 +342,11 @@ impl Visit {
     }
 
     /// Deletes the copy, or with no `options` only takes its label off.
-    pub async fn remove(self, options: Option<Result<DeleteOptions, String>>, basis: Basis) -> Outcome {
+    pub async fn remove(
+        self,
+        options: Option<Result<DeleteOptions, String>>,
+        basis: Basis,
+    ) -> Outcome {
         let failure = match options {
             Some(_) => failed(Code::DeletionFailed, Code::DeletionTimedOut),
             None => failed(Code::LabelRemovalFailed, Code::LabelRemovalTimedOut),
@@ -258,11 +364,23 @@ impl Visit {
         conclude(result, str::to_owned)
     }
 
-    async fn try_remove(&self, options: Option<DeleteOptions>, basis: &Basis) -> Result<Outcome, Error> {
-        let Some(copy) = self.managed_copy().await? else { return Ok(Outcome::Removed { remains: None, did: None }) };
+    async fn try_remove(
+        &self,
+        options: Option<DeleteOptions>,
+        basis: &Basis,
+    ) -> Result<Outcome, Error> {
+        let Some(copy) = self.managed_copy().await? else {
+            return Ok(Outcome::Removed {
+                remains: None,
+                did: None,
+            });
+        };
         let spared = options.is_none() || self.is_hosts_namespace(&copy.metadata).await?;
         if copy.metadata.is_terminating() && !spared {
-            return Ok(Outcome::Removed { remains: Some(self.seen(copy)), did: None });
+            return Ok(Outcome::Removed {
+                remains: Some(self.seen(copy)),
+                did: None,
+            });
         }
         if !basis.holds().await? {
             return Ok(Outcome::Outdated);
@@ -278,13 +396,20 @@ impl Visit {
             None => {
                 let patch = json!({"metadata": {"resourceVersion": copy.metadata.resource_version, "labels": {names::MANAGED: null}}});
                 self.api.merge::<Ignored>(&self.name, &patch).await?;
-                Ok(Outcome::Removed { remains: None, did: Some(Did::Unlabel) })
+                Ok(Outcome::Removed {
+                    remains: None,
+                    did: Some(Did::Unlabel),
+                })
             }
         }
     }
 
     async fn managed_copy(&self) -> Result<Option<Vitals>, Error> {
-        Ok(self.api.get::<Vitals>(&self.name).await?.filter(|copy| copy.metadata.is_managed()))
+        Ok(self
+            .api
+            .get::<Vitals>(&self.name)
+            .await?
+            .filter(|copy| copy.metadata.is_managed()))
     }
 
     /// Deletes the copy only if it is still exactly what was read, label included.
@@ -293,10 +418,14 @@ impl Visit {
         let options = DeleteOptions {
             preconditions: Some(Preconditions {
                 uid: asked.uid.or_else(|| Some(copy.uid.clone())),
-                resource_version: asked.resource_version.or_else(|| Some(copy.resource_version.clone())),
+                resource_version: asked
+                    .resource_version
+                    .or_else(|| Some(copy.resource_version.clone())),
             }),
             // The server's default for a Job would leave its Pods running.
-            propagation_policy: options.propagation_policy.or_else(|| Some("Background".to_owned())),
+            propagation_policy: options
+                .propagation_policy
+                .or_else(|| Some("Background".to_owned())),
             grace_period_seconds: options.grace_period_seconds,
             ..DeleteOptions::default()
         };
@@ -308,17 +437,26 @@ impl Visit {
         if !self.target.is(&kinds::NAMESPACE) {
             return Ok(false);
         }
-        let own: Option<Partial> = self.host.api(&kinds::NAMESPACE, None).get(&self.name).await?;
+        let own: Option<Partial> = self
+            .host
+            .api(&kinds::NAMESPACE, None)
+            .get(&self.name)
+            .await?;
         Ok(own.is_some_and(|own| own.metadata.uid == found.uid))
     }
 }
 
 fn is_about_immutability(error: &Error) -> bool {
-    let phrases =
-        ["immutable", "may not change", "cannot change", "updates to statefulset spec", "pod updates may not"];
-    error
-        .status()
-        .is_some_and(|status| status.is_invalid() && phrases.iter().any(|phrase| status.message.contains(phrase)))
+    let phrases = [
+        "immutable",
+        "may not change",
+        "cannot change",
+        "updates to statefulset spec",
+        "pod updates may not",
+    ];
+    error.status().is_some_and(|status| {
+        status.is_invalid() && phrases.iter().any(|phrase| status.message.contains(phrase))
+    })
 }
 
 /// Cuts out the middle, where a server quotes the whole field between its name and what is wrong with it.
@@ -327,6 +465,10 @@ fn abridge(text: &str, longest: usize) -> String {
     if length <= longest / 2 {
         text.to_owned()
     } else {
-        text.chars().take(half).chain(" ... ".chars()).chain(text.chars().skip(length - half)).collect()
+        text.chars()
+            .take(half)
+            .chain(" ... ".chars())
+            .chain(text.chars().skip(length - half))
+            .collect()
     }
 }

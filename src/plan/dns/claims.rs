@@ -27,18 +27,32 @@ impl Claims {
     pub fn new<'a>(holders: Holders, endpoints: impl IntoIterator<Item = &'a DnsEndpoint>) -> Self {
         let mut published = BTreeMap::<_, BTreeSet<_>>::new();
         for object in endpoints {
-            let answered =
-                object.spec.endpoints.iter().filter(|set| ["A", "AAAA", "CNAME"].contains(&&*set.record_type));
-            let reserved = object.metadata.annotation(HELD_NAMES).into_iter().flat_map(|names| names.split(','));
+            let answered = object
+                .spec
+                .endpoints
+                .iter()
+                .filter(|set| ["A", "AAAA", "CNAME"].contains(&&*set.record_type));
+            let reserved = object
+                .metadata
+                .annotation(HELD_NAMES)
+                .into_iter()
+                .flat_map(|names| names.split(','));
             for name in answered.map(|set| set.dns_name.as_str()).chain(reserved) {
-                published.entry(key_of(name)).or_default().insert(object.metadata.key());
+                published
+                    .entry(key_of(name))
+                    .or_default()
+                    .insert(object.metadata.key());
             }
         }
         let mut held = BTreeMap::<_, BTreeSet<_>>::new();
         for (name, holder) in &holders {
             held.entry(holder.clone()).or_default().insert(name.clone());
         }
-        Self { holders, held, published }
+        Self {
+            holders,
+            held,
+            published,
+        }
     }
 
     pub fn into_holders(self) -> Holders {
@@ -55,23 +69,33 @@ impl Claims {
         names.retain(|name| match self.rival(claimant, &name.key()) {
             None => true,
             Some(rival) => {
-                let message = format!("{} is held by DNSEndpoint {rival}; choose another name", name.text);
+                let message = format!(
+                    "{} is held by DNSEndpoint {rival}; choose another name",
+                    name.text
+                );
                 problems.add(Fault::NameTaken, message);
                 false
             }
         });
-        let before = self.held.insert(claimant.clone(), names.iter().map(Name::key).collect());
+        let before = self
+            .held
+            .insert(claimant.clone(), names.iter().map(Name::key).collect());
         for name in before.into_iter().flatten() {
             self.holders.remove(&name);
         }
-        self.holders.extend(names.iter().map(|name| (name.key(), claimant.clone())));
+        self.holders
+            .extend(names.iter().map(|name| (name.key(), claimant.clone())));
         names
     }
 
     fn rival(&self, claimant: &ObjectKey, name: &str) -> Option<&ObjectKey> {
         match self.holders.get(name) {
             Some(holder) => Some(holder).filter(|holder| *holder != claimant),
-            None => self.published.get(name).filter(|publishers| !publishers.contains(claimant))?.first(),
+            None => self
+                .published
+                .get(name)
+                .filter(|publishers| !publishers.contains(claimant))?
+                .first(),
         }
     }
 }

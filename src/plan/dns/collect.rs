@@ -10,7 +10,10 @@ use crate::api::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sight<'a> {
     /// There are no addresses when the object is missing. An Ingress always counts as serving.
-    Seen { addresses: &'a [Address], serving: bool },
+    Seen {
+        addresses: &'a [Address],
+        serving: bool,
+    },
     /// Not read yet, or not ready while the host has yet to show that it is not itself cut off.
     Awaited,
     /// Nothing can be learnt, for this reason.
@@ -30,8 +33,10 @@ pub fn collect<'a>(
     let entry = |(member, sight): (&Member, Sight)| {
         let name = &member.metadata.name;
         let last = before.iter().find(|entry| entry.cluster == *name);
-        let mut entry =
-            last.cloned().unwrap_or_else(|| MemberAddresses { cluster: name.clone(), ..Default::default() });
+        let mut entry = last.cloned().unwrap_or_else(|| MemberAddresses {
+            cluster: name.clone(),
+            ..Default::default()
+        });
         if let Some(status) = member.status.as_ref().filter(|_| source == Source::Service) {
             if !status.region.is_empty() {
                 entry.region.clone_from(&status.region);
@@ -41,15 +46,24 @@ pub fn collect<'a>(
             }
         }
         match sight {
-            Sight::Seen { addresses, serving } if serving || record.spec.allow_service_without_endpoints => {
-                let mut ingress: Vec<_> = addresses.iter().filter(|set| **set != Address::default()).cloned().collect();
+            Sight::Seen { addresses, serving }
+                if serving || record.spec.allow_service_without_endpoints =>
+            {
+                let mut ingress: Vec<_> = addresses
+                    .iter()
+                    .filter(|set| **set != Address::default())
+                    .cloned()
+                    .collect();
                 ingress.sort();
                 entry.load_balancer = LoadBalancer { ingress };
             }
             Sight::Seen { .. } | Sight::Lost => entry.load_balancer = LoadBalancer::default(),
             Sight::Awaited => {}
             Sight::Unknown(cause) => {
-                problems.add(Fault::MemberUnknown, format!("The last addresses of {name} stay: {cause}"));
+                problems.add(
+                    Fault::MemberUnknown,
+                    format!("The last addresses of {name} stay: {cause}"),
+                );
             }
         }
         entry

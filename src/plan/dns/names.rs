@@ -15,7 +15,11 @@ pub struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    fn new(text: &str, behind: impl IntoIterator<Item = &'a MemberAddresses>, fallbacks: &[&str]) -> Self {
+    fn new(
+        text: &str,
+        behind: impl IntoIterator<Item = &'a MemberAddresses>,
+        fallbacks: &[&str],
+    ) -> Self {
         Self {
             text: text.to_owned(),
             behind: behind.into_iter().collect(),
@@ -44,15 +48,24 @@ pub fn wanted<'a>(request: &Request<'a>, problems: &mut Problems) -> Vec<Name<'a
     let hosts = &request.record.spec.hosts;
     let all = match request.source {
         Source::Service => of_service(request),
-        Source::Ingress => hosts.iter().map(|host| Name::new(undotted(host), request.entries, &[])).collect(),
+        Source::Ingress => hosts
+            .iter()
+            .map(|host| Name::new(undotted(host), request.entries, &[]))
+            .collect(),
     };
     if all.is_empty() {
-        problems.add(Fault::InvalidName, "spec.hosts is empty; list the names to publish");
+        problems.add(
+            Fault::InvalidName,
+            "spec.hosts is empty; list the names to publish",
+        );
     }
     let mut distinct = BTreeMap::<String, Name>::new();
     for name in all {
         if let Err(cause) = check(&name.text) {
-            problems.add(Fault::InvalidName, format!("{:?} is not published: {cause}", name.text));
+            problems.add(
+                Fault::InvalidName,
+                format!("{:?} is not published: {cause}", name.text),
+            );
         } else if let Some(same) = distinct.get_mut(&name.key()) {
             same.behind.extend(name.behind);
         } else {
@@ -64,20 +77,37 @@ pub fn wanted<'a>(request: &Request<'a>, problems: &mut Problems) -> Vec<Name<'a
 
 fn of_service<'a>(request: &Request<'a>) -> Vec<Name<'a>> {
     let Record { metadata, spec, .. } = request.record;
-    let service = if spec.external_name.is_empty() { &metadata.name } else { &spec.external_name };
-    let (stem, domain) =
-        (format!("{service}.{}.{}.svc", metadata.namespace, spec.domain_ref), undotted(request.domain));
+    let service = if spec.external_name.is_empty() {
+        &metadata.name
+    } else {
+        &spec.external_name
+    };
+    let (stem, domain) = (
+        format!("{service}.{}.{}.svc", metadata.namespace, spec.domain_ref),
+        undotted(request.domain),
+    );
     let global = format!("{stem}.{domain}");
     let mut names = vec![Name::new(&global, request.entries, &[])];
-    for entry in request.entries.iter().filter(|entry| !entry.region.is_empty()) {
+    for entry in request
+        .entries
+        .iter()
+        .filter(|entry| !entry.region.is_empty())
+    {
         let regional = format!("{stem}.{}.{domain}", entry.region);
         names.push(Name::new(&regional, [entry], &[&global]));
         for zone in &entry.zones {
-            names.push(Name::new(&format!("{stem}.{zone}.{}.{domain}", entry.region), [entry], &[&regional, &global]));
+            names.push(Name::new(
+                &format!("{stem}.{zone}.{}.{domain}", entry.region),
+                [entry],
+                &[&regional, &global],
+            ));
         }
     }
     if !spec.dns_prefix.is_empty() {
-        names.push(Name { is_alias: true, ..Name::new(&format!("{}.{domain}", spec.dns_prefix), [], &[&global]) });
+        names.push(Name {
+            is_alias: true,
+            ..Name::new(&format!("{}.{domain}", spec.dns_prefix), [], &[&global])
+        });
     }
     names
 }
@@ -87,11 +117,18 @@ fn check(name: &str) -> Result<(), &'static str> {
         (1..=63).contains(&label.len())
             && !label.starts_with('-')
             && !label.ends_with('-')
-            && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+            && label
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
     };
     if name.len() > 253 {
         Err("a DNS name has at most 253 characters")
-    } else if !name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label) {
+    } else if !name
+        .strip_prefix("*.")
+        .unwrap_or(name)
+        .split('.')
+        .all(is_label)
+    {
         Err("each part of a DNS name has 1 to 63 letters, digits, underscores and inner hyphens")
     } else {
         Ok(())

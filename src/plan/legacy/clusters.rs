@@ -45,19 +45,32 @@ pub fn convert(
     conversion: &mut Conversion,
 ) -> BTreeSet<ObjectKey> {
     let of_kind = |kind: &'static str| legacy.iter().filter(move |input| input.kind == kind);
-    let mut converter = Converter { current, namespace, conversion, secrets: BTreeSet::new() };
+    let mut converter = Converter {
+        current,
+        namespace,
+        conversion,
+        secrets: BTreeSet::new(),
+    };
     for cluster in of_kind("FederatedCluster") {
         let name = &cluster.metadata.name;
-        let converted = match of_kind("Cluster").filter(|entry| entry.metadata.name == *name).collect::<Vec<_>>()[..] {
+        let converted = match of_kind("Cluster")
+            .filter(|entry| entry.metadata.name == *name)
+            .collect::<Vec<_>>()[..]
+        {
             [entry] => converter.convert(cluster, entry),
-            [] => Err(anyhow!("its address is in the clusterregistry.k8s.io Cluster {name}; add that to the input")),
+            [] => Err(anyhow!(
+                "its address is in the clusterregistry.k8s.io Cluster {name}; add that to the input"
+            )),
             _ => Err(anyhow!("several Clusters are named {name}; keep one")),
         };
         converter.conversion.check(cluster, converted);
     }
     for entry in of_kind("Cluster") {
         if of_kind("FederatedCluster").all(|cluster| cluster.metadata.name != entry.metadata.name) {
-            converter.conversion.warn(entry, "the input has no FederatedCluster of this name, so it is left out");
+            converter.conversion.warn(
+                entry,
+                "the input has no FederatedCluster of this name, so it is left out",
+            );
         }
     }
     converter.secrets
@@ -76,22 +89,35 @@ impl Converter<'_> {
         spec.discard(&["clusterRef"]);
         let secret: Option<String> = spec.nested("secretRef")?.take("name")?;
         self.conversion.warn_of_rest(cluster, spec);
-        let (api_endpoint, registry_authority) = self.address(entry).with_context(|| entry.to_string())?;
+        let (api_endpoint, registry_authority) =
+            self.address(entry).with_context(|| entry.to_string())?;
         let stored = match &secret {
             Some(name) => self.secret(cluster, name)?,
             None => None,
         };
         let (Some(name), Some(authority)) = (secret, stored) else {
             let join = format!("kubefedctl join {}", cluster.metadata.name);
-            self.conversion.warn(cluster, format!("it has no token, so it is left out; run `{join}`"));
+            self.conversion.warn(
+                cluster,
+                format!("it has no token, so it is left out; run `{join}`"),
+            );
             return Ok(());
         };
         self.warn_of_location(cluster);
-        let metadata = Meta { namespace: self.namespace.to_owned(), ..self.conversion.metadata_of(cluster) };
+        let metadata = Meta {
+            namespace: self.namespace.to_owned(),
+            ..self.conversion.metadata_of(cluster)
+        };
         let ca_bundle = authority.or(registry_authority);
-        let spec =
-            MemberSpec { api_endpoint, ca_bundle, secret_ref: SecretReference { name }, ..MemberSpec::default() };
-        self.conversion.objects.push(json!(Member::new(&kinds::MEMBER, metadata, spec)));
+        let spec = MemberSpec {
+            api_endpoint,
+            ca_bundle,
+            secret_ref: SecretReference { name },
+            ..MemberSpec::default()
+        };
+        self.conversion
+            .objects
+            .push(json!(Member::new(&kinds::MEMBER, metadata, spec)));
         Ok(())
     }
 
@@ -99,48 +125,89 @@ impl Converter<'_> {
     fn address(&mut self, entry: &Input) -> Result<(String, Option<ByteString>)> {
         let mut spec = self.conversion.spec_of(entry)?;
         spec.discard(&["authInfo"]);
-        let Endpoints { server_endpoints, ca_bundle } = spec.take("kubernetesApiEndpoints")?.unwrap_or_default();
+        let Endpoints {
+            server_endpoints,
+            ca_bundle,
+        } = spec.take("kubernetesApiEndpoints")?.unwrap_or_default();
         self.conversion.warn_of_rest(entry, spec);
-        let mut usable = server_endpoints.iter().filter(|endpoint| !endpoint.address.is_empty());
-        if let Some(for_all) = usable.clone().find(|endpoint| endpoint.client_cidr == "0.0.0.0/0") {
+        let mut usable = server_endpoints
+            .iter()
+            .filter(|endpoint| !endpoint.address.is_empty());
+        if let Some(for_all) = usable
+            .clone()
+            .find(|endpoint| endpoint.client_cidr == "0.0.0.0/0")
+        {
             return Ok((for_all.address.clone(), ca_bundle));
         }
-        let first = &usable.next().context("it has no serverAddress; add one")?.address;
-        self.conversion.warn(entry, format!("no address is for 0.0.0.0/0, so the first is used: {first}"));
+        let first = &usable
+            .next()
+            .context("it has no serverAddress; add one")?
+            .address;
+        self.conversion.warn(
+            entry,
+            format!("no address is for 0.0.0.0/0, so the first is used: {first}"),
+        );
         Ok((first.clone(), ca_bundle))
     }
 
     /// Copies the token, and returns the CA that was kept with it, if any; `None` if there is no token.
     fn secret(&mut self, cluster: &Input, name: &str) -> Result<Option<Option<ByteString>>> {
         let key = ObjectKey::new(&cluster.metadata.namespace, name);
-        let Some(secret) = self.current.iter().find(|input| input.is("", "Secret") && input.metadata.key() == key)
+        let Some(secret) = self
+            .current
+            .iter()
+            .find(|input| input.is("", "Secret") && input.metadata.key() == key)
         else {
-            let advice = format!("add it, or copy it to {} and its ca.crt to spec.caBundle", self.namespace);
-            self.conversion.warn(cluster, format!("its Secret {key} is not in the input; {advice}"));
+            let advice = format!(
+                "add it, or copy it to {} and its ca.crt to spec.caBundle",
+                self.namespace
+            );
+            self.conversion.warn(
+                cluster,
+                format!("its Secret {key} is not in the input; {advice}"),
+            );
             return Ok(Some(None));
         };
-        let Credentials { token, authority } = Credentials::read(secret).with_context(|| secret.to_string())?;
+        let Credentials { token, authority } =
+            Credentials::read(secret).with_context(|| secret.to_string())?;
         let is_first_use = self.secrets.insert(key);
         let Some(token) = token else { return Ok(None) };
         if is_first_use {
-            let metadata = Meta { labels: secret.metadata.labels.clone(), ..Meta::named(self.namespace, name) };
+            let metadata = Meta {
+                labels: secret.metadata.labels.clone(),
+                ..Meta::named(self.namespace, name)
+            };
             let data = json!({names::TOKEN_KEY: ByteString(token)});
-            self.conversion
-                .objects
-                .push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}));
+            self.conversion.objects.push(
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+            );
         }
         Ok(Some(authority.map(ByteString)))
     }
 
     fn warn_of_location(&mut self, cluster: &Input) {
-        let Some(status) = cluster.object.get("status") else { return };
-        let zones = status["zones"].as_array().into_iter().flatten().chain([&status["zone"]]);
-        let zones: BTreeSet<_> = zones.filter_map(Value::as_str).filter(|zone| !zone.is_empty()).collect();
+        let Some(status) = cluster.object.get("status") else {
+            return;
+        };
+        let zones = status["zones"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&status["zone"]]);
+        let zones: BTreeSet<_> = zones
+            .filter_map(Value::as_str)
+            .filter(|zone| !zone.is_empty())
+            .collect();
         let region = status["region"].as_str().unwrap_or_default();
         if !region.is_empty() || !zones.is_empty() {
             let patch = json!({"status": {"region": region, "zones": zones}});
-            let advice = format!("DNS reads them from its Nodes' labels; without those, patch its status with {patch}");
-            self.conversion.warn(cluster, format!("a manifest cannot set its region and zones. {advice}"));
+            let advice = format!(
+                "DNS reads them from its Nodes' labels; without those, patch its status with {patch}"
+            );
+            self.conversion.warn(
+                cluster,
+                format!("a manifest cannot set its region and zones. {advice}"),
+            );
         }
     }
 }
@@ -151,30 +218,46 @@ impl Credentials {
         let data: BTreeMap<String, ByteString> = fields.take("data")?.unwrap_or_default();
         let text: BTreeMap<String, String> = fields.take("stringData")?.unwrap_or_default();
         let value = |key: &str| {
-            let value = text.get(key).map(|text| text.as_bytes()).or(data.get(key).map(|bytes| &bytes.0[..]));
+            let value = text
+                .get(key)
+                .map(|text| text.as_bytes())
+                .or(data.get(key).map(|bytes| &bytes.0[..]));
             value.filter(|value| !value.is_empty()).map(<[u8]>::to_vec)
         };
         match (value(names::TOKEN_KEY), value(names::KUBECONFIG_KEY)) {
             (None, Some(kubeconfig)) => Self::of_kubeconfig(&kubeconfig),
-            (token, _) => Ok(Self { token, authority: value("ca.crt") }),
+            (token, _) => Ok(Self {
+                token,
+                authority: value("ca.crt"),
+            }),
         }
     }
 
     fn of_kubeconfig(bytes: &[u8]) -> Result<Self> {
         // The parser's own message could quote a credential.
-        let config: Value = serde_saphyr::from_slice(bytes).ok().context("its kubeconfig is not valid YAML")?;
+        let config: Value = serde_saphyr::from_slice(bytes)
+            .ok()
+            .context("its kubeconfig is not valid YAML")?;
         let entry = |part: &str, name: &Value| {
             let entries = config[format!("{part}s")].as_array()?;
             let named = entries.iter().find(|entry| entry["name"] == *name);
-            named.or(entries.first().filter(|_| entries.len() == 1))?.get(part)
+            named
+                .or(entries.first().filter(|_| entries.len() == 1))?
+                .get(part)
         };
         let context = entry("context", &config["current-context"]).unwrap_or(&Value::Null);
-        let text =
-            |part: &str, field: &str| entry(part, &context[part])?[field].as_str().filter(|text| !text.is_empty());
-        let authority = text("cluster", "certificate-authority-data").map(|text| STANDARD.decode(text)).transpose();
+        let text = |part: &str, field: &str| {
+            entry(part, &context[part])?[field]
+                .as_str()
+                .filter(|text| !text.is_empty())
+        };
+        let authority = text("cluster", "certificate-authority-data")
+            .map(|text| STANDARD.decode(text))
+            .transpose();
         Ok(Self {
             token: text("user", "token").map(|token| token.as_bytes().to_vec()),
-            authority: authority.context("its kubeconfig's certificate-authority-data is not base64")?,
+            authority: authority
+                .context("its kubeconfig's certificate-authority-data is not base64")?,
         })
     }
 }

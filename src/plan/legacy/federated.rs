@@ -31,7 +31,12 @@ struct Set<'a> {
 
 pub fn is_part(input: &Input) -> bool {
     let has_own_meaning = input.group.starts_with("core.")
-        && ["FederatedCluster", "FederatedTypeConfig", "FederatedServiceStatus"].contains(&input.kind.as_str());
+        && [
+            "FederatedCluster",
+            "FederatedTypeConfig",
+            "FederatedServiceStatus",
+        ]
+        .contains(&input.kind.as_str());
     input.kind.starts_with("Federated") && !has_own_meaning
 }
 
@@ -43,8 +48,15 @@ fn is_whole(input: &Input) -> bool {
 fn role_of(input: &Input) -> (&str, Role) {
     let kind = input.kind.strip_prefix("Federated").unwrap_or_default();
     // A target's own kind may end in Placement or Override.
-    let is_template = is_whole(input) || input.object.get("spec").is_some_and(|spec| spec["template"].is_object());
-    match (kind.strip_suffix("Placement"), kind.strip_suffix("Override")) {
+    let is_template = is_whole(input)
+        || input
+            .object
+            .get("spec")
+            .is_some_and(|spec| spec["template"].is_object());
+    match (
+        kind.strip_suffix("Placement"),
+        kind.strip_suffix("Override"),
+    ) {
         (Some(kind), _) if !is_template => (kind, Role::Placement),
         (_, Some(kind)) if !is_template => (kind, Role::Override),
         _ => (kind, Role::Template),
@@ -52,10 +64,16 @@ fn role_of(input: &Input) -> (&str, Role) {
 }
 
 pub fn convert(parts: &[&Input], legacy: &[Input], current: &[Input], conversion: &mut Conversion) {
-    let already = current.iter().filter(|input| input.kind == "FederatedNamespace");
-    let mut namespaces: BTreeMap<_, _> = already.map(|input| (input.metadata.name.clone(), None)).collect();
+    let already = current
+        .iter()
+        .filter(|input| input.kind == "FederatedNamespace");
+    let mut namespaces: BTreeMap<_, _> = already
+        .map(|input| (input.metadata.name.clone(), None))
+        .collect();
     for set in gather(parts, conversion) {
-        let Some((metadata, spec)) = set.convert(legacy, current, conversion) else { continue };
+        let Some((metadata, spec)) = set.convert(legacy, current, conversion) else {
+            continue;
+        };
         if set.kind == NAMESPACE {
             namespaces.insert(metadata.name.clone(), spec.placement.clone());
         } else if !metadata.namespace.is_empty() {
@@ -79,13 +97,23 @@ fn gather<'a>(parts: &[&'a Input], conversion: &mut Conversion) -> Vec<Set<'a>> 
             key.namespace.clone_from(&key.name);
         }
         if kind == NAMESPACE && key.namespace != key.name {
-            conversion.warn(input, "it is not named after its namespace, so it had no effect and is left out");
+            conversion.warn(
+                input,
+                "it is not named after its namespace, so it had no effect and is left out",
+            );
             continue;
         }
         let order = (kind != NAMESPACE, key.clone(), kind);
-        let set = sets.entry(order).or_insert_with(|| Set { kind, key, parts: BTreeMap::new() });
+        let set = sets.entry(order).or_insert_with(|| Set {
+            kind,
+            key,
+            parts: BTreeMap::new(),
+        });
         if let Some(first) = set.parts.insert(role, input) {
-            conversion.errors.push(format!("{input}: it repeats the one at {}; keep one", first.origin));
+            conversion.errors.push(format!(
+                "{input}: it repeats the one at {}; keep one",
+                first.origin
+            ));
         }
     }
     sets.into_values().collect()
@@ -101,9 +129,16 @@ impl Set<'_> {
         let (&role, &main) = self.parts.first_key_value()?;
         let is_namespace = self.kind == NAMESPACE;
         if role != Role::Template && !(is_namespace && role == Role::Placement) {
-            let lacking = format!("Federated{}{}", self.kind, if is_namespace { "Placement" } else { "" });
+            let lacking = format!(
+                "Federated{}{}",
+                self.kind,
+                if is_namespace { "Placement" } else { "" }
+            );
             for part in self.parts.values() {
-                conversion.warn(part, format!("the input has no {lacking} of this name, so it is left out"));
+                conversion.warn(
+                    part,
+                    format!("the input has no {lacking} of this name, so it is left out"),
+                );
             }
             return None;
         }
@@ -117,11 +152,24 @@ impl Set<'_> {
             let read = self.read_part(role, part, &mut spec, (legacy, current), conversion);
             conversion.check(part, read)?;
             let is_kept = |(key, value): (&String, &String)| {
-                metadata.labels.get(key) == Some(value) || metadata.annotations.get(key) == Some(value)
+                metadata.labels.get(key) == Some(value)
+                    || metadata.annotations.get(key) == Some(value)
             };
-            if !std::ptr::eq(part, main) && !part.metadata.labels.iter().chain(&part.annotations()).all(is_kept) {
-                conversion
-                    .warn(part, format!("its labels and annotations are left out; those of the {} stay", main.kind));
+            if !std::ptr::eq(part, main)
+                && !part
+                    .metadata
+                    .labels
+                    .iter()
+                    .chain(&part.annotations())
+                    .all(is_kept)
+            {
+                conversion.warn(
+                    part,
+                    format!(
+                        "its labels and annotations are left out; those of the {} stay",
+                        main.kind
+                    ),
+                );
             }
         }
         if spec.placement.get_or_insert_default() == &Placement::default() {
@@ -129,11 +177,21 @@ impl Set<'_> {
                 .warn(main, "the input places it nowhere, so it goes to no member; set spec.placement if it should");
         }
         if let Some(template) = spec.template.take().map(Value::Object) {
-            if template["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty()) {
-                let advice = "to keep them, override /metadata/finalizers with `op: add` for each member";
-                conversion.warn(main, format!("the template's finalizers no longer reach members; {advice}"));
+            if template["metadata"]["finalizers"]
+                .as_array()
+                .is_some_and(|finalizers| !finalizers.is_empty())
+            {
+                let advice =
+                    "to keep them, override /metadata/finalizers with `op: add` for each member";
+                conversion.warn(
+                    main,
+                    format!("the template's finalizers no longer reach members; {advice}"),
+                );
             }
-            spec.template = Target::new(self.kind, &template, &[]).modernised(template.clone()).as_object().cloned();
+            spec.template = Target::new(self.kind, &template, &[])
+                .modernised(template.clone())
+                .as_object()
+                .cloned();
         }
         Some((metadata, spec))
     }
@@ -147,8 +205,16 @@ impl Set<'_> {
         (legacy, current): (&[Input], &[Input]),
         conversion: &mut Conversion,
     ) -> Result<()> {
-        if let Some(whole) = self.parts.values().find(|other| is_whole(other) && role != Role::Template) {
-            bail!("the {} at {} is of a later form, which has no such part; keep one form", whole.kind, whole.origin);
+        if let Some(whole) = self
+            .parts
+            .values()
+            .find(|other| is_whole(other) && role != Role::Template)
+        {
+            bail!(
+                "the {} at {} is of a later form, which has no such part; keep one form",
+                whole.kind,
+                whole.origin
+            );
         }
         let mut fields = conversion.spec_of(part)?;
         if role == Role::Template {
@@ -157,9 +223,9 @@ impl Set<'_> {
                 spec.template = self.host_namespace(part, current, conversion);
             }
             // These were always overwritten; today an apiVersion here would be obeyed.
-            spec.template
-                .iter_mut()
-                .for_each(|template| template.retain(|key, _| key != "apiVersion" && key != "kind"));
+            spec.template.iter_mut().for_each(|template| {
+                template.retain(|key, _| key != "apiVersion" && key != "kind")
+            });
             spec.retain_replicas = fields.take("retainReplicas")?.unwrap_or_default();
         }
         if is_whole(part) {
@@ -185,7 +251,9 @@ impl Set<'_> {
         current: &[Input],
         conversion: &mut Conversion,
     ) -> Option<Map<String, Value>> {
-        let host = current.iter().find(|input| input.is("", NAMESPACE) && input.metadata.name == self.key.name);
+        let host = current
+            .iter()
+            .find(|input| input.is("", NAMESPACE) && input.metadata.name == self.key.name);
         let Some(host) = host else {
             conversion.warn(
                 part,
@@ -193,9 +261,13 @@ impl Set<'_> {
             );
             return None;
         };
-        let metadata =
-            Meta { labels: host.metadata.labels.clone(), annotations: host.annotations(), ..Meta::default() };
-        (metadata != Meta::default()).then(|| Map::from_iter([("metadata".to_owned(), json!(metadata))]))
+        let metadata = Meta {
+            labels: host.metadata.labels.clone(),
+            annotations: host.annotations(),
+            ..Meta::default()
+        };
+        (metadata != Meta::default())
+            .then(|| Map::from_iter([("metadata".to_owned(), json!(metadata))]))
     }
 
     /// Warns where today's rule, that an object goes only where its namespace does, could keep it from a member.
@@ -205,15 +277,21 @@ impl Set<'_> {
         namespaces: &mut BTreeMap<String, Option<Placement>>,
         conversion: &mut Conversion,
     ) {
-        let (Some(main), namespace) = (self.parts.get(&Role::Template), &self.key.namespace) else { return };
+        let (Some(main), namespace) = (self.parts.get(&Role::Template), &self.key.namespace) else {
+            return;
+        };
         let Some(limit) = namespaces.get(namespace) else {
-            let advice = format!("unless it has a FederatedNamespace, run `kubefedctl federate namespace {namespace}`");
+            let advice = format!(
+                "unless it has a FederatedNamespace, run `kubefedctl federate namespace {namespace}`"
+            );
             conversion
                 .warn(main, format!("the input does not place its namespace, so nothing in that propagates; {advice}"));
             namespaces.insert(namespace.clone(), None);
             return;
         };
-        let (Some(limit), Some(own)) = (limit, &spec.placement) else { return };
+        let (Some(limit), Some(own)) = (limit, &spec.placement) else {
+            return;
+        };
         let within = match (&own.clusters, &limit.clusters) {
             (Some(own), Some(limit)) => own.iter().all(|member| limit.contains(member)),
             (_, None) if limit.cluster_selector == Some(LabelSelector::default()) => true,
@@ -227,20 +305,33 @@ impl Set<'_> {
 }
 
 fn read_placement(fields: &mut Fields) -> Result<Placement> {
-    let named =
-        fields.take_either_case::<Vec<String>>("clusterNames")?.and_then(|names| Placement::named(names).clusters);
+    let named = fields
+        .take_either_case::<Vec<String>>("clusterNames")?
+        .and_then(|names| Placement::named(names).clusters);
     let clusters = match (named, fields.take("clusters")?) {
-        (Some(_), Some(_)) => bail!("{} and clusters are both set; keep one", fields.path("clusterNames")),
+        (Some(_), Some(_)) => bail!(
+            "{} and clusters are both set; keep one",
+            fields.path("clusterNames")
+        ),
         (named, listed) => named.or(listed),
     };
-    let mut placement = Placement { clusters, cluster_selector: None };
+    let mut placement = Placement {
+        clusters,
+        cluster_selector: None,
+    };
     let path = fields.path("clusterSelector");
     if let Some(selector) = fields.take::<Map<String, Value>>("clusterSelector")? {
         // Without the field that was misspelt, the selector would choose every member.
-        if let Some(field) = selector.keys().find(|key| *key != "matchLabels" && *key != "matchExpressions") {
-            bail!("{path}.{field} is not a field of a selector; use matchLabels or matchExpressions");
+        if let Some(field) = selector
+            .keys()
+            .find(|key| *key != "matchLabels" && *key != "matchExpressions")
+        {
+            bail!(
+                "{path}.{field} is not a field of a selector; use matchLabels or matchExpressions"
+            );
         }
-        placement.cluster_selector = Some(crate::api::decode(&selector).map_err(|error| anyhow!("{path}.{error}"))?);
+        placement.cluster_selector =
+            Some(crate::api::decode(&selector).map_err(|error| anyhow!("{path}.{error}"))?);
     }
     placement.validate().map_err(|cause| anyhow!(cause))?;
     Ok(placement)

@@ -12,7 +12,10 @@ pub struct Fields {
 
 impl Fields {
     pub fn root(object: &Map<String, Value>) -> Self {
-        Self { prefix: String::new(), map: object.clone() }
+        Self {
+            prefix: String::new(),
+            map: object.clone(),
+        }
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -21,30 +24,51 @@ impl Fields {
 
     /// `null` counts as absent.
     pub fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
-        let Some(value) = self.map.remove(name).filter(|value| !value.is_null()) else { return Ok(None) };
+        let Some(value) = self.map.remove(name).filter(|value| !value.is_null()) else {
+            return Ok(None);
+        };
         crate::api::decode(value).map(Some).map_err(|error| {
             let error = error.to_string();
             let error = error.trim_start_matches('.');
-            anyhow!("{}{}{error}", self.path(name), if error.starts_with([':', '[']) { "" } else { "." })
+            anyhow!(
+                "{}{}{error}",
+                self.path(name),
+                if error.starts_with([':', '[']) {
+                    ""
+                } else {
+                    "."
+                }
+            )
         })
     }
 
     /// Takes a field that the first release spelled in lower case.
-    pub fn take_either_case<T: DeserializeOwned + PartialEq>(&mut self, name: &str) -> Result<Option<T>> {
+    pub fn take_either_case<T: DeserializeOwned + PartialEq>(
+        &mut self,
+        name: &str,
+    ) -> Result<Option<T>> {
         let lower = name.to_lowercase();
         match (self.take(name)?, self.take(&lower)?) {
-            (Some(one), Some(other)) if one != other => bail!("{} and {lower} differ; keep one", self.path(name)),
+            (Some(one), Some(other)) if one != other => {
+                bail!("{} and {lower} differ; keep one", self.path(name))
+            }
             (one, other) => Ok(one.or(other)),
         }
     }
 
     pub fn nested(&mut self, name: &str) -> Result<Self> {
-        Ok(Self { prefix: self.path(name) + ".", map: self.take(name)?.unwrap_or_default() })
+        Ok(Self {
+            prefix: self.path(name) + ".",
+            map: self.take(name)?.unwrap_or_default(),
+        })
     }
 
     pub fn list(&mut self, name: &str) -> Result<Vec<Self>> {
         let maps: Vec<_> = self.take(name)?.unwrap_or_default();
-        let item = |(index, map)| Self { prefix: format!("{}[{index}].", self.path(name)), map };
+        let item = |(index, map)| Self {
+            prefix: format!("{}[{index}].", self.path(name)),
+            map,
+        };
         Ok(maps.into_iter().enumerate().map(item).collect())
     }
 
@@ -54,6 +78,9 @@ impl Fields {
 
     /// The paths of the fields that are left.
     pub fn rest(&self) -> impl Iterator<Item = String> {
-        self.map.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| self.path(name))
+        self.map
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, _)| self.path(name))
     }
 }

@@ -3,16 +3,27 @@
 use serde_json::{Value, json};
 
 pub fn modernise(ingress: &mut Value) {
-    let Some(Value::Object(spec)) = ingress.get_mut("spec") else { return };
+    let Some(Value::Object(spec)) = ingress.get_mut("spec") else {
+        return;
+    };
     if let Some(mut backend) = spec.remove("backend") {
         modernise_backend(&mut backend);
         spec.insert("defaultBackend".to_owned(), backend);
     }
-    let rules = spec.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
-    let paths = rules.filter_map(|rule| rule.pointer_mut("/http/paths")?.as_array_mut()).flatten();
+    let rules = spec
+        .get_mut("rules")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
+    let paths = rules
+        .filter_map(|rule| rule.pointer_mut("/http/paths")?.as_array_mut())
+        .flatten();
     for path in paths.filter_map(Value::as_object_mut) {
-        path.entry("pathType").or_insert_with(|| "ImplementationSpecific".into());
-        path.get_mut("backend").into_iter().for_each(modernise_backend);
+        path.entry("pathType")
+            .or_insert_with(|| "ImplementationSpecific".into());
+        path.get_mut("backend")
+            .into_iter()
+            .for_each(modernise_backend);
     }
 }
 
@@ -27,11 +38,21 @@ pub fn moved(path: &[String]) -> Vec<String> {
 }
 
 fn modernise_backend(backend: &mut Value) {
-    let Value::Object(backend) = backend else { return };
+    let Value::Object(backend) = backend else {
+        return;
+    };
     let name = backend.remove("serviceName").map(|name| ("name", name));
     let port = backend.remove("servicePort");
-    let port =
-        port.map(|port| ("port", if port.is_string() { json!({"name": port}) } else { json!({"number": port}) }));
+    let port = port.map(|port| {
+        (
+            "port",
+            if port.is_string() {
+                json!({"name": port})
+            } else {
+                json!({"number": port})
+            },
+        )
+    });
     if name.is_some() || port.is_some() {
         backend.insert("service".to_owned(), name.into_iter().chain(port).collect());
     }

@@ -30,7 +30,9 @@ const OLD_FINALIZERS: [&str; 4] = [
 /// Whether objects of this `apiVersion` are in a form that only `migrate` reads.
 pub fn is_legacy(api_version: &str) -> bool {
     let (group, _) = split_api_version(api_version);
-    group.ends_with(".federation.k8s.io") || group.ends_with(".kubefed.k8s.io") || group == "clusterregistry.k8s.io"
+    group.ends_with(".federation.k8s.io")
+        || group.ends_with(".kubefed.k8s.io")
+        || group == "clusterregistry.k8s.io"
 }
 
 #[derive(Default)]
@@ -67,18 +69,24 @@ pub fn convert(objects: Vec<(String, Map<String, Value>)>, system_namespace: &st
         }
     }
     let legacy: Vec<_> = legacy.into_values().collect();
-    let (parts, others): (Vec<_>, Vec<_>) = legacy.iter().partition(|input| federated::is_part(input));
+    let (parts, others): (Vec<_>, Vec<_>) =
+        legacy.iter().partition(|input| federated::is_part(input));
     let used_secrets = clusters::convert(&legacy, &current, system_namespace, &mut conversion);
     federated::convert(&parts, &legacy, &current, &mut conversion);
     for input in others {
         conversion.convert_other(input);
     }
-    current.retain(|input| !(input.is("", "Secret") && used_secrets.contains(&input.metadata.key())));
+    current
+        .retain(|input| !(input.is("", "Secret") && used_secrets.contains(&input.metadata.key())));
     // The namespaces must exist before anything in them.
     current.sort_by_key(|input| !input.is("", "Namespace"));
-    current.iter().for_each(|input| conversion.warn_of_owners(input));
+    current
+        .iter()
+        .for_each(|input| conversion.warn_of_owners(input));
     conversion.passed_through = current.len();
-    conversion.objects.splice(0..0, current.into_iter().map(Input::passed_through));
+    conversion
+        .objects
+        .splice(0..0, current.into_iter().map(Input::passed_through));
     conversion
 }
 
@@ -89,12 +97,17 @@ impl Conversion {
 
     /// The value, or else `None` and an error that names the object.
     fn check<T>(&mut self, input: &Input, outcome: Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.errors.push(format!("{input}: {error:#}"))).ok()
+        outcome
+            .map_err(|error| self.errors.push(format!("{input}: {error:#}")))
+            .ok()
     }
 
     fn warn_of_rest(&mut self, input: &Input, fields: Fields) {
         for field in fields.rest() {
-            self.warn(input, format!("{field} has no counterpart today, and is left out"));
+            self.warn(
+                input,
+                format!("{field} has no counterpart today, and is left out"),
+            );
         }
     }
 
@@ -103,7 +116,10 @@ impl Conversion {
         match all.get(&key) {
             None => drop(all.insert(key, input)),
             Some(first) if first.object == input.object => {}
-            Some(first) => self.errors.push(format!("{input}: it differs from the one at {}; keep one", first.origin)),
+            Some(first) => self.errors.push(format!(
+                "{input}: it differs from the one at {}; keep one",
+                first.origin
+            )),
         }
     }
 
@@ -125,7 +141,10 @@ impl Conversion {
             "PropagatedVersion" | "ClusterPropagatedVersion" | "FederatedServiceStatus" => {
                 self.warn(input, "it is not converted; the controller makes it anew");
             }
-            _ => self.warn(input, "no conversion is known for this kind, so it is left out; create it anew"),
+            _ => self.warn(
+                input,
+                "no conversion is known for this kind, so it is left out; create it anew",
+            ),
         }
     }
 
@@ -134,7 +153,11 @@ impl Conversion {
         let known = ["targetKind", "totalReplicas", "rebalance", "clusters"];
         let mut spec = Map::new();
         for name in known {
-            spec.extend(fields.take::<Value>(name)?.map(|value| (name.to_owned(), value)));
+            spec.extend(
+                fields
+                    .take::<Value>(name)?
+                    .map(|value| (name.to_owned(), value)),
+            );
         }
         if let Err(error) = crate::api::decode::<PreferenceSpec>(&spec) {
             bail!("spec.{error}");
@@ -158,14 +181,24 @@ impl Conversion {
     /// In another host, an object whose owner has another UID would be deleted at once.
     fn warn_of_owners(&mut self, input: &Input) {
         for owner in &input.metadata.owner_references {
-            self.warn(input, format!("the reference to its owner, {} {}, is left out", owner.kind, owner.name));
+            self.warn(
+                input,
+                format!(
+                    "the reference to its owner, {} {}, is left out",
+                    owner.kind, owner.name
+                ),
+            );
         }
     }
 
     /// What of the metadata a new object keeps.
     fn metadata_of(&mut self, input: &Input) -> Meta {
         let old = &input.metadata;
-        for finalizer in old.finalizers.iter().filter(|name| !OLD_FINALIZERS.contains(&name.as_str())) {
+        for finalizer in old
+            .finalizers
+            .iter()
+            .filter(|name| !OLD_FINALIZERS.contains(&name.as_str()))
+        {
             self.warn(input, format!("the finalizer {finalizer} is left out"));
         }
         self.warn_of_owners(input);
@@ -175,7 +208,11 @@ impl Conversion {
                 annotations.insert(names::ORPHAN.to_owned(), value);
             }
         }
-        Meta { labels: old.labels.clone(), annotations, ..Meta::named(&old.namespace, &old.name) }
+        Meta {
+            labels: old.labels.clone(),
+            annotations,
+            ..Meta::named(&old.namespace, &old.name)
+        }
     }
 }
 
@@ -185,9 +222,18 @@ impl Input {
         let api_version: String = fields.take("apiVersion")?.unwrap_or_default();
         let kind: String = fields.take("kind")?.unwrap_or_default();
         let metadata: Meta = fields.take("metadata")?.unwrap_or_default();
-        ensure!(!is_legacy(&api_version) || !metadata.name.is_empty(), "the {kind} has no metadata.name; give it one");
+        ensure!(
+            !is_legacy(&api_version) || !metadata.name.is_empty(),
+            "the {kind} has no metadata.name; give it one"
+        );
         let group = split_api_version(&api_version).0.to_owned();
-        Ok(Self { origin: origin.to_owned(), group, kind, metadata, object })
+        Ok(Self {
+            origin: origin.to_owned(),
+            group,
+            kind,
+            metadata,
+            object,
+        })
     }
 
     fn is(&self, group: &str, kind: &str) -> bool {
@@ -195,7 +241,10 @@ impl Input {
     }
 
     fn is_legacy(&self) -> bool {
-        self.object.get("apiVersion").and_then(Value::as_str).is_some_and(is_legacy)
+        self.object
+            .get("apiVersion")
+            .and_then(Value::as_str)
+            .is_some_and(is_legacy)
     }
 
     /// Without kubectl's record, which describes the old form.
@@ -208,12 +257,20 @@ impl Input {
     /// The object, less what ties it to the server that it came from.
     fn passed_through(mut self) -> Value {
         if let Some(Value::Object(metadata)) = self.object.get_mut("metadata") {
-            for field in
-                ["uid", "resourceVersion", "generation", "selfLink", "managedFields", "finalizers", "ownerReferences"]
-            {
+            for field in [
+                "uid",
+                "resourceVersion",
+                "generation",
+                "selfLink",
+                "managedFields",
+                "finalizers",
+                "ownerReferences",
+            ] {
                 metadata.remove(field);
             }
-            self.metadata.finalizers.retain(|name| !OLD_FINALIZERS.contains(&name.as_str()));
+            self.metadata
+                .finalizers
+                .retain(|name| !OLD_FINALIZERS.contains(&name.as_str()));
             if !self.metadata.finalizers.is_empty() {
                 metadata.insert("finalizers".to_owned(), json!(self.metadata.finalizers));
             }

@@ -13,7 +13,13 @@ use crate::{
 
 type Path = Vec<String>;
 
-const RESERVED: [&str; 5] = ["/kind", "/metadata", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
+const RESERVED: [&str; 5] = [
+    "/kind",
+    "/metadata",
+    "/metadata/name",
+    "/metadata/namespace",
+    "/metadata/generateName",
+];
 
 /// The object that overrides apply to.
 pub struct Target<'a> {
@@ -33,18 +39,38 @@ impl<'a> Target<'a> {
             "ConfigMap" | "Secret" => Some("data"),
             _ => None,
         };
-        let mut paths: Vec<(Option<&str>, Path)> = Vec::from_iter(built_in.map(|path| (None, undot(path))));
-        let configs = legacy.iter().filter(|input| input.kind == "FederatedTypeConfig");
-        for spec in configs.filter_map(|config| config.object.get("spec")).filter(|spec| spec["target"]["kind"] == kind)
+        let mut paths: Vec<(Option<&str>, Path)> =
+            Vec::from_iter(built_in.map(|path| (None, undot(path))));
+        let configs = legacy
+            .iter()
+            .filter(|input| input.kind == "FederatedTypeConfig");
+        for spec in configs
+            .filter_map(|config| config.object.get("spec"))
+            .filter(|spec| spec["target"]["kind"] == kind)
         {
-            paths.extend(serde_json::from_value(spec["overridePath"].clone()).ok().map(|path| (None, path)));
+            paths.extend(
+                serde_json::from_value(spec["overridePath"].clone())
+                    .ok()
+                    .map(|path| (None, path)),
+            );
             let named = spec["overridePaths"].as_array().into_iter().flatten();
-            paths.extend(named.filter_map(|entry| Some((entry["name"].as_str(), undot(entry["path"].as_str()?)))));
+            paths.extend(named.filter_map(|entry| {
+                Some((entry["name"].as_str(), undot(entry["path"].as_str()?)))
+            }));
         }
         let named = |(name, path): (Option<&str>, Path)| {
-            Some((name.filter(|name| !name.is_empty()).or(path.last().map(String::as_str))?.to_owned(), path))
+            Some((
+                name.filter(|name| !name.is_empty())
+                    .or(path.last().map(String::as_str))?
+                    .to_owned(),
+                path,
+            ))
         };
-        Self { kind, template, per_kind: paths.into_iter().filter_map(named).collect() }
+        Self {
+            kind,
+            template,
+            per_kind: paths.into_iter().filter_map(named).collect(),
+        }
     }
 
     /// The template, or a member's version of it, in today's shape.
@@ -60,12 +86,25 @@ impl<'a> Target<'a> {
         let mut converted = Vec::<MemberOverrides>::new();
         for mut entry in spec.list("overrides")? {
             let cluster_name: String = entry.take_either_case("clusterName")?.unwrap_or_default();
-            ensure!(!cluster_name.is_empty(), "{} is missing", entry.path("clusterName"));
-            let repeated = converted.iter().any(|earlier| earlier.cluster_name == cluster_name);
-            ensure!(!repeated, "the overrides list {cluster_name} twice; merge the entries");
-            let cluster_overrides =
-                self.entry(input, entry).with_context(|| format!("overrides for {cluster_name}"))?;
-            converted.push(MemberOverrides { cluster_name, cluster_overrides });
+            ensure!(
+                !cluster_name.is_empty(),
+                "{} is missing",
+                entry.path("clusterName")
+            );
+            let repeated = converted
+                .iter()
+                .any(|earlier| earlier.cluster_name == cluster_name);
+            ensure!(
+                !repeated,
+                "the overrides list {cluster_name} twice; merge the entries"
+            );
+            let cluster_overrides = self
+                .entry(input, entry)
+                .with_context(|| format!("overrides for {cluster_name}"))?;
+            converted.push(MemberOverrides {
+                cluster_name,
+                cluster_overrides,
+            });
         }
         Ok(converted)
     }
@@ -73,40 +112,76 @@ impl<'a> Target<'a> {
     fn entry(&self, input: &Input, mut entry: Fields) -> Result<Vec<Patch>> {
         let (mut sets, mut pointers) = (Vec::new(), Vec::new());
         for (field, path) in &self.per_kind {
-            sets.extend(entry.take::<Value>(field)?.map(|value| (path.clone(), value)));
+            sets.extend(
+                entry
+                    .take::<Value>(field)?
+                    .map(|value| (path.clone(), value)),
+            );
         }
         for mut step in entry.list("clusterOverrides")? {
-            let path: String = step.take("path")?.with_context(|| format!("{} is missing", step.path("path")))?;
+            let path: String = step
+                .take("path")?
+                .with_context(|| format!("{} is missing", step.path("path")))?;
             let value = step.take::<Value>("value")?;
             if path.starts_with('/') {
-                ensure!(input.group.ends_with(".kubefed.k8s.io"), "{path} is not a dotted path, as this form needs");
+                ensure!(
+                    input.group.ends_with(".kubefed.k8s.io"),
+                    "{path} is not a dotted path, as this form needs"
+                );
                 pointers.push(Patch {
                     op: step.take("op")?.unwrap_or_default(),
                     path,
                     value: value.unwrap_or_default(),
                 });
             } else {
-                sets.push((undot(&path), value.with_context(|| format!("{path} has no value; give it one"))?));
+                sets.push((
+                    undot(&path),
+                    value.with_context(|| format!("{path} has no value; give it one"))?,
+                ));
             }
             if let Some(field) = step.rest().next() {
                 bail!("{field} is not a field of this form; remove it");
             }
         }
         if let Some(field) = entry.rest().next() {
-            bail!("what {field} overrides is not known; add the type's old FederatedTypeConfig to the input");
+            bail!(
+                "what {field} overrides is not known; add the type's old FederatedTypeConfig to the input"
+            );
         }
         let needs_field = input.group == "core.federation.k8s.io";
-        ensure!(!needs_field || !sets.is_empty(), "the entry overrides nothing; give it its field, or remove it");
+        ensure!(
+            !needs_field || !sets.is_empty(),
+            "the entry overrides nothing; give it its field, or remove it"
+        );
         let mut seen = BTreeSet::new();
-        for path in sets.iter().map(|(path, _)| pointer(path)).chain(pointers.iter().map(|patch| patch.path.clone())) {
-            ensure!(!RESERVED.contains(&path.as_str()), "{path} may not be overridden; remove that override");
-            ensure!(seen.insert(path.clone()), "{path} is listed twice; keep one");
+        for path in sets
+            .iter()
+            .map(|(path, _)| pointer(path))
+            .chain(pointers.iter().map(|patch| patch.path.clone()))
+        {
+            ensure!(
+                !RESERVED.contains(&path.as_str()),
+                "{path} may not be overridden; remove that override"
+            );
+            ensure!(
+                seen.insert(path.clone()),
+                "{path} is listed twice; keep one"
+            );
         }
         let reshaped = |patch: &&Patch| {
-            patch.path == "/spec" || patch.path.starts_with("/spec/backend") || patch.path.starts_with("/spec/rules")
+            patch.path == "/spec"
+                || patch.path.starts_with("/spec/backend")
+                || patch.path.starts_with("/spec/rules")
         };
-        if let Some(patch) = pointers.iter().filter(|_| self.kind == "Ingress").find(reshaped) {
-            bail!("{} is in the shape of extensions/v1beta1; remove it, and add it to the result by hand", patch.path);
+        if let Some(patch) = pointers
+            .iter()
+            .filter(|_| self.kind == "Ingress")
+            .find(reshaped)
+        {
+            bail!(
+                "{} is in the shape of extensions/v1beta1; remove it, and add it to the result by hand",
+                patch.path
+            );
         }
         Ok(self.patches(sets)?.into_iter().chain(pointers).collect())
     }
@@ -122,19 +197,36 @@ impl<'a> Target<'a> {
         let mut paths = Vec::new();
         for (path, value) in sets {
             set(&mut result, &path, value).with_context(|| path.join("."))?;
-            paths.push(if self.kind == "Ingress" { ingress::moved(&path) } else { path });
+            paths.push(if self.kind == "Ingress" {
+                ingress::moved(&path)
+            } else {
+                path
+            });
         }
         let (base, result) = (self.modernised(base), self.modernised(result));
         let is_missing = |path: &[String]| base.pointer(&pointer(path)).is_none_or(Value::is_null);
-        let first_missing = |path: &Path| (1..path.len()).find(|&end| is_missing(&path[..end])).unwrap_or(path.len());
-        let roots: Vec<_> = paths.iter().map(|path| &path[..first_missing(path)]).collect();
+        let first_missing = |path: &Path| {
+            (1..path.len())
+                .find(|&end| is_missing(&path[..end]))
+                .unwrap_or(path.len())
+        };
+        let roots: Vec<_> = paths
+            .iter()
+            .map(|path| &path[..first_missing(path)])
+            .collect();
         let mut patches = Vec::<Patch>::new();
         for root in &roots {
-            let is_covered = roots.iter().any(|other| other.len() < root.len() && root.starts_with(other));
+            let is_covered = roots
+                .iter()
+                .any(|other| other.len() < root.len() && root.starts_with(other));
             let path = pointer(root);
             if !is_covered && patches.iter().all(|patch| patch.path != path) {
                 let op = if is_missing(root) { "add" } else { "" }.to_owned();
-                patches.push(Patch { op, value: result.pointer(&path).cloned().unwrap_or_default(), path });
+                patches.push(Patch {
+                    op,
+                    value: result.pointer(&path).cloned().unwrap_or_default(),
+                    path,
+                });
             }
         }
         Ok(patches)
@@ -146,13 +238,18 @@ fn undot(path: &str) -> Path {
 }
 
 fn pointer(path: &[String]) -> String {
-    path.iter().map(|key| format!("/{}", patch::escape(key))).collect()
+    path.iter()
+        .map(|key| format!("/{}", patch::escape(key)))
+        .collect()
 }
 
 fn set(object: &mut Value, path: &[String], value: Value) -> Result<()> {
     /// Far beyond any real object, and well within what can be written out.
     const DEEPEST: usize = 64;
-    ensure!(path.len() <= DEEPEST && path.iter().all(|key| !key.is_empty()), "this is not a valid path");
+    ensure!(
+        path.len() <= DEEPEST && path.iter().all(|key| !key.is_empty()),
+        "this is not a valid path"
+    );
     let mut place = object;
     for key in path {
         if place.is_null() {
@@ -160,7 +257,9 @@ fn set(object: &mut Value, path: &[String], value: Value) -> Result<()> {
         }
         place = match place {
             Value::Object(map) => map.entry(key).or_insert(Value::Null),
-            Value::Array(_) => bail!("the path runs through a list, which never worked; override the whole list"),
+            Value::Array(_) => {
+                bail!("the path runs through a list, which never worked; override the whole list")
+            }
             _ => bail!("the path runs through a value that is not a map; correct it"),
         };
     }

@@ -137,51 +137,104 @@ pub fn is_synced(kind: &FederatedType, key: &ObjectKey, system_namespace: &str) 
 }
 
 pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
-    let Subject { kind, object, spec, .. } = *subject;
-    if let Some(Err(cause)) = spec.placement.as_ref().map(|placement| placement.validate()) {
+    let Subject {
+        kind, object, spec, ..
+    } = *subject;
+    if let Some(Err(cause)) = spec
+        .placement
+        .as_ref()
+        .map(|placement| placement.validate())
+    {
         return Plan::failed(world, object, cause);
     }
     let namespace = subject.namespace.filter(|_| kind.target.namespaced);
     let name = &object.metadata.namespace;
     if let Some(problem) = namespace.and_then(|namespace| namespace.problem.as_ref()) {
-        return Plan::failed(world, object, format!("FederatedNamespace {name:?}: {}", problem.message));
+        return Plan::failed(
+            world,
+            object,
+            format!("FederatedNamespace {name:?}: {}", problem.message),
+        );
     }
     if kind.target.namespaced && namespace.is_none() && world.scope == Scope::Cluster {
         return without_namespace(world, subject);
     }
-    let limit = |member: &Member| namespace.and_then(|namespace| namespace.members.get(&member.metadata.name));
-    let ruling = rule(world, subject, observed, |member| limit(member).is_none_or(Verdict::is_selected));
-    if let Some(decision) = ruling.decision.as_ref().filter(|decision| decision.basis.is_empty()) {
-        let undecided = Plan::failed(world, object, format!("{}: {}", decision.policy, decision.message));
-        return Plan { ruling, ..undecided };
+    let limit = |member: &Member| {
+        namespace.and_then(|namespace| namespace.members.get(&member.metadata.name))
+    };
+    let ruling = rule(world, subject, observed, |member| {
+        limit(member).is_none_or(Verdict::is_selected)
+    });
+    if let Some(decision) = ruling
+        .decision
+        .as_ref()
+        .filter(|decision| decision.basis.is_empty())
+    {
+        let undecided = Plan::failed(
+            world,
+            object,
+            format!("{}: {}", decision.policy, decision.message),
+        );
+        return Plan {
+            ruling,
+            ..undecided
+        };
     }
     let verdict = |member: &Member| {
         let own = own_verdict(subject, ruling.decision.as_ref(), member);
         match (own, limit(member)) {
-            (Verdict::Selected { .. }, Some(Verdict::Kept(Why::NoPlacement))) => Verdict::Kept(Why::OutsideNamespace),
+            (Verdict::Selected { .. }, Some(Verdict::Kept(Why::NoPlacement))) => {
+                Verdict::Kept(Why::OutsideNamespace)
+            }
             (Verdict::Excluded(Why::NotChosenByPolicy), Some(Verdict::Kept(Why::NoPlacement))) => {
                 Verdict::Kept(Why::OutsideNamespace)
             }
-            (Verdict::Selected { .. }, Some(limit)) if !limit.is_selected() => {
-                deselected(subject, member, Why::OutsideNamespace, ruling.decision.is_some() || is_by_policy(limit))
+            (Verdict::Selected { .. }, Some(limit)) if !limit.is_selected() => deselected(
+                subject,
+                member,
+                Why::OutsideNamespace,
+                ruling.decision.is_some() || is_by_policy(limit),
+            ),
+            (Verdict::Excluded(why), _) => {
+                deselected(subject, member, why, ruling.decision.is_some())
             }
-            (Verdict::Excluded(why), _) => deselected(subject, member, why, ruling.decision.is_some()),
             (own, _) => own,
         }
     };
-    let members = world.members.iter().map(|member| (member.metadata.name.clone(), verdict(member))).collect();
-    Plan { members, problem: None, ruling }
+    let members = world
+        .members
+        .iter()
+        .map(|member| (member.metadata.name.clone(), verdict(member)))
+        .collect();
+    Plan {
+        members,
+        problem: None,
+        ruling,
+    }
 }
 
 fn is_by_policy(verdict: &Verdict) -> bool {
     verdict.why() == Why::NotChosenByPolicy
 }
 
-fn rule(world: &World, subject: &Subject, observed: &Observed, in_namespace: impl Fn(&Member) -> bool) -> Ruling {
-    let Subject { kind, object, spec, .. } = *subject;
-    let (policy, previous) = (world.policies.governing(object), object.status.scheduling.as_ref());
+fn rule(
+    world: &World,
+    subject: &Subject,
+    observed: &Observed,
+    in_namespace: impl Fn(&Member) -> bool,
+) -> Ruling {
+    let Subject {
+        kind, object, spec, ..
+    } = *subject;
+    let (policy, previous) = (
+        world.policies.governing(object),
+        object.status.scheduling.as_ref(),
+    );
     if subject.has_preference {
-        return Ruling { decision: scheduling::until_preference_acts(previous, spec), ..Ruling::default() };
+        return Ruling {
+            decision: scheduling::until_preference_acts(previous, spec),
+            ..Ruling::default()
+        };
     }
     if policy.is_none() && previous.is_none() {
         return Ruling::default();
@@ -216,17 +269,32 @@ fn rule(world: &World, subject: &Subject, observed: &Observed, in_namespace: imp
 fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) -> Verdict {
     let (name, placement) = (&member.metadata.name, subject.spec.placement.as_ref());
     let has_list = subject.spec.lists_members();
-    let selected = |why| Verdict::Selected { why, replicas: None };
-    let verdict = match (decision, placement.map(|placement| placement.selects(&member.metadata))) {
+    let selected = |why| Verdict::Selected {
+        why,
+        replicas: None,
+    };
+    let verdict = match (
+        decision,
+        placement.map(|placement| placement.selects(&member.metadata)),
+    ) {
         (Some(decision), _) => match decision.clusters.iter().find(|share| share.name == *name) {
-            Some(share) => Verdict::Selected { why: Why::ChosenByPolicy, replicas: share.replicas },
+            Some(share) => Verdict::Selected {
+                why: Why::ChosenByPolicy,
+                replicas: share.replicas,
+            },
             None => Verdict::Excluded(Why::NotChosenByPolicy),
         },
         (None, Some(Some(true))) => selected(if has_list { Why::Listed } else { Why::Matches }),
-        (None, Some(Some(false))) => Verdict::Excluded(if has_list { Why::NotListed } else { Why::DoesNotMatch }),
+        (None, Some(Some(false))) => Verdict::Excluded(if has_list {
+            Why::NotListed
+        } else {
+            Why::DoesNotMatch
+        }),
         (None, Some(None)) => Verdict::Excluded(Why::NothingSelected),
         // An object that only follows workloads leaves with them. Otherwise this is how a restored object looks.
-        (None, None) if !subject.needed_in.is_empty() && !holds_data(subject) => Verdict::Excluded(Why::NoPlacement),
+        (None, None) if !subject.needed_in.is_empty() && !holds_data(subject) => {
+            Verdict::Excluded(Why::NoPlacement)
+        }
         (None, None) => Verdict::Kept(Why::NoPlacement),
     };
     if !verdict.is_selected() && !has_list && subject.needed_in.contains(name) {
@@ -238,11 +306,19 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
 
 fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> Verdict {
     // A claim without a list of its own may have come along with a workload, and that is a policy's doing too.
-    let was_needed = subject.object.status.entry(&member.metadata.name).is_some_and(|it| !it.needed_by.is_empty());
+    let was_needed = subject
+        .object
+        .status
+        .entry(&member.metadata.name)
+        .is_some_and(|it| !it.needed_by.is_empty());
     let follows = !subject.spec.lists_members() && (was_needed || !subject.needed_in.is_empty());
-    let keep =
-        subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED) || ((by_policy || follows) && holds_data(subject));
-    if keep { Verdict::Kept(why) } else { Verdict::Excluded(why) }
+    let keep = subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED)
+        || ((by_policy || follows) && holds_data(subject));
+    if keep {
+        Verdict::Kept(why)
+    } else {
+        Verdict::Excluded(why)
+    }
 }
 
 fn holds_data(subject: &Subject) -> bool {
@@ -259,11 +335,23 @@ fn without_namespace(world: &World, subject: &Subject) -> Plan {
         _ => Verdict::Kept(Why::NamespaceNotFederated),
     };
     let name = &object.metadata.namespace;
-    let message = format!("namespace {name:?} has no FederatedNamespace; run `kubefedctl federate namespace {name}`");
+    let message = format!(
+        "namespace {name:?} has no FederatedNamespace; run `kubefedctl federate namespace {name}`"
+    );
     Plan {
-        members: world.members.iter().map(|member| (member.metadata.name.clone(), verdict(member))).collect(),
-        problem: Some(Problem { reason: "NamespaceNotFederated", message }),
-        ruling: Ruling { decision: object.status.scheduling.clone(), ..Ruling::default() },
+        members: world
+            .members
+            .iter()
+            .map(|member| (member.metadata.name.clone(), verdict(member)))
+            .collect(),
+        problem: Some(Problem {
+            reason: "NamespaceNotFederated",
+            message,
+        }),
+        ruling: Ruling {
+            decision: object.status.scheduling.clone(),
+            ..Ruling::default()
+        },
     }
 }
 
@@ -276,13 +364,21 @@ impl Plan {
                 .iter()
                 .map(|member| (member.metadata.name.clone(), Verdict::Kept(Why::Undecided)))
                 .collect(),
-            problem: Some(Problem { reason: "ComputePlacementFailed", message }),
-            ruling: Ruling { decision: object.status.scheduling.clone(), ..Ruling::default() },
+            problem: Some(Problem {
+                reason: "ComputePlacementFailed",
+                message,
+            }),
+            ruling: Ruling {
+                decision: object.status.scheduling.clone(),
+                ..Ruling::default()
+            },
         }
     }
 
     pub fn is_undecided(&self) -> bool {
-        self.members.values().any(|verdict| verdict.why() == Why::Undecided)
+        self.members
+            .values()
+            .any(|verdict| verdict.why() == Why::Undecided)
     }
 
     pub fn selects(&self, member: &str) -> bool {

@@ -29,16 +29,38 @@ impl Case {
     }
 
     pub fn world(&self, scope: Scope) -> World<'_> {
-        World { scope, members: &self.members, policies: &self.policies, failover: true }
+        World {
+            scope,
+            members: &self.members,
+            policies: &self.policies,
+            failover: true,
+        }
     }
 
     pub fn subject<'a>(&'a self, namespace: Option<&'a Plan>) -> Subject<'a> {
-        let Self { kind, object, spec, needed_in, .. } = self;
-        Subject { kind, object, spec, namespace, has_preference: false, needed_in }
+        let Self {
+            kind,
+            object,
+            spec,
+            needed_in,
+            ..
+        } = self;
+        Subject {
+            kind,
+            object,
+            spec,
+            namespace,
+            has_preference: false,
+            needed_in,
+        }
     }
 
     pub fn plan(&self, scope: Scope, namespace: Option<&Plan>) -> Plan {
-        plan(&self.world(scope), &self.subject(namespace), &Observed::default())
+        plan(
+            &self.world(scope),
+            &self.subject(namespace),
+            &Observed::default(),
+        )
     }
 }
 
@@ -62,10 +84,19 @@ fn a_list_beats_the_selector_and_doubt_deletes_nothing() {
         (json!({}), "XX"),
         (json!(null), "KK"),
         (json!({"clusters": [], "clusterSelector": {}}), "XX"),
-        (json!({"clusters": [{"name": "b"}, {"name": "gone"}], "clusterSelector": {}}), "XS"),
+        (
+            json!({"clusters": [{"name": "b"}, {"name": "gone"}], "clusterSelector": {}}),
+            "XS",
+        ),
         (json!({"clusterSelector": {}}), "SS"),
-        (json!({"clusterSelector": {"matchLabels": {"tier": "edge"}}}), "SX"),
-        (json!({"clusterSelector": {"matchExpressions": [{"key": "tier", "operator": "Is"}]}}), "KK"),
+        (
+            json!({"clusterSelector": {"matchLabels": {"tier": "edge"}}}),
+            "SX",
+        ),
+        (
+            json!({"clusterSelector": {"matchExpressions": [{"key": "tier", "operator": "Is"}]}}),
+            "KK",
+        ),
     ] {
         let plan = placed(&kinds::CONFIG_MAP, placement.clone()).plan(Scope::Namespaced, None);
         assert_eq!(letters(&plan), expected, "{placement}");
@@ -78,10 +109,17 @@ fn the_namespace_limits_its_contents() {
     for (placement, expected) in [
         (json!({"clusters": [{"name": "a"}]}), "SX"),
         (json!(null), "KK"),
-        (json!({"clusterSelector": {"matchLabels": {"not a key": ""}}}), "KK"),
+        (
+            json!({"clusterSelector": {"matchLabels": {"not a key": ""}}}),
+            "KK",
+        ),
     ] {
         let namespace = placed(&kinds::NAMESPACE, placement.clone()).plan(Scope::Cluster, None);
-        assert_eq!(letters(&everywhere.plan(Scope::Cluster, Some(&namespace))), expected, "{placement}");
+        assert_eq!(
+            letters(&everywhere.plan(Scope::Cluster, Some(&namespace))),
+            expected,
+            "{placement}"
+        );
     }
 }
 
@@ -89,26 +127,41 @@ fn the_namespace_limits_its_contents() {
 fn without_a_namespace_only_copies_that_the_object_made_are_deleted() {
     let body = json!({"spec": {"placement": {"clusterSelector": {}}}, "status": {"clusters": [{"name": "a"}]}});
     let plan = Case::new(&kinds::CONFIG_MAP, body).plan(Scope::Cluster, None);
-    assert_eq!((letters(&plan).as_str(), plan.problem.unwrap().reason), ("XK", "NamespaceNotFederated"));
+    assert_eq!(
+        (letters(&plan).as_str(), plan.problem.unwrap().reason),
+        ("XK", "NamespaceNotFederated")
+    );
 }
 
 #[test]
 fn a_dependency_follows_its_workload_and_a_claim_stays_behind() {
     for (target, placement, expected) in [
         (kinds::CONFIG_MAP, json!(null), "XS"),
-        (kinds::CONFIG_MAP, json!({"clusters": [{"name": "a"}]}), "SX"),
+        (
+            kinds::CONFIG_MAP,
+            json!({"clusters": [{"name": "a"}]}),
+            "SX",
+        ),
         (kinds::PERSISTENT_VOLUME_CLAIM, json!(null), "KS"),
         (kinds::PERSISTENT_VOLUME_CLAIM, json!({}), "KS"),
     ] {
-        let case = Case { needed_in: ["b".to_owned()].into(), ..placed(&target, placement.clone()) };
-        assert_eq!(letters(&case.plan(Scope::Namespaced, None)), expected, "{target} {placement}");
+        let case = Case {
+            needed_in: ["b".to_owned()].into(),
+            ..placed(&target, placement.clone())
+        };
+        assert_eq!(
+            letters(&case.plan(Scope::Namespaced, None)),
+            expected,
+            "{target} {placement}"
+        );
     }
 }
 
 #[test]
 fn a_claim_that_came_along_outlasts_the_need_for_it_unless_it_gets_a_list() {
     for (placement, expected) in [(json!({}), "KX"), (json!({"clusters": []}), "XX")] {
-        let status = json!({"clusters": [{"name": "a", "neededBy": ["deployments.apps"]}, {"name": "b"}]});
+        let status =
+            json!({"clusters": [{"name": "a", "neededBy": ["deployments.apps"]}, {"name": "b"}]});
         let body = json!({"spec": {"placement": placement}, "status": status});
         let plan = Case::new(&kinds::PERSISTENT_VOLUME_CLAIM, body).plan(Scope::Namespaced, None);
         assert_eq!(letters(&plan), expected, "{placement}");
@@ -122,26 +175,43 @@ fn moved_to_b(target: &crate::api::Resource, template: Value) -> Case {
     let spec = json!({
         "resourceSelectors": [{"kind": "Federated"}], "placement": {"clusters": [{"name": "b"}]}, "propagateDependencies": true,
     });
-    case.policies.propagation = serde_json::from_value(json!([{"metadata": {"name": "p"}, "spec": spec}])).unwrap();
+    case.policies.propagation =
+        serde_json::from_value(json!([{"metadata": {"name": "p"}, "spec": spec}])).unwrap();
     case
 }
 
 #[test]
 fn no_policy_deletes_a_stateful_set_that_would_take_its_volumes_along() {
     for (retention, expected) in [("Delete", "KS"), ("Retain", "XS")] {
-        let template = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": retention}}});
-        assert_eq!(letters(&moved_to_b(&kinds::STATEFUL_SET, template).plan(Scope::Namespaced, None)), expected);
+        let template =
+            json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": retention}}});
+        assert_eq!(
+            letters(&moved_to_b(&kinds::STATEFUL_SET, template).plan(Scope::Namespaced, None)),
+            expected
+        );
     }
 }
 
 #[test]
 fn a_workload_that_stays_keeps_its_dependencies() {
-    for (annotation, expected) in [("other", "b"), (names::KEEP_WHEN_DESELECTED, "ab"), (names::PAUSED, "ab")] {
+    for (annotation, expected) in [
+        ("other", "b"),
+        (names::KEEP_WHEN_DESELECTED, "ab"),
+        (names::PAUSED, "ab"),
+    ] {
         let mut case = moved_to_b(&kinds::POD, json!({"spec": {"serviceAccountName": "web"}}));
-        case.object.metadata.annotations.insert(annotation.into(), "true".into());
-        let needs =
-            case.plan(Scope::Namespaced, None).dependencies(&case.world(Scope::Namespaced), &case.subject(None));
-        assert_eq!(String::from_iter(needs.into_iter().map(|need| need.member)), expected, "{annotation}");
+        case.object
+            .metadata
+            .annotations
+            .insert(annotation.into(), "true".into());
+        let needs = case
+            .plan(Scope::Namespaced, None)
+            .dependencies(&case.world(Scope::Namespaced), &case.subject(None));
+        assert_eq!(
+            String::from_iter(needs.into_iter().map(|need| need.member)),
+            expected,
+            "{annotation}"
+        );
     }
 }
 
@@ -150,8 +220,15 @@ fn a_policys_decision_stands_until_a_new_preference_has_written_its_own() {
     let mut case = moved_to_b(&kinds::DEPLOYMENT, json!({}));
     case.object.status.scheduling = case.plan(Scope::Namespaced, None).ruling.decision;
     let driven = |case: &Case| {
-        let subject = Subject { has_preference: true, ..case.subject(None) };
-        letters(&plan(&case.world(Scope::Namespaced), &subject, &Observed::default()))
+        let subject = Subject {
+            has_preference: true,
+            ..case.subject(None)
+        };
+        letters(&plan(
+            &case.world(Scope::Namespaced),
+            &subject,
+            &Observed::default(),
+        ))
     };
     assert_eq!(driven(&case), "XS");
     case.spec.placement = Some(crate::api::selector::Placement::named(&["a".to_owned()]));
@@ -160,10 +237,18 @@ fn a_policys_decision_stands_until_a_new_preference_has_written_its_own() {
 
 #[test]
 fn dependencies_follow_a_workload_that_a_preference_has_taken_from_its_policy() {
-    let mut case =
-        moved_to_b(&kinds::DEPLOYMENT, json!({"spec": {"template": {"spec": {"serviceAccountName": "web"}}}}));
+    let mut case = moved_to_b(
+        &kinds::DEPLOYMENT,
+        json!({"spec": {"template": {"spec": {"serviceAccountName": "web"}}}}),
+    );
     case.spec.placement = Some(crate::api::selector::Placement::named(&["a".to_owned()]));
-    let (world, subject) = (case.world(Scope::Namespaced), Subject { has_preference: true, ..case.subject(None) });
+    let (world, subject) = (
+        case.world(Scope::Namespaced),
+        Subject {
+            has_preference: true,
+            ..case.subject(None)
+        },
+    );
     let needs = plan(&world, &subject, &Observed::default()).dependencies(&world, &subject);
     assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.member)), ["a"]);
 }

@@ -13,24 +13,37 @@ pub fn applied(stored: &Value, file: &Map<String, Value>) -> Value {
         drop_abandoned(&mut object, &last, &file);
     }
     if let Some(Value::Object(metadata)) = file.get_mut("metadata") {
-        metadata.retain(|field, _| ["name", "namespace", "labels", "annotations"].contains(&field.as_str()));
+        metadata.retain(|field, _| {
+            ["name", "namespace", "labels", "annotations"].contains(&field.as_str())
+        });
     }
     json_patch::merge(&mut object, &file);
     object["status"] = stored["status"].clone();
     let generation = stored["metadata"]["generation"].as_i64().unwrap_or(0);
     let generation = generation.saturating_add((object["spec"] != stored["spec"]).into());
-    json_patch::merge(&mut object, &json!({"metadata": {"generation": generation}}));
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"generation": generation}}),
+    );
     object
 }
 
 /// The fields that were applied before, on the server's side or else on the client's.
 fn earlier_applies(stored: &Value) -> Vec<Value> {
-    let managers = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let applies = managers.filter(|manager| manager["operation"] == "Apply" && manager["subresource"].is_null());
-    let mut all: Vec<_> = applies.map(|manager| field_names(&manager["fieldsV1"])).collect();
+    let managers = stored["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let applies = managers
+        .filter(|manager| manager["operation"] == "Apply" && manager["subresource"].is_null());
+    let mut all: Vec<_> = applies
+        .map(|manager| field_names(&manager["fieldsV1"]))
+        .collect();
     if all.is_empty() {
         all.extend(
-            stored["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|json| serde_json::from_str(json).ok()),
+            stored["metadata"]["annotations"][LAST_APPLIED]
+                .as_str()
+                .and_then(|json| serde_json::from_str(json).ok()),
         );
     }
     all
@@ -38,13 +51,16 @@ fn earlier_applies(stored: &Value) -> Vec<Value> {
 
 fn field_names(fields: &Value) -> Value {
     let named = fields.as_object().into_iter().flatten();
-    let names: Map<_, _> =
-        named.filter_map(|(key, below)| Some((key.strip_prefix("f:")?.to_owned(), field_names(below)))).collect();
+    let names: Map<_, _> = named
+        .filter_map(|(key, below)| Some((key.strip_prefix("f:")?.to_owned(), field_names(below))))
+        .collect();
     names.into()
 }
 
 fn drop_abandoned(object: &mut Value, last: &Value, file: &Value) {
-    let (Value::Object(fields), Value::Object(last)) = (object, last) else { return };
+    let (Value::Object(fields), Value::Object(last)) = (object, last) else {
+        return;
+    };
     for (name, last) in last {
         // Others add to these maps, which an apply leaves to them.
         let is_shared = ["metadata", "labels", "annotations"].contains(&name.as_str());
@@ -77,20 +93,28 @@ mod tests {
     #[test]
     fn fields_of_the_last_apply_go_and_those_of_others_stay() {
         let last = json!({"metadata": {"labels": {"dropped": "x"}}, "spec": {"placement": {"clusters": []}}});
-        let fields =
-            json!({"f:metadata": {"f:labels": {"f:dropped": {}}}, "f:spec": {"f:placement": {"f:clusters": {}}}});
+        let fields = json!({"f:metadata": {"f:labels": {"f:dropped": {}}}, "f:spec": {"f:placement": {"f:clusters": {}}}});
         for object in [
             after(json!({"annotations": {LAST_APPLIED: last.to_string()}})),
             after(json!({"managedFields": [{"operation": "Apply", "fieldsV1": fields}]})),
         ] {
-            assert_eq!(object["metadata"]["labels"], json!({"theirs": "y", "new": "z"}));
-            assert_eq!(object["spec"], json!({"placement": {"clusterSelector": {}}, "overrides": ["by a preference"]}));
+            assert_eq!(
+                object["metadata"]["labels"],
+                json!({"theirs": "y", "new": "z"})
+            );
+            assert_eq!(
+                object["spec"],
+                json!({"placement": {"clusterSelector": {}}, "overrides": ["by a preference"]})
+            );
             assert_eq!(object["metadata"]["generation"], 5);
         }
     }
 
     #[test]
     fn nothing_goes_from_an_object_that_was_never_applied() {
-        assert_eq!(after(json!({}))["spec"]["placement"], json!({"clusters": [{"name": "a"}], "clusterSelector": {}}));
+        assert_eq!(
+            after(json!({}))["spec"]["placement"],
+            json!({"clusters": [{"name": "a"}], "clusterSelector": {}})
+        );
     }
 }

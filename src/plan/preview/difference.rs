@@ -14,8 +14,14 @@ use crate::{
 };
 
 /// What changes without anyone editing the object.
-const BOOKKEEPING: [&str; 6] =
-    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+const BOOKKEEPING: [&str; 6] = [
+    "creationTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
 /// Deployment tools keep whole manifests in annotations.
 const SECRET_MAPS: [&str; 3] = ["/data", "/stringData", "/metadata/annotations"];
 pub const HIDDEN: &str = "***";
@@ -106,27 +112,52 @@ pub fn masked(kind: &Resource, copy: &Value) -> Value {
 pub fn additions(wanted: &Wanted, live: &Value, carried: &[String]) -> Vec<FieldChange> {
     let ownership = Ownership::of(live);
     let visible = masked(&wanted.resource, live);
-    let annotations = visible["metadata"]["annotations"].as_object().into_iter().flatten();
-    let annotations = annotations.map(|(key, _)| format!("/metadata/annotations/{}", escape(key))).filter(|path| {
-        // Kubernetes' own, such as a Deployment's revision, are no news.
-        let writer = ownership.writer(live, path).filter(|writer| writer.name != "kube-controller-manager");
-        wanted.object.pointer(path).is_none() && writer.is_some_and(|writer| writer.role != Role::Us)
-    });
-    let field = |path: String| Some(FieldChange::new(&ownership, live, &path, visible.pointer(&path)?, &Value::Null));
-    carried.iter().cloned().chain(annotations).filter_map(field).collect()
+    let annotations = visible["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let annotations = annotations
+        .map(|(key, _)| format!("/metadata/annotations/{}", escape(key)))
+        .filter(|path| {
+            // Kubernetes' own, such as a Deployment's revision, are no news.
+            let writer = ownership
+                .writer(live, path)
+                .filter(|writer| writer.name != "kube-controller-manager");
+            wanted.object.pointer(path).is_none()
+                && writer.is_some_and(|writer| writer.role != Role::Us)
+        });
+    let field = |path: String| {
+        Some(FieldChange::new(
+            &ownership,
+            live,
+            &path,
+            visible.pointer(&path)?,
+            &Value::Null,
+        ))
+    };
+    carried
+        .iter()
+        .cloned()
+        .chain(annotations)
+        .filter_map(field)
+        .collect()
 }
 
 fn shown(kind: &Resource, copy: &Value) -> Value {
-    let Some(mut copy) = copy.as_object().cloned() else { return Value::Null };
+    let Some(mut copy) = copy.as_object().cloned() else {
+        return Value::Null;
+    };
     copy.remove("status");
     // The items of a list come without these.
-    copy.entry("apiVersion").or_insert_with(|| json!(kind.api_version()));
+    copy.entry("apiVersion")
+        .or_insert_with(|| json!(kind.api_version()));
     copy.insert("kind".into(), json!(kind.kind));
     if let Some(Value::Object(metadata)) = copy.get_mut("metadata") {
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
             annotations.remove(LAST_APPLIED);
         }
-        metadata.retain(|field, value| !BOOKKEEPING.contains(&field.as_str()) && *value != json!({}));
+        metadata
+            .retain(|field, value| !BOOKKEEPING.contains(&field.as_str()) && *value != json!({}));
     }
     copy.into()
 }
@@ -134,12 +165,17 @@ fn shown(kind: &Resource, copy: &Value) -> Value {
 /// Replaces values by a mark that tells only whether the other side has another.
 fn hide(values: Option<&mut Value>, others: Option<&Value>, side: &str) {
     let mark = |value: &mut Value, other: Option<&Value>| {
-        *value =
-            json!(if other.is_none_or(|other| other == value) { HIDDEN.into() } else { format!("{HIDDEN} ({side})") });
+        *value = json!(if other.is_none_or(|other| other == value) {
+            HIDDEN.into()
+        } else {
+            format!("{HIDDEN} ({side})")
+        });
     };
     match values {
         Some(Value::Object(values)) => {
-            values.iter_mut().for_each(|(key, value)| mark(value, others.and_then(|others| others.get(key))));
+            values
+                .iter_mut()
+                .for_each(|(key, value)| mark(value, others.and_then(|others| others.get(key))));
         }
         Some(Value::Null) | None => {}
         Some(malformed) => mark(malformed, others),
@@ -151,13 +187,19 @@ fn laid_over(live: &Value, body: &Value) -> Value {
         (_, Value::Null) => live.clone(),
         (Value::Object(old), Value::Object(new)) => {
             let mut fields = old.clone();
-            fields.extend(new.iter().map(|(name, value)| (name.clone(), laid_over(&live[name], value))));
+            fields.extend(
+                new.iter()
+                    .map(|(name, value)| (name.clone(), laid_over(&live[name], value))),
+            );
             fields.retain(|_, value| !value.is_null());
             fields.into()
         }
         (Value::Array(old), Value::Array(new)) => {
             let base = |index| counterpart(new, index, old).unwrap_or(&Value::Null);
-            new.iter().enumerate().map(|(index, item)| laid_over(base(index), item)).collect()
+            new.iter()
+                .enumerate()
+                .map(|(index, item)| laid_over(base(index), item))
+                .collect()
         }
         _ => body.clone(),
     }
@@ -169,24 +211,43 @@ fn counterpart<'a>(items: &[Value], index: usize, others: &'a [Value]) -> Option
     match item.get("name") {
         Some(name) => {
             let is_namesake = |other: &&Value| other.get("name") == Some(name);
-            others.iter().filter(is_namesake).nth(items.iter().take(index).filter(is_namesake).count())
+            others
+                .iter()
+                .filter(is_namesake)
+                .nth(items.iter().take(index).filter(is_namesake).count())
         }
-        None if items.len() == others.len() => others.get(index).filter(|other| other.get("name").is_none()),
+        None if items.len() == others.len() => others
+            .get(index)
+            .filter(|other| other.get("name").is_none()),
         None => others.iter().find(|other| *other == item),
     }
 }
 
 /// Reports each path at which the two differ, and says whether there was any.
-fn compare(found: &Value, wanted: &Value, path: &str, report: &mut dyn FnMut(&str, &Value, &Value)) -> bool {
+fn compare(
+    found: &Value,
+    wanted: &Value,
+    path: &str,
+    report: &mut dyn FnMut(&str, &Value, &Value),
+) -> bool {
     if found == wanted {
         return false;
     }
     let mut reported = false;
     match (found, wanted) {
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
-            let [old, new] = [found, wanted].map(|side| side.as_object().into_iter().flat_map(|fields| fields.keys()));
+            let [old, new] = [found, wanted].map(|side| {
+                side.as_object()
+                    .into_iter()
+                    .flat_map(|fields| fields.keys())
+            });
             for key in old.chain(new.filter(|key| found.get(key).is_none())) {
-                reported |= compare(&found[key], &wanted[key], &format!("{path}/{}", escape(key)), report);
+                reported |= compare(
+                    &found[key],
+                    &wanted[key],
+                    &format!("{path}/{}", escape(key)),
+                    report,
+                );
             }
         }
         (Value::Array(old), Value::Array(new)) => {
@@ -200,7 +261,11 @@ fn compare(found: &Value, wanted: &Value, path: &str, report: &mut dyn FnMut(&st
                     }
                 };
             }
-            for (index, item) in new.iter().enumerate().filter(|(index, _)| counterpart(new, *index, old).is_none()) {
+            for (index, item) in new
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| counterpart(new, *index, old).is_none())
+            {
                 report(&format!("{path}/{index}"), &Value::Null, item);
                 reported = true;
             }

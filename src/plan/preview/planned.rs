@@ -17,7 +17,8 @@ use crate::{
         version::version_of,
     },
     plan::{
-        Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why, is_synced, plan,
+        Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why,
+        is_synced, plan,
         scheduling::{Evaluation, can_follow},
         status::pause,
     },
@@ -56,14 +57,27 @@ type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
 impl Snapshot {
     /// The plans of all objects that are propagated, by type and then by name.
     pub fn plans(&self, sightings: &Sightings) -> Vec<Planned<'_>> {
-        let stage = |collection: &&Collection| (!collection.kind.is_namespaces(), can_follow(&collection.kind.target));
+        let stage = |collection: &&Collection| {
+            (
+                !collection.kind.is_namespaces(),
+                can_follow(&collection.kind.target),
+            )
+        };
         let mut collections: Vec<_> = self.collections.iter().collect();
         collections.sort_by_key(stage);
         let (mut plans, mut namespaces, mut needs) = (Vec::new(), HashMap::new(), Needs::new());
         for Collection { kind, objects, .. } in collections {
-            for (key, object) in objects.iter().filter(|_| self.propagates(kind) || kind.is_namespaces()) {
-                let namespace = namespaces.get(&key.namespace).filter(|_| kind.target.namespaced).cloned();
-                let needed_in = needs.remove(&(kind.name(), key.clone())).unwrap_or_default();
+            for (key, object) in objects
+                .iter()
+                .filter(|_| self.propagates(kind) || kind.is_namespaces())
+            {
+                let namespace = namespaces
+                    .get(&key.namespace)
+                    .filter(|_| kind.target.namespaced)
+                    .cloned();
+                let needed_in = needs
+                    .remove(&(kind.name(), key.clone()))
+                    .unwrap_or_default();
                 let planned = Planned::new(self, kind, object, namespace, needed_in, sightings);
                 if kind.is_namespaces() && key.name == key.namespace {
                     namespaces.insert(&key.namespace, planned.plan.clone());
@@ -89,25 +103,48 @@ impl<'a> Planned<'a> {
         sightings: &Sightings,
     ) -> Self {
         let (world, observed) = (snapshot.world(), sightings.observed(snapshot, kind, object));
-        let mut preference = (snapshot.preference_for(object))
-            .map(|it| (it.metadata.name.as_str(), sightings.evaluate(snapshot, it, kind, object)));
-        let object = match preference.as_mut().and_then(|(_, evaluation)| evaluation.spec.take()) {
-            Some(spec) => {
-                Cow::Owned(FederatedObject { spec: serde_json::value::to_raw_value(&spec).ok(), ..object.clone() })
-            }
+        let mut preference = (snapshot.preference_for(object)).map(|it| {
+            (
+                it.metadata.name.as_str(),
+                sightings.evaluate(snapshot, it, kind, object),
+            )
+        });
+        let object = match preference
+            .as_mut()
+            .and_then(|(_, evaluation)| evaluation.spec.take())
+        {
+            Some(spec) => Cow::Owned(FederatedObject {
+                spec: serde_json::value::to_raw_value(&spec).ok(),
+                ..object.clone()
+            }),
             None => Cow::Borrowed(object),
         };
-        let mut planned =
-            Self { snapshot, kind, object, plan: Rc::default(), preference, doubt: None, namespace, needed_in };
+        let mut planned = Self {
+            snapshot,
+            kind,
+            object,
+            plan: Rc::default(),
+            preference,
+            doubt: None,
+            namespace,
+            needed_in,
+        };
         planned.plan = Rc::new(match planned.object.read_spec() {
             Ok(spec) => plan(&world, &planned.subject(&spec), &observed),
             Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
         });
         let ruling = &planned.plan.ruling;
         if let Some(question) = &ruling.ask {
-            planned.doubt = Some(format!("the scheduler {:?} has yet to divide the replicas", question.scheduler));
-        } else if ruling.wants_capacity && sightings.capacity.is_empty() && planned.is_decided_anew() {
-            planned.doubt = Some("the division of the replicas depends on the members' free room".to_owned());
+            planned.doubt = Some(format!(
+                "the scheduler {:?} has yet to divide the replicas",
+                question.scheduler
+            ));
+        } else if ruling.wants_capacity
+            && sightings.capacity.is_empty()
+            && planned.is_decided_anew()
+        {
+            planned.doubt =
+                Some("the division of the replicas depends on the members' free room".to_owned());
         }
         planned
     }
@@ -127,11 +164,22 @@ impl<'a> Planned<'a> {
         if self.plan.ruling.decision.is_none() && self.preference.is_none() {
             return;
         }
-        let Ok(spec) = self.object.read_spec() else { return };
-        for Dependency { target, name, member } in self.plan.dependencies(&self.snapshot.world(), &self.subject(&spec))
+        let Ok(spec) = self.object.read_spec() else {
+            return;
+        };
+        for Dependency {
+            target,
+            name,
+            member,
+        } in self
+            .plan
+            .dependencies(&self.snapshot.world(), &self.subject(&spec))
         {
             let key = ObjectKey::new(&self.object.metadata.namespace, &name);
-            needs.entry((target.to_string(), key)).or_default().insert(member);
+            needs
+                .entry((target.to_string(), key))
+                .or_default()
+                .insert(member);
         }
     }
 
@@ -141,8 +189,17 @@ impl<'a> Planned<'a> {
 
     /// The namespace and name of its copies.
     pub fn copy_key(&self) -> ObjectKey {
-        let Meta { namespace, name, .. } = &self.object.metadata;
-        ObjectKey::new(if self.kind.target.namespaced { namespace } else { "" }, name)
+        let Meta {
+            namespace, name, ..
+        } = &self.object.metadata;
+        ObjectKey::new(
+            if self.kind.target.namespaced {
+                namespace
+            } else {
+                ""
+            },
+            name,
+        )
     }
 
     /// Such as `FederatedDeployment shop/web`.
@@ -152,13 +209,23 @@ impl<'a> Planned<'a> {
 
     fn is_decided_anew(&self) -> bool {
         let (planned, recorded) = (&self.plan.ruling.decision, &self.object.status.scheduling);
-        planned.as_ref().map(|decision| &decision.basis) != recorded.as_ref().map(|decision| &decision.basis)
+        planned.as_ref().map(|decision| &decision.basis)
+            != recorded.as_ref().map(|decision| &decision.basis)
     }
 
     /// How a preference or a policy divides it, if one does.
     pub fn shares(&self) -> &[Share] {
-        let by_policy = self.plan.ruling.decision.as_ref().map(|decision| &decision.clusters);
-        self.preference.as_ref().map(|(_, it)| &it.status.clusters).or(by_policy).map_or(&[], Vec::as_slice)
+        let by_policy = self
+            .plan
+            .ruling
+            .decision
+            .as_ref()
+            .map(|decision| &decision.clusters);
+        self.preference
+            .as_ref()
+            .map(|(_, it)| &it.status.clusters)
+            .or(by_policy)
+            .map_or(&[], Vec::as_slice)
     }
 
     /// Whether a policy or a preference is at work on it, so that what runs in the members may change the plan.
@@ -173,27 +240,51 @@ impl<'a> Planned<'a> {
         let metadata = &self.object.metadata;
         if metadata.is_terminating() {
             let why = "the federated object is being deleted".to_owned();
-            return if metadata.flag(names::ORPHAN) { Goal::Release(why) } else { Goal::Delete(why) };
+            return if metadata.flag(names::ORPHAN) {
+                Goal::Release(why)
+            } else {
+                Goal::Delete(why)
+            };
         }
         let name = &member.metadata.name;
         match (self.plan.members.get(name), &self.plan.problem) {
-            (Some(Verdict::Selected { .. }), _) => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
+            (Some(Verdict::Selected { .. }), _) => {
+                self.wanted(member).map_or_else(Goal::Fail, Goal::Copy)
+            }
             (Some(Verdict::Excluded(_)), _) => Goal::Delete(self.why(name)),
-            (Some(Verdict::Kept(Why::Undecided)), Some(problem)) => Goal::Fail(problem.message.clone()),
+            (Some(Verdict::Kept(Why::Undecided)), Some(problem)) => {
+                Goal::Fail(problem.message.clone())
+            }
             _ => Goal::Keep(self.why(name)),
         }
     }
 
     fn wanted(&self, member: &Member) -> Result<Wanted, String> {
         let spec = self.object.read_spec().map_err(|error| error.to_string())?;
-        self.plan.wanted(&self.snapshot.world(), &self.subject(&spec), member).map_err(|refusal| refusal.message)
+        self.plan
+            .wanted(&self.snapshot.world(), &self.subject(&spec), member)
+            .map_err(|refusal| refusal.message)
     }
 
     /// Why the member is in or out.
     pub fn why(&self, member: &str) -> String {
-        let why = self.plan.members.get(member).map_or(Why::Undecided, Verdict::why);
-        let by_policy = self.plan.ruling.left_out.get(member).filter(|_| why == Why::NotChosenByPolicy);
-        match (why, self.preference.as_ref().filter(|_| !self.shares().is_empty())) {
+        let why = self
+            .plan
+            .members
+            .get(member)
+            .map_or(Why::Undecided, Verdict::why);
+        let by_policy = self
+            .plan
+            .ruling
+            .left_out
+            .get(member)
+            .filter(|_| why == Why::NotChosenByPolicy);
+        match (
+            why,
+            self.preference
+                .as_ref()
+                .filter(|_| !self.shares().is_empty()),
+        ) {
             (Why::Listed, Some(_)) => "the preference gives it a share".to_owned(),
             (Why::NotListed, Some(_)) => "the preference gives it no share".to_owned(),
             _ => by_policy.cloned().unwrap_or_else(|| why.to_string()),
@@ -213,18 +304,35 @@ impl<'a> Planned<'a> {
     /// Whether it is a Job that has already run in the member, just as it is wanted.
     pub fn has_finished(&self, member: &str, wanted: &Wanted) -> bool {
         // One that removes itself may have gone while no controller watched, and is not run again either.
-        self.object.status.entry(member).is_some_and(|entry| entry.finished == wanted.digest())
-            || (wanted.cleans_itself() && self.proof(member, wanted, &Meta::default()).0 != Proof::None)
+        self.object
+            .status
+            .entry(member)
+            .is_some_and(|entry| entry.finished == wanted.digest())
+            || (wanted.cleans_itself()
+                && self.proof(member, wanted, &Meta::default()).0 != Proof::None)
     }
 
     /// The record of the last write, and whether it proves that this copy needs no other.
     pub fn proof(&self, member: &str, wanted: &Wanted, copy: &Meta) -> (Proof<'a>, bool) {
-        let (record, intent) = (self.snapshot.record(self.kind, &self.key()), Intent::of(wanted));
+        let (record, intent) = (
+            self.snapshot.record(self.kind, &self.key()),
+            Intent::of(wanted),
+        );
         // Only a record of KubeFed's needs the digests of the spec.
-        let by_kubefed = record.is_some_and(|record| record.cluster_versions.iter().any(|it| it.digest.is_empty()));
+        let by_kubefed = record.is_some_and(|record| {
+            record
+                .cluster_versions
+                .iter()
+                .any(|it| it.digest.is_empty())
+        });
         let spec = by_kubefed.then(|| self.object.read_spec().ok()).flatten();
-        let versions = spec.map(|spec| SpecVersions::of(&self.object, &spec)).unwrap_or_default();
+        let versions = spec
+            .map(|spec| SpecVersions::of(&self.object, &spec))
+            .unwrap_or_default();
         let proof = Proof::find(record, member, &versions, &intent);
-        (proof, proof.holds(&intent, &copy.uid, &version_of(copy), &Marks::of(copy)))
+        (
+            proof,
+            proof.holds(&intent, &copy.uid, &version_of(copy), &Marks::of(copy)),
+        )
     }
 }

@@ -14,28 +14,67 @@ use crate::{
 impl Planned<'_> {
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
-        let why_all = |why| self.plan.members.values().all(|verdict| verdict.why() == why);
+        let why_all = |why| {
+            self.plan
+                .members
+                .values()
+                .all(|verdict| verdict.why() == why)
+        };
         if why_all(Why::DoesNotMatch) {
             remarks.push("spec.placement.clusterSelector matches no member".to_owned());
-        } else if let Some(why) = [Why::NoPlacement, Why::NothingSelected].into_iter().find(|why| why_all(*why)) {
-            remarks.push(format!("it goes nowhere: {why}"));
-        } else if !self.plan.members.keys().any(|member| self.plan.selects(member))
-            && self.plan.members.values().any(|verdict| verdict.why() == Why::OutsideNamespace)
+        } else if let Some(why) = [Why::NoPlacement, Why::NothingSelected]
+            .into_iter()
+            .find(|why| why_all(*why))
         {
-            remarks
-                .push("it goes nowhere: its FederatedNamespace is in none of the members that it selects".to_owned());
+            remarks.push(format!("it goes nowhere: {why}"));
+        } else if !self
+            .plan
+            .members
+            .keys()
+            .any(|member| self.plan.selects(member))
+            && self
+                .plan
+                .members
+                .values()
+                .any(|verdict| verdict.why() == Why::OutsideNamespace)
+        {
+            remarks.push(
+                "it goes nowhere: its FederatedNamespace is in none of the members that it selects"
+                    .to_owned(),
+            );
         }
-        let strangers = self.named_members().into_iter().filter(|name| self.snapshot.member(name).is_none());
+        let strangers = self
+            .named_members()
+            .into_iter()
+            .filter(|name| self.snapshot.member(name).is_none());
         remarks.extend(strangers.map(|name| format!("it names {name:?}, which is not a member")));
         // Other problems are reported for each member.
-        remarks.extend(self.plan.problem.iter().filter(|_| !why_all(Why::Undecided)).map(|it| it.message.clone()));
-        let flagged =
-            self.plan.ruling.decision.iter().filter(|it| !it.message.is_empty() && self.plan.problem.is_none());
-        remarks.extend(flagged.map(|decision| format!("{}: {}", decision.policy, decision.message)));
+        remarks.extend(
+            self.plan
+                .problem
+                .iter()
+                .filter(|_| !why_all(Why::Undecided))
+                .map(|it| it.message.clone()),
+        );
+        let flagged = self
+            .plan
+            .ruling
+            .decision
+            .iter()
+            .filter(|it| !it.message.is_empty() && self.plan.problem.is_none());
+        remarks
+            .extend(flagged.map(|decision| format!("{}: {}", decision.policy, decision.message)));
         if let Some((name, evaluation)) = &self.preference {
-            let failed = evaluation.status.conditions.iter().filter(|it| !it.holds()).map(|it| &it.message);
+            let failed = evaluation
+                .status
+                .conditions
+                .iter()
+                .filter(|it| !it.holds())
+                .map(|it| &it.message);
             remarks.extend(
-                failed.chain(&evaluation.status.warnings).map(|text| format!("the preference {name:?}: {text}")),
+                failed
+                    .chain(&evaluation.status.warnings)
+                    .map(|text| format!("the preference {name:?}: {text}")),
             );
         }
         remarks
@@ -44,48 +83,84 @@ impl Planned<'_> {
     /// The members that its placement and its overrides name.
     pub fn named_members(&self) -> BTreeSet<String> {
         let spec = self.object.read_spec().unwrap_or_default();
-        let listed = spec.placement.and_then(|placement| placement.clusters).into_iter().flatten().map(|it| it.name);
-        listed.chain(spec.overrides.into_iter().flatten().map(|it| it.cluster_name)).collect()
+        let listed = spec
+            .placement
+            .and_then(|placement| placement.clusters)
+            .into_iter()
+            .flatten()
+            .map(|it| it.name);
+        listed
+            .chain(
+                spec.overrides
+                    .into_iter()
+                    .flatten()
+                    .map(|it| it.cluster_name),
+            )
+            .collect()
     }
 
     /// The steps that a move of replicas has yet to take.
     pub fn later_steps(&self) -> impl Iterator<Item = String> {
-        self.shares().iter().filter_map(|share| match (share.leaving, share.target) {
-            (true, _) => Some(format!("the copy in {} goes", share.name)),
-            (false, target) => Some(format!("{} goes down to {}", share.name, target?)),
-        })
+        self.shares()
+            .iter()
+            .filter_map(|share| match (share.leaving, share.target) {
+                (true, _) => Some(format!("the copy in {} goes", share.name)),
+                (false, target) => Some(format!("{} goes down to {}", share.name, target?)),
+            })
     }
 }
 
 impl Snapshot {
     /// The policies and preferences that reach nothing, each with what it fails to match.
     pub fn idle_rules(&self) -> Vec<(&str, &Meta, String)> {
-        let objects = || self.collections.iter().flat_map(|collection| collection.objects.values());
+        let objects = || {
+            self.collections
+                .iter()
+                .flat_map(|collection| collection.objects.values())
+        };
         let no_object = |policy: &Meta, selectors: &[ResourceSelector]| {
             let is_idle = !objects().any(|object| selects(policy, selectors, object));
             is_idle.then(|| "spec.resourceSelectors match no federated object".to_owned())
         };
         let no_member = |field: String, placement: &Placement| {
-            let is_idle = self.members.iter().all(|member| placement.selects(&member.metadata) == Some(false));
+            let is_idle = self
+                .members
+                .iter()
+                .all(|member| placement.selects(&member.metadata) == Some(false));
             is_idle.then(|| format!("{field} matches no member"))
         };
         let mut idle = Vec::new();
         for policy in &self.policies.propagation {
             let remarks = no_object(&policy.metadata, &policy.spec.resource_selectors).into_iter();
-            let remarks = remarks.chain(no_member("spec.placement".into(), &policy.spec.placement.members));
+            let remarks = remarks.chain(no_member(
+                "spec.placement".into(),
+                &policy.spec.placement.members,
+            ));
             idle.extend(remarks.map(|remark| (policy.kind.as_str(), &policy.metadata, remark)));
         }
         for policy in &self.policies.overrides {
             let rules = policy.spec.rules.iter().enumerate();
-            let rules = rules
-                .filter_map(|(at, rule)| no_member(format!("spec.rules[{at}].targetClusters"), &rule.target_clusters));
-            let remarks = no_object(&policy.metadata, &policy.spec.resource_selectors).into_iter().chain(rules);
+            let rules = rules.filter_map(|(at, rule)| {
+                no_member(
+                    format!("spec.rules[{at}].targetClusters"),
+                    &rule.target_clusters,
+                )
+            });
+            let remarks = no_object(&policy.metadata, &policy.spec.resource_selectors)
+                .into_iter()
+                .chain(rules);
             idle.extend(remarks.map(|remark| (policy.kind.as_str(), &policy.metadata, remark)));
         }
-        for preference in self.preferences.iter().filter(|it| objects().all(|object| driving([*it], object).is_none()))
+        for preference in self
+            .preferences
+            .iter()
+            .filter(|it| objects().all(|object| driving([*it], object).is_none()))
         {
-            let remark =
-                format!("there is no {} {:?} for it to divide", preference.spec.target_kind, preference.target_name());
+            let remark = format!(
+                "there is no {} {:?} for it to divide",
+                preference.spec.target_kind,
+                preference.target_name()
+            );
             idle.push((preference.kind.as_str(), &preference.metadata, remark));
         }
         idle

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use k8s_openapi::api::{
-    admissionregistration::v1 as admission, apps::v1 as apps, autoscaling::v2 as autoscaling, batch::v1 as batch,
-    core::v1 as core, networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac,
-    scheduling::v1 as scheduling, storage::v1 as storage,
+    admissionregistration::v1 as admission, apps::v1 as apps, autoscaling::v2 as autoscaling,
+    batch::v1 as batch, core::v1 as core, networking::v1 as networking, policy::v1 as policy,
+    rbac::v1 as rbac, scheduling::v1 as scheduling, storage::v1 as storage,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -50,14 +50,20 @@ const READERS: &[Reader] = &[
 /// The paths that a server would drop, or an error if the kind cannot parse the copy. Other kinds always pass.
 pub fn unknown_fields(wanted: &Wanted) -> Result<Vec<String>> {
     let mut paths = Vec::new();
-    if let Some(understood) = READERS.iter().find_map(|read| read(&wanted.object)).transpose()? {
+    if let Some(understood) = READERS
+        .iter()
+        .find_map(|read| read(&wanted.object))
+        .transpose()?
+    {
         collect_dropped(&wanted.object, &understood, "", &mut paths);
     }
     Ok(paths)
 }
 
 /// What is left of the copy after a round trip through `T`, if that is its type.
-fn read<T: k8s_openapi::Resource + DeserializeOwned + Serialize>(copy: &Value) -> Option<Result<Value>> {
+fn read<T: k8s_openapi::Resource + DeserializeOwned + Serialize>(
+    copy: &Value,
+) -> Option<Result<Value>> {
     let is_its_type = copy["apiVersion"] == T::API_VERSION && copy["kind"] == T::KIND;
     is_its_type.then(|| Ok(serde_json::to_value(decode::<T>(copy)?)?))
 }
@@ -68,7 +74,12 @@ fn collect_dropped(given: &Value, understood: &Value, path: &str, paths: &mut Ve
         (_, Value::Null) => paths.push(path.to_owned()),
         (Value::Object(fields), _) => {
             for (name, value) in fields {
-                collect_dropped(value, &understood[name], &format!("{path}/{}", escape(name)), paths);
+                collect_dropped(
+                    value,
+                    &understood[name],
+                    &format!("{path}/{}", escape(name)),
+                    paths,
+                );
             }
         }
         (Value::Array(items), _) => {

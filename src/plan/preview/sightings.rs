@@ -27,13 +27,30 @@ pub struct Sightings {
 }
 
 impl Sightings {
-    fn usage(&self, kind: &FederatedType, object: &FederatedObject, member: &str, recorded: &[Share]) -> Option<Usage> {
-        if let Some(seen) = self.usage.get(&(kind.target.clone(), object.metadata.key())) {
+    fn usage(
+        &self,
+        kind: &FederatedType,
+        object: &FederatedObject,
+        member: &str,
+        recorded: &[Share],
+    ) -> Option<Usage> {
+        if let Some(seen) = self
+            .usage
+            .get(&(kind.target.clone(), object.metadata.key()))
+        {
             return seen.get(member).copied();
         }
-        let asked = recorded.iter().find(|share| share.name == member).and_then(|share| share.replicas).unwrap_or(0);
+        let asked = recorded
+            .iter()
+            .find(|share| share.name == member)
+            .and_then(|share| share.replicas)
+            .unwrap_or(0);
         let all_ready = object.status.ready_replicas >= object.status.replicas;
-        Some(Usage { asked, ready: if all_ready { asked } else { 0 }, unschedulable: 0 })
+        Some(Usage {
+            asked,
+            ready: if all_ready { asked } else { 0 },
+            unschedulable: 0,
+        })
     }
 
     pub(super) fn observed<'a>(
@@ -42,18 +59,36 @@ impl Sightings {
         kind: &FederatedType,
         object: &FederatedObject,
     ) -> Observed<'a> {
-        let recorded = object.status.scheduling.as_ref().map_or(&[][..], |decision| &decision.clusters);
-        let capacity = self.capacity.iter().map(|(member, room)| (member.as_str(), room)).collect();
-        let mut observed = Observed { capacity, ..Observed::default() };
+        let recorded = object
+            .status
+            .scheduling
+            .as_ref()
+            .map_or(&[][..], |decision| &decision.clusters);
+        let capacity = self
+            .capacity
+            .iter()
+            .map(|(member, room)| (member.as_str(), room))
+            .collect();
+        let mut observed = Observed {
+            capacity,
+            ..Observed::default()
+        };
         for member in &snapshot.members {
             let name = member.metadata.name.as_str();
             if !member.is_ready() {
-                let since = member.readiness().and_then(|ready| ready.last_transition_time).unwrap_or(snapshot.taken);
-                observed
-                    .down_for
-                    .insert(name, Duration::try_from(snapshot.taken.duration_since(since)).unwrap_or_default());
+                let since = member
+                    .readiness()
+                    .and_then(|ready| ready.last_transition_time)
+                    .unwrap_or(snapshot.taken);
+                observed.down_for.insert(
+                    name,
+                    Duration::try_from(snapshot.taken.duration_since(since)).unwrap_or_default(),
+                );
             }
-            observed.ready_replicas.extend(self.usage(kind, object, name, recorded).map(|usage| (name, usage.ready)));
+            observed.ready_replicas.extend(
+                self.usage(kind, object, name, recorded)
+                    .map(|usage| (name, usage.ready)),
+            );
         }
         observed
     }
@@ -65,19 +100,29 @@ impl Sightings {
         kind: &FederatedType,
         object: &FederatedObject,
     ) -> Evaluation {
-        let recorded = preference.status.as_ref().map_or(&[][..], |status| &status.clusters);
+        let recorded = preference
+            .status
+            .as_ref()
+            .map_or(&[][..], |status| &status.clusters);
         let members = snapshot.members.iter();
-        let members: Vec<_> =
-            members.map(|it| (&**it, self.usage(kind, object, &it.metadata.name, recorded))).collect();
-        let namespace = snapshot.namespace_of(object).and_then(|namespace| namespace.read_spec().ok());
-        let assumed = snapshot
-            .partial
-            .then(|| crate::api::selector::Placement { clusters: None, cluster_selector: Some(Default::default()) });
+        let members: Vec<_> = members
+            .map(|it| (&**it, self.usage(kind, object, &it.metadata.name, recorded)))
+            .collect();
+        let namespace = snapshot
+            .namespace_of(object)
+            .and_then(|namespace| namespace.read_spec().ok());
+        let assumed = snapshot.partial.then(|| crate::api::selector::Placement {
+            clusters: None,
+            cluster_selector: Some(Default::default()),
+        });
         evaluate_preference(&Situation {
             preference,
             preferences: &[],
             objects: Some(&[object]),
-            namespace: namespace.map(|spec| spec.placement.unwrap_or_default()).or(assumed).as_ref(),
+            namespace: namespace
+                .map(|spec| spec.placement.unwrap_or_default())
+                .or(assumed)
+                .as_ref(),
             members: &members,
             delays: Some(&snapshot.config.controller_duration),
             now: snapshot.taken,

@@ -53,7 +53,11 @@ pub struct Collection {
 
 impl Collection {
     pub fn empty(kind: FederatedType) -> Self {
-        Self { kind, objects: BTreeMap::new(), unlisted: None }
+        Self {
+            kind,
+            objects: BTreeMap::new(),
+            unlisted: None,
+        }
     }
 }
 
@@ -61,7 +65,11 @@ impl Snapshot {
     pub(in crate::plan) fn world(&self) -> World<'_> {
         World {
             // In this scope, an object without a FederatedNamespace goes by its own placement.
-            scope: if self.partial { Scope::Namespaced } else { self.config.scope },
+            scope: if self.partial {
+                Scope::Namespaced
+            } else {
+                self.config.scope
+            },
             members: &self.members,
             policies: &self.policies,
             failover: true,
@@ -69,16 +77,24 @@ impl Snapshot {
     }
 
     pub fn member(&self, name: &str) -> Option<&Member> {
-        self.members.iter().find(|member| member.metadata.name == name).map(Arc::as_ref)
+        self.members
+            .iter()
+            .find(|member| member.metadata.name == name)
+            .map(Arc::as_ref)
     }
 
     /// The FederatedNamespaces, if that type is configured.
     pub fn namespaces(&self) -> Option<&Collection> {
-        self.collections.iter().find(|collection| collection.kind.is_namespaces())
+        self.collections
+            .iter()
+            .find(|collection| collection.kind.is_namespaces())
     }
 
     pub fn is_federated(&self, namespace: &str) -> bool {
-        self.namespaces().is_some_and(|all| all.objects.contains_key(&ObjectKey::new(namespace, namespace)))
+        self.namespaces().is_some_and(|all| {
+            all.objects
+                .contains_key(&ObjectKey::new(namespace, namespace))
+        })
     }
 
     /// Whether the controller propagates this type.
@@ -88,7 +104,8 @@ impl Snapshot {
 
     /// The ReplicaSchedulingPreference that drives an object.
     pub(super) fn preference_for(&self, object: &FederatedObject) -> Option<&Preference> {
-        driving(&self.preferences, object).filter(|_| self.config.enabled(Gate::SchedulerPreferences))
+        driving(&self.preferences, object)
+            .filter(|_| self.config.enabled(Gate::SchedulerPreferences))
     }
 
     pub(super) fn namespace_of(&self, object: &FederatedObject) -> Option<&FederatedObject> {
@@ -97,6 +114,9 @@ impl Snapshot {
     }
 
     pub(super) fn record(&self, kind: &FederatedType, key: &ObjectKey) -> Option<&VersionStatus> {
-        self.versions.get(&ObjectKey::new(&key.namespace, &kind.version_name(&key.name)))
+        self.versions.get(&ObjectKey::new(
+            &key.namespace,
+            &kind.version_name(&key.name),
+        ))
     }
 }

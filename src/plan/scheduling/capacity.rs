@@ -69,21 +69,46 @@ struct Resources {
 impl Capacity {
     /// Counts a Node's allocatable resources, if it takes Pods.
     pub fn add_node(&mut self, node: Node) {
-        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
-        let ready = status.conditions.iter().flatten().any(|each| each.type_ == "Ready" && each.status == "True");
+        let (spec, status) = (
+            node.spec.unwrap_or_default(),
+            node.status.unwrap_or_default(),
+        );
+        let ready = status
+            .conditions
+            .iter()
+            .flatten()
+            .any(|each| each.type_ == "Ready" && each.status == "True");
         if !ready || spec.unschedulable == Some(true) {
             return;
         }
-        let free = status.allocatable.into_iter().flatten().map(|(name, amount)| (name, thousandths(&amount.0)));
-        let taints = spec.taints.into_iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule");
-        let room =
-            Room { free: free.collect(), labels: node.metadata.labels.unwrap_or_default(), taints: taints.collect() };
+        let free = status
+            .allocatable
+            .into_iter()
+            .flatten()
+            .map(|(name, amount)| (name, thousandths(&amount.0)));
+        let taints = spec
+            .taints
+            .into_iter()
+            .flatten()
+            .filter(|taint| taint.effect != "PreferNoSchedule");
+        let room = Room {
+            free: free.collect(),
+            labels: node.metadata.labels.unwrap_or_default(),
+            taints: taints.collect(),
+        };
         self.0.insert(node.metadata.name.unwrap_or_default(), room);
     }
 
     /// Takes an unfinished Pod's requests from its Node, which must have been added first.
     pub fn add_pod(&mut self, pod: &Placed) {
-        let Some(room) = pod.spec.node_name.as_ref().and_then(|node| self.0.get_mut(node)) else { return };
+        let Some(room) = pod
+            .spec
+            .node_name
+            .as_ref()
+            .and_then(|node| self.0.get_mut(node))
+        else {
+            return;
+        };
         for (name, amount) in pod.spec.needs() {
             room.free.entry(name).and_modify(|free| *free -= amount);
         }
@@ -92,10 +117,17 @@ impl Capacity {
     pub(super) fn fits(&self, pod: &Shape) -> i64 {
         let needs = pod.needs();
         let in_node = |room: &Room| {
-            let each = needs.iter().map(|(name, amount)| room.free.get(name).map_or(0, |free| free / amount));
+            let each = needs
+                .iter()
+                .map(|(name, amount)| room.free.get(name).map_or(0, |free| free / amount));
             each.min().unwrap_or(0).max(0)
         };
-        let count: i128 = self.0.values().filter(|room| pod.may_run_in(room)).map(in_node).sum();
+        let count: i128 = self
+            .0
+            .values()
+            .filter(|room| pod.may_run_in(room))
+            .map(in_node)
+            .sum();
         i32::try_from(count).unwrap_or(i32::MAX).into()
     }
 }
@@ -104,22 +136,38 @@ impl Shape {
     /// A template that cannot be read asks for nothing; the members will say what is wrong with it.
     pub(super) fn of(target: &Resource, spec: &FederatedSpec) -> Self {
         let pod = workload::in_template(spec, workload::pod_spec_pointer(target));
-        pod.and_then(|pod| Self::deserialize(pod).ok()).unwrap_or_default()
+        pod.and_then(|pod| Self::deserialize(pod).ok())
+            .unwrap_or_default()
     }
 
     /// One Pod's requests, as Kubernetes quantities.
     pub(super) fn requests(&self) -> BTreeMap<String, String> {
-        let text = |amount: i128| if amount % UNIT == 0 { (amount / UNIT).to_string() } else { format!("{amount}m") };
+        let text = |amount: i128| {
+            if amount % UNIT == 0 {
+                (amount / UNIT).to_string()
+            } else {
+                format!("{amount}m")
+            }
+        };
         let requests = self.needs().into_iter().filter(|(name, _)| name != PODS);
-        requests.map(|(name, amount)| (name, text(amount))).collect()
+        requests
+            .map(|(name, amount)| (name, text(amount)))
+            .collect()
     }
 
     /// Containers and sidecars run together; each other init container runs alone. No amount is zero.
     fn needs(&self) -> Amounts {
-        let (sidecars, alone): (Vec<_>, Vec<_>) =
-            self.init_containers.iter().partition(|container| container.restart_policy.as_deref() == Some("Always"));
+        let (sidecars, alone): (Vec<_>, Vec<_>) = self
+            .init_containers
+            .iter()
+            .partition(|container| container.restart_policy.as_deref() == Some("Always"));
         let mut needs = Amounts::from([(PODS.to_owned(), UNIT)]);
-        for (name, amount) in self.containers.iter().chain(sidecars).flat_map(Container::requests) {
+        for (name, amount) in self
+            .containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(Container::requests)
+        {
             *needs.entry(name).or_default() += amount;
         }
         for (name, amount) in alone.into_iter().flat_map(Container::requests) {
@@ -131,24 +179,41 @@ impl Shape {
     }
 
     fn may_run_in(&self, room: &Room) -> bool {
-        self.node_selector.iter().all(|(key, value)| room.labels.get(key) == Some(value))
-            && room.taints.iter().all(|taint| self.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+        self.node_selector
+            .iter()
+            .all(|(key, value)| room.labels.get(key) == Some(value))
+            && room.taints.iter().all(|taint| {
+                self.tolerations
+                    .iter()
+                    .any(|toleration| tolerates(toleration, taint))
+            })
     }
 }
 
 impl Container {
     /// A limit stands in for a missing request, as in Kubernetes.
     fn requests(&self) -> Amounts {
-        let amount =
-            |quantity: &Value| quantity.as_str().map_or_else(|| thousandths(&quantity.to_string()), thousandths);
+        let amount = |quantity: &Value| {
+            quantity
+                .as_str()
+                .map_or_else(|| thousandths(&quantity.to_string()), thousandths)
+        };
         let Resources { requests, limits } = &self.resources;
-        limits.iter().chain(requests).map(|(name, quantity)| (name.clone(), amount(quantity))).collect()
+        limits
+            .iter()
+            .chain(requests)
+            .map(|(name, quantity)| (name.clone(), amount(quantity)))
+            .collect()
     }
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let covers = |set: &Option<String>, actual: &str| set.as_deref().is_none_or(|set| set.is_empty() || set == actual);
-    let same_value = toleration.value.as_deref().unwrap_or("") == taint.value.as_deref().unwrap_or("");
+    let covers = |set: &Option<String>, actual: &str| {
+        set.as_deref()
+            .is_none_or(|set| set.is_empty() || set == actual)
+    };
+    let same_value =
+        toleration.value.as_deref().unwrap_or("") == taint.value.as_deref().unwrap_or("");
     covers(&toleration.key, &taint.key)
         && covers(&toleration.effect, &taint.effect)
         && (toleration.operator.as_deref() == Some("Exists") || same_value)
@@ -158,9 +223,16 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 fn thousandths(quantity: &str) -> i128 {
     let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let suffix = &quantity[number.len()..];
-    let power = |suffixes: &[&str]| (0..).zip(suffixes).find(|(_, known)| **known == suffix).map(|(power, _)| power);
-    let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|power| 1000_f64.powi(power - 2));
-    let binary = power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024_f64.powi(power + 1) * 1000.0);
+    let power = |suffixes: &[&str]| {
+        (0..)
+            .zip(suffixes)
+            .find(|(_, known)| **known == suffix)
+            .map(|(power, _)| power)
+    };
+    let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])
+        .map(|power| 1000_f64.powi(power - 2));
+    let binary =
+        power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024_f64.powi(power + 1) * 1000.0);
     let amount = number.parse::<f64>().unwrap_or(0.0) * decimal.or(binary).unwrap_or(0.0);
     amount.clamp(0.0, 1e24).round() as i128
 }

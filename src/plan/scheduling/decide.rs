@@ -25,7 +25,10 @@ pub(super) struct Flag {
 
 impl Flag {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self {
+            reason,
+            message: message.into(),
+        }
     }
 }
 
@@ -54,9 +57,16 @@ pub fn decide(request: &Request) -> Ruling {
         None => abandoned(request),
     };
     if let Some(decision) = &ruling.decision {
-        ruling.explanation.extend(handover::explain(&decision.clusters));
+        ruling
+            .explanation
+            .extend(handover::explain(&decision.clusters));
         let left_out = std::mem::take(&mut ruling.left_out);
-        let why = |name: &str| left_out.get(name).cloned().unwrap_or_else(|| "not in the last decision".to_owned());
+        let why = |name: &str| {
+            left_out
+                .get(name)
+                .cloned()
+                .unwrap_or_else(|| "not in the last decision".to_owned())
+        };
         let names = request.candidates.iter().map(Candidate::name);
         let absent = names.filter(|name| decision.clusters.iter().all(|share| share.name != *name));
         ruling.left_out = absent.map(|name| (name.to_owned(), why(name))).collect();
@@ -64,28 +74,50 @@ pub fn decide(request: &Request) -> Ruling {
     ruling
 }
 
-fn governed(request: &Request, policy: &PropagationPolicy, ruling: &mut Ruling) -> Option<Decision> {
-    let own_list = request.spec.placement.as_ref().and_then(|own| own.clusters.as_ref());
+fn governed(
+    request: &Request,
+    policy: &PropagationPolicy,
+    ruling: &mut Ruling,
+) -> Option<Decision> {
+    let own_list = request
+        .spec
+        .placement
+        .as_ref()
+        .and_then(|own| own.clusters.as_ref());
     if own_list.is_some_and(Vec::is_empty) {
         return None;
     }
     let (mut decision, flag) = match schedule(request, &policy.spec, ruling) {
-        Ok(Outcome { clusters, basis, flag }) => (
-            Decision { clusters, basis, dependencies: policy.spec.propagate_dependencies, ..Decision::default() },
+        Ok(Outcome {
+            clusters,
+            basis,
+            flag,
+        }) => (
+            Decision {
+                clusters,
+                basis,
+                dependencies: policy.spec.propagate_dependencies,
+                ..Decision::default()
+            },
             flag,
         ),
         Err(flag) => (standing(request).unwrap_or_default(), Some(flag)),
     };
     decision.policy = format!("{}/{}", policy.kind, policy.metadata.name);
     decision.placement = digest(&request.spec.placement);
-    (decision.reason, decision.message) = flag.map(|flag| (flag.reason.to_owned(), flag.message)).unwrap_or_default();
+    (decision.reason, decision.message) = flag
+        .map(|flag| (flag.reason.to_owned(), flag.message))
+        .unwrap_or_default();
     Some(decision)
 }
 
 /// Without a policy, its last decision holds until the object's own placement is edited.
 fn abandoned(request: &Request) -> Option<Decision> {
-    let last = standing(request).filter(|last| last.placement == digest(&request.spec.placement))?;
-    if request.spec.lists_members() && !last.dependencies && last.clusters.iter().all(|share| share.replicas.is_none())
+    let last =
+        standing(request).filter(|last| last.placement == digest(&request.spec.placement))?;
+    if request.spec.lists_members()
+        && !last.dependencies
+        && last.clusters.iter().all(|share| share.replicas.is_none())
     {
         return None;
     }
@@ -93,23 +125,49 @@ fn abandoned(request: &Request) -> Option<Decision> {
         "{} is gone or no longer matches, so its last decision stands; edit spec.placement, or let a policy match",
         last.policy
     );
-    Some(Decision { reason: "PolicyGone".to_owned(), message, ..last })
+    Some(Decision {
+        reason: "PolicyGone".to_owned(),
+        message,
+        ..last
+    })
 }
 
 /// The last decision, while a preference has yet to replace it: the object's own placement may be nowhere or everywhere.
-pub fn until_preference_acts(previous: Option<&Decision>, spec: &FederatedSpec) -> Option<Decision> {
-    let stands = |last: &&Decision| !last.basis.is_empty() && last.placement == digest(&spec.placement);
-    previous.filter(stands).filter(|_| !preference::has_written(spec)).cloned()
+pub fn until_preference_acts(
+    previous: Option<&Decision>,
+    spec: &FederatedSpec,
+) -> Option<Decision> {
+    let stands =
+        |last: &&Decision| !last.basis.is_empty() && last.placement == digest(&spec.placement);
+    previous
+        .filter(stands)
+        .filter(|_| !preference::has_written(spec))
+        .cloned()
 }
 
 /// The last decision. A move that it began goes on, but nothing is given up for want of a place.
 fn standing(request: &Request) -> Option<Decision> {
-    let mut last = request.previous.filter(|last| !last.basis.is_empty())?.clone();
+    let mut last = request
+        .previous
+        .filter(|last| !last.basis.is_empty())?
+        .clone();
     let ready = |share: &Share, wanted: i64| {
-        request.candidates.iter().any(|member| member.name() == share.name && member.serving() >= wanted)
+        request
+            .candidates
+            .iter()
+            .any(|member| member.name() == share.name && member.serving() >= wanted)
     };
-    let total = workload::replicas(request.target, request.spec).ok().flatten().unwrap_or(0);
-    let wanted = |share: &Share| if share.replicas.is_some() { handover::goal(share) } else { total };
+    let total = workload::replicas(request.target, request.spec)
+        .ok()
+        .flatten()
+        .unwrap_or(0);
+    let wanted = |share: &Share| {
+        if share.replicas.is_some() {
+            handover::goal(share)
+        } else {
+            total
+        }
+    };
     let staying = || last.clusters.iter().filter(|share| !share.leaving);
     if staying().map(wanted).sum::<i64>() >= total
         && staying().any(|share| share.arriving)
@@ -125,13 +183,22 @@ fn standing(request: &Request) -> Option<Decision> {
     Some(last)
 }
 
-fn schedule(request: &Request, policy: &PropagationSpec, ruling: &mut Ruling) -> Result<Outcome, Flag> {
+fn schedule(
+    request: &Request,
+    policy: &PropagationSpec,
+    ruling: &mut Ruling,
+) -> Result<Outcome, Flag> {
     let case = Case::new(request, policy, ruling)?;
-    ruling.recheck_in =
-        case.selected.iter().filter_map(|member| case.toleration_left(member)).filter(|left| !left.is_zero()).min();
-    let total =
-        workload::replicas(request.target, request.spec).map_err(|cause| Flag::new("InvalidReplicas", cause))?;
-    let divides = policy.distribution.scheduler.is_some() || policy.distribution.strategy != Strategy::Duplicated;
+    ruling.recheck_in = case
+        .selected
+        .iter()
+        .filter_map(|member| case.toleration_left(member))
+        .filter(|left| !left.is_zero())
+        .min();
+    let total = workload::replicas(request.target, request.spec)
+        .map_err(|cause| Flag::new("InvalidReplicas", cause))?;
+    let divides = policy.distribution.scheduler.is_some()
+        || policy.distribution.strategy != Strategy::Duplicated;
     match total {
         Some(total) if divides => divided::decide(&case, total, ruling),
         _ => undivided::decide(&case, total, ruling),
@@ -139,17 +206,33 @@ fn schedule(request: &Request, policy: &PropagationSpec, ruling: &mut Ruling) ->
 }
 
 impl<'a> Case<'a> {
-    fn new(request: &'a Request<'a>, policy: &'a PropagationSpec, ruling: &mut Ruling) -> Result<Self, Flag> {
-        const ANY: &Placement = &Placement { clusters: None, cluster_selector: None };
+    fn new(
+        request: &'a Request<'a>,
+        policy: &'a PropagationSpec,
+        ruling: &mut Ruling,
+    ) -> Result<Self, Flag> {
+        const ANY: &Placement = &Placement {
+            clusters: None,
+            cluster_selector: None,
+        };
         let own = request.spec.placement.as_ref().unwrap_or(ANY);
         let listed = request.spec.lists_members();
-        let by_policy = if listed { ANY } else { &policy.placement.members };
-        own.validate().map_err(|cause| Flag::new("InvalidPlacement", format!("the object has an {cause}")))?;
-        by_policy.validate().map_err(|cause| Flag::new("InvalidPlacement", format!("the policy has an {cause}")))?;
+        let by_policy = if listed {
+            ANY
+        } else {
+            &policy.placement.members
+        };
+        own.validate()
+            .map_err(|cause| Flag::new("InvalidPlacement", format!("the object has an {cause}")))?;
+        by_policy
+            .validate()
+            .map_err(|cause| Flag::new("InvalidPlacement", format!("the policy has an {cause}")))?;
 
         let mut selected = Vec::new();
         for candidate in request.candidates {
-            let omits = |placement: &Placement| placement.selects(&candidate.member.metadata) == Some(false);
+            let omits = |placement: &Placement| {
+                placement.selects(&candidate.member.metadata) == Some(false)
+            };
             if omits(by_policy) {
                 ruling.leave_out(candidate, "the policy's placement does not select it");
             } else if omits(own) {
@@ -161,7 +244,13 @@ impl<'a> Case<'a> {
             }
         }
         selected.sort_by_key(|candidate| candidate.name());
-        Ok(Self { request, policy, selected, listed, key: request.object.metadata.key().to_string() })
+        Ok(Self {
+            request,
+            policy,
+            selected,
+            listed,
+            key: request.object.metadata.key().to_string(),
+        })
     }
 
     pub fn previous(&self) -> Option<&'a Decision> {
@@ -175,14 +264,23 @@ impl<'a> Case<'a> {
 
     fn toleration_left(&self, member: &Candidate) -> Option<Duration> {
         let failover = self.policy.failover.filter(|_| self.request.failover)?;
-        Some(Duration::from_secs(failover.toleration_seconds.into()).saturating_sub(member.down_for?))
+        Some(
+            Duration::from_secs(failover.toleration_seconds.into())
+                .saturating_sub(member.down_for?),
+        )
     }
 
     /// Why the member must give up what it runs, if it must.
     pub fn eviction(&self, member: &Candidate) -> Option<String> {
-        if self.toleration_left(member).is_some_and(|left| left.is_zero()) {
+        if self
+            .toleration_left(member)
+            .is_some_and(|left| left.is_zero())
+        {
             let toleration = self.policy.failover.unwrap_or_default().toleration_seconds;
-            return Some(format!("not ready for more than {}", GoDuration::seconds(toleration.into())));
+            return Some(format!(
+                "not ready for more than {}",
+                GoDuration::seconds(toleration.into())
+            ));
         }
         let movable = member.pinned.is_none() && member.member.metadata.paused().is_none();
         (member.is_drained() && movable).then(|| "drained".to_owned())
@@ -193,11 +291,19 @@ impl<'a> Case<'a> {
         let members = self.request.candidates.iter();
         let Some(previous) = self.previous() else {
             let running = members.filter(|member| member.serving() > 0);
-            return running.map(|member| handover::settled(member.name(), member.serving())).collect();
+            return running
+                .map(|member| handover::settled(member.name(), member.serving()))
+                .collect();
         };
         let counted = members.filter_map(|member| {
-            let share = previous.clusters.iter().find(|share| share.name == member.name())?;
-            Some(Share { replicas: share.replicas.or(member.pinned).or(Some(total)), ..share.clone() })
+            let share = previous
+                .clusters
+                .iter()
+                .find(|share| share.name == member.name())?;
+            Some(Share {
+                replicas: share.replicas.or(member.pinned).or(Some(total)),
+                ..share.clone()
+            })
         });
         counted.collect()
     }
@@ -207,10 +313,25 @@ impl<'a> Case<'a> {
     }
 
     pub fn nowhere(&self, ruling: &Ruling) -> Flag {
-        let reasons: Vec<_> = ruling.left_out.iter().map(|(member, why)| format!("{member}: {why}")).collect();
-        let reasons = if reasons.is_empty() { "none has joined".to_owned() } else { reasons.join("; ") };
-        let effect = if self.previous().is_some() { "the last decision stands" } else { "nothing is placed" };
-        Flag::new("NoEligibleMember", format!("no member is eligible, so {effect} ({reasons})"))
+        let reasons: Vec<_> = ruling
+            .left_out
+            .iter()
+            .map(|(member, why)| format!("{member}: {why}"))
+            .collect();
+        let reasons = if reasons.is_empty() {
+            "none has joined".to_owned()
+        } else {
+            reasons.join("; ")
+        };
+        let effect = if self.previous().is_some() {
+            "the last decision stands"
+        } else {
+            "nothing is placed"
+        };
+        Flag::new(
+            "NoEligibleMember",
+            format!("no member is eligible, so {effect} ({reasons})"),
+        )
     }
 }
 
@@ -223,5 +344,8 @@ impl Ruling {
 /// Short, since every object's status stores two.
 pub(super) fn digest(value: &impl Serialize) -> String {
     let sum = Md5::digest(serde_json::to_vec(value).unwrap_or_default());
-    sum.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    sum.iter()
+        .take(8)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -34,7 +34,10 @@ struct Division<'a> {
 pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Outcome, Flag> {
     let division = Division::new(case, total, ruling);
     ruling.wants_capacity = division.needs_capacity();
-    let (basis, goals) = match case.previous().filter(|last| division.bases().contains(&last.basis)) {
+    let (basis, goals) = match case
+        .previous()
+        .filter(|last| division.bases().contains(&last.basis))
+    {
         Some(last) => (last.basis.clone(), division.current.clone()),
         None => {
             let [_, basis] = division.bases();
@@ -48,20 +51,35 @@ pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Out
             format!("{unplaced} of {total} replicas have no place; raise a maxReplicas or a weight, or add a member");
         Flag::new("ReplicasUnplaced", message)
     });
-    Ok(Outcome { clusters: case.advance(&goals, unplaced, total), basis, flag })
+    Ok(Outcome {
+        clusters: case.advance(&goals, unplaced, total),
+        basis,
+        flag,
+    })
 }
 
 impl<'a> Division<'a> {
     fn new(case: &'a Case<'a>, total: i64, ruling: &mut Ruling) -> Self {
         let was_divided = |shares: &&[Share]| shares.iter().all(|share| share.replicas.is_some());
-        let last = case.previous().map(|last| last.clusters.as_slice()).filter(was_divided);
+        let last = case
+            .previous()
+            .map(|last| last.clusters.as_slice())
+            .filter(was_divided);
         let current = last.map(handover::goals_of).unwrap_or_default();
-        let mut division = Self { case, total, eligible: Vec::new(), current };
+        let mut division = Self {
+            case,
+            total,
+            eligible: Vec::new(),
+            current,
+        };
         for &member in &case.selected {
             if let Some(why) = case.eviction(member) {
                 ruling.leave_out(member, why);
             } else if division.entry(member).is_none() && member.pinned.is_none() {
-                ruling.leave_out(member, "distribution.clusters has neither its name nor \"*\"");
+                ruling.leave_out(
+                    member,
+                    "distribution.clusters has neither its name nor \"*\"",
+                );
             } else {
                 division.eligible.push(member);
             }
@@ -71,27 +89,62 @@ impl<'a> Division<'a> {
 
     fn entry(&self, member: &Candidate) -> Option<Weight> {
         let weights = &self.case.policy.distribution.clusters;
-        if weights.is_empty() { Some(Weight::default()) } else { weight_of(weights, member.name()) }
+        if weights.is_empty() {
+            Some(Weight::default())
+        } else {
+            weight_of(weights, member.name())
+        }
     }
 
     /// The built-in strategy, unless a custom scheduler takes its place.
     fn strategy(&self) -> Option<Strategy> {
         let distribution = &self.case.policy.distribution;
-        distribution.scheduler.is_none().then_some(distribution.strategy)
+        distribution
+            .scheduler
+            .is_none()
+            .then_some(distribution.strategy)
     }
 
     fn needs_capacity(&self) -> bool {
-        matches!(self.strategy(), Some(Strategy::DynamicWeight | Strategy::Aggregated))
+        matches!(
+            self.strategy(),
+            Some(Strategy::DynamicWeight | Strategy::Aggregated)
+        )
     }
 
     /// Digests of the inputs, without and with the members that cannot be written to. A member that goes quiet
     /// causes no new division, but one made without it is made again when it is back.
     fn bases(&self) -> [String; 2] {
-        let members: Vec<_> = self.eligible.iter().map(|member| (member.name(), member.pinned)).collect();
-        let listed: Vec<_> = self.case.selected.iter().filter(|_| self.case.listed).map(|it| it.name()).collect();
-        let plain = digest(&(&self.case.policy.distribution, self.case.max_clusters(), self.total, members, listed));
-        let quiet: Vec<_> = self.eligible.iter().filter(|it| !it.is_writable()).map(|it| it.name()).collect();
-        let full = if quiet.is_empty() { plain.clone() } else { digest(&(&plain, quiet)) };
+        let members: Vec<_> = self
+            .eligible
+            .iter()
+            .map(|member| (member.name(), member.pinned))
+            .collect();
+        let listed: Vec<_> = self
+            .case
+            .selected
+            .iter()
+            .filter(|_| self.case.listed)
+            .map(|it| it.name())
+            .collect();
+        let plain = digest(&(
+            &self.case.policy.distribution,
+            self.case.max_clusters(),
+            self.total,
+            members,
+            listed,
+        ));
+        let quiet: Vec<_> = self
+            .eligible
+            .iter()
+            .filter(|it| !it.is_writable())
+            .map(|it| it.name())
+            .collect();
+        let full = if quiet.is_empty() {
+            plain.clone()
+        } else {
+            digest(&(&plain, quiet))
+        };
         [plain, full]
     }
 
@@ -105,7 +158,8 @@ impl<'a> Division<'a> {
             slots.truncate(limit.saturating_sub(goals.len()));
         }
         if slots.is_empty() && goals.is_empty() {
-            open.iter().for_each(|member| ruling.leave_out(member, "maxClusters is 0"));
+            open.iter()
+                .for_each(|member| ruling.leave_out(member, "maxClusters is 0"));
             return Err(self.case.nowhere(ruling));
         }
         let rest = (self.total - goals.values().sum::<i64>()).max(0);
@@ -117,12 +171,20 @@ impl<'a> Division<'a> {
                 // A workload scaled to nothing keeps its first member.
                 let packed = named(division::packed(&slots, rest)).enumerate();
                 goals.extend(
-                    packed.filter(|(at, (_, count))| *count > 0 || (*at == 0 && self.total == 0)).map(|it| it.1),
+                    packed
+                        .filter(|(at, (_, count))| *count > 0 || (*at == 0 && self.total == 0))
+                        .map(|it| it.1),
                 );
             }
             _ => goals.extend(named(division::by_weight(&slots, rest, &self.case.key))),
         }
-        for member in self.case.request.candidates.iter().filter(|member| self.keeps_a_copy(member)) {
+        for member in self
+            .case
+            .request
+            .candidates
+            .iter()
+            .filter(|member| self.keeps_a_copy(member))
+        {
             goals.entry(member.name()).or_insert(0);
         }
         Ok(goals)
@@ -137,11 +199,20 @@ impl<'a> Division<'a> {
                 (Some(pinned), _) => _ = given.insert(member.name(), handover::count(Some(pinned))),
                 _ if member.is_writable() => open.push(member),
                 // Out of reach is not empty: it keeps its share, less its part of a scale-down.
-                (None, Some(share)) => _ = given.insert(member.name(), share * self.total / last_total),
+                (None, Some(share)) => {
+                    _ = given.insert(member.name(), share * self.total / last_total)
+                }
                 (None, None) => {}
             }
             if !member.is_writable() {
-                ruling.leave_out(member, if member.down_for.is_some() { "not ready" } else { "paused" });
+                ruling.leave_out(
+                    member,
+                    if member.down_for.is_some() {
+                        "not ready"
+                    } else {
+                        "paused"
+                    },
+                );
             }
         }
         (given, open)
@@ -149,15 +220,27 @@ impl<'a> Division<'a> {
 
     /// Whether the member has a copy even without replicas: the object names it, or deleting it would delete volumes.
     fn keeps_a_copy(&self, member: &Candidate) -> bool {
-        let had_one = || self.case.asked(self.total).iter().any(|share| share.name == member.name());
-        (self.case.listed && self.case.selected.iter().any(|selected| selected.name() == member.name()))
+        let had_one = || {
+            self.case
+                .asked(self.total)
+                .iter()
+                .any(|share| share.name == member.name())
+        };
+        (self.case.listed
+            && self
+                .case
+                .selected
+                .iter()
+                .any(|selected| selected.name() == member.name()))
             || (workload::takes_its_volumes(self.case.request.spec) && had_one())
     }
 
     /// The members' slots, best first.
     fn slots(&self, open: &[&'a Candidate<'a>]) -> Result<Vec<Slot<'a>>, Flag> {
         let rebalance = self.case.policy.distribution.rebalance;
-        let shape = self.needs_capacity().then(|| Shape::of(self.case.request.target, self.case.request.spec));
+        let shape = self
+            .needs_capacity()
+            .then(|| Shape::of(self.case.request.target, self.case.request.spec));
         let mut slots = Vec::new();
         for member in open {
             let name = member.name();
@@ -165,16 +248,32 @@ impl<'a> Division<'a> {
                 (None, _) => i64::MAX,
                 (Some(shape), Some(capacity)) => capacity.fits(shape) + member.serving(),
                 (Some(_), None) => {
-                    return Err(Flag::new(WAITING_FOR_CAPACITY, format!("the free room in {name} is not known yet")));
+                    return Err(Flag::new(
+                        WAITING_FOR_CAPACITY,
+                        format!("the free room in {name} is not known yet"),
+                    ));
                 }
             };
             let entry = self.entry(member).unwrap_or_default();
-            let current = self.current.get(name).copied().filter(|_| !rebalance).unwrap_or(0);
-            slots.push(Slot { current, capacity, ..Slot::new(name, entry, 1) });
+            let current = self
+                .current
+                .get(name)
+                .copied()
+                .filter(|_| !rebalance)
+                .unwrap_or(0);
+            slots.push(Slot {
+                current,
+                capacity,
+                ..Slot::new(name, entry, 1)
+            });
         }
         // With no room anywhere, the policy's own weights are all there is to go by.
-        if self.strategy() == Some(Strategy::DynamicWeight) && slots.iter().any(|slot| slot.capacity > 0) {
-            slots.iter_mut().for_each(|slot| slot.weight = slot.capacity);
+        if self.strategy() == Some(Strategy::DynamicWeight)
+            && slots.iter().any(|slot| slot.capacity > 0)
+        {
+            slots
+                .iter_mut()
+                .for_each(|slot| slot.weight = slot.capacity);
         }
         let holdings = self.case.asked(self.total);
         let holdings = handover::goals_of(&holdings);
@@ -182,24 +281,53 @@ impl<'a> Division<'a> {
         slots.sort_by_key(|slot| {
             let held = holdings.get(slot.name).copied();
             let first = held.filter(|held| !rebalance && *held > 0);
-            let tie = if by_name { 0 } else { tie_break(slot.name, &self.case.key) };
-            (Reverse(first), Reverse(slot.weight), Reverse(held), tie, slot.name)
+            let tie = if by_name {
+                0
+            } else {
+                tie_break(slot.name, &self.case.key)
+            };
+            (
+                Reverse(first),
+                Reverse(slot.weight),
+                Reverse(held),
+                tie,
+                slot.name,
+            )
         });
         Ok(slots)
     }
 
-    fn consult(&self, scheduler: &str, slots: &[Slot<'a>], rest: i64, ruling: &mut Ruling) -> Result<Goals<'a>, Flag> {
+    fn consult(
+        &self,
+        scheduler: &str,
+        slots: &[Slot<'a>],
+        rest: i64,
+        ruling: &mut Ruling,
+    ) -> Result<Goals<'a>, Flag> {
         let request = self.case.request;
         let question = self.question(scheduler, slots, rest);
-        let reply = request.answer.filter(|answer| answer.question == question).map(|answer| &answer.reply);
-        let flag = match reply.map(|reply| accept(reply.as_ref().map_err(String::clone)?, slots, rest)) {
-            Some(Ok(goals)) => return Ok(goals),
-            Some(Err(cause)) => Flag::new(SCHEDULER_FAILED, format!("scheduler {scheduler:?}: {cause}")),
-            None => match request.previous.filter(|last| last.reason == SCHEDULER_FAILED) {
-                Some(last) => Flag::new(SCHEDULER_FAILED, &last.message),
-                None => Flag::new(WAITING_FOR_SCHEDULER, format!("scheduler {scheduler:?} has not answered yet")),
-            },
-        };
+        let reply = request
+            .answer
+            .filter(|answer| answer.question == question)
+            .map(|answer| &answer.reply);
+        let flag =
+            match reply.map(|reply| accept(reply.as_ref().map_err(String::clone)?, slots, rest)) {
+                Some(Ok(goals)) => return Ok(goals),
+                Some(Err(cause)) => Flag::new(
+                    SCHEDULER_FAILED,
+                    format!("scheduler {scheduler:?}: {cause}"),
+                ),
+                None => match request
+                    .previous
+                    .filter(|last| last.reason == SCHEDULER_FAILED)
+                {
+                    Some(last) => Flag::new(SCHEDULER_FAILED, &last.message),
+                    None => Flag::new(
+                        WAITING_FOR_SCHEDULER,
+                        format!("scheduler {scheduler:?} has not answered yet"),
+                    ),
+                },
+            };
         ruling.ask = Some(question);
         Err(flag)
     }
@@ -207,8 +335,14 @@ impl<'a> Division<'a> {
     fn question(&self, scheduler: &str, slots: &[Slot], replicas: i64) -> Question {
         let request = self.case.request;
         let (object, metadata) = (request.object, &request.object.metadata);
-        let offered = self.eligible.iter().filter(|member| slots.iter().any(|slot| slot.name == member.name()));
-        let offer = |it: &&Candidate| Offered { name: it.name().to_owned(), labels: it.member.metadata.labels.clone() };
+        let offered = self
+            .eligible
+            .iter()
+            .filter(|member| slots.iter().any(|slot| slot.name == member.name()));
+        let offer = |it: &&Candidate| Offered {
+            name: it.name().to_owned(),
+            labels: it.member.metadata.labels.clone(),
+        };
         Question {
             scheduler: scheduler.to_owned(),
             object: Subject {
@@ -221,7 +355,11 @@ impl<'a> Division<'a> {
             replicas,
             requests: Shape::of(request.target, request.spec).requests(),
             candidates: offered.map(offer).collect(),
-            current: self.current.iter().map(|(name, replicas)| handover::settled(name, *replicas)).collect(),
+            current: self
+                .current
+                .iter()
+                .map(|(name, replicas)| handover::settled(name, *replicas))
+                .collect(),
         }
     }
 
@@ -229,30 +367,49 @@ impl<'a> Division<'a> {
         let distribution = &self.case.policy.distribution;
         let method = match (&distribution.scheduler, distribution.strategy) {
             (Some(scheduler), _) => format!("as scheduler {scheduler:?} answered"),
-            (_, Strategy::Aggregated) => "Aggregated: minimums first, then into as few members as have room".to_owned(),
-            (_, Strategy::DynamicWeight) => "DynamicWeight: minimums first, then by free room".to_owned(),
+            (_, Strategy::Aggregated) => {
+                "Aggregated: minimums first, then into as few members as have room".to_owned()
+            }
+            (_, Strategy::DynamicWeight) => {
+                "DynamicWeight: minimums first, then by free room".to_owned()
+            }
             _ => "WeightedDistribution: minimums first, then by weight".to_owned(),
         };
-        ruling.explanation.push(format!("{} replicas, {method}", self.total));
+        ruling
+            .explanation
+            .push(format!("{} replicas, {method}", self.total));
         for member in &self.eligible {
             let Some(count) = goals.get(member.name()) else {
-                let why = match self.case.max_clusters().filter(|limit| goals.len() >= *limit) {
+                let why = match self
+                    .case
+                    .max_clusters()
+                    .filter(|limit| goals.len() >= *limit)
+                {
                     Some(limit) => format!("maxClusters is {limit}"),
                     None => "it was given no replicas".to_owned(),
                 };
-                ruling.left_out.entry(member.name().to_owned()).or_insert(why);
+                ruling
+                    .left_out
+                    .entry(member.name().to_owned())
+                    .or_insert(why);
                 continue;
             };
             let terms = match (member.pinned, self.entry(member)) {
                 (Some(_), _) => " (set by an override)".to_owned(),
                 _ if !member.is_writable() => " (kept while it is paused or not ready)".to_owned(),
-                (_, Some(entry)) if self.strategy().is_some() => format!(" ({})", Slot::new("", entry, 1).terms()),
+                (_, Some(entry)) if self.strategy().is_some() => {
+                    format!(" ({})", Slot::new("", entry, 1).terms())
+                }
                 _ => String::new(),
             };
-            ruling.explanation.push(format!("{}: {count}{terms}", member.name()));
+            ruling
+                .explanation
+                .push(format!("{}: {count}{terms}", member.name()));
         }
         if !distribution.rebalance && self.strategy().is_some() {
-            ruling.explanation.push("rebalance is off, so replicas stay where an earlier division put them".to_owned());
+            ruling.explanation.push(
+                "rebalance is off, so replicas stay where an earlier division put them".to_owned(),
+            );
         }
     }
 }
@@ -262,9 +419,11 @@ fn accept<'a>(shares: &[Share], slots: &[Slot<'a>], total: i64) -> Result<Goals<
     let mut goals = Goals::new();
     for Share { name, replicas, .. } in shares {
         let slot = slots.iter().find(|slot| slot.name == name);
-        let slot = slot.ok_or_else(|| format!("its answer names {name:.64}, which is not a candidate"))?;
+        let slot =
+            slot.ok_or_else(|| format!("its answer names {name:.64}, which is not a candidate"))?;
         let count = replicas.filter(|count| (0..=total).contains(count));
-        let count = count.ok_or_else(|| format!("its answer gives {name} no count from 0 to {total}"))?;
+        let count =
+            count.ok_or_else(|| format!("its answer gives {name} no count from 0 to {total}"))?;
         if goals.insert(slot.name, count).is_some() {
             return Err(format!("its answer names {name} twice"));
         }

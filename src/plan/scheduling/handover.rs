@@ -10,7 +10,11 @@ pub(super) type Goals<'a> = BTreeMap<&'a str, i64>;
 
 /// What a share will be once any move is over.
 pub(super) fn goal(share: &Share) -> i64 {
-    if share.leaving { 0 } else { count(share.target.or(share.replicas)) }
+    if share.leaving {
+        0
+    } else {
+        count(share.target.or(share.replicas))
+    }
 }
 
 /// A stored number, which anyone may have written, as a replica count.
@@ -19,11 +23,19 @@ pub(super) fn count(stored: Option<i64>) -> i64 {
 }
 
 pub(super) fn settled(name: &str, replicas: i64) -> Share {
-    Share { name: name.to_owned(), replicas: Some(replicas), ..Share::default() }
+    Share {
+        name: name.to_owned(),
+        replicas: Some(replicas),
+        ..Share::default()
+    }
 }
 
 pub(super) fn goals_of(shares: &[Share]) -> Goals<'_> {
-    shares.iter().filter(|share| !share.leaving).map(|share| (share.name.as_str(), goal(share))).collect()
+    shares
+        .iter()
+        .filter(|share| !share.leaving)
+        .map(|share| (share.name.as_str(), goal(share)))
+        .collect()
 }
 
 struct Step<'a> {
@@ -37,7 +49,12 @@ struct Step<'a> {
 }
 
 /// The shares to ask for now, by name. `unplaced` replicas have no goal, so they stay in members that were to be emptied.
-pub(super) fn advance(goals: &Goals, unplaced: i64, previous: &[Share], candidates: &[Candidate]) -> Vec<Share> {
+pub(super) fn advance(
+    goals: &Goals,
+    unplaced: i64,
+    previous: &[Share],
+    candidates: &[Candidate],
+) -> Vec<Share> {
     let mut moving = 0;
     let mut steps = Vec::new();
     for member in candidates {
@@ -49,19 +66,33 @@ pub(super) fn advance(goals: &Goals, unplaced: i64, previous: &[Share], candidat
         let receives = wanted > old_goal || before.is_some_and(|share| share.arriving);
         let can_hold = member.in_namespace && (member.pinned.is_none() || goal.is_none());
         // In a member that only shrinks, replicas that serve nobody are not worth waiting for.
-        let worth_holding = member.ready_replicas.filter(|_| wanted > 0).map_or(asked, |ready| ready.min(asked));
+        let worth_holding = member
+            .ready_replicas
+            .filter(|_| wanted > 0)
+            .map_or(asked, |ready| ready.min(asked));
         steps.push(Step {
             member,
             goal,
-            surplus: if can_hold { (worth_holding - wanted).max(0) } else { 0 },
+            surplus: if can_hold {
+                (worth_holding - wanted).max(0)
+            } else {
+                0
+            },
             held: 0,
-            awaited: if receives { (wanted - member.serving()).max(0) } else { 0 },
+            awaited: if receives {
+                (wanted - member.serving()).max(0)
+            } else {
+                0
+            },
         });
     }
     // Replicas that serve are the last to go.
     steps.sort_by_key(|step| (step.member.down_for.is_some(), step.member.name()));
     let awaited = steps.iter().map(|step| step.awaited).sum::<i64>();
-    hold(steps.iter_mut().filter(|step| step.goal.unwrap_or(0) == 0), unplaced);
+    hold(
+        steps.iter_mut().filter(|step| step.goal.unwrap_or(0) == 0),
+        unplaced,
+    );
     hold(steps.iter_mut(), moving.min(awaited));
 
     let in_progress = steps.iter().any(|step| step.held > 0);
@@ -86,9 +117,21 @@ fn hold<'a, 'b: 'a>(steps: impl Iterator<Item = &'a mut Step<'b>>, mut replicas:
 
 /// A line for each member that waits for others.
 pub(super) fn explain(shares: &[Share]) -> impl Iterator<Item = String> {
-    shares.iter().filter(|share| share.leaving || share.target.is_some()).map(|share| {
-        let kept = share.replicas.map_or("its copy".to_owned(), |replicas| replicas.to_string());
-        let then = if share.leaving { "its copy goes".to_owned() } else { format!("runs {}", goal(share)) };
-        format!("{} keeps {kept} until the replacements are ready, and then {then}", share.name)
-    })
+    shares
+        .iter()
+        .filter(|share| share.leaving || share.target.is_some())
+        .map(|share| {
+            let kept = share
+                .replicas
+                .map_or("its copy".to_owned(), |replicas| replicas.to_string());
+            let then = if share.leaving {
+                "its copy goes".to_owned()
+            } else {
+                format!("runs {}", goal(share))
+            };
+            format!(
+                "{} keeps {kept} until the replacements are ready, and then {then}",
+                share.name
+            )
+        })
 }

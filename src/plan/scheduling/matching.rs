@@ -19,19 +19,37 @@ impl Policies {
     /// The one propagation policy that wins.
     pub fn governing(&self, object: &FederatedObject) -> Option<&PropagationPolicy> {
         let ranked = self.propagation.iter().filter_map(|policy| {
-            let Meta { namespace, name, .. } = &policy.metadata;
+            let Meta {
+                namespace, name, ..
+            } = &policy.metadata;
             let precision = best_match(&policy.metadata, &policy.spec.resource_selectors, object)?;
-            Some(((!namespace.is_empty(), policy.spec.priority, precision, Reverse(name)), policy))
+            Some((
+                (
+                    !namespace.is_empty(),
+                    policy.spec.priority,
+                    precision,
+                    Reverse(name),
+                ),
+                policy,
+            ))
         });
-        ranked.max_by_key(|(rank, _)| *rank).map(|(_, policy)| policy)
+        ranked
+            .max_by_key(|(rank, _)| *rank)
+            .map(|(_, policy)| policy)
     }
 
     /// The override policies in the order in which they apply, so that the last has the last word.
     pub fn overriding(&self, object: &FederatedObject) -> Vec<&OverridePolicy> {
-        let matches = |policy: &&OverridePolicy| selects(&policy.metadata, &policy.spec.resource_selectors, object);
+        let matches = |policy: &&OverridePolicy| {
+            selects(&policy.metadata, &policy.spec.resource_selectors, object)
+        };
         let mut policies: Vec<_> = self.overrides.iter().filter(matches).collect();
         policies.sort_by_key(|policy| {
-            (!policy.metadata.namespace.is_empty(), policy.spec.priority, policy.metadata.name.as_str())
+            (
+                !policy.metadata.namespace.is_empty(),
+                policy.spec.priority,
+                policy.metadata.name.as_str(),
+            )
         });
         policies
     }
@@ -48,19 +66,35 @@ enum MatchedBy {
     Name,
 }
 
-fn best_match(policy: &Meta, selectors: &[ResourceSelector], object: &FederatedObject) -> Option<MatchedBy> {
+fn best_match(
+    policy: &Meta,
+    selectors: &[ResourceSelector],
+    object: &FederatedObject,
+) -> Option<MatchedBy> {
     let in_reach = policy.namespace.is_empty() || policy.namespace == object.metadata.namespace;
-    selectors.iter().filter(|_| in_reach).filter_map(|selector| matched_by(selector, object)).max()
+    selectors
+        .iter()
+        .filter(|_| in_reach)
+        .filter_map(|selector| matched_by(selector, object))
+        .max()
 }
 
 fn matched_by(selector: &ResourceSelector, object: &FederatedObject) -> Option<MatchedBy> {
-    let namespace = selector.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+    let namespace = selector
+        .namespace
+        .as_deref()
+        .filter(|namespace| !namespace.is_empty());
     let name = selector.name.as_deref().filter(|name| !name.is_empty());
-    let labels = selector.label_selector.as_ref().filter(|labels| **labels != LabelSelector::default());
+    let labels = selector
+        .label_selector
+        .as_ref()
+        .filter(|labels| **labels != LabelSelector::default());
     let matches = selector.kind == object.kind
         && namespace.is_none_or(|namespace| namespace == object.metadata.namespace)
         && name.is_none_or(|name| name == object.metadata.name)
-        && labels.is_none_or(|labels| labels.matches(&object.metadata.labels) && labels.validate().is_ok());
+        && labels.is_none_or(|labels| {
+            labels.matches(&object.metadata.labels) && labels.validate().is_ok()
+        });
     matches.then_some(match (name, labels) {
         (Some(_), _) => MatchedBy::Name,
         (None, Some(_)) => MatchedBy::Labels,

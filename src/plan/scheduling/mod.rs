@@ -22,6 +22,8 @@ pub use capacity::{Capacity, Placed};
 pub use decide::{decide, until_preference_acts};
 pub use evacuation::{Evacuation, Progress};
 pub use matching::{Policies, selects};
-pub use preference::{Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type};
+pub use preference::{
+    Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type,
+};
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{apply_rule, can_follow, dependencies, takes_its_volumes};

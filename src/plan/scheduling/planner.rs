@@ -32,8 +32,16 @@ impl<'a> Slot<'a> {
 
     /// Its weight and bounds, in words.
     pub fn terms(&self) -> String {
-        let min = if self.min > 0 { format!(", at least {}", self.min) } else { String::new() };
-        let max = if self.max < i64::MAX { format!(", at most {}", self.max) } else { String::new() };
+        let min = if self.min > 0 {
+            format!(", at least {}", self.min)
+        } else {
+            String::new()
+        };
+        let max = if self.max < i64::MAX {
+            format!(", at most {}", self.max)
+        } else {
+            String::new()
+        };
         format!("weight {}{min}{max}", self.weight)
     }
 }
@@ -50,7 +58,12 @@ pub(super) struct Planned {
 
 /// Orders members that are otherwise equal, differently for each object: 32-bit FNV-1.
 pub(super) fn tie_break(member: &str, key: &str) -> u32 {
-    member.bytes().chain(key.bytes()).fold(2_166_136_261, |hash, byte| hash.wrapping_mul(16_777_619) ^ u32::from(byte))
+    member
+        .bytes()
+        .chain(key.bytes())
+        .fold(2_166_136_261, |hash, byte| {
+            hash.wrapping_mul(16_777_619) ^ u32::from(byte)
+        })
 }
 
 /// The result for each slot, in the order given.
@@ -67,21 +80,28 @@ pub(super) fn plan(slots: &[Slot], total: i64, rebalance: bool, key: &str) -> Ve
     }
     if !rebalance {
         for (slot, plan) in &mut ordered {
-            plan.kept = (slot.current.min(slot.max).min(slot.capacity) - plan.replicas).min(left).max(0);
+            plan.kept = (slot.current.min(slot.max).min(slot.capacity) - plan.replicas)
+                .min(left)
+                .max(0);
             plan.replicas += plan.kept;
             left -= plan.kept;
         }
     }
     let left = deal(ordered, left);
     if !rebalance {
-        plans.iter_mut().for_each(|plan| plan.overflow = plan.overflow.min(left).max(0));
+        plans
+            .iter_mut()
+            .for_each(|plan| plan.overflow = plan.overflow.min(left).max(0));
     }
     plans
 }
 
 /// Deals replicas out by weight, in rounds, and returns how many are left. What a member kept counts towards its share.
 fn deal(ordered: Vec<(&Slot, &mut Planned)>, mut left: i64) -> i64 {
-    let mut open: Vec<_> = ordered.into_iter().map(|(slot, plan)| (slot, plan.kept, plan)).collect();
+    let mut open: Vec<_> = ordered
+        .into_iter()
+        .map(|(slot, plan)| (slot, plan.kept, plan))
+        .collect();
     let mut progress = true;
     while left > 0 && progress {
         let weights: i128 = open.iter().map(|(slot, ..)| i128::from(slot.weight)).sum();

@@ -42,7 +42,10 @@ impl<'a> Candidate<'a> {
 
     /// What was last heard from a member that is down does not count.
     pub(super) fn serving(&self) -> i64 {
-        self.ready_replicas.filter(|_| self.down_for.is_none()).unwrap_or(0).max(0)
+        self.ready_replicas
+            .filter(|_| self.down_for.is_none())
+            .unwrap_or(0)
+            .max(0)
     }
 }
 

@@ -11,38 +11,67 @@ use super::{
 };
 use crate::api::{federated::Share, preference::weight_of};
 
-pub(super) fn decide(case: &Case, total: Option<i64>, ruling: &mut Ruling) -> Result<Outcome, Flag> {
+pub(super) fn decide(
+    case: &Case,
+    total: Option<i64>,
+    ruling: &mut Ruling,
+) -> Result<Outcome, Flag> {
     let mut chosen = case.selected.clone();
     if let Some(limit) = case.max_clusters() {
         chosen.sort_by_cached_key(|member| rank(case, member));
         for member in chosen.drain(limit.min(chosen.len())..) {
-            ruling.leave_out(member, case.eviction(member).unwrap_or_else(|| format!("maxClusters is {limit}")));
+            ruling.leave_out(
+                member,
+                case.eviction(member)
+                    .unwrap_or_else(|| format!("maxClusters is {limit}")),
+            );
         }
     }
     if chosen.is_empty() && !case.listed {
         return Err(case.nowhere(ruling));
     }
-    ruling.explanation.push("Duplicated: each chosen member gets the whole object".to_owned());
+    ruling
+        .explanation
+        .push("Duplicated: each chosen member gets the whole object".to_owned());
 
     let count = |member: &Candidate| handover::count(member.pinned.or(total));
-    let goals: Goals = chosen.iter().map(|member| (member.name(), count(member))).collect();
+    let goals: Goals = chosen
+        .iter()
+        .map(|member| (member.name(), count(member)))
+        .collect();
     let clusters = match total {
-        Some(total) if workload::is_scalable(case.request.target) && !case.listed => {
-            case.advance(&goals, 0, total).into_iter().map(|share| without_count(case, share)).collect()
-        }
-        _ => goals.keys().map(|name| Share { name: (*name).to_owned(), ..Share::default() }).collect(),
+        Some(total) if workload::is_scalable(case.request.target) && !case.listed => case
+            .advance(&goals, 0, total)
+            .into_iter()
+            .map(|share| without_count(case, share))
+            .collect(),
+        _ => goals
+            .keys()
+            .map(|name| Share {
+                name: (*name).to_owned(),
+                ..Share::default()
+            })
+            .collect(),
     };
-    Ok(Outcome { clusters, basis: digest(&goals.keys().collect::<Vec<_>>()), flag: None })
+    Ok(Outcome {
+        clusters,
+        basis: digest(&goals.keys().collect::<Vec<_>>()),
+        flag: None,
+    })
 }
 
 /// Lower is better. A copy stays where it is, unless `rebalance` lets a heavier member take it.
 fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
     let holds = match case.previous() {
-        Some(last) => last.clusters.iter().any(|share| share.name == member.name() && !share.leaving),
+        Some(last) => last
+            .clusters
+            .iter()
+            .any(|share| share.name == member.name() && !share.leaving),
         None => member.ready_replicas.is_some(),
     };
     let distribution = &case.policy.distribution;
-    let weight = weight_of(&distribution.clusters, member.name()).map_or(0, |entry| entry.weight.unwrap_or(1));
+    let weight = weight_of(&distribution.clusters, member.name())
+        .map_or(0, |entry| entry.weight.unwrap_or(1));
     let evicted = case.eviction(member).is_some();
     let usable = holds || member.is_writable();
     let stays = holds && (evicted || !(distribution.rebalance && member.is_writable()));
@@ -52,6 +81,14 @@ fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
 
 /// Only a member that leaves with a share of an earlier division still has a count of its own.
 fn without_count(case: &Case, share: Share) -> Share {
-    let last = case.previous().and_then(|last| last.clusters.iter().find(|last| last.name == share.name));
-    Share { replicas: last.and_then(|last| last.replicas).filter(|_| share.leaving), target: None, ..share }
+    let last = case
+        .previous()
+        .and_then(|last| last.clusters.iter().find(|last| last.name == share.name));
+    Share {
+        replicas: last
+            .and_then(|last| last.replicas)
+            .filter(|_| share.leaving),
+        target: None,
+        ..share
+    }
 }

@@ -25,9 +25,14 @@ pub(super) fn is_scalable(target: &Resource) -> bool {
 pub(super) fn replicas(target: &Resource, spec: &FederatedSpec) -> Result<Option<i64>, String> {
     match in_template(spec, "/replicas") {
         None | Some(Value::Null) => Ok(is_scalable(target).then_some(1)),
-        Some(count) => match count.as_i64().filter(|count| (0..=i32::MAX.into()).contains(count)) {
+        Some(count) => match count
+            .as_i64()
+            .filter(|count| (0..=i32::MAX.into()).contains(count))
+        {
             Some(count) => Ok(Some(count)),
-            None if is_scalable(target) => Err("spec.template.spec.replicas is not a count".to_owned()),
+            None if is_scalable(target) => {
+                Err("spec.template.spec.replicas is not a count".to_owned())
+            }
             None => Ok(None),
         },
     }
@@ -35,7 +40,8 @@ pub(super) fn replicas(target: &Resource, spec: &FederatedSpec) -> Result<Option
 
 /// Whether it is a StatefulSet whose claims are deleted with it.
 pub fn takes_its_volumes(spec: &FederatedSpec) -> bool {
-    in_template(spec, "/persistentVolumeClaimRetentionPolicy/whenDeleted").is_some_and(|policy| policy == "Delete")
+    in_template(spec, "/persistentVolumeClaimRetentionPolicy/whenDeleted")
+        .is_some_and(|policy| policy == "Delete")
 }
 
 /// Where the pod's spec is, below the object's `spec`.
@@ -54,19 +60,37 @@ pub(super) fn in_template<'a>(spec: &'a FederatedSpec, pointer: &str) -> Option<
 
 /// Applies a rule's images, env and replicas. A policy covers many objects, so what a copy lacks is passed over.
 pub fn apply_rule(rule: &OverrideRule, target: &Resource, copy: &mut Value) -> Result<(), String> {
-    let Some(spec) = copy.get_mut("spec") else { return Ok(()) };
+    let Some(spec) = copy.get_mut("spec") else {
+        return Ok(());
+    };
     for list in CONTAINER_LISTS {
-        let containers = spec.pointer_mut(pod_spec_pointer(target)).and_then(|pod| pod.get_mut(list)?.as_array_mut());
-        for container in containers.into_iter().flatten().filter_map(Value::as_object_mut) {
-            let name = container.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
-            let covers = |containers: &[String]| containers.is_empty() || containers.contains(&name);
-            for change in rule.images.iter().filter(|change| covers(&change.containers)) {
+        let containers = spec
+            .pointer_mut(pod_spec_pointer(target))
+            .and_then(|pod| pod.get_mut(list)?.as_array_mut());
+        for container in containers
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            let name = container
+                .get("name")
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned();
+            let covers =
+                |containers: &[String]| containers.is_empty() || containers.contains(&name);
+            for change in rule
+                .images
+                .iter()
+                .filter(|change| covers(&change.containers))
+            {
                 if let Some(Value::String(image)) = container.get_mut("image") {
                     *image = rewrite_image(image, change);
                 }
             }
             for change in rule.env.iter().filter(|change| covers(&change.containers)) {
-                set_env(container, change).map_err(|cause| format!("container {name:?}: {cause}"))?;
+                set_env(container, change)
+                    .map_err(|cause| format!("container {name:?}: {cause}"))?;
             }
         }
     }
@@ -84,7 +108,11 @@ fn rewrite_image(image: &str, change: &ImageRule) -> String {
         _ => ("", image),
     };
     let (repository, version) = rest.split_at(rest.find([':', '@']).unwrap_or(rest.len()));
-    let registry = change.registry.as_deref().unwrap_or(registry).trim_end_matches('/');
+    let registry = change
+        .registry
+        .as_deref()
+        .unwrap_or(registry)
+        .trim_end_matches('/');
     let repository = change.repository.as_deref().unwrap_or(repository);
     // A digest would beat the new tag, so it goes with the old one.
     let version = match change.tag.as_deref() {
@@ -108,11 +136,19 @@ fn set_env(container: &mut Map<String, Value>, change: &EnvRule) -> Result<(), S
     env.retain(|variable| !is_named(variable));
     match (change.remove, &change.value, &change.value_from) {
         (true, None, None) => {}
-        (false, None, Some(source)) => env.insert(place, json!({"name": change.name, "valueFrom": source})),
-        (false, value, None) => {
-            env.insert(place, json!({"name": change.name, "value": value.as_deref().unwrap_or("")}))
+        (false, None, Some(source)) => {
+            env.insert(place, json!({"name": change.name, "valueFrom": source}))
         }
-        _ => return Err(format!("env {:?} takes only one of value, valueFrom and remove", change.name)),
+        (false, value, None) => env.insert(
+            place,
+            json!({"name": change.name, "value": value.as_deref().unwrap_or("")}),
+        ),
+        _ => {
+            return Err(format!(
+                "env {:?} takes only one of value, valueFrom and remove",
+                change.name
+            ));
+        }
     }
     if !env.is_empty() {
         container.insert("env".to_owned(), env.into());
@@ -122,9 +158,14 @@ fn set_env(container: &mut Map<String, Value>, change: &EnvRule) -> Result<(), S
 
 /// Whether a workload can take an object of this type along.
 pub fn can_follow(target: &Resource) -> bool {
-    [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE_ACCOUNT, kinds::PERSISTENT_VOLUME_CLAIM]
-        .iter()
-        .any(|kind| kind.is(target))
+    [
+        kinds::CONFIG_MAP,
+        kinds::SECRET,
+        kinds::SERVICE_ACCOUNT,
+        kinds::PERSISTENT_VOLUME_CLAIM,
+    ]
+    .iter()
+    .any(|kind| kind.is(target))
 }
 
 /// The objects that a copy's pod template names, each once.
@@ -141,7 +182,10 @@ pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> 
         (kinds::SECRET, "*/secretName"),
         (kinds::SECRET, "*/secretRef/name"),
         (kinds::SECRET, "csi/nodePublishSecretRef/name"),
-        (kinds::PERSISTENT_VOLUME_CLAIM, "persistentVolumeClaim/claimName"),
+        (
+            kinds::PERSISTENT_VOLUME_CLAIM,
+            "persistentVolumeClaim/claimName",
+        ),
     ];
     const IN_CONTAINER: [(Resource, &str); 4] = [
         (kinds::CONFIG_MAP, "env/*/valueFrom/configMapKeyRef/name"),
@@ -149,17 +193,25 @@ pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> 
         (kinds::SECRET, "env/*/valueFrom/secretKeyRef/name"),
         (kinds::SECRET, "envFrom/*/secretRef/name"),
     ];
-    let Some(pod) = copy["spec"].pointer(pod_spec_pointer(target)) else { return Vec::new() };
+    let Some(pod) = copy["spec"].pointer(pod_spec_pointer(target)) else {
+        return Vec::new();
+    };
     let mut named = BTreeSet::new();
     let mut collect = |part: &Value, references: &[(Resource, &str)]| {
         for (kind, path) in references {
-            let names = find(part, path).into_iter().filter_map(Value::as_str).filter(|name| !name.is_empty());
+            let names = find(part, path)
+                .into_iter()
+                .filter_map(Value::as_str)
+                .filter(|name| !name.is_empty());
             named.extend(names.map(|name| (kind.clone(), name.to_owned())));
         }
     };
     collect(pod, &IN_POD);
     children(&pod["volumes"]).for_each(|volume| collect(volume, &IN_VOLUME));
-    CONTAINER_LISTS.iter().flat_map(|list| children(&pod[list])).for_each(|each| collect(each, &IN_CONTAINER));
+    CONTAINER_LISTS
+        .iter()
+        .flat_map(|list| children(&pod[list]))
+        .for_each(|each| collect(each, &IN_CONTAINER));
     named.into_iter().collect()
 }
 
@@ -167,10 +219,17 @@ pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> 
 fn find<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
     path.split('/').fold(vec![root], |found, step| match step {
         "*" => found.into_iter().flat_map(children).collect(),
-        field => found.into_iter().filter_map(|value| value.get(field)).collect(),
+        field => found
+            .into_iter()
+            .filter_map(|value| value.get(field))
+            .collect(),
     })
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values))
+    value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(Map::values))
 }

@@ -27,8 +27,14 @@ const FILL_A_GAP: &[(Resource, &str)] = &[
     (kinds::JOB, "/spec/selector"),
     (kinds::JOB, "/spec/template/metadata/labels/controller-uid"),
     (kinds::JOB, "/spec/template/metadata/labels/job-name"),
-    (kinds::JOB, "/spec/template/metadata/labels/batch.kubernetes.io~1controller-uid"),
-    (kinds::JOB, "/spec/template/metadata/labels/batch.kubernetes.io~1job-name"),
+    (
+        kinds::JOB,
+        "/spec/template/metadata/labels/batch.kubernetes.io~1controller-uid",
+    ),
+    (
+        kinds::JOB,
+        "/spec/template/metadata/labels/batch.kubernetes.io~1job-name",
+    ),
 ];
 
 /// Dropping the stamp of `kubectl rollout restart` would restart the Pods again.
@@ -36,12 +42,19 @@ const RESTARTED: &str = "/spec/template/metadata/annotations/kubectl.kubernetes.
 
 pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
     let of_kind = |table: &'static [(Resource, &str)]| {
-        table.iter().filter(|(kind, _)| wanted.resource.is(kind)).map(|(_, path)| *path)
+        table
+            .iter()
+            .filter(|(kind, _)| wanted.resource.is(kind))
+            .map(|(_, path)| *path)
     };
     let is_gap = |path: &&str| {
-        wanted.object.pointer(path).is_none_or(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty))
+        wanted
+            .object
+            .pointer(path)
+            .is_none_or(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty))
     };
-    let aggregated = wanted.resource.is(&kinds::CLUSTER_ROLE) && wanted.object["aggregationRule"].is_object();
+    let aggregated =
+        wanted.resource.is(&kinds::CLUSTER_ROLE) && wanted.object["aggregationRule"].is_object();
     let paths = of_kind(BEAT_THE_TEMPLATE)
         .chain(of_kind(FILL_A_GAP).chain([RESTARTED]).filter(is_gap))
         .chain(aggregated.then_some("/rules"));
@@ -53,7 +66,11 @@ pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
     if wanted.resource.is(&kinds::SERVICE) {
         carry_node_ports(wanted, live, body);
     }
-    for path in wanted.handed_over.iter().filter(|path| !wanted.is_pinned(path)) {
+    for path in wanted
+        .handed_over
+        .iter()
+        .filter(|path| !wanted.is_pinned(path))
+    {
         hand_over(wanted, live, body, path);
     }
 }
@@ -61,16 +78,35 @@ pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
 fn carry_node_ports(wanted: &Wanted, live: &Value, body: &mut Value) {
     let key = |port: &Value| {
         let text = |field: &str, default: &str| {
-            port[field].as_str().filter(|text| !text.is_empty()).unwrap_or(default).to_owned()
+            port[field]
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .unwrap_or(default)
+                .to_owned()
         };
-        (text("name", ""), text("protocol", "TCP"), port["port"].as_i64())
+        (
+            text("name", ""),
+            text("protocol", "TCP"),
+            port["port"].as_i64(),
+        )
     };
-    if !matches!(body["spec"]["type"].as_str(), Some("NodePort" | "LoadBalancer")) {
+    if !matches!(
+        body["spec"]["type"].as_str(),
+        Some("NodePort" | "LoadBalancer")
+    ) {
         return;
     }
-    let ports = body.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
+    let ports = body
+        .pointer_mut("/spec/ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
     for (index, port) in ports.enumerate() {
-        let allocated = live["spec"]["ports"].as_array().into_iter().flatten().find(|live| key(live) == key(port));
+        let allocated = live["spec"]["ports"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|live| key(live) == key(port));
         if let Some(number) = allocated.and_then(|allocated| allocated.get("nodePort"))
             && !wanted.is_pinned(&format!("/spec/ports/{index}/nodePort"))
         {
@@ -85,7 +121,11 @@ fn hand_over(wanted: &Wanted, live: &Value, body: &mut Value, path: &str) {
         Some(value) => set(body, path, value.clone()),
         None => remove(body, path),
     }
-    for edit in wanted.edits.iter().filter(|edit| patch::is_within(&edit.path, path) && wanted.is_pinned(&edit.path)) {
+    for edit in wanted
+        .edits
+        .iter()
+        .filter(|edit| patch::is_within(&edit.path, path) && wanted.is_pinned(&edit.path))
+    {
         match wanted.object.pointer(&edit.path) {
             Some(value) => set(body, &edit.path, value.clone()),
             None => remove(body, &edit.path),
@@ -106,7 +146,11 @@ pub fn set(body: &mut Value, path: &str, value: Value) {
     let mut node = body;
     for segment in path.split('/').skip(1).map(unescape) {
         node = match node {
-            Value::Array(items) => match segment.parse().ok().and_then(|index: usize| items.get_mut(index)) {
+            Value::Array(items) => match segment
+                .parse()
+                .ok()
+                .and_then(|index: usize| items.get_mut(index))
+            {
                 Some(item) => item,
                 None => return,
             },

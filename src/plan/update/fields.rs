@@ -45,12 +45,20 @@ pub struct Ownership(Vec<Manager>);
 
 impl Ownership {
     pub fn of(live: &Value) -> Self {
-        let mut managers = Vec::<Manager>::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
+        let mut managers =
+            Vec::<Manager>::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
         let label = format!("/f:labels/f:{}", escape(names::MANAGED));
         let has_label = |manager: &&Manager| {
-            manager.fields_v1.get("f:metadata").is_some_and(|fields| fields.pointer(&label).is_some())
+            manager
+                .fields_v1
+                .get("f:metadata")
+                .is_some_and(|fields| fields.pointer(&label).is_some())
         };
-        let labellers: Vec<_> = managers.iter().filter(has_label).map(|manager| manager.name.clone()).collect();
+        let labellers: Vec<_> = managers
+            .iter()
+            .filter(has_label)
+            .map(|manager| manager.name.clone())
+            .collect();
         for manager in &mut managers {
             if manager.name.starts_with("kubectl") {
                 manager.role = Role::Hand;
@@ -66,7 +74,10 @@ impl Ownership {
     /// Whoever last wrote at or under a JSON pointer of the live object; anyone else before us.
     pub fn writer(&self, live: &Value, path: &str) -> Option<&Manager> {
         let segments: Vec<_> = path.split('/').skip(1).map(unescape).collect();
-        let writers = self.0.iter().filter(|manager| owns(&manager.fields_v1, live, &segments));
+        let writers = self
+            .0
+            .iter()
+            .filter(|manager| owns(&manager.fields_v1, live, &segments));
         writers.max_by_key(|manager| (manager.role != Role::Us, manager.time))
     }
 
@@ -76,13 +87,18 @@ impl Ownership {
 
     pub(super) fn fields(&self, role: Role) -> Fields {
         let mut all = Fields::new();
-        self.0.iter().filter(|manager| manager.role == role).for_each(|manager| unite(&mut all, &manager.fields_v1));
+        self.0
+            .iter()
+            .filter(|manager| manager.role == role)
+            .for_each(|manager| unite(&mut all, &manager.fields_v1));
         all
     }
 
     /// Whether another has written a map or list of `wanted` that is owned as a whole, and so may have added to it.
     pub(super) fn shares_an_atomic_value(&self, wanted: &Value) -> bool {
-        self.0.iter().any(|manager| manager.role != Role::Us && has_atomic(&manager.fields_v1, wanted))
+        self.0
+            .iter()
+            .any(|manager| manager.role != Role::Us && has_atomic(&manager.fields_v1, wanted))
     }
 
     /// The `managedFields` that credit us with all that `wanted` sets, if they do not already.
@@ -111,8 +127,17 @@ impl Ownership {
             ..Manager::default()
         };
         let same = |old: &Manager| {
-            (&old.name, &old.operation, &old.api_version, &old.subresource)
-                == (&ours.name, &ours.operation, &ours.api_version, &ours.subresource)
+            (
+                &old.name,
+                &old.operation,
+                &old.api_version,
+                &old.subresource,
+            ) == (
+                &ours.name,
+                &ours.operation,
+                &ours.api_version,
+                &ours.subresource,
+            )
         };
         if let Some(index) = self.0.iter().position(same) {
             ours = self.0.remove(index);
@@ -137,8 +162,15 @@ fn unite(all: &mut Fields, more: &Fields) {
 fn take(fields: &mut Fields, wanted: &Value) -> Fields {
     let mut taken = Fields::new();
     fields.retain(|key, below| {
-        let value = if key == "." { Some(wanted) } else { child(wanted, key) };
-        let (Some(value), Some(below)) = (value.filter(|value| !value.is_null()), below.as_object_mut()) else {
+        let value = if key == "." {
+            Some(wanted)
+        } else {
+            child(wanted, key)
+        };
+        let (Some(value), Some(below)) = (
+            value.filter(|value| !value.is_null()),
+            below.as_object_mut(),
+        ) else {
             return true;
         };
         let (is_leaf, part) = (below.is_empty(), take(below, value));
@@ -151,16 +183,20 @@ fn take(fields: &mut Fields, wanted: &Value) -> Fields {
 }
 
 fn has_atomic(fields: &Fields, wanted: &Value) -> bool {
-    fields.iter().any(|(key, below)| match (below.as_object(), child(wanted, key)) {
-        (Some(below), Some(value @ (Value::Object(_) | Value::Array(_)))) => {
-            below.is_empty() || has_atomic(below, value)
-        }
-        _ => false,
-    })
+    fields.iter().any(
+        |(key, below)| match (below.as_object(), child(wanted, key)) {
+            (Some(below), Some(value @ (Value::Object(_) | Value::Array(_)))) => {
+                below.is_empty() || has_atomic(below, value)
+            }
+            _ => false,
+        },
+    )
 }
 
 fn owns(fields: &Fields, value: &Value, segments: &[String]) -> bool {
-    let Some((segment, rest)) = segments.split_first() else { return true };
+    let Some((segment, rest)) = segments.split_first() else {
+        return true;
+    };
     let step = match value {
         Value::Array(items) => segment
             .parse()
@@ -178,7 +214,9 @@ pub(super) fn field_in<'a>(fields: &'a Fields, name: &str) -> Option<&'a Fields>
 
 /// The key that names this item of a list, and the fields under it.
 pub(super) fn item_in<'a>(fields: &'a Fields, item: &Value) -> Option<(&'a str, &'a Fields)> {
-    let (key, below) = fields.iter().find(|(key, _)| position(std::slice::from_ref(item), key).is_some())?;
+    let (key, below) = fields
+        .iter()
+        .find(|(key, _)| position(std::slice::from_ref(item), key).is_some())?;
     Some((key, below.as_object()?))
 }
 
@@ -191,9 +229,9 @@ pub(super) fn position(items: &[Value], key: &str) -> Option<usize> {
     let identity = identity(key)?;
     items.iter().position(|item| match &identity {
         // A template may leave a port's protocol, which is part of its key, to the default.
-        Value::Object(keys) if key.starts_with("k:") => {
-            keys.iter().all(|(name, value)| item[name] == *value || (item[name].is_null() && value == "TCP"))
-        }
+        Value::Object(keys) if key.starts_with("k:") => keys
+            .iter()
+            .all(|(name, value)| item[name] == *value || (item[name].is_null() && value == "TCP")),
         value => item == value,
     })
 }

@@ -24,27 +24,47 @@ impl Carrier<'_> {
         match (body, node.live) {
             (Value::Object(body), Value::Object(live)) => {
                 for (name, live) in live {
-                    let Some(theirs) = field_in(node.theirs, name) else { continue };
-                    let node = Node { live, theirs, ours: node.ours.and_then(|ours| field_in(ours, name)) };
+                    let Some(theirs) = field_in(node.theirs, name) else {
+                        continue;
+                    };
+                    let node = Node {
+                        live,
+                        theirs,
+                        ours: node.ours.and_then(|ours| field_in(ours, name)),
+                    };
                     let path = format!("{path}/{}", escape(name));
                     match body.get_mut(name).filter(|value| !value.is_null()) {
                         Some(value) => self.merge(value, node, &path),
                         None => {
-                            let empty = if live.is_array() { json!([]) } else { json!({}) };
-                            body.extend(self.theirs_only(empty, node, &path).map(|value| (name.clone(), value)));
+                            let empty = if live.is_array() {
+                                json!([])
+                            } else {
+                                json!({})
+                            };
+                            body.extend(
+                                self.theirs_only(empty, node, &path)
+                                    .map(|value| (name.clone(), value)),
+                            );
                         }
                     }
                 }
             }
             (Value::Array(body), Value::Array(live)) => {
                 for (index, live) in live.iter().enumerate() {
-                    let Some((key, theirs)) = item_in(node.theirs, live) else { continue };
-                    let node = Node { live, theirs, ours: node.ours.and_then(|ours| ours.get(key)?.as_object()) };
+                    let Some((key, theirs)) = item_in(node.theirs, live) else {
+                        continue;
+                    };
+                    let node = Node {
+                        live,
+                        theirs,
+                        ours: node.ours.and_then(|ours| ours.get(key)?.as_object()),
+                    };
                     let path = format!("{path}/{index}");
                     if let Some(item) = position(body, key).and_then(|found| body.get_mut(found)) {
                         self.merge(item, node, &path);
                     } else if (theirs.is_empty() || theirs.contains_key("."))
-                        && let Some(item) = identity(key).and_then(|keys| self.theirs_only(keys, node, &path))
+                        && let Some(item) =
+                            identity(key).and_then(|keys| self.theirs_only(keys, node, &path))
                     {
                         body.insert(index.min(body.len()), item);
                     }

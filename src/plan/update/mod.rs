@@ -40,42 +40,76 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
     }
     let mut set_by_us = body.clone();
     carry_annotations_and_finalizers(wanted, live, &ours, &mut body);
-    let mut carrier = Carrier { is_pinned: &|path| wanted.is_pinned(path), carried: Vec::new() };
-    carrier.merge(&mut body, Node { live, theirs: &ownership.fields(Role::Program), ours: Some(&ours) }, "");
+    let mut carrier = Carrier {
+        is_pinned: &|path| wanted.is_pinned(path),
+        carried: Vec::new(),
+    };
+    carrier.merge(
+        &mut body,
+        Node {
+            live,
+            theirs: &ownership.fields(Role::Program),
+            ours: Some(&ours),
+        },
+        "",
+    );
     allocated::carry(wanted, live, &mut body);
     // No hand-over reaches these: without them the write would land on another object, or unlabel this one.
     for path in ["/metadata/uid", "/metadata/resourceVersion"] {
-        allocated::set(&mut body, path, live.pointer(path).cloned().unwrap_or_default());
+        allocated::set(
+            &mut body,
+            path,
+            live.pointer(path).cloned().unwrap_or_default(),
+        );
     }
-    allocated::set(&mut body, &format!("/metadata/labels/{}", escape(names::MANAGED)), json!("true"));
+    allocated::set(
+        &mut body,
+        &format!("/metadata/labels/{}", escape(names::MANAGED)),
+        json!("true"),
+    );
 
     let mut differing = Vec::new();
     differences(&body, live, &mut String::new(), &mut differing);
-    let differs_at = differing
-        .into_iter()
-        .min_by_key(|path| ownership.writer(live, path).is_some_and(|writer| writer.role == Role::Us));
+    let differs_at = differing.into_iter().min_by_key(|path| {
+        ownership
+            .writer(live, path)
+            .is_some_and(|writer| writer.role == Role::Us)
+    });
     let intact = differs_at.is_none()
         && ownership.is_known()
         && !ownership.shares_an_atomic_value(&set_by_us)
         && !has_additions_by_hand(&body, live, &ownership);
     for path in &wanted.handed_over {
-        if let Some(value) = set_by_us.pointer_mut(path).filter(|_| !wanted.is_pinned(path)) {
+        if let Some(value) = set_by_us
+            .pointer_mut(path)
+            .filter(|_| !wanted.is_pinned(path))
+        {
             *value = Value::Null;
         }
     }
     let managers = ownership.taken_over(&set_by_us, adopting);
-    let needless = intact && managers.is_none() && proof.is_about(live["metadata"]["uid"].as_str().unwrap_or_default());
+    let needless = intact
+        && managers.is_none()
+        && proof.is_about(live["metadata"]["uid"].as_str().unwrap_or_default());
     if let Some(managers) = managers {
         allocated::set(&mut body, "/metadata/managedFields", json!(managers));
     }
     let mut carried = carrier.carried;
     carried.retain(|path| !super::patch::is_within(path, "/status"));
-    Update { body, carried, differs_at, needless }
+    Update {
+        body,
+        carried,
+        differs_at,
+        needless,
+    }
 }
 
 /// Does to `stringData` what the server does, so that the body can be compared with the live Secret.
 fn fold_string_data(secret: &mut Value) {
-    let Some(texts) = secret["stringData"].as_object().filter(|texts| texts.values().all(Value::is_string)).cloned()
+    let Some(texts) = secret["stringData"]
+        .as_object()
+        .filter(|texts| texts.values().all(Value::is_string))
+        .cloned()
     else {
         return;
     };
@@ -86,32 +120,56 @@ fn fold_string_data(secret: &mut Value) {
             json!(BASE64_STANDARD.encode(text.as_str().unwrap_or_default())),
         );
     }
-    secret.as_object_mut().map(|secret| secret.remove("stringData"));
+    secret
+        .as_object_mut()
+        .map(|secret| secret.remove("stringData"));
 }
 
 fn leave_dormant_annotations(wanted: &Wanted, live: &Value, body: &mut Value) {
     if let Some(Value::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
         let live = &live["metadata"]["annotations"];
         annotations.retain(|key, value| {
-            live[key] == *value || wanted.is_pinned(&format!("/metadata/annotations/{}", escape(key)))
+            live[key] == *value
+                || wanted.is_pinned(&format!("/metadata/annotations/{}", escape(key)))
         });
     }
 }
 
 /// These stay whoever wrote them, a person included, unless it was us.
-fn carry_annotations_and_finalizers(wanted: &Wanted, live: &Value, ours: &fields::Fields, body: &mut Value) {
-    let ours_in = |field| fields::field_in(ours, "metadata").and_then(|metadata| fields::field_in(metadata, field));
-    for (key, value) in live["metadata"]["annotations"].as_object().into_iter().flatten() {
+fn carry_annotations_and_finalizers(
+    wanted: &Wanted,
+    live: &Value,
+    ours: &fields::Fields,
+    body: &mut Value,
+) {
+    let ours_in = |field| {
+        fields::field_in(ours, "metadata").and_then(|metadata| fields::field_in(metadata, field))
+    };
+    for (key, value) in live["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten()
+    {
         let path = format!("/metadata/annotations/{}", escape(key));
-        let is_ours = ours_in("annotations").is_some_and(|ours| fields::field_in(ours, key).is_some());
+        let is_ours =
+            ours_in("annotations").is_some_and(|ours| fields::field_in(ours, key).is_some());
         if !is_ours && body.pointer(&path).is_none() && !wanted.is_pinned(&path) {
             allocated::set(body, &path, value.clone());
         }
     }
-    let mut finalizers = body["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-    for finalizer in live["metadata"]["finalizers"].as_array().into_iter().flatten() {
-        let is_ours = ours_in("finalizers").is_some_and(|ours| fields::item_in(ours, finalizer).is_some());
-        if !is_ours && !finalizers.contains(finalizer) && !wanted.is_pinned("/metadata/finalizers") {
+    let mut finalizers = body["metadata"]["finalizers"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    for finalizer in live["metadata"]["finalizers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
+        let is_ours =
+            ours_in("finalizers").is_some_and(|ours| fields::item_in(ours, finalizer).is_some());
+        if !is_ours && !finalizers.contains(finalizer) && !wanted.is_pinned("/metadata/finalizers")
+        {
             finalizers.push(finalizer.clone());
             allocated::set(body, "/metadata/finalizers", json!(finalizers));
         }
@@ -121,8 +179,19 @@ fn carry_annotations_and_finalizers(wanted: &Wanted, live: &Value, ours: &fields
 fn has_additions_by_hand(body: &Value, live: &Value, ownership: &Ownership) -> bool {
     let mut by_hand = ownership.fields(Role::Hand);
     by_hand.remove("f:status");
-    let mut carrier = Carrier { is_pinned: &|_| false, carried: Vec::new() };
-    carrier.merge(&mut body.clone(), Node { live, theirs: &by_hand, ours: None }, "");
+    let mut carrier = Carrier {
+        is_pinned: &|_| false,
+        carried: Vec::new(),
+    };
+    carrier.merge(
+        &mut body.clone(),
+        Node {
+            live,
+            theirs: &by_hand,
+            ours: None,
+        },
+        "",
+    );
     !carrier.carried.is_empty()
 }
 
@@ -135,11 +204,16 @@ fn differences(body: &Value, live: &Value, path: &mut String, found: &mut Vec<St
         path.truncate(parent);
     };
     match (body, live) {
-        (Value::Object(fields), Value::Object(_) | Value::Null) => {
-            fields.iter().for_each(|(name, value)| descend(&escape(name), value, &live[name]))
-        }
-        (Value::Array(items), Value::Array(_) | Value::Null) if items.len() == live.as_array().map_or(0, Vec::len) => {
-            items.iter().enumerate().for_each(|(index, item)| descend(&index.to_string(), item, &live[index]));
+        (Value::Object(fields), Value::Object(_) | Value::Null) => fields
+            .iter()
+            .for_each(|(name, value)| descend(&escape(name), value, &live[name])),
+        (Value::Array(items), Value::Array(_) | Value::Null)
+            if items.len() == live.as_array().map_or(0, Vec::len) =>
+        {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| descend(&index.to_string(), item, &live[index]));
         }
         _ if body.is_null() || body == live => {}
         _ => found.push(path.clone()),

@@ -15,7 +15,12 @@ use crate::api::{
 };
 
 const REPLICAS: &str = "/spec/replicas";
-const IDENTITY: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
+const IDENTITY: [&str; 4] = [
+    "/kind",
+    "/metadata/name",
+    "/metadata/namespace",
+    "/metadata/generateName",
+];
 /// Metadata that only a server sets.
 const SERVER_SET: [&str; 8] = [
     "creationTimestamp",
@@ -67,8 +72,16 @@ pub struct Refusal {
 
 impl Plan {
     /// The copy for a member that this plan selects.
-    pub fn wanted(&self, world: &World, subject: &Subject, member: &Member) -> Result<Wanted, Refusal> {
-        let unbuildable = |message| Refusal { code: Code::ComputeResourceFailed, message };
+    pub fn wanted(
+        &self,
+        world: &World,
+        subject: &Subject,
+        member: &Member,
+    ) -> Result<Wanted, Refusal> {
+        let unbuildable = |message| Refusal {
+            code: Code::ComputeResourceFailed,
+            message,
+        };
         let mut wanted = Wanted::from_template(subject).map_err(unbuildable)?;
         let replicas = match self.members.get(&member.metadata.name) {
             Some(Verdict::Selected { replicas, .. }) => *replicas,
@@ -76,7 +89,10 @@ impl Plan {
         };
         wanted
             .stack(world, subject, member, replicas)
-            .map_err(|message| Refusal { code: Code::ApplyOverridesFailed, message })?;
+            .map_err(|message| Refusal {
+                code: Code::ApplyOverridesFailed,
+                message,
+            })?;
         Ok(wanted)
     }
 
@@ -84,8 +100,16 @@ impl Plan {
     pub fn dependencies(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
         let decision = self.ruling.decision.as_ref();
         // A preference takes over the placement, but its Pods still need what they name.
-        let policy = || world.policies.governing(subject.object).filter(|_| subject.has_preference);
-        if !decision.map_or_else(|| policy().is_some_and(|it| it.spec.propagate_dependencies), |it| it.dependencies) {
+        let policy = || {
+            world
+                .policies
+                .governing(subject.object)
+                .filter(|_| subject.has_preference)
+        };
+        if !decision.map_or_else(
+            || policy().is_some_and(|it| it.spec.propagate_dependencies),
+            |it| it.dependencies,
+        ) {
             return Vec::new();
         }
         let mut all = Vec::new();
@@ -95,8 +119,14 @@ impl Plan {
             let goes = matches!(self.members.get(name), Some(Verdict::Excluded(_)))
                 && subject.object.metadata.paused().is_none();
             let has_copy = self.selects(name)
-                || decision.is_some_and(|decision| decision.clusters.iter().any(|share| share.name == *name))
-                || subject.object.status.entry(name).is_some_and(|entry| entry.finished.is_empty());
+                || decision.is_some_and(|decision| {
+                    decision.clusters.iter().any(|share| share.name == *name)
+                })
+                || subject
+                    .object
+                    .status
+                    .entry(name)
+                    .is_some_and(|entry| entry.finished.is_empty());
             if has_copy && !goes {
                 let copy = self
                     .wanted(world, subject, member)
@@ -124,7 +154,8 @@ impl Wanted {
     fn from_template(subject: &Subject) -> Result<Self, String> {
         let (target, owner) = (&subject.kind.target, &subject.object.metadata);
         let mut object = subject.spec.template.clone().unwrap_or_default();
-        let metadata = map_at(&mut object, "metadata").ok_or("spec.template.metadata is not an object")?;
+        let metadata =
+            map_at(&mut object, "metadata").ok_or("spec.template.metadata is not an object")?;
         metadata.remove("finalizers");
         metadata.remove("namespace");
         metadata.insert("name".into(), json!(owner.name));
@@ -132,19 +163,39 @@ impl Wanted {
             metadata.insert("namespace".into(), json!(owner.namespace));
         }
         object.insert("kind".into(), json!(target.kind));
-        if object.get("apiVersion").is_none_or(|version| version.is_null() || version == "") {
+        if object
+            .get("apiVersion")
+            .is_none_or(|version| version.is_null() || version == "")
+        {
             object.insert("apiVersion".into(), json!(target.api_version()));
         }
-        let ignored = owner.annotation(names::IGNORE_FIELDS).unwrap_or_default().split(',').map(str::trim);
-        let mut handed_over: Vec<_> = ignored.filter(|path| !path.is_empty()).map(str::to_owned).collect();
+        let ignored = owner
+            .annotation(names::IGNORE_FIELDS)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim);
+        let mut handed_over: Vec<_> = ignored
+            .filter(|path| !path.is_empty())
+            .map(str::to_owned)
+            .collect();
         if let Some(path) = handed_over.iter().find(|path| !path.starts_with('/')) {
-            return Err(format!("{}: {path:?} is not a JSON pointer such as /spec/replicas", names::IGNORE_FIELDS));
+            return Err(format!(
+                "{}: {path:?} is not a JSON pointer such as /spec/replicas",
+                names::IGNORE_FIELDS
+            ));
         }
         if subject.spec.retain_replicas {
             handed_over.push(REPLICAS.to_owned());
         }
-        let mut wanted = Self { object: object.into(), resource: target.clone(), edits: Vec::new(), handed_over };
-        wanted.seal(subject).map_err(|cause| format!("spec.template: {cause}"))?;
+        let mut wanted = Self {
+            object: object.into(),
+            resource: target.clone(),
+            edits: Vec::new(),
+            handed_over,
+        };
+        wanted
+            .seal(subject)
+            .map_err(|cause| format!("spec.template: {cause}"))?;
         Ok(wanted)
     }
 
@@ -156,23 +207,41 @@ impl Wanted {
         replicas: Option<i64>,
     ) -> Result<(), String> {
         if let Some(replicas) = replicas {
-            self.patch(&Patch { op: String::new(), path: REPLICAS.into(), value: replicas.into() }, Source::Division)?;
+            self.patch(
+                &Patch {
+                    op: String::new(),
+                    path: REPLICAS.into(),
+                    value: replicas.into(),
+                },
+                Source::Division,
+            )?;
         }
         for policy in world.policies.overriding(subject.object) {
-            let scope = if policy.metadata.namespace.is_empty() { "Cluster" } else { "" };
+            let scope = if policy.metadata.namespace.is_empty() {
+                "Cluster"
+            } else {
+                ""
+            };
             let title = format!("{scope}OverridePolicy/{}", policy.metadata.name);
             for rule in &policy.spec.rules {
-                self.apply_rule(rule, member, &title).map_err(|cause| format!("{title}: {cause}"))?;
+                self.apply_rule(rule, member, &title)
+                    .map_err(|cause| format!("{title}: {cause}"))?;
             }
         }
         check_overrides(subject.spec)?;
         for patch in own_overrides(subject.spec, member) {
             self.patch(patch, Source::Override)?;
         }
-        self.seal(subject).map_err(|cause| format!("after the overrides, {cause}"))
+        self.seal(subject)
+            .map_err(|cause| format!("after the overrides, {cause}"))
     }
 
-    fn apply_rule(&mut self, rule: &OverrideRule, member: &Member, title: &str) -> Result<(), String> {
+    fn apply_rule(
+        &mut self,
+        rule: &OverrideRule,
+        member: &Member,
+        title: &str,
+    ) -> Result<(), String> {
         rule.target_clusters.validate()?;
         if !targets(rule, member) {
             return Ok(());
@@ -184,23 +253,37 @@ impl Wanted {
         if rule.replicas.is_some() && !paths.iter().any(|path| path == REPLICAS) {
             paths.push(REPLICAS.to_owned());
         }
-        self.edits.extend(paths.into_iter().map(|path| Edit { path, source: Source::PolicyRule(title.to_owned()) }));
-        rule.patches.iter().try_for_each(|patch| self.patch(patch, Source::PolicyPatch(title.to_owned())))
+        self.edits.extend(paths.into_iter().map(|path| Edit {
+            path,
+            source: Source::PolicyRule(title.to_owned()),
+        }));
+        rule.patches
+            .iter()
+            .try_for_each(|patch| self.patch(patch, Source::PolicyPatch(title.to_owned())))
     }
 
     fn patch(&mut self, patch: &Patch, source: Source) -> Result<(), String> {
         patch::apply(&mut self.object, patch)?;
-        self.edits.push(Edit { path: patch.path.clone(), source });
+        self.edits.push(Edit {
+            path: patch.path.clone(),
+            source,
+        });
         Ok(())
     }
 
     /// Checks that the copy is still the object that its owner may write, and marks it as managed.
     fn seal(&mut self, subject: &Subject) -> Result<(), String> {
         let (target, owner) = (&subject.kind.target, &subject.object.metadata);
-        let namespace = if target.namespaced { json!(owner.namespace) } else { Value::Null };
-        for (path, value) in
-            [("/kind", json!(target.kind)), ("/metadata/name", json!(owner.name)), ("/metadata/namespace", namespace)]
-        {
+        let namespace = if target.namespaced {
+            json!(owner.namespace)
+        } else {
+            Value::Null
+        };
+        for (path, value) in [
+            ("/kind", json!(target.kind)),
+            ("/metadata/name", json!(owner.name)),
+            ("/metadata/namespace", namespace),
+        ] {
             if *self.object.pointer(path).unwrap_or(&Value::Null) != value {
                 return Err(format!("{path} must stay {value}"));
             }
@@ -209,14 +292,23 @@ impl Wanted {
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
         if group != target.group
             || version.is_empty()
-            || !version.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            || !version
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '-')
         {
-            return Err(format!("apiVersion {api_version:?} is not a version of {target}"));
+            return Err(format!(
+                "apiVersion {api_version:?} is not a version of {target}"
+            ));
         }
         self.resource.version = version.to_owned().into();
-        let metadata = self.object["metadata"].as_object_mut().ok_or("metadata is not an object")?;
+        let metadata = self.object["metadata"]
+            .as_object_mut()
+            .ok_or("metadata is not an object")?;
         metadata.retain(|field, value| !SERVER_SET.contains(&field.as_str()) && !value.is_null());
-        if metadata.get("annotations").is_some_and(|annotations| !annotations.is_object()) {
+        if metadata
+            .get("annotations")
+            .is_some_and(|annotations| !annotations.is_object())
+        {
             return Err("metadata.annotations is not an object".into());
         }
         map_at(metadata, "labels")
@@ -237,14 +329,20 @@ impl Wanted {
 
     /// Whether a policy had a hand in it.
     pub fn is_shaped_by_policy(&self) -> bool {
-        self.edits.iter().any(|edit| edit.source != Source::Override)
+        self.edits
+            .iter()
+            .any(|edit| edit.source != Source::Override)
     }
 
     /// Whether an override decides this path, so that nothing is carried over there.
     pub(super) fn is_pinned(&self, path: &str) -> bool {
         // An image or env rule speaks of single entries, and leaves the rest of a list open to other programs.
-        let pins = |edit: &&Edit| !matches!(edit.source, Source::PolicyRule(_)) || edit.path == REPLICAS;
-        self.edits.iter().filter(pins).any(|edit| patch::is_within(path, &edit.path))
+        let pins =
+            |edit: &&Edit| !matches!(edit.source, Source::PolicyRule(_)) || edit.path == REPLICAS;
+        self.edits
+            .iter()
+            .filter(pins)
+            .any(|edit| patch::is_within(path, &edit.path))
     }
 
     /// A server's words about this copy, without any Secret value that they quote.
@@ -253,13 +351,22 @@ impl Wanted {
             return message.to_owned();
         }
         // Before Kubernetes 1.23, an error in decoding goes on to quote the bytes around it.
-        let message = message.split_once(", error found in #").map_or(message, |(cause, _)| cause);
-        let fields = ["data", "stringData"].into_iter().filter_map(|field| self.object.get(field));
-        let values =
-            fields.flat_map(|field| field.as_object().map_or_else(|| vec![field], |map| map.values().collect()));
+        let message = message
+            .split_once(", error found in #")
+            .map_or(message, |(cause, _)| cause);
+        let fields = ["data", "stringData"]
+            .into_iter()
+            .filter_map(|field| self.object.get(field));
+        let values = fields.flat_map(|field| {
+            field
+                .as_object()
+                .map_or_else(|| vec![field], |map| map.values().collect())
+        });
         let mut secrets = Vec::new();
         for value in values {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
             let decoded = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, &text).ok();
             secrets.extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
             secrets.extend([value.to_string().trim_matches('"').to_owned(), text]);
@@ -269,12 +376,17 @@ impl Wanted {
         secrets
             .iter()
             .filter(|secret| secret.len() > 2)
-            .fold(message.to_owned(), |message, secret| message.replace(secret, "***"))
+            .fold(message.to_owned(), |message, secret| {
+                message.replace(secret, "***")
+            })
     }
 }
 
 /// The object under a key, made if the key is absent or null.
-pub(super) fn map_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Option<&'a mut Map<String, Value>> {
+pub(super) fn map_at<'a>(
+    parent: &'a mut Map<String, Value>,
+    key: &str,
+) -> Option<&'a mut Map<String, Value>> {
     let child = parent.entry(key).or_insert(Value::Null);
     if child.is_null() {
         *child = json!({});
@@ -283,10 +395,15 @@ pub(super) fn map_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Optio
 }
 
 fn targets(rule: &OverrideRule, member: &Member) -> bool {
-    rule.target_clusters.selects(&member.metadata).unwrap_or(true)
+    rule.target_clusters
+        .selects(&member.metadata)
+        .unwrap_or(true)
 }
 
-fn own_overrides<'a>(spec: &'a FederatedSpec, member: &'a Member) -> impl Iterator<Item = &'a Patch> {
+fn own_overrides<'a>(
+    spec: &'a FederatedSpec,
+    member: &'a Member,
+) -> impl Iterator<Item = &'a Patch> {
     let all = spec.overrides.iter().flatten();
     all.filter(|overrides| overrides.cluster_name == member.metadata.name)
         .flat_map(|overrides| &overrides.cluster_overrides)
@@ -303,10 +420,14 @@ fn check_overrides(spec: &FederatedSpec) -> Result<(), String> {
         let mut paths = BTreeSet::new();
         for Patch { path, .. } in &overrides.cluster_overrides {
             if IDENTITY.contains(&path.as_str()) {
-                return Err(format!("the override of {path} for cluster {member:?} is not allowed"));
+                return Err(format!(
+                    "the override of {path} for cluster {member:?} is not allowed"
+                ));
             }
             if !paths.insert(path) {
-                return Err(format!("spec.overrides lists {path:?} twice for cluster {member:?}"));
+                return Err(format!(
+                    "spec.overrides lists {path:?} twice for cluster {member:?}"
+                ));
             }
         }
     }
@@ -314,28 +435,55 @@ fn check_overrides(spec: &FederatedSpec) -> Result<(), String> {
 }
 
 /// The replicas that an override gives this member, whatever a policy divides.
-pub(super) fn pinned_replicas(spec: &FederatedSpec, policies: &[&OverridePolicy], member: &Member) -> Option<i64> {
+pub(super) fn pinned_replicas(
+    spec: &FederatedSpec,
+    policies: &[&OverridePolicy],
+    member: &Member,
+) -> Option<i64> {
     let set = |patch: &Patch| match patch.path.as_str() {
         REPLICAS => patch.value.as_i64(),
         "/spec" => patch.value["replicas"].as_i64(),
         _ => None,
     };
-    let rules = policies.iter().flat_map(|policy| &policy.spec.rules).filter(|rule| targets(rule, member));
-    let by_policy = rules.flat_map(|rule| rule.replicas.into_iter().chain(rule.patches.iter().filter_map(set)));
-    by_policy.chain(own_overrides(spec, member).filter_map(set)).last()
+    let rules = policies
+        .iter()
+        .flat_map(|policy| &policy.spec.rules)
+        .filter(|rule| targets(rule, member));
+    let by_policy = rules.flat_map(|rule| {
+        rule.replicas
+            .into_iter()
+            .chain(rule.patches.iter().filter_map(set))
+    });
+    by_policy
+        .chain(own_overrides(spec, member).filter_map(set))
+        .last()
 }
 
 fn changed_paths(before: &Value, after: &Value, path: &str, changed: &mut Vec<String>) {
     match (before, after) {
         _ if before == after => {}
         (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                changed_paths(&before[key], &after[key], &format!("{path}/{}", patch::escape(key)), changed);
+            for key in old
+                .keys()
+                .chain(new.keys().filter(|key| !old.contains_key(*key)))
+            {
+                changed_paths(
+                    &before[key],
+                    &after[key],
+                    &format!("{path}/{}", patch::escape(key)),
+                    changed,
+                );
             }
         }
         (Value::Array(old), Value::Array(new)) if old.len() <= new.len() => {
-            (0..new.len())
-                .for_each(|index| changed_paths(&before[index], &after[index], &format!("{path}/{index}"), changed));
+            (0..new.len()).for_each(|index| {
+                changed_paths(
+                    &before[index],
+                    &after[index],
+                    &format!("{path}/{index}"),
+                    changed,
+                )
+            });
         }
         _ => changed.push(path.to_owned()),
     }

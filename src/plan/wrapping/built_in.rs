@@ -16,11 +16,25 @@ pub fn types() -> impl Iterator<Item = KnownType> {
     GROUPS.iter().flat_map(|listed| {
         let (group, version) = split_api_version(listed.api_version);
         let known = move |namespaced: bool, (kind, plural, short_names): &Names| {
-            let resource = Resource { namespaced, ..Resource::namespaced(group, version, kind, plural) };
-            KnownType::new(resource, short_names.iter().map(|short| short.to_string()).collect())
+            let resource = Resource {
+                namespaced,
+                ..Resource::namespaced(group, version, kind, plural)
+            };
+            KnownType::new(
+                resource,
+                short_names.iter().map(|short| short.to_string()).collect(),
+            )
         };
-        let namespaced = listed.namespaced.iter().map(move |names| known(true, names));
-        namespaced.chain(listed.cluster_scoped.iter().map(move |names| known(false, names)))
+        let namespaced = listed
+            .namespaced
+            .iter()
+            .map(move |names| known(true, names));
+        namespaced.chain(
+            listed
+                .cluster_scoped
+                .iter()
+                .map(move |names| known(false, names)),
+        )
     })
 }
 
@@ -51,16 +65,36 @@ const GROUPS: &[Group] = &[
         api_version: "admissionregistration.k8s.io/v1",
         namespaced: &[],
         cluster_scoped: &[
-            ("MutatingWebhookConfiguration", "mutatingwebhookconfigurations", &[]),
-            ("ValidatingAdmissionPolicy", "validatingadmissionpolicies", &[]),
-            ("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", &[]),
-            ("ValidatingWebhookConfiguration", "validatingwebhookconfigurations", &[]),
+            (
+                "MutatingWebhookConfiguration",
+                "mutatingwebhookconfigurations",
+                &[],
+            ),
+            (
+                "ValidatingAdmissionPolicy",
+                "validatingadmissionpolicies",
+                &[],
+            ),
+            (
+                "ValidatingAdmissionPolicyBinding",
+                "validatingadmissionpolicybindings",
+                &[],
+            ),
+            (
+                "ValidatingWebhookConfiguration",
+                "validatingwebhookconfigurations",
+                &[],
+            ),
         ],
     },
     Group {
         api_version: "apiextensions.k8s.io/v1",
         namespaced: &[],
-        cluster_scoped: &[("CustomResourceDefinition", "customresourcedefinitions", &["crd", "crds"])],
+        cluster_scoped: &[(
+            "CustomResourceDefinition",
+            "customresourcedefinitions",
+            &["crd", "crds"],
+        )],
     },
     Group {
         api_version: "apiregistration.k8s.io/v1",
@@ -80,7 +114,11 @@ const GROUPS: &[Group] = &[
     },
     Group {
         api_version: "autoscaling/v2",
-        namespaced: &[("HorizontalPodAutoscaler", "horizontalpodautoscalers", &["hpa"])],
+        namespaced: &[(
+            "HorizontalPodAutoscaler",
+            "horizontalpodautoscalers",
+            &["hpa"],
+        )],
         cluster_scoped: &[],
     },
     Group {
@@ -91,26 +129,45 @@ const GROUPS: &[Group] = &[
     Group {
         api_version: "certificates.k8s.io/v1",
         namespaced: &[],
-        cluster_scoped: &[("CertificateSigningRequest", "certificatesigningrequests", &["csr"])],
+        cluster_scoped: &[(
+            "CertificateSigningRequest",
+            "certificatesigningrequests",
+            &["csr"],
+        )],
     },
-    Group { api_version: "coordination.k8s.io/v1", namespaced: &[("Lease", "leases", &[])], cluster_scoped: &[] },
+    Group {
+        api_version: "coordination.k8s.io/v1",
+        namespaced: &[("Lease", "leases", &[])],
+        cluster_scoped: &[],
+    },
     Group {
         api_version: "discovery.k8s.io/v1",
         namespaced: &[("EndpointSlice", "endpointslices", &[])],
         cluster_scoped: &[],
     },
-    Group { api_version: "events.k8s.io/v1", namespaced: &[("Event", "events", &["ev"])], cluster_scoped: &[] },
+    Group {
+        api_version: "events.k8s.io/v1",
+        namespaced: &[("Event", "events", &["ev"])],
+        cluster_scoped: &[],
+    },
     Group {
         api_version: "flowcontrol.apiserver.k8s.io/v1",
         namespaced: &[],
         cluster_scoped: &[
             ("FlowSchema", "flowschemas", &[]),
-            ("PriorityLevelConfiguration", "prioritylevelconfigurations", &[]),
+            (
+                "PriorityLevelConfiguration",
+                "prioritylevelconfigurations",
+                &[],
+            ),
         ],
     },
     Group {
         api_version: "networking.k8s.io/v1",
-        namespaced: &[("Ingress", "ingresses", &["ing"]), ("NetworkPolicy", "networkpolicies", &["netpol"])],
+        namespaced: &[
+            ("Ingress", "ingresses", &["ing"]),
+            ("NetworkPolicy", "networkpolicies", &["netpol"]),
+        ],
         cluster_scoped: &[
             ("IngressClass", "ingressclasses", &[]),
             ("IPAddress", "ipaddresses", &["ip"]),
@@ -130,7 +187,10 @@ const GROUPS: &[Group] = &[
     Group {
         api_version: "rbac.authorization.k8s.io/v1",
         namespaced: &[("Role", "roles", &[]), ("RoleBinding", "rolebindings", &[])],
-        cluster_scoped: &[("ClusterRole", "clusterroles", &[]), ("ClusterRoleBinding", "clusterrolebindings", &[])],
+        cluster_scoped: &[
+            ("ClusterRole", "clusterroles", &[]),
+            ("ClusterRoleBinding", "clusterrolebindings", &[]),
+        ],
     },
     Group {
         api_version: "resource.k8s.io/v1",
@@ -138,7 +198,10 @@ const GROUPS: &[Group] = &[
             ("ResourceClaim", "resourceclaims", &[]),
             ("ResourceClaimTemplate", "resourceclaimtemplates", &[]),
         ],
-        cluster_scoped: &[("DeviceClass", "deviceclasses", &[]), ("ResourceSlice", "resourceslices", &[])],
+        cluster_scoped: &[
+            ("DeviceClass", "deviceclasses", &[]),
+            ("ResourceSlice", "resourceslices", &[]),
+        ],
     },
     Group {
         api_version: "scheduling.k8s.io/v1",

@@ -26,25 +26,51 @@ pub struct Catalog {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unresolved {
     #[error("Unable to find api resource named {name:?}.{}", .similar.as_ref().map(|similar| format!(" Did you mean {similar:?}?")).unwrap_or_default())]
-    Unknown { name: String, similar: Option<String> },
+    Unknown {
+        name: String,
+        similar: Option<String>,
+    },
     #[error("{name:?} names several types; use one of: {}", .candidates.join(", "))]
-    Ambiguous { name: String, candidates: Vec<String> },
+    Ambiguous {
+        name: String,
+        candidates: Vec<String>,
+    },
 }
 
 impl KnownType {
     pub(super) fn new(resource: Resource, short_names: Vec<String>) -> Self {
-        Self { singular: resource.kind.to_lowercase(), resource, short_names, stored: true }
+        Self {
+            singular: resource.kind.to_lowercase(),
+            resource,
+            short_names,
+            stored: true,
+        }
     }
 
     /// Whether a lower-case `NAME[[.VERSION].GROUP]` means this type. As in kubectl, a group may be cut short.
     fn fit(&self, name: &str) -> Option<Fit> {
-        let Resource { group, version, kind, plural, .. } = &self.resource;
-        let (word, qualifier) = name.split_once('.').map_or((name, None), |(word, rest)| (word, Some(rest)));
-        let spelled_out = word == plural || word == self.singular || word.eq_ignore_ascii_case(kind);
+        let Resource {
+            group,
+            version,
+            kind,
+            plural,
+            ..
+        } = &self.resource;
+        let (word, qualifier) = name
+            .split_once('.')
+            .map_or((name, None), |(word, rest)| (word, Some(rest)));
+        let spelled_out =
+            word == plural || word == self.singular || word.eq_ignore_ascii_case(kind);
         if word.is_empty() || !(spelled_out || self.short_names.iter().any(|short| short == word)) {
             return None;
         }
-        let Some(qualifier) = qualifier else { return Some(if group.is_empty() { Fit::Exact } else { Fit::Loose }) };
+        let Some(qualifier) = qualifier else {
+            return Some(if group.is_empty() {
+                Fit::Exact
+            } else {
+                Fit::Loose
+            });
+        };
         let versioned = qualifier.split_once('.').unwrap_or((qualifier, "")) == (version, group);
         if qualifier == group || versioned {
             return Some(Fit::Exact);
@@ -63,7 +89,9 @@ impl Catalog {
     /// What a server's discovery found.
     pub fn served(types: Vec<APIResource>) -> Self {
         let known = |served: APIResource| KnownType {
-            stored: ["list", "watch", "create"].iter().all(|verb| served.verbs.iter().any(|has| has == verb)),
+            stored: ["list", "watch", "create"]
+                .iter()
+                .all(|verb| served.verbs.iter().any(|has| has == verb)),
             singular: served.singular_name,
             short_names: served.short_names.unwrap_or_default(),
             resource: Resource {
@@ -74,35 +102,53 @@ impl Catalog {
                 namespaced: served.namespaced,
             },
         };
-        Self { types: types.into_iter().map(known).collect() }
+        Self {
+            types: types.into_iter().map(known).collect(),
+        }
     }
 
     /// Kubernetes' own types, for use without a cluster.
     pub fn built_in() -> Self {
-        Self { types: built_in::types().collect() }
+        Self {
+            types: built_in::types().collect(),
+        }
     }
 
     /// The targets and the federated types of `types`. Their short names come from `self`.
     pub fn narrowed_to(&self, types: &[FederatedType]) -> Self {
         let short_names = |resource: &Resource| {
-            self.of_kind(&resource.group, &resource.kind).map(|known| known.short_names.clone()).unwrap_or_default()
+            self.of_kind(&resource.group, &resource.kind)
+                .map(|known| known.short_names.clone())
+                .unwrap_or_default()
         };
         let pair = |kind: &FederatedType| {
             let mut wrapper = short_names(&kind.federated);
-            wrapper.extend(short_names(&kind.target).iter().map(|short| format!("f{short}")));
+            wrapper.extend(
+                short_names(&kind.target)
+                    .iter()
+                    .map(|short| format!("f{short}")),
+            );
             [
                 KnownType::new(kind.target.clone(), short_names(&kind.target)),
                 KnownType::new(kind.federated.clone(), wrapper),
             ]
         };
-        Self { types: types.iter().flat_map(pair).collect() }
+        Self {
+            types: types.iter().flat_map(pair).collect(),
+        }
     }
 
     /// The one of `types` that a name means, be it the target's (`deploy`) or the federated type's (`fdeploy`).
-    pub fn federated<'a>(&self, types: &'a [FederatedType], name: &str) -> Result<&'a FederatedType, Unresolved> {
+    pub fn federated<'a>(
+        &self,
+        types: &'a [FederatedType],
+        name: &str,
+    ) -> Result<&'a FederatedType, Unresolved> {
         let narrowed = self.narrowed_to(types);
         let found = &narrowed.resolve(name, None)?.resource;
-        let paired = types.iter().find(|kind| kind.target.is(found) || kind.federated.is(found));
+        let paired = types
+            .iter()
+            .find(|kind| kind.target.is(found) || kind.federated.is(found));
         paired.ok_or_else(|| narrowed.unknown(name))
     }
 
@@ -110,7 +156,10 @@ impl Catalog {
     pub fn learn(&mut self, crd: &Map<String, Value>) -> Option<KnownType> {
         let spec = crd.get("spec")?;
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        let served = spec["versions"].as_array()?.iter().filter(|version| version["served"] != false);
+        let served = spec["versions"]
+            .as_array()?
+            .iter()
+            .filter(|version| version["served"] != false);
         let names = served.filter_map(|version| version["name"].as_str());
         let version = names.max_by_key(|name| Version::parse(name).priority())?;
         let resource = Resource {
@@ -120,7 +169,12 @@ impl Catalog {
             plural: text(&spec["names"]["plural"])?.into(),
             namespaced: spec["scope"] != "Cluster",
         };
-        let short_names = spec["names"]["shortNames"].as_array().into_iter().flatten().filter_map(text).collect();
+        let short_names = spec["names"]["shortNames"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(text)
+            .collect();
         let known = KnownType::new(resource, short_names);
         self.types.push(known.clone());
         Some(known)
@@ -138,21 +192,34 @@ impl Catalog {
 
     /// The preferred version of a kind.
     pub fn of_kind(&self, group: &str, kind: &str) -> Option<&KnownType> {
-        self.types.iter().find(|known| known.resource.kind == kind && known.resource.group == group)
+        self.types
+            .iter()
+            .find(|known| known.resource.kind == kind && known.resource.group == group)
     }
 
     /// The type that a plural, singular, kind or short name means, with or without a version and group.
     /// The core group wins over the others.
     pub fn resolve(&self, name: &str, version: Option<&str>) -> Result<&KnownType, Unresolved> {
         let lower = name.to_lowercase();
-        let in_version =
-            || self.types.iter().filter(|known| version.is_none_or(|wanted| known.resource.version == wanted));
-        let best = in_version().filter_map(|known| known.fit(&lower)).min().ok_or_else(|| self.unknown(name))?;
-        match first_versions(in_version().filter(|known| known.fit(&lower) == Some(best))).as_slice() {
+        let in_version = || {
+            self.types
+                .iter()
+                .filter(|known| version.is_none_or(|wanted| known.resource.version == wanted))
+        };
+        let best = in_version()
+            .filter_map(|known| known.fit(&lower))
+            .min()
+            .ok_or_else(|| self.unknown(name))?;
+        match first_versions(in_version().filter(|known| known.fit(&lower) == Some(best)))
+            .as_slice()
+        {
             [only] => Ok(only),
             several => Err(Unresolved::Ambiguous {
                 name: name.to_owned(),
-                candidates: several.iter().map(|known| known.resource.to_string()).collect(),
+                candidates: several
+                    .iter()
+                    .map(|known| known.resource.to_string())
+                    .collect(),
             }),
         }
     }
@@ -160,21 +227,35 @@ impl Catalog {
     /// Every version of every type that a name could mean.
     pub fn matching<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a KnownType> + use<'a> {
         let name = name.to_lowercase();
-        self.types.iter().filter(move |known| known.fit(&name).is_some())
+        self.types
+            .iter()
+            .filter(move |known| known.fit(&name).is_some())
     }
 
     fn unknown(&self, name: &str) -> Unresolved {
         let lower = name.to_lowercase();
-        let names = self.types.iter().flat_map(|known| [known.resource.to_string(), known.resource.plural.to_string()]);
-        let nearest = names.map(|other| (strsim::damerau_levenshtein(&lower, &other), other)).min();
+        let names = self.types.iter().flat_map(|known| {
+            [
+                known.resource.to_string(),
+                known.resource.plural.to_string(),
+            ]
+        });
+        let nearest = names
+            .map(|other| (strsim::damerau_levenshtein(&lower, &other), other))
+            .min();
         let similar = nearest.filter(|(distance, _)| (1..=2).contains(distance) && lower.len() > 4);
-        Unresolved::Unknown { name: name.to_owned(), similar: similar.map(|(_, other)| other) }
+        Unresolved::Unknown {
+            name: name.to_owned(),
+            similar: similar.map(|(_, other)| other),
+        }
     }
 }
 
 fn first_versions<'a>(types: impl Iterator<Item = &'a KnownType>) -> Vec<&'a KnownType> {
     let mut seen = std::collections::HashSet::new();
-    types.filter(|known| seen.insert((&known.resource.group, &known.resource.plural))).collect()
+    types
+        .filter(|known| seen.insert((&known.resource.group, &known.resource.plural)))
+        .collect()
 }
 
 /// The group, empty for the core one, and the version.
@@ -193,7 +274,14 @@ mod tests {
         let mut catalog = Catalog::built_in();
         let crd = json!({"spec": {"group": "example.com", "names": {"kind": kind, "plural": plural},
             "versions": [{"name": "v1alpha1"}, {"name": "v2"}, {"name": "v3", "served": false}]}});
-        assert_eq!(catalog.learn(crd.as_object().unwrap()).unwrap().resource.version, "v2");
+        assert_eq!(
+            catalog
+                .learn(crd.as_object().unwrap())
+                .unwrap()
+                .resource
+                .version,
+            "v2"
+        );
         catalog
     }
 
@@ -201,18 +289,37 @@ mod tests {
     fn every_spelling_that_kubectl_takes_resolves() {
         let catalog = with_custom("Service", "services");
         for (names, expected) in [
-            ("deployments Deployment deploy deployment.apps deploy.apps deployments.v1.apps", "deployments.apps"),
+            (
+                "deployments Deployment deploy deployment.apps deploy.apps deployments.v1.apps",
+                "deployments.apps",
+            ),
             ("events ev events.v1. events.", "events"),
             ("services svc services.v1", "services"),
-            ("services.example.com Service.v2.example.com services.example", "services.example.com"),
+            (
+                "services.example.com Service.v2.example.com services.example",
+                "services.example.com",
+            ),
             ("ingress.networking ing", "ingresses.networking.k8s.io"),
         ] {
             for name in names.split(' ') {
-                assert_eq!(catalog.resolve(name, None).unwrap().resource.to_string(), expected, "{name}");
+                assert_eq!(
+                    catalog.resolve(name, None).unwrap().resource.to_string(),
+                    expected,
+                    "{name}"
+                );
             }
         }
-        for name in ["", ".", "deployments.", "deployments.batch", "deployments.v2.apps"] {
-            assert!(matches!(catalog.resolve(name, None), Err(Unresolved::Unknown { .. })), "{name}");
+        for name in [
+            "",
+            ".",
+            "deployments.",
+            "deployments.batch",
+            "deployments.v2.apps",
+        ] {
+            assert!(
+                matches!(catalog.resolve(name, None), Err(Unresolved::Unknown { .. })),
+                "{name}"
+            );
         }
     }
 
@@ -224,14 +331,22 @@ mod tests {
             error("deployments"),
             "\"deployments\" names several types; use one of: deployments.apps, deployments.example.com"
         );
-        assert_eq!(error("secerts"), "Unable to find api resource named \"secerts\". Did you mean \"secrets\"?");
+        assert_eq!(
+            error("secerts"),
+            "Unable to find api resource named \"secerts\". Did you mean \"secrets\"?"
+        );
     }
 
     #[test]
     fn a_federated_type_answers_to_both_its_names() {
         let types = [kinds::SECRET, kinds::DEPLOYMENT]
             .map(|target| FederatedType::wrapping(&target, "types.kubefed.io", "v1beta1"));
-        for name in ["deploy", "fdeploy", "FederatedDeployment", "federateddeployments.types.kubefed.io"] {
+        for name in [
+            "deploy",
+            "fdeploy",
+            "FederatedDeployment",
+            "federateddeployments.types.kubefed.io",
+        ] {
             assert_eq!(Catalog::built_in().federated(&types, name), Ok(&types[1]));
         }
     }

@@ -15,21 +15,39 @@ pub fn parse_selector(text: &str) -> Result<LabelSelector, String> {
             (key, "NotIn", vec![value])
         } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
             if !selector.match_labels.contains_key(key.trim()) {
-                selector.match_labels.insert(key.trim().into(), value.trim().into());
+                selector
+                    .match_labels
+                    .insert(key.trim().into(), value.trim().into());
                 continue;
             }
             (key, "In", vec![value])
-        } else if let Some((head, set)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
+        } else if let Some((head, set)) =
+            term.strip_suffix(')').and_then(|term| term.split_once('('))
+        {
             match head.trim().rsplit_once(' ') {
                 Some((key, "in")) => (key, "In", set.split(',').collect()),
                 Some((key, "notin")) => (key, "NotIn", set.split(',').collect()),
-                _ => return Err(format!("expected `KEY in (…)` or `KEY notin (…)`, found {term:?}")),
+                _ => {
+                    return Err(format!(
+                        "expected `KEY in (…)` or `KEY notin (…)`, found {term:?}"
+                    ));
+                }
             }
         } else {
-            term.strip_prefix('!').map_or((term, "Exists", vec![]), |key| (key, "DoesNotExist", vec![]))
+            term.strip_prefix('!')
+                .map_or((term, "Exists", vec![]), |key| {
+                    (key, "DoesNotExist", vec![])
+                })
         };
-        let values = values.into_iter().map(|value| value.trim().to_owned()).collect();
-        selector.match_expressions.push(Requirement { key: key.trim().into(), operator: operator.into(), values });
+        let values = values
+            .into_iter()
+            .map(|value| value.trim().to_owned())
+            .collect();
+        selector.match_expressions.push(Requirement {
+            key: key.trim().into(),
+            operator: operator.into(),
+            values,
+        });
     }
     selector.validate().map(|()| selector)
 }
@@ -41,7 +59,10 @@ mod tests {
     #[test]
     fn every_form_of_term_is_read() {
         let selector = parse_selector("a=1, b == 2,a=3,c!=4,d in (5, 6),e notin(7),f,!g").unwrap();
-        assert_eq!(selector.to_string(), "a=1,b=2,a in (3),c notin (4),d in (5,6),e notin (7),f,!g");
+        assert_eq!(
+            selector.to_string(),
+            "a=1,b=2,a in (3),c notin (4),d in (5,6),e notin (7),f,!g"
+        );
         for bad in ["", "a,", "a b", "a in (1", "a on (1)", "a=b c"] {
             assert!(parse_selector(bad).is_err(), "{bad}");
         }

@@ -6,7 +6,11 @@ use serde_json::{Map, Value};
 
 use crate::api::{Meta, Resource, kinds, selector::is_dns_subdomain};
 
-const KUBERNETES_MANAGERS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const KUBERNETES_MANAGERS: [&str; 3] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 
 /// Why an object of a namespace is not one that its users would want in every member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +51,10 @@ fn is_generated(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> 
     let known = match (&*target.group, &*target.kind) {
         ("", "ServiceAccount") => meta.name == "default",
         ("", "ConfigMap") => {
-            matches!(&*meta.name, "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert")
+            matches!(
+                &*meta.name,
+                "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert"
+            )
         }
         ("", "Secret") => matches!(
             object.get("type").and_then(Value::as_str),
@@ -57,12 +64,21 @@ fn is_generated(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> 
         _ => false,
     };
     // A StatefulSet's claims, for one, have no owner; but the first to write their spec was a controller.
-    let writers =
-        object.get("metadata").and_then(|metadata| metadata["managedFields"].as_array()).into_iter().flatten();
-    let mut authors = writers.filter(|entry| entry["fieldsV1"].get("f:spec").is_some()).peekable();
+    let writers = object
+        .get("metadata")
+        .and_then(|metadata| metadata["managedFields"].as_array())
+        .into_iter()
+        .flatten();
+    let mut authors = writers
+        .filter(|entry| entry["fieldsV1"].get("f:spec").is_some())
+        .peekable();
     known
         || (authors.peek().is_some()
-            && authors.all(|entry| KUBERNETES_MANAGERS.iter().any(|name| entry["manager"] == *name)))
+            && authors.all(|entry| {
+                KUBERNETES_MANAGERS
+                    .iter()
+                    .any(|name| entry["manager"] == *name)
+            }))
 }
 
 /// Whether `--contents` looks at a type at all.
@@ -80,14 +96,20 @@ pub fn is_federation_group(group: &str) -> bool {
 
 /// Whether an object is a federated one, of any group. Some ordinary kinds start with `Federated` too.
 pub fn is_federated(kind: &str, object: &Map<String, Value>) -> bool {
-    let has = |field| object.get("spec").is_some_and(|spec| spec.get(field).is_some());
+    let has = |field| {
+        object
+            .get("spec")
+            .is_some_and(|spec| spec.get(field).is_some())
+    };
     kind.starts_with("Federated") && ["template", "placement", "overrides"].into_iter().any(has)
 }
 
 /// The events of a Helm hook that runs neither on install nor on upgrade. As an ordinary object it would run at once.
 pub fn idle_hook(meta: &Meta) -> Option<&str> {
-    let deploys = |event: &str| event.trim().ends_with("-install") || event.trim().ends_with("-upgrade");
-    meta.annotation("helm.sh/hook").filter(|events| !events.split(',').any(deploys))
+    let deploys =
+        |event: &str| event.trim().ends_with("-install") || event.trim().ends_with("-upgrade");
+    meta.annotation("helm.sh/hook")
+        .filter(|events| !events.split(',').any(deploys))
 }
 
 #[cfg(test)]
@@ -99,10 +121,16 @@ mod tests {
     #[test]
     fn a_claim_is_generated_only_if_no_user_wrote_its_spec() {
         let judged = |managers: &[&str]| {
-            let entries: Vec<_> =
-                managers.iter().map(|name| json!({"manager": name, "fieldsV1": {"f:spec": {}}})).collect();
+            let entries: Vec<_> = managers
+                .iter()
+                .map(|name| json!({"manager": name, "fieldsV1": {"f:spec": {}}}))
+                .collect();
             let object = json!({"metadata": {"managedFields": entries}});
-            skip(&kinds::PERSISTENT_VOLUME_CLAIM, &Meta::named("shop", "data"), object.as_object().unwrap())
+            skip(
+                &kinds::PERSISTENT_VOLUME_CLAIM,
+                &Meta::named("shop", "data"),
+                object.as_object().unwrap(),
+            )
         };
         assert_eq!(judged(&["kube-controller-manager"]), Some(Skip::Generated));
         assert_eq!(judged(&["kube-controller-manager", "kubectl-create"]), None);

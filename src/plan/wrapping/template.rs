@@ -30,7 +30,11 @@ pub fn wrap(
     mut object: Map<String, Value>,
     placement: Option<&Placement>,
 ) -> Result<Value> {
-    ensure!(!source.name.is_empty(), "a {} needs a metadata.name to be federated", kind.target.kind);
+    ensure!(
+        !source.name.is_empty(),
+        "a {} needs a metadata.name to be federated",
+        kind.target.kind
+    );
     ensure!(
         is_dns_subdomain(&source.name),
         "{} {:?} cannot be federated, since the name of a {} may only have lower-case letters, digits, `-` and `.`; rename it",
@@ -39,13 +43,20 @@ pub fn wrap(
         kind.federated.kind
     );
     // Fields of one version would be lost if they were sent as another.
-    if object.get("apiVersion").is_some_and(|version| *version == kind.target.api_version()) {
+    if object
+        .get("apiVersion")
+        .is_some_and(|version| *version == kind.target.api_version())
+    {
         object.remove("apiVersion");
     }
     for field in ["kind", "status", "metadata"] {
         object.remove(field);
     }
-    let mut kept = Meta { labels: source.labels.clone(), annotations: users_annotations(source), ..Meta::default() };
+    let mut kept = Meta {
+        labels: source.labels.clone(),
+        annotations: users_annotations(source),
+        ..Meta::default()
+    };
     kept.labels.remove(names::MANAGED);
     strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
     if kept != Meta::default() {
@@ -53,9 +64,20 @@ pub fn wrap(
     }
 
     let key = kind.owner_of(source);
-    let mut metadata = Meta::named(if kind.federated.namespaced { &key.namespace } else { "" }, &key.name);
-    if kinds::holds_data(&kind.target) || source.annotation("helm.sh/resource-policy") == Some("keep") {
-        metadata.annotations.insert(names::KEEP_WHEN_DESELECTED.into(), "true".into());
+    let mut metadata = Meta::named(
+        if kind.federated.namespaced {
+            &key.namespace
+        } else {
+            ""
+        },
+        &key.name,
+    );
+    if kinds::holds_data(&kind.target)
+        || source.annotation("helm.sh/resource-policy") == Some("keep")
+    {
+        metadata
+            .annotations
+            .insert(names::KEEP_WHEN_DESELECTED.into(), "true".into());
     }
     let mut wrapped = json!({
         "apiVersion": kind.federated.api_version(),
@@ -71,22 +93,35 @@ pub fn wrap(
 fn users_annotations(source: &Meta) -> Labels {
     let mut annotations = source.annotations.clone();
     annotations.retain(|key, _| {
-        key != names::LAST_APPLIED && !CONTROLLERS_ANNOTATIONS.iter().any(|start| key.starts_with(start))
+        key != names::LAST_APPLIED
+            && !CONTROLLERS_ANNOTATIONS
+                .iter()
+                .any(|start| key.starts_with(start))
     });
     annotations
 }
 
-fn strip_allocated(target: &Resource, source: &Meta, object: &mut Map<String, Value>, labels: &mut Labels) {
+fn strip_allocated(
+    target: &Resource,
+    source: &Meta,
+    object: &mut Map<String, Value>,
+    labels: &mut Labels,
+) {
     if target.is(&kinds::SERVICE_ACCOUNT) {
         object.remove("secrets");
     }
-    let Some(Value::Object(spec)) = object.get_mut("spec") else { return };
+    let Some(Value::Object(spec)) = object.get_mut("spec") else {
+        return;
+    };
     if target.is(&kinds::NAMESPACE) {
         spec.remove("finalizers");
     } else if target.is(&kinds::SERVICE) {
         strip_addresses(spec);
     } else if target.is(&kinds::PERSISTENT_VOLUME_CLAIM) {
-        if source.annotations.contains_key("pv.kubernetes.io/bound-by-controller") {
+        if source
+            .annotations
+            .contains_key("pv.kubernetes.io/bound-by-controller")
+        {
             spec.remove("volumeName");
         }
     } else if target.is(&kinds::PERSISTENT_VOLUME) {
@@ -96,8 +131,9 @@ fn strip_allocated(target: &Resource, source: &Meta, object: &mut Map<String, Va
     } else if target.is(&kinds::JOB) && spec.get("manualSelector") != Some(&Value::Bool(true)) {
         spec.remove("selector");
         labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
-        if let Some(Value::Object(labels)) =
-            spec.get_mut("template").and_then(|pod| pod.pointer_mut("/metadata/labels"))
+        if let Some(Value::Object(labels)) = spec
+            .get_mut("template")
+            .and_then(|pod| pod.pointer_mut("/metadata/labels"))
         {
             labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
         }
@@ -107,20 +143,36 @@ fn strip_allocated(target: &Resource, source: &Meta, object: &mut Map<String, Va
 /// Says whether there was an address or a port to remove.
 fn strip_addresses(spec: &mut Map<String, Value>) -> bool {
     let mut removed = vec![spec.remove("healthCheckNodePort")];
-    for (field, headless) in [("clusterIP", json!("None")), ("clusterIPs", json!(["None"]))] {
+    for (field, headless) in [
+        ("clusterIP", json!("None")),
+        ("clusterIPs", json!(["None"])),
+    ] {
         if spec.get(field) != Some(&headless) {
             removed.push(spec.remove(field));
         }
     }
-    let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
-    removed.extend(ports.filter_map(Value::as_object_mut).map(|port| port.remove("nodePort")));
-    removed.iter().flatten().any(|value| !value.is_null() && value != "")
+    let ports = spec
+        .get_mut("ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
+    removed.extend(
+        ports
+            .filter_map(Value::as_object_mut)
+            .map(|port| port.remove("nodePort")),
+    );
+    removed
+        .iter()
+        .flatten()
+        .any(|value| !value.is_null() && value != "")
 }
 
 /// Whether this is a Service whose author chose a cluster IP or a node port, which its template will lack.
 pub fn pinned_addresses(target: &Resource, source: &Meta, object: &Map<String, Value>) -> bool {
     let spec = object.get("spec").and_then(Value::as_object);
-    target.is(&kinds::SERVICE) && source.uid.is_empty() && spec.is_some_and(|spec| strip_addresses(&mut spec.clone()))
+    target.is(&kinds::SERVICE)
+        && source.uid.is_empty()
+        && spec.is_some_and(|spec| strip_addresses(&mut spec.clone()))
 }
 
 #[cfg(test)]
@@ -136,9 +188,9 @@ mod tests {
 
     #[test]
     fn only_what_one_cluster_allocated_is_removed() {
-        let uid = json!({"controller-uid": "1", "batch.kubernetes.io/controller-uid": "1", "app": "a"});
-        let manual =
-            json!({"spec": {"manualSelector": true, "selector": {}, "template": {"metadata": {"labels": uid}}}});
+        let uid =
+            json!({"controller-uid": "1", "batch.kubernetes.io/controller-uid": "1", "app": "a"});
+        let manual = json!({"spec": {"manualSelector": true, "selector": {}, "template": {"metadata": {"labels": uid}}}});
         let headless = json!({"spec": {"clusterIP": "None", "clusterIPs": ["None"]}});
         let chosen_volume = json!({"spec": {"volumeName": "mine"}});
         for (target, source, template) in [
@@ -149,8 +201,16 @@ mod tests {
                 json!({"spec": {"ipFamilies": ["IPv4"], "ports": [{"port": 80}]}}),
             ),
             (kinds::SERVICE, headless.clone(), headless),
-            (kinds::NAMESPACE, json!({"spec": {"finalizers": ["kubernetes"]}, "status": {}}), json!({"spec": {}})),
-            (kinds::SERVICE_ACCOUNT, json!({"secrets": [], "imagePullSecrets": []}), json!({"imagePullSecrets": []})),
+            (
+                kinds::NAMESPACE,
+                json!({"spec": {"finalizers": ["kubernetes"]}, "status": {}}),
+                json!({"spec": {}}),
+            ),
+            (
+                kinds::SERVICE_ACCOUNT,
+                json!({"secrets": [], "imagePullSecrets": []}),
+                json!({"imagePullSecrets": []}),
+            ),
             (
                 kinds::JOB,
                 json!({"metadata": {"labels": uid}, "spec": {"selector": {}, "template": {"metadata": {"labels": uid}}}}),
@@ -162,7 +222,11 @@ mod tests {
                 json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}, "spec": {"volumeName": "pvc-1"}}),
                 json!({"spec": {}}),
             ),
-            (kinds::PERSISTENT_VOLUME_CLAIM, chosen_volume.clone(), chosen_volume),
+            (
+                kinds::PERSISTENT_VOLUME_CLAIM,
+                chosen_volume.clone(),
+                chosen_volume,
+            ),
             (
                 kinds::PERSISTENT_VOLUME,
                 json!({"spec": {"claimRef": {"name": "data", "uid": "1", "resourceVersion": "2"}}}),
@@ -174,19 +238,37 @@ mod tests {
                     "annotations": {names::LAST_APPLIED: "{}", "deployment.kubernetes.io/revision": "3", "team": "a"}}}),
                 json!({"metadata": {"annotations": {"team": "a"}}}),
             ),
-            (kinds::DEPLOYMENT, json!({"apiVersion": "apps/v1beta2"}), json!({"apiVersion": "apps/v1beta2"})),
+            (
+                kinds::DEPLOYMENT,
+                json!({"apiVersion": "apps/v1beta2"}),
+                json!({"apiVersion": "apps/v1beta2"}),
+            ),
         ] {
-            assert_eq!(wrapped(&target, source)["spec"]["template"], template, "{target}");
+            assert_eq!(
+                wrapped(&target, source)["spec"]["template"],
+                template,
+                "{target}"
+            );
         }
     }
 
     #[test]
     fn what_holds_data_is_kept_when_deselected() {
-        let keeps =
-            |target, object| wrapped(&target, object)["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED] == "true";
-        let data = [kinds::NAMESPACE, kinds::PERSISTENT_VOLUME, kinds::PERSISTENT_VOLUME_CLAIM, kinds::CRD];
+        let keeps = |target, object| {
+            wrapped(&target, object)["metadata"]["annotations"][names::KEEP_WHEN_DESELECTED]
+                == "true"
+        };
+        let data = [
+            kinds::NAMESPACE,
+            kinds::PERSISTENT_VOLUME,
+            kinds::PERSISTENT_VOLUME_CLAIM,
+            kinds::CRD,
+        ];
         assert!(data.into_iter().all(|target| keeps(target, json!({}))));
-        assert!(keeps(kinds::SECRET, json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})));
+        assert!(keeps(
+            kinds::SECRET,
+            json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})
+        ));
         assert!(!keeps(kinds::SECRET, json!({})));
     }
 }

@@ -69,28 +69,50 @@ impl axum::serve::Listener for Tls {
 
 impl Front {
     pub fn new(fleet: &Fleet, certified_name: &str) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let _entered = runtime.enter();
-        let (key, mut params) =
-            (KeyPair::generate().unwrap(), CertificateParams::new([certified_name.into()]).unwrap());
+        let (key, mut params) = (
+            KeyPair::generate().unwrap(),
+            CertificateParams::new([certified_name.into()]).unwrap(),
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let certificate = params.self_signed(&key).unwrap();
         #[expect(deprecated, reason = "it takes the one provider that is compiled in")]
         let tls = rustls::ServerConfig::builder().with_no_client_auth();
-        let tls = tls.with_single_cert(vec![certificate.der().clone()], key.into()).unwrap();
-        let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let tls = tls
+            .with_single_cert(vec![certificate.der().clone()], key.into())
+            .unwrap();
+        let socket = runtime
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
         let address = socket.local_addr().unwrap();
 
         let clusters = fleet.members().iter().chain([fleet.host()]).map(|cluster| {
             let mut config = fleet.server(&cluster.name).config().unwrap();
             (config.auth_info, config.proxy_url) = Default::default();
-            (cluster.name.clone(), kube::Client::try_from(config).unwrap())
+            (
+                cluster.name.clone(),
+                kube::Client::try_from(config).unwrap(),
+            )
         });
-        let (clusters, writes) = (BTreeMap::from_iter(clusters), Arc::<Mutex<Writes>>::default());
+        let (clusters, writes) = (
+            BTreeMap::from_iter(clusters),
+            Arc::<Mutex<Writes>>::default(),
+        );
         let counted = writes.clone();
-        let routes = axum::Router::new().fallback(move |request| forward(request, clusters.clone(), counted.clone()));
+        let routes = axum::Router::new()
+            .fallback(move |request| forward(request, clusters.clone(), counted.clone()));
         runtime.spawn(axum::serve(Tls(socket, Arc::new(tls).into()), routes).into_future());
-        Self { certificate: certificate.pem(), address, writes, _runtime: runtime }
+        Self {
+            certificate: certificate.pem(),
+            address,
+            writes,
+            _runtime: runtime,
+        }
     }
 
     pub fn url(&self, cluster: &str) -> String {
@@ -101,9 +123,12 @@ impl Front {
     pub fn kubeconfig(&self, fleet: &Fleet) -> PathBuf {
         fleet.kubeconfig_with(|config| {
             for entry in config["clusters"].as_array_mut().unwrap() {
-                let (server, authority) =
-                    (self.url(entry["name"].as_str().unwrap()), BASE64_STANDARD.encode(&self.certificate));
-                entry["cluster"] = json!({"server": server, "certificate-authority-data": authority});
+                let (server, authority) = (
+                    self.url(entry["name"].as_str().unwrap()),
+                    BASE64_STANDARD.encode(&self.certificate),
+                );
+                entry["cluster"] =
+                    json!({"server": server, "certificate-authority-data": authority});
             }
         })
     }
@@ -118,18 +143,28 @@ impl Front {
     }
 }
 
-async fn forward(request: Request, clusters: BTreeMap<String, kube::Client>, writes: Arc<Mutex<Writes>>) -> Response {
+async fn forward(
+    request: Request,
+    clusters: BTreeMap<String, kube::Client>,
+    writes: Arc<Mutex<Writes>>,
+) -> Response {
     let (mut head, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
     let target = head.uri.to_string();
-    let Some((cluster, path)) = target.strip_prefix("/k8s/clusters/").and_then(|rest| rest.split_once('/')) else {
+    let Some((cluster, path)) = target
+        .strip_prefix("/k8s/clusters/")
+        .and_then(|rest| rest.split_once('/'))
+    else {
         return StatusCode::NOT_FOUND.into_response();
     };
     let is_write = head.method != Method::GET && !format!("{path}{body:?}").contains("dryRun");
     head.uri = format!("/{path}").parse().unwrap();
     head.headers.remove("host");
     head.headers.remove("accept-encoding");
-    let reply = clusters[cluster].send(Request::from_parts(head, body.into())).await.unwrap();
+    let reply = clusters[cluster]
+        .send(Request::from_parts(head, body.into()))
+        .await
+        .unwrap();
     let mishap = is_write.then(|| {
         let mut writes = writes.lock().unwrap();
         writes.count += 1;
@@ -151,7 +186,10 @@ pub struct Proxy {
 impl Proxy {
     pub fn new() -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (url, tunnels) = (format!("http://{}", socket.local_addr().unwrap()), Arc::<AtomicUsize>::default());
+        let (url, tunnels) = (
+            format!("http://{}", socket.local_addr().unwrap()),
+            Arc::<AtomicUsize>::default(),
+        );
         let counted = tunnels.clone();
         thread::spawn(move || {
             for client in socket.incoming().flatten() {
@@ -168,14 +206,26 @@ impl Proxy {
 }
 
 fn tunnel(mut client: TcpStream) -> io::Result<()> {
-    let head: Vec<String> =
-        BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let port = head.first().and_then(|line| line.split(' ').nth(1)?.rsplit(':').next()?.parse::<u16>().ok());
+    let head: Vec<String> = BufReader::new(&client)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let port = head.first().and_then(|line| {
+        line.split(' ')
+            .nth(1)?
+            .rsplit(':')
+            .next()?
+            .parse::<u16>()
+            .ok()
+    });
     let server = TcpStream::connect(("127.0.0.1", port.ok_or(io::ErrorKind::InvalidData)?))?;
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
     for (mut from, mut to) in [(client.try_clone()?, server.try_clone()?), (server, client)] {
         to.set_nodelay(true)?;
-        thread::spawn(move || io::copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Write)));
+        thread::spawn(move || {
+            io::copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Write))
+        });
     }
     Ok(())
 }

@@ -19,47 +19,101 @@ fn unjoin_removes_only_what_the_registration_made() {
 
 fn refuses_the_wrong_cluster_before_deleting_anything(fleet: &Fleet) {
     fleet.kubefedctl("join a").ok();
-    let state = || (entry(fleet, "a"), traces(fleet.host()), traces(fleet.cluster("a")));
+    let state = || {
+        (
+            entry(fleet, "a"),
+            traces(fleet.host()),
+            traces(fleet.cluster("a")),
+        )
+    };
     let before = state();
-    fleet.kubefedctl("unjoin a --cluster-context host").fails().says("is another cluster");
-    fleet.kubefedctl("unjoin a --cluster-context nowhere").fails().says("no context");
-    fleet.kubefedctl("unjoin typo").fails().says(r#"no member "typo""#).says("its members: a");
-    fleet.kubefedctl("unjoin typo --cluster-context a --force").fails().says(r#"no member "typo""#);
+    fleet
+        .kubefedctl("unjoin a --cluster-context host")
+        .fails()
+        .says("is another cluster");
+    fleet
+        .kubefedctl("unjoin a --cluster-context nowhere")
+        .fails()
+        .says("no context");
+    fleet
+        .kubefedctl("unjoin typo")
+        .fails()
+        .says(r#"no member "typo""#)
+        .says("its members: a");
+    fleet
+        .kubefedctl("unjoin typo --cluster-context a --force")
+        .fails()
+        .says(r#"no member "typo""#);
     let preview = fleet.kubefedctl("unjoin a --dry-run").ok();
-    assert_eq!(preview.says("Would delete ServiceAccount kube-federation-system/a-host").stdout, "");
+    assert_eq!(
+        preview
+            .says("Would delete ServiceAccount kube-federation-system/a-host")
+            .stdout,
+        ""
+    );
     assert_eq!(state(), before);
 }
 
 fn deletes_the_namespace_only_when_nothing_else_is_in_it(fleet: &Fleet) {
     let member = fleet.cluster("a");
-    let (namespaces, first) = (member.api("Namespace", ""), member.api("Namespace", "").field(SYSTEM, "/metadata/uid"));
+    let (namespaces, first) = (
+        member.api("Namespace", ""),
+        member.api("Namespace", "").field(SYSTEM, "/metadata/uid"),
+    );
     fleet.kubefedctl("unjoin a").ok();
-    fleet.kubefedctl("unjoin a").ok().says("nothing of it is left");
+    fleet
+        .kubefedctl("unjoin a")
+        .ok()
+        .says("nothing of it is left");
     fleet.kubefedctl("join a").ok();
     assert_ne!(namespaces.field(SYSTEM, "/metadata/uid"), first);
 
-    member.apply(SYSTEM, "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: tenant}}");
+    member.apply(
+        SYSTEM,
+        "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: tenant}}",
+    );
     fleet.kubefedctl("unjoin a").ok().says("holds Lease tenant");
     assert_no_traces(fleet);
     fleet.kubefedctl("join a").ok();
     fleet.kubefedctl("unjoin a").ok();
-    assert!(namespaces.field(SYSTEM, "/metadata/deletionTimestamp").is_null());
+    assert!(
+        namespaces
+            .field(SYSTEM, "/metadata/deletionTimestamp")
+            .is_null()
+    );
     member.api("Lease", SYSTEM).require("tenant");
 }
 
 fn leaves_the_control_plane_of_a_host_that_is_its_own_member(fleet: &Fleet) {
-    let contents =
-        || fleet.kubectl(&format!("get kubefedconfigs,federatedtypeconfigs,sa,roles -o name -n {SYSTEM}")).ok();
+    let contents = || {
+        fleet
+            .kubectl(&format!(
+                "get kubefedconfigs,federatedtypeconfigs,sa,roles -o name -n {SYSTEM}"
+            ))
+            .ok()
+    };
     let before = contents().stdout;
     let aliased = fleet.kubeconfig_with(|config| {
         let alias = json!({"name": "itself", "context": config["contexts"][0]["context"]});
         config["contexts"].as_array_mut().unwrap().push(alias);
     });
-    fleet.kubefedctl("join itself").env("KUBECONFIG", &aliased).ok();
-    fleet.kubefedctl("unjoin itself").env("KUBECONFIG", &aliased).ok();
+    fleet
+        .kubefedctl("join itself")
+        .env("KUBECONFIG", &aliased)
+        .ok();
+    fleet
+        .kubefedctl("unjoin itself")
+        .env("KUBECONFIG", &aliased)
+        .ok();
     assert_no_traces(fleet);
     assert_eq!(contents().stdout, before);
-    assert!(fleet.host().api("Namespace", "").field(SYSTEM, "/metadata/deletionTimestamp").is_null());
+    assert!(
+        fleet
+            .host()
+            .api("Namespace", "")
+            .field(SYSTEM, "/metadata/deletionTimestamp")
+            .is_null()
+    );
 }
 
 /// Makes the objects of KubeFed's `join --host-cluster-name old`, which has no annotations of ours.
@@ -77,7 +131,13 @@ fn join_as_kubefed(fleet: &Fleet, endpoint: &str) {
         "{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
         metadata: {name: a-old, annotations: {kubernetes.io/service-account.name: a-old}}}",
     );
-    let token = eventually("a token", || member.api("Secret", SYSTEM).require("a-old").pointer("/data/token").cloned());
+    let token = eventually("a token", || {
+        member
+            .api("Secret", SYSTEM)
+            .require("a-old")
+            .pointer("/data/token")
+            .cloned()
+    });
     fleet.host().create(
         SYSTEM,
         &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a-x7k2p"}, "data": {"token": token}}),
@@ -94,15 +154,24 @@ fn handles_a_member_that_kubefed_joined(fleet: &Fleet) {
     // As when the address was edited to one that only the controller can reach.
     let internal = format!("https://127.0.0.1:{}", crate::support::free_port().unwrap());
     join_as_kubefed(fleet, &internal);
-    fleet.kubefedctl("join twin --cluster-context a").fails().says(r#"already joined as member "a""#);
-    fleet.kubefedctl("unjoin a --cluster-context host").fails().says("is another cluster");
+    fleet
+        .kubefedctl("join twin --cluster-context a")
+        .fails()
+        .says(r#"already joined as member "a""#);
+    fleet
+        .kubefedctl("unjoin a --cluster-context host")
+        .fails()
+        .says("is another cluster");
     fleet.kubefedctl("unjoin a").ok();
     assert_no_traces(fleet);
 
     join_as_kubefed(fleet, &fleet.server("a").url());
     let (token, objects) = (stored(fleet, "a", "token"), traces(fleet.cluster("a")));
     fleet.kubefedctl("join a").ok();
-    assert_eq!((stored(fleet, "a", "token"), traces(fleet.cluster("a"))), (token, objects));
+    assert_eq!(
+        (stored(fleet, "a", "token"), traces(fleet.cluster("a"))),
+        (token, objects)
+    );
     assert_eq!(traces(fleet.host()), ["Secret a-x7k2p".to_owned()].into());
     fleet.kubefedctl("join a --rotate-token").ok();
     assert_eq!(fleet.cluster("a").api("Secret", SYSTEM).get("a-old"), None);
@@ -117,16 +186,29 @@ fn unjoin_leaves_what_another_control_plane_uses() {
     // The member is a host too, and both hosts call their account in it `a-hub`.
     fleet.kubefedctl("init --context a").ok();
     fleet.kubefedctl("join a --host-cluster-name hub").ok();
-    fleet.kubefedctl("join a --host-cluster-name hub --context a").fails().says("this host did not make it");
-    fleet.kubefedctl("join a --host-cluster-name hub --context a --error-on-existing=false").ok();
-    fleet.kubefedctl("unjoin a --context a").ok().says("another control plane relies on it");
+    fleet
+        .kubefedctl("join a --host-cluster-name hub --context a")
+        .fails()
+        .says("this host did not make it");
+    fleet
+        .kubefedctl("join a --host-cluster-name hub --context a --error-on-existing=false")
+        .ok();
+    fleet
+        .kubefedctl("unjoin a --context a")
+        .ok()
+        .says("another control plane relies on it");
     assert!(works(fleet, &stored(fleet, "a", "kubeconfig")));
 
     // A Namespaced control plane elsewhere in the first host gets objects of its own.
     let team = "--kubefed-namespace team --host-cluster-name hub";
-    fleet.kubefedctl("init --scope Namespaced --kubefed-namespace team").ok();
+    fleet
+        .kubefedctl("init --scope Namespaced --kubefed-namespace team")
+        .ok();
     fleet.kubefedctl(&format!("join a {team}")).ok();
-    let (member, health) = (fleet.cluster("a"), "kubefed-controller-manager:team:healthcheck-a-hub");
+    let (member, health) = (
+        fleet.cluster("a"),
+        "kubefed-controller-manager:team:healthcheck-a-hub",
+    );
     assert_eq!(
         member.api("ClusterRole", "").field(health, "/rules"),
         json!([
@@ -134,8 +216,15 @@ fn unjoin_leaves_what_another_control_plane_uses() {
             {"verbs": ["list"], "apiGroups": [""], "resources": ["nodes"]},
         ])
     );
-    member.api("RoleBinding", "team").require("kubefed-controller-manager:a-hub");
-    assert!(member.as_user("system:serviceaccount:team:a-hub").get("/api/v1/namespaces/default/secrets").is_err());
+    member
+        .api("RoleBinding", "team")
+        .require("kubefed-controller-manager:a-hub");
+    assert!(
+        member
+            .as_user("system:serviceaccount:team:a-hub")
+            .get("/api/v1/namespaces/default/secrets")
+            .is_err()
+    );
     fleet.kubefedctl(&format!("unjoin a {team}")).ok();
     assert_eq!(member.api("ClusterRole", "").get(health), None);
     assert!(works(fleet, &stored(fleet, "a", "kubeconfig")));
@@ -152,10 +241,20 @@ fn leaves_a_binding_to_a_namesake_in_another_namespace(fleet: &Fleet) {
     // What KubeFed's join does for a control plane in that namespace.
     bindings.merge(name, json!({"subjects": namesake}));
     fleet.kubefedctl("join a").ok();
-    assert_eq!(bindings.field(name, "/subjects").as_array().unwrap().len(), 2);
+    assert_eq!(
+        bindings.field(name, "/subjects").as_array().unwrap().len(),
+        2
+    );
     fleet.kubefedctl("unjoin a").ok();
     assert_eq!(bindings.field(name, "/subjects"), namesake);
-    assert_eq!(traces(member), [format!("ClusterRole {name}"), format!("ClusterRoleBinding {name}")].into());
+    assert_eq!(
+        traces(member),
+        [
+            format!("ClusterRole {name}"),
+            format!("ClusterRoleBinding {name}")
+        ]
+        .into()
+    );
     bindings.delete(name);
     member.api("ClusterRole", "").delete(name);
 }
@@ -163,8 +262,22 @@ fn leaves_a_binding_to_a_namesake_in_another_namespace(fleet: &Fleet) {
 fn force_forgets_a_member_that_is_gone(fleet: &Fleet) {
     fleet.kubefedctl("join a").ok();
     fleet.stop("a");
-    fleet.kubefedctl("unjoin a").fails().says("cannot be reached").says("--force");
+    fleet
+        .kubefedctl("unjoin a")
+        .fails()
+        .says("cannot be reached")
+        .says("--force");
     entry(fleet, "a");
-    fleet.kubefedctl("unjoin a --force").ok().says("account stays in the member");
-    assert!(traces(fleet.host()).is_empty() && fleet.host().api("KubeFedCluster", SYSTEM).names().is_empty());
+    fleet
+        .kubefedctl("unjoin a --force")
+        .ok()
+        .says("account stays in the member");
+    assert!(
+        traces(fleet.host()).is_empty()
+            && fleet
+                .host()
+                .api("KubeFedCluster", SYSTEM)
+                .names()
+                .is_empty()
+    );
 }

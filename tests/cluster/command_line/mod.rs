@@ -17,15 +17,32 @@ use crate::support::{Cluster, Fleet, SYSTEM};
 /// Every object in a cluster of the kinds that `join` makes, but for Kubernetes' own and those of `init`.
 fn traces(cluster: &Cluster) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
-    for kind in ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount", "Secret"] {
-        let namespace = if kind.starts_with("Cluster") { "" } else { SYSTEM };
+    for kind in [
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "Role",
+        "RoleBinding",
+        "ServiceAccount",
+        "Secret",
+    ] {
+        let namespace = if kind.starts_with("Cluster") {
+            ""
+        } else {
+            SYSTEM
+        };
         let is_joins = |name: &String| match kind {
             "ServiceAccount" => name != "default" && name != "kubefed-controller",
             "Secret" => !is_unasked_token(name),
             _ => name.starts_with("kubefed-controller-manager:"),
         };
-        found
-            .extend(cluster.api(kind, namespace).names().into_iter().filter(is_joins).map(|it| format!("{kind} {it}")));
+        found.extend(
+            cluster
+                .api(kind, namespace)
+                .names()
+                .into_iter()
+                .filter(is_joins)
+                .map(|it| format!("{kind} {it}")),
+        );
     }
     found
 }
@@ -36,7 +53,13 @@ fn is_unasked_token(secret: &str) -> bool {
 }
 
 fn assert_no_traces(fleet: &Fleet) {
-    assert!(fleet.host().api("KubeFedCluster", SYSTEM).names().is_empty());
+    assert!(
+        fleet
+            .host()
+            .api("KubeFedCluster", SYSTEM)
+            .names()
+            .is_empty()
+    );
     for cluster in fleet.members().iter().chain([fleet.host()]) {
         assert_eq!(traces(cluster), BTreeSet::new(), "in {}", cluster.name);
     }
@@ -48,7 +71,10 @@ fn entry(fleet: &Fleet, member: &str) -> Value {
 
 /// One value of a member's Secret in the host.
 fn stored(fleet: &Fleet, member: &str, key: &str) -> String {
-    let name = entry(fleet, member)["spec"]["secretRef"]["name"].as_str().unwrap().to_owned();
+    let name = entry(fleet, member)["spec"]["secretRef"]["name"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     decoded(&fleet.host().api("Secret", SYSTEM).require(&name)["data"][key])
 }
 
@@ -65,10 +91,18 @@ fn part<'a>(kubeconfig: &'a mut Value, kind: &str, name: &str) -> &'a mut Value 
 /// Whether kubectl can read the member's system namespace with this kubeconfig.
 fn works(fleet: &Fleet, kubeconfig: &str) -> bool {
     let file = fleet.file(&format!("stored-{}", fastrand::u64(..)), kubeconfig);
-    fleet.kubectl(&format!("get secrets -n {SYSTEM} --kubeconfig")).arg(file).output().code == 0
+    fleet
+        .kubectl(&format!("get secrets -n {SYSTEM} --kubeconfig"))
+        .arg(file)
+        .output()
+        .code
+        == 0
 }
 
 /// Keeps `join` from making the namespace, and so `unjoin` from taking seconds to delete it.
 fn make_system_namespace(cluster: &Cluster) {
-    cluster.apply("", format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {SYSTEM}}}}}"));
+    cluster.apply(
+        "",
+        format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {SYSTEM}}}}}"),
+    );
 }

@@ -23,7 +23,11 @@ pub fn federated(kind: &str, name: &str, spec: Value) -> Value {
 }
 
 pub fn config_map(name: &str, value: &str) -> Value {
-    federated("ConfigMap", name, json!({"template": {"data": {"key": value}}}))
+    federated(
+        "ConfigMap",
+        name,
+        json!({"template": {"data": {"key": value}}}),
+    )
 }
 
 pub fn pod_template() -> Value {
@@ -37,7 +41,11 @@ pub fn deployment(name: &str) -> Value {
 
 fn job(name: &str) -> Value {
     let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": "busybox:1"}]}});
-    federated("Job", name, json!({"template": {"spec": {"template": pod}}}))
+    federated(
+        "Job",
+        name,
+        json!({"template": {"spec": {"template": pod}}}),
+    )
 }
 
 pub fn with(mut object: Value, patch: Value) -> Value {
@@ -56,18 +64,31 @@ pub fn placed_in(members: &[&str]) -> Value {
 
 /// The status of the current spec in a line: `True a b`, or `CheckClusters a b=UpdateFailed`.
 pub fn standing(object: &Value) -> String {
-    let (status, text) = (&object["status"], |value: &Value| value.as_str().map(str::to_owned));
+    let (status, text) = (&object["status"], |value: &Value| {
+        value.as_str().map(str::to_owned)
+    });
     if status["observedGeneration"] != object["metadata"]["generation"] {
         return "outdated".into();
     }
     let propagation = &status["conditions"][0];
     assert_eq!(propagation["type"], "Propagation");
-    let entry =
-        |entry: &Value| text(&entry["name"]).into_iter().chain(text(&entry["status"])).collect::<Vec<_>>().join("=");
+    let entry = |entry: &Value| {
+        text(&entry["name"])
+            .into_iter()
+            .chain(text(&entry["status"]))
+            .collect::<Vec<_>>()
+            .join("=")
+    };
     let verdict = text(&propagation["reason"]).or(text(&propagation["status"]));
     verdict
         .into_iter()
-        .chain(status["clusters"].as_array().into_iter().flatten().map(entry))
+        .chain(
+            status["clusters"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(entry),
+        )
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -81,7 +102,9 @@ pub struct Objects<'a> {
 
 impl Objects<'_> {
     pub fn on_host(&self) -> crate::support::Api {
-        self.fed.host().api(&format!("Federated{}", self.kind), self.namespace)
+        self.fed
+            .host()
+            .api(&format!("Federated{}", self.kind), self.namespace)
     }
 
     pub fn inside(&self, member: &str) -> crate::support::Api {
@@ -122,7 +145,10 @@ impl Objects<'_> {
     pub fn wait_recorded(&self, name: &str, member: &str) {
         let records = self.fed.host().api("PropagatedVersion", self.namespace);
         eventually_eq("the recorded version is the copy's", true, || {
-            let record = records.field(&format!("{}-{name}", self.kind.to_lowercase()), "/status/clusterVersions");
+            let record = records.field(
+                &format!("{}-{name}", self.kind.to_lowercase()),
+                "/status/clusterVersions",
+            );
             let version = version_of(&self.inside(member).require(name));
             record
                 .as_array()
@@ -136,11 +162,19 @@ impl Objects<'_> {
 fn version_of(copy: &Value) -> String {
     match copy["metadata"]["generation"].as_i64() {
         Some(generation) => format!("gen:{generation}"),
-        None => format!("rv:{}", copy["metadata"]["resourceVersion"].as_str().unwrap()),
+        None => format!(
+            "rv:{}",
+            copy["metadata"]["resourceVersion"].as_str().unwrap()
+        ),
     }
 }
 
 /// The message of the object's first entry that has one.
 fn message(object: &Value) -> &str {
-    object["status"]["clusters"].as_array().unwrap().iter().find_map(|entry| entry["message"].as_str()).unwrap()
+    object["status"]["clusters"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find_map(|entry| entry["message"].as_str())
+        .unwrap()
 }

@@ -2,16 +2,28 @@ use super::*;
 use crate::support::{SYSTEM, eventually};
 
 fn holder(fed: &Federation) -> String {
-    let lock = fed.host().api("ConfigMap", SYSTEM).require("kubefed-controller-manager");
-    let record = lock["metadata"]["annotations"]["control-plane.alpha.kubernetes.io/leader"].as_str().unwrap();
-    serde_json::from_str::<Value>(record).unwrap()["holderIdentity"].as_str().unwrap().to_owned()
+    let lock = fed
+        .host()
+        .api("ConfigMap", SYSTEM)
+        .require("kubefed-controller-manager");
+    let record = lock["metadata"]["annotations"]["control-plane.alpha.kubernetes.io/leader"]
+        .as_str()
+        .unwrap();
+    serde_json::from_str::<Value>(record).unwrap()["holderIdentity"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn one_controller_leads_and_once_works_without_any() {
     let fed = &Federation::new(&["a"]);
     let namespace = fed.namespace("once");
-    let maps = Objects { fed, kind: "ConfigMap", namespace: &namespace };
+    let maps = Objects {
+        fed,
+        kind: "ConfigMap",
+        namespace: &namespace,
+    };
     for line in [
         "Using valid KubeFedConfig \"kube-federation-system/kubefed\"",
         "promoted as leader",
@@ -38,8 +50,14 @@ fn one_controller_leads_and_once_works_without_any() {
 
     let record = json!({"holderIdentity": "kubefed-v0.10", "leaseDurationSeconds": 1}).to_string();
     let locks = fed.host().api("ConfigMap", SYSTEM);
-    locks.merge("kubefed-controller-manager", annotations(json!({"control-plane.alpha.kubernetes.io/leader": record})));
-    assert_eq!(eventually("the deposed leader to end", || standby.exit_code()), 1);
+    locks.merge(
+        "kubefed-controller-manager",
+        annotations(json!({"control-plane.alpha.kubernetes.io/leader": record})),
+    );
+    assert_eq!(
+        eventually("the deposed leader to end", || standby.exit_code()),
+        1
+    );
     assert!(standby.log().contains("lost the lock to \"kubefed-v0.10\""));
     locks.delete("kubefed-controller-manager");
 
@@ -48,18 +66,29 @@ fn one_controller_leads_and_once_works_without_any() {
     fed.kubefedctl("controller --once")
         .ok()
         .says("objects: 3 propagated, 0 held, 0 failed; copies: 1 created, 1 updated, 0 deleted");
-    assert_eq!((maps.inside("a").field("web", "/data/key"), holder(fed)), (json!("2"), String::new()));
+    assert_eq!(
+        (maps.inside("a").field("web", "/data/key"), holder(fed)),
+        (json!("2"), String::new())
+    );
 
     // As a leader leaves it that wrote a label and crashed before its record, after which the template lost the label.
     fed.cluster("a")
         .as_manager("kubefed")
         .api("ConfigMap", &namespace)
         .merge("web", json!({"metadata": {"labels": {"undone": "x"}}}));
-    fed.kubefedctl("controller --once").ok().says("0 created, 1 updated");
-    assert_eq!(maps.inside("a").field("web", "/metadata/labels"), json!({"kubefed.io/managed": "true"}));
+    fed.kubefedctl("controller --once")
+        .ok()
+        .says("0 created, 1 updated");
+    assert_eq!(
+        maps.inside("a").field("web", "/metadata/labels"),
+        json!({"kubefed.io/managed": "true"})
+    );
 
     maps.on_host().delete("new");
-    maps.on_host().merge("web", json!({"spec": {"template": {"data": {"not a key": ""}}}}));
+    maps.on_host().merge(
+        "web",
+        json!({"spec": {"template": {"data": {"not a key": ""}}}}),
+    );
     fed.kubefedctl("controller --once")
         .fails()
         .says(&format!("failed: FederatedConfigMap {namespace}/web: a: "))
@@ -70,18 +99,36 @@ fn one_controller_leads_and_once_works_without_any() {
 fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
     let mut fed = Federation::of(&["a"]).workloads().start();
     let namespace = fed.namespace("rest");
-    let objects = |fed, kind| Objects { fed, kind, namespace: &namespace };
-    let (jobs, apps, services) = (objects(&fed, "Job"), objects(&fed, "Deployment"), objects(&fed, "Service"));
+    let objects = |fed, kind| Objects {
+        fed,
+        kind,
+        namespace: &namespace,
+    };
+    let (jobs, apps, services) = (
+        objects(&fed, "Job"),
+        objects(&fed, "Deployment"),
+        objects(&fed, "Service"),
+    );
     apps.create(&deployment("web"), "True a");
     services.create(
-        &federated("Service", "web", json!({"template": {"spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}})),
+        &federated(
+            "Service",
+            "web",
+            json!({"template": {"spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}}),
+        ),
         "True a",
     );
     apps.inside("a").wait_until("web", "a revision", |copy| {
         copy["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "1"
     });
-    services.inside("a").merge_status("web", json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}));
-    services.inside("a").merge("web", json!({"metadata": {"labels": {"theirs": "x"}, "annotations": {"theirs": "y"}}}));
+    services.inside("a").merge_status(
+        "web",
+        json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}),
+    );
+    services.inside("a").merge(
+        "web",
+        json!({"metadata": {"labels": {"theirs": "x"}, "annotations": {"theirs": "y"}}}),
+    );
     services.wait_recorded("web", "a");
     assert_eq!(
         fed.cluster("a").writes("services"),
@@ -90,24 +137,46 @@ fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
     );
 
     // With no completions to wait for, Kubernetes finishes it at once.
-    let instant = json!({"spec": {"template": {"spec": {"completions": 0, "ttlSecondsAfterFinished": 0}}}});
+    let instant =
+        json!({"spec": {"template": {"spec": {"completions": 0, "ttlSecondsAfterFinished": 0}}}});
     jobs.create(&with(job("setup"), instant), "True a");
-    jobs.on_host().wait_until("setup", "finished", |object| object["status"]["clusters"][0]["finished"].is_string());
+    jobs.on_host().wait_until("setup", "finished", |object| {
+        object["status"]["clusters"][0]["finished"].is_string()
+    });
     jobs.inside("a").wait_gone("setup");
     let created = fed.cluster("a").writes("jobs");
     let mistyped = json!({"matchExpressions": [{"key": "tier", "operator": "Is"}]});
     let selecting = |selector| json!({"spec": {"placement": {"clusterSelector": selector}}});
     jobs.edit("setup", selecting(mistyped), "ComputePlacementFailed a");
-    jobs.edit("setup", selecting(json!({"matchExpressions": null})), "True a");
-    assert_eq!(fed.cluster("a").writes("jobs"), created, "the Job ran again");
+    jobs.edit(
+        "setup",
+        selecting(json!({"matchExpressions": null})),
+        "True a",
+    );
+    assert_eq!(
+        fed.cluster("a").writes("jobs"),
+        created,
+        "the Job ran again"
+    );
     fed.controller.stop();
-    let writes = |fed: &Federation| ["jobs", "services"].map(|resource| fed.cluster("a").writes(resource));
+    let writes =
+        |fed: &Federation| ["jobs", "services"].map(|resource| fed.cluster("a").writes(resource));
     let before = writes(&fed);
-    fed.kubefedctl("controller --once").ok().says("copies: 0 created, 0 updated, 0 deleted");
+    fed.kubefedctl("controller --once")
+        .ok()
+        .says("copies: 0 created, 0 updated, 0 deleted");
     assert_eq!(writes(&fed), before);
 
     fed.restart_controller();
-    let jobs = Objects { fed: &fed, kind: "Job", namespace: &namespace };
-    jobs.edit("setup", json!({"spec": {"template": {"spec": {"completions": 1}}}}), "True a");
+    let jobs = Objects {
+        fed: &fed,
+        kind: "Job",
+        namespace: &namespace,
+    };
+    jobs.edit(
+        "setup",
+        json!({"spec": {"template": {"spec": {"completions": 1}}}}),
+        "True a",
+    );
     assert_eq!(jobs.holders("setup"), "a");
 }

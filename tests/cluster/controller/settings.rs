@@ -5,18 +5,32 @@ use crate::support::SYSTEM;
 fn settings_and_types_change_without_a_restart() {
     let fed = &Federation::new(&["a"]);
     let namespace = fed.namespace("settings");
-    let [maps, services] = ["ConfigMap", "Service"].map(|kind| Objects { fed, kind, namespace: &namespace });
+    let [maps, services] = ["ConfigMap", "Service"].map(|kind| Objects {
+        fed,
+        kind,
+        namespace: &namespace,
+    });
     let types = fed.host().api("FederatedTypeConfig", SYSTEM);
     let configure = |spec: Value| {
-        let restarts = || fed.controller.log().matches("Starting cluster controller").count();
+        let restarts = || {
+            fed.controller
+                .log()
+                .matches("Starting cluster controller")
+                .count()
+        };
         let before = restarts();
-        fed.host().api("KubeFedConfig", SYSTEM).merge("kubefed", json!({"spec": spec}));
+        fed.host()
+            .api("KubeFedConfig", SYSTEM)
+            .merge("kubefed", json!({"spec": spec}));
         eventually_eq("the loops' starts", before + 1, restarts);
     };
 
     let topology = [
         ("n1", json!({})),
-        ("n2", json!({"topology.kubernetes.io/region": "us", "failure-domain.beta.kubernetes.io/zone": "us-a"})),
+        (
+            "n2",
+            json!({"topology.kubernetes.io/region": "us", "failure-domain.beta.kubernetes.io/zone": "us-a"}),
+        ),
     ];
     for (name, labels) in topology {
         fed.cluster("a")
@@ -24,47 +38,80 @@ fn settings_and_types_change_without_a_restart() {
     }
     fed.host()
         .api("KubeFedCluster", SYSTEM)
-        .wait_until("a", "its region", |a| a["status"]["region"] == "us" && a["status"]["zones"] == json!(["us-a"]));
+        .wait_until("a", "its region", |a| {
+            a["status"]["region"] == "us" && a["status"]["zones"] == json!(["us-a"])
+        });
 
     let status_type = json!({"group": "core.kubefed.io", "version": "v1alpha1", "kind": "FederatedServiceStatus", "pluralName": "federatedservicestatuses", "scope": "Namespaced"});
-    types.merge("services", json!({"spec": {"statusCollection": "Enabled", "statusType": status_type}}));
+    types.merge(
+        "services",
+        json!({"spec": {"statusCollection": "Enabled", "statusType": status_type}}),
+    );
     let running = json!({"observedGeneration": 2, "propagationController": "Running", "statusController": "Running"});
     types.wait_until("services", "running", |config| config["status"] == running);
     let balanced = json!({"template": {"spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}});
     services.create(&federated("Service", "web", balanced.clone()), "True a");
-    services.create(&with(federated("Service", "nowhere", balanced), placed_in(&[])), "True");
-    services.inside("a").merge_status("web", json!({"loadBalancer": {"ingress": [{"hostname": "lb.example.com"}]}}));
-    let (status, collected) =
-        (services.inside("a").field("web", "/status"), fed.host().api("FederatedServiceStatus", &namespace));
+    services.create(
+        &with(federated("Service", "nowhere", balanced), placed_in(&[])),
+        "True",
+    );
+    services.inside("a").merge_status(
+        "web",
+        json!({"loadBalancer": {"ingress": [{"hostname": "lb.example.com"}]}}),
+    );
+    let (status, collected) = (
+        services.inside("a").field("web", "/status"),
+        fed.host().api("FederatedServiceStatus", &namespace),
+    );
     collected.wait_until("web", "the address", |object| {
         object["clusterStatus"] == json!([{"clusterName": "a", "status": status}])
     });
-    assert_eq!(collected.wait_for("nowhere")["clusterStatus"], json!([{"clusterName": "a", "status": {}}]));
+    assert_eq!(
+        collected.wait_for("nowhere")["clusterStatus"],
+        json!([{"clusterName": "a", "status": {}}])
+    );
 
-    types.merge("configmaps", json!({"spec": {"statusCollection": "Enabled"}}));
+    types.merge(
+        "configmaps",
+        json!({"spec": {"statusCollection": "Enabled"}}),
+    );
     configure(
         json!({"featureGates": [{"name": "RawResourceStatusCollection", "configuration": "Enabled"}], "syncController": {"adoptResources": "Disabled"}}),
     );
     services
         .on_host()
-        .wait_until("web", "the raw status", |object| object["status"]["clusters"][0]["remoteStatus"] == status);
+        .wait_until("web", "the raw status", |object| {
+            object["status"]["clusters"][0]["remoteStatus"] == status
+        });
     maps.create(&config_map("web", "1"), "True a");
-    fed.cluster("a").apply(&namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}");
+    fed.cluster("a").apply(
+        &namespace,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}",
+    );
     maps.create(&config_map("theirs", "1"), "CheckClusters a=AlreadyExists");
 
     // The host's own namespace is adopted all the same, and is never deleted.
     fed.kubefedctl("join host").ok();
-    let namespaces = Objects { fed, kind: "Namespace", namespace: &namespace };
+    let namespaces = Objects {
+        fed,
+        kind: "Namespace",
+        namespace: &namespace,
+    };
     namespaces.expect(&namespace, "True a host");
     namespaces.edit(&namespace, placed_in(&["a"]), "True a");
     let own = namespaces.inside("host").require(&namespace);
     assert_eq!(
-        [&own["metadata"]["labels"]["kubefed.io/managed"], &own["metadata"]["deletionTimestamp"]],
+        [
+            &own["metadata"]["labels"]["kubefed.io/managed"],
+            &own["metadata"]["deletionTimestamp"]
+        ],
         [&Value::Null; 2]
     );
 
     types.merge("configmaps", json!({"spec": {"propagation": "Disabled"}}));
-    types.wait_until("configmaps", "stopped", |config| config["status"]["propagationController"] == "NotRunning");
+    types.wait_until("configmaps", "stopped", |config| {
+        config["status"]["propagationController"] == "NotRunning"
+    });
     maps.on_host().merge("web", config_map("web", "2"));
     services.edit("nowhere", placed_in(&["a"]), "True a");
     assert_eq!(maps.inside("a").field("web", "/data/key"), "1");
@@ -76,25 +123,43 @@ fn settings_and_types_change_without_a_restart() {
 #[test]
 fn a_namespaced_control_plane_keeps_to_its_namespace() {
     let fed = &Federation::of(&["a"]).namespaced().start();
-    let [maps, outside] = [SYSTEM, "default"].map(|namespace| Objects { fed, kind: "ConfigMap", namespace });
+    let [maps, outside] = [SYSTEM, "default"].map(|namespace| Objects {
+        fed,
+        kind: "ConfigMap",
+        namespace,
+    });
     fed.host().create("default", &config_map("web", "1"));
     maps.create(&config_map("web", "1"), "True a");
     maps.wait_recorded("web", "a");
     assert_eq!(
-        (outside.holders("web"), standing(&outside.on_host().require("web"))),
+        (
+            outside.holders("web"),
+            standing(&outside.on_host().require("web"))
+        ),
         (String::new(), "outdated".into())
     );
 
-    let namespaces = fed
-        .host()
-        .api("FederatedTypeConfig", SYSTEM)
-        .wait_until("namespaces", "a status", |config| config["status"].is_object());
+    let namespaces = fed.host().api("FederatedTypeConfig", SYSTEM).wait_until(
+        "namespaces",
+        "a status",
+        |config| config["status"].is_object(),
+    );
     assert_eq!(
-        (&namespaces["status"]["propagationController"], &namespaces["metadata"]["finalizers"]),
+        (
+            &namespaces["status"]["propagationController"],
+            &namespaces["metadata"]["finalizers"]
+        ),
         (&json!("NotRunning"), &Value::Null)
     );
-    fed.host().create(SYSTEM, &with(federated("Namespace", SYSTEM, json!({})), placed_in(&[])));
+    fed.host().create(
+        SYSTEM,
+        &with(federated("Namespace", SYSTEM, json!({})), placed_in(&[])),
+    );
     maps.expect("web", "True");
     assert_eq!(maps.holders("web"), "");
-    assert!(!fed.controller.log().contains("forbidden"), "{}", fed.controller.log());
+    assert!(
+        !fed.controller.log().contains("forbidden"),
+        "{}",
+        fed.controller.log()
+    );
 }

@@ -12,8 +12,11 @@ const OURS: &str = "multiclusterdns.kubefed.io/v1alpha1/DNSEndpoint";
 const EXTERNAL: &str = "externaldns.k8s.io/v1alpha1/DNSEndpoint";
 const GLOBAL: &str = "web.shop.prod.svc.example.com";
 /// Each member's name, region, zone and load balancer address.
-const MEMBERS: [[&str; 4]; 3] =
-    [["c1", "us", "us-a", "192.0.2.1"], ["c2", "us", "us-b", "192.0.2.2"], ["c3", "eu", "eu-a", "192.0.2.3"]];
+const MEMBERS: [[&str; 4]; 3] = [
+    ["c1", "us", "us-a", "192.0.2.1"],
+    ["c2", "us", "us-b", "192.0.2.2"],
+    ["c3", "eu", "eu-a", "192.0.2.3"],
+];
 const ALL_BUT_C3_SERVE: [&str; 7] = [
     "web.shop.prod.svc.eu-a.eu.example.com 180 CNAME web.shop.prod.svc.eu.example.com",
     "web.shop.prod.svc.eu.example.com 180 CNAME web.shop.prod.svc.example.com",
@@ -40,7 +43,10 @@ fn names_follow_the_workload() {
     let mut fed = Federation::of(&["c1", "c2", "c3"])
         .config(json!({"featureGates": gates, "leaderElect": {"leaseDuration": "60s", "renewDeadline": "50s"}}))
         .start();
-    fed.host().apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    fed.host().apply(
+        "",
+        "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+    );
     for [name, region, zone, ip] in MEMBERS {
         serve(fed.cluster(name), region, zone, ip);
         set_ready(fed.cluster(name), name != "c3");
@@ -49,9 +55,16 @@ fn names_follow_the_workload() {
 
     fed.host().apply("", SERVICE_EXAMPLE);
     expect(&endpoints(&fed, OURS), "service-web", &ALL_BUT_C3_SERVE);
-    eventually("the first record to start a watch", || slice_watches(fed.cluster("c1")) > idle);
-    fed.host().api("ServiceDNSRecord", "shop").wait_condition("web", "Ready", "True");
-    fed.kubefedctl("status").output().says(GLOBAL).says("192.0.2.2");
+    eventually("the first record to start a watch", || {
+        slice_watches(fed.cluster("c1")) > idle
+    });
+    fed.host()
+        .api("ServiceDNSRecord", "shop")
+        .wait_condition("web", "Ready", "True");
+    fed.kubefedctl("status")
+        .output()
+        .says(GLOBAL)
+        .says("192.0.2.2");
 
     an_ingress_is_published_with_its_host_names_resolved(&fed);
     a_held_name_passes_on_only_when_it_is_let_go(&fed);
@@ -64,11 +77,16 @@ fn names_follow_the_workload() {
     fed.host().api("ServiceDNSRecord", "shop").delete("web");
     endpoints(&fed, OURS).wait_gone("service-web");
     endpoints(&fed, EXTERNAL).wait_gone("service-web");
-    eventually_eq("the watches of c1's EndpointSlices", watching - 1, || slice_watches(fed.cluster("c1")));
+    eventually_eq("the watches of c1's EndpointSlices", watching - 1, || {
+        slice_watches(fed.cluster("c1"))
+    });
 }
 
 fn an_ingress_is_published_with_its_host_names_resolved(fed: &Federation) {
-    for (member, address) in [("c1", json!({"ip": "198.51.100.7"})), ("c2", json!({"hostname": "localhost"}))] {
+    for (member, address) in [
+        ("c1", json!({"ip": "198.51.100.7"})),
+        ("c2", json!({"hostname": "localhost"})),
+    ] {
         let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
         let ingress = json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "front"},
             "spec": {"defaultBackend": backend}});
@@ -78,23 +96,38 @@ fn an_ingress_is_published_with_its_host_names_resolved(fed: &Federation) {
             .merge_status("front", json!({"loadBalancer": {"ingress": [address]}}));
     }
     fed.host().apply("", INGRESS_EXAMPLE);
-    let local: BTreeSet<_> =
-        ("localhost", 0).to_socket_addrs().unwrap().map(|socket| socket.ip().to_string()).collect();
+    let local: BTreeSet<_> = ("localhost", 0)
+        .to_socket_addrs()
+        .unwrap()
+        .map(|socket| socket.ip().to_string())
+        .collect();
     let mut expected = vec!["shop.example.com 300 A 127.0.0.1 198.51.100.7"];
-    expected.extend(local.contains("::1").then_some("shop.example.com 300 AAAA ::1"));
+    expected.extend(
+        local
+            .contains("::1")
+            .then_some("shop.example.com 300 AAAA ::1"),
+    );
     expect(&endpoints(fed, OURS), "ingress-front", &expected);
     let entries = json!([
         {"cluster": "c1", "loadBalancer": {"ingress": [{"ip": "198.51.100.7"}]}},
         {"cluster": "c2", "loadBalancer": {"ingress": [{"hostname": "localhost"}]}},
         {"cluster": "c3", "loadBalancer": {}},
     ]);
-    eventually_eq("the entries", entries, || fed.host().api("IngressDNSRecord", "shop").field("front", "/status/dns"));
+    eventually_eq("the entries", entries, || {
+        fed.host()
+            .api("IngressDNSRecord", "shop")
+            .field("front", "/status/dns")
+    });
 }
 
 fn a_held_name_passes_on_only_when_it_is_let_go(fed: &Federation) {
     let tenant = fed.host().namespace("tenant");
-    fed.host().apply(&tenant, INGRESS_EXAMPLE.replace(", namespace: shop", ""));
-    let (first, second) = (fed.host().api("IngressDNSRecord", "shop"), fed.host().api("IngressDNSRecord", &tenant));
+    fed.host()
+        .apply(&tenant, INGRESS_EXAMPLE.replace(", namespace: shop", ""));
+    let (first, second) = (
+        fed.host().api("IngressDNSRecord", "shop"),
+        fed.host().api("IngressDNSRecord", &tenant),
+    );
     wait_reason(&second, "front", "NameTaken");
     first.merge("front", json!({"spec": {"hosts": ["store.example.com"]}}));
     wait_reason(&second, "front", "NoAddresses");
@@ -107,7 +140,10 @@ fn a_held_name_passes_on_only_when_it_is_let_go(fed: &Federation) {
 }
 
 fn external_dns_gets_its_own_kind_and_edits_are_undone(fed: &Federation) {
-    fed.host().apply("", include_str!("../../../testdata/dns/external-dns-crd.yaml"));
+    fed.host().apply(
+        "",
+        include_str!("../../../testdata/dns/external-dns-crd.yaml"),
+    );
     for kind in [EXTERNAL, OURS] {
         let api = endpoints(fed, kind);
         expect(&api, "service-web", &ALL_BUT_C3_SERVE);
@@ -118,8 +154,17 @@ fn external_dns_gets_its_own_kind_and_edits_are_undone(fed: &Federation) {
     }
     let theirs = json!({"apiVersion": "externaldns.k8s.io/v1alpha1", "kind": "DNSEndpoint", "metadata": {"name": "ingress-own"}});
     let theirs = fed.host().create("shop", &theirs);
-    fed.host().apply("", INGRESS_EXAMPLE.replace("front", "own").replace("shop.example", "own.example"));
-    wait_reason(&fed.host().api("IngressDNSRecord", "shop"), "own", "PublishFailed");
+    fed.host().apply(
+        "",
+        INGRESS_EXAMPLE
+            .replace("front", "own")
+            .replace("shop.example", "own.example"),
+    );
+    wait_reason(
+        &fed.host().api("IngressDNSRecord", "shop"),
+        "own",
+        "PublishFailed",
+    );
     fed.host().api("IngressDNSRecord", "shop").delete("own");
     endpoints(fed, OURS).wait_gone("ingress-own");
     assert_eq!(endpoints(fed, EXTERNAL).require("ingress-own"), theirs);
@@ -138,13 +183,18 @@ fn addresses_leave_with_a_member_and_return_with_it(fed: &Federation) {
 }
 
 fn the_last_addresses_outlast_an_outage_of_every_member(fed: &mut Federation) {
-    let (api, records) = (endpoints(fed, OURS), fed.host().api("ServiceDNSRecord", "shop"));
+    let (api, records) = (
+        endpoints(fed, OURS),
+        fed.host().api("ServiceDNSRecord", "shop"),
+    );
     let before = api.require("service-web");
     // c2 is found not ready at once, while the two that hang still count as ready.
     fed.hang("c1");
     fed.hang("c3");
     fed.stop("c2");
-    MEMBERS.iter().for_each(|[name, ..]| fed.wait_ready(name, false));
+    MEMBERS
+        .iter()
+        .for_each(|[name, ..]| fed.wait_ready(name, false));
     wait_reason(&records, "web", "MemberUnknown");
     fed.restart_controller();
     let edited = records.merge("web", json!({"spec": {"recordTTL": 180}}));
@@ -159,19 +209,32 @@ fn the_last_addresses_outlast_an_outage_of_every_member(fed: &mut Federation) {
 
 fn a_missing_domain_is_reported_and_changes_nothing(fed: &Federation) {
     fed.host().api("Domain", SYSTEM).delete("prod");
-    wait_reason(&fed.host().api("ServiceDNSRecord", "shop"), "web", "DomainNotFound");
+    wait_reason(
+        &fed.host().api("ServiceDNSRecord", "shop"),
+        "web",
+        "DomainNotFound",
+    );
     assert_eq!(lines(&endpoints(fed, OURS), "service-web"), ONLY_C1_SERVES);
 }
 
 fn serve(member: &Cluster, region: &str, zone: &str, ip: &str) {
-    let labels = json!({"topology.kubernetes.io/region": region, "topology.kubernetes.io/zone": zone});
-    member.apply("", json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node", "labels": labels}}));
-    member.apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    let labels =
+        json!({"topology.kubernetes.io/region": region, "topology.kubernetes.io/zone": zone});
+    member.apply(
+        "",
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node", "labels": labels}}),
+    );
+    member.apply(
+        "",
+        "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+    );
     member.apply(
         "shop",
         "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}",
     );
-    member.api("v1/Service", "shop").merge_status("web", json!({"loadBalancer": {"ingress": [{"ip": ip}]}}));
+    member
+        .api("v1/Service", "shop")
+        .merge_status("web", json!({"loadBalancer": {"ingress": [{"ip": ip}]}}));
 }
 
 fn set_ready(member: &Cluster, ready: bool) {
@@ -189,11 +252,16 @@ fn slice_watches(member: &Cluster) -> u64 {
     let metrics = member.read("/metrics").unwrap();
     let open = metrics.lines().filter(|line| {
         // Its name ends in `gauge` or `requests`, by version.
-        ["apiserver_longrunning_", "resource=\"endpointslices\"", "verb=\"WATCH\""]
-            .iter()
-            .all(|part| line.contains(part))
+        [
+            "apiserver_longrunning_",
+            "resource=\"endpointslices\"",
+            "verb=\"WATCH\"",
+        ]
+        .iter()
+        .all(|part| line.contains(part))
     });
-    open.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    open.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+        .sum()
 }
 
 fn endpoints(fed: &Federation, kind: &str) -> Api {
@@ -204,9 +272,21 @@ fn endpoints(fed: &Federation, kind: &str) -> Api {
 fn lines(api: &Api, name: &str) -> Vec<String> {
     let line = |set: &Value| {
         let targets: Vec<String> = serde_json::from_value(set["targets"].clone()).unwrap();
-        format!("{} {} {} {}", set["dnsName"], set["recordTTL"], set["recordType"], targets.join(" ")).replace('"', "")
+        format!(
+            "{} {} {} {}",
+            set["dnsName"],
+            set["recordTTL"],
+            set["recordType"],
+            targets.join(" ")
+        )
+        .replace('"', "")
     };
-    api.field(name, "/spec/endpoints").as_array().into_iter().flatten().map(line).collect()
+    api.field(name, "/spec/endpoints")
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(line)
+        .collect()
 }
 
 #[track_caller]
@@ -218,6 +298,10 @@ fn expect(api: &Api, name: &str, records: &[&str]) {
 fn wait_reason(records: &Api, name: &str, reason: &str) {
     eventually(&format!("{name} to report {reason}"), || {
         let condition = records.field(name, "/status/conditions/0");
-        if condition["reason"] == reason { Ok(()) } else { Err(condition) }
+        if condition["reason"] == reason {
+            Ok(())
+        } else {
+            Err(condition)
+        }
     });
 }

@@ -29,8 +29,15 @@ impl Chaos {
             "leaderElect": {"leaseDuration": "6s", "renewDeadline": "5500ms", "retryPeriod": "250ms"},
             "clusterHealthCheck": {"period": "500ms", "timeout": "2s", "failureThreshold": 2},
         });
-        fed.host().api("KubeFedConfig", SYSTEM).merge("kubefed", json!({"spec": hasty}));
-        Self { rival: fed.another_controller(), fed, outages: BTreeMap::new(), frozen: false }
+        fed.host()
+            .api("KubeFedConfig", SYSTEM)
+            .merge("kubefed", json!({"spec": hasty}));
+        Self {
+            rival: fed.another_controller(),
+            fed,
+            outages: BTreeMap::new(),
+            frozen: false,
+        }
     }
 
     pub fn is_up(&self, member: &str) -> bool {
@@ -61,7 +68,10 @@ impl Chaos {
 
     /// After a member's restart, its token controller may take a minute to come back. The old token must then stand.
     fn rotate_token(&self, member: &str) {
-        let output = self.fed.kubefedctl(&format!("join {member} --rotate-token --timeout 8s")).output();
+        let output = self
+            .fed
+            .kubefedctl(&format!("join {member} --rotate-token --timeout 8s"))
+            .output();
         if output.code != 0 {
             output.says("was undone").says("put no token");
         }
@@ -92,10 +102,15 @@ impl Chaos {
 
     /// Does what their Deployment would. A controller may be killed or lose the lock, but never panic.
     pub fn replace_ended_controllers(&mut self) {
-        for controller in
-            [&self.fed.controller, &self.rival].into_iter().filter(|controller| controller.exit_code().is_some())
+        for controller in [&self.fed.controller, &self.rival]
+            .into_iter()
+            .filter(|controller| controller.exit_code().is_some())
         {
-            assert!(!controller.log().contains("panicked"), "{}", controller.log());
+            assert!(
+                !controller.log().contains("panicked"),
+                "{}",
+                controller.log()
+            );
         }
         if self.fed.controller.exit_code().is_some() {
             (self.fed.controller, self.frozen) = (self.fed.another_controller(), false);

@@ -58,8 +58,12 @@ fn listed(members: &[&str]) -> Value {
 impl Model {
     pub fn start(fed: &Federation, random: &mut Rng) -> Self {
         let namespace = fed.host().namespace("faults");
-        fed.cluster("b").create("", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
-        fed.host().create(&namespace, &federated("Namespace", &namespace, json!({})));
+        fed.cluster("b").create(
+            "",
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
+        );
+        fed.host()
+            .create(&namespace, &federated("Namespace", &namespace, json!({})));
         let bystanders =
             [(OPTED_OUT, json!({"kubefed.io/managed": "false"})), (UNSELECTED, json!({}))].map(|(name, labels)| {
                 fed.cluster("b").create(
@@ -77,14 +81,22 @@ impl Model {
             lasting: BTreeMap::new(),
             bystanders: bystanders.into(),
         };
-        for (member, tier) in MEMBERS.into_iter().flat_map(|member| TIERS.map(|tier| (member, tier))) {
+        for (member, tier) in MEMBERS
+            .into_iter()
+            .flat_map(|member| TIERS.map(|tier| (member, tier)))
+        {
             model.label(fed, member, tier, random.bool());
         }
         model.store_policy(fed);
         for (name, members) in [(OPTED_OUT, MEMBERS.to_vec()), (UNSELECTED, vec!["a"])] {
-            model
-                .objects
-                .insert(name.into(), Object { kind: "ConfigMap", revision: 0, placement: Placement::Listed(members) });
+            model.objects.insert(
+                name.into(),
+                Object {
+                    kind: "ConfigMap",
+                    revision: 0,
+                    placement: Placement::Listed(members),
+                },
+            );
             model.store(fed, name);
         }
         (0..20).for_each(|_| model.create(fed, random));
@@ -93,10 +105,21 @@ impl Model {
 
     pub fn operate(&mut self, chaos: &Chaos, random: &mut Rng) {
         let (fed, member, tier) = (&chaos.fed, pick(random, &MEMBERS), pick(random, &TIERS));
-        let name = self.objects.keys().nth(random.usize(..self.objects.len())).unwrap().clone();
-        let (is_special, object) = ([OPTED_OUT, UNSELECTED].contains(&&*name), self.objects.get_mut(&name).unwrap());
-        let (operation, kind, is_own) =
-            (random.u8(..20), object.kind, !matches!(object.placement, Placement::ByPolicy));
+        let name = self
+            .objects
+            .keys()
+            .nth(random.usize(..self.objects.len()))
+            .unwrap()
+            .clone();
+        let (is_special, object) = (
+            [OPTED_OUT, UNSELECTED].contains(&&*name),
+            self.objects.get_mut(&name).unwrap(),
+        );
+        let (operation, kind, is_own) = (
+            random.u8(..20),
+            object.kind,
+            !matches!(object.placement, Placement::ByPolicy),
+        );
         println!("operation {operation} on {name} ({member}, {tier})");
         match operation {
             0..=2 => self.create(fed, random),
@@ -112,21 +135,37 @@ impl Model {
             }
             // The members keep their copies only if the controller never takes the second change without the first.
             9 if is_own && !is_special => {
-                let holders: Vec<_> = self.wanted().into_keys().filter(|place| place.1 == name).collect();
-                holders.into_iter().for_each(|(member, _)| self.label(fed, member, tier, true));
+                let holders: Vec<_> = self
+                    .wanted()
+                    .into_keys()
+                    .filter(|place| place.1 == name)
+                    .collect();
+                holders
+                    .into_iter()
+                    .for_each(|(member, _)| self.label(fed, member, tier, true));
                 self.objects.get_mut(&name).unwrap().placement = Placement::Tier(tier);
                 self.store(fed, &name);
             }
             10 => self.label(fed, member, tier, random.bool()),
             11 => {
-                self.policy = if random.bool() { MEMBERS.to_vec() } else { vec![member] };
+                self.policy = if random.bool() {
+                    MEMBERS.to_vec()
+                } else {
+                    vec![member]
+                };
                 self.store_policy(fed);
             }
             12 => self.mark(fed, random.bool().then_some(member)),
             13 | 14 if chaos.is_up(member) && !is_special => {
-                let by_hand = fed.cluster(member).as_manager("kubectl-edit").api(kind, &self.namespace);
+                let by_hand = fed
+                    .cluster(member)
+                    .as_manager("kubectl-edit")
+                    .api(kind, &self.namespace);
                 // The member may have no such copy.
-                drop(by_hand.try_merge(&name, json!({"metadata": {"labels": {"revision": "drifted"}}})));
+                drop(by_hand.try_merge(
+                    &name,
+                    json!({"metadata": {"labels": {"revision": "drifted"}}}),
+                ));
             }
             _ => {
                 object.revision += 1;
@@ -140,7 +179,9 @@ impl Model {
     fn some_placement(random: &mut Rng) -> Placement {
         match random.bool() {
             true => Placement::Tier(pick(random, &TIERS)),
-            false => Placement::Listed(MEMBERS.into_iter().filter(|_| random.u8(..4) > 0).collect()),
+            false => {
+                Placement::Listed(MEMBERS.into_iter().filter(|_| random.u8(..4) > 0).collect())
+            }
         }
     }
 
@@ -153,20 +194,40 @@ impl Model {
             ("own", Self::some_placement(random))
         };
         let name = format!("{prefix}-{}", self.created);
-        self.objects.insert(name.clone(), Object { kind, revision: 0, placement });
+        self.objects.insert(
+            name.clone(),
+            Object {
+                kind,
+                revision: 0,
+                placement,
+            },
+        );
         self.store(fed, &name);
     }
 
     fn apply(&self, fed: &Federation, object: Value) {
-        eventually("the host to take an object", || fed.host().try_apply(&self.namespace, &object));
+        eventually("the host to take an object", || {
+            fed.host().try_apply(&self.namespace, &object)
+        });
     }
 
     fn store(&self, fed: &Federation, name: &str) {
-        let Object { kind, revision, placement } = &self.objects[name];
-        let mut object = if *kind == "Deployment" { deployment(name) } else { federated(kind, name, json!({})) };
+        let Object {
+            kind,
+            revision,
+            placement,
+        } = &self.objects[name];
+        let mut object = if *kind == "Deployment" {
+            deployment(name)
+        } else {
+            federated(kind, name, json!({}))
+        };
         let (labels, placement) = match placement {
             Placement::Listed(members) => (json!({}), json!({"clusters": listed(members)})),
-            Placement::Tier(tier) => (json!({}), json!({"clusterSelector": {"matchLabels": {*tier: "true"}}})),
+            Placement::Tier(tier) => (
+                json!({}),
+                json!({"clusterSelector": {"matchLabels": {*tier: "true"}}}),
+            ),
             Placement::ByPolicy => (json!({"placed": "by-policy"}), Value::Null),
         };
         object["spec"].as_object_mut().unwrap().remove("placement");
@@ -181,21 +242,30 @@ impl Model {
     }
 
     fn label(&mut self, fed: &Federation, member: &'static str, tier: &'static str, present: bool) {
-        let (members, labels) = (fed.host().api("KubeFedCluster", SYSTEM), json!({tier: present.then_some("true")}));
-        eventually("the host to take a label", || members.try_merge(member, json!({"metadata": {"labels": labels}})));
-        _ = if present { self.tiers.insert((member, tier)) } else { self.tiers.remove(&(member, tier)) };
+        let (members, labels) = (
+            fed.host().api("KubeFedCluster", SYSTEM),
+            json!({tier: present.then_some("true")}),
+        );
+        eventually("the host to take a label", || {
+            members.try_merge(member, json!({"metadata": {"labels": labels}}))
+        });
+        _ = if present {
+            self.tiers.insert((member, tier))
+        } else {
+            self.tiers.remove(&(member, tier))
+        };
     }
 
     fn store_policy(&self, fed: &Federation) {
-        let selectors =
-            json!([{"kind": "FederatedConfigMap", "labelSelector": {"matchLabels": {"placed": "by-policy"}}}]);
+        let selectors = json!([{"kind": "FederatedConfigMap", "labelSelector": {"matchLabels": {"placed": "by-policy"}}}]);
         let spec = json!({"resourceSelectors": selectors, "placement": {"clusters": listed(&self.policy)}});
         self.apply(fed, json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "PropagatedPolicy", "metadata": {"name": "place"}, "spec": spec}));
     }
 
     fn mark(&mut self, fed: &Federation, member: Option<&'static str>) {
         if let Some(member) = member {
-            let patches = json!([{"op": "add", "path": "/metadata/labels/marked", "value": "true"}]);
+            let patches =
+                json!([{"op": "add", "path": "/metadata/labels/marked", "value": "true"}]);
             let spec = json!({
                 "resourceSelectors": KINDS.map(|kind| json!({"kind": format!("Federated{kind}")})),
                 "rules": [{"targetClusters": {"clusters": listed(&[member])}, "patches": patches}],
@@ -219,28 +289,50 @@ impl Model {
 
     /// The labels of each copy.
     fn wanted(&self) -> BTreeMap<Place, Value> {
-        let all = MEMBERS
-            .into_iter()
-            .flat_map(|member| self.objects.iter().map(move |(name, object)| (member, name, object)));
+        let all = MEMBERS.into_iter().flat_map(|member| {
+            self.objects
+                .iter()
+                .map(move |(name, object)| (member, name, object))
+        });
         let wanted = all.filter(|(member, name, object)| {
             self.selects(object, member) && (*member, name.as_str()) != ("b", OPTED_OUT)
         });
         let labels = |member, object: &Object| {
             let marked = json!({"marked": (self.marked == Some(member)).then_some("true")});
-            with(json!({"kubefed.io/managed": "true", "revision": object.revision.to_string()}), marked)
+            with(
+                json!({"kubefed.io/managed": "true", "revision": object.revision.to_string()}),
+                marked,
+            )
         };
-        wanted.map(|(member, name, object)| ((member, name.clone()), labels(member, object))).collect()
+        wanted
+            .map(|(member, name, object)| ((member, name.clone()), labels(member, object)))
+            .collect()
     }
 
     /// Every object that ever was a copy, labelled as managed or not.
     fn copies(&self, fed: &Federation) -> BTreeMap<Place, Value> {
         let lists = MEMBERS.into_iter().flat_map(|member| {
-            KINDS.map(|kind| (member, fed.cluster(member).api(kind, &self.namespace).labelled("revision").list()))
+            KINDS.map(|kind| {
+                (
+                    member,
+                    fed.cluster(member)
+                        .api(kind, &self.namespace)
+                        .labelled("revision")
+                        .list(),
+                )
+            })
         });
         lists
             .flat_map(|(member, list)| {
-                list.into_iter()
-                    .map(move |copy| ((member, copy["metadata"]["name"].as_str().unwrap().to_owned()), copy))
+                list.into_iter().map(move |copy| {
+                    (
+                        (
+                            member,
+                            copy["metadata"]["name"].as_str().unwrap().to_owned(),
+                        ),
+                        copy,
+                    )
+                })
             })
             .collect()
     }
@@ -252,11 +344,17 @@ impl Model {
         for place in wanted.keys().chain(copies.keys()).collect::<BTreeSet<_>>() {
             let labels = copies.get(place).map(|copy| &copy["metadata"]["labels"]);
             if labels != wanted.get(place) {
-                found.push(format!("{place:?} is {labels:?}, not {:?}", wanted.get(place)));
+                found.push(format!(
+                    "{place:?} is {labels:?}, not {:?}",
+                    wanted.get(place)
+                ));
             }
         }
-        for stored in KINDS.iter().flat_map(|kind| fed.host().api(&format!("Federated{kind}"), &self.namespace).list())
-        {
+        for stored in KINDS.iter().flat_map(|kind| {
+            fed.host()
+                .api(&format!("Federated{kind}"), &self.namespace)
+                .list()
+        }) {
             let name = stored["metadata"]["name"].as_str().unwrap();
             let expected = self.objects.get(name).map(|object| {
                 let members: String = MEMBERS
@@ -271,7 +369,10 @@ impl Model {
                 }
             });
             if Some(standing(&stored)) != expected {
-                found.push(format!("{name} stands {}, not {expected:?}", standing(&stored)));
+                found.push(format!(
+                    "{name} stands {}, not {expected:?}",
+                    standing(&stored)
+                ));
             }
         }
         found
@@ -283,10 +384,17 @@ impl Model {
             let found = self.discrepancies(&chaos.fed);
             if found.is_empty() { Ok(()) } else { Err(found) }
         });
-        let uids: BTreeMap<_, _> =
-            self.copies(&chaos.fed).into_iter().map(|(place, copy)| (place, copy["metadata"]["uid"].clone())).collect();
+        let uids: BTreeMap<_, _> = self
+            .copies(&chaos.fed)
+            .into_iter()
+            .map(|(place, copy)| (place, copy["metadata"]["uid"].clone()))
+            .collect();
         for (place, uid) in &self.lasting {
-            assert_eq!(uids.get(place), Some(uid), "{place:?} was wanted throughout, and was deleted");
+            assert_eq!(
+                uids.get(place),
+                Some(uid),
+                "{place:?} was wanted throughout, and was deleted"
+            );
         }
         self.lasting = uids;
         let theirs = chaos.fed.cluster("b").api("ConfigMap", &self.namespace);
@@ -300,7 +408,11 @@ impl Model {
     /// Deletes everything, which must leave nothing behind.
     pub fn end(mut self, chaos: &mut Chaos) {
         for (name, object) in std::mem::take(&mut self.objects) {
-            chaos.fed.host().api(&format!("Federated{}", object.kind), &self.namespace).delete(&name);
+            chaos
+                .fed
+                .host()
+                .api(&format!("Federated{}", object.kind), &self.namespace)
+                .delete(&name);
         }
         self.lasting.clear();
         self.check(chaos);

@@ -17,13 +17,17 @@ fn federated(kind: &str, name: &str, members: &[&str], template: Value) -> Value
 }
 
 fn deployment(replicas: u32, image: &str) -> Value {
-    let pod =
-        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
+    let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
     json!({"spec": {"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": pod}})
 }
 
 /// The `#` lines of a diff that name a change, without the namespace.
 fn headings(diff: &str, namespace: &str) -> Vec<String> {
-    let headings = diff.lines().filter_map(|line| line.strip_prefix("# ")).filter(|line| !line.starts_with([' ', 'L']));
-    headings.map(|line| line.replace(&format!("{namespace}/"), "")).collect()
+    let headings = diff
+        .lines()
+        .filter_map(|line| line.strip_prefix("# "))
+        .filter(|line| !line.starts_with([' ', 'L']));
+    headings
+        .map(|line| line.replace(&format!("{namespace}/"), ""))
+        .collect()
 }

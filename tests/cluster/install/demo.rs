@@ -12,23 +12,38 @@ use serde_json::Value;
 use crate::support::{Run, eventually, kubefedctl, with_own_clusters};
 
 fn demo(words: &str, programs: &Path, temporary: &Path) -> Run {
-    kubefedctl(words).env("KUBE_BIN", programs).env("TMPDIR", temporary)
+    kubefedctl(words)
+        .env("KUBE_BIN", programs)
+        .env("TMPDIR", temporary)
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 /// The `host:port` of each cluster of the one sandbox in `temporary`.
 fn addresses(temporary: &Path) -> Vec<String> {
-    let config: Value = serde_json::from_slice(&fs::read(entries(temporary)[0].join("kubeconfig")).unwrap()).unwrap();
-    let servers =
-        config["clusters"].as_array().unwrap().iter().map(|entry| entry["cluster"]["server"].as_str().unwrap());
-    servers.map(|server| server.replace("https://", "")).collect()
+    let config: Value =
+        serde_json::from_slice(&fs::read(entries(temporary)[0].join("kubeconfig")).unwrap())
+            .unwrap();
+    let servers = config["clusters"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry["cluster"]["server"].as_str().unwrap());
+    servers
+        .map(|server| server.replace("https://", ""))
+        .collect()
 }
 
 fn listening(addresses: &[String]) -> usize {
-    addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count()
+    addresses
+        .iter()
+        .filter(|address| TcpStream::connect(address).is_ok())
+        .count()
 }
 
 #[test]
@@ -38,23 +53,39 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
         let own = home.path().join("config");
         fs::write(&own, "not a kubeconfig").unwrap();
 
-        let mut running = demo("demo --keep", programs, temporary.path()).env("KUBECONFIG", &own).spawn();
+        let mut running = demo("demo --keep", programs, temporary.path())
+            .env("KUBECONFIG", &own)
+            .spawn();
         for milestone in ["$ kubefedctl init", "$ kubectl apply", "export KUBECONFIG="] {
             running.wait_for(milestone);
         }
         let addresses = addresses(temporary.path());
         assert_eq!(listening(&addresses), 3);
         let kubeconfig = running.stdout().rsplit('\'').nth(1).unwrap().to_owned();
-        kubefedctl("orphaning-deletion status fdeploy web -n shop").env("KUBECONFIG", kubeconfig).ok().says("Disabled");
+        kubefedctl("orphaning-deletion status fdeploy web -n shop")
+            .env("KUBECONFIG", kubeconfig)
+            .ok()
+            .says("Disabled");
 
         running.signal(Signal::INT);
         let output = running.wait();
         assert_eq!(output.code, 0, "{output:?}");
-        let rows = output.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        let counts: Vec<_> =
-            rows.filter(|row| matches!(row[..], ["web" | "worker", _])).map(|row| row.join("=")).collect();
-        assert_eq!(counts.join(" "), "web=3 worker=6 web=5 worker=6 web=3 worker=4 web=5 worker=2 web=3 worker=6");
-        assert_eq!((listening(&addresses), entries(temporary.path())), (0, vec![]));
+        let rows = output
+            .stdout
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let counts: Vec<_> = rows
+            .filter(|row| matches!(row[..], ["web" | "worker", _]))
+            .map(|row| row.join("="))
+            .collect();
+        assert_eq!(
+            counts.join(" "),
+            "web=3 worker=6 web=5 worker=6 web=3 worker=4 web=5 worker=2 web=3 worker=6"
+        );
+        assert_eq!(
+            (listening(&addresses), entries(temporary.path())),
+            (0, vec![])
+        );
         assert_eq!(fs::read_to_string(own).unwrap(), "not a kubeconfig");
     });
 }
@@ -78,8 +109,21 @@ fn a_killed_demo_takes_its_servers_and_files_with_it() {
 #[test]
 fn the_demo_says_what_it_lacks() {
     let empty = tempfile::tempdir().unwrap();
-    kubefedctl("demo").env("KUBE_BIN", empty.path()).fails().says("KUBE_BIN is incomplete").says("has no etcd");
-    kubefedctl("demo").env("PATH", empty.path()).fails().says("micromamba or python3").says("set KUBE_BIN");
-    kubefedctl("demo --context production").fails().says("only on clusters of its own");
-    kubefedctl("demo --dry-run").env("PATH", empty.path()).ok().says("$ kubefedctl join eu");
+    kubefedctl("demo")
+        .env("KUBE_BIN", empty.path())
+        .fails()
+        .says("KUBE_BIN is incomplete")
+        .says("has no etcd");
+    kubefedctl("demo")
+        .env("PATH", empty.path())
+        .fails()
+        .says("micromamba or python3")
+        .says("set KUBE_BIN");
+    kubefedctl("demo --context production")
+        .fails()
+        .says("only on clusters of its own");
+    kubefedctl("demo --dry-run")
+        .env("PATH", empty.path())
+        .ok()
+        .says("$ kubefedctl join eu");
 }

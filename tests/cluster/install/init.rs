@@ -11,21 +11,38 @@ fn init_installs_once_and_upgrades_without_taking_anything_away() {
     let host = fleet.host();
     let crds = host.api("CustomResourceDefinition", "");
 
-    fleet.kubefedctl("init --dry-run").ok().says("FederatedTypeConfig deployments.apps would be created");
+    fleet
+        .kubefedctl("init --dry-run")
+        .ok()
+        .says("FederatedTypeConfig deployments.apps would be created");
     a_user_who_may_not_grant_changes_nothing(&fleet);
-    assert_eq!((crds.names().len(), host.api("Namespace", "").get(SYSTEM)), (0, None));
+    assert_eq!(
+        (crds.names().len(), host.api("Namespace", "").get(SYSTEM)),
+        (0, None)
+    );
 
-    fleet.kubefedctl("init").ok().says("start `kubefedctl controller`");
+    fleet
+        .kubefedctl("init")
+        .ok()
+        .says("start `kubefedctl controller`");
     assert_eq!(crds.names().len(), 26);
     for printed in documents(&fleet.kubefedctl("init -o yaml").ok().stdout) {
         let name = printed["metadata"]["name"].as_str().unwrap();
-        let stored = host.api(printed["kind"].as_str().unwrap(), SYSTEM).require(name);
+        let stored = host
+            .api(printed["kind"].as_str().unwrap(), SYSTEM)
+            .require(name);
         assert_eq!(stored.get("rules"), printed.get("rules"), "{name}");
     }
     is_up_to_date(&fleet, "init");
 
-    fleet.kubefedctl("init --scope Namespaced").fails().says("has scope Cluster, which cannot change");
-    fleet.kubefedctl("init --kubefed-namespace typo").fails().says("add --kubefed-namespace kube-federation-system");
+    fleet
+        .kubefedctl("init --scope Namespaced")
+        .fails()
+        .says("has scope Cluster, which cannot change");
+    fleet
+        .kubefedctl("init --kubefed-namespace typo")
+        .fails()
+        .says("add --kubefed-namespace kube-federation-system");
     the_controller_has_no_more_than_it_needs(host);
     tenants_stay_in_their_namespace(host);
     an_upgrade_keeps_what_users_changed(&fleet);
@@ -36,7 +53,10 @@ fn init_installs_once_and_upgrades_without_taking_anything_away() {
 fn is_up_to_date(fleet: &Fleet, command: &str) {
     let before = writes(fleet.host());
     let stdout = fleet.kubefedctl(command).ok().stdout;
-    assert!(stdout.ends_with("is already up to date.\n") && stdout.lines().count() == 1, "{stdout}");
+    assert!(
+        stdout.ends_with("is already up to date.\n") && stdout.lines().count() == 1,
+        "{stdout}"
+    );
     assert_eq!(writes(fleet.host()), before);
 }
 
@@ -57,33 +77,58 @@ fn a_user_who_may_not_grant_changes_nothing(fleet: &Fleet) {
           {apiGroups: ['', apiextensions.k8s.io], resources: ['*'], verbs: [create]}]}",
     );
     bind(fleet.host(), "ClusterRoleBinding", "half", "half");
-    eventually("the binding", || may(fleet.host(), "half", "create namespaces", ""));
-    let kubeconfig = fleet.kubeconfig_with(|config| config["users"][0]["user"]["as"] = "half".into());
-    let refusal = fleet.kubefedctl("init --kubeconfig").arg(kubeconfig).fails();
+    eventually("the binding", || {
+        may(fleet.host(), "half", "create namespaces", "")
+    });
+    let kubeconfig =
+        fleet.kubeconfig_with(|config| config["users"][0]["user"]["as"] = "half".into());
+    let refusal = fleet
+        .kubefedctl("init --kubeconfig")
+        .arg(kubeconfig)
+        .fails();
     refusal.says("nothing was changed: cannot write ClusterRole kubefed-role");
 }
 
 fn the_controller_has_no_more_than_it_needs(host: &Cluster) {
     for (request, namespace, allowed) in [
-        ("update federateddeployments.types.kubefed.io/status", "shop", true),
+        (
+            "update federateddeployments.types.kubefed.io/status",
+            "shop",
+            true,
+        ),
         ("delete propagatedversions.core.kubefed.io", "shop", true),
         ("watch secrets", SYSTEM, true),
         ("update configmaps kubefed-controller-manager", SYSTEM, true),
         ("update configmaps other", SYSTEM, false),
         ("get secrets", "shop", false),
         ("update secrets", SYSTEM, false),
-        ("delete federateddeployments.types.kubefed.io", "shop", false),
+        (
+            "delete federateddeployments.types.kubefed.io",
+            "shop",
+            false,
+        ),
         ("update propagatedpolicies.policy.kubefed.io", "shop", false),
         ("delete namespaces", "", false),
     ] {
-        assert_eq!(may(host, CONTROLLER, request, namespace), allowed, "{request} in {namespace}");
+        assert_eq!(
+            may(host, CONTROLLER, request, namespace),
+            allowed,
+            "{request} in {namespace}"
+        );
     }
 }
 
 fn tenants_stay_in_their_namespace(host: &Cluster) {
     let roles = ["view", "edit", "admin"];
-    roles.iter().for_each(|role| bind(host, "RoleBinding", role, role));
-    let who_may = |request| roles.into_iter().filter(|role| may(host, role, request, "default")).collect::<Vec<_>>();
+    roles
+        .iter()
+        .for_each(|role| bind(host, "RoleBinding", role, role));
+    let who_may = |request| {
+        roles
+            .into_iter()
+            .filter(|role| may(host, role, request, "default"))
+            .collect::<Vec<_>>()
+    };
     for (request, allowed) in [
         ("list federateddeployments.types.kubefed.io", &roles[..]),
         ("get federatednamespaces.types.kubefed.io", &roles),
@@ -108,8 +153,14 @@ fn tenants_stay_in_their_namespace(host: &Cluster) {
 
 fn an_upgrade_keeps_what_users_changed(fleet: &Fleet) {
     let host = fleet.host();
-    let (configs, types) = (host.api("KubeFedConfig", SYSTEM), host.api("FederatedTypeConfig", SYSTEM));
-    configs.merge("kubefed", json!({"spec": {"clusterHealthCheck": {"period": "7s"}}}));
+    let (configs, types) = (
+        host.api("KubeFedConfig", SYSTEM),
+        host.api("FederatedTypeConfig", SYSTEM),
+    );
+    configs.merge(
+        "kubefed",
+        json!({"spec": {"clusterHealthCheck": {"period": "7s"}}}),
+    );
     types.merge("secrets", json!({"spec": {"propagation": "Disabled"}}));
     types.delete("jobs.batch");
     let roles = host.api("ClusterRole", "");
@@ -118,13 +169,27 @@ fn an_upgrade_keeps_what_users_changed(fleet: &Fleet) {
         roles.merge(role, json!({"rules": [theirs]}));
     }
 
-    fleet.kubefedctl("init --dns").ok().says("ClusterRole kubefed-role configured");
+    fleet
+        .kubefedctl("init --dns")
+        .ok()
+        .says("ClusterRole kubefed-role configured");
     let spec = configs.field("kubefed", "/spec");
     assert_eq!(spec["clusterHealthCheck"]["period"], "7s");
     for gate in ["CrossClusterServiceDiscovery", "FederatedIngress"] {
-        assert!(spec["featureGates"].as_array().unwrap().contains(&json!({"name": gate, "configuration": "Enabled"})));
+        assert!(
+            spec["featureGates"]
+                .as_array()
+                .unwrap()
+                .contains(&json!({"name": gate, "configuration": "Enabled"}))
+        );
     }
-    assert_eq!((types.field("secrets", "/spec/propagation"), types.get("jobs.batch")), (json!("Disabled"), None));
+    assert_eq!(
+        (
+            types.field("secrets", "/spec/propagation"),
+            types.get("jobs.batch")
+        ),
+        (json!("Disabled"), None)
+    );
     for role in ["kubefed-role", "kubefed-view"] {
         assert_eq!(roles.field(role, "/rules/0"), theirs);
         assert_ne!(roles.field(role, "/rules/1"), Value::Null);
@@ -161,26 +226,53 @@ fn an_upgrade_reaches_custom_types(fleet: &Fleet) {
     );
     let unrelated = enable("Gadget", json!({"colour": {"type": "string"}}));
 
-    fleet.kubefedctl("init").ok().says("type gadgets.example.com has no federated CRD");
+    fleet
+        .kubefedctl("init")
+        .ok()
+        .says("type gadgets.example.com has no federated CRD");
     let crds = host.api("CustomResourceDefinition", "");
     let version = crds.field("federatedwidgets.kubefed.example.com", "/spec/versions/0");
     let fields = &version["schema"]["openAPIV3Schema"]["properties"];
-    assert_eq!(fields["spec"]["properties"]["template"]["x-kubernetes-preserve-unknown-fields"], true);
-    assert_eq!(fields["status"]["properties"]["scheduling"]["type"], "object");
-    assert_eq!(crds.field("federatedgadgets.kubefed.example.com", "/spec"), unrelated["spec"]);
-    eventually("the grant", || may(host, CONTROLLER, "update federatedwidgets.kubefed.example.com/status", "shop"));
+    assert_eq!(
+        fields["spec"]["properties"]["template"]["x-kubernetes-preserve-unknown-fields"],
+        true
+    );
+    assert_eq!(
+        fields["status"]["properties"]["scheduling"]["type"],
+        "object"
+    );
+    assert_eq!(
+        crds.field("federatedgadgets.kubefed.example.com", "/spec"),
+        unrelated["spec"]
+    );
+    eventually("the grant", || {
+        may(
+            host,
+            CONTROLLER,
+            "update federatedwidgets.kubefed.example.com/status",
+            "shop",
+        )
+    });
 }
 
 fn the_deployment_keeps_its_tuning(fleet: &Fleet) {
     let host = fleet.host();
-    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    let restricted =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     host.api("Namespace", "").merge(SYSTEM, restricted);
-    fleet.kubefedctl("init --image example.com/kubefedctl:1").ok().says("rollout status deployment/kubefed-controller");
+    fleet
+        .kubefedctl("init --image example.com/kubefedctl:1")
+        .ok()
+        .says("rollout status deployment/kubefed-controller");
     let deployments = host.api("Deployment", SYSTEM);
     let pod = deployments.field("kubefed-controller", "/spec/template/spec");
-    host.create(SYSTEM, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "admitted"}, "spec": pod}));
+    host.create(
+        SYSTEM,
+        &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "admitted"}, "spec": pod}),
+    );
 
-    let mut expected = deployments.merge("kubefed-controller", json!({"spec": {"replicas": 3}}))["spec"].take();
+    let mut expected =
+        deployments.merge("kubefed-controller", json!({"spec": {"replicas": 3}}))["spec"].take();
     let upgrade = "init --image example.com/kubefedctl:2 --image-pull-secret registry";
     fleet.kubefedctl(upgrade).ok();
     expected["template"]["spec"]["containers"][0]["image"] = "example.com/kubefedctl:2".into();

@@ -24,14 +24,27 @@ fn may(host: &Cluster, user: &str, request: &str, namespace: &str) -> bool {
     let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
     let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name, "namespace": namespace});
     let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
-    let answer = host.write("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", "application/json", &review);
+    let answer = host.write(
+        "POST",
+        "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+        "application/json",
+        &review,
+    );
     answer.unwrap()["status"]["allowed"] == true
 }
 
 /// The writes to the types that `init` changes, leaving out those that Kubernetes writes too.
 fn writes(host: &Cluster) -> u64 {
-    ["kubefedconfigs", "federatedtypeconfigs", "roles", "rolebindings", "clusterrolebindings", "deployments", "secrets"]
-        .into_iter()
-        .map(|resource| host.writes(resource))
-        .sum()
+    [
+        "kubefedconfigs",
+        "federatedtypeconfigs",
+        "roles",
+        "rolebindings",
+        "clusterrolebindings",
+        "deployments",
+        "secrets",
+    ]
+    .into_iter()
+    .map(|resource| host.writes(resource))
+    .sum()
 }

@@ -21,12 +21,18 @@ struct App<'a> {
 
 impl<'a> App<'a> {
     fn new(fed: &'a Federation, ns: &'a str, name: &'a str) -> Self {
-        Self { fed, ns, name, kind: "Deployment" }
+        Self {
+            fed,
+            ns,
+            name,
+            kind: "Deployment",
+        }
     }
 
     fn manifest(&self, replicas: i64) -> Value {
         let labels = json!({"app": self.name});
-        let container = json!({"name": "app", "image": "nginx:1.27", "resources": {"requests": {"cpu": "1"}}});
+        let container =
+            json!({"name": "app", "image": "nginx:1.27", "resources": {"requests": {"cpu": "1"}}});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
         json!({
             "apiVersion": "types.kubefed.io/v1beta1", "kind": format!("Federated{}", self.kind), "metadata": {"name": self.name},
@@ -35,16 +41,22 @@ impl<'a> App<'a> {
     }
 
     fn with_policy(self, replicas: i64, mut spec: Value) -> Self {
-        spec["resourceSelectors"] = json!([{"kind": format!("Federated{}", self.kind), "name": self.name}]);
+        spec["resourceSelectors"] =
+            json!([{"kind": format!("Federated{}", self.kind), "name": self.name}]);
         self.create("policy.kubefed.io/v1alpha1", "PropagatedPolicy", spec);
         self.fed.host().create(self.ns, &self.manifest(replicas));
         self
     }
 
     fn with_preference(self, total: i64, mut spec: Value) -> Self {
-        (spec["targetKind"], spec["totalReplicas"]) = (format!("Federated{}", self.kind).into(), total.into());
+        (spec["targetKind"], spec["totalReplicas"]) =
+            (format!("Federated{}", self.kind).into(), total.into());
         self.fed.host().create(self.ns, &self.manifest(1));
-        self.create("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", spec);
+        self.create(
+            "scheduling.kubefed.io/v1alpha1",
+            "ReplicaSchedulingPreference",
+            spec,
+        );
         self
     }
 
@@ -54,15 +66,23 @@ impl<'a> App<'a> {
     }
 
     fn federated(&self) -> Api {
-        self.fed.host().api(&format!("Federated{}", self.kind), self.ns)
+        self.fed
+            .host()
+            .api(&format!("Federated{}", self.kind), self.ns)
     }
 
     fn edit(&self, kind: &str, spec: Value) {
-        self.fed.host().api(kind, self.ns).merge(self.name, json!({"spec": spec}));
+        self.fed
+            .host()
+            .api(kind, self.ns)
+            .merge(self.name, json!({"spec": spec}));
     }
 
     fn scale(&self, replicas: i64) {
-        self.federated().merge(self.name, json!({"spec": {"template": {"spec": {"replicas": replicas}}}}));
+        self.federated().merge(
+            self.name,
+            json!({"spec": {"template": {"spec": {"replicas": replicas}}}}),
+        );
     }
 
     fn copies(&self, member: &str) -> Api {
@@ -71,9 +91,17 @@ impl<'a> App<'a> {
 
     /// What the members that answer are asked to run, as `a=3 b=6`.
     fn spread(&self) -> String {
-        let members = self.fed.members().iter().filter(|member| member.read("/version").is_ok());
-        let copies = members.filter_map(|member| Some((&member.name, self.copies(&member.name).get(self.name)?)));
-        copies.map(|(member, copy)| format!("{member}={}", copy["spec"]["replicas"])).collect::<Vec<_>>().join(" ")
+        let members = self
+            .fed
+            .members()
+            .iter()
+            .filter(|member| member.read("/version").is_ok());
+        let copies = members
+            .filter_map(|member| Some((&member.name, self.copies(&member.name).get(self.name)?)));
+        copies
+            .map(|(member, copy)| format!("{member}={}", copy["spec"]["replicas"]))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[track_caller]
@@ -84,9 +112,13 @@ impl<'a> App<'a> {
     /// Waits until the decision is flagged, and gives its message.
     #[track_caller]
     fn flagged(&self, reason: &str) -> String {
-        let object =
-            self.federated().wait_until(self.name, reason, |it| it["status"]["scheduling"]["reason"] == reason);
-        object["status"]["scheduling"]["message"].as_str().unwrap().to_owned()
+        let object = self.federated().wait_until(self.name, reason, |it| {
+            it["status"]["scheduling"]["reason"] == reason
+        });
+        object["status"]["scheduling"]["message"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Does the work of a member's own controllers and Nodes.

@@ -16,9 +16,15 @@ fn a_policy_divides_by_weight_and_its_decision_outlives_it() {
     assert!(web.flagged("PolicyGone").contains("PropagatedPolicy/web"));
     assert_eq!(web.spread(), "a=4 b=5");
     let stored = web.federated().require("web");
-    assert_eq!((&stored["metadata"]["generation"], &stored["spec"]), (&json!(1), &web.manifest(9)["spec"]));
+    assert_eq!(
+        (&stored["metadata"]["generation"], &stored["spec"]),
+        (&json!(1), &web.manifest(9)["spec"])
+    );
 
-    web.edit("FederatedDeployment", json!({"placement": {"clusters": [{"name": "c"}]}}));
+    web.edit(
+        "FederatedDeployment",
+        json!({"placement": {"clusters": [{"name": "c"}]}}),
+    );
     web.becomes("c=9");
 }
 
@@ -26,8 +32,7 @@ fn a_policy_divides_by_weight_and_its_decision_outlives_it() {
 fn duplicated_gives_each_selected_member_the_whole_count_until_none_is_selected() {
     let fed = shared();
     let ns = fed.namespace("duplicated");
-    let placement =
-        |environment| json!({"placement": {"clusterSelector": {"matchLabels": {"environment": environment}}}});
+    let placement = |environment| json!({"placement": {"clusterSelector": {"matchLabels": {"environment": environment}}}});
     let web = App::new(fed, &ns, "web").with_policy(2, placement("production"));
     web.becomes("a=2 b=2");
     web.edit("PropagatedPolicy", placement("prodcution"));

@@ -20,28 +20,46 @@ impl Scheduler {
         let url = format!("http://{}/divide", listener.local_addr().unwrap());
         let (sender, questions) = mpsc::channel();
         thread::spawn(move || {
-            listener.incoming().flatten().try_for_each(|stream| sender.send((read_body(&stream), stream)))
+            listener
+                .incoming()
+                .flatten()
+                .try_for_each(|stream| sender.send((read_body(&stream), stream)))
         });
         (Self(questions), url)
     }
 
     /// The next question about this many replicas.
     fn question(&self, replicas: i64) -> (Value, TcpStream) {
-        let mut questions = std::iter::from_fn(|| self.0.recv_timeout(Duration::from_secs(90)).ok());
-        questions.find(|(question, _)| question["replicas"] == replicas).expect("a question")
+        let mut questions =
+            std::iter::from_fn(|| self.0.recv_timeout(Duration::from_secs(90)).ok());
+        questions
+            .find(|(question, _)| question["replicas"] == replicas)
+            .expect("a question")
     }
 
     fn answer(&self, replicas: i64, body: impl ToString) -> Value {
         let ((question, mut stream), body) = (self.question(replicas), body.to_string());
-        write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(
+            stream,
+            "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         question
     }
 }
 
 fn read_body(stream: &TcpStream) -> Value {
     let mut reader = BufReader::new(stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let head: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default()
 }
 
@@ -55,9 +73,9 @@ fn only_a_sound_answer_from_a_custom_scheduler_moves_replicas() {
     fed.host().create(SYSTEM, &object);
     let web = App::new(fed, &ns, "web").with_policy(5, json!({"distribution": {"scheduler": ns}}));
 
-    let split = |a, c| json!({"clusters": [{"name": "a", "replicas": a}, {"name": "c", "replicas": c}]});
-    let candidate =
-        |name, region, environment| json!({"name": name, "labels": {"region": region, "environment": environment}});
+    let split =
+        |a, c| json!({"clusters": [{"name": "a", "replicas": a}, {"name": "c", "replicas": c}]});
+    let candidate = |name, region, environment| json!({"name": name, "labels": {"region": region, "environment": environment}});
     let expected = json!({
         "object": {"apiVersion": "types.kubefed.io/v1beta1", "kind": "FederatedDeployment", "namespace": ns, "name": "web", "labels": {}},
         "replicas": 5,
@@ -69,14 +87,22 @@ fn only_a_sound_answer_from_a_custom_scheduler_moves_replicas() {
     web.becomes("a=1 c=4");
 
     let stands = |why: &str| {
-        web.federated().wait_until("web", why, |it| it["status"]["scheduling"]["message"].to_string().contains(why));
+        web.federated().wait_until("web", why, |it| {
+            it["status"]["scheduling"]["message"]
+                .to_string()
+                .contains(why)
+        });
         web.flagged("SchedulerFailed");
         assert_eq!(web.spread(), "a=1 c=4");
     };
     for (replicas, nonsense, why) in [
         (6, "<html>".to_owned(), "its answer is not"),
         (7, split(1, 1).to_string(), "adds up to 2, not 7"),
-        (8, json!({"clusters": [{"name": "z", "replicas": 8}]}).to_string(), "z, which is not a candidate"),
+        (
+            8,
+            json!({"clusters": [{"name": "z", "replicas": 8}]}).to_string(),
+            "z, which is not a candidate",
+        ),
     ] {
         web.scale(replicas);
         scheduler.answer(replicas, nonsense);
@@ -87,9 +113,14 @@ fn only_a_sound_answer_from_a_custom_scheduler_moves_replicas() {
     assert_eq!(question["current"], split(1, 4)["clusters"]);
     web.becomes("a=5 c=4");
 
-    fed.host().api("Scheduler", SYSTEM).merge(&ns, json!({"spec": {"timeout": "200ms"}}));
+    fed.host()
+        .api("Scheduler", SYSTEM)
+        .merge(&ns, json!({"spec": {"timeout": "200ms"}}));
     web.scale(10);
     let _unanswered = scheduler.question(10);
-    assert!(web.flagged("SchedulerFailed").contains("no answer within 0.2s"));
+    assert!(
+        web.flagged("SchedulerFailed")
+            .contains("no answer within 0.2s")
+    );
     assert_eq!(web.spread(), "a=5 c=4");
 }

@@ -44,17 +44,29 @@ impl Cluster {
     pub(super) fn new(name: &str, mut config: kube::Config) -> Self {
         config.default_retry = false;
         let client = block_on(async { kube::Client::try_from(config) }).unwrap();
-        Self { name: name.to_owned(), client, manager: "test".to_owned(), user: None, served: Arc::default() }
+        Self {
+            name: name.to_owned(),
+            client,
+            manager: "test".to_owned(),
+            user: None,
+            served: Arc::default(),
+        }
     }
 
     /// The same connection, writing as another field manager, such as `kubectl-edit`.
     pub fn as_manager(&self, manager: &str) -> Self {
-        Self { manager: manager.to_owned(), ..self.clone() }
+        Self {
+            manager: manager.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// The same connection, impersonating a user, such as `system:serviceaccount:NAMESPACE:NAME`.
     pub fn as_user(&self, user: &str) -> Self {
-        Self { user: Some(user.to_owned()), ..self.clone() }
+        Self {
+            user: Some(user.to_owned()),
+            ..self.clone()
+        }
     }
 
     /// The objects of a kind, written `Deployment` or `apps/v1/Deployment`. It waits until the kind is served.
@@ -62,15 +74,26 @@ impl Cluster {
     #[track_caller]
     pub fn api(&self, kind: &str, namespace: &str) -> Api {
         let known = || self.served.lock().unwrap().get(kind).cloned();
-        let Served { root, plural, namespaced } = eventually(&format!("{} to serve {kind}", self.name), || {
+        let Served {
+            root,
+            plural,
+            namespaced,
+        } = eventually(&format!("{} to serve {kind}", self.name), || {
             known().or_else(|| {
                 self.discover();
                 known()
             })
         });
-        let scope =
-            if namespaced && !namespace.is_empty() { format!("/namespaces/{namespace}") } else { String::new() };
-        Api { cluster: self.clone(), path: format!("{root}{scope}/{plural}"), selector: String::new() }
+        let scope = if namespaced && !namespace.is_empty() {
+            format!("/namespaces/{namespace}")
+        } else {
+            String::new()
+        };
+        Api {
+            cluster: self.clone(),
+            path: format!("{root}{scope}/{plural}"),
+            selector: String::new(),
+        }
     }
 
     /// POSTs an object, into its own namespace if it names one.
@@ -94,7 +117,10 @@ impl Cluster {
     pub fn try_apply(&self, namespace: &str, yaml: impl ToString) -> Result<Value, Refusal> {
         let mut stored = Value::Null;
         for object in serde_saphyr::from_multiple::<Value>(&yaml.to_string()).unwrap() {
-            let path = self.api_of(namespace, &object).path_of(text(&object["metadata"]["name"])) + "?force=true";
+            let path = self
+                .api_of(namespace, &object)
+                .path_of(text(&object["metadata"]["name"]))
+                + "?force=true";
             stored = self.write("PATCH", &path, "application/apply-patch+yaml", &object)?;
         }
         Ok(stored)
@@ -103,8 +129,7 @@ impl Cluster {
     /// Makes a namespace in this cluster alone, with a name that starts with `prefix` and is new.
     #[track_caller]
     pub fn namespace(&self, prefix: &str) -> String {
-        let namespace =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": format!("{prefix}-")}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": format!("{prefix}-")}});
         text(&self.create("", &namespace)["metadata"]["name"]).to_owned()
     }
 
@@ -112,7 +137,14 @@ impl Cluster {
     #[track_caller]
     pub fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let reply = self.write("POST", &path, JSON, &json!({"spec": {"expirationSeconds": 86_400}})).unwrap();
+        let reply = self
+            .write(
+                "POST",
+                &path,
+                JSON,
+                &json!({"spec": {"expirationSeconds": 86_400}}),
+            )
+            .unwrap();
         text(&reply["status"]["token"]).to_owned()
     }
 
@@ -121,16 +153,22 @@ impl Cluster {
     #[track_caller]
     pub fn writes(&self, resource: &str) -> u64 {
         let has = |line: &str, label: &str, value: &str| {
-            [',', '{'].iter().any(|before| line.contains(&format!("{before}{label}=\"{value}\"")))
+            [',', '{']
+                .iter()
+                .any(|before| line.contains(&format!("{before}{label}=\"{value}\"")))
         };
         let metrics = self.read("/metrics").unwrap();
         let counts = metrics.lines().filter(|line| {
             line.starts_with("apiserver_request_total{")
                 && has(line, "resource", resource)
                 && has(line, "dry_run", "")
-                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| has(line, "verb", verb))
+                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+                    .iter()
+                    .any(|verb| has(line, "verb", verb))
         });
-        counts.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64).sum()
+        counts
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64)
+            .sum()
     }
 
     /// GETs any path, as text.
@@ -144,15 +182,36 @@ impl Cluster {
     }
 
     /// Sends any other request.
-    pub fn write(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value, Refusal> {
-        let path = format!("{path}{}fieldManager={}", if path.contains('?') { '&' } else { '?' }, self.manager);
-        Ok(serde_json::from_str(&self.send(method, &path, content_type, body.to_string().into_bytes())?).unwrap())
+    pub fn write(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Value, Refusal> {
+        let path = format!(
+            "{path}{}fieldManager={}",
+            if path.contains('?') { '&' } else { '?' },
+            self.manager
+        );
+        Ok(serde_json::from_str(&self.send(
+            method,
+            &path,
+            content_type,
+            body.to_string().into_bytes(),
+        )?)
+        .unwrap())
     }
 
     #[track_caller]
     fn api_of(&self, namespace: &str, object: &Value) -> Api {
         let kind = format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"]));
-        self.api(&kind, object["metadata"]["namespace"].as_str().unwrap_or(namespace))
+        self.api(
+            &kind,
+            object["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or(namespace),
+        )
     }
 
     /// Where groups share a kind, the first that the server lists gets the short spelling.
@@ -163,26 +222,47 @@ impl Cluster {
         for root in ["/api/v1".to_owned()].into_iter().chain(roots) {
             let list = self.get(&root).unwrap_or_default();
             let mut served = self.served.lock().unwrap();
-            for resource in items(&list["resources"]).filter(|resource| !text(&resource["name"]).contains('/')) {
+            for resource in
+                items(&list["resources"]).filter(|resource| !text(&resource["name"]).contains('/'))
+            {
                 let (kind, plural) = (text(&resource["kind"]), text(&resource["name"]).to_owned());
-                let found = Served { root: root.clone(), plural, namespaced: resource["namespaced"] == true };
+                let found = Served {
+                    root: root.clone(),
+                    plural,
+                    namespaced: resource["namespaced"] == true,
+                };
                 served.entry(kind.to_owned()).or_insert(found.clone());
                 served.insert(format!("{}/{kind}", text(&list["groupVersion"])), found);
             }
         }
     }
 
-    fn send(&self, method: &str, path: &str, content_type: &str, body: Vec<u8>) -> Result<String, Refusal> {
-        let mut request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+    fn send(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<String, Refusal> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }
         let request = request.body(Body::from(body)).unwrap();
         let exchange = async {
             let reply = self.client.send(request).await?;
-            anyhow::Ok((reply.status(), reply.into_body().collect().await?.to_bytes()))
+            anyhow::Ok((
+                reply.status(),
+                reply.into_body().collect().await?.to_bytes(),
+            ))
         };
-        let refusal = |code, why: &str| Refusal { code, message: format!("{}: {method} {path}: {why}", self.name) };
+        let refusal = |code, why: &str| Refusal {
+            code,
+            message: format!("{}: {method} {path}: {why}", self.name),
+        };
         let (status, body) = block_on(async { tokio::time::timeout(PATIENCE, exchange).await? })
             .map_err(|error| refusal(0, &format!("{error:#}")))?;
         let body = String::from_utf8_lossy(&body).into_owned();
@@ -190,7 +270,10 @@ impl Cluster {
             return Ok(body);
         }
         let details: Value = serde_json::from_str(&body).unwrap_or_default();
-        Err(refusal(status.as_u16(), details["message"].as_str().unwrap_or(&body)))
+        Err(refusal(
+            status.as_u16(),
+            details["message"].as_str().unwrap_or(&body),
+        ))
     }
 }
 
@@ -205,7 +288,10 @@ pub struct Api {
 impl Api {
     /// Narrows lists by a label selector.
     pub fn labelled(self, selector: &str) -> Self {
-        Self { selector: utf8_percent_encode(selector, NON_ALPHANUMERIC).to_string(), ..self }
+        Self {
+            selector: utf8_percent_encode(selector, NON_ALPHANUMERIC).to_string(),
+            ..self
+        }
     }
 
     #[track_caller]
@@ -228,19 +314,29 @@ impl Api {
     /// The value at a JSON pointer, or null if it or the object is absent.
     #[track_caller]
     pub fn field(&self, name: &str, pointer: &str) -> Value {
-        self.get(name).and_then(|object| object.pointer(pointer).cloned()).unwrap_or_default()
+        self.get(name)
+            .and_then(|object| object.pointer(pointer).cloned())
+            .unwrap_or_default()
     }
 
     #[track_caller]
     pub fn list(&self) -> Vec<Value> {
-        items(&self.cluster.get(&format!("{}?labelSelector={}", self.path, self.selector)).unwrap()["items"])
-            .cloned()
-            .collect()
+        items(
+            &self
+                .cluster
+                .get(&format!("{}?labelSelector={}", self.path, self.selector))
+                .unwrap()["items"],
+        )
+        .cloned()
+        .collect()
     }
 
     #[track_caller]
     pub fn names(&self) -> Vec<String> {
-        self.list().iter().map(|object| text(&object["metadata"]["name"]).to_owned()).collect()
+        self.list()
+            .iter()
+            .map(|object| text(&object["metadata"]["name"]).to_owned())
+            .collect()
     }
 
     /// Sends a JSON merge patch.
@@ -250,7 +346,8 @@ impl Api {
     }
 
     pub fn try_merge(&self, name: &str, patch: Value) -> Result<Value, Refusal> {
-        self.cluster.write("PATCH", &self.path_of(name), MERGE_PATCH, &patch)
+        self.cluster
+            .write("PATCH", &self.path_of(name), MERGE_PATCH, &patch)
     }
 
     /// Merges `status` into the object's status.
@@ -262,7 +359,14 @@ impl Api {
     /// Asks for the deletion, and does not wait for finalizers.
     #[track_caller]
     pub fn delete(&self, name: &str) {
-        self.cluster.write("DELETE", &self.path_of(name), JSON, &json!({"propagationPolicy": "Background"})).unwrap();
+        self.cluster
+            .write(
+                "DELETE",
+                &self.path_of(name),
+                JSON,
+                &json!({"propagationPolicy": "Background"}),
+            )
+            .unwrap();
     }
 
     /// Waits until the object exists.
@@ -274,26 +378,38 @@ impl Api {
     /// Waits until the object exists and passes the check. A failure shows the object.
     #[track_caller]
     pub fn wait_until(&self, name: &str, what: &str, check: impl Fn(&Value) -> bool) -> Value {
-        eventually(&format!("{} in {}: {what}", self.path_of(name), self.cluster.name), || {
-            let object = self.try_get(name).map_err(|refusal| refusal.message)?;
-            if check(&object) { Ok(object) } else { Err(without_managed_fields(object).to_string().replace('"', "'")) }
-        })
+        eventually(
+            &format!("{} in {}: {what}", self.path_of(name), self.cluster.name),
+            || {
+                let object = self.try_get(name).map_err(|refusal| refusal.message)?;
+                if check(&object) {
+                    Ok(object)
+                } else {
+                    Err(without_managed_fields(object).to_string().replace('"', "'"))
+                }
+            },
+        )
     }
 
     /// Waits until one of `status.conditions` has this status, such as `True`.
     #[track_caller]
     pub fn wait_condition(&self, name: &str, condition: &str, status: &str) -> Value {
         self.wait_until(name, &format!("{condition}={status}"), |object| {
-            items(&object["status"]["conditions"]).any(|found| found["type"] == condition && found["status"] == status)
+            items(&object["status"]["conditions"])
+                .any(|found| found["type"] == condition && found["status"] == status)
         })
     }
 
     #[track_caller]
     pub fn wait_gone(&self, name: &str) {
-        eventually(&format!("{} in {} to go", self.path_of(name), self.cluster.name), || match self.try_get(name) {
-            Err(Refusal { code: 404, .. }) => Ok(()),
-            other => Err(other.map(|object| without_managed_fields(object).to_string().replace('"', "'"))),
-        });
+        eventually(
+            &format!("{} in {} to go", self.path_of(name), self.cluster.name),
+            || match self.try_get(name) {
+                Err(Refusal { code: 404, .. }) => Ok(()),
+                other => Err(other
+                    .map(|object| without_managed_fields(object).to_string().replace('"', "'"))),
+            },
+        );
     }
 
     fn path_of(&self, name: &str) -> String {
@@ -302,7 +418,9 @@ impl Api {
 }
 
 fn without_managed_fields(mut object: Value) -> Value {
-    object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+    object["metadata"]
+        .as_object_mut()
+        .map(|metadata| metadata.remove("managedFields"));
     object
 }
 

@@ -32,12 +32,26 @@ impl Controller {
         });
         let (health_port, metrics_port) = (free_port().unwrap(), free_port().unwrap());
         let mut command = Command::new(BINARY);
-        command.env_clear().env("HOME", fleet.folder()).args(["controller", "--kubeconfig"]).arg(kubeconfig);
+        command
+            .env_clear()
+            .env("HOME", fleet.folder())
+            .args(["controller", "--kubeconfig"])
+            .arg(kubeconfig);
         command.arg(format!("--healthz-addr=127.0.0.1:{health_port}"));
-        command.arg(format!("--metrics-addr=127.0.0.1:{metrics_port}")).args(flags.split_whitespace());
-        let process = fleet.sandbox.keeper.spawn(&format!("controller-{health_port}"), &mut command).unwrap();
+        command
+            .arg(format!("--metrics-addr=127.0.0.1:{metrics_port}"))
+            .args(flags.split_whitespace());
+        let process = fleet
+            .sandbox
+            .keeper
+            .spawn(&format!("controller-{health_port}"), &mut command)
+            .unwrap();
 
-        let controller = Self { process, health_port, metrics_port };
+        let controller = Self {
+            process,
+            health_port,
+            metrics_port,
+        };
         controller.show_log_on_failure();
         eventually("the controller to answer or end", || {
             controller.exit_code().is_some() || controller.health().is_ok()
@@ -65,7 +79,9 @@ impl Controller {
 
     /// `None` while it runs; -1 if a signal ended it.
     pub fn exit_code(&self) -> Option<i32> {
-        self.process.exit_status().map(|status| status.code().unwrap_or(-1))
+        self.process
+            .exit_status()
+            .map(|status| status.code().unwrap_or(-1))
     }
 
     /// Sends SIGTERM, and returns the exit code.

@@ -41,16 +41,27 @@ pub fn shared() -> &'static Federation {
             "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
             "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
         }));
-        let federation = setup.start_on(|clusters| Fleet::start(clusters, super::fleet::programs, None));
-        for (member, region, environment) in
-            [("a", "us", "production"), ("b", "eu", "production"), ("c", "cn", "staging")]
-        {
-            federation.label(member, json!({"region": region, "environment": environment}));
+        let federation =
+            setup.start_on(|clusters| Fleet::start(clusters, super::fleet::programs, None));
+        for (member, region, environment) in [
+            ("a", "us", "production"),
+            ("b", "eu", "production"),
+            ("c", "cn", "staging"),
+        ] {
+            federation.label(
+                member,
+                json!({"region": region, "environment": environment}),
+            );
         }
         federation
     });
     SHARED.controller.show_log_on_failure();
-    assert_eq!(SHARED.controller.exit_code(), None, "the shared controller ended:\n{}", SHARED.controller.log());
+    assert_eq!(
+        SHARED.controller.exit_code(),
+        None,
+        "the shared controller ended:\n{}",
+        SHARED.controller.log()
+    );
     &SHARED
 }
 
@@ -93,16 +104,27 @@ impl Federation {
     /// Merges labels into a member's KubeFedCluster; null removes one.
     #[track_caller]
     pub fn label(&self, member: &str, labels: Value) {
-        self.host().api("KubeFedCluster", SYSTEM).merge(member, json!({"metadata": {"labels": labels}}));
+        self.host()
+            .api("KubeFedCluster", SYSTEM)
+            .merge(member, json!({"metadata": {"labels": labels}}));
     }
 
     /// Waits until the controller reports the member ready, or not ready.
     #[track_caller]
     pub fn wait_ready(&self, member: &str, ready: bool) {
-        self.host().api("KubeFedCluster", SYSTEM).wait_until(member, &format!("ready={ready}"), |member| {
-            let mut conditions = member["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True") == ready
-        });
+        self.host().api("KubeFedCluster", SYSTEM).wait_until(
+            member,
+            &format!("ready={ready}"),
+            |member| {
+                let mut conditions = member["status"]["conditions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten();
+                conditions
+                    .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+                    == ready
+            },
+        );
     }
 
     /// Stops the controller if it runs, and starts a new one. After a `kill`, that one must wait out the lease.
@@ -132,12 +154,18 @@ impl Deref for Federation {
 impl Setup {
     /// Confines the control plane to its own namespace, `SYSTEM`.
     pub fn namespaced(self) -> Self {
-        Self { scope: "Namespaced", ..self }
+        Self {
+            scope: "Namespaced",
+            ..self
+        }
     }
 
     /// Has the members make Pods and write the status of workloads.
     pub fn workloads(self) -> Self {
-        Self { controllers: Controllers::Workloads, ..self }
+        Self {
+            controllers: Controllers::Workloads,
+            ..self
+        }
     }
 
     /// Merges into the spec of the KubeFedConfig, before the controller starts.
@@ -148,7 +176,10 @@ impl Setup {
 
     /// More flags for the controller, such as `-v 9`.
     pub fn flags(self, flags: &str) -> Self {
-        Self { flags: flags.to_owned(), ..self }
+        Self {
+            flags: flags.to_owned(),
+            ..self
+        }
     }
 
     pub fn start(self) -> Federation {
@@ -157,14 +188,27 @@ impl Setup {
 
     fn start_on(self, fleet: impl FnOnce(&[(&str, Controllers)]) -> Fleet) -> Federation {
         let mut clusters = vec![("host", Controllers::Basic)];
-        clusters.extend(self.members.iter().map(|name| (name.as_str(), self.controllers)));
+        clusters.extend(
+            self.members
+                .iter()
+                .map(|name| (name.as_str(), self.controllers)),
+        );
         let fleet = fleet(&clusters);
-        fleet.kubefedctl(&format!("init --scope {}", self.scope)).ok();
-        fleet.host().api("KubeFedConfig", SYSTEM).merge("kubefed", json!({"spec": self.config}));
+        fleet
+            .kubefedctl(&format!("init --scope {}", self.scope))
+            .ok();
+        fleet
+            .host()
+            .api("KubeFedConfig", SYSTEM)
+            .merge("kubefed", json!({"spec": self.config}));
         for member in &self.members {
             fleet.kubefedctl(&format!("join {member}")).ok();
         }
-        let federation = Federation { controller: Controller::start(&fleet, &self.flags), fleet, flags: self.flags };
+        let federation = Federation {
+            controller: Controller::start(&fleet, &self.flags),
+            fleet,
+            flags: self.flags,
+        };
         for member in &self.members {
             federation.wait_ready(member, true);
         }

@@ -24,7 +24,12 @@ pub struct Fleet {
 impl Fleet {
     /// A cluster and a context for each name. The first is the host, and the current context.
     pub fn new(names: &[&str]) -> Self {
-        Self::with(&names.iter().map(|name| (*name, Controllers::Basic)).collect::<Vec<_>>())
+        Self::with(
+            &names
+                .iter()
+                .map(|name| (*name, Controllers::Basic))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// The same, with a choice of Kubernetes' own controllers for each cluster.
@@ -34,7 +39,10 @@ impl Fleet {
 
     /// The same, where every cluster has the host's version.
     pub fn of_hosts(names: &[&str]) -> Self {
-        let clusters: Vec<_> = names.iter().map(|name| (*name, Controllers::Basic)).collect();
+        let clusters: Vec<_> = names
+            .iter()
+            .map(|name| (*name, Controllers::Basic))
+            .collect();
         Self::start(&clusters, |_| programs(0), Some(Turn::take()))
     }
 
@@ -43,16 +51,26 @@ impl Fleet {
         programs: fn(usize) -> Programs,
         turn: Option<Arc<Turn>>,
     ) -> Self {
-        let specs = clusters.iter().enumerate().map(|(index, &(name, controllers))| Spec {
-            name: name.to_owned(),
-            programs: programs(index),
-            controllers,
-        });
+        let specs = clusters
+            .iter()
+            .enumerate()
+            .map(|(index, &(name, controllers))| Spec {
+                name: name.to_owned(),
+                programs: programs(index),
+                controllers,
+            });
         let specs = specs.collect();
         let sandbox = block_on(Sandbox::start(specs)).unwrap();
-        let clients =
-            sandbox.clusters.iter().map(|plane| Cluster::new(plane.name(), plane.config().unwrap())).collect();
-        Self { sandbox, clients, _turn: turn }
+        let clients = sandbox
+            .clusters
+            .iter()
+            .map(|plane| Cluster::new(plane.name(), plane.config().unwrap()))
+            .collect();
+        Self {
+            sandbox,
+            clients,
+            _turn: turn,
+        }
     }
 
     pub fn host(&self) -> &Cluster {
@@ -66,7 +84,10 @@ impl Fleet {
 
     #[track_caller]
     pub fn cluster(&self, name: &str) -> &Cluster {
-        self.clients.iter().find(|cluster| cluster.name == name).expect("a cluster of the fleet")
+        self.clients
+            .iter()
+            .find(|cluster| cluster.name == name)
+            .expect("a cluster of the fleet")
     }
 
     /// The server itself: its address, CA and administrator's token.
@@ -93,7 +114,10 @@ impl Fleet {
     pub fn kubeconfig_with(&self, change: impl FnOnce(&mut Value)) -> PathBuf {
         let mut config = serde_json::from_slice(&fs::read(self.kubeconfig()).unwrap()).unwrap();
         change(&mut config);
-        self.file(&format!("kubeconfig-{}", fastrand::u64(..)), config.to_string())
+        self.file(
+            &format!("kubeconfig-{}", fastrand::u64(..)),
+            config.to_string(),
+        )
     }
 
     /// A folder that goes with the fleet. It holds `ca.crt` and `ca.key`, which every cluster trusts for clients too.
@@ -145,10 +169,21 @@ pub fn with_own_clusters(run: impl FnOnce(&Path)) {
 
 /// The programs of a fleet's `index`th cluster. Members take the versions in `KUBE_MEMBER_VERSIONS` in turn.
 pub(super) fn programs(index: usize) -> Programs {
-    let versions = env::var(if index == 0 { "KUBE_HOST_VERSION" } else { "KUBE_MEMBER_VERSIONS" }).unwrap_or_default();
-    let version = versions.split(',').filter(|version| !version.is_empty()).cycle().nth(index.saturating_sub(1));
-    Programs::find(version, |version, cache| eprintln!("installing Kubernetes {version} in {}", cache.display()))
-        .unwrap()
+    let versions = env::var(if index == 0 {
+        "KUBE_HOST_VERSION"
+    } else {
+        "KUBE_MEMBER_VERSIONS"
+    })
+    .unwrap_or_default();
+    let version = versions
+        .split(',')
+        .filter(|version| !version.is_empty())
+        .cycle()
+        .nth(index.saturating_sub(1));
+    Programs::find(version, |version, cache| {
+        eprintln!("installing Kubernetes {version} in {}", cache.display())
+    })
+    .unwrap()
 }
 
 /// A test's right to run private fleets. One serves all the fleets of a test, so that none waits for itself.
@@ -162,7 +197,11 @@ impl Turn {
         thread_local!(static HELD: RefCell<Weak<Turn>> = RefCell::default());
         HELD.with_borrow_mut(|held| {
             held.upgrade().unwrap_or_else(|| {
-                *TURN_ENDED.wait_while(TURNS_TAKEN.lock().unwrap(), |taken| *taken >= PRIVATE_FLEETS).unwrap() += 1;
+                *TURN_ENDED
+                    .wait_while(TURNS_TAKEN.lock().unwrap(), |taken| {
+                        *taken >= PRIVATE_FLEETS
+                    })
+                    .unwrap() += 1;
                 let turn = Arc::new(Self);
                 *held = Arc::downgrade(&turn);
                 turn

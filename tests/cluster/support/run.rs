@@ -39,8 +39,16 @@ impl Run {
     pub(super) fn new(program: &Path, words: &str) -> Self {
         let home = Keeper::new().unwrap();
         let mut command = Command::new(program);
-        command.args(words.split_whitespace()).env_clear().env("HOME", home.folder()).env("PATH", "/usr/bin:/bin");
-        Self { command, stdin: Vec::new(), home }
+        command
+            .args(words.split_whitespace())
+            .env_clear()
+            .env("HOME", home.folder())
+            .env("PATH", "/usr/bin:/bin");
+        Self {
+            command,
+            stdin: Vec::new(),
+            home,
+        }
     }
 
     /// One more argument, taken whole.
@@ -55,7 +63,10 @@ impl Run {
     }
 
     pub fn stdin(self, input: impl AsRef<[u8]>) -> Self {
-        Self { stdin: input.as_ref().to_owned(), ..self }
+        Self {
+            stdin: input.as_ref().to_owned(),
+            ..self
+        }
     }
 
     /// Runs it and expects exit code 0.
@@ -74,7 +85,11 @@ impl Run {
     pub fn exits(self, code: i32) -> Output {
         let arguments: Vec<_> = self.command.get_args().map(OsStr::to_owned).collect();
         let output = self.output();
-        assert_eq!(output.code, code, "{arguments:?}\n--- stdout\n{}--- stderr\n{}", output.stdout, output.stderr);
+        assert_eq!(
+            output.code, code,
+            "{arguments:?}\n--- stdout\n{}--- stderr\n{}",
+            output.stdout, output.stderr
+        );
         output
     }
 
@@ -88,8 +103,13 @@ impl Run {
         let file = |name| self.home.folder().join(name);
         fs::write(file("stdin"), &self.stdin).unwrap();
         self.command.stdin(File::open(file("stdin")).unwrap());
-        self.command.stdout(File::create(file("stdout")).unwrap()).stderr(File::create(file("stderr")).unwrap());
-        Running { child: self.home.adopt(&mut self.command).spawn().unwrap(), home: self.home }
+        self.command
+            .stdout(File::create(file("stdout")).unwrap())
+            .stderr(File::create(file("stderr")).unwrap());
+        Running {
+            child: self.home.adopt(&mut self.command).spawn().unwrap(),
+            home: self.home,
+        }
     }
 }
 
@@ -113,8 +133,15 @@ impl Running {
         eventually(text, || {
             let ended = self.child.try_wait().unwrap().is_some();
             let output = self.stdout() + &self.stderr();
-            assert!(!ended || output.contains(text), "it ended without {text:?}:\n{output}");
-            if output.contains(text) { Ok(()) } else { Err(output) }
+            assert!(
+                !ended || output.contains(text),
+                "it ended without {text:?}:\n{output}"
+            );
+            if output.contains(text) {
+                Ok(())
+            } else {
+                Err(output)
+            }
         });
     }
 
@@ -124,8 +151,14 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Output {
-        let status = eventually("the command to end", || self.child.try_wait().unwrap().ok_or_else(|| self.stderr()));
-        Output { stdout: self.stdout(), stderr: self.stderr(), code: status.code().unwrap_or(-1) }
+        let status = eventually("the command to end", || {
+            self.child.try_wait().unwrap().ok_or_else(|| self.stderr())
+        });
+        Output {
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+            code: status.code().unwrap_or(-1),
+        }
     }
 
     fn so_far(&self, stream: &str) -> String {
@@ -144,7 +177,8 @@ impl Output {
     /// Stdout as one JSON value.
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}", self.stdout))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}", self.stdout))
     }
 
     /// Expects this text on stdout or stderr.

@@ -53,18 +53,30 @@ pub fn eventually<A: Attempt>(what: &str, mut attempt: impl FnMut() -> A) -> A::
     loop {
         match attempt().outcome() {
             Ok(value) => return value,
-            Err(seen) if start.elapsed() > PATIENCE => panic!("gave up waiting for: {what}{seen}\n{}", log_tails()),
-            Err(_) => thread::sleep((start.elapsed() / 5).clamp(Duration::from_millis(20), Duration::from_millis(400))),
+            Err(seen) if start.elapsed() > PATIENCE => {
+                panic!("gave up waiting for: {what}{seen}\n{}", log_tails())
+            }
+            Err(_) => thread::sleep(
+                (start.elapsed() / 5).clamp(Duration::from_millis(20), Duration::from_millis(400)),
+            ),
         }
     }
 }
 
 /// Tries until `actual` gives `expected`. A failure shows both.
 #[track_caller]
-pub fn eventually_eq<T: Debug + PartialEq<E>, E: Debug>(what: &str, expected: E, mut actual: impl FnMut() -> T) {
+pub fn eventually_eq<T: Debug + PartialEq<E>, E: Debug>(
+    what: &str,
+    expected: E,
+    mut actual: impl FnMut() -> T,
+) {
     eventually(&format!("{what} to be {expected:?}"), || {
         let actual = actual();
-        if actual == expected { Ok(()) } else { Err(actual) }
+        if actual == expected {
+            Ok(())
+        } else {
+            Err(actual)
+        }
     });
 }
 
@@ -77,7 +89,11 @@ fn log_tails() -> String {
     let tail = |path: &PathBuf| {
         let log = fs::read_to_string(path).ok()?;
         let lines: Vec<_> = log.lines().collect();
-        Some(format!("--- {}\n{}\n", path.display(), lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")))
+        Some(format!(
+            "--- {}\n{}\n",
+            path.display(),
+            lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+        ))
     };
     LOGS.with_borrow(|logs| logs.iter().filter_map(tail).collect())
 }

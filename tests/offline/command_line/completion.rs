@@ -2,7 +2,8 @@
 
 use super::Home;
 
-const KUBECONFIG: &str = "contexts: [{name: eu-west}, {name: eu-north}, {name: us-east}, {name: \"eu\\e[2J\"}]";
+const KUBECONFIG: &str =
+    "contexts: [{name: eu-west}, {name: eu-north}, {name: us-east}, {name: \"eu\\e[2J\"}]";
 
 #[test]
 fn bash_completes_commands_flags_and_contexts() {
@@ -22,8 +23,15 @@ fn bash_completes_commands_flags_and_contexts() {
         ("--kubeconfig other join a --context e", "elsewhere"),
         ("unjoin e", ""),
     ] {
-        let completed = home.run_as("bash".into(), ["-c", script, "bash"].into_iter().chain(line.split(' ')));
-        assert_eq!((completed.stdout.trim(), &*completed.stderr), (offered, ""), "{line}");
+        let completed = home.run_as(
+            "bash".into(),
+            ["-c", script, "bash"].into_iter().chain(line.split(' ')),
+        );
+        assert_eq!(
+            (completed.stdout.trim(), &*completed.stderr),
+            (offered, ""),
+            "{line}"
+        );
     }
 }
 
@@ -31,5 +39,9 @@ fn bash_completes_commands_flags_and_contexts() {
 fn kubectl_is_answered_in_its_own_form() {
     let home = Home::new();
     home.file(".kube/config", KUBECONFIG);
-    assert_eq!(home.run_as(home.link("kubectl_complete-kubefed"), ["join", "us"]).stdout, "us-east\n:4\n");
+    assert_eq!(
+        home.run_as(home.link("kubectl_complete-kubefed"), ["join", "us"])
+            .stdout,
+        "us-east\n:4\n"
+    );
 }

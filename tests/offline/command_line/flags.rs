@@ -12,9 +12,15 @@ fn help_goes_to_stdout_and_is_no_failure() {
         ("help", "Usage: kubefedctl [OPTIONS] <COMMAND>"),
         ("help join -v2", "Usage: kubefedctl join"),
         ("-h join", "Usage: kubefedctl join"),
-        ("help orphaning-deletion status", "Usage: kubefedctl orphaning-deletion status"),
+        (
+            "help orphaning-deletion status",
+            "Usage: kubefedctl orphaning-deletion status",
+        ),
         ("orphaning-deletion", "Usage: kubefedctl orphaning-deletion"),
-        ("orphaning-deletion bogus", "Usage: kubefedctl orphaning-deletion"),
+        (
+            "orphaning-deletion bogus",
+            "Usage: kubefedctl orphaning-deletion",
+        ),
     ] {
         Home::new().run(words).prints(usage);
     }
@@ -29,10 +35,18 @@ fn a_mistake_exits_1_except_where_1_means_a_difference() {
         ("unjoin", 1, "CLUSTER_NAME"),
         ("unjoin a --for", 1, "--for"),
         ("join a --dry-run=client", 1, "use true or false"),
-        ("join a --error-on-existing false", 1, "write --error-on-existing=false"),
+        (
+            "join a --error-on-existing false",
+            1,
+            "write --error-on-existing=false",
+        ),
         ("join a --error-on-existing 0", 1, "unexpected argument '0'"),
         ("join a surplus", 1, "unexpected argument 'surplus'"),
-        ("join a --host-cluster-name arn:aws", 1, "may not contain : or /"),
+        (
+            "join a --host-cluster-name arn:aws",
+            1,
+            "may not contain : or /",
+        ),
         ("join a --timeout 0", 1, "above 0"),
         ("join a --kubefed-namespace=", 1, "--kubefed-namespace"),
         ("join a --kubeconfig", 1, "--kubeconfig"),
@@ -62,7 +76,12 @@ fn flags_are_read_as_kubefed_reads_them() {
         assert_eq!(home.run(words).stdout, plain.stdout, "{words}");
     }
     let underscored = home.run("federate -f web.yaml -o json --dry_run=false");
-    assert!(underscored.prints(&plain.stdout).stderr.contains("Warning: --dry_run is read as --dry-run\n"));
+    assert!(
+        underscored
+            .prints(&plain.stdout)
+            .stderr
+            .contains("Warning: --dry_run is read as --dry-run\n")
+    );
 }
 
 #[test]
@@ -84,11 +103,21 @@ fn version_is_one_line_and_takes_every_logging_flag() {
 fn a_name_stays_text_in_the_log_and_in_errors() {
     let home = Home::new();
     let context = "x\u{1b}[2J\nE0101forged";
-    let logged = |flags: &str| home.run(&format!("join a --context {context} {flags}")).stderr;
+    let logged = |flags: &str| {
+        home.run(&format!("join a --context {context} {flags}"))
+            .stderr
+    };
 
     let text = logged("-v 2");
-    assert!(text.starts_with('I') && text.contains(" session.rs:"), "{text}");
-    assert_eq!((text.lines().count(), text.contains('\u{1b}')), (2, false), "{text}");
+    assert!(
+        text.starts_with('I') && text.contains(" session.rs:"),
+        "{text}"
+    );
+    assert_eq!(
+        (text.lines().count(), text.contains('\u{1b}')),
+        (2, false),
+        "{text}"
+    );
     assert!(logged("-v 2 --skip-headers").starts_with("connect to context x"));
     assert!(logged("").starts_with("Error: "));
 
@@ -98,12 +127,18 @@ fn a_name_stays_text_in_the_log_and_in_errors() {
     assert_eq!(json["message"], format!("connect to context {context}"));
 
     assert!(logged("-v 2 --logtostderr=false --log-file log").starts_with("Error: "));
-    assert!(std::fs::read_to_string(home.0.path().join("log")).unwrap().contains("connect to context"));
+    assert!(
+        std::fs::read_to_string(home.0.path().join("log"))
+            .unwrap()
+            .contains("connect to context")
+    );
 }
 
 #[test]
 fn a_link_makes_it_a_kubectl_plugin_or_the_controller() {
     let home = Home::new();
-    home.run_as(home.link("kubectl-kubefed"), ["join", "--help"]).prints("Usage: kubectl kubefed join");
-    home.run_as(home.link("controller-manager"), ["--help"]).prints("Usage: kubefedctl controller");
+    home.run_as(home.link("kubectl-kubefed"), ["join", "--help"])
+        .prints("Usage: kubectl kubefed join");
+    home.run_as(home.link("controller-manager"), ["--help"])
+        .prints("Usage: kubefedctl controller");
 }

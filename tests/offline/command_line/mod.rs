@@ -42,15 +42,33 @@ impl Home {
 
     /// `words` is split at each space.
     fn run(&self, words: &str) -> Outcome {
-        self.run_as(BINARY.into(), words.split(' ').filter(|_| !words.is_empty()))
+        self.run_as(
+            BINARY.into(),
+            words.split(' ').filter(|_| !words.is_empty()),
+        )
     }
 
-    fn run_as<'a>(&self, program: PathBuf, arguments: impl IntoIterator<Item = &'a str>) -> Outcome {
+    fn run_as<'a>(
+        &self,
+        program: PathBuf,
+        arguments: impl IntoIterator<Item = &'a str>,
+    ) -> Outcome {
         let (home, mut command) = (self.0.path(), Command::new(program));
-        command.args(arguments).current_dir(home).env_clear().env("HOME", home);
-        let output = command.env("PATH", format!("{}:/usr/bin:/bin", home.display())).output().unwrap();
+        command
+            .args(arguments)
+            .current_dir(home)
+            .env_clear()
+            .env("HOME", home);
+        let output = command
+            .env("PATH", format!("{}:/usr/bin:/bin", home.display()))
+            .output()
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Outcome {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -59,13 +77,19 @@ impl Outcome {
     #[track_caller]
     fn fails_with(&self, code: i32, text: &str) -> &Self {
         let is_clear = self.stderr.contains("Error: ") && self.stderr.contains(text);
-        assert!(self.code == code && is_clear && self.stdout.is_empty(), "expected {text:?}: {self:#?}");
+        assert!(
+            self.code == code && is_clear && self.stdout.is_empty(),
+            "expected {text:?}: {self:#?}"
+        );
         self
     }
 
     #[track_caller]
     fn prints(&self, text: &str) -> &Self {
-        assert!(self.code == 0 && self.stdout.contains(text), "expected {text:?}: {self:#?}");
+        assert!(
+            self.code == 0 && self.stdout.contains(text),
+            "expected {text:?}: {self:#?}"
+        );
         self
     }
 }

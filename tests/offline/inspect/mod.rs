@@ -25,8 +25,13 @@ fn run(words: &str, input: &str) -> Output {
         .args(words.split_whitespace())
         .output()
         .unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Output { stdout, stderr, code: output.status.code() }
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Output {
+        stdout,
+        stderr,
+        code: output.status.code(),
+    }
 }
 
 fn render(flags: &str, input: &str) -> Output {
@@ -45,7 +50,8 @@ fn federated(kind: &str, name: &str, spec: Value) -> String {
 impl Output {
     /// A line for each copy in the JSON output: its member, kind and name, and what is at `pointer`.
     fn copies(&self, pointer: &str) -> Vec<String> {
-        let all: Value = serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{}", self.stderr));
+        let all: Value =
+            serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{}", self.stderr));
         let mut lines = Vec::new();
         for member in all["clusters"].as_array().unwrap() {
             for copy in member["objects"].as_array().unwrap() {
@@ -56,7 +62,12 @@ impl Output {
                     copy.pointer(pointer),
                 ];
                 lines.push(
-                    words.iter().flatten().map(|word| word.to_string().replace('"', "")).collect::<Vec<_>>().join(" "),
+                    words
+                        .iter()
+                        .flatten()
+                        .map(|word| word.to_string().replace('"', ""))
+                        .collect::<Vec<_>>()
+                        .join(" "),
                 );
             }
         }
@@ -70,12 +81,20 @@ fn policies_place_divide_override_and_take_dependencies_along() {
     assert_eq!(output.code, Some(0));
     assert_eq!(
         output.copies("/spec/replicas"),
-        ["a Deployment web 6", "a Secret login", "b Deployment web 3", "b Secret login"]
+        [
+            "a Deployment web 6",
+            "a Secret login",
+            "b Deployment web 3",
+            "b Secret login"
+        ]
     );
     let images = output.copies("/spec/template/spec/containers/0/image");
     assert_eq!(
         [&images[0], &images[2]],
-        ["a Deployment web registry.example/web:1", "b Deployment web eu.example/web:1"]
+        [
+            "a Deployment web registry.example/web:1",
+            "b Deployment web eu.example/web:1"
+        ]
     );
 }
 
@@ -87,7 +106,12 @@ fn a_preference_divides_and_a_federated_namespace_narrows() {
         + &federated("Deployment", "web", everywhere)
         + "---\n{apiVersion: scheduling.kubefed.io/v1alpha1, kind: ReplicaSchedulingPreference, metadata: {name: web},
             spec: {targetKind: FederatedDeployment, totalReplicas: 8, clusters: {a: {weight: 3}, b: {weight: 1}}}}";
-    let expected = ["a ConfigMap settings", "a Deployment web 6", "b ConfigMap settings", "b Deployment web 2"];
+    let expected = [
+        "a ConfigMap settings",
+        "a Deployment web 6",
+        "b ConfigMap settings",
+        "b Deployment web 2",
+    ];
     assert_eq!(render("-o json", &input).copies("/spec/replicas"), expected);
 }
 
@@ -95,7 +119,11 @@ fn a_preference_divides_and_a_federated_namespace_narrows() {
 fn one_members_manifests_are_plain_and_hide_secrets_unless_asked() {
     for flags in ["", "-o json", "--cluster a", "--cluster a -o json"] {
         let output = render(flags, &sample("shop.yaml"));
-        assert!(output.stdout.contains("password") && !output.stdout.contains("stringData"), "{}", output.stdout);
+        assert!(
+            output.stdout.contains("password") && !output.stdout.contains("stringData"),
+            "{}",
+            output.stdout
+        );
         assert!(!(output.stdout + &output.stderr).contains("hunter2"));
     }
     let output = render("--cluster b -n shop --show-secrets", &sample("shop.yaml"));
@@ -104,13 +132,17 @@ fn one_members_manifests_are_plain_and_hide_secrets_unless_asked() {
         "apiVersion": "v1", "kind": "Secret", "stringData": {"user": "shopkeeper", "password": "hunter2"},
         "metadata": {"name": "login", "namespace": "shop", "labels": {"kubefed.io/managed": "true"}},
     });
-    assert_eq!((objects.len(), &objects[1], output.stderr.as_str()), (2, &secret, ""));
+    assert_eq!(
+        (objects.len(), &objects[1], output.stderr.as_str()),
+        (2, &secret, "")
+    );
 }
 
 #[test]
 fn mistakes_are_named_and_harm_only_their_own_copies() {
     let all = json!({"clusterSelector": {}});
-    let failing = json!([{"clusterName": "b", "clusterOverrides": [{"path": "/no/such", "value": 1}]}]);
+    let failing =
+        json!([{"clusterName": "b", "clusterOverrides": [{"path": "/no/such", "value": 1}]}]);
     let input = [
         federated("Deployment", "typed", json!({"placement": all, "template": {"spec": {"replicas": "3"}}})),
         federated("Secret", "number", json!({"placement": all, "template": {"stringData": {"pin": 98765}}})),
@@ -121,7 +153,14 @@ fn mistakes_are_named_and_harm_only_their_own_copies() {
     ];
     let output = render("-o json", &input.concat());
     assert_eq!(output.code, Some(1));
-    assert_eq!(output.copies("/none"), ["a ConfigMap patched", "c ConfigMap patched", "c ConfigMap typo"]);
+    assert_eq!(
+        output.copies("/none"),
+        [
+            "a ConfigMap patched",
+            "c ConfigMap patched",
+            "c ConfigMap typo"
+        ]
+    );
     let expected = r#"Warning: in.yaml:8: FederatedConfigMap default/nowhere: spec.placement.clusterSelector matches no member
 Warning: in.yaml:12: OverridePolicy default/idle: spec.resourceSelectors match no federated object
 Error: in.yaml:6: FederatedConfigMap default/patched in b: cannot replace "/no/such": there is no such path (within a key, write / as ~1)
@@ -134,11 +173,15 @@ Error: in.yaml:4: FederatedSecret default/number in a, b, c: not a valid Secret:
 
 #[test]
 fn a_custom_kind_is_learnt_from_its_definition() {
-    let widget = federated("Widget", "knob", json!({"placement": {"clusters": [{"name": "a"}]}}));
+    let widget = federated(
+        "Widget",
+        "knob",
+        json!({"placement": {"clusters": [{"name": "a"}]}}),
+    );
     assert!(
-        render("", &widget)
-            .stderr
-            .contains("in.yaml:2: FederatedWidget of types.kubefed.io/v1beta1 is not an enabled type")
+        render("", &widget).stderr.contains(
+            "in.yaml:2: FederatedWidget of types.kubefed.io/v1beta1 is not an enabled type"
+        )
     );
     let crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
         spec: {group: example.com, scope: Cluster, names: {kind: Widget, plural: widgets}, versions: [{name: v2, served: true, storage: true}]}}";
@@ -152,7 +195,10 @@ fn a_custom_kind_is_learnt_from_its_definition() {
 fn a_file_saved_on_windows_gives_the_same_result() {
     let saved = format!("\u{feff}# note\n---\n---\n{}", sample("shop.yaml")).replace('\n', "\r\n");
     let clean = render("", &sample("shop.yaml")).stdout;
-    assert!(clean.starts_with("---\n# cluster: a\napiVersion: apps/v1\n"), "{clean}");
+    assert!(
+        clean.starts_with("---\n# cluster: a\napiVersion: apps/v1\n"),
+        "{clean}"
+    );
     assert_eq!(render("", &saved).stdout, clean);
 }
 
@@ -165,11 +211,25 @@ fn input_that_cannot_be_previewed_gets_one_error_with_the_way_out() {
         ("render -f in.yaml", legacy, 1, "kubefedctl migrate -f"),
         ("diff -f in.yaml", legacy, 2, "kubefedctl migrate -f"),
         ("render -f in.yaml", plain, 1, "kubefedctl federate -f"),
-        ("render -f in.yaml", &shop, 1, "the files have no KubeFedCluster"),
-        ("render -f in.yaml -f members.yaml --cluster d", &shop, 1, "there is no member \"d\"; there are a, b, c"),
+        (
+            "render -f in.yaml",
+            &shop,
+            1,
+            "the files have no KubeFedCluster",
+        ),
+        (
+            "render -f in.yaml -f members.yaml --cluster d",
+            &shop,
+            1,
+            "there is no member \"d\"; there are a, b, c",
+        ),
     ] {
         let output = run(words, input);
-        assert_eq!((output.code, output.stdout.as_str()), (Some(code), ""), "{words}");
+        assert_eq!(
+            (output.code, output.stdout.as_str()),
+            (Some(code), ""),
+            "{words}"
+        );
         assert!(output.stderr.contains(advice), "{words}: {}", output.stderr);
     }
 }

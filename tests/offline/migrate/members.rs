@@ -31,8 +31,14 @@ fn a_member_takes_its_address_token_and_ca_along() {
         "clusters": [{"name": "one", "cluster": {"certificate-authority-data": member["spec"]["caBundle"]}}],
         "users": [{"name": "first", "user": {"token": "other"}}, {"name": "second", "user": {"token": "not-a-real-token"}}],
     });
-    for migrated in [migrate_files(&["member.yaml"]), with_secret(json!({"kubeconfig": kubeconfig.to_string()}))] {
-        assert_eq!((migrated.objects, migrated.stderr.as_str()), (vec![secret.clone(), member.clone()], ""));
+    for migrated in [
+        migrate_files(&["member.yaml"]),
+        with_secret(json!({"kubeconfig": kubeconfig.to_string()})),
+    ] {
+        assert_eq!(
+            (migrated.objects, migrated.stderr.as_str()),
+            (vec![secret.clone(), member.clone()], "")
+        );
     }
 }
 
@@ -49,7 +55,8 @@ fn what_a_member_lacks_is_named_and_no_credential_is_shown() {
     migrate(&objects[..1]).warns("the input has no FederatedCluster of this name");
     migrate(&objects[..2]).warns("its Secret federation-system/cluster1-x7k2p is not in the input");
     migrate(&objects[1..]).refuses("Cluster cluster1; add that to the input");
-    objects[0]["spec"]["kubernetesApiEndpoints"]["serverEndpoints"][1]["clientCIDR"] = json!("192.0.2.0/24");
+    objects[0]["spec"]["kubernetesApiEndpoints"]["serverEndpoints"][1]["clientCIDR"] =
+        json!("192.0.2.0/24");
     objects[1]["status"] = json!({"region": "us", "zone": "us-a"});
     let migrated = migrate(&objects);
     migrated.warns("the first is used: https://inside.example.com");

@@ -4,7 +4,11 @@ use super::{Migrated, migrate, old};
 
 fn overridden(template: Value, steps: Value) -> Migrated {
     let overrides = json!([{"clusterName": "a", "clusterOverrides": steps}]);
-    migrate(&[old("types", "FederatedWidget", json!({"template": template, "overrides": overrides}))])
+    migrate(&[old(
+        "types",
+        "FederatedWidget",
+        json!({"template": template, "overrides": overrides}),
+    )])
 }
 
 #[track_caller]
@@ -19,24 +23,51 @@ fn a_dotted_path_becomes_a_patch_that_applies() {
     let add = |path, value| json!({"op": "add", "path": path, "value": value});
     for (steps, expected) in [
         (json!([set("spec.size", 2)]), json!([set("/spec/size", 2)])),
-        (json!([set("spec.a/b~c", 2)]), json!([add("/spec/a~1b~0c", json!(2))])),
-        (json!([set("spec.none.x", 2)]), json!([add("/spec/none", json!({"x": 2}))])),
-        (json!([set("spec.a.b.c", 2), set("spec.a.d", 3)]), json!([add("/spec/a", json!({"b": {"c": 2}, "d": 3}))])),
-        (json!([set("metadata.labels.a", 2)]), json!([add("/metadata/labels", json!({"a": 2}))])),
+        (
+            json!([set("spec.a/b~c", 2)]),
+            json!([add("/spec/a~1b~0c", json!(2))]),
+        ),
+        (
+            json!([set("spec.none.x", 2)]),
+            json!([add("/spec/none", json!({"x": 2}))]),
+        ),
+        (
+            json!([set("spec.a.b.c", 2), set("spec.a.d", 3)]),
+            json!([add("/spec/a", json!({"b": {"c": 2}, "d": 3}))]),
+        ),
+        (
+            json!([set("metadata.labels.a", 2)]),
+            json!([add("/metadata/labels", json!({"a": 2}))]),
+        ),
         (
             json!([{"path": "spec", "value": {"a": 1}}, set("spec.size", 2)]),
             json!([{"path": "/spec", "value": {"a": 1, "size": 2}}]),
         ),
     ] {
-        assert_eq!(patches(&overridden(template.clone(), steps), "FederatedWidget"), expected);
+        assert_eq!(
+            patches(&overridden(template.clone(), steps), "FederatedWidget"),
+            expected
+        );
     }
     for (steps, error) in [
-        (json!([set("spec.list.0", 2)]), "overrides for a: spec.list.0: the path runs through a list"),
-        (json!([set("spec.size.x", 2)]), "runs through a value that is not a map"),
+        (
+            json!([set("spec.list.0", 2)]),
+            "overrides for a: spec.list.0: the path runs through a list",
+        ),
+        (
+            json!([set("spec.size.x", 2)]),
+            "runs through a value that is not a map",
+        ),
         (json!([set("spec..x", 2)]), "not a valid path"),
-        (json!([set("metadata.name", 2)]), "/metadata/name may not be overridden"),
+        (
+            json!([set("metadata.name", 2)]),
+            "/metadata/name may not be overridden",
+        ),
         (json!([set("kind", 2)]), "/kind may not be overridden"),
-        (json!([set("spec.size", 2), set("spec.size", 3)]), "/spec/size is listed twice"),
+        (
+            json!([set("spec.size", 2), set("spec.size", 3)]),
+            "/spec/size is listed twice",
+        ),
         (json!([{"path": "spec.size"}]), "spec.size has no value"),
         (json!([set("/spec/size", 2)]), "is not a dotted path"),
     ] {
@@ -61,17 +92,43 @@ fn the_release_candidates_pointers_stay_as_they_are() {
 fn a_per_kind_field_sets_the_path_of_its_kind() {
     let three = |kind: &str, entries: Value, config: Value| {
         migrate(&[
-            old("core", &format!("Federated{kind}"), json!({"template": {"spec": {}, "data": {"old": "x"}}})),
-            old("core", &format!("Federated{kind}Override"), json!({"overrides": entries})),
+            old(
+                "core",
+                &format!("Federated{kind}"),
+                json!({"template": {"spec": {}, "data": {"old": "x"}}}),
+            ),
+            old(
+                "core",
+                &format!("Federated{kind}Override"),
+                json!({"overrides": entries}),
+            ),
             old("core", "FederatedTypeConfig", config),
         ])
     };
     let widget = json!({"kind": "Widget"});
     for (kind, field, config, op, path) in [
-        ("ReplicaSet", "replicas", json!({}), json!("add"), "/spec/replicas"),
-        ("Job", "parallelism", json!({}), json!("add"), "/spec/parallelism"),
+        (
+            "ReplicaSet",
+            "replicas",
+            json!({}),
+            json!("add"),
+            "/spec/replicas",
+        ),
+        (
+            "Job",
+            "parallelism",
+            json!({}),
+            json!("add"),
+            "/spec/parallelism",
+        ),
         ("Secret", "data", json!({}), Value::Null, "/data"),
-        ("Widget", "size", json!({"target": widget, "overridePath": ["spec", "size"]}), json!("add"), "/spec/size"),
+        (
+            "Widget",
+            "size",
+            json!({"target": widget, "overridePath": ["spec", "size"]}),
+            json!("add"),
+            "/spec/size",
+        ),
         (
             "Widget",
             "big",
@@ -82,7 +139,10 @@ fn a_per_kind_field_sets_the_path_of_its_kind() {
     ] {
         let migrated = three(kind, json!([{"clustername": "a", field: 0}]), config);
         let patch = &patches(&migrated, &format!("Federated{kind}"))[0];
-        assert_eq!((&patch["op"], &patch["path"], &patch["value"]), (&op, &json!(path), &json!(0)));
+        assert_eq!(
+            (&patch["op"], &patch["path"], &patch["value"]),
+            (&op, &json!(path), &json!(0))
+        );
     }
     let entry = json!({"clusterName": "a", "parallelism": 1});
     three("Job", json!([entry, entry]), json!({})).refuses("list a twice");

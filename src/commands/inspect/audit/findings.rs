@@ -18,16 +18,26 @@ const POD_TEMPLATES: [&str; 2] = ["/spec/template", "/spec/jobTemplate/spec/temp
 /// Dashboards restart a workload as kubectl does.
 const RESTART_STAMP: &str = "/kubectl.kubernetes.io~1restartedAt";
 
-pub fn inventory(plans: &[Planned], found: Vec<compare::Finding>, owners: &Owners) -> (Vec<Object>, Vec<Unmanaged>) {
+pub fn inventory(
+    plans: &[Planned],
+    found: Vec<compare::Finding>,
+    owners: &Owners,
+) -> (Vec<Object>, Vec<Unmanaged>) {
     let federated = plans.iter().map(|planned| Object {
         id: id(planned.kind, planned.copy_key()),
         generation: Some(planned.object.metadata.generation),
         owner: owners.of_object(&planned.object),
         paused: planned.object.metadata.paused().map(str::to_owned),
-        problem: planned.plan.problem.as_ref().map(|problem| problem.message.clone()),
+        problem: planned
+            .plan
+            .problem
+            .as_ref()
+            .map(|problem| problem.message.clone()),
         copies: BTreeMap::new(),
     });
-    let mut objects: BTreeMap<_, _> = federated.map(|object| (object.id.clone(), object)).collect();
+    let mut objects: BTreeMap<_, _> = federated
+        .map(|object| (object.id.clone(), object))
+        .collect();
     let mut unmanaged = Vec::new();
     for found in found {
         let (id, member) = (id(found.kind, found.key.clone()), found.member.to_owned());
@@ -35,7 +45,9 @@ pub fn inventory(plans: &[Planned], found: Vec<compare::Finding>, owners: &Owner
             compare::State::InSync => State::InSync,
             compare::State::Drifted => State::Drifted,
             compare::State::Missing => State::Missing,
-            compare::State::Stray if found.metadata.as_deref().is_some_and(inherits_labels) => continue,
+            compare::State::Stray if found.metadata.as_deref().is_some_and(inherits_labels) => {
+                continue;
+            }
             compare::State::Stray | compare::State::ToDelete => State::Stray,
             compare::State::Conflicting => State::Conflicting,
             compare::State::Unknown => State::Unknown,
@@ -46,8 +58,15 @@ pub fn inventory(plans: &[Planned], found: Vec<compare::Finding>, owners: &Owner
             }
         };
         let object = objects.entry(id).or_insert_with_key(|id| {
-            let owner = found.metadata.as_ref().and_then(|copy| owners.of_stray(copy));
-            Object { id: id.clone(), owner, ..Object::default() }
+            let owner = found
+                .metadata
+                .as_ref()
+                .and_then(|copy| owners.of_stray(copy));
+            Object {
+                id: id.clone(),
+                owner,
+                ..Object::default()
+            }
         });
         object.copies.insert(member, finding(state, found));
     }
@@ -56,7 +75,10 @@ pub fn inventory(plans: &[Planned], found: Vec<compare::Finding>, owners: &Owner
 }
 
 pub fn gap(snapshot: &Snapshot, gap: compare::Gap) -> Gap {
-    let unread = snapshot.collections.iter().find(|collection| Some(collection.kind.name()) == gap.kind);
+    let unread = snapshot
+        .collections
+        .iter()
+        .find(|collection| Some(collection.kind.name()) == gap.kind);
     Gap {
         member: gap.member,
         kind: unread.map(|collection| collection.kind.target.kind.to_string()),
@@ -65,25 +87,40 @@ pub fn gap(snapshot: &Snapshot, gap: compare::Gap) -> Gap {
 }
 
 fn id(kind: &FederatedType, ObjectKey { namespace, name }: ObjectKey) -> Id {
-    Id { namespace, kind: kind.target.kind.to_string(), group: kind.target.group.to_string(), name }
+    Id {
+        namespace,
+        kind: kind.target.kind.to_string(),
+        group: kind.target.group.to_string(),
+        name,
+    }
 }
 
 /// Operators hand the labels of a copy, ours included, down to what they make from it.
 fn inherits_labels(object: &Meta) -> bool {
-    object.owner_references.iter().any(|owner| owner.controller == Some(true))
+    object
+        .owner_references
+        .iter()
+        .any(|owner| owner.controller == Some(true))
 }
 
 fn finding(mut state: State, mut found: compare::Finding) -> Finding {
-    let (in_pods, additions): (Vec<_>, _) =
-        std::mem::take(&mut found.added).into_iter().partition(|added| changes_pods(&found, &added.path));
+    let (in_pods, additions): (Vec<_>, _) = std::mem::take(&mut found.added)
+        .into_iter()
+        .partition(|added| changes_pods(&found, &added.path));
     let mut notes = found.notes;
     match found.state {
-        compare::State::Stray => notes.push(format!("labelled as managed, but has no {}", found.kind.federated.kind)),
+        compare::State::Stray => notes.push(format!(
+            "labelled as managed, but has no {}",
+            found.kind.federated.kind
+        )),
         compare::State::ToDelete => notes.insert(0, "to be deleted".to_owned()),
         _ => {}
     }
     if !in_pods.is_empty() {
-        notes.push("another program added to the pod template, which the controller does not undo".to_owned());
+        notes.push(
+            "another program added to the pod template, which the controller does not undo"
+                .to_owned(),
+        );
         if state == State::InSync {
             state = State::Drifted;
         }
@@ -100,20 +137,39 @@ fn finding(mut state: State, mut found: compare::Finding) -> Finding {
 
 /// Whether an addition alters what runs, in a place that the user has not handed over.
 fn changes_pods(found: &compare::Finding, path: &str) -> bool {
-    let is_under =
-        |parent: &str| path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let is_under = |parent: &str| {
+        path.strip_prefix(parent)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
     let is_handed_over = || {
-        let goal = found.owner.and_then(|planned| Some(planned.goal(planned.snapshot.member(found.member)?)));
+        let goal = found
+            .owner
+            .and_then(|planned| Some(planned.goal(planned.snapshot.member(found.member)?)));
         matches!(goal, Some(Goal::Copy(wanted)) if wanted.handed_over.iter().any(|parent| is_under(parent)))
     };
     POD_TEMPLATES.into_iter().any(is_under) && !path.ends_with(RESTART_STAMP) && !is_handed_over()
 }
 
-fn field(FieldChange { path, wanted, found, manager, time }: FieldChange, of_secret: bool) -> Field {
+fn field(
+    FieldChange {
+        path,
+        wanted,
+        found,
+        manager,
+        time,
+    }: FieldChange,
+    of_secret: bool,
+) -> Field {
     // A diff tells its two masks apart by "before" and "after", which would mislead beside "wanted" and "found".
     let plain = |value: Value| match value.as_str() {
         Some(mask) if of_secret && mask.starts_with(HIDDEN) => HIDDEN.into(),
         _ => value,
     };
-    Field { path, wanted: wanted.map(plain), found: found.map(plain), manager, time }
+    Field {
+        path,
+        wanted: wanted.map(plain),
+        found: found.map(plain),
+        manager,
+        time,
+    }
 }

@@ -70,8 +70,17 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let earlier = args.since.as_deref().map(open).transpose()?;
     let mut report = observe(&args, session).await?;
     if let Some(earlier) = earlier {
-        if earlier.host.id.as_ref().zip(report.host.id.as_ref()).is_some_and(|(then, now)| then != now) {
-            session.ui.warn(format!("the earlier report is of another host, then called {:?}", earlier.host.name));
+        if earlier
+            .host
+            .id
+            .as_ref()
+            .zip(report.host.id.as_ref())
+            .is_some_and(|(then, now)| then != now)
+        {
+            session.ui.warn(format!(
+                "the earlier report is of another host, then called {:?}",
+                earlier.host.name
+            ));
         }
         report.since = Some(since::compare(&earlier, &report));
     }
@@ -101,7 +110,16 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
     drop(reading);
 
     let (comparison, about_host, about_members) = futures::join!(
-        compare(&session.ui, &snapshot, &plans, &members, Extras { strays: true, unmanaged: true }),
+        compare(
+            &session.ui,
+            &snapshot,
+            &plans,
+            &members,
+            Extras {
+                strays: true,
+                unmanaged: true
+            }
+        ),
         fleet::host(&host),
         fleet::members(&snapshot, &members),
     );
@@ -117,7 +135,11 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
         members: about_members,
         objects,
         unmanaged,
-        gaps: comparison.gaps.into_iter().map(|gap| findings::gap(&snapshot, gap)).collect(),
+        gaps: comparison
+            .gaps
+            .into_iter()
+            .map(|gap| findings::gap(&snapshot, gap))
+            .collect(),
         since: None,
     })
 }

@@ -19,8 +19,16 @@ pub struct Owners<'a> {
 
 impl<'a> Owners<'a> {
     /// A FederatedNamespace has more say than the host's Namespace.
-    pub async fn read(label: Option<&'a str>, host: &Cluster, snapshot: &Snapshot, ui: &Ui) -> Result<Self> {
-        let mut owners = Self { label, ..Self::default() };
+    pub async fn read(
+        label: Option<&'a str>,
+        host: &Cluster,
+        snapshot: &Snapshot,
+        ui: &Ui,
+    ) -> Result<Self> {
+        let mut owners = Self {
+            label,
+            ..Self::default()
+        };
         if label.is_none() {
             return Ok(owners);
         }
@@ -32,25 +40,40 @@ impl<'a> Owners<'a> {
         match namespaces {
             Ok(namespaces) => {
                 for Partial { metadata, .. } in namespaces {
-                    owners.of_namespaces.extend(owners.labelled(&metadata).map(|owner| (metadata.name, owner)));
+                    owners.of_namespaces.extend(
+                        owners
+                            .labelled(&metadata)
+                            .map(|owner| (metadata.name, owner)),
+                    );
                 }
             }
             Err(error) if error.is_unreachable() => return Err(error.into()),
-            Err(error) => ui.warn(format!("owners are not taken from the host's Namespaces: {error}")),
+            Err(error) => ui.warn(format!(
+                "owners are not taken from the host's Namespaces: {error}"
+            )),
         }
-        let federated = snapshot.namespaces().into_iter().flat_map(|namespaces| &namespaces.objects);
+        let federated = snapshot
+            .namespaces()
+            .into_iter()
+            .flat_map(|namespaces| &namespaces.objects);
         for (key, object) in federated.filter(|(key, _)| key.name == key.namespace) {
-            owners.of_namespaces.extend(owners.declared(object).map(|owner| (key.name.clone(), owner)));
+            owners.of_namespaces.extend(
+                owners
+                    .declared(object)
+                    .map(|owner| (key.name.clone(), owner)),
+            );
         }
         Ok(owners)
     }
 
     pub fn of_object(&self, object: &FederatedObject) -> Option<String> {
-        self.declared(object).or_else(|| self.of_namespaces.get(&object.metadata.namespace).cloned())
+        self.declared(object)
+            .or_else(|| self.of_namespaces.get(&object.metadata.namespace).cloned())
     }
 
     pub fn of_stray(&self, copy: &Meta) -> Option<String> {
-        self.labelled(copy).or_else(|| self.of_namespaces.get(&copy.namespace).cloned())
+        self.labelled(copy)
+            .or_else(|| self.of_namespaces.get(&copy.namespace).cloned())
     }
 
     /// By its own label, or else its template's.
@@ -64,6 +87,10 @@ impl<'a> Owners<'a> {
     }
 
     fn labelled(&self, metadata: &Meta) -> Option<String> {
-        metadata.labels.get(self.label?).filter(|owner| !owner.is_empty()).cloned()
+        metadata
+            .labels
+            .get(self.label?)
+            .filter(|owner| !owner.is_empty())
+            .cloned()
     }
 }

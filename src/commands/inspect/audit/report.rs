@@ -211,7 +211,10 @@ impl Tally {
 
     /// The states that occur, and how often.
     pub fn counts(&self) -> impl Iterator<Item = (State, usize)> {
-        self.0.iter().map(|(&state, &count)| (state, count)).filter(|&(_, count)| count > 0)
+        self.0
+            .iter()
+            .map(|(&state, &count)| (state, count))
+            .filter(|&(_, count)| count > 0)
     }
 
     pub fn count(&self, state: State) -> usize {
@@ -235,7 +238,8 @@ impl Report {
             format_version: u64,
         }
         const NOT_A_REPORT: &str = "it is not a whole report, as `kubefedctl audit -o json` writes";
-        let json: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).context(NOT_A_REPORT)?;
+        let json: Value =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).context(NOT_A_REPORT)?;
         let Header { format_version } = decode(&json).context(NOT_A_REPORT)?;
         if format_version > FORMAT_VERSION {
             bail!(
@@ -249,7 +253,12 @@ impl Report {
         let has_problem = self.objects.iter().any(|object| object.problem.is_some());
         if !self.gaps.is_empty() || self.summary.count(State::Unknown) > 0 {
             Verdict::Incomplete
-        } else if has_problem || self.summary.counts().any(|(state, _)| state.needs_attention()) {
+        } else if has_problem
+            || self
+                .summary
+                .counts()
+                .any(|(state, _)| state.needs_attention())
+        {
             Verdict::Differs
         } else {
             Verdict::Clean
@@ -257,20 +266,33 @@ impl Report {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = (&Object, &str, &Finding)> {
-        (self.objects.iter())
-            .flat_map(|object| object.copies.iter().map(move |(member, finding)| (object, member.as_str(), finding)))
+        (self.objects.iter()).flat_map(|object| {
+            object
+                .copies
+                .iter()
+                .map(move |(member, finding)| (object, member.as_str(), finding))
+        })
     }
 
     /// Whether a kind could not be read in a member, or in the host.
     pub fn has_gap(&self, member: Option<&str>, kind: &str) -> bool {
-        (self.gaps.iter())
-            .any(|gap| gap.member.as_deref() == member && gap.kind.as_deref().is_none_or(|unread| unread == kind))
+        (self.gaps.iter()).any(|gap| {
+            gap.member.as_deref() == member
+                && gap.kind.as_deref().is_none_or(|unread| unread == kind)
+        })
     }
 }
 
 impl State {
-    pub const ALL: [Self; 7] =
-        [Self::InSync, Self::Drifted, Self::Missing, Self::Stray, Self::Conflicting, Self::Unknown, Self::Kept];
+    pub const ALL: [Self; 7] = [
+        Self::InSync,
+        Self::Drifted,
+        Self::Missing,
+        Self::Stray,
+        Self::Conflicting,
+        Self::Unknown,
+        Self::Kept,
+    ];
 
     pub fn needs_attention(self) -> bool {
         !matches!(self, Self::InSync | Self::Kept)
@@ -308,8 +330,15 @@ impl fmt::Display for Id {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts: Vec<_> = self.counts().map(|(state, count)| format!("{count} {state}")).collect();
-        f.write_str(&if counts.is_empty() { "none".to_owned() } else { counts.join(", ") })
+        let counts: Vec<_> = self
+            .counts()
+            .map(|(state, count)| format!("{count} {state}"))
+            .collect();
+        f.write_str(&if counts.is_empty() {
+            "none".to_owned()
+        } else {
+            counts.join(", ")
+        })
     }
 }
 
@@ -325,8 +354,15 @@ mod tests {
     fn a_saved_report_is_read_whole_however_it_was_saved() {
         let expected: Value = serde_json::from_str(SAVED).unwrap();
         let with_a_later_field = SAVED.replacen('{', r#"{"addedLater": true,"#, 1);
-        for text in [SAVED.to_owned(), format!("\u{feff}{}", SAVED.replace('\n', "\r\n")), with_a_later_field] {
-            assert_eq!(serde_json::to_value(Report::from_json(&text).unwrap()).unwrap(), expected);
+        for text in [
+            SAVED.to_owned(),
+            format!("\u{feff}{}", SAVED.replace('\n', "\r\n")),
+            with_a_later_field,
+        ] {
+            assert_eq!(
+                serde_json::to_value(Report::from_json(&text).unwrap()).unwrap(),
+                expected
+            );
         }
     }
 }

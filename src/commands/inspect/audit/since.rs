@@ -32,15 +32,25 @@ pub fn compare(old: &Report, new: &Report) -> Since {
             before: before.get(topic).cloned(),
             after: after.get(topic).cloned(),
         });
-    Since { generated_at: old.generated_at, changes: changes.collect() }
+    Since {
+        generated_at: old.generated_at,
+        changes: changes.collect(),
+    }
 }
 
 /// That a healthy copy came or went with its federated object.
 fn goes_without_saying(topic: &Topic, before: &Facts, after: &Facts) -> bool {
-    let object = Topic { what: Aspect::Object, member: None, ..*topic };
+    let object = Topic {
+        what: Aspect::Object,
+        member: None,
+        ..*topic
+    };
     topic.what == Aspect::State
         && before.contains_key(&object) != after.contains_key(&object)
-        && [before, after].iter().filter_map(|facts| facts.get(topic)).all(|state| *state == State::InSync.to_string())
+        && [before, after]
+            .iter()
+            .filter_map(|facts| facts.get(topic))
+            .all(|state| *state == State::InSync.to_string())
 }
 
 /// What a report did not look at has not gone away, and what came or went whole has no details to compare.
@@ -49,20 +59,43 @@ fn could_tell(report: &Report, facts: &Facts, topic: &Topic) -> bool {
         return true;
     }
     let Some(id) = topic.object else {
-        let is_member = facts.contains_key(&Topic { what: Aspect::Member, ..*topic });
-        return topic.what == Aspect::Member || (is_member && !matches!(topic.what, Aspect::Version | Aspect::Token));
+        let is_member = facts.contains_key(&Topic {
+            what: Aspect::Member,
+            ..*topic
+        });
+        return topic.what == Aspect::Member
+            || (is_member && !matches!(topic.what, Aspect::Version | Aspect::Token));
     };
-    let home = if id.kind == "Namespace" { &id.name } else { &id.namespace };
-    let in_scope = report.namespace.as_ref().is_none_or(|audited| audited == home);
-    let state = facts.get(&Topic { what: Aspect::State, path: None, ..*topic });
+    let home = if id.kind == "Namespace" {
+        &id.name
+    } else {
+        &id.namespace
+    };
+    let in_scope = report
+        .namespace
+        .as_ref()
+        .is_none_or(|audited| audited == home);
+    let state = facts.get(&Topic {
+        what: Aspect::State,
+        path: None,
+        ..*topic
+    });
     let has_details = match topic.what {
-        Aspect::Owner | Aspect::Paused => facts.contains_key(&Topic { what: Aspect::Object, ..*topic }),
-        Aspect::Drift | Aspect::Addition => {
-            state.is_some_and(|state| [State::InSync, State::Drifted].iter().any(|seen| seen.to_string() == *state))
-        }
+        Aspect::Owner | Aspect::Paused => facts.contains_key(&Topic {
+            what: Aspect::Object,
+            ..*topic
+        }),
+        Aspect::Drift | Aspect::Addition => state.is_some_and(|state| {
+            [State::InSync, State::Drifted]
+                .iter()
+                .any(|seen| seen.to_string() == *state)
+        }),
         _ => true,
     };
-    in_scope && has_details && !report.has_gap(None, &id.kind) && !report.has_gap(topic.member, &id.kind)
+    in_scope
+        && has_details
+        && !report.has_gap(None, &id.kind)
+        && !report.has_gap(topic.member, &id.kind)
 }
 
 fn facts(report: &Report) -> Facts<'_> {
@@ -70,36 +103,93 @@ fn facts(report: &Report) -> Facts<'_> {
     let mut note = |topic, fact: Option<String>| facts.extend(fact.map(|fact| (topic, fact)));
     let paused = |reason: &Option<String>| reason.as_ref().map(|_| "paused".to_owned());
     for member in &report.members {
-        let topic = |what| Topic { object: None, member: Some(&member.name), what, path: None };
-        let labels: Vec<_> = member.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        note(topic(Aspect::Member), Some(if member.ready { "ready" } else { "not ready" }.to_owned()));
+        let topic = |what| Topic {
+            object: None,
+            member: Some(&member.name),
+            what,
+            path: None,
+        };
+        let labels: Vec<_> = member
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        note(
+            topic(Aspect::Member),
+            Some(if member.ready { "ready" } else { "not ready" }.to_owned()),
+        );
         note(topic(Aspect::Version), member.version.clone());
-        note(topic(Aspect::Labels), (!labels.is_empty()).then(|| labels.join(", ")));
-        note(topic(Aspect::Token), member.token_issued.map(|time| format!("issued {time}")));
-        note(topic(Aspect::Tls), Some(if member.tls_verified { "verified" } else { "not verified" }.to_owned()));
+        note(
+            topic(Aspect::Labels),
+            (!labels.is_empty()).then(|| labels.join(", ")),
+        );
+        note(
+            topic(Aspect::Token),
+            member.token_issued.map(|time| format!("issued {time}")),
+        );
+        note(
+            topic(Aspect::Tls),
+            Some(
+                if member.tls_verified {
+                    "verified"
+                } else {
+                    "not verified"
+                }
+                .to_owned(),
+            ),
+        );
         note(topic(Aspect::Paused), paused(&member.paused));
     }
     for object in &report.objects {
-        let topic = |what| Topic { object: Some(&object.id), member: None, what, path: None };
-        note(topic(Aspect::Object), object.generation.map(|generation| format!("generation {generation}")));
+        let topic = |what| Topic {
+            object: Some(&object.id),
+            member: None,
+            what,
+            path: None,
+        };
+        note(
+            topic(Aspect::Object),
+            object
+                .generation
+                .map(|generation| format!("generation {generation}")),
+        );
         note(topic(Aspect::Owner), object.owner.clone());
         note(topic(Aspect::Paused), paused(&object.paused));
     }
     for (object, member, finding) in report.findings() {
-        let topic = |what, path| Topic { object: Some(&object.id), member: Some(member), what, path };
+        let topic = |what, path| Topic {
+            object: Some(&object.id),
+            member: Some(member),
+            what,
+            path,
+        };
         note(topic(Aspect::State, None), Some(finding.state.to_string()));
         for field in &finding.drift {
-            let found = field.found.as_ref().map_or("absent".to_owned(), ToString::to_string);
+            let found = field
+                .found
+                .as_ref()
+                .map_or("absent".to_owned(), ToString::to_string);
             note(topic(Aspect::Drift, Some(&field.path)), Some(found));
         }
         for field in &finding.additions {
-            let added = field.manager.as_ref().map_or("added".to_owned(), |manager| format!("added by {manager}"));
+            let added = field
+                .manager
+                .as_ref()
+                .map_or("added".to_owned(), |manager| format!("added by {manager}"));
             note(topic(Aspect::Addition, Some(&field.path)), Some(added));
         }
     }
     for unmanaged in &report.unmanaged {
         let (object, member) = (Some(&unmanaged.id), Some(unmanaged.member.as_str()));
-        note(Topic { object, member, what: Aspect::Unmanaged, path: None }, Some("present".to_owned()));
+        note(
+            Topic {
+                object,
+                member,
+                what: Aspect::Unmanaged,
+                path: None,
+            },
+            Some("present".to_owned()),
+        );
     }
     facts
 }
@@ -114,10 +204,23 @@ mod tests {
     fn after(edit: impl FnOnce(&mut Value)) -> Vec<String> {
         let mut new = serde_json::from_str(SAVED).unwrap();
         edit(&mut new);
-        let changes = compare(&Report::from_json(SAVED).unwrap(), &serde_json::from_value(new).unwrap()).changes;
+        let changes = compare(
+            &Report::from_json(SAVED).unwrap(),
+            &serde_json::from_value(new).unwrap(),
+        )
+        .changes;
         let line = |change: Change| {
-            let parts = [change.object.map(|id| id.name), change.member, change.before, change.after];
-            format!("{}: {}", change.what, parts.map(|part| part.unwrap_or("-".into())).join(", "))
+            let parts = [
+                change.object.map(|id| id.name),
+                change.member,
+                change.before,
+                change.after,
+            ];
+            format!(
+                "{}: {}",
+                change.what,
+                parts.map(|part| part.unwrap_or("-".into())).join(", ")
+            )
         };
         changes.into_iter().map(line).collect()
     }

@@ -55,11 +55,25 @@ pub struct Finding<'a> {
 impl<'a> Finding<'a> {
     pub fn new(kind: &'a FederatedType, key: ObjectKey, member: &'a str, state: State) -> Self {
         let (notes, fields, added, diff) = Default::default();
-        Self { kind, key, member, owner: None, state, notes, fields, added, diff, metadata: None }
+        Self {
+            kind,
+            key,
+            member,
+            owner: None,
+            state,
+            notes,
+            fields,
+            added,
+            diff,
+            metadata: None,
+        }
     }
 
     pub fn of(owner: &'a Planned<'a>, member: &'a str, state: State) -> Self {
-        Self { owner: Some(owner), ..Self::new(owner.kind, owner.copy_key(), member, state) }
+        Self {
+            owner: Some(owner),
+            ..Self::new(owner.kind, owner.copy_key(), member, state)
+        }
     }
 
     pub fn noting(mut self, note: impl Into<String>) -> Self {
@@ -68,11 +82,18 @@ impl<'a> Finding<'a> {
     }
 
     pub fn showing(self, difference: &Difference) -> Self {
-        let [before, after] = [&difference.before, &difference.after].map(|copy| match copy.is_null() {
-            true => String::new(),
-            false => Format::Yaml.value(copy).unwrap_or_else(|_| format!("{copy:#}\n")),
-        });
-        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after).unified_diff().to_string();
+        let [before, after] =
+            [&difference.before, &difference.after].map(|copy| match copy.is_null() {
+                true => String::new(),
+                false => Format::Yaml
+                    .value(copy)
+                    .unwrap_or_else(|_| format!("{copy:#}\n")),
+            });
+        let diff = TextDiff::configure()
+            .timeout(DIFF_TIME)
+            .diff_lines(&before, &after)
+            .unified_diff()
+            .to_string();
         Self { diff, ..self }
     }
 }

@@ -44,7 +44,10 @@ struct Writer {
 
 impl Live {
     pub fn read(member: &Cluster, json: Box<RawValue>) -> Result<Self, Error> {
-        Ok(Self { metadata: member.parse::<Partial>(json.get().as_bytes())?.metadata, json })
+        Ok(Self {
+            metadata: member.parse::<Partial>(json.get().as_bytes())?.metadata,
+            json,
+        })
     }
 
     pub fn value(&self) -> Value {
@@ -53,8 +56,11 @@ impl Live {
 
     /// Whether nobody else has written anything but its status.
     fn is_all_ours(&self) -> bool {
-        let is_ours = |writer: &Writer| writer.manager == names::FIELD_MANAGER || writer.subresource == "status";
-        serde_json::from_str(self.json.get()).is_ok_and(|it: Written| it.metadata.managed_fields.iter().all(is_ours))
+        let is_ours = |writer: &Writer| {
+            writer.manager == names::FIELD_MANAGER || writer.subresource == "status"
+        };
+        serde_json::from_str(self.json.get())
+            .is_ok_and(|it: Written| it.metadata.managed_fields.iter().all(is_ours))
     }
 }
 
@@ -68,7 +74,9 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     /// The finding, if the record of the last write proves the copy to be in sync.
     pub fn at_a_glance(self, planned: &'a Planned<'a>, live: &Live) -> Option<Finding<'a>> {
-        let Goal::Copy(wanted) = planned.goal(self.member) else { return None };
+        let Goal::Copy(wanted) = planned.goal(self.member) else {
+            return None;
+        };
         let (proof, holds) = planned.proof(&self.link.name, &wanted, &live.metadata);
         if !holds || planned.doubt.is_some() {
             return None;
@@ -82,22 +90,37 @@ impl<'a> Judge<'a> {
     }
 
     /// `live` is the object of that name if the list had one.
-    pub async fn examine(self, planned: &'a Planned<'a>, live: Option<Live>) -> Option<Finding<'a>> {
+    pub async fn examine(
+        self,
+        planned: &'a Planned<'a>,
+        live: Option<Live>,
+    ) -> Option<Finding<'a>> {
         let managed = live.as_ref().filter(|live| live.metadata.is_managed());
         let unknown = |cause: String| self.finding(planned, State::Unknown).noting(cause);
         let judged = match (&planned.doubt, planned.goal(self.member)) {
             (Some(doubt), _) => return Some(unknown(doubt.clone())),
-            (_, Goal::Fail(cause)) => return Some(unknown(format!("no copy can be planned: {cause}"))),
+            (_, Goal::Fail(cause)) => {
+                return Some(unknown(format!("no copy can be planned: {cause}")));
+            }
             (_, Goal::Copy(wanted)) => {
                 let judged = self.wanted(planned, &wanted, live).await;
                 judged.map_err(|error| wanted.redact(&error.cause.to_string()))
             }
-            (_, Goal::Keep(why)) => return managed.map(|_| self.finding(planned, State::Kept).noting(why)),
+            (_, Goal::Keep(why)) => {
+                return managed.map(|_| self.finding(planned, State::Kept).noting(why));
+            }
             (_, Goal::Release(why)) => Ok(self.release(planned, managed?).noting(why)),
-            (_, Goal::Delete(why)) => self.delete(planned, managed?, why).await.map_err(|error| error.to_string()),
+            (_, Goal::Delete(why)) => self
+                .delete(planned, managed?, why)
+                .await
+                .map_err(|error| error.to_string()),
         };
         let mut finding = judged.unwrap_or_else(unknown);
-        finding.notes.extend(planned.pause(self.member).filter(|_| finding.state != State::InSync));
+        finding.notes.extend(
+            planned
+                .pause(self.member)
+                .filter(|_| finding.state != State::InSync),
+        );
         Some(finding)
     }
 
@@ -105,7 +128,12 @@ impl<'a> Judge<'a> {
         Finding::of(planned, &self.link.name, state)
     }
 
-    async fn wanted(self, planned: &'a Planned<'a>, wanted: &Wanted, live: Option<Live>) -> Result<Finding<'a>, Error> {
+    async fn wanted(
+        self,
+        planned: &'a Planned<'a>,
+        wanted: &Wanted,
+        live: Option<Live>,
+    ) -> Result<Finding<'a>, Error> {
         // The list may lack unlabelled objects, and a template may name another version than was listed.
         let mut live = match live.filter(|_| wanted.resource == planned.kind.target) {
             Some(live) => Some(live),
@@ -118,7 +146,9 @@ impl<'a> Judge<'a> {
                 None => self.create(planned, wanted).await,
             };
             match judged {
-                Err(error) if matches!(error.code(), Some(404 | 409)) && attempt < ATTEMPTS => attempt += 1,
+                Err(error) if matches!(error.code(), Some(404 | 409)) && attempt < ATTEMPTS => {
+                    attempt += 1
+                }
                 judged => return judged,
             }
             live = self.get(planned, &wanted.resource).await?;
@@ -126,7 +156,9 @@ impl<'a> Judge<'a> {
     }
 
     async fn get(self, planned: &Planned<'_>, kind: &Resource) -> Result<Option<Live>, Error> {
-        let Meta { namespace, name, .. } = &planned.object.metadata;
+        let Meta {
+            namespace, name, ..
+        } = &planned.object.metadata;
         let read = async |member: &Cluster| {
             let json = member.api(kind, namespace.as_str()).get(name).await?;
             json.map(|json| Live::read(member, json)).transpose()
@@ -135,10 +167,19 @@ impl<'a> Judge<'a> {
     }
 
     /// What the member would store.
-    async fn dry_run(self, planned: &Planned<'_>, wanted: &Wanted, update: Option<&Value>) -> Result<Value, Error> {
-        let Meta { namespace, name, .. } = &planned.object.metadata;
+    async fn dry_run(
+        self,
+        planned: &Planned<'_>,
+        wanted: &Wanted,
+        update: Option<&Value>,
+    ) -> Result<Value, Error> {
+        let Meta {
+            namespace, name, ..
+        } = &planned.object.metadata;
         let write = async |member: &Cluster| {
-            let api = member.api(&wanted.resource, namespace.as_str()).dry_run(true);
+            let api = member
+                .api(&wanted.resource, namespace.as_str())
+                .dry_run(true);
             match update {
                 Some(body) => api.replace(name, body).await,
                 None => api.create(&wanted.object).await,
@@ -149,18 +190,27 @@ impl<'a> Judge<'a> {
 
     async fn create(self, planned: &'a Planned<'a>, wanted: &Wanted) -> Result<Finding<'a>, Error> {
         if planned.has_finished(&self.link.name, wanted) {
-            return Ok(self.finding(planned, State::InSync).noting("the Job finished and was removed"));
+            return Ok(self
+                .finding(planned, State::InSync)
+                .noting("the Job finished and was removed"));
         }
         let missing = self.finding(planned, State::Missing);
         let created = |copy| Difference::between(&wanted.resource, &Value::Null, copy);
         match self.dry_run(planned, wanted, None).await {
             Ok(stored) => Ok(missing.showing(&created(&stored))),
             Err(error) if error.is_already_exists() => Err(error),
-            Err(error) => Ok(missing.showing(&created(&wanted.object)).noting(unverified(wanted, &error))),
+            Err(error) => Ok(missing
+                .showing(&created(&wanted.object))
+                .noting(unverified(wanted, &error))),
         }
     }
 
-    async fn update(self, planned: &'a Planned<'a>, wanted: &Wanted, live: &Live) -> Result<Finding<'a>, Error> {
+    async fn update(
+        self,
+        planned: &'a Planned<'a>,
+        wanted: &Wanted,
+        live: &Live,
+    ) -> Result<Finding<'a>, Error> {
         if let Some(conflict) = self.conflict(planned, &live.metadata).await? {
             return Ok(self.finding(planned, State::Conflicting).noting(conflict));
         }
@@ -176,12 +226,17 @@ impl<'a> Judge<'a> {
             Ok(stored) => Difference::between(&wanted.resource, &live, &stored),
             Err(error) if matches!(error.code(), Some(404 | 409)) => return Err(error),
             Err(error) => {
-                finding.state = if is_invalid(&error) { State::Drifted } else { State::Unknown };
+                finding.state = if is_invalid(&error) {
+                    State::Drifted
+                } else {
+                    State::Unknown
+                };
                 finding.notes.push(unverified(wanted, &error));
                 if is_invalid(&error) && planned.object.metadata.flag(names::REPLACE) {
-                    finding
-                        .notes
-                        .push(format!("{} lets an immutable copy be deleted and created again", names::REPLACE));
+                    finding.notes.push(format!(
+                        "{} lets an immutable copy be deleted and created again",
+                        names::REPLACE
+                    ));
                 }
                 Difference::unverified(&wanted.resource, &live, &update.body)
             }
@@ -189,27 +244,60 @@ impl<'a> Judge<'a> {
         if finding.state == State::InSync && !difference.is_empty() {
             finding.state = State::Drifted;
         }
-        finding.notes.extend(adopting.then(|| "an object of that name exists, and would be adopted".to_owned()));
-        Ok(Finding { fields: difference.fields(&live), ..finding.showing(&difference) })
+        finding.notes.extend(
+            adopting.then(|| "an object of that name exists, and would be adopted".to_owned()),
+        );
+        Ok(Finding {
+            fields: difference.fields(&live),
+            ..finding.showing(&difference)
+        })
     }
 
     async fn conflict(self, planned: &Planned<'_>, live: &Meta) -> Result<Option<String>, Error> {
-        if live.labels.get(names::MANAGED).is_some_and(|value| value == "false") {
-            return Ok(Some(format!("the object there is labelled {}=false", names::MANAGED)));
+        if live
+            .labels
+            .get(names::MANAGED)
+            .is_some_and(|value| value == "false")
+        {
+            return Ok(Some(format!(
+                "the object there is labelled {}=false",
+                names::MANAGED
+            )));
         }
         let adopts = planned.snapshot.config.sync_controller.adopt_resources == Switch::Enabled;
         let is_ours = adopts || live.is_managed() || self.is_the_hosts(planned, live).await?;
-        Ok((!is_ours).then(|| "an object of that name exists, and adoptResources is Disabled".to_owned()))
+        Ok((!is_ours)
+            .then(|| "an object of that name exists, and adoptResources is Disabled".to_owned()))
     }
 
-    async fn delete(self, planned: &'a Planned<'a>, live: &Live, why: String) -> Result<Finding<'a>, Error> {
+    async fn delete(
+        self,
+        planned: &'a Planned<'a>,
+        live: &Live,
+        why: String,
+    ) -> Result<Finding<'a>, Error> {
         if self.is_the_hosts(planned, &live.metadata).await? {
-            return Ok(self.release(planned, live).noting(why).noting("the host's own Namespace is only unlabelled"));
+            return Ok(self
+                .release(planned, live)
+                .noting(why)
+                .noting("the host's own Namespace is only unlabelled"));
         }
         let removal = Difference::between(&planned.kind.target, &live.value(), &Value::Null);
-        let mut finding = self.finding(planned, State::ToDelete).showing(&removal).noting(why);
-        finding.notes.extend(planned.kind.is_namespaces().then(|| "everything in the namespace goes too".to_owned()));
-        finding.notes.extend(live.metadata.is_terminating().then(|| "it is already being deleted".to_owned()));
+        let mut finding = self
+            .finding(planned, State::ToDelete)
+            .showing(&removal)
+            .noting(why);
+        finding.notes.extend(
+            planned
+                .kind
+                .is_namespaces()
+                .then(|| "everything in the namespace goes too".to_owned()),
+        );
+        finding.notes.extend(
+            live.metadata
+                .is_terminating()
+                .then(|| "it is already being deleted".to_owned()),
+        );
         Ok(finding)
     }
 
@@ -219,7 +307,10 @@ impl<'a> Judge<'a> {
             labels.remove(names::MANAGED);
         }
         let difference = Difference::between(&planned.kind.target, &live, &released);
-        Finding { fields: difference.fields(&live), ..self.finding(planned, State::Drifted).showing(&difference) }
+        Finding {
+            fields: difference.fields(&live),
+            ..self.finding(planned, State::Drifted).showing(&difference)
+        }
     }
 
     /// Whether this is the host's own Namespace, seen through a member that is the host.
@@ -227,7 +318,11 @@ impl<'a> Judge<'a> {
         if !planned.kind.is_namespaces() {
             return Ok(false);
         }
-        let own: Option<Partial> = self.host.api(&kinds::NAMESPACE, None).get(&live.name).await?;
+        let own: Option<Partial> = self
+            .host
+            .api(&kinds::NAMESPACE, None)
+            .get(&live.name)
+            .await?;
         Ok(own.is_some_and(|own| own.metadata.uid == live.uid))
     }
 }

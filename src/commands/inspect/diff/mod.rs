@@ -55,14 +55,20 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    if args.filename.is_empty() { of_host(args, session).await } else { of_files(args, session).await }
+    if args.filename.is_empty() {
+        of_host(args, session).await
+    } else {
+        of_files(args, session).await
+    }
 }
 
 async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
     let host = session.host().await?;
     let selection = args.selection.resolve(session, &host).await?;
     let snapshot = host::load_with_versions(session, &host, selection.namespace.as_deref()).await?;
-    args.cluster.iter().try_for_each(|name| require_member(&snapshot, name))?;
+    args.cluster
+        .iter()
+        .try_for_each(|name| require_member(&snapshot, name))?;
     let members = args.members.connect(session, &host, &snapshot).await?;
     let mut plans = sightings::plans(&snapshot, &members).await;
     plans.retain(|planned| selection.has_kind(planned.kind));
@@ -73,13 +79,20 @@ async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
     if let Some(selector) = &selection.selector {
         keep_labelled(&host, &snapshot, &mut plans, selector).await?;
     }
-    for (planned, problem) in plans.iter().filter_map(|planned| Some((planned, planned.plan.problem.as_ref()?))) {
-        session.ui.warn(format_args!("{}: {}", planned.title(), problem.message));
+    for (planned, problem) in plans
+        .iter()
+        .filter_map(|planned| Some((planned, planned.plan.problem.as_ref()?)))
+    {
+        session
+            .ui
+            .warn(format_args!("{}: {}", planned.title(), problem.message));
     }
     let members = only(members, &args.cluster);
     let mut comparison = compare(&session.ui, &snapshot, &plans, &members, Extras::default()).await;
     let chosen = selection.kind.map(|kind| kind.name());
-    comparison.gaps.retain(|gap| chosen.is_none() || gap.kind.is_none() || gap.kind == chosen);
+    comparison
+        .gaps
+        .retain(|gap| chosen.is_none() || gap.kind.is_none() || gap.kind == chosen);
     print::report(&session.ui, &comparison, &plans, ["live", "wanted"])
 }
 
@@ -89,7 +102,11 @@ async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
     session.config(&host).await?;
     let new_types = files.configured_types()?;
     let types = [session.federated_types(&host).await?, new_types.clone()].concat();
-    let namespace = args.selection.namespace.as_deref().unwrap_or(host.default_namespace());
+    let namespace = args
+        .selection
+        .namespace
+        .as_deref()
+        .unwrap_or(host.default_namespace());
     let mut input = files.sort(ui, &types, namespace, session.system_namespace())?;
     input.merge_with_stored(&host).await?;
     let before = match args.host_only {
@@ -99,7 +116,9 @@ async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
     let mut after = before.clone();
     put_types(&mut after, new_types);
     input.put_into(&mut after)?;
-    args.cluster.iter().try_for_each(|name| require_member(&after, name))?;
+    args.cluster
+        .iter()
+        .try_for_each(|name| require_member(&after, name))?;
 
     let old = plans::Old::of(&before);
     let mut new = after.plans(&Sightings::default());
@@ -107,20 +126,32 @@ async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
     if args.host_only {
         input.warn(ui, &after, &new);
         let mut comparison: Comparison = old.compare(&after, &new);
-        comparison.findings.retain(|it| args.cluster.is_empty() || args.cluster.iter().any(|name| name == it.member));
+        comparison.findings.retain(|it| {
+            args.cluster.is_empty() || args.cluster.iter().any(|name| name == it.member)
+        });
         return print::report(ui, &comparison, &new, ["old", "new"]);
     }
     let members = args.members.connect(session, &host, &after).await?;
-    let moving: Vec<_> = new.iter().filter(|planned| planned.is_in_motion()).collect();
+    let moving: Vec<_> = new
+        .iter()
+        .filter(|planned| planned.is_in_motion())
+        .collect();
     let mut new = after.plans(&sightings::look(&moving, &members).await);
     new.retain(|planned| input.has(planned) || old.differs_from(planned));
     input.warn(ui, &after, &new);
     let members = only(members, &args.cluster);
-    print::report(ui, &compare(ui, &after, &new, &members, Extras::default()).await, &new, ["live", "wanted"])
+    print::report(
+        ui,
+        &compare(ui, &after, &new, &members, Extras::default()).await,
+        &new,
+        ["live", "wanted"],
+    )
 }
 
 fn only(mut members: Members, names: &[String]) -> Members {
-    members.links.retain(|link| names.is_empty() || names.contains(&link.name));
+    members
+        .links
+        .retain(|link| names.is_empty() || names.contains(&link.name));
     members
 }
 
@@ -131,10 +162,17 @@ async fn keep_labelled(
     plans: &mut Vec<Planned<'_>>,
     selector: &str,
 ) -> Result<()> {
-    let kinds = snapshot.collections.iter().filter(|it| !it.objects.is_empty()).map(|it| it.kind.clone());
-    let labelled = host::collections(host, kinds, snapshot.namespace.as_deref(), Some(selector)).await?;
+    let kinds = snapshot
+        .collections
+        .iter()
+        .filter(|it| !it.objects.is_empty())
+        .map(|it| it.kind.clone());
+    let labelled =
+        host::collections(host, kinds, snapshot.namespace.as_deref(), Some(selector)).await?;
     plans.retain(|planned| {
-        labelled.iter().any(|it| it.kind == *planned.kind && it.objects.contains_key(&planned.key()))
+        labelled
+            .iter()
+            .any(|it| it.kind == *planned.kind && it.objects.contains_key(&planned.key()))
     });
     Ok(())
 }

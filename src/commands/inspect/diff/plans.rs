@@ -14,7 +14,13 @@ pub struct Old<'a>(HashMap<(String, ObjectKey), Planned<'a>>);
 
 impl<'a> Old<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        Self(snapshot.plans(&Sightings::default()).into_iter().map(|it| ((it.kind.name(), it.key()), it)).collect())
+        Self(
+            snapshot
+                .plans(&Sightings::default())
+                .into_iter()
+                .map(|it| ((it.kind.name(), it.key()), it))
+                .collect(),
+        )
     }
 
     /// The old plan of an object, and the member as it was then.
@@ -24,27 +30,38 @@ impl<'a> Old<'a> {
     }
 
     pub fn differs_from(&self, new: &Planned) -> bool {
-        new.snapshot.members.iter().any(|member| match self.find(new, member) {
-            None => new.plan.selects(&member.metadata.name),
-            Some((old, was)) => {
-                let is_same_goal = match (old.goal(was), new.goal(member)) {
-                    (Goal::Copy(old), Goal::Copy(new)) => old.object == new.object,
-                    (old, new) => std::mem::discriminant(&old) == std::mem::discriminant(&new),
-                };
-                let is_resumed = old.pause(was).is_some() && new.pause(member).is_none();
-                !is_same_goal || is_resumed || old.doubt != new.doubt || old.shares() != new.shares()
-            }
-        })
+        new.snapshot
+            .members
+            .iter()
+            .any(|member| match self.find(new, member) {
+                None => new.plan.selects(&member.metadata.name),
+                Some((old, was)) => {
+                    let is_same_goal = match (old.goal(was), new.goal(member)) {
+                        (Goal::Copy(old), Goal::Copy(new)) => old.object == new.object,
+                        (old, new) => std::mem::discriminant(&old) == std::mem::discriminant(&new),
+                    };
+                    let is_resumed = old.pause(was).is_some() && new.pause(member).is_none();
+                    !is_same_goal
+                        || is_resumed
+                        || old.doubt != new.doubt
+                        || old.shares() != new.shares()
+                }
+            })
     }
 
     pub fn compare<'b>(&self, snapshot: &'b Snapshot, plans: &'b [Planned<'b>]) -> Comparison<'b> {
-        let pairs = plans.iter().flat_map(|planned| snapshot.members.iter().map(move |member| (planned, member)));
+        let pairs = plans
+            .iter()
+            .flat_map(|planned| snapshot.members.iter().map(move |member| (planned, member)));
         let findings = pairs.filter_map(|(planned, member)| {
             let mut finding = self.finding(planned, member)?;
             finding.notes.extend(planned.pause(member));
             Some(finding)
         });
-        let mut comparison = Comparison { findings: findings.collect(), gaps: unlisted(snapshot) };
+        let mut comparison = Comparison {
+            findings: findings.collect(),
+            gaps: unlisted(snapshot),
+        };
         comparison.sort();
         comparison
     }
@@ -56,21 +73,37 @@ impl<'a> Old<'a> {
         if let Some(doubt) = &new.doubt {
             return Some(finding(State::Unknown).noting(doubt));
         }
-        Some(match (self.find(new, member).map(|(old, was)| old.goal(was)), new.goal(member)) {
-            (_, Goal::Fail(cause)) => finding(State::Unknown).noting(format!("no copy can be planned: {cause}")),
-            (Some(Goal::Copy(old)), Goal::Copy(new)) => {
-                let difference = Difference::of_plans(&old, &new);
-                finding(if difference.is_empty() { State::InSync } else { State::Drifted }).showing(&difference)
-            }
-            (_, Goal::Copy(new)) => finding(State::Missing).showing(&difference(&Value::Null, &new.object)),
-            (Some(Goal::Copy(old)), Goal::Delete(why)) => {
-                finding(State::ToDelete).showing(&difference(&old.object, &Value::Null)).noting(why)
-            }
-            (Some(Goal::Keep(_) | Goal::Fail(_)), Goal::Delete(why)) if new.concerns(name) => {
-                finding(State::ToDelete).noting(why)
-            }
-            (Some(Goal::Copy(_)), Goal::Keep(why) | Goal::Release(why)) => finding(State::Kept).noting(why),
-            _ => return None,
-        })
+        Some(
+            match (
+                self.find(new, member).map(|(old, was)| old.goal(was)),
+                new.goal(member),
+            ) {
+                (_, Goal::Fail(cause)) => {
+                    finding(State::Unknown).noting(format!("no copy can be planned: {cause}"))
+                }
+                (Some(Goal::Copy(old)), Goal::Copy(new)) => {
+                    let difference = Difference::of_plans(&old, &new);
+                    finding(if difference.is_empty() {
+                        State::InSync
+                    } else {
+                        State::Drifted
+                    })
+                    .showing(&difference)
+                }
+                (_, Goal::Copy(new)) => {
+                    finding(State::Missing).showing(&difference(&Value::Null, &new.object))
+                }
+                (Some(Goal::Copy(old)), Goal::Delete(why)) => finding(State::ToDelete)
+                    .showing(&difference(&old.object, &Value::Null))
+                    .noting(why),
+                (Some(Goal::Keep(_) | Goal::Fail(_)), Goal::Delete(why)) if new.concerns(name) => {
+                    finding(State::ToDelete).noting(why)
+                }
+                (Some(Goal::Copy(_)), Goal::Keep(why) | Goal::Release(why)) => {
+                    finding(State::Kept).noting(why)
+                }
+                _ => return None,
+            },
+        )
     }
 }

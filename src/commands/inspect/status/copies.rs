@@ -51,35 +51,77 @@ pub async fn read(
     kind: &FederatedType,
     key: &ObjectKey,
 ) -> Result<Copies> {
-    let snapshot = host::load(session, host, Some(key.namespace.as_str()).filter(|name| !name.is_empty())).await?;
+    let snapshot = host::load(
+        session,
+        host,
+        Some(key.namespace.as_str()).filter(|name| !name.is_empty()),
+    )
+    .await?;
     let plans = snapshot.plans(&Sightings::default());
     let planned = find(&snapshot, &plans, kind, key)?;
     let members = flags.connect(session, host, &snapshot).await?;
-    let copies = snapshot.members.iter().zip(&members.links).map(|(member, link)| copy(planned, member, link));
-    Ok(Copies { object: Summary::of(&planned.object, true), clusters: join_all(copies).await })
+    let copies = snapshot
+        .members
+        .iter()
+        .zip(&members.links)
+        .map(|(member, link)| copy(planned, member, link));
+    Ok(Copies {
+        object: Summary::of(&planned.object, true),
+        clusters: join_all(copies).await,
+    })
 }
 
 /// The controller's entry says what went wrong; the member itself, what runs.
 async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
     let (name, key, kind) = (&member.metadata.name, planned.key(), &planned.kind.target);
-    let copy = Copy { name: name.clone(), selected: planned.plan.selects(name), ..Copy::default() };
+    let copy = Copy {
+        name: name.clone(),
+        selected: planned.plan.selects(name),
+        ..Copy::default()
+    };
     if !planned.concerns(name) {
-        return Copy { state: "NotSelected".into(), message: planned.why(name), ..copy };
+        return Copy {
+            state: "NotSelected".into(),
+            message: planned.why(name),
+            ..copy
+        };
     }
-    let live = link.call(async |member| member.api(kind, key.namespace.as_str()).get::<Vitals>(&key.name).await).await;
-    let health = live.map(|live| live.filter(|live| live.metadata.is_managed()).map(|live| live.health(kind)));
-    let replicas = health.as_ref().ok().and_then(|health| health.as_ref()?.replicas);
-    let entry = planned.object.status.entry(name).cloned().unwrap_or_default();
+    let live = link
+        .call(async |member| {
+            member
+                .api(kind, key.namespace.as_str())
+                .get::<Vitals>(&key.name)
+                .await
+        })
+        .await;
+    let health = live.map(|live| {
+        live.filter(|live| live.metadata.is_managed())
+            .map(|live| live.health(kind))
+    });
+    let replicas = health
+        .as_ref()
+        .ok()
+        .and_then(|health| health.as_ref()?.replicas);
+    let entry = planned
+        .object
+        .status
+        .entry(name)
+        .cloned()
+        .unwrap_or_default();
     let (state, message) = match health {
         _ if !entry.status.is_empty() => (entry.status.as_str(), entry.message),
         Err(error) => ("Unknown", error.cause.to_string()),
-        Ok(None) if !entry.finished.is_empty() => ("Finished", "the Job finished and was removed".into()),
+        Ok(None) if !entry.finished.is_empty() => {
+            ("Finished", "the Job finished and was removed".into())
+        }
         Ok(None) if !copy.selected => ("NotSelected", planned.why(name)),
         Ok(None) => ("Missing", "the member has no copy".into()),
         Ok(Some(_)) if planned.object.propagation().is_none() => {
             ("Pending", "the copy may lack the latest change".into())
         }
-        Ok(Some(health)) => health.trouble.map_or(("Ready", String::new()), |trouble| ("NotReady", trouble)),
+        Ok(Some(health)) => health
+            .trouble
+            .map_or(("Ready", String::new()), |trouble| ("NotReady", trouble)),
     };
     Copy {
         state: state.into(),
@@ -93,14 +135,31 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
 impl Report for Copies {
     fn print_tables(&self, ui: &Ui) -> Result<()> {
         let object = &self.object;
-        let verdict = if object.ready { "is ready" } else { "is not ready" };
+        let verdict = if object.ready {
+            "is ready"
+        } else {
+            "is not ready"
+        };
         // The rows repeat what these reasons say.
-        let is_in_rows = ["", "CheckClusters", "CopiesNotHealthy"].contains(&object.reason.as_str());
-        let cause = if is_in_rows { ".".to_owned() } else { format!(": {}", object.cause()) };
-        paragraph(ui, &format!("{} {} {verdict}{cause}", object.kind, object.key()))?;
+        let is_in_rows =
+            ["", "CheckClusters", "CopiesNotHealthy"].contains(&object.reason.as_str());
+        let cause = if is_in_rows {
+            ".".to_owned()
+        } else {
+            format!(": {}", object.cause())
+        };
+        paragraph(
+            ui,
+            &format!("{} {} {verdict}{cause}", object.kind, object.key()),
+        )?;
         let mut table = Table::new(["MEMBER", "STATE", "REPLICAS", "DETAIL"]);
         for copy in &self.clusters {
-            table.row([&copy.name, &copy.state, &fraction(copy.ready_replicas, copy.replicas), &copy.message]);
+            table.row([
+                &copy.name,
+                &copy.state,
+                &fraction(copy.ready_replicas, copy.replicas),
+                &copy.message,
+            ]);
         }
         ui.result("")?;
         table.print(ui)

@@ -61,7 +61,10 @@ trait Report: Serialize {
     where
         Self: Sized,
     {
-        format.map_or_else(|| self.print_tables(ui), |format| ui.document(format.value(self)?))
+        format.map_or_else(
+            || self.print_tables(ui),
+            |format| ui.document(format.value(self)?),
+        )
     }
 }
 
@@ -70,7 +73,9 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     // With --wait, --timeout is for the whole wait, and a server that hangs must not use it up again afterwards.
     let limit = session.timeout_or(WAIT);
     let mut flags = session.flags.clone();
-    flags.timeout = flags.timeout.filter(|timeout| !args.wait || timeout.0 < Duration::from_secs(15));
+    flags.timeout = flags
+        .timeout
+        .filter(|timeout| !args.wait || timeout.0 < Duration::from_secs(15));
     let session = &Session::new(flags, ui.clone());
     let host = host.within(session.deadline());
 
@@ -87,14 +92,21 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     objects.unlisted.iter().for_each(|cause| ui.warn(cause));
     let pending = objects.pending();
     match (selection.object(), &selection.kind) {
-        (Some((kind, key)), _) => {
-            copies::read(session, &host, &args.members, kind, &key).await?.print(ui, args.output)?
-        }
+        (Some((kind, key)), _) => copies::read(session, &host, &args.members, kind, &key)
+            .await?
+            .print(ui, args.output)?,
         (None, Some(_)) => objects.print(ui, args.output)?,
         (None, None) => {
-            overview::read(session, &host, &args.members, &snapshot, &selection, objects)
-                .await?
-                .print(ui, args.output)?;
+            overview::read(
+                session,
+                &host,
+                &args.members,
+                &snapshot,
+                &selection,
+                objects,
+            )
+            .await?
+            .print(ui, args.output)?;
         }
     }
     match pending.filter(|_| args.wait) {
@@ -120,13 +132,19 @@ async fn wait(
         let asked = Instant::now();
         match Objects::read(host, snapshot, selection).await {
             Ok(now) => objects = now,
-            Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_unreachable) => {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(cluster::Error::is_unreachable) =>
+            {
                 tracing::debug!("{error}")
             }
             Err(error) => return Err(error),
         }
         // A long wait, or a long list, is asked for less often.
-        pause = (started.elapsed() / 20).max(asked.elapsed() * 2).clamp(SHORTEST_PAUSE, Duration::from_secs(5));
+        pause = (started.elapsed() / 20)
+            .max(asked.elapsed() * 2)
+            .clamp(SHORTEST_PAUSE, Duration::from_secs(5));
     }
     Ok(objects)
 }
@@ -134,7 +152,12 @@ async fn wait(
 /// Such as `2/3`; empty for a kind without replicas.
 fn fraction(ready: Option<i64>, wanted: Option<i64>) -> String {
     wanted
-        .map(|wanted| format!("{}/{wanted}", ready.map_or("?".to_owned(), |ready| ready.to_string())))
+        .map(|wanted| {
+            format!(
+                "{}/{wanted}",
+                ready.map_or("?".to_owned(), |ready| ready.to_string())
+            )
+        })
         .unwrap_or_default()
 }
 

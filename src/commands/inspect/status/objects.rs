@@ -57,13 +57,30 @@ impl Summary {
             Some(condition) => condition.clone(),
         };
         if !verdict.holds() && verdict.message.is_empty() {
-            let failed = status.clusters.iter().filter(|entry| !entry.status.is_empty());
-            verdict.message = failed.map(|it| format!("{}: {}", it.name, it.status)).collect::<Vec<_>>().join("; ");
+            let failed = status
+                .clusters
+                .iter()
+                .filter(|entry| !entry.status.is_empty());
+            verdict.message = failed
+                .map(|it| format!("{}: {}", it.name, it.status))
+                .collect::<Vec<_>>()
+                .join("; ");
         }
         if metadata.is_terminating() {
-            verdict = failing("Terminating", if verdict.holds() { "it is being deleted" } else { &verdict.message });
+            verdict = failing(
+                "Terminating",
+                if verdict.holds() {
+                    "it is being deleted"
+                } else {
+                    &verdict.message
+                },
+            );
         }
-        if let Some(decision) = status.scheduling.as_ref().filter(|it| verdict.holds() && !it.reason.is_empty()) {
+        if let Some(decision) = status
+            .scheduling
+            .as_ref()
+            .filter(|it| verdict.holds() && !it.reason.is_empty())
+        {
             (verdict.reason, verdict.message) = (decision.reason.clone(), decision.message.clone());
         }
         Self {
@@ -94,24 +111,43 @@ impl Summary {
     }
 
     pub fn cause(&self) -> &str {
-        if self.message.is_empty() { &self.reason } else { &self.message }
+        if self.message.is_empty() {
+            &self.reason
+        } else {
+            &self.message
+        }
     }
 }
 
 impl Objects {
     pub async fn read(host: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Self> {
-        let kinds = snapshot.collections.iter().map(|it| it.kind.clone()).filter(|kind| selection.has_kind(kind));
-        let collections =
-            host::collections(host, kinds, snapshot.namespace.as_deref(), selection.selector.as_deref()).await?;
+        let kinds = snapshot
+            .collections
+            .iter()
+            .map(|it| it.kind.clone())
+            .filter(|kind| selection.has_kind(kind));
+        let collections = host::collections(
+            host,
+            kinds,
+            snapshot.namespace.as_deref(),
+            selection.selector.as_deref(),
+        )
+        .await?;
         let (mut objects, mut unlisted) = (Vec::new(), Vec::new());
         for collection in collections {
             let (kind, propagated) = (&collection.kind, snapshot.propagates(&collection.kind));
             match collection.unlisted {
                 Some(cause) if selection.kind.is_some() => bail!("{cause}"),
-                cause => unlisted
-                    .extend(cause.filter(|_| propagated).map(|cause| format!("{} is unknown: {cause}", kind.name()))),
+                cause => unlisted.extend(
+                    cause
+                        .filter(|_| propagated)
+                        .map(|cause| format!("{} is unknown: {cause}", kind.name())),
+                ),
             }
-            if let Some((_, key)) = selection.object().filter(|(_, key)| !collection.objects.contains_key(key)) {
+            if let Some((_, key)) = selection
+                .object()
+                .filter(|(_, key)| !collection.objects.contains_key(key))
+            {
                 return Err(not_found(kind, &key));
             }
             // In a namespaced control plane, a FederatedNamespace only limits where its contents go.
@@ -119,8 +155,12 @@ impl Objects {
                 !is_synced(kind, key, &snapshot.system_namespace)
                     || (kind.is_namespaces() && kind.enabled && !propagated)
             };
-            let chosen = |key: &ObjectKey| selection.name.as_ref().is_none_or(|name| *name == key.name);
-            let chosen = collection.objects.iter().filter(|(key, _)| chosen(key) && !only_limits(key));
+            let chosen =
+                |key: &ObjectKey| selection.name.as_ref().is_none_or(|name| *name == key.name);
+            let chosen = collection
+                .objects
+                .iter()
+                .filter(|(key, _)| chosen(key) && !only_limits(key));
             objects.extend(chosen.map(|(_, object)| Summary::of(object, propagated)));
         }
         Ok(Self { objects, unlisted })
@@ -129,12 +169,19 @@ impl Objects {
     /// What is not known to be ready, in a few words.
     pub fn pending(&self) -> Option<String> {
         let mut pending = self.objects.iter().filter(|object| !object.ready);
-        let Some(first) = pending.next() else { return self.unlisted.first().cloned() };
+        let Some(first) = pending.next() else {
+            return self.unlisted.first().cloned();
+        };
         let others = match pending.count() {
             0 => String::new(),
             count => format!(", and {count} more"),
         };
-        Some(format!("{} {} ({}){others}", first.kind, first.key(), first.cause()))
+        Some(format!(
+            "{} {} ({}){others}",
+            first.kind,
+            first.key(),
+            first.cause()
+        ))
     }
 }
 

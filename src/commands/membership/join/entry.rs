@@ -28,18 +28,41 @@ pub struct Entry {
 
 impl Plan {
     /// Before a token is issued there is none, and no `ca.crt` from its Secret.
-    pub fn in_host(&self, join: &Join, token: Option<&str>, issuer: Option<&ByteString>) -> Result<Entry> {
+    pub fn in_host(
+        &self,
+        join: &Join,
+        token: Option<&str>,
+        issuer: Option<&ByteString>,
+    ) -> Result<Entry> {
         let is_new_token = token.is_none() || token != self.kept_token();
         let token = token.unwrap_or_default();
         let spec = self.spec(join, issuer)?;
-        let kubeconfig =
-            credentials::kubeconfig(&self.name, &spec, self.access.cluster.tls_server_name.as_deref(), token)?;
-        let data = [(names::TOKEN_KEY, token), (names::KUBECONFIG_KEY, &kubeconfig)];
+        let kubeconfig = credentials::kubeconfig(
+            &self.name,
+            &spec,
+            self.access.cluster.tls_server_name.as_deref(),
+            token,
+        )?;
+        let data = [
+            (names::TOKEN_KEY, token),
+            (names::KUBECONFIG_KEY, &kubeconfig),
+        ];
         let data = data.map(|(key, value)| (key.to_owned(), ByteString(value.into())));
-        let secret = Secret { data: Some(data.clone().into()), ..Secret::default() };
+        let secret = Secret {
+            data: Some(data.clone().into()),
+            ..Secret::default()
+        };
         // A Secret that gets another token is replaced whole.
-        let old_keys = self.secret.field("data").as_object().filter(|_| is_new_token).into_iter().flat_map(Map::keys);
-        let data = old_keys.map(|key| (key.clone(), Value::Null)).chain(data.map(|(key, value)| (key, json!(value))));
+        let old_keys = self
+            .secret
+            .field("data")
+            .as_object()
+            .filter(|_| is_new_token)
+            .into_iter()
+            .flat_map(Map::keys);
+        let data = old_keys
+            .map(|key| (key.clone(), Value::Null))
+            .chain(data.map(|(key, value)| (key, json!(value))));
         let secret_fields = json!({"metadata": {"annotations": {SECRET_OF: self.name}}, "type": "Opaque", "data": Map::from_iter(data)});
 
         let mut entry_fields = json!({
@@ -53,31 +76,52 @@ impl Plan {
         Ok(Entry {
             member: Object::new(&kinds::MEMBER, self.entry.metadata.clone(), spec),
             secret,
-            changes: [self.secret.clone().with(secret_fields), self.entry.clone().with(entry_fields)],
+            changes: [
+                self.secret.clone().with(secret_fields),
+                self.entry.clone().with(entry_fields),
+            ],
         })
     }
 
     fn spec(&self, join: &Join, issuer: Option<&ByteString>) -> Result<MemberSpec> {
         let cluster = &self.access.cluster;
         let insecure = cluster.insecure_skip_tls_verify == Some(true);
-        let stored = self.registration.as_ref().map(|registration| &registration.member.spec);
+        let stored = self
+            .registration
+            .as_ref()
+            .map(|registration| &registration.member.spec);
         // A context with no authority is verified by the system's, and the cluster's own would be the wrong one.
-        let unused = issuer.or(stored.and_then(|stored| stored.ca_bundle.as_ref())).filter(|_| insecure);
+        let unused = issuer
+            .or(stored.and_then(|stored| stored.ca_bundle.as_ref()))
+            .filter(|_| insecure);
         let mut spec = MemberSpec {
             api_endpoint: given(&join.api_endpoint).unwrap_or(&self.server).to_owned(),
             ca_bundle: self.authority.as_ref().or(unused).cloned(),
-            secret_ref: SecretReference { name: self.secret.metadata.name.clone() },
-            disabled_tls_validations: if insecure { vec![TlsValidation::All] } else { Vec::new() },
+            secret_ref: SecretReference {
+                name: self.secret.metadata.name.clone(),
+            },
+            disabled_tls_validations: if insecure {
+                vec![TlsValidation::All]
+            } else {
+                Vec::new()
+            },
             proxy_url: cluster.proxy_url.clone().unwrap_or_default(),
         };
-        if let Some(registration) = self.registration.as_ref().filter(|_| given(&join.api_endpoint).is_none()) {
+        if let Some(registration) = self
+            .registration
+            .as_ref()
+            .filter(|_| given(&join.api_endpoint).is_none())
+        {
             let stored = &registration.member.spec;
             let was_chosen = match registration.record()?.and_then(|record| record.server) {
                 Some(server) => server != stored.api_endpoint,
                 None => self.server != stored.api_endpoint && join.error_on_existing != Some(false),
             };
             if was_chosen {
-                spec = MemberSpec { secret_ref: spec.secret_ref, ..stored.clone() };
+                spec = MemberSpec {
+                    secret_ref: spec.secret_ref,
+                    ..stored.clone()
+                };
             }
         }
         Ok(spec)

@@ -76,7 +76,9 @@ pub struct Join {
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+    text.split_once('=')
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("expected KEY=VALUE")
 }
 
 impl Join {
@@ -84,7 +86,12 @@ impl Join {
         let (name, context) = self.name_and_context(session)?;
         let plan = Plan::make(&self, session, &name, &context).await?;
         let unissued = plan.in_host(&self, plan.kept_token(), None)?;
-        let all = || plan.namespace.iter().chain(&plan.in_member).chain(&unissued.changes);
+        let all = || {
+            plan.namespace
+                .iter()
+                .chain(&plan.in_member)
+                .chain(&unissued.changes)
+        };
         if let Some(format) = self.output {
             let objects = all().map(|change| entry::without_credentials(change.manifest()));
             return session.ui.document(format.objects(objects)?);
@@ -94,11 +101,18 @@ impl Join {
             change.rehearse().await?;
         }
         if session.flags.dry_run {
-            let steps = all().filter_map(|change| Some(format!("{} {}", change.verb()?, change.slot)));
-            let steps: Vec<String> = steps.chain(plan.superseded.iter().map(Release::to_string)).collect();
-            steps.iter().for_each(|step| session.ui.note(format_args!("Would {step}")));
+            let steps =
+                all().filter_map(|change| Some(format!("{} {}", change.verb()?, change.slot)));
+            let steps: Vec<String> = steps
+                .chain(plan.superseded.iter().map(Release::to_string))
+                .collect();
+            steps
+                .iter()
+                .for_each(|step| session.ui.note(format_args!("Would {step}")));
             if steps.is_empty() {
-                session.ui.note(format_args!("Cluster {name:?} is already a member."));
+                session
+                    .ui
+                    .note(format_args!("Cluster {name:?} is already a member."));
             }
             return Ok(());
         }
@@ -125,10 +139,18 @@ impl Join {
         }
         let contexts: Vec<String> = match given(&self.member.cluster_context) {
             Some(context) => vec![context.to_owned()],
-            None => session.kubeconfig()?.contexts().map(str::to_owned).collect(),
+            None => session
+                .kubeconfig()?
+                .contexts()
+                .map(str::to_owned)
+                .collect(),
         };
-        let chosen = session.ui.choose("Join which cluster?", &contexts)?.and_then(|index| contexts.get(index));
-        let context = chosen.context("CLUSTER_NAME is required; run `kubefedctl join CLUSTER_NAME`")?;
+        let chosen = session
+            .ui
+            .choose("Join which cluster?", &contexts)?
+            .and_then(|index| contexts.get(index));
+        let context =
+            chosen.context("CLUSTER_NAME is required; run `kubefedctl join CLUSTER_NAME`")?;
         Ok((account::valid_name(context), context.clone()))
     }
 
@@ -140,7 +162,10 @@ impl Join {
         for change in &plan.in_member {
             journal.apply(change).await?;
         }
-        let issued = plan.account.await_token(&plan.token.metadata, session.timeout_or(PATIENCE)).await?;
+        let issued = plan
+            .account
+            .await_token(&plan.token.metadata, session.timeout_or(PATIENCE))
+            .await?;
         let authority = issued.data.as_ref().and_then(|data| data.get("ca.crt"));
         let entry = plan.in_host(self, credentials::token(&issued), authority)?;
         try_credentials(session, plan, &entry.member, &entry.secret).await?;
@@ -154,23 +179,43 @@ impl Join {
         Ok(())
     }
 
-    async fn finish(&self, session: &Session, plan: &Plan, journal: Journal, outcome: Result<()>) -> Result<()> {
+    async fn finish(
+        &self,
+        session: &Session,
+        plan: &Plan,
+        journal: Journal,
+        outcome: Result<()>,
+    ) -> Result<()> {
         let (name, changed) = (&plan.name, !journal.is_empty());
         if let Err(error) = outcome {
             let mut left = journal.undo().await;
             if plan.namespace.is_some() {
-                let removal = namespace::remove_if_unused(&plan.account.member, &plan.account.namespace).await;
-                left.extend(removal.unwrap_or_else(|error| Some(format!("its namespace ({error:#})"))));
+                let removal =
+                    namespace::remove_if_unused(&plan.account.member, &plan.account.namespace)
+                        .await;
+                left.extend(
+                    removal.unwrap_or_else(|error| Some(format!("its namespace ({error:#})"))),
+                );
             }
-            left.iter().for_each(|left| session.ui.warn(format_args!("not undone: {left}")));
-            let state = if left.is_empty() { "was undone" } else { "is half done; repeat it, or unjoin" };
+            left.iter()
+                .for_each(|left| session.ui.warn(format_args!("not undone: {left}")));
+            let state = if left.is_empty() {
+                "was undone"
+            } else {
+                "is half done; repeat it, or unjoin"
+            };
             return Err(error.context(format!("the join of {name:?} {state}")));
         }
         for release in &plan.superseded {
             tracing::debug!("{release}");
-            release.apply(false).await.context("the member is joined; join again to finish tidying up")?;
+            release
+                .apply(false)
+                .await
+                .context("the member is joined; join again to finish tidying up")?;
             if let Release::Leave(slot, _) = release {
-                session.ui.warn(format_args!("the token in {slot} still works, since others rely on it"));
+                session.ui.warn(format_args!(
+                    "the token in {slot} still works, since others rely on it"
+                ));
             }
         }
         session.ui.note(match (&plan.registration, changed) {
@@ -180,23 +225,38 @@ impl Join {
             (Some(_), false) => format!("Cluster {name:?} is already a member."),
         });
         if self.wait {
-            await_ready(session, &plan.host, name, changed && plan.registration.is_some()).await?;
+            await_ready(
+                session,
+                &plan.host,
+                name,
+                changed && plan.registration.is_some(),
+            )
+            .await?;
         }
         Ok(())
     }
 }
 
 /// Connects as the controller will, with nothing but what the host is to store.
-async fn try_credentials(session: &Session, plan: &Plan, member: &Member, secret: &Secret) -> Result<()> {
+async fn try_credentials(
+    session: &Session,
+    plan: &Plan,
+    member: &Member,
+    secret: &Secret,
+) -> Result<()> {
     let attempt = async |member: &Member| {
         tracing::debug!("try the token at {}", member.spec.api_endpoint);
         let cluster = credentials::connect(member, secret, session.deadline()).await?;
-        let secrets = cluster.api(&kinds::SECRET, plan.account.namespace.as_str()).metadata_only();
+        let secrets = cluster
+            .api(&kinds::SECRET, plan.account.namespace.as_str())
+            .metadata_only();
         // A server takes a moment to learn of a new token or binding.
         let mut refusal = None;
         let seen = poll(session.timeout_or(Duration::from_secs(5)), async || {
             match secrets.require::<Ignored>(&plan.token.metadata.name).await {
-                Err(error) if matches!(error.code(), Some(401 | 403)) => refusal = Some(error.cause),
+                Err(error) if matches!(error.code(), Some(401 | 403)) => {
+                    refusal = Some(error.cause)
+                }
                 read => return Ok(Some(read?)),
             }
             Ok(None)
@@ -215,7 +275,9 @@ async fn try_credentials(session: &Session, plan: &Plan, member: &Member, secret
             let mut from_here = member.clone();
             from_here.spec.api_endpoint = plan.server.clone();
             attempt(&from_here).await?;
-            session.ui.warn(format_args!("{error:#}; use --wait to learn whether the controller can reach it"));
+            session.ui.warn(format_args!(
+                "{error:#}; use --wait to learn whether the controller can reach it"
+            ));
             Ok(())
         }
         outcome => outcome,
@@ -223,14 +285,18 @@ async fn try_credentials(session: &Session, plan: &Plan, member: &Member, secret
 }
 
 fn is_unreachable(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(crate::cluster::Error::is_unreachable)
+    error
+        .downcast_ref()
+        .is_some_and(crate::cluster::Error::is_unreachable)
 }
 
 /// With `stale`, the status that stands now says nothing of what was just stored.
 async fn await_ready(session: &Session, host: &Cluster, name: &str, stale: bool) -> Result<()> {
     let _progress = session.ui.progress("Waiting for the controller", None);
-    let (members, patience) =
-        (host.api(&kinds::MEMBER, session.system_namespace()), session.timeout_or(READY_PATIENCE));
+    let (members, patience) = (
+        host.api(&kinds::MEMBER, session.system_namespace()),
+        session.timeout_or(READY_PATIENCE),
+    );
     let mut member: Member = members.require(name).await?;
     let outdated = member.readiness().filter(|_| stale).cloned();
     let ready = poll(patience, async || {
@@ -240,9 +306,14 @@ async fn await_ready(session: &Session, host: &Cluster, name: &str, stale: bool)
     if ready.await?.is_none() {
         let why = match member.readiness().filter(|ready| !ready.holds()) {
             Some(ready) => format!("{}; correct that, and join again", ready.message),
-            None => "no controller has probed it; check that `kubefedctl controller` runs".to_owned(),
+            None => {
+                "no controller has probed it; check that `kubefedctl controller` runs".to_owned()
+            }
         };
-        bail!("member {name:?} is joined, but not ready after {}: {why}", GoDuration(patience));
+        bail!(
+            "member {name:?} is joined, but not ready after {}: {why}",
+            GoDuration(patience)
+        );
     }
     session.ui.note(format_args!("Member {name:?} is ready."));
     Ok(())

@@ -59,44 +59,80 @@ impl Plan {
         }
 
         let members = session.members(&host).await?;
-        let sames = members.iter().map(|entry| registration::is_at(&host, entry, &access, &member, &cluster_id));
+        let sames = members
+            .iter()
+            .map(|entry| registration::is_at(&host, entry, &access, &member, &cluster_id));
         let registration = match own_entry(name, context, &members, try_join_all(sames).await?)? {
             Some(entry) => Some(Registration::read(&host, entry.clone()).await?),
             None => None,
         };
         let account_name = join.member.account_name(name, host.name());
-        let account = registration::account(session, &host, &member, registration.as_ref(), account_name).await?;
+        let account =
+            registration::account(session, &host, &member, registration.as_ref(), account_name)
+                .await?;
 
         let namespace = namespace::wanted(&member, system, session.timeout_or(PATIENCE)).await?;
         let service_account = account.slot(&kinds::SERVICE_ACCOUNT, &account.name).await?;
-        let (token, mut superseded) = choose_token(join, &account, &service_account, registration.as_ref()).await?;
-        let revoked =
-            superseded.iter().filter_map(|token| if let Release::Delete(slot) = token { Some(slot) } else { None });
+        let (token, mut superseded) =
+            choose_token(join, &account, &service_account, registration.as_ref()).await?;
+        let revoked = superseded.iter().filter_map(|token| {
+            if let Release::Delete(slot) = token {
+                Some(slot)
+            } else {
+                None
+            }
+        });
         let old_tokens = revoked.map(|slot| account.sign(slot.clone())).collect();
-        let in_member = account.changes(service_account, token.clone(), scope).await?;
+        let in_member = account
+            .changes(service_account, token.clone(), scope)
+            .await?;
 
         let own_secrets = registration::own_secrets(&host, system, name, &members).await?;
-        let mut own_secrets: Vec<String> = own_secrets.into_iter().map(|secret| secret.metadata.name).collect();
-        let referenced = registration.as_ref().map(|registration| &registration.member.spec.secret_ref.name);
+        let mut own_secrets: Vec<String> = own_secrets
+            .into_iter()
+            .map(|secret| secret.metadata.name)
+            .collect();
+        let referenced = registration
+            .as_ref()
+            .map(|registration| &registration.member.spec.secret_ref.name);
         own_secrets.sort_by_key(|own| Some(own) != referenced);
-        let secret_name = given(&join.secret_name).map(str::to_owned).or_else(|| own_secrets.first().cloned());
-        let secret =
-            Slot::read(&host, &kinds::SECRET, system, &secret_name.unwrap_or_else(|| fresh_name(name))).await?;
+        let secret_name = given(&join.secret_name)
+            .map(str::to_owned)
+            .or_else(|| own_secrets.first().cloned());
+        let secret = Slot::read(
+            &host,
+            &kinds::SECRET,
+            system,
+            &secret_name.unwrap_or_else(|| fresh_name(name)),
+        )
+        .await?;
         let secret_name = &secret.metadata.name;
         for other in members.iter().filter(|other| other.metadata.name != name) {
-            let (other, in_use) = (&other.metadata.name, other.spec.secret_ref.name == *secret_name);
-            ensure!(!in_use, "{secret} belongs to member {other:?}; choose another --secret-name");
+            let (other, in_use) = (
+                &other.metadata.name,
+                other.spec.secret_ref.name == *secret_name,
+            );
+            ensure!(
+                !in_use,
+                "{secret} belongs to member {other:?}; choose another --secret-name"
+            );
         }
         for old in own_secrets.iter().filter(|old| *old != secret_name) {
-            superseded.push(Release::Delete(Slot::read(&host, &kinds::SECRET, system, old).await?));
+            superseded.push(Release::Delete(
+                Slot::read(&host, &kinds::SECRET, system, old).await?,
+            ));
         }
 
         let entry = Slot::read(&host, &kinds::MEMBER, system, name).await?;
-        let slots = in_member.iter().map(|change| (&change.slot, account.holds(&change.slot)));
+        let slots = in_member
+            .iter()
+            .map(|change| (&change.slot, account.holds(&change.slot)));
         let slots = slots.chain([(&secret, own_secrets.contains(secret_name)), (&entry, true)]);
         for (slot, is_own) in slots.filter(|(slot, _)| slot.live.is_some()) {
             match join.error_on_existing {
-                Some(true) => bail!("{slot} already exists; leave out --error-on-existing to repeat a join"),
+                Some(true) => {
+                    bail!("{slot} already exists; leave out --error-on-existing to repeat a join")
+                }
                 None if !is_own => bail!(
                     "{slot} already exists, and this host did not make it; reuse it with --error-on-existing=false, or choose other names with --host-cluster-name and --secret-name"
                 ),
@@ -124,12 +160,20 @@ impl Plan {
 
     /// The stored token, if it is the one that stays in use.
     pub fn kept_token(&self) -> Option<&str> {
-        self.registration.as_ref()?.token().filter(|stored| issues(&self.token, stored))
+        self.registration
+            .as_ref()?
+            .token()
+            .filter(|stored| issues(&self.token, stored))
     }
 }
 
 /// The member of this name, given which of `members` are the cluster being joined.
-fn own_entry<'a>(name: &str, context: &str, members: &'a [Member], sames: Vec<bool>) -> Result<Option<&'a Member>> {
+fn own_entry<'a>(
+    name: &str,
+    context: &str,
+    members: &'a [Member],
+    sames: Vec<bool>,
+) -> Result<Option<&'a Member>> {
     let mut own = None;
     for (member, is_same) in members.iter().zip(sames) {
         let other = &member.metadata.name;
@@ -140,7 +184,9 @@ fn own_entry<'a>(name: &str, context: &str, members: &'a [Member], sames: Vec<bo
                 member.spec.api_endpoint
             ),
             (false, true) => {
-                bail!("context {context:?} is already joined as member {other:?}; use that name, or unjoin it first")
+                bail!(
+                    "context {context:?} is already joined as member {other:?}; use that name, or unjoin it first"
+                )
             }
             (false, false) => {}
         }
@@ -149,7 +195,10 @@ fn own_entry<'a>(name: &str, context: &str, members: &'a [Member], sames: Vec<bo
 }
 
 fn issues(secret: &Slot, token: &str) -> bool {
-    let secret = secret.live.as_ref().and_then(|live| decode::<Secret>(live).ok());
+    let secret = secret
+        .live
+        .as_ref()
+        .and_then(|live| decode::<Secret>(live).ok());
     secret.as_ref().and_then(credentials::token) == Some(token)
 }
 
@@ -164,8 +213,11 @@ async fn choose_token(
     let is_stored = |secret: &Slot| stored.is_some_and(|stored| issues(secret, stored));
     let mut tokens = account.tokens().await?;
     // A Secret that is made again under its old name holds the old token again, revoked or not.
-    let name_is_unused = service_account.live.is_none() || (registration.is_none() && tokens.is_empty());
-    tokens.retain(|secret| is_stored(secret) || account.has_signed(secret) || secret.metadata.name == account.name);
+    let name_is_unused =
+        service_account.live.is_none() || (registration.is_none() && tokens.is_empty());
+    tokens.retain(|secret| {
+        is_stored(secret) || account.has_signed(secret) || secret.metadata.name == account.name
+    });
     tokens.sort_by_key(|secret| !is_stored(secret));
 
     let mut tokens = tokens.into_iter();
@@ -176,9 +228,18 @@ async fn choose_token(
             let plain = account.slot(&kinds::SECRET, &account.name).await?;
             match plain.live {
                 None if name_is_unused => plain,
-                _ => account.slot(&kinds::SECRET, &fresh_name(&account.name)).await?,
+                _ => {
+                    account
+                        .slot(&kinds::SECRET, &fresh_name(&account.name))
+                        .await?
+                }
             }
         }
     };
-    Ok((chosen, tokens.filter_map(|secret| account.release(secret)).collect()))
+    Ok((
+        chosen,
+        tokens
+            .filter_map(|secret| account.release(secret))
+            .collect(),
+    ))
 }

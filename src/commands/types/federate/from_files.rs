@@ -53,7 +53,9 @@ impl Input {
                 input.crds.push(document.object.clone().into());
             }
             if !passes_through(&document) {
-                input.kinds.insert((group.to_owned(), document.kind().to_owned()));
+                input
+                    .kinds
+                    .insert((group.to_owned(), document.kind().to_owned()));
             }
             let json = serde_json::to_string(&document.object)?;
             size += json.len();
@@ -100,7 +102,9 @@ async fn types_for_printing(session: &Session, input: &Input) -> Types {
     let mut catalog = Catalog::built_in();
     input.teach(&mut catalog);
     let is_plain = |(group, kind): &(String, String)| {
-        catalog.of_kind(group, kind).is_some_and(|known| namesake(&known.resource).is_none())
+        catalog
+            .of_kind(group, kind)
+            .is_some_and(|known| namesake(&known.resource).is_none())
     };
     let named = session.flags.host_cluster_context.is_some();
     if named || !input.kinds.iter().all(is_plain) {
@@ -111,11 +115,16 @@ async fn types_for_printing(session: &Session, input: &Input) -> Types {
                 types.catalog.extend(catalog);
                 return types;
             }
-            Err(error) if named => session.ui.warn(format_args!("converting without the host's types: {error:#}")),
+            Err(error) if named => session.ui.warn(format_args!(
+                "converting without the host's types: {error:#}"
+            )),
             Err(error) => tracing::debug!("converting without the host's types: {error:#}"),
         }
     }
-    Types { catalog, configured: Vec::new() }
+    Types {
+        catalog,
+        configured: Vec::new(),
+    }
 }
 
 /// The type of Kubernetes whose federated kind a custom type's would be taken for.
@@ -124,7 +133,11 @@ fn namesake(target: &Resource) -> Option<Resource> {
     if built_in.of_kind(&target.group, &target.kind).is_some() {
         return None;
     }
-    built_in.matching(&target.kind).map(|known| &known.resource).find(|other| other.kind == target.kind).cloned()
+    built_in
+        .matching(&target.kind)
+        .map(|known| &known.resource)
+        .find(|other| other.kind == target.kind)
+        .cloned()
 }
 
 pub async fn apply(args: &Args, session: &Session) -> Result<()> {
@@ -134,12 +147,24 @@ pub async fn apply(args: &Args, session: &Session) -> Result<()> {
     let mut types = Types::of_host(session, &host).await?;
     input.teach(&mut types.catalog);
     let mut products = Vec::new();
-    let converter = Converter::new(args, &session.ui, &types, args.namespace().or(Some(host.default_namespace())));
+    let converter = Converter::new(
+        args,
+        &session.ui,
+        &types,
+        args.namespace().or(Some(host.default_namespace())),
+    );
     converter.each(std::mem::take(&mut input.objects), |product| {
         products.push(product);
         Ok(())
     })?;
-    let store = Store { args, session, host: &host, config, types: &types, existing: Existing::Update };
+    let store = Store {
+        args,
+        session,
+        host: &host,
+        config,
+        types: &types,
+        existing: Existing::Update,
+    };
     store.all(products, &input.crds).await
 }
 
@@ -155,13 +180,26 @@ struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     fn new(args: &'a Args, ui: &'a Ui, types: &'a Types, namespace: Option<&'a str>) -> Self {
-        Self { args, ui, types, namespace, wrappings: HashMap::new() }
+        Self {
+            args,
+            ui,
+            types,
+            namespace,
+            wrappings: HashMap::new(),
+        }
     }
 
-    fn each(mut self, objects: Vec<(Origin, Box<str>)>, mut take: impl FnMut(Product) -> Result<()>) -> Result<()> {
+    fn each(
+        mut self,
+        objects: Vec<(Origin, Box<str>)>,
+        mut take: impl FnMut(Product) -> Result<()>,
+    ) -> Result<()> {
         let progress = self.ui.progress("Converting", Some(objects.len() as u64));
         for (origin, json) in objects {
-            let document = Document { origin: origin.clone(), object: serde_json::from_str(&json)? };
+            let document = Document {
+                origin: origin.clone(),
+                object: serde_json::from_str(&json)?,
+            };
             self.convert(document)
                 .and_then(|product| product.map_or(Ok(()), &mut take))
                 .with_context(|| origin.to_string())?;
@@ -174,7 +212,10 @@ impl<'a> Converter<'a> {
         let mut meta = decode::<Metadata>(&document.object)?.metadata;
         let what = || format!("{}: {} {:?}", document.origin, document.kind(), meta.name);
         if let Some(events) = sources::idle_hook(&meta) {
-            self.ui.warn(format_args!("{} is skipped: it is a Helm hook for {events}", what()));
+            self.ui.warn(format_args!(
+                "{} is skipped: it is a Helm hook for {events}",
+                what()
+            ));
             return Ok(None);
         }
         if passes_through(&document) {
@@ -190,38 +231,71 @@ impl<'a> Converter<'a> {
         if meta.namespace.is_empty() {
             meta.namespace = self.namespace.unwrap_or_default().to_owned();
         }
-        Ok(Some(Product::wrapped(&kind, wrap(&kind, &meta, document.object, self.args.placement().as_ref())?)))
+        Ok(Some(Product::wrapped(
+            &kind,
+            wrap(
+                &kind,
+                &meta,
+                document.object,
+                self.args.placement().as_ref(),
+            )?,
+        )))
     }
 
     /// An object of the federation takes only the namespace and the placement that the flags give.
     fn pass_on(&self, document: Document, meta: &Meta) -> Result<Product> {
-        ensure!(!meta.name.is_empty(), "a {} needs a metadata.name", document.kind());
+        ensure!(
+            !meta.name.is_empty(),
+            "a {} needs a metadata.name",
+            document.kind()
+        );
         let (group, version) = split_api_version(document.api_version());
         let resource = match self.types.catalog.of_kind(group, document.kind()) {
-            Some(known) => Resource { version: version.to_owned().into(), ..known.resource.clone() },
+            Some(known) => Resource {
+                version: version.to_owned().into(),
+                ..known.resource.clone()
+            },
             None => self.guess_own(&document),
         };
-        let placement = self.args.placement().filter(|_| sources::is_federated(document.kind(), &document.object));
+        let placement = self
+            .args
+            .placement()
+            .filter(|_| sources::is_federated(document.kind(), &document.object));
         let mut object = Value::from(document.object);
-        let own = if resource.kind == "FederatedNamespace" { Some(meta.name.as_str()) } else { self.namespace };
+        let own = if resource.kind == "FederatedNamespace" {
+            Some(meta.name.as_str())
+        } else {
+            self.namespace
+        };
         if let Some(namespace) = own.filter(|_| resource.namespaced && meta.namespace.is_empty()) {
             json_patch::merge(&mut object, &json!({"metadata": {"namespace": namespace}}));
         }
         if let Some(placement) = placement {
             object["spec"]["placement"] = json!(placement);
         }
-        Ok(Product { resource, wrapped_as: None, object })
+        Ok(Product {
+            resource,
+            wrapped_as: None,
+            object,
+        })
     }
 
     /// A federated type has its target's scope, and the federation's other kinds say so if they have no namespace.
     fn guess_own(&self, document: &Document) -> Resource {
-        let target =
-            document.kind().strip_prefix("Federated").and_then(|kind| self.types.catalog.resolve(kind, None).ok());
+        let target = document
+            .kind()
+            .strip_prefix("Federated")
+            .and_then(|kind| self.types.catalog.resolve(kind, None).ok());
         match target.map(|known| by_default(&known.resource).federated) {
-            Some(federated) => {
-                Resource { plural: federated.plural, namespaced: federated.namespaced, ..guess(document) }
-            }
-            None => Resource { namespaced: !document.kind().starts_with("Cluster"), ..guess(document) },
+            Some(federated) => Resource {
+                plural: federated.plural,
+                namespaced: federated.namespaced,
+                ..guess(document)
+            },
+            None => Resource {
+                namespaced: !document.kind().starts_with("Cluster"),
+                ..guess(document)
+            },
         }
     }
 
@@ -231,9 +305,20 @@ impl<'a> Converter<'a> {
         if let Some(wrapping) = self.wrappings.get(&key) {
             return Ok(wrapping.clone());
         }
-        let configured = self.types.configured.iter().map(|configured| &configured.target);
-        let served = self.types.catalog.of_kind(group, kind).map(|known| &known.resource);
-        let target = match configured.chain(served).find(|target| target.group == group && target.kind == kind) {
+        let configured = self
+            .types
+            .configured
+            .iter()
+            .map(|configured| &configured.target);
+        let served = self
+            .types
+            .catalog
+            .of_kind(group, kind)
+            .map(|known| &known.resource);
+        let target = match configured
+            .chain(served)
+            .find(|target| target.group == group && target.kind == kind)
+        {
             Some(target) => target.clone(),
             None if self.args.apply => bail!(
                 "the host has no type {kind} in {}; check the spelling, or add its CRD to the input",
@@ -258,7 +343,10 @@ impl<'a> Converter<'a> {
         };
         let wrapping = self.types.wrapping(&target)?;
         if self.types.configured.is_empty() {
-            enabling::check(&wrapping, namesake(&target).as_ref().map(by_default).as_slice())?;
+            enabling::check(
+                &wrapping,
+                namesake(&target).as_ref().map(by_default).as_slice(),
+            )?;
         }
         Ok(self.wrappings.entry(key).or_insert(wrapping).clone())
     }

@@ -32,7 +32,11 @@ struct Source {
 
 impl Source {
     fn new(target: &Resource, object: Object) -> Result<Self> {
-        Ok(Self { target: target.clone(), meta: decode::<Partial>(&object)?.metadata, object })
+        Ok(Self {
+            target: target.clone(),
+            meta: decode::<Partial>(&object)?.metadata,
+            object,
+        })
     }
 
     fn skip(&self) -> Option<Skip> {
@@ -43,21 +47,38 @@ impl Source {
 pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Result<()> {
     let (ui, host) = (&session.ui, session.host().await?);
     let types = Types::of_host(session, &host).await?;
-    let target = as_configured(&types, &lookup::served_type(ui, &types.catalog, kind, None)?.resource);
-    ensure!(!args.contents || target.is(&kinds::NAMESPACE), "--contents needs a namespace, not {target}");
+    let target = as_configured(
+        &types,
+        &lookup::served_type(ui, &types.catalog, kind, None)?.resource,
+    );
+    ensure!(
+        !args.contents || target.is(&kinds::NAMESPACE),
+        "--contents needs a namespace, not {target}"
+    );
 
-    let namespace = if target.namespaced { args.namespace().unwrap_or(host.default_namespace()) } else { "" };
+    let namespace = if target.namespaced {
+        args.namespace().unwrap_or(host.default_namespace())
+    } else {
+        ""
+    };
     let what = format!("{} \"{}\"", target.kind, ObjectKey::new(namespace, name));
     let object = host.api(&target, namespace).get(name).await?;
-    let object =
-        object.with_context(|| format!("cluster {:?} has no {what}; check the name and --namespace", host.name()))?;
+    let object = object.with_context(|| {
+        format!(
+            "cluster {:?} has no {what}; check the name and --namespace",
+            host.name()
+        )
+    })?;
     let named = Source::new(&target, object)?;
     ensure!(
-        !sources::is_federation_group(&target.group) && !sources::is_federated(&target.kind, &named.object),
+        !sources::is_federation_group(&target.group)
+            && !sources::is_federated(&target.kind, &named.object),
         "{what} already belongs to the federation; name an ordinary object"
     );
     if let Some(reason @ (Skip::Owned | Skip::Generated | Skip::Terminating)) = named.skip() {
-        ui.warn(format_args!("{what} is {reason}; it is federated because you named it"));
+        ui.warn(format_args!(
+            "{what} is {reason}; it is federated because you named it"
+        ));
     }
     let mut found = vec![named];
     if args.contents {
@@ -65,24 +86,45 @@ pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Resu
     }
 
     let placement = args.placement();
-    let products = found.into_iter().map(|Source { target, meta, object }| {
-        let kind = types.wrapping(&target)?;
-        Ok(Product::wrapped(&kind, wrap(&kind, &meta, object, placement.as_ref())?))
-    });
+    let products = found.into_iter().map(
+        |Source {
+             target,
+             meta,
+             object,
+         }| {
+            let kind = types.wrapping(&target)?;
+            Ok(Product::wrapped(
+                &kind,
+                wrap(&kind, &meta, object, placement.as_ref())?,
+            ))
+        },
+    );
     let products: Vec<_> = products.collect::<Result<_>>()?;
     match args.output {
-        Some(format) => ui.document(format.objects(products.iter().map(|product| &product.object))?),
+        Some(format) => {
+            ui.document(format.objects(products.iter().map(|product| &product.object))?)
+        }
         None => {
             let config = session.config(&host).await?;
             // The source may by now be one of the copies, with a member's overrides in it.
-            let store = Store { args, session, host: &host, config, types: &types, existing: Existing::KeepTemplate };
+            let store = Store {
+                args,
+                session,
+                host: &host,
+                config,
+                types: &types,
+                existing: Existing::KeepTemplate,
+            };
             store.all(products, &[]).await
         }
     }
 }
 
 fn as_configured(types: &Types, target: &Resource) -> Resource {
-    types.config_of(target).map_or(target, |kind| &kind.target).clone()
+    types
+        .config_of(target)
+        .map_or(target, |kind| &kind.target)
+        .clone()
 }
 
 async fn contents(
@@ -94,15 +136,31 @@ async fn contents(
 ) -> Result<Vec<Source>> {
     let ui = &session.ui;
     let unwanted = |resource: &Resource| {
-        args.skip_api_resources.iter().filter(|name| !name.is_empty()).any(|name| {
-            resource.group == **name || types.catalog.matching(name).any(|known| known.resource.is(resource))
-        })
+        args.skip_api_resources
+            .iter()
+            .filter(|name| !name.is_empty())
+            .any(|name| {
+                resource.group == **name
+                    || types
+                        .catalog
+                        .matching(name)
+                        .any(|known| known.resource.is(resource))
+            })
     };
-    let stored = types.catalog.preferred().into_iter().filter(|known| known.stored);
+    let stored = types
+        .catalog
+        .preferred()
+        .into_iter()
+        .filter(|known| known.stored);
     let targets: Vec<_> = stored
         .map(|known| as_configured(types, &known.resource))
         .filter(|target| sources::is_content(target) && !unwanted(target))
-        .filter(|target| !types.configured.iter().any(|kind| kind.federated.is(target)))
+        .filter(|target| {
+            !types
+                .configured
+                .iter()
+                .any(|kind| kind.federated.is(target))
+        })
         .collect();
     let in_control_plane = control_plane_test(session, host, namespace).await?;
 
@@ -115,15 +173,24 @@ async fn contents(
         progress.inc(1);
         let objects = match listed {
             Err(error) if !error.is_unreachable() => {
-                ui.warn(format_args!("{target} cannot be listed, so none are federated: {error}"));
+                ui.warn(format_args!(
+                    "{target} cannot be listed, so none are federated: {error}"
+                ));
                 continue;
             }
-            listed => listed
-                .with_context(|| format!("cannot list {target}; try again, or add --skip-api-resources {target}"))?,
+            listed => listed.with_context(|| {
+                format!("cannot list {target}; try again, or add --skip-api-resources {target}")
+            })?,
         };
-        for object in objects.into_iter().filter(|object| !sources::is_federated(&target.kind, object)) {
+        for object in objects
+            .into_iter()
+            .filter(|object| !sources::is_federated(&target.kind, object))
+        {
             let source = Source::new(target, object)?;
-            let Some(reason) = source.skip().or(in_control_plane(&source).then_some(Skip::ControlPlane)) else {
+            let Some(reason) = source
+                .skip()
+                .or(in_control_plane(&source).then_some(Skip::ControlPlane))
+            else {
                 found.push(source);
                 continue;
             };
@@ -137,19 +204,35 @@ async fn contents(
         }
     }
     if !skipped.is_empty() {
-        let counts: Vec<_> = skipped.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-        ui.note(format_args!("Skipped {} (-v 2 names them)", counts.join(", ")));
+        let counts: Vec<_> = skipped
+            .iter()
+            .map(|(reason, count)| format!("{count} {reason}"))
+            .collect();
+        ui.note(format_args!(
+            "Skipped {} (-v 2 names them)",
+            counts.join(", ")
+        ));
     }
     Ok(found)
 }
 
 /// In the control plane's namespace, one member's credentials must not reach the others.
-async fn control_plane_test(session: &Session, host: &Cluster, namespace: &str) -> Result<impl Fn(&Source) -> bool> {
+async fn control_plane_test(
+    session: &Session,
+    host: &Cluster,
+    namespace: &str,
+) -> Result<impl Fn(&Source) -> bool> {
     let is_system = namespace == session.system_namespace();
-    let members = if is_system { session.members(host).await? } else { Vec::new() };
+    let members = if is_system {
+        session.members(host).await?
+    } else {
+        Vec::new()
+    };
     Ok(move |Source { target, meta, .. }: &Source| {
-        let is_credential =
-            target.is(&kinds::SECRET) && members.iter().any(|member| member.spec.secret_ref.name == meta.name);
+        let is_credential = target.is(&kinds::SECRET)
+            && members
+                .iter()
+                .any(|member| member.spec.secret_ref.name == meta.name);
         is_credential || (is_system && meta.name.starts_with("kubefed-"))
     })
 }

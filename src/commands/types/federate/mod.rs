@@ -42,7 +42,12 @@ use crate::{
   helm template shop ./chart --include-crds | kubefedctl federate -f - -n shop --apply --enable-type")]
 pub struct Args {
     /// The type of the host's object, in any form that kubectl takes
-    #[arg(value_name = "TYPE", required_unless_present = "filename", conflicts_with = "filename", requires = "name")]
+    #[arg(
+        value_name = "TYPE",
+        required_unless_present = "filename",
+        conflicts_with = "filename",
+        requires = "name"
+    )]
     kind: Option<String>,
     /// The name of the host's object
     name: Option<String>,
@@ -77,13 +82,18 @@ pub struct Args {
 
 /// An unset variable in a script must not become a placement in no member, which deletes every copy.
 fn member_name(name: &str) -> Result<String, &'static str> {
-    is_dns_subdomain(name.trim()).then(|| name.trim().to_owned()).ok_or("not the name of a member")
+    is_dns_subdomain(name.trim())
+        .then(|| name.trim().to_owned())
+        .ok_or("not the name of a member")
 }
 
 impl Args {
     pub async fn run(self, session: &Session) -> Result<()> {
         if let Some(namespace) = self.namespace() {
-            ensure!(is_dns_subdomain(namespace), "--namespace {namespace:?} is not the name of a namespace");
+            ensure!(
+                is_dns_subdomain(namespace),
+                "--namespace {namespace:?} is not the name of a namespace"
+            );
         }
         match (&self.kind, &self.name) {
             (Some(_), _) if self.apply => {
@@ -108,7 +118,10 @@ impl Args {
     /// The placement that the flags ask for, if they do.
     fn placement(&self) -> Option<Placement> {
         match &self.cluster_selector {
-            Some(selector) => Some(Placement { clusters: None, cluster_selector: Some(selector.clone()) }),
+            Some(selector) => Some(Placement {
+                clusters: None,
+                cluster_selector: Some(selector.clone()),
+            }),
             None => (!self.clusters.is_empty()).then(|| Placement::named(&self.clusters)),
         }
     }
@@ -122,9 +135,14 @@ struct Types {
 
 impl Types {
     async fn of_host(session: &Session, host: &Cluster) -> Result<Self> {
-        let (catalog, configured) =
-            futures::try_join!(lookup::catalog(&session.ui, host), lookup::readable_types(session, host))?;
-        Ok(Self { catalog, configured })
+        let (catalog, configured) = futures::try_join!(
+            lookup::catalog(&session.ui, host),
+            lookup::readable_types(session, host)
+        )?;
+        Ok(Self {
+            catalog,
+            configured,
+        })
     }
 
     fn config_of(&self, target: &Resource) -> Option<&FederatedType> {
@@ -143,7 +161,11 @@ impl Types {
 }
 
 fn by_default(target: &Resource) -> FederatedType {
-    FederatedType::wrapping(target, names::DEFAULT_FEDERATED_GROUP, names::DEFAULT_FEDERATED_VERSION)
+    FederatedType::wrapping(
+        target,
+        names::DEFAULT_FEDERATED_GROUP,
+        names::DEFAULT_FEDERATED_VERSION,
+    )
 }
 
 /// An object to print, or to store in the host.
@@ -156,6 +178,10 @@ struct Product {
 
 impl Product {
     fn wrapped(kind: &FederatedType, object: Value) -> Self {
-        Self { resource: kind.federated.clone(), wrapped_as: Some(kind.clone()), object }
+        Self {
+            resource: kind.federated.clone(),
+            wrapped_as: Some(kind.clone()),
+            object,
+        }
     }
 }

@@ -43,7 +43,14 @@ pub struct Store<'a> {
 impl Product {
     fn key(&self) -> ObjectKey {
         let field = |name: &str| self.object["metadata"][name].as_str().unwrap_or_default();
-        ObjectKey::new(if self.resource.namespaced { field("namespace") } else { "" }, field("name"))
+        ObjectKey::new(
+            if self.resource.namespaced {
+                field("namespace")
+            } else {
+                ""
+            },
+            field("name"),
+        )
     }
 
     fn label(&self) -> String {
@@ -64,15 +71,25 @@ impl Store<'_> {
         let namespaces = self.missing_namespaces(&products).await?;
         let can_rehearse = |product: &Product| {
             !namespaces.contains(&product.key().namespace)
-                && !enablings.iter().any(|enabling| enabling.kind.federated.is(&product.resource))
+                && !enablings
+                    .iter()
+                    .any(|enabling| enabling.kind.federated.is(&product.resource))
         };
         let (mut outcomes, slip) = (Vec::new(), Slip::find(self.args, session, host).await);
         let slip = slip.as_ref();
         let rehearse = async |product| {
-            if can_rehearse(product) { self.put(product, slip, true).await } else { Ok(Outcome::Created) }
+            if can_rehearse(product) {
+                self.put(product, slip, true).await
+            } else {
+                Ok(Outcome::Created)
+            }
         };
-        self.in_parallel("Checking", products.iter().map(rehearse), |outcome| outcomes.push(outcome)).await?;
-        slip.into_iter().for_each(|slip| session.ui.warn(&slip.what));
+        self.in_parallel("Checking", products.iter().map(rehearse), |outcome| {
+            outcomes.push(outcome)
+        })
+        .await?;
+        slip.into_iter()
+            .for_each(|slip| session.ui.warn(&slip.what));
         self.warn_of_what_will_not_arrive(&products).await;
 
         for enabling in &enablings {
@@ -80,14 +97,33 @@ impl Store<'_> {
         }
         for name in &namespaces {
             let namespace = Object::<_>::new(&kinds::NAMESPACE, Meta::named("", name), json!({}));
-            host.api(&kinds::NAMESPACE, None).dry_run(session.flags.dry_run).create::<Ignored>(&namespace).await?;
-            self.tell(format!("Successfully created Namespace {name:?} in the host, to hold its federated objects"));
+            host.api(&kinds::NAMESPACE, None)
+                .dry_run(session.flags.dry_run)
+                .create::<Ignored>(&namespace)
+                .await?;
+            self.tell(format!(
+                "Successfully created Namespace {name:?} in the host, to hold its federated objects"
+            ));
         }
-        let writes = products.iter().zip(outcomes).map(async |(product, rehearsed)| {
-            let settled = session.flags.dry_run || rehearsed == Outcome::Unchanged;
-            Ok((product, if settled { rehearsed } else { self.put(product, slip, false).await? }))
-        });
-        let written = self.in_parallel("Federating", writes, |(product, outcome)| self.report(product, outcome)).await;
+        let writes = products
+            .iter()
+            .zip(outcomes)
+            .map(async |(product, rehearsed)| {
+                let settled = session.flags.dry_run || rehearsed == Outcome::Unchanged;
+                Ok((
+                    product,
+                    if settled {
+                        rehearsed
+                    } else {
+                        self.put(product, slip, false).await?
+                    },
+                ))
+            });
+        let written = self
+            .in_parallel("Federating", writes, |(product, outcome)| {
+                self.report(product, outcome)
+            })
+            .await;
         written.context("stopped part of the way; the same command will do the rest")
     }
 
@@ -110,29 +146,47 @@ impl Store<'_> {
     async fn enablings(&self, products: &[Product], crds: &[Value]) -> Result<Vec<Enabling>> {
         let mut missing = BTreeMap::new();
         for product in products {
-            missing.extend(self.unconfigured_type(product)?.map(|kind| (kind.name(), kind)));
+            missing.extend(
+                self.unconfigured_type(product)?
+                    .map(|kind| (kind.name(), kind)),
+            );
         }
         if !missing.is_empty() && !self.args.enable_type {
             let names: Vec<_> = missing.into_keys().collect();
-            let or_skip = if self.args.contents { ", or leave types out with --skip-api-resources" } else { "" };
-            bail!("not enabled for federation: {}; add --enable-type{or_skip}", names.join(", "));
+            let or_skip = if self.args.contents {
+                ", or leave types out with --skip-api-resources"
+            } else {
+                ""
+            };
+            bail!(
+                "not enabled for federation: {}; add --enable-type{or_skip}",
+                names.join(", ")
+            );
         }
         let (mut enablings, mut configured) = (Vec::new(), self.types.configured.clone());
         for (name, kind) in missing {
             enabling::check(&kind, &configured)?;
             configured.push(kind.clone());
-            let target =
-                self.types.catalog.of_kind(&kind.target.group, &kind.target.kind).context("the type is unknown")?;
+            let target = self
+                .types
+                .catalog
+                .of_kind(&kind.target.group, &kind.target.kind)
+                .context("the type is unknown")?;
             let crd = crds.iter().find(|crd| crd["metadata"]["name"] == *name);
             let enabling = Enabling::new(self.host, &self.types.catalog, kind, target, crd).await?;
-            enabling.rehearse(self.session, self.host, &self.config).await?;
+            enabling
+                .rehearse(self.session, self.host, &self.config)
+                .await?;
             enablings.push(enabling);
         }
         Ok(enablings)
     }
 
     fn unconfigured_type(&self, product: &Product) -> Result<Option<FederatedType>> {
-        let Types { catalog, configured } = self.types;
+        let Types {
+            catalog,
+            configured,
+        } = self.types;
         let resource = &product.resource;
         if configured.iter().any(|kind| kind.federated.is(resource)) {
             return Ok(None);
@@ -140,10 +194,15 @@ impl Store<'_> {
         if let Some(kind) = &product.wrapped_as {
             return Ok(Some(kind.clone()));
         }
-        let target = resource.kind.strip_prefix("Federated").and_then(|kind| catalog.resolve(kind, None).ok());
-        let kind = target.map(|KnownType { resource: target, .. }| {
-            FederatedType::wrapping(target, &resource.group, &resource.version)
-        });
+        let target = resource
+            .kind
+            .strip_prefix("Federated")
+            .and_then(|kind| catalog.resolve(kind, None).ok());
+        let kind = target.map(
+            |KnownType {
+                 resource: target, ..
+             }| { FederatedType::wrapping(target, &resource.group, &resource.version) },
+        );
         ensure!(
             kind.is_some() || catalog.of_kind(&resource.group, &resource.kind).is_some(),
             "the host has no type {} in {}; enable it, or run `kubefedctl init` to upgrade the control plane",
@@ -158,9 +217,17 @@ impl Store<'_> {
         let mut missing = BTreeSet::new();
         for name in namespaces_of(products.iter()) {
             // A user who may not read namespaces learns of a missing one from the rehearsal.
-            if let Ok(None) = self.host.api(&kinds::NAMESPACE, None).metadata_only().get::<Ignored>(&name).await {
+            if let Ok(None) = self
+                .host
+                .api(&kinds::NAMESPACE, None)
+                .metadata_only()
+                .get::<Ignored>(&name)
+                .await
+            {
                 ensure!(
-                    products.iter().any(|product| product.is_namespace() && product.key().name == name),
+                    products
+                        .iter()
+                        .any(|product| product.is_namespace() && product.key().name == name),
                     "the host has no namespace {name:?}; add the Namespace to the input, or run `kubectl create namespace {name}`"
                 );
                 missing.insert(name);
@@ -172,13 +239,26 @@ impl Store<'_> {
     async fn warn_of_what_will_not_arrive(&self, products: &[Product]) {
         let (ui, configured) = (&self.session.ui, &self.types.configured);
         for kind in configured.iter().filter(|kind| !kind.enabled) {
-            if products.iter().any(|product| product.resource.is(&kind.federated)) {
-                ui.warn(format_args!("propagation of {0} is disabled; run `kubefedctl enable {0}`", kind.name()));
+            if products
+                .iter()
+                .any(|product| product.resource.is(&kind.federated))
+            {
+                ui.warn(format_args!(
+                    "propagation of {0} is disabled; run `kubefedctl enable {0}`",
+                    kind.name()
+                ));
             }
         }
-        let namespaces =
-            namespaces_of(products.iter().filter(|product| product.resource.kind.starts_with("Federated")));
-        if let Some(only) = self.config.spec.confinement(self.session.system_namespace()) {
+        let namespaces = namespaces_of(
+            products
+                .iter()
+                .filter(|product| product.resource.kind.starts_with("Federated")),
+        );
+        if let Some(only) = self
+            .config
+            .spec
+            .confinement(self.session.system_namespace())
+        {
             for name in namespaces.iter().filter(|name| *name != only) {
                 ui.warn(format_args!(
                     "nothing in namespace {name:?} is propagated: this control plane serves only {only:?}"
@@ -186,12 +266,23 @@ impl Store<'_> {
             }
             return;
         }
-        let wrapper =
-            self.types.config_of(&kinds::NAMESPACE).cloned().unwrap_or_else(|| super::by_default(&kinds::NAMESPACE));
+        let wrapper = self
+            .types
+            .config_of(&kinds::NAMESPACE)
+            .cloned()
+            .unwrap_or_else(|| super::by_default(&kinds::NAMESPACE));
         for name in namespaces {
-            let comes_along = products.iter().any(|product| product.is_namespace() && product.key().name == name);
+            let comes_along = products
+                .iter()
+                .any(|product| product.is_namespace() && product.key().name == name);
             if !comes_along
-                && matches!(self.host.api(&wrapper.federated, name.as_str()).get::<Ignored>(&name).await, Ok(None))
+                && matches!(
+                    self.host
+                        .api(&wrapper.federated, name.as_str())
+                        .get::<Ignored>(&name)
+                        .await,
+                    Ok(None)
+                )
             {
                 ui.warn(format_args!(
                     "namespace {name:?} is not federated, so nothing in it is propagated; run `kubefedctl federate namespace {name}`"
@@ -202,33 +293,46 @@ impl Store<'_> {
 
     async fn put(&self, product: &Product, slip: Option<&Slip>, dry_run: bool) -> Result<Outcome> {
         let key = product.key();
-        let objects = self.host.api(&product.resource, key.namespace.as_str()).dry_run(dry_run);
+        let objects = self
+            .host
+            .api(&product.resource, key.namespace.as_str())
+            .dry_run(dry_run);
         let attempt = async || -> Result<Outcome> {
             let Some(stored): Option<Value> = objects.get(&key.name).await? else {
                 let mut object = product.object.clone();
                 // An export names the object that it was taken from, and owners for whose lack it would be deleted.
                 if let Some(metadata) = object["metadata"].as_object_mut() {
                     metadata.remove("resourceVersion");
-                    metadata.remove("uid").and_then(|_| metadata.remove("ownerReferences"));
+                    metadata
+                        .remove("uid")
+                        .and_then(|_| metadata.remove("ownerReferences"));
                 }
                 objects.create::<Ignored>(&object).await?;
                 return Ok(Outcome::Created);
             };
             ensure!(
-                !crate::api::decode::<Partial>(&stored)?.metadata.is_terminating(),
+                !crate::api::decode::<Partial>(&stored)?
+                    .metadata
+                    .is_terminating(),
                 "it is being deleted; try again once it is gone"
             );
             let updated = self.updated(&stored, product);
-            if let Some(slip) = slip.filter(|_| updated["spec"]["placement"] != stored["spec"]["placement"]) {
+            if let Some(slip) =
+                slip.filter(|_| updated["spec"]["placement"] != stored["spec"]["placement"])
+            {
                 slip.refuse_to_take_copies_from(&stored)?;
             }
             // The server may default or prune the update into what it already has.
-            if updated == stored || same_content(&objects.replace(&key.name, &updated).await?, &stored) {
+            if updated == stored
+                || same_content(&objects.replace(&key.name, &updated).await?, &stored)
+            {
                 return Ok(Outcome::Unchanged);
             }
             Ok(Outcome::Updated)
         };
-        let lost_race = |error: &anyhow::Error| error.downcast_ref().and_then(crate::cluster::Error::code) == Some(409);
+        let lost_race = |error: &anyhow::Error| {
+            error.downcast_ref().and_then(crate::cluster::Error::code) == Some(409)
+        };
         let mut outcome = attempt().await;
         for _ in 1..ATTEMPTS {
             if outcome.as_ref().is_err_and(lost_race) {
@@ -243,7 +347,10 @@ impl Store<'_> {
         let (mut updated, wanted) = (stored.clone(), &product.object);
         let is_wrapped = product.wrapped_as.is_some();
         if !is_wrapped && !product.resource.kind.starts_with("Federated") {
-            updated = Map::from_iter(content(wanted).map(|(field, value)| (field.clone(), value.clone()))).into();
+            updated = Map::from_iter(
+                content(wanted).map(|(field, value)| (field.clone(), value.clone())),
+            )
+            .into();
             updated["metadata"] = stored["metadata"].clone();
         }
         for (field, value) in wanted["spec"].as_object().into_iter().flatten() {
@@ -268,33 +375,57 @@ impl Store<'_> {
 
     fn report(&self, product: &Product, outcome: Outcome) {
         let label = product.label();
-        let source = product.wrapped_as.as_ref().map(|kind| format!(" from {}", kind.target.kind)).unwrap_or_default();
+        let source = product
+            .wrapped_as
+            .as_ref()
+            .map(|kind| format!(" from {}", kind.target.kind))
+            .unwrap_or_default();
         self.tell(match (outcome, self.existing) {
             (Outcome::Created, _) => format!("Successfully created {label}{source}"),
             (Outcome::Updated, Existing::Update) => format!("Successfully updated {label}{source}"),
-            (Outcome::Updated, Existing::KeepTemplate) => format!("Successfully updated {label}, but for its template"),
+            (Outcome::Updated, Existing::KeepTemplate) => {
+                format!("Successfully updated {label}, but for its template")
+            }
             (Outcome::Unchanged, Existing::Update) => format!("{label} is unchanged"),
-            (Outcome::Unchanged, Existing::KeepTemplate) => format!("{label} already exists, and is left as it is"),
+            (Outcome::Unchanged, Existing::KeepTemplate) => {
+                format!("{label} already exists, and is left as it is")
+            }
         });
     }
 
     fn tell(&self, line: String) {
-        self.session.ui.note(format_args!("{line}{}", if self.session.flags.dry_run { " (dry run)" } else { "" }));
+        self.session.ui.note(format_args!(
+            "{line}{}",
+            if self.session.flags.dry_run {
+                " (dry run)"
+            } else {
+                ""
+            }
+        ));
     }
 }
 
 /// What is stated beside the metadata: the spec, or for a Domain its own fields.
 fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten().filter(|(field, _)| !["metadata", "status"].contains(&field.as_str()))
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(field, _)| !["metadata", "status"].contains(&field.as_str()))
 }
 
 fn same_content(one: &Value, other: &Value) -> bool {
     content(one).eq(content(other))
-        && ["labels", "annotations"].iter().all(|map| one["metadata"][map] == other["metadata"][map])
+        && ["labels", "annotations"]
+            .iter()
+            .all(|map| one["metadata"][map] == other["metadata"][map])
 }
 
 fn namespaces_of<'a>(products: impl Iterator<Item = &'a Product>) -> BTreeSet<String> {
-    products.map(|product| product.key().namespace).filter(|namespace| !namespace.is_empty()).collect()
+    products
+        .map(|product| product.key().namespace)
+        .filter(|namespace| !namespace.is_empty())
+        .collect()
 }
 
 /// Namespaces go first. Of an object that is given twice the last counts, as with kubectl.

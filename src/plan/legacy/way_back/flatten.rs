@@ -18,46 +18,99 @@ use crate::{
 };
 
 /// The member's whole new list, or `None` if the one that it has will do.
-pub fn overrides(world: &World, subject: &Subject, plan: &Plan, member: &Member) -> Result<Option<Vec<Patch>>, String> {
+pub fn overrides(
+    world: &World,
+    subject: &Subject,
+    plan: &Plan,
+    member: &Member,
+) -> Result<Option<Vec<Patch>>, String> {
     if plan.ruling.decision.is_none() && world.policies.overriding(subject.object).is_empty() {
         return Ok(None);
     }
-    let wanted = plan.wanted(world, subject, member).map_err(|refusal| refusal.message)?;
+    let wanted = plan
+        .wanted(world, subject, member)
+        .map_err(|refusal| refusal.message)?;
     let name = &member.metadata.name;
     let gives_the_same = |patches: &[Patch]| {
-        let entry = MemberOverrides { cluster_name: name.clone(), cluster_overrides: patches.to_vec() };
-        let spec = FederatedSpec { overrides: Some(vec![entry]), ..subject.spec.clone() };
-        let subject = Subject { spec: &spec, ..*subject };
-        let alone = Plan::default().wanted(&World { policies: &Default::default(), ..*world }, &subject, member);
+        let entry = MemberOverrides {
+            cluster_name: name.clone(),
+            cluster_overrides: patches.to_vec(),
+        };
+        let spec = FederatedSpec {
+            overrides: Some(vec![entry]),
+            ..subject.spec.clone()
+        };
+        let subject = Subject {
+            spec: &spec,
+            ..*subject
+        };
+        let alone = Plan::default().wanted(
+            &World {
+                policies: &Default::default(),
+                ..*world
+            },
+            &subject,
+            member,
+        );
         [alone, plan.wanted(world, &subject, member)]
             .into_iter()
-            .all(|built| built.is_ok_and(|built| set_fields(&built.object).eq(set_fields(&wanted.object))))
+            .all(|built| {
+                built.is_ok_and(|built| set_fields(&built.object).eq(set_fields(&wanted.object)))
+            })
     };
-    let entries = subject.spec.overrides.iter().flatten().filter(|entry| entry.cluster_name == *name);
-    let own: Vec<_> = entries.flat_map(|entry| entry.cluster_overrides.clone()).collect();
+    let entries = subject
+        .spec
+        .overrides
+        .iter()
+        .flatten()
+        .filter(|entry| entry.cluster_name == *name);
+    let own: Vec<_> = entries
+        .flat_map(|entry| entry.cluster_overrides.clone())
+        .collect();
     // Even a share that equals the template's count is written, or the policy would divide the rest anew.
-    let mut by_policy = wanted.edits.iter().filter(|edit| edit.source != Source::Override);
-    let is_divided =
-        by_policy.any(|edit| edit.source == Source::Division && own.iter().all(|it| !overlap(&it.path, &edit.path)));
+    let mut by_policy = wanted
+        .edits
+        .iter()
+        .filter(|edit| edit.source != Source::Override);
+    let is_divided = by_policy.any(|edit| {
+        edit.source == Source::Division && own.iter().all(|it| !overlap(&it.path, &edit.path))
+    });
     if !is_divided && gives_the_same(&own) {
         return Ok(None);
     }
-    let edited = wanted.edits.iter().filter(|edit| edit.source != Source::Override).map(|edit| edit.path.as_str());
+    let edited = wanted
+        .edits
+        .iter()
+        .filter(|edit| edit.source != Source::Override)
+        .map(|edit| edit.path.as_str());
     let (template, mut copy) = (base(subject.spec), wanted.object.clone());
     if let Some(Value::Object(labels)) = copy.pointer_mut("/metadata/labels") {
         labels.remove(names::MANAGED);
     }
-    let attempts = [true, false].map(|into_lists| Anchors { template: &template, copy: &copy, into_lists });
-    let mut lists = attempts.iter().map(|anchors| anchors.patches(edited.clone(), &own));
+    let attempts = [true, false].map(|into_lists| Anchors {
+        template: &template,
+        copy: &copy,
+        into_lists,
+    });
+    let mut lists = attempts
+        .iter()
+        .map(|anchors| anchors.patches(edited.clone(), &own));
     match lists.find(|patches| gives_the_same(patches)) {
         Some(patches) => Ok(Some(patches).filter(|patches| *patches != own)),
-        None => Err("no overrides give the same copy as its override policies; simplify their patches".to_owned()),
+        None => Err(
+            "no overrides give the same copy as its override policies; simplify their patches"
+                .to_owned(),
+        ),
     }
 }
 
 /// A top-level field that is null is absent, as far as a server is concerned.
 fn set_fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
 }
 
 /// What KubeFed applies overrides to. An existing copy brings its annotations, which setting the whole map would wipe.
@@ -83,27 +136,49 @@ impl Anchors<'_> {
     /// A patch for each edited part. The object's own patches follow as they are, unless they touch the same parts.
     fn patches<'p>(&self, edited: impl Iterator<Item = &'p str>, own: &[Patch]) -> Vec<Patch> {
         let mut anchors: BTreeSet<_> = edited.flat_map(|path| self.anchors(path)).collect();
-        let mut kept: Vec<_> = own.iter().map(|patch| (patch, self.anchors(&patch.path))).collect();
+        let mut kept: Vec<_> = own
+            .iter()
+            .map(|patch| (patch, self.anchors(&patch.path)))
+            .collect();
         let touches = |anchors: &BTreeSet<String>, theirs: &[String]| {
-            anchors.iter().any(|anchor| theirs.iter().any(|other| overlap(anchor, other)))
+            anchors
+                .iter()
+                .any(|anchor| theirs.iter().any(|other| overlap(anchor, other)))
         };
-        while let Some(index) = kept.iter().position(|(_, theirs)| touches(&anchors, theirs)) {
+        while let Some(index) = kept
+            .iter()
+            .position(|(_, theirs)| touches(&anchors, theirs))
+        {
             anchors.extend(kept.remove(index).1);
         }
-        let outermost =
-            anchors.iter().filter(|&path| anchors.iter().all(|other| other == path || !patch::is_within(path, other)));
+        let outermost = anchors.iter().filter(|&path| {
+            anchors
+                .iter()
+                .all(|other| other == path || !patch::is_within(path, other))
+        });
         let set = |path: &String| Patch {
-            op: if self.template.pointer(path).is_some() { "" } else { "add" }.to_owned(),
+            op: if self.template.pointer(path).is_some() {
+                ""
+            } else {
+                "add"
+            }
+            .to_owned(),
             path: path.clone(),
             value: self.copy.pointer(path).cloned().unwrap_or_default(),
         };
-        outermost.map(set).chain(kept.into_iter().map(|(patch, _)| patch.clone())).collect()
+        outermost
+            .map(set)
+            .chain(kept.into_iter().map(|(patch, _)| patch.clone()))
+            .collect()
     }
 
     fn anchors(&self, path: &str) -> Vec<String> {
         match path {
             // Set whole, it would pin the copy's name.
-            "/metadata" => vec![self.anchor("/metadata/labels"), self.anchor("/metadata/annotations")],
+            "/metadata" => vec![
+                self.anchor("/metadata/labels"),
+                self.anchor("/metadata/annotations"),
+            ],
             _ => vec![self.anchor(path)],
         }
     }
@@ -115,11 +190,16 @@ impl Anchors<'_> {
             let child = format!("{anchor}/{segment}");
             let is_open = match (self.template.pointer(&anchor), self.copy.pointer(&anchor)) {
                 (Some(Value::Object(_)), Some(Value::Object(_))) => true,
-                (Some(Value::Array(old)), Some(Value::Array(new))) => self.into_lists && old.len() == new.len(),
+                (Some(Value::Array(old)), Some(Value::Array(new))) => {
+                    self.into_lists && old.len() == new.len()
+                }
                 _ => false,
             };
             // What was removed goes with its parent, except at the top, where null does the same.
-            if !is_open || (self.copy.pointer(&child).is_none() && !matches!(anchor.as_str(), "" | "/metadata")) {
+            if !is_open
+                || (self.copy.pointer(&child).is_none()
+                    && !matches!(anchor.as_str(), "" | "/metadata"))
+            {
                 break;
             }
             anchor = child;

@@ -35,21 +35,31 @@ impl WayBack {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (mut way, world) = (Self::default(), snapshot.world());
         let plans = snapshot.plans(&Sightings::default());
-        for planned in plans.iter().filter(|planned| !planned.object.metadata.is_terminating()) {
+        for planned in plans
+            .iter()
+            .filter(|planned| !planned.object.metadata.is_terminating())
+        {
             match planned.object.read_spec() {
                 Ok(spec) => way.add(
                     &planned.kind.federated,
                     &planned.object,
                     carry(&world, &planned.subject(&spec), &planned.plan),
                 ),
-                Err(error) => {
-                    way.lose(Loss::NotWritten, &planned.object.kind, &planned.object.metadata, &error.to_string())
-                }
+                Err(error) => way.lose(
+                    Loss::NotWritten,
+                    &planned.object.kind,
+                    &planned.object.metadata,
+                    &error.to_string(),
+                ),
             }
         }
-        for planned in plans.iter().filter(|planned| planned.object.metadata.is_terminating()) {
+        for planned in plans
+            .iter()
+            .filter(|planned| planned.object.metadata.is_terminating())
+        {
             let (object, members) = (&planned.object, snapshot.members.iter());
-            let holders = members.filter(|member| object.status.entry(&member.metadata.name).is_some());
+            let holders =
+                members.filter(|member| object.status.entry(&member.metadata.name).is_some());
             for member in holders.filter(|member| planned.pause(member).is_some()) {
                 let detail = format!("whose deletion from {} is paused", member.metadata.name);
                 way.lose(Loss::KeptCopy, &object.kind, &object.metadata, &detail);
@@ -59,20 +69,37 @@ impl WayBack {
             way.add_unplanned(snapshot, collection);
         }
         // What a namespace's policy keeps in its contents must be marked before the namespace gets a list.
-        let namespaces = snapshot.namespaces().map(|namespaces| &namespaces.kind.federated);
-        way.edits.sort_by_key(|edit| Some(&edit.resource) == namespaces);
+        let namespaces = snapshot
+            .namespaces()
+            .map(|namespaces| &namespaces.kind.federated);
+        way.edits
+            .sort_by_key(|edit| Some(&edit.resource) == namespaces);
         for preference in &snapshot.preferences {
-            loss::of_preference(preference).for_each(|loss| way.lose(loss, &preference.kind, &preference.metadata, ""));
+            loss::of_preference(preference)
+                .for_each(|loss| way.lose(loss, &preference.kind, &preference.metadata, ""));
         }
-        let propagation = snapshot.policies.propagation.iter().map(|policy| (&policy.kind, &policy.metadata));
-        let overrides = snapshot.policies.overrides.iter().map(|policy| (&policy.kind, &policy.metadata));
-        propagation.chain(overrides).for_each(|(kind, metadata)| way.lose(Loss::Policy, kind, metadata, ""));
+        let propagation = snapshot
+            .policies
+            .propagation
+            .iter()
+            .map(|policy| (&policy.kind, &policy.metadata));
+        let overrides = snapshot
+            .policies
+            .overrides
+            .iter()
+            .map(|policy| (&policy.kind, &policy.metadata));
+        propagation
+            .chain(overrides)
+            .for_each(|(kind, metadata)| way.lose(Loss::Policy, kind, metadata, ""));
         way
     }
 
     pub fn lose(&mut self, loss: Loss, kind: &str, object: &Meta, detail: &str) {
         let separator = if detail.is_empty() { "" } else { ", " };
-        self.losses.entry(loss).or_default().push(format!("{kind} {}{separator}{detail}", object.key()));
+        self.losses
+            .entry(loss)
+            .or_default()
+            .push(format!("{kind} {}{separator}{detail}", object.key()));
     }
 
     fn add(&mut self, resource: &Resource, object: &FederatedObject, carried: Carried) {
@@ -81,15 +108,32 @@ impl WayBack {
         }
         if let Some(patch) = carried.patch(object) {
             let (resource, metadata) = (resource.clone(), object.metadata.clone());
-            self.edits.push(Edit { resource, metadata, patch, summary: carried.to_string() });
+            self.edits.push(Edit {
+                resource,
+                metadata,
+                patch,
+                summary: carried.to_string(),
+            });
         }
     }
 
     /// The objects that are not propagated themselves.
-    fn add_unplanned(&mut self, snapshot: &Snapshot, Collection { kind, objects, unlisted }: &Collection) {
-        let (world, needed_in, propagates) = (snapshot.world(), BTreeSet::new(), snapshot.propagates(kind));
+    fn add_unplanned(
+        &mut self,
+        snapshot: &Snapshot,
+        Collection {
+            kind,
+            objects,
+            unlisted,
+        }: &Collection,
+    ) {
+        let (world, needed_in, propagates) =
+            (snapshot.world(), BTreeSet::new(), snapshot.propagates(kind));
         if let Some(cause) = unlisted.as_ref().filter(|_| propagates) {
-            self.losses.entry(Loss::NotWritten).or_default().push(format!("{}: {cause}", kind.federated));
+            self.losses
+                .entry(Loss::NotWritten)
+                .or_default()
+                .push(format!("{}: {cause}", kind.federated));
         }
         for (key, object) in objects {
             let only_limits = kind.is_namespaces()
@@ -107,7 +151,11 @@ impl WayBack {
                 self.add(
                     &kind.federated,
                     object,
-                    carry(&world, &subject, &plan::plan(&world, &subject, &Observed::default())),
+                    carry(
+                        &world,
+                        &subject,
+                        &plan::plan(&world, &subject, &Observed::default()),
+                    ),
                 );
             } else if !propagates && object.status.scheduling.is_some() {
                 self.lose(

@@ -63,21 +63,47 @@ impl fmt::Display for Loss {
 
 pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
     let (metadata, status) = (&subject.object.metadata, &subject.object.status);
-    let shares = |decision: &Option<Decision>| decision.as_ref().map(|decision| decision.clusters.clone());
-    let mut current = plan.ruling.decision.iter().flat_map(|decision| &decision.clusters);
+    let shares =
+        |decision: &Option<Decision>| decision.as_ref().map(|decision| decision.clusters.clone());
+    let mut current = plan
+        .ruling
+        .decision
+        .iter()
+        .flat_map(|decision| &decision.clusters);
     let is_moving = current.any(|share| share.leaving || share.target.is_some());
-    let is_unseen = status.observed_generation != 0 && shares(&plan.ruling.decision) != shares(&status.scheduling);
+    let is_unseen = status.observed_generation != 0
+        && shares(&plan.ruling.decision) != shares(&status.scheduling);
     let annotations = &template_of(subject.spec)["metadata"]["annotations"];
     let plain = [
         (Loss::Unsettled, is_moving || is_unseen),
         (Loss::Paused, metadata.paused().is_some()),
-        (Loss::FinishedJob, status.clusters.iter().any(|entry| !entry.finished.is_empty())),
-        (Loss::TemplateAnnotations, annotations.as_object().is_some_and(|map| !map.is_empty())),
+        (
+            Loss::FinishedJob,
+            status
+                .clusters
+                .iter()
+                .any(|entry| !entry.finished.is_empty()),
+        ),
+        (
+            Loss::TemplateAnnotations,
+            annotations.as_object().is_some_and(|map| !map.is_empty()),
+        ),
     ];
-    let ignored = [names::IGNORE_FIELDS, names::KEEP_WHEN_DESELECTED, names::REPLACE];
-    let ignored = ignored.into_iter().filter(|name| metadata.annotation(name).is_some());
-    let plain = plain.into_iter().filter(|(_, applies)| *applies).map(|(loss, _)| (loss, String::new()));
-    plain.chain(ignored.map(|name| (Loss::Annotation, name.to_owned()))).collect()
+    let ignored = [
+        names::IGNORE_FIELDS,
+        names::KEEP_WHEN_DESELECTED,
+        names::REPLACE,
+    ];
+    let ignored = ignored
+        .into_iter()
+        .filter(|name| metadata.annotation(name).is_some());
+    let plain = plain
+        .into_iter()
+        .filter(|(_, applies)| *applies)
+        .map(|(loss, _)| (loss, String::new()));
+    plain
+        .chain(ignored.map(|name| (Loss::Annotation, name.to_owned())))
+        .collect()
 }
 
 pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss> {
@@ -86,14 +112,19 @@ pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss>
         (Loss::Drained, member.metadata.flag(names::UNSCHEDULABLE)),
         (Loss::NoToken, !has_token),
     ];
-    all.into_iter().filter_map(|(loss, applies)| applies.then_some(loss))
+    all.into_iter()
+        .filter_map(|(loss, applies)| applies.then_some(loss))
 }
 
 pub fn of_preference(preference: &Preference) -> impl Iterator<Item = Loss> {
-    let is_ours =
-        preference.target_name() != preference.metadata.name || preference.spec.target_kind == "FederatedStatefulSet";
-    let all = [(Loss::Paused, preference.metadata.paused().is_some()), (Loss::Preference, is_ours)];
-    all.into_iter().filter_map(|(loss, applies)| applies.then_some(loss))
+    let is_ours = preference.target_name() != preference.metadata.name
+        || preference.spec.target_kind == "FederatedStatefulSet";
+    let all = [
+        (Loss::Paused, preference.metadata.paused().is_some()),
+        (Loss::Preference, is_ours),
+    ];
+    all.into_iter()
+        .filter_map(|(loss, applies)| applies.then_some(loss))
 }
 
 /// Whether the patch counts on a labels or annotations map being made for it.

@@ -36,28 +36,53 @@ struct Carried {
 
 fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
     let Subject { object, spec, .. } = *subject;
-    let mut carried = Carried { losses: loss::of_object(subject, plan), ..Carried::default() };
+    let mut carried = Carried {
+        losses: loss::of_object(subject, plan),
+        ..Carried::default()
+    };
     for (member, verdict) in &plan.members {
         if let (Verdict::Kept(why), Some(_)) = (verdict, object.status.entry(member)) {
-            let cause = plan.problem.as_ref().map_or_else(|| why.to_string(), |problem| problem.message.clone());
-            carried.losses.push((Loss::KeptCopy, format!("in {member}: {cause}")));
-            carried.keep |= plan.problem.is_none() && !object.metadata.flag(names::KEEP_WHEN_DESELECTED);
+            let cause = plan
+                .problem
+                .as_ref()
+                .map_or_else(|| why.to_string(), |problem| problem.message.clone());
+            carried
+                .losses
+                .push((Loss::KeptCopy, format!("in {member}: {cause}")));
+            carried.keep |=
+                plan.problem.is_none() && !object.metadata.flag(names::KEEP_WHEN_DESELECTED);
         }
     }
-    for member in world.members.iter().filter(|member| plan.selects(&member.metadata.name)) {
+    for member in world
+        .members
+        .iter()
+        .filter(|member| plan.selects(&member.metadata.name))
+    {
         let name = &member.metadata.name;
         match flatten::overrides(world, subject, plan, member) {
-            Ok(patches) => carried.overrides.extend(patches.map(|patches| (name.clone(), patches))),
-            Err(cause) => carried.losses.push((Loss::NotWritten, format!("for {name}: {cause}"))),
+            Ok(patches) => carried
+                .overrides
+                .extend(patches.map(|patches| (name.clone(), patches))),
+            Err(cause) => carried
+                .losses
+                .push((Loss::NotWritten, format!("for {name}: {cause}"))),
         }
     }
-    if carried.losses.iter().any(|(loss, _)| *loss == Loss::NotWritten) {
+    if carried
+        .losses
+        .iter()
+        .any(|(loss, _)| *loss == Loss::NotWritten)
+    {
         // Half of it would change what a policy divides among the rest.
         carried.overrides.clear();
     } else if plan.problem.is_none() {
         carried.members = members(world, subject, plan);
     }
-    let own = spec.overrides.iter().flatten().flat_map(|entry| &entry.cluster_overrides);
+    let own = spec
+        .overrides
+        .iter()
+        .flatten()
+        .flat_map(|entry| &entry.cluster_overrides);
     let mut patches = own.chain(carried.overrides.iter().flat_map(|(_, patches)| patches));
     if let Some(patch) = patches.find(|patch| loss::needs_missing_map(spec, patch)) {
         carried.losses.push((Loss::MissingMap, patch.path.clone()));
@@ -67,14 +92,33 @@ fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
 
 /// The list to write, if a policy or a workload chose the members and the object's own list does not say the same.
 fn members(world: &World, subject: &Subject, plan: &Plan) -> Option<Vec<String>> {
-    let is_chosen = plan.ruling.decision.is_some() || plan.members.values().any(|it| it.why() == Why::Dependency);
-    let selected: Vec<_> = plan.members.keys().filter(|member| plan.selects(member)).cloned().collect();
+    let is_chosen = plan.ruling.decision.is_some()
+        || plan.members.values().any(|it| it.why() == Why::Dependency);
+    let selected: Vec<_> = plan
+        .members
+        .keys()
+        .filter(|member| plan.selects(member))
+        .cloned()
+        .collect();
     let has_list = subject.spec.lists_members();
     let says_the_same = || {
         let (object, needed_in) = (without_decision(subject.object), BTreeSet::new());
-        let alone = Subject { object: &object, needed_in: &needed_in, ..*subject };
-        let own = crate::plan::plan(&World { policies: &Default::default(), ..*world }, &alone, &Default::default());
-        plan.members.keys().all(|member| own.selects(member) == plan.selects(member))
+        let alone = Subject {
+            object: &object,
+            needed_in: &needed_in,
+            ..*subject
+        };
+        let own = crate::plan::plan(
+            &World {
+                policies: &Default::default(),
+                ..*world
+            },
+            &alone,
+            &Default::default(),
+        );
+        plan.members
+            .keys()
+            .all(|member| own.selects(member) == plan.selects(member))
     };
     (is_chosen && !(has_list && says_the_same())).then_some(selected)
 }
@@ -96,13 +140,21 @@ impl Carried {
             patch["spec"]["placement"] = json!(Placement::named(members));
         }
         if !self.overrides.is_empty() {
-            let stored: Value =
-                object.spec.as_ref().and_then(|spec| serde_json::from_str(spec.get()).ok()).unwrap_or_default();
+            let stored: Value = object
+                .spec
+                .as_ref()
+                .and_then(|spec| serde_json::from_str(spec.get()).ok())
+                .unwrap_or_default();
             let mut entries = stored["overrides"].as_array().cloned().unwrap_or_default();
             for (member, patches) in &self.overrides {
-                match entries.iter_mut().find(|entry| entry["clusterName"] == *member) {
+                match entries
+                    .iter_mut()
+                    .find(|entry| entry["clusterName"] == *member)
+                {
                     Some(entry) => entry["clusterOverrides"] = json!(patches),
-                    None => entries.push(json!({"clusterName": member, "clusterOverrides": patches})),
+                    None => {
+                        entries.push(json!({"clusterName": member, "clusterOverrides": patches}))
+                    }
                 }
             }
             patch["spec"]["overrides"] = entries.into();
@@ -113,11 +165,18 @@ impl Carried {
 
 impl fmt::Display for Carried {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let overridden: Vec<_> = self.overrides.iter().map(|(member, _)| member.as_str()).collect();
+        let overridden: Vec<_> = self
+            .overrides
+            .iter()
+            .map(|(member, _)| member.as_str())
+            .collect();
         let parts = [
-            self.members.as_ref().map(|members| format!("placement [{}]", members.join(", "))),
+            self.members
+                .as_ref()
+                .map(|members| format!("placement [{}]", members.join(", "))),
             (!overridden.is_empty()).then(|| format!("overrides for {}", overridden.join(", "))),
-            self.keep.then(|| format!("annotation {}", names::KEEP_WHEN_DESELECTED)),
+            self.keep
+                .then(|| format!("annotation {}", names::KEEP_WHEN_DESELECTED)),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
     }

@@ -20,17 +20,27 @@ fn case(target: &Resource, spec: Value, propagation: Option<Value>, rules: Value
         json!({"metadata": {"name": "policy"}, "spec": spec})
     };
     let mut case = Case::new(target, json!({"kind": kind, "spec": spec}));
-    case.policies.propagation.extend(propagation.map(|spec| serde_json::from_value(policy(spec)).unwrap()));
-    case.policies.overrides.push(serde_json::from_value(policy(json!({"rules": rules}))).unwrap());
+    case.policies
+        .propagation
+        .extend(propagation.map(|spec| serde_json::from_value(policy(spec)).unwrap()));
+    case.policies
+        .overrides
+        .push(serde_json::from_value(policy(json!({"rules": rules}))).unwrap());
     case
 }
 
 fn carried(case: &Case) -> Carried {
-    carry(&case.world(Scope::Namespaced), &case.subject(None), &case.plan(Scope::Namespaced, None))
+    carry(
+        &case.world(Scope::Namespaced),
+        &case.subject(None),
+        &case.plan(Scope::Namespaced, None),
+    )
 }
 
 fn write(case: &mut Case) {
-    let Some(patch) = carried(case).patch(&case.object) else { return };
+    let Some(patch) = carried(case).patch(&case.object) else {
+        return;
+    };
     let mut object = json!(case.object);
     json_patch::merge(&mut object, &patch);
     case.object = serde_json::from_str(&object.to_string()).unwrap();
@@ -40,9 +50,15 @@ fn write(case: &mut Case) {
 /// Of the selected members; `None` if one cannot be built.
 fn copies(case: &Case) -> Option<Vec<(String, Value)>> {
     let plan = case.plan(Scope::Namespaced, None);
-    let selected = case.members.iter().filter(|member| plan.selects(&member.metadata.name));
+    let selected = case
+        .members
+        .iter()
+        .filter(|member| plan.selects(&member.metadata.name));
     let copy = |member: &std::sync::Arc<crate::api::member::Member>| {
-        let mut copy = plan.wanted(&case.world(Scope::Namespaced), &case.subject(None), member).ok()?.object;
+        let mut copy = plan
+            .wanted(&case.world(Scope::Namespaced), &case.subject(None), member)
+            .ok()?
+            .object;
         copy.as_object_mut()?.retain(|_, value| !value.is_null());
         Some((member.metadata.name.clone(), copy))
     };
@@ -52,12 +68,15 @@ fn copies(case: &Case) -> Option<Vec<(String, Value)>> {
 #[test]
 fn shares_and_rules_become_small_overrides_beside_the_objects_own() {
     let own = json!({"path": "/spec/paused", "value": true});
-    let spec =
-        json!({"template": template(), "overrides": [{"clusterName": "a", "clusterOverrides": [own], "fork": 1}]});
+    let spec = json!({"template": template(), "overrides": [{"clusterName": "a", "clusterOverrides": [own], "fork": 1}]});
     let weights = json!({"strategy": "WeightedDistribution", "clusters": {"a": {"weight": 3}, "b": {"weight": 1}}});
-    let rules =
-        json!([{"targetClusters": {"clusters": [{"name": "a"}]}, "images": [{"containers": ["app"], "tag": "2"}]}]);
-    let case = case(&kinds::DEPLOYMENT, spec, Some(json!({"distribution": weights})), rules);
+    let rules = json!([{"targetClusters": {"clusters": [{"name": "a"}]}, "images": [{"containers": ["app"], "tag": "2"}]}]);
+    let case = case(
+        &kinds::DEPLOYMENT,
+        spec,
+        Some(json!({"distribution": weights})),
+        rules,
+    );
     let replicas = |count| json!({"path": "/spec/replicas", "value": count});
     let image = json!({"path": format!("{CONTAINERS}/0/image"), "value": "web:2"});
     let expected = json!({"spec": {
@@ -86,21 +105,45 @@ fn an_object_that_no_policy_touches_is_left_alone_and_a_dependency_gets_a_list()
 #[test]
 fn a_claim_that_only_a_policy_keeps_is_still_kept_and_is_named() {
     let only_a = json!({"placement": {"clusters": [{"name": "a"}]}});
-    let mut case = case(&kinds::PERSISTENT_VOLUME_CLAIM, json!({}), Some(only_a), json!([]));
-    case.object.status =
-        serde_json::from_value(json!({"clusters": [{"name": "b", "status": "KeptWhenDeselected"}]})).unwrap();
-    assert_eq!(carried(&case).losses, [(Loss::KeptCopy, "in b: the policy did not choose it".to_owned())]);
+    let mut case = case(
+        &kinds::PERSISTENT_VOLUME_CLAIM,
+        json!({}),
+        Some(only_a),
+        json!([]),
+    );
+    case.object.status = serde_json::from_value(
+        json!({"clusters": [{"name": "b", "status": "KeptWhenDeselected"}]}),
+    )
+    .unwrap();
+    assert_eq!(
+        carried(&case).losses,
+        [(
+            Loss::KeptCopy,
+            "in b: the policy did not choose it".to_owned()
+        )]
+    );
     write(&mut case);
     case.policies = Default::default();
-    assert_eq!(case.plan(Scope::Namespaced, None).members["b"], Verdict::Kept(Why::NotListed));
+    assert_eq!(
+        case.plan(Scope::Namespaced, None).members["b"],
+        Verdict::Kept(Why::NotListed)
+    );
 }
 
 #[test]
 fn nothing_is_written_for_an_object_whose_policy_fails_in_one_member() {
     let broken = json!([{"targetClusters": {"clusters": [{"name": "b"}]}, "patches": [{"path": "/no/such", "value": 1}]}, {"replicas": 1}]);
-    let case = case(&kinds::DEPLOYMENT, json!({"template": template()}), Some(json!({})), broken);
+    let case = case(
+        &kinds::DEPLOYMENT,
+        json!({"template": template()}),
+        Some(json!({})),
+        broken,
+    );
     let carried = carried(&case);
-    assert_eq!((carried.patch(&case.object), carried.losses[0].0), (None, Loss::NotWritten));
+    assert_eq!(
+        (carried.patch(&case.object), carried.losses[0].0),
+        (None, Loss::NotWritten)
+    );
 }
 
 fn patches() -> Vec<Value> {
@@ -114,7 +157,10 @@ fn patches() -> Vec<Value> {
         add("/spec/replicas", json!(4)),
         add(&format!("{CONTAINERS}/0/env/-"), json!({"name": "B"})),
         add(&format!("{CONTAINERS}/1/image"), json!("log")),
-        add(&format!("{CONTAINERS}/0"), json!({"name": "first", "image": "first"})),
+        add(
+            &format!("{CONTAINERS}/0"),
+            json!({"name": "first", "image": "first"}),
+        ),
         remove(&format!("{CONTAINERS}/1")),
         remove("/spec/paused"),
         remove("/extra"),

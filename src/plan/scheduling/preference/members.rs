@@ -41,7 +41,12 @@ pub(super) fn assign<'a>(
     let (mut roles, mut newcomers, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
     for &(member, usage) in situation.members {
         let name = &member.metadata.name;
-        let recorded = situation.preference.status.iter().flat_map(|it| &it.clusters).find(|it| it.name == *name);
+        let recorded = situation
+            .preference
+            .status
+            .iter()
+            .flat_map(|it| &it.clusters)
+            .find(|it| it.name == *name);
         let share = written(spec, name).or(recorded.map(|share| count(share.replicas)));
         let delay = delay_left(situation, member);
         let running = delay.filter(|left| !left.is_zero());
@@ -49,17 +54,30 @@ pub(super) fn assign<'a>(
         let part = if !selectors.iter().all(|selects| selects(member)) {
             Err("outside the selectors")
         } else if !member.is_ready() {
-            share.filter(|_| delay != Some(Duration::ZERO)).map(Part::Frozen).ok_or("not ready")
+            share
+                .filter(|_| delay != Some(Duration::ZERO))
+                .map(Part::Frozen)
+                .ok_or("not ready")
         } else if member.metadata.paused().is_some() {
             share.map(Part::Frozen).ok_or("paused")
         } else if member.metadata.flag(names::UNSCHEDULABLE) {
-            share.or(usage.map(|usage| usage.asked)).map(Part::Leaving).ok_or("drained")
+            share
+                .or(usage.map(|usage| usage.asked))
+                .map(Part::Leaving)
+                .ok_or("drained")
         } else {
-            Ok(share.filter(|_| usage.is_none()).map_or(Part::Open, Part::Frozen))
+            Ok(share
+                .filter(|_| usage.is_none())
+                .map_or(Part::Open, Part::Frozen))
         };
         // An edit of the preference counts every ready member at once.
         let is_early = running.is_some() && share.is_none() && situation.is_settled();
-        match part.map(|part| Role { member, part, usage: usage.unwrap_or_default(), share: share.unwrap_or(0) }) {
+        match part.map(|part| Role {
+            member,
+            part,
+            usage: usage.unwrap_or_default(),
+            share: share.unwrap_or(0),
+        }) {
             Ok(role) if is_early && role.part == Part::Open => newcomers.push(role),
             Ok(role) => roles.push(role),
             Err(why) => left_out.push(format!("{name}: {why}")),
@@ -70,13 +88,33 @@ pub(super) fn assign<'a>(
         roles.append(&mut newcomers);
     }
     if !any_open(&roles) {
-        let why =
-            |role: &Role| if matches!(role.part, Part::Leaving(_)) { "drained" } else { "paused or out of reach" };
-        left_out.extend(roles.iter().map(|role| format!("{}: {}", role.name(), why(role))));
-        let reasons = if left_out.is_empty() { "none has joined".to_owned() } else { left_out.join("; ") };
-        return Err(Flag::new("NoEligibleMember", format!("no member is eligible, so nothing is written ({reasons})")));
+        let why = |role: &Role| {
+            if matches!(role.part, Part::Leaving(_)) {
+                "drained"
+            } else {
+                "paused or out of reach"
+            }
+        };
+        left_out.extend(
+            roles
+                .iter()
+                .map(|role| format!("{}: {}", role.name(), why(role))),
+        );
+        let reasons = if left_out.is_empty() {
+            "none has joined".to_owned()
+        } else {
+            left_out.join("; ")
+        };
+        return Err(Flag::new(
+            "NoEligibleMember",
+            format!("no member is eligible, so nothing is written ({reasons})"),
+        ));
     }
-    left_out.extend(newcomers.iter().map(|role| format!("{}: ready for less than availableDelay", role.name())));
+    left_out.extend(
+        newcomers
+            .iter()
+            .map(|role| format!("{}: ready for less than availableDelay", role.name())),
+    );
     evaluation.explanation.extend(left_out);
     roles.sort_by_key(Role::name);
     Ok(roles)
@@ -85,9 +123,24 @@ pub(super) fn assign<'a>(
 /// What is left of the delay that began when the member's readiness last changed; `None` if that cannot be told.
 fn delay_left(situation: &Situation, member: &Member) -> Option<Duration> {
     let delays = situation.delays?;
-    let delay = if member.is_ready() { delays.available_delay } else { delays.unavailable_delay };
-    let since = member.readiness().or(member.status.as_ref()?.conditions.first())?.last_transition_time?;
-    Some(delay.0.saturating_sub(situation.now.duration_since(since).try_into().unwrap_or_default()))
+    let delay = if member.is_ready() {
+        delays.available_delay
+    } else {
+        delays.unavailable_delay
+    };
+    let since = member
+        .readiness()
+        .or(member.status.as_ref()?.conditions.first())?
+        .last_transition_time?;
+    Some(
+        delay.0.saturating_sub(
+            situation
+                .now
+                .duration_since(since)
+                .try_into()
+                .unwrap_or_default(),
+        ),
+    )
 }
 
 /// The tests that `intersectWithClusterSelector` sets. Lists are ignored, and an absent selector matches nothing.
@@ -98,24 +151,41 @@ fn selectors<'a>(
     if !situation.preference.spec.intersect_with_cluster_selector {
         return Ok(Vec::new());
     }
-    let needs = |what: &str| format!("intersectWithClusterSelector needs {what}, so nothing is written");
-    let namespace =
-        situation.namespace.ok_or_else(|| Flag::new("NamespaceNotFederated", needs("a FederatedNamespace")))?;
+    let needs =
+        |what: &str| format!("intersectWithClusterSelector needs {what}, so nothing is written");
+    let namespace = situation
+        .namespace
+        .ok_or_else(|| Flag::new("NamespaceNotFederated", needs("a FederatedNamespace")))?;
     let test = |(owner, placement): (&str, Option<&'a Placement>)| {
         let selector = placement.and_then(|placement| placement.cluster_selector.as_ref());
-        let selector = selector
-            .ok_or_else(|| Flag::new("NoEligibleMember", needs(&format!("a clusterSelector on the {owner}"))))?;
-        selector
-            .validate()
-            .map_err(|cause| Flag::new("InvalidPlacement", format!("the {owner}'s selector: {cause}")))?;
+        let selector = selector.ok_or_else(|| {
+            Flag::new(
+                "NoEligibleMember",
+                needs(&format!("a clusterSelector on the {owner}")),
+            )
+        })?;
+        selector.validate().map_err(|cause| {
+            Flag::new(
+                "InvalidPlacement",
+                format!("the {owner}'s selector: {cause}"),
+            )
+        })?;
         Ok(move |member: &Member| selector.matches(&member.metadata.labels))
     };
-    [("target", spec.placement.as_ref()), ("FederatedNamespace", Some(namespace))].into_iter().map(test).collect()
+    [
+        ("target", spec.placement.as_ref()),
+        ("FederatedNamespace", Some(namespace)),
+    ]
+    .into_iter()
+    .map(test)
+    .collect()
 }
 
 impl Situation<'_> {
     /// Whether the preference's current spec has been acted on.
     pub(super) fn is_settled(&self) -> bool {
-        self.preference.verdict().is_some_and(|verdict| verdict.holds())
+        self.preference
+            .verdict()
+            .is_some_and(|verdict| verdict.holds())
     }
 }

@@ -23,7 +23,11 @@ use crate::api::{
     type_config::FederatedType,
 };
 
-const TARGET_KINDS: [&str; 3] = ["FederatedDeployment", "FederatedReplicaSet", "FederatedStatefulSet"];
+const TARGET_KINDS: [&str; 3] = [
+    "FederatedDeployment",
+    "FederatedReplicaSet",
+    "FederatedStatefulSet",
+];
 
 pub struct Situation<'a> {
     pub preference: &'a Preference,
@@ -66,13 +70,23 @@ pub fn driving<'a>(
             && preference.spec.target_kind == object.kind
             && TARGET_KINDS.contains(&object.kind.as_str())
     });
-    aimed.min_by_key(|preference| (preference.metadata.name != object.metadata.name, &preference.metadata.name))
+    aimed.min_by_key(|preference| {
+        (
+            preference.metadata.name != object.metadata.name,
+            &preference.metadata.name,
+        )
+    })
 }
 
 /// The enabled type that a `targetKind` means, if preferences can drive it.
 pub fn scheduled_type<'a>(kind: &str, types: &'a [FederatedType]) -> Option<&'a FederatedType> {
-    let means = |each: &&FederatedType| each.enabled && each.federated.kind == kind && each.target.group == "apps";
-    types.iter().find(means).filter(|_| TARGET_KINDS.contains(&kind))
+    let means = |each: &&FederatedType| {
+        each.enabled && each.federated.kind == kind && each.target.group == "apps"
+    };
+    types
+        .iter()
+        .find(means)
+        .filter(|_| TARGET_KINDS.contains(&kind))
 }
 
 pub fn evaluate_preference(situation: &Situation) -> Evaluation {
@@ -92,7 +106,8 @@ pub fn evaluate_preference(situation: &Situation) -> Evaluation {
         evaluation.explanation.push(message.clone());
     }
     let second = Timestamp::from_second(situation.now.as_second()).unwrap_or(situation.now);
-    let condition = Condition::new(SCHEDULED, holds, reason, message).since(&previous.conditions, second);
+    let condition =
+        Condition::new(SCHEDULED, holds, reason, message).since(&previous.conditions, second);
     evaluation.status.conditions = vec![condition];
     evaluation.status.observed_generation = preference.metadata.generation;
     evaluation
@@ -100,9 +115,15 @@ pub fn evaluate_preference(situation: &Situation) -> Evaluation {
 
 fn target<'a>(situation: &Situation<'a>) -> Result<&'a FederatedObject, Flag> {
     let preference = situation.preference;
-    let (kind, name) = (preference.spec.target_kind.as_str(), preference.target_name());
+    let (kind, name) = (
+        preference.spec.target_kind.as_str(),
+        preference.target_name(),
+    );
     if !TARGET_KINDS.contains(&kind) {
-        let message = format!("spec.targetKind is {kind:?}; use one of {}", TARGET_KINDS.join(", "));
+        let message = format!(
+            "spec.targetKind is {kind:?}; use one of {}",
+            TARGET_KINDS.join(", ")
+        );
         return Err(Flag::new("UnsupportedKind", message));
     }
     let Some(objects) = situation.objects else {
@@ -112,15 +133,28 @@ fn target<'a>(situation: &Situation<'a>) -> Result<&'a FederatedObject, Flag> {
             format!("{kind} is not enabled; run `kubefedctl enable {plural}s.apps`"),
         ));
     };
-    let neighbours =
-        objects.iter().filter(|it| it.kind == kind && it.metadata.namespace == preference.metadata.namespace);
-    let Some(target) = neighbours.clone().find(|object| object.metadata.name == name) else {
+    let neighbours = objects
+        .iter()
+        .filter(|it| it.kind == kind && it.metadata.namespace == preference.metadata.namespace);
+    let Some(target) = neighbours
+        .clone()
+        .find(|object| object.metadata.name == name)
+    else {
         let likeness = |other: &str| strsim::jaro_winkler(name, other);
-        let nearest = neighbours.map(|it| &it.metadata.name).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let advice = nearest.map_or(String::new(), |nearest| format!("; did you mean `targetName: {nearest}`?"));
-        return Err(Flag::new("TargetNotFound", format!("no {kind} {name:?} exists in this namespace{advice}")));
+        let nearest = neighbours
+            .map(|it| &it.metadata.name)
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let advice = nearest.map_or(String::new(), |nearest| {
+            format!("; did you mean `targetName: {nearest}`?")
+        });
+        return Err(Flag::new(
+            "TargetNotFound",
+            format!("no {kind} {name:?} exists in this namespace{advice}"),
+        ));
     };
-    match driving(situation.preferences.iter().chain([preference]), target).map(|winner| &winner.metadata.name) {
+    match driving(situation.preferences.iter().chain([preference]), target)
+        .map(|winner| &winner.metadata.name)
+    {
         Some(winner) if *winner != preference.metadata.name => Err(Flag::new(
             "TargetTaken",
             format!("the preference {winner:?} drives {kind} {name:?}; delete one of the two"),
@@ -130,39 +164,75 @@ fn target<'a>(situation: &Situation<'a>) -> Result<&'a FederatedObject, Flag> {
 }
 
 /// Gives the verdict: an error if nothing may be written.
-fn schedule(situation: &Situation, target: &FederatedObject, evaluation: &mut Evaluation) -> Result<Flag, Flag> {
+fn schedule(
+    situation: &Situation,
+    target: &FederatedObject,
+    evaluation: &mut Evaluation,
+) -> Result<Flag, Flag> {
     if target.metadata.paused().is_some() || situation.preference.metadata.paused().is_some() {
-        return Err(Flag::new("Paused", "it or its target is paused, so no replica moves"));
+        return Err(Flag::new(
+            "Paused",
+            "it or its target is paused, so no replica moves",
+        ));
     }
     if target.metadata.is_terminating() {
-        return Err(Flag::new("TargetTerminating", "its target is being deleted"));
+        return Err(Flag::new(
+            "TargetTerminating",
+            "its target is being deleted",
+        ));
     }
     let total = situation.preference.spec.total_replicas;
     if handover::count(Some(total)) != total {
-        return Err(Flag::new("InvalidReplicas", format!("spec.totalReplicas is {total}, which is not a count")));
+        return Err(Flag::new(
+            "InvalidReplicas",
+            format!("spec.totalReplicas is {total}, which is not a count"),
+        ));
     }
-    let invalid = |error: anyhow::Error| Flag::new("InvalidTarget", format!("its target cannot be read: {error}"));
+    let invalid = |error: anyhow::Error| {
+        Flag::new(
+            "InvalidTarget",
+            format!("its target cannot be read: {error}"),
+        )
+    };
     let spec = target.read_spec().map_err(invalid)?;
     let roles = members::assign(situation, &spec, evaluation)?;
     let mut split = split::divide(situation, &target.metadata.key().to_string(), &roles);
     if workload::takes_its_volumes(&spec) {
-        let names = situation.members.iter().map(|(member, _)| member.metadata.name.as_str());
-        split.keep_copies(names.filter(|name| written(&spec, name).is_some() || target.status.entry(name).is_some()));
+        let names = situation
+            .members
+            .iter()
+            .map(|(member, _)| member.metadata.name.as_str());
+        split.keep_copies(
+            names.filter(|name| {
+                written(&spec, name).is_some() || target.status.entry(name).is_some()
+            }),
+        );
     }
 
-    let counts: BTreeMap<_, _> = split.shares.iter().map(|it| (it.name.as_str(), it.replicas.unwrap_or(0))).collect();
+    let counts: BTreeMap<_, _> = split
+        .shares
+        .iter()
+        .map(|it| (it.name.as_str(), it.replicas.unwrap_or(0)))
+        .collect();
     if !rewrite::is_written(&spec, &counts) {
         evaluation.spec = Some(rewrite::rewritten(target, &counts).map_err(invalid)?);
         evaluation.replaced = rewrite::replaced(&spec);
     }
     evaluation.status.warnings = warnings::warnings(situation, &spec, &split);
     evaluation.explanation.splice(0..0, split.explain(total));
-    let summary: Vec<_> = counts.iter().map(|(name, count)| format!("{name} {count}")).collect();
+    let summary: Vec<_> = counts
+        .iter()
+        .map(|(name, count)| format!("{name} {count}"))
+        .collect();
     let verdict = match split.unplaced {
         0 => Flag::new(SCHEDULED, summary.join(", ")),
-        unplaced => {
-            Flag::new("ReplicasUnplaced", format!("{}; {unplaced} of {total} have no place", summary.join(", ")))
-        }
+        unplaced => Flag::new(
+            "ReplicasUnplaced",
+            format!(
+                "{}; {unplaced} of {total} have no place",
+                summary.join(", ")
+            ),
+        ),
     };
     evaluation.status.clusters = split.shares;
     Ok(verdict)
@@ -170,14 +240,36 @@ fn schedule(situation: &Situation, target: &FederatedObject, evaluation: &mut Ev
 
 /// The replicas that the target's spec gives a member, as a preference writes them.
 fn written(spec: &FederatedSpec, member: &str) -> Option<i64> {
-    spec.placement.as_ref()?.clusters.as_ref()?.iter().find(|listed| listed.name == member)?;
-    let items = spec.overrides.iter().flatten().filter(|item| item.cluster_name == member);
-    let patch = items.flat_map(|item| &item.cluster_overrides).rfind(|patch| patch.path == rewrite::REPLICAS)?;
-    patch.value.as_i64().filter(|_| patch.op != "remove").map(|count| handover::count(Some(count)))
+    spec.placement
+        .as_ref()?
+        .clusters
+        .as_ref()?
+        .iter()
+        .find(|listed| listed.name == member)?;
+    let items = spec
+        .overrides
+        .iter()
+        .flatten()
+        .filter(|item| item.cluster_name == member);
+    let patch = items
+        .flat_map(|item| &item.cluster_overrides)
+        .rfind(|patch| patch.path == rewrite::REPLICAS)?;
+    patch
+        .value
+        .as_i64()
+        .filter(|_| patch.op != "remove")
+        .map(|count| handover::count(Some(count)))
 }
 
 /// Whether the spec lists members and gives each its replicas, as after a preference's write.
 pub(super) fn has_written(spec: &FederatedSpec) -> bool {
-    let listed = spec.placement.as_ref().and_then(|placement| placement.clusters.as_ref());
-    listed.is_some_and(|listed| listed.iter().all(|member| written(spec, &member.name).is_some()))
+    let listed = spec
+        .placement
+        .as_ref()
+        .and_then(|placement| placement.clusters.as_ref());
+    listed.is_some_and(|listed| {
+        listed
+            .iter()
+            .all(|member| written(spec, &member.name).is_some())
+    })
 }

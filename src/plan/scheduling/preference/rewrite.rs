@@ -13,23 +13,38 @@ pub(super) const REPLICAS: &str = "/spec/replicas";
 type Counts<'a> = BTreeMap<&'a str, i64>;
 
 pub(super) fn is_written(spec: &FederatedSpec, counts: &Counts) -> bool {
-    let listed = spec.placement.iter().flat_map(|placement| placement.clusters.iter().flatten()).map(|it| &it.name);
-    let counted =
-        spec.overrides.iter().flatten().filter(|it| it.cluster_overrides.iter().any(|it| it.path == REPLICAS));
-    counts.iter().all(|(member, count)| written(spec, member) == Some(*count))
-        && listed.chain(counted.map(|item| &item.cluster_name)).all(|member| counts.contains_key(member.as_str()))
+    let listed = spec
+        .placement
+        .iter()
+        .flat_map(|placement| placement.clusters.iter().flatten())
+        .map(|it| &it.name);
+    let counted = spec
+        .overrides
+        .iter()
+        .flatten()
+        .filter(|it| it.cluster_overrides.iter().any(|it| it.path == REPLICAS));
+    counts
+        .iter()
+        .all(|(member, count)| written(spec, member) == Some(*count))
+        && listed
+            .chain(counted.map(|item| &item.cluster_name))
+            .all(|member| counts.contains_key(member.as_str()))
 }
 
 /// The placement and the replica overrides, in the shape that they have in a spec.
 pub(super) fn replaced(spec: &FederatedSpec) -> String {
     let mut overrides = spec.overrides.clone().unwrap_or_default();
-    overrides.iter_mut().for_each(|item| item.cluster_overrides.retain(|patch| patch.path == REPLICAS));
+    overrides.iter_mut().for_each(|item| {
+        item.cluster_overrides
+            .retain(|patch| patch.path == REPLICAS)
+    });
     overrides.retain(|item| !item.cluster_overrides.is_empty());
     json!({"placement": spec.placement, "overrides": overrides}).to_string()
 }
 
 pub(super) fn rewritten(target: &FederatedObject, counts: &Counts) -> Result<Value> {
-    let mut spec: Value = serde_json::from_str(target.spec.as_ref().map_or("{}", |spec| spec.get()))?;
+    let mut spec: Value =
+        serde_json::from_str(target.spec.as_ref().map_or("{}", |spec| spec.get()))?;
     let count_of = |name: &Value| counts.get(name.as_str()?).copied();
 
     let clusters = list(field(&mut spec, "placement")?, "clusters")?;
@@ -46,7 +61,10 @@ pub(super) fn rewritten(target: &FederatedObject, counts: &Counts) -> Result<Val
         if count.is_some() && !patches.iter().any(is_ours) {
             patches.push(json!({"path": REPLICAS}));
         }
-        patches.iter_mut().filter(|patch| is_ours(patch)).for_each(|patch| patch["value"] = count.into());
+        patches
+            .iter_mut()
+            .filter(|patch| is_ours(patch))
+            .for_each(|patch| patch["value"] = count.into());
     }
     Ok(spec)
 }
@@ -76,5 +94,7 @@ fn list<'a>(parent: &'a mut Value, name: &str) -> Result<&'a mut Vec<Value>> {
     if value.is_null() {
         *value = json!([]);
     }
-    value.as_array_mut().with_context(|| format!("{name} is not a list"))
+    value
+        .as_array_mut()
+        .with_context(|| format!("{name} is not a list"))
 }

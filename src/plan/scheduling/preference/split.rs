@@ -34,9 +34,15 @@ pub(super) fn divide<'a>(situation: &Situation, key: &str, roles: &[Role<'a>]) -
     let mut slots = slots(situation, roles);
     let mut planned = run(slots.clone(), total);
     // Planning without a member rounds differently, so it is left out only if its share would change.
-    if frozen.iter().any(|(name, share)| planned_for(&planned, name) != *share) {
+    if frozen
+        .iter()
+        .any(|(name, share)| planned_for(&planned, name) != *share)
+    {
         slots.retain(|slot| frozen.iter().all(|(name, _)| *name != slot.name));
-        planned = run(slots, (total - frozen.iter().map(|(_, share)| share).sum::<i64>()).max(0));
+        planned = run(
+            slots,
+            (total - frozen.iter().map(|(_, share)| share).sum::<i64>()).max(0),
+        );
     }
     let goal = |role: &Role| match frozen.iter().find(|(name, _)| *name == role.name()) {
         Some((_, share)) => *share,
@@ -45,17 +51,27 @@ pub(super) fn divide<'a>(situation: &Situation, key: &str, roles: &[Role<'a>]) -
 
     let shares = hand_over(situation, roles, goal);
     let unplaced = (total - roles.iter().map(goal).sum::<i64>()).max(0);
-    Split { shares, planned, unplaced }
+    Split {
+        shares,
+        planned,
+        unplaced,
+    }
 }
 
 /// A drained member keeps replicas until others are ready. Any other, unless the preference was edited, keeps them
 /// until the others have been asked for them, so that the sum never dips.
 fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64) -> Vec<Share> {
-    let ready: i64 = roles.iter().map(|role| role.usage.ready.min(goal(role))).sum();
+    let ready: i64 = roles
+        .iter()
+        .map(|role| role.usage.ready.min(goal(role)))
+        .sum();
     let mut unready = situation.preference.spec.total_replicas - ready;
-    let open =
-        roles.iter().filter(|role| role.part == Part::Open && situation.is_settled() && situation.delays.is_some());
-    let mut unasked: i64 = open.map(|role| (goal(role) - role.usage.asked).max(0)).sum();
+    let open = roles.iter().filter(|role| {
+        role.part == Part::Open && situation.is_settled() && situation.delays.is_some()
+    });
+    let mut unasked: i64 = open
+        .map(|role| (goal(role) - role.usage.asked).max(0))
+        .sum();
     let mut shares = Vec::new();
     for role in roles {
         let (surplus, awaited, leaving) = match role.part {
@@ -77,19 +93,32 @@ fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64)
 }
 
 fn planned_for(planned: &[(Slot, Planned)], member: &str) -> i64 {
-    planned.iter().find(|(slot, _)| slot.name == member).map_or(0, |(_, plan)| plan.replicas + plan.overflow)
+    planned
+        .iter()
+        .find(|(slot, _)| slot.name == member)
+        .map_or(0, |(_, plan)| plan.replicas + plan.overflow)
 }
 
 fn recorded<'a>(situation: &Situation<'a>) -> &'a [Share] {
-    situation.preference.status.as_ref().map_or(&[], |status| &status.clusters)
+    situation
+        .preference
+        .status
+        .as_ref()
+        .map_or(&[], |status| &status.clusters)
 }
 
 /// A frozen member keeps its share, less its part of a lower total.
 fn frozen_shares<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<(&'a str, i64)> {
     let total = situation.preference.spec.total_replicas;
-    let last_total = if situation.is_settled() { 0 } else { recorded(situation).iter().map(handover::goal).sum() };
+    let last_total = if situation.is_settled() {
+        0
+    } else {
+        recorded(situation).iter().map(handover::goal).sum()
+    };
     let frozen = |role: &Role<'a>| match role.part {
-        Part::Frozen(share) if last_total > total => Some((role.name(), share.min(last_total) * total / last_total)),
+        Part::Frozen(share) if last_total > total => {
+            Some((role.name(), share.min(last_total) * total / last_total))
+        }
         Part::Frozen(share) => Some((role.name(), share.min(total))),
         _ => None,
     };
@@ -98,18 +127,36 @@ fn frozen_shares<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<(&'a str,
 
 fn slots<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<Slot<'a>> {
     let weights = &situation.preference.spec.clusters;
-    let staying = roles.iter().filter(|role| !matches!(role.part, Part::Leaving(_)));
+    let staying = roles
+        .iter()
+        .filter(|role| !matches!(role.part, Part::Leaving(_)));
     let last = handover::goals_of(recorded(situation));
     // Pods that start or restart are no reason to move replicas: readiness counts only after an edit or for a new member.
-    let steady = situation.is_settled() && staying.clone().all(|role| last.contains_key(role.name()));
+    let steady =
+        situation.is_settled() && staying.clone().all(|role| last.contains_key(role.name()));
     let slot = |role: &Role<'a>| {
-        let even = Weight { weight: Some(1), ..Weight::default() };
-        let entry = if weights.is_empty() { even } else { weight_of(weights, role.name())? };
+        let even = Weight {
+            weight: Some(1),
+            ..Weight::default()
+        };
+        let entry = if weights.is_empty() {
+            even
+        } else {
+            weight_of(weights, role.name())?
+        };
         let current = match role.part {
             Part::Frozen(share) => share,
-            _ => last.get(role.name()).copied().filter(|_| steady).unwrap_or(role.usage.ready),
+            _ => last
+                .get(role.name())
+                .copied()
+                .filter(|_| steady)
+                .unwrap_or(role.usage.ready),
         };
-        Some(Slot { current, capacity: role.usage.capacity(), ..Slot::new(role.name(), entry, 0) })
+        Some(Slot {
+            current,
+            capacity: role.usage.capacity(),
+            ..Slot::new(role.name(), entry, 0)
+        })
     };
     staying.filter_map(slot).collect()
 }
@@ -118,7 +165,10 @@ impl Split<'_> {
     /// Leaves a copy without replicas in each of these members that would have had none.
     pub fn keep_copies<'a>(&mut self, members: impl Iterator<Item = &'a str>) {
         for member in members {
-            if let Err(place) = self.shares.binary_search_by_key(&member, |share| &share.name) {
+            if let Err(place) = self
+                .shares
+                .binary_search_by_key(&member, |share| &share.name)
+            {
                 self.shares.insert(place, settled(member, 0));
             }
         }
@@ -129,7 +179,11 @@ impl Split<'_> {
         for share in self.shares.iter().filter(|share| !share.leaving) {
             let (name, count) = (&share.name, handover::goal(share));
             let Some((slot, plan)) = self.planned.iter().find(|(slot, _)| slot.name == name) else {
-                let why = if count > 0 { "kept while it is paused or out of reach" } else { "it takes no part" };
+                let why = if count > 0 {
+                    "kept while it is paused or out of reach"
+                } else {
+                    "it takes no part"
+                };
                 lines.push(format!("{name}: {count} ({why})"));
                 continue;
             };
@@ -139,8 +193,16 @@ impl Split<'_> {
                 (plan.replicas - plan.minimum - plan.kept, "by weight"),
                 (plan.overflow, "waiting for room"),
             ];
-            let parts: Vec<_> = parts.iter().filter(|(n, _)| *n != 0).map(|(n, why)| format!("{n} {why}")).collect();
-            let sum = if parts.is_empty() { String::new() } else { format!(" = {}", parts.join(" + ")) };
+            let parts: Vec<_> = parts
+                .iter()
+                .filter(|(n, _)| *n != 0)
+                .map(|(n, why)| format!("{n} {why}"))
+                .collect();
+            let sum = if parts.is_empty() {
+                String::new()
+            } else {
+                format!(" = {}", parts.join(" + "))
+            };
             lines.push(format!("{name}: {count}{sum} ({})", slot.terms()));
         }
         lines.extend(handover::explain(&self.shares));

@@ -43,7 +43,11 @@ struct Status {
 impl Running {
     /// What its status says, which is all there is to know when every replica is ready.
     pub fn usage(&self) -> Usage {
-        Usage { asked: self.spec.replicas, ready: self.status.ready_replicas, unschedulable: 0 }
+        Usage {
+            asked: self.spec.replicas,
+            ready: self.status.ready_replicas,
+            unschedulable: 0,
+        }
     }
 
     pub fn selector(&self) -> &LabelSelector {
@@ -58,15 +62,26 @@ impl Usage {
 
     /// Counts one more of the copy's Pods.
     pub fn count(&mut self, pod: &Pod, now: Timestamp) {
-        let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        let stuck = conditions.filter(|it| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable"));
-        let mut since = stuck.filter(|it| it.status == "False").filter_map(|it| it.last_transition_time.as_ref());
+        let conditions = pod
+            .status
+            .iter()
+            .flat_map(|status| status.conditions.iter().flatten());
+        let stuck = conditions.filter(|it| {
+            it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable")
+        });
+        let mut since = stuck
+            .filter(|it| it.status == "False")
+            .filter_map(|it| it.last_transition_time.as_ref());
         let is_old = since.any(|since| now.duration_since(since.0) > UNSCHEDULABLE_AFTER);
         self.unschedulable += i64::from(is_old && pod.metadata.deletion_timestamp.is_none());
     }
 
     /// How many replicas it can run, as far as is known.
     pub(super) fn capacity(self) -> i64 {
-        if self.unschedulable > 0 { (self.asked - self.unschedulable).max(0) } else { i64::MAX }
+        if self.unschedulable > 0 {
+            (self.asked - self.unschedulable).max(0)
+        } else {
+            i64::MAX
+        }
     }
 }

@@ -5,19 +5,29 @@ const BRIEFLY: Option<Duration> = Some(Duration::from_secs(10));
 const LONG: Option<Duration> = Some(Duration::from_secs(30));
 
 fn one_to_two() -> World {
-    let mut world = World::new(&["a", "b"], 9, weighted(json!({"a": {"weight": 1}, "b": {"weight": 2}})));
+    let mut world = World::new(
+        &["a", "b"],
+        9,
+        weighted(json!({"a": {"weight": 1}, "b": {"weight": 2}})),
+    );
     assert_eq!(world.step(), "a=3 b=6");
     world.converge();
     world
 }
 
 fn with_cpus(strategy: &str, replicas: i64, cpus: [&str; 3]) -> World {
-    let mut world = World::new(&["a", "b", "c"], replicas, json!({"distribution": {"strategy": strategy}}));
+    let mut world = World::new(
+        &["a", "b", "c"],
+        replicas,
+        json!({"distribution": {"strategy": strategy}}),
+    );
     world.spec["template"]["spec"]["template"] =
         json!({"spec": {"containers": [{"resources": {"requests": {"cpu": 1}}}]}});
     assert_eq!(world.step(), "WaitingForCapacity");
     for (seat, cpu) in world.seats.values_mut().zip(cpus) {
-        seat.capacity.insert(Capacity::default()).add_node(node("n", cpu, json!({})));
+        seat.capacity
+            .insert(Capacity::default())
+            .add_node(node("n", cpu, json!({})));
     }
     world
 }
@@ -27,25 +37,42 @@ fn weights_and_bounds_divide_the_count() {
     let bounded = |weight| json!({"weight": weight, "minReplicas": 4, "maxReplicas": 6});
     for (replicas, clusters, expected) in [
         (9, json!({"a": bounded(1), "b": bounded(2)}), "a=4 b=5"),
-        (13, json!({"a": bounded(1), "b": bounded(2)}), "a=6 b=6 ReplicasUnplaced"),
+        (
+            13,
+            json!({"a": bounded(1), "b": bounded(2)}),
+            "a=6 b=6 ReplicasUnplaced",
+        ),
         (6, json!({"a": {"weight": 4}, "*": {}}), "a=4 b=1 c=1"),
         (0, json!({"*": {"minReplicas": 1}}), "a=0 b=0 c=0"),
-        (2_100_000_000, json!({}), "a=700000000 b=700000000 c=700000000"),
+        (
+            2_100_000_000,
+            json!({}),
+            "a=700000000 b=700000000 c=700000000",
+        ),
         (3, json!({"nobody": {}}), "NoEligibleMember"),
     ] {
-        assert_eq!(World::new(&["a", "b", "c"], replicas, weighted(clusters)).step(), expected);
+        assert_eq!(
+            World::new(&["a", "b", "c"], replicas, weighted(clusters)).step(),
+            expected
+        );
     }
 }
 
 #[test]
 fn placement_is_narrowed_before_the_count_is_divided() {
     let mut world = World::new(&["a", "b", "c", "d"], 4, weighted(json!({})));
-    world.edit_policy(json!({"placement": {"clusters": [{"name": "a"}, {"name": "b"}, {"name": "c"}]}}));
-    let not_b = json!({"matchExpressions": [{"key": "name", "operator": "NotIn", "values": ["b"]}]});
+    world.edit_policy(
+        json!({"placement": {"clusters": [{"name": "a"}, {"name": "b"}, {"name": "c"}]}}),
+    );
+    let not_b =
+        json!({"matchExpressions": [{"key": "name", "operator": "NotIn", "values": ["b"]}]});
     world.spec["placement"] = json!({"clusterSelector": not_b});
     world.seat("c").outside_namespace = true;
     assert_eq!(world.step(), "a=4");
-    assert_eq!(world.ruling(false).left_out["c"], "the namespace is not placed there");
+    assert_eq!(
+        world.ruling(false).left_out["c"],
+        "the namespace is not placed there"
+    );
 
     world.decision = None;
     world.spec["placement"] = json!({"clusters": [{"name": "b"}, {"name": "d"}]});
@@ -68,7 +95,10 @@ fn a_member_keeps_its_share_until_the_toleration_ends() {
     let mut world = one_to_two();
     world.seat("a").down_for = BRIEFLY;
     assert_eq!(world.step(), "a=3 b=6");
-    assert_eq!(world.ruling(false).recheck_in, Some(Duration::from_secs(20)));
+    assert_eq!(
+        world.ruling(false).recheck_in,
+        Some(Duration::from_secs(20))
+    );
     world.scale(12);
     assert_eq!(world.step(), "a=3 b=9");
 
@@ -129,7 +159,8 @@ fn replicas_with_nowhere_to_go_stay_in_a_drained_member() {
 fn a_drain_keeps_a_copy_whose_deletion_would_delete_volumes() {
     let mut world = one_to_two();
     world.target = kinds::STATEFUL_SET;
-    world.spec["template"]["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Delete"});
+    world.spec["template"]["spec"]["persistentVolumeClaimRetentionPolicy"] =
+        json!({"whenDeleted": "Delete"});
     world.seat("b").annotate(UNSCHEDULABLE);
     world.step();
     world.converge();
@@ -169,8 +200,14 @@ fn a_move_ends_safely_after_its_policy_is_deleted() {
 
 #[test]
 fn a_whole_copy_fails_over_and_back_without_a_gap() {
-    let mut world = World::new(&["a", "b"], 2, weighted(json!({"a": {"weight": 2}, "b": {}})));
-    world.edit_policy(json!({"placement": {"maxClusters": 1}, "distribution": {"strategy": "Duplicated"}}));
+    let mut world = World::new(
+        &["a", "b"],
+        2,
+        weighted(json!({"a": {"weight": 2}, "b": {}})),
+    );
+    world.edit_policy(
+        json!({"placement": {"maxClusters": 1}, "distribution": {"strategy": "Duplicated"}}),
+    );
     assert_eq!(world.step(), "a");
     world.seat("a").down_for = BRIEFLY;
     assert_eq!(world.step(), "a");
@@ -220,7 +257,12 @@ fn only_a_sound_answer_to_the_current_question_moves_replicas() {
     world.edit_policy(json!({"distribution": {"scheduler": "mine"}}));
     assert_eq!(world.step(), "a=3 b=6 WaitingForScheduler");
     let question = world.ruling(false).ask.unwrap();
-    let answer = |clusters: Value| Some(Answer { question: question.clone(), reply: Ok(parse(clusters)) });
+    let answer = |clusters: Value| {
+        Some(Answer {
+            question: question.clone(),
+            reply: Ok(parse(clusters)),
+        })
+    };
     for nonsense in [
         json!([]),
         json!([{"name": "a", "replicas": 8}]),

@@ -26,9 +26,17 @@ fn parse<T: DeserializeOwned>(value: Value) -> T {
 /// `a=3 b=6`, with `>0` for a later count, `x` for a copy that then goes, and no number for a whole copy.
 fn show(shares: &[Share]) -> String {
     let show = |share: &Share| {
-        let now = share.replicas.map_or(String::new(), |replicas| format!("={replicas}"));
-        let then = share.target.map_or(String::new(), |target| format!(">{target}"));
-        format!("{}{now}{}", share.name, if share.leaving { ">x" } else { &then })
+        let now = share
+            .replicas
+            .map_or(String::new(), |replicas| format!("={replicas}"));
+        let then = share
+            .target
+            .map_or(String::new(), |target| format!(">{target}"));
+        format!(
+            "{}{now}{}",
+            share.name,
+            if share.leaving { ">x" } else { &then }
+        )
     };
     shares.iter().map(show).collect::<Vec<_>>().join(" ")
 }
@@ -45,7 +53,10 @@ struct Seat {
 
 impl Seat {
     fn annotate(&mut self, annotation: &str) {
-        self.member.metadata.annotations.insert(annotation.to_owned(), "true".to_owned());
+        self.member
+            .metadata
+            .annotations
+            .insert(annotation.to_owned(), "true".to_owned());
     }
 }
 
@@ -64,7 +75,13 @@ impl World {
     fn new(members: &[&str], replicas: i64, policy: Value) -> Self {
         let seat = |name: &&str| {
             let member = parse(json!({"metadata": {"name": name, "labels": {"name": name}}}));
-            (name.to_string(), Seat { member, ..Seat::default() })
+            (
+                name.to_string(),
+                Seat {
+                    member,
+                    ..Seat::default()
+                },
+            )
         };
         Self {
             target: kinds::DEPLOYMENT,
@@ -93,10 +110,9 @@ impl World {
         let metadata = json!({"namespace": "shop", "name": "web"});
         let object: FederatedObject =
             parse(json!({"kind": "FederatedDeployment", "metadata": metadata, "spec": self.spec}));
-        let policy = self
-            .policy
-            .as_ref()
-            .map(|spec| json!({"kind": "PropagatedPolicy", "metadata": {"name": "p"}, "spec": spec}));
+        let policy = self.policy.as_ref().map(
+            |spec| json!({"kind": "PropagatedPolicy", "metadata": {"name": "p"}, "spec": spec}),
+        );
         let policy: Option<PropagationPolicy> = policy.map(parse);
         let mut candidates: Vec<_> = self
             .seats
@@ -131,18 +147,32 @@ impl World {
         let decision = self.ruling(false).decision;
         assert_eq!(self.ruling(true).decision, decision, "in another order");
         self.decision = decision;
-        assert_eq!(self.ruling(false).decision, self.decision, "when decided again");
+        assert_eq!(
+            self.ruling(false).decision,
+            self.decision,
+            "when decided again"
+        );
         match &self.decision {
             None => "own placement".to_owned(),
-            Some(decision) => format!("{} {}", show(&decision.clusters), decision.reason).trim().to_owned(),
+            Some(decision) => format!("{} {}", show(&decision.clusters), decision.reason)
+                .trim()
+                .to_owned(),
         }
     }
 
     /// Makes every member that is up run what it is asked to.
     fn converge(&mut self) {
         let whole = self.spec["template"]["spec"]["replicas"].as_i64();
-        for (name, seat) in self.seats.iter_mut().filter(|(_, seat)| seat.down_for.is_none()) {
-            let share = self.decision.iter().flat_map(|it| &it.clusters).find(|share| share.name == *name);
+        for (name, seat) in self
+            .seats
+            .iter_mut()
+            .filter(|(_, seat)| seat.down_for.is_none())
+        {
+            let share = self
+                .decision
+                .iter()
+                .flat_map(|it| &it.clusters)
+                .find(|share| share.name == *name);
             seat.ready = share.and_then(|share| share.replicas.or(whole));
         }
     }

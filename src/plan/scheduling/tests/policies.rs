@@ -1,7 +1,12 @@
 use super::{super::capacity::Shape, *};
 use crate::api::policy::OverrideRule;
 
-fn policy<T: DeserializeOwned>(namespace: &str, name: &str, priority: i64, mut selector: Value) -> T {
+fn policy<T: DeserializeOwned>(
+    namespace: &str,
+    name: &str,
+    priority: i64,
+    mut selector: Value,
+) -> T {
     selector["kind"] = "FederatedDeployment".into();
     let spec = json!({"priority": priority, "resourceSelectors": [selector]});
     parse(json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec}))
@@ -31,17 +36,34 @@ fn scope_beats_priority_beats_precision_beats_name() {
         ("", "z", 1, json!({})),
         ("shop", "zz", -1, json!({})),
     ] {
-        policies.propagation.push(policy(namespace, name, priority, selector));
+        policies
+            .propagation
+            .push(policy(namespace, name, priority, selector));
         assert_eq!(policies.governing(&web()).unwrap().metadata.name, name);
     }
 }
 
 #[test]
 fn overrides_stack_from_the_widest_to_the_nearest() {
-    let overrides = [("shop", "near", -5), ("", "high", 2), ("", "b", 1), ("", "a", 1), ("bank", "elsewhere", 0)];
-    let overrides = overrides.map(|(namespace, name, priority)| policy(namespace, name, priority, json!({}))).into();
-    let policies = Policies { overrides, ..Policies::default() };
-    let names: Vec<_> = policies.overriding(&web()).iter().map(|policy| &policy.metadata.name).collect();
+    let overrides = [
+        ("shop", "near", -5),
+        ("", "high", 2),
+        ("", "b", 1),
+        ("", "a", 1),
+        ("bank", "elsewhere", 0),
+    ];
+    let overrides = overrides
+        .map(|(namespace, name, priority)| policy(namespace, name, priority, json!({})))
+        .into();
+    let policies = Policies {
+        overrides,
+        ..Policies::default()
+    };
+    let names: Vec<_> = policies
+        .overriding(&web())
+        .iter()
+        .map(|policy| &policy.metadata.name)
+        .collect();
     assert_eq!(names, ["a", "b", "high", "near"]);
 }
 
@@ -54,12 +76,32 @@ fn overridden(target: &Resource, mut copy: Value, rule: Value) -> Value {
 fn each_part_of_an_image_changes_alone() {
     for (image, change, expected) in [
         ("nginx", json!({"registry": "r.cn"}), "r.cn/nginx"),
-        ("team/app:1", json!({"registry": "r.cn/mirror/"}), "r.cn/mirror/team/app:1"),
-        ("localhost:5000/app", json!({"tag": "2"}), "localhost:5000/app:2"),
-        ("r.io/a/b:1@sha256:ff", json!({"registry": "r.cn"}), "r.cn/a/b:1@sha256:ff"),
+        (
+            "team/app:1",
+            json!({"registry": "r.cn/mirror/"}),
+            "r.cn/mirror/team/app:1",
+        ),
+        (
+            "localhost:5000/app",
+            json!({"tag": "2"}),
+            "localhost:5000/app:2",
+        ),
+        (
+            "r.io/a/b:1@sha256:ff",
+            json!({"registry": "r.cn"}),
+            "r.cn/a/b:1@sha256:ff",
+        ),
         ("r.io/a/b:1@sha256:ff", json!({"tag": "2"}), "r.io/a/b:2"),
-        ("r.io/a/b:1", json!({"repository": "c", "registry": ""}), "c:1"),
-        ("app:1", json!({"containers": ["other"], "tag": "2"}), "app:1"),
+        (
+            "r.io/a/b:1",
+            json!({"repository": "c", "registry": ""}),
+            "c:1",
+        ),
+        (
+            "app:1",
+            json!({"containers": ["other"], "tag": "2"}),
+            "app:1",
+        ),
     ] {
         let pod = json!({"spec": {"initContainers": [{"name": "app", "image": image}]}});
         let pod = overridden(&kinds::POD, pod, json!({"images": [change]}));
@@ -73,10 +115,18 @@ fn env_is_set_by_name_in_place_and_replicas_only_where_there_are_any() {
     let with = |env| json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": {"containers": [{"env": env}]}}}}}});
     let before = json!([{"name": "A", "valueFrom": {}}, {"name": "B", "value": "1"}, {"name": "C"}, {"name": "A"}]);
     let env = json!([{"name": "A", "value": "x"}, {"name": "B", "remove": true}, {"name": "D", "valueFrom": {"k": 1}}]);
-    let after = json!([{"name": "A", "value": "x"}, {"name": "C"}, {"name": "D", "valueFrom": {"k": 1}}]);
-    assert_eq!(overridden(&cron_job, with(before), json!({"env": env, "replicas": 2})), with(after));
+    let after =
+        json!([{"name": "A", "value": "x"}, {"name": "C"}, {"name": "D", "valueFrom": {"k": 1}}]);
     assert_eq!(
-        overridden(&kinds::DEPLOYMENT, json!({"spec": {}}), json!({"replicas": 2})),
+        overridden(&cron_job, with(before), json!({"env": env, "replicas": 2})),
+        with(after)
+    );
+    assert_eq!(
+        overridden(
+            &kinds::DEPLOYMENT,
+            json!({"spec": {}}),
+            json!({"replicas": 2})
+        ),
         json!({"spec": {"replicas": 2}})
     );
 }
@@ -95,8 +145,14 @@ fn every_kind_of_reference_is_a_dependency() {
         "initContainers": [{"envFrom": [{"configMapRef": {"name": "env"}}]}],
         "containers": [{"env": [{"valueFrom": {"secretKeyRef": {"name": "key"}}}]}],
     });
-    let found = dependencies(&kinds::DEPLOYMENT, &json!({"spec": {"template": {"spec": pod}}}));
-    let found: Vec<_> = found.iter().map(|(kind, name)| format!("{}/{name}", kind.kind)).collect();
+    let found = dependencies(
+        &kinds::DEPLOYMENT,
+        &json!({"spec": {"template": {"spec": pod}}}),
+    );
+    let found: Vec<_> = found
+        .iter()
+        .map(|(kind, name)| format!("{}/{name}", kind.kind))
+        .collect();
     assert_eq!(
         found.join(" "),
         "ConfigMap/env ConfigMap/files PersistentVolumeClaim/data Secret/key Secret/projected Secret/pull Secret/tls ServiceAccount/runner"
@@ -109,17 +165,33 @@ fn pods_fit_node_by_node() {
     capacity.add_node(node("busy", "4", json!({})));
     capacity.add_node(node("small", "900m", json!({})));
     capacity.add_node(node("cordoned", "64", json!({"unschedulable": true})));
-    capacity.add_node(node("tainted", "16", json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]})));
+    capacity.add_node(node(
+        "tainted",
+        "16",
+        json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}),
+    ));
     capacity.add_pod(&parse(
         json!({"spec": {"nodeName": "busy", "containers": [{"resources": {"requests": {"cpu": "1500m"}}}]}}),
     ));
     let asking = |requests: Value| json!([{"resources": {"requests": requests}}]);
     for (pod, fits) in [
         (json!({"containers": asking(json!({"cpu": 1}))}), 2),
-        (json!({"containers": asking(json!({"cpu": 1})), "tolerations": [{"key": "gpu", "operator": "Exists"}]}), 18),
-        (json!({"containers": asking(json!({"cpu": 0.1})), "initContainers": asking(json!({"cpu": "2"}))}), 1),
-        (json!({"containers": [{"resources": {"limits": {"memory": "2.5Gi"}}}]}), 6),
-        (json!({"containers": asking(json!({"example.com/gpu": 1}))}), 0),
+        (
+            json!({"containers": asking(json!({"cpu": 1})), "tolerations": [{"key": "gpu", "operator": "Exists"}]}),
+            18,
+        ),
+        (
+            json!({"containers": asking(json!({"cpu": 0.1})), "initContainers": asking(json!({"cpu": "2"}))}),
+            1,
+        ),
+        (
+            json!({"containers": [{"resources": {"limits": {"memory": "2.5Gi"}}}]}),
+            6,
+        ),
+        (
+            json!({"containers": asking(json!({"example.com/gpu": 1}))}),
+            0,
+        ),
         (json!({"nodeSelector": {"disk": "ssd"}}), 0),
         (json!({}), 219),
     ] {

@@ -17,8 +17,14 @@ impl Scene {
         let spec = json!({"targetKind": "FederatedDeployment", "totalReplicas": total, "clusters": clusters});
         let preference = parse(json!({"metadata": metadata, "spec": spec}));
         let target = json!({"kind": "FederatedDeployment", "metadata": metadata, "spec": {}});
-        let mut scene = Self { preference, target, members: BTreeMap::new() };
-        ["a", "b"].into_iter().for_each(|name| scene.set_ready(name, true, NOW));
+        let mut scene = Self {
+            preference,
+            target,
+            members: BTreeMap::new(),
+        };
+        ["a", "b"]
+            .into_iter()
+            .for_each(|name| scene.set_ready(name, true, NOW));
         scene
     }
 
@@ -32,15 +38,20 @@ impl Scene {
 
     fn set_ready(&mut self, name: &'static str, ready: bool, for_seconds: i64) {
         let since = Timestamp::from_second(NOW - for_seconds).unwrap();
-        let condition =
-            json!({"type": if ready { "Ready" } else { "Offline" }, "status": "True", "lastTransitionTime": since});
-        let member =
-            parse(json!({"metadata": {"name": name, "labels": {"name": name}}, "status": {"conditions": [condition]}}));
-        self.members.insert(name, (member, ready.then(Usage::default)));
+        let condition = json!({"type": if ready { "Ready" } else { "Offline" }, "status": "True", "lastTransitionTime": since});
+        let member = parse(
+            json!({"metadata": {"name": name, "labels": {"name": name}}, "status": {"conditions": [condition]}}),
+        );
+        self.members
+            .insert(name, (member, ready.then(Usage::default)));
     }
 
     fn run(&mut self, name: &str, asked: i64, ready: i64, unschedulable: i64) {
-        self.members.get_mut(name).unwrap().1 = Some(Usage { asked, ready, unschedulable });
+        self.members.get_mut(name).unwrap().1 = Some(Usage {
+            asked,
+            ready,
+            unschedulable,
+        });
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Preference)) {
@@ -49,7 +60,11 @@ impl Scene {
     }
 
     fn evaluate(&self) -> Evaluation {
-        let members: Vec<_> = self.members.values().map(|(member, usage)| (member, *usage)).collect();
+        let members: Vec<_> = self
+            .members
+            .values()
+            .map(|(member, usage)| (member, *usage))
+            .collect();
         evaluate_preference(&Situation {
             preference: &self.preference,
             preferences: &[],
@@ -75,7 +90,10 @@ impl Scene {
     #[track_caller]
     fn warns(&self, text: &str) {
         let warnings = self.evaluate().status.warnings;
-        assert!(warnings.iter().any(|warning| warning.contains(text)), "no {text:?} in {warnings:?}");
+        assert!(
+            warnings.iter().any(|warning| warning.contains(text)),
+            "no {text:?} in {warnings:?}"
+        );
     }
 }
 
@@ -86,7 +104,9 @@ fn minimums_come_first_and_then_weights_rounded_up() {
         json!({"minReplicas": 4, "maxReplicas": 8, "weight": 3}),
     );
     assert_eq!(
-        Scene::new(10, json!({"a": a, "b": b})).evaluate().explanation,
+        Scene::new(10, json!({"a": a, "b": b}))
+            .evaluate()
+            .explanation,
         [
             "10 replicas: minimums first, then by weight",
             "a: 3 = 2 as its minimum + 1 by weight (weight 2, at least 2, at most 6)",
@@ -98,8 +118,10 @@ fn minimums_come_first_and_then_weights_rounded_up() {
 #[test]
 fn only_the_member_list_and_the_counts_are_rewritten() {
     let mut scene = Scene::new(2, json!({}));
-    let (image, count) =
-        (json!({"path": "/image", "value": "x"}), |count| json!({"path": "/spec/replicas", "value": count}));
+    let (image, count) = (
+        json!({"path": "/image", "value": "x"}),
+        |count| json!({"path": "/spec/replicas", "value": count}),
+    );
     scene.target["spec"] = json!({
         "fork": 1,
         "placement": {"clusters": [{"name": "gone"}, {"name": "b", "fork": 2}], "clusterSelector": {}},
@@ -107,7 +129,11 @@ fn only_the_member_list_and_the_counts_are_rewritten() {
     });
     assert!(scene.evaluate().replaced.contains(r#""value":5"#));
     scene.step();
-    let overrides = [("gone", json!([])), ("b", json!([count(1), image])), ("a", json!([count(1)]))];
+    let overrides = [
+        ("gone", json!([])),
+        ("b", json!([count(1), image])),
+        ("a", json!([count(1)])),
+    ];
     let expected = json!({
         "fork": 1,
         "placement": {"clusters": [{"name": "b", "fork": 2}, {"name": "a"}], "clusterSelector": {}},
@@ -120,8 +146,13 @@ fn only_the_member_list_and_the_counts_are_rewritten() {
 fn the_delays_pass_before_replicas_leave_or_return() {
     let mut scene = Scene::one_to_two();
     scene.set_ready("a", false, 59);
-    assert_eq!((scene.step().as_str(), scene.evaluate().recheck_in), ("a=3 b=6", Some(Duration::from_secs(1))));
-    scene.edit(|preference| (preference.spec.total_replicas, preference.spec.rebalance) = (12, true));
+    assert_eq!(
+        (scene.step().as_str(), scene.evaluate().recheck_in),
+        ("a=3 b=6", Some(Duration::from_secs(1)))
+    );
+    scene.edit(|preference| {
+        (preference.spec.total_replicas, preference.spec.rebalance) = (12, true)
+    });
     assert_eq!(scene.step(), "a=3 b=9");
     scene.set_ready("a", false, 60);
     assert_eq!(scene.step(), "b=12");
@@ -159,7 +190,14 @@ fn pods_that_are_starting_move_nothing() {
 #[test]
 fn a_drain_waits_for_the_replacements() {
     let mut scene = Scene::one_to_two();
-    scene.members.get_mut("b").unwrap().0.metadata.annotations.insert(UNSCHEDULABLE.into(), "true".into());
+    scene
+        .members
+        .get_mut("b")
+        .unwrap()
+        .0
+        .metadata
+        .annotations
+        .insert(UNSCHEDULABLE.into(), "true".into());
     assert_eq!(scene.step(), "a=9 b=6>x");
     scene.run("a", 9, 8, 0);
     assert_eq!(scene.step(), "a=9 b=1>x");
@@ -170,11 +208,31 @@ fn a_drain_waits_for_the_replacements() {
 #[test]
 fn surprising_results_are_kept_and_warned_of() {
     for (clusters, split, warning) in [
-        (json!({"z": {"weight": 1}}), "a=0 b=0 ReplicasUnplaced", "matches no eligible member"),
-        (json!({"*": {"weight": 1}, "z": {}}), "a=2 b=2", "names \"z\""),
-        (json!({"a": {"weight": 1, "minReplicas": 4}, "b": {"minReplicas": 1}}), "a=4 b=0", "minimums add up to 5"),
-        (json!({"a": {"minReplicas": 4, "maxReplicas": 1}}), "a=4 b=0", "above maxReplicas"),
-        (json!({"*": {"weight": 1, "maxReplicas": 1}}), "a=1 b=1 ReplicasUnplaced", "2 replicas have no place"),
+        (
+            json!({"z": {"weight": 1}}),
+            "a=0 b=0 ReplicasUnplaced",
+            "matches no eligible member",
+        ),
+        (
+            json!({"*": {"weight": 1}, "z": {}}),
+            "a=2 b=2",
+            "names \"z\"",
+        ),
+        (
+            json!({"a": {"weight": 1, "minReplicas": 4}, "b": {"minReplicas": 1}}),
+            "a=4 b=0",
+            "minimums add up to 5",
+        ),
+        (
+            json!({"a": {"minReplicas": 4, "maxReplicas": 1}}),
+            "a=4 b=0",
+            "above maxReplicas",
+        ),
+        (
+            json!({"*": {"weight": 1, "maxReplicas": 1}}),
+            "a=1 b=1 ReplicasUnplaced",
+            "2 replicas have no place",
+        ),
     ] {
         let mut scene = Scene::new(4, clusters);
         assert_eq!(scene.step(), split);
@@ -189,8 +247,7 @@ fn surprising_results_are_kept_and_warned_of() {
 #[test]
 fn the_selector_counts_only_when_asked_for() {
     let mut scene = Scene::new(4, json!({}));
-    scene.target["spec"] =
-        json!({"retainReplicas": true, "placement": {"clusterSelector": {"matchLabels": {"name": "a"}}}});
+    scene.target["spec"] = json!({"retainReplicas": true, "placement": {"clusterSelector": {"matchLabels": {"name": "a"}}}});
     assert_eq!(scene.step(), "a=2 b=2");
     scene.warns("in b, outside the target's clusterSelector");
     scene.warns("retainReplicas");
@@ -206,7 +263,10 @@ fn nothing_is_written_to_a_paused_or_unsupported_target() {
     scene.target["metadata"]["annotations"] = json!({"kubefed.io/paused": "true"});
     assert_eq!(scene.step(), "Paused");
     scene.edit(|preference| preference.spec.target_kind = "Deployment".into());
-    assert_eq!((scene.step().as_str(), &scene.target["spec"]), ("UnsupportedKind", &json!({})));
+    assert_eq!(
+        (scene.step().as_str(), &scene.target["spec"]),
+        ("UnsupportedKind", &json!({}))
+    );
 }
 
 #[test]
@@ -214,7 +274,14 @@ fn a_lost_or_drained_member_keeps_a_copy_whose_deletion_would_delete_volumes() {
     let losses: [fn(&mut Scene); 2] = [
         |scene| scene.set_ready("b", false, NOW),
         |scene| {
-            _ = scene.members.get_mut("b").unwrap().0.metadata.annotations.insert(UNSCHEDULABLE.into(), "true".into())
+            _ = scene
+                .members
+                .get_mut("b")
+                .unwrap()
+                .0
+                .metadata
+                .annotations
+                .insert(UNSCHEDULABLE.into(), "true".into())
         },
     ];
     for lose_b in losses {

@@ -9,8 +9,14 @@ const MEMBERS: [&str; 5] = ["a", "b", "c", "d", "e"];
 type Terms = Vec<(i64, i64, i64)>;
 
 fn terms() -> impl Strategy<Value = Terms> {
-    let bounds = prop_oneof![Just((0, 1000)), (0..4_i64, 0..20_i64).prop_map(|(min, more)| (min, min + more))];
-    prop::collection::vec((1..6_i64, bounds).prop_map(|(weight, (min, max))| (weight, min, max)), 1..=MEMBERS.len())
+    let bounds = prop_oneof![
+        Just((0, 1000)),
+        (0..4_i64, 0..20_i64).prop_map(|(min, more)| (min, min + more))
+    ];
+    prop::collection::vec(
+        (1..6_i64, bounds).prop_map(|(weight, (min, max))| (weight, min, max)),
+        1..=MEMBERS.len(),
+    )
 }
 
 fn strategy() -> impl Strategy<Value = &'static str> {
@@ -18,13 +24,15 @@ fn strategy() -> impl Strategy<Value = &'static str> {
 }
 
 fn world(terms: &Terms, strategy: &str, total: i64) -> World {
-    let entry = |&(weight, min, max)| json!({"weight": weight, "minReplicas": min, "maxReplicas": max});
+    let entry =
+        |&(weight, min, max)| json!({"weight": weight, "minReplicas": min, "maxReplicas": max});
     let clusters = MEMBERS.into_iter().zip(terms.iter().map(entry)).collect();
     let mut world = World::new(&MEMBERS[..terms.len()], total, weighted(clusters));
     world.edit_policy(json!({"distribution": {"strategy": strategy}}));
     for (seat, (weight, ..)) in world.seats.values_mut().zip(terms) {
         let mut node = node("n", "1", json!({}));
-        node.status.as_mut().unwrap().allocatable = parse(json!({"pods": (weight * 4).to_string()}));
+        node.status.as_mut().unwrap().allocatable =
+            parse(json!({"pods": (weight * 4).to_string()}));
         seat.capacity.insert(Capacity::default()).add_node(node);
     }
     world
@@ -33,7 +41,16 @@ fn world(terms: &Terms, strategy: &str, total: i64) -> World {
 fn goals(world: &mut World) -> Vec<i64> {
     world.step();
     let shares = &world.decision.as_ref().unwrap().clusters;
-    world.seats.keys().map(|name| shares.iter().find(|share| share.name == *name).map_or(0, goal)).collect()
+    world
+        .seats
+        .keys()
+        .map(|name| {
+            shares
+                .iter()
+                .find(|share| share.name == *name)
+                .map_or(0, goal)
+        })
+        .collect()
 }
 
 proptest! {

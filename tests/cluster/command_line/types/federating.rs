@@ -25,7 +25,9 @@ fn contents_are_what_users_made_and_members_accept() {
     let (host, a) = (fed.host(), fed.cluster("a"));
     let ns = host.namespace("contents");
     host.apply(&ns, SHOP);
-    let uid = host.api("ConfigMap", &ns).field("settings", "/metadata/uid");
+    let uid = host
+        .api("ConfigMap", &ns)
+        .field("settings", "/metadata/uid");
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "settings", "uid": uid});
     host.apply(
         &ns,
@@ -33,107 +35,190 @@ fn contents_are_what_users_made_and_members_accept() {
     );
     host.api("ConfigMap", &ns).wait_for("kube-root-ca.crt");
     host.api("ServiceAccount", &ns).wait_for("default");
-    let federate = |flags: &str| fed.kubefedctl(&format!("federate namespace {ns} --contents {flags}")).ok();
+    let federate = |flags: &str| {
+        fed.kubefedctl(&format!("federate namespace {ns} --contents {flags}"))
+            .ok()
+    };
 
     let printed = federate("-o json -s batch,svc,unknown");
-    printed.says("Skipped 1 owned by another object, 3 made by the cluster").says("\"shop:reader\"");
-    let names: Vec<_> =
-        printed.json()["items"].as_array().unwrap().iter().map(|item| item["metadata"]["name"].clone()).collect();
+    printed
+        .says("Skipped 1 owned by another object, 3 made by the cluster")
+        .says("\"shop:reader\"");
+    let names: Vec<_> = printed.json()["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item["metadata"]["name"].clone())
+        .collect();
     assert_eq!(names, [ns.as_str(), "settings", "unwanted"]);
     federate("--dry-run").says("Successfully created FederatedJob");
     assert_eq!(host.api("FederatedNamespace", &ns).get(&ns), None);
 
-    let single = fed.kubefedctl(&format!("federate cm settings -n {ns}")).ok();
-    single.says(&format!("Successfully created FederatedConfigMap \"{ns}/settings\" from ConfigMap"));
+    let single = fed
+        .kubefedctl(&format!("federate cm settings -n {ns}"))
+        .ok();
+    single.says(&format!(
+        "Successfully created FederatedConfigMap \"{ns}/settings\" from ConfigMap"
+    ));
     single.says(&format!("run `kubefedctl federate namespace {ns}`"));
-    assert_eq!(federate("-s secrets").says("settings\" already exists").stdout, "");
-    assert_eq!(a.api("ConfigMap", &ns).wait_for("settings")["metadata"]["annotations"]["team"], "shop");
-    assert_eq!(a.api("v1/Service", &ns).wait_for("headless")["spec"]["clusterIP"], "None");
+    assert_eq!(
+        federate("-s secrets")
+            .says("settings\" already exists")
+            .stdout,
+        ""
+    );
+    assert_eq!(
+        a.api("ConfigMap", &ns).wait_for("settings")["metadata"]["annotations"]["team"],
+        "shop"
+    );
+    assert_eq!(
+        a.api("v1/Service", &ns).wait_for("headless")["spec"]["clusterIP"],
+        "None"
+    );
     a.api("v1/Service", &ns).wait_for("web");
     a.api("Job", &ns).wait_for("seed");
-    assert_eq!(host.api("FederatedService", &ns).field("web", "/spec/template/spec/healthCheckNodePort"), Value::Null);
+    assert_eq!(
+        host.api("FederatedService", &ns)
+            .field("web", "/spec/template/spec/healthCheckNodePort"),
+        Value::Null
+    );
     assert!(host.api("FederatedSecret", &ns).names().is_empty());
 
-    fed.kubefedctl(&format!("federate cm owned -n {ns}")).ok().says("is owned by another object");
-    fed.kubefedctl(&format!("federate fcm owned -n {ns}")).fails().says("already belongs to the federation");
-    fed.kubefedctl(&format!("federate cm absent -n {ns}")).fails().says("has no ConfigMap");
+    fed.kubefedctl(&format!("federate cm owned -n {ns}"))
+        .ok()
+        .says("is owned by another object");
+    fed.kubefedctl(&format!("federate fcm owned -n {ns}"))
+        .fails()
+        .says("already belongs to the federation");
+    fed.kubefedctl(&format!("federate cm absent -n {ns}"))
+        .fails()
+        .says("has no ConfigMap");
 }
 
 #[test]
 fn a_chart_is_applied_with_its_types_and_updated_without_losing_placement() {
     let fed = shared();
     let (host, ns) = (fed.host(), "chart");
-    let input = format!("{CHART}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {ns}}}}}");
-    let apply =
-        |flags: &str, input: &str| fed.kubefedctl(&format!("federate -f - --apply -n {ns} {flags}")).stdin(input);
+    let input =
+        format!("{CHART}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {ns}}}}}");
+    let apply = |flags: &str, input: &str| {
+        fed.kubefedctl(&format!("federate -f - --apply -n {ns} {flags}"))
+            .stdin(input)
+    };
 
-    apply("-t", CHART).fails().says("the host has no namespace \"chart\"");
-    apply("", &input).fails().says("gadgetry.chart.example.com; add --enable-type");
+    apply("-t", CHART)
+        .fails()
+        .says("the host has no namespace \"chart\"");
+    apply("", &input)
+        .fails()
+        .says("gadgetry.chart.example.com; add --enable-type");
     apply("-t --dry-run", &input).ok();
     assert_eq!(host.api("Namespace", "").get(ns), None);
 
-    apply("-t --clusters a", &input).ok().says("federatedgadgetry.types.kubefed.io created");
-    assert_eq!(fed.cluster("a").api("Gadget", ns).wait_for("first")["spec"]["size"], 1);
+    apply("-t --clusters a", &input)
+        .ok()
+        .says("federatedgadgetry.types.kubefed.io created");
+    assert_eq!(
+        fed.cluster("a").api("Gadget", ns).wait_for("first")["spec"]["size"],
+        1
+    );
     let maps = host.api("FederatedConfigMap", ns);
     assert_eq!(maps.names(), ["settings"]);
 
-    let overrides =
-        json!([{"clusterName": "a", "clusterOverrides": [{"op": "add", "path": "/data/size", "value": "big"}]}]);
+    let overrides = json!([{"clusterName": "a", "clusterOverrides": [{"op": "add", "path": "/data/size", "value": "big"}]}]);
     maps.merge("settings", json!({"spec": {"overrides": overrides}}));
     let edited = input.replace("colour: red", "color: blue");
     let refused = format!(
         "{edited}\n---\n{{apiVersion: types.kubefed.io/v1beta1, kind: FederatedSecret, metadata: {{name: bad}}, spec: {{placement: 1}}}}"
     );
-    apply("", &refused).fails().says("cannot store FederatedSecret \"chart/bad\"");
-    assert_eq!(maps.field("settings", "/spec/template/data"), json!({"colour": "red"}));
+    apply("", &refused)
+        .fails()
+        .says("cannot store FederatedSecret \"chart/bad\"");
+    assert_eq!(
+        maps.field("settings", "/spec/template/data"),
+        json!({"colour": "red"})
+    );
 
     apply("", &edited)
         .ok()
         .says("Successfully updated FederatedConfigMap")
         .says("FederatedGadget \"chart/first\" is unchanged");
-    assert_eq!(maps.field("settings", "/spec/placement"), json!({"clusters": [{"name": "a"}]}));
+    assert_eq!(
+        maps.field("settings", "/spec/placement"),
+        json!({"clusters": [{"name": "a"}]})
+    );
     let copies = fed.cluster("a").api("ConfigMap", ns);
-    copies.wait_until("settings", "follow", |copy| copy["data"] == json!({"color": "blue", "size": "big"}));
+    copies.wait_until("settings", "follow", |copy| {
+        copy["data"] == json!({"color": "blue", "size": "big"})
+    });
     for slip in ["--clusters b,aa", "--cluster-selector region="] {
-        apply(slip, &edited).fails().says("the copy in \"a\" would be deleted");
+        apply(slip, &edited)
+            .fails()
+            .says("the copy in \"a\" would be deleted");
     }
     for domain in ["one.example", "two.example"] {
         let object = json!({"apiVersion": "multiclusterdns.kubefed.io/v1alpha1", "kind": "Domain", "domain": domain,
             "metadata": {"name": "names", "uid": "1", "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": "gone", "uid": "2"}]}});
         apply("", &object.to_string()).ok().says("Successfully");
         let stored = host.api("Domain", ns).require("names");
-        assert_eq!((&stored["domain"], stored["metadata"].get("ownerReferences")), (&json!(domain), None));
+        assert_eq!(
+            (&stored["domain"], stored["metadata"].get("ownerReferences")),
+            (&json!(domain), None)
+        );
     }
-    apply("--clusters a,nobody", &edited).ok().says("\"nobody\" is not a member");
-    assert_eq!(maps.field("settings", "/spec/placement/clusters/1/name"), "nobody");
+    apply("--clusters a,nobody", &edited)
+        .ok()
+        .says("\"nobody\" is not a member");
+    assert_eq!(
+        maps.field("settings", "/spec/placement/clusters/1/name"),
+        "nobody"
+    );
 }
 
 #[test]
 fn orphaning_is_switched_and_shown_and_keeps_the_copies() {
     let fed = shared();
     let (host, ns) = (fed.host(), fed.namespace("orphaning"));
-    host.apply(&ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}");
-    fed.kubefedctl(&format!("federate configmap web -n {ns}")).ok();
+    host.apply(
+        &ns,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}",
+    );
+    fed.kubefedctl(&format!("federate configmap web -n {ns}"))
+        .ok();
     let copies = fed.cluster("a").api("ConfigMap", &ns);
     copies.wait_for("web");
-    let run = |words: &str| fed.kubefedctl(&format!("orphaning-deletion {words} -n {ns}")).ok();
+    let run = |words: &str| {
+        fed.kubefedctl(&format!("orphaning-deletion {words} -n {ns}"))
+            .ok()
+    };
 
     for (change, status) in [
         ("enable fcm web --dry-run", "Disabled\n"),
         ("enable FederatedConfigMap web", "Enabled\n"),
         ("disable fcm web --dry-run", "Enabled\n"),
         ("disable fcm web", "Disabled\n"),
-        ("enable configmaps web --kubefed-namespace unreadable", "Enabled\n"),
+        (
+            "enable configmaps web --kubefed-namespace unreadable",
+            "Enabled\n",
+        ),
         ("disable configmaps web", "Disabled\n"),
         ("enable configmaps web", "Enabled\n"),
     ] {
         assert_eq!(run(change).stdout, "");
         assert_eq!(run("status fcm web").stdout, status, "{change}");
     }
-    assert_eq!(run("status apiservices v1.").says("might not be a federated resource").stdout, "Disabled\n");
+    assert_eq!(
+        run("status apiservices v1.")
+            .says("might not be a federated resource")
+            .stdout,
+        "Disabled\n"
+    );
 
     let federated = host.api("FederatedConfigMap", &ns);
     federated.delete("web");
     federated.wait_gone("web");
-    assert_eq!(copies.require("web")["metadata"]["labels"]["kubefed.io/managed"], Value::Null);
+    assert_eq!(
+        copies.require("web")["metadata"]["labels"]["kubefed.io/managed"],
+        Value::Null
+    );
 }

@@ -33,12 +33,17 @@ const TEXTS: [&str; 20] = [
 ];
 
 fn as_kubectl_reads(manifest: &str) -> Value {
-    shared().kubectl("patch --local -f - --type merge -p {} -o json").stdin(manifest).ok().json()
+    shared()
+        .kubectl("patch --local -f - --type merge -p {} -o json")
+        .stdin(manifest)
+        .ok()
+        .json()
 }
 
 #[test]
 fn values_and_keys_keep_their_meaning() {
-    let mut source = "apiVersion: example.com/v1\nkind: Sample\nmetadata: {name: a}\nspec:\n".to_owned();
+    let mut source =
+        "apiVersion: example.com/v1\nkind: Sample\nmetadata: {name: a}\nspec:\n".to_owned();
     source += "- &base {a: 1, b: 1, b: 2}\n- {<<: *base, a: 3}\n- !!str 1\n- !!binary aGk=\n- >\n  folded\n  text\n";
     for word in WORDS.split_whitespace() {
         source += &format!("- {word}\n- '{word}': '{word}'\n");
@@ -48,15 +53,33 @@ fn values_and_keys_keep_their_meaning() {
     }
     let long = "word ".repeat(100) + "end";
     for text in TEXTS.into_iter().chain([long.as_str()]) {
-        let escaped: String = text.chars().map(|c| format!("\\U{:08x}", c as u32)).collect();
+        let escaped: String = text
+            .chars()
+            .map(|c| format!("\\U{:08x}", c as u32))
+            .collect();
         source += &format!("- \"{escaped}\"\n- a: \"{escaped}\"\n");
     }
     let expected = as_kubectl_reads(&source)["spec"].clone();
     for format in ["yaml", "json"] {
-        let printed = kubefedctl(&format!("federate -f - -o {format}")).stdin(&source).ok().stdout;
+        let printed = kubefedctl(&format!("federate -f - -o {format}"))
+            .stdin(&source)
+            .ok()
+            .stdout;
         let template = as_kubectl_reads(&printed)["spec"]["template"]["spec"].clone();
-        let pairs = expected.as_array().unwrap().iter().zip(template.as_array().unwrap());
-        assert_eq!(json!(pairs.filter(|(one, other)| one != other).collect::<Vec<_>>()), json!([]), "{format}");
+        let pairs = expected
+            .as_array()
+            .unwrap()
+            .iter()
+            .zip(template.as_array().unwrap());
+        assert_eq!(
+            json!(
+                pairs
+                    .filter(|(one, other)| one != other)
+                    .collect::<Vec<_>>()
+            ),
+            json!([]),
+            "{format}"
+        );
         assert_eq!(template, expected);
     }
 }

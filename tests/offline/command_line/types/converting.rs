@@ -64,8 +64,17 @@ fn the_namespace_follows_the_manifest_then_the_flag_and_the_scope() {
         "FederatedFederatedIdentity shop/unknown",
     ];
     assert_eq!(outcome.names(), expected);
-    assert!(outcome.stderr.contains("stdin:10: FederatedIdentity is taken to be namespaced"), "{}", outcome.stderr);
-    assert_eq!(federate("-f - -n shop", &outcome.stdout).stdout, outcome.stdout);
+    assert!(
+        outcome
+            .stderr
+            .contains("stdin:10: FederatedIdentity is taken to be namespaced"),
+        "{}",
+        outcome.stderr
+    );
+    assert_eq!(
+        federate("-f - -n shop", &outcome.stdout).stdout,
+        outcome.stdout
+    );
 }
 
 #[test]
@@ -77,8 +86,16 @@ fn a_chart_loses_its_idle_hooks_and_teaches_its_types() {
         "FederatedConfigMap shop/settings",
     ];
     assert_eq!(outcome.names(), expected);
-    assert_eq!(outcome.stderr.matches("is a Helm hook").count(), 2, "{}", outcome.stderr);
-    let wide = federate("-f - -n shop", CHART.replace("scope: Namespaced", "scope: Cluster"));
+    assert_eq!(
+        outcome.stderr.matches("is a Helm hook").count(),
+        2,
+        "{}",
+        outcome.stderr
+    );
+    let wide = federate(
+        "-f - -n shop",
+        CHART.replace("scope: Namespaced", "scope: Cluster"),
+    );
     assert_eq!(wide.names()[0], "FederatedGadget /first");
 }
 
@@ -88,7 +105,10 @@ fn flags_set_the_placement_and_an_empty_one_is_refused() {
         let outcome = federate(&format!("-f - -o json {flag}"), config_map("a"));
         serde_json::from_str::<Value>(&outcome.stdout).unwrap()["spec"]["placement"].clone()
     };
-    assert_eq!(placement("--clusters a,b"), json!({"clusters": [{"name": "a"}, {"name": "b"}]}));
+    assert_eq!(
+        placement("--clusters a,b"),
+        json!({"clusters": [{"name": "a"}, {"name": "b"}]})
+    );
     assert_eq!(
         placement("--cluster-selector region=eu"),
         json!({"clusterSelector": {"matchLabels": {"region": "eu"}}})
@@ -99,23 +119,41 @@ fn flags_set_the_placement_and_an_empty_one_is_refused() {
 
 #[test]
 fn a_pinned_node_port_is_not_dropped_in_silence() {
-    let service =
-        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80, nodePort: 30080}]}}";
-    assert!(federate("-f -", service).stderr.contains("loses its cluster IP and node ports"));
-    assert_eq!(federate("-f -", service.replace(", nodePort: 30080", "")).stderr, "");
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80, nodePort: 30080}]}}";
+    assert!(
+        federate("-f -", service)
+            .stderr
+            .contains("loses its cluster IP and node ports")
+    );
+    assert_eq!(
+        federate("-f -", service.replace(", nodePort: 30080", "")).stderr,
+        ""
+    );
 }
 
 #[test]
 fn one_object_that_cannot_be_converted_stops_all_output() {
     for (bad, cause) in [
-        ("{apiVersion: v1, kind: Secret}", "stdin:6: a Secret needs a metadata.name"),
+        (
+            "{apiVersion: v1, kind: Secret}",
+            "stdin:6: a Secret needs a metadata.name",
+        ),
         (
             "{apiVersion: v1, kind: Secret, metadata: {name: a, labels: {v: 1}}}",
             "stdin:6: metadata.labels.v: expected a string",
         ),
-        ("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'a:b'}}", "rename it"),
-        ("{apiVersion: core.federation.k8s.io/v1alpha1, kind: FederatedSecret}", "kubefedctl migrate"),
-        ("{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: a}}", "--federated-group"),
+        (
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'a:b'}}",
+            "rename it",
+        ),
+        (
+            "{apiVersion: core.federation.k8s.io/v1alpha1, kind: FederatedSecret}",
+            "kubefedctl migrate",
+        ),
+        (
+            "{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: a}}",
+            "--federated-group",
+        ),
     ] {
         federate("-f -", format!("{}---\n{bad}", config_map("good"))).refuses(cause);
     }
@@ -132,5 +170,9 @@ fn flags_that_contradict_each_other_are_refused() {
 #[test]
 fn a_misspelled_kind_of_kubernetes_gets_a_warning() {
     let outcome = federate("-f -", config_map("a").replace("ConfigMap", "Configmap"));
-    assert!(outcome.stderr.contains("no kind \"Configmap\" in v1"), "{}", outcome.stderr);
+    assert!(
+        outcome.stderr.contains("no kind \"Configmap\" in v1"),
+        "{}",
+        outcome.stderr
+    );
 }

@@ -23,10 +23,18 @@ fn federate(words: &str, input: impl AsRef<[u8]>) -> Outcome {
     stdin.rewind().unwrap();
     let home = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubefedctl"));
-    command.env_clear().env("HOME", home.path()).arg("federate").args(words.split_whitespace());
+    command
+        .env_clear()
+        .env("HOME", home.path())
+        .arg("federate")
+        .args(words.split_whitespace());
     let output = command.stdin(stdin).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Outcome { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Outcome {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 impl Outcome {
@@ -42,15 +50,29 @@ impl Outcome {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let name = |object: &Value| {
             let metadata = &object["metadata"];
-            format!("{} {}/{}", text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"]))
+            format!(
+                "{} {}/{}",
+                text(&object["kind"]),
+                text(&metadata["namespace"]),
+                text(&metadata["name"])
+            )
         };
         self.objects().iter().map(name).collect()
     }
 
     #[track_caller]
     fn refuses(&self, cause: &str) {
-        assert_eq!((self.code, self.stdout.as_str()), (1, ""), "{}", self.stderr);
-        assert!(self.stderr.contains(cause), "no {cause:?} in {}", self.stderr);
+        assert_eq!(
+            (self.code, self.stdout.as_str()),
+            (1, ""),
+            "{}",
+            self.stderr
+        );
+        assert!(
+            self.stderr.contains(cause),
+            "no {cause:?} in {}",
+            self.stderr
+        );
     }
 }
 

@@ -34,17 +34,31 @@ struct Cell(String);
 
 fn cell(text: impl ToString) -> Cell {
     let text = one_line(&text.to_string());
-    Cell(if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text })
+    Cell(if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text
+    })
 }
 
 fn optional(text: &Option<impl ToString>) -> Cell {
-    text.as_ref().map(|text| cell(text.to_string())).unwrap_or_default()
+    text.as_ref()
+        .map(|text| cell(text.to_string()))
+        .unwrap_or_default()
 }
 
 impl Row {
     fn about(record: &'static str, id: &Id) -> Self {
-        let [namespace, kind, group, name] = [&id.namespace, &id.kind, &id.group, &id.name].map(cell);
-        Self { record, namespace, kind, group, name, ..Self::default() }
+        let [namespace, kind, group, name] =
+            [&id.namespace, &id.kind, &id.group, &id.name].map(cell);
+        Self {
+            record,
+            namespace,
+            kind,
+            group,
+            name,
+            ..Self::default()
+        }
     }
 
     fn field(&self, record: &'static str, field: &Field) -> Self {
@@ -52,16 +66,40 @@ impl Row {
             Some(Value::String(text)) => cell(text),
             other => optional(other),
         });
-        let (path, manager, time) = (cell(&field.path), optional(&field.manager), optional(&field.time));
-        Self { record, path, wanted, found, manager, time, ..self.clone() }
+        let (path, manager, time) = (
+            cell(&field.path),
+            optional(&field.manager),
+            optional(&field.time),
+        );
+        Self {
+            record,
+            path,
+            wanted,
+            found,
+            manager,
+            time,
+            ..self.clone()
+        }
     }
 }
 
 pub fn render(report: &Report) -> Result<Vec<u8>> {
     // Quoted, a cell stays whole where spreadsheets split at semicolons.
-    let mut sheet = WriterBuilder::new().quote_style(QuoteStyle::Always).from_writer(Vec::new());
-    let (name, found, time) = (cell(&report.host.name), optional(&report.host.version), cell(report.generated_at));
-    sheet.serialize(Row { record: "host", name, found, time, ..Row::default() })?;
+    let mut sheet = WriterBuilder::new()
+        .quote_style(QuoteStyle::Always)
+        .from_writer(Vec::new());
+    let (name, found, time) = (
+        cell(&report.host.name),
+        optional(&report.host.version),
+        cell(report.generated_at),
+    );
+    sheet.serialize(Row {
+        record: "host",
+        name,
+        found,
+        time,
+        ..Row::default()
+    })?;
     for member in &report.members {
         sheet.serialize(Row {
             record: "member",
@@ -74,24 +112,53 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
         })?;
     }
     for object in &report.objects {
-        let row = Row { owner: optional(&object.owner), ..Row::about("object", &object.id) };
+        let row = Row {
+            owner: optional(&object.owner),
+            ..Row::about("object", &object.id)
+        };
         if object.copies.is_empty() || object.problem.is_some() {
-            sheet.serialize(Row { detail: optional(&object.problem), ..row.clone() })?;
+            sheet.serialize(Row {
+                detail: optional(&object.problem),
+                ..row.clone()
+            })?;
         }
         for (member, finding) in &object.copies {
-            let row = Row { member: cell(member), state: cell(finding.state), ..row.clone() };
-            sheet.serialize(Row { record: "copy", detail: optional(&finding.reason), ..row.clone() })?;
+            let row = Row {
+                member: cell(member),
+                state: cell(finding.state),
+                ..row.clone()
+            };
+            sheet.serialize(Row {
+                record: "copy",
+                detail: optional(&finding.reason),
+                ..row.clone()
+            })?;
             for (record, fields) in [("drift", &finding.drift), ("addition", &finding.additions)] {
-                fields.iter().try_for_each(|field| sheet.serialize(row.field(record, field)))?;
+                fields
+                    .iter()
+                    .try_for_each(|field| sheet.serialize(row.field(record, field)))?;
             }
         }
     }
     for unmanaged in &report.unmanaged {
-        sheet.serialize(Row { member: cell(&unmanaged.member), ..Row::about("unmanaged", &unmanaged.id) })?;
+        sheet.serialize(Row {
+            member: cell(&unmanaged.member),
+            ..Row::about("unmanaged", &unmanaged.id)
+        })?;
     }
     for gap in &report.gaps {
-        let (member, kind, detail) = (optional(&gap.member), optional(&gap.kind), cell(&gap.reason));
-        sheet.serialize(Row { record: "gap", member, kind, detail, ..Row::default() })?;
+        let (member, kind, detail) = (
+            optional(&gap.member),
+            optional(&gap.kind),
+            cell(&gap.reason),
+        );
+        sheet.serialize(Row {
+            record: "gap",
+            member,
+            kind,
+            detail,
+            ..Row::default()
+        })?;
     }
     for change in report.since.iter().flat_map(|since| &since.changes) {
         sheet.serialize(Row {

@@ -70,7 +70,10 @@ struct Detail<'a> {
 }
 
 pub fn render(report: &Report) -> Result<String> {
-    let mut objects: Vec<_> = outline::by_owner(report).into_iter().flat_map(|(_, objects)| objects).collect();
+    let mut objects: Vec<_> = outline::by_owner(report)
+        .into_iter()
+        .flat_map(|(_, objects)| objects)
+        .collect();
     objects.sort_by_key(|object| !outline::needs_attention(object));
     let mut totals = counts(&report.summary);
     totals.retain(|total| total.state != State::Kept || total.count > 0);
@@ -84,8 +87,15 @@ pub fn render(report: &Report) -> Result<String> {
         verdict: report.verdict(),
         headline: outline::headline(report),
         totals,
-        members: report.members.iter().map(|member| card(report, member)).collect(),
-        rows: objects.into_iter().map(|object| row(report, object)).collect(),
+        members: report
+            .members
+            .iter()
+            .map(|member| card(report, member))
+            .collect(),
+        rows: objects
+            .into_iter()
+            .map(|object| row(report, object))
+            .collect(),
         gaps: outline::gaps(report),
         owners: outline::owners(report),
         changes: outline::changes(report),
@@ -101,18 +111,41 @@ pub fn render(report: &Report) -> Result<String> {
 }
 
 fn counts(tally: &Tally) -> Vec<Count> {
-    State::ALL.map(|state| Count { state, label: state.to_string(), count: tally.count(state) }).into()
+    State::ALL
+        .map(|state| Count {
+            state,
+            label: state.to_string(),
+            count: tally.count(state),
+        })
+        .into()
 }
 
 fn card<'a>(report: &Report, member: &'a Member) -> MemberCard<'a> {
     let tally = outline::tally_in(report, member);
-    let (token_age, notes) = (outline::token_age(report, member), outline::member_notes(member));
-    MemberCard { member, token_age, notes, counts: counts(&tally), summary: tally.to_string() }
+    let (token_age, notes) = (
+        outline::token_age(report, member),
+        outline::member_notes(member),
+    );
+    MemberCard {
+        member,
+        token_age,
+        notes,
+        counts: counts(&tally),
+        summary: tally.to_string(),
+    }
 }
 
 fn row<'a>(report: &Report, object: &'a Object) -> Row<'a> {
-    let cell = |member: &Member| object.copies.get(&member.name).map(|found| (found.state, found.state.to_string()));
-    let details = object.copies.iter().filter(|(_, finding)| finding.reason.is_some() || has_fields(finding));
+    let cell = |member: &Member| {
+        object
+            .copies
+            .get(&member.name)
+            .map(|found| (found.state, found.state.to_string()))
+    };
+    let details = object
+        .copies
+        .iter()
+        .filter(|(_, finding)| finding.reason.is_some() || has_fields(finding));
     Row {
         id: &object.id,
         owner: &object.owner,
@@ -120,7 +153,9 @@ fn row<'a>(report: &Report, object: &'a Object) -> Row<'a> {
         problem: &object.problem,
         needs_attention: outline::needs_attention(object),
         cells: report.members.iter().map(cell).collect(),
-        details: details.map(|(member, finding)| detail(member, finding)).collect(),
+        details: details
+            .map(|(member, finding)| detail(member, finding))
+            .collect(),
     }
 }
 
@@ -142,7 +177,14 @@ fn detail<'a>(member: &'a str, finding: &'a Finding) -> Detail<'a> {
         label: finding.state.to_string(),
         reason: &finding.reason,
         drift: outline::drift(finding),
-        additions: finding.additions.iter().map(|field| (field.path.as_str(), outline::writer(field))).collect(),
-        diff: lines.skip_while(|line| !line.starts_with('@')).map(|line| (class(line), line)).collect(),
+        additions: finding
+            .additions
+            .iter()
+            .map(|field| (field.path.as_str(), outline::writer(field)))
+            .collect(),
+        diff: lines
+            .skip_while(|line| !line.starts_with('@'))
+            .map(|line| (class(line), line))
+            .collect(),
     }
 }

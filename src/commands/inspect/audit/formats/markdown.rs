@@ -22,9 +22,26 @@ fn write(page: &mut String, report: &Report) -> Result {
     if let Some(namespace) = &report.namespace {
         write!(page, ", namespace {}", code(namespace))?;
     }
-    writeln!(page, "\n\n**{}.** Copies: {}.", outline::headline(report), report.summary)?;
-    writeln!(page, "\nTaken {} by {}.", outline::time(report.generated_at), report.generated_by)?;
-    sections(page, [outline::gaps(report), outline::members(report), outline::owners(report)])?;
+    writeln!(
+        page,
+        "\n\n**{}.** Copies: {}.",
+        outline::headline(report),
+        report.summary
+    )?;
+    writeln!(
+        page,
+        "\nTaken {} by {}.",
+        outline::time(report.generated_at),
+        report.generated_by
+    )?;
+    sections(
+        page,
+        [
+            outline::gaps(report),
+            outline::members(report),
+            outline::owners(report),
+        ],
+    )?;
     if let Some(changes) = outline::changes(report) {
         writeln!(page, "\n## {}", changes.title)?;
         table(page, &changes)?;
@@ -38,12 +55,18 @@ fn write(page: &mut String, report: &Report) -> Result {
         }
         table(page, &outline::inventory(&objects))?;
     }
-    sections(page, [outline::additions(report), outline::unmanaged(report)])
+    sections(
+        page,
+        [outline::additions(report), outline::unmanaged(report)],
+    )
 }
 
 /// Leaves out the empty ones.
 fn sections(page: &mut String, sections: impl IntoIterator<Item = Section>) -> Result {
-    for section in sections.into_iter().filter(|section| !section.rows.is_empty()) {
+    for section in sections
+        .into_iter()
+        .filter(|section| !section.rows.is_empty())
+    {
         writeln!(page, "\n## {}", section.title)?;
         table(page, &section)?;
     }
@@ -55,16 +78,31 @@ fn findings(page: &mut String, report: &Report) -> Result {
     for object in &report.objects {
         let name = || code(&object.id.to_string());
         if let Some(problem) = &object.problem {
-            writeln!(body, "\n### {} cannot be placed\n\n{}", name(), code(problem))?;
+            writeln!(
+                body,
+                "\n### {} cannot be placed\n\n{}",
+                name(),
+                code(problem)
+            )?;
         }
         for (member, finding) in &object.copies {
             if outline::is_notable(report, object, member, finding) {
-                writeln!(body, "\n### {} in {}: {}", name(), code(member), finding.state)?;
+                writeln!(
+                    body,
+                    "\n### {} in {}: {}",
+                    name(),
+                    code(member),
+                    finding.state
+                )?;
                 details(&mut body, finding)?;
             }
         }
     }
-    if body.is_empty() { Ok(()) } else { write!(page, "\n## Findings\n{body}") }
+    if body.is_empty() {
+        Ok(())
+    } else {
+        write!(page, "\n## Findings\n{body}")
+    }
 }
 
 fn details(page: &mut String, finding: &Finding) -> Result {
@@ -74,7 +112,11 @@ fn details(page: &mut String, finding: &Finding) -> Result {
     table(page, &outline::drift(finding))?;
     if let Some(diff) = &finding.diff {
         let fence = fence(diff, 3);
-        writeln!(page, "\n{fence}diff\n{}\n{fence}", printable(diff.trim_end()))?;
+        writeln!(
+            page,
+            "\n{fence}diff\n{}\n{fence}",
+            printable(diff.trim_end())
+        )?;
     }
     Ok(())
 }
@@ -83,7 +125,12 @@ fn table(page: &mut String, section: &Section) -> Result {
     if section.rows.is_empty() {
         return Ok(());
     }
-    writeln!(page, "\n| {} |\n|{}", section.columns.join(" | "), "---|".repeat(section.columns.len()))?;
+    writeln!(
+        page,
+        "\n| {} |\n|{}",
+        section.columns.join(" | "),
+        "---|".repeat(section.columns.len())
+    )?;
     for row in &section.rows {
         let cells: Vec<_> = (row.iter())
             .map(|cell| match cell {
@@ -107,6 +154,10 @@ fn code(text: &str) -> String {
 
 /// More backticks than the text has in a row.
 fn fence(text: &str, least: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let longest = text
+        .split(|c| c != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
     "`".repeat(least.max(longest + 1))
 }

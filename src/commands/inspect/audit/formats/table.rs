@@ -18,38 +18,66 @@ use crate::commands::{
 const HEADING: Style = Style::new().bold();
 
 pub fn print(report: &Report, ui: &Ui) -> Result<()> {
-    let scope = report.namespace.as_ref().map(|namespace| format!(", namespace {namespace}")).unwrap_or_default();
-    ui.result(format!("Audit of {}{scope}, {}", report.host.name, outline::time(report.generated_at)))?;
+    let scope = report
+        .namespace
+        .as_ref()
+        .map(|namespace| format!(", namespace {namespace}"))
+        .unwrap_or_default();
+    ui.result(format!(
+        "Audit of {}{scope}, {}",
+        report.host.name,
+        outline::time(report.generated_at)
+    ))?;
     for (owner, objects) in outline::by_owner(report) {
         let title = match (owner, &report.owner_label) {
             (Some(owner), _) => format!("Inventory of {owner}"),
             (None, Some(label)) => format!("Inventory with no {label} label"),
             (None, None) => "Inventory".to_owned(),
         };
-        section(ui, &Section { title, ..outline::inventory(&objects) })?;
+        section(
+            ui,
+            &Section {
+                title,
+                ..outline::inventory(&objects)
+            },
+        )?;
     }
     let additions = outline::additions(report);
     if !additions.rows.is_empty() {
-        grouped(ui, &additions, |[path, manager, members]| format!("{path}, by {manager} in {members}"))?;
+        grouped(ui, &additions, |[path, manager, members]| {
+            format!("{path}, by {manager} in {members}")
+        })?;
     }
     section(ui, &outline::unmanaged(report))?;
     for object in &report.objects {
         if let Some(problem) = &object.problem {
-            ui.styled(colour(State::Missing), format!("\n{} cannot be placed", object.id))?;
+            ui.styled(
+                colour(State::Missing),
+                format!("\n{} cannot be placed", object.id),
+            )?;
             ui.result(format!("  {}", one_line(problem)))?;
         }
         for (member, finding) in &object.copies {
             if outline::is_notable(report, object, member, finding) {
-                ui.styled(colour(finding.state), format!("\n{} in {member}: {}", object.id, finding.state))?;
+                ui.styled(
+                    colour(finding.state),
+                    format!("\n{} in {member}: {}", object.id, finding.state),
+                )?;
                 details(ui, finding)?;
             }
         }
     }
-    for summary in [outline::members(report), outline::owners(report), outline::gaps(report)] {
+    for summary in [
+        outline::members(report),
+        outline::owners(report),
+        outline::gaps(report),
+    ] {
         section(ui, &summary)?;
     }
     if let Some(changes) = outline::changes(report) {
-        grouped(ui, &changes, |[what, before, after]| format!("{what}: {before} -> {after}"))?;
+        grouped(ui, &changes, |[what, before, after]| {
+            format!("{what}: {before} -> {after}")
+        })?;
     }
     let style = colour(match report.verdict() {
         Verdict::Clean => State::InSync,
@@ -77,7 +105,8 @@ fn grouped(ui: &Ui, section: &Section, line: impl Fn([&str; 3]) -> String) -> Re
     ui.styled(HEADING, format!("\n{}", section.title))?;
     let mut last = None;
     for row in &section.rows {
-        let [subject, rest @ ..] = [0, 1, 2, 3].map(|column| row.get(column).map_or("", Cell::as_str));
+        let [subject, rest @ ..] =
+            [0, 1, 2, 3].map(|column| row.get(column).map_or("", Cell::as_str));
         if last.replace(subject) != Some(subject) {
             ui.result(one_line(subject))?;
         }
@@ -91,8 +120,12 @@ fn details(ui: &Ui, finding: &Finding) -> Result<()> {
         ui.result(format!("  {}", one_line(reason)))?;
     }
     for field in &finding.drift {
-        let [wanted, found] = [&field.wanted, &field.found].map(|side| outline::value(side).unwrap_or("absent".into()));
-        ui.result(format!("  {}\n    wanted  {wanted}\n    found   {found}", one_line(&field.path)))?;
+        let [wanted, found] = [&field.wanted, &field.found]
+            .map(|side| outline::value(side).unwrap_or("absent".into()));
+        ui.result(format!(
+            "  {}\n    wanted  {wanted}\n    found   {found}",
+            one_line(&field.path)
+        ))?;
         if let Some(writer) = outline::writer(field) {
             ui.result(format!("    by      {}", one_line(&writer)))?;
         }

@@ -3,12 +3,20 @@ use serde_json::Value;
 use super::*;
 use crate::commands::inspect::audit::report::SAVED;
 
-const HOSTILE: &str = "=MARK</td><script>alert(1)</script>\"' | \\| ``` [a](b)\n```\n# \u{1b}[2J\u{9b}\u{202e}\r;=1";
+const HOSTILE: &str =
+    "=MARK</td><script>alert(1)</script>\"' | \\| ``` [a](b)\n```\n# \u{1b}[2J\u{9b}\u{202e}\r;=1";
 
 /// The saved report, with that text wherever a user's may be.
 fn hostile_report() -> Report {
     fn spoil(value: &mut Value) {
-        const OURS: [&str; 6] = ["generatedAt", "generatedBy", "tokenIssued", "time", "state", "what"];
+        const OURS: [&str; 6] = [
+            "generatedAt",
+            "generatedBy",
+            "tokenIssued",
+            "time",
+            "state",
+            "what",
+        ];
         match value {
             Value::String(text) => *text = HOSTILE.to_owned(),
             Value::Array(items) => items.iter_mut().for_each(spoil),
@@ -43,7 +51,10 @@ fn json_keeps_every_character() {
 fn html_gains_no_element_from_users_text() {
     let page = html::render(&hostile_report()).unwrap();
     assert_steers_no_terminal(&page);
-    assert_eq!(page.matches("MARK").count(), page.matches("MARK&lt;").count());
+    assert_eq!(
+        page.matches("MARK").count(),
+        page.matches("MARK&lt;").count()
+    );
     assert!(!page.contains("<script>alert") && !page.contains("&gt;\""));
     assert!(!page.contains("http://") && !page.contains("https://"));
 }
@@ -52,7 +63,10 @@ fn html_gains_no_element_from_users_text() {
 fn no_cell_of_a_sheet_is_a_formula() {
     let sheet = String::from_utf8(csv::render(&hostile_report()).unwrap()).unwrap();
     assert_steers_no_terminal(&sheet);
-    let rows: Vec<_> = ::csv::Reader::from_reader(sheet.as_bytes()).into_records().map(Result::unwrap).collect();
+    let rows: Vec<_> = ::csv::Reader::from_reader(sheet.as_bytes())
+        .into_records()
+        .map(Result::unwrap)
+        .collect();
     assert_eq!(rows.len() + 1, sheet.lines().count());
     assert!(rows.iter().flatten().all(|cell| !cell.starts_with('=')));
 }
@@ -62,10 +76,21 @@ fn markdown_has_users_text_only_as_code() {
     let page = markdown::render(&hostile_report()).unwrap();
     assert_steers_no_terminal(&page);
     let outside_code: String = page.split("````").step_by(2).collect();
-    assert!(!outside_code.contains("MARK") && !outside_code.contains("[a]"), "{outside_code}");
+    assert!(
+        !outside_code.contains("MARK") && !outside_code.contains("[a]"),
+        "{outside_code}"
+    );
     let lines: Vec<_> = page.lines().collect();
-    let borders = |row: &str| row.replace(r"\\", "").replace(r"\|", "").matches('|').count();
-    for pair in lines.windows(2).filter(|pair| pair.iter().all(|line| line.starts_with('|'))) {
+    let borders = |row: &str| {
+        row.replace(r"\\", "")
+            .replace(r"\|", "")
+            .matches('|')
+            .count()
+    };
+    for pair in lines
+        .windows(2)
+        .filter(|pair| pair.iter().all(|line| line.starts_with('|')))
+    {
         assert_eq!(borders(pair[0]), borders(pair[1]), "{}", pair[1]);
     }
 }
