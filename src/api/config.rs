@@ -32,6 +32,7 @@ pub struct ConfigSpec {
     pub cluster_health_check: HealthCheck,
     pub sync_controller: SyncController,
     pub status_controller: StatusController,
+    pub deletion_guard: DeletionGuard,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,6 +163,28 @@ impl Default for StatusController {
     fn default() -> Self {
         Self {
             max_concurrent_reconciles: 1,
+        }
+    }
+}
+
+/// The brake on deletions that nobody may have meant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DeletionGuard {
+    /// How many copies one change may delete at once.
+    pub threshold: usize,
+    /// Zero turns the brake off.
+    pub delay: GoDuration,
+    /// Whether only `kubefedctl confirm` ends the wait.
+    pub confirm: bool,
+}
+
+impl Default for DeletionGuard {
+    fn default() -> Self {
+        Self {
+            threshold: 10,
+            delay: GoDuration::seconds(60),
+            confirm: false,
         }
     }
 }

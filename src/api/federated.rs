@@ -11,6 +11,7 @@ use super::{
     decode, if_it_fits, or_default,
     selector::Placement,
 };
+use jiff::Timestamp;
 
 /// The spec stays as the JSON that was read: that is compact, keeps unknown fields, and lets a
 /// malformed spec fail its own object rather than the list that it came in.
@@ -116,6 +117,9 @@ pub struct FederatedStatus {
     pub available_replicas: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Decision>,
+    /// The digest of the placement that this status is about, by which an edit of it is told.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub placement_digest: String,
     /// What a fork of KubeFed keeps here.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
@@ -146,8 +150,23 @@ pub struct ClusterEntry {
     /// The types of the workloads that took the copy along.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub needed_by: BTreeSet<String>,
+    /// Whether copies in other members stay until this one is ready.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub arriving: bool,
+    /// Whether a workload with claims is starting here, while its data is in other members.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_data: bool,
+    /// When the deletion guard began to hold this copy's deletion back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delayed_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_status: Option<Value>,
+}
+
+impl ClusterEntry {
+    pub fn has_code(&self, code: Code) -> bool {
+        self.status == code.to_string()
+    }
 }
 
 /// Why a member does not hold what it should.
@@ -175,6 +194,8 @@ pub enum Code {
     KeptWhenDeselected,
     /// Another program keeps changing a wanted field.
     FieldConflict,
+    /// The deletion guard holds the copy's deletion back.
+    DeletionDelayed,
 }
 
 impl fmt::Display for Code {

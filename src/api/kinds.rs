@@ -23,9 +23,12 @@ pub const SERVICE_ACCOUNT: Resource =
     Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
 pub const DEPLOYMENT: Resource = Resource::namespaced("apps", "v1", "Deployment", "deployments");
 pub const REPLICA_SET: Resource = Resource::namespaced("apps", "v1", "ReplicaSet", "replicasets");
-#[cfg(test)]
 pub const STATEFUL_SET: Resource =
     Resource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
+pub const DAEMON_SET: Resource = Resource::namespaced("apps", "v1", "DaemonSet", "daemonsets");
+pub const REPLICATION_CONTROLLER: Resource =
+    Resource::namespaced("", "v1", "ReplicationController", "replicationcontrollers");
+pub const CRON_JOB: Resource = Resource::namespaced("batch", "v1", "CronJob", "cronjobs");
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
 pub const INGRESS: Resource =
     Resource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses");

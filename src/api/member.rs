@@ -8,6 +8,7 @@ use super::{
     condition::{Condition, READY},
     or_default,
 };
+use jiff::Timestamp;
 
 pub type Member = Object<MemberSpec, MemberStatus>;
 
@@ -53,11 +54,18 @@ pub struct MemberStatus {
     pub zones: Vec<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub region: String,
+    /// Since when its outage counts against it. Absent while the fault may be the controller's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_since: Option<Timestamp>,
 }
 
 impl Member {
     pub fn readiness(&self) -> Option<&Condition> {
         Condition::find(&self.status.as_ref()?.conditions, READY)
+    }
+
+    pub fn lost_since(&self) -> Option<Timestamp> {
+        self.status.as_ref()?.lost_since
     }
 
     pub fn is_ready(&self) -> bool {

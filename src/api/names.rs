@@ -30,6 +30,8 @@ pub const REPLACED_BY_PREFERENCE: &str = "kubefed.io/replaced-by-preference";
 // Annotations on a federated object or a KubeFedCluster.
 pub const PAUSED: &str = "kubefed.io/paused";
 pub const PAUSE_REASON: &str = "kubefed.io/pause-reason";
+/// When `pause` was run, in RFC 3339. The leader echoes it to acknowledge that very pause.
+pub const PAUSED_AT: &str = "kubefed.io/paused-at";
 
 // Annotations on a KubeFedCluster.
 /// Set by `drain`: the member takes no divided replicas.
@@ -38,6 +40,15 @@ pub const UNSCHEDULABLE: &str = "kubefed.io/unschedulable";
 pub const CLUSTER_ID: &str = "kubefed.io/cluster-id";
 /// When `join` issued the stored token, in RFC 3339.
 pub const TOKEN_ISSUED: &str = "kubefed.io/token-issued";
+/// The leader's echo of [`PAUSED_AT`].
+pub const PAUSE_ACKNOWLEDGED: &str = "kubefed.io/pause-acknowledged";
+/// Set by `confirm`: deletions that were delayed at or before this time may go.
+pub const DELETIONS_CONFIRMED: &str = "kubefed.io/deletions-confirmed";
+/// Set by `unjoin` before it deletes the record, which tells that from a record that was lost.
+pub const UNJOINING: &str = "kubefed.io/unjoining";
+
+/// Annotation on a former copy that was left running when its federated object went.
+pub const ORPHANED: &str = "kubefed.io/orphaned";
 
 /// What `kubectl apply` last sent, on any object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

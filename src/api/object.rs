@@ -118,6 +118,18 @@ impl Meta {
         self.annotation(annotation) == Some("true")
     }
 
+    /// An annotation that holds a time.
+    pub fn time(&self, annotation: &str) -> Option<Timestamp> {
+        self.annotation(annotation)?.parse().ok()
+    }
+
+    /// The owner that made the object, as a ReplicaSet makes a Pod.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
+    }
+
     pub fn is_managed(&self) -> bool {
         self.labels
             .get(names::MANAGED)

@@ -227,6 +227,14 @@ impl Api {
         }
     }
 
+    /// Reads a reply that was kept as it came.
+    pub fn parse<T: DeserializeOwned>(
+        &self,
+        json: &serde_json::value::RawValue,
+    ) -> Result<T, Error> {
+        self.cluster.parse(json.get().as_bytes())
+    }
+
     pub(super) fn accept(&self) -> &'static str {
         if self.metadata_only { METADATA } else { JSON }
     }

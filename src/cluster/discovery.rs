@@ -6,7 +6,7 @@ use kube::core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery};
 use serde::Deserialize;
 
 use super::{Cluster, Error, client::JSON};
-use crate::api::{Resource, or_default};
+use crate::api::{Partial, Resource, kinds, or_default};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
@@ -68,6 +68,24 @@ impl Cluster {
         match self.types_in(&resource.group, &resource.version).await {
             Err(error) if error.is_not_found() => Ok(false),
             types => Ok(types?.iter().any(|served| served.name == resource.plural)),
+        }
+    }
+
+    /// Whether a custom type's CRD is gone or being deleted.
+    pub async fn is_deleting(&self, resource: &Resource) -> Result<bool, Error> {
+        let crds = self.api(&kinds::CRD, None).metadata_only();
+        match crds.get::<Partial>(&resource.to_string()).await {
+            Err(error) if error.code() == Some(403) => {}
+            crd => return Ok(crd?.is_none_or(|crd| crd.metadata.is_terminating())),
+        }
+        // An account that is confined to a namespace reads no CRD. Discovery follows it a moment later,
+        // and stops offering to create such objects.
+        let takes_new = |served: &APIResource| {
+            served.name == resource.plural && served.verbs.iter().any(|verb| verb == "create")
+        };
+        match self.types_in(&resource.group, &resource.version).await {
+            Err(error) if error.is_not_found() => Ok(true),
+            types => Ok(!types?.iter().any(takes_new)),
         }
     }
 

@@ -7,6 +7,7 @@ use tokio::{sync::watch, task::JoinHandle};
 use crate::{
     api::{config::ConfigSpec, member::Member},
     cluster::Cluster,
+    plan::outage::Absences,
 };
 
 /// A loop runs until its future is dropped, which happens when the lock is lost or the settings change.
@@ -26,8 +27,13 @@ impl Context {
     }
 }
 
-/// The members by name. A new roster is published only for a change that matters, not for every probe.
-pub type Roster = BTreeMap<String, Joined>;
+/// A new roster is published only for a change that matters, not for every probe.
+#[derive(Clone, Default)]
+pub struct Roster {
+    /// By name.
+    pub members: BTreeMap<String, Joined>,
+    pub absences: Absences,
+}
 
 #[derive(Clone)]
 pub struct Joined {

@@ -1,8 +1,14 @@
 //! The roster: follows the KubeFedClusters and their Secrets, and keeps a prober running for each.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::{Instant, sleep_until},
+};
 
 use super::{
     context::{Joined, Roster, Task},
@@ -10,8 +16,9 @@ use super::{
     store::Store,
 };
 use crate::{
-    api::{Meta, Partial, config::ConfigSpec, kinds, member::Member},
+    api::{Meta, Partial, config::ConfigSpec, kinds, member::Member, names},
     cluster::{Change, Cluster},
+    plan::outage::Probes,
 };
 
 enum News {
@@ -20,12 +27,25 @@ enum News {
     Secret(String),
 }
 
+/// Every prober's results, since one member's answer decides whether another's silence counts.
+#[derive(Clone)]
+pub struct SharedProbes(Arc<Mutex<Probes>>);
+
+impl SharedProbes {
+    pub fn lock(&self) -> MutexGuard<'_, Probes> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 struct Supervisor {
     host: Cluster,
     config: Arc<ConfigSpec>,
     roster: watch::Sender<Arc<Roster>>,
     probers: BTreeMap<String, (Arc<Notify>, Task)>,
     probe_first: bool,
+    probes: SharedProbes,
+    /// When each wait for missing records ends. `None` stands for whatever vanished before the start.
+    awaited: BTreeMap<Option<String>, Instant>,
     /// Each of the first probers holds a clone until its member's entry can be relied on.
     starting: Option<mpsc::Sender<()>>,
 }
@@ -37,7 +57,22 @@ pub async fn start(
     config: &Arc<ConfigSpec>,
     probe_first: bool,
 ) -> (watch::Receiver<Arc<Roster>>, Task) {
-    let (roster, receiver) = watch::channel(Arc::default());
+    let mut first = Roster::default();
+    let mut awaited = BTreeMap::new();
+    // A single pass cannot wait, and would never give an unjoined member's share to the others.
+    if !probe_first {
+        first.absences.just_started = true;
+        awaited.insert(
+            None,
+            Instant::now() + config.controller_duration.unavailable_delay.0,
+        );
+    }
+    let threshold = if probe_first {
+        1
+    } else {
+        config.cluster_health_check.failure_threshold
+    };
+    let (roster, receiver) = watch::channel(Arc::new(first));
     let (starting, mut started) = mpsc::channel(1);
     let supervisor = Supervisor {
         host: host.clone(),
@@ -45,6 +80,8 @@ pub async fn start(
         roster,
         probers: BTreeMap::new(),
         probe_first,
+        probes: SharedProbes(Arc::new(Mutex::new(Probes::new(threshold)))),
+        awaited,
         starting: Some(starting),
     };
     let task = Task::spawn(supervisor.run(namespace.to_owned()));
@@ -72,7 +109,16 @@ impl Supervisor {
             )),
         ];
         let mut store = Store::default();
-        while let Some(news) = inbox.recv().await {
+        loop {
+            let next_end = self.awaited.values().min().copied();
+            let news = tokio::select! {
+                Some(news) = inbox.recv() => news,
+                () = sleep_until(next_end.unwrap_or_else(Instant::now)), if next_end.is_some() => {
+                    self.stop_waiting();
+                    continue;
+                }
+                else => return,
+            };
             match news {
                 News::Members(change) => {
                     let changed = store.apply(*change);
@@ -97,6 +143,45 @@ impl Supervisor {
         }
     }
 
+    fn stop_waiting(&mut self) {
+        let now = Instant::now();
+        let ended = self.awaited.extract_if(.., |_, end| *end <= now);
+        self.roster.send_modify(|roster| {
+            let absences = &mut Arc::make_mut(roster).absences;
+            for (name, _) in ended {
+                match name {
+                    Some(name) => drop(absences.vanished.remove(&name)),
+                    None => absences.just_started = false,
+                }
+            }
+        });
+    }
+
+    /// Takes out the members whose records are gone, and says whether there were any.
+    fn drop_absent(&mut self, roster: &mut Roster, stored: &BTreeMap<String, Member>) -> bool {
+        let is_gone = |name: &String, joined: &mut Joined| {
+            stored
+                .get(name)
+                .is_none_or(|member| member.metadata.uid != joined.member.metadata.uid)
+        };
+        let gone: Vec<_> = roster.members.extract_if(.., is_gone).collect();
+        for (name, joined) in &gone {
+            self.probers.remove(name);
+            if joined.member.metadata.flag(names::UNJOINING) {
+                roster.absences.unjoined.insert(name.clone());
+            } else {
+                tracing::warn!("the KubeFedCluster {name:?} is gone without an unjoin");
+                roster.absences.vanished.insert(name.clone());
+                let end = Instant::now() + self.config.controller_duration.unavailable_delay.0;
+                self.awaited.insert(Some(name.clone()), end);
+            }
+        }
+        self.probes
+            .lock()
+            .retain(|name| roster.members.contains_key(name));
+        !gone.is_empty()
+    }
+
     fn follow(&mut self, store: &Store<Member>) {
         // A member that cannot be read has not left; it has no usable settings.
         let unreadable = store.unreadable.values().map(|metadata| Member {
@@ -111,18 +196,22 @@ impl Supervisor {
             .map(|member| (member.metadata.name.clone(), member))
             .collect();
         let mut roster = Roster::clone(&self.roster.borrow());
-        let known = roster.len();
-        roster.retain(|name, joined| {
-            stored
-                .get(name)
-                .is_some_and(|member| member.metadata.uid == joined.member.metadata.uid)
-        });
-        self.probers.retain(|name, _| roster.contains_key(name));
-        let mut changed = roster.len() != known;
-        for (name, member) in stored {
-            let Some(joined) = roster.get_mut(&name) else {
+        let mut changed = self.drop_absent(&mut roster, &stored);
+        for (name, mut member) in stored {
+            let Some(joined) = roster.members.get_mut(&name) else {
+                self.probes.lock().add(&member);
+                // It counts again once this leader's own probes bear it out.
+                if let Some(status) = &mut member.status {
+                    status.lost_since = None;
+                }
                 let wake = Arc::new(Notify::new());
-                let prober = Prober::new(&self.host, &self.config, &self.roster, &member);
+                let prober = Prober::new(
+                    &self.host,
+                    &self.config,
+                    &self.roster,
+                    &self.probes,
+                    &member,
+                );
                 self.probers.insert(
                     name.clone(),
                     (
@@ -130,7 +219,7 @@ impl Supervisor {
                         Task::spawn(prober.run(wake, self.starting.clone(), self.probe_first)),
                     ),
                 );
-                roster.insert(
+                roster.members.insert(
                     name,
                     Joined {
                         member: Arc::new(member),

@@ -34,6 +34,7 @@ pub struct Metrics {
     workers: By<Gauge>,
     most_workers: By<Gauge>,
     queued: By<Gauge>,
+    delayed: By<Gauge>,
     cpu: Counter<f64, AtomicU64>,
     memory: Gauge,
 }
@@ -124,6 +125,12 @@ impl Metrics {
                 "Visits that wait their turn in a member",
                 By::default(),
             ),
+            delayed: add(
+                all,
+                "kubefed_delayed_deletions",
+                "Copies whose deletion the deletion guard holds back",
+                By::default(),
+            ),
             cpu: add(
                 all,
                 "process_cpu_seconds",
@@ -159,6 +166,16 @@ impl Metrics {
         self.queued
             .get_or_create(&vec![("cluster", member.to_owned())])
             .set(length as i64);
+    }
+
+    /// Takes the member of each delayed copy.
+    pub fn delayed<'a>(&self, members: impl Iterator<Item = &'a str>) {
+        self.delayed.clear();
+        for member in members {
+            self.delayed
+                .get_or_create(&vec![("cluster", member.to_owned())])
+                .inc();
+        }
     }
 
     pub fn operated(&self, action: &str, took: Duration) {

@@ -5,6 +5,7 @@ mod dns;
 mod election;
 mod endpoints;
 mod events;
+pub mod evidence;
 mod members;
 mod metrics;
 mod probe;

@@ -16,8 +16,9 @@ use tokio::{
 };
 
 use super::{
-    context::{Connection, Roster},
+    context::{Connection, Joined, Roster},
     events::Event,
+    members::SharedProbes,
     metrics,
     readiness::{Outcome, Readiness},
 };
@@ -30,7 +31,9 @@ use crate::{
         member::{Member, MemberSpec, MemberStatus},
     },
     cluster::{Cluster, Error, Ignored, credentials},
+    plan::outage::Probe,
 };
+use jiff::Timestamp;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 const SECRET_RETRY: Duration = Duration::from_secs(1);
@@ -41,6 +44,9 @@ pub struct Prober {
     host: Cluster,
     check: HealthCheck,
     roster: watch::Sender<Arc<Roster>>,
+    probes: SharedProbes,
+    /// Whether it is known yet if this client leads to the host itself.
+    is_placed: bool,
     identity: Meta,
     /// What the client was made from, and the client or why there is none.
     client: Option<(Source, Result<Cluster, String>)>,
@@ -63,6 +69,7 @@ impl Prober {
         host: &Cluster,
         config: &ConfigSpec,
         roster: &watch::Sender<Arc<Roster>>,
+        probes: &SharedProbes,
         member: &Member,
     ) -> Self {
         let conditions = member
@@ -74,6 +81,8 @@ impl Prober {
             host: host.clone(),
             check: config.cluster_health_check.clone(),
             roster: roster.clone(),
+            probes: probes.clone(),
+            is_placed: false,
             identity: member.metadata.clone(),
             client: None,
             connection_id: new_connection_id(),
@@ -130,6 +139,7 @@ impl Prober {
         let Some(member) = self
             .roster
             .borrow()
+            .members
             .get(&self.identity.name)
             .map(|joined| joined.member.clone())
         else {
@@ -164,6 +174,7 @@ impl Prober {
             .connection_time
             .observe(began.elapsed().as_secs_f64());
         (self.client, self.connection_id) = (Some((source, client)), new_connection_id());
+        self.is_placed = false;
         Ok(())
     }
 
@@ -172,6 +183,7 @@ impl Prober {
             Instant::now(),
             client.map(|client| client.within(self.check.timeout.0)),
         );
+        let began_at = Timestamp::now();
         let outcome = match &client {
             Err(cause) => Outcome::Malformed(cause.clone()),
             Ok(client) => match client.read("/healthz", "*/*").await {
@@ -185,6 +197,13 @@ impl Prober {
             .observe(began.elapsed().as_secs_f64());
         metrics::get().probed(&self.identity.name, Some(outcome.state()));
         let is_news = self.readiness.take(&outcome, &self.check);
+        let probe = Probe {
+            began: began_at,
+            ended: Timestamp::now(),
+            passed: matches!(outcome, Outcome::Ready),
+            is_ready: self.readiness.is_ready(),
+        };
+        self.probes.lock().take(&self.identity.name, probe);
         if is_news {
             self.connection_id = new_connection_id();
         }
@@ -194,6 +213,7 @@ impl Prober {
         }
         self.version.clear();
         if let (Outcome::Ready, Ok(client)) = (&outcome, &client) {
+            self.find_out_if_host(client).await;
             self.version = client.version().await.unwrap_or_default();
             if self.topology.is_none() || round.is_multiple_of(PROBES_PER_NODE_LIST) {
                 self.topology = topology(client).await.or(self.topology.take());
@@ -211,6 +231,23 @@ impl Prober {
         }
     }
 
+    /// Only the host serves this very KubeFedCluster.
+    async fn find_out_if_host(&mut self, client: &Cluster) {
+        if self.is_placed {
+            return;
+        }
+        let records = client
+            .api(&kinds::MEMBER, self.identity.namespace.as_str())
+            .metadata_only();
+        let is_host = match records.get::<Partial>(&self.identity.name).await {
+            Ok(found) => found.is_some_and(|it| it.metadata.uid == self.identity.uid),
+            Err(error) if error.code() == Some(403) => false,
+            Err(_) => return,
+        };
+        self.probes.lock().set_host(&self.identity.name, is_host);
+        self.is_placed = true;
+    }
+
     fn publish(&self) {
         let cluster = self
             .client
@@ -222,29 +259,55 @@ impl Prober {
             id: self.connection_id,
         });
         self.roster.send_if_modified(|roster| {
-            let Some(joined) = roster.get(&self.identity.name) else {
-                return false;
-            };
-            let id = |connection: &Option<Connection>| {
-                connection.as_ref().map(|connection| connection.id)
-            };
-            let reason =
-                |condition: Option<&Condition>| condition.map(|condition| condition.reason.clone());
-            if id(&joined.connection) == id(&connection)
-                && reason(joined.member.readiness()) == reason(self.readiness.ready())
-            {
-                return false;
-            }
-            if let Some(joined) = Arc::make_mut(roster).get_mut(&self.identity.name) {
-                Arc::make_mut(&mut joined.member)
-                    .status
-                    .get_or_insert_default()
-                    .conditions
-                    .clone_from(&self.readiness.conditions);
-                joined.connection = connection;
-            }
-            true
+            let is_news = self.publish_readiness(roster, connection);
+            self.publish_losses(roster) || is_news
         });
+    }
+
+    fn publish_readiness(&self, roster: &mut Arc<Roster>, connection: Option<Connection>) -> bool {
+        let Some(joined) = roster.members.get(&self.identity.name) else {
+            return false;
+        };
+        let id =
+            |connection: &Option<Connection>| connection.as_ref().map(|connection| connection.id);
+        let reason =
+            |condition: Option<&Condition>| condition.map(|condition| condition.reason.clone());
+        if id(&joined.connection) == id(&connection)
+            && reason(joined.member.readiness()) == reason(self.readiness.ready())
+        {
+            return false;
+        }
+        if let Some(joined) = Arc::make_mut(roster).members.get_mut(&self.identity.name) {
+            let status = Arc::make_mut(&mut joined.member)
+                .status
+                .get_or_insert_default();
+            status.conditions.clone_from(&self.readiness.conditions);
+            joined.connection = connection;
+        }
+        true
+    }
+
+    /// One probe can change whose outage counts, for every member.
+    fn publish_losses(&self, roster: &mut Arc<Roster>) -> bool {
+        let probes = self.probes.lock();
+        let is_current =
+            |name: &str, joined: &Joined| joined.member.lost_since() == probes.lost_since(name);
+        if roster
+            .members
+            .iter()
+            .all(|(name, joined)| is_current(name, joined))
+        {
+            return false;
+        }
+        for (name, joined) in &mut Arc::make_mut(roster).members {
+            if !is_current(name, joined) {
+                let status = Arc::make_mut(&mut joined.member)
+                    .status
+                    .get_or_insert_default();
+                status.lost_since = probes.lost_since(name);
+            }
+        }
+        true
     }
 
     async fn announce(&self, outcome: &Outcome) {
@@ -278,6 +341,7 @@ impl Prober {
         let mut status = MemberStatus {
             conditions: self.readiness.conditions.clone(),
             kubernetes_version: self.version.clone(),
+            lost_since: self.probes.lock().lost_since(&self.identity.name),
             ..stored.status.unwrap_or_default()
         };
         // What the Nodes do not say keeps its stored value, which may have been set by hand.

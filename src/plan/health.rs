@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::removal::replacements::Running;
 use crate::api::{Meta, Resource, if_it_fits, kinds};
 
 /// As much of a copy as its health depends on. Any kind may use these names for something else, so whatever
@@ -49,6 +50,8 @@ pub struct Health {
     pub replicas: Option<Replicas>,
     /// Whether it is a Job that has completed or failed.
     pub finished: bool,
+    /// What a DaemonSet wants and has ready, which are not replicas to be summed.
+    daemons: Option<(i64, i64)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -57,6 +60,14 @@ pub struct Replicas {
     pub ready: i64,
     pub updated: i64,
     pub available: i64,
+}
+
+impl Health {
+    pub fn running(&self) -> Running {
+        let replicas = self.replicas.map(|it| (it.wanted, it.ready));
+        let (asked, ready) = replicas.or(self.daemons).unwrap_or_default();
+        Running::Copy { asked, ready }
+    }
 }
 
 impl Vitals {
@@ -91,10 +102,19 @@ impl Vitals {
         } else {
             self.trouble(kind, &status, replicas)
         };
+        // Until its controller has counted the Nodes, it wants at least one Pod.
+        let at_least = i64::from(status.observed_generation.is_none());
+        let daemons = kind.is(&kinds::DAEMON_SET).then(|| {
+            (
+                status.desired_number_scheduled.max(at_least),
+                status.number_ready,
+            )
+        });
         Health {
             trouble,
             replicas,
             finished,
+            daemons,
         }
     }
 

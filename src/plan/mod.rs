@@ -7,16 +7,21 @@ pub mod digest;
 pub mod dns;
 pub mod health;
 pub mod legacy;
+pub mod outage;
 mod patch;
 mod placement;
 pub mod preview;
 mod proof;
+pub mod removal;
 pub mod scheduling;
+pub mod services;
 pub mod status;
 pub mod update;
 mod wanted;
 pub mod wrapping;
 
-pub use placement::{Observed, Plan, Subject, Verdict, Why, World, is_synced, plan};
+pub use placement::{
+    NO_ELIGIBLE_MEMBER, Observed, Plan, Subject, Verdict, Why, World, is_synced, plan, pod_selector,
+};
 pub use proof::{Intent, Marks, Proof, SpecVersions};
 pub use wanted::{Dependency, Refusal, Source, Wanted};

@@ -2,17 +2,28 @@
 
 use jiff::Timestamp;
 
-use super::{Plan, Why, health::Health};
+use super::{NO_ELIGIBLE_MEMBER, Plan, Why, health::Health, removal::replacements::WITHOUT_DATA};
 use crate::api::{
     Meta,
     condition::{Condition, PROPAGATION, READY},
     federated::{ClusterEntry, Code, FederatedObject, FederatedStatus},
+    names,
 };
 
 /// A member that holds a copy, should hold one, or may.
 pub struct Standing<'a> {
     pub entry: ClusterEntry,
     pub health: Option<&'a Health>,
+}
+
+impl Standing<'_> {
+    fn trouble(&self) -> Option<String> {
+        let (member, trouble) = (&self.entry.name, self.health?.trouble.as_ref()?);
+        Some(match self.entry.without_data {
+            true => format!("{member}: {trouble}, and {WITHOUT_DATA}"),
+            false => format!("{member}: {trouble}"),
+        })
+    }
 }
 
 /// The status to store. It equals the stored one, times included, if nothing has changed.
@@ -24,11 +35,14 @@ pub fn status(
 ) -> FederatedStatus {
     let old = &object.status;
     let propagation = propagation(object, plan, &standings);
-    let troubled = standings
-        .iter()
-        .filter_map(|standing| Some((&standing.entry.name, standing.health?.trouble.as_ref()?)));
-    let trouble = summarise(troubled.map(|(member, trouble)| format!("{member}: {trouble}")));
+    let trouble = summarise(standings.iter().filter_map(Standing::trouble));
     let ready = match (propagation.holds(), trouble.is_empty()) {
+        _ if plan.gets_no_member() && !object.metadata.is_terminating() => Condition::new(
+            READY,
+            false,
+            NO_ELIGIBLE_MEMBER,
+            plan.obstacle().unwrap_or_default(),
+        ),
         (false, _) => Condition::new(READY, false, "NotPropagated", propagation.message.clone()),
         (true, false) => Condition::new(READY, false, "CopiesNotHealthy", trouble),
         (true, true) => Condition::new(READY, true, "", ""),
@@ -50,6 +64,12 @@ pub fn status(
             .all(|entry| old.entry(&entry.name) == Some(entry));
     let stamp = |condition: Condition| {
         let mut condition = condition.since(&old.conditions, now);
+        // This is how `pause` learns that the leader has seen it.
+        if condition.reason == Code::Paused.to_string()
+            && let Some(at) = object.metadata.time(names::PAUSED_AT)
+        {
+            condition.last_transition_time = Some(at);
+        }
         let unchanged = Condition::find(&old.conditions, &condition.kind).filter(|old| {
             same_clusters && (&old.status, &old.reason) == (&condition.status, &condition.reason)
         });
@@ -72,6 +92,7 @@ pub fn status(
         updated_replicas: sum(|counts| counts.updated),
         available_replicas: sum(|counts| counts.available),
         scheduling: plan.ruling.decision.clone(),
+        placement_digest: plan.placement_digest.clone(),
         unknown: old.unknown.clone(),
     }
 }
@@ -108,11 +129,16 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
     {
         Condition::new(PROPAGATION, false, problem.reason, &problem.message)
     } else if flagged().next().is_some() {
+        let starting = standings
+            .iter()
+            .map(|it| &it.entry)
+            .filter(|entry| entry.without_data);
+        let starting = starting.map(|entry| format!("{}: {WITHOUT_DATA}", entry.name));
         Condition::new(
             PROPAGATION,
             false,
             "CheckClusters",
-            summarise(flagged().map(describe)),
+            summarise(starting.chain(flagged().map(describe))),
         )
     } else {
         let outside = plan

@@ -14,6 +14,7 @@ status:
   kubernetesVersion: v1.34.3
   zones: [us-a]
   region: us
+  lostSince: *time
 ---
 apiVersion: core.kubefed.io/v1beta1
 kind: KubeFedConfig
@@ -28,6 +29,7 @@ spec:
   clusterHealthCheck: {period: 7s, timeout: 2s, failureThreshold: 4, successThreshold: 2}
   syncController: {maxConcurrentReconciles: 5, adoptResources: Disabled}
   statusController: {maxConcurrentReconciles: 6}
+  deletionGuard: {threshold: 3, delay: 5m, confirm: true}
 ---
 apiVersion: core.kubefed.io/v1beta1
 kind: FederatedTypeConfig
@@ -72,7 +74,10 @@ status:
   observedGeneration: 1
   conditions:
   - {type: Propagation, status: "False", reason: CheckClusters, message: why, lastUpdateTime: &time "2026-01-02T03:04:05Z", lastTransitionTime: *time}
-  clusters: [{name: a, status: UpdateFailed, message: why, finished: d, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}]
+  clusters:
+  - {name: a, status: UpdateFailed, message: why, finished: d, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
+  - {name: b, arriving: true, withoutData: true, delayedSince: *time}
+  placementDigest: p
   replicas: 4
   readyReplicas: 3
   updatedReplicas: 2

@@ -7,5 +7,6 @@ mod faults;
 mod inspect;
 mod install;
 mod migrate;
+mod safety;
 mod scheduling;
 mod support;

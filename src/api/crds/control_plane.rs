@@ -107,7 +107,12 @@ fn member() -> CustomResourceDefinition {
             string(),
         )
         .field("zones", "The zones of the member's Nodes.", list(string()))
-        .field("region", "The region of the member's Nodes.", string());
+        .field("region", "The region of the member's Nodes.", string())
+        .field(
+            "lostSince",
+            "Since when its outage counts against it.",
+            time(),
+        );
     let root = object()
         .required("spec", "How to reach the member.", spec)
         .field("status", "Its health.", status);
@@ -282,6 +287,22 @@ fn config(stored_gates: &[String]) -> CustomResourceDefinition {
         "Whether to take over an object that a member has.",
         switch(),
     );
+    let guard = object()
+        .field(
+            "threshold",
+            "How many copies one change may delete without a wait.",
+            int64().at_least(0),
+        )
+        .field(
+            "delay",
+            "How long wider deletions wait; 0s turns the guard off.",
+            duration_or_zero(),
+        )
+        .field(
+            "confirm",
+            "Whether only kubefedctl confirm ends the wait.",
+            boolean(),
+        );
     let spec = object()
         .field("controllerDuration", "Delays and limits.", delays)
         .field(
@@ -300,6 +321,11 @@ fn config(stored_gates: &[String]) -> CustomResourceDefinition {
             "statusController",
             "How the copies' status is collected.",
             workers,
+        )
+        .field(
+            "deletionGuard",
+            "The brake on deletions that may be slips.",
+            guard,
         )
         .defaults(&json!(default_settings()))
         .required(

@@ -145,6 +145,21 @@ fn status() -> Schema {
             list(string()),
         )
         .field(
+            "arriving",
+            "Whether copies elsewhere stay until this one is ready.",
+            boolean(),
+        )
+        .field(
+            "withoutData",
+            "Whether it is starting there while its data is elsewhere.",
+            boolean(),
+        )
+        .field(
+            "delayedSince",
+            "When the deletion guard began to hold the copy.",
+            time(),
+        )
+        .field(
             "remoteStatus",
             "The copy's status, if it is collected.",
             object().open(),
@@ -174,6 +189,11 @@ fn status() -> Schema {
         "availableReplicas",
         "The available replicas in all members.",
         int64(),
+    )
+    .field(
+        "placementDigest",
+        "The digest of the placement that was acted on.",
+        string(),
     )
     .field(
         "scheduling",

@@ -66,6 +66,8 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
         rules(&owned, "", &[READ, WRITE].concat()),
         rules(&versions, "/status", UPDATE),
         rules(&reachable(&[kinds::NAMESPACE]), "", READ),
+        // To tell an object that somebody deleted from one that goes with its CRD.
+        rules(&reachable(&[kinds::CRD]), "", &["get"]),
         rules(&[kinds::EVENT], "", &["create"]),
     ]
     .concat()

@@ -79,14 +79,17 @@ pub fn map(values: Schema) -> Schema {
 }
 
 /// A positive duration in Go's syntax.
-pub fn duration() -> Schema {
+pub fn duration_or_zero() -> Schema {
     string()
         .max_length(64)
         .pattern(r"^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$")
-        .rule(
-            "duration(self) > duration('0s')",
-            "must be a duration above 0, such as 30s or 1m30s",
-        )
+}
+
+pub fn duration() -> Schema {
+    duration_or_zero().rule(
+        "duration(self) > duration('0s')",
+        "must be a duration above 0, such as 30s or 1m30s",
+    )
 }
 
 /// The fields that the conditions of every kind have.

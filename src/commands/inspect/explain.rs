@@ -7,17 +7,19 @@ use serde_json::Value;
 
 use super::{
     host,
-    members::MemberFlags,
+    members::{Link, MemberFlags, Members},
     selection::{SelectionFlags, find},
     sightings,
     table::{Table, heading, paragraph},
 };
 use crate::{
-    api::member::Member,
+    api::{member::Member, names},
+    cluster::Cluster,
     commands::{Session, Ui},
     plan::{
         Source, Wanted, Why,
         preview::{Goal, Planned, Sightings, masked},
+        removal::{Evidence, Fate, replacements::WITHOUT_DATA},
     },
 };
 
@@ -65,14 +67,14 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let planned = find(&snapshot, &plans, kind, &key)?;
     if planned.is_in_motion() || planned.plan.ruling.wants_capacity {
         let plans = snapshot.plans(&sightings::look(&[planned], &members).await);
-        print(&session.ui, find(&snapshot, &plans, kind, &key)?)?;
+        print(&session.ui, find(&snapshot, &plans, kind, &key)?, &members).await?;
     } else {
-        print(&session.ui, planned)?;
+        print(&session.ui, planned, &members).await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(ui: &Ui, planned: &Planned) -> Result<()> {
+async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
     let (placed_by, arithmetic) = match (&planned.preference, &planned.plan.ruling.decision) {
         (Some((name, evaluation)), _) => (
             format!("ReplicaSchedulingPreference/{name}"),
@@ -90,9 +92,10 @@ fn print(ui: &Ui, planned: &Planned) -> Result<()> {
     }
     let mut members = Table::new(["MEMBER", "COPY", "REPLICAS", "WHY"]);
     let mut fields = Table::new(["MEMBER", "FIELD", "SET BY"]);
-    for member in &planned.snapshot.members {
+    for (member, link) in planned.snapshot.members.iter().zip(&links.links) {
         let (name, goal) = (&member.metadata.name, planned.goal(member));
-        members.row(member_row(planned, member, &goal));
+        let fate = fate(planned, link, &goal).await;
+        members.row(member_row(planned, member, &goal, fate));
         if let Goal::Copy(wanted) = &goal {
             edits(wanted, &placed_by, planned.preference.is_some())
                 .for_each(|[field, by]| fields.row([name, &field, &by]));
@@ -111,14 +114,46 @@ fn print(ui: &Ui, planned: &Planned) -> Result<()> {
     Ok(())
 }
 
-fn member_row(planned: &Planned, member: &Member, goal: &Goal) -> [String; 4] {
+/// What becomes of a copy that is not wanted, if there is one. Where the member cannot be asked, the host's word stands.
+async fn fate(planned: &Planned<'_>, link: &Link, goal: &Goal) -> Option<Fate> {
+    let Goal::Remove(_, removal) = goal else {
+        return None;
+    };
+    planned.object.status.entry(&link.name)?;
+    let key = planned.key();
+    let read = async |member: &Cluster| {
+        member
+            .api(&planned.kind.target, key.namespace.as_str())
+            .get::<Value>(&key.name)
+            .await
+    };
+    let evidence = match link.call(read).await {
+        Ok(copy) => {
+            let copy = copy.filter(|copy| copy["metadata"]["labels"][names::MANAGED] == "true")?;
+            link.evidence(planned.kind, removal, &copy)
+                .await
+                .unwrap_or_default()
+        }
+        Err(_) => Evidence::default(),
+    };
+    Some(removal.fate(&evidence))
+}
+
+fn member_row(planned: &Planned, member: &Member, goal: &Goal, fate: Option<Fate>) -> [String; 4] {
     let name = &member.metadata.name;
     let entry = planned.object.status.entry(name);
     let (copy, mut why) = match goal {
         Goal::Copy(_) => ("yes", vec![planned.why(name)]),
         Goal::Fail(cause) => ("fails", vec![planned.why(name), cause.clone()]),
         Goal::Keep(why) if entry.is_some() => ("kept", vec![why.clone()]),
-        Goal::Keep(why) | Goal::Delete(why) | Goal::Release(why) => ("no", vec![why.clone()]),
+        Goal::Keep(why) => ("no", vec![why.clone()]),
+        Goal::Remove(why, _) => match fate.clone() {
+            None | Some(Fate::Delete) => ("no", vec![why.clone()]),
+            Some(Fate::Release(release)) => ("kept", vec![why.clone(), release.to_string()]),
+            Some(Fate::Keep(cause)) => ("kept", vec![why.clone(), cause]),
+            Some(Fate::Wait(cause)) => ("leaving", vec![why.clone(), cause]),
+            Some(Fate::Delay(cause)) => ("leaving", vec![cause]),
+        },
     };
     if planned
         .plan
@@ -139,8 +174,14 @@ fn member_row(planned: &Planned, member: &Member, goal: &Goal) -> [String; 4] {
         });
     }
     if planned.concerns(name) {
-        let failed =
-            entry.filter(|entry| !entry.status.is_empty() && !matches!(goal, Goal::Fail(_)));
+        why.extend(
+            planned
+                .starts_without_data(name)
+                .then(|| WITHOUT_DATA.to_owned()),
+        );
+        let is_held = fate.is_some_and(|fate| fate.hold().is_some());
+        let failed = entry
+            .filter(|entry| !entry.status.is_empty() && !matches!(goal, Goal::Fail(_)) && !is_held);
         let failure = failed.map(|entry| format!("{} {}", entry.status, entry.message));
         let not_ready = (!member.is_ready()).then(|| "the member is not ready".to_owned());
         why.extend(

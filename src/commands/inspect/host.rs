@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     api::{
-        Resource, federated::FederatedObject, kinds, names, type_config::FederatedType,
-        version::PropagatedVersion,
+        Partial, Resource, config::LeaderRecord, federated::FederatedObject, kinds, names,
+        type_config::FederatedType, version::PropagatedVersion,
     },
     cluster::{self, Cluster},
     commands::Session,
@@ -121,6 +121,18 @@ pub async fn control_plane(
         collections: types.into_iter().map(Collection::empty).collect(),
         ..Snapshot::default()
     })
+}
+
+/// The record on the controller's lock; empty if there is none.
+pub async fn leader(host: &Cluster, snapshot: &Snapshot) -> Result<LeaderRecord, cluster::Error> {
+    let kind = snapshot.config.leader_elect.resource_lock.resource();
+    let lock: Option<Partial> = host
+        .api(&kind, snapshot.system_namespace.as_str())
+        .get(names::LEADER_LOCK)
+        .await?;
+    Ok(lock
+        .and_then(|lock| LeaderRecord::on(&lock.metadata))
+        .unwrap_or_default())
 }
 
 /// The federated objects of each type. With a namespace, the cluster-scoped types stay empty.

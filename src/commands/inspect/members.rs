@@ -8,11 +8,16 @@ use k8s_openapi::api::core::v1::Secret;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{kinds, member::Member},
+    api::{kinds, member::Member, type_config::FederatedType},
     cluster::{self, Cause, Cluster, credentials},
     commands::Session,
-    plan::preview::Snapshot,
+    controller::evidence::Surveyor,
+    plan::{
+        preview::Snapshot,
+        removal::{Evidence, Removal},
+    },
 };
+use serde_json::Value;
 
 #[derive(clap::Args, Default)]
 pub struct MemberFlags {
@@ -38,6 +43,7 @@ pub struct Members {
 pub struct Link {
     pub name: String,
     cluster: Result<Cluster, String>,
+    surveyor: Option<Surveyor>,
     silence: OnceCell<cluster::Error>,
     silent: CancellationToken,
 }
@@ -71,9 +77,14 @@ impl MemberFlags {
             let cluster = cluster
                 .map(|cluster| cluster.on_warning(|_| ()))
                 .map_err(|error| format!("{error:#}"));
+            let surveyor = cluster
+                .as_ref()
+                .ok()
+                .map(|it| Surveyor::new(host, session.system_namespace(), &name, it));
             Link {
                 name,
                 cluster,
+                surveyor,
                 silence: OnceCell::new(),
                 silent: CancellationToken::new(),
             }
@@ -123,6 +134,20 @@ async fn with_stored_credentials(
 }
 
 impl Link {
+    /// What the fate of one of the member's copies depends on.
+    pub async fn evidence(
+        &self,
+        kind: &FederatedType,
+        removal: &Removal,
+        copy: &Value,
+    ) -> Result<Evidence, cluster::Error> {
+        self.call(async |_| match &self.surveyor {
+            Some(surveyor) => surveyor.evidence(kind, removal, copy).await,
+            None => Ok(Evidence::default()),
+        })
+        .await
+    }
+
     /// Makes a call, which ends as soon as any call has found the member unreachable.
     pub async fn call<T>(
         &self,

@@ -6,11 +6,11 @@ mod diff;
 mod explain;
 mod files;
 pub(super) mod host;
-mod members;
+pub(super) mod members;
 mod render;
 mod selection;
 mod sightings;
-mod status;
+pub(super) mod status;
 mod table;
 
 use std::process::ExitCode;

@@ -10,12 +10,12 @@ use tokio::time::Instant;
 use super::{
     installation::Installation,
     part::{Outcome, Part},
-    stored::Stored,
+    stored::{Stored, definition},
     takeover::Takeover,
 };
 use crate::{
     api::{
-        Partial,
+        Meta, Partial,
         config::Scope,
         crds::{self, deployment, rbac},
         decode, kinds,
@@ -99,6 +99,7 @@ impl Init {
         let host = session.host().await?;
         check_version(&host.version().await?)
             .with_context(|| format!("cluster {:?} cannot be a host", host.name()))?;
+        refuse_terminating_crds(&host, &installation).await?;
         let stored = Stored::read(&host, namespace).await?;
         self.fit(&mut installation, &stored, &host, session).await?;
         let takeover = Takeover::find(&host, &installation, &stored).await?;
@@ -237,6 +238,37 @@ impl Init {
         });
         Ok(())
     }
+}
+
+/// A CRD that is being deleted can be written, and goes all the same.
+async fn refuse_terminating_crds(host: &Cluster, installation: &Installation) -> Result<()> {
+    let own: Vec<_> = installation
+        .definitions()
+        .into_iter()
+        .map(|part| part.key.name)
+        .collect();
+    let crds: Vec<Partial> = host.api(&kinds::CRD, None).metadata_only().list().await?;
+    let mut terminating = Vec::new();
+    for crd in crds
+        .into_iter()
+        .map(|crd| crd.metadata)
+        .filter(Meta::is_terminating)
+    {
+        if own.contains(&crd.name)
+            || definition(host, &crd.name)
+                .await?
+                .is_some_and(|it| crds::is_federated(&it))
+        {
+            terminating.push(crd.name);
+        }
+    }
+    ensure!(
+        terminating.is_empty(),
+        "nothing was changed, since these CRDs are being deleted: {}; save their objects now with `kubectl get NAME -A -o yaml`. \
+         A running controller lets the CRDs go and leaves every copy; if none can run, `kubefedctl uninstall` does the same. Then run this again",
+        terminating.join(", ")
+    );
+    Ok(())
 }
 
 fn check_version(version: &str) -> Result<()> {

@@ -143,18 +143,14 @@ impl Removal<'_> {
     /// A controller would answer the deletion of a federated object by deleting its copies.
     async fn behind_fence(&self) -> Result<()> {
         let (namespace, lock) = (self.session.system_namespace(), self.stored.lock());
-        let held: Option<Partial> = self
-            .host
-            .api(&lock, namespace)
-            .get(names::LEADER_LOCK)
-            .await?;
+
         let home: Option<Partial> = self
             .host
             .api(&kinds::NAMESPACE, None)
             .get(namespace)
             .await?;
-        if held.is_none() && home.is_none_or(|home| home.metadata.is_terminating()) {
-            // Nobody holds the lock, and nobody can make one.
+        if home.is_none_or(|home| home.metadata.is_terminating()) {
+            // The lock goes with its namespace, and nobody can make another.
             return self.remove().await;
         }
         let fence = Fence::raise(&self.host, &lock, namespace).await?;

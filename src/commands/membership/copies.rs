@@ -1,15 +1,18 @@
 //! The copies that `unjoin --delete-copies` removes from a member.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use serde_json::Value;
 
 use crate::{
-    api::{Meta, ObjectKey, Partial, Resource, kinds, names, type_config::FederatedType},
+    api::{Meta, ObjectKey, Partial, Resource, decode, names, type_config::FederatedType},
     cluster::{Api, Cluster},
     commands::Session,
+    controller::evidence::Surveyor,
+    plan::removal::{Cause, Fate, Removal, User},
 };
 
 const PARALLEL_DELETES: usize = 8;
@@ -20,47 +23,88 @@ pub struct Copies {
     confinement: Option<String>,
     /// Each type, with the federated objects whose copies go.
     doomed: Vec<(FederatedType, HashSet<ObjectKey>)>,
+    /// The copies that stay, each with the reason.
+    pub kept: Vec<String>,
+}
+
+/// A managed copy of one of the host's objects.
+struct Found<'a> {
+    kind: &'a FederatedType,
+    removal: Removal,
+    metadata: Meta,
+    copy: Value,
 }
 
 impl Copies {
-    pub async fn survey(session: &Session, host: &Cluster, member: &Cluster) -> Result<Self> {
+    pub async fn survey(
+        session: &Session,
+        host: &Cluster,
+        name: &str,
+        member: &Cluster,
+    ) -> Result<Self> {
         let confinement = session
             .config(host)
             .await?
             .spec
             .confinement(session.system_namespace());
-        let mut doomed = Vec::new();
-        for kind in session.federated_types(host).await? {
-            let out_of_scope = confinement.is_some() && !kind.target.namespaced;
-            if out_of_scope || kinds::holds_data(&kind.target) {
-                continue;
-            }
-            let owners = list(host.api(&kind.federated, confinement)).await?;
-            let kept = |owner: &Meta| {
-                owner.flag(names::ORPHAN)
-                    || owner.flag(names::KEEP_WHEN_DESELECTED)
-                    || owner.paused().is_some()
-            };
-            doomed.push((
-                kind,
-                owners
-                    .iter()
-                    .filter(|owner| !kept(owner))
-                    .map(Meta::key)
-                    .collect(),
-            ));
+        let mut types = session.federated_types(host).await?;
+        types.retain(|kind| confinement.is_none() || kind.target.namespaced);
+        let mut found = Vec::new();
+        for kind in &types {
+            found.extend(find(host, member, kind, confinement).await?);
         }
+        // Workloads first, since what they use stays only if they do.
+        found.sort_by_key(|it| it.removal.depends_on_users());
+
+        let surveyor = Surveyor::new(host, session.system_namespace(), name, member);
+        let mut doomed = HashMap::<_, HashSet<_>>::new();
+        let mut going = HashSet::new();
+        let mut kept = Vec::new();
+        for Found {
+            kind,
+            removal,
+            metadata,
+            copy,
+        } in found
+        {
+            let mut evidence = surveyor.evidence(kind, &removal, &copy).await?;
+            if !evidence.users.is_empty() {
+                add_offspring(&mut going, &surveyor.users(&metadata.namespace).await?);
+                evidence.users.retain(|user| !going.contains(&user.uid));
+            }
+            match removal.fate(&evidence) {
+                Fate::Delete => {
+                    doomed
+                        .entry(kind.name())
+                        .or_default()
+                        .insert(removal.owner.key());
+                    going.insert(metadata.uid);
+                }
+                fate => {
+                    let why = fate.hold().map_or("", |(_, why)| why);
+                    kept.push(format!(
+                        "{} {} stays: {why}",
+                        kind.target.kind,
+                        metadata.key()
+                    ));
+                }
+            }
+        }
+        let doomed = types
+            .into_iter()
+            .filter_map(|kind| doomed.remove(&kind.name()).map(|owners| (kind, owners)));
         Ok(Self {
             member: member.clone(),
             confinement: confinement.map(str::to_owned),
-            doomed,
+            doomed: doomed.collect(),
+            kept,
         })
     }
 
     /// Those that are in the member now.
     pub async fn present(&self) -> Result<Vec<(&Resource, Meta)>> {
         let mut present = Vec::new();
-        for (kind, owners) in self.doomed.iter().filter(|(_, owners)| !owners.is_empty()) {
+        for (kind, owners) in self.doomed.iter() {
             let api = self
                 .member
                 .api(&kind.target, self.confinement.as_deref())
@@ -124,4 +168,53 @@ async fn list(api: Api) -> Result<Vec<Meta>> {
         .into_iter()
         .map(|object| object.metadata)
         .collect())
+}
+
+async fn find<'a>(
+    host: &Cluster,
+    member: &Cluster,
+    kind: &'a FederatedType,
+    confinement: Option<&str>,
+) -> Result<Vec<Found<'a>>> {
+    let owners = list(host.api(&kind.federated, confinement)).await?;
+    if owners.is_empty() {
+        return Ok(Vec::new());
+    }
+    let owners: HashMap<_, _> = owners
+        .into_iter()
+        .map(|owner| (owner.key(), owner))
+        .collect();
+    let copies = member
+        .api(&kind.target, confinement)
+        .labelled(names::MANAGED_SELECTOR);
+    let mut found = Vec::new();
+    for copy in copies.list_served::<Value>().await? {
+        let metadata: Meta = decode(&copy["metadata"])?;
+        if let Some(owner) = owners
+            .get(&kind.owner_of(&metadata))
+            .filter(|_| !metadata.is_terminating())
+        {
+            let removal = Removal::new(&kind.target, owner, Cause::Unjoined);
+            found.push(Found {
+                kind,
+                removal,
+                metadata,
+                copy,
+            });
+        }
+    }
+    Ok(found)
+}
+
+/// Adds the UIDs of what goes with its controller. Users come before what they make.
+fn add_offspring(going: &mut HashSet<String>, users: &[User]) {
+    for user in users {
+        if user
+            .controller
+            .as_ref()
+            .is_some_and(|controller| going.contains(controller))
+        {
+            going.insert(user.uid.clone());
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod account;
 mod changes;
 mod copies;
+mod forecast;
 mod join;
 mod namespace;
 mod registration;

@@ -8,13 +8,13 @@ use super::{
     account::Account,
     changes::{Release, Slot},
     copies::Copies,
-    namespace,
+    forecast, namespace,
     registration::{self, LEAVING, Record, Registration},
 };
 use crate::{
     api::{kinds, member::Member, names},
     cluster::{Cluster, Ignored},
-    commands::Session,
+    commands::{Session, inspect::host},
 };
 
 /// Remove a member from the federation
@@ -41,10 +41,10 @@ pub struct Unjoin {
     /// Remove the member from the host even if it cannot be reached or cleaned up
     #[arg(long)]
     force: bool,
-    /// Also delete the copies of this host's objects, but never Namespaces, volumes, claims or CRDs
+    /// Also delete the copies of this host's objects, except those that hold data, are kept or are still in use
     #[arg(long)]
     delete_copies: bool,
-    /// Delete copies without asking
+    /// Do not ask first
     #[arg(short, long)]
     yes: bool,
 }
@@ -111,10 +111,9 @@ impl Unjoin {
             .as_ref()
             .map_or(&[][..], |cleanup| &cleanup.releases);
         if in_member.is_empty() && secrets.is_empty() && entry.is_none() {
-            session.ui.note(format_args!(
-                "Cluster {name:?} is not a member, and nothing of it is left."
-            ));
-            return Ok(());
+            return self
+                .report_leftovers(session, &host, cleanup.as_ref())
+                .await;
         }
 
         for release in in_member
@@ -134,6 +133,10 @@ impl Unjoin {
                 || copies.is_none_or(|(_, named)| named.is_empty()),
             "member {name:?} is paused, so no copy is deleted there; run `kubefedctl resume --cluster {name}`, or leave out --delete-copies"
         );
+        for kept in copies.into_iter().flat_map(|(copies, _)| &copies.kept) {
+            session.ui.note(kept);
+        }
+        let last_copies = self.warn_of_last_copies(session, &host).await;
         if session.flags.dry_run {
             let steps = in_member.iter().chain(&secrets).map(Release::to_string);
             let steps = steps.chain(
@@ -160,10 +163,17 @@ impl Unjoin {
                 &format!("Delete {} {copies} from member {name:?}?", named.len()),
                 self.yes,
             )?;
+        } else if last_copies && session.ui.is_interactive() {
+            session
+                .ui
+                .confirm(&format!("Unjoin {name:?} all the same?"), self.yes)?;
         }
 
         if let (Some(cleanup), Some(registration)) = (&cleanup, &registration) {
             mark_leaving(&host, registration, cleanup).await?;
+        }
+        if let Some(registration) = &registration {
+            mark_unjoining(&host, &registration.member).await?;
         }
         // With its account and its Secret gone, the controller cannot make the copies again.
         for release in in_member {
@@ -198,6 +208,66 @@ impl Unjoin {
         session.ui.note(format_args!(
             "Cluster {name:?} is no longer a member. {fate}"
         ));
+        if self.delete_copies && registration.is_none() {
+            self.report_leftovers(session, &host, cleanup.as_ref())
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether there are any. An account that may not read the objects can still unjoin.
+    async fn warn_of_last_copies(&self, session: &Session, host: &Cluster) -> bool {
+        let snapshot = host::load(session, host, None).await;
+        let snapshot =
+            snapshot.inspect_err(|error| tracing::debug!("cannot look for last copies: {error:#}"));
+        let titles = snapshot
+            .map(|it| forecast::last_copies(&it, &self.name))
+            .unwrap_or_default();
+        if !titles.is_empty() {
+            session.ui.warn(format_args!(
+            "member {:?} has the last copy of {}; to keep them running in the federation, move them first",
+            self.name, forecast::abridged(&titles)
+        ));
+        }
+        !titles.is_empty()
+    }
+
+    /// Without a record, nothing shows that the copies are this host's, so none is deleted.
+    async fn report_leftovers(
+        &self,
+        session: &Session,
+        host: &Cluster,
+        cleanup: Option<&Cleanup>,
+    ) -> Result<()> {
+        let name = &self.name;
+        let mut titles = Vec::new();
+        if let Some(cleanup) = cleanup {
+            let snapshot = host::control_plane(session, host, None).await?;
+            let mut copies = forecast::managed_copies(&snapshot, &cleanup.account.member).await?;
+            // Workloads first, and the newest of them.
+            copies.sort_by_key(|(kind, copy)| {
+                (
+                    kind.group != "apps",
+                    std::cmp::Reverse(copy.creation_timestamp),
+                )
+            });
+            titles.extend(
+                copies
+                    .iter()
+                    .map(|(kind, copy)| format!("{} {}", kind.kind, copy.key())),
+            );
+        }
+        if titles.is_empty() {
+            session.ui.note(format_args!(
+                "Cluster {name:?} is not a member, and nothing of it is left."
+            ));
+        } else {
+            session.ui.note(format_args!(
+            "Cluster {name:?} is not a member, but still holds {}. To delete the copies of this host's objects, \
+             run `kubefedctl join {name} --paused --reason '{LEAVING}'` and then `kubefedctl unjoin {name} --delete-copies`.",
+            forecast::abridged(&titles)
+        ));
+        }
         Ok(())
     }
 
@@ -238,7 +308,7 @@ impl Unjoin {
             registration::account(session, host, &member, registration, account_name).await?;
         let mut copies = None;
         if self.delete_copies && registration.is_some() {
-            let surveyed = Copies::survey(session, host, &member).await?;
+            let surveyed = Copies::survey(session, host, &self.name, &member).await?;
             let named = surveyed.present().await?;
             let named = named
                 .iter()
@@ -289,6 +359,16 @@ async fn mark_leaving(
     let patch = json!({"metadata": {"annotations": annotations}});
     host.api(&kinds::MEMBER, entry.namespace.as_str())
         .merge::<Ignored>(&entry.name, &patch)
+        .await?;
+    Ok(())
+}
+
+/// Tells the controller that the record is about to go on purpose, so that the member's share is not kept for it.
+async fn mark_unjoining(host: &Cluster, member: &Member) -> Result<()> {
+    let patch = json!({"metadata": {"annotations": {names::UNJOINING: "true"}}});
+    let records = host.api(&kinds::MEMBER, member.metadata.namespace.as_str());
+    records
+        .merge::<Ignored>(&member.metadata.name, &patch)
         .await?;
     Ok(())
 }

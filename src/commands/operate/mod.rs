@@ -1,5 +1,7 @@
-//! Running a federation: `controller`, `pause`, `resume`, `drain` and `uncordon`.
+//! Running a federation: `controller`, `pause`, `resume`, `confirm`, `drain` and `uncordon`.
 
+mod acknowledgement;
+mod confirm;
 mod controller;
 mod drain;
 mod pause;
@@ -18,6 +20,7 @@ pub enum Command {
     Pause(pause::PauseArgs),
     /// Let paused objects or members be written again
     Resume(pause::ResumeArgs),
+    Confirm(confirm::Args),
     Drain(drain::DrainArgs),
     Uncordon(drain::UncordonArgs),
 }
@@ -28,6 +31,7 @@ impl Command {
             Self::Controller(args) => controller::run(args, session).await,
             Self::Pause(args) => pause::pause(args, session).await,
             Self::Resume(args) => pause::resume(args, session).await,
+            Self::Confirm(args) => confirm::run(args, session).await,
             Self::Drain(args) => drain::drain(args, session).await,
             Self::Uncordon(args) => drain::uncordon(args, session).await,
         }

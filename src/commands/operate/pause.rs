@@ -7,11 +7,13 @@ use clap::builder::NonEmptyStringValueParser;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
+use super::acknowledgement;
 use crate::{
     api::{Meta, Partial, Resource, kinds, names},
-    cluster::{Cluster, Ignored},
+    cluster::Cluster,
     commands::{Session, types::lookup},
 };
+use jiff::Timestamp;
 
 const WRITES_AT_ONCE: usize = 8;
 
@@ -20,7 +22,10 @@ const WRITES_AT_ONCE: usize = 8;
   kubefedctl pause deployment web -n shop --reason 'incident 4711'
   kubefedctl pause -n shop -l team=checkout
   kubefedctl pause --all
-  kubefedctl pause --cluster eu --reason 'upgrade to 1.34'")]
+  kubefedctl pause --cluster eu --reason 'upgrade to 1.34'
+
+It returns once the leading controller has acknowledged the pause. If --timeout (30s) passes first, it exits 1,
+and the pause stays stored.")]
 pub struct PauseArgs {
     #[command(flatten)]
     targets: Targets,
@@ -86,15 +91,17 @@ async fn set(
         !chosen.is_empty() || targets.all,
         "no federated object matches; check TYPE, -n and -l"
     );
-    let patch = json!({"metadata": {"annotations": {names::PAUSED: paused.then_some("true"), names::PAUSE_REASON: reason}}});
+    let patch = json!({"metadata": {"annotations": {names::PAUSED: paused.then_some("true"), names::PAUSE_REASON: reason,
+ names::PAUSED_AT: paused.then(Timestamp::now), names::PAUSE_ACKNOWLEDGED: null}}});
     let (host, patch, dry_run) = (&host, &patch, session.flags.dry_run);
     let writes = chosen.iter().map(|(kind, object)| async move {
         let is_so =
             object.paused().is_some() == paused && (reason.is_none() || object.paused() == reason);
+        let mut stored = object.clone();
         if !is_so && !dry_run {
             let write = host.api(kind, object.namespace.as_str());
-            write
-                .merge::<Ignored>(&object.name, patch)
+            stored = write
+                .merge::<Partial>(&object.name, patch)
                 .await
                 .with_context(|| {
                     format!(
@@ -102,24 +109,31 @@ async fn set(
                         kind.kind,
                         object.key()
                     )
-                })?;
+                })?
+                .metadata;
         }
         let outcome = match (is_so, paused) {
             (true, _) => "unchanged",
             (false, true) => "paused",
             (false, false) => "resumed",
         };
-        anyhow::Ok(format!(
+        let line = format!(
             "{} {} {outcome}{}",
             kind.kind,
             object.key(),
             if dry_run { " (dry run)" } else { "" }
-        ))
+        );
+        anyhow::Ok((line, (kind.clone(), stored)))
     });
-    stream::iter(writes)
-        .buffered(WRITES_AT_ONCE)
-        .try_for_each(|line| async move { session.ui.result(line) })
-        .await?;
+    let mut writes = stream::iter(writes).buffered(WRITES_AT_ONCE);
+    let mut stored = Vec::new();
+    while let Some((line, object)) = writes.try_next().await? {
+        session.ui.result(line)?;
+        stored.push(object);
+    }
+    if paused && !dry_run {
+        acknowledgement::wait(session, host, stored).await?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

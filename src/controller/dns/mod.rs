@@ -293,6 +293,7 @@ impl State {
             source,
             record,
             self.members.sights(source, &key),
+            self.members.absences(),
             &mut problems,
         );
         host_names.extend(dns::host_names(&entries).map(str::to_owned));

@@ -15,7 +15,10 @@ use crate::{
     },
     cluster::{Cluster, Error, Ignored},
     controller::context::Context,
-    plan::scheduling::{Evaluation, Running, Situation, Usage, evaluate_preference},
+    plan::{
+        outage::Absences,
+        scheduling::{Evaluation, Running, Situation, Usage, evaluate_preference},
+    },
 };
 
 const POD_DEADLINE: Duration = Duration::from_secs(5);
@@ -38,6 +41,7 @@ pub struct Job {
     pub objects: Vec<Arc<FederatedObject>>,
     pub namespace: Option<Arc<FederatedObject>>,
     pub members: Vec<(Arc<Member>, Sight)>,
+    pub absences: Absences,
 }
 
 /// An object with every field kept.
@@ -58,6 +62,7 @@ impl Job {
             objects: Vec::new(),
             namespace: None,
             members: Vec::new(),
+            absences: Absences::default(),
         }
     }
 
@@ -82,6 +87,7 @@ impl Job {
             objects: self.kind.as_ref().map(|_| objects.as_slice()),
             namespace: namespace.as_ref(),
             members: &members,
+            absences: &self.absences,
             delays: failover.then_some(&self.context.config.controller_duration),
             now: Timestamp::now(),
         });

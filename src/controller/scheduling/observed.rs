@@ -120,6 +120,7 @@ impl Observed {
         let mut before = std::mem::take(&mut self.copies);
         for (name, connection) in self
             .roster
+            .members
             .iter()
             .filter_map(|(name, it)| Some((name, it.connection.as_ref()?)))
         {
@@ -202,6 +203,7 @@ impl Observed {
             preference.clone(),
             rivals.map(|(_, it)| (**it).clone()).collect(),
         );
+        job.absences = self.roster.absences.clone();
         let Some(kind) = scheduled_type(&preference.spec.target_kind, &self.types) else {
             return Some(job);
         };
@@ -229,7 +231,7 @@ impl Observed {
                 .get(&ObjectKey::new(&key.namespace, &key.namespace))
                 .cloned();
         }
-        for (name, joined) in self.roster.iter() {
+        for (name, joined) in self.roster.members.iter() {
             let mut sight = Sight::Unknown;
             if let Some(connection) = &joined.connection {
                 let copies =

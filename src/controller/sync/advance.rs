@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     Engine, Name, Until,
+    brakes::Brakes,
     kinds::Kind,
     lane::{Lane, Queue, Urgency},
     step::{Action, Report, Situation, Step, attempt},
@@ -14,10 +15,15 @@ use super::{
 use crate::{
     api::{
         self,
+        config::DeletionGuard,
         federated::{ClusterEntry, Code, FederatedObject, FederatedStatus},
         names,
     },
-    plan::{self, Plan, status::Standing},
+    plan::{
+        self, Plan,
+        removal::replacements::{self, Running},
+        status::Standing,
+    },
 };
 
 /// What a pass needs of the engine, beside the object itself.
@@ -26,6 +32,8 @@ struct Pass<'a> {
     kind: &'a Kind,
     lanes: &'a mut BTreeMap<Name, Lane>,
     kinds: &'a BTreeMap<Name, Kind>,
+    brakes: &'a Brakes,
+    guard: &'a DeletionGuard,
     /// The workloads that take the object along, and their members.
     needs: Option<&'a BTreeMap<Key, Vec<String>>>,
     now: Instant,
@@ -33,6 +41,20 @@ struct Pass<'a> {
 }
 
 impl Engine {
+    /// A dependency's plan is not whole before the workloads that took it along have been planned.
+    fn awaits_its_workloads(&self, key: &Key) -> bool {
+        let object = self
+            .objects
+            .get(key)
+            .and_then(|tracked| tracked.object.as_ref());
+        let entries = object
+            .into_iter()
+            .flat_map(|object| &object.status.clusters);
+        entries
+            .flat_map(|entry| &entry.needed_by)
+            .any(|name| self.kind(name).is_some_and(Kind::is_loading))
+    }
+
     pub(super) fn advance(&mut self, key: &Key, now: Instant) {
         let Some((kinds, kind)) = self
             .kinds
@@ -41,7 +63,8 @@ impl Engine {
         else {
             return;
         };
-        let (can_plan, needs) = (self.can_plan(kind), self.needs.get(key));
+        let can_plan = self.can_plan(kind) && !self.awaits_its_workloads(key);
+        let needs = self.needs.get(key);
         let Some(tracked) = self.objects.get_mut(key) else {
             return;
         };
@@ -55,6 +78,8 @@ impl Engine {
             kind,
             lanes: &mut self.lanes,
             kinds,
+            brakes: &self.brakes,
+            guard: &self.context.config.deletion_guard,
             needs,
             now,
             wake: None,
@@ -134,8 +159,14 @@ impl Pass<'_> {
             return Some(HostAction::Status(status));
         }
         tracked.books.align(object, planned);
+        let awaited = replacements::awaited(object, &planned.plan, |member| {
+            self.running(member, &tracked.slots)
+        });
         let situation = Situation {
             kind: &self.key.kind,
+            target: &self.kind.spec.target,
+            guard: self.guard,
+            awaited: &awaited,
             object,
             planned,
             record: tracked.books.record(),
@@ -149,7 +180,7 @@ impl Pass<'_> {
                 action,
                 report,
                 wake,
-            } = situation.step(lane, slot);
+            } = situation.step(lane, slot, self.brakes.of(self.key, member));
             queue(self.key, lane, slot, action, tracked.urgency);
             self.wake = self.wake.into_iter().chain(wake).min();
             if report == Report::Nothing {
@@ -160,8 +191,11 @@ impl Pass<'_> {
         let is_asking = tracked.consultation.as_ref().is_some_and(|consultation| {
             consultation.asking.is_some() && consultation.answer.is_none()
         });
-        tracked.is_pending =
-            is_asking || reports.iter().any(|(_, report)| *report == Report::Pending);
+        tracked.is_pending = is_asking
+            || (planned.plan.ruling.awaits_members
+                && !terminating
+                && object.metadata.paused().is_none())
+            || reports.iter().any(|(_, report)| *report == Report::Pending);
         if tracked.is_pending {
             return None;
         }
@@ -174,6 +208,7 @@ impl Pass<'_> {
                 self.standing(
                     object,
                     &planned.plan,
+                    &awaited,
                     tracked.slots.iter().find(|slot| slot.member == member)?,
                     report,
                 )
@@ -202,10 +237,26 @@ impl Pass<'_> {
         (status != object.status).then(|| HostAction::Status(Box::new(status)))
     }
 
+    fn running(&self, member: &str, slots: &[Slot]) -> Running {
+        if !self
+            .lanes
+            .get(member)
+            .is_some_and(|lane| lane.is_loaded(&self.key.kind))
+        {
+            return Running::Unknown;
+        }
+        let slot = slots.iter().find(|slot| *slot.member == *member);
+        let seen = slot
+            .and_then(|slot| slot.seen.as_ref())
+            .filter(|seen| !seen.terminating);
+        seen.map_or(Running::Nothing, |seen| seen.health.running())
+    }
+
     fn standing<'a>(
         &self,
         object: &FederatedObject,
         plan: &Plan,
+        awaited: &[String],
         slot: &'a Slot,
         report: Report,
     ) -> Option<Standing<'a>> {
@@ -222,12 +273,16 @@ impl Pass<'_> {
         let remote = seen
             .and_then(|seen| seen.status.as_ref())
             .filter(|_| self.kind.raw_status);
+        let running = self.running(&slot.member, std::slice::from_ref(slot));
         let entry = ClusterEntry {
             name: slot.member.to_string(),
             status: code.as_ref().map(Code::to_string).unwrap_or_default(),
             message,
             finished: slot.finished.clone(),
             needed_by: self.needed_by(object, plan, &slot.member),
+            arriving: awaited.iter().any(|member| **member == *slot.member),
+            without_data: replacements::starts_without_data(object, plan, &slot.member, running),
+            delayed_since: self.brakes.of(self.key, &slot.member).since(),
             remote_status: remote
                 .and_then(|status| serde_json::from_str(status.get()).ok())
                 .filter(serde_json::Value::is_object),

@@ -106,10 +106,11 @@ impl Engine {
             .object
             .as_ref()
             .is_some_and(|object| !object.metadata.is_terminating());
+        let has_owner = self.objects.get(key)?.object.is_some();
+        if has_owner && self.kind(&key.kind)?.spec.target.namespaced {
+            facts.push(federated(&self.namespace_of(key)?)?);
+        }
         if is_deselected {
-            if self.kind(&key.kind)?.spec.target.namespaced {
-                facts.push(federated(&self.namespace_of(key)?)?);
-            }
             for (kind, store) in PROPAGATION_KINDS.iter().zip(&self.policies.propagation) {
                 let namespace = if kind.namespaced { &*key.namespace } else { "" };
                 let applies = if kind.namespaced {

@@ -9,7 +9,7 @@ use super::{
     results::{HostOutcome, news},
     step::Action,
     tracked::{HostAction, Key, Presence},
-    visit::{Did, Outcome, Visit, Write},
+    visit::{Deletion, Did, Outcome, Remove, Visit, Write},
 };
 use crate::{
     api::{Meta, Partial, config::Switch, federated::FederatedObject, names},
@@ -76,18 +76,20 @@ impl Engine {
         };
         let work = match write {
             Some(write) => visit.write(write).boxed(),
+            None if action == Action::Unlabel => visit
+                .remove(Remove::Orphan, self.basis(&key, member)?)
+                .boxed(),
             None => {
-                let owner = self
-                    .objects
-                    .get(&key)?
-                    .object
-                    .as_ref()
-                    .map(|object| &object.metadata);
+                let removal = self.removal(&key, member)?;
+                let deletion = Deletion {
+                    options: delete_options(&removal.owner),
+                    removal,
+                    kind: kind.spec.clone(),
+                    surveyor: self.lanes.get(member)?.surveyor.clone()?,
+                };
                 visit
                     .remove(
-                        owner
-                            .filter(|_| action == Action::Delete)
-                            .map(delete_options),
+                        Remove::Delete(Box::new(deletion)),
                         self.basis(&key, member)?,
                     )
                     .boxed()

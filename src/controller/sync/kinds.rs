@@ -41,6 +41,14 @@ impl Kind {
         }
     }
 
+    pub fn is_loading(&self) -> bool {
+        matches!(self.objects, Load::Loading) || !self.has_records
+    }
+
+    fn has_no_crd(&self) -> bool {
+        matches!(&self.objects, Load::Failed(error) if error.is_not_found())
+    }
+
     pub fn is_loaded(&self) -> bool {
         matches!(self.objects, Load::Loaded) && self.has_records
     }
@@ -57,6 +65,7 @@ impl Engine {
             stays
         });
         self.objects.retain(|key, _| kinds.contains_key(&key.kind));
+        self.drop_unowned_brakes();
         self.needs.values_mut().for_each(|workloads| {
             workloads.retain(|workload, _| kinds.contains_key(&workload.kind))
         });
@@ -121,11 +130,20 @@ impl Engine {
         (name, kind)
     }
 
+    /// Whether some federated objects have yet to be planned for the first time.
+    pub(super) fn is_loading_types(&self) -> bool {
+        !self.policies.is_loaded()
+            || self
+                .kinds
+                .as_ref()
+                .is_none_or(|kinds| kinds.values().any(Kind::is_loading))
+    }
+
     /// Whether everything that an object of this type is planned from has loaded.
     pub(super) fn can_plan(&self, kind: &Kind) -> bool {
         let namespaces = || {
             self.kind(names::NAMESPACES_TYPE)
-                .is_some_and(Kind::is_loaded)
+                .is_some_and(|it| it.is_loaded() || it.has_no_crd())
         };
         kind.is_loaded()
             && self.policies.is_loaded()

@@ -12,8 +12,15 @@ use super::{Engine, Message, Name, Post, copy::Seen, kinds::Kind, tracked::Key};
 use crate::{
     api::{member::Member, names},
     cluster::Error,
-    controller::context::{Connection, Context, Roster, Task},
-    plan::{health::Vitals, scheduling::Capacity},
+    controller::{
+        context::{Connection, Context, Joined, Roster, Task},
+        evidence::Surveyor,
+    },
+    plan::{
+        Plan,
+        health::Vitals,
+        scheduling::{Capacity, MEMBER_MISSING},
+    },
 };
 
 /// How many requests a cluster gets at once.
@@ -24,7 +31,11 @@ pub const STALL: Duration = Duration::from_secs(3);
 pub struct Lane {
     pub member: Arc<Member>,
     pub connection: Option<Connection>,
-    pub down_since: Option<Instant>,
+    pub surveyor: Option<Surveyor>,
+    /// When it got its connection, or was left without one.
+    pub since: Instant,
+    /// The pause that is being acknowledged.
+    pub acknowledging: Option<(String, Task)>,
     /// By type.
     pub caches: BTreeMap<Name, Cache>,
     pub queue: Queue,
@@ -118,16 +129,10 @@ pub struct Job {
 
 impl Lane {
     fn new(member: Arc<Member>, now: Instant) -> Self {
-        // After a restart, an outage counts from when it was first published.
-        let since = member
-            .readiness()
-            .filter(|ready| !ready.holds())
-            .and_then(|ready| ready.last_transition_time);
-        let down_for = since.and_then(|since| {
-            Duration::try_from(jiff::Timestamp::now().duration_since(since)).ok()
-        });
         Self {
-            down_since: down_for.and_then(|down_for| now.checked_sub(down_for)),
+            surveyor: None,
+            since: now,
+            acknowledging: None,
             member,
             connection: None,
             caches: BTreeMap::new(),
@@ -143,6 +148,12 @@ impl Lane {
         (!self.stalled && self.queue.permits.taken() > 0).then(|| self.progressed + STALL)
     }
 
+    pub fn is_listing(&self) -> bool {
+        self.caches
+            .values()
+            .any(|cache| matches!(cache.load, Load::Loading))
+    }
+
     pub fn is_loaded(&self, kind: &str) -> bool {
         self.caches
             .get(kind)
@@ -152,6 +163,27 @@ impl Lane {
 
 impl Engine {
     pub(super) fn follow_roster(&mut self, roster: &Roster) {
+        let absences = std::mem::replace(&mut self.absences, roster.absences.clone());
+        let roster = &roster.members;
+        let is_as_before = |(name, joined): (&String, &Joined)| {
+            let lane = self.lanes.get(name.as_str());
+            lane.is_some_and(|lane| {
+                Arc::ptr_eq(&lane.member, &joined.member)
+                    && id(&lane.connection) == id(&joined.connection)
+            })
+        };
+        if absences != self.absences
+            && roster.len() == self.lanes.len()
+            && roster.iter().all(is_as_before)
+        {
+            let waits = |plan: &Plan| {
+                plan.ruling
+                    .decision
+                    .as_ref()
+                    .is_some_and(|it| it.reason == MEMBER_MISSING)
+            };
+            return self.replan_where(|tracked| tracked.plan().is_some_and(waits));
+        }
         let now = Instant::now();
         self.lanes.retain(|name, lane| {
             roster
@@ -169,18 +201,18 @@ impl Engine {
                 .entry(name.as_str().into())
                 .or_insert_with(|| Lane::new(joined.member.clone(), now));
             lane.member = joined.member.clone();
-            lane.down_since = if joined.connection.is_some() {
-                None
-            } else {
-                lane.down_since.or(Some(now))
-            };
-            let id = |connection: &Option<Connection>| {
-                connection.as_ref().map(|connection| connection.id)
-            };
+
             if id(&lane.connection) != id(&joined.connection) {
                 *lane = Lane {
                     connection: joined.connection.clone(),
-                    down_since: lane.down_since,
+                    surveyor: joined.connection.as_ref().map(|it| {
+                        Surveyor::new(
+                            &self.context.host,
+                            &self.context.system_namespace,
+                            name,
+                            &it.cluster,
+                        )
+                    }),
                     ..Lane::new(joined.member.clone(), now)
                 };
                 for slot in self
@@ -243,6 +275,10 @@ impl Engine {
             );
         }
     }
+}
+
+fn id(connection: &Option<Connection>) -> Option<u64> {
+    connection.as_ref().map(|connection| connection.id)
 }
 
 impl Cache {

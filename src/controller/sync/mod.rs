@@ -7,15 +7,18 @@
 mod advance;
 mod basis;
 mod bookkeeping;
+mod brakes;
 mod consult;
 mod copy;
 mod dispatch;
 mod kinds;
 mod lane;
 mod observe;
+mod pauses;
 mod planning;
 mod policies;
 mod policy_status;
+mod removals;
 mod results;
 mod step;
 mod summary;
@@ -47,7 +50,10 @@ use super::{
 use crate::{
     api::{federated::FederatedObject, member::Member, version::PropagatedVersion},
     cluster::{Change, Error},
-    plan::scheduling::{Answer, Capacity},
+    plan::{
+        outage::Absences,
+        scheduling::{Answer, Capacity},
+    },
 };
 
 /// How long work in hand may take to be stored after the order to stop.
@@ -116,11 +122,17 @@ struct Engine {
     /// Absent until the FederatedTypeConfigs have loaded.
     kinds: Option<BTreeMap<Name, Kind>>,
     members: Vec<Arc<Member>>,
+    absences: Absences,
     lanes: BTreeMap<Name, Lane>,
     policies: policies::PolicyCache,
     objects: BTreeMap<Key, Box<Tracked>>,
     /// For each object that workloads take along: those workloads, and their members.
     needs: BTreeMap<Key, BTreeMap<Key, Vec<String>>>,
+    brakes: brakes::Brakes,
+    /// The copies that stay for the sake of something in their member, by member and namespace.
+    held: BTreeMap<(Name, Name), BTreeSet<Key>>,
+    /// The namespaces whose FederatedNamespace was seen to go as an orphan.
+    orphaned_namespaces: BTreeSet<Name>,
     dirty: BTreeSet<Key>,
     timers: BTreeSet<(Instant, Key)>,
     /// Finalizers and status.
@@ -183,6 +195,10 @@ impl Engine {
             lanes: BTreeMap::new(),
             objects: BTreeMap::new(),
             needs: BTreeMap::new(),
+            absences: Absences::default(),
+            brakes: brakes::Brakes::default(),
+            held: BTreeMap::new(),
+            orphaned_namespaces: BTreeSet::new(),
             dirty: BTreeSet::new(),
             timers: BTreeSet::new(),
             host: Queue::default(),
@@ -244,10 +260,12 @@ impl Engine {
             self.plan(&key, now);
             planned.insert(key);
         }
+        self.apply_brakes(&mut planned, now);
         for key in planned {
             self.advance(&key, now);
         }
         self.dispatch(now);
+        self.acknowledge_pauses();
     }
 
     fn next_wake(&self) -> Option<Instant> {

@@ -71,6 +71,9 @@ impl Engine {
 
     /// `is_event` is false for an item of a list, which is the truth even if its version went back.
     fn store_object(&mut self, key: Key, object: FederatedObject, is_event: bool) {
+        if is_namespace(&key) {
+            self.orphaned_namespaces.remove(&key.name);
+        }
         let tracked = self.objects.entry(key.clone()).or_default();
         let new = &object.metadata;
         let is_edit = match tracked
@@ -114,6 +117,15 @@ impl Engine {
         else {
             return;
         };
+        // One that only limits its contents has no finalizer to keep it in sight meanwhile.
+        if is_namespace(&key)
+            && tracked
+                .object
+                .as_ref()
+                .is_some_and(|it| it.metadata.flag(names::ORPHAN))
+        {
+            self.orphaned_namespaces.insert(key.name.clone());
+        }
         reset(tracked);
         (tracked.object, tracked.books) = (None, Books::default());
         tracked.strays_due = seen_deleted.then(Instant::now);
@@ -203,6 +215,9 @@ impl Engine {
                 if is_new && tracked.object.is_none() {
                     tracked.strays_due.get_or_insert_with(Instant::now);
                 }
+                if is_changed || readiness_changed {
+                    self.revisit_held(member, &key.namespace);
+                }
                 if is_new {
                     self.copy_appeared(&key, member);
                 }
@@ -223,6 +238,7 @@ impl Engine {
                         };
                     }
                     tracked.urgency = Urgency::Edit;
+                    self.revisit_held(member, &key.namespace);
                     self.copy_changed(key, true);
                 }
             }
@@ -236,7 +252,9 @@ impl Engine {
                 if is_news {
                     tracing::warn!("cannot list {kind}: {error}");
                     cache.load = Load::Failed(error);
-                    self.dirty.extend(self.keys(kind, None));
+                    for key in self.keys(kind, None) {
+                        self.copy_changed(key, true);
+                    }
                 }
             }
         }
@@ -252,6 +270,10 @@ impl Engine {
                 .flat_map(|decision| &decision.clusters);
             tracked.plan_is_stale |=
                 shares.any(|share| share.target.is_some() || share.leaving || share.arriving);
+            tracked.plan_is_stale |= tracked
+                .planned
+                .as_ref()
+                .is_some_and(|it| it.plan.ruling.awaits_members);
         }
         self.dirty.insert(key);
     }
@@ -281,6 +303,10 @@ impl Engine {
             }
         }
     }
+}
+
+fn is_namespace(key: &Key) -> bool {
+    *key.kind == *names::NAMESPACES_TYPE && key.name == key.namespace
 }
 
 /// Ends all work on behalf of an object that is gone, or that another of its name has replaced.

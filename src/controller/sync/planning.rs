@@ -3,26 +3,27 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Duration,
 };
 
 use tokio::time::Instant;
 
 use super::{
     Engine, Name, Until,
-    lane::{Lane, Load, STALL},
+    lane::{Lane, Load},
     tracked::{Key, Planned, Tracked},
 };
 use crate::{
     api::{
         federated::{FederatedObject, FederatedSpec},
-        names,
+        kinds, names,
     },
     controller::events::Event,
     plan::{
         self, Dependency, Intent, Observed, Plan, Refusal, SpecVersions, Subject, Wanted, World,
+        outage::Outage, services::Backend,
     },
 };
+use jiff::Timestamp;
 
 impl Engine {
     /// Brings an object's plan up to date, and marks the objects whose plans follow from it.
@@ -36,10 +37,7 @@ impl Engine {
         {
             self.plan(&namespace, now);
         }
-        if let Some(until) = self.awaits_copies(key).filter(|until| *until > now) {
-            self.timers.insert((until, key.clone()));
-            return;
-        }
+
         let Some(tracked) = self.objects.get_mut(key) else {
             return;
         };
@@ -84,6 +82,7 @@ impl Engine {
                 .into_iter()
                 .for_each(|key| self.replan(key));
         }
+        self.replan_services(key, old.as_ref().map(|old| &*old.plan));
         self.take_along(
             key,
             old.map(|old| old.takes_along).unwrap_or_default(),
@@ -93,30 +92,57 @@ impl Engine {
         self.warn_of_what_is_ignored(key);
     }
 
-    /// A policy's first decision on a workload starts from what the members run, so it waits for their lists.
-    fn awaits_copies(&self, key: &Key) -> Option<Instant> {
-        let caches = self
-            .lanes
-            .values()
-            .filter_map(|lane| lane.caches.get(&key.kind));
-        let until = caches
-            .filter(|cache| matches!(cache.load, Load::Loading))
-            .map(|cache| cache.started + STALL)
-            .max()?;
-        let tracked = self
+    /// When a first decision stops waiting for a member that is neither ready nor known to be lost.
+    fn patience_ends(&self, lane: &Lane) -> Option<Instant> {
+        let check = &self.context.config.cluster_health_check;
+        let probes = u32::try_from(check.failure_threshold).unwrap_or(u32::MAX);
+        let is_in_doubt = lane.connection.is_none()
+            && lane.member.lost_since().is_none()
+            && self.until == Until::Stopped;
+        lane.since
+            .checked_add((check.period.0 + check.timeout.0).saturating_mul(probes))
+            .filter(|_| is_in_doubt)
+    }
+
+    /// The Services that go where a workload goes follow its new plan.
+    fn replan_services(&mut self, workload: &Key, old: Option<&Plan>) {
+        let new = self
             .objects
-            .get(key)
-            .filter(|tracked| tracked.planned.is_none())?;
-        let object = tracked
-            .object
-            .as_ref()
-            .filter(|object| object.status.scheduling.is_none())?;
-        let is_namespace = self.kind(&key.kind)?.spec.is_namespaces();
-        self.policies
-            .current()
-            .governing(object)
-            .filter(|_| !is_namespace)
-            .map(|_| until)
+            .get(workload)
+            .and_then(|tracked| tracked.plan());
+        let leading = [old, new].map(|plan| plan.filter(|plan| plan.takes_along_under.is_some()));
+        let [was, is] =
+            leading.map(|plan| plan.map(|it| (&it.members, &it.takes_along_under, &it.pod_labels)));
+        if was == is {
+            return;
+        }
+        let selects_it = |key: &Key| {
+            let service = self.objects.get(key).and_then(|tracked| tracked.plan());
+            service.is_some_and(|service| {
+                leading
+                    .iter()
+                    .flatten()
+                    .any(|it| service.pod_selector.selects(&it.pod_labels))
+            })
+        };
+        let mut services = self.keys(
+            &kinds::SERVICE.to_string().into(),
+            Some(&workload.namespace),
+        );
+        services.retain(selects_it);
+        services.into_iter().for_each(|key| self.replan(key));
+    }
+
+    /// Only a policy that takes dependencies along makes a Service's plan depend on its workloads.
+    fn followed_backends(&self, key: &Key, subject: &Subject) -> Vec<Backend<'_>> {
+        let policy = || self.policies.current().governing(subject.object);
+        if subject.kind.target.is(&kinds::SERVICE)
+            && policy().is_some_and(|it| it.spec.propagate_dependencies)
+        {
+            self.backends(key, &plan::pod_selector(subject.kind, subject.spec))
+        } else {
+            Vec::new()
+        }
     }
 
     pub(super) fn namespace_of(&self, key: &Key) -> Option<Key> {
@@ -133,6 +159,7 @@ impl Engine {
             scope: self.context.config.scope,
             members: &self.members,
             policies: self.policies.current(),
+            absences: &self.absences,
             failover: self.until == Until::Stopped,
         }
     }
@@ -164,6 +191,7 @@ impl Engine {
             namespace,
             has_preference: self.policies.has_preference(object),
             needed_in: &needed_in,
+            backends: &[],
         }))
     }
 
@@ -178,8 +206,17 @@ impl Engine {
             ),
         };
         self.with_subject(key, object, &spec, |subject| {
-            let plan = unreadable
-                .unwrap_or_else(|| plan::plan(&world, subject, &self.observed(key, tracked, now)));
+            let plan = unreadable.unwrap_or_else(|| {
+                let backends = &self.followed_backends(key, subject);
+                plan::plan(
+                    &world,
+                    &Subject {
+                        backends,
+                        ..*subject
+                    },
+                    &self.observed(key, tracked, now),
+                )
+            });
             let (mut cleans_itself, mut last): (_, Option<(Wanted, Arc<Intent>)>) = (false, None);
             let selected = self.lanes.iter().filter(|(name, _)| plan.selects(name));
             let mut intend = |lane: &Lane| -> Result<_, Refusal> {
@@ -198,14 +235,15 @@ impl Engine {
                 .collect();
             let dependencies = plan.dependencies(&world, subject);
             let expires = plan.ruling.recheck_in.map(|wait| now + wait);
-            let plan = Plan {
-                ruling: plan::scheduling::Ruling {
-                    explanation: Vec::new(),
-                    left_out: BTreeMap::new(),
-                    ..plan.ruling
-                },
-                ..plan
-            };
+            let patience = self
+                .lanes
+                .values()
+                .filter(|_| plan.ruling.awaits_members)
+                .filter_map(|lane| self.patience_ends(lane));
+            let expires = patience.filter(|end| *end > now).chain(expires).min();
+            let mut plan = plan;
+            plan.ruling.explanation = Vec::new();
+            plan.ruling.left_out = BTreeMap::new();
             let may_follow =
                 plan::scheduling::can_follow(&subject.kind.target) && !spec.lists_members();
             let versions = SpecVersions::of(object, &spec);
@@ -234,23 +272,28 @@ impl Engine {
             ..Observed::default()
         };
         for (name, lane) in &self.lanes {
-            let down_for = lane.down_since.map(|since| {
-                if self.until == Until::Stopped {
-                    now - since
-                } else {
-                    Duration::ZERO
-                }
-            });
-            let replicas = tracked
-                .slot(name)
-                .filter(|_| lane.is_loaded(&key.kind))
-                .and_then(|slot| slot.seen.as_ref()?.health.replicas);
-            observed
-                .down_for
-                .extend(down_for.map(|down_for| (&**name, down_for)));
-            observed
-                .ready_replicas
-                .extend(replicas.map(|replicas| (&**name, replicas.ready)));
+            if lane.connection.is_none() {
+                observed
+                    .outages
+                    .insert(name, Outage::of(&lane.member, Timestamp::now()));
+            }
+            let is_listing = lane
+                .caches
+                .get(&key.kind)
+                .is_some_and(|cache| matches!(cache.load, Load::Loading));
+            if is_listing || self.patience_ends(lane).is_some_and(|end| now < end) {
+                observed.unheard.insert(name);
+            }
+            let slot = tracked.slot(name).filter(|_| lane.is_loaded(&key.kind));
+            if let Some(seen) = slot.and_then(|slot| slot.seen.as_ref()) {
+                let replicas = seen.health.replicas;
+                observed
+                    .asked_replicas
+                    .insert(name, replicas.map_or(0, |it| it.wanted));
+                observed
+                    .ready_replicas
+                    .extend(replicas.map(|it| (&**name, it.ready)));
+            }
             observed.capacity.extend(
                 lane.capacity
                     .iter()
@@ -356,7 +399,7 @@ fn has_template_finalizers(object: &FederatedObject) -> bool {
         && finalizers().is_some_and(|count| count > 0)
 }
 
-/// A new wanted copy gets a fresh start: no backoff, and no fight.
+/// A new wanted copy gets a fresh start: no backoff, and no fight. A copy that was held is judged anew.
 fn forget_trouble_with_old_copies(tracked: &mut Tracked, old: Option<&Planned>) {
     for slot in &mut tracked.slots {
         let [old, new] =
@@ -364,5 +407,6 @@ fn forget_trouble_with_old_copies(tracked: &mut Tracked, old: Option<&Planned>) 
         if old != new {
             (slot.failure, slot.fight) = (None, None);
         }
+        slot.failure.take_if(|failure| failure.is_hold);
     }
 }

@@ -51,6 +51,7 @@ impl Engine {
         };
         let copy = format!("{} {name:?} in cluster {member:?}", target.kind);
         let previous = slot.failure.take();
+        let is_hold = matches!(outcome, Outcome::Held { .. });
         let mut fail = |code, message| {
             let backoff = Backoff::after(previous.as_ref().map(|previous| previous.backoff), now);
             slot.failure = Some(Box::new(Failure {
@@ -58,6 +59,7 @@ impl Engine {
                 message,
                 action,
                 backoff,
+                is_hold,
             }));
         };
         let mut answered = true;
@@ -72,6 +74,23 @@ impl Engine {
                 answered = code != action.timed_out(true) && code != action.timed_out(false);
                 fail(code, message);
                 None
+            }
+            Outcome::Held { code, message } => {
+                fail(code, message);
+                self.held
+                    .entry((member.clone(), key.namespace.clone()))
+                    .or_default()
+                    .insert(key.clone());
+                None
+            }
+            Outcome::Spared(why) => {
+                (slot.seen, slot.presence) = (None, Presence::Clean);
+                tracing::warn!("{copy} stays: {why}");
+                tracked.books.note(Event::warning(
+                    "KeptForContents",
+                    &format!("{copy} stays: {why}"),
+                ));
+                Some(Did::Unlabel)
             }
             Outcome::Outdated => {
                 fail(
@@ -111,7 +130,10 @@ impl Engine {
             }
             Outcome::Removed { remains, did } => {
                 match remains {
-                    Some(seen) => slot.see(seen),
+                    Some(seen) => {
+                        slot.is_going = seen.terminating;
+                        slot.see(seen);
+                    }
                     // A sighting since the job began may be of a newer copy, and costs at most one more visit.
                     None if slot.overtaken && slot.seen.is_some() => {}
                     None => (slot.seen, slot.presence) = (None, Presence::Clean),
@@ -143,6 +165,9 @@ impl Engine {
         }
         if matches!(did, Some(Did::Create | Did::Adopt)) {
             self.copy_appeared(&key, member);
+        }
+        if did.is_some() {
+            self.revisit_held(member, &key.namespace);
         }
         self.busy_at = now;
         self.copy_changed(key, true);
@@ -246,7 +271,7 @@ pub fn news(object: &Meta, old: &FederatedStatus, new: &FederatedStatus) -> Opti
             "CreationFailed" | "AlreadyExists" | "RetrievalFailed" => "CreateInClusterFailed",
             "DeletionFailed" => "DeleteInClusterFailed",
             "LabelRemovalFailed" => "RemoveManagedLabelFromInClusterFailed",
-            code @ ("ClusterNotReady" | "CachedRetrievalFailed") => code,
+            code @ ("DeletionDelayed" | "ClusterNotReady" | "CachedRetrievalFailed") => code,
             code if code.ends_with("TimedOut") => "OperationTimeoutError",
             _ => "UpdateInClusterFailed",
         };

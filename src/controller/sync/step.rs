@@ -12,11 +12,17 @@ use super::{
 };
 use crate::{
     api::{
+        Resource,
+        config::DeletionGuard,
         federated::{ClusterEntry, Code, FederatedObject},
-        names,
+        kinds, names,
         version::VersionStatus,
     },
-    plan::{Intent, Proof, Verdict, Why, status::pause},
+    plan::{
+        Intent, Proof, Verdict, Why,
+        removal::{Evidence, Removal, brake::Brake},
+        status::pause,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +77,10 @@ fn flag(code: Code, message: impl Into<String>) -> Step {
 
 pub struct Situation<'a> {
     pub kind: &'a str,
+    pub target: &'a Resource,
+    pub guard: &'a DeletionGuard,
+    /// The members that serving copies wait for before they go.
+    pub awaited: &'a [String],
     pub object: &'a FederatedObject,
     pub planned: &'a Planned,
     pub record: Option<&'a VersionStatus>,
@@ -79,7 +89,8 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    pub fn step(&self, lane: &Lane, slot: &mut Slot) -> Step {
+    pub fn step(&self, lane: &Lane, slot: &mut Slot, brake: Brake) -> Step {
+        slot.is_held = false;
         let metadata = &self.object.metadata;
         let verdict = self
             .planned
@@ -93,13 +104,20 @@ impl Situation<'_> {
         {
             slot.finished.clone_from(&entry.finished);
         }
+        // A pause shows, and so is acknowledged, only once the write that was under way has ended.
+        if slot.job.is_some() && !lane.stalled && metadata.paused().is_some() {
+            return Report::Pending.into();
+        }
         match verdict {
             _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => {
                 self.release(lane, slot)
             }
-            _ if metadata.is_terminating() => self.remove(lane, slot, verdict.is_selected()),
+            _ if metadata.is_terminating() => {
+                self.remove(lane, slot, verdict.is_selected(), Brake::Off)
+            }
             Verdict::Selected { .. } => self.hold(lane, slot),
-            Verdict::Excluded(_) => self.remove(lane, slot, false),
+            Verdict::Excluded(_) if brake == Brake::Uncounted => Report::Pending.into(),
+            Verdict::Excluded(_) => self.remove(lane, slot, false, brake),
             Verdict::Kept(why) => self.keep(lane, slot, *why),
         }
     }
@@ -237,7 +255,12 @@ impl Situation<'_> {
         }
     }
 
-    fn remove(&self, lane: &Lane, slot: &mut Slot, is_selected: bool) -> Step {
+    fn remove(&self, lane: &Lane, slot: &mut Slot, is_selected: bool, brake: Brake) -> Step {
+        if matches!(brake, Brake::On(_))
+            && let Some(delayed) = self.held_back(slot, brake)
+        {
+            return delayed;
+        }
         let may_hold = self.may_hold(slot) || (is_selected && slot.presence != Presence::Clean);
         match self.blind(lane) {
             Some(step)
@@ -270,19 +293,42 @@ impl Situation<'_> {
             (None, _) if !may_hold && slot.job.is_none() => Report::Nothing.into(),
             (None, Some(_)) => Report::Nothing.into(),
             (Some(_), Some(paused)) => paused,
+            // The host's own Namespace waits for its FederatedNamespace, which must therefore not wait for it.
+            (Some(seen), None)
+                if seen.terminating && self.target.is(&kinds::NAMESPACE) && !slot.is_going =>
+            {
+                attempt(Action::Delete, lane, slot, self.now)
+            }
             (Some(seen), None) if seen.terminating => {
                 flag(Code::WaitingForRemoval, "the copy is being deleted")
             }
-            _ => match self.unknown_workloads(slot) {
-                Some(kind) => flag(
-                    Code::WaitingForRemoval,
-                    format!(
-                        "{kind} may still need it, and are not loaded; set spec.placement.clusters to remove it"
-                    ),
-                ),
-                None => attempt(Action::Delete, lane, slot, self.now),
-            },
+            _ => self.held_back(slot, brake).unwrap_or_else(|| {
+                slot.is_held = slot.failure.as_ref().is_some_and(|failure| failure.is_hold);
+                attempt(Action::Delete, lane, slot, self.now)
+            }),
         }
+    }
+
+    /// What keeps the copy in place, as far as that can be told without a look at the member.
+    fn held_back(&self, slot: &mut Slot, brake: Brake) -> Option<Step> {
+        let serves = slot
+            .seen
+            .as_ref()
+            .is_some_and(|seen| seen.health.running().serves());
+        let removal = Removal {
+            delay: brake.delay(self.guard),
+            replacements: if serves {
+                self.awaited.to_vec()
+            } else {
+                Vec::new()
+            },
+            unknown_users: self.unknown_workloads(slot).map(str::to_owned),
+            ..Removal::planned(self.target, self.object, &self.planned.plan, &slot.member)
+        };
+        let fate = removal.fate(&Evidence::default());
+        let (code, why) = fate.hold()?;
+        slot.is_held = removal.unknown_users.is_none();
+        Some(flag(code, why))
     }
 
     /// A type whose objects are not known and may take this copy along, even one that no longer runs.

@@ -1,7 +1,10 @@
 //! When the work is done, and how it went.
 
-use super::{Engine, lane::Load, tracked::Tracked, visit::Did};
-use crate::{api::federated::Code, plan};
+use super::{Engine, kinds::Kind, lane::Load, tracked::Tracked, visit::Did};
+use crate::{
+    api::federated::{ClusterEntry, Code},
+    plan,
+};
 
 /// With no controller to come back to it, a failure is tried this often before it counts.
 const ATTEMPTS: u32 = 4;
@@ -27,7 +30,7 @@ impl Counts {
 pub struct Summary {
     pub copies: Counts,
     pub propagated: usize,
-    /// Paused, or with copies that are kept on purpose; a line each.
+    /// Paused, or with copies that stay or wait on purpose; a line each.
     pub held: Vec<String>,
     /// Objects and types; a line each.
     pub failed: Vec<String>,
@@ -48,19 +51,15 @@ impl Engine {
         let Some(kinds) = &self.kinds else {
             return false;
         };
-        let is_loading = |load: &Load| matches!(load, Load::Loading);
+
         self.is_stored()
             && self.policies.is_loaded()
             && self.bookkeeping_due().is_none()
             && self.policies.storing_counts.is_none()
-            && kinds
-                .values()
-                .all(|kind| !is_loading(&kind.objects) && kind.has_records)
+            && !kinds.values().any(Kind::is_loading)
             && self.lanes.values().all(|lane| {
                 let is_measuring = lane.capacity_task.is_some() && lane.capacity.is_none();
-                lane.queue.is_idle()
-                    && !is_measuring
-                    && !lane.caches.values().any(|cache| is_loading(&cache.load))
+                lane.queue.is_idle() && !is_measuring && !lane.is_listing()
             })
             && self.objects.values().all(|tracked| is_settled(tracked))
     }
@@ -95,18 +94,15 @@ impl Engine {
                 continue;
             };
             let line = |message: &str| format!("{} {}: {message}", object.kind, key.object());
-            let on_purpose = [
-                String::new(),
-                Code::Paused.to_string(),
-                Code::KeptWhenDeselected.to_string(),
-            ];
+            let is_on_purpose = |entry: &ClusterEntry| {
+                entry.status.is_empty()
+                    || entry.has_code(Code::Paused)
+                    || entry.has_code(Code::KeptWhenDeselected)
+                    || tracked.slot(&entry.name).is_some_and(|slot| slot.is_held)
+            };
             let is_held = |reason: &str| {
                 ["Paused", "CheckClusters"].contains(&reason)
-                    && object
-                        .status
-                        .clusters
-                        .iter()
-                        .all(|entry| on_purpose.contains(&entry.status))
+                    && object.status.clusters.iter().all(is_on_purpose)
             };
             match (
                 &tracked.host_failure,
@@ -135,7 +131,7 @@ fn is_settled(tracked: &Tracked) -> bool {
     }
     let is_leaving = tracked.object.as_ref().is_some_and(|object| {
         object.status.clusters.iter().any(|entry| {
-            entry.status == Code::WaitingForRemoval.to_string()
+            entry.has_code(Code::WaitingForRemoval)
                 && tracked
                     .slot(&entry.name)
                     .and_then(|slot| slot.seen.as_ref())

@@ -117,6 +117,10 @@ pub struct Slot {
     pub presence: Presence,
     /// Whether this process knows the recorded write to be our last. A leader that crashed may have made a later one.
     pub confirmed: bool,
+    /// Whether the copy is not wanted, and stays for now by the rules of `plan::removal`.
+    pub is_held: bool,
+    /// Whether a visit found the copy being deleted, and nothing left to do about that.
+    pub is_going: bool,
     /// The digest of the wanted copy, once that Job has finished here.
     pub finished: String,
     pub due: Option<Action>,
@@ -144,6 +148,8 @@ pub struct Failure {
     pub message: String,
     pub action: Action,
     pub backoff: Backoff,
+    /// Nothing went wrong: something in the member holds the copy back.
+    pub is_hold: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -225,6 +231,7 @@ impl Slot {
             .seen
             .as_ref()
             .is_some_and(|old| old.vouched && old.marks == seen.marks);
+        self.is_going &= seen.terminating;
         (self.newest, self.presence, self.seen) = (seen.revision, Presence::Possible, Some(seen));
     }
 

@@ -1,15 +1,23 @@
 //! One visit to one copy: the only code that writes to members.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{basis::Basis, copy::Seen};
 use crate::{
-    api::{Meta, Partial, Resource, federated::Code, kinds, names, version::ClusterVersion},
+    api::{
+        Meta, Partial, Resource, federated::Code, kinds, names, type_config::FederatedType,
+        version::ClusterVersion,
+    },
     cluster::{Api, Cause, Cluster, Error, Ignored},
+    controller::evidence::Surveyor,
     plan::{
         Proof, SpecVersions, Wanted,
         health::Vitals,
+        removal::{Fate, Release, Removal},
+        scheduling::copy_takes_its_volumes,
         update::{Ownership, Role, update},
     },
 };
@@ -40,6 +48,20 @@ pub struct Write {
     pub replace: Option<Basis>,
 }
 
+pub enum Remove {
+    /// Take the label off.
+    Orphan,
+    /// Delete it, if its fate says so.
+    Delete(Box<Deletion>),
+}
+
+pub struct Deletion {
+    pub kind: Arc<FederatedType>,
+    pub removal: Removal,
+    pub surveyor: Surveyor,
+    pub options: Result<DeleteOptions, String>,
+}
+
 pub enum Outcome {
     /// The copy is as wanted. The entry has no digest while the template's annotations are dormant.
     InPlace {
@@ -53,6 +75,13 @@ pub enum Outcome {
     Removed {
         remains: Option<Seen>,
         did: Option<Did>,
+    },
+    /// A Namespace or a CRD was only unlabelled, for the sake of what it holds.
+    Spared(String),
+    /// Something in the member keeps the copy there.
+    Held {
+        code: Code,
+        message: String,
     },
     /// The host has moved on from what was cached.
     Outdated,
@@ -220,7 +249,7 @@ impl Visit {
                     && metadata.is_managed()
                     && !proof.is_about(&metadata.uid) =>
             {
-                self.recreate(write, &metadata, error).await
+                self.recreate(write, &metadata, &live, error).await
             }
             Err(error) => Ok(Err(error)),
         }
@@ -258,6 +287,7 @@ impl Visit {
         &self,
         write: &Write,
         copy: &Meta,
+        live: &Value,
         refusal: Error,
     ) -> Result<Result<Outcome, Error>, Failure> {
         let Some(basis) = &write.replace else {
@@ -292,7 +322,12 @@ impl Visit {
                 "the old copy is still being deleted".to_owned(),
             ));
         }
-        self.delete_exactly(copy, DeleteOptions::default())
+        // Its Pods and claims wait for the new copy, which adopts them.
+        let options = DeleteOptions {
+            propagation_policy: copy_takes_its_volumes(live).then(|| "Orphan".to_owned()),
+            ..DeleteOptions::default()
+        };
+        self.delete_exactly(copy, options)
             .await
             .map_err(&not_deleted)?;
         let created = self
@@ -341,67 +376,106 @@ impl Visit {
         Seen::new(copy, &self.target, self.collects_status)
     }
 
-    /// Deletes the copy, or with no `options` only takes its label off.
-    pub async fn remove(
-        self,
-        options: Option<Result<DeleteOptions, String>>,
-        basis: Basis,
-    ) -> Outcome {
-        let failure = match options {
-            Some(_) => failed(Code::DeletionFailed, Code::DeletionTimedOut),
-            None => failed(Code::LabelRemovalFailed, Code::LabelRemovalTimedOut),
+    pub async fn remove(self, remove: Remove, basis: Basis) -> Outcome {
+        let failure = match remove {
+            Remove::Delete(_) => failed(Code::DeletionFailed, Code::DeletionTimedOut),
+            Remove::Orphan => failed(Code::LabelRemovalFailed, Code::LabelRemovalTimedOut),
         };
         let mut retries = 0..CONFLICT_RETRIES;
-        let result = match options.transpose() {
-            Err(invalid) => Err(Failure(Code::DeletionFailed, invalid)),
-            Ok(options) => loop {
-                match self.try_remove(options.clone(), &basis).await {
-                    Err(error) if error.is_conflict() && retries.next().is_some() => {}
-                    result => break result.map_err(&failure),
-                }
-            },
+        let result = loop {
+            match self.try_remove(&remove, &basis).await {
+                Err(error) if error.is_conflict() && retries.next().is_some() => {}
+                result => break result.map_err(&failure),
+            }
         };
         conclude(result, str::to_owned)
     }
 
-    async fn try_remove(
-        &self,
-        options: Option<DeleteOptions>,
-        basis: &Basis,
-    ) -> Result<Outcome, Error> {
-        let Some(copy) = self.managed_copy().await? else {
-            return Ok(Outcome::Removed {
-                remains: None,
-                did: None,
-            });
+    async fn try_remove(&self, remove: &Remove, basis: &Basis) -> Result<Outcome, Error> {
+        let gone = Outcome::Removed {
+            remains: None,
+            did: None,
         };
-        let spared = options.is_none() || self.is_hosts_namespace(&copy.metadata).await?;
-        if copy.metadata.is_terminating() && !spared {
+        let Some(json) = self.api.get::<Box<RawValue>>(&self.name).await? else {
+            return Ok(gone);
+        };
+        let copy: Vitals = self.api.parse(&json)?;
+        if !copy.metadata.is_managed() {
+            return Ok(gone);
+        }
+        let Remove::Delete(deletion) = remove else {
+            return self
+                .release(
+                    &copy.metadata,
+                    Release::Orphan("it has no federated object"),
+                    basis,
+                )
+                .await;
+        };
+        let Deletion {
+            kind,
+            removal,
+            surveyor,
+            options,
+        } = &**deletion;
+        let evidence = surveyor
+            .evidence(kind, removal, &self.api.parse(&json)?)
+            .await?;
+        if copy.metadata.is_terminating() && !evidence.is_hosts_namespace {
             return Ok(Outcome::Removed {
                 remains: Some(self.seen(copy)),
                 did: None,
             });
         }
+        let fate = removal.fate(&evidence);
+        if let Some((code, why)) = fate.hold() {
+            return Ok(Outcome::Held {
+                code,
+                message: why.to_owned(),
+            });
+        }
+        if let Fate::Release(release) = fate {
+            return self.release(&copy.metadata, release, basis).await;
+        }
+        let options = match options.clone() {
+            Ok(options) => options,
+            Err(message) => {
+                return Ok(Outcome::Failed {
+                    code: Code::DeletionFailed,
+                    message,
+                });
+            }
+        };
         if !basis.holds().await? {
             return Ok(Outcome::Outdated);
         }
-        match options.filter(|_| !spared) {
-            Some(options) => {
-                self.delete_exactly(&copy.metadata, options).await?;
-                Ok(Outcome::Removed {
-                    remains: self.managed_copy().await?.map(|copy| self.seen(copy)),
-                    did: Some(Did::Delete),
-                })
-            }
-            None => {
-                let patch = json!({"metadata": {"resourceVersion": copy.metadata.resource_version, "labels": {names::MANAGED: null}}});
-                self.api.merge::<Ignored>(&self.name, &patch).await?;
-                Ok(Outcome::Removed {
-                    remains: None,
-                    did: Some(Did::Unlabel),
-                })
-            }
+        self.delete_exactly(&copy.metadata, options).await?;
+        let remains = self.managed_copy().await?.map(|copy| self.seen(copy));
+        Ok(Outcome::Removed {
+            remains,
+            did: Some(Did::Delete),
+        })
+    }
+
+    async fn release(
+        &self,
+        copy: &Meta,
+        release: Release,
+        basis: &Basis,
+    ) -> Result<Outcome, Error> {
+        if !basis.holds().await? {
+            return Ok(Outcome::Outdated);
         }
+        let mut patch = release.patch();
+        patch["metadata"]["resourceVersion"] = json!(copy.resource_version);
+        self.api.merge::<Ignored>(&self.name, &patch).await?;
+        Ok(match release {
+            Release::Holds(_) => Outcome::Spared(release.to_string()),
+            _ => Outcome::Removed {
+                remains: None,
+                did: Some(Did::Unlabel),
+            },
+        })
     }
 
     async fn managed_copy(&self) -> Result<Option<Vitals>, Error> {

@@ -1,9 +1,12 @@
 //! A record's entry for each member, from what is known of that member now and what was known before.
 
 use super::{Fault, Problems};
-use crate::api::{
-    dns::{Address, LoadBalancer, MemberAddresses, Record, Source},
-    member::Member,
+use crate::{
+    api::{
+        dns::{Address, LoadBalancer, MemberAddresses, Record, Source},
+        member::Member,
+    },
+    plan::outage::Absences,
 };
 
 /// What is known of a record's Service or Ingress in one member.
@@ -22,11 +25,12 @@ pub enum Sight<'a> {
     Lost,
 }
 
-/// One entry for each member, in their order. Without news of a member, its addresses stay.
+/// One entry for each member, which come by name, and for each that is only missing. Without news of a member, its addresses stay.
 pub fn collect<'a>(
     source: Source,
     record: &Record,
     members: impl IntoIterator<Item = (&'a Member, Sight<'a>)>,
+    absences: &Absences,
     problems: &mut Problems,
 ) -> Vec<MemberAddresses> {
     let before = record.status.as_ref().map_or(&[][..], |status| &status.dns);
@@ -68,5 +72,11 @@ pub fn collect<'a>(
         }
         entry
     };
-    members.into_iter().map(entry).collect()
+    let mut entries: Vec<_> = members.into_iter().map(entry).collect();
+    for last in before.iter().filter(|last| absences.awaits(&last.cluster)) {
+        if let Err(place) = entries.binary_search_by_key(&&last.cluster, |entry| &entry.cluster) {
+            entries.insert(place, last.clone());
+        }
+    }
+    entries
 }

@@ -278,6 +278,7 @@ fn addresses_change_only_on_news_and_the_location_stays() {
             Source::Service,
             &record,
             [(&member, sight.clone())],
+            &Default::default(),
             &mut Problems::default(),
         );
         assert_eq!(

@@ -172,7 +172,11 @@ impl Set<'_> {
                 );
             }
         }
-        if spec.placement.get_or_insert_default() == &Placement::default() {
+        if spec
+            .placement
+            .as_ref()
+            .is_none_or(|it| *it == Placement::default())
+        {
             conversion
                 .warn(main, "the input places it nowhere, so it goes to no member; set spec.placement if it should");
         }

@@ -4,22 +4,27 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     sync::Arc,
-    time::Duration,
 };
 
 use super::{
+    outage::{Absences, Outage},
+    removal::guards_data,
     scheduling::{self, Answer, Candidate, Capacity, Policies, Request, Ruling},
+    services::{self, Backend, LabelSet},
     wanted,
 };
 use crate::api::{
     ObjectKey,
     config::Scope,
-    federated::{Code, Decision, FederatedObject, FederatedSpec},
+    federated::{Code, Decision, FederatedObject, FederatedSpec, Share},
     kinds,
     member::Member,
     names,
+    selector::{LabelSelector, Placement},
     type_config::FederatedType,
 };
+
+pub const NO_ELIGIBLE_MEMBER: &str = "NoEligibleMember";
 
 /// What all objects are planned against.
 #[derive(Clone, Copy)]
@@ -27,6 +32,7 @@ pub struct World<'a> {
     pub scope: Scope,
     pub members: &'a [Arc<Member>],
     pub policies: &'a Policies,
+    pub absences: &'a Absences,
     /// Whether a lost member's replicas may move.
     pub failover: bool,
 }
@@ -43,15 +49,20 @@ pub struct Subject<'a> {
     pub has_preference: bool,
     /// The members of the workloads that take it along; see [`Plan::dependencies`].
     pub needed_in: &'a BTreeSet<String>,
+    /// For a Service, the workloads that it selects.
+    pub backends: &'a [Backend<'a>],
 }
 
 /// What is known of the members just now. Only policies look at it; the default knows nothing and takes all as ready.
 #[derive(Default)]
 pub struct Observed<'a> {
-    /// How long each member that is not ready has been so.
-    pub down_for: BTreeMap<&'a str, Duration>,
+    /// Of the members that are not ready.
+    pub outages: BTreeMap<&'a str, Outage>,
+    /// The members that have yet to be probed or listed.
+    pub unheard: BTreeSet<&'a str>,
     /// Of this object's copies.
     pub ready_replicas: BTreeMap<&'a str, i64>,
+    pub asked_replicas: BTreeMap<&'a str, i64>,
     pub capacity: BTreeMap<&'a str, &'a Capacity>,
     pub answer: Option<&'a Answer>,
 }
@@ -62,6 +73,16 @@ pub struct Plan {
     pub members: BTreeMap<String, Verdict>,
     pub problem: Option<Problem>,
     pub ruling: Ruling,
+    /// Whether a selector, a list with names in it or a policy places it.
+    asks_for_members: bool,
+    /// Of its own placement; empty if that leaves nobody out.
+    pub placement_digest: String,
+    /// The policy, as `Kind/name`, if that sends the object's dependencies after it.
+    pub takes_along_under: Option<String>,
+    pub mounts_claims: bool,
+    pub pod_labels: LabelSet,
+    /// Of a Service.
+    pub pod_selector: LabelSet,
 }
 
 /// What keeps the whole object from being placed.
@@ -137,6 +158,70 @@ pub fn is_synced(kind: &FederatedType, key: &ObjectKey, system_namespace: &str) 
 }
 
 pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
+    let Subject { kind, spec, .. } = *subject;
+    let placed = place(world, subject, observed);
+    let own = spec.placement.as_ref();
+    let names_members = |own: &Placement| {
+        own.clusters
+            .as_ref()
+            .map_or(own.cluster_selector.is_some(), |list| !list.is_empty())
+    };
+    let pod_labels = spec
+        .template
+        .as_ref()
+        .and_then(|template| scheduling::pod_labels(&kind.target, template));
+    Plan {
+        asks_for_members: placed.ruling.decision.is_some() || own.is_some_and(names_members),
+        placement_digest: own
+            .filter(|own| narrows(own))
+            .map(scheduling::digest)
+            .unwrap_or_default(),
+        takes_along_under: takes_along_under(world, subject, placed.ruling.decision.as_ref()),
+        mounts_claims: scheduling::mounts_claims(&kind.target, spec),
+        pod_labels: LabelSet::of(pod_labels),
+        pod_selector: pod_selector(kind, spec),
+        ..placed
+    }
+}
+
+/// What a Service selects; nothing for any other kind.
+pub fn pod_selector(kind: &FederatedType, spec: &FederatedSpec) -> LabelSet {
+    let template = spec
+        .template
+        .as_ref()
+        .filter(|_| kind.target.is(&kinds::SERVICE));
+    LabelSet::of(template.and_then(|template| template.get("spec")?.get("selector")))
+}
+
+/// Whether a placement says more than "leave it to others" or "anywhere".
+fn narrows(placement: &Placement) -> bool {
+    placement.clusters.is_some()
+        || placement
+            .cluster_selector
+            .as_ref()
+            .is_some_and(|it| *it != LabelSelector::default())
+}
+
+fn takes_along_under(
+    world: &World,
+    subject: &Subject,
+    decision: Option<&Decision>,
+) -> Option<String> {
+    match decision {
+        Some(decision) => decision.dependencies.then(|| decision.policy.clone()),
+        // A preference takes over the placement, but its Pods still need what they name.
+        None if subject.has_preference => {
+            let policy = world.policies.governing(subject.object)?;
+            policy
+                .spec
+                .propagate_dependencies
+                .then(|| scheduling::title(policy))
+        }
+        None => None,
+    }
+}
+
+fn place(world: &World, subject: &Subject, observed: &Observed) -> Plan {
     let Subject {
         kind, object, spec, ..
     } = *subject;
@@ -195,6 +280,11 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
                 Why::OutsideNamespace,
                 ruling.decision.is_some() || is_by_policy(limit),
             ),
+            (Verdict::Excluded(why), Some(limit))
+                if !limit.is_selected() && object.metadata.flag(names::ORPHAN) =>
+            {
+                Verdict::Kept(why)
+            }
             (Verdict::Excluded(why), _) => {
                 deselected(subject, member, why, ruling.decision.is_some())
             }
@@ -208,8 +298,8 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         .collect();
     Plan {
         members,
-        problem: None,
         ruling,
+        ..Plan::default()
     }
 }
 
@@ -246,13 +336,21 @@ fn rule(
             Candidate {
                 member,
                 in_namespace: in_namespace(member),
-                down_for: observed.down_for.get(name).copied(),
+                outage: observed.outages.get(name).copied(),
+                is_unheard: observed.unheard.contains(name),
+                asked_replicas: observed.asked_replicas.get(name).copied(),
                 pinned: wanted::pinned_replicas(spec, &overriding, member),
                 ready_replicas: observed.ready_replicas.get(name).copied(),
                 capacity: observed.capacity.get(name).copied(),
             }
         })
         .collect();
+    let follows = match policy.filter(|_| !spec.placement.as_ref().is_some_and(narrows)) {
+        Some(policy) if !subject.backends.is_empty() => {
+            services::followed_members(subject.backends, &scheduling::title(policy))
+        }
+        _ => BTreeSet::new(),
+    };
     scheduling::decide(&Request {
         object,
         spec,
@@ -260,6 +358,8 @@ fn rule(
         policy,
         previous,
         candidates: &candidates,
+        absences: world.absences,
+        follows: &follows,
         failover: world.failover,
         answer: observed.answer,
     })
@@ -282,6 +382,11 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
                 why: Why::ChosenByPolicy,
                 replicas: share.replicas,
             },
+            None if has_list
+                && placement.is_some_and(|own| own.selects(&member.metadata) == Some(false)) =>
+            {
+                Verdict::Excluded(Why::NotListed)
+            }
             None => Verdict::Excluded(Why::NotChosenByPolicy),
         },
         (None, Some(Some(true))) => selected(if has_list { Why::Listed } else { Why::Matches }),
@@ -312,7 +417,15 @@ fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> 
         .entry(&member.metadata.name)
         .is_some_and(|it| !it.needed_by.is_empty());
     let follows = !subject.spec.lists_members() && (was_needed || !subject.needed_in.is_empty());
-    let keep = subject.object.metadata.flag(names::KEEP_WHEN_DESELECTED)
+    let owner = &subject.object.metadata;
+    let leaves_with_namespace = matches!(why, Why::OutsideNamespace | Why::NamespaceNotFederated);
+    let keep = owner.flag(names::KEEP_WHEN_DESELECTED)
+        || (leaves_with_namespace && owner.flag(names::ORPHAN))
+        || guards_data(
+            &subject.kind.target,
+            owner,
+            scheduling::takes_its_volumes(subject.spec),
+        )
         || ((by_policy || follows) && holds_data(subject));
     if keep {
         Verdict::Kept(why)
@@ -329,7 +442,7 @@ fn holds_data(subject: &Subject) -> bool {
 fn without_namespace(world: &World, subject: &Subject) -> Plan {
     let object = subject.object;
     let verdict = |member: &Member| match object.status.entry(&member.metadata.name) {
-        Some(entry) if entry.status != Code::KeptWhenDeselected.to_string() => {
+        Some(entry) if !entry.has_code(Code::KeptWhenDeselected) => {
             deselected(subject, member, Why::NamespaceNotFederated, false)
         }
         _ => Verdict::Kept(Why::NamespaceNotFederated),
@@ -352,6 +465,7 @@ fn without_namespace(world: &World, subject: &Subject) -> Plan {
             decision: object.status.scheduling.clone(),
             ..Ruling::default()
         },
+        ..Plan::default()
     }
 }
 
@@ -372,7 +486,61 @@ impl Plan {
                 decision: object.status.scheduling.clone(),
                 ..Ruling::default()
             },
+            ..Plan::default()
         }
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = &str> {
+        let selected = self
+            .members
+            .iter()
+            .filter(|(_, verdict)| verdict.is_selected());
+        selected.map(|(member, _)| member.as_str())
+    }
+
+    /// Whether it asks for members and gets none.
+    pub fn gets_no_member(&self) -> bool {
+        let is_flagged = self
+            .ruling
+            .decision
+            .as_ref()
+            .is_some_and(|it| it.reason == NO_ELIGIBLE_MEMBER);
+        self.asks_for_members
+            && (self.problem.is_none() || is_flagged)
+            && self.selected().next().is_none()
+    }
+
+    /// What keeps it from being placed.
+    pub fn obstacle(&self) -> Option<&str> {
+        let problem = self
+            .problem
+            .as_ref()
+            .map(|problem| problem.message.as_str());
+        problem.or(self
+            .gets_no_member()
+            .then_some("its placement gets no member"))
+    }
+
+    pub fn share(&self, member: &str) -> Option<&Share> {
+        self.ruling
+            .decision
+            .as_ref()?
+            .clusters
+            .iter()
+            .find(|share| share.name == member)
+    }
+
+    pub fn is_divided(&self) -> bool {
+        self.ruling
+            .decision
+            .iter()
+            .flat_map(|it| &it.clusters)
+            .any(|share| share.replicas.is_some())
+    }
+
+    /// Whether a policy keeps a copy in the member only until its replacements are ready.
+    pub fn is_handing_over(&self, member: &str) -> bool {
+        self.selects(member) && self.share(member).is_some_and(|share| share.leaving)
     }
 
     pub fn is_undecided(&self) -> bool {

@@ -9,6 +9,7 @@ pub struct Case {
     pub spec: FederatedSpec,
     pub members: Vec<Arc<Member>>,
     pub policies: Policies,
+    pub absences: Absences,
     pub needed_in: BTreeSet<String>,
 }
 
@@ -24,6 +25,7 @@ impl Case {
             object,
             members: serde_json::from_value(members).unwrap(),
             policies: Policies::default(),
+            absences: Absences::default(),
             needed_in: BTreeSet::new(),
         }
     }
@@ -33,6 +35,7 @@ impl Case {
             scope,
             members: &self.members,
             policies: &self.policies,
+            absences: &self.absences,
             failover: true,
         }
     }
@@ -52,6 +55,7 @@ impl Case {
             namespace,
             has_preference: false,
             needed_in,
+            backends: &[],
         }
     }
 
@@ -158,13 +162,22 @@ fn a_dependency_follows_its_workload_and_a_claim_stays_behind() {
 }
 
 #[test]
-fn a_claim_that_came_along_outlasts_the_need_for_it_unless_it_gets_a_list() {
+fn a_claim_that_opts_out_of_staying_still_outlasts_a_workload_that_took_it_along() {
     for (placement, expected) in [(json!({}), "KX"), (json!({"clusters": []}), "XX")] {
         let status =
             json!({"clusters": [{"name": "a", "neededBy": ["deployments.apps"]}, {"name": "b"}]});
         let body = json!({"spec": {"placement": placement}, "status": status});
-        let plan = Case::new(&kinds::PERSISTENT_VOLUME_CLAIM, body).plan(Scope::Namespaced, None);
-        assert_eq!(letters(&plan), expected, "{placement}");
+        let mut case = Case::new(&kinds::PERSISTENT_VOLUME_CLAIM, body);
+        assert_eq!(letters(&case.plan(Scope::Namespaced, None)), "KK");
+        case.object
+            .metadata
+            .annotations
+            .insert(names::KEEP_WHEN_DESELECTED.into(), "false".into());
+        assert_eq!(
+            letters(&case.plan(Scope::Namespaced, None)),
+            expected,
+            "{placement}"
+        );
     }
 }
 

@@ -4,6 +4,7 @@ mod applied;
 mod difference;
 mod planned;
 mod remarks;
+mod removals;
 mod shape;
 mod sightings;
 mod snapshot;

@@ -6,20 +6,25 @@ use std::{
     rc::Rc,
 };
 
-use super::{Collection, Sightings, Snapshot};
+use super::{
+    Collection, Sightings, Snapshot,
+    removals::{self, Departure},
+};
 use crate::{
     api::{
         Meta, ObjectKey,
         federated::{FederatedObject, FederatedSpec, Share},
+        kinds,
         member::Member,
-        names,
         type_config::FederatedType,
         version::version_of,
     },
     plan::{
         Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why,
-        is_synced, plan,
+        is_synced, plan, pod_selector,
+        removal::Removal,
         scheduling::{Evaluation, can_follow},
+        services::Backend,
         status::pause,
     },
 };
@@ -37,15 +42,14 @@ pub struct Planned<'a> {
     pub doubt: Option<String>,
     namespace: Option<Rc<Plan>>,
     needed_in: BTreeSet<String>,
+    pub(super) departure: Departure,
 }
 
 /// What the controller does about one object in one member.
 pub enum Goal {
     Copy(Wanted),
-    /// A copy there is deleted.
-    Delete(String),
-    /// A copy there loses the managed label, and stays.
-    Release(String),
+    /// A copy there is not wanted, for this reason. [`Removal::fate`] says what becomes of it.
+    Remove(String, Box<Removal>),
     /// A copy there stays as it is, on purpose.
     Keep(String),
     /// No copy can be planned; one that is there stays as it is.
@@ -57,11 +61,10 @@ type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
 impl Snapshot {
     /// The plans of all objects that are propagated, by type and then by name.
     pub fn plans(&self, sightings: &Sightings) -> Vec<Planned<'_>> {
+        let follows =
+            |kind: &FederatedType| can_follow(&kind.target) || kind.target.is(&kinds::SERVICE);
         let stage = |collection: &&Collection| {
-            (
-                !collection.kind.is_namespaces(),
-                can_follow(&collection.kind.target),
-            )
+            (!collection.kind.is_namespaces(), follows(&collection.kind))
         };
         let mut collections: Vec<_> = self.collections.iter().collect();
         collections.sort_by_key(stage);
@@ -78,7 +81,14 @@ impl Snapshot {
                 let needed_in = needs
                     .remove(&(kind.name(), key.clone()))
                     .unwrap_or_default();
-                let planned = Planned::new(self, kind, object, namespace, needed_in, sightings);
+                let planned = Planned::new(
+                    self,
+                    kind,
+                    object,
+                    (namespace, needed_in),
+                    &plans,
+                    sightings,
+                );
                 if kind.is_namespaces() && key.name == key.namespace {
                     namespaces.insert(&key.namespace, planned.plan.clone());
                 }
@@ -88,6 +98,7 @@ impl Snapshot {
                 }
             }
         }
+        removals::apply_brakes(self, &mut plans);
         plans.sort_by_key(|planned| (!planned.kind.is_namespaces(), &planned.kind.target.kind));
         plans
     }
@@ -98,8 +109,8 @@ impl<'a> Planned<'a> {
         snapshot: &'a Snapshot,
         kind: &'a FederatedType,
         object: &'a FederatedObject,
-        namespace: Option<Rc<Plan>>,
-        needed_in: BTreeSet<String>,
+        (namespace, needed_in): (Option<Rc<Plan>>, BTreeSet<String>),
+        earlier: &[Planned],
         sightings: &Sightings,
     ) -> Self {
         let (world, observed) = (snapshot.world(), sightings.observed(snapshot, kind, object));
@@ -128,11 +139,25 @@ impl<'a> Planned<'a> {
             doubt: None,
             namespace,
             needed_in,
+            departure: Departure::default(),
         };
-        planned.plan = Rc::new(match planned.object.read_spec() {
-            Ok(spec) => plan(&world, &planned.subject(&spec), &observed),
+        let spec = planned.object.read_spec();
+        let backends = spec
+            .as_ref()
+            .map(|spec| planned.backends_among(earlier, spec))
+            .unwrap_or_default();
+        planned.plan = Rc::new(match &spec {
+            Ok(spec) => plan(
+                &world,
+                &Subject {
+                    backends: &backends,
+                    ..planned.subject(spec)
+                },
+                &observed,
+            ),
             Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
         });
+        planned.departure = Departure::of(&planned, spec.ok().as_ref(), &backends, sightings);
         let ruling = &planned.plan.ruling;
         if let Some(question) = &ruling.ask {
             planned.doubt = Some(format!(
@@ -149,6 +174,23 @@ impl<'a> Planned<'a> {
         planned
     }
 
+    fn backends_among<'b>(&self, others: &'b [Planned], spec: &FederatedSpec) -> Vec<Backend<'b>> {
+        if !self.kind.target.is(&kinds::SERVICE) {
+            return Vec::new();
+        }
+        let selector = pod_selector(self.kind, spec);
+        let neighbours = others
+            .iter()
+            .filter(|it| it.object.metadata.namespace == self.object.metadata.namespace);
+        let selected = neighbours.filter(|it| selector.selects(&it.plan.pod_labels));
+        selected
+            .map(|it| Backend {
+                object: &it.object,
+                plan: &it.plan,
+            })
+            .collect()
+    }
+
     pub(in crate::plan) fn subject<'b>(&'b self, spec: &'b FederatedSpec) -> Subject<'b> {
         Subject {
             kind: self.kind,
@@ -157,11 +199,12 @@ impl<'a> Planned<'a> {
             namespace: self.namespace.as_deref(),
             has_preference: self.preference.is_some(),
             needed_in: &self.needed_in,
+            backends: &[],
         }
     }
 
     fn take_along(&self, needs: &mut Needs) {
-        if self.plan.ruling.decision.is_none() && self.preference.is_none() {
+        if self.plan.takes_along_under.is_none() {
             return;
         }
         let Ok(spec) = self.object.read_spec() else {
@@ -232,6 +275,7 @@ impl<'a> Planned<'a> {
     pub fn is_in_motion(&self) -> bool {
         let decision = &self.plan.ruling.decision;
         self.preference.is_some()
+            || self.is_leaving_a_member()
             || self.shares().iter().any(|share| share.arriving)
             || (decision.is_some() && *decision != self.object.status.scheduling)
     }
@@ -240,18 +284,14 @@ impl<'a> Planned<'a> {
         let metadata = &self.object.metadata;
         if metadata.is_terminating() {
             let why = "the federated object is being deleted".to_owned();
-            return if metadata.flag(names::ORPHAN) {
-                Goal::Release(why)
-            } else {
-                Goal::Delete(why)
-            };
+            return Goal::Remove(why, self.removal(member));
         }
         let name = &member.metadata.name;
         match (self.plan.members.get(name), &self.plan.problem) {
             (Some(Verdict::Selected { .. }), _) => {
                 self.wanted(member).map_or_else(Goal::Fail, Goal::Copy)
             }
-            (Some(Verdict::Excluded(_)), _) => Goal::Delete(self.why(name)),
+            (Some(Verdict::Excluded(_)), _) => Goal::Remove(self.why(name), self.removal(member)),
             (Some(Verdict::Kept(Why::Undecided)), Some(problem)) => {
                 Goal::Fail(problem.message.clone())
             }

@@ -1,9 +1,6 @@
 //! What runs in the members, as scheduling needs to know it: seen there, or else as the host last recorded it.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use super::Snapshot;
 use crate::{
@@ -15,6 +12,8 @@ use crate::{
     },
     plan::{
         Observed,
+        outage::Outage,
+        removal::replacements::Running,
         scheduling::{Capacity, Evaluation, Situation, Usage, evaluate_preference},
     },
 };
@@ -53,6 +52,38 @@ impl Sightings {
         })
     }
 
+    /// Unless it was seen, a copy is taken to serve if it has an entry and any replica is ready.
+    pub(super) fn running(
+        &self,
+        kind: &FederatedType,
+        object: &FederatedObject,
+        member: &str,
+    ) -> Running {
+        let entry = object.status.entry(member);
+        match self
+            .usage
+            .get(&(kind.target.clone(), object.metadata.key()))
+            .map(|seen| seen.get(member))
+        {
+            Some(None) => Running::Unknown,
+            Some(Some(usage)) if usage.asked == 0 && entry.is_none() => Running::Nothing,
+            Some(Some(usage)) => Running::Copy {
+                asked: usage.asked,
+                ready: usage.ready,
+            },
+            None if entry.is_none_or(|entry| entry.arriving || entry.without_data) => {
+                Running::Nothing
+            }
+            None => {
+                let ready = object.status.ready_replicas.unwrap_or(0).min(1);
+                Running::Copy {
+                    asked: ready,
+                    ready,
+                }
+            }
+        }
+    }
+
     pub(super) fn observed<'a>(
         &'a self,
         snapshot: &'a Snapshot,
@@ -76,19 +107,16 @@ impl Sightings {
         for member in &snapshot.members {
             let name = member.metadata.name.as_str();
             if !member.is_ready() {
-                let since = member
-                    .readiness()
-                    .and_then(|ready| ready.last_transition_time)
-                    .unwrap_or(snapshot.taken);
-                observed.down_for.insert(
-                    name,
-                    Duration::try_from(snapshot.taken.duration_since(since)).unwrap_or_default(),
-                );
+                observed
+                    .outages
+                    .insert(name, Outage::of(member, snapshot.taken));
             }
-            observed.ready_replicas.extend(
-                self.usage(kind, object, name, recorded)
-                    .map(|usage| (name, usage.ready)),
-            );
+            if let Some(usage) = self.usage(kind, object, name, recorded) {
+                observed.ready_replicas.insert(name, usage.ready);
+                if usage.asked > 0 || object.status.entry(name).is_some() {
+                    observed.asked_replicas.insert(name, usage.asked);
+                }
+            }
         }
         observed
     }
@@ -124,6 +152,7 @@ impl Sightings {
                 .or(assumed)
                 .as_ref(),
             members: &members,
+            absences: &snapshot.absences,
             delays: Some(&snapshot.config.controller_duration),
             now: snapshot.taken,
         })

@@ -19,6 +19,7 @@ use crate::{
     },
     plan::{
         World,
+        outage::Absences,
         scheduling::{Policies, driving},
     },
 };
@@ -38,6 +39,8 @@ pub struct Snapshot {
     pub collections: Vec<Collection>,
     pub preferences: Vec<Preference>,
     pub policies: Policies,
+    /// Only a running controller knows of any.
+    pub absences: Absences,
     /// The PropagatedVersions of both scopes.
     pub versions: HashMap<ObjectKey, VersionStatus>,
 }
@@ -72,6 +75,7 @@ impl Snapshot {
             },
             members: &self.members,
             policies: &self.policies,
+            absences: &self.absences,
             failover: true,
         }
     }

@@ -10,12 +10,18 @@ use super::{
     handover::{self, Goals},
     preference, undivided, workload,
 };
-use crate::api::{
-    duration::GoDuration,
-    federated::{Decision, FederatedSpec, Share},
-    policy::{PropagationPolicy, PropagationSpec, Strategy},
-    selector::Placement,
+use crate::{
+    api::{
+        duration::GoDuration,
+        federated::{Decision, FederatedSpec, Share},
+        policy::{PropagationPolicy, PropagationSpec, Strategy},
+        selector::Placement,
+    },
+    plan::NO_ELIGIBLE_MEMBER,
 };
+
+/// The reason of a decision that stands because a member's record has vanished.
+pub const MEMBER_MISSING: &str = "MemberMissing";
 
 /// Why a decision needs attention.
 pub(super) struct Flag {
@@ -24,6 +30,13 @@ pub(super) struct Flag {
 }
 
 impl Flag {
+    pub fn member_missing(name: &str) -> Self {
+        let message = format!(
+            "the KubeFedCluster {name} is gone without an unjoin, so it keeps its share for unavailableDelay"
+        );
+        Self::new(MEMBER_MISSING, message)
+    }
+
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
         Self {
             reason,
@@ -103,12 +116,17 @@ fn governed(
         ),
         Err(flag) => (standing(request).unwrap_or_default(), Some(flag)),
     };
-    decision.policy = format!("{}/{}", policy.kind, policy.metadata.name);
+    decision.policy = title(policy);
     decision.placement = digest(&request.spec.placement);
     (decision.reason, decision.message) = flag
         .map(|flag| (flag.reason.to_owned(), flag.message))
         .unwrap_or_default();
     Some(decision)
+}
+
+/// `Kind/name`.
+pub fn title(policy: &PropagationPolicy) -> String {
+    format!("{}/{}", policy.kind, policy.metadata.name)
 }
 
 /// Without a policy, its last decision holds until the object's own placement is edited.
@@ -199,6 +217,14 @@ fn schedule(
         .map_err(|cause| Flag::new("InvalidReplicas", cause))?;
     let divides = policy.distribution.scheduler.is_some()
         || policy.distribution.strategy != Strategy::Duplicated;
+    let evicted = case
+        .selected
+        .iter()
+        .filter(|member| case.eviction(member).is_some());
+    ruling.evicted = evicted.map(|member| member.name().to_owned()).collect();
+    if (divides && total.is_some()) || case.max_clusters().is_some() {
+        case.require_every_member(ruling)?;
+    }
     match total {
         Some(total) if divides => divided::decide(&case, total, ruling),
         _ => undivided::decide(&case, total, ruling),
@@ -253,6 +279,29 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// Choosing among members without knowing of them all would pile everything into the known ones.
+    fn require_every_member(&self, ruling: &mut Ruling) -> Result<(), Flag> {
+        let Some(previous) = self.previous() else {
+            let Some(unheard) = self.selected.iter().find(|member| member.is_unheard) else {
+                return Ok(());
+            };
+            ruling.awaits_members = true;
+            let message = format!("what {} runs is not known yet", unheard.name());
+            return Err(Flag::new("WaitingForMembers", message));
+        };
+        let is_member = |name: &str| {
+            self.request
+                .candidates
+                .iter()
+                .any(|member| member.name() == name)
+        };
+        let mut holders = previous.clusters.iter().map(|share| share.name.as_str());
+        match holders.find(|name| !is_member(name) && self.request.absences.awaits(name)) {
+            Some(name) => Err(Flag::member_missing(name)),
+            None => Ok(()),
+        }
+    }
+
     pub fn previous(&self) -> Option<&'a Decision> {
         self.request.previous.filter(|last| !last.basis.is_empty())
     }
@@ -264,10 +313,9 @@ impl<'a> Case<'a> {
 
     fn toleration_left(&self, member: &Candidate) -> Option<Duration> {
         let failover = self.policy.failover.filter(|_| self.request.failover)?;
-        Some(
-            Duration::from_secs(failover.toleration_seconds.into())
-                .saturating_sub(member.down_for?),
-        )
+        member
+            .outage?
+            .left_of(Duration::from_secs(failover.toleration_seconds.into()))
     }
 
     /// Why the member must give up what it runs, if it must.
@@ -329,7 +377,7 @@ impl<'a> Case<'a> {
             "nothing is placed"
         };
         Flag::new(
-            "NoEligibleMember",
+            NO_ELIGIBLE_MEMBER,
             format!("no member is eligible, so {effect} ({reasons})"),
         )
     }
@@ -342,7 +390,7 @@ impl Ruling {
 }
 
 /// Short, since every object's status stores two.
-pub(super) fn digest(value: &impl Serialize) -> String {
+pub fn digest(value: &impl Serialize) -> String {
     let sum = Md5::digest(serde_json::to_vec(value).unwrap_or_default());
     sum.iter()
         .take(8)

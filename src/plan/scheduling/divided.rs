@@ -58,6 +58,23 @@ pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Out
     })
 }
 
+/// The division that the members already run, for an object that has lost its status in a restore.
+fn found_running<'a>(case: &Case<'a>, total: i64) -> Goals<'a> {
+    let entries = &case.request.object.status.clusters;
+    let is_restored =
+        case.previous().is_none() && entries.iter().all(|entry| !entry.status.is_empty());
+    let copies = case
+        .selected
+        .iter()
+        .filter_map(|member| Some((member.name(), member.asked_replicas?)));
+    let running: Goals = copies.collect();
+    if is_restored && running.values().sum::<i64>() == total {
+        running
+    } else {
+        Goals::new()
+    }
+}
+
 impl<'a> Division<'a> {
     fn new(case: &'a Case<'a>, total: i64, ruling: &mut Ruling) -> Self {
         let was_divided = |shares: &&[Share]| shares.iter().all(|share| share.replicas.is_some());
@@ -65,7 +82,7 @@ impl<'a> Division<'a> {
             .previous()
             .map(|last| last.clusters.as_slice())
             .filter(was_divided);
-        let current = last.map(handover::goals_of).unwrap_or_default();
+        let current = last.map_or_else(|| found_running(case, total), handover::goals_of);
         let mut division = Self {
             case,
             total,
@@ -198,6 +215,10 @@ impl<'a> Division<'a> {
             match (member.pinned, self.current.get(member.name())) {
                 (Some(pinned), _) => _ = given.insert(member.name(), handover::count(Some(pinned))),
                 _ if member.is_writable() => open.push(member),
+                // Nothing is written to a paused member, so it goes on running its whole share.
+                (None, Some(share)) if member.member.metadata.paused().is_some() => {
+                    given.insert(member.name(), self.total.min(*share));
+                }
                 // Out of reach is not empty: it keeps its share, less its part of a scale-down.
                 (None, Some(share)) => {
                     _ = given.insert(member.name(), share * self.total / last_total)
@@ -207,7 +228,7 @@ impl<'a> Division<'a> {
             if !member.is_writable() {
                 ruling.leave_out(
                     member,
-                    if member.down_for.is_some() {
+                    if member.outage.is_some() {
                         "not ready"
                     } else {
                         "paused"

@@ -21,7 +21,8 @@ use crate::{
     },
     plan::{
         Verdict, Why,
-        preview::{Planned, Sightings, Snapshot},
+        preview::{Goal, Planned, Sightings, Snapshot},
+        removal::{Evidence, Fate},
     },
 };
 
@@ -119,7 +120,7 @@ impl Evacuation {
     }
 }
 
-fn is_workload(kind: &FederatedType, object: &FederatedObject) -> bool {
+pub fn is_workload(kind: &FederatedType, object: &FederatedObject) -> bool {
     let containers = format!("{}/containers", pod_spec_pointer(&kind.target));
     is_scalable(&kind.target)
         || object.read_spec().is_ok_and(|spec| {
@@ -132,10 +133,7 @@ fn is_workload(kind: &FederatedType, object: &FederatedObject) -> bool {
 fn has_data(planned: &Planned) -> bool {
     let target = &planned.kind.target;
     (target.group.is_empty() && target.kind.starts_with("PersistentVolume"))
-        || planned
-            .object
-            .read_spec()
-            .is_ok_and(|spec| in_template(&spec, "/volumeClaimTemplates/0").is_some())
+        || planned.plan.mounts_claims
 }
 
 /// `None` once it runs nothing in the member.
@@ -169,6 +167,14 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
         Ok(shares) => shares,
         Err(why) => return Some(Progress::Stays(why)),
     };
+    if let Goal::Remove(_, removal) = planned.goal(member) {
+        match removal.fate(&Evidence::default()) {
+            Fate::Wait(why) | Fate::Delay(why) => return Some(Progress::Moving(why)),
+            Fate::Keep(why) => return Some(Progress::Stays(why)),
+            Fate::Release(why) => return Some(Progress::Stays(why.to_string())),
+            Fate::Delete => {}
+        }
+    }
     let others = shares
         .iter()
         .filter(|share| share.name != *name && !share.leaving);

@@ -64,7 +64,7 @@ pub(super) fn advance(
         let wanted = goal.unwrap_or(0);
         moving += (asked - old_goal).max(0) + (wanted - old_goal).max(0);
         let receives = wanted > old_goal || before.is_some_and(|share| share.arriving);
-        let can_hold = member.in_namespace && (member.pinned.is_none() || goal.is_none());
+        let can_hold = member.pinned.is_none() || goal.is_none();
         // In a member that only shrinks, replicas that serve nobody are not worth waiting for.
         let worth_holding = member
             .ready_replicas
@@ -87,12 +87,12 @@ pub(super) fn advance(
         });
     }
     // Replicas that serve are the last to go.
-    steps.sort_by_key(|step| (step.member.down_for.is_some(), step.member.name()));
+    steps.sort_by_key(|step| (step.member.outage.is_some(), step.member.name()));
     let awaited = steps.iter().map(|step| step.awaited).sum::<i64>();
-    hold(
-        steps.iter_mut().filter(|step| step.goal.unwrap_or(0) == 0),
-        unplaced,
-    );
+    let emptied = steps
+        .iter_mut()
+        .filter(|step| step.goal.unwrap_or(0) == 0 && step.member.in_namespace);
+    hold(emptied, unplaced);
     hold(steps.iter_mut(), moving.min(awaited));
 
     let in_progress = steps.iter().any(|step| step.held > 0);

@@ -19,11 +19,15 @@ mod undivided;
 mod workload;
 
 pub use capacity::{Capacity, Placed};
-pub use decide::{decide, until_preference_acts};
-pub use evacuation::{Evacuation, Progress};
+pub use decide::{MEMBER_MISSING, decide, until_preference_acts};
+pub(super) use decide::{digest, title};
+pub use evacuation::{Evacuation, Progress, is_workload};
 pub use matching::{Policies, selects};
 pub use preference::{
     Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type,
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
-pub use workload::{apply_rule, can_follow, dependencies, takes_its_volumes};
+pub use workload::{
+    apply_rule, can_follow, copy_takes_its_volumes, dependencies, mounts_claims, pod_labels,
+    takes_its_volumes,
+};

@@ -1,16 +1,22 @@
 //! What a decision is made from, and what comes of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::Serialize;
 
 use super::Capacity;
-use crate::api::{
-    Labels, Resource,
-    federated::{Decision, FederatedObject, FederatedSpec, Share},
-    member::Member,
-    names,
-    policy::PropagationPolicy,
+use crate::{
+    api::{
+        Labels, Resource,
+        federated::{Decision, FederatedObject, FederatedSpec, Share},
+        member::Member,
+        names,
+        policy::PropagationPolicy,
+    },
+    plan::outage::{Absences, Outage},
 };
 
 pub struct Candidate<'a> {
@@ -18,11 +24,15 @@ pub struct Candidate<'a> {
     /// Whether the placement of the object's namespace includes it.
     pub in_namespace: bool,
     /// `None` while it is ready.
-    pub down_for: Option<Duration>,
+    pub outage: Option<Outage>,
+    /// Whether it has yet to be probed or listed, so that what it runs is not known.
+    pub is_unheard: bool,
     /// The replicas that an override gives it.
     pub pinned: Option<i64>,
     /// Of its live copy; `None` if unknown, or if it has none.
     pub ready_replicas: Option<i64>,
+    /// What that copy is asked to run; 0 for a kind without replicas.
+    pub asked_replicas: Option<i64>,
     pub capacity: Option<&'a Capacity>,
 }
 
@@ -37,13 +47,13 @@ impl<'a> Candidate<'a> {
 
     /// Whether a change to its copy would be written now.
     pub(super) fn is_writable(&self) -> bool {
-        self.down_for.is_none() && self.member.metadata.paused().is_none()
+        self.outage.is_none() && self.member.metadata.paused().is_none()
     }
 
     /// What was last heard from a member that is down does not count.
     pub(super) fn serving(&self) -> i64 {
         self.ready_replicas
-            .filter(|_| self.down_for.is_none())
+            .filter(|_| self.outage.is_none())
             .unwrap_or(0)
             .max(0)
     }
@@ -57,6 +67,9 @@ pub struct Request<'a> {
     pub previous: Option<&'a Decision>,
     /// Every member.
     pub candidates: &'a [Candidate<'a>],
+    pub absences: &'a Absences,
+    /// For a Service, the members of the workloads that take it along.
+    pub follows: &'a BTreeSet<String>,
     /// Whether a member that is down can lose its share.
     pub failover: bool,
     /// Ignored unless it answers the current question.
@@ -104,6 +117,10 @@ pub struct Ruling {
     /// Set until a usable answer is given, so also after a bad one: pause before asking again.
     pub ask: Option<Question>,
     pub wants_capacity: bool,
+    /// Whether a first decision waits to learn what the members run.
+    pub awaits_members: bool,
+    /// The members that lose what they run to a drain or a failover.
+    pub evicted: BTreeSet<String>,
     /// When a toleration ends.
     pub recheck_in: Option<Duration>,
     /// The arithmetic, a line at a time.

@@ -17,7 +17,24 @@ pub(super) fn decide(
     ruling: &mut Ruling,
 ) -> Result<Outcome, Flag> {
     let mut chosen = case.selected.clone();
-    if let Some(limit) = case.max_clusters() {
+    let follows = case.request.follows;
+    if !follows.is_empty() {
+        let keeps_its_own = |member: &Candidate| {
+            case.max_clusters().is_none()
+                && case.selected.iter().any(|it| it.name() == member.name())
+        };
+        let candidates = case
+            .request
+            .candidates
+            .iter()
+            .filter(|member| member.in_namespace);
+        chosen = candidates
+            .filter(|member| follows.contains(member.name()) || keeps_its_own(member))
+            .collect();
+        for member in &case.selected {
+            ruling.leave_out(member, "no workload that it selects is there");
+        }
+    } else if let Some(limit) = case.max_clusters() {
         chosen.sort_by_cached_key(|member| rank(case, member));
         for member in chosen.drain(limit.min(chosen.len())..) {
             ruling.leave_out(
@@ -67,7 +84,7 @@ fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
             .clusters
             .iter()
             .any(|share| share.name == member.name() && !share.leaving),
-        None => member.ready_replicas.is_some(),
+        None => member.asked_replicas.is_some(),
     };
     let distribution = &case.policy.distribution;
     let weight = weight_of(&distribution.clusters, member.name())

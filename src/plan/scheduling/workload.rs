@@ -11,6 +11,7 @@ use crate::api::{
     policy::{EnvRule, ImageRule, OverrideRule},
 };
 
+const WHEN_DELETED: &str = "/persistentVolumeClaimRetentionPolicy/whenDeleted";
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 /// Whether the kind always has a replica count, and reports how many are ready.
@@ -40,8 +41,30 @@ pub(super) fn replicas(target: &Resource, spec: &FederatedSpec) -> Result<Option
 
 /// Whether it is a StatefulSet whose claims are deleted with it.
 pub fn takes_its_volumes(spec: &FederatedSpec) -> bool {
-    in_template(spec, "/persistentVolumeClaimRetentionPolicy/whenDeleted")
+    in_template(spec, WHEN_DELETED).is_some_and(|policy| policy == "Delete")
+}
+
+/// The same of a live copy.
+pub fn copy_takes_its_volumes(copy: &Value) -> bool {
+    copy["spec"]
+        .pointer(WHEN_DELETED)
         .is_some_and(|policy| policy == "Delete")
+}
+
+/// Whether its Pods mount claims.
+pub fn mounts_claims(target: &Resource, spec: &FederatedSpec) -> bool {
+    let pod = in_template(spec, pod_spec_pointer(target));
+    let named = pod.is_some_and(|pod| !find(pod, "volumes/*/persistentVolumeClaim").is_empty());
+    named || in_template(spec, "/volumeClaimTemplates/0").is_some()
+}
+
+/// The labels of a workload's Pods, from its template or from a live object.
+pub fn pod_labels<'a>(target: &Resource, object: &'a Map<String, Value>) -> Option<&'a Value> {
+    let metadata = match pod_spec_pointer(target).strip_suffix("/spec") {
+        Some(template) => object.get("spec")?.pointer(template)?.get("metadata")?,
+        None => object.get("metadata")?,
+    };
+    metadata.get("labels")
 }
 
 /// Where the pod's spec is, below the object's `spec`.

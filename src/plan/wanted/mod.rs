@@ -99,17 +99,7 @@ impl Plan {
     /// The objects in its namespace that this workload takes along, and to which member.
     pub fn dependencies(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
         let decision = self.ruling.decision.as_ref();
-        // A preference takes over the placement, but its Pods still need what they name.
-        let policy = || {
-            world
-                .policies
-                .governing(subject.object)
-                .filter(|_| subject.has_preference)
-        };
-        if !decision.map_or_else(
-            || policy().is_some_and(|it| it.spec.propagate_dependencies),
-            |it| it.dependencies,
-        ) {
+        if self.takes_along_under.is_none() {
             return Vec::new();
         }
         let mut all = Vec::new();

@@ -59,6 +59,9 @@ pub fn wrap(
     };
     kept.labels.remove(names::MANAGED);
     strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
+    if kind.target.is(&kinds::SECRET) {
+        strip_issued_token(&mut object, &mut kept);
+    }
     if kept != Meta::default() {
         object.insert("metadata".into(), serde_json::to_value(kept)?);
     }
@@ -93,7 +96,7 @@ pub fn wrap(
 fn users_annotations(source: &Meta) -> Labels {
     let mut annotations = source.annotations.clone();
     annotations.retain(|key, _| {
-        key != names::LAST_APPLIED
+        ![names::LAST_APPLIED, names::ORPHANED].contains(&key.as_str())
             && !CONTROLLERS_ANNOTATIONS
                 .iter()
                 .any(|start| key.starts_with(start))
@@ -136,6 +139,32 @@ fn strip_allocated(
             .and_then(|pod| pod.pointer_mut("/metadata/labels"))
         {
             labels.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
+        }
+    }
+}
+
+/// Each member issues its own token into a ServiceAccount's token Secret.
+fn strip_issued_token(secret: &mut Map<String, Value>, metadata: &mut Meta) {
+    if secret
+        .get("type")
+        .is_none_or(|kind| kind != "kubernetes.io/service-account-token")
+    {
+        return;
+    }
+    metadata
+        .annotations
+        .remove("kubernetes.io/service-account.uid");
+    metadata
+        .labels
+        .retain(|key, _| !key.starts_with("kubernetes.io/legacy-token-"));
+    for field in ["data", "stringData"] {
+        if let Some(Value::Object(values)) = secret.get_mut(field) {
+            values.retain(|key, _| {
+                !["token", "ca.crt", "namespace", "service-ca.crt"].contains(&key.as_str())
+            });
+            if values.is_empty() {
+                secret.remove(field);
+            }
         }
     }
 }

@@ -53,7 +53,7 @@ pub fn with(mut object: Value, patch: Value) -> Value {
     object
 }
 
-fn annotations(annotations: Value) -> Value {
+pub fn annotations(annotations: Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
@@ -170,7 +170,7 @@ fn version_of(copy: &Value) -> String {
 }
 
 /// The message of the object's first entry that has one.
-fn message(object: &Value) -> &str {
+pub fn message(object: &Value) -> &str {
     object["status"]["clusters"]
         .as_array()
         .unwrap()

@@ -320,6 +320,7 @@ fn settings_get_their_defaults(host: &Cluster) {
         "clusterHealthCheck": {"period": "10s", "timeout": "3s", "failureThreshold": 3, "successThreshold": 1},
         "syncController": {"maxConcurrentReconciles": 1, "adoptResources": "Enabled"},
         "statusController": {"maxConcurrentReconciles": 1},
+        "deletionGuard": {"threshold": 10, "delay": "1m0s", "confirm": false},
     });
     assert_eq!(host.apply(NAMESPACE, given)["spec"], expected);
 }

@@ -5,6 +5,7 @@ mod demo;
 mod init;
 mod takeover;
 mod uninstall;
+mod upgrade;
 
 use serde_json::{Value, json};
 

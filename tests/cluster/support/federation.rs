@@ -41,8 +41,7 @@ pub fn shared() -> &'static Federation {
             "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
             "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
         }));
-        let federation =
-            setup.start_on(|clusters| Fleet::start(clusters, super::fleet::programs, None));
+        let federation = setup.start_lasting();
         for (member, region, environment) in [
             ("a", "us", "production"),
             ("b", "eu", "production"),
@@ -79,6 +78,7 @@ impl Federation {
             scope: "Cluster",
             config: json!({
                 "controllerDuration": {"availableDelay": "1s", "unavailableDelay": "1s"},
+                "deletionGuard": {"delay": "1s"},
                 "clusterHealthCheck": {"period": "500ms", "timeout": "3s", "failureThreshold": 2},
                 "leaderElect": {"leaseDuration": "10s", "renewDeadline": "9s", "retryPeriod": "500ms"},
             }),
@@ -184,6 +184,11 @@ impl Setup {
 
     pub fn start(self) -> Federation {
         self.start_on(Fleet::with)
+    }
+
+    /// Starts one that many tests will use, so that it takes no test's turn.
+    pub fn start_lasting(self) -> Federation {
+        self.start_on(|clusters| Fleet::start(clusters, super::fleet::programs, None))
     }
 
     fn start_on(self, fleet: impl FnOnce(&[(&str, Controllers)]) -> Fleet) -> Federation {

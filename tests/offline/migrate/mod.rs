@@ -326,3 +326,9 @@ fn objects_that_contradict_each_other_convert_nothing() {
     ])
     .refuses("keep one form");
 }
+
+#[test]
+fn a_template_without_a_placement_gets_no_placement_field() {
+    let migrated = migrate(&[old("core", "FederatedJob", json!({"template": {}}))]);
+    assert_eq!(migrated.only("FederatedJob")["spec"].get("placement"), None);
+}

@@ -28,11 +28,7 @@ pub fn inventory(
         generation: Some(planned.object.metadata.generation),
         owner: owners.of_object(&planned.object),
         paused: planned.object.metadata.paused().map(str::to_owned),
-        problem: planned
-            .plan
-            .problem
-            .as_ref()
-            .map(|problem| problem.message.clone()),
+        problem: planned.plan.obstacle().map(str::to_owned),
         copies: BTreeMap::new(),
     });
     let mut objects: BTreeMap<_, _> = federated
@@ -97,10 +93,7 @@ fn id(kind: &FederatedType, ObjectKey { namespace, name }: ObjectKey) -> Id {
 
 /// Operators hand the labels of a copy, ours included, down to what they make from it.
 fn inherits_labels(object: &Meta) -> bool {
-    object
-        .owner_references
-        .iter()
-        .any(|owner| owner.controller == Some(true))
+    object.controller().is_some()
 }
 
 fn finding(mut state: State, mut found: compare::Finding) -> Finding {

@@ -11,6 +11,7 @@ use crate::{
     plan::{
         Wanted,
         preview::{Difference, Goal, Planned, additions},
+        removal::{Fate, Release, Removal, replacements::WITHOUT_DATA},
         update::update,
     },
 };
@@ -109,9 +110,8 @@ impl<'a> Judge<'a> {
             (_, Goal::Keep(why)) => {
                 return managed.map(|_| self.finding(planned, State::Kept).noting(why));
             }
-            (_, Goal::Release(why)) => Ok(self.release(planned, managed?).noting(why)),
-            (_, Goal::Delete(why)) => self
-                .delete(planned, managed?, why)
+            (_, Goal::Remove(why, removal)) => self
+                .remove(planned, managed?, why, &removal)
                 .await
                 .map_err(|error| error.to_string()),
         };
@@ -194,7 +194,10 @@ impl<'a> Judge<'a> {
                 .finding(planned, State::InSync)
                 .noting("the Job finished and was removed"));
         }
-        let missing = self.finding(planned, State::Missing);
+        let mut missing = self.finding(planned, State::Missing);
+        if planned.starts_without_data(&self.link.name) {
+            missing = missing.noting(WITHOUT_DATA);
+        }
         let created = |copy| Difference::between(&wanted.resource, &Value::Null, copy);
         match self.dry_run(planned, wanted, None).await {
             Ok(stored) => Ok(missing.showing(&created(&stored))),
@@ -270,23 +273,31 @@ impl<'a> Judge<'a> {
             .then(|| "an object of that name exists, and adoptResources is Disabled".to_owned()))
     }
 
-    async fn delete(
+    async fn remove(
         self,
         planned: &'a Planned<'a>,
         live: &Live,
         why: String,
+        removal: &Removal,
     ) -> Result<Finding<'a>, Error> {
-        if self.is_the_hosts(planned, &live.metadata).await? {
-            return Ok(self
-                .release(planned, live)
-                .noting(why)
-                .noting("the host's own Namespace is only unlabelled"));
-        }
-        let removal = Difference::between(&planned.kind.target, &live.value(), &Value::Null);
-        let mut finding = self
-            .finding(planned, State::ToDelete)
-            .showing(&removal)
-            .noting(why);
+        let copy = live.value();
+        let evidence = self.link.evidence(planned.kind, removal, &copy).await?;
+        let difference = Difference::between(&planned.kind.target, &copy, &Value::Null);
+        let deleted = self.finding(planned, State::ToDelete).showing(&difference);
+        let mut finding = match removal.fate(&evidence) {
+            Fate::Release(release) => {
+                return Ok(self
+                    .release(planned, &copy, &release)
+                    .noting(why)
+                    .noting(release.to_string()));
+            }
+            Fate::Keep(cause) => {
+                return Ok(self.finding(planned, State::Kept).noting(why).noting(cause));
+            }
+            Fate::Delay(delay) => deleted.noting(delay),
+            Fate::Wait(wait) => deleted.noting(why).noting(wait),
+            Fate::Delete => deleted.noting(why),
+        };
         finding.notes.extend(
             planned
                 .kind
@@ -301,14 +312,12 @@ impl<'a> Judge<'a> {
         Ok(finding)
     }
 
-    fn release(self, planned: &'a Planned<'a>, live: &Live) -> Finding<'a> {
-        let (live, mut released) = (live.value(), live.value());
-        if let Some(Value::Object(labels)) = released.pointer_mut("/metadata/labels") {
-            labels.remove(names::MANAGED);
-        }
-        let difference = Difference::between(&planned.kind.target, &live, &released);
+    fn release(self, planned: &'a Planned<'a>, live: &Value, release: &Release) -> Finding<'a> {
+        let mut released = live.clone();
+        json_patch::merge(&mut released, &release.patch());
+        let difference = Difference::between(&planned.kind.target, live, &released);
         Finding {
-            fields: difference.fields(&live),
+            fields: difference.fields(live),
             ..self.finding(planned, State::Drifted).showing(&difference)
         }
     }

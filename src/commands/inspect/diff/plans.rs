@@ -7,7 +7,10 @@ use serde_json::Value;
 use crate::{
     api::{ObjectKey, member::Member},
     commands::inspect::compare::{Comparison, Finding, State, unlisted},
-    plan::preview::{Difference, Goal, Planned, Sightings, Snapshot},
+    plan::{
+        preview::{Difference, Goal, Planned, Sightings, Snapshot},
+        removal::{Evidence, Fate, Removal, replacements::WITHOUT_DATA},
+    },
 };
 
 pub struct Old<'a>(HashMap<(String, ObjectKey), Planned<'a>>);
@@ -90,20 +93,45 @@ impl<'a> Old<'a> {
                     })
                     .showing(&difference)
                 }
-                (_, Goal::Copy(new)) => {
-                    finding(State::Missing).showing(&difference(&Value::Null, &new.object))
+                (_, Goal::Copy(wanted)) => {
+                    let mut missing =
+                        finding(State::Missing).showing(&difference(&Value::Null, &wanted.object));
+                    missing.notes.extend(
+                        new.starts_without_data(name)
+                            .then(|| WITHOUT_DATA.to_owned()),
+                    );
+                    missing
                 }
-                (Some(Goal::Copy(old)), Goal::Delete(why)) => finding(State::ToDelete)
-                    .showing(&difference(&old.object, &Value::Null))
-                    .noting(why),
-                (Some(Goal::Keep(_) | Goal::Fail(_)), Goal::Delete(why)) if new.concerns(name) => {
-                    finding(State::ToDelete).noting(why)
+                (Some(Goal::Copy(old)), Goal::Remove(why, removal)) => removed(
+                    finding(State::ToDelete).showing(&difference(&old.object, &Value::Null)),
+                    why,
+                    &removal,
+                ),
+                (Some(Goal::Keep(_) | Goal::Fail(_)), Goal::Remove(why, removal))
+                    if new.concerns(name) =>
+                {
+                    removed(finding(State::ToDelete), why, &removal)
                 }
-                (Some(Goal::Copy(_)), Goal::Keep(why) | Goal::Release(why)) => {
-                    finding(State::Kept).noting(why)
-                }
+                (Some(Goal::Copy(_)), Goal::Keep(why)) => finding(State::Kept).noting(why),
                 _ => return None,
             },
         )
+    }
+}
+
+/// Only the member can tell whether something there holds the copy back as well.
+fn removed<'a>(deleted: Finding<'a>, why: String, removal: &Removal) -> Finding<'a> {
+    match removal.fate(&Evidence::default()) {
+        Fate::Delete if removal.depends_on_users() => deleted
+            .noting(why)
+            .noting("it stays while anything there uses it"),
+        Fate::Delete => deleted.noting(why),
+        Fate::Delay(delay) => deleted.noting(delay),
+        Fate::Wait(wait) => deleted.noting(why).noting(wait),
+        Fate::Keep(_) | Fate::Release(_) => Finding {
+            state: State::Kept,
+            ..deleted
+        }
+        .noting(why),
     }
 }

@@ -20,6 +20,7 @@ use crate::{
     plan::{
         health::Vitals,
         preview::{Planned, Sightings},
+        removal::replacements::WITHOUT_DATA,
     },
 };
 
@@ -119,6 +120,7 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
         Ok(Some(_)) if planned.object.propagation().is_none() => {
             ("Pending", "the copy may lack the latest change".into())
         }
+        Ok(Some(_)) if entry.without_data => ("NotReady", WITHOUT_DATA.into()),
         Ok(Some(health)) => health
             .trouble
             .map_or(("Ready", String::new()), |trouble| ("NotReady", trouble)),

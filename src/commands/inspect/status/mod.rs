@@ -1,6 +1,7 @@
 //! `status`: how the federation, a type's objects or one object is doing.
 
 mod copies;
+pub mod delayed;
 mod objects;
 mod overview;
 
@@ -90,6 +91,9 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         objects = wait(ui, &host, &snapshot, &selection, objects, limit).await?;
     }
     objects.unlisted.iter().for_each(|cause| ui.warn(cause));
+    if args.output.is_none() {
+        delayed::announce(ui, &objects.delayed)?;
+    }
     let pending = objects.pending();
     match (selection.object(), &selection.kind) {
         (Some((kind, key)), _) => copies::read(session, &host, &args.members, kind, &key)

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{Report, fraction, yes_or_no};
+use super::{Report, delayed::Delayed, fraction, yes_or_no};
 use crate::{
     api::{Meta, ObjectKey, condition::Condition, federated::FederatedObject},
     cluster::Cluster,
@@ -38,6 +38,8 @@ pub struct Summary {
 #[derive(Serialize)]
 pub struct Objects {
     pub objects: Vec<Summary>,
+    #[serde(rename = "delayedDeletions", skip_serializing_if = "Vec::is_empty")]
+    pub delayed: Vec<Delayed>,
     /// Why some types could not be listed.
     #[serde(skip)]
     pub unlisted: Vec<String>,
@@ -133,7 +135,7 @@ impl Objects {
             selection.selector.as_deref(),
         )
         .await?;
-        let (mut objects, mut unlisted) = (Vec::new(), Vec::new());
+        let (mut objects, mut delayed, mut unlisted) = (Vec::new(), Vec::new(), Vec::new());
         for collection in collections {
             let (kind, propagated) = (&collection.kind, snapshot.propagates(&collection.kind));
             match collection.unlisted {
@@ -161,9 +163,14 @@ impl Objects {
                 .objects
                 .iter()
                 .filter(|(key, _)| chosen(key) && !only_limits(key));
+            delayed.extend(chosen.clone().flat_map(|(_, object)| Delayed::of(object)));
             objects.extend(chosen.map(|(_, object)| Summary::of(object, propagated)));
         }
-        Ok(Self { objects, unlisted })
+        Ok(Self {
+            objects,
+            delayed,
+            unlisted,
+        })
     }
 
     /// What is not known to be ready, in a few words.

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Report,
+    delayed::Delayed,
     objects::{Objects, Summary},
     yes_or_no,
 };
 use crate::{
     api::{
-        Labels, Object, Partial, Resource,
+        Labels, Object, Resource,
         condition::Condition,
-        config::LeaderRecord,
         dns::{DnsEndpoint, Source},
         kinds,
         member::Member,
@@ -24,6 +24,7 @@ use crate::{
     commands::{
         Session, Ui,
         inspect::{
+            host::leader,
             members::MemberFlags,
             selection::Selection,
             table::{Table, heading, paragraph},
@@ -44,6 +45,8 @@ pub struct Overview {
     objects: usize,
     ready_objects: usize,
     attention: Vec<Summary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    delayed_deletions: Vec<Delayed>,
     dns: Vec<DnsRow>,
 }
 
@@ -94,7 +97,9 @@ pub async fn read(
     flags: &MemberFlags,
     snapshot: &Snapshot,
     selection: &Selection,
-    Objects { objects, .. }: Objects,
+    Objects {
+        objects, delayed, ..
+    }: Objects,
 ) -> Result<Overview> {
     let (ui, namespace) = (&session.ui, snapshot.namespace.as_deref());
     let chosen = |kind: &Resource| {
@@ -154,6 +159,7 @@ pub async fn read(
         members,
         types: types.collect(),
         objects: objects.len(),
+        delayed_deletions: delayed,
         ready_objects: objects.iter().filter(|object| object.ready).count(),
         attention: objects
             .into_iter()
@@ -165,15 +171,8 @@ pub async fn read(
 }
 
 async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller {
-    let locks = host.api(
-        &snapshot.config.leader_elect.resource_lock.resource(),
-        snapshot.system_namespace.as_str(),
-    );
-    match locks.get::<Partial>(names::LEADER_LOCK).await {
-        Ok(lock) => {
-            let record = lock
-                .and_then(|lock| LeaderRecord::on(&lock.metadata))
-                .unwrap_or_default();
+    match leader(host, snapshot).await {
+        Ok(record) => {
             let leading = record.is_held_at(Timestamp::now());
             Controller {
                 leading: Some(leading),

@@ -139,6 +139,8 @@ impl Plan {
             let issued = self.token.metadata.creation_timestamp.unwrap_or_else(now);
             annotations[names::TOKEN_ISSUED] = json!(issued);
         }
+        // An unjoin may have been cut short.
+        annotations[names::UNJOINING] = Value::Null;
         if join.paused || self.entry.metadata.paused() == Some(LEAVING) {
             annotations[names::PAUSED] = json!(join.paused.then_some("true"));
             annotations[names::PAUSE_REASON] = json!(given(&join.reason));

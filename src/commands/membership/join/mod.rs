@@ -12,7 +12,8 @@ use plan::Plan;
 use super::{
     MemberFlags, account,
     changes::{Journal, Release},
-    given, namespace, poll,
+    forecast, given, namespace, poll,
+    registration::LEAVING,
 };
 use crate::{
     api::{duration::GoDuration, kinds, member::Member},
@@ -100,6 +101,8 @@ impl Join {
         for change in all().rev() {
             change.rehearse().await?;
         }
+        self.warn_of_deselection(session, &plan, &unissued.member)
+            .await;
         if session.flags.dry_run {
             let steps =
                 all().filter_map(|change| Some(format!("{} {}", change.verb()?, change.slot)));
@@ -127,6 +130,32 @@ impl Join {
             finished = self.finish(session, &plan, journal, outcome) => finished,
             Ok(()) = tokio::signal::ctrl_c() => bail!("interrupted; join again to finish"),
         }
+    }
+
+    /// The warning is a courtesy, so an account that may not read enough for it can still join.
+    async fn warn_of_deselection(&self, session: &Session, plan: &Plan, record: &Member) {
+        let mut record = record.clone();
+        let labels_before = record.metadata.labels.clone();
+        record.metadata.labels.extend(self.labels.clone());
+        let changes_nothing =
+            plan.registration.is_some() && record.metadata.labels == labels_before;
+        let stays_paused = self.paused
+            || record
+                .metadata
+                .paused()
+                .is_some_and(|reason| reason != LEAVING);
+        if changes_nothing || stays_paused {
+            return;
+        }
+        match forecast::deselected_by_joining(session, &plan.host, &plan.account.member, &record).await {
+        Ok(0) => {}
+        Ok(count) => session.ui.warn(format_args!(
+            "cluster {:?} holds {count} managed {} that its name and labels do not select, and that the controller will delete; \
+             check --labels, or join with --paused and look at `kubefedctl diff` first",
+            plan.name, if count == 1 { "copy" } else { "copies" }
+        )),
+        Err(error) => tracing::debug!("cannot tell which copies the join deselects: {error:#}"),
+    }
     }
 
     fn name_and_context(&self, session: &Session) -> Result<(String, String)> {

@@ -1,39 +1,39 @@
-//! A placement in the flags that may be mistyped: worth a warning, and never worth a copy.
+//! A placement that may be mistyped: worth a warning, and never worth a copy.
 
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::Args;
-use crate::{
-    api::{Meta, decode, federated::FederatedStatus, selector::Placement},
-    cluster::Cluster,
-    commands::Session,
-};
+use crate::api::{Meta, decode, federated::FederatedStatus, selector::Placement};
 
-pub struct Slip {
+pub struct Slip<'a> {
     pub what: String,
     /// The members that it does not select.
-    left_out: Vec<Meta>,
+    left_out: Vec<&'a Meta>,
 }
 
-impl Slip {
-    /// None is found if the user may not list the members.
-    pub async fn find(args: &Args, session: &Session, host: &Cluster) -> Option<Self> {
-        let (placement, members) = (args.placement()?, session.members(host).await.ok()?);
+impl<'a> Slip<'a> {
+    /// `{}`, an empty list and a list of members are taken as meant.
+    pub fn find(stated: &Value, members: &'a [Meta], selector_name: &str) -> Option<Self> {
+        let placement: Placement = decode(stated).ok()?;
         let (selected, left_out): (Vec<_>, _) = members
-            .into_iter()
-            .map(|member| member.metadata)
-            .partition(|member| placement.selects(member) == Some(true));
-        let what = match args
-            .clusters
             .iter()
-            .find(|name| selected.iter().all(|member| member.name != **name))
-        {
-            Some(name) => {
-                format!("{name:?} is not a member, so it gets no copies until it is joined")
+            .partition(|member| placement.selects(member) == Some(true));
+        let what = match (&placement.clusters, &placement.cluster_selector) {
+            (Some(listed), _) => {
+                let stranger = listed
+                    .iter()
+                    .find(|it| selected.iter().all(|member| member.name != it.name))?;
+                format!(
+                    "{:?} is not a member, so it gets no copies until it is joined",
+                    stranger.name
+                )
             }
-            None if selected.is_empty() => "--cluster-selector matches no member".to_owned(),
-            None => return None,
+            (None, Some(_)) if selected.is_empty() => format!("{selector_name} matches no member"),
+            (None, None) if stated.as_object().is_some_and(|fields| !fields.is_empty()) => {
+                "spec.placement is not empty, yet sets neither clusters nor clusterSelector"
+                    .to_owned()
+            }
+            (None, _) => return None,
         };
         Some(Self { what, left_out })
     }
@@ -43,12 +43,12 @@ impl Slip {
         // The FederatedNamespace `default` has no copies and no status, but its contents do.
         let placement: Placement =
             decode::<Option<_>>(&stored["spec"]["placement"])?.unwrap_or_default();
-        let holds = |member: &&Meta| {
+        let holds = |member: &&&Meta| {
             status.entry(&member.name).is_some() || placement.selects(member) == Some(true)
         };
         match self.left_out.iter().find(holds) {
             Some(member) => bail!(
-                "{}, and the copy in {:?} would be deleted; correct the flag, or edit spec.placement if that is meant",
+                "{}, and the copy in {:?} would be deleted; correct that, or edit spec.placement with kubectl if it is meant",
                 self.what,
                 member.name
             ),

@@ -75,11 +75,15 @@ impl Store<'_> {
                     .iter()
                     .any(|enabling| enabling.kind.federated.is(&product.resource))
         };
-        let (mut outcomes, slip) = (Vec::new(), Slip::find(self.args, session, host).await);
-        let slip = slip.as_ref();
+        let mut outcomes = Vec::new();
+        // No slip is found if the user may not list the members.
+        let members = session.members(host).await.ok();
+        let members: Option<Vec<_>> =
+            members.map(|all| all.into_iter().map(|it| it.metadata).collect());
+        let slip = |product: &Product| self.slip(product, members.as_deref()?);
         let rehearse = async |product| {
             if can_rehearse(product) {
-                self.put(product, slip, true).await
+                self.put(product, slip(product).as_ref(), true).await
             } else {
                 Ok(Outcome::Created)
             }
@@ -88,8 +92,12 @@ impl Store<'_> {
             outcomes.push(outcome)
         })
         .await?;
-        slip.into_iter()
-            .for_each(|slip| session.ui.warn(&slip.what));
+        let slips: BTreeSet<_> = products
+            .iter()
+            .filter_map(slip)
+            .map(|slip| slip.what)
+            .collect();
+        slips.iter().for_each(|what| session.ui.warn(what));
         self.warn_of_what_will_not_arrive(&products).await;
 
         for enabling in &enablings {
@@ -115,7 +123,7 @@ impl Store<'_> {
                     if settled {
                         rehearsed
                     } else {
-                        self.put(product, slip, false).await?
+                        self.put(product, slip(product).as_ref(), false).await?
                     },
                 ))
             });
@@ -125,6 +133,19 @@ impl Store<'_> {
             })
             .await;
         written.context("stopped part of the way; the same command will do the rest")
+    }
+
+    /// What looks mistyped in the placement that the flags or a file state for an object.
+    fn slip<'a>(&self, product: &Product, members: &'a [Meta]) -> Option<Slip<'a>> {
+        let selector_name = match product.wrapped_as {
+            Some(_) => self.args.placement().map(|_| "--cluster-selector")?,
+            None => product
+                .resource
+                .kind
+                .starts_with("Federated")
+                .then_some("spec.placement.clusterSelector")?,
+        };
+        Slip::find(&product.object["spec"]["placement"], members, selector_name)
     }
 
     async fn in_parallel<T>(
@@ -291,7 +312,12 @@ impl Store<'_> {
         }
     }
 
-    async fn put(&self, product: &Product, slip: Option<&Slip>, dry_run: bool) -> Result<Outcome> {
+    async fn put(
+        &self,
+        product: &Product,
+        slip: Option<&Slip<'_>>,
+        dry_run: bool,
+    ) -> Result<Outcome> {
         let key = product.key();
         let objects = self
             .host

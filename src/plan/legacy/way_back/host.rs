@@ -141,6 +141,7 @@ impl WayBack {
                 && !(propagates && plan::is_synced(kind, key, &snapshot.system_namespace));
             if only_limits && let Ok(spec) = object.read_spec() {
                 let subject = Subject {
+                    backends: &[],
                     kind,
                     object,
                     spec: &spec,

@@ -4,8 +4,14 @@ use std::time::Duration;
 
 use super::{Evaluation, Situation, Usage, written};
 use crate::{
-    api::{federated::FederatedSpec, member::Member, names, selector::Placement},
-    plan::scheduling::{decide::Flag, handover::count},
+    api::{
+        federated::FederatedSpec, member::Member, names, preference::weight_of, selector::Placement,
+    },
+    plan::{
+        NO_ELIGIBLE_MEMBER,
+        outage::Outage,
+        scheduling::{decide::Flag, handover::count},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,7 +19,7 @@ pub(super) enum Part {
     Open,
     /// It cannot be seen or written to just now, and keeps this share.
     Frozen(i64),
-    /// It is drained, and gives up this share as the others become ready.
+    /// It is drained or deselected, and gives up this share as the others become ready.
     Leaving(i64),
 }
 
@@ -21,13 +27,35 @@ pub(super) struct Role<'a> {
     pub member: &'a Member,
     pub part: Part,
     pub usage: Usage,
-    /// What the target last gave it.
+    /// What the target last gave it, or else what it runs.
     pub share: i64,
 }
 
 impl<'a> Role<'a> {
     pub fn name(&self) -> &'a str {
         &self.member.metadata.name
+    }
+}
+
+/// Nothing moves while a member that the target lists is only missing.
+pub(super) fn require_listed(situation: &Situation, spec: &FederatedSpec) -> Result<(), Flag> {
+    let is_member = |name: &str| {
+        situation
+            .members
+            .iter()
+            .any(|(member, _)| member.metadata.name == name)
+    };
+    let has_replicas = |name: &str| written(spec, name).is_some_and(|share| share > 0);
+    let listed = spec
+        .placement
+        .iter()
+        .flat_map(|it| it.clusters.iter().flatten());
+    let mut holders = listed
+        .map(|it| it.name.as_str())
+        .filter(|name| has_replicas(name));
+    match holders.find(|name| !is_member(name) && situation.absences.awaits(name)) {
+        Some(name) => Err(Flag::member_missing(name)),
+        None => Ok(()),
     }
 }
 
@@ -52,7 +80,10 @@ pub(super) fn assign<'a>(
         let running = delay.filter(|left| !left.is_zero());
         evaluation.recheck_in = evaluation.recheck_in.into_iter().chain(running).min();
         let part = if !selectors.iter().all(|selects| selects(member)) {
-            Err("outside the selectors")
+            let serving = usage.map_or(0, |usage| usage.ready.min(share.unwrap_or(usage.asked)));
+            (serving > 0)
+                .then_some(Part::Leaving(serving))
+                .ok_or("outside the selectors")
         } else if !member.is_ready() {
             share
                 .filter(|_| delay != Some(Duration::ZERO))
@@ -71,12 +102,14 @@ pub(super) fn assign<'a>(
                 .map_or(Part::Open, Part::Frozen))
         };
         // An edit of the preference counts every ready member at once.
-        let is_early = running.is_some() && share.is_none() && situation.is_settled();
+        let serves = usage.is_some_and(|usage| usage.ready > 0);
+        let is_early = running.is_some() && share.is_none() && !serves && situation.is_settled();
+        let usage = usage.unwrap_or_default();
         match part.map(|part| Role {
             member,
             part,
-            usage: usage.unwrap_or_default(),
-            share: share.unwrap_or(0),
+            usage,
+            share: share.unwrap_or(usage.asked),
         }) {
             Ok(role) if is_early && role.part == Part::Open => newcomers.push(role),
             Ok(role) => roles.push(role),
@@ -90,7 +123,7 @@ pub(super) fn assign<'a>(
     if !any_open(&roles) {
         let why = |role: &Role| {
             if matches!(role.part, Part::Leaving(_)) {
-                "drained"
+                "drained or deselected"
             } else {
                 "paused or out of reach"
             }
@@ -106,9 +139,18 @@ pub(super) fn assign<'a>(
             left_out.join("; ")
         };
         return Err(Flag::new(
-            "NoEligibleMember",
+            NO_ELIGIBLE_MEMBER,
             format!("no member is eligible, so nothing is written ({reasons})"),
         ));
+    }
+    let weights = &situation.preference.spec.clusters;
+    let is_named = |role: &Role| {
+        !matches!(role.part, Part::Leaving(_)) && weight_of(weights, role.name()).is_some()
+    };
+    if !weights.is_empty() && !roles.iter().any(is_named) {
+        let message =
+            "spec.clusters names no member that can take replicas, so the last split stands";
+        return Err(Flag::new(NO_ELIGIBLE_MEMBER, message));
     }
     left_out.extend(
         newcomers
@@ -120,26 +162,20 @@ pub(super) fn assign<'a>(
     Ok(roles)
 }
 
-/// What is left of the delay that began when the member's readiness last changed; `None` if that cannot be told.
+/// What is left of the delay before a member gains or loses its share; `None` while that has not begun.
 fn delay_left(situation: &Situation, member: &Member) -> Option<Duration> {
     let delays = situation.delays?;
-    let delay = if member.is_ready() {
-        delays.available_delay
-    } else {
-        delays.unavailable_delay
-    };
-    let since = member
-        .readiness()
-        .or(member.status.as_ref()?.conditions.first())?
-        .last_transition_time?;
+    if !member.is_ready() {
+        return Outage::of(member, situation.now).left_of(delays.unavailable_delay.0);
+    }
+    let ready_for = situation
+        .now
+        .duration_since(member.readiness()?.last_transition_time?);
     Some(
-        delay.0.saturating_sub(
-            situation
-                .now
-                .duration_since(since)
-                .try_into()
-                .unwrap_or_default(),
-        ),
+        delays
+            .available_delay
+            .0
+            .saturating_sub(ready_for.try_into().unwrap_or_default()),
     )
 }
 
@@ -160,7 +196,7 @@ fn selectors<'a>(
         let selector = placement.and_then(|placement| placement.cluster_selector.as_ref());
         let selector = selector.ok_or_else(|| {
             Flag::new(
-                "NoEligibleMember",
+                NO_ELIGIBLE_MEMBER,
                 needs(&format!("a clusterSelector on the {owner}")),
             )
         })?;

@@ -13,14 +13,17 @@ use serde_json::Value;
 pub use usage::{Running, Usage};
 
 use super::{decide::Flag, handover, workload};
-use crate::api::{
-    condition::Condition,
-    config::ControllerDuration,
-    federated::{FederatedObject, FederatedSpec},
-    member::Member,
-    preference::{Preference, PreferenceStatus, SCHEDULED},
-    selector::Placement,
-    type_config::FederatedType,
+use crate::{
+    api::{
+        condition::Condition,
+        config::ControllerDuration,
+        federated::{FederatedObject, FederatedSpec},
+        member::Member,
+        preference::{Preference, PreferenceStatus, SCHEDULED},
+        selector::Placement,
+        type_config::FederatedType,
+    },
+    plan::outage::Absences,
 };
 
 const TARGET_KINDS: [&str; 3] = [
@@ -40,6 +43,7 @@ pub struct Situation<'a> {
     pub namespace: Option<&'a Placement>,
     /// Every member, with what its copy runs: `None` if that cannot be told, the default if it has no copy.
     pub members: &'a [(&'a Member, Option<Usage>)],
+    pub absences: &'a Absences,
     /// `None` for a single pass, in which no member loses its share for being down.
     pub delays: Option<&'a ControllerDuration>,
     pub now: Timestamp,
@@ -195,6 +199,7 @@ fn schedule(
         )
     };
     let spec = target.read_spec().map_err(invalid)?;
+    members::require_listed(situation, &spec)?;
     let roles = members::assign(situation, &spec, evaluation)?;
     let mut split = split::divide(situation, &target.metadata.key().to_string(), &roles);
     if workload::takes_its_volumes(&spec) {

@@ -58,8 +58,8 @@ pub(super) fn divide<'a>(situation: &Situation, key: &str, roles: &[Role<'a>]) -
     }
 }
 
-/// A drained member keeps replicas until others are ready. Any other, unless the preference was edited, keeps them
-/// until the others have been asked for them, so that the sum never dips.
+/// A member keeps its ready replicas until their replacements are ready. Unless the preference was edited, it keeps
+/// the others until their replacements have been asked for, so that the sum never dips.
 fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64) -> Vec<Share> {
     let ready: i64 = roles
         .iter()
@@ -74,13 +74,15 @@ fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64)
         .sum();
     let mut shares = Vec::new();
     for role in roles {
-        let (surplus, awaited, leaving) = match role.part {
-            Part::Leaving(share) => (share, &mut unready, true),
-            Part::Open => (role.share - goal(role), &mut unasked, false),
-            Part::Frozen(_) => (0, &mut unasked, false),
+        let leaving = matches!(role.part, Part::Leaving(_));
+        let held = match role.part {
+            Part::Leaving(share) => take(&mut unready, share),
+            Part::Open => {
+                let serving = take(&mut unready, role.share.min(role.usage.ready) - goal(role));
+                serving.max(take(&mut unasked, role.share - goal(role)))
+            }
+            Part::Frozen(_) => 0,
         };
-        let held = surplus.min(*awaited).max(0);
-        *awaited -= held;
         if held > 0 || !leaving {
             shares.push(Share {
                 target: (held > 0).then(|| goal(role)),
@@ -90,6 +92,13 @@ fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64)
         }
     }
     shares
+}
+
+/// Takes as much of `wanted` as is left.
+fn take(left: &mut i64, wanted: i64) -> i64 {
+    let taken = wanted.min(*left).max(0);
+    *left -= taken;
+    taken
 }
 
 fn planned_for(planned: &[(Slot, Planned)], member: &str) -> i64 {
@@ -107,7 +116,7 @@ fn recorded<'a>(situation: &Situation<'a>) -> &'a [Share] {
         .map_or(&[], |status| &status.clusters)
 }
 
-/// A frozen member keeps its share, less its part of a lower total.
+/// A frozen member keeps its share. Unless it is paused, and so runs all of that, it loses its part of a lower total.
 fn frozen_shares<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<(&'a str, i64)> {
     let total = situation.preference.spec.total_replicas;
     let last_total = if situation.is_settled() {
@@ -116,7 +125,7 @@ fn frozen_shares<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<(&'a str,
         recorded(situation).iter().map(handover::goal).sum()
     };
     let frozen = |role: &Role<'a>| match role.part {
-        Part::Frozen(share) if last_total > total => {
+        Part::Frozen(share) if last_total > total && role.member.metadata.paused().is_none() => {
             Some((role.name(), share.min(last_total) * total / last_total))
         }
         Part::Frozen(share) => Some((role.name(), share.min(total))),

@@ -1,7 +1,7 @@
 //! Where KubeFed's result is probably not what the preference's author meant.
 
 use super::{Situation, split::Split};
-use crate::api::{federated::FederatedSpec, member::Member, preference::weight_of};
+use crate::api::{federated::FederatedSpec, member::Member};
 
 pub(super) fn warnings(
     situation: &Situation,
@@ -42,12 +42,7 @@ fn about_members(situation: &Situation, target: &FederatedSpec, split: &Split) -
     let mut warnings: Vec<_> = strangers
         .map(|name| format!("spec.clusters names {name:?}, which is not a member"))
         .collect();
-    if !weights.is_empty()
-        && placed(&|member| weight_of(weights, &member.metadata.name).is_some()).is_none()
-    {
-        warnings
-            .push("spec.clusters matches no eligible member, so each gets 0 replicas".to_owned());
-    }
+
     if let Some(selector) = target
         .placement
         .as_ref()

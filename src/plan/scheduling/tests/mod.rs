@@ -11,12 +11,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{
-    Resource,
-    federated::{Decision, FederatedObject, Share},
-    kinds,
-    member::Member,
-    policy::PropagationPolicy,
+use crate::{
+    api::{
+        Resource,
+        federated::{Decision, FederatedObject, Share},
+        kinds,
+        member::Member,
+        policy::PropagationPolicy,
+    },
+    plan::outage::{Absences, Outage},
 };
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {
@@ -46,6 +49,7 @@ struct Seat {
     member: Member,
     outside_namespace: bool,
     down_for: Option<Duration>,
+    is_unheard: bool,
     pinned: Option<i64>,
     ready: Option<i64>,
     capacity: Option<Capacity>,
@@ -68,6 +72,7 @@ struct World {
     seats: BTreeMap<String, Seat>,
     decision: Option<Decision>,
     answer: Option<Answer>,
+    absences: Absences,
     failover: bool,
 }
 
@@ -90,6 +95,7 @@ impl World {
             seats: members.iter().map(seat).collect(),
             decision: None,
             answer: None,
+            absences: Absences::default(),
             failover: true,
         }
     }
@@ -120,7 +126,9 @@ impl World {
             .map(|seat| Candidate {
                 member: &seat.member,
                 in_namespace: !seat.outside_namespace,
-                down_for: seat.down_for,
+                outage: seat.down_for.map(Outage::Counted),
+                is_unheard: seat.is_unheard,
+                asked_replicas: seat.ready,
                 pinned: seat.pinned,
                 ready_replicas: seat.ready,
                 capacity: seat.capacity.as_ref(),
@@ -136,6 +144,8 @@ impl World {
             policy: policy.as_ref(),
             previous: self.decision.as_ref(),
             candidates: &candidates,
+            absences: &self.absences,
+            follows: &Default::default(),
             failover: self.failover,
             answer: self.answer.as_ref(),
         })

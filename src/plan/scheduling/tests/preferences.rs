@@ -40,7 +40,7 @@ impl Scene {
         let since = Timestamp::from_second(NOW - for_seconds).unwrap();
         let condition = json!({"type": if ready { "Ready" } else { "Offline" }, "status": "True", "lastTransitionTime": since});
         let member = parse(
-            json!({"metadata": {"name": name, "labels": {"name": name}}, "status": {"conditions": [condition]}}),
+            json!({"metadata": {"name": name, "labels": {"name": name}}, "status": {"conditions": [condition], "lostSince": (!ready).then_some(since)}}),
         );
         self.members
             .insert(name, (member, ready.then(Usage::default)));
@@ -71,6 +71,7 @@ impl Scene {
             objects: Some(&[&parse(self.target.clone())]),
             namespace: Some(&parse(json!({"clusterSelector": {}}))),
             members: &members,
+            absences: &Absences::default(),
             delays: Some(&ControllerDuration::default()),
             now: Timestamp::from_second(NOW).unwrap(),
         })
@@ -161,7 +162,9 @@ fn the_delays_pass_before_replicas_leave_or_return() {
     scene.set_ready("a", true, 20);
     scene.run("b", 12, 12, 0);
     assert_eq!(scene.step(), "a=4 b=12>8");
-    scene.run("a", 4, 0, 0);
+    scene.run("a", 4, 1, 0);
+    assert_eq!(scene.step(), "a=4 b=11>8");
+    scene.run("a", 4, 4, 0);
     assert_eq!(scene.step(), "a=4 b=8");
 }
 
@@ -208,11 +211,6 @@ fn a_drain_waits_for_the_replacements() {
 #[test]
 fn surprising_results_are_kept_and_warned_of() {
     for (clusters, split, warning) in [
-        (
-            json!({"z": {"weight": 1}}),
-            "a=0 b=0 ReplicasUnplaced",
-            "matches no eligible member",
-        ),
         (
             json!({"*": {"weight": 1}, "z": {}}),
             "a=2 b=2",
@@ -292,4 +290,11 @@ fn a_lost_or_drained_member_keeps_a_copy_whose_deletion_would_delete_volumes() {
         scene.run("a", 9, 9, 0);
         assert_eq!(scene.step(), "a=9 b=0");
     }
+}
+
+#[test]
+fn clusters_that_name_nobody_leave_the_last_split() {
+    let mut scene = Scene::one_to_two();
+    scene.edit(|preference| preference.spec.clusters = parse(json!({"z": {"weight": 1}})));
+    assert_eq!(scene.step(), "a=3 b=6 NoEligibleMember");
 }

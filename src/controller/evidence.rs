@@ -1,0 +1,222 @@
+//! Reading, just before a copy goes, what its fate depends on. The previews and `unjoin` read it the same way.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use serde_json::Value;
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    api::{
+        Meta, ObjectKey, Partial, Resource,
+        crds::{self, CustomResourceDefinition},
+        federated::FederatedObject,
+        kinds, names,
+        type_config::{FederatedType, TypeConfig},
+    },
+    cluster::{Cluster, Error},
+    plan::{
+        Why,
+        removal::{
+            Cause, Content, Evidence, FederatedNamespace, MemberNamespace, Owner, Removal, User,
+        },
+        scheduling::copy_takes_its_volumes,
+    },
+};
+
+/// A wide deletion lists a namespace's workloads this often, and not once for each copy.
+const USERS_STAY_FRESH: Duration = Duration::from_secs(1);
+
+/// By namespace, with the time of the list.
+type Users = HashMap<String, (Instant, Arc<[User]>)>;
+
+/// Reads the evidence about one member's copies.
+#[derive(Clone)]
+pub struct Surveyor {
+    host: Cluster,
+    system_namespace: String,
+    name: String,
+    member: Cluster,
+    users: Arc<Mutex<Users>>,
+}
+
+impl Surveyor {
+    pub fn new(host: &Cluster, system_namespace: &str, name: &str, member: &Cluster) -> Self {
+        Self {
+            host: host.clone(),
+            system_namespace: system_namespace.to_owned(),
+            name: name.to_owned(),
+            member: member.clone(),
+            users: Arc::default(),
+        }
+    }
+
+    pub async fn evidence(
+        &self,
+        kind: &FederatedType,
+        removal: &Removal,
+        copy: &Value,
+    ) -> Result<Evidence, Error> {
+        let namespace = &removal.owner.namespace;
+        let mut evidence = Evidence {
+            takes_its_volumes: copy_takes_its_volumes(copy),
+            ..Evidence::default()
+        };
+        if removal.depends_on_users() {
+            let users = self.users(namespace).await?;
+            evidence.users = users
+                .iter()
+                .filter(|user| user.uses(&kind.target, copy))
+                .cloned()
+                .collect();
+        }
+        if removal.cause == Cause::Unjoined {
+            return Ok(evidence);
+        }
+        if kind.is_namespaces() || removal.namespace != FederatedNamespace::Ordinary {
+            let own = namespace_in(&self.host, namespace).await?;
+            evidence.host_namespace_is_terminating = own.as_ref().is_none_or(Meta::is_terminating);
+            evidence.is_hosts_namespace =
+                own.is_some_and(|own| copy["metadata"]["uid"] == *own.uid);
+        }
+        if removal.namespace == FederatedNamespace::Missing {
+            let found = namespace_in(&self.member, namespace).await?;
+            evidence.member_namespace = found.as_ref().map(MemberNamespace::of).unwrap_or_default();
+        }
+        // What is already being deleted takes its contents along, whatever they are.
+        if !evidence.is_hosts_namespace && copy["metadata"]["deletionTimestamp"].is_null() {
+            evidence.contents = self.contents(&kind.target, copy).await?;
+        }
+        if removal.cause == Cause::Deleted {
+            evidence.type_is_being_deleted = self.host.is_deleting(&kind.federated).await?;
+        }
+        if removal.cause == Cause::Deselected(Why::NamespaceNotFederated) {
+            evidence.namespaces_are_being_deleted = self.namespaces_are_being_deleted().await?;
+        }
+        Ok(evidence)
+    }
+
+    /// Everything in a namespace of the member that may use other objects.
+    pub async fn users(&self, namespace: &str) -> Result<Arc<[User]>, Error> {
+        let mut known = self.users.lock().await;
+        known.retain(|_, (listed, _)| listed.elapsed() < USERS_STAY_FRESH);
+        if let Some((_, users)) = known.get(namespace) {
+            return Ok(users.clone());
+        }
+        let lists = User::KINDS.map(|kind| self.users_of_kind(kind, namespace));
+        let users: Arc<[User]> = try_join_all(lists).await?.into_iter().flatten().collect();
+        known.insert(namespace.to_owned(), (Instant::now(), users.clone()));
+        Ok(users)
+    }
+
+    async fn users_of_kind(&self, kind: Resource, namespace: &str) -> Result<Vec<User>, Error> {
+        let mut users = Vec::new();
+        let reduce =
+            |page: Vec<Value>| users.extend(page.iter().filter_map(|it| User::of(&kind, it)));
+        match self.member.api(&kind, namespace).list_pages(reduce).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(users),
+        }
+    }
+
+    async fn types(&self) -> Result<Vec<FederatedType>, Error> {
+        let configs = self
+            .host
+            .api(&kinds::TYPE_CONFIG, self.system_namespace.as_str());
+        Ok(configs
+            .list::<TypeConfig>()
+            .await?
+            .iter()
+            .map(FederatedType::from)
+            .collect())
+    }
+
+    async fn namespaces_are_being_deleted(&self) -> Result<bool, Error> {
+        let configs = self
+            .host
+            .api(&kinds::TYPE_CONFIG, self.system_namespace.as_str());
+        match configs.get::<TypeConfig>(names::NAMESPACES_TYPE).await? {
+            Some(config) => {
+                self.host
+                    .is_deleting(&FederatedType::from(&config).federated)
+                    .await
+            }
+            None => Ok(true),
+        }
+    }
+
+    async fn contents(&self, container: &Resource, copy: &Value) -> Result<Vec<Content>, Error> {
+        let is_namespace = container.is(&kinds::NAMESPACE);
+        if !is_namespace && !container.is(&kinds::CRD) {
+            return Ok(Vec::new());
+        }
+        let types = self.types().await?;
+        let mut inside = Vec::new();
+        if is_namespace {
+            inside.push(kinds::PERSISTENT_VOLUME_CLAIM);
+            let targets = types.iter().map(|kind| kind.target.clone());
+            inside.extend(
+                targets.filter(|it| it.namespaced && !it.is(&kinds::PERSISTENT_VOLUME_CLAIM)),
+            );
+        } else {
+            let crd: CustomResourceDefinition = self.member.parse(copy.to_string().as_bytes())?;
+
+            inside.push(crds::resource_of(&crd));
+        }
+        let namespace = copy["metadata"]["name"].as_str().filter(|_| is_namespace);
+        let mut contents = Vec::new();
+        for kind in &inside {
+            let wrapper = types.iter().find(|it| it.target.is(kind));
+            // The host first: an owner goes after its copy, so a copy without one has really lost it.
+            let owners = self.owners(wrapper, namespace).await?;
+            let objects = self
+                .member
+                .api(kind, namespace)
+                .metadata_only()
+                .list_served::<Partial>()
+                .await?;
+            contents.extend(objects.iter().filter_map(|Partial { metadata, .. }| {
+                Content::of(
+                    container,
+                    kind,
+                    metadata,
+                    owners.get(&metadata.key()).copied(),
+                )
+            }));
+        }
+        Ok(contents)
+    }
+
+    async fn owners(
+        &self,
+        kind: Option<&FederatedType>,
+        namespace: Option<&str>,
+    ) -> Result<HashMap<ObjectKey, Owner>, Error> {
+        let Some(kind) = kind else {
+            return Ok(HashMap::new());
+        };
+        let objects: Vec<FederatedObject> = match self
+            .host
+            .api(&kind.federated, namespace)
+            .list_served()
+            .await
+        {
+            // Its copies, if any, then count as having no owner, which keeps them.
+            Err(error) if error.code() == Some(403) => Vec::new(),
+            listed => listed?,
+        };
+        Ok(objects
+            .iter()
+            .map(|it| (it.metadata.key(), Owner::of(&kind.target, it, &self.name)))
+            .collect())
+    }
+}
+
+async fn namespace_in(cluster: &Cluster, name: &str) -> Result<Option<Meta>, Error> {
+    let found: Option<Partial> = cluster
+        .api(&kinds::NAMESPACE, None)
+        .metadata_only()
+        .get(name)
+        .await?;
+    Ok(found.map(|it| it.metadata))
+}

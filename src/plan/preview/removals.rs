@@ -1,0 +1,165 @@
+//! What the host can tell of the copies that are to go, gathered as the controller gathers it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Planned, Sightings, Snapshot};
+use crate::{
+    api::{config::Scope, federated::FederatedSpec, member::Member},
+    plan::{
+        Verdict,
+        removal::{
+            FederatedNamespace, Removal,
+            brake::{Brake, Doomed},
+            replacements,
+        },
+        scheduling::can_follow,
+        services::{Backend, backend_is_leaving},
+    },
+};
+
+/// What bears on one object's copies in the members that it leaves or enters.
+#[derive(Default)]
+pub(super) struct Departure {
+    may_follow: bool,
+    /// The members that are awaited, and those that wait for them.
+    awaited: Vec<String>,
+    serving: BTreeSet<String>,
+    with_leaving_backend: BTreeSet<String>,
+    without_data: BTreeSet<String>,
+    brakes: BTreeMap<String, Brake>,
+}
+
+impl Departure {
+    pub fn of(
+        planned: &Planned,
+        spec: Option<&FederatedSpec>,
+        backends: &[Backend],
+        sightings: &Sightings,
+    ) -> Self {
+        let (object, plan) = (&*planned.object, &*planned.plan);
+        let running = |member: &str| sightings.running(planned.kind, object, member);
+        let members_where = |holds: &dyn Fn(&str) -> bool| {
+            plan.members
+                .keys()
+                .filter(|member| holds(member))
+                .cloned()
+                .collect()
+        };
+        Self {
+            may_follow: can_follow(&planned.kind.target)
+                && spec.is_some_and(|spec| !spec.lists_members()),
+            awaited: replacements::awaited(object, plan, running),
+            serving: members_where(&|member| !plan.selects(member) && running(member).serves()),
+            with_leaving_backend: members_where(&|member| {
+                !plan.selects(member) && backend_is_leaving(plan, backends, member)
+            }),
+            without_data: members_where(&|member| {
+                plan.mounts_claims
+                    && replacements::starts_without_data(object, plan, member, running(member))
+            }),
+            brakes: BTreeMap::new(),
+        }
+    }
+}
+
+/// Takes all deletions that the controller has yet to judge as coming from one change.
+pub(super) fn apply_brakes(snapshot: &Snapshot, plans: &mut [Planned]) {
+    let is_new_and_collateral = |doomed: &Doomed| {
+        let entry = doomed.object.status.entry(&doomed.member.metadata.name);
+        let is_new = entry.is_some_and(|entry| entry.delayed_since.is_none());
+        is_new && doomed.is_collateral() && doomed.brake(None) != Brake::Off
+    };
+    let count = plans
+        .iter()
+        .flat_map(|planned| doomed(snapshot, planned))
+        .filter(is_new_and_collateral)
+        .count();
+    for planned in plans {
+        let brakes = doomed(snapshot, planned).map(|doomed| {
+            let brake = match doomed.brake(None) {
+                Brake::Uncounted => doomed.after_count(count),
+                brake => brake,
+            };
+            (doomed.member.metadata.name.clone(), brake)
+        });
+        planned.departure.brakes = brakes.filter(|(_, brake)| *brake != Brake::Off).collect();
+    }
+}
+
+fn doomed<'a>(snapshot: &'a Snapshot, planned: &'a Planned) -> impl Iterator<Item = Doomed<'a>> {
+    let (object, plan) = (&*planned.object, &*planned.plan);
+    let members = snapshot
+        .members
+        .iter()
+        .filter(move |member| Doomed::applies(object, plan, member));
+    members.map(move |member| Doomed {
+        guard: &snapshot.config.deletion_guard,
+        is_namespace: planned.kind.is_namespaces(),
+        object,
+        plan,
+        member,
+        was_written: false,
+        now: snapshot.taken,
+    })
+}
+
+impl Planned<'_> {
+    pub(super) fn removal(&self, member: &Member) -> Box<Removal> {
+        let (name, departure) = (&member.metadata.name, &self.departure);
+
+        let brake = departure.brakes.get(name);
+        Box::new(Removal {
+            namespace: self.federated_namespace(),
+            delay: brake.and_then(|brake| brake.delay(&self.snapshot.config.deletion_guard)),
+            replacements: if departure.serving.contains(name) {
+                departure.awaited.clone()
+            } else {
+                Vec::new()
+            },
+            unknown_users: self.unknown_users(name),
+            backend_is_leaving: departure.with_leaving_backend.contains(name),
+            ..Removal::planned(&self.kind.target, &self.object, &self.plan, name)
+        })
+    }
+
+    /// Whether a deselected member may still hold a copy.
+    pub(super) fn is_leaving_a_member(&self) -> bool {
+        let mut entries = self.object.status.clusters.iter();
+        entries.any(|entry| {
+            matches!(
+                self.plan.members.get(&entry.name),
+                Some(Verdict::Excluded(_))
+            )
+        })
+    }
+
+    pub fn starts_without_data(&self, member: &str) -> bool {
+        self.departure.without_data.contains(member)
+    }
+
+    fn federated_namespace(&self) -> FederatedNamespace {
+        if !self.kind.target.namespaced || self.snapshot.world().scope == Scope::Namespaced {
+            return FederatedNamespace::Ordinary;
+        }
+        FederatedNamespace::of(
+            self.snapshot
+                .namespace_of(&self.object)
+                .map(|it| &it.metadata),
+        )
+    }
+
+    fn unknown_users(&self, member: &str) -> Option<String> {
+        let entry = self
+            .object
+            .status
+            .entry(member)
+            .filter(|_| self.departure.may_follow)?;
+        let known = self
+            .snapshot
+            .collections
+            .iter()
+            .filter(|it| self.snapshot.propagates(&it.kind) && it.unlisted.is_none());
+        let is_known = |name: &String| known.clone().any(|it| it.kind.name() == *name);
+        entry.needed_by.iter().find(|name| !is_known(name)).cloned()
+    }
+}

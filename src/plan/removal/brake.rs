@@ -1,0 +1,177 @@
+//! The deletion guard: deletions that nobody may have meant wait, so that the change can be undone.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    api::{
+        config::DeletionGuard,
+        federated::{Code, FederatedObject},
+        member::Member,
+        names,
+    },
+    plan::{Plan, Verdict, Why},
+};
+
+/// How the guard stands towards one copy that is to go.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Brake {
+    /// It depends on how many other copies the same change deletes; see [`Doomed::after_count`].
+    Uncounted,
+    Off,
+    /// Both with the time at which the wait began.
+    On(Timestamp),
+    Released(Timestamp),
+}
+
+impl Brake {
+    pub fn since(self) -> Option<Timestamp> {
+        match self {
+            Self::On(since) | Self::Released(since) => Some(since),
+            Self::Uncounted | Self::Off => None,
+        }
+    }
+
+    /// When time alone releases it.
+    pub fn ends(self, guard: &DeletionGuard) -> Option<Timestamp> {
+        match self {
+            Self::On(since) if !guard.confirm => since.checked_add(guard.delay.0).ok(),
+            _ => None,
+        }
+    }
+
+    /// Until when it holds, in words.
+    pub fn delay(self, guard: &DeletionGuard) -> Option<String> {
+        matches!(self, Self::On(_)).then(|| match self.ends(guard) {
+            Some(end) => format!("deletionGuard lets it go at {end:.0}"),
+            None => "deletionGuard lets it go only after `kubefedctl confirm`".to_owned(),
+        })
+    }
+}
+
+/// A copy in a member that its plan no longer wants there.
+pub struct Doomed<'a> {
+    pub guard: &'a DeletionGuard,
+    pub is_namespace: bool,
+    pub object: &'a FederatedObject,
+    pub plan: &'a Plan,
+    pub member: &'a Member,
+    /// Whether this object is known to have put it there, although its status may not say so yet.
+    pub was_written: bool,
+    pub now: Timestamp,
+}
+
+impl Doomed<'_> {
+    /// Whether a copy in this member would go, now or once its replicas have been handed over.
+    pub fn applies(object: &FederatedObject, plan: &Plan, member: &Member) -> bool {
+        let name = &member.metadata.name;
+        let goes = matches!(plan.members.get(name), Some(Verdict::Excluded(_)))
+            || plan.is_handing_over(name);
+        // The wait starts when nothing else holds the deletion back.
+        let is_paused = object.metadata.paused().is_some() || member.metadata.paused().is_some();
+        goes && !is_paused && !object.metadata.is_terminating()
+    }
+
+    /// The brake now, from what it was `before` in this process, or else from the status.
+    pub fn brake(&self, before: Option<Brake>) -> Brake {
+        if self.guard.delay.0.is_zero() || self.is_on_purpose() {
+            return Brake::Off;
+        }
+        match before.or_else(|| self.recorded()) {
+            Some(Brake::On(since) | Brake::Released(since)) => self.engaged(since),
+            _ if self.is_last_copy() => self.engaged(self.start()),
+            Some(brake) => brake,
+            None if self.is_collateral() => Brake::Uncounted,
+            None => Brake::Off,
+        }
+    }
+
+    /// The brake of an uncounted copy, once it is known how many collateral deletions came with it.
+    pub fn after_count(&self, count: usize) -> Brake {
+        if count > self.guard.threshold {
+            self.engaged(self.start())
+        } else {
+            Brake::Off
+        }
+    }
+
+    /// Whether it goes because of a change to something other than its own object.
+    pub fn is_collateral(&self) -> bool {
+        self.is_namespace || self.why() == Why::OutsideNamespace || !self.placement_was_edited()
+    }
+
+    fn name(&self) -> &str {
+        &self.member.metadata.name
+    }
+
+    fn why(&self) -> Why {
+        self.plan
+            .members
+            .get(self.name())
+            .map_or(Why::Undecided, Verdict::why)
+    }
+
+    fn placement_was_edited(&self) -> bool {
+        let status = &self.object.status;
+        ![0, self.object.metadata.generation].contains(&status.observed_generation)
+            && status.placement_digest != self.plan.placement_digest
+    }
+
+    /// Whether the object put this copy there. After a restore or a join, it did not.
+    fn is_known(&self) -> bool {
+        self.was_written || self.object.status.entry(self.name()).is_some()
+    }
+
+    fn is_on_purpose(&self) -> bool {
+        let entry = self.object.status.entry(self.name());
+        let is_delayed = entry
+            .is_some_and(|it| it.delayed_since.is_some() || it.has_code(Code::DeletionDelayed));
+        let is_stated = match self.why() {
+            Why::NamespaceNotFederated => return true,
+            _ if self.is_namespace => false,
+            Why::NothingSelected | Why::NoPlacement => true,
+            Why::NotListed => !self.plan.gets_no_member(),
+            _ => self.plan.ruling.evicted.contains(self.name()),
+        };
+        is_stated && self.is_known() && (!is_delayed || self.placement_was_edited())
+    }
+
+    fn is_last_copy(&self) -> bool {
+        self.plan.gets_no_member() || (!self.is_known() && self.plan.selected().next().is_none())
+    }
+
+    fn recorded(&self) -> Option<Brake> {
+        let entry = self.object.status.entry(self.name())?;
+        match entry.delayed_since {
+            Some(since) => Some(Brake::On(since)),
+            // An older CRD drops the time, so the wait starts again.
+            None if entry.has_code(Code::DeletionDelayed) => Some(Brake::On(self.start())),
+            None => entry
+                .has_code(Code::WaitingForRemoval)
+                .then_some(Brake::Off),
+        }
+    }
+
+    fn confirmed(&self) -> Option<Timestamp> {
+        self.member.metadata.time(names::DELETIONS_CONFIRMED)
+    }
+
+    /// Later than the last confirmation even if the clock has gone back, so that it is not covered by it.
+    fn start(&self) -> Timestamp {
+        let after = self
+            .confirmed()
+            .and_then(|it| it.checked_add(SignedDuration::from_millis(1)).ok());
+        after.map_or(self.now, |after| after.max(self.now))
+    }
+
+    fn engaged(&self, since: Timestamp) -> Brake {
+        let is_confirmed = self.confirmed().is_some_and(|confirmed| confirmed >= since);
+        let is_over = Brake::On(since)
+            .ends(self.guard)
+            .is_some_and(|end| end <= self.now);
+        if is_confirmed || is_over {
+            Brake::Released(since)
+        } else {
+            Brake::On(since)
+        }
+    }
+}

@@ -1,0 +1,237 @@
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    brake::{Brake, Doomed},
+    replacements::{Running, awaited},
+    *,
+};
+use crate::{
+    api::config::{DeletionGuard, Scope},
+    plan::placement::tests::Case,
+};
+
+const DESELECTED: Cause = Cause::Deselected(Why::DoesNotMatch);
+
+fn metadata(value: Value) -> Meta {
+    serde_json::from_value(value).unwrap()
+}
+
+fn word(fate: &Fate) -> &'static str {
+    match fate {
+        Fate::Delete => "delete",
+        Fate::Release(_) => "release",
+        Fate::Keep(_) => "keep",
+        Fate::Wait(_) => "wait",
+        Fate::Delay(_) => "delay",
+    }
+}
+
+#[test]
+fn a_namespace_is_judged_by_its_contents() {
+    let managed = json!({"labels": {names::MANAGED: "true"}});
+    let child = json!({"labels": {names::MANAGED: "true"}, "ownerReferences": [{"apiVersion": "v1", "kind": "Service", "name": "web", "uid": "1", "controller": true}]});
+    let annotated = |key: &str, value: &str| Some(json!({"annotations": {key: value}}));
+    let (claim, map) = (&kinds::PERSISTENT_VOLUME_CLAIM, &kinds::CONFIG_MAP);
+    for (kind, copy, owner, when_deselected, when_deleted) in [
+        (map, json!({}), None, "delete", "delete"),
+        (map, child, None, "delete", "delete"),
+        (
+            map,
+            json!({"annotations": {names::ORPHANED: "true"}}),
+            None,
+            "keep",
+            "release",
+        ),
+        (map, managed.clone(), Some(json!({})), "wait", "delete"),
+        (
+            map,
+            managed.clone(),
+            annotated(names::PAUSED, "true"),
+            "keep",
+            "release",
+        ),
+        (
+            map,
+            managed.clone(),
+            annotated(names::ORPHAN, "true"),
+            "keep",
+            "release",
+        ),
+        (
+            map,
+            managed.clone(),
+            annotated(names::KEEP_WHEN_DESELECTED, "true"),
+            "keep",
+            "delete",
+        ),
+        (claim, json!({}), None, "keep", "delete"),
+        (claim, managed.clone(), Some(json!({})), "keep", "release"),
+        (
+            claim,
+            managed.clone(),
+            annotated(names::KEEP_WHEN_DESELECTED, "false"),
+            "wait",
+            "release",
+        ),
+        (
+            claim,
+            managed,
+            Some(json!({"deletionTimestamp": Timestamp::UNIX_EPOCH})),
+            "wait",
+            "delete",
+        ),
+    ] {
+        let case = format!("{kind} {copy} {owner:?}");
+        let owner = owner.map(|it| FederatedObject {
+            metadata: metadata(it),
+            ..FederatedObject::default()
+        });
+        let owner = owner.map(|it| Owner::of(kind, &it, "a"));
+        let contents = Content::of(&kinds::NAMESPACE, kind, &metadata(copy), owner)
+            .into_iter()
+            .collect();
+        let evidence = Evidence {
+            contents,
+            ..Evidence::default()
+        };
+        let fate =
+            |cause| word(&Removal::new(&kinds::NAMESPACE, &Meta::default(), cause).fate(&evidence));
+        assert_eq!(
+            [fate(DESELECTED), fate(Cause::Deleted)],
+            [when_deselected, when_deleted],
+            "{case}"
+        );
+    }
+}
+
+#[test]
+fn what_will_start_no_container_again_uses_nothing() {
+    let pod = json!({"volumes": [{"configMap": {"name": "settings"}}]});
+    let of_deployment = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "1", "controller": true}]);
+    let replica_set = |replicas| json!({"metadata": {"ownerReferences": of_deployment}, "spec": {"replicas": replicas, "template": {"spec": pod}}});
+    let job = |status| json!({"metadata": {}, "spec": {"template": {"spec": pod}}, "status": {"conditions": [{"type": "Complete", "status": status}]}});
+    for (kind, object, uses_it) in [
+        (kinds::POD, json!({"metadata": {}, "spec": pod}), true),
+        (
+            kinds::POD,
+            json!({"metadata": {"deletionTimestamp": Timestamp::UNIX_EPOCH}, "spec": pod}),
+            true,
+        ),
+        (
+            kinds::POD,
+            json!({"metadata": {}, "spec": pod, "status": {"phase": "Succeeded"}}),
+            false,
+        ),
+        (kinds::REPLICA_SET, replica_set(1), true),
+        (kinds::REPLICA_SET, replica_set(0), false),
+        (kinds::JOB, job("False"), true),
+        (kinds::JOB, job("True"), false),
+    ] {
+        let copy = json!({"metadata": {"name": "settings"}});
+        let user = User::of(&kind, &object).filter(|user| user.uses(&kinds::CONFIG_MAP, &copy));
+        assert_eq!(user.is_some(), uses_it, "{kind} {object}");
+    }
+}
+
+/// The brake on the copy in `b`, which the placement leaves out, when one change dooms `count` copies.
+fn brake_in_b(placement: Value, status: Value, count: usize) -> Brake {
+    let body =
+        json!({"metadata": {"generation": 2}, "spec": {"placement": placement}, "status": status});
+    let case = Case::new(&kinds::CONFIG_MAP, body);
+    let doomed = Doomed {
+        guard: &DeletionGuard::default(),
+        is_namespace: false,
+        object: &case.object,
+        plan: &case.plan(Scope::Namespaced, None),
+        member: &case.members[1],
+        was_written: false,
+        now: Timestamp::from_second(100).unwrap(),
+    };
+    match doomed.brake(None) {
+        Brake::Uncounted => doomed.after_count(count),
+        brake => brake,
+    }
+}
+
+#[test]
+fn only_what_nobody_may_have_meant_is_braked() {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let edge = json!({"clusterSelector": {"matchLabels": {"tier": "edge"}}});
+    let nobody = json!({"clusterSelector": {"matchLabels": {"tier": "egde"}}});
+    let status =
+        |generation| json!({"observedGeneration": generation, "clusters": [{"name": "b"}]});
+    let (edited, unedited) = (status(1), status(2));
+    let digest = Case::new(&kinds::CONFIG_MAP, json!({"spec": {"placement": edge}}))
+        .plan(Scope::Namespaced, None)
+        .placement_digest;
+    let template_edited =
+        json!({"observedGeneration": 1, "placementDigest": digest, "clusters": [{"name": "b"}]});
+    let delayed = |second| json!({"observedGeneration": 2, "clusters": [{"name": "b", "delayedSince": at(second)}]});
+    for (placement, status, count, brake) in [
+        (&edge, unedited.clone(), 10, Brake::Off),
+        (&edge, unedited, 11, Brake::On(at(100))),
+        (&edge, edited.clone(), 11, Brake::Off),
+        (&edge, template_edited, 11, Brake::On(at(100))),
+        (&nobody, edited.clone(), 1, Brake::On(at(100))),
+        (
+            &json!({"clusters": [{"name": "typo"}]}),
+            edited.clone(),
+            1,
+            Brake::On(at(100)),
+        ),
+        (
+            &json!({"clusters": [{"name": "a"}]}),
+            edited.clone(),
+            11,
+            Brake::Off,
+        ),
+        (&json!({"clusters": []}), edited.clone(), 11, Brake::Off),
+        (&json!({}), edited, 11, Brake::Off),
+        // As restored before its policy.
+        (&json!({}), json!({}), 1, Brake::On(at(100))),
+        (&edge, delayed(41), 1, Brake::On(at(41))),
+        (&edge, delayed(40), 1, Brake::Released(at(40))),
+    ] {
+        assert_eq!(
+            brake_in_b(placement.clone(), status.clone(), count),
+            brake,
+            "{placement} {status} {count}"
+        );
+    }
+}
+
+#[test]
+fn a_serving_copy_waits_only_for_members_that_were_added() {
+    let copy = |ready| Running::Copy { asked: 2, ready };
+    for (entries, in_a, in_b, waits) in [
+        (json!([{"name": "b"}]), Running::Nothing, copy(2), true),
+        (
+            json!([{"name": "a", "arriving": true}, {"name": "b"}]),
+            copy(1),
+            copy(2),
+            true,
+        ),
+        (
+            json!([{"name": "a", "arriving": true}, {"name": "b"}]),
+            copy(2),
+            copy(2),
+            false,
+        ),
+        (
+            json!([{"name": "a"}, {"name": "b"}]),
+            copy(0),
+            copy(2),
+            false,
+        ),
+        (json!([{"name": "b"}]), Running::Nothing, copy(0), false),
+        // No status knows of the replicas in b.
+        (json!([{"name": "a"}]), copy(1), copy(2), true),
+    ] {
+        let body = json!({"spec": {"placement": {"clusters": [{"name": "a"}]}}, "status": {"clusters": entries}});
+        let case = Case::new(&kinds::DEPLOYMENT, body);
+        let running = |member: &str| if member == "a" { in_a } else { in_b };
+        let awaited = awaited(&case.object, &case.plan(Scope::Namespaced, None), running);
+        assert_eq!(awaited == ["a"], waits, "{entries} {in_a:?} {in_b:?}");
+    }
+}

@@ -1,0 +1,11 @@
+//! Slips that must lose no data and cause no outage.
+
+mod brake;
+mod data;
+mod definitions;
+mod in_use;
+mod moves;
+mod on_purpose;
+mod outages;
+mod scene;
+mod warnings;
