@@ -1,7 +1,9 @@
-//! One cluster: a kube-apiserver and a kube-controller-manager.
+//! One cluster: a kube-apiserver, and what its `Controllers` add to it.
 
 use std::{
     fs,
+    net::Ipv4Addr,
+    process::Command,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -11,7 +13,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::{AuthInfo, Config};
 use rustix::process::Signal;
 
-use super::{ETCD, Keeper, Process, Programs, free_port, kubeconfig, pki};
+use super::{ETCD, Images, Keeper, Process, Programs, free_port, kubeconfig, node::Node, pki};
 use crate::cluster::Cluster;
 
 const PORT_TRIES: usize = 5;
@@ -21,6 +23,8 @@ const BASIC_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,namespace,g
     root-ca-cert-publisher,clusterrole-aggregation,pvc-protection,pv-protection";
 const WORKLOAD_CONTROLLERS: &str =
     "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished";
+const NODE_CONTROLLERS: &str =
+    "replicationcontroller,cronjob,endpoint,endpointslice,resourcequota,persistentvolume-binder";
 
 #[derive(Clone)]
 pub struct Spec {
@@ -39,18 +43,25 @@ pub enum Controllers {
     Basic,
     /// Also those that make Pods and write the status of workloads.
     Workloads,
+    /// Also the scheduler, those for endpoints, quotas and claims, and a stand-in node on which Pods become ready.
+    Nodes,
+    /// The same, for real nodes that the caller adds in place of the stand-in.
+    RealNodes,
 }
 
 pub struct ControlPlane {
     settings: Settings,
     api_server: Mutex<Process>,
-    manager: Option<Process>,
+    /// The controller manager and the scheduler, if they run.
+    components: Vec<Process>,
+    node: Option<Node>,
 }
 
 /// What stays the same when the API server restarts.
 struct Settings {
     spec: Spec,
     index: u8,
+    address: Ipv4Addr,
     port: u16,
     token: String,
     authority: String,
@@ -60,6 +71,7 @@ impl ControlPlane {
     pub(super) async fn start(
         keeper: &Keeper,
         authority: &str,
+        address: Ipv4Addr,
         spec: Spec,
         index: u8,
     ) -> Result<Self> {
@@ -73,6 +85,7 @@ impl ControlPlane {
         let mut settings = Settings {
             spec,
             index,
+            address,
             port: free_port()?,
             token,
             authority: authority.to_owned(),
@@ -93,9 +106,10 @@ impl ControlPlane {
         let mut cluster = Self {
             settings,
             api_server: Mutex::new(api_server),
-            manager: None,
+            components: Vec::new(),
+            node: None,
         };
-        cluster.manager = cluster.start_manager(keeper).await?;
+        cluster.start_components(keeper).await?;
         Ok(cluster)
     }
 
@@ -120,6 +134,11 @@ impl ControlPlane {
     /// How the administrator connects.
     pub fn config(&self) -> Result<Config> {
         self.settings.config()
+    }
+
+    /// What the images do on the stand-in node, if the cluster has one.
+    pub fn images(&self) -> Option<Images> {
+        self.node.as_ref().map(Node::images)
     }
 
     /// The API server keeps its connections and answers nothing.
@@ -150,59 +169,48 @@ impl ControlPlane {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn start_manager(&self, keeper: &Keeper) -> Result<Option<Process>> {
-        let Spec {
-            name,
-            programs,
-            controllers,
-        } = &self.settings.spec;
-        let controllers = match controllers {
-            Controllers::None => return Ok(None),
-            Controllers::Basic => BASIC_CONTROLLERS.to_owned(),
-            Controllers::Workloads => format!("{BASIC_CONTROLLERS},{WORKLOAD_CONTROLLERS}"),
+    async fn start_components(&mut self, keeper: &Keeper) -> Result<()> {
+        let settings = &self.settings;
+        let controllers = settings.spec.controllers;
+        let names: &[&str] = match controllers {
+            Controllers::None => return Ok(()),
+            Controllers::Basic => &[BASIC_CONTROLLERS],
+            Controllers::Workloads => &[BASIC_CONTROLLERS, WORKLOAD_CONTROLLERS],
+            Controllers::Nodes => &[BASIC_CONTROLLERS, WORKLOAD_CONTROLLERS, NODE_CONTROLLERS],
+            Controllers::RealNodes => &[
+                BASIC_CONTROLLERS,
+                WORKLOAD_CONTROLLERS,
+                NODE_CONTROLLERS,
+                "nodelifecycle",
+            ],
         };
         fs::write(
-            keeper.folder().join(format!("{name}.kubeconfig")),
-            kubeconfig([self]).to_string(),
+            keeper.folder().join(format!("{}.kubeconfig", self.name())),
+            kubeconfig([&*self]).to_string(),
         )?;
-        let mut command = programs.command("kube-controller-manager");
-        command
-            .args([
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--root-ca-file=ca.crt",
-            ])
-            .args(["--kube-api-qps=500", "--kube-api-burst=1000"])
-            .arg(format!("--controllers={controllers}"))
-            .arg(format!("--kubeconfig={name}.kubeconfig"))
-            .arg(format!(
-                "--service-account-private-key-file={name}-tokens.key"
-            ));
-        // This version alone would also listen on a fixed port of every interface; later ones lack the flag.
-        if self
-            .settings
-            .client()
-            .await?
-            .version()
-            .await?
-            .starts_with("v1.21.")
-        {
-            command.arg("--port=0");
+        if matches!(controllers, Controllers::Nodes | Controllers::RealNodes) {
+            self.components
+                .push(settings.start_scheduler(keeper).await?);
         }
-        let manager = keeper.spawn(&format!("{name}-controller-manager"), &mut command)?;
-        self.settings
-            .wait_for(
-                &manager,
-                "/api/v1/namespaces/default/serviceaccounts/default",
-            )
-            .await?;
-        Ok(Some(manager))
+        self.components
+            .push(settings.start_manager(keeper, &names.join(",")).await?);
+        if controllers == Controllers::Nodes {
+            let node = Node::start(settings.client().await?, settings.config()?.try_into()?);
+            self.node = Some(node.await?);
+        }
+        Ok(())
     }
+}
+
+/// The address of the `kubernetes` Service in a sandbox's `index`th cluster, the first of its Service range.
+/// Ranges differ, so an address that one cluster allocated is refused by the others.
+pub(super) fn service_address(index: u8) -> Ipv4Addr {
+    Ipv4Addr::new(10, index.wrapping_add(101), 0, 1)
 }
 
 impl Settings {
     fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.port)
+        format!("https://{}:{}", self.address, self.port)
     }
 
     fn config(&self) -> Result<Config> {
@@ -221,12 +229,15 @@ impl Settings {
     async fn start_api_server(&self, keeper: &Keeper) -> Result<Process> {
         let name = &self.spec.name;
         let mut command = self.spec.programs.command("kube-apiserver");
+        if self.address.is_loopback() {
+            // The `kubernetes` Service cannot have such an endpoint.
+            command.arg("--endpoint-reconciler-type=none");
+        }
+        let service_range = service_address(self.index) & Ipv4Addr::new(255, 255, 0, 0);
         command
-            .args([
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
-            ])
+            .arg(format!("--bind-address={}", self.address))
+            .arg(format!("--advertise-address={}", self.address))
+            .arg("--kubelet-preferred-address-types=InternalIP")
             .args([
                 "--tls-cert-file=tls.crt",
                 "--tls-private-key-file=tls.key",
@@ -243,11 +254,7 @@ impl Settings {
             .arg(format!("--etcd-servers={ETCD}"))
             .arg(format!("--etcd-prefix=/{name}"))
             .arg(format!("--token-auth-file={name}-users.csv"))
-            // Ranges differ, so an address that one cluster allocated is refused by the others.
-            .arg(format!(
-                "--service-cluster-ip-range=10.{}.0.0/16",
-                self.index.wrapping_add(101)
-            ))
+            .arg(format!("--service-cluster-ip-range={service_range}/16"))
             .arg(format!("--service-account-issuer=https://{name}.test"))
             .arg(format!("--service-account-key-file={name}-tokens.pub"))
             .arg(format!(
@@ -257,6 +264,44 @@ impl Settings {
         self.wait_for(&server, "/readyz").await?;
         self.wait_for(&server, "/api/v1/namespaces/default").await?;
         Ok(server)
+    }
+
+    async fn start_manager(&self, keeper: &Keeper, controllers: &str) -> Result<Process> {
+        let name = &self.spec.name;
+        let mut command = self.component("kube-controller-manager").await?;
+        command
+            .arg("--root-ca-file=ca.crt")
+            .arg(format!("--controllers={controllers}"))
+            .arg(format!(
+                "--service-account-private-key-file={name}-tokens.key"
+            ));
+        let manager = keeper.spawn(&format!("{name}-controller-manager"), &mut command)?;
+        self.wait_for(
+            &manager,
+            "/api/v1/namespaces/default/serviceaccounts/default",
+        )
+        .await?;
+        Ok(manager)
+    }
+
+    async fn start_scheduler(&self, keeper: &Keeper) -> Result<Process> {
+        let mut command = self.component("kube-scheduler").await?;
+        keeper.spawn(&format!("{}-scheduler", self.spec.name), &mut command)
+    }
+
+    /// The command line of a program that works for this cluster alone, and listens on no port.
+    async fn component(&self, program: &str) -> Result<Command> {
+        let mut command = self.spec.programs.command(program);
+        command
+            .args(["--leader-elect=false", "--secure-port=0"])
+            .args(["--kube-api-qps=500", "--kube-api-burst=1000"])
+            .arg(format!("--kubeconfig={}.kubeconfig", self.spec.name));
+        // These versions would also listen on a fixed port of every interface; later ones lack the flag.
+        let version = self.client().await?.version().await?;
+        if version.starts_with("v1.21.") || version.starts_with("v1.22.") {
+            command.arg("--port=0");
+        }
+        Ok(command)
     }
 
     async fn client(&self) -> Result<Cluster> {

@@ -1,9 +1,10 @@
 //! Real Kubernetes control planes on loopback, for `demo` and the tests.
 //!
-//! One etcd holds them all. There are no nodes, so no Pod runs.
+//! One etcd holds them all. A cluster can have a stand-in node, on which Pods are simulated.
 
 mod control_plane;
 mod keeper;
+mod node;
 mod pki;
 mod programs;
 
@@ -17,6 +18,7 @@ use anyhow::{Context, Result};
 pub use control_plane::{ControlPlane, Controllers, Spec};
 use futures::future::try_join_all;
 pub use keeper::{Keeper, Process};
+pub use node::{Image, Images};
 pub use programs::Programs;
 use serde_json::{Value, json};
 
@@ -34,8 +36,14 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts the clusters side by side, and returns when all of them serve.
     pub async fn start(specs: Vec<Spec>) -> Result<Self> {
+        Self::start_at(Ipv4Addr::LOCALHOST, specs).await
+    }
+
+    /// The same, with the API servers at an address that Pods can reach, in a private network namespace.
+    pub async fn start_at(address: Ipv4Addr, specs: Vec<Spec>) -> Result<Self> {
         let keeper = Keeper::new()?;
-        let authority = pki::write(keeper.folder())?;
+        let services = (0..).take(specs.len()).map(control_plane::service_address);
+        let authority = pki::write(keeper.folder(), services.chain([address]))?;
         let mut etcd = specs
             .first()
             .context("a sandbox needs a cluster")?
@@ -68,7 +76,7 @@ impl Sandbox {
         let starts = specs
             .into_iter()
             .zip(0..)
-            .map(|(spec, index)| ControlPlane::start(&keeper, &authority, spec, index));
+            .map(|(spec, index)| ControlPlane::start(&keeper, &authority, address, spec, index));
         let sandbox = Self {
             clusters: try_join_all(starts).await?,
             _etcd: etcd,

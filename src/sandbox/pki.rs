@@ -1,6 +1,6 @@
 //! The keys and certificates of a sandbox.
 
-use std::{fs, path::Path};
+use std::{fs, net::Ipv4Addr, path::Path};
 
 use anyhow::Result;
 use rcgen::{
@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 /// Writes `ca.crt`, `ca.key`, and the servers' `tls.crt` and `tls.key`. Returns the CA's certificate as PEM.
-pub(super) fn write(folder: &Path) -> Result<String> {
+pub(super) fn write(folder: &Path, addresses: impl Iterator<Item = Ipv4Addr>) -> Result<String> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority
@@ -18,7 +18,9 @@ pub(super) fn write(folder: &Path) -> Result<String> {
     let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
     let key = new_key()?;
-    let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+    let mut names: Vec<_> = addresses.map(|address| address.to_string()).collect();
+    names.push("localhost".to_owned());
+    let mut server = CertificateParams::new(names)?;
     server
         .distinguished_name
         .push(DnType::CommonName, "kube-apiserver");

@@ -14,12 +14,15 @@ use super::Keeper;
 const DEFAULT_VERSION: &str = "1.34.3";
 const ETCD_VERSION: &str = "3.4.16";
 const RATTLER: &str = "py-rattler==0.30.0";
-const NEEDED: [&str; 4] = [
+const NEEDED: [&str; 5] = [
     "etcd",
     "kube-apiserver",
     "kube-controller-manager",
+    "kube-scheduler",
     "kubectl",
 ];
+/// The packages bring these too. Only the tests on real containers run them.
+const FOR_REAL_NODES: [&str; 2] = ["kubelet", "kube-proxy"];
 
 const INSTALL_WITH_RATTLER: &str = "
 import asyncio, os, pathlib, sys
@@ -35,7 +38,7 @@ asyncio.run(main(*sys.argv[1:]))
 os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
 ";
 
-/// A folder with etcd, kube-apiserver, kube-controller-manager and kubectl.
+/// A folder with etcd, kube-apiserver, kube-controller-manager, kube-scheduler and kubectl.
 #[derive(Clone)]
 pub struct Programs(PathBuf);
 
@@ -54,7 +57,7 @@ impl Programs {
         );
         let cache = cache()?;
         let installed = cache.join(format!("kubernetes-{version}"));
-        if !installed.exists() {
+        if !missing_from(&installed).is_empty() {
             installing(version, &cache);
             install(version, &cache, &installed).with_context(|| {
                 format!(
@@ -63,8 +66,7 @@ impl Programs {
                 )
             })?;
         }
-        Self::at(&installed)
-            .with_context(|| format!("the cache is damaged; remove {}", installed.display()))
+        Ok(Self(installed))
     }
 
     pub fn path(&self, program: &str) -> PathBuf {
@@ -104,12 +106,21 @@ fn cache() -> Result<PathBuf> {
     )?)
 }
 
-/// `target` appears whole or not at all, and holds only the programs: they need nothing else of their packages.
+fn missing_from(installed: &Path) -> Vec<&'static str> {
+    let programs = NEEDED.into_iter().chain(FOR_REAL_NODES);
+    programs
+        .filter(|program| !installed.join(program).is_file())
+        .collect()
+}
+
+/// Adds the programs that `target` lacks: they need nothing else of their packages. Each appears whole or not at
+/// all, and those that are there stay untouched, since another process may be running them.
 fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
     fs::create_dir_all(cache).with_context(|| format!("cannot make {}", cache.display()))?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
-    if target.exists() {
+    let missing = missing_from(target);
+    if missing.is_empty() {
         return Ok(());
     }
     let keeper = Keeper::inside(cache)?;
@@ -157,13 +168,12 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
         bail!("it takes micromamba or python3, and neither is on PATH");
     }
 
-    let staged = keeper.folder().join("programs");
-    fs::create_dir(&staged)?;
-    for program in NEEDED {
-        fs::rename(prefix.join("bin").join(program), staged.join(program))
+    fs::create_dir_all(target)?;
+    for program in missing {
+        fs::rename(prefix.join("bin").join(program), target.join(program))
             .with_context(|| format!("the packages have no {program}"))?;
     }
-    Ok(fs::rename(staged, target)?)
+    Ok(())
 }
 
 fn is_on_path(program: &str) -> bool {

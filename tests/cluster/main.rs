@@ -4,6 +4,7 @@ mod command_line;
 mod controller;
 mod dns;
 mod faults;
+mod harness;
 mod inspect;
 mod install;
 mod migrate;

@@ -18,9 +18,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub enum Command {
     /// Start three clusters on this machine, and federate an application across them
     ///
-    /// The clusters are real Kubernetes control planes on loopback, without nodes. Their programs come from the
-    /// folder in KUBE_BIN; without it, the first run installs them in the cache with micromamba or python3. Your
-    /// kubeconfig is neither read nor changed, and the clusters go when the demo ends.
+    /// The clusters are real Kubernetes control planes on loopback. Their Pods are simulated: no container runs.
+    /// Kubernetes' programs come from the folder in KUBE_BIN; without it, the first run installs them in the cache
+    /// with micromamba or python3. Your kubeconfig is neither read nor changed, and the clusters go when
+    /// the demo ends.
     #[command(after_help = "Examples:
   # Watch a federation being built, and survive the loss of a member
   kubefedctl demo
@@ -95,14 +96,18 @@ fn find_programs(ui: &Ui) -> Result<Programs> {
 
 async fn start_clusters(ui: &Ui, programs: &Programs) -> Result<Sandbox> {
     ui.note(format_args!(
-        "Starting the clusters {}. They have no nodes, so no Pod runs.",
+        "Starting the clusters {}. Their Pods are simulated: no container runs.",
         script::CLUSTERS.join(", ")
     ));
     let _progress = ui.progress("Starting", None);
     let spec = |name: &str| Spec {
         name: name.to_owned(),
         programs: programs.clone(),
-        controllers: Controllers::Basic,
+        controllers: if name == script::HOST {
+            Controllers::Basic
+        } else {
+            Controllers::Nodes
+        },
     };
     Sandbox::start(script::CLUSTERS.map(spec).into()).await
 }

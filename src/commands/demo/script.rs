@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::Ui;
 
 /// The host comes first.
-pub const CLUSTERS: [&str; 3] = ["host", "us", LOST];
+pub const CLUSTERS: [&str; 3] = [HOST, "us", LOST];
+pub const HOST: &str = "host";
 /// The member that fails.
 pub const LOST: &str = "eu";
 
@@ -47,8 +48,9 @@ pub enum Step {
     Stop(&'static str),
 }
 
-const IN_US: &str = "kubectl --context us -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
-const IN_EU: &str = "kubectl --context eu -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas";
+const IN_US: &str = "kubectl --context us -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas,READY:.status.readyReplicas";
+const IN_EU: &str = "kubectl --context eu -n shop get deploy -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas,READY:.status.readyReplicas";
+const WAIT: &str = "kubefedctl status -n shop --wait";
 const MEMBERS: &str = "kubectl -n kube-federation-system get clusters";
 
 pub const STEPS: &[Step] = &[
@@ -70,16 +72,18 @@ pub const STEPS: &[Step] = &[
     Explain("Give one member more replicas of web, and read the counts back from the members."),
     Show(OVERRIDE),
     Run("kubectl -n shop patch federateddeployment web --type merge --patch-file override.yaml"),
-    Until(IN_US, &["web 3", "worker 6"]),
-    Until(IN_EU, &["web 5", "worker 6"]),
+    Until(IN_US, &["web 3 3", "worker 6 6"]),
+    Until(IN_EU, &["web 5 5", "worker 6 6"]),
     Explain("Let a policy divide the 6 workers between the members."),
     Show(POLICY),
     Run("kubectl apply -f policy.yaml"),
-    Until(IN_US, &["worker 4"]),
-    Until(IN_EU, &["worker 2"]),
-    Explain("A member goes down, and its workers appear in the other."),
+    Until(IN_US, &["worker 4 4"]),
+    Until(IN_EU, &["worker 2 2"]),
+    Explain("Wait until all of it is ready, as a pipeline would."),
+    Run(WAIT),
+    Explain("A member goes down, and its workers become ready in the other."),
     Stop(LOST),
-    Until(IN_US, &["worker 6"]),
+    Until(IN_US, &["web 3 3", "worker 6 6"]),
     Run(MEMBERS),
 ];
 
@@ -87,6 +91,7 @@ pub const STEPS: &[Step] = &[
 pub const RECOVERY: &[Step] = &[
     Explain("The member comes back."),
     Run("kubectl -n kube-federation-system wait clusters eu --for condition=Ready --timeout 2m"),
+    Run(WAIT),
 ];
 
 impl Step {

@@ -70,17 +70,18 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
         running.signal(Signal::INT);
         let output = running.wait();
         assert_eq!(output.code, 0, "{output:?}");
+        output.says("Pods are simulated");
         let rows = output
             .stdout
             .lines()
             .map(|line| line.split_whitespace().collect::<Vec<_>>());
         let counts: Vec<_> = rows
-            .filter(|row| matches!(row[..], ["web" | "worker", _]))
-            .map(|row| row.join("="))
+            .filter(|row| matches!(row[..], ["web" | "worker", _, _]))
+            .map(|row| format!("{}={}/{}", row[0], row[2], row[1]))
             .collect();
         assert_eq!(
             counts.join(" "),
-            "web=3 worker=6 web=5 worker=6 web=3 worker=4 web=5 worker=2 web=3 worker=6"
+            "web=3/3 worker=6/6 web=5/5 worker=6/6 web=3/3 worker=4/4 web=5/5 worker=2/2 web=3/3 worker=6/6"
         );
         assert_eq!(
             (listening(&addresses), entries(temporary.path())),

@@ -8,6 +8,7 @@ use std::{
 use http::{Request, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use kubefedctl::sandbox::{ControlPlane, Image, Images};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -31,6 +32,7 @@ pub struct Cluster {
     manager: String,
     user: Option<String>,
     served: Arc<Mutex<HashMap<String, Served>>>,
+    images: Option<Images>,
 }
 
 #[derive(Clone)]
@@ -41,16 +43,28 @@ struct Served {
 }
 
 impl Cluster {
-    pub(super) fn new(name: &str, mut config: kube::Config) -> Self {
+    pub(super) fn new(server: &ControlPlane) -> Self {
+        let mut config = server.config().unwrap();
         config.default_retry = false;
         let client = block_on(async { kube::Client::try_from(config) }).unwrap();
         Self {
-            name: name.to_owned(),
+            name: server.name().to_owned(),
             client,
             manager: "test".to_owned(),
             user: None,
             served: Arc::default(),
+            images: server.images(),
         }
+    }
+
+    /// Decides what the containers of an image do in this cluster, those that exist too. Any other image runs.
+    #[track_caller]
+    pub fn set_image(&self, name: &str, image: Image) {
+        let images = self
+            .images
+            .as_ref()
+            .expect("a cluster with a stand-in node");
+        images.set(name, image);
     }
 
     /// The same connection, writing as another field manager, such as `kubectl-edit`.

@@ -168,6 +168,14 @@ impl Setup {
         }
     }
 
+    /// Gives each member a stand-in node, on which Pods become ready, Jobs finish and claims bind.
+    pub fn nodes(self) -> Self {
+        Self {
+            controllers: Controllers::Nodes,
+            ..self
+        }
+    }
+
     /// Merges into the spec of the KubeFedConfig, before the controller starts.
     pub fn config(mut self, spec: Value) -> Self {
         json_patch::merge(&mut self.config, &spec);
@@ -188,7 +196,7 @@ impl Setup {
 
     /// Starts one that many tests will use, so that it takes no test's turn.
     pub fn start_lasting(self) -> Federation {
-        self.start_on(|clusters| Fleet::start(clusters, super::fleet::programs, None))
+        self.start_on(Fleet::lasting)
     }
 
     fn start_on(self, fleet: impl FnOnce(&[(&str, Controllers)]) -> Fleet) -> Federation {

@@ -37,7 +37,12 @@ impl Fleet {
         Self::start(clusters, programs, Some(Turn::take()))
     }
 
-    /// The same, where every cluster has the host's version.
+    /// The same for a fleet that many tests will use, so that it takes no test's turn.
+    pub fn lasting(clusters: &[(&str, Controllers)]) -> Self {
+        Self::start(clusters, programs, None)
+    }
+
+    /// As `new`, where every cluster has the host's version.
     pub fn of_hosts(names: &[&str]) -> Self {
         let clusters: Vec<_> = names
             .iter()
@@ -46,7 +51,7 @@ impl Fleet {
         Self::start(&clusters, |_| programs(0), Some(Turn::take()))
     }
 
-    pub(super) fn start(
+    fn start(
         clusters: &[(&str, Controllers)],
         programs: fn(usize) -> Programs,
         turn: Option<Arc<Turn>>,
@@ -61,11 +66,7 @@ impl Fleet {
             });
         let specs = specs.collect();
         let sandbox = block_on(Sandbox::start(specs)).unwrap();
-        let clients = sandbox
-            .clusters
-            .iter()
-            .map(|plane| Cluster::new(plane.name(), plane.config().unwrap()))
-            .collect();
+        let clients = sandbox.clusters.iter().map(Cluster::new).collect();
         Self {
             sandbox,
             clients,
@@ -168,7 +169,7 @@ pub fn with_own_clusters(run: impl FnOnce(&Path)) {
 }
 
 /// The programs of a fleet's `index`th cluster. Members take the versions in `KUBE_MEMBER_VERSIONS` in turn.
-pub(super) fn programs(index: usize) -> Programs {
+fn programs(index: usize) -> Programs {
     let versions = env::var(if index == 0 {
         "KUBE_HOST_VERSION"
     } else {
@@ -187,7 +188,7 @@ pub(super) fn programs(index: usize) -> Programs {
 }
 
 /// A test's right to run private fleets. One serves all the fleets of a test, so that none waits for itself.
-pub(super) struct Turn;
+struct Turn;
 
 static TURNS_TAKEN: Mutex<usize> = Mutex::new(0);
 static TURN_ENDED: Condvar = Condvar::new();

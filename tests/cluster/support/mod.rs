@@ -14,7 +14,6 @@ mod client;
 mod controller;
 mod federation;
 mod fleet;
-mod harness;
 mod run;
 mod wait;
 
@@ -24,7 +23,7 @@ pub use client::{Api, Cluster};
 pub use controller::Controller;
 pub use federation::{Federation, SYSTEM, shared};
 pub use fleet::{Fleet, with_own_clusters};
-pub use kubefedctl::sandbox::{Controllers, free_port};
+pub use kubefedctl::sandbox::{Controllers, Image, free_port};
 pub use run::{Run, kubefedctl};
 pub use wait::{eventually, eventually_eq};
 

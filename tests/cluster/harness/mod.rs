@@ -1,8 +1,10 @@
 //! Tests of the harness: other tests prove nothing if its faults are not real, or its counts cannot rise.
 
+mod node;
+
 use serde_json::json;
 
-use super::{Controllers, Fleet, eventually};
+use crate::support::{Controllers, Fleet, eventually};
 
 #[test]
 fn a_fleet_enforces_rbac_counts_writes_and_fails_on_demand() {
