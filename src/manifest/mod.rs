@@ -1,9 +1,14 @@
 //! YAML and JSON streams in and out, as kubectl reads them.
 
+mod escape;
+mod folder;
 mod parse;
 mod read;
+mod text;
+mod typos;
 mod value;
 mod write;
 
+pub use escape::steers_a_terminal;
 pub use read::{Document, MAX_INPUT, Origin, read, read_each};
-pub use write::{Format, Writer, steers_a_terminal};
+pub use write::{Format, Writer};

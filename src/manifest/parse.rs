@@ -1,6 +1,6 @@
 //! From the bytes of one file to its objects.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, fmt::Display, sync::Arc};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Map, Value, value::RawValue};
@@ -9,6 +9,8 @@ use serde_saphyr::{DuplicateKeyPolicy, Options, Spanned};
 use super::{
     Document, Origin,
     read::MAX_INPUT,
+    text::{self, Piece},
+    typos,
     value::{Json, Packed, Root},
 };
 
@@ -21,21 +23,42 @@ const MAX_ALIASED_NODES: usize = 200_000;
 type Sink<'a> = dyn FnMut(Document) -> Result<()> + 'a;
 
 pub fn objects(file: &Arc<str>, bytes: &[u8], each: &mut Sink) -> Result<()> {
-    // JSON objects in a row, as jq prints them, are the one input that YAML does not cover.
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let row = || serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>();
-    if !row().all(|piece| piece.is_ok_and(|piece| piece.get().starts_with('{'))) {
-        return documents(file, 0, bytes, each);
+    let text = text::decode(file, bytes)?;
+    text::documents(file, &text).try_for_each(|document| json_or_yaml(&document, each))
+}
+
+pub fn kustomize_hint(folder: impl Display) -> String {
+    format!("a kustomization must be built first; pipe `kubectl kustomize {folder}` into `-f -`")
+}
+
+/// JSON objects in a row, as jq prints them, are the one input that YAML does not cover.
+fn json_or_yaml(document: &Piece, each: &mut Sink) -> Result<()> {
+    let text = document.text.strip_prefix("---").unwrap_or(document.text);
+    let mut row = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        match value {
+            Ok(value) if value.get().starts_with('{') => row.push(value.get()),
+            Ok(_) => return yaml(document, each),
+            Err(error) => match typos::json_comment(text, &error) {
+                Some(line) => bail!(
+                    "{}: neither JSON nor YAML has `//` or `/*` comments; remove this one",
+                    document.line(line)
+                ),
+                None => return yaml(document, each),
+            },
+        }
     }
-    let (mut lines, mut counted) = (0, 0);
-    for piece in row().flatten() {
-        let start = piece.get().as_ptr().addr() - text.as_ptr().addr();
-        lines += text[counted..start]
-            .iter()
-            .filter(|byte| **byte == b'\n')
-            .count() as u64;
-        counted = start;
-        documents(file, lines, json_as_yaml(piece.get()).as_bytes(), each)?;
+    let mut start = document.start.clone();
+    let mut counted = 0;
+    for object in row {
+        let offset = object.as_ptr().addr() - text.as_ptr().addr();
+        start.line += text::line_breaks(&text[counted..offset]);
+        counted = offset;
+        let piece = Piece {
+            text: &json_as_yaml(object),
+            start: start.clone(),
+        };
+        yaml(&piece, each)?;
     }
     Ok(())
 }
@@ -62,31 +85,33 @@ fn json_as_yaml(json: &str) -> Cow<'_, str> {
         .collect()
 }
 
-fn documents(file: &Arc<str>, lines_before: u64, mut bytes: &[u8], each: &mut Sink) -> Result<()> {
-    let origin = |line: u64| Origin {
-        file: file.clone(),
-        line: lines_before + line,
-    };
-    let mut last_line = 1;
-    for root in
-        serde_saphyr::read_with_options::<_, Spanned<Root<Spanned<Packed>>>>(&mut bytes, options())
-    {
-        let root = root.map_err(|error| {
-            anyhow!(
-                "{}: {}",
-                origin(error.location().map_or(last_line, |at| at.line())),
-                cause_of(&error)
-            )
+fn yaml(piece: &Piece, each: &mut Sink) -> Result<()> {
+    if let Some((line, space)) = typos::false_space(piece.text) {
+        let name = match space {
+            '\u{a0}' | '\u{2007}' | '\u{202f}' => "a no-break space",
+            _ => "a typographic space",
+        };
+        bail!(
+            "{}: {name} (U+{:04X}) stands where a plain space belongs; type it again, or quote the text if it is meant",
+            piece.line(line),
+            u32::from(space)
+        );
+    }
+    let roots: Vec<Spanned<Root<Spanned<Packed>>>> =
+        serde_saphyr::from_multiple_with_options(piece.text, options()).map_err(|error| {
+            let line = error.location().map_or(1, |at| at.line());
+            anyhow!("{}: {}", piece.line(line), cause_of(&error))
         })?;
-        last_line = root.referenced.line();
+    for root in roots {
+        let origin = piece.line(root.referenced.line());
         let Root { fields, items } = root.value;
         let Some(items) = items else {
-            emit(origin(last_line), fields.into(), &Map::new(), each)?;
+            emit(origin, fields.into(), &Map::new(), each)?;
             continue;
         };
         for item in items {
             let Json(object) = serde_json::from_str(&item.value.0)?;
-            emit(origin(item.referenced.line()), object, &fields, each)?;
+            emit(piece.line(item.referenced.line()), object, &fields, each)?;
         }
     }
     Ok(())
@@ -114,6 +139,14 @@ fn emit(origin: Origin, object: Value, list: &Map<String, Value>, each: &mut Sin
         object.entry("apiVersion").or_insert(api_version.clone());
     }
     let document = Document { origin, object };
+    ensure!(
+        !document
+            .api_version()
+            .starts_with("kustomize.config.k8s.io/"),
+        "{}: {}",
+        document.origin,
+        kustomize_hint("FOLDER")
+    );
     for (field, value) in [
         ("kind", document.kind()),
         ("apiVersion", document.api_version()),
@@ -135,7 +168,7 @@ fn options() -> Options {
         // The lines around a fault may be a Secret's.
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_reader_input_bytes: None,
+            max_documents: MAX_NODES,
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
             max_events: 2 * MAX_NODES,

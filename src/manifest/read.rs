@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
@@ -11,10 +11,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Map, Value};
 
-use super::parse;
+use super::{folder, parse};
 
 pub const MAX_INPUT: usize = 256 << 20;
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Shown as `file:line`.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +66,12 @@ pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>> {
 pub fn read_each(sources: &[PathBuf], mut each: impl FnMut(Document) -> Result<()>) -> Result<()> {
     let mut room = MAX_INPUT;
     for source in sources {
-        for file in files_of(source).with_context(|| format!("cannot read {}", source.display()))? {
+        let files =
+            files_of(source).with_context(|| format!("cannot read {}", source.display()))?;
+        files
+            .iter()
+            .try_for_each(|file| refuse_kustomization(file))?;
+        for file in files {
             let name: Arc<str> = if is_stdin(&file) {
                 "stdin".into()
             } else {
@@ -89,34 +93,24 @@ fn files_of(source: &Path) -> Result<Vec<PathBuf>> {
     if is_stdin(source) || !source.is_dir() {
         return Ok(vec![source.to_owned()]);
     }
-    let mut files = Vec::new();
-    collect_manifests(source, &mut files)?;
-    ensure!(
-        !files.is_empty(),
-        "the folder holds no .yaml, .yml or .json file"
-    );
-    files.sort();
-    Ok(files)
+    folder::manifests(source)
 }
 
-/// Hidden entries, such as `.github`, hold no manifests; links to folders are not followed, so there are no cycles.
-fn collect_manifests(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        if entry.file_type()?.is_dir() {
-            collect_manifests(&path, files).with_context(|| path.display().to_string())?;
-        } else if path.extension().is_some_and(|end| {
-            EXTENSIONS
-                .iter()
-                .any(|known| end.eq_ignore_ascii_case(known))
-        }) {
-            files.push(path);
-        }
+/// The files beside a kustomization may be mere patches, so it is looked for before any of them is read.
+fn refuse_kustomization(file: &Path) -> Result<()> {
+    if !folder::is_named_as_kustomization(file) {
+        return Ok(());
     }
+    let name: Arc<str> = file.to_string_lossy().into();
+    let bytes = load(file, MAX_INPUT).with_context(|| format!("cannot read {name}"))?;
+    // Flux's Kustomization is an object like any other, and is often kept under this name.
+    let holds_objects = parse::objects(&name, &bytes, &mut |_| Ok(())).is_ok();
+    let folder = file.parent().filter(|folder| *folder != Path::new(""));
+    ensure!(
+        holds_objects,
+        "{name}: {}",
+        parse::kustomize_hint(folder.unwrap_or(Path::new(".")).display())
+    );
     Ok(())
 }
 

@@ -1,25 +1,49 @@
 //! YAML's values as the JSON that kubectl makes of them.
 
-use std::{fmt, marker::PhantomData};
+use std::{cell::Cell, fmt, marker::PhantomData};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{Error, MapAccess, SeqAccess, Visitor},
+    de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Map, Value};
+
+/// In one object. The largest CRDs have a tenth of this, and etcd stores no more than 1.5 MiB for an object.
+const MAX_VALUES: usize = 400_000;
 
 /// Any value. Unlike [`Value`], it takes numbers and booleans as keys.
 pub struct Json(pub Value);
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(JsonVisitor).map(Self)
+        let count = Cell::new(0);
+        JsonVisitor { count: &count }
+            .deserialize(deserializer)
+            .map(Self)
     }
 }
 
-struct JsonVisitor;
+#[derive(Clone, Copy)]
+struct JsonVisitor<'a> {
+    /// The keys and values of the object so far.
+    count: &'a Cell<usize>,
+}
 
-impl<'de> Visitor<'de> for JsonVisitor {
+impl<'de> DeserializeSeed<'de> for JsonVisitor<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.count.update(|count| count + 1);
+        if self.count.get() > MAX_VALUES {
+            return Err(D::Error::custom(format_args!(
+                "the object has more than {MAX_VALUES} keys and values, which is too large for a cluster; split it"
+            )));
+        }
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for JsonVisitor<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -61,15 +85,14 @@ impl<'de> Visitor<'de> for JsonVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Json>().transpose())
-            .map(|item| item.map(|item| item.0))
-            .collect()
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
-        while let Some((Key(key), Json(value))) = entries.next_entry()? {
-            fields.insert(key, value);
+        while let Some(Key(key)) = entries.next_key()? {
+            self.count.update(|count| count + 1);
+            fields.insert(key, entries.next_value_seed(self)?);
         }
         Ok(fields.into())
     }
@@ -132,6 +155,7 @@ impl<'de, Item: Deserialize<'de>> Visitor<'de> for RootVisitor<Item> {
             fields: Map::new(),
             items: None,
         };
+        let count = &Cell::new(0);
         while let Some(Key(key)) = entries.next_key()? {
             if key == "items" {
                 root.items = Some(entries.next_value::<Option<_>>()?.unwrap_or_default());
@@ -140,7 +164,9 @@ impl<'de, Item: Deserialize<'de>> Visitor<'de> for RootVisitor<Item> {
                     "a second `kind` in one document; put `---` between objects",
                 ));
             } else {
-                root.fields.insert(key, entries.next_value::<Json>()?.0);
+                count.update(|count| count + 1);
+                root.fields
+                    .insert(key, entries.next_value_seed(JsonVisitor { count })?);
             }
         }
         Ok(root)

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::read::MAX_INPUT;
+use super::{escape, read::MAX_INPUT};
 
 /// Aliases can make a small input large.
 const MAX_OUTPUT: usize = 2 * MAX_INPUT - (32 << 20);
@@ -19,27 +19,10 @@ pub enum Format {
 impl Format {
     /// Any one value, as it is, ending in a newline.
     pub fn value(self, value: &impl Serialize) -> Result<String> {
-        Ok(match self {
-            Self::Yaml => {
-                // A folded line is hard to search and to compare.
-                let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-                serde_saphyr::to_string_with_options(value, options)?
-            }
-            // JSON itself escapes only some of them.
-            Self::Json => match serde_json::to_string_pretty(value)? + "\n" {
-                json if !json.contains(steers_a_terminal) => json,
-                json => json
-                    .chars()
-                    .map(|c| {
-                        if steers_a_terminal(c) {
-                            format!("\\u{:04x}", c as u32)
-                        } else {
-                            c.into()
-                        }
-                    })
-                    .collect(),
-            },
-        })
+        match self {
+            Self::Yaml => escape::yaml(value),
+            Self::Json => escape::json(value),
+        }
     }
 
     /// Objects as a manifest; see [`Writer`].
@@ -50,11 +33,6 @@ impl Format {
         }
         Ok(writer.finish())
     }
-}
-
-pub fn steers_a_terminal(c: char) -> bool {
-    (c.is_control() && c != '\n' && c != '\t')
-        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Gathers a manifest, with keys sorted and without `status` and `creationTimestamp`. In YAML each object follows
@@ -111,16 +89,5 @@ impl Writer {
             }
         }
         self.text
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn json_spells_out_what_would_steer_a_terminal() {
-        let json = super::Format::Json
-            .value(&"\u{1b}\u{9b}\u{202e}集")
-            .unwrap();
-        assert_eq!(json, "\"\\u001b\\u009b\\u202e集\"\n");
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 
+use super::host;
 use crate::{
     api::{ObjectKey, type_config::FederatedType},
     cluster::Cluster,
@@ -9,6 +10,7 @@ use crate::{
     plan::{
         is_synced,
         preview::{Collection, Planned, Snapshot},
+        wrapping::{labels, parse_selector},
     },
 };
 
@@ -40,7 +42,18 @@ pub struct Selection {
 }
 
 impl SelectionFlags {
+    /// Warns if `-l` matches nothing, but would match a template.
     pub async fn resolve(self, session: &Session, host: &Cluster) -> Result<Selection> {
+        let selection = self.look_up(session, host).await?;
+        if let Some(hint) = selection.hint_at_templates(session, host).await? {
+            session
+                .ui
+                .warn(format_args!("-l matches no federated object: {hint}"));
+        }
+        Ok(selection)
+    }
+
+    async fn look_up(self, session: &Session, host: &Cluster) -> Result<Selection> {
         let Self {
             kind,
             name,
@@ -72,6 +85,26 @@ impl SelectionFlags {
 }
 
 impl Selection {
+    async fn hint_at_templates(&self, session: &Session, host: &Cluster) -> Result<Option<String>> {
+        // The host is the judge of a selector that cannot be read here.
+        let Some(Ok(selector)) = self.selector.as_deref().map(parse_selector) else {
+            return Ok(None);
+        };
+        let snapshot = host::control_plane(session, host, self.namespace.as_deref()).await?;
+        let list = async |selector| {
+            let kinds = snapshot.collections.iter().map(|it| it.kind.clone());
+            let kinds = kinds.filter(|kind| self.has_kind(kind));
+            host::collections(host, kinds, snapshot.namespace.as_deref(), selector).await
+        };
+        let matched = list(self.selector.as_deref()).await?;
+        if matched.iter().any(|it| !it.objects.is_empty()) {
+            return Ok(None);
+        }
+        let all = list(None).await?;
+        let objects = all.iter().flat_map(|it| it.objects.values());
+        Ok(labels::hint_for_selector(&selector, objects))
+    }
+
     pub fn has_kind(&self, kind: &FederatedType) -> bool {
         self.kind
             .as_ref()

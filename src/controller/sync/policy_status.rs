@@ -8,12 +8,16 @@ use crate::{
     api::{
         Meta,
         condition::{Condition, READY},
+        federated::FederatedObject,
         now,
         policy::{PolicyStatus, ResourceSelector},
     },
     cluster::Ignored,
     controller::context::Task,
-    plan::scheduling::{Policies, selects},
+    plan::{
+        scheduling::{Policies, selects},
+        wrapping::labels,
+    },
 };
 
 impl Engine {
@@ -48,14 +52,7 @@ impl Engine {
                 .objects
                 .values()
                 .filter_map(|tracked| tracked.object.as_ref());
-            let status = policy_status(
-                metadata,
-                selectors,
-                objects
-                    .filter(|object| selects(metadata, selectors, object))
-                    .count(),
-                old.as_ref(),
-            );
+            let status = policy_status(metadata, selectors, objects, old.as_ref());
             if old.as_ref() != Some(&status) {
                 writes.push((
                     if metadata.namespace.is_empty() {
@@ -90,23 +87,29 @@ impl Engine {
     }
 }
 
-fn policy_status(
+fn policy_status<'a>(
     policy: &Meta,
     selectors: &[ResourceSelector],
-    matched: usize,
+    objects: impl Iterator<Item = &'a FederatedObject> + Clone,
     old: Option<&PolicyStatus>,
 ) -> PolicyStatus {
+    let matched = objects
+        .clone()
+        .filter(|object| selects(policy, selectors, object))
+        .count();
     let invalid = selectors
         .iter()
         .find_map(|selector| selector.label_selector.as_ref()?.validate().err());
     let ready = match (invalid, matched) {
         (Some(cause), _) => Condition::new(READY, false, "InvalidSelector", cause),
-        (None, 0) => Condition::new(
-            READY,
-            false,
-            "NothingMatched",
-            "no federated object matches spec.resourceSelectors; a kind there is written like FederatedDeployment",
-        ),
+        (None, 0) => {
+            let hint = labels::hint_for_policy(policy, selectors, objects);
+            let hint = hint
+                .as_deref()
+                .unwrap_or("a kind there is written like FederatedDeployment");
+            let message = format!("no federated object matches spec.resourceSelectors; {hint}");
+            Condition::new(READY, false, "NothingMatched", message)
+        }
         (None, _) => Condition::new(READY, true, "Matched", ""),
     };
     let conditions = vec![ready.since(old.map_or(&[], |old| &old.conditions), now())];

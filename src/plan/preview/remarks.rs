@@ -8,6 +8,7 @@ use crate::{
     plan::{
         Why,
         scheduling::{driving, selects},
+        wrapping::{Catalog, labels},
     },
 };
 
@@ -77,7 +78,17 @@ impl Planned<'_> {
                     .map(|text| format!("the preference {name:?}: {text}")),
             );
         }
+        remarks.extend(self.doubtful_version());
         remarks
+    }
+
+    fn doubtful_version(&self) -> Option<String> {
+        let template = self.object.read_spec().ok()?.template?;
+        let stated = template
+            .get("apiVersion")?
+            .as_str()
+            .filter(|it| !it.is_empty())?;
+        Catalog::built_in().doubt_version(&self.kind.target, stated)
     }
 
     /// The members that its placement and its overrides name.
@@ -120,7 +131,13 @@ impl Snapshot {
         };
         let no_object = |policy: &Meta, selectors: &[ResourceSelector]| {
             let is_idle = !objects().any(|object| selects(policy, selectors, object));
-            is_idle.then(|| "spec.resourceSelectors match no federated object".to_owned())
+            let remark = "spec.resourceSelectors match no federated object";
+            is_idle.then(
+                || match labels::hint_for_policy(policy, selectors, objects()) {
+                    Some(hint) => format!("{remark}: {hint}"),
+                    None => remark.to_owned(),
+                },
+            )
         };
         let no_member = |field: String, placement: &Placement| {
             let is_idle = self

@@ -122,6 +122,15 @@ const GROUPS: &[Group] = &[
         cluster_scoped: &[],
     },
     Group {
+        api_version: "autoscaling/v1",
+        namespaced: &[(
+            "HorizontalPodAutoscaler",
+            "horizontalpodautoscalers",
+            &["hpa"],
+        )],
+        cluster_scoped: &[],
+    },
+    Group {
         api_version: "batch/v1",
         namespaced: &[("CronJob", "cronjobs", &["cj"]), ("Job", "jobs", &[])],
         cluster_scoped: &[],

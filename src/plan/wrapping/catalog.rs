@@ -1,5 +1,7 @@
 //! A list of types, and the names that find one in it.
 
+use std::cmp::Reverse;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::core::Version;
 use serde_json::{Map, Value};
@@ -160,11 +162,13 @@ impl Catalog {
             .as_array()?
             .iter()
             .filter(|version| version["served"] != false);
-        let names = served.filter_map(|version| version["name"].as_str());
-        let version = names.max_by_key(|name| Version::parse(name).priority())?;
+        let mut versions: Vec<_> = served
+            .filter_map(|version| text(&version["name"]))
+            .collect();
+        versions.sort_by_key(|name| Reverse(Version::parse(name).priority()));
         let resource = Resource {
             group: text(&spec["group"])?.into(),
-            version: version.to_owned().into(),
+            version: versions.first()?.clone().into(),
             kind: text(&spec["names"]["kind"])?.into(),
             plural: text(&spec["names"]["plural"])?.into(),
             namespaced: spec["scope"] != "Cluster",
@@ -176,7 +180,11 @@ impl Catalog {
             .filter_map(text)
             .collect();
         let known = KnownType::new(resource, short_names);
-        self.types.push(known.clone());
+        for version in versions {
+            let mut in_version = known.clone();
+            in_version.resource.version = version.into();
+            self.types.push(in_version);
+        }
         Some(known)
     }
 
@@ -195,6 +203,27 @@ impl Catalog {
         self.types
             .iter()
             .find(|known| known.resource.kind == kind && known.resource.group == group)
+    }
+
+    /// A warning, if an object names a version that is neither its type's configured one nor in this catalog.
+    pub fn doubt_version(&self, target: &Resource, api_version: &str) -> Option<String> {
+        let resources = self.types.iter().map(|known| &known.resource);
+        let mut known: Vec<_> = resources
+            .filter(|resource| resource.is(target))
+            .map(Resource::api_version)
+            .collect();
+        // Of a type that the catalog lacks, any version may exist.
+        if known.is_empty() {
+            return None;
+        }
+        known.push(target.api_version());
+        (!known.iter().any(|version| version == api_version)).then(|| {
+            format!(
+                "{api_version} is not a current version of {}, and a member that does not serve it gets no copy; move it to {}",
+                target.kind,
+                target.api_version()
+            )
+        })
     }
 
     /// The type that a plural, singular, kind or short name means, with or without a version and group.

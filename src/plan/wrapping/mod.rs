@@ -3,10 +3,13 @@
 mod built_in;
 mod catalog;
 pub mod enabling;
+pub mod labels;
+mod local_keys;
 mod selector_syntax;
 pub mod sources;
 mod template;
 
 pub use catalog::{Catalog, KnownType, Unresolved, split_api_version};
+pub use local_keys::pinned_keys;
 pub use selector_syntax::parse_selector;
 pub use template::{pinned_addresses, wrap};

@@ -3,19 +3,13 @@
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
+use super::local_keys::{OPENSHIFT_PULL_SECRET, writer_of};
 use crate::api::{
     Labels, Meta, Resource, kinds, names,
     selector::{Placement, is_dns_subdomain},
     type_config::FederatedType,
 };
 
-const CONTROLLERS_ANNOTATIONS: [&str; 5] = [
-    "deployment.kubernetes.io/",
-    "deprecated.daemonset.template.generation",
-    "pv.kubernetes.io/",
-    "volume.kubernetes.io/",
-    "volume.beta.kubernetes.io/storage-provisioner",
-];
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 /// The `spec.placement` that selects every member.
@@ -53,11 +47,12 @@ pub fn wrap(
         object.remove(field);
     }
     let mut kept = Meta {
-        labels: source.labels.clone(),
-        annotations: users_annotations(source),
+        labels: portable(&source.labels),
+        annotations: portable(&source.annotations),
         ..Meta::default()
     };
     kept.labels.remove(names::MANAGED);
+    kept.annotations.remove(names::ORPHANED);
     strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
     if kind.target.is(&kinds::SECRET) {
         strip_issued_token(&mut object, &mut kept);
@@ -93,15 +88,11 @@ pub fn wrap(
     Ok(wrapped)
 }
 
-fn users_annotations(source: &Meta) -> Labels {
-    let mut annotations = source.annotations.clone();
-    annotations.retain(|key, _| {
-        ![names::LAST_APPLIED, names::ORPHANED].contains(&key.as_str())
-            && !CONTROLLERS_ANNOTATIONS
-                .iter()
-                .any(|start| key.starts_with(start))
-    });
-    annotations
+/// The labels or annotations that hold in any cluster.
+fn portable(all: &Labels) -> Labels {
+    let mut kept = all.clone();
+    kept.retain(|key, _| writer_of(key).is_none());
+    kept
 }
 
 fn strip_allocated(
@@ -112,6 +103,11 @@ fn strip_allocated(
 ) {
     if target.is(&kinds::SERVICE_ACCOUNT) {
         object.remove("secrets");
+        if let Some(issued) = source.annotation(OPENSHIFT_PULL_SECRET)
+            && let Some(Value::Array(secrets)) = object.get_mut("imagePullSecrets")
+        {
+            secrets.retain(|secret| secret["name"] != issued);
+        }
     }
     let Some(Value::Object(spec)) = object.get_mut("spec") else {
         return;
@@ -239,6 +235,12 @@ mod tests {
                 kinds::SERVICE_ACCOUNT,
                 json!({"secrets": [], "imagePullSecrets": []}),
                 json!({"imagePullSecrets": []}),
+            ),
+            (
+                kinds::SERVICE_ACCOUNT,
+                json!({"metadata": {"annotations": {OPENSHIFT_PULL_SECRET: "web-dockercfg-x"}},
+                    "imagePullSecrets": [{"name": "web-dockercfg-x"}, {"name": "mine"}]}),
+                json!({"imagePullSecrets": [{"name": "mine"}]}),
             ),
             (
                 kinds::JOB,

@@ -233,3 +233,29 @@ fn input_that_cannot_be_previewed_gets_one_error_with_the_way_out() {
         assert!(output.stderr.contains(advice), "{words}: {}", output.stderr);
     }
 }
+
+#[test]
+fn a_policy_that_matches_only_a_template_and_an_old_version_are_named() {
+    let template = json!({"apiVersion": "batch/v1beta1", "metadata": {"labels": {"team": "shop"}}});
+    let object = federated(
+        "CronJob",
+        "a",
+        json!({"placement": {"clusterSelector": {}}, "template": template}),
+    );
+    let warnings = |team: &str| {
+        let selector =
+            json!({"kind": "FederatedCronJob", "labelSelector": {"matchLabels": {"team": team}}});
+        let policy = json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "OverridePolicy",
+            "metadata": {"name": "p"}, "spec": {"resourceSelectors": [selector]}});
+        render("", &format!("{object}---\n{policy}")).stderr
+    };
+    let of_shop = warnings("shop");
+    for text in [
+        "match no federated object: the template of FederatedCronJob default/a has the labels",
+        "--copy-labels",
+        "in.yaml:2: FederatedCronJob default/a: batch/v1beta1 is not a current version",
+    ] {
+        assert!(of_shop.contains(text), "no {text:?} in {of_shop}");
+    }
+    assert!(warnings("other").contains("match no federated object\n"));
+}

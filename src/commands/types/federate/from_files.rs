@@ -1,7 +1,7 @@
 //! `federate -f`: manifests, converted and then printed or stored.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -21,7 +21,9 @@ use crate::{
     manifest::{self, Document, MAX_INPUT, Origin, Writer},
     plan::{
         legacy::is_legacy,
-        wrapping::{Catalog, enabling, pinned_addresses, sources, split_api_version, wrap},
+        wrapping::{
+            Catalog, enabling, pinned_addresses, pinned_keys, sources, split_api_version, wrap,
+        },
     },
 };
 
@@ -176,6 +178,8 @@ struct Converter<'a> {
     namespace: Option<&'a str>,
     /// By group and kind, so that each is worked out, and warned of, once.
     wrappings: HashMap<(String, String), FederatedType>,
+    /// The API versions and kinds that have been checked, so that each is warned of once.
+    versions: HashSet<(String, String)>,
 }
 
 impl<'a> Converter<'a> {
@@ -186,6 +190,7 @@ impl<'a> Converter<'a> {
             types,
             namespace,
             wrappings: HashMap::new(),
+            versions: HashSet::new(),
         }
     }
 
@@ -201,7 +206,9 @@ impl<'a> Converter<'a> {
                 object: serde_json::from_str(&json)?,
             };
             self.convert(document)
-                .and_then(|product| product.map_or(Ok(()), &mut take))
+                .and_then(|product| {
+                    product.map_or(Ok(()), |it| take(it.labelled_as_asked(self.args)))
+                })
                 .with_context(|| origin.to_string())?;
             progress.inc(1);
         }
@@ -227,6 +234,20 @@ impl<'a> Converter<'a> {
                 "{} loses its cluster IP and node ports, which each member allocates; add them to the template to pin them",
                 what()
             ));
+        }
+        for (key, platform) in pinned_keys(&meta) {
+            self.ui.warn(format_args!(
+                "{} loses {key}, which {platform} sets in each cluster; add it to the template to pin it",
+                what()
+            ));
+        }
+        let version = document.api_version();
+        if self
+            .versions
+            .insert((version.to_owned(), document.kind().to_owned()))
+            && let Some(doubt) = self.types.catalog.doubt_version(&kind.target, version)
+        {
+            self.ui.warn(format_args!("{}: {doubt}", what()));
         }
         if meta.namespace.is_empty() {
             meta.namespace = self.namespace.unwrap_or_default().to_owned();
@@ -321,16 +342,18 @@ impl<'a> Converter<'a> {
         {
             Some(target) => target.clone(),
             None if self.args.apply => bail!(
-                "the host has no type {kind} in {}; check the spelling, or add its CRD to the input",
-                document.api_version()
+                "the host has no type {kind} in {}; {}, or add its CRD to the input",
+                document.api_version(),
+                advice_on_unknown(kind)
             ),
             None => {
                 // A custom type's group always has a dot.
                 if !group.contains('.') {
                     self.ui.warn(format_args!(
-                        "{}: Kubernetes has no kind {kind:?} in {}; check the spelling",
+                        "{}: Kubernetes has no kind {kind:?} in {}; {}",
                         document.origin,
-                        document.api_version()
+                        document.api_version(),
+                        advice_on_unknown(kind)
                     ));
                 } else if meta.namespace.is_empty() && self.namespace.is_some() {
                     self.ui.warn(format_args!(
@@ -349,6 +372,16 @@ impl<'a> Converter<'a> {
             )?;
         }
         Ok(self.wrappings.entry(key).or_insert(wrapping).clone())
+    }
+}
+
+/// Some kinds have changed their group, as Ingress left `extensions`.
+fn advice_on_unknown(kind: &str) -> String {
+    let built_in = Catalog::built_in();
+    let mut resources = built_in.matching(kind).map(|known| &known.resource);
+    match resources.find(|resource| resource.kind == kind) {
+        Some(current) => format!("move it to {}", current.api_version()),
+        None => "check the spelling".to_owned(),
     }
 }
 

@@ -93,10 +93,8 @@ pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Resu
              object,
          }| {
             let kind = types.wrapping(&target)?;
-            Ok(Product::wrapped(
-                &kind,
-                wrap(&kind, &meta, object, placement.as_ref())?,
-            ))
+            let wrapped = wrap(&kind, &meta, object, placement.as_ref())?;
+            Ok(Product::wrapped(&kind, wrapped).labelled_as_asked(args))
         },
     );
     let products: Vec<_> = products.collect::<Result<_>>()?;

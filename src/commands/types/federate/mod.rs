@@ -20,7 +20,7 @@ use crate::{
     cluster::Cluster,
     commands::{Session, arguments::given},
     manifest::Format,
-    plan::wrapping::{Catalog, parse_selector},
+    plan::wrapping::{Catalog, labels, parse_selector},
 };
 
 /// Turn ordinary objects into federated ones
@@ -78,6 +78,9 @@ pub struct Args {
     /// Place the objects in the members whose labels match, such as region=eu,tier!=edge
     #[arg(long, value_name = "SELECTOR", value_parser = parse_selector, conflicts_with = "clusters")]
     cluster_selector: Option<LabelSelector>,
+    /// Give each federated object the labels of its template, so that -l and policies can select it by them
+    #[arg(long)]
+    copy_labels: bool,
 }
 
 /// An unset variable in a script must not become a placement in no member, which deletes every copy.
@@ -177,6 +180,18 @@ struct Product {
 }
 
 impl Product {
+    fn labelled_as_asked(mut self, args: &Args) -> Self {
+        if args.copy_labels && self.is_federated() {
+            labels::copy(&mut self.object);
+        }
+        self
+    }
+
+    /// Whether it is a federated object, and not a policy or the like.
+    fn is_federated(&self) -> bool {
+        self.wrapped_as.is_some() || self.resource.kind.starts_with("Federated")
+    }
+
     fn wrapped(kind: &FederatedType, object: Value) -> Self {
         Self {
             resource: kind.federated.clone(),

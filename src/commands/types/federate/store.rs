@@ -11,7 +11,7 @@ use crate::{
     api::{Meta, Object, ObjectKey, Partial, config::Config, kinds, type_config::FederatedType},
     cluster::{Cluster, Ignored},
     commands::{Session, types::enabling::Enabling},
-    plan::wrapping::{KnownType, enabling},
+    plan::wrapping::{KnownType, enabling, labels},
 };
 
 const PARALLEL_WRITES: usize = 8;
@@ -372,7 +372,7 @@ impl Store<'_> {
     fn updated(&self, stored: &Value, product: &Product) -> Value {
         let (mut updated, wanted) = (stored.clone(), &product.object);
         let is_wrapped = product.wrapped_as.is_some();
-        if !is_wrapped && !product.resource.kind.starts_with("Federated") {
+        if !product.is_federated() {
             updated = Map::from_iter(
                 content(wanted).map(|(field, value)| (field.clone(), value.clone())),
             )
@@ -388,7 +388,16 @@ impl Store<'_> {
                 updated["spec"][field] = value.clone();
             }
         }
-        for map in ["labels", "annotations"] {
+        if self.args.copy_labels && product.is_federated() {
+            labels::follow_template(stored, &mut updated);
+        }
+        // A wrapped object's labels are its template's, which has not always been replaced.
+        let maps: &[_] = if is_wrapped {
+            &["annotations"]
+        } else {
+            &["labels", "annotations"]
+        };
+        for map in maps {
             for (key, value) in wanted["metadata"][map].as_object().into_iter().flatten() {
                 // What wrapping adds is a default, which the user may have overruled.
                 if !is_wrapped || stored["metadata"][map].get(key).is_none() {

@@ -222,3 +222,54 @@ fn orphaning_is_switched_and_shown_and_keeps_the_copies() {
         Value::Null
     );
 }
+
+#[test]
+fn selectors_point_to_copy_labels_and_match_once_it_is_given() {
+    let fed = shared();
+    let (host, ns) = (fed.host(), fed.namespace("labels"));
+    let manifest = |labels: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web", "labels": labels}});
+    let apply = |flag: &str, labels: Value| {
+        fed.kubefedctl(&format!("federate -f - --apply -n {ns} {flag}"))
+            .stdin(manifest(labels).to_string())
+            .ok()
+    };
+    let maps = host.api("FederatedConfigMap", &ns);
+    let policies = host.api("OverridePolicy", &ns);
+    let selector =
+        json!({"kind": "FederatedConfigMap", "labelSelector": {"matchLabels": {"team": "shop"}}});
+    let rule = json!({"targetClusters": {"clusters": [{"name": "a"}]}, "patches": [{"op": "add", "path": "/data", "value": {"a": "b"}}]});
+    host.apply(
+        &ns,
+        json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "shop"},
+            "spec": {"resourceSelectors": [selector], "rules": [rule]}}),
+    );
+    apply("", json!({}));
+    policies.wait_condition("shop", "Ready", "False");
+
+    let first = json!({"team": "shop", "tier": "web", "old": "yes"});
+    apply("", first.clone());
+    let hint = format!("the template of FederatedConfigMap {ns}/web has the labels");
+    policies.wait_until("shop", "give the hint", |policy| {
+        policy["status"].to_string().contains(&hint)
+    });
+    let run = |words: &str| fed.kubefedctl(&format!("{words} -n {ns}")).ok();
+    run("status -l team=shop").says(&hint).says("--copy-labels");
+    run("diff configmaps -l team=shop").says(&hint);
+    assert!(!run("status -l team=other").stderr.contains("--copy-labels"));
+
+    // The stored template is kept, so its labels are the ones to copy.
+    host.apply(&ns, manifest(json!({"team": "original"})));
+    run("federate configmap web --copy-labels");
+    assert_eq!(maps.field("web", "/metadata/labels"), first);
+    policies.wait_condition("shop", "Ready", "True");
+    assert!(!run("status -l team=shop").stderr.contains("--copy-labels"));
+
+    maps.merge("web", json!({"metadata": {"labels": {"own": "yes"}}}));
+    let second = json!({"team": "shop", "tier": "edge"});
+    apply("--copy-labels", second.clone());
+    assert_eq!(
+        maps.field("web", "/metadata/labels"),
+        json!({"team": "shop", "tier": "edge", "own": "yes"})
+    );
+    apply("--copy-labels", second).says("is unchanged");
+}

@@ -176,3 +176,98 @@ fn a_misspelled_kind_of_kubernetes_gets_a_warning() {
         outcome.stderr
     );
 }
+
+#[test]
+fn a_version_that_is_no_longer_served_is_named_once() {
+    let warnings = |version: &str, kind: &str| {
+        let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "a"}});
+        federate("-f -", format!("{object}\n{object}")).stderr
+    };
+    assert_eq!(
+        warnings("batch/v1beta1", "CronJob"),
+        "Warning: stdin:1: CronJob \"a\": batch/v1beta1 is not a current version of CronJob, and a member that does not serve it gets no copy; move it to batch/v1\n"
+    );
+    assert_eq!(
+        warnings("extensions/v1beta1", "Ingress"),
+        "Warning: stdin:1: Kubernetes has no kind \"Ingress\" in extensions/v1beta1; move it to networking.k8s.io/v1\n"
+    );
+    assert_eq!(warnings("autoscaling/v1", "HorizontalPodAutoscaler"), "");
+    assert_eq!(warnings("example.com/v1alpha1", "Unknown"), "");
+}
+
+#[test]
+fn any_served_version_of_a_definition_in_the_input_is_current() {
+    let versions =
+        json!([{"name": "v1alpha1", "served": false}, {"name": "v1beta1"}, {"name": "v1"}]);
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "pots.example.com"},
+        "spec": {"group": "example.com", "names": {"kind": "Pot", "plural": "pots"}, "versions": versions}});
+    let warnings = |version: &str| {
+        let pot = json!({"apiVersion": format!("example.com/{version}"), "kind": "Pot", "metadata": {"name": "a"}});
+        federate("-f -", format!("{crd}{pot}")).stderr
+    };
+    assert_eq!(warnings("v1beta1"), "");
+    assert!(warnings("v1alpha1").contains("example.com/v1alpha1 is not a current version of Pot"));
+}
+
+#[test]
+fn labels_reach_the_federated_object_only_on_request() {
+    let input = config_map("a") + "  labels: {team: shop, kubefed.io/managed: 'true'}\n";
+    let labels = |flag: &str, input: &str| {
+        federate(&format!("-f - {flag}"), input).objects()[0]["metadata"]["labels"].clone()
+    };
+    assert_eq!(labels("", &input), Value::Null);
+    assert_eq!(labels("--copy-labels", &input), json!({"team": "shop"}));
+
+    let template = json!({"metadata": {"labels": {"team": "shop", "tier": "web", "kubefed.io/managed": "true"}}});
+    let federated = json!({"apiVersion": "types.kubefed.io/v1beta1", "kind": "FederatedConfigMap",
+        "metadata": {"name": "a", "labels": {"tier": "own"}}, "spec": {"template": template}});
+    assert_eq!(
+        labels("--copy-labels", &federated.to_string()),
+        json!({"team": "shop", "tier": "own"})
+    );
+}
+
+#[test]
+fn what_a_platform_wrote_is_left_out_and_what_users_ask_of_it_stays() {
+    let of_platforms = [
+        "openshift.io/sa.scc.uid-range",
+        "service.beta.openshift.io/serving-cert-signed-by",
+        "olm.operatorgroup.uid/1",
+        "field.cattle.io/projectId",
+        "lifecycle.cattle.io/create.namespace-auth",
+        "cloud.google.com/neg-status",
+        "ingress.kubernetes.io/url-map",
+        "metallb.io/ip-allocated-from-pool",
+    ];
+    let of_users = [
+        "openshift.io/node-selector",
+        "service.beta.openshift.io/serving-cert-secret-name",
+        "field.cattle.io/description",
+        "cloud.google.com/neg",
+        "ingress.kubernetes.io/ssl-redirect",
+        "service.kubernetes.io/topology-mode",
+        "metallb.io/address-pool",
+    ];
+    let map = |keys: &[&str]| keys.iter().map(|key| (*key, "x")).collect::<Value>();
+    let all = map(&[&of_platforms[..], &of_users].concat());
+    let mut object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a", "labels": all, "annotations": all}});
+
+    let written = federate("-f -", object.to_string());
+    assert_eq!(
+        written.objects()[0]["spec"]["template"]["metadata"],
+        json!({"labels": map(&of_users), "annotations": map(&of_users)})
+    );
+    assert_eq!(written.stderr.lines().count(), of_platforms.len());
+    assert!(
+        written
+            .stderr
+            .contains("loses openshift.io/sa.scc.uid-range, which OpenShift sets")
+    );
+
+    object["metadata"]["uid"] = "1".into();
+    let exported = federate("-f -", object.to_string());
+    assert_eq!(
+        (exported.stdout, exported.stderr),
+        (written.stdout, String::new())
+    );
+}

@@ -1,4 +1,4 @@
-use std::fs;
+use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
 
@@ -17,6 +17,10 @@ fn every_way_of_saving_two_objects_gives_the_same_result() {
     let texts = [
         clean.replace('\n', "\r\n"),
         format!("\u{feff}{clean}"),
+        format!("\u{feff}{}", clean.replace("---\n", "---\n\u{feff}")),
+        clean.replace("---", "\u{feff}---"),
+        clean.replace("---", "...\n%YAML 1.1\n# a comment\n--- # another"),
+        format!("\u{feff}{a}\n\u{feff}{b}"),
         format!("# only a comment\n---\n---\n{clean}---\n# and another\n"),
         format!("{a:#}\n{b:#}").replace("  ", "\t"),
         format!("{a}\n---\n{b}"),
@@ -125,4 +129,116 @@ fn json_may_hold_characters_that_yaml_may_not() {
         federate("-f -", object.to_string()).objects()[0]["spec"]["template"]["data"],
         data
     );
+}
+
+#[test]
+fn a_slip_of_the_editor_is_named_with_its_line() {
+    let first = format!("{}# \u{fffd}\n---\n", config_map("a"));
+    let second = config_map("b");
+    let latin_1 = [format!("{first}{second}# caf").as_bytes(), b"\xe9\n"].concat();
+    federate("-f -", latin_1).refuses("stdin:11: this line is not valid UTF-8");
+
+    let json = "{\n\"apiVersion\": \"v1\",\n\"kind\": \"ConfigMap\"\n}";
+    let no_break = "a no-break space (U+00A0)";
+    let comment = "neither JSON nor YAML has `//`";
+    for (text, line, cause) in [
+        (format!("// settings\n{json}"), 1, comment),
+        (format!("/* settings */\n{json}"), 1, comment),
+        (json.replace("\",", "\", // the core group"), 2, comment),
+        (json.replace("\"kind\": ", "\"kind\":\u{a0}"), 3, no_break),
+        (second.replace("kind: ", "kind:\u{a0}"), 2, no_break),
+        (second.replace("name: ", "name:\u{a0}"), 4, no_break),
+        (second.replace(' ', "\u{a0}"), 1, no_break),
+        (
+            format!("{second}data:\n  a: 'b'\n\u{a0} c: d\n"),
+            7,
+            no_break,
+        ),
+        (format!("{second}list:\n-\u{a0}a\n"), 6, no_break),
+        (
+            second.replace("  ", "\u{3000}"),
+            4,
+            "a typographic space (U+3000)",
+        ),
+    ] {
+        federate("-f -", &text).refuses(&format!("stdin:{line}: {cause}"));
+        federate("-f -", format!("{first}{text}")).refuses(&format!("stdin:{}: {cause}", line + 6));
+    }
+}
+
+#[test]
+fn slashes_and_no_break_spaces_inside_text_are_text() {
+    let data = "data:\n  # note:\u{a0}a\n  a: |\n    \u{a0}b:\u{a0}c\n    // d\n  e: 'f\n    g:\u{a0}h'\n  i: j:\u{a0}k\n";
+    let objects = federate("-f -", config_map("a") + data).objects();
+    assert_eq!(
+        objects[0]["spec"]["template"]["data"],
+        json!({"a": "\u{a0}b:\u{a0}c\n// d\n", "e": "f g:\u{a0}h", "i": "j:\u{a0}k"})
+    );
+}
+
+#[test]
+fn linked_folders_are_read_once_and_links_upwards_not_at_all() {
+    let root = tempfile::tempdir().unwrap();
+    let path = |name: &str| root.path().join(name);
+    for name in ["app", "common", "neighbour"] {
+        fs::create_dir(path(name)).unwrap();
+        fs::write(path(name).join("a.yaml"), config_map(name)).unwrap();
+    }
+    for (link, target) in [
+        ("app/common", "../common"),
+        ("app/common.yaml", "../common"),
+        ("app/up", ".."),
+        ("common/back", "../app"),
+    ] {
+        symlink(target, path(link)).unwrap();
+    }
+    assert_eq!(
+        federate(&format!("-f {}", path("app").display()), "").names(),
+        ["FederatedConfigMap /app", "FederatedConfigMap /common"]
+    );
+}
+
+#[test]
+fn a_kustomization_is_refused_with_the_command_that_builds_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("kustomization.yaml");
+    let run = |path: &std::path::Path| federate(&format!("-f {}", path.display()), "");
+    let typed = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
+    fs::write(
+        folder.path().join("a-patch.yaml"),
+        "- {op: remove, path: /a}",
+    )
+    .unwrap();
+    for text in ["resources: [a.yaml]", typed] {
+        fs::write(&file, text).unwrap();
+        let hint = format!("pipe `kubectl kustomize {}` into", folder.path().display());
+        run(folder.path()).refuses(&hint);
+        run(&file).refuses(&hint);
+    }
+    federate("-f -", typed).refuses("stdin:1: a kustomization must be built first");
+
+    let of_flux =
+        "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: a}}";
+    fs::write(&file, of_flux).unwrap();
+    assert_eq!(run(&file).names(), ["FederatedKustomization /a"]);
+}
+
+#[test]
+fn an_oversized_object_is_refused_before_its_end_is_read() {
+    let values = "0,".repeat(410_000);
+    let input = format!("{}data: [{values}\"never closed", config_map("a"));
+    federate("-f -", input).refuses("stdin:5: the object has more than 400000 keys and values");
+}
+
+#[test]
+fn a_right_to_left_override_is_never_printed() {
+    let input = config_map("a") + "data:\n  file: invoice\u{202e}fdp.exe\n";
+    let outcome = federate("-f -", &input);
+    assert!(
+        outcome.stdout.contains(r#"file: "invoice\u202Efdp.exe""#),
+        "{}",
+        outcome.stdout
+    );
+    assert_eq!(federate("-f -", &outcome.stdout).stdout, outcome.stdout);
+    federate("-f -", "{apiVersion: v1, kind: \"A\u{202e}\"}").refuses(r"a A\u{202e} needs");
 }
