@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
 pub const PROPAGATION: &str = "Propagation";
+/// Only present while a copy has failed. The name is that of kstatus, so Flux and others stop waiting too.
+pub const STALLED: &str = "Stalled";
+/// Only present while members that are down are all that keeps an object from being ready.
+pub const MEMBERS_DOWN: &str = "MembersDown";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

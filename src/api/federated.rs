@@ -7,7 +7,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     Meta,
-    condition::{Condition, PROPAGATION, READY},
+    condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
     decode, if_it_fits, or_default,
     selector::Placement,
 };
@@ -49,6 +49,26 @@ impl FederatedObject {
 
     pub fn readiness(&self) -> Option<&Condition> {
         self.current(READY)
+    }
+
+    /// Present while a copy of the current spec has failed.
+    pub fn stall(&self) -> Option<&Condition> {
+        self.current(STALLED).filter(|it| it.holds())
+    }
+
+    /// The members that are down, if they are all that keeps it from being ready.
+    pub fn awaited_members(&self) -> Option<impl Iterator<Item = &str>> {
+        self.current(MEMBERS_DOWN).filter(|it| it.holds())?;
+        let is_down = |entry: &&ClusterEntry| {
+            entry.has_code(Code::ClusterNotReady) || entry.has_code(Code::CachedRetrievalFailed)
+        };
+        Some(
+            self.status
+                .clusters
+                .iter()
+                .filter(is_down)
+                .map(|entry| entry.name.as_str()),
+        )
     }
 }
 
@@ -147,6 +167,9 @@ pub struct ClusterEntry {
     /// The digest of the wanted copy, once that Job has finished in this member.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub finished: String,
+    /// Why that Job failed, if it did.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub failure: String,
     /// The types of the workloads that took the copy along.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub needed_by: BTreeSet<String>,

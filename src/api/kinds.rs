@@ -32,6 +32,8 @@ pub const CRON_JOB: Resource = Resource::namespaced("batch", "v1", "CronJob", "c
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
 pub const INGRESS: Resource =
     Resource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses");
+pub const STORAGE_CLASS: Resource =
+    Resource::cluster_scoped("storage.k8s.io", "v1", "StorageClass", "storageclasses");
 pub const CRD: Resource = Resource::cluster_scoped(
     "apiextensions.k8s.io",
     "v1",

@@ -20,6 +20,20 @@ pub struct TypeConfigSpec {
     pub status_type: Option<ApiReference>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status_collection: Option<Switch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthRules>,
+}
+
+pub const LONGEST_HEALTH_RULE: usize = 1024;
+
+/// Expressions in CEL. An empty one is not set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HealthRules {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub ready: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub failed: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +86,7 @@ pub struct FederatedType {
     pub enabled: bool,
     pub collects_status: bool,
     pub status_type: Option<Resource>,
+    pub health: HealthRules,
 }
 
 impl FederatedType {
@@ -90,6 +105,7 @@ impl FederatedType {
             enabled: true,
             collects_status: false,
             status_type: None,
+            health: HealthRules::default(),
         }
     }
 
@@ -113,6 +129,7 @@ impl FederatedType {
             },
             status_type: self.status_type.as_ref().map(Into::into),
             status_collection: self.collects_status.then_some(Switch::Enabled),
+            health: Some(self.health.clone()).filter(|rules| *rules != HealthRules::default()),
         };
         Object::new(
             &kinds::TYPE_CONFIG,
@@ -173,6 +190,7 @@ impl From<&TypeConfig> for FederatedType {
             federated,
             enabled: spec.propagation == Switch::Enabled,
             collects_status: spec.status_collection == Some(Switch::Enabled),
+            health: spec.health.clone().unwrap_or_default(),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{Api, Cause, Error};
 use crate::api::{Meta, Partial, Resource};
 
 /// The server ends each watch after this long, so silence for longer means a dead connection.
-const WATCH_SECONDS: u64 = 240;
+const WATCH_SECONDS: u64 = 30;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 15);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);

@@ -6,6 +6,7 @@ mod election;
 mod endpoints;
 mod events;
 pub mod evidence;
+pub mod inquiry;
 mod members;
 mod metrics;
 mod probe;

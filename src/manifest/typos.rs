@@ -32,7 +32,8 @@ pub fn false_space(text: &str) -> Option<(u64, char)> {
             Err(error) if error.marker().line() < suspect.0.0 => return None,
             Err(_) => break,
         };
-        if !matches!(event, Event::Scalar(_, style, ..) if style != ScalarStyle::Plain) {
+        if !matches!(event, Event::Scalar { style, .. } if !matches!(style, ScalarStyle::Plain { .. }))
+        {
             continue;
         }
         if suspect.0 < (span.start.line(), span.start.col()) {

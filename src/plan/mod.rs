@@ -12,6 +12,7 @@ mod patch;
 mod placement;
 pub mod preview;
 mod proof;
+mod readiness;
 pub mod removal;
 pub mod scheduling;
 pub mod services;

@@ -2,28 +2,26 @@
 
 use jiff::Timestamp;
 
-use super::{NO_ELIGIBLE_MEMBER, Plan, Why, health::Health, removal::replacements::WITHOUT_DATA};
+use super::{
+    Plan, Why,
+    health::{Replicas, State},
+    readiness,
+    removal::replacements::WITHOUT_DATA,
+};
 use crate::api::{
     Meta,
-    condition::{Condition, PROPAGATION, READY},
+    condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
     federated::{ClusterEntry, Code, FederatedObject, FederatedStatus},
     names,
 };
 
 /// A member that holds a copy, should hold one, or may.
-pub struct Standing<'a> {
+pub struct Standing {
     pub entry: ClusterEntry,
-    pub health: Option<&'a Health>,
-}
-
-impl Standing<'_> {
-    fn trouble(&self) -> Option<String> {
-        let (member, trouble) = (&self.entry.name, self.health?.trouble.as_ref()?);
-        Some(match self.entry.without_data {
-            true => format!("{member}: {trouble}, and {WITHOUT_DATA}"),
-            false => format!("{member}: {trouble}"),
-        })
-    }
+    /// Absent if it has no copy, or that is not known.
+    pub state: Option<State>,
+    pub replicas: Option<Replicas>,
+    pub is_down: bool,
 }
 
 /// The status to store. It equals the stored one, times included, if nothing has changed.
@@ -35,25 +33,12 @@ pub fn status(
 ) -> FederatedStatus {
     let old = &object.status;
     let propagation = propagation(object, plan, &standings);
-    let trouble = summarise(standings.iter().filter_map(Standing::trouble));
-    let ready = match (propagation.holds(), trouble.is_empty()) {
-        _ if plan.gets_no_member() && !object.metadata.is_terminating() => Condition::new(
-            READY,
-            false,
-            NO_ELIGIBLE_MEMBER,
-            plan.obstacle().unwrap_or_default(),
-        ),
-        (false, _) => Condition::new(READY, false, "NotPropagated", propagation.message.clone()),
-        (true, false) => Condition::new(READY, false, "CopiesNotHealthy", trouble),
-        (true, true) => Condition::new(READY, true, "", ""),
-    };
+    let readiness = readiness::conditions(object, plan, &standings, &propagation);
     let counts: Vec<_> = standings
         .iter()
-        .filter_map(|standing| standing.health?.replicas)
+        .filter_map(|standing| standing.replicas)
         .collect();
-    let sum = |count: fn(&super::health::Replicas) -> i64| {
-        counts.iter().map(count).reduce(i64::saturating_add)
-    };
+    let sum = |count: fn(&Replicas) -> i64| counts.iter().map(count).reduce(i64::saturating_add);
     let clusters: Vec<_> = standings
         .into_iter()
         .map(|standing| standing.entry)
@@ -76,14 +61,15 @@ pub fn status(
         condition.last_update_time = unchanged.and_then(|old| old.last_update_time).or(Some(now));
         condition
     };
-    let others = old
-        .conditions
-        .iter()
-        .filter(|condition| ![PROPAGATION, READY].contains(&condition.kind.as_str()));
+    let others = old.conditions.iter().filter(|condition| {
+        ![PROPAGATION, READY, STALLED, MEMBERS_DOWN].contains(&condition.kind.as_str())
+    });
     FederatedStatus {
         observed_generation: object.metadata.generation,
-        conditions: [stamp(propagation), stamp(ready)]
+        conditions: [propagation]
             .into_iter()
+            .chain(readiness)
+            .map(stamp)
             .chain(others.cloned())
             .collect(),
         clusters,
@@ -103,17 +89,6 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
             .iter()
             .map(|standing| &standing.entry)
             .filter(|entry| !entry.status.is_empty())
-    };
-    let describe = |entry: &ClusterEntry| {
-        format!(
-            "{}: {}",
-            entry.name,
-            if entry.message.is_empty() {
-                &entry.status
-            } else {
-                &entry.message
-            }
-        )
     };
     if let Some(reason) = object.metadata.paused() {
         Condition::new(
@@ -172,10 +147,17 @@ pub fn paused(what: &str, reason: &str) -> String {
 }
 
 /// The first few of many remarks; the entries have them all.
-fn summarise(mut remarks: impl Iterator<Item = String>) -> String {
+pub(super) fn summarise(mut remarks: impl Iterator<Item = String>) -> String {
     let first = remarks.by_ref().take(3).collect::<Vec<_>>().join("; ");
     match remarks.count() {
         0 => first,
         more => format!("{first}; and {more} more"),
+    }
+}
+
+pub(super) fn describe(entry: &ClusterEntry) -> String {
+    match entry.message.as_str() {
+        "" => format!("{}: {}", entry.name, entry.status),
+        message => format!("{}: {message}", entry.name),
     }
 }

@@ -40,6 +40,7 @@ spec:
   statusType: {group: types.kubefed.io, version: v1beta1, kind: WidgetStatus, pluralName: widgetstatuses, scope: Namespaced}
   propagation: Enabled
   statusCollection: Enabled
+  health: {ready: "status.phase == 'Up'", failed: "status.phase == 'Down'"}
 status: {observedGeneration: 1, propagationController: Running, statusController: NotRunning}
 ---
 apiVersion: core.kubefed.io/v1alpha1
@@ -75,7 +76,7 @@ status:
   conditions:
   - {type: Propagation, status: "False", reason: CheckClusters, message: why, lastUpdateTime: &time "2026-01-02T03:04:05Z", lastTransitionTime: *time}
   clusters:
-  - {name: a, status: UpdateFailed, message: why, finished: d, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
+  - {name: a, status: UpdateFailed, message: why, finished: d, failure: why, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
   - {name: b, arriving: true, withoutData: true, delayedSince: *time}
   placementDigest: p
   replicas: 4

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{CustomResourceDefinition, schema::*};
+use crate::api::type_config::LONGEST_HEALTH_RULE;
 use crate::api::{
     Resource,
     condition::READY,
@@ -157,6 +158,7 @@ fn type_config() -> CustomResourceDefinition {
         "The API group, which contains a dot.",
         dotted_group,
     );
+    let rule = || string().max_length(LONGEST_HEALTH_RULE as i64);
     let spec = object()
         .required("targetType", "The type of the copies in members.", target)
         .required(
@@ -178,6 +180,21 @@ fn type_config() -> CustomResourceDefinition {
             "statusCollection",
             "Whether the copies' status is collected; not if absent.",
             switch(),
+        )
+        .field(
+            "health",
+            "How to tell how a copy is doing, in CEL over its metadata, spec and status.",
+            object()
+                .field(
+                    "ready",
+                    "When a copy is ready; by its conditions if absent.",
+                    rule(),
+                )
+                .field(
+                    "failed",
+                    "When a copy has failed, so that waiting is of no use.",
+                    rule(),
+                ),
         );
     let state = || one_of(["Running", "NotRunning"]);
     let status = object()

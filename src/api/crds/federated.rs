@@ -85,7 +85,12 @@ pub fn federated(
     .short_names(short_names.iter().map(|name| format!("f{name}")))
     .condition_column("propagated", PROPAGATION, "status")
     .condition_column("ready", READY, "status")
-    .condition_column("reason", PROPAGATION, "reason");
+    // That of Propagation if it is false, since it comes first, and else that of Ready.
+    .column(
+        "reason",
+        "string",
+        ".status.conditions[?(@.status=='False')].reason",
+    );
     if has_replicas {
         definition = definition.column("replicas", "integer", ".status.replicas");
     }
@@ -105,7 +110,7 @@ pub fn is_federated(crd: &CustomResourceDefinition) -> bool {
     has_spec_field(crd, "placement") && has_spec_field(crd, "overrides")
 }
 
-fn has_spec_field(crd: &CustomResourceDefinition, name: &str) -> bool {
+pub fn has_spec_field(crd: &CustomResourceDefinition, name: &str) -> bool {
     fn field<'a>(schema: &'a JSONSchemaProps, name: &str) -> Option<&'a JSONSchemaProps> {
         schema.properties.as_ref()?.get(name)
     }
@@ -139,6 +144,7 @@ fn status() -> Schema {
             "The digest of the wanted copy, once that Job has finished there.",
             string(),
         )
+        .field("failure", "Why that Job failed, if it did.", string())
         .field(
             "neededBy",
             "The types of the workloads that took the copy along.",

@@ -12,7 +12,7 @@ mod tests;
 mod upgrade;
 
 pub use control_plane::default_settings;
-pub use federated::{default_types, federated, is_federated, refreshed};
+pub use federated::{default_types, federated, has_spec_field, is_federated, refreshed};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use upgrade::upgrade;
 

@@ -90,6 +90,15 @@ async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
     for remark in planned.remarks().iter().chain(&planned.doubt) {
         paragraph(ui, &format!("Note: {remark}"))?;
     }
+    if let Some(stall) = planned.object.stall() {
+        paragraph(ui, &format!("It has failed in {}", stall.message))?;
+    }
+    let rules = &planned.kind.health;
+    for (verdict, rule) in [("is ready", &rules.ready), ("has failed", &rules.failed)] {
+        if !rule.is_empty() {
+            paragraph(ui, &format!("A copy {verdict} when {rule}"))?;
+        }
+    }
     let mut members = Table::new(["MEMBER", "COPY", "REPLICAS", "WHY"]);
     let mut fields = Table::new(["MEMBER", "FIELD", "SET BY"]);
     for (member, link) in planned.snapshot.members.iter().zip(&links.links) {

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::{enabling::Enabling, lookup};
+use crate::api::type_config::HealthRules;
+use crate::plan::health::check_rule;
 use crate::{
     api::{names, or_default, type_config::FederatedType},
     commands::{Session, arguments::given},
@@ -24,6 +26,9 @@ use crate::{
   # Enable a type whose plural another group already uses
   kubefedctl enable deployments.example.com --federated-group kubefed.example.com
 
+  # Say how to tell that a copy of a custom type is ready, or has failed
+  kubefedctl enable databases --ready-when 'status.phase == \"Running\"' --failed-when 'status.phase == \"Failed\"'
+
   # Print the two objects instead of creating them
   kubefedctl enable cronjobs -o yaml")]
 pub struct Args {
@@ -39,6 +44,12 @@ pub struct Args {
     /// The API version of the federated type
     #[arg(long, value_name = "VERSION", default_value = names::DEFAULT_FEDERATED_VERSION)]
     federated_version: String,
+    /// When a copy is ready, in CEL over its metadata, spec and status; '' removes the rule
+    #[arg(long, value_name = "CEL", value_parser = health_rule)]
+    ready_when: Option<String>,
+    /// When a copy has failed, so that `status --wait` gives up; '' removes the rule
+    #[arg(long, value_name = "CEL", value_parser = health_rule)]
+    failed_when: Option<String>,
     /// Print the FederatedTypeConfig and the CRD, and write nothing
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -111,8 +122,15 @@ impl Args {
             "{} cannot be federated: its objects cannot be created, listed and watched",
             target.resource
         );
+        let health = |current: HealthRules| HealthRules {
+            ready: self.ready_when.unwrap_or(current.ready),
+            failed: self.failed_when.unwrap_or(current.failed),
+        };
         if let Some(format) = self.output {
-            let kind = FederatedType::wrapping(&target.resource, group, version);
+            let kind = FederatedType {
+                health: health(HealthRules::default()),
+                ..FederatedType::wrapping(&target.resource, group, version)
+            };
             let enabling = Enabling::new(&host, &catalog, kind, &target, None).await?;
             return session.ui.document(format.objects(enabling.objects())?);
         }
@@ -120,9 +138,10 @@ impl Args {
         let config = session.config(&host).await?;
         let configured = session.federated_types(&host).await?;
         // Enabling again must not move the objects to a version that their templates were not written for.
-        if let Some(current) = configured
+        let current = configured
             .iter()
-            .find(|kind| kind.target.is(&target.resource))
+            .find(|kind| kind.target.is(&target.resource));
+        if let Some(current) = current
             && given(&shape.target_version).is_none()
             && catalog
                 .matching(&name)
@@ -130,9 +149,14 @@ impl Args {
         {
             target.resource = current.target.clone();
         }
-        let kind = FederatedType::wrapping(&target.resource, group, version);
+        let kind = FederatedType {
+            health: health(current.map(|it| it.health.clone()).unwrap_or_default()),
+            ..FederatedType::wrapping(&target.resource, group, version)
+        };
         enabling::check(&kind, &configured)?;
-        let enabling = Enabling::new(&host, &catalog, kind, &target, None).await?;
+        let enabling = Enabling::new(&host, &catalog, kind, &target, None)
+            .await?
+            .with_health();
         enabling.rehearse(session, &host, &config).await?;
         enabling.carry_out(session, &host, &config).await?;
         enabling.warn_of_members_without_it(session, &host).await;
@@ -142,4 +166,11 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn health_rule(text: &str) -> Result<String, String> {
+    if !text.is_empty() {
+        check_rule(text)?;
+    }
+    Ok(text.to_owned())
 }

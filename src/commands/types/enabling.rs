@@ -7,6 +7,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use super::wait_until;
+use crate::api::type_config::HealthRules;
 use crate::{
     api::{
         ObjectKey, Partial,
@@ -34,6 +35,8 @@ const MEMBER_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Enabling {
     pub kind: FederatedType,
     crd: CustomResourceDefinition,
+    /// Whether the type's health rules replace the stored ones.
+    sets_health: bool,
 }
 
 impl Enabling {
@@ -58,7 +61,18 @@ impl Enabling {
             &short_names,
             enabling::has_replicas(&kind.target, definition.as_ref()),
         );
-        Ok(Self { kind, crd })
+        Ok(Self {
+            kind,
+            crd,
+            sets_health: false,
+        })
+    }
+
+    pub fn with_health(self) -> Self {
+        Self {
+            sets_health: true,
+            ..self
+        }
     }
 
     /// The FederatedTypeConfig, without a namespace, and the CRD.
@@ -104,19 +118,31 @@ impl Enabling {
     /// Only the fields that `enable` decides are set, so that `statusCollection` and the like stay.
     fn config_part(&self, namespace: &str) -> Part {
         let config = self.kind.to_config(namespace);
-        let decided = json!({"spec": config.spec});
+        let (decided, sets_health) = (json!({"spec": config.spec}), self.sets_health);
         Part::new(kinds::TYPE_CONFIG, config.metadata.key(), &config).upgraded_by(move |stored: &mut Value| {
             ensure!(
                 stored["metadata"]["deletionTimestamp"].is_null(),
                 "it is being deleted; finish that with `kubefedctl disable`, then enable the type again"
             );
-            json_patch::merge(stored, &decided);
+            if sets_health { json_patch::merge(stored, &json!({"spec": {"health": null}})); }
+json_patch::merge(stored, &decided);
             Ok(())
         })
     }
 
     /// Has the server check every write, and store nothing.
     pub async fn rehearse(&self, session: &Session, host: &Cluster, config: &Config) -> Result<()> {
+        if self.kind.health != HealthRules::default() {
+            // An older definition would drop the rules without a word.
+            let definition = host
+                .api(&kinds::CRD, None)
+                .require(&kinds::TYPE_CONFIG.to_string())
+                .await?;
+            ensure!(
+                crds::has_spec_field(&definition, "health"),
+                "the host's FederatedTypeConfigs cannot hold health rules yet; run `kubefedctl init` to upgrade them"
+            );
+        }
         let crd = self.crd_part().apply(host, true).await?;
         let type_config = self
             .config_part(session.system_namespace())

@@ -12,6 +12,7 @@ use super::{
     step::{Action, Report, Situation, Step, attempt},
     tracked::{HostAction, Key, Slot, Tracked, slot_in},
 };
+use crate::plan::health::State;
 use crate::{
     api::{
         self,
@@ -191,7 +192,14 @@ impl Pass<'_> {
         let is_asking = tracked.consultation.as_ref().is_some_and(|consultation| {
             consultation.asking.is_some() && consultation.answer.is_none()
         });
+        let findings_due = tracked
+            .slots
+            .iter()
+            .filter_map(|slot| slot.awaits_finding(self.now))
+            .min();
+        self.wake = self.wake.into_iter().chain(findings_due).min();
         tracked.is_pending = is_asking
+            || findings_due.is_some()
             || (planned.plan.ruling.awaits_members
                 && !terminating
                 && object.metadata.paused().is_none())
@@ -252,14 +260,14 @@ impl Pass<'_> {
         seen.map_or(Running::Nothing, |seen| seen.health.running())
     }
 
-    fn standing<'a>(
+    fn standing(
         &self,
         object: &FederatedObject,
         plan: &Plan,
         awaited: &[String],
-        slot: &'a Slot,
+        slot: &Slot,
         report: Report,
-    ) -> Option<Standing<'a>> {
+    ) -> Option<Standing> {
         let (code, message) = match report {
             Report::Nothing | Report::Pending => return None,
             Report::Fine => (None, String::new()),
@@ -274,11 +282,13 @@ impl Pass<'_> {
             .and_then(|seen| seen.status.as_ref())
             .filter(|_| self.kind.raw_status);
         let running = self.running(&slot.member, std::slice::from_ref(slot));
+        let state = seen.and_then(|_| slot.state());
         let entry = ClusterEntry {
             name: slot.member.to_string(),
             status: code.as_ref().map(Code::to_string).unwrap_or_default(),
             message,
             finished: slot.finished.clone(),
+            failure: job_failure(object, slot),
             needed_by: self.needed_by(object, plan, &slot.member),
             arriving: awaited.iter().any(|member| **member == *slot.member),
             without_data: replacements::starts_without_data(object, plan, &slot.member, running),
@@ -289,7 +299,12 @@ impl Pass<'_> {
         };
         Some(Standing {
             entry,
-            health: seen.map(|seen| &seen.health),
+            state,
+            replicas: seen.and_then(|seen| seen.health.replicas),
+            is_down: self
+                .lanes
+                .get(&slot.member)
+                .is_some_and(|lane| lane.is_down(&self.key.kind)),
         })
     }
 
@@ -362,4 +377,23 @@ fn changed_decision(object: &FederatedObject, plan: &Plan) -> Option<Box<Federat
             ..object.status.clone()
         })
     })
+}
+
+/// Why a finished Job failed. The entry remembers it, since the member may remove the Job.
+fn job_failure(object: &FederatedObject, slot: &Slot) -> String {
+    let stored = object
+        .status
+        .entry(&slot.member)
+        .filter(|entry| entry.finished == slot.finished);
+    let cause = match slot.state() {
+        _ if slot.finished.is_empty() => None,
+        Some(State::Failed(cause)) => Some(cause),
+        Some(State::Ready) => None,
+        _ => slot
+            .last_words
+            .as_deref()
+            .map(str::to_owned)
+            .or_else(|| Some(stored?.failure.clone())),
+    };
+    cause.unwrap_or_default()
 }

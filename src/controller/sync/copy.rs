@@ -4,10 +4,10 @@ use serde_json::value::RawValue;
 
 use super::tracked::revision;
 use crate::{
-    api::{Resource, version::version_of},
+    api::version::version_of,
     plan::{
         Marks,
-        health::{Health, Vitals},
+        health::{Health, Judge, Vitals},
     },
 };
 
@@ -25,18 +25,24 @@ pub struct Seen {
     pub status: Option<Box<RawValue>>,
 }
 
-impl Seen {
-    pub fn new(copy: Vitals, kind: &Resource, collects_status: bool) -> Self {
+/// Cuts the copies of one type down to what is kept.
+pub struct Reader {
+    pub judge: Judge,
+    pub collects_status: bool,
+}
+
+impl Reader {
+    pub fn seen(&self, copy: Vitals) -> Seen {
         let metadata = &copy.metadata;
-        Self {
+        Seen {
             uid: metadata.uid.as_str().into(),
             revision: revision(metadata),
             version: version_of(metadata).into(),
             marks: Marks::of(metadata),
             vouched: false,
             terminating: metadata.is_terminating(),
-            health: copy.health(kind),
-            status: copy.status.filter(|_| collects_status),
+            health: self.judge.health(&copy),
+            status: copy.status.filter(|_| self.collects_status),
         }
     }
 }

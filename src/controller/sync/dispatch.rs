@@ -72,7 +72,7 @@ impl Engine {
                 .api(&target, &*key.namespace),
             target,
             name: key.name.to_string(),
-            collects_status: kind.collects_status(),
+            reader: kind.reader.clone(),
         };
         let work = match write {
             Some(write) => visit.write(write).boxed(),

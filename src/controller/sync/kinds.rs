@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use super::copy::Reader;
 use super::{Engine, Message, Name, Post, lane::Load};
+use crate::plan::health::Judge;
 use crate::{
     api::{Resource, config::Gate, names, type_config::FederatedType, version::PropagatedVersion},
     controller::{
@@ -15,6 +17,7 @@ const LIST_RETRY: Duration = Duration::from_secs(2);
 
 pub struct Kind {
     pub spec: Arc<FederatedType>,
+    pub reader: Arc<Reader>,
     pub watch: u64,
     pub objects: Load,
     pub has_records: bool,
@@ -27,10 +30,6 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub fn collects_status(&self) -> bool {
-        self.raw_status || self.status_objects
-    }
-
     /// A custom type that cannot be listed holds up only the copies that it is on record as needing.
     pub fn may_hide_workloads(&self) -> bool {
         match &self.objects {
@@ -117,12 +116,18 @@ impl Engine {
                 change: Box::new(change),
             }))
         };
+        let raw_status = spec.collects_status && config.enabled(Gate::RawResourceStatusCollection);
+        let status_objects = types::has_status_objects(&spec, config);
         let kind = Kind {
             watch,
             objects: Load::Loading,
             has_records: false,
-            raw_status: spec.collects_status && config.enabled(Gate::RawResourceStatusCollection),
-            status_objects: types::has_status_objects(&spec, config),
+            raw_status,
+            status_objects,
+            reader: Arc::new(Reader {
+                judge: Judge::new(&spec),
+                collects_status: raw_status || status_objects,
+            }),
             spec: Arc::new(spec),
             _watch: Task::spawn(api.watch(report)),
             _records: None,

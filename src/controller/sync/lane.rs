@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::{Engine, Message, Name, Post, copy::Seen, kinds::Kind, tracked::Key};
+use super::{Engine, Message, Name, Post, kinds::Kind, tracked::Key};
 use crate::{
     api::{member::Member, names},
     cluster::Error,
@@ -39,6 +40,7 @@ pub struct Lane {
     /// By type.
     pub caches: BTreeMap<Name, Cache>,
     pub queue: Queue,
+    pub inquiries: Arc<Semaphore>,
     pub progressed: Instant,
     pub stalled: bool,
     pub capacity: Option<Result<Capacity, Error>>,
@@ -50,6 +52,8 @@ pub struct Cache {
     pub watch: u64,
     pub load: Load,
     pub started: Instant,
+    /// Since when the member has answered the watch with errors.
+    pub failing_since: Option<Instant>,
     _task: Task,
 }
 
@@ -137,6 +141,7 @@ impl Lane {
             connection: None,
             caches: BTreeMap::new(),
             queue: Queue::default(),
+            inquiries: Arc::new(Semaphore::new(super::inquiries::CONCURRENCY)),
             progressed: now,
             stalled: false,
             capacity: None,
@@ -146,6 +151,15 @@ impl Lane {
 
     pub fn stalls_at(&self) -> Option<Instant> {
         (!self.stalled && self.queue.permits.taken() > 0).then(|| self.progressed + STALL)
+    }
+
+    /// Whether the member fails its probes, or passes them and cannot answer for this type.
+    pub fn is_down(&self, kind: &str) -> bool {
+        match self.caches.get(kind).map(|cache| &cache.load) {
+            Some(Load::Failed(error)) => error.code().is_none_or(|code| code >= 500),
+            Some(_) => false,
+            None => self.connection.is_none(),
+        }
     }
 
     pub fn is_listing(&self) -> bool {
@@ -293,13 +307,12 @@ impl Cache {
             .cluster
             .api(&kind.spec.target, context.confinement())
             .labelled(names::MANAGED_SELECTOR);
-        let (spec, collects_status, name_in_keys) =
-            (kind.spec.clone(), kind.collects_status(), name.clone());
+        let (spec, reader, name_in_keys) = (kind.spec.clone(), kind.reader.clone(), name.clone());
         let reduce = move |copy: Vitals| {
             let owner = spec.owner_of(&copy.metadata);
             (
                 Key::new(&name_in_keys, &owner.namespace, &owner.name),
-                Seen::new(copy, &spec.target, collects_status),
+                reader.seen(copy),
             )
         };
         let (post, member, kind) = (post.clone(), member.clone(), name.clone());
@@ -315,6 +328,7 @@ impl Cache {
             watch,
             load: Load::Loading,
             started: Instant::now(),
+            failing_since: None,
             _task: Task::spawn(api.watch_reduced(reduce, report)),
         }
     }

@@ -11,6 +11,7 @@ mod brakes;
 mod consult;
 mod copy;
 mod dispatch;
+mod inquiries;
 mod kinds;
 mod lane;
 mod observe;
@@ -47,6 +48,7 @@ use super::{
     events::Allowance,
     types,
 };
+use crate::plan::health::Finding;
 use crate::{
     api::{federated::FederatedObject, member::Member, version::PropagatedVersion},
     cluster::{Change, Error},
@@ -96,6 +98,12 @@ enum Message {
         capacity: Result<Capacity, Error>,
     },
     Answered(Key, Box<Answer>),
+    Found {
+        key: Key,
+        member: Name,
+        inquiry: u64,
+        finding: Finding,
+    },
     Visited {
         key: Key,
         member: Name,
@@ -237,6 +245,12 @@ impl Engine {
             Message::PolicyStatusStored { all } => self.policies.status_stored(all),
             Message::Capacity { member, capacity } => self.observe_capacity(&member, capacity),
             Message::Answered(key, answer) => self.answered(key, *answer),
+            Message::Found {
+                key,
+                member,
+                inquiry,
+                finding,
+            } => self.found(key, &member, inquiry, finding),
             Message::Visited {
                 key,
                 member,
@@ -262,6 +276,7 @@ impl Engine {
         }
         self.apply_brakes(&mut planned, now);
         for key in planned {
+            self.inquire(&key, now);
             self.advance(&key, now);
         }
         self.dispatch(now);

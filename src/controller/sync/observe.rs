@@ -1,6 +1,7 @@
 //! Taking in what the watches report.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -11,10 +12,15 @@ use super::{
     lane::{Load, Urgency},
     tracked::{Key, Presence, Tracked, revision, slot_in},
 };
+use crate::cluster::Cause;
+use crate::plan::health::State;
 use crate::{
     api::{Meta, federated::FederatedObject, kinds, names, version::PropagatedVersion},
     cluster::Change,
 };
+
+/// How long a member may pass its health check and answer a watch with errors, before its copies are unknown.
+const LAST_SIGHTINGS_SERVE: Duration = Duration::from_secs(15);
 
 impl Engine {
     pub(super) fn observe_objects(
@@ -175,7 +181,7 @@ impl Engine {
         };
         match change {
             Change::Listed { objects, .. } => {
-                cache.load = Load::Loaded;
+                (cache.load, cache.failing_since) = (Load::Loaded, None);
                 for key in self.keys(kind, None) {
                     if let Some(slot) = self
                         .objects
@@ -231,6 +237,11 @@ impl Engine {
                     .find_slot(member)
                     .filter(|slot| last.revision == 0 || last.revision >= slot.newest)
                 {
+                    let end = slot
+                        .state()
+                        .filter(State::has_failed)
+                        .unwrap_or_else(|| last.health.given(None));
+                    slot.last_words = end.cause().filter(|_| end.has_failed()).map(Into::into);
                     (slot.seen, slot.newest, slot.overtaken) = (None, last.revision, true);
                     if slot.presence != Presence::Clean {
                         slot.presence = Presence::Deleted {
@@ -244,9 +255,13 @@ impl Engine {
             }
             Change::Failed(error) => {
                 // Through a short outage the last sightings serve; the health check says when a member is gone.
+                let now = Instant::now();
+                let is_reachable = !matches!(error.cause, Cause::Unreachable(_));
+                let since = *cache.failing_since.get_or_insert(now);
+                let is_lasting = is_reachable && now >= since + LAST_SIGHTINGS_SERVE;
                 let is_news = match &cache.load {
                     Load::Loading => true,
-                    Load::Loaded => matches!(error.code(), Some(403 | 404)),
+                    Load::Loaded => is_lasting || matches!(error.code(), Some(403 | 404)),
                     Load::Failed(old) => old.code() != error.code(),
                 };
                 if is_news {
@@ -318,6 +333,7 @@ fn reset(tracked: &mut Tracked) {
     for slot in &mut tracked.slots {
         (slot.job, slot.due, slot.failure, slot.fight) = (None, None, None, None);
         slot.finished.clear();
+        slot.last_words = None;
         slot.presence = if slot.seen.is_some() {
             Presence::Possible
         } else {

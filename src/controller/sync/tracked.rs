@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
+use super::inquiries::Inquiry;
 use super::{
     Name,
     bookkeeping::Books,
@@ -123,6 +124,9 @@ pub struct Slot {
     pub is_going: bool,
     /// The digest of the wanted copy, once that Job has finished here.
     pub finished: String,
+    /// Why that Job failed, as its last sighting said.
+    pub last_words: Option<Box<str>>,
+    pub inquiry: Option<Box<Inquiry>>,
     pub due: Option<Action>,
     pub queued: Option<Urgency>,
     pub job: Option<(Job, Action)>,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{basis::Basis, copy::Seen};
+use super::{
+    basis::Basis,
+    copy::{Reader, Seen},
+};
 use crate::{
     api::{
         Meta, Partial, Resource, federated::Code, kinds, names, type_config::FederatedType,
@@ -31,7 +34,7 @@ pub struct Visit {
     pub api: Api,
     pub target: Resource,
     pub name: String,
-    pub collects_status: bool,
+    pub reader: Arc<Reader>,
 }
 
 pub struct Write {
@@ -373,7 +376,7 @@ impl Visit {
     }
 
     fn seen(&self, copy: Vitals) -> Seen {
-        Seen::new(copy, &self.target, self.collects_status)
+        self.reader.seen(copy)
     }
 
     pub async fn remove(self, remove: Remove, basis: Basis) -> Outcome {

@@ -80,6 +80,8 @@ pub struct Plan {
     /// The policy, as `Kind/name`, if that sends the object's dependencies after it.
     pub takes_along_under: Option<String>,
     pub mounts_claims: bool,
+    /// Whether a ReplicaSchedulingPreference divides its replicas.
+    pub has_preference: bool,
     pub pod_labels: LabelSet,
     /// Of a Service.
     pub pod_selector: LabelSet,
@@ -178,6 +180,7 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
             .unwrap_or_default(),
         takes_along_under: takes_along_under(world, subject, placed.ruling.decision.as_ref()),
         mounts_claims: scheduling::mounts_claims(&kind.target, spec),
+        has_preference: subject.has_preference,
         pod_labels: LabelSet::of(pod_labels),
         pod_selector: pod_selector(kind, spec),
         ..placed

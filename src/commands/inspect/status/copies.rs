@@ -5,6 +5,8 @@ use futures::future::join_all;
 use serde::Serialize;
 
 use super::{Report, fraction, objects::Summary};
+use crate::cluster;
+use crate::controller::inquiry::Question;
 use crate::{
     api::{ObjectKey, member::Member, type_config::FederatedType},
     cluster::Cluster,
@@ -18,7 +20,7 @@ use crate::{
         },
     },
     plan::{
-        health::Vitals,
+        health::{Judge, Replicas, State, Vitals},
         preview::{Planned, Sightings},
         removal::replacements::WITHOUT_DATA,
     },
@@ -36,7 +38,7 @@ pub struct Copies {
 struct Copy {
     name: String,
     selected: bool,
-    /// `Ready`, `NotReady`, `Missing`, `Pending`, `Finished`, `NotSelected`, `Unknown`, or the controller's code.
+    /// `Ready`, `NotReady`, `Failed`, `Missing`, `Pending`, `Finished`, `NotSelected`, `Unknown`, or the controller's code.
     state: String,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +76,7 @@ pub async fn read(
 
 /// The controller's entry says what went wrong; the member itself, what runs.
 async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
-    let (name, key, kind) = (&member.metadata.name, planned.key(), &planned.kind.target);
+    let name = &member.metadata.name;
     let copy = Copy {
         name: name.clone(),
         selected: planned.plan.selects(name),
@@ -88,30 +90,19 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
         };
     }
     let live = link
-        .call(async |member| {
-            member
-                .api(kind, key.namespace.as_str())
-                .get::<Vitals>(&key.name)
-                .await
-        })
+        .call(async |member| examine(planned, member).await)
         .await;
-    let health = live.map(|live| {
-        live.filter(|live| live.metadata.is_managed())
-            .map(|live| live.health(kind))
-    });
-    let replicas = health
-        .as_ref()
-        .ok()
-        .and_then(|health| health.as_ref()?.replicas);
+    let replicas = live.as_ref().ok().and_then(|live| live.as_ref()?.1);
     let entry = planned
         .object
         .status
         .entry(name)
         .cloned()
         .unwrap_or_default();
-    let (state, message) = match health {
+    let (state, message) = match live {
         _ if !entry.status.is_empty() => (entry.status.as_str(), entry.message),
         Err(error) => ("Unknown", error.cause.to_string()),
+        Ok(None) if !entry.failure.is_empty() => ("Failed", entry.failure),
         Ok(None) if !entry.finished.is_empty() => {
             ("Finished", "the Job finished and was removed".into())
         }
@@ -120,10 +111,10 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
         Ok(Some(_)) if planned.object.propagation().is_none() => {
             ("Pending", "the copy may lack the latest change".into())
         }
+        Ok(Some((State::Failed(cause), _))) => ("Failed", cause),
         Ok(Some(_)) if entry.without_data => ("NotReady", WITHOUT_DATA.into()),
-        Ok(Some(health)) => health
-            .trouble
-            .map_or(("Ready", String::new()), |trouble| ("NotReady", trouble)),
+        Ok(Some((State::Progressing(cause), _))) => ("NotReady", cause),
+        Ok(Some((State::Ready, _))) => ("Ready", String::new()),
     };
     Copy {
         state: state.into(),
@@ -134,13 +125,33 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
     }
 }
 
+/// How the member's copy is doing, if it has one.
+async fn examine(
+    planned: &Planned<'_>,
+    member: &Cluster,
+) -> Result<Option<(State, Option<Replicas>)>, cluster::Error> {
+    let key = planned.key();
+    let api = member.api(&planned.kind.target, key.namespace.as_str());
+    let live = api.get::<Vitals>(&key.name).await?;
+    let Some(live) = live.filter(|live| live.metadata.is_managed()) else {
+        return Ok(None);
+    };
+    let health = Judge::new(planned.kind).health(&live);
+    let mut finding = None;
+    if let Some(lead) = health.lead.as_deref().cloned() {
+        let (copy, uid) = (live.metadata.key(), live.metadata.uid);
+        finding = Question { copy, uid, lead }.ask(member).await.ok();
+    }
+    Ok(Some((health.given(finding.as_ref()), health.replicas)))
+}
+
 impl Report for Copies {
     fn print_tables(&self, ui: &Ui) -> Result<()> {
         let object = &self.object;
-        let verdict = if object.ready {
-            "is ready"
-        } else {
-            "is not ready"
+        let verdict = match (object.ready, object.failed) {
+            (true, _) => "is ready",
+            (false, true) => "has failed",
+            (false, false) => "is not ready",
         };
         // The rows repeat what these reasons say.
         let is_in_rows =

@@ -4,29 +4,22 @@ mod copies;
 pub mod delayed;
 mod objects;
 mod overview;
+mod wait;
 
+use self::wait::Wait;
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use objects::Objects;
 use serde::Serialize;
-use tokio::time::Instant;
 
-use super::{
-    host,
-    members::MemberFlags,
-    selection::{Selection, SelectionFlags},
-};
+use super::{host, members::MemberFlags, selection::SelectionFlags};
 use crate::{
-    api::duration::GoDuration,
-    cluster::{self, Cluster},
     commands::{Session, Ui},
     manifest::Format,
-    plan::preview::Snapshot,
 };
 
 const WAIT: Duration = Duration::from_secs(300);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 const HELP: &str = "\
 Examples:
@@ -45,9 +38,12 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     selection: SelectionFlags,
-    /// Wait until the chosen objects are ready, and exit 1 if --timeout (5m) passes first
+    /// Wait until the chosen objects are ready, and exit 1 if a copy fails or --timeout (5m) passes first
     #[arg(long)]
     wait: bool,
+    /// With --wait, pass although up to N members are down, if their copies are whole ones and the others are ready
+    #[arg(long, value_name = "N", requires = "wait")]
+    tolerate_down: Option<usize>,
     /// Print for programs, in place of tables
     #[arg(short, long, value_enum)]
     output: Option<Format>,
@@ -72,7 +68,10 @@ trait Report: Serialize {
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let (ui, host) = (&session.ui, session.host().await?);
     // With --wait, --timeout is for the whole wait, and a server that hangs must not use it up again afterwards.
-    let limit = session.timeout_or(WAIT);
+    let wait = Wait {
+        limit: session.timeout_or(WAIT),
+        tolerate_down: args.tolerate_down.unwrap_or(0),
+    };
     let mut flags = session.flags.clone();
     flags.timeout = flags
         .timeout
@@ -88,13 +87,14 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
             !objects.objects.is_empty(),
             "no federated object is chosen, so there is nothing to wait for; check -n and -l"
         );
-        objects = wait(ui, &host, &snapshot, &selection, objects, limit).await?;
+        let read = async || Objects::read(&host, &snapshot, &selection).await;
+        objects = wait.run(ui, objects, read).await?;
     }
     objects.unlisted.iter().for_each(|cause| ui.warn(cause));
     if args.output.is_none() {
         delayed::announce(ui, &objects.delayed)?;
     }
-    let pending = objects.pending();
+    let outcome = wait.outcome(&objects);
     match (selection.object(), &selection.kind) {
         (Some((kind, key)), _) => copies::read(session, &host, &args.members, kind, &key)
             .await?
@@ -113,44 +113,10 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
             .print(ui, args.output)?;
         }
     }
-    match pending.filter(|_| args.wait) {
-        Some(pending) => bail!("not ready after {}: {pending}", GoDuration(limit)),
-        None => Ok(ExitCode::SUCCESS),
+    if args.wait {
+        wait.conclude(ui, outcome)?;
     }
-}
-
-/// The objects once all are ready, or as they were last seen when the time is up.
-async fn wait(
-    ui: &Ui,
-    host: &Cluster,
-    snapshot: &Snapshot,
-    selection: &Selection,
-    mut objects: Objects,
-    limit: Duration,
-) -> Result<Objects> {
-    let (started, spinner) = (Instant::now(), ui.progress("Waiting", None));
-    let mut pause = SHORTEST_PAUSE;
-    while let Some(pending) = objects.pending().filter(|_| started.elapsed() < limit) {
-        spinner.set_message(crate::commands::ui::printable(&pending).into_owned());
-        tokio::time::sleep(pause.min(limit.saturating_sub(started.elapsed()))).await;
-        let asked = Instant::now();
-        match Objects::read(host, snapshot, selection).await {
-            Ok(now) => objects = now,
-            Err(error)
-                if error
-                    .downcast_ref()
-                    .is_some_and(cluster::Error::is_unreachable) =>
-            {
-                tracing::debug!("{error}")
-            }
-            Err(error) => return Err(error),
-        }
-        // A long wait, or a long list, is asked for less often.
-        pause = (started.elapsed() / 20)
-            .max(asked.elapsed() * 2)
-            .clamp(SHORTEST_PAUSE, Duration::from_secs(5));
-    }
-    Ok(objects)
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Such as `2/3`; empty for a kind without replicas.

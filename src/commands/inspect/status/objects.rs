@@ -26,6 +26,12 @@ pub struct Summary {
     pub namespace: String,
     pub name: String,
     pub ready: bool,
+    /// Whether a copy has failed, so that waiting is of no use.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+    /// The members that are down, if they are all that it waits for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members_down: Vec<String>,
     /// Empty unless it needs attention.
     pub reason: String,
     pub message: String,
@@ -48,15 +54,23 @@ pub struct Objects {
 impl Summary {
     pub fn of(object: &FederatedObject, propagated: bool) -> Self {
         let (metadata, status) = (&object.metadata, &object.status);
-        let failing = |reason, message: &str| Condition::new("", false, reason, message);
+        let failing = |reason: &str, message: &str| Condition::new("", false, reason, message);
         // KubeFed's controller writes no Ready condition, and no message.
         let mut verdict = match object.readiness().or(object.propagation()) {
             _ if !propagated => failing("TypeDisabled", "propagation of its type is disabled"),
             None => failing("Pending", "its latest change is waiting for the controller"),
-            Some(_) if object.propagation().is_some_and(|it| !it.holds()) => {
-                object.propagation().cloned().unwrap_or_default()
-            }
-            Some(condition) => condition.clone(),
+            Some(condition) => match object.propagation().filter(|it| !it.holds()) {
+                // It is ready, and a copy that is kept or cannot be reached still deserves a look.
+                Some(aside) if condition.holds() => {
+                    Condition::new("", true, &aside.reason, &aside.message)
+                }
+                Some(cause) if condition.reason == "NotPropagated" => {
+                    failing(&cause.reason, &condition.message)
+                }
+                Some(_) if condition.reason == "CopiesNotHealthy" => condition.clone(),
+                Some(cause) => cause.clone(),
+                None => condition.clone(),
+            },
         };
         if !verdict.holds() && verdict.message.is_empty() {
             let failed = status
@@ -85,7 +99,19 @@ impl Summary {
         {
             (verdict.reason, verdict.message) = (decision.reason.clone(), decision.message.clone());
         }
+        let is_live = propagated && !metadata.is_terminating();
+        let stall = object.stall().filter(|_| is_live);
+        if let Some(stall) = stall {
+            verdict.message.clone_from(&stall.message);
+        }
+        let down = object
+            .awaited_members()
+            .filter(|_| is_live)
+            .into_iter()
+            .flatten();
         Self {
+            failed: stall.is_some(),
+            members_down: down.map(str::to_owned).collect(),
             replicas: status.replicas,
             ready_replicas: status.ready_replicas,
             ..Self::new(&object.kind, metadata, &verdict)
@@ -106,6 +132,10 @@ impl Summary {
 
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} {}", self.kind, self.key())
     }
 
     pub fn needs_attention(&self) -> bool {
@@ -171,24 +201,6 @@ impl Objects {
             delayed,
             unlisted,
         })
-    }
-
-    /// What is not known to be ready, in a few words.
-    pub fn pending(&self) -> Option<String> {
-        let mut pending = self.objects.iter().filter(|object| !object.ready);
-        let Some(first) = pending.next() else {
-            return self.unlisted.first().cloned();
-        };
-        let others = match pending.count() {
-            0 => String::new(),
-            count => format!(", and {count} more"),
-        };
-        Some(format!(
-            "{} {} ({}){others}",
-            first.kind,
-            first.key(),
-            first.cause()
-        ))
     }
 }
 

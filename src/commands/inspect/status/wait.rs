@@ -1,0 +1,144 @@
+//! `status --wait`: until the chosen objects are ready, one has failed, or the time is up.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+
+use super::objects::{Objects, Summary};
+use crate::{
+    api::duration::GoDuration,
+    cluster,
+    commands::ui::{Ui, printable},
+};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// A Deployment that is rolled back keeps its `ProgressDeadlineExceeded` for a moment.
+const FAILURE_SETTLES: Duration = Duration::from_secs(2);
+
+pub struct Wait {
+    pub limit: Duration,
+    pub tolerate_down: usize,
+}
+
+/// How the objects stand, each with a few words.
+pub enum Outcome {
+    Ready { down: Vec<String> },
+    Pending(String),
+    Failed(String),
+}
+
+impl Wait {
+    /// The objects as they were last seen.
+    pub async fn run(
+        &self,
+        ui: &Ui,
+        mut objects: Objects,
+        read: impl AsyncFn() -> Result<Objects>,
+    ) -> Result<Objects> {
+        let (started, spinner) = (Instant::now(), ui.progress("Waiting", None));
+        let (mut pause, mut told, mut failed_at) = (SHORTEST_PAUSE, Told::default(), None);
+        loop {
+            if spinner.is_hidden() {
+                told.changes(&objects).for_each(|line| ui.note(line));
+            }
+            let pending = match self.outcome(&objects) {
+                Outcome::Ready { .. } => return Ok(objects),
+                Outcome::Pending(words) => {
+                    failed_at = None;
+                    words
+                }
+                Outcome::Failed(words) => {
+                    if failed_at.get_or_insert_with(Instant::now).elapsed() >= FAILURE_SETTLES {
+                        return Ok(objects);
+                    }
+                    pause = pause.min(FAILURE_SETTLES);
+                    words
+                }
+            };
+            let Some(left) = self.limit.checked_sub(started.elapsed()) else {
+                return Ok(objects);
+            };
+            spinner.set_message(printable(&pending).into_owned());
+            tokio::time::sleep(pause.min(left)).await;
+            let asked = Instant::now();
+            match read().await {
+                Ok(now) => objects = now,
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(cluster::Error::is_unreachable) =>
+                {
+                    tracing::debug!("{error}")
+                }
+                Err(error) => return Err(error),
+            }
+            // A long wait, or a long list, is asked for less often.
+            pause = (started.elapsed() / 20)
+                .max(asked.elapsed() * 2)
+                .clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        }
+    }
+
+    pub fn outcome(&self, objects: &Objects) -> Outcome {
+        let all = objects.objects.iter();
+        let down: BTreeSet<_> = all.clone().flat_map(|it| &it.members_down).collect();
+        let is_excused =
+            |it: &Summary| !it.members_down.is_empty() && down.len() <= self.tolerate_down;
+        let pending = all.clone().filter(|it| !it.ready && !is_excused(it));
+        if let Some(failed) = first_of(all.filter(|it| it.failed)) {
+            return Outcome::Failed(failed);
+        }
+        match first_of(pending).or_else(|| objects.unlisted.first().cloned()) {
+            Some(pending) => Outcome::Pending(pending),
+            None => Outcome::Ready {
+                down: down.into_iter().cloned().collect(),
+            },
+        }
+    }
+
+    pub fn conclude(&self, ui: &Ui, outcome: Outcome) -> Result<()> {
+        match outcome {
+            Outcome::Pending(words) => bail!("not ready after {}: {words}", GoDuration(self.limit)),
+            Outcome::Failed(words) => bail!("failed: {words}"),
+            Outcome::Ready { down } if down.is_empty() => {}
+            Outcome::Ready { down } => ui.warn(format_args!(
+                "not waiting for the members that are down: {}",
+                down.join(", ")
+            )),
+        }
+        Ok(())
+    }
+}
+
+fn first_of<'a>(mut objects: impl Iterator<Item = &'a Summary>) -> Option<String> {
+    let first = objects.next()?;
+    let words = format!("{} ({})", first.title(), first.cause());
+    Some(match objects.count() {
+        0 => words,
+        count => format!("{words}, and {count} more"),
+    })
+}
+
+/// The last line about each object that has not been ready all along, for a log that has no spinner.
+#[derive(Default)]
+struct Told(BTreeMap<String, String>);
+
+impl Told {
+    fn changes(&mut self, objects: &Objects) -> impl Iterator<Item = String> {
+        objects.objects.iter().filter_map(|object| {
+            let title = object.title();
+            let line = match (object.ready, object.failed) {
+                (true, _) if !self.0.contains_key(&title) => return None,
+                (true, _) => format!("{title} is ready"),
+                (false, true) => format!("{title} has failed: {}", object.cause()),
+                (false, false) => format!("{title} is not ready: {}", object.cause()),
+            };
+            let before = self.0.insert(title, line.clone());
+            (before.as_ref() != Some(&line)).then_some(line)
+        })
+    }
+}

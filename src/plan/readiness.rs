@@ -1,0 +1,124 @@
+//! Whether all that a federated object asks for runs.
+
+use super::{
+    NO_ELIGIBLE_MEMBER, Plan, Verdict, Why,
+    health::State,
+    removal::replacements::WITHOUT_DATA,
+    status::{Standing, describe, summarise},
+};
+use crate::api::{
+    condition::{Condition, MEMBERS_DOWN, READY, STALLED},
+    federated::{Code, FederatedObject},
+};
+
+/// What one member means for the whole.
+#[derive(PartialEq)]
+enum Part {
+    /// It holds the wanted copy, which is in this state.
+    Copy(State),
+    /// Nothing that is wanted depends on it.
+    Bystander,
+    /// It is down, and should run a whole copy.
+    Down,
+    /// It does not hold what it should.
+    Astray,
+}
+
+fn part(plan: &Plan, standing: &Standing) -> Part {
+    let entry = &standing.entry;
+    let is_unheard = standing.is_down
+        && [
+            Code::ClusterNotReady,
+            Code::CachedRetrievalFailed,
+            Code::WaitingForRemoval,
+        ]
+        .into_iter()
+        .any(|code| entry.has_code(code));
+    match plan.members.get(&entry.name) {
+        // This is how a restored object looks before its policy is back.
+        Some(Verdict::Kept(Why::NoPlacement))
+            if plan.selected().next().is_none() && !entry.status.is_empty() =>
+        {
+            Part::Astray
+        }
+        Some(Verdict::Kept(_)) => Part::Bystander,
+        _ if entry.status.is_empty() && !entry.failure.is_empty() => {
+            Part::Copy(State::Failed(entry.failure.clone()))
+        }
+        _ if entry.status.is_empty() => Part::Copy(standing.state.clone().unwrap_or_default()),
+        Some(
+            Verdict::Excluded(_)
+            | Verdict::Selected {
+                replicas: Some(0), ..
+            },
+        ) if is_unheard => Part::Bystander,
+        Some(Verdict::Selected { replicas: None, .. }) if is_unheard && !plan.has_preference => {
+            Part::Down
+        }
+        _ => Part::Astray,
+    }
+}
+
+/// `Ready`, and then `Stalled` or `MembersDown` if one holds.
+pub fn conditions(
+    object: &FederatedObject,
+    plan: &Plan,
+    standings: &[Standing],
+    propagation: &Condition,
+) -> Vec<Condition> {
+    let is_terminating = object.metadata.is_terminating();
+    let not_ready = |reason, message| Condition::new(READY, false, reason, message);
+    if plan.gets_no_member() && !is_terminating {
+        let obstacle = plan.obstacle().unwrap_or_default();
+        return vec![not_ready(NO_ELIGIBLE_MEMBER, obstacle.to_owned())];
+    }
+    let parts: Vec<_> = standings
+        .iter()
+        .map(|it| (&it.entry, part(plan, it)))
+        .collect();
+    let troubles = |is_wanted: fn(&State) -> bool| {
+        summarise(parts.iter().filter_map(|(entry, part)| match part {
+            Part::Copy(state) if is_wanted(state) => {
+                let trouble = format!("{}: {}", entry.name, state.cause()?);
+                Some(match entry.without_data {
+                    true => format!("{trouble}, and {WITHOUT_DATA}"),
+                    false => trouble,
+                })
+            }
+            _ => None,
+        }))
+    };
+    let has = |wanted: Part| parts.iter().any(|(_, part)| *part == wanted);
+    let (unready, failed) = (troubles(|_| true), troubles(State::has_failed));
+    let is_stopped = is_terminating || plan.problem.is_some() || object.metadata.paused().is_some();
+    let is_astray = has(Part::Astray) || (is_stopped && !propagation.holds());
+
+    let ready = if is_astray {
+        not_ready("NotPropagated", propagation.message.clone())
+    } else if has(Part::Down) {
+        let causes = [&unready, &propagation.message].into_iter();
+        not_ready(
+            "NotPropagated",
+            summarise(causes.filter(|it| !it.is_empty()).cloned()),
+        )
+    } else if unready.is_empty() {
+        Condition::new(READY, true, "", "")
+    } else {
+        not_ready("CopiesNotHealthy", unready.clone())
+    };
+    let detail = if !failed.is_empty() {
+        Some(Condition::new(STALLED, true, "CopiesFailed", failed))
+    } else if has(Part::Down) && has(Part::Copy(State::Ready)) && !is_astray && unready.is_empty() {
+        let down = parts.iter().filter(|(_, part)| *part == Part::Down);
+        let message = summarise(down.map(|(entry, _)| describe(entry)));
+        Some(Condition::new(
+            MEMBERS_DOWN,
+            true,
+            "OtherCopiesAreReady",
+            message,
+        ))
+    } else {
+        None
+    };
+    [ready].into_iter().chain(detail).collect()
+}
