@@ -1,10 +1,12 @@
 //! Federated<Kind>: a template, where it goes, how it differs there, and how that went.
 
+use std::borrow::Cow;
 use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
+use super::derived_name::{federated_name, is_derived};
 use super::{
     Meta,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
@@ -35,6 +37,17 @@ impl FederatedObject {
         let spec = self.spec.as_ref().map_or("{}", |spec| spec.get());
         decode(&mut serde_json::Deserializer::from_str(spec))
             .map_err(|error| anyhow::anyhow!("spec.{error}"))
+    }
+
+    /// The name of its copies. `None` if its own name is a derived one, and its template lacks the real one.
+    pub fn copy_name(&self) -> Option<Cow<'_, str>> {
+        let own = &self.metadata.name;
+        if !is_derived(own) {
+            return Some(own.into());
+        }
+        let template = self.read_spec().ok()?.template?;
+        let real = template.get("metadata")?.get("name")?.as_str()?;
+        (real != own && federated_name(real) == *own).then(|| real.to_owned().into())
     }
 
     /// The condition, if the controller has judged the current spec.

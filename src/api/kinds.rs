@@ -32,6 +32,12 @@ pub const CRON_JOB: Resource = Resource::namespaced("batch", "v1", "CronJob", "c
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
 pub const INGRESS: Resource =
     Resource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses");
+pub const PRIORITY_CLASS: Resource = Resource::cluster_scoped(
+    "scheduling.k8s.io",
+    "v1",
+    "PriorityClass",
+    "priorityclasses",
+);
 pub const STORAGE_CLASS: Resource =
     Resource::cluster_scoped("storage.k8s.io", "v1", "StorageClass", "storageclasses");
 pub const CRD: Resource = Resource::cluster_scoped(

@@ -6,6 +6,7 @@
 pub mod condition;
 pub mod config;
 pub mod crds;
+pub mod derived_name;
 pub mod dns;
 pub mod duration;
 pub mod federated;

@@ -50,6 +50,9 @@ pub const UNJOINING: &str = "kubefed.io/unjoining";
 /// Annotation on a former copy that was left running when its federated object went.
 pub const ORPHANED: &str = "kubefed.io/orphaned";
 
+/// Annotation on a ServiceAccount's copy to which a program added pull secrets: those that came from the template.
+pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";
+
 /// What `kubectl apply` last sent, on any object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

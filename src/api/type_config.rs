@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::derived_name::federated_name;
 use super::{
     Meta, Object, ObjectKey, Resource,
     config::{Scope, Switch},
@@ -146,7 +147,7 @@ impl FederatedType {
             } else {
                 &copy.namespace
             },
-            &copy.name,
+            &federated_name(&copy.name),
         )
     }
 

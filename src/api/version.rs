@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, or_default};
+use super::{Resource, kinds};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -36,11 +37,12 @@ pub struct ClusterVersion {
     pub digest: String,
 }
 
-/// A copy's version as KubeFed records it.
-pub fn version_of(copy: &Meta) -> String {
-    match copy.generation {
-        0 => format!("rv:{}", copy.resource_version),
-        generation => format!("gen:{generation}"),
+/// A copy's version as KubeFed records it, but for a PriorityClass, whose generation stays 1 whatever is changed.
+pub fn version_of(kind: &Resource, copy: &Meta) -> String {
+    if copy.generation == 0 || kind.is(&kinds::PRIORITY_CLASS) {
+        format!("rv:{}", copy.resource_version)
+    } else {
+        format!("gen:{}", copy.generation)
     }
 }
 

@@ -45,6 +45,25 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// A write was answered that its type is not served, not that its namespace is absent.
+    pub fn is_unserved(&self) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        self.is_not_found() && details.is_none_or(|details| details.kind != "namespaces")
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code(), Some(400 | 422))
+    }
+
+    /// The fields that the server found invalid, such as `spec.ports[1].name`.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        details
+            .into_iter()
+            .flat_map(|details| &details.causes)
+            .map(|cause| cause.field.as_str())
+    }
+
     pub fn is_already_exists(&self) -> bool {
         self.status().is_some_and(Status::is_already_exists)
     }

@@ -180,7 +180,9 @@ impl Surveyor {
                     container,
                     kind,
                     metadata,
-                    owners.get(&metadata.key()).copied(),
+                    wrapper
+                        .and_then(|wrapper| owners.get(&wrapper.owner_of(metadata)))
+                        .copied(),
                 )
             }));
         }

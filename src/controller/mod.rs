@@ -9,6 +9,7 @@ pub mod evidence;
 pub mod inquiry;
 mod members;
 mod metrics;
+pub mod overwrite;
 mod probe;
 mod readiness;
 pub mod scheduling;

@@ -3,11 +3,13 @@
 mod command_line;
 mod controller;
 mod dns;
+mod edits;
 mod faults;
 mod harness;
 mod inspect;
 mod install;
 mod migrate;
+mod readiness;
 mod safety;
 mod scheduling;
 mod support;

@@ -129,7 +129,7 @@ async fn fate(planned: &Planned<'_>, link: &Link, goal: &Goal) -> Option<Fate> {
         return None;
     };
     planned.object.status.entry(&link.name)?;
-    let key = planned.key();
+    let key = planned.copy_key();
     let read = async |member: &Cluster| {
         member
             .api(&planned.kind.target, key.namespace.as_str())

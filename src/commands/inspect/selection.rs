@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::host;
+use crate::api::derived_name::federated_name;
 use crate::{
     api::{ObjectKey, type_config::FederatedType},
     cluster::Cluster,
@@ -61,6 +62,7 @@ impl SelectionFlags {
             all_namespaces,
             selector,
         } = self;
+        let name = name.map(|name| federated_name(&name).into_owned());
         let Some(kind) = kind else {
             return Ok(Selection {
                 kind: None,

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::acknowledgement;
+use crate::api::derived_name::federated_name;
 use crate::{
     api::{Meta, Partial, Resource, kinds, names},
     cluster::Cluster,
@@ -198,7 +199,11 @@ async fn named(
 ) -> Result<Vec<(Resource, Meta)>> {
     let mut found = Vec::new();
     for name in names {
-        let object: Option<Partial> = host.api(kind, namespace).metadata_only().get(name).await?;
+        let object: Option<Partial> = host
+            .api(kind, namespace)
+            .metadata_only()
+            .get(&federated_name(name))
+            .await?;
         let place = if kind.namespaced {
             format!(" in namespace {namespace:?}")
         } else {

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::lookup;
+use crate::api::derived_name::federated_name;
 use crate::{
     api::{ObjectKey, Partial, Resource, names},
     cluster::{Cluster, Ignored},
@@ -75,7 +76,7 @@ impl Args {
             .api(&resource, key.namespace.as_str())
             .metadata_only()
             .dry_run(session.flags.dry_run);
-        let object: Option<Partial> = objects.get(name).await?;
+        let object: Option<Partial> = objects.get(&federated_name(name)).await?;
         let object = object.with_context(|| {
             format!(
                 "cluster {:?} has no {what}; check the name and --namespace",
@@ -91,8 +92,7 @@ impl Args {
         if wanted != orphans {
             objects
                 .merge::<Ignored>(
-                    name,
-                    &json!({"metadata": {"annotations": {names::ORPHAN: wanted.then_some("true")}}}),
+                    &object.metadata.name, &json!({"metadata": {"annotations": {names::ORPHAN: wanted.then_some("true")}}}),
                 )
                 .await?;
             if session.flags.dry_run {

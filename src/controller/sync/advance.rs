@@ -129,11 +129,11 @@ impl Pass<'_> {
         if due > self.now {
             return self.wake_at(Some(due));
         }
-        for slot in tracked
-            .slots
-            .iter_mut()
-            .filter(|slot| slot.seen.as_ref().is_some_and(|seen| !seen.terminating))
-        {
+        for slot in tracked.slots.iter_mut().filter(|slot| {
+            slot.seen
+                .as_ref()
+                .is_some_and(|seen| !seen.terminating && !seen.may_inherit)
+        }) {
             if let Some(lane) = self.lanes.get_mut(&slot.member).filter(|lane| {
                 lane.is_loaded(&self.key.kind) && lane.member.metadata.paused().is_none()
             }) {

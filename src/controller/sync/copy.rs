@@ -3,6 +3,8 @@
 use serde_json::value::RawValue;
 
 use super::tracked::revision;
+use crate::api::{Resource, derived_name::needs_deriving};
+use crate::plan::wrapping::sources::inherits_its_labels;
 use crate::{
     api::version::version_of,
     plan::{
@@ -12,6 +14,8 @@ use crate::{
 };
 
 pub struct Seen {
+    /// Only if it is not the name of its federated object.
+    pub name: Option<Box<str>>,
     pub uid: Box<str>,
     pub revision: u64,
     /// As a PropagatedVersion records it.
@@ -20,6 +24,8 @@ pub struct Seen {
     /// Whether these labels and annotations were found right on a live read, others' additions and all.
     pub vouched: bool,
     pub terminating: bool,
+    /// Whether it may have the managed label only because what it was made from has it.
+    pub may_inherit: bool,
     pub health: Health,
     /// Only if it is collected.
     pub status: Option<Box<RawValue>>,
@@ -27,6 +33,7 @@ pub struct Seen {
 
 /// Cuts the copies of one type down to what is kept.
 pub struct Reader {
+    pub target: Resource,
     pub judge: Judge,
     pub collects_status: bool,
 }
@@ -37,7 +44,9 @@ impl Reader {
         Seen {
             uid: metadata.uid.as_str().into(),
             revision: revision(metadata),
-            version: version_of(metadata).into(),
+            name: needs_deriving(&metadata.name).then(|| metadata.name.as_str().into()),
+            version: version_of(&self.target, metadata).into(),
+            may_inherit: inherits_its_labels(&self.target, metadata),
             marks: Marks::of(metadata),
             vouched: false,
             terminating: metadata.is_terminating(),

@@ -1,8 +1,11 @@
 //! Starting the jobs that are due, as far as each cluster has room.
 
+use std::borrow::Cow;
+
 use futures::FutureExt;
 use tokio::time::Instant;
 
+use super::visit::Replace;
 use super::{
     Engine, Message, Name,
     lane::CONCURRENCY,
@@ -11,6 +14,7 @@ use super::{
     tracked::{HostAction, Key, Presence},
     visit::{Deletion, Did, Outcome, Remove, Visit, Write},
 };
+use crate::plan::removal::obstacle_to_replacing;
 use crate::{
     api::{Meta, Partial, config::Switch, federated::FederatedObject, names},
     controller::metrics,
@@ -61,6 +65,15 @@ impl Engine {
             .as_ref()
             .map_or(&kind.spec.target, |write| &write.wanted.resource)
             .clone();
+        let name = match &write {
+            Some(write) => write.wanted.name().to_owned(),
+            None => self
+                .objects
+                .get(&key)?
+                .copy_name(member)
+                .unwrap_or(Cow::Borrowed(&key.name))
+                .into_owned(),
+        };
         let visit = Visit {
             host: self.context.host.clone(),
             api: self
@@ -71,7 +84,7 @@ impl Engine {
                 .cluster
                 .api(&target, &*key.namespace),
             target,
-            name: key.name.to_string(),
+            name,
             reader: kind.reader.clone(),
         };
         let work = match write {
@@ -136,10 +149,12 @@ impl Engine {
             confirmed: slot.confirmed,
             expected: slot.seen.is_some() || slot.failure.is_some(),
             may_adopt: self.context.config.sync_controller.adopt_resources == Switch::Enabled,
-            replace: if tracked.object.as_ref()?.metadata.flag(names::REPLACE) {
-                self.basis(key, member)
-            } else {
-                None
+            replace: match obstacle_to_replacing(
+                &self.kind(&key.kind)?.spec.target,
+                &tracked.object.as_ref()?.metadata,
+            ) {
+                Some(advice) => Replace::Never(advice),
+                None => Replace::While(self.basis(key, member)?),
             },
         })
     }

@@ -125,6 +125,7 @@ impl Engine {
             raw_status,
             status_objects,
             reader: Arc::new(Reader {
+                target: spec.target.clone(),
                 judge: Judge::new(&spec),
                 collects_status: raw_status || status_objects,
             }),

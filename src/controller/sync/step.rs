@@ -10,6 +10,7 @@ use super::{
     lane::{Lane, Load, STALL},
     tracked::{Planned, Presence, Slot},
 };
+use crate::controller::overwrite::unserved;
 use crate::{
     api::{
         Resource,
@@ -170,10 +171,9 @@ impl Situation<'_> {
                 Code::CachedRetrievalFailed,
                 "the member has not listed its copies yet",
             )),
-            Load::Failed(error) if error.is_not_found() => Some(flag(
-                Code::CachedRetrievalFailed,
-                format!("the member does not serve {}", self.kind),
-            )),
+            Load::Failed(error) if error.is_not_found() => {
+                Some(flag(Code::CachedRetrievalFailed, unserved(self.target)))
+            }
             Load::Failed(error) => Some(flag(Code::CachedRetrievalFailed, error.cause.to_string())),
         }
     }

@@ -1,5 +1,6 @@
 //! All that the engine knows about one federated object and its copies.
 
+use std::borrow::Cow;
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
@@ -202,6 +203,14 @@ impl Tracked {
 
     pub fn find_slot(&mut self, member: &str) -> Option<&mut Slot> {
         self.slots.iter_mut().find(|slot| *slot.member == *member)
+    }
+
+    /// The name of the copy in a member, which need not be that of the federated object.
+    pub fn copy_name(&self, member: &str) -> Option<Cow<'_, str>> {
+        let seen = self.slot(member).and_then(|slot| slot.seen.as_ref());
+        let name = seen.and_then(|seen| seen.name.as_deref());
+        name.map(Cow::from)
+            .or_else(|| self.object.as_ref()?.copy_name())
     }
 
     pub fn plan(&self) -> Option<&Plan> {

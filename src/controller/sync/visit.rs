@@ -9,6 +9,7 @@ use super::{
     basis::Basis,
     copy::{Reader, Seen},
 };
+use crate::controller::overwrite::{Obstacle, Overwrite, unserved};
 use crate::{
     api::{
         Meta, Partial, Resource, federated::Code, kinds, names, type_config::FederatedType,
@@ -47,8 +48,14 @@ pub struct Write {
     pub confirmed: bool,
     pub expected: bool,
     pub may_adopt: bool,
-    /// Present if a copy that cannot be updated may be deleted and made again.
-    pub replace: Option<Basis>,
+    pub replace: Replace,
+}
+
+/// Whether a copy that cannot be updated may be deleted and made again.
+pub enum Replace {
+    /// With the way to allow it.
+    Never(String),
+    While(Basis),
 }
 
 pub enum Remove {
@@ -173,6 +180,9 @@ impl Visit {
                             undid,
                         ));
                     }
+                    Err(error) if error.is_unserved() => {
+                        return Err(Failure(Code::CreationFailed, unserved(&self.target)));
+                    }
                     Err(error) => error,
                 },
             };
@@ -219,7 +229,13 @@ impl Visit {
         if update.needless && write.confirmed {
             return Ok(Ok(self.in_place(write, vitals, proof, None, None)));
         }
-        match self.api.replace::<Vitals>(&self.name, &update.body).await {
+        let overwrite = Overwrite {
+            api: &self.api,
+            wanted: &write.wanted,
+            live: &live,
+            proof,
+        };
+        match overwrite.send::<Vitals>(&update).await {
             Ok(stored) if stored.metadata.resource_version == metadata.resource_version => {
                 Ok(Ok(self.in_place(write, stored, proof, None, None)))
             }
@@ -247,12 +263,14 @@ impl Visit {
                 )))
             }
             // If this very copy was made from this very template, a new one would be refused just the same.
-            Err(error)
-                if is_about_immutability(&error)
-                    && metadata.is_managed()
-                    && !proof.is_about(&metadata.uid) =>
-            {
-                self.recreate(write, &metadata, &live, error).await
+            Err(error) if metadata.is_managed() && !proof.is_about(&metadata.uid) => {
+                match (overwrite.obstacle(&error).await, &write.replace) {
+                    (Obstacle::TheOldCopy, _) => {
+                        self.recreate(write, &metadata, &live, error).await
+                    }
+                    (Obstacle::TheNewCopy(error), Replace::While(_)) => Ok(Err(error)),
+                    _ => Ok(Err(error)),
+                }
             }
             Err(error) => Ok(Err(error)),
         }
@@ -293,28 +311,14 @@ impl Visit {
         live: &Value,
         refusal: Error,
     ) -> Result<Result<Outcome, Error>, Failure> {
-        let Some(basis) = &write.replace else {
-            let hint = format!(
-                "; to delete and recreate the copy, annotate the federated object with {}=true",
-                names::REPLACE
-            );
-            let words: String = write.wanted.redact(&refusal.cause.to_string());
-            return Err(Failure(
-                Code::UpdateFailed,
-                abridge(&words, LONGEST_MESSAGE - hint.len()) + &hint,
-            ));
+        let basis = match &write.replace {
+            Replace::While(basis) => basis,
+            Replace::Never(advice) => {
+                let words = write.wanted.redact(&refusal.cause.to_string());
+                let words = abridge(&words, LONGEST_MESSAGE - advice.len());
+                return Err(Failure(Code::UpdateFailed, format!("{words}; {advice}")));
+            }
         };
-        // The server validates before it looks for the name, so this shows whether the new copy would be taken.
-        match self
-            .api
-            .clone()
-            .dry_run(true)
-            .create::<Ignored>(&write.wanted.object)
-            .await
-        {
-            Err(error) if !error.is_already_exists() => return Ok(Err(error)),
-            _ => {}
-        }
         let not_deleted = failed(Code::DeletionFailed, Code::DeletionTimedOut);
         if !basis.holds().await.map_err(&not_deleted)? {
             return Ok(Ok(Outcome::Outdated));
@@ -521,19 +525,6 @@ impl Visit {
             .await?;
         Ok(own.is_some_and(|own| own.metadata.uid == found.uid))
     }
-}
-
-fn is_about_immutability(error: &Error) -> bool {
-    let phrases = [
-        "immutable",
-        "may not change",
-        "cannot change",
-        "updates to statefulset spec",
-        "pod updates may not",
-    ];
-    error.status().is_some_and(|status| {
-        status.is_invalid() && phrases.iter().any(|phrase| status.message.contains(phrase))
-    })
 }
 
 /// Cuts out the middle, where a server quotes the whole field between its name and what is wrong with it.

@@ -235,13 +235,14 @@ impl<'a> Planned<'a> {
         let Meta {
             namespace, name, ..
         } = &self.object.metadata;
+        let name = self.object.copy_name().unwrap_or(name.into());
         ObjectKey::new(
             if self.kind.target.namespaced {
                 namespace
             } else {
                 ""
             },
-            name,
+            &name,
         )
     }
 
@@ -372,7 +373,12 @@ impl<'a> Planned<'a> {
         let proof = Proof::find(record, member, &versions, &intent);
         (
             proof,
-            proof.holds(&intent, &copy.uid, &version_of(copy), &Marks::of(copy)),
+            proof.holds(
+                &intent,
+                &copy.uid,
+                &version_of(&self.kind.target, copy),
+                &Marks::of(copy),
+            ),
         )
     }
 }

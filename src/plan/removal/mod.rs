@@ -134,6 +134,21 @@ pub fn guards_data(target: &Resource, owner: &Meta, takes_its_volumes: bool) -> 
         && owner.annotation(names::KEEP_WHEN_DESELECTED) != Some("false")
 }
 
+/// Why a copy whose change is refused may not be deleted and made again, if it may not.
+pub fn obstacle_to_replacing(target: &Resource, owner: &Meta) -> Option<String> {
+    let keeps_data =
+        kinds::holds_data(target) && owner.annotation(names::KEEP_WHEN_DESELECTED) != Some("false");
+    let allow = format!("annotate the federated object with {}=true", names::REPLACE);
+    if keeps_data {
+        Some(format!(
+            "to delete the copy with all its data and recreate it, {allow} and {}=false",
+            names::KEEP_WHEN_DESELECTED
+        ))
+    } else {
+        (!owner.flag(names::REPLACE)).then(|| format!("to delete and recreate the copy, {allow}"))
+    }
+}
+
 impl Removal {
     pub fn new(target: &Resource, owner: &Meta, cause: Cause) -> Self {
         Self {

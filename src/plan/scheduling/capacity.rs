@@ -220,7 +220,7 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 }
 
 /// Reads a quantity such as `250m`, `1.5Gi` or `1e3`; anything else is nothing.
-fn thousandths(quantity: &str) -> i128 {
+pub fn thousandths(quantity: &str) -> i128 {
     let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let suffix = &quantity[number.len()..];
     let power = |suffixes: &[&str]| {

@@ -18,6 +18,7 @@ mod tests;
 mod undivided;
 mod workload;
 
+pub(super) use capacity::thousandths;
 pub use capacity::{Capacity, Placed};
 pub use decide::{MEMBER_MISSING, decide, until_preference_acts};
 pub(super) use decide::{digest, title};

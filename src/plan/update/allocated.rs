@@ -11,17 +11,14 @@ use crate::{
     },
 };
 
-/// The member's value stands even if the template has one.
-const BEAT_THE_TEMPLATE: &[(Resource, &str)] = &[
+/// The member's value stands, whoever wrote it, unless the wanted copy states one.
+const FILL_A_GAP: &[(Resource, &str)] = &[
     (kinds::SERVICE, "/spec/clusterIP"),
     (kinds::SERVICE, "/spec/clusterIPs"),
     (kinds::SERVICE, "/spec/healthCheckNodePort"),
-];
-
-const FILL_A_GAP: &[(Resource, &str)] = &[
     (kinds::SERVICE, "/spec/loadBalancerClass"),
     (kinds::SERVICE_ACCOUNT, "/secrets"),
-    (kinds::PERSISTENT_VOLUME_CLAIM, "/spec/storageClassName"),
+    (kinds::PERSISTENT_VOLUME_CLAIM, CLAIM_CLASS),
     (kinds::PERSISTENT_VOLUME_CLAIM, "/spec/volumeName"),
     (kinds::POD, "/spec/nodeName"),
     (kinds::JOB, "/spec/selector"),
@@ -37,26 +34,20 @@ const FILL_A_GAP: &[(Resource, &str)] = &[
     ),
 ];
 
+const CLAIM_CLASS: &str = "/spec/storageClassName";
 /// Dropping the stamp of `kubectl rollout restart` would restart the Pods again.
 const RESTARTED: &str = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt";
 
 pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
-    let of_kind = |table: &'static [(Resource, &str)]| {
-        table
-            .iter()
-            .filter(|(kind, _)| wanted.resource.is(kind))
-            .map(|(_, path)| *path)
-    };
-    let is_gap = |path: &&str| {
-        wanted
-            .object
-            .pointer(path)
-            .is_none_or(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty))
-    };
+    let of_kind = FILL_A_GAP
+        .iter()
+        .filter(|(kind, _)| wanted.resource.is(kind));
     let aggregated =
         wanted.resource.is(&kinds::CLUSTER_ROLE) && wanted.object["aggregationRule"].is_object();
-    let paths = of_kind(BEAT_THE_TEMPLATE)
-        .chain(of_kind(FILL_A_GAP).chain([RESTARTED]).filter(is_gap))
+    let paths = of_kind
+        .map(|(_, path)| *path)
+        .chain([RESTARTED])
+        .filter(|path| is_gap(path, wanted.object.pointer(path)))
         .chain(aggregated.then_some("/rules"));
     for path in paths.filter(|path| !wanted.is_pinned(path)) {
         if let Some(value) = live.pointer(path).filter(|value| !value.is_null()) {
@@ -72,6 +63,15 @@ pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
         .filter(|path| !wanted.is_pinned(path))
     {
         hand_over(wanted, live, body, path);
+    }
+}
+
+/// To Kubernetes, an empty address and a port of 0 ask for one to be allocated. An empty class means none.
+fn is_gap(path: &str, stated: Option<&Value>) -> bool {
+    match stated {
+        None | Some(Value::Null) => true,
+        Some(Value::Array(items)) => items.is_empty(),
+        Some(value) => *value == 0 || (value == "" && path != CLAIM_CLASS),
     }
 }
 
@@ -107,8 +107,10 @@ fn carry_node_ports(wanted: &Wanted, live: &Value, body: &mut Value) {
             .into_iter()
             .flatten()
             .find(|live| key(live) == key(port));
+        let path = format!("/spec/ports/{index}/nodePort");
         if let Some(number) = allocated.and_then(|allocated| allocated.get("nodePort"))
-            && !wanted.is_pinned(&format!("/spec/ports/{index}/nodePort"))
+            && is_gap(&path, port.get("nodePort"))
+            && !wanted.is_pinned(&path)
         {
             set(port, "/nodePort", number.clone());
         }
@@ -133,7 +135,7 @@ fn hand_over(wanted: &Wanted, live: &Value, body: &mut Value, path: &str) {
     }
 }
 
-fn remove(body: &mut Value, path: &str) {
+pub fn remove(body: &mut Value, path: &str) {
     if let Some((parent, last)) = path.rsplit_once('/')
         && let Some(Value::Object(fields)) = body.pointer_mut(parent)
     {

@@ -94,6 +94,18 @@ impl Ownership {
         all
     }
 
+    /// All that anyone is credited with, if that is recorded in the terms of this version of the type.
+    pub(super) fn credited(&self, api_version: &str) -> Option<Fields> {
+        let mut all = Fields::new();
+        for manager in self.0.iter().filter(|it| it.subresource != "status") {
+            if manager.api_version != api_version {
+                return None;
+            }
+            unite(&mut all, &manager.fields_v1);
+        }
+        Some(all)
+    }
+
     /// Whether another has written a map or list of `wanted` that is owned as a whole, and so may have added to it.
     pub(super) fn shares_an_atomic_value(&self, wanted: &Value) -> bool {
         self.0

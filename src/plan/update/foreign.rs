@@ -6,9 +6,11 @@ use super::fields::{Fields, field_in, identity, item_in, position};
 use crate::plan::patch::escape;
 
 pub struct Carrier<'a> {
-    pub is_pinned: &'a dyn Fn(&str) -> bool,
+    is_pinned: &'a dyn Fn(&str) -> bool,
     /// Where the carried fields are in the live copy.
     pub carried: Vec<String>,
+    /// The same, less those that are under another carried value.
+    pub roots: Vec<String>,
 }
 
 /// One node of the live copy, and who wrote what under it.
@@ -19,7 +21,15 @@ pub struct Node<'a> {
     pub ours: Option<&'a Fields>,
 }
 
-impl Carrier<'_> {
+impl<'a> Carrier<'a> {
+    pub fn new(is_pinned: &'a dyn Fn(&str) -> bool) -> Self {
+        Self {
+            is_pinned,
+            carried: Vec::new(),
+            roots: Vec::new(),
+        }
+    }
+
     pub fn merge(&mut self, body: &mut Value, node: Node, path: &str) {
         match (body, node.live) {
             (Value::Object(body), Value::Object(live)) => {
@@ -76,6 +86,14 @@ impl Carrier<'_> {
 
     /// Their part of a value that the wanted copy lacks, built on `start`.
     fn theirs_only(&mut self, start: Value, node: Node, path: &str) -> Option<Value> {
+        let known = self.roots.len();
+        let value = self.gather(start, node, path);
+        self.roots.truncate(known);
+        self.roots.extend(value.is_some().then(|| path.to_owned()));
+        value
+    }
+
+    fn gather(&mut self, start: Value, node: Node, path: &str) -> Option<Value> {
         let removed_by_us = node.ours.is_some_and(|ours| !ours.is_empty());
         if removed_by_us || (self.is_pinned)(path) {
             return None;

@@ -1,8 +1,11 @@
 //! What to PUT over a live copy: the wanted copy, plus what belongs to the member.
 
+mod admitted;
 mod allocated;
+mod doubts;
 mod fields;
 mod foreign;
+mod shared;
 #[cfg(test)]
 mod tests;
 
@@ -25,9 +28,18 @@ pub struct Update {
     /// Whether the copy changed since our last write only in ways that this one would keep.
     /// It holds only if the proof is about our last write: a field that we added since is not noticed.
     pub needless: bool,
+    /// The outermost of the `carried` values.
+    of_programs: Vec<String>,
+    /// The carried values that the member added as it admitted a write.
+    admitted: Vec<String>,
 }
 
 pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
+    update_without(wanted, live, proof, &[])
+}
+
+/// The same, without carrying what others have put at these paths.
+pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[String]) -> Update {
     let ownership = Ownership::of(live);
     let adopting = live["metadata"]["labels"][names::MANAGED] != "true";
     let ours = ownership.fields(Role::Us);
@@ -40,19 +52,31 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
     }
     let mut set_by_us = body.clone();
     carry_annotations_and_finalizers(wanted, live, &ours, &mut body);
-    let mut carrier = Carrier {
-        is_pinned: &|path| wanted.is_pinned(path),
-        carried: Vec::new(),
+    let stays_behind = |path: &str| wanted.is_pinned(path) || left.iter().any(|left| left == path);
+    let mut carry = |theirs: &fields::Fields| {
+        let mut carrier = Carrier::new(&stays_behind);
+        carrier.merge(
+            &mut body,
+            Node {
+                live,
+                theirs,
+                ours: Some(&ours),
+            },
+            "",
+        );
+        for paths in [&mut carrier.carried, &mut carrier.roots] {
+            paths.retain(|path| !super::patch::is_within(path, "/status"));
+        }
+        carrier
     };
-    carrier.merge(
-        &mut body,
-        Node {
-            live,
-            theirs: &ownership.fields(Role::Program),
-            ours: Some(&ours),
-        },
-        "",
-    );
+    let of_programs = carry(&ownership.fields(Role::Program));
+    let credited = ownership.credited(&wanted.resource.api_version());
+    let admitted = carry(&admitted::fields(live, &credited.unwrap_or_default()));
+    shared::keep_pull_secrets(wanted, live, &ownership, &mut body);
+    if let Some(size) = shared::grown_size(wanted, live, &ownership) {
+        allocated::set(&mut body, shared::CLAIM_SIZE, size.clone());
+        allocated::remove(&mut set_by_us, shared::CLAIM_SIZE);
+    }
     allocated::carry(wanted, live, &mut body);
     // No hand-over reaches these: without them the write would land on another object, or unlabel this one.
     for path in ["/metadata/uid", "/metadata/resourceVersion"] {
@@ -94,11 +118,11 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
     if let Some(managers) = managers {
         allocated::set(&mut body, "/metadata/managedFields", json!(managers));
     }
-    let mut carried = carrier.carried;
-    carried.retain(|path| !super::patch::is_within(path, "/status"));
     Update {
         body,
-        carried,
+        carried: of_programs.carried,
+        of_programs: of_programs.roots,
+        admitted: admitted.roots,
         differs_at,
         needless,
     }
@@ -179,10 +203,7 @@ fn carry_annotations_and_finalizers(
 fn has_additions_by_hand(body: &Value, live: &Value, ownership: &Ownership) -> bool {
     let mut by_hand = ownership.fields(Role::Hand);
     by_hand.remove("f:status");
-    let mut carrier = Carrier {
-        is_pinned: &|_| false,
-        carried: Vec::new(),
-    };
+    let mut carrier = Carrier::new(&|_| false);
     carrier.merge(
         &mut body.clone(),
         Node {

@@ -100,8 +100,8 @@ fn items_of_keyed_lists_keep_their_place_but_not_under_what_we_removed() {
 }
 
 #[test]
-fn allocated_values_beat_the_template_but_not_an_override() {
-    let template = json!({"spec": {"type": "NodePort", "clusterIP": "10.0.0.1", "ports": [{"port": 80}, {"port": 81}]}});
+fn allocated_values_fill_gaps_and_stated_ones_win() {
+    let template = json!({"spec": {"type": "NodePort", "clusterIP": "", "ports": [{"port": 80, "nodePort": 0}, {"port": 81, "nodePort": 30005}]}});
     let overrides = json!([{"clusterName": "a", "clusterOverrides": [{"path": "/spec/ports/1/nodePort", "value": 30009}]}]);
     let wanted = wanted(
         &kinds::SERVICE,

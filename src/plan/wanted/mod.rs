@@ -1,5 +1,6 @@
 //! The wanted copy: the template with everything that is stacked on it for one member.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
@@ -148,7 +149,7 @@ impl Wanted {
             map_at(&mut object, "metadata").ok_or("spec.template.metadata is not an object")?;
         metadata.remove("finalizers");
         metadata.remove("namespace");
-        metadata.insert("name".into(), json!(owner.name));
+        metadata.insert("name".into(), json!(copy_name(subject)?));
         if target.namespaced {
             metadata.insert("namespace".into(), json!(owner.namespace));
         }
@@ -271,7 +272,7 @@ impl Wanted {
         };
         for (path, value) in [
             ("/kind", json!(target.kind)),
-            ("/metadata/name", json!(owner.name)),
+            ("/metadata/name", json!(copy_name(subject)?)),
             ("/metadata/namespace", namespace),
         ] {
             if *self.object.pointer(path).unwrap_or(&Value::Null) != value {
@@ -305,6 +306,10 @@ impl Wanted {
             .ok_or("metadata.labels is not an object")?
             .insert(names::MANAGED.into(), json!("true"));
         Ok(())
+    }
+
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     /// Changes whenever the copy should be written again.
@@ -370,6 +375,12 @@ impl Wanted {
                 message.replace(secret, "***")
             })
     }
+}
+
+fn copy_name<'a>(subject: &Subject<'a>) -> Result<Cow<'a, str>, String> {
+    let lacking =
+        "spec.template.metadata.name must be the name that this object's name was derived from";
+    subject.object.copy_name().ok_or_else(|| lacking.to_owned())
 }
 
 /// The object under a key, made if the key is absent or null.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::api::{Meta, Resource, kinds, selector::is_dns_subdomain};
+use crate::api::{Meta, Resource, kinds};
 
 const KUBERNETES_MANAGERS: [&str; 3] = [
     "kube-apiserver",
@@ -18,7 +18,7 @@ pub enum Skip {
     Owned,
     Generated,
     Terminating,
-    UnusableName,
+    SystemName,
     ControlPlane,
 }
 
@@ -28,7 +28,7 @@ impl fmt::Display for Skip {
             Self::Owned => "owned by another object",
             Self::Generated => "made by the cluster or by Helm for itself",
             Self::Terminating => "being deleted",
-            Self::UnusableName => "named as no federated object may be",
+            Self::SystemName => "named as Kubernetes' own objects are",
             Self::ControlPlane => "part of the federation's control plane",
         })
     }
@@ -43,7 +43,7 @@ pub fn skip(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> Opti
     } else if meta.is_terminating() {
         Some(Skip::Terminating)
     } else {
-        (!is_dns_subdomain(&meta.name)).then_some(Skip::UnusableName)
+        meta.name.starts_with("system:").then_some(Skip::SystemName)
     }
 }
 
@@ -79,6 +79,12 @@ fn is_generated(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> 
                     .iter()
                     .any(|name| entry["manager"] == *name)
             }))
+}
+
+/// Whether an object with the managed label and no federated object has only inherited the label, as a Service's
+/// EndpointSlices do. Its controller would put the label back.
+pub fn inherits_its_labels(target: &Resource, meta: &Meta) -> bool {
+    !meta.owner_references.is_empty() || target.is(&kinds::ENDPOINTS)
 }
 
 /// Whether `--contents` looks at a type at all.

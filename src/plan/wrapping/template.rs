@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::local_keys::{OPENSHIFT_PULL_SECRET, writer_of};
+use crate::api::derived_name::needs_deriving;
 use crate::api::{
     Labels, Meta, Resource, kinds, names,
     selector::{Placement, is_dns_subdomain},
@@ -30,11 +31,11 @@ pub fn wrap(
         kind.target.kind
     );
     ensure!(
-        is_dns_subdomain(&source.name),
-        "{} {:?} cannot be federated, since the name of a {} may only have lower-case letters, digits, `-` and `.`; rename it",
+        is_dns_subdomain(&source.name)
+            || (needs_deriving(&source.name) && kind.target.group == kinds::CLUSTER_ROLE.group),
+        "{} {:?} cannot be federated, since its name may only have lower-case letters, digits, `-` and `.`; rename it",
         kind.target.kind,
-        source.name,
-        kind.federated.kind
+        source.name
     );
     // Fields of one version would be lost if they were sent as another.
     if object
@@ -51,8 +52,12 @@ pub fn wrap(
         annotations: portable(&source.annotations),
         ..Meta::default()
     };
+    if needs_deriving(&source.name) {
+        kept.name.clone_from(&source.name);
+    }
     kept.labels.remove(names::MANAGED);
     kept.annotations.remove(names::ORPHANED);
+    kept.annotations.remove(names::OUR_PULL_SECRETS);
     strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
     if kind.target.is(&kinds::SECRET) {
         strip_issued_token(&mut object, &mut kept);

@@ -42,6 +42,8 @@ pub enum Mishap {
 
 #[derive(Default)]
 struct Writes {
+    /// Whether all but the health check fails.
+    is_broken: bool,
     count: usize,
     mishap: Option<(usize, Mishap)>,
 }
@@ -135,7 +137,15 @@ impl Front {
 
     /// Counts writes from 0 again. The one with this number, from 1, meets the mishap.
     pub fn expect(&self, mishap: Option<(usize, Mishap)>) {
-        *self.writes.lock().unwrap() = Writes { count: 0, mishap };
+        *self.writes.lock().unwrap() = Writes {
+            mishap,
+            ..Writes::default()
+        };
+    }
+
+    /// From now on, only `/healthz` is passed on, and every other request is answered with 500.
+    pub fn break_all_but_health(&self) {
+        self.writes.lock().unwrap().is_broken = true;
     }
 
     pub fn writes(&self) -> usize {
@@ -157,6 +167,9 @@ async fn forward(
     else {
         return StatusCode::NOT_FOUND.into_response();
     };
+    if writes.lock().unwrap().is_broken && !path.starts_with("healthz") {
+        return (StatusCode::INTERNAL_SERVER_ERROR, "storage is down").into_response();
+    }
     let is_write = head.method != Method::GET && !format!("{path}{body:?}").contains("dryRun");
     head.uri = format!("/{path}").parse().unwrap();
     head.headers.remove("host");

@@ -1,7 +1,7 @@
 //! KubeFed's commands.
 
 mod connecting;
-mod front;
+pub mod front;
 mod joining;
 mod leaving;
 mod members;

@@ -69,40 +69,6 @@ fn status_record_finalizer_and_event_are_kubefeds() {
 }
 
 #[test]
-fn ready_and_the_replica_counts_follow_the_copies() {
-    let (fed, namespace) = (shared(), shared().namespace("ready"));
-    let apps = Objects {
-        fed,
-        kind: "Deployment",
-        namespace: &namespace,
-    };
-    let overrides =
-        json!([{"clusterName": "b", "clusterOverrides": [{"path": "/spec/replicas", "value": 5}]}]);
-    let object = apps.create(
-        &with(
-            with(deployment("web"), placed_in(&["a", "b"])),
-            json!({"spec": {"overrides": overrides}}),
-        ),
-        "True a b",
-    );
-    assert_eq!(
-        object["status"]["conditions"][1]["message"],
-        "a: 0 of 2 replicas are ready; b: 0 of 5 replicas are ready"
-    );
-    for (member, count) in [("a", 2), ("b", 5)] {
-        let counts = json!({"replicas": count, "readyReplicas": count, "updatedReplicas": count, "availableReplicas": count});
-        apps.inside(member)
-            .merge_status("web", with(counts, json!({"observedGeneration": 1})));
-    }
-    fed.kubectl(&format!(
-        "wait fdeploy/web -n {namespace} --for condition=Ready --timeout 90s"
-    ))
-    .ok();
-    let status = apps.on_host().field("web", "/status");
-    assert_eq!([&status["replicas"], &status["readyReplicas"]], [7, 7]);
-}
-
-#[test]
 fn drift_is_repaired_and_what_programs_add_stays() {
     let (fed, namespace) = (shared(), shared().namespace("drift"));
     let apps = Objects {

@@ -37,7 +37,7 @@ fn a_bad_member_harms_only_itself() {
     );
     assert_eq!(
         message(&lacking),
-        "the member does not serve widgets.example.com"
+        "the member does not serve widgets.example.com in example.com/v1"
     );
     fed.cluster("b").apply("", WIDGETS);
     widgets.expect("w", "True a b");

@@ -77,7 +77,7 @@ fn the_namespace_limits_its_contents_and_status_says_so() {
     );
     namespaces.on_host().delete(&namespace);
     maps.expect("web", "NamespaceNotFederated");
-    assert_eq!(maps.holders("web"), "");
+    assert_eq!(maps.holders("web"), "ac", "they are orphaned with it");
 }
 
 #[test]

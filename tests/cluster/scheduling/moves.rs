@@ -151,10 +151,11 @@ FederatedPersistentVolumeClaim shop/data keeps its data in b: volumes are not co
 
     fed.kubefedctl("uncordon b").ok();
     let [by_policy, by_preference] = apps(fed, ns);
-    by_preference.becomes("a=3 b=6");
-    by_policy.becomes("a=9 b=6");
-    by_policy.set_ready("b", 6);
-    by_policy.becomes("a=3 b=6");
+    for app in [by_policy, by_preference] {
+        app.becomes("a=9 b=6");
+        app.set_ready("b", 6);
+        app.becomes("a=3 b=6");
+    }
 }
 
 fn keep_dependencies_that_may_be_in_use(fed: &mut Federation, ns: &str) {

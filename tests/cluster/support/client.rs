@@ -300,6 +300,10 @@ pub struct Api {
 }
 
 impl Api {
+    pub fn plural(&self) -> &str {
+        self.path.rsplit('/').next().unwrap()
+    }
+
     /// Narrows lists by a label selector.
     pub fn labelled(self, selector: &str) -> Self {
         Self {

@@ -36,12 +36,7 @@ pub struct Setup {
 /// | `c` | `cn` | `staging` |
 pub fn shared() -> &'static Federation {
     static SHARED: LazyLock<Federation> = LazyLock::new(|| {
-        // Nothing fails here on purpose, so a slow machine must not look like a failure.
-        let setup = Federation::of(&["a", "b", "c"]).config(json!({
-            "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
-            "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
-        }));
-        let federation = setup.start_lasting();
+        let federation = Federation::of(&["a", "b", "c"]).patient().start_lasting();
         for (member, region, environment) in [
             ("a", "us", "production"),
             ("b", "eu", "production"),
@@ -61,6 +56,27 @@ pub fn shared() -> &'static Federation {
         "the shared controller ended:\n{}",
         SHARED.controller.log()
     );
+    &SHARED
+}
+
+/// The same for tests that need Pods: its members `a` and `b` have stand-in nodes.
+pub fn shared_with_nodes() -> &'static Federation {
+    static SHARED: LazyLock<Federation> = LazyLock::new(|| {
+        let federation = Federation::of(&["a", "b"])
+            .nodes()
+            .patient()
+            .start_lasting();
+        for kind in [
+            "statefulsets",
+            "daemonsets",
+            "pods",
+            "persistentvolumeclaims",
+        ] {
+            federation.kubefedctl(&format!("enable {kind}")).ok();
+        }
+        federation
+    });
+    SHARED.controller.show_log_on_failure();
     &SHARED
 }
 
@@ -86,6 +102,24 @@ impl Federation {
         }
     }
 
+    /// Stops the controller if it runs, and starts a new one. After a `kill`, that one must wait out the lease.
+    #[track_caller]
+    pub fn restart_controller(&mut self) {
+        if self.controller.exit_code().is_none() {
+            self.controller.stop();
+        }
+        self.controller = self.another_controller();
+    }
+
+    /// Starts one more controller, to compete with the first.
+    #[track_caller]
+    pub fn another_controller(&self) -> Controller {
+        Controller::start(&self.fleet, &self.flags)
+    }
+}
+
+/// What needs a running controller, wherever that runs.
+impl Fleet {
     /// Makes a new namespace, federates it to all members, and waits until they have it.
     #[track_caller]
     pub fn namespace(&self, prefix: &str) -> String {
@@ -126,21 +160,6 @@ impl Federation {
             },
         );
     }
-
-    /// Stops the controller if it runs, and starts a new one. After a `kill`, that one must wait out the lease.
-    #[track_caller]
-    pub fn restart_controller(&mut self) {
-        if self.controller.exit_code().is_none() {
-            self.controller.stop();
-        }
-        self.controller = self.another_controller();
-    }
-
-    /// Starts one more controller, to compete with the first.
-    #[track_caller]
-    pub fn another_controller(&self) -> Controller {
-        Controller::start(&self.fleet, &self.flags)
-    }
 }
 
 impl Deref for Federation {
@@ -180,6 +199,14 @@ impl Setup {
     pub fn config(mut self, spec: Value) -> Self {
         json_patch::merge(&mut self.config, &spec);
         self
+    }
+
+    /// For a federation in which nothing fails on purpose, so that a slow machine does not look like a failure.
+    pub fn patient(self) -> Self {
+        self.config(json!({
+            "clusterHealthCheck": {"period": "2s", "timeout": "30s", "failureThreshold": 5},
+            "leaderElect": {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "5s"},
+        }))
     }
 
     /// More flags for the controller, such as `-v 9`.

@@ -1,5 +1,6 @@
 //! Bare clusters that belong to one test.
 
+use std::net::Ipv4Addr;
 use std::{
     cell::RefCell,
     env, fs,
@@ -16,7 +17,7 @@ use super::{Cluster, Run, block_on, kubefedctl};
 const PRIVATE_FLEETS: usize = 3;
 
 pub struct Fleet {
-    pub(super) sandbox: Sandbox,
+    pub sandbox: Sandbox,
     clients: Vec<Cluster>,
     _turn: Option<Arc<Turn>>,
 }
@@ -34,12 +35,22 @@ impl Fleet {
 
     /// The same, with a choice of Kubernetes' own controllers for each cluster.
     pub fn with(clusters: &[(&str, Controllers)]) -> Self {
-        Self::start(clusters, programs, Some(Turn::take()))
+        Self::start(Ipv4Addr::LOCALHOST, clusters, programs, Some(Turn::take()))
     }
 
     /// The same for a fleet that many tests will use, so that it takes no test's turn.
     pub fn lasting(clusters: &[(&str, Controllers)]) -> Self {
-        Self::start(clusters, programs, None)
+        Self::start(Ipv4Addr::LOCALHOST, clusters, programs, None)
+    }
+
+    /// A lasting fleet whose API servers are at an address of a private network, where real nodes can reach them.
+    #[allow(dead_code, reason = "only the tests on real containers use it")]
+    pub fn for_real_nodes(address: Ipv4Addr, names: &[&str]) -> Self {
+        let clusters: Vec<_> = names
+            .iter()
+            .map(|name| (*name, Controllers::RealNodes))
+            .collect();
+        Self::start(address, &clusters, |_| programs(0), None)
     }
 
     /// As `new`, where every cluster has the host's version.
@@ -48,10 +59,16 @@ impl Fleet {
             .iter()
             .map(|name| (*name, Controllers::Basic))
             .collect();
-        Self::start(&clusters, |_| programs(0), Some(Turn::take()))
+        Self::start(
+            Ipv4Addr::LOCALHOST,
+            &clusters,
+            |_| programs(0),
+            Some(Turn::take()),
+        )
     }
 
     fn start(
+        address: Ipv4Addr,
         clusters: &[(&str, Controllers)],
         programs: fn(usize) -> Programs,
         turn: Option<Arc<Turn>>,
@@ -65,7 +82,7 @@ impl Fleet {
                 controllers,
             });
         let specs = specs.collect();
-        let sandbox = block_on(Sandbox::start(specs)).unwrap();
+        let sandbox = block_on(Sandbox::start_at(address, specs)).unwrap();
         let clients = sandbox.clusters.iter().map(Cluster::new).collect();
         Self {
             sandbox,
@@ -169,7 +186,7 @@ pub fn with_own_clusters(run: impl FnOnce(&Path)) {
 }
 
 /// The programs of a fleet's `index`th cluster. Members take the versions in `KUBE_MEMBER_VERSIONS` in turn.
-fn programs(index: usize) -> Programs {
+pub fn programs(index: usize) -> Programs {
     let versions = env::var(if index == 0 {
         "KUBE_HOST_VERSION"
     } else {

@@ -13,15 +13,15 @@
 mod client;
 mod controller;
 mod federation;
-mod fleet;
+pub mod fleet;
 mod run;
-mod wait;
+pub mod wait;
 
 use std::sync::LazyLock;
 
 pub use client::{Api, Cluster};
 pub use controller::Controller;
-pub use federation::{Federation, SYSTEM, shared};
+pub use federation::{Federation, SYSTEM, shared, shared_with_nodes};
 pub use fleet::{Fleet, with_own_clusters};
 pub use kubefedctl::sandbox::{Controllers, Image, free_port};
 pub use run::{Run, kubefedctl};

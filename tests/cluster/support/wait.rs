@@ -81,7 +81,7 @@ pub fn eventually_eq<T: Debug + PartialEq<E>, E: Debug>(
 }
 
 /// Has the end of this log shown when a wait of the current test fails.
-pub(super) fn show_on_failure(log: &Path) {
+pub fn show_on_failure(log: &Path) {
     LOGS.with_borrow_mut(|logs| logs.insert(log.to_owned()));
 }
 

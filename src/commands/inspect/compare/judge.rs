@@ -4,6 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{Finding, State};
+use crate::api::ObjectKey;
+use crate::cluster::Api;
+use crate::controller::overwrite::{Obstacle, Overwrite, unserved};
+use crate::plan::removal::obstacle_to_replacing;
 use crate::{
     api::{Meta, Partial, Resource, config::Switch, kinds, member::Member, names},
     cluster::{Cluster, Error},
@@ -156,9 +160,7 @@ impl<'a> Judge<'a> {
     }
 
     async fn get(self, planned: &Planned<'_>, kind: &Resource) -> Result<Option<Live>, Error> {
-        let Meta {
-            namespace, name, ..
-        } = &planned.object.metadata;
+        let ObjectKey { namespace, name } = &planned.copy_key();
         let read = async |member: &Cluster| {
             let json = member.api(kind, namespace.as_str()).get(name).await?;
             json.map(|json| Live::read(member, json)).transpose()
@@ -166,26 +168,18 @@ impl<'a> Judge<'a> {
         self.link.call(read).await
     }
 
-    /// What the member would store.
-    async fn dry_run(
+    /// Has the member check a write, and store nothing.
+    async fn dry_run<T>(
         self,
         planned: &Planned<'_>,
         wanted: &Wanted,
-        update: Option<&Value>,
-    ) -> Result<Value, Error> {
-        let Meta {
-            namespace, name, ..
-        } = &planned.object.metadata;
-        let write = async |member: &Cluster| {
-            let api = member
-                .api(&wanted.resource, namespace.as_str())
-                .dry_run(true);
-            match update {
-                Some(body) => api.replace(name, body).await,
-                None => api.create(&wanted.object).await,
-            }
+        write: impl AsyncFnOnce(&Api) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let namespace = planned.object.metadata.namespace.as_str();
+        let call = async |member: &Cluster| {
+            write(&member.api(&wanted.resource, namespace).dry_run(true)).await
         };
-        self.link.call(write).await
+        self.link.call(call).await
     }
 
     async fn create(self, planned: &'a Planned<'a>, wanted: &Wanted) -> Result<Finding<'a>, Error> {
@@ -199,7 +193,12 @@ impl<'a> Judge<'a> {
             missing = missing.noting(WITHOUT_DATA);
         }
         let created = |copy| Difference::between(&wanted.resource, &Value::Null, copy);
-        match self.dry_run(planned, wanted, None).await {
+        match self
+            .dry_run(planned, wanted, async |api| {
+                api.create(&wanted.object).await
+            })
+            .await
+        {
             Ok(stored) => Ok(missing.showing(&created(&stored))),
             Err(error) if error.is_already_exists() => Err(error),
             Err(error) => Ok(missing
@@ -225,17 +224,35 @@ impl<'a> Judge<'a> {
         if holds || update.needless {
             return Ok(finding);
         }
-        let difference = match self.dry_run(planned, wanted, Some(&update.body)).await {
+        let may_replace = !adopting
+            && obstacle_to_replacing(&wanted.resource, &planned.object.metadata).is_none();
+        let mut is_replaced = false;
+        let write = async |api: &Api| {
+            let overwrite = Overwrite {
+                api,
+                wanted,
+                live: &live,
+                proof,
+            };
+            let answer = overwrite.send(&update).await;
+            if let Err(refusal) = &answer
+                && may_replace
+            {
+                is_replaced = matches!(overwrite.obstacle(refusal).await, Obstacle::TheOldCopy);
+            }
+            answer
+        };
+        let difference = match self.dry_run(planned, wanted, write).await {
             Ok(stored) => Difference::between(&wanted.resource, &live, &stored),
             Err(error) if matches!(error.code(), Some(404 | 409)) => return Err(error),
             Err(error) => {
-                finding.state = if is_invalid(&error) {
+                finding.state = if error.is_invalid() || is_replaced {
                     State::Drifted
                 } else {
                     State::Unknown
                 };
                 finding.notes.push(unverified(wanted, &error));
-                if is_invalid(&error) && planned.object.metadata.flag(names::REPLACE) {
+                if is_replaced {
                     finding.notes.push(format!(
                         "{} lets an immutable copy be deleted and created again",
                         names::REPLACE
@@ -336,20 +353,13 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn is_invalid(error: &Error) -> bool {
-    matches!(error.code(), Some(400 | 422))
-}
-
 /// Why a dry run gave no object.
 fn unverified(wanted: &Wanted, error: &Error) -> String {
-    let details = error.status().and_then(|status| status.details.as_ref());
     let cause = wanted.redact(&error.cause.to_string());
     match error.code() {
-        Some(404) if details.is_some_and(|details| details.kind == "namespaces") => {
-            "unverified: the namespace does not exist there yet".to_owned()
-        }
-        Some(404) => format!("unverified: the member does not serve {}", wanted.resource),
-        _ if is_invalid(error) => format!("the member refuses it: {cause}"),
+        _ if error.is_unserved() => format!("unverified: {}", unserved(&wanted.resource)),
+        Some(404) => "unverified: the namespace does not exist there yet".to_owned(),
+        _ if error.is_invalid() => format!("the member refuses it: {cause}"),
         _ => format!("unverified: {cause}"),
     }
 }

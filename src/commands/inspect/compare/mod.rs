@@ -15,6 +15,7 @@ use super::{
     host::LISTS_AT_ONCE,
     members::{Link, Members},
 };
+use crate::plan::wrapping::sources::inherits_its_labels;
 use crate::{
     api::{Labels, Meta, names},
     cluster,
@@ -248,10 +249,9 @@ impl<'a> Run<'a> {
         if !live.metadata.is_managed() {
             return self.unmanaged(link, collection, &live);
         }
-        let finding = self
-            .extras
-            .strays
-            .then(|| Finding::new(kind, live.metadata.key(), &link.name, State::Stray))?;
+        let is_stray = self.extras.strays && !inherits_its_labels(&kind.target, &live.metadata);
+        let finding =
+            is_stray.then(|| Finding::new(kind, live.metadata.key(), &link.name, State::Stray))?;
         Some(Finding {
             metadata: Some(
                 Meta {

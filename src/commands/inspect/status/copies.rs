@@ -130,7 +130,7 @@ async fn examine(
     planned: &Planned<'_>,
     member: &Cluster,
 ) -> Result<Option<(State, Option<Replicas>)>, cluster::Error> {
-    let key = planned.key();
+    let key = planned.copy_key();
     let api = member.api(&planned.kind.target, key.namespace.as_str());
     let live = api.get::<Vitals>(&key.name).await?;
     let Some(live) = live.filter(|live| live.metadata.is_managed()) else {

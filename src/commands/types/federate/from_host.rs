@@ -193,7 +193,7 @@ async fn contents(
                 continue;
             };
             let note = format!("skipping {} {:?}: {reason}", target.kind, source.meta.name);
-            if reason == Skip::UnusableName {
+            if reason == Skip::SystemName {
                 ui.warn(note)
             } else {
                 tracing::debug!("{note}")

@@ -1,0 +1,64 @@
+//! The federation that these tests share. Every cluster has a real node, and the controller runs as Pods in the host.
+
+use std::{ops::Deref, path::Path, sync::LazyLock};
+
+use crate::{
+    image,
+    node::{self, Node},
+    support::{Fleet, wait::show_on_failure},
+};
+
+/// Every node has this image.
+pub const BUSYBOX: &str = "images.test/busybox:1";
+const CONTROLLER: &str = "images.test/kubefedctl:1";
+const CLUSTERS: [&str; 3] = ["host", "a", "b"];
+
+pub struct Lab {
+    nodes: Vec<Node>,
+    fleet: Fleet,
+}
+
+pub fn lab() -> &'static Lab {
+    static LAB: LazyLock<Lab> = LazyLock::new(Lab::start);
+    LAB.nodes
+        .iter()
+        .for_each(|node| show_on_failure(node.log_path()));
+    &LAB
+}
+
+impl Lab {
+    fn start() -> Self {
+        node::make_network();
+        let fleet = Fleet::for_real_nodes(node::GATEWAY, &CLUSTERS);
+        let nodes: Vec<_> = (0..)
+            .zip(CLUSTERS)
+            .map(|(number, name)| Node::start(&fleet, name, number))
+            .collect();
+        let busybox = image::archive(fleet.folder(), BUSYBOX, None);
+        nodes.iter().for_each(|node| node.import(&busybox));
+        let binary = Path::new(env!("CARGO_BIN_EXE_kubefedctl"));
+        nodes[0].import(&image::archive(fleet.folder(), CONTROLLER, Some(binary)));
+        for (name, node) in CLUSTERS.into_iter().zip(&nodes) {
+            show_on_failure(node.log_path());
+            fleet
+                .cluster(name)
+                .api("Node", "")
+                .wait_condition(name, "Ready", "True");
+        }
+
+        fleet.kubefedctl(&format!("init --image {CONTROLLER}")).ok();
+        for member in &CLUSTERS[1..] {
+            fleet.kubefedctl(&format!("join {member}")).ok();
+            fleet.wait_ready(member, true);
+        }
+        Self { nodes, fleet }
+    }
+}
+
+impl Deref for Lab {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        &self.fleet
+    }
+}

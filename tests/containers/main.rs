@@ -1,0 +1,38 @@
+//! Tests on real containers. They need root, so `cargo test` lists them as ignored, and `.ci/containers` runs them.
+
+mod causes;
+mod controller;
+mod image;
+mod lab;
+mod node;
+#[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
+#[path = "../cluster/support/mod.rs"]
+mod support;
+
+use std::process::Command;
+
+/// Runs a program to its end, and returns what it printed.
+#[track_caller]
+fn run(command: &mut Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// `.ci/containers` has no network to install them from once the tests have begun.
+#[test]
+fn the_programs_of_a_node_are_installed() {
+    let programs = support::fleet::programs(0);
+    for program in ["kubelet", "kube-proxy"] {
+        assert!(
+            run(Command::new(programs.path(program)).arg("--version"))
+                .starts_with("Kubernetes v1.")
+        );
+    }
+}
