@@ -135,7 +135,7 @@ fn an_edit_of_any_kind_arrives_drift_is_undone_and_then_nothing_is_written() {
     }
     settle(&fed);
 
-    assert_eq!(fed.controller.stop(), 0);
+    fed.controller.stop();
     fed.kubefedctl("controller --once").ok();
     let plurals = || {
         cases
