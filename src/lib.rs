@@ -6,6 +6,7 @@ mod api;
 mod cluster;
 mod commands;
 mod controller;
+mod engine;
 mod manifest;
 mod plan;
 /// Exported for this package's own tests; not part of the interface.

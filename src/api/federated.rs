@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::{collections::BTreeSet, fmt};
 
+use serde::Deserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -137,7 +138,11 @@ pub struct FederatedStatus {
     pub observed_generation: i64,
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub conditions: Vec<Condition>,
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    /// In the order of their names.
+    #[serde(
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "sorted_entries"
+    )]
     pub clusters: Vec<ClusterEntry>,
     /// Summed over the copies, for kinds that have replicas: asked for, then ready, updated and available.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -158,13 +163,23 @@ pub struct FederatedStatus {
     pub unknown: Map<String, Value>,
 }
 
+fn sorted_entries<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<ClusterEntry>, D::Error> {
+    let mut entries: Vec<ClusterEntry> = or_default(source)?;
+    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    entries.shrink_to_fit();
+    Ok(entries)
+}
+
 impl FederatedStatus {
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
     pub fn entry(&self, member: &str) -> Option<&ClusterEntry> {
-        self.clusters.iter().find(|entry| entry.name == member)
+        let found = self
+            .clusters
+            .binary_search_by(|entry| entry.name.as_str().cmp(member));
+        found.ok().map(|index| &self.clusters[index])
     }
 }
 

@@ -3,12 +3,14 @@
 //! The types read leniently and drop fields that they do not know. To keep such fields (many hosts run
 //! forks of KubeFed), edit a stored object with a merge patch, never by writing one of these back.
 
+pub mod change;
 pub mod condition;
 pub mod config;
 pub mod crds;
 pub mod derived_name;
 pub mod dns;
 pub mod duration;
+pub mod error;
 pub mod federated;
 pub mod kinds;
 pub mod member;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::config::{ConfigSpec, Gate};
 use super::derived_name::federated_name;
 use super::{
     Meta, Object, ObjectKey, Resource,
@@ -149,6 +150,14 @@ impl FederatedType {
             },
             &federated_name(&copy.name),
         )
+    }
+
+    /// Whether the type's copies report their status in objects of its `statusType`.
+    pub fn has_status_objects(&self, config: &ConfigSpec) -> bool {
+        self.target.is(&kinds::SERVICE)
+            && self.collects_status
+            && self.status_type.is_some()
+            && !config.enabled(Gate::RawResourceStatusCollection)
     }
 
     /// The kind that records what was written for an object of this type.

@@ -1,5 +1,6 @@
 //! PropagatedVersion and ClusterPropagatedVersion: what was last written to each member.
 
+use serde::Deserializer;
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, or_default};
@@ -20,8 +21,45 @@ pub struct PropagatedVersion {
 pub struct VersionStatus {
     pub template_version: String,
     pub overrides_version: String,
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    /// In the order of their names.
+    #[serde(
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "sorted_entries"
+    )]
     pub cluster_versions: Vec<ClusterVersion>,
+}
+
+fn sorted_entries<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<ClusterVersion>, D::Error> {
+    let mut entries: Vec<ClusterVersion> = or_default(source)?;
+    entries.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
+    entries.shrink_to_fit();
+    Ok(entries)
+}
+
+impl VersionStatus {
+    pub fn entry(&self, member: &str) -> Option<&ClusterVersion> {
+        self.place_of(member)
+            .ok()
+            .map(|index| &self.cluster_versions[index])
+    }
+
+    /// Adds or replaces a member's entry, and says whether that changed anything.
+    pub fn enter(&mut self, entry: ClusterVersion) -> bool {
+        match self.place_of(&entry.cluster_name) {
+            Ok(index) if self.cluster_versions[index] == entry => return false,
+            Ok(index) => self.cluster_versions[index] = entry,
+            Err(index) => {
+                self.cluster_versions.reserve_exact(1);
+                self.cluster_versions.insert(index, entry);
+            }
+        }
+        true
+    }
+
+    fn place_of(&self, member: &str) -> Result<usize, usize> {
+        self.cluster_versions
+            .binary_search_by(|entry| entry.cluster_name.as_str().cmp(member))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
-use kube::client::Body;
 use serde::de::DeserializeOwned;
 
+use super::transport::{ReplyBody, Transport};
 use super::{Api, Cause, Error, transport};
 use crate::api::{Partial, Resource, kinds, member::TlsValidation};
 
@@ -15,13 +15,17 @@ pub(super) const JSON: &str = "application/json";
 
 type WarningHandler = dyn Fn(&str) + Send + Sync;
 
+type WriteGuard = dyn Fn() -> bool + Send + Sync;
+
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
     name: Arc<str>,
-    client: kube::Client,
+    transport: Transport,
+    default_namespace: Arc<str>,
     deadline: Duration,
     on_warning: Option<Arc<WarningHandler>>,
+    may_write: Option<Arc<WriteGuard>>,
 }
 
 impl Cluster {
@@ -32,13 +36,39 @@ impl Cluster {
         unchecked: &[TlsValidation],
         deadline: Duration,
     ) -> anyhow::Result<Self> {
-        let client = transport::client(config, unchecked).await?;
+        let default_namespace = config.default_namespace.as_str().into();
+        let transport = transport::client(config, unchecked).await?;
         Ok(Self {
+            default_namespace,
+            ..Self::over(name, transport, deadline)
+        })
+    }
+
+    pub fn over(name: &str, transport: Transport, deadline: Duration) -> Self {
+        Self {
             name: name.into(),
-            client,
+            transport,
+            default_namespace: "default".into(),
             deadline,
             on_warning: None,
-        })
+            may_write: None,
+        }
+    }
+
+    /// Asks before each write, and sends none once the answer is no.
+    pub fn writing_only_while(self, may_write: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self {
+            may_write: Some(Arc::new(may_write)),
+            ..self
+        }
+    }
+
+    /// Writes only while `other` may.
+    pub fn guarded_like(self, other: &Self) -> Self {
+        Self {
+            may_write: other.may_write.clone(),
+            ..self
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -47,7 +77,7 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.default_namespace
     }
 
     /// The same connection with another deadline for each call.
@@ -131,7 +161,7 @@ impl Cluster {
     }
 
     /// Starts a GET whose reply has no end; only the start has a deadline.
-    pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, Error> {
+    pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<ReplyBody, Error> {
         let request = Request::get(path)
             .header(header::ACCEPT, accept)
             .header(header::ACCEPT_ENCODING, "identity");
@@ -149,14 +179,20 @@ impl Cluster {
     }
 
     /// Sends until the server stops saying "too many requests", which means that it did nothing.
-    async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, Cause> {
+    async fn send(&self, request: Request<Bytes>) -> Result<Response<ReplyBody>, Cause> {
         let mut pause = Duration::from_millis(50);
         loop {
-            let reply = self
-                .client
-                .send(request.clone().map(Body::from))
+            if request.method() != Method::GET
+                && self
+                    .may_write
+                    .as_ref()
+                    .is_some_and(|may_write| !may_write())
+            {
+                return Err(Cause::Unreachable("this controller no longer leads".into()));
+            }
+            let reply = (self.transport)(request.clone())
                 .await
-                .map_err(|error| Cause::unreachable(&error))?;
+                .map_err(|error| Cause::unreachable(&*error))?;
             let code = reply.status().as_u16();
             tracing::trace!(cluster = %self.name, "{} {} {code}", request.method(), request.uri());
             if let Some(report) = &self.on_warning {
@@ -180,12 +216,12 @@ impl Cluster {
     }
 }
 
-async fn collect(reply: Response<Body>) -> Result<Bytes, Cause> {
+async fn collect(reply: Response<ReplyBody>) -> Result<Bytes, Cause> {
     Ok(reply
         .into_body()
         .collect()
         .await
-        .map_err(|error| Cause::unreachable(&error))?
+        .map_err(|error| Cause::unreachable(&*error))?
         .to_bytes())
 }
 

@@ -10,27 +10,14 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{Api, Cause, Error};
-use crate::api::{Meta, Partial, Resource};
+use crate::api::change::Change;
+use crate::api::{Partial, Resource};
 
 /// The server ends each watch after this long, so silence for longer means a dead connection.
 const WATCH_SECONDS: u64 = 30;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 15);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-pub enum Change<T> {
-    /// Everything there is now: whatever is missing from it is gone. Always the first change after a failure.
-    /// The `unreadable` objects exist, but do not have the expected shape.
-    Listed {
-        objects: Vec<T>,
-        unreadable: Vec<Meta>,
-    },
-    Applied(T),
-    /// The object's last state. It was deleted, or no longer matches the selector.
-    Deleted(T),
-    /// Until the next `Listed`, what was seen may be out of date.
-    Failed(Error),
-}
 
 trait Read<T>: Fn(&RawValue) -> Result<T, Error> {}
 
@@ -156,7 +143,7 @@ impl Api {
             .await
             .map_err(|_| self.cluster.error(Cause::TimedOut(SILENCE)))?
         {
-            let frame = frame.map_err(|error| self.cluster.error(Cause::unreachable(&error)))?;
+            let frame = frame.map_err(|error| self.cluster.error(Cause::unreachable(&*error)))?;
             let Some(data) = frame.data_ref() else {
                 continue;
             };

@@ -2,18 +2,24 @@
 //!
 //! Every write has a resourceVersion, and only this process's clock is trusted: a holder counts as gone once
 //! its record has stayed the same for a whole lease.
+//!
+//! All requests for the lock run on a thread of their own, which a long plan cannot hold up.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
+use futures::{FutureExt, future::RemoteHandle};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout, timeout_at},
 };
+use tokio_util::sync::CancellationToken;
 
-use super::{Options, metrics, settings::Settings};
+use super::metrics;
+use crate::cluster::Cluster;
 use crate::{
     api::{
         Meta, Resource,
@@ -39,8 +45,9 @@ pub struct Lock {
     namespace: String,
     identity: String,
     config: watch::Receiver<Arc<ConfigSpec>>,
-    /// When the last successful write of the record began.
-    renewed: Instant,
+    /// Until when nobody else can have taken it.
+    safe_until: watch::Sender<Instant>,
+    thread: Handle,
 }
 
 /// The lock as it is stored, if it is.
@@ -50,28 +57,56 @@ struct Reading {
 }
 
 impl Lock {
-    pub fn new(options: &Options, settings: &Settings) -> Self {
-        let config = settings.subscribe();
+    pub fn new(
+        host: &Cluster,
+        namespace: &str,
+        config: watch::Receiver<Arc<ConfigSpec>>,
+    ) -> Result<Self> {
         let kind = config.borrow().leader_elect.resource_lock.resource();
         let machine = rustix::system::uname()
             .nodename()
             .to_string_lossy()
             .into_owned();
-        Self {
-            api: options.host.api(&kind, options.system_namespace.as_str()),
+        Ok(Self {
+            api: host.api(&kind, namespace),
             kind,
-            namespace: options.system_namespace.clone(),
+            namespace: namespace.to_owned(),
             identity: format!("{machine}_{}", uuid::Uuid::new_v4()),
             config,
-            renewed: Instant::now(),
-        }
+            safe_until: watch::Sender::new(Instant::now()),
+            thread: start_thread()?,
+        })
     }
 
     fn timings(&self) -> LeaderElect {
         self.config.borrow().leader_elect.clone()
     }
 
-    pub async fn acquire(&mut self, patience: Patience) -> Result<()> {
+    /// Returns the lock once it is held.
+    pub async fn acquire(self, patience: Patience) -> Result<Self> {
+        let thread = self.thread.clone();
+        run_on(&thread, async move {
+            self.contend(patience).await.map(|()| self)
+        })
+        .await
+    }
+
+    /// The same client, which sends no write once the lock may have been lost. A process that was frozen
+    /// resumes its work before it notices that.
+    pub fn guard(&self, cluster: &Cluster) -> Cluster {
+        let safe_until = self.safe_until.subscribe();
+        cluster
+            .clone()
+            .writing_only_while(move || Instant::now() < *safe_until.borrow())
+    }
+
+    /// `began` is when the successful write of the record did.
+    fn renewed(&self, began: Instant) {
+        self.safe_until
+            .send_replace(began + self.timings().renew_deadline.0);
+    }
+
+    async fn contend(&self, patience: Patience) -> Result<()> {
         let mut observed: Option<(LeaderRecord, Instant)> = None;
         loop {
             let began = Instant::now();
@@ -83,7 +118,7 @@ impl Lock {
             };
             match attempt {
                 Ok(true) => {
-                    self.renewed = began;
+                    self.renewed(began);
                     tracing::info!("promoted as leader: {}", self.identity);
                     return Ok(());
                 }
@@ -128,13 +163,31 @@ impl Lock {
     }
 
     /// Does the work while renewing the lock, then releases it. If the lock is lost, the work is dropped at once.
-    pub async fn hold<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn hold<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
         metrics::get().leading.set(1);
+        let (thread, done) = (self.thread.clone(), CancellationToken::new());
+        let until_done = done.clone();
+        let mut keeping = run_on(&thread, async move {
+            match until_done.run_until_cancelled(self.renew()).await {
+                Some(lost) => lost,
+                None => {
+                    self.release().await;
+                    anyhow!("released the lock")
+                }
+            }
+        });
         let outcome = tokio::select! {
             biased;
-            lost = self.renew() => return Err(lost),
+            lost = &mut keeping => return Err(lost),
             outcome = work => outcome,
         };
+        done.cancel();
+        keeping.await;
+        outcome
+    }
+
+    async fn release(&self) {
+        self.safe_until.send_replace(Instant::now());
         let release = async {
             let reading = self.read().await?;
             if reading.record.holder_identity == self.identity {
@@ -146,10 +199,9 @@ impl Lock {
         if !matches!(timeout(RELEASE_DEADLINE, release).await, Ok(Ok(()))) {
             tracing::warn!("the lock was not released; the next leader will wait for it to expire");
         }
-        outcome
     }
 
-    async fn renew(&mut self) -> anyhow::Error {
+    async fn renew(&self) -> anyhow::Error {
         // The deadline counts from the last renewal, so a long pause would leave a slow host little of it.
         let usual_pause =
             |timings: LeaderElect| timings.retry_period.0.min(timings.renew_deadline.0 / 5);
@@ -167,8 +219,12 @@ impl Lock {
                     .await
                     .map(|()| Ok(began))
             };
-            match timeout_at(self.renewed + timings.renew_deadline.0, attempt).await {
-                Ok(Ok(Ok(began))) => (self.renewed, pause) = (began, usual_pause(timings)),
+            let deadline = *self.safe_until.borrow();
+            match timeout_at(deadline, attempt).await {
+                Ok(Ok(Ok(began))) => {
+                    self.renewed(began);
+                    pause = usual_pause(timings);
+                }
                 Ok(Ok(Err(holder))) => return anyhow!("lost the lock to {holder:?}"),
                 Ok(Err(error)) => {
                     tracing::warn!("cannot renew the lock: {error}");
@@ -235,4 +291,25 @@ impl Lock {
         };
         Ok(())
     }
+}
+
+/// A runtime on a thread that lasts as long as the process.
+fn start_thread() -> Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let handle = runtime.handle().clone();
+    let thread = std::thread::Builder::new().name("lock".into());
+    thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
+}
+
+/// Dropping the result ends the work.
+fn run_on<T: Send + 'static>(
+    thread: &Handle,
+    work: impl Future<Output = T> + Send + 'static,
+) -> RemoteHandle<T> {
+    let (task, result) = work.remote_handle();
+    thread.spawn(task);
+    result
 }

@@ -13,8 +13,8 @@ use tokio::{
 use super::{
     context::{Joined, Roster, Task},
     probe::Prober,
-    store::Store,
 };
+use crate::engine::store::Store;
 use crate::{
     api::{Meta, Partial, config::ConfigSpec, kinds, member::Member, names},
     cluster::{Change, Cluster},

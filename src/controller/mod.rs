@@ -1,32 +1,32 @@
 //! The long-running loops, and the process around them.
 
 mod context;
+pub mod diagnose;
 mod dns;
 mod election;
 mod endpoints;
 mod events;
 pub mod evidence;
-pub mod inquiry;
 mod members;
 mod metrics;
 pub mod overwrite;
 mod probe;
+pub mod propagation;
 mod readiness;
 pub mod scheduling;
 mod settings;
-mod store;
-mod sync;
 mod types;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+pub use crate::engine::Summary;
 use anyhow::{Context as _, Result, anyhow};
 use context::{Context, Task};
 use election::Lock;
 use settings::Settings;
-pub use sync::Summary;
 use tokio_util::sync::CancellationToken;
 
+use crate::engine::Mode;
 use crate::{
     api::config::{ConfigSpec, Gate},
     cluster::Cluster,
@@ -34,6 +34,8 @@ use crate::{
 
 pub struct Options {
     pub host: Cluster,
+    /// A second client, so that the lock shares no connection with the work.
+    pub host_for_the_lock: Cluster,
     pub system_namespace: String,
     /// Settings to use in place of the stored KubeFedConfig.
     pub config: Option<ConfigSpec>,
@@ -50,15 +52,21 @@ pub async fn run(
     let endpoints = endpoints::Endpoints::serve(health_address, metrics_address);
     let settings = Settings::load(&options).await?;
     endpoints.set_ready();
-    let mut lock = Lock::new(&options, &settings);
-    match options
+    let lock = Lock::new(
+        &options.host_for_the_lock,
+        &options.system_namespace,
+        settings.subscribe(),
+    )?;
+    let acquiring = options
         .shutdown
-        .run_until_cancelled(lock.acquire(election::Patience::StandBy))
-        .await
-    {
-        Some(acquired) => acquired?,
-        None => return Ok(()),
-    }
+        .run_until_cancelled(lock.acquire(election::Patience::StandBy));
+    let Some(lock) = acquiring.await.transpose()? else {
+        return Ok(());
+    };
+    let options = Options {
+        host: lock.guard(&options.host),
+        ..options
+    };
     lock.hold(async {
         while !options.shutdown.is_cancelled() {
             lead(&options, &settings).await;
@@ -92,7 +100,7 @@ async fn lead(options: &Options, settings: &Settings) {
         .enabled(Gate::SchedulerPreferences)
         .then(|| Task::spawn(scheduling::run_preferences(context.clone())));
     if context.config.enabled(Gate::PushReconciler) {
-        sync::run(context, sync::Until::Stopped, stop).await;
+        propagation::run(context, Mode::Continuous, stop).await;
     } else {
         stop.cancelled().await;
     }
@@ -115,10 +123,19 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
         config.enabled(Gate::PushReconciler),
         "the feature gate PushReconciler is off; enable it in the KubeFedConfig"
     );
-    let mut lock = Lock::new(&options, &settings);
-    stop.run_until_cancelled(lock.acquire(election::Patience::FailIfLed))
+    let lock = Lock::new(
+        &options.host_for_the_lock,
+        &options.system_namespace,
+        settings.subscribe(),
+    )?;
+    let lock = stop
+        .run_until_cancelled(lock.acquire(election::Patience::FailIfLed))
         .await
         .ok_or_else(|| unfinished("waiting for the lock"))??;
+    let options = Options {
+        host: lock.guard(&options.host),
+        ..options
+    };
     lock.hold(async {
         let (context, _members) = stop
             .run_until_cancelled(start_members(&options, config, true))
@@ -132,7 +149,7 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
                 .ok_or_else(|| unfinished("dividing replicas"))?
                 .context("cannot apply the ReplicaSchedulingPreferences")?;
         }
-        let summary = sync::run(context.clone(), sync::Until::Settled, stop.clone()).await;
+        let summary = propagation::run(context.clone(), Mode::Once, stop.clone()).await;
         if !stop.is_cancelled() {
             stop.run_until_cancelled(dns::settle(&context))
                 .await

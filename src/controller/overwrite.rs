@@ -3,6 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::api::{Meta, Partial, kinds};
+use crate::cluster::Cluster;
 use crate::{
     api::Resource,
     cluster::{Api, Error, Ignored},
@@ -97,6 +99,16 @@ fn is_a_refusal(error: &Error) -> bool {
     matches!(error.code(), Some(400 | 403 | 422))
 }
 
-pub fn unserved(kind: &Resource) -> String {
-    format!("the member does not serve {kind} in {}", kind.api_version())
+/// Whether an object that a member has without the managed label may be adopted. The host's own Namespace always may.
+pub async fn may_adopt(
+    host: &Cluster,
+    adopts: bool,
+    kind: &Resource,
+    found: &Meta,
+) -> Result<bool, Error> {
+    if adopts || found.is_managed() || !kind.is(&kinds::NAMESPACE) {
+        return Ok(adopts);
+    }
+    let own: Option<Partial> = host.api(&kinds::NAMESPACE, None).get(&found.name).await?;
+    Ok(own.is_some_and(|own| own.metadata.uid == found.uid))
 }

@@ -17,11 +17,12 @@ use tokio::{
 
 use super::{
     context::{Connection, Joined, Roster},
-    events::Event,
+    events,
     members::SharedProbes,
     metrics,
     readiness::{Outcome, Readiness},
 };
+use crate::engine::event::Event;
 use crate::{
     api::{
         Meta, Partial,
@@ -167,6 +168,7 @@ impl Prober {
         let client = match &secret {
             Some(secret) => credentials::connect(&member, secret, REQUEST_DEADLINE)
                 .await
+                .map(|cluster| cluster.guarded_like(&self.host))
                 .map_err(|error| format!("{error:#}")),
             None => Err(format!("its Secret {name:?} does not exist")),
         };
@@ -324,9 +326,13 @@ impl Prober {
             Outcome::Malformed(_) => "MalformedClusterConfig",
         };
         tracing::warn!("member {name:?} is not ready: {message}");
-        Event::warning(reason, message)
-            .record(&self.host, &kinds::MEMBER, &self.identity)
-            .await;
+        events::record(
+            Event::warning(reason, message),
+            &self.host,
+            &kinds::MEMBER,
+            &self.identity,
+        )
+        .await;
     }
 
     async fn store_status(&self) -> Result<(), Error> {

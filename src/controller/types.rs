@@ -5,13 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{
-    context::{Context, Task},
-    store::Store,
-};
+use super::context::{Context, Task};
+use crate::engine::store::Store;
+use crate::plan::is_propagated;
 use crate::{
     api::{
-        config::{ConfigSpec, Gate, Scope},
+        config::{ConfigSpec, Scope},
         kinds, names,
         type_config::{ControllerState, FederatedType, TypeConfig, TypeConfigStatus},
     },
@@ -82,22 +81,10 @@ fn running(store: &Store<TypeConfig>, scope: Scope) -> Running {
         .collect();
     let has_namespaces = types.contains_key(names::NAMESPACES_TYPE);
     types.retain(|name, kind| {
-        kind.enabled &= if kind.target.namespaced {
-            has_namespaces
-        } else {
-            scope == Scope::Cluster
-        };
+        kind.enabled = is_propagated(kind, scope, has_namespaces);
         kind.enabled || name == names::NAMESPACES_TYPE
     });
     types
-}
-
-/// Whether the type's copies report their status in objects of its `statusType`.
-pub fn has_status_objects(kind: &FederatedType, config: &ConfigSpec) -> bool {
-    kind.target.is(&kinds::SERVICE)
-        && kind.collects_status
-        && kind.status_type.is_some()
-        && !config.enabled(Gate::RawResourceStatusCollection)
 }
 
 async fn report(
@@ -143,7 +130,7 @@ async fn report(
     let status = TypeConfigStatus {
         observed_generation: metadata.generation,
         propagation_controller: state(running.is_some()),
-        status_controller: state(running.is_some_and(|kind| has_status_objects(kind, settings))),
+        status_controller: state(running.is_some_and(|kind| kind.has_status_objects(settings))),
     };
     if config.status.as_ref() != Some(&status) {
         api.replace_status::<Ignored>(&kinds::TYPE_CONFIG, metadata, &status)

@@ -67,6 +67,8 @@ pub struct Intent {
     pub digest: String,
     marks: Marks,
     shaped_by_policy: bool,
+    /// Whether it is a Job that its member removes once it has finished.
+    pub cleans_itself: bool,
 }
 
 impl Intent {
@@ -86,6 +88,7 @@ impl Intent {
             digest: wanted.digest(),
             marks: Marks::new(labels, annotations),
             shaped_by_policy: wanted.is_shaped_by_policy(),
+            cleans_itself: wanted.cleans_itself(),
         }
     }
 }
@@ -111,11 +114,7 @@ impl<'a> Proof<'a> {
         let Some(record) = record else {
             return Self::None;
         };
-        match record
-            .cluster_versions
-            .iter()
-            .find(|entry| entry.cluster_name == member)
-        {
+        match record.entry(member) {
             Some(entry) if entry.digest == intent.digest => Self::Ours(entry),
             Some(entry)
                 if entry.digest.is_empty() && spec.are_in(record) && !intent.shaped_by_policy =>
@@ -123,6 +122,22 @@ impl<'a> Proof<'a> {
                 Self::KubeFeds(entry)
             }
             _ => Self::None,
+        }
+    }
+
+    /// From an entry that is known to be about the wanted copy.
+    pub fn of(entry: Option<&'a ClusterVersion>) -> Self {
+        match entry {
+            Some(entry) if entry.digest.is_empty() => Self::KubeFeds(entry),
+            Some(entry) => Self::Ours(entry),
+            None => Self::None,
+        }
+    }
+
+    pub fn entry(&self) -> Option<&'a ClusterVersion> {
+        match *self {
+            Self::Ours(entry) | Self::KubeFeds(entry) => Some(entry),
+            Self::None => None,
         }
     }
 

@@ -10,7 +10,12 @@ mod tls;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+use http::Response;
 use http::{HeaderValue, Request, StatusCode, Uri, header};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::{
     client::{Body, ConfigExt},
@@ -20,6 +25,7 @@ use plugin::Plugin;
 use secrecy::ExposeSecret;
 pub use tls::tls_builder;
 pub(super) use tls::{certificates, inline_or_file};
+use tower::ServiceExt;
 use tower::{BoxError, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
@@ -28,10 +34,19 @@ use crate::api::member::TlsValidation;
 const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("kubefedctl/", env!("CARGO_PKG_VERSION")));
 
+pub type ReplyBody = UnsyncBoxBody<Bytes, BoxError>;
+
+/// Sends one request, whose URI is only a path. Its connections run on the runtime that first needs them.
+pub type Transport = Arc<
+    dyn Fn(Request<Bytes>) -> BoxFuture<'static, Result<Response<ReplyBody>, BoxError>>
+        + Send
+        + Sync,
+>;
+
 pub(super) async fn client(
     mut config: kube::Config,
     unchecked: &[TlsValidation],
-) -> Result<kube::Client> {
+) -> Result<Transport> {
     config.headers.push((header::USER_AGENT, USER_AGENT));
     let plugin = Plugin::take_from(&mut config.auth_info)
         .await?
@@ -72,7 +87,12 @@ pub(super) async fn client(
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .service_fn(send);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(Arc::new(move |request| {
+        let reply = service.clone().oneshot(request.map(Body::from));
+        reply
+            .map_ok(|reply| reply.map(BodyExt::boxed_unsync))
+            .boxed()
+    }))
 }
 
 fn bearer(token: &str) -> Result<HeaderValue> {

@@ -53,6 +53,7 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
     snapshot.policies = Policies {
         propagation,
         overrides,
+        unreadable: Vec::new(),
     };
     if let Some(cause) = snapshot
         .namespaces()

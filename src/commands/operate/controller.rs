@@ -84,20 +84,22 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let own_namespace = pod_namespace.as_deref().filter(|_| {
         flags.kubefed_namespace.is_none() && flags.kubeconfig.is_none() && args.master.is_none()
     });
+    let kubeconfig = session.kubeconfig()?;
+    let connect = || {
+        kubeconfig.connect(
+            flags.host_cluster_context.as_deref(),
+            args.master.as_deref(),
+            HOST_DEADLINE,
+        )
+    };
     let options = Options {
         config: args
             .kubefed_config
             .as_deref()
             .map(read_config)
             .transpose()?,
-        host: session
-            .kubeconfig()?
-            .connect(
-                flags.host_cluster_context.as_deref(),
-                args.master.as_deref(),
-                HOST_DEADLINE,
-            )
-            .await?,
+        host: connect().await?,
+        host_for_the_lock: connect().await?,
         system_namespace: own_namespace
             .map_or(session.system_namespace(), str::trim)
             .to_owned(),

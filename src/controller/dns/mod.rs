@@ -23,10 +23,8 @@ use self::{
     members::Members,
     publish::{ENDPOINT_KINDS, EXTERNAL, Job, OURS},
 };
-use super::{
-    context::{Context, Task},
-    store::Store,
-};
+use super::context::{Context, Task};
+use crate::engine::store::Store;
 use crate::{
     api::{
         ObjectKey,

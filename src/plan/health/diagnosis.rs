@@ -8,6 +8,15 @@ use k8s_openapi::api::core::v1::{
 };
 
 use super::vitals::quote;
+use crate::api::ObjectKey;
+
+/// One copy that is not ready.
+#[derive(Clone, PartialEq)]
+pub struct Symptom {
+    pub copy: ObjectKey,
+    pub uid: String,
+    pub lead: Lead,
+}
 
 /// Where to look for what a copy's own status does not say.
 #[derive(Clone, Debug, PartialEq)]

@@ -12,7 +12,7 @@ mod tests;
 mod vitals;
 mod workloads;
 
-pub use diagnosis::{Clues, Finding, Lead};
+pub use diagnosis::{Clues, Finding, Lead, Symptom};
 pub use rules::check_rule;
 pub use vitals::Vitals;
 

@@ -79,6 +79,8 @@ pub struct Plan {
     pub placement_digest: String,
     /// The policy, as `Kind/name`, if that sends the object's dependencies after it.
     pub takes_along_under: Option<String>,
+    /// Whether workloads can take it along.
+    pub may_follow: bool,
     pub mounts_claims: bool,
     /// Whether a ReplicaSchedulingPreference divides its replicas.
     pub has_preference: bool,
@@ -153,6 +155,16 @@ impl Verdict {
     }
 }
 
+/// Whether a configured type is propagated. No namespaced one is unless FederatedNamespaces are configured too.
+pub fn is_propagated(kind: &FederatedType, scope: Scope, has_namespaces: bool) -> bool {
+    kind.enabled
+        && if kind.target.namespaced {
+            has_namespaces
+        } else {
+            scope == Scope::Cluster
+        }
+}
+
 /// Whether the object is propagated at all. Some FederatedNamespaces only limit the placement of their contents.
 pub fn is_synced(kind: &FederatedType, key: &ObjectKey, system_namespace: &str) -> bool {
     let reserved = ["default", "kube-system", "kube-public", system_namespace];
@@ -179,6 +191,7 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
             .map(scheduling::digest)
             .unwrap_or_default(),
         takes_along_under: takes_along_under(world, subject, placed.ruling.decision.as_ref()),
+        may_follow: scheduling::can_follow(&kind.target) && !spec.lists_members(),
         mounts_claims: scheduling::mounts_claims(&kind.target, spec),
         has_preference: subject.has_preference,
         pod_labels: LabelSet::of(pod_labels),
@@ -234,6 +247,13 @@ fn place(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         .map(|placement| placement.validate())
     {
         return Plan::failed(world, object, cause);
+    }
+    if let Some(policy) = world.policies.unreadable_over(object) {
+        return Plan::failed(
+            world,
+            object,
+            format!("{policy} cannot be read, and may apply to it"),
+        );
     }
     let namespace = subject.namespace.filter(|_| kind.target.namespaced);
     let name = &object.metadata.namespace;
@@ -491,6 +511,29 @@ impl Plan {
             },
             ..Plan::default()
         }
+    }
+
+    /// Whether the plan could be another once a member has changed from `before` to `after`.
+    pub fn is_affected(
+        &self,
+        policies: &Policies,
+        object: &FederatedObject,
+        before: &Member,
+        after: &Member,
+    ) -> bool {
+        if self.ruling.decision.is_some() || policies.governing(object).is_some() {
+            return true;
+        }
+        if before.metadata.labels == after.metadata.labels {
+            return false;
+        }
+        let differs = |placement: &Placement| {
+            placement.selects(&before.metadata) != placement.selects(&after.metadata)
+        };
+        let own = object.read_spec().ok().and_then(|spec| spec.placement);
+        let overriding = policies.overriding(object);
+        let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
+        own.as_ref().is_some_and(differs) || rules.any(|rule| differs(&rule.target_clusters))
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &str> {

@@ -8,8 +8,9 @@ use std::{
 
 use super::{
     Collection, Sightings, Snapshot,
-    removals::{self, Departure},
+    removals::{self, Moves},
 };
+use crate::plan::copy::{Aim, aim, ran_unseen};
 use crate::{
     api::{
         Meta, ObjectKey,
@@ -42,7 +43,7 @@ pub struct Planned<'a> {
     pub doubt: Option<String>,
     namespace: Option<Rc<Plan>>,
     needed_in: BTreeSet<String>,
-    pub(super) departure: Departure,
+    pub(super) moves: Moves,
 }
 
 /// What the controller does about one object in one member.
@@ -139,7 +140,7 @@ impl<'a> Planned<'a> {
             doubt: None,
             namespace,
             needed_in,
-            departure: Departure::default(),
+            moves: Moves::default(),
         };
         let spec = planned.object.read_spec();
         let backends = spec
@@ -157,7 +158,7 @@ impl<'a> Planned<'a> {
             ),
             Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
         });
-        planned.departure = Departure::of(&planned, spec.ok().as_ref(), &backends, sightings);
+        planned.moves = Moves::of(&planned, &backends, sightings);
         let ruling = &planned.plan.ruling;
         if let Some(question) = &ruling.ask {
             planned.doubt = Some(format!(
@@ -282,21 +283,18 @@ impl<'a> Planned<'a> {
     }
 
     pub fn goal(&self, member: &Member) -> Goal {
-        let metadata = &self.object.metadata;
-        if metadata.is_terminating() {
-            let why = "the federated object is being deleted".to_owned();
-            return Goal::Remove(why, self.removal(member));
-        }
         let name = &member.metadata.name;
-        match (self.plan.members.get(name), &self.plan.problem) {
-            (Some(Verdict::Selected { .. }), _) => {
-                self.wanted(member).map_or_else(Goal::Fail, Goal::Copy)
+        match (aim(&self.object, &self.plan, name), &self.plan.problem) {
+            (Aim::Write, _) => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
+            (Aim::Remove | Aim::Orphan, _) if self.object.metadata.is_terminating() => {
+                Goal::Remove(
+                    "the federated object is being deleted".into(),
+                    self.removal(member),
+                )
             }
-            (Some(Verdict::Excluded(_)), _) => Goal::Remove(self.why(name), self.removal(member)),
-            (Some(Verdict::Kept(Why::Undecided)), Some(problem)) => {
-                Goal::Fail(problem.message.clone())
-            }
-            _ => Goal::Keep(self.why(name)),
+            (Aim::Remove | Aim::Orphan, _) => Goal::Remove(self.why(name), self.removal(member)),
+            (Aim::Keep(Why::Undecided), Some(problem)) => Goal::Fail(problem.message.clone()),
+            (Aim::Keep(_), _) => Goal::Keep(self.why(name)),
         }
     }
 
@@ -344,13 +342,11 @@ impl<'a> Planned<'a> {
 
     /// Whether it is a Job that has already run in the member, just as it is wanted.
     pub fn has_finished(&self, member: &str, wanted: &Wanted) -> bool {
-        // One that removes itself may have gone while no controller watched, and is not run again either.
-        self.object
-            .status
-            .entry(member)
-            .is_some_and(|entry| entry.finished == wanted.digest())
-            || (wanted.cleans_itself()
-                && self.proof(member, wanted, &Meta::default()).0 != Proof::None)
+        let intent = Intent::of(wanted);
+        let (proof, _) = self.proof(member, wanted, &Meta::default());
+        let entry = self.object.status.entry(member);
+        entry.is_some_and(|entry| entry.finished == intent.digest)
+            || ran_unseen(&self.object, member, &intent, proof)
     }
 
     /// The record of the last write, and whether it proves that this copy needs no other.

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Planned, Sightings, Snapshot};
+use crate::plan::removal::departure::{Departure, hides_workloads};
 use crate::{
-    api::{config::Scope, federated::FederatedSpec, member::Member},
+    api::member::Member,
     plan::{
         Verdict,
         removal::{
@@ -12,15 +13,13 @@ use crate::{
             brake::{Brake, Doomed},
             replacements,
         },
-        scheduling::can_follow,
         services::{Backend, backend_is_leaving},
     },
 };
 
 /// What bears on one object's copies in the members that it leaves or enters.
 #[derive(Default)]
-pub(super) struct Departure {
-    may_follow: bool,
+pub(super) struct Moves {
     /// The members that are awaited, and those that wait for them.
     awaited: Vec<String>,
     serving: BTreeSet<String>,
@@ -29,13 +28,8 @@ pub(super) struct Departure {
     brakes: BTreeMap<String, Brake>,
 }
 
-impl Departure {
-    pub fn of(
-        planned: &Planned,
-        spec: Option<&FederatedSpec>,
-        backends: &[Backend],
-        sightings: &Sightings,
-    ) -> Self {
+impl Moves {
+    pub fn of(planned: &Planned, backends: &[Backend], sightings: &Sightings) -> Self {
         let (object, plan) = (&*planned.object, &*planned.plan);
         let running = |member: &str| sightings.running(planned.kind, object, member);
         let members_where = |holds: &dyn Fn(&str) -> bool| {
@@ -46,8 +40,6 @@ impl Departure {
                 .collect()
         };
         Self {
-            may_follow: can_follow(&planned.kind.target)
-                && spec.is_some_and(|spec| !spec.lists_members()),
             awaited: replacements::awaited(object, plan, running),
             serving: members_where(&|member| !plan.selects(member) && running(member).serves()),
             with_leaving_backend: members_where(&|member| {
@@ -82,7 +74,7 @@ pub(super) fn apply_brakes(snapshot: &Snapshot, plans: &mut [Planned]) {
             };
             (doomed.member.metadata.name.clone(), brake)
         });
-        planned.departure.brakes = brakes.filter(|(_, brake)| *brake != Brake::Off).collect();
+        planned.moves.brakes = brakes.filter(|(_, brake)| *brake != Brake::Off).collect();
     }
 }
 
@@ -105,20 +97,32 @@ fn doomed<'a>(snapshot: &'a Snapshot, planned: &'a Planned) -> impl Iterator<Ite
 
 impl Planned<'_> {
     pub(super) fn removal(&self, member: &Member) -> Box<Removal> {
-        let (name, departure) = (&member.metadata.name, &self.departure);
-
-        let brake = departure.brakes.get(name);
+        let (name, snapshot) = (&member.metadata.name, self.snapshot);
+        let propagated = snapshot
+            .collections
+            .iter()
+            .filter(|it| snapshot.propagates(&it.kind));
+        let (known, unknown): (Vec<_>, Vec<_>) = propagated.partition(|it| it.unlisted.is_none());
+        let hidden = unknown
+            .iter()
+            .find(|it| hides_workloads(&it.kind.target))
+            .map(|it| it.kind.name());
+        let namespace = snapshot.namespace_of(&self.object).map(|it| &it.metadata);
+        let departure = Departure {
+            target: &self.kind.target,
+            object: &self.object,
+            plan: &self.plan,
+            member: name,
+            namespace: FederatedNamespace::of(&self.kind.target, snapshot.world().scope, namespace),
+            guard: &snapshot.config.deletion_guard,
+            brake: self.moves.brakes.get(name).copied().unwrap_or(Brake::Off),
+            awaited: &self.moves.awaited,
+            known_types: &known.iter().map(|it| it.kind.name()).collect::<Vec<_>>(),
+            hidden_workloads: hidden.as_deref(),
+        };
         Box::new(Removal {
-            namespace: self.federated_namespace(),
-            delay: brake.and_then(|brake| brake.delay(&self.snapshot.config.deletion_guard)),
-            replacements: if departure.serving.contains(name) {
-                departure.awaited.clone()
-            } else {
-                Vec::new()
-            },
-            unknown_users: self.unknown_users(name),
-            backend_is_leaving: departure.with_leaving_backend.contains(name),
-            ..Removal::planned(&self.kind.target, &self.object, &self.plan, name)
+            backend_is_leaving: self.moves.with_leaving_backend.contains(name),
+            ..departure.removal(self.moves.serving.contains(name))
         })
     }
 
@@ -134,32 +138,6 @@ impl Planned<'_> {
     }
 
     pub fn starts_without_data(&self, member: &str) -> bool {
-        self.departure.without_data.contains(member)
-    }
-
-    fn federated_namespace(&self) -> FederatedNamespace {
-        if !self.kind.target.namespaced || self.snapshot.world().scope == Scope::Namespaced {
-            return FederatedNamespace::Ordinary;
-        }
-        FederatedNamespace::of(
-            self.snapshot
-                .namespace_of(&self.object)
-                .map(|it| &it.metadata),
-        )
-    }
-
-    fn unknown_users(&self, member: &str) -> Option<String> {
-        let entry = self
-            .object
-            .status
-            .entry(member)
-            .filter(|_| self.departure.may_follow)?;
-        let known = self
-            .snapshot
-            .collections
-            .iter()
-            .filter(|it| self.snapshot.propagates(&it.kind) && it.unlisted.is_none());
-        let is_known = |name: &String| known.clone().any(|it| it.kind.name() == *name);
-        entry.needed_by.iter().find(|name| !is_known(name)).cloned()
+        self.moves.without_data.contains(member)
     }
 }

@@ -7,6 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
+use crate::plan::is_propagated;
 use crate::{
     api::{
         ObjectKey,
@@ -103,7 +104,8 @@ impl Snapshot {
 
     /// Whether the controller propagates this type.
     pub fn propagates(&self, kind: &FederatedType) -> bool {
-        kind.enabled && (kind.target.namespaced || self.config.scope == Scope::Cluster)
+        let has_namespaces = self.partial || self.namespaces().is_some();
+        is_propagated(kind, self.config.scope, has_namespaces)
     }
 
     /// The ReplicaSchedulingPreference that drives an object.

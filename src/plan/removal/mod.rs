@@ -5,6 +5,7 @@
 //! what the member holds.
 
 pub mod brake;
+pub mod departure;
 mod evidence;
 pub mod replacements;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod tests;
 pub use evidence::{Content, Evidence, MemberNamespace, Owner, User};
 
 use super::{Plan, Verdict, Why, scheduling::can_follow};
+use crate::api::config::Scope;
 use crate::api::{
     Meta, Resource,
     federated::{Code, FederatedObject},
@@ -116,8 +118,10 @@ impl Fate {
 }
 
 impl FederatedNamespace {
-    pub fn of(namespace: Option<&Meta>) -> Self {
+    /// Of an object of this type, given the FederatedNamespace that it lives in.
+    pub fn of(target: &Resource, scope: Scope, namespace: Option<&Meta>) -> Self {
         match namespace {
+            _ if !target.namespaced || scope == Scope::Namespaced => Self::Ordinary,
             None => Self::Missing,
             Some(it) if !it.flag(names::ORPHAN) => Self::Ordinary,
             Some(it) if it.is_terminating() => Self::Orphaned,

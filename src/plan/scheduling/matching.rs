@@ -13,9 +13,20 @@ use crate::api::{
 pub struct Policies {
     pub propagation: Vec<PropagationPolicy>,
     pub overrides: Vec<OverridePolicy>,
+    /// The kind and metadata of each policy that exists and could not be read.
+    pub unreadable: Vec<(String, Meta)>,
 }
 
 impl Policies {
+    /// A policy, as `Kind/name`, whose selectors are unknown and could reach this object.
+    pub fn unreadable_over(&self, object: &FederatedObject) -> Option<String> {
+        let (kind, policy) = self
+            .unreadable
+            .iter()
+            .find(|(_, policy)| reaches(policy, object))?;
+        Some(format!("{kind}/{}", policy.name))
+    }
+
     /// The one propagation policy that wins.
     pub fn governing(&self, object: &FederatedObject) -> Option<&PropagationPolicy> {
         let ranked = self.propagation.iter().filter_map(|policy| {
@@ -66,12 +77,16 @@ enum MatchedBy {
     Name,
 }
 
+fn reaches(policy: &Meta, object: &FederatedObject) -> bool {
+    policy.namespace.is_empty() || policy.namespace == object.metadata.namespace
+}
+
 fn best_match(
     policy: &Meta,
     selectors: &[ResourceSelector],
     object: &FederatedObject,
 ) -> Option<MatchedBy> {
-    let in_reach = policy.namespace.is_empty() || policy.namespace == object.metadata.namespace;
+    let in_reach = reaches(policy, object);
     selectors
         .iter()
         .filter(|_| in_reach)

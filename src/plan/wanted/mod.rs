@@ -97,6 +97,14 @@ impl Plan {
         Ok(wanted)
     }
 
+    /// Whether nothing but its share of the replicas sets this member's copy apart from the template.
+    pub fn is_plain_in(&self, world: &World, subject: &Subject, member: &Member) -> bool {
+        let overriding = world.policies.overriding(subject.object);
+        let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
+        own_overrides(subject.spec, member).next().is_none()
+            && !rules.any(|rule| targets(rule, member))
+    }
+
     /// The objects in its namespace that this workload takes along, and to which member.
     pub fn dependencies(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
         let decision = self.ruling.decision.as_ref();

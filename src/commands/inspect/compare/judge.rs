@@ -6,10 +6,11 @@ use serde_json::{Value, value::RawValue};
 use super::{Finding, State};
 use crate::api::ObjectKey;
 use crate::cluster::Api;
-use crate::controller::overwrite::{Obstacle, Overwrite, unserved};
+use crate::controller::overwrite::{Obstacle, Overwrite, may_adopt};
+use crate::plan::copy::{Change, History, change, unserved};
 use crate::plan::removal::obstacle_to_replacing;
 use crate::{
-    api::{Meta, Partial, Resource, config::Switch, kinds, member::Member, names},
+    api::{Meta, Partial, Resource, config::Switch, member::Member, names},
     cluster::{Cluster, Error},
     commands::inspect::members::Link,
     plan::{
@@ -213,15 +214,27 @@ impl<'a> Judge<'a> {
         wanted: &Wanted,
         live: &Live,
     ) -> Result<Finding<'a>, Error> {
-        if let Some(conflict) = self.conflict(planned, &live.metadata).await? {
-            return Ok(self.finding(planned, State::Conflicting).noting(conflict));
-        }
         let (proof, holds) = planned.proof(&self.link.name, wanted, &live.metadata);
-        let (adopting, live) = (!live.metadata.is_managed(), live.value());
-        let update = update(wanted, &live, proof);
+        let adopts = planned.snapshot.config.sync_controller.adopt_resources == Switch::Enabled;
+        let history = History {
+            proof,
+            is_last_write: false,
+            may_adopt: may_adopt(self.host, adopts, &wanted.resource, &live.metadata).await?,
+        };
+        let (metadata, live) = (&live.metadata, live.value());
+        let adopting = !metadata.is_managed();
+        let (update, is_due) = match change(wanted, &live, metadata, history) {
+            Change::Refuse(refusal) => {
+                return Ok(self
+                    .finding(planned, State::Conflicting)
+                    .noting(refusal.message));
+            }
+            Change::Skip(update) => (update, false),
+            Change::Update(update) | Change::Adopt(update) => (update, !holds),
+        };
         let mut finding = self.finding(planned, State::InSync);
         finding.added = additions(wanted, &live, &update.carried);
-        if holds || update.needless {
+        if !is_due {
             return Ok(finding);
         }
         let may_replace = !adopting
@@ -273,23 +286,6 @@ impl<'a> Judge<'a> {
         })
     }
 
-    async fn conflict(self, planned: &Planned<'_>, live: &Meta) -> Result<Option<String>, Error> {
-        if live
-            .labels
-            .get(names::MANAGED)
-            .is_some_and(|value| value == "false")
-        {
-            return Ok(Some(format!(
-                "the object there is labelled {}=false",
-                names::MANAGED
-            )));
-        }
-        let adopts = planned.snapshot.config.sync_controller.adopt_resources == Switch::Enabled;
-        let is_ours = adopts || live.is_managed() || self.is_the_hosts(planned, live).await?;
-        Ok((!is_ours)
-            .then(|| "an object of that name exists, and adoptResources is Disabled".to_owned()))
-    }
-
     async fn remove(
         self,
         planned: &'a Planned<'a>,
@@ -337,19 +333,6 @@ impl<'a> Judge<'a> {
             fields: difference.fields(live),
             ..self.finding(planned, State::Drifted).showing(&difference)
         }
-    }
-
-    /// Whether this is the host's own Namespace, seen through a member that is the host.
-    async fn is_the_hosts(self, planned: &Planned<'_>, live: &Meta) -> Result<bool, Error> {
-        if !planned.kind.is_namespaces() {
-            return Ok(false);
-        }
-        let own: Option<Partial> = self
-            .host
-            .api(&kinds::NAMESPACE, None)
-            .get(&live.name)
-            .await?;
-        Ok(own.is_some_and(|own| own.metadata.uid == live.uid))
     }
 }
 

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::{Report, fraction, objects::Summary};
 use crate::cluster;
-use crate::controller::inquiry::Question;
+use crate::controller::diagnose::diagnose;
+use crate::plan::health::Symptom;
 use crate::{
     api::{ObjectKey, member::Member, type_config::FederatedType},
     cluster::Cluster,
@@ -140,7 +141,7 @@ async fn examine(
     let mut finding = None;
     if let Some(lead) = health.lead.as_deref().cloned() {
         let (copy, uid) = (live.metadata.key(), live.metadata.uid);
-        finding = Question { copy, uid, lead }.ask(member).await.ok();
+        finding = diagnose(&Symptom { copy, uid, lead }, member).await.ok();
     }
     Ok(Some((health.given(finding.as_ref()), health.replicas)))
 }

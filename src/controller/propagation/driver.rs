@@ -1,0 +1,181 @@
+//! The loop around the engine.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::{
+    sync::{Semaphore, mpsc, oneshot},
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    perform::{Clusters, MemberClient, perform},
+    policies,
+};
+use crate::{
+    controller::{
+        context::{self, Context, Task},
+        evidence::Surveyor,
+        metrics, types,
+    },
+    engine::{
+        Effect, Engine, Input, Mode, Now, Settings, Summary,
+        input::Roster,
+        task::{self, TaskId},
+    },
+};
+
+/// How long work in hand may take to be stored after the order to stop.
+const WIND_DOWN: Duration = Duration::from_secs(2);
+const QUESTIONS_AT_ONCE: usize = 8;
+
+struct Driver {
+    engine: Engine,
+    context: Context,
+    /// Of the members that are ready, each with the number of its connection.
+    clients: HashMap<String, (u64, MemberClient)>,
+    tasks: HashMap<TaskId, Task>,
+    questions: Arc<Semaphore>,
+    post: mpsc::UnboundedSender<Input>,
+    alarm: Option<Instant>,
+}
+
+/// Propagates until it is stopped or, in a single pass, until all is settled.
+pub async fn run(context: Context, mode: Mode, stop: CancellationToken) -> Summary {
+    let (post, mut inbox) = mpsc::unbounded_channel();
+    let (switch, mut switches) = mpsc::unbounded_channel::<(_, oneshot::Sender<()>)>();
+    let _types = Task::spawn(types::run(context.clone(), move |types, done| {
+        drop(switch.send((types, done)))
+    }));
+    let _policies = policies::watch_all(&context, &post);
+    let mut roster = context.members.clone();
+    let settings = Settings {
+        config: context.config.clone(),
+        system_namespace: context.system_namespace.clone(),
+        mode,
+    };
+    let mut driver = Driver {
+        engine: Engine::new(settings, now()),
+        context,
+        clients: HashMap::new(),
+        tasks: HashMap::new(),
+        questions: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
+        post,
+        alarm: None,
+    };
+    driver.follow(&roster.borrow_and_update().clone());
+
+    let mut deadline = None;
+    loop {
+        let alarm = driver.alarm;
+        tokio::select! {
+            biased;
+            () = stop.cancelled(), if deadline.is_none() => {
+                deadline = Some(Instant::now() + WIND_DOWN);
+                driver.handle(Input::Stop);
+            }
+            () = until(deadline) => break,
+            Ok(()) = roster.changed() => driver.follow(&roster.borrow_and_update().clone()),
+            Some((types, done)) = switches.recv() => {
+                driver.handle(Input::Types(types));
+                let _ = done.send(());
+            }
+            Some(input) = inbox.recv() => driver.handle(input),
+            () = until(alarm) => {
+                driver.alarm = None;
+                driver.handle(Input::Tick);
+            }
+        }
+        let is_stopped = deadline.is_some() && driver.engine.is_stored();
+        if is_stopped || (mode == Mode::Once && inbox.is_empty() && driver.engine.is_settled()) {
+            break;
+        }
+    }
+    driver.engine.summary()
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn now() -> Now {
+    Now {
+        instant: std::time::Instant::now(),
+        date: Timestamp::now(),
+    }
+}
+
+impl Driver {
+    fn handle(&mut self, input: Input) {
+        for effect in self.engine.handle(input, now()) {
+            match effect {
+                Effect::Start(id, task) => self.start(id, *task),
+                Effect::Cancel(id) => drop(self.tasks.remove(&id)),
+                Effect::WakeAt(time) => self.alarm = Some(time.into()),
+                Effect::QueueLength(member, length) => metrics::get().queued(&member, length),
+                Effect::DelayedDeletions(members) => {
+                    metrics::get().delayed(members.iter().map(|name| &**name))
+                }
+            }
+        }
+    }
+
+    fn follow(&mut self, roster: &context::Roster) {
+        let mut clients = HashMap::new();
+        let mut members = Vec::new();
+        for (name, joined) in &roster.members {
+            members.push((
+                joined.member.clone(),
+                joined.connection.as_ref().map(|it| it.id),
+            ));
+            let Some(connection) = &joined.connection else {
+                continue;
+            };
+            let known = self
+                .clients
+                .remove(name)
+                .filter(|(id, _)| *id == connection.id);
+            let client = known.unwrap_or_else(|| {
+                let cluster = connection.cluster.clone();
+                let surveyor = Surveyor::new(
+                    &self.context.host,
+                    &self.context.system_namespace,
+                    name,
+                    &cluster,
+                );
+                (connection.id, MemberClient { cluster, surveyor })
+            });
+            clients.insert(name.clone(), client);
+        }
+        self.clients = clients;
+        self.handle(Input::Members(Roster {
+            members,
+            absences: roster.absences.clone(),
+        }));
+    }
+
+    fn start(&mut self, id: TaskId, task: task::Task) {
+        let client = task.member().and_then(|name| self.clients.get(&**name));
+        let clusters = Clusters {
+            host: self.context.host.clone(),
+            member: client.map(|(_, client)| client.clone()),
+            confinement: self.context.confinement().map(str::to_owned),
+        };
+        let post = self.post.clone();
+        let reply = move |reply| drop(post.send(Input::Reply(id, Box::new(reply))));
+        let turns = matches!(task, task::Task::AskScheduler(..)).then(|| self.questions.clone());
+        let work = perform(task, clusters, reply);
+        let running = Task::spawn(async move {
+            let _turn = match &turns {
+                Some(turns) => turns.acquire().await.ok(),
+                None => None,
+            };
+            work.await;
+        });
+        self.tasks.insert(id, running);
+    }
+}

@@ -1,0 +1,10 @@
+//! The engine's hands: it turns watches and replies into inputs, and effects into requests.
+
+mod driver;
+pub mod perform;
+mod policies;
+mod records;
+mod removal;
+mod visit;
+
+pub use driver::run;

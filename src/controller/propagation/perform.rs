@@ -1,0 +1,225 @@
+//! The requests behind each of the engine's tasks.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use serde_json::json;
+
+use super::{records, removal, visit::Visitor};
+use crate::{
+    api::{
+        Meta, Partial, Resource, kinds, names, policy::PolicyStatus, version::PropagatedVersion,
+    },
+    cluster::{Cluster, Error, Ignored},
+    controller::{diagnose::diagnose, evidence::Surveyor, metrics, scheduling},
+    engine::{
+        Key, RunningType, VISITS_AT_ONCE,
+        task::{ObjectWrite, Reply, Task},
+        visit::{Operation, Purpose, Visit, VisitResult},
+    },
+    plan::{health::Finding, scheduling::Answer},
+};
+
+const LIST_AGAIN: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct MemberClient {
+    pub cluster: Cluster,
+    pub surveyor: Surveyor,
+}
+
+/// What one task may talk to.
+pub struct Clusters {
+    pub host: Cluster,
+    /// Present if the task names a member.
+    pub member: Option<MemberClient>,
+    /// The namespace that every list is confined to, if any.
+    pub confinement: Option<String>,
+}
+
+/// Each kind of task is boxed apart, so that a small one is not as large as the largest.
+pub fn perform(
+    task: Task,
+    clusters: Clusters,
+    reply: impl Fn(Reply) + Send + Sync + 'static,
+) -> BoxFuture<'static, ()> {
+    let Clusters {
+        host,
+        member,
+        confinement,
+    } = clusters;
+    match (task, member) {
+        (Task::WatchObjects(kind), _) => {
+            let api = host.api(&kind.spec.federated, confinement.as_deref());
+            api.watch(move |change| reply(Reply::Objects(kind.name.clone(), change)))
+                .boxed()
+        }
+        (Task::WatchCopies(name, kind), Some(member)) => {
+            let api = member
+                .cluster
+                .api(&kind.spec.target, confinement.as_deref())
+                .labelled(names::MANAGED_SELECTOR);
+            let kind_name = kind.name.clone();
+            let report =
+                move |change| reply(Reply::Copies(name.clone(), kind_name.clone(), change));
+            api.watch_reduced(move |copy| kind.keyed_sighting(copy), report)
+                .boxed()
+        }
+        (Task::WatchCapacity(name, period), Some(member)) => Box::pin(async move {
+            loop {
+                reply(Reply::Capacity(
+                    name.clone(),
+                    scheduling::capacity(&member.cluster).await,
+                ));
+                tokio::time::sleep(period).await;
+            }
+        }),
+        (Task::ListRecords(kinds), _) => Box::pin(async move {
+            reply(Reply::Records(
+                list_records(&host, &kinds, confinement.as_deref()).await,
+            ));
+        }),
+        (Task::Visit(visit), Some(member)) => Box::pin(async move {
+            let result = measured_visit(&host, &member, &visit).await;
+            reply(Reply::Visited(visit.member, visit.key, result));
+        }),
+        (Task::Diagnose(name, key, symptom), Some(member)) => Box::pin(async move {
+            let finding = diagnose(&symptom, &member.cluster)
+                .await
+                .unwrap_or_else(|error| {
+                    tracing::debug!("cannot tell why {} is not ready: {error}", symptom.copy);
+                    Finding::Nothing
+                });
+            reply(Reply::Diagnosed(name, key, finding));
+        }),
+        (Task::AskScheduler(key, question, scheduler), _) => Box::pin(async move {
+            let shares = async { scheduling::ask(&scheduler?, &question).await }.await;
+            reply(Reply::SchedulerAnswered(
+                key,
+                Answer {
+                    question,
+                    reply: shares,
+                },
+            ));
+        }),
+        (Task::WriteObject(key, kind, write), _) => Box::pin(async move {
+            let stored = write_object(&host, &key, &kind.spec.federated, write).await;
+            reply(Reply::ObjectWritten(key, stored));
+        }),
+        (Task::WriteRecords(write), _) => Box::pin(async move {
+            reply(Reply::RecordsWritten(
+                write.key.clone(),
+                records::write(&host, *write).await,
+            ));
+        }),
+        (Task::WritePolicyStatuses(writes), _) => Box::pin(async move {
+            reply(Reply::PolicyStatusesWritten {
+                all: write_policy_statuses(&host, writes).await,
+            });
+        }),
+        (Task::AcknowledgePause(member, paused_at), _) => Box::pin(async move {
+            let patch =
+                json!({"metadata": {"annotations": {names::PAUSE_ACKNOWLEDGED: paused_at}}});
+            let records = host.api(&kinds::MEMBER, member.namespace.as_str());
+            let result = records.merge::<Ignored>(&member.name, &patch).await;
+            reply(Reply::PauseAcknowledged(
+                member.name.into(),
+                result.map(drop),
+            ));
+        }),
+        // The engine asks nothing of a member that has no connection.
+        (
+            Task::WatchCopies(..) | Task::WatchCapacity(..) | Task::Visit(_) | Task::Diagnose(..),
+            None,
+        ) => Box::pin(async {}),
+    }
+}
+
+async fn list_records(
+    host: &Cluster,
+    kinds: &[Arc<RunningType>],
+    namespace: Option<&str>,
+) -> Vec<PropagatedVersion> {
+    let Some(resource) = kinds.first().map(|kind| kind.spec.version_kind()) else {
+        return Vec::new();
+    };
+    loop {
+        match host.api(&resource, namespace).list().await {
+            Ok(records) => return records,
+            Err(error) => tracing::warn!("cannot list {resource}: {error}"),
+        }
+        tokio::time::sleep(LIST_AGAIN).await;
+    }
+}
+
+async fn measured_visit(host: &Cluster, member: &MemberClient, visit: &Visit) -> VisitResult {
+    let began = std::time::Instant::now();
+    let measured = metrics::get().visit(&visit.kind.spec.federated.kind, VISITS_AT_ONCE);
+    let target = match &visit.purpose {
+        Purpose::Write(write) => &write.wanted.resource,
+        _ => &visit.kind.spec.target,
+    };
+    let api = member.cluster.api(target, &*visit.key.namespace);
+    let visitor = Visitor {
+        host,
+        api: &api,
+        kind: &visit.kind,
+        name: &visit.name,
+    };
+    let result = match &visit.purpose {
+        Purpose::Write(write) => visitor.write(write).await,
+        Purpose::Delete(removal, basis) => {
+            removal::remove(&visitor, Some((removal, &member.surveyor)), basis)
+                .boxed()
+                .await
+        }
+        Purpose::Unlabel(basis) => removal::remove(&visitor, None, basis).boxed().await,
+    };
+    measured.end(
+        !matches!(result, VisitResult::Failed { .. }),
+        began.elapsed(),
+    );
+    if let Some(operation) = result.operation() {
+        let action = match operation {
+            Operation::Create => "create",
+            Operation::Adopt | Operation::Update | Operation::Unlabel => "update",
+            Operation::Delete => "delete",
+        };
+        metrics::get().operated(action, began.elapsed());
+    }
+    result
+}
+
+async fn write_object(
+    host: &Cluster,
+    key: &Key,
+    kind: &Resource,
+    write: ObjectWrite,
+) -> Result<Meta, Error> {
+    let api = host.api(kind, &*key.namespace).metadata_only();
+    let stored: Partial = match write {
+        ObjectWrite::Finalizers(object) => api.replace(&key.name, &object).await?,
+        ObjectWrite::Status(write) => api.replace_status(kind, &write.0, &write.1).await?,
+    };
+    Ok(stored.metadata)
+}
+
+/// Says whether all were stored.
+async fn write_policy_statuses(
+    host: &Cluster,
+    writes: Vec<(Resource, Meta, PolicyStatus)>,
+) -> bool {
+    let mut all = true;
+    for (kind, policy, status) in writes {
+        let api = host.api(&kind, policy.namespace.as_str());
+        if let Err(error) = api.replace_status::<Ignored>(&kind, &policy, &status).await {
+            tracing::debug!(
+                "cannot store the status of {} {}: {error}",
+                kind.kind,
+                policy.key()
+            );
+            all = false;
+        }
+    }
+    all
+}

@@ -1,0 +1,138 @@
+//! Deleting one copy, or taking its label off.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
+use serde_json::{json, value::RawValue};
+
+use super::visit::{CONFLICT_RETRIES, Failure, Visitor, failed};
+use crate::{
+    api::{Meta, federated::Code, names},
+    cluster::{Error, Ignored},
+    controller::evidence::Surveyor,
+    engine::{
+        basis::Basis,
+        visit::{Operation, VisitResult},
+    },
+    plan::{
+        health::Vitals,
+        removal::{Fate, Release, Removal},
+    },
+};
+
+/// Without a deletion to judge, the copy only loses its label.
+pub async fn remove(
+    visitor: &Visitor<'_>,
+    deletion: Option<(&Removal, &Surveyor)>,
+    basis: &Basis,
+) -> VisitResult {
+    let failure = match deletion {
+        Some(_) => failed(Code::DeletionFailed, Code::DeletionTimedOut),
+        None => failed(Code::LabelRemovalFailed, Code::LabelRemovalTimedOut),
+    };
+    let mut retries = 0..CONFLICT_RETRIES;
+    loop {
+        match attempt(visitor, deletion, basis).await {
+            Ok(result) => return result,
+            Err(error) if error.is_conflict() && retries.next().is_some() => {}
+            Err(error) => return failure(error).into(),
+        }
+    }
+}
+
+async fn attempt(
+    visitor: &Visitor<'_>,
+    deletion: Option<(&Removal, &Surveyor)>,
+    basis: &Basis,
+) -> Result<VisitResult, Error> {
+    let Visitor {
+        api, kind, name, ..
+    } = *visitor;
+    let untouched = |remains| VisitResult::Removed {
+        remains,
+        operation: None,
+    };
+    let Some(json) = api.get::<Box<RawValue>>(name).await? else {
+        return Ok(untouched(None));
+    };
+    let copy: Vitals = api.parse(&json)?;
+    if !copy.metadata.is_managed() {
+        return Ok(untouched(None));
+    }
+    let Some((removal, surveyor)) = deletion else {
+        return release(
+            visitor,
+            &copy.metadata,
+            Release::Orphan("it has no federated object"),
+            basis,
+        )
+        .await;
+    };
+
+    let evidence = surveyor
+        .evidence(&kind.spec, removal, &api.parse(&json)?)
+        .await?;
+    if copy.metadata.is_terminating() && !evidence.is_hosts_namespace {
+        return Ok(untouched(Some(kind.sighting(copy))));
+    }
+    let fate = removal.fate(&evidence);
+    if let Some((code, why)) = fate.hold() {
+        return Ok(VisitResult::Held {
+            code,
+            message: why.to_owned(),
+        });
+    }
+    if let Fate::Release(how) = fate {
+        return release(visitor, &copy.metadata, how, basis).await;
+    }
+
+    let options = match delete_options(&removal.owner) {
+        Ok(options) => options,
+        Err(message) => return Ok(Failure(Code::DeletionFailed, message).into()),
+    };
+    if !visitor.still_holds(basis).await? {
+        return Ok(VisitResult::Outdated);
+    }
+    visitor.delete_exactly(&copy.metadata, options).await?;
+    let remains = api
+        .get::<Vitals>(name)
+        .await?
+        .filter(|copy| copy.metadata.is_managed());
+    Ok(VisitResult::Removed {
+        remains: remains.map(|copy| kind.sighting(copy)),
+        operation: Some(Operation::Delete),
+    })
+}
+
+async fn release(
+    visitor: &Visitor<'_>,
+    copy: &Meta,
+    how: Release,
+    basis: &Basis,
+) -> Result<VisitResult, Error> {
+    if !visitor.still_holds(basis).await? {
+        return Ok(VisitResult::Outdated);
+    }
+    let mut patch = how.patch();
+    patch["metadata"]["resourceVersion"] = json!(copy.resource_version);
+    visitor.api.merge::<Ignored>(visitor.name, &patch).await?;
+    Ok(match how {
+        Release::Holds(_) => VisitResult::Spared(how.to_string()),
+        _ => VisitResult::Removed {
+            remains: None,
+            operation: Some(Operation::Unlabel),
+        },
+    })
+}
+
+/// The annotation speaks of the object's own deletion, not of a member that is no longer selected.
+fn delete_options(owner: &Meta) -> Result<DeleteOptions, String> {
+    let json = owner
+        .annotation(names::DELETE_OPTIONS)
+        .filter(|_| owner.is_terminating())
+        .unwrap_or("{}");
+    serde_json::from_str(json).map_err(|error| {
+        format!(
+            "the annotation {} is not DeleteOptions in JSON: {error}",
+            names::DELETE_OPTIONS
+        )
+    })
+}

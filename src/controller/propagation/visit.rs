@@ -1,0 +1,311 @@
+//! Writing one copy. With `removal`, this is the only code of the controller that writes to members.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use serde_json::{Value, value::RawValue};
+
+use crate::{
+    api::{Meta, Partial, federated::Code, version::ClusterVersion},
+    cluster::{Api, Cause, Cluster, Error, Ignored},
+    controller::overwrite::{Obstacle, Overwrite, may_adopt},
+    engine::{
+        RunningType,
+        basis::Basis,
+        visit::{Operation, Replace, VisitResult, Write},
+    },
+    plan::{
+        Proof,
+        copy::{Change, History, change, unserved},
+        health::Vitals,
+        scheduling::copy_takes_its_volumes,
+        update::{Ownership, Role},
+    },
+};
+
+/// How often a request is built anew at once because the copy changed under it.
+pub const CONFLICT_RETRIES: usize = 3;
+const LONGEST_MESSAGE: usize = 1000;
+
+/// One copy, and the way to it.
+pub struct Visitor<'a> {
+    pub host: &'a Cluster,
+    pub api: &'a Api,
+    pub kind: &'a RunningType,
+    pub name: &'a str,
+}
+
+pub struct Failure(pub Code, pub String);
+
+/// Names a failure by what was tried, and by whether time ran out.
+pub fn failed(refused: Code, timed_out: Code) -> impl Fn(Error) -> Failure {
+    move |error| {
+        Failure(
+            if matches!(error.cause, Cause::TimedOut(_)) {
+                timed_out
+            } else {
+                refused
+            },
+            error.cause.to_string(),
+        )
+    }
+}
+
+impl From<Failure> for VisitResult {
+    fn from(Failure(code, message): Failure) -> Self {
+        Self::Failed {
+            code,
+            message: message.chars().take(LONGEST_MESSAGE).collect(),
+        }
+    }
+}
+
+/// How an attempt at a write ended, short of a failure.
+enum Attempt {
+    Ended(VisitResult),
+    /// The copy changed, came or went meanwhile, and this is the failure if that goes on.
+    Overtaken(Failure),
+}
+
+impl Visitor<'_> {
+    pub async fn write(&self, write: &Write) -> VisitResult {
+        let mut may_exist = write.may_exist;
+        let mut retries = 0..CONFLICT_RETRIES;
+        let Failure(code, message) = loop {
+            match self.attempt(write, may_exist).await {
+                Ok(Attempt::Ended(result)) => return result,
+                Ok(Attempt::Overtaken(_)) if retries.next().is_some() => may_exist = true,
+                Ok(Attempt::Overtaken(failure)) | Err(failure) => break failure,
+            }
+        };
+        Failure(code, write.wanted.redact(&message)).into()
+    }
+
+    async fn attempt(&self, write: &Write, may_exist: bool) -> Result<Attempt, Failure> {
+        if may_exist {
+            let live = self.api.get::<Box<RawValue>>(self.name).await;
+            if let Some(live) = live.map_err(failed(Code::RetrievalFailed, Code::UpdateTimedOut))? {
+                return Box::pin(self.update(write, &live)).await;
+            }
+        }
+        let error = match self.api.create(&write.wanted.object).await {
+            Ok(created) => {
+                let conflict = write
+                    .last
+                    .as_ref()
+                    .map(|_| "something keeps deleting the copy".to_owned());
+                return Ok(self.in_place(
+                    write,
+                    created,
+                    Proof::None,
+                    Some(Operation::Create),
+                    conflict,
+                ));
+            }
+            Err(error) if error.is_unserved() => {
+                return Err(Failure(
+                    Code::CreationFailed,
+                    unserved(&write.wanted.resource),
+                ));
+            }
+            Err(error) => error,
+        };
+        // A quota or a webhook can refuse a create before the server notices that the object exists.
+        let exists = error.is_already_exists()
+            || (!may_exist
+                && !error.is_unreachable()
+                && matches!(self.api.get::<Ignored>(self.name).await, Ok(Some(_))));
+        let failure = failed(Code::CreationFailed, Code::CreationTimedOut)(error);
+        if exists {
+            Ok(Attempt::Overtaken(failure))
+        } else {
+            Err(failure)
+        }
+    }
+
+    async fn update(&self, write: &Write, json: &RawValue) -> Result<Attempt, Failure> {
+        let unreadable = |_| {
+            Failure(
+                Code::RetrievalFailed,
+                "the copy is nested too deeply to be read".to_owned(),
+            )
+        };
+        let copy: Vitals = serde_json::from_str(json.get()).map_err(unreadable)?;
+        let live: Value = serde_json::from_str(json.get()).map_err(unreadable)?;
+        let metadata = copy.metadata.clone();
+        let proof = Proof::of(write.last.as_ref());
+        let may_adopt = may_adopt(self.host, write.adopts, &write.wanted.resource, &metadata).await;
+        let history = History {
+            proof,
+            is_last_write: write.is_last_write,
+            may_adopt: may_adopt.map_err(failed(Code::RetrievalFailed, Code::RetrievalFailed))?,
+        };
+        let (update, operation) = match change(&write.wanted, &live, &metadata, history) {
+            Change::Refuse(refusal) => return Err(Failure(refusal.code, refusal.message)),
+            Change::Skip(_) => return Ok(self.in_place(write, copy, proof, None, None)),
+            Change::Update(update) => (update, Operation::Update),
+            Change::Adopt(update) => (update, Operation::Adopt),
+        };
+
+        let not_updated = failed(Code::UpdateFailed, Code::UpdateTimedOut);
+        let was_written_so = proof.is_about(&metadata.uid);
+        let overwrite = Overwrite {
+            api: self.api,
+            wanted: &write.wanted,
+            live: &live,
+            proof,
+        };
+        match overwrite.send::<Vitals>(&update).await {
+            Ok(stored) if stored.metadata.resource_version == metadata.resource_version => {
+                Ok(self.in_place(write, stored, proof, None, None))
+            }
+            Ok(stored) => {
+                let undone = update.differs_at.filter(|_| was_written_so);
+                let conflict = undone.and_then(|path| conflict_over(&live, &path));
+                Ok(self.in_place(write, stored, proof, Some(operation), conflict))
+            }
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                Ok(Attempt::Overtaken(not_updated(error)))
+            }
+            // If this very copy was made from this very template, a new one would be refused just the same.
+            Err(error) if operation == Operation::Adopt || was_written_so => {
+                Err(not_updated(error))
+            }
+            Err(error) => match (overwrite.obstacle(&error).await, &write.replace) {
+                (Obstacle::TheOldCopy, Replace::While(basis)) => {
+                    self.recreate(write, basis, &metadata, &live).await
+                }
+                (Obstacle::TheOldCopy, Replace::Never(advice)) => {
+                    let words = write.wanted.redact(&error.cause.to_string());
+                    let words = abridge(&words, LONGEST_MESSAGE - advice.len());
+                    Err(Failure(Code::UpdateFailed, format!("{words}; {advice}")))
+                }
+                (Obstacle::TheNewCopy(refusal), Replace::While(_)) => Err(not_updated(refusal)),
+                _ => Err(not_updated(error)),
+            },
+        }
+    }
+
+    async fn recreate(
+        &self,
+        write: &Write,
+        basis: &Basis,
+        copy: &Meta,
+        live: &Value,
+    ) -> Result<Attempt, Failure> {
+        let not_deleted = failed(Code::DeletionFailed, Code::DeletionTimedOut);
+        if !self.still_holds(basis).await.map_err(&not_deleted)? {
+            return Ok(Attempt::Ended(VisitResult::Outdated));
+        }
+        if copy.is_terminating() {
+            return Err(Failure(
+                Code::UpdateFailed,
+                "the old copy is still being deleted".to_owned(),
+            ));
+        }
+        // Its Pods and claims wait for the new copy, which adopts them.
+        let options = DeleteOptions {
+            propagation_policy: copy_takes_its_volumes(live).then(|| "Orphan".to_owned()),
+            ..DeleteOptions::default()
+        };
+        self.delete_exactly(copy, options)
+            .await
+            .map_err(&not_deleted)?;
+        let created = self.api.create(&write.wanted.object).await;
+        let created = created.map_err(failed(Code::CreationFailed, Code::CreationTimedOut))?;
+        Ok(self.in_place(write, created, Proof::None, Some(Operation::Create), None))
+    }
+
+    fn in_place(
+        &self,
+        write: &Write,
+        copy: Vitals,
+        proof: Proof,
+        operation: Option<Operation>,
+        conflict: Option<String>,
+    ) -> Attempt {
+        let sighting = self.kind.sighting(copy);
+        let mut entry = ClusterVersion {
+            version: sighting.version.to_string(),
+            ..ClusterVersion::default()
+        };
+        if !proof.is_dormant() {
+            entry.uid = sighting.uid.to_string();
+            entry.digest.clone_from(&write.digest);
+        }
+        Attempt::Ended(VisitResult::InPlace {
+            sighting,
+            entry,
+            versions: write.versions.clone(),
+            operation,
+            conflict,
+        })
+    }
+
+    /// Whether the host still says what the decision was made from.
+    pub async fn still_holds(&self, basis: &Basis) -> Result<bool, Error> {
+        for fact in basis {
+            let api = self
+                .host
+                .api(&fact.resource, &*fact.namespace)
+                .metadata_only();
+            let found: Vec<Partial> = match &fact.name {
+                Some(name) => api.get(name).await?.into_iter().collect(),
+                None => match api.list().await {
+                    // A host with KubeFed's CRDs and RBAC has no policies.
+                    Err(error) if fact.matches([]) && matches!(error.code(), Some(403 | 404)) => {
+                        Vec::new()
+                    }
+                    list => list?,
+                },
+            };
+            if !fact.matches(found.iter().map(|object| &object.metadata)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Deletes the copy only if it is still exactly what was read, label included.
+    pub async fn delete_exactly(&self, copy: &Meta, options: DeleteOptions) -> Result<(), Error> {
+        let asked = options.preconditions.unwrap_or_default();
+        let options = DeleteOptions {
+            preconditions: Some(Preconditions {
+                uid: asked.uid.or_else(|| Some(copy.uid.clone())),
+                resource_version: asked
+                    .resource_version
+                    .or_else(|| Some(copy.resource_version.clone())),
+            }),
+            // The server's default for a Job would leave its Pods running.
+            propagation_policy: options
+                .propagation_policy
+                .or_else(|| Some("Background".to_owned())),
+            grace_period_seconds: options.grace_period_seconds,
+            ..DeleteOptions::default()
+        };
+        self.api.delete_with(self.name, options).await.map(drop)
+    }
+}
+
+/// Who keeps changing a field that a write has put back, unless it is a person.
+fn conflict_over(live: &Value, path: &str) -> Option<String> {
+    match Ownership::of(live).writer(live, path) {
+        Some(writer) if writer.role == Role::Program => {
+            Some(format!("{:?} keeps changing {path}", writer.name))
+        }
+        Some(_) => None,
+        None => Some(format!("something keeps removing {path}")),
+    }
+}
+
+/// Cuts out the middle, where a server quotes the whole field between its name and what is wrong with it.
+fn abridge(text: &str, longest: usize) -> String {
+    let (length, half) = (text.chars().count(), longest / 4);
+    if length <= longest / 2 {
+        text.to_owned()
+    } else {
+        text.chars()
+            .take(half)
+            .chain(" ... ".chars())
+            .chain(text.chars().skip(length - half))
+            .collect()
+    }
+}

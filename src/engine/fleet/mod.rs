@@ -1,0 +1,24 @@
+//! The host: its objects, policies, decisions and records. It gives each member a goal for each copy.
+//!
+//! [`Fleet`] is declared in `state`. What it does is in the order of an edit's way: `observe`, `planning`, `guard`,
+//! `goals`, `status`. The other files are its parts, each with fields of its own.
+
+mod brakes;
+mod dependencies;
+mod goals;
+mod guard;
+mod kinds;
+mod observe;
+mod planned;
+mod planning;
+mod policies;
+mod policy_status;
+mod records;
+mod scheduler;
+mod state;
+mod status;
+mod summary;
+mod tracked;
+
+pub use state::Fleet;
+pub use summary::{Counts, Summary};

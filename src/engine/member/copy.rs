@@ -1,0 +1,435 @@
+//! The life of one copy: what is known of it, and what is being done about it. Every transition is in this file.
+
+use std::time::{Duration, Instant};
+
+use super::diagnosis::Diagnosis;
+use crate::{
+    api::federated::Code,
+    engine::{
+        agenda::Running, goal::Progress, queue::Urgency, sighting::Sighting, task::TaskId,
+        time::Backoff, visit::Action,
+    },
+    plan::health::State,
+};
+
+/// A copy that is put back this often, each time within `CALM` of the last, is being fought over.
+const ROUNDS_OF_A_CONFLICT: u32 = 4;
+const CALM: Duration = Duration::from_secs(30);
+
+/// One object in one member.
+#[derive(Default)]
+pub struct CopyState {
+    presence: Presence,
+    /// The highest resourceVersion heard of, since a watch and a write can report out of order.
+    newest: u64,
+    /// Whether this process knows the recorded write to be our last.
+    is_last_write: bool,
+    work: Work,
+    progress: Progress,
+    /// Few copies have any.
+    notes: Option<Box<Notes>>,
+}
+
+#[derive(Default)]
+pub enum Presence {
+    /// The watch shows no copy, and nothing else is known.
+    #[default]
+    Unknown,
+    Seen {
+        sighting: Box<Sighting>,
+        checked: Checked,
+    },
+    /// The watch shows no copy, but a write was sent, or an earlier list had one.
+    Possible,
+    /// The watch saw the copy go.
+    Deleted { was_a_finished_job: bool },
+    /// A live read found no copy.
+    Absent,
+}
+
+/// What a visit has found out about a copy that was seen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Checked {
+    Nothing,
+    /// Its labels and annotations are right, others' additions and all.
+    Metadata,
+    /// It is being deleted, and nothing is left to do about that.
+    Deletion,
+}
+
+#[derive(Default)]
+enum Work {
+    #[default]
+    Idle,
+    Queued(Action, Urgency),
+    Visiting(Box<Visiting>),
+}
+
+struct Visiting {
+    action: Action,
+    task: Running,
+    /// Whether the watch has spoken since it began.
+    is_overtaken: bool,
+}
+
+#[derive(Default)]
+struct Notes {
+    setback: Option<Setback>,
+    conflict: Option<Conflict>,
+    /// The digest of the wanted copy, once that Job has finished here.
+    finished: String,
+    /// Why that Job failed, as its last sighting said.
+    job_failure: Option<String>,
+    diagnosis: Option<Box<Diagnosis>>,
+    /// When it loses its label for want of a federated object.
+    release_at: Option<Instant>,
+}
+
+/// A visit that did not reach its goal.
+pub struct Setback {
+    pub action: Action,
+    pub code: Code,
+    pub message: String,
+    pub backoff: Backoff,
+    /// Nothing went wrong: something in the member holds the copy back.
+    pub is_hold: bool,
+}
+
+/// Another program keeps changing a wanted field.
+pub struct Conflict {
+    pub backoff: Backoff,
+    pub message: String,
+}
+
+impl Conflict {
+    pub fn ends(&self) -> Instant {
+        self.backoff.until + CALM
+    }
+}
+
+/// A visit that has ended.
+pub struct Ended {
+    pub action: Action,
+    pub is_overtaken: bool,
+    pub earlier: Option<Setback>,
+}
+
+/// What is known.
+impl CopyState {
+    pub fn presence(&self) -> &Presence {
+        &self.presence
+    }
+
+    pub fn sighting(&self) -> Option<&Sighting> {
+        match &self.presence {
+            Presence::Seen { sighting, .. } => Some(sighting),
+            _ => None,
+        }
+    }
+
+    pub fn state(&self) -> Option<State> {
+        let finding = self.diagnosis().and_then(Diagnosis::finding);
+        Some(self.sighting()?.health.given(finding))
+    }
+
+    pub fn is_last_write(&self) -> bool {
+        self.is_last_write
+    }
+
+    pub fn is_being_visited(&self) -> bool {
+        matches!(self.work, Work::Visiting(_))
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub fn setback(&self) -> Option<&Setback> {
+        self.notes.as_ref()?.setback.as_ref()
+    }
+
+    /// Only once it has gone on for long enough to be one.
+    pub fn conflict(&self) -> Option<&Conflict> {
+        let conflict = self.notes.as_ref()?.conflict.as_ref();
+        conflict.filter(|it| it.backoff.attempts >= ROUNDS_OF_A_CONFLICT)
+    }
+
+    pub fn finished(&self) -> &str {
+        self.notes.as_ref().map_or("", |notes| &notes.finished)
+    }
+
+    pub fn job_failure(&self) -> Option<&str> {
+        self.notes.as_ref()?.job_failure.as_deref()
+    }
+
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        self.notes.as_ref()?.diagnosis.as_deref()
+    }
+
+    /// Whether it holds nothing worth its memory.
+    pub fn is_blank(&self) -> bool {
+        matches!(
+            (&self.presence, &self.work),
+            (Presence::Unknown, Work::Idle)
+        ) && self.progress == Progress::Nothing
+            && self.notes.is_none()
+    }
+}
+
+/// What the watch says.
+impl CopyState {
+    /// Whether a later state than this one is known.
+    pub fn knows_better_than(&self, sighting: &Sighting) -> bool {
+        sighting.revision != 0 && sighting.revision < self.newest
+    }
+
+    /// Says whether that is news.
+    pub fn watched(&mut self, sighting: Box<Sighting>) -> bool {
+        if sighting.revision != 0 && sighting.revision <= self.newest {
+            return false;
+        }
+        self.overtake();
+        self.see(sighting, Checked::Nothing);
+        true
+    }
+
+    pub fn watched_go(&mut self, last: &Sighting) {
+        let end = self
+            .state()
+            .filter(State::has_failed)
+            .unwrap_or_else(|| last.health.given(None));
+        self.notes().job_failure = match end {
+            State::Failed(cause) => Some(cause),
+            _ => None,
+        };
+        self.newest = last.revision;
+        self.overtake();
+        if !matches!(self.presence, Presence::Absent) {
+            self.presence = Presence::Deleted {
+                was_a_finished_job: last.health.finished,
+            };
+        }
+    }
+
+    /// A new list follows. The result of a visit that began before it could not be put in order with it.
+    pub fn forget_sighting(&mut self) {
+        self.newest = 0;
+        self.work = Work::Idle;
+        if self.sighting().is_some() {
+            self.presence = Presence::Possible;
+        }
+    }
+
+    fn overtake(&mut self) {
+        if let Work::Visiting(visiting) = &mut self.work {
+            visiting.is_overtaken = true;
+        }
+    }
+
+    fn see(&mut self, sighting: Box<Sighting>, checked: Checked) {
+        if self.knows_better_than(&sighting) {
+            return;
+        }
+        let still_holds = match &self.presence {
+            Presence::Seen {
+                checked: Checked::Metadata,
+                sighting: old,
+            } if old.marks == sighting.marks => Checked::Metadata,
+            Presence::Seen {
+                checked: Checked::Deletion,
+                ..
+            } if sighting.is_terminating => Checked::Deletion,
+            _ => Checked::Nothing,
+        };
+        let checked = if checked == Checked::Nothing {
+            still_holds
+        } else {
+            checked
+        };
+        self.newest = sighting.revision;
+        self.presence = Presence::Seen { sighting, checked };
+    }
+}
+
+/// Visits.
+impl CopyState {
+    /// Says whether it must join the queue for that.
+    pub fn ask_for(&mut self, action: Option<Action>, urgency: Urgency) -> bool {
+        let (work, joins) = match (&self.work, action) {
+            (Work::Visiting(_), _) => return false,
+            (_, None) => (Work::Idle, false),
+            (Work::Queued(_, queued), Some(action)) if *queued <= urgency => {
+                (Work::Queued(action, *queued), false)
+            }
+            (_, Some(action)) => (Work::Queued(action, urgency), true),
+        };
+        self.work = work;
+        joins
+    }
+
+    /// Leaves the queue, and says what for.
+    pub fn take_turn(&mut self) -> Option<Action> {
+        let Work::Queued(action, _) = self.work else {
+            return None;
+        };
+        self.work = Work::Idle;
+        Some(action)
+    }
+
+    pub fn visit_began(&mut self, action: Action, task: Running) {
+        self.work = Work::Visiting(Box::new(Visiting {
+            action,
+            task,
+            is_overtaken: false,
+        }));
+        if action == Action::Write && self.sighting().is_none() {
+            self.presence = Presence::Possible;
+        }
+    }
+
+    /// `None` if this is not the visit that it waits for.
+    pub fn visit_ended(&mut self, task: TaskId) -> Option<Ended> {
+        let Work::Visiting(visiting) = &self.work else {
+            return None;
+        };
+        if !visiting.task.is(task) {
+            return None;
+        }
+        let (action, is_overtaken) = (visiting.action, visiting.is_overtaken);
+        self.work = Work::Idle;
+        let earlier = self.notes.as_mut().and_then(|notes| notes.setback.take());
+        Some(Ended {
+            action,
+            is_overtaken,
+            earlier,
+        })
+    }
+
+    pub fn written(&mut self, sighting: Box<Sighting>, conflict: Option<String>, now: Instant) {
+        self.see(sighting, Checked::Metadata);
+        self.is_last_write = true;
+        if let Some(message) = conflict {
+            let notes = self.notes();
+            let backoff = Backoff::after(notes.conflict.as_ref().map(|it| it.backoff), now);
+            notes.conflict = Some(Conflict { backoff, message });
+        }
+    }
+
+    pub fn removed(&mut self, remains: Option<Box<Sighting>>, is_overtaken: bool) {
+        match remains {
+            Some(sighting) if sighting.is_terminating => self.see(sighting, Checked::Deletion),
+            Some(sighting) => self.see(sighting, Checked::Nothing),
+            // A sighting since the visit began may be of a newer copy, and costs at most one more visit.
+            None if is_overtaken && self.sighting().is_some() => {}
+            None => self.presence = Presence::Absent,
+        }
+    }
+
+    pub fn set_back(&mut self, setback: Setback) {
+        self.notes().setback = Some(setback);
+    }
+
+    pub fn forget_setback_if(&mut self, is_over: impl FnOnce(&Setback) -> bool) {
+        if let Some(notes) = &mut self.notes {
+            notes.setback.take_if(|setback| is_over(setback));
+        }
+    }
+
+    /// Cuts short the wait after a setback.
+    pub fn retry(&mut self, backoff: impl FnOnce(Backoff) -> Backoff) {
+        if let Some(setback) = self.notes.as_mut().and_then(|notes| notes.setback.as_mut()) {
+            setback.backoff = backoff(setback.backoff);
+        }
+    }
+
+    /// The member's client is a new one, or there is none.
+    pub fn reconnect(&mut self) {
+        self.work = Work::Idle;
+        self.forget_setback_if(|_| true);
+    }
+}
+
+/// What follows from its goal.
+impl CopyState {
+    pub fn is_in_place(&mut self) {
+        self.is_last_write = true;
+        self.forget_setback_if(|_| true);
+    }
+
+    pub fn set_finished(&mut self, digest: &str) {
+        if self.finished() != digest {
+            digest.clone_into(&mut self.notes().finished);
+        }
+    }
+
+    /// A new wanted copy gets a fresh start: no backoff, and no conflict.
+    pub fn forget_trouble(&mut self) {
+        if let Some(notes) = &mut self.notes {
+            notes.setback = None;
+            notes.conflict = None;
+        }
+    }
+
+    pub fn forget_conflict_if_over(&mut self, now: Instant) {
+        if let Some(notes) = &mut self.notes {
+            notes.conflict.take_if(|conflict| conflict.ends() <= now);
+        }
+    }
+
+    /// Ends all work on behalf of an object that is gone, or that another of its name has replaced.
+    pub fn disown(&mut self) {
+        let seen = Some(std::mem::take(&mut self.presence))
+            .filter(|it| matches!(it, Presence::Seen { .. }));
+        *self = Self {
+            presence: seen.unwrap_or_default(),
+            newest: self.newest,
+            ..Self::default()
+        };
+    }
+
+    /// When it loses its label for want of an owner: at the time that was set first.
+    pub fn release_at(&mut self, time: Instant) -> Instant {
+        *self.notes().release_at.get_or_insert(time)
+    }
+
+    pub fn has_an_owner(&mut self) {
+        if let Some(notes) = &mut self.notes {
+            notes.release_at = None;
+        }
+    }
+
+    /// Starts, keeps or ends the diagnosis, and returns it.
+    pub fn follow_diagnosis(&mut self, is_wanted: bool, now: Instant) -> Option<&mut Diagnosis> {
+        let old = self.notes.as_mut().and_then(|notes| notes.diagnosis.take());
+        let new = Diagnosis::follow(old, self.sighting().filter(|_| is_wanted)?, now)?;
+        Some(self.notes().diagnosis.insert(new))
+    }
+
+    pub fn diagnosis_mut(&mut self) -> Option<&mut Diagnosis> {
+        self.notes.as_mut()?.diagnosis.as_deref_mut()
+    }
+
+    /// Ends a look at the copy, and says whether its progress has changed.
+    pub fn report(&mut self, progress: Progress) -> bool {
+        if progress == Progress::Nothing {
+            self.set_finished("");
+        }
+        self.notes.take_if(|notes| notes.is_empty());
+        std::mem::replace(&mut self.progress, progress) != self.progress
+    }
+
+    fn notes(&mut self) -> &mut Notes {
+        self.notes.get_or_insert_default()
+    }
+}
+
+impl Notes {
+    fn is_empty(&self) -> bool {
+        self.setback.is_none()
+            && self.conflict.is_none()
+            && self.finished.is_empty()
+            && self.job_failure.is_none()
+            && self.diagnosis.is_none()
+            && self.release_at.is_none()
+    }
+}

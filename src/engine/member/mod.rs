@@ -1,0 +1,9 @@
+//! One member: its copies, its queue and its backoff. It knows nothing of the others, so none waits for another.
+
+mod copy;
+mod diagnosis;
+mod listing;
+mod next_step;
+mod sync;
+
+pub use sync::{CopyNews, Looked, MemberSync, Members, VISITS_AT_ONCE};

@@ -1,0 +1,349 @@
+//! What one copy needs next, from its goal and from what is known of it.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    copy::{Checked, CopyState, Presence},
+    listing::{ListState, Listing},
+};
+use crate::{
+    api::{Meta, federated::Code, kinds},
+    engine::{
+        goal::{Flag, Goal, Owner, Progress, Want},
+        time::PATIENCE,
+        visit::Action,
+    },
+    plan::{
+        Intent, Proof, Why,
+        copy::{ran_unseen, unserved},
+        removal::{Evidence, brake::Brake, departure::Departure},
+        status::pause,
+    },
+};
+
+#[derive(Default)]
+pub struct Step {
+    pub action: Option<Action>,
+    pub progress: Progress,
+    /// When to look again even if nothing is heard.
+    pub wake: Option<Instant>,
+}
+
+impl From<Progress> for Step {
+    fn from(progress: Progress) -> Self {
+        Self {
+            progress,
+            ..Self::default()
+        }
+    }
+}
+
+/// How it stands with the member as a whole.
+pub struct Circumstances<'a> {
+    pub member: &'a Meta,
+    /// Absent while the member is not ready.
+    pub listing: Option<&'a Listing>,
+    /// Whether it has left all its requests unanswered for too long.
+    pub is_stalled: bool,
+    pub now: Instant,
+}
+
+/// Why the member's copies are not known.
+enum Blindness {
+    /// They will be soon. After this time, if there is one, the status stops waiting.
+    ForNow(Option<Instant>),
+    /// The member does not serve the type, so it has none.
+    Unserved(Progress),
+    Lasting(Code, String),
+}
+
+impl Circumstances<'_> {
+    pub fn next_step(&self, goal: &Goal, copy: &mut CopyState) -> Step {
+        let (owner, want) = match goal {
+            Goal::None => return Step::default(),
+            Goal::Ownerless(grace) => return self.release_stray(copy, *grace),
+            Goal::Owned(owner, want) => (*owner, want),
+        };
+        copy.has_an_owner();
+        let entry = owner.object.status.entry(&self.member.name);
+        if let (Some(entry), Presence::Unknown, "") = (entry, copy.presence(), copy.finished()) {
+            copy.set_finished(&entry.finished);
+        }
+        // A pause shows, and so is acknowledged, only once the write that was under way has ended.
+        if copy.is_being_visited() && !self.is_stalled && owner.object.metadata.paused().is_some() {
+            return Progress::Pending.into();
+        }
+        match want {
+            Want::Copy(intent, proof) => match self.obstacle_to_writing(owner) {
+                Some(step) => step,
+                None => self.write(owner, intent, *proof, copy),
+            },
+            Want::Unbuildable(refusal) => self
+                .obstacle_to_writing(owner)
+                .unwrap_or_else(|| Progress::flagged(refusal.code, &refusal.message).into()),
+            Want::NoCopy(departure) => self.remove(owner, departure, copy),
+            Want::Orphan => self.orphan(owner, copy),
+            Want::AsItIs(why) => self.keep(owner, *why, copy),
+            Want::Undecided => Progress::Pending.into(),
+        }
+    }
+
+    fn paused(&self, owner: Owner) -> Option<Step> {
+        let message = pause(&owner.object.metadata, self.member)?;
+        Some(Progress::flagged(Code::Paused, message).into())
+    }
+
+    fn blindness(&self, owner: Owner) -> Option<Blindness> {
+        let Some(listing) = self.listing else {
+            return Some(Blindness::Lasting(
+                Code::ClusterNotReady,
+                "the member is not ready".into(),
+            ));
+        };
+        let unlisted = |cause: String| Blindness::Lasting(Code::CachedRetrievalFailed, cause);
+        let object = owner.object;
+        Some(match listing.state() {
+            ListState::Loaded { .. } => return None,
+            ListState::Loading { since } if self.now < *since + PATIENCE => {
+                Blindness::ForNow(Some(*since + PATIENCE))
+            }
+            // A status that is current stands while a large member loads.
+            ListState::Loading { .. }
+                if object.status.observed_generation == object.metadata.generation =>
+            {
+                Blindness::ForNow(None)
+            }
+            ListState::Loading { .. } => {
+                unlisted("the member has not listed its copies yet".into())
+            }
+            ListState::Failed(error) if error.is_not_found() => {
+                Blindness::Unserved(Progress::flagged(
+                    Code::CachedRetrievalFailed,
+                    unserved(&listing.kind.spec.target),
+                ))
+            }
+            ListState::Failed(error) => unlisted(error.cause.to_string()),
+        })
+    }
+
+    /// Whether a copy could be there, whatever the watch says.
+    fn may_hold(&self, owner: Owner, copy: &CopyState) -> bool {
+        match copy.presence() {
+            Presence::Unknown => {
+                owner.is_recorded || owner.object.status.entry(&self.member.name).is_some()
+            }
+            Presence::Seen { .. } | Presence::Possible | Presence::Deleted { .. } => true,
+            Presence::Absent => false,
+        }
+    }
+
+    fn obstacle_to_writing(&self, owner: Owner) -> Option<Step> {
+        self.paused(owner).or_else(|| {
+            Some(match self.blindness(owner)? {
+                Blindness::ForNow(wake) => waiting(wake),
+                Blindness::Unserved(progress) => progress.into(),
+                Blindness::Lasting(code, cause) => Progress::flagged(code, cause).into(),
+            })
+        })
+    }
+
+    fn write(&self, owner: Owner, intent: &Intent, proof: Proof, copy: &mut CopyState) -> Step {
+        if !copy.is_being_visited() && self.has_finished(owner, intent, proof, copy) {
+            copy.set_finished(&intent.digest);
+        }
+        let is_in_place = !copy.is_being_visited()
+            && match copy.presence() {
+                Presence::Seen { sighting, checked } => {
+                    proof.holds(intent, &sighting.uid, &sighting.version, &sighting.marks)
+                        || (*checked == Checked::Metadata
+                            && proof.is_at(&sighting.uid, &sighting.version))
+                }
+                _ => copy.finished() == intent.digest,
+            };
+        copy.forget_conflict_if_over(self.now);
+        if is_in_place {
+            copy.is_in_place();
+        }
+        match copy.conflict().filter(|_| copy.setback().is_none()) {
+            Some(conflict) => {
+                let must_wait = !is_in_place && conflict.backoff.until > self.now;
+                Step {
+                    action: (!is_in_place && !must_wait).then_some(Action::Write),
+                    wake: Some(if must_wait {
+                        conflict.backoff.until
+                    } else {
+                        conflict.ends()
+                    }),
+                    progress: Progress::flagged(Code::FieldConflict, &conflict.message),
+                }
+            }
+            None if is_in_place => Progress::Done.into(),
+            None => self.attempt(Action::Write, copy),
+        }
+    }
+
+    /// Whether the wanted copy is a Job that has run here.
+    fn has_finished(&self, owner: Owner, intent: &Intent, proof: Proof, copy: &CopyState) -> bool {
+        match copy.presence() {
+            Presence::Seen { sighting, .. } => {
+                sighting.health.finished && proof.is_about(&sighting.uid)
+            }
+            Presence::Deleted { was_a_finished_job } => *was_a_finished_job && proof != Proof::None,
+            Presence::Absent => false,
+            Presence::Unknown | Presence::Possible => {
+                copy.setback().is_none()
+                    && ran_unseen(owner.object, &self.member.name, intent, proof)
+            }
+        }
+    }
+
+    fn remove(&self, owner: Owner, departure: &Departure, copy: &mut CopyState) -> Step {
+        if matches!(departure.brake, Brake::On(_))
+            && let Some(delayed) = held_back(departure, copy)
+        {
+            return delayed;
+        }
+        let was_selected = departure.plan.selects(&self.member.name);
+        let may_hold = self.may_hold(owner, copy)
+            || (was_selected && !matches!(copy.presence(), Presence::Absent));
+        match self.blindness(owner) {
+            Some(Blindness::ForNow(wake)) if may_hold || wake.is_some() => return waiting(wake),
+            Some(Blindness::Lasting(_, cause)) if may_hold => {
+                return Progress::flagged(Code::WaitingForRemoval, cause).into();
+            }
+            Some(_) => return Step::default(),
+            None => {}
+        }
+        match (copy.presence(), self.paused(owner)) {
+            // A create that was sent may still arrive.
+            (Presence::Seen { .. } | Presence::Possible, Some(paused)) => paused,
+            (_, Some(_)) => Step::default(),
+            (Presence::Seen { sighting, checked }, None) if sighting.is_terminating => {
+                // The host's own Namespace waits for its FederatedNamespace, which must therefore not wait for it.
+                if departure.target.is(&kinds::NAMESPACE) && *checked != Checked::Deletion {
+                    self.attempt(Action::Delete, copy)
+                } else {
+                    Progress::flagged(Code::WaitingForRemoval, "the copy is being deleted").into()
+                }
+            }
+            _ if !may_hold && !copy.is_being_visited() => Step::default(),
+            _ => held_back(departure, copy).unwrap_or_else(|| self.attempt(Action::Delete, copy)),
+        }
+    }
+
+    /// Orphaning waits for no member: a copy that it misses loses its label later, as one without an owner.
+    fn orphan(&self, owner: Owner, copy: &mut CopyState) -> Step {
+        match self.blindness(owner) {
+            Some(Blindness::ForNow(wake)) => return waiting(wake),
+            Some(_) => return Step::default(),
+            None => {}
+        }
+        let is_there = copy.sighting().is_some_and(|it| !it.is_terminating);
+        if !is_there || copy.setback().is_some() || self.is_stalled {
+            return Step::default();
+        }
+        match self.paused(owner) {
+            Some(paused) if owner.object.metadata.paused().is_some() => paused,
+            Some(_) => Step::default(),
+            None => self.attempt(Action::Unlabel, copy),
+        }
+    }
+
+    fn keep(&self, owner: Owner, why: Why, copy: &CopyState) -> Step {
+        let holds = match self.blindness(owner) {
+            None => copy.sighting().is_some(),
+            Some(Blindness::ForNow(wake)) => return waiting(wake),
+            Some(Blindness::Unserved(_)) => false,
+            Some(Blindness::Lasting(..)) => self.may_hold(owner, copy),
+        };
+        if holds {
+            Progress::flagged(
+                Code::KeptWhenDeselected,
+                format!("the copy is kept as it is: {why}"),
+            )
+            .into()
+        } else if copy.finished().is_empty() {
+            Step::default()
+        } else {
+            // The status entry is what remembers that the Job has run.
+            Progress::Done.into()
+        }
+    }
+
+    /// A host that is being restored gets time to bring the owner back.
+    fn release_stray(&self, copy: &mut CopyState, grace: Duration) -> Step {
+        if copy
+            .sighting()
+            .is_none_or(|it| it.is_terminating || it.may_inherit)
+        {
+            return Step::default();
+        }
+        let due = copy.release_at(self.now + grace);
+        if due > self.now {
+            return Step {
+                wake: Some(due),
+                ..Step::default()
+            };
+        }
+        let is_listed = self
+            .listing
+            .is_some_and(|it| matches!(it.state(), ListState::Loaded { .. }));
+        if !is_listed || self.member.paused().is_some() {
+            return Step::default();
+        }
+        self.attempt(Action::Unlabel, copy)
+    }
+
+    /// Asks for an action, once its backoff has passed.
+    fn attempt(&self, action: Action, copy: &mut CopyState) -> Step {
+        copy.forget_setback_if(|setback| setback.action != action);
+        let Some(setback) = copy.setback() else {
+            let progress = match self.is_stalled {
+                true => Progress::flagged(
+                    action.timed_out(copy.sighting().is_some()),
+                    "the member is not answering",
+                ),
+                false => Progress::Pending,
+            };
+            return Step {
+                action: Some(action),
+                progress,
+                wake: None,
+            };
+        };
+        let flag = Flag {
+            code: setback.code,
+            message: setback.message.clone(),
+            is_on_purpose: setback.is_hold,
+        };
+        let wake = Some(setback.backoff.until).filter(|until| *until > self.now);
+        Step {
+            action: wake.is_none().then_some(action),
+            progress: Progress::Flagged(Box::new(flag)),
+            wake,
+        }
+    }
+}
+
+fn waiting(wake: Option<Instant>) -> Step {
+    Step {
+        wake,
+        ..Progress::Pending.into()
+    }
+}
+
+/// What keeps the copy in place, as far as that can be told without a look at the member.
+fn held_back(departure: &Departure, copy: &CopyState) -> Option<Step> {
+    let serves = copy
+        .sighting()
+        .is_some_and(|it| it.health.running().serves());
+    let removal = departure.removal(serves);
+    let fate = removal.fate(&Evidence::default());
+    let (code, why) = fate.hold()?;
+    let flag = Flag {
+        code,
+        message: why.to_owned(),
+        is_on_purpose: removal.unknown_users.is_none(),
+    };
+    Some(Progress::Flagged(Box::new(flag)).into())
+}

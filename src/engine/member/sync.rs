@@ -1,0 +1,726 @@
+//! [`MemberSync`]: what one member's watches and visits say goes in, and its next visits come out.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    copy::{CopyState, Ended, Setback},
+    listing::{ListState, Listing},
+    next_step::Circumstances,
+};
+use crate::{
+    api::{change::Change, error::Error, federated::Code, kinds, member::Member, names},
+    engine::{
+        agenda::{Agenda, Effect, Item, Running, Turns},
+        goal::{CopyReport, DueVisit, Goal, Progress},
+        key::{Key, Name, keys_of},
+        queue::{Queue, Urgency},
+        sighting::{RunningType, Sighting},
+        task::{Task, TaskId},
+        time::{Backoff, PATIENCE},
+        visit::{Action, Operation, Visit, VisitResult},
+    },
+    plan::{
+        health::{Finding, Symptom},
+        removal::replacements,
+        scheduling::Capacity,
+    },
+};
+
+pub const VISITS_AT_ONCE: usize = 8;
+const DIAGNOSES_AT_ONCE: usize = 2;
+const ACKNOWLEDGE_AGAIN: Duration = Duration::from_secs(1);
+
+pub type Members = BTreeMap<Name, MemberSync>;
+
+pub struct MemberSync {
+    name: Name,
+    record: Arc<Member>,
+    /// Present while the member is ready.
+    link: Option<Link>,
+    /// When it got its link, or was left without one.
+    since: Instant,
+    copies: BTreeMap<Key, CopyState>,
+    /// The copies that stay for the sake of something in the member, by namespace.
+    held: BTreeMap<Name, BTreeSet<Key>>,
+    acknowledgement: Option<Acknowledgement>,
+}
+
+/// All that ends with one connection.
+struct Link {
+    id: u64,
+    listings: BTreeMap<Name, Listing>,
+    queue: Queue,
+    visits: Turns,
+    pace: Pace,
+    undiagnosed: VecDeque<Key>,
+    diagnoses: Turns,
+    capacity: Option<(Running, Option<Result<Capacity, Error>>)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    /// It last answered, or was first asked, at this time.
+    Answering(Instant),
+    /// Statuses no longer wait for it.
+    Stalled,
+}
+
+/// Telling `pause --cluster` that nothing more will be written.
+enum Acknowledgement {
+    Sent { paused_at: String, task: Running },
+    RetryAt(Instant),
+}
+
+/// What a watch's report means for the federated objects.
+pub enum CopyNews {
+    Nothing,
+    /// The copies of the whole type have become known, or unknown.
+    Listing,
+    One {
+        key: Key,
+        readiness_changed: bool,
+        /// Whether someone else changed or deleted it.
+        has_drifted: bool,
+    },
+}
+
+/// What the fleet may ask.
+impl MemberSync {
+    pub fn record(&self) -> &Arc<Member> {
+        &self.record
+    }
+
+    pub fn connection(&self) -> Option<u64> {
+        self.link.as_ref().map(|link| link.id)
+    }
+
+    pub fn since(&self) -> Instant {
+        self.since
+    }
+
+    fn list_state(&self, kind: &str) -> Option<&ListState> {
+        self.link.as_ref()?.listings.get(kind).map(Listing::state)
+    }
+
+    pub fn has_listed(&self, kind: &str) -> bool {
+        matches!(self.list_state(kind), Some(ListState::Loaded { .. }))
+    }
+
+    pub fn is_listing(&self, kind: &str) -> bool {
+        matches!(self.list_state(kind), Some(ListState::Loading { .. }))
+    }
+
+    pub fn is_listing_any(&self) -> bool {
+        let mut kinds = self.link.iter().flat_map(|link| link.listings.keys());
+        kinds.any(|kind| self.is_listing(kind))
+    }
+
+    /// Whether the member fails its probes, or passes them and cannot answer for this type.
+    pub fn is_down(&self, kind: &str) -> bool {
+        match self.list_state(kind) {
+            Some(ListState::Failed(error)) => error.code().is_none_or(|code| code >= 500),
+            _ => self.link.is_none(),
+        }
+    }
+
+    /// The copy as it was last seen, even if that is no longer known to hold.
+    pub fn last_sighting(&self, key: &Key) -> Option<&Sighting> {
+        self.copies.get(key)?.sighting()
+    }
+
+    pub fn sighting(&self, key: &Key) -> Option<&Sighting> {
+        self.last_sighting(key)
+            .filter(|_| self.has_listed(&key.kind))
+    }
+
+    pub fn running(&self, key: &Key) -> replacements::Running {
+        if !self.has_listed(&key.kind) {
+            return replacements::Running::Unknown;
+        }
+        let live = self.last_sighting(key).filter(|it| !it.is_terminating);
+        live.map_or(replacements::Running::Nothing, |it| it.health.running())
+    }
+
+    /// Whether this process has written the copy, or found it as recorded.
+    pub fn has_written(&self, key: &Key) -> bool {
+        self.copies.get(key).is_some_and(CopyState::is_last_write)
+    }
+
+    pub fn report(&self, key: &Key) -> Option<CopyReport<'_>> {
+        let copy = self.copies.get(key)?;
+        let sighting = copy.sighting().filter(|_| self.has_listed(&key.kind));
+        Some(CopyReport {
+            progress: copy.progress(),
+            sighting,
+            state: sighting.and_then(|_| copy.state()),
+            finished: copy.finished(),
+            failure: copy.job_failure(),
+        })
+    }
+
+    pub fn capacity(&self) -> Option<&Capacity> {
+        self.link
+            .as_ref()?
+            .capacity
+            .as_ref()?
+            .1
+            .as_ref()?
+            .as_ref()
+            .ok()
+    }
+
+    pub fn keys(&self, kind: &Name) -> Vec<Key> {
+        keys_of(&self.copies, kind, None)
+    }
+
+    pub fn is_visiting(&self) -> bool {
+        self.link
+            .as_ref()
+            .is_some_and(|link| link.visits.taken() > 0 && link.pace != Pace::Stalled)
+    }
+
+    /// Whether it has nothing in hand, and has tried everything that fails at least this often.
+    pub fn is_settled(&self, attempts: u32) -> bool {
+        let is_idle = |link: &Link| {
+            let is_measuring = matches!(link.capacity, Some((_, None)));
+            link.queue.is_empty() && link.visits.taken() == 0 && !is_measuring
+        };
+        let mut setbacks = self.copies.values().filter_map(CopyState::setback);
+        self.link.as_ref().is_none_or(is_idle)
+            && !self.is_listing_any()
+            && setbacks.all(|it| it.backoff.attempts >= attempts)
+    }
+}
+
+/// What the host says.
+impl MemberSync {
+    pub fn new(name: Name, record: Arc<Member>, now: Instant) -> Self {
+        Self {
+            name,
+            record,
+            link: None,
+            since: now,
+            copies: BTreeMap::new(),
+            held: BTreeMap::new(),
+            acknowledgement: None,
+        }
+    }
+
+    /// Takes in the member's KubeFedCluster and the number of its connection.
+    pub fn follow(&mut self, record: Arc<Member>, connection: Option<u64>, agenda: &mut Agenda) {
+        let now = agenda.now.instant;
+        self.record = record;
+        if connection != self.connection() {
+            self.since = now;
+            self.link = connection.map(|id| Link {
+                id,
+                listings: BTreeMap::new(),
+                queue: Queue::default(),
+                visits: Turns::default(),
+                pace: Pace::Answering(now),
+                undiagnosed: VecDeque::new(),
+                diagnoses: Turns::default(),
+                capacity: None,
+            });
+            for copy in self.copies.values_mut() {
+                copy.reconnect();
+                copy.follow_diagnosis(false, now);
+            }
+        }
+        self.look_at_all(agenda);
+    }
+
+    /// Watches these types, and forgets all others.
+    pub fn follow_types(&mut self, types: &[Arc<RunningType>], agenda: &mut Agenda) {
+        let Some(link) = &mut self.link else {
+            return;
+        };
+        link.listings
+            .retain(|_, listing| types.iter().any(|kind| Arc::ptr_eq(kind, &listing.kind)));
+        for kind in types {
+            let listing = link.listings.entry(kind.name.clone());
+            listing.or_insert_with(|| Listing::start(&self.name, kind, agenda));
+        }
+    }
+
+    pub fn forget_type(&mut self, kind: &Name) {
+        self.copies.retain(|key, _| key.kind != *kind);
+    }
+
+    /// The federated object is gone. If it was seen to go, its copy is a stray at once.
+    pub fn disown(&mut self, key: &Key, was_deleted: bool, agenda: &mut Agenda) {
+        if let Some(copy) = self.copies.get_mut(key) {
+            copy.disown();
+            if was_deleted && copy.sighting().is_some() {
+                copy.release_at(agenda.now.instant);
+            }
+            agenda.add(Item::Member(self.name.clone()));
+        }
+    }
+
+    /// The object has a new plan, so a copy that was held is judged anew.
+    pub fn replanned(&mut self, key: &Key, wants_another_copy: bool) {
+        match self.copies.get_mut(key) {
+            Some(copy) if wants_another_copy => copy.forget_trouble(),
+            Some(copy) => copy.forget_setback_if(|setback| setback.is_hold),
+            None => {}
+        }
+    }
+
+    fn look_at(&self, key: Key, agenda: &mut Agenda) {
+        agenda.add(Item::Copy(key, self.name.clone()));
+    }
+
+    fn look_at_all(&self, agenda: &mut Agenda) {
+        self.copies
+            .keys()
+            .for_each(|key| self.look_at(key.clone(), agenda));
+        agenda.add(Item::Member(self.name.clone()));
+    }
+}
+
+/// What the member says.
+impl MemberSync {
+    pub fn watched(
+        &mut self,
+        task: TaskId,
+        kind: &Name,
+        change: Change<(Key, Box<Sighting>)>,
+        agenda: &mut Agenda,
+    ) -> CopyNews {
+        let listing = self
+            .link
+            .as_mut()
+            .and_then(|link| link.listings.get_mut(kind));
+        let Some(listing) = listing.filter(|listing| listing.is_fed_by(task)) else {
+            return CopyNews::Nothing;
+        };
+        match change {
+            Change::Listed { objects, .. } => {
+                listing.listed();
+                for key in self.keys(kind) {
+                    self.copies
+                        .entry(key)
+                        .and_modify(CopyState::forget_sighting);
+                }
+                for (key, sighting) in objects {
+                    self.copies.entry(key).or_default().watched(sighting);
+                }
+                agenda.add(Item::Member(self.name.clone()));
+                CopyNews::Listing
+            }
+            Change::Failed(error) => match listing.failed(error, agenda.now.instant) {
+                true => CopyNews::Listing,
+                false => CopyNews::Nothing,
+            },
+            Change::Applied((key, sighting)) => self.watched_change(key, sighting, agenda),
+            Change::Deleted((key, last)) => {
+                let Some(copy) = self
+                    .copies
+                    .get_mut(&key)
+                    .filter(|copy| !copy.knows_better_than(&last))
+                else {
+                    return CopyNews::Nothing;
+                };
+                copy.watched_go(&last);
+                self.revisit_held(&key.namespace, agenda);
+                CopyNews::One {
+                    key,
+                    readiness_changed: true,
+                    has_drifted: true,
+                }
+            }
+        }
+    }
+
+    fn watched_change(
+        &mut self,
+        key: Key,
+        sighting: Box<Sighting>,
+        agenda: &mut Agenda,
+    ) -> CopyNews {
+        let copy = self.copies.entry(key.clone()).or_default();
+        let old = copy.sighting();
+        let is_new = old.is_none();
+        let is_changed =
+            old.is_some_and(|old| old.version != sighting.version || old.marks != sighting.marks);
+        let readiness_changed =
+            old.map(|old| old.health.running()) != Some(sighting.health.running());
+        if !copy.watched(sighting) {
+            return CopyNews::Nothing;
+        }
+        let has_drifted = is_changed && !copy.is_being_visited();
+        if is_new && *copy.progress() == Progress::Nothing {
+            // Unless it turns out to have an owner.
+            copy.release_at(agenda.now.instant);
+        }
+        if is_changed || readiness_changed {
+            self.revisit_held(&key.namespace, agenda);
+        }
+        if is_new {
+            self.retry_what_waited_for(&key, agenda);
+        }
+        CopyNews::One {
+            key,
+            readiness_changed,
+            has_drifted,
+        }
+    }
+
+    /// Takes in the end of a visit. `None` if it is not the visit that the copy waits for.
+    pub fn visit_ended(&mut self, task: TaskId, key: &Key, agenda: &mut Agenda) -> Option<Ended> {
+        agenda.add(Item::Member(self.name.clone()));
+        self.copies.get_mut(key)?.visit_ended(task)
+    }
+
+    pub fn visited(&mut self, key: &Key, ended: Ended, result: VisitResult, agenda: &mut Agenda) {
+        let now = agenda.now.instant;
+        let Some(copy) = self.copies.get_mut(key) else {
+            return;
+        };
+        let (action, operation) = (ended.action, result.operation());
+        let backoff = Backoff::after(ended.earlier.map(|earlier| earlier.backoff), now);
+        let setback = |code, message, is_hold| Setback {
+            action,
+            code,
+            message,
+            backoff,
+            is_hold,
+        };
+        let mut has_answered = true;
+        match result {
+            VisitResult::InPlace {
+                sighting, conflict, ..
+            } => {
+                copy.written(sighting, conflict, now);
+                if operation == Some(Operation::Create) {
+                    copy.set_finished("");
+                }
+            }
+            VisitResult::Removed { remains, .. } => copy.removed(remains, ended.is_overtaken),
+            VisitResult::Spared(_) => copy.removed(None, false),
+            VisitResult::Held { code, message } => {
+                copy.set_back(setback(code, message, true));
+                self.held
+                    .entry(key.namespace.clone())
+                    .or_default()
+                    .insert(key.clone());
+            }
+            VisitResult::Outdated => {
+                let code = match action {
+                    Action::Write => Code::UpdateFailed,
+                    Action::Delete | Action::Unlabel => Code::WaitingForRemoval,
+                };
+                copy.set_back(setback(
+                    code,
+                    "waiting for the host's latest changes".into(),
+                    false,
+                ));
+            }
+            VisitResult::Failed { code, message } => {
+                has_answered = code != action.timed_out(true) && code != action.timed_out(false);
+                copy.set_back(setback(code, message, false));
+            }
+        }
+        if let Some(link) = self.link.as_mut().filter(|_| has_answered) {
+            link.pace = Pace::Answering(now);
+        }
+        if matches!(operation, Some(Operation::Create | Operation::Adopt)) {
+            self.retry_what_waited_for(key, agenda);
+        }
+        if operation.is_some() {
+            self.revisit_held(&key.namespace, agenda);
+        }
+    }
+
+    /// Says whether that is news.
+    pub fn diagnosed(
+        &mut self,
+        task: TaskId,
+        key: &Key,
+        finding: Finding,
+        agenda: &mut Agenda,
+    ) -> bool {
+        self.look_at(key.clone(), agenda);
+        agenda.add(Item::Member(self.name.clone()));
+        let diagnosis = self.copies.get_mut(key).and_then(CopyState::diagnosis_mut);
+        diagnosis.is_some_and(|it| it.found(task, finding, agenda.now.instant))
+    }
+
+    /// What the member refused for want of a namespace or a CRD is tried again as soon as that is there.
+    fn retry_what_waited_for(&mut self, key: &Key, agenda: &mut Agenda) {
+        let Some(link) = &mut self.link else {
+            return;
+        };
+        let is_a_crd = link
+            .listings
+            .get(&key.kind)
+            .is_some_and(|it| it.kind.spec.target.is(&kinds::CRD));
+        if is_a_crd && let Some(listing) = link.listings.get_mut(&key.name) {
+            *listing = Listing::start(&self.name, &listing.kind, agenda);
+        }
+        if !key.is_of_namespaces() {
+            return;
+        }
+        let contents = link
+            .listings
+            .keys()
+            .flat_map(|kind| keys_of(&self.copies, kind, Some(&key.name)));
+        for key in contents.collect::<Vec<_>>() {
+            if let Some(copy) = self
+                .copies
+                .get_mut(&key)
+                .filter(|copy| copy.setback().is_some())
+            {
+                copy.retry(|backoff| Backoff {
+                    until: agenda.now.instant,
+                    ..backoff
+                });
+                self.look_at(key, agenda);
+            }
+        }
+    }
+
+    /// Something changed in a namespace, so what stayed there may be free to go.
+    fn revisit_held(&mut self, namespace: &Name, agenda: &mut Agenda) {
+        for key in self.held.remove(namespace).unwrap_or_default() {
+            if let Some(copy) = self
+                .copies
+                .get_mut(&key)
+                .filter(|copy| copy.setback().is_some_and(|it| it.is_hold))
+            {
+                copy.retry(|_| Backoff::after(None, agenda.now.instant));
+                self.look_at(key, agenda);
+            }
+        }
+    }
+
+    pub fn measure_capacity(&mut self, period: Duration, agenda: &mut Agenda) {
+        if let Some(link) = &mut self.link {
+            link.capacity.get_or_insert_with(|| {
+                (
+                    agenda.start(Task::WatchCapacity(self.name.clone(), period)),
+                    None,
+                )
+            });
+        }
+    }
+
+    /// Says whether that is news. The measuring ends once it is no longer wanted.
+    pub fn measured(
+        &mut self,
+        task: TaskId,
+        capacity: Result<Capacity, Error>,
+        is_wanted: bool,
+    ) -> bool {
+        let Some(link) = &mut self.link else {
+            return false;
+        };
+        link.capacity.take_if(|_| !is_wanted);
+        let Some((_, known)) = link
+            .capacity
+            .as_mut()
+            .filter(|(running, _)| running.is(task))
+        else {
+            return false;
+        };
+        match (&known, &capacity) {
+            (Some(Ok(old)), Ok(new)) if old == new => return false,
+            (Some(_), Err(_)) => return false,
+            (None, Err(error)) => tracing::warn!("cannot measure the free capacity: {error}"),
+            _ => {}
+        }
+        *known = Some(capacity);
+        true
+    }
+
+    pub fn acknowledged(&mut self, id: TaskId, result: Result<(), Error>, agenda: &mut Agenda) {
+        let is_current = matches!(&self.acknowledgement, Some(Acknowledgement::Sent { task, .. }) if task.is(id));
+        if let (Err(error), true) = (result, is_current) {
+            tracing::warn!(
+                "cannot acknowledge the pause of member {:?}: {error}",
+                self.name
+            );
+            let time = agenda.now.instant + ACKNOWLEDGE_AGAIN;
+            self.acknowledgement = Some(Acknowledgement::RetryAt(time));
+            agenda.add_at(time, Item::Member(self.name.clone()));
+        }
+    }
+}
+
+/// What came of a look at one copy.
+pub struct Looked {
+    pub progress_changed: bool,
+    /// Whether the object's status must wait for this member.
+    pub is_awaited: bool,
+}
+
+/// What is to be done.
+impl MemberSync {
+    /// Works out what one copy needs next, and queues that.
+    pub fn pursue(&mut self, key: &Key, goal: &Goal, agenda: &mut Agenda) -> Looked {
+        let now = agenda.now.instant;
+        let is_listed = self.has_listed(&key.kind);
+        let circumstances = Circumstances {
+            member: &self.record.metadata,
+            listing: self
+                .link
+                .as_ref()
+                .and_then(|link| link.listings.get(&key.kind)),
+            is_stalled: self
+                .link
+                .as_ref()
+                .is_some_and(|link| link.pace == Pace::Stalled),
+            now,
+        };
+        let copy = self.copies.entry(key.clone()).or_default();
+        let step = circumstances.next_step(goal, copy);
+        let (is_owned, urgency) = match goal {
+            Goal::Owned(owner, _) => (true, owner.urgency),
+            Goal::None | Goal::Ownerless(_) => (false, Urgency::Backlog),
+        };
+        let joins_queue = copy.ask_for(step.action, urgency);
+        let mut diagnosis = copy.follow_diagnosis(is_owned && is_listed, now);
+        let joins_diagnoses = diagnosis.as_mut().is_some_and(|it| it.enqueue(now));
+        let finding_due = diagnosis.as_ref().and_then(|it| it.is_awaited_until(now));
+        let next_look = diagnosis.and_then(|it| it.next_look());
+
+        let looked = Looked {
+            is_awaited: step.progress == Progress::Pending || finding_due.is_some(),
+            progress_changed: copy.report(step.progress),
+        };
+        let is_of_no_use = matches!(goal, Goal::Ownerless(_))
+            && copy.sighting().is_none()
+            && !copy.is_being_visited();
+        if copy.is_blank() || is_of_no_use {
+            self.copies.remove(key);
+        }
+        if let Some(link) = self
+            .link
+            .as_mut()
+            .filter(|_| joins_queue || joins_diagnoses)
+        {
+            if joins_queue {
+                link.queue.push(key.clone(), urgency);
+            }
+            if joins_diagnoses {
+                link.undiagnosed.push_back(key.clone());
+            }
+            agenda.add(Item::Member(self.name.clone()));
+        }
+        if let Some(time) = [step.wake, finding_due, next_look]
+            .into_iter()
+            .flatten()
+            .min()
+        {
+            agenda.add_at(time, Item::Copy(key.clone(), self.name.clone()));
+        }
+        looked
+    }
+
+    /// Lets statuses stop waiting for a member that has gone quiet.
+    pub fn notice_stall(&mut self, agenda: &mut Agenda) {
+        let Some(link) = self.link.as_mut().filter(|link| link.visits.taken() > 0) else {
+            return;
+        };
+        if matches!(link.pace, Pace::Answering(since) if since + PATIENCE <= agenda.now.instant) {
+            tracing::warn!("member {:?} is not answering", self.name);
+            link.pace = Pace::Stalled;
+            self.look_at_all(agenda);
+        }
+    }
+
+    /// The most urgent visit, if the member has room for another.
+    pub fn next_visit(&mut self) -> Option<DueVisit> {
+        let link = self
+            .link
+            .as_mut()
+            .filter(|link| link.visits.taken() < VISITS_AT_ONCE)?;
+        std::iter::from_fn(|| link.queue.pop()).find_map(|key| {
+            let copy = self.copies.get_mut(&key)?;
+            Some(DueVisit {
+                action: copy.take_turn()?,
+                name: copy
+                    .sighting()
+                    .and_then(|it| it.name.as_deref())
+                    .map(str::to_owned),
+                may_exist: copy.sighting().is_some() || copy.setback().is_some(),
+                is_last_write: copy.is_last_write(),
+                key,
+            })
+        })
+    }
+
+    pub fn start_visit(&mut self, action: Action, visit: Visit, agenda: &mut Agenda) {
+        let (Some(link), Some(copy)) = (&mut self.link, self.copies.get_mut(&visit.key)) else {
+            return;
+        };
+        if link.visits.taken() == 0 && link.pace != Pace::Stalled {
+            link.pace = Pace::Answering(agenda.now.instant);
+        }
+        copy.visit_began(
+            action,
+            agenda.start_in_turn(Task::Visit(visit), &link.visits),
+        );
+    }
+
+    /// Starts what is due beside the visits, and sets the timer that notices a stall.
+    pub fn start_the_rest(&mut self, agenda: &mut Agenda) {
+        self.acknowledge_pause(agenda);
+        let Some(link) = &mut self.link else {
+            return;
+        };
+        agenda.emit(Effect::QueueLength(self.name.clone(), link.queue.len()));
+        if let (Pace::Answering(since), 1..) = (link.pace, link.visits.taken()) {
+            agenda.add_at(since + PATIENCE, Item::Member(self.name.clone()));
+        }
+        while link.diagnoses.taken() < DIAGNOSES_AT_ONCE
+            && let Some(key) = link.undiagnosed.pop_front()
+        {
+            let Some(diagnosis) = self.copies.get_mut(&key).and_then(CopyState::diagnosis_mut)
+            else {
+                continue;
+            };
+            diagnosis.look(|uid, lead| {
+                let symptom = Symptom {
+                    copy: key.object(),
+                    uid: uid.to_owned(),
+                    lead: lead.clone(),
+                };
+                agenda.start_in_turn(
+                    Task::Diagnose(self.name.clone(), key.clone(), symptom),
+                    &link.diagnoses,
+                )
+            });
+        }
+    }
+
+    fn acknowledge_pause(&mut self, agenda: &mut Agenda) {
+        let record = &self.record.metadata;
+        let asked = record
+            .annotation(names::PAUSED_AT)
+            .filter(|_| record.paused().is_some());
+        let Some(asked) =
+            asked.filter(|time| record.annotation(names::PAUSE_ACKNOWLEDGED) != Some(time))
+        else {
+            self.acknowledgement = None;
+            return;
+        };
+        let is_due = match &self.acknowledgement {
+            Some(Acknowledgement::Sent { paused_at, .. }) => paused_at != asked,
+            Some(Acknowledgement::RetryAt(time)) => *time <= agenda.now.instant,
+            None => true,
+        };
+        if is_due && !self.is_visiting() {
+            let task = agenda.start(Task::AcknowledgePause(record.clone(), asked.to_owned()));
+            self.acknowledgement = Some(Acknowledgement::Sent {
+                paused_at: asked.to_owned(),
+                task,
+            });
+        }
+    }
+}

@@ -1,0 +1,348 @@
+//! [`Engine`]: hands each input to the fleet or to a member, and then passes goals and reports between them.
+
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
+
+use super::{
+    agenda::{Agenda, Effect, Item},
+    fleet::{Counts, Fleet, Summary},
+    input::{Input, Roster},
+    key::{Key, Name},
+    member::{CopyNews, MemberSync, Members},
+    settings::Settings,
+    sighting::Sighting,
+    task::{Reply, TaskId},
+    time::Now,
+    visit::VisitResult,
+};
+use crate::api::change::Change;
+
+pub struct Engine {
+    fleet: Fleet,
+    members: Members,
+    agenda: Agenda,
+    is_stopping: bool,
+    /// The last time that it asked to be woken at.
+    alarm: Option<Instant>,
+    written: Counts,
+}
+
+impl Engine {
+    pub fn new(settings: Settings, now: Now) -> Self {
+        Self {
+            fleet: Fleet::new(settings, now.instant),
+            members: Members::new(),
+            agenda: Agenda::new(now),
+            is_stopping: false,
+            alarm: None,
+            written: Counts::default(),
+        }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
+        self.agenda.advance(now);
+        self.take_in(input);
+        self.work();
+        self.start_tasks();
+
+        self.alarm.take_if(|time| *time <= now.instant);
+        let next = self
+            .agenda
+            .next_timer()
+            .into_iter()
+            .chain(self.fleet.next_write(self.is_stopping))
+            .min();
+        if let Some(time) = next.filter(|time| self.alarm.is_none_or(|alarm| *time < alarm)) {
+            self.alarm = Some(time);
+            self.agenda.emit(Effect::WakeAt(time));
+        }
+        self.agenda.take_effects()
+    }
+
+    /// Whether all that is known has reached the host.
+    pub fn is_stored(&self) -> bool {
+        self.fleet.is_stored() && !self.members.values().any(MemberSync::is_visiting)
+    }
+
+    /// Whether waiting longer would change nothing.
+    pub fn is_settled(&self) -> bool {
+        self.fleet.is_settled(&self.members)
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.fleet.summary(&self.members, self.written)
+    }
+
+    fn take_in(&mut self, input: Input) {
+        let agenda = &mut self.agenda;
+        match input {
+            Input::Types(types) => {
+                let stopped = self.fleet.switch_types(types, agenda);
+                let enabled = self.fleet.enabled_types();
+                for (name, member) in &mut self.members {
+                    stopped.iter().for_each(|kind| member.forget_type(kind));
+                    member.follow_types(&enabled, agenda);
+                    agenda.add(Item::Member(name.clone()));
+                }
+            }
+            Input::Members(roster) => self.follow_roster(roster),
+            Input::Policies(change) => {
+                if self.fleet.observe_policies(*change, agenda) {
+                    self.look_for_strays();
+                }
+            }
+            Input::Reply(task, reply) => self.take_reply(task, *reply),
+            Input::Tick => {}
+            Input::Stop => self.is_stopping = true,
+        }
+    }
+
+    fn follow_roster(
+        &mut self,
+        Roster {
+            members: listed,
+            absences,
+        }: Roster,
+    ) {
+        let agenda = &mut self.agenda;
+        let uids: BTreeSet<_> = listed
+            .iter()
+            .map(|(record, _)| &record.metadata.uid)
+            .collect();
+        let count = self.members.len();
+        self.members
+            .retain(|_, member| uids.contains(&member.record().metadata.uid));
+        let are_the_same = self.members.len() == count && listed.len() == count;
+
+        for (record, connection) in &listed {
+            let known = self.members.get(record.metadata.name.as_str());
+            if known.is_some_and(|it| {
+                Arc::ptr_eq(it.record(), record) && it.connection() == *connection
+            }) {
+                continue;
+            }
+            let name = Name::from(record.metadata.name.as_str());
+            let new = || MemberSync::new(name.clone(), record.clone(), agenda.now.instant);
+            let member = self.members.entry(name.clone()).or_insert_with(new);
+            let has_reconnected = member.connection() != *connection;
+            member.follow(record.clone(), *connection, agenda);
+            member.follow_types(&self.fleet.enabled_types(), agenda);
+            if are_the_same {
+                self.fleet
+                    .member_changed(&name, record.clone(), has_reconnected, agenda);
+            }
+        }
+        if !are_the_same {
+            let records = self.members.values().map(|member| member.record().clone());
+            self.fleet.replace_members(records.collect(), agenda);
+        }
+        self.fleet.follow_absences(absences, agenda);
+    }
+
+    fn take_reply(&mut self, task: TaskId, reply: Reply) {
+        let agenda = &mut self.agenda;
+        match reply {
+            Reply::Objects(kind, change) => {
+                let (gone, has_loaded) = self.fleet.observe_objects(task, &kind, change, agenda);
+                for gone in gone {
+                    for member in self.members.values_mut() {
+                        member.disown(&gone.key, gone.was_deleted, agenda);
+                    }
+                    agenda.add(Item::Object(gone.key));
+                }
+                if has_loaded {
+                    self.look_for_strays();
+                }
+            }
+            Reply::Records(records) => {
+                self.fleet.observe_records(task, records, agenda);
+                self.look_for_strays();
+            }
+            Reply::Copies(member, kind, change) => self.watched(task, &member, &kind, change),
+            Reply::Visited(member, key, result) => self.visited(task, &member, key, result),
+            Reply::Diagnosed(name, key, finding) => {
+                if let Some(member) = self.members.get_mut(&name)
+                    && member.diagnosed(task, &key, finding, agenda)
+                {
+                    self.fleet.copy_changed(key, &name, member, false, agenda);
+                }
+            }
+            Reply::Capacity(name, capacity) => {
+                let member = self.members.get_mut(&name);
+                if member.is_some_and(|it| it.measured(task, capacity, self.fleet.wants_capacity()))
+                {
+                    self.fleet.capacity_changed(agenda);
+                }
+            }
+            Reply::PauseAcknowledged(name, result) => {
+                if let Some(member) = self.members.get_mut(&name) {
+                    member.acknowledged(task, result, agenda);
+                }
+            }
+            Reply::SchedulerAnswered(key, answer) => {
+                self.fleet.scheduler_answered(task, key, answer, agenda)
+            }
+            Reply::ObjectWritten(key, stored) => {
+                self.fleet.object_written(task, key, stored, agenda)
+            }
+            Reply::RecordsWritten(key, written) => {
+                self.fleet.records_written(task, &key, written, agenda)
+            }
+            Reply::PolicyStatusesWritten { all } => {
+                self.fleet
+                    .policy_statuses_written(task, all, agenda.now.instant)
+            }
+        }
+    }
+
+    fn watched(
+        &mut self,
+        task: TaskId,
+        name: &Name,
+        kind: &Name,
+        change: Change<(Key, Box<Sighting>)>,
+    ) {
+        let Some(member) = self.members.get_mut(name) else {
+            return;
+        };
+        let change = change.map(|(key, sighting)| (self.fleet.shared(key), sighting));
+        match member.watched(task, kind, change, &mut self.agenda) {
+            CopyNews::Nothing => {}
+            CopyNews::Listing => {
+                for key in self.fleet.keys(kind).into_iter().chain(member.keys(kind)) {
+                    self.fleet
+                        .copy_changed(key, name, member, true, &mut self.agenda);
+                }
+            }
+            CopyNews::One {
+                key,
+                readiness_changed,
+                has_drifted,
+            } => {
+                if has_drifted {
+                    self.fleet.hurry(&key);
+                }
+                self.fleet
+                    .copy_changed(key, name, member, readiness_changed, &mut self.agenda);
+            }
+        }
+    }
+
+    fn visited(&mut self, task: TaskId, name: &Name, key: Key, result: VisitResult) {
+        let agenda = &mut self.agenda;
+        let Some(member) = self.members.get_mut(name) else {
+            return;
+        };
+        let Some(ended) = member.visit_ended(task, &key, agenda) else {
+            return;
+        };
+        let earlier = ended.earlier.as_ref().map(|setback| setback.code);
+        let is_repeated =
+            matches!(&result, VisitResult::Failed { code, .. } if Some(*code) == earlier);
+        self.fleet
+            .visited(&key, name, &result, is_repeated, agenda.now.instant);
+        if let Some(operation) = result.operation() {
+            self.written.add(operation);
+        }
+        member.visited(&key, ended, result, agenda);
+        self.fleet.copy_changed(key, name, member, true, agenda);
+    }
+
+    /// More of the host has become known, so a copy may now be known to have no owner.
+    fn look_for_strays(&mut self) {
+        for kind in self.fleet.enabled_types() {
+            for (name, member) in &self.members {
+                let keys = member
+                    .keys(&kind.name)
+                    .into_iter()
+                    .filter(|key| !self.fleet.has(key));
+                self.agenda
+                    .copies
+                    .extend(keys.map(|key| (key, name.clone())));
+            }
+        }
+    }
+
+    /// Plans what has changed, and has the members work out what that means for their copies.
+    fn work(&mut self) {
+        for name in self.agenda.members.clone() {
+            if let Some(member) = self.members.get_mut(&name) {
+                member.notice_stall(&mut self.agenda);
+            }
+        }
+        // All plans come first, since one object's plan can change another's.
+        let mut objects = BTreeSet::new();
+        while let Some(key) = self.agenda.objects.pop_first() {
+            self.plan(&key);
+            objects.insert(key);
+        }
+        let mut copies = std::mem::take(&mut self.agenda.copies);
+        copies.retain(|(key, name)| !objects.contains(key) && self.members.contains_key(name));
+
+        // And all brakes next, since each depends on how many copies go.
+        for key in &objects {
+            for (name, member) in &self.members {
+                self.fleet.follow_brake(key, name, member, &mut self.agenda);
+            }
+        }
+        for (key, name) in &copies {
+            self.fleet
+                .follow_brake(key, name, &self.members[name], &mut self.agenda);
+        }
+        copies.extend(self.fleet.count_brakes(&self.members, &mut self.agenda));
+
+        for key in &objects {
+            self.fleet.enter_phase(key, &self.members);
+            for (name, member) in &mut self.members {
+                pursue(&mut self.fleet, key, name, member, &mut self.agenda);
+            }
+            self.fleet.queue_writes(key, &mut self.agenda);
+        }
+        for (key, name) in &copies {
+            if let Some(member) = self.members.get_mut(name) {
+                pursue(&mut self.fleet, key, name, member, &mut self.agenda);
+                self.fleet.queue_writes(key, &mut self.agenda);
+            }
+        }
+    }
+
+    fn plan(&mut self, key: &Key) {
+        for replanned in self.fleet.plan(key, &self.members, &mut self.agenda) {
+            for (name, member) in &mut self.members {
+                member.replanned(
+                    &replanned.key,
+                    replanned.changed.binary_search(name).is_ok(),
+                );
+                if let Some(period) = replanned.measure_every {
+                    member.measure_capacity(period, &mut self.agenda);
+                }
+            }
+        }
+    }
+
+    fn start_tasks(&mut self) {
+        let agenda = &mut self.agenda;
+        for name in std::mem::take(&mut agenda.members) {
+            let Some(member) = self.members.get_mut(&name) else {
+                continue;
+            };
+            while !self.is_stopping
+                && let Some(due) = member.next_visit()
+            {
+                let action = due.action;
+                if let Some(visit) = self.fleet.visit(due, &name, member) {
+                    member.start_visit(action, visit, agenda);
+                    self.fleet.note_work(agenda.now.instant);
+                }
+            }
+            member.start_the_rest(agenda);
+        }
+        self.fleet
+            .start_writes(&self.members, self.is_stopping, agenda);
+    }
+}
+
+/// Gives a member its goal for one copy, and the fleet its report.
+fn pursue(fleet: &mut Fleet, key: &Key, name: &Name, member: &mut MemberSync, agenda: &mut Agenda) {
+    let looked = member.pursue(key, &fleet.goal(key, name), agenda);
+    fleet.take_report(key, name, looked);
+}

@@ -1,0 +1,105 @@
+//! The work that the engine asks for, and the replies that end it.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use super::{
+    event::Event,
+    key::{Key, Name},
+    sighting::{RunningType, Sighting},
+    visit::{Visit, VisitResult},
+};
+use crate::{
+    api::{
+        Meta, Resource,
+        change::Change,
+        error::Error,
+        federated::{FederatedObject, FederatedStatus},
+        policy::{PolicyStatus, SchedulerSpec},
+        version::{PropagatedVersion, VersionStatus},
+    },
+    plan::{
+        health::{Finding, Symptom},
+        scheduling::{Answer, Capacity, Question},
+    },
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId(pub(super) u64);
+
+pub enum Task {
+    /// Replies with every change, until it is cancelled.
+    WatchObjects(Arc<RunningType>),
+    /// The same for the managed copies in a member.
+    WatchCopies(Name, Arc<RunningType>),
+    /// Replies with a member's free room at this interval, until it is cancelled.
+    WatchCapacity(Name, Duration),
+    /// Replies once it has the PropagatedVersions of these types. Only the leader writes them, so no watch is needed.
+    ListRecords(Vec<Arc<RunningType>>),
+    Visit(Visit),
+    Diagnose(Name, Key, Symptom),
+    /// Without a scheduler, there is only the reason for that.
+    AskScheduler(Key, Question, Result<SchedulerSpec, String>),
+    WriteObject(Key, Arc<RunningType>, ObjectWrite),
+    WriteRecords(Box<RecordsWrite>),
+    WritePolicyStatuses(Vec<(Resource, Meta, PolicyStatus)>),
+    /// Echoes the time of a pause on the member's KubeFedCluster.
+    AcknowledgePause(Meta, String),
+}
+
+impl Task {
+    /// The member that it talks to, which is ready. Any task may talk to the host.
+    pub fn member(&self) -> Option<&Name> {
+        match self {
+            Self::WatchCopies(member, _)
+            | Self::WatchCapacity(member, _)
+            | Self::Diagnose(member, ..) => Some(member),
+            Self::Visit(visit) => Some(&visit.member),
+            _ => None,
+        }
+    }
+}
+
+pub enum ObjectWrite {
+    /// The whole object, with our finalizer added or removed.
+    Finalizers(Box<FederatedObject>),
+    /// With the metadata that it replaces the status of.
+    Status(Box<(Meta, FederatedStatus)>),
+}
+
+/// What nobody waits for, about one object.
+pub struct RecordsWrite {
+    pub key: Key,
+    pub kind: Arc<RunningType>,
+    pub owner: Meta,
+    pub versions: Option<VersionStatus>,
+    /// The name and resourceVersion of the PropagatedVersion, if it is known to exist.
+    pub stored_as: Option<(String, String)>,
+    pub collected: Option<Value>,
+    pub event: Option<Box<Event>>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it travels in a box")]
+pub enum Reply {
+    Objects(Name, Change<FederatedObject>),
+    /// With the member, and then the type.
+    Copies(Name, Name, Change<(Key, Box<Sighting>)>),
+    Capacity(Name, Result<Capacity, Error>),
+    Records(Vec<PropagatedVersion>),
+    Visited(Name, Key, VisitResult),
+    Diagnosed(Name, Key, Finding),
+    SchedulerAnswered(Key, Answer),
+    ObjectWritten(Key, Result<Meta, Error>),
+    RecordsWritten(Key, RecordsWritten),
+    PolicyStatusesWritten {
+        all: bool,
+    },
+    PauseAcknowledged(Name, Result<(), Error>),
+}
+
+/// Each is absent if it was not asked for.
+pub struct RecordsWritten {
+    pub versions: Option<Result<Meta, Error>>,
+    pub collected: Option<Result<(), Error>>,
+}

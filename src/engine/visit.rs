@@ -1,0 +1,119 @@
+//! A visit to one copy: the requests that it takes to write, delete or unlabel it, and how they ended.
+
+use std::sync::Arc;
+
+use super::{
+    basis::Basis,
+    key::{Key, Name},
+    sighting::{RunningType, Sighting},
+};
+use crate::{
+    api::{federated::Code, version::ClusterVersion},
+    plan::{SpecVersions, Wanted, removal::Removal},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Write,
+    Delete,
+    Unlabel,
+}
+
+impl Action {
+    pub fn timed_out(self, exists: bool) -> Code {
+        match self {
+            Self::Write if exists => Code::UpdateTimedOut,
+            Self::Write => Code::CreationTimedOut,
+            Self::Delete => Code::DeletionTimedOut,
+            Self::Unlabel => Code::LabelRemovalTimedOut,
+        }
+    }
+}
+
+pub struct Visit {
+    pub key: Key,
+    pub member: Name,
+    pub kind: Arc<RunningType>,
+    /// Of the copy.
+    pub name: String,
+    pub purpose: Purpose,
+}
+
+pub enum Purpose {
+    Write(Box<Write>),
+    /// Delete the copy, if its fate says so.
+    Delete(Box<Removal>, Basis),
+    Unlabel(Basis),
+}
+
+pub struct Write {
+    pub wanted: Wanted,
+    pub digest: String,
+    pub versions: SpecVersions,
+    /// The record's entry, if it is about this wanted copy.
+    pub last: Option<ClusterVersion>,
+    /// Whether that entry is known to be about our last write.
+    pub is_last_write: bool,
+    /// Whether to look for the copy before trying to create it.
+    pub may_exist: bool,
+    pub adopts: bool,
+    pub replace: Replace,
+}
+
+/// Whether a copy that cannot be updated may be deleted and made again.
+pub enum Replace {
+    /// With the way to allow it.
+    Never(String),
+    While(Basis),
+}
+
+pub enum VisitResult {
+    /// The copy is as wanted.
+    InPlace {
+        sighting: Box<Sighting>,
+        /// It has no digest while the template's annotations are dormant.
+        entry: ClusterVersion,
+        versions: SpecVersions,
+        operation: Option<Operation>,
+        /// Who keeps changing what, if the write undid that.
+        conflict: Option<String>,
+    },
+    /// There is no copy, or only one that is being deleted.
+    Removed {
+        remains: Option<Box<Sighting>>,
+        operation: Option<Operation>,
+    },
+    /// A Namespace or a CRD was only unlabelled, for the sake of what it holds.
+    Spared(String),
+    /// Something in the member keeps the copy there.
+    Held {
+        code: Code,
+        message: String,
+    },
+    /// The host has moved on from what was cached.
+    Outdated,
+    Failed {
+        code: Code,
+        message: String,
+    },
+}
+
+/// What a visit changed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Create,
+    Adopt,
+    Update,
+    Delete,
+    Unlabel,
+}
+
+impl VisitResult {
+    pub fn operation(&self) -> Option<Operation> {
+        match self {
+            Self::InPlace { operation, .. } | Self::Removed { operation, .. } => *operation,
+            Self::Spared(_) => Some(Operation::Unlabel),
+            Self::Held { .. } | Self::Outdated | Self::Failed { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What to do with one copy. The controller does it, and `diff`, `explain` and `audit` say it.
+
+use serde_json::Value;
+
+use super::{
+    placement::{Plan, Verdict, Why},
+    proof::{Intent, Proof},
+    update::{Update, update},
+    wanted::{Refusal, Wanted},
+};
+use crate::api::Resource;
+use crate::api::{
+    Meta,
+    federated::{Code, FederatedObject},
+    names,
+    version::version_of,
+};
+
+/// What an object asks of one member, before anything is known of what the member holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aim {
+    /// To hold the wanted copy.
+    Write,
+    /// To leave a copy as it is.
+    Keep(Why),
+    /// To hold no copy, if [`super::removal`] lets it go.
+    Remove,
+    /// To take the managed label off a copy.
+    Orphan,
+}
+
+pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
+    let metadata = &object.metadata;
+    match plan.members.get(member) {
+        _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => Aim::Orphan,
+        _ if metadata.is_terminating() => Aim::Remove,
+        Some(Verdict::Selected { .. }) => Aim::Write,
+        Some(Verdict::Excluded(_)) => Aim::Remove,
+        Some(Verdict::Kept(why)) => Aim::Keep(*why),
+        None => Aim::Keep(Why::Undecided),
+    }
+}
+
+/// What to do about the object that a member has under the name of a wanted copy.
+pub enum Change {
+    /// It is as wanted. The update is what would have been sent.
+    Skip(Update),
+    Update(Update),
+    Adopt(Update),
+    /// It is not ours to write.
+    Refuse(Refusal),
+}
+
+/// What is known beside the two copies.
+#[derive(Clone, Copy)]
+pub struct History<'a> {
+    pub proof: Proof<'a>,
+    /// Whether the recorded write is known to be our last. A leader that crashed may have made a later one.
+    pub is_last_write: bool,
+    pub may_adopt: bool,
+}
+
+/// `metadata` is that of `live`.
+pub fn change(wanted: &Wanted, live: &Value, metadata: &Meta, history: History) -> Change {
+    let refuse = |code, message: String| Change::Refuse(Refusal { code, message });
+    if metadata
+        .labels
+        .get(names::MANAGED)
+        .is_some_and(|value| value == "false")
+    {
+        return refuse(
+            Code::ManagedLabelFalse,
+            format!(
+                "an object of this name is labelled {}=false",
+                names::MANAGED
+            ),
+        );
+    }
+    if !metadata.is_managed() && !history.may_adopt {
+        return refuse(
+            Code::AlreadyExists,
+            "an object of this name exists, and adoptResources is Disabled".into(),
+        );
+    }
+    let update = update(wanted, live, history.proof);
+    // A later write of ours would have moved the version, or left something in the metadata.
+    let has_no_later_write = || {
+        let keeps = |field| update.body["metadata"][field] == live["metadata"][field];
+        history
+            .proof
+            .is_at(&metadata.uid, &version_of(&wanted.resource, metadata))
+            && ["labels", "annotations", "ownerReferences"]
+                .into_iter()
+                .all(keeps)
+    };
+    if !metadata.is_managed() {
+        Change::Adopt(update)
+    } else if update.needless && (history.is_last_write || has_no_later_write()) {
+        Change::Skip(update)
+    } else {
+        Change::Update(update)
+    }
+}
+
+/// Whether a Job that is not in its member ran there and removed itself while nobody watched.
+/// Running it twice is the greater harm.
+pub fn ran_unseen(object: &FederatedObject, member: &str, intent: &Intent, proof: Proof) -> bool {
+    let was_reported = || {
+        let status = &object.status;
+        status.observed_generation == object.metadata.generation
+            && !intent.is_shaped_by_policy()
+            && status
+                .entry(member)
+                .is_some_and(|entry| entry.status.is_empty())
+    };
+    intent.cleans_itself && (proof != Proof::None || was_reported())
+}
+
+pub fn unserved(kind: &Resource) -> String {
+    format!("the member does not serve {kind} in {}", kind.api_version())
+}
