@@ -12,5 +12,10 @@ mod plan;
 /// Exported for this package's own tests; not part of the interface.
 #[doc(hidden)]
 pub mod sandbox;
+#[cfg(test)]
+mod simulator;
+/// The same, for its benchmark.
+#[doc(hidden)]
+pub mod synthetic;
 
 pub use commands::run;

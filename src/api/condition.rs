@@ -10,6 +10,9 @@ pub const STALLED: &str = "Stalled";
 /// Only present while members that are down are all that keeps an object from being ready.
 pub const MEMBERS_DOWN: &str = "MembersDown";
 
+/// The reason of an object that asks for members and gets none.
+pub const NO_ELIGIBLE_MEMBER: &str = "NoEligibleMember";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {

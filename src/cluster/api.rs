@@ -35,8 +35,15 @@ struct Page<T> {
     items: Vec<T>,
 }
 
+impl Cluster {
+    /// The objects of a type in `namespace`, or in all namespaces.
+    pub fn api<'a>(&self, resource: &Resource, namespace: impl Into<Option<&'a str>>) -> Api {
+        Api::new(self.clone(), resource.path(namespace.into()))
+    }
+}
+
 impl Api {
-    pub(super) fn new(cluster: Cluster, path: String) -> Self {
+    fn new(cluster: Cluster, path: String) -> Self {
         Self {
             cluster,
             path,

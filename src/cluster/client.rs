@@ -8,8 +8,8 @@ use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
 use super::transport::{ReplyBody, Transport};
-use super::{Api, Cause, Error, transport};
-use crate::api::{Partial, Resource, kinds, member::TlsValidation};
+use super::{Cause, Error, transport};
+use crate::api::{Partial, kinds, member::TlsValidation};
 
 pub(super) const JSON: &str = "application/json";
 
@@ -94,11 +94,6 @@ impl Cluster {
             on_warning: Some(Arc::new(report)),
             ..self
         }
-    }
-
-    /// The objects of a type in `namespace`, or in all namespaces.
-    pub fn api<'a>(&self, resource: &Resource, namespace: impl Into<Option<&'a str>>) -> Api {
-        Api::new(self.clone(), resource.path(namespace.into()))
     }
 
     /// The UID of `kube-system`, which tells one cluster from another whatever its name and address.

@@ -11,6 +11,8 @@ mod watch;
 pub use api::{Api, Ignored};
 pub use client::Cluster;
 
+#[cfg(test)]
+pub use transport::Transport;
 pub use transport::tls_builder;
 
 pub use crate::api::{

@@ -32,7 +32,7 @@ type Users = HashMap<String, (Instant, Arc<[User]>)>;
 
 /// Reads the evidence about one member's copies.
 #[derive(Clone)]
-pub struct Surveyor {
+pub struct EvidenceReader {
     host: Cluster,
     system_namespace: String,
     name: String,
@@ -40,7 +40,7 @@ pub struct Surveyor {
     users: Arc<Mutex<Users>>,
 }
 
-impl Surveyor {
+impl EvidenceReader {
     pub fn new(host: &Cluster, system_namespace: &str, name: &str, member: &Cluster) -> Self {
         Self {
             host: host.clone(),

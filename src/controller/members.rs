@@ -1,15 +1,13 @@
 //! The roster: follows the KubeFedClusters and their Secrets, and keeps a prober running for each.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::{
     sync::{Notify, mpsc, watch},
     time::{Instant, sleep_until},
 };
 
+use super::shared_probes::SharedProbes;
 use super::{
     context::{Joined, Roster, Task},
     probe::Prober,
@@ -25,16 +23,6 @@ enum News {
     Members(Box<Change<Member>>),
     /// The name of one that changed.
     Secret(String),
-}
-
-/// Every prober's results, since one member's answer decides whether another's silence counts.
-#[derive(Clone)]
-pub struct SharedProbes(Arc<Mutex<Probes>>);
-
-impl SharedProbes {
-    pub fn lock(&self) -> MutexGuard<'_, Probes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 struct Supervisor {
@@ -80,7 +68,7 @@ pub async fn start(
         roster,
         probers: BTreeMap::new(),
         probe_first,
-        probes: SharedProbes(Arc::new(Mutex::new(Probes::new(threshold)))),
+        probes: SharedProbes::new(Probes::new(threshold)),
         awaited,
         starting: Some(starting),
     };

@@ -15,6 +15,7 @@ pub mod propagation;
 mod readiness;
 pub mod scheduling;
 mod settings;
+mod shared_probes;
 mod types;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};

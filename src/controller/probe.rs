@@ -17,10 +17,9 @@ use tokio::{
 
 use super::{
     context::{Connection, Joined, Roster},
-    events,
-    members::SharedProbes,
-    metrics,
-    readiness::{Outcome, Readiness},
+    events, metrics,
+    readiness::{ProbeResult, Readiness},
+    shared_probes::SharedProbes,
 };
 use crate::engine::event::Event;
 use crate::{
@@ -187,11 +186,11 @@ impl Prober {
         );
         let began_at = Timestamp::now();
         let outcome = match &client {
-            Err(cause) => Outcome::Malformed(cause.clone()),
+            Err(cause) => ProbeResult::Malformed(cause.clone()),
             Ok(client) => match client.read("/healthz", "*/*").await {
-                Ok(body) if body.eq_ignore_ascii_case(b"ok") => Outcome::Ready,
-                Ok(_) => Outcome::NotOk,
-                Err(error) => Outcome::Unreachable(error.cause.to_string()),
+                Ok(body) if body.eq_ignore_ascii_case(b"ok") => ProbeResult::Ready,
+                Ok(_) => ProbeResult::NotOk,
+                Err(error) => ProbeResult::Unreachable(error.cause.to_string()),
             },
         };
         metrics::get()
@@ -202,7 +201,7 @@ impl Prober {
         let probe = Probe {
             began: began_at,
             ended: Timestamp::now(),
-            passed: matches!(outcome, Outcome::Ready),
+            passed: matches!(outcome, ProbeResult::Ready),
             is_ready: self.readiness.is_ready(),
         };
         self.probes.lock().take(&self.identity.name, probe);
@@ -214,7 +213,7 @@ impl Prober {
             self.announce(&outcome).await;
         }
         self.version.clear();
-        if let (Outcome::Ready, Ok(client)) = (&outcome, &client) {
+        if let (ProbeResult::Ready, Ok(client)) = (&outcome, &client) {
             self.find_out_if_host(client).await;
             self.version = client.version().await.unwrap_or_default();
             if self.topology.is_none() || round.is_multiple_of(PROBES_PER_NODE_LIST) {
@@ -312,7 +311,7 @@ impl Prober {
         true
     }
 
-    async fn announce(&self, outcome: &Outcome) {
+    async fn announce(&self, outcome: &ProbeResult) {
         let (name, message) = (
             &self.identity.name,
             self.readiness
@@ -321,9 +320,9 @@ impl Prober {
                 .unwrap_or_default(),
         );
         let reason = match outcome {
-            Outcome::Ready => return tracing::info!("member {name:?} is ready"),
-            Outcome::NotOk | Outcome::Unreachable(_) => "RetrievingClusterHealthFailed",
-            Outcome::Malformed(_) => "MalformedClusterConfig",
+            ProbeResult::Ready => return tracing::info!("member {name:?} is ready"),
+            ProbeResult::NotOk | ProbeResult::Unreachable(_) => "RetrievingClusterHealthFailed",
+            ProbeResult::Malformed(_) => "MalformedClusterConfig",
         };
         tracing::warn!("member {name:?} is not ready: {message}");
         events::record(

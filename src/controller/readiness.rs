@@ -7,7 +7,7 @@ use crate::api::{
 };
 
 #[derive(Debug)]
-pub enum Outcome {
+pub enum ProbeResult {
     Ready,
     NotOk,
     Unreachable(String),
@@ -20,7 +20,7 @@ pub struct Readiness {
     contrary_run: i64,
 }
 
-impl Outcome {
+impl ProbeResult {
     pub fn state(&self) -> &'static str {
         match self {
             Self::Ready => "ready",
@@ -83,9 +83,9 @@ impl Readiness {
     }
 
     /// Takes a probe into account, and says whether the published reason changed.
-    pub fn take(&mut self, outcome: &Outcome, check: &HealthCheck) -> bool {
+    pub fn take(&mut self, outcome: &ProbeResult, check: &HealthCheck) -> bool {
         let (good, before, now) = (
-            matches!(outcome, Outcome::Ready),
+            matches!(outcome, ProbeResult::Ready),
             self.ready().cloned(),
             now(),
         );
@@ -96,9 +96,9 @@ impl Readiness {
         };
         let needed = match outcome {
             _ if before.is_none() => 0,
-            Outcome::Malformed(_) => 0,
-            Outcome::Ready => check.success_threshold,
-            Outcome::NotOk | Outcome::Unreachable(_) => check.failure_threshold,
+            ProbeResult::Malformed(_) => 0,
+            ProbeResult::Ready => check.success_threshold,
+            ProbeResult::NotOk | ProbeResult::Unreachable(_) => check.failure_threshold,
         };
         if self.contrary_run == 0 || self.contrary_run >= needed {
             let since = before
@@ -141,9 +141,9 @@ mod tests {
         let published = "+++-+--+---+-++".chars().map(|probe| {
             readiness.take(
                 &if probe == '+' {
-                    Outcome::Ready
+                    ProbeResult::Ready
                 } else {
-                    Outcome::Unreachable("refused".into())
+                    ProbeResult::Unreachable("refused".into())
                 },
                 &check,
             );

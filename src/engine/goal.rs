@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{key::Key, queue::Urgency, sighting::Sighting, visit::Action};
 use crate::{
     api::federated::{Code, FederatedObject},
-    plan::{Intent, Proof, Refusal, Why, health::State, removal::departure::Departure},
+    plan::{Proof, Refusal, WantedDigest, Why, health::State, removal::departure::Departure},
 };
 
 pub enum Goal<'a> {
@@ -25,7 +25,7 @@ pub struct Owner<'a> {
 }
 
 pub enum Want<'a> {
-    Copy(&'a Intent, Proof<'a>),
+    Copy(&'a WantedDigest, Proof<'a>),
     /// A copy is wanted, and none can be built.
     Unbuildable(&'a Refusal),
     NoCopy(Departure<'a>),

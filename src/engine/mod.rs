@@ -30,6 +30,8 @@ pub use agenda::Effect;
 pub use fleet::Summary;
 pub use input::Input;
 pub use key::Key;
+#[cfg(test)]
+pub use key::Name;
 pub use member::VISITS_AT_ONCE;
 pub use router::Engine;
 pub use settings::{Mode, Settings};

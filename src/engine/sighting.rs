@@ -12,8 +12,8 @@ use crate::{
         version::version_of,
     },
     plan::{
-        Marks,
-        health::{Health, Judge, Vitals},
+        MetadataDigest,
+        health::{Health, Judge, LiveCopy},
         wrapping::sources::inherits_its_labels,
     },
 };
@@ -25,7 +25,7 @@ pub struct Sighting {
     pub revision: u64,
     /// As a PropagatedVersion records it.
     pub version: Box<str>,
-    pub marks: Marks,
+    pub metadata_digest: MetadataDigest,
     pub is_terminating: bool,
     /// Whether it may have the managed label only because what it was made from has it.
     pub may_inherit: bool,
@@ -69,14 +69,14 @@ impl RunningType {
     }
 
     /// Cuts a copy down to what is kept.
-    pub fn sighting(&self, copy: Vitals) -> Box<Sighting> {
+    pub fn sighting(&self, copy: LiveCopy) -> Box<Sighting> {
         let (metadata, target) = (&copy.metadata, &self.spec.target);
         Box::new(Sighting {
             name: needs_deriving(&metadata.name).then(|| metadata.name.as_str().into()),
             uid: metadata.uid.as_str().into(),
             revision: revision(metadata),
             version: version_of(target, metadata).into(),
-            marks: Marks::of(metadata),
+            metadata_digest: MetadataDigest::of(metadata),
             is_terminating: metadata.is_terminating(),
             may_inherit: inherits_its_labels(target, metadata),
             health: self.judge.health(&copy),
@@ -87,7 +87,7 @@ impl RunningType {
     }
 
     /// The same, with the key of the federated object that it belongs to.
-    pub fn keyed_sighting(&self, copy: Vitals) -> (Key, Box<Sighting>) {
+    pub fn keyed_sighting(&self, copy: LiveCopy) -> (Key, Box<Sighting>) {
         let owner = self.spec.owner_of(&copy.metadata);
         (
             Key::new(&self.name, &owner.namespace, &owner.name),

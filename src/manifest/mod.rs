@@ -1,5 +1,6 @@
 //! YAML and JSON streams in and out, as kubectl reads them.
 
+mod document;
 mod escape;
 mod folder;
 mod parse;
@@ -9,6 +10,7 @@ mod typos;
 mod value;
 mod write;
 
+pub use document::{Document, MAX_INPUT, Origin};
 pub use escape::steers_a_terminal;
-pub use read::{Document, MAX_INPUT, Origin, read, read_each};
+pub use read::{read, read_each};
 pub use write::{Format, Writer};

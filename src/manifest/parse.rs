@@ -7,8 +7,7 @@ use serde_json::{Map, Value, value::RawValue};
 use serde_saphyr::{DuplicateKeyPolicy, Options, Spanned};
 
 use super::{
-    Document, Origin,
-    read::MAX_INPUT,
+    Document, MAX_INPUT, Origin,
     text::{self, Piece},
     typos,
     value::{Json, Packed, Root},

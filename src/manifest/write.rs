@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{escape, read::MAX_INPUT};
+use super::{MAX_INPUT, escape};
 
 /// Aliases can make a small input large.
 const MAX_OUTPUT: usize = 2 * MAX_INPUT - (32 << 20);

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{
-    placement::{Plan, Verdict, Why},
-    proof::{Intent, Proof},
+    proof::{Proof, WantedDigest},
     update::{Update, update},
+    verdict::{Plan, Verdict, Why},
     wanted::{Refusal, Wanted},
 };
 use crate::api::Resource;
@@ -104,16 +104,21 @@ pub fn change(wanted: &Wanted, live: &Value, metadata: &Meta, history: History) 
 
 /// Whether a Job that is not in its member ran there and removed itself while nobody watched.
 /// Running it twice is the greater harm.
-pub fn ran_unseen(object: &FederatedObject, member: &str, intent: &Intent, proof: Proof) -> bool {
+pub fn ran_unseen(
+    object: &FederatedObject,
+    member: &str,
+    wanted_digest: &WantedDigest,
+    proof: Proof,
+) -> bool {
     let was_reported = || {
         let status = &object.status;
         status.observed_generation == object.metadata.generation
-            && !intent.is_shaped_by_policy()
+            && !wanted_digest.is_shaped_by_policy()
             && status
                 .entry(member)
                 .is_some_and(|entry| entry.status.is_empty())
     };
-    intent.cleans_itself && (proof != Proof::None || was_reported())
+    wanted_digest.cleans_itself && (proof != Proof::None || was_reported())
 }
 
 pub fn unserved(kind: &Resource) -> String {

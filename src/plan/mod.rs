@@ -7,6 +7,7 @@ pub mod copy;
 pub mod digest;
 pub mod dns;
 pub mod health;
+mod label_set;
 pub mod legacy;
 pub mod outage;
 mod patch;
@@ -17,14 +18,18 @@ mod readiness;
 pub mod removal;
 pub mod scheduling;
 pub mod services;
+mod standing;
 pub mod status;
+mod subject;
 pub mod update;
+mod verdict;
 mod wanted;
 pub mod wrapping;
 
-pub use placement::{
-    NO_ELIGIBLE_MEMBER, Observed, Plan, Subject, Verdict, Why, World, is_propagated, is_synced,
-    plan, pod_selector,
-};
-pub use proof::{Intent, Marks, Proof, SpecVersions};
+pub use label_set::LabelSet;
+pub use placement::{is_propagated, is_synced, plan, pod_selector};
+pub use proof::{MetadataDigest, Proof, SpecVersions, WantedDigest};
+pub use standing::Standing;
+pub use subject::{Observed, Subject};
+pub use verdict::{Plan, Verdict, Why, World};
 pub use wanted::{Dependency, Refusal, Source, Wanted};

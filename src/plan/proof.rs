@@ -35,12 +35,12 @@ impl SpecVersions {
 
 /// Labels and annotations, reduced to what it takes to compare them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Marks {
+pub struct MetadataDigest {
     labels: u64,
     annotations: Box<[u64]>,
 }
 
-impl Marks {
+impl MetadataDigest {
     fn new<'a>(
         labels: impl Iterator<Item = (&'a str, &'a str)>,
         annotations: impl Iterator<Item = (&'a str, &'a str)>,
@@ -63,15 +63,15 @@ impl Marks {
 
 /// A wanted copy, reduced to what it takes to recognise it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Intent {
+pub struct WantedDigest {
     pub digest: String,
-    marks: Marks,
+    metadata_digest: MetadataDigest,
     shaped_by_policy: bool,
     /// Whether it is a Job that its member removes once it has finished.
     pub cleans_itself: bool,
 }
 
-impl Intent {
+impl WantedDigest {
     pub fn is_shaped_by_policy(&self) -> bool {
         self.shaped_by_policy
     }
@@ -86,7 +86,7 @@ impl Intent {
         });
         Self {
             digest: wanted.digest(),
-            marks: Marks::new(labels, annotations),
+            metadata_digest: MetadataDigest::new(labels, annotations),
             shaped_by_policy: wanted.is_shaped_by_policy(),
             cleans_itself: wanted.cleans_itself(),
         }
@@ -109,15 +109,17 @@ impl<'a> Proof<'a> {
         record: Option<&'a VersionStatus>,
         member: &str,
         spec: &SpecVersions,
-        intent: &Intent,
+        wanted_digest: &WantedDigest,
     ) -> Self {
         let Some(record) = record else {
             return Self::None;
         };
         match record.entry(member) {
-            Some(entry) if entry.digest == intent.digest => Self::Ours(entry),
+            Some(entry) if entry.digest == wanted_digest.digest => Self::Ours(entry),
             Some(entry)
-                if entry.digest.is_empty() && spec.are_in(record) && !intent.shaped_by_policy =>
+                if entry.digest.is_empty()
+                    && spec.are_in(record)
+                    && !wanted_digest.shaped_by_policy =>
             {
                 Self::KubeFeds(entry)
             }
@@ -157,17 +159,24 @@ impl<'a> Proof<'a> {
     }
 
     /// Whether a write is needless. A generation does not move with labels and annotations, so those are compared.
-    pub fn holds(&self, intent: &Intent, uid: &str, version: &str, marks: &Marks) -> bool {
+    pub fn holds(
+        &self,
+        wanted_digest: &WantedDigest,
+        uid: &str,
+        version: &str,
+        metadata_digest: &MetadataDigest,
+    ) -> bool {
         let annotated = || {
-            intent
-                .marks
+            wanted_digest
+                .metadata_digest
                 .annotations
                 .iter()
-                .all(|annotation| marks.annotations.contains(annotation))
+                .all(|annotation| metadata_digest.annotations.contains(annotation))
         };
         self.is_at(uid, version)
             && (version.starts_with("rv:")
-                || (intent.marks.labels == marks.labels && (self.is_dormant() || annotated())))
+                || (wanted_digest.metadata_digest.labels == metadata_digest.labels
+                    && (self.is_dormant() || annotated())))
     }
 
     /// Whether the template's annotations wait for the object's next edit.
@@ -186,7 +195,7 @@ mod tests {
     #[test]
     fn only_an_exact_record_spares_a_write() {
         let template = json!({"metadata": {"annotations": {"a": "b"}}});
-        let intent = Intent::of(
+        let wanted_digest = WantedDigest::of(
             &build(&kinds::DEPLOYMENT, json!({}), json!({"template": template})).unwrap(),
         );
         let spec = SpecVersions {
@@ -206,30 +215,30 @@ mod tests {
                 json!({"labels": {names::MANAGED: "true"}, "annotations": annotations}),
             )
             .unwrap();
-            Proof::find(Some(&record), "a", &spec, &intent).holds(
-                &intent,
+            Proof::find(Some(&record), "a", &spec, &wanted_digest).holds(
+                &wanted_digest,
                 uid,
                 version,
-                &Marks::of(&copy),
+                &MetadataDigest::of(&copy),
             )
         };
         assert!(holds(
             "old",
-            &intent.digest,
+            &wanted_digest.digest,
             "1",
             "gen:2",
             json!({"a": "b", "theirs": "c"})
         ));
         assert!(
-            !holds("t", &intent.digest, "2", "gen:2", json!({"a": "b"})),
+            !holds("t", &wanted_digest.digest, "2", "gen:2", json!({"a": "b"})),
             "recreated"
         );
         assert!(
-            !holds("t", &intent.digest, "1", "gen:3", json!({"a": "b"})),
+            !holds("t", &wanted_digest.digest, "1", "gen:3", json!({"a": "b"})),
             "edited"
         );
         assert!(
-            !holds("t", &intent.digest, "1", "gen:2", json!({})),
+            !holds("t", &wanted_digest.digest, "1", "gen:2", json!({})),
             "annotation removed"
         );
         assert!(

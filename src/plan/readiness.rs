@@ -1,11 +1,12 @@
 //! Whether all that a federated object asks for runs.
 
 use super::{
-    NO_ELIGIBLE_MEMBER, Plan, Verdict, Why,
+    Plan, Verdict, Why,
     health::State,
     removal::replacements::WITHOUT_DATA,
-    status::{Standing, describe, summarise},
+    standing::{Standing, describe, summarise},
 };
+use crate::api::condition::NO_ELIGIBLE_MEMBER;
 use crate::api::{
     condition::{Condition, MEMBERS_DOWN, READY, STALLED},
     federated::{Code, FederatedObject},

@@ -2,27 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::{
-    Plan, Why,
-    health::{Replicas, State},
-    readiness,
-    removal::replacements::WITHOUT_DATA,
-};
+use super::standing::{Standing, describe, summarise};
+use super::{Plan, Why, health::Replicas, readiness, removal::replacements::WITHOUT_DATA};
 use crate::api::{
     Meta,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
-    federated::{ClusterEntry, Code, FederatedObject, FederatedStatus},
+    federated::{Code, FederatedObject, FederatedStatus},
     names,
 };
-
-/// A member that holds a copy, should hold one, or may.
-pub struct Standing {
-    pub entry: ClusterEntry,
-    /// Absent if it has no copy, or that is not known.
-    pub state: Option<State>,
-    pub replicas: Option<Replicas>,
-    pub is_down: bool,
-}
 
 /// The status to store. It equals the stored one, times included, if nothing has changed.
 pub fn status(
@@ -143,21 +130,5 @@ pub fn paused(what: &str, reason: &str) -> String {
         format!("{what} is paused")
     } else {
         format!("{what} is paused: {reason}")
-    }
-}
-
-/// The first few of many remarks; the entries have them all.
-pub(super) fn summarise(mut remarks: impl Iterator<Item = String>) -> String {
-    let first = remarks.by_ref().take(3).collect::<Vec<_>>().join("; ");
-    match remarks.count() {
-        0 => first,
-        more => format!("{first}; and {more} more"),
-    }
-}
-
-pub(super) fn describe(entry: &ClusterEntry) -> String {
-    match entry.message.as_str() {
-        "" => format!("{}: {}", entry.name, entry.status),
-        message => format!("{}: {message}", entry.name),
     }
 }

@@ -114,6 +114,10 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn id(&self) -> u32 {
+        self.child().id()
+    }
+
     pub fn log_path(&self) -> &Path {
         &self.log
     }

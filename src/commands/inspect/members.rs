@@ -11,7 +11,7 @@ use crate::{
     api::{kinds, member::Member, type_config::FederatedType},
     cluster::{self, Cause, Cluster, credentials},
     commands::Session,
-    controller::evidence::Surveyor,
+    controller::evidence::EvidenceReader,
     plan::{
         preview::Snapshot,
         removal::{Evidence, Removal},
@@ -43,7 +43,7 @@ pub struct Members {
 pub struct Link {
     pub name: String,
     cluster: Result<Cluster, String>,
-    surveyor: Option<Surveyor>,
+    evidence_reader: Option<EvidenceReader>,
     silence: OnceCell<cluster::Error>,
     silent: CancellationToken,
 }
@@ -77,14 +77,14 @@ impl MemberFlags {
             let cluster = cluster
                 .map(|cluster| cluster.on_warning(|_| ()))
                 .map_err(|error| format!("{error:#}"));
-            let surveyor = cluster
+            let evidence_reader = cluster
                 .as_ref()
                 .ok()
-                .map(|it| Surveyor::new(host, session.system_namespace(), &name, it));
+                .map(|it| EvidenceReader::new(host, session.system_namespace(), &name, it));
             Link {
                 name,
                 cluster,
-                surveyor,
+                evidence_reader,
                 silence: OnceCell::new(),
                 silent: CancellationToken::new(),
             }
@@ -141,8 +141,8 @@ impl Link {
         removal: &Removal,
         copy: &Value,
     ) -> Result<Evidence, cluster::Error> {
-        self.call(async |_| match &self.surveyor {
-            Some(surveyor) => surveyor.evidence(kind, removal, copy).await,
+        self.call(async |_| match &self.evidence_reader {
+            Some(evidence_reader) => evidence_reader.evidence(kind, removal, copy).await,
             None => Ok(Evidence::default()),
         })
         .await

@@ -174,7 +174,7 @@ impl Account {
         slot.with(fields)
     }
 
-    /// Marks an object as this control plane's, so that a later run still knows it.
+    /// MetadataDigest an object as this control plane's, so that a later run still knows it.
     pub fn sign(&self, slot: Slot) -> Change {
         self.claim(slot, json!({}))
     }

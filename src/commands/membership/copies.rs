@@ -11,7 +11,7 @@ use crate::{
     api::{Meta, ObjectKey, Partial, Resource, decode, names, type_config::FederatedType},
     cluster::{Api, Cluster},
     commands::Session,
-    controller::evidence::Surveyor,
+    controller::evidence::EvidenceReader,
     plan::removal::{Cause, Fate, Removal, User},
 };
 
@@ -22,7 +22,7 @@ pub struct Copies {
     member: Cluster,
     confinement: Option<String>,
     /// Each type, with the federated objects whose copies go.
-    doomed: Vec<(FederatedType, HashSet<ObjectKey>)>,
+    unwanted: Vec<(FederatedType, HashSet<ObjectKey>)>,
     /// The copies that stay, each with the reason.
     pub kept: Vec<String>,
 }
@@ -56,8 +56,8 @@ impl Copies {
         // Workloads first, since what they use stays only if they do.
         found.sort_by_key(|it| it.removal.depends_on_users());
 
-        let surveyor = Surveyor::new(host, session.system_namespace(), name, member);
-        let mut doomed = HashMap::<_, HashSet<_>>::new();
+        let evidence_reader = EvidenceReader::new(host, session.system_namespace(), name, member);
+        let mut unwanted = HashMap::<_, HashSet<_>>::new();
         let mut going = HashSet::new();
         let mut kept = Vec::new();
         for Found {
@@ -67,14 +67,17 @@ impl Copies {
             copy,
         } in found
         {
-            let mut evidence = surveyor.evidence(kind, &removal, &copy).await?;
+            let mut evidence = evidence_reader.evidence(kind, &removal, &copy).await?;
             if !evidence.users.is_empty() {
-                add_offspring(&mut going, &surveyor.users(&metadata.namespace).await?);
+                add_offspring(
+                    &mut going,
+                    &evidence_reader.users(&metadata.namespace).await?,
+                );
                 evidence.users.retain(|user| !going.contains(&user.uid));
             }
             match removal.fate(&evidence) {
                 Fate::Delete => {
-                    doomed
+                    unwanted
                         .entry(kind.name())
                         .or_default()
                         .insert(removal.owner.key());
@@ -90,13 +93,13 @@ impl Copies {
                 }
             }
         }
-        let doomed = types
+        let unwanted = types
             .into_iter()
-            .filter_map(|kind| doomed.remove(&kind.name()).map(|owners| (kind, owners)));
+            .filter_map(|kind| unwanted.remove(&kind.name()).map(|owners| (kind, owners)));
         Ok(Self {
             member: member.clone(),
             confinement: confinement.map(str::to_owned),
-            doomed: doomed.collect(),
+            unwanted: unwanted.collect(),
             kept,
         })
     }
@@ -104,7 +107,7 @@ impl Copies {
     /// Those that are in the member now.
     pub async fn present(&self) -> Result<Vec<(&Resource, Meta)>> {
         let mut present = Vec::new();
-        for (kind, owners) in self.doomed.iter() {
+        for (kind, owners) in self.unwanted.iter() {
             let api = self
                 .member
                 .api(&kind.target, self.confinement.as_deref())

@@ -76,7 +76,13 @@ impl Args {
             .api(&resource, key.namespace.as_str())
             .metadata_only()
             .dry_run(session.flags.dry_run);
-        let object: Option<Partial> = objects.get(&federated_name(name)).await?;
+        let is_federated = resource.kind.starts_with("Federated");
+        let stored_name = if is_federated {
+            federated_name(name)
+        } else {
+            name.into()
+        };
+        let object: Option<Partial> = objects.get(&stored_name).await?;
         let object = object.with_context(|| {
             format!(
                 "cluster {:?} has no {what}; check the name and --namespace",

@@ -36,7 +36,7 @@ pub struct Update {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct Published {
     endpoints: Vec<(usize, Change<DnsEndpoint>)>,
     record: Option<(Source, Record)>,
     failures: Vec<String>,
@@ -85,8 +85,8 @@ impl Job {
             .then(|| Self::Update(Box::new(update)))
     }
 
-    pub async fn run(self, host: &Cluster) -> Outcome {
-        let mut outcome = Outcome::default();
+    pub async fn run(self, host: &Cluster) -> Published {
+        let mut outcome = Published::default();
         match self {
             Self::Update(update) => update.run(host, &mut outcome).await,
             Self::Remove(kind, object) => {
@@ -179,7 +179,7 @@ impl Update {
         (before != Some(&status)).then_some(status)
     }
 
-    async fn run(mut self, host: &Cluster, outcome: &mut Outcome) {
+    async fn run(mut self, host: &Cluster, outcome: &mut Published) {
         for (kind, wanted) in std::mem::take(&mut self.endpoints) {
             let (resource, key) = (&ENDPOINT_KINDS[kind], wanted.metadata.key());
             tracing::debug!("writing {resource} {key}");
@@ -218,7 +218,7 @@ impl Update {
     }
 }
 
-impl Outcome {
+impl Published {
     /// Puts the replies into the caches, so that the next pass need not wait for the watches. Returns the failures.
     pub fn remember(self, state: &mut State) -> Vec<String> {
         for (kind, change) in self.endpoints {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     controller::{
         context::{self, Context, Task},
-        evidence::Surveyor,
+        evidence::EvidenceReader,
         metrics, types,
     },
     engine::{
@@ -141,13 +141,19 @@ impl Driver {
                 .filter(|(id, _)| *id == connection.id);
             let client = known.unwrap_or_else(|| {
                 let cluster = connection.cluster.clone();
-                let surveyor = Surveyor::new(
+                let evidence_reader = EvidenceReader::new(
                     &self.context.host,
                     &self.context.system_namespace,
                     name,
                     &cluster,
                 );
-                (connection.id, MemberClient { cluster, surveyor })
+                (
+                    connection.id,
+                    MemberClient {
+                        cluster,
+                        evidence_reader,
+                    },
+                )
             });
             clients.insert(name.clone(), client);
         }

@@ -11,7 +11,7 @@ use crate::{
         Meta, Partial, Resource, kinds, names, policy::PolicyStatus, version::PropagatedVersion,
     },
     cluster::{Cluster, Error, Ignored},
-    controller::{diagnose::diagnose, evidence::Surveyor, metrics, scheduling},
+    controller::{diagnose::diagnose, evidence::EvidenceReader, metrics, scheduling},
     engine::{
         Key, RunningType, VISITS_AT_ONCE,
         task::{ObjectWrite, Reply, Task},
@@ -25,7 +25,7 @@ const LIST_AGAIN: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct MemberClient {
     pub cluster: Cluster,
-    pub surveyor: Surveyor,
+    pub evidence_reader: EvidenceReader,
 }
 
 /// What one task may talk to.
@@ -169,7 +169,7 @@ async fn measured_visit(host: &Cluster, member: &MemberClient, visit: &Visit) ->
     let result = match &visit.purpose {
         Purpose::Write(write) => visitor.write(write).await,
         Purpose::Delete(removal, basis) => {
-            removal::remove(&visitor, Some((removal, &member.surveyor)), basis)
+            removal::remove(&visitor, Some((removal, &member.evidence_reader)), basis)
                 .boxed()
                 .await
         }

@@ -7,13 +7,13 @@ use super::visit::{CONFLICT_RETRIES, Failure, Visitor, failed};
 use crate::{
     api::{Meta, federated::Code, names},
     cluster::{Error, Ignored},
-    controller::evidence::Surveyor,
+    controller::evidence::EvidenceReader,
     engine::{
         basis::Basis,
         visit::{Operation, VisitResult},
     },
     plan::{
-        health::Vitals,
+        health::LiveCopy,
         removal::{Fate, Release, Removal},
     },
 };
@@ -21,7 +21,7 @@ use crate::{
 /// Without a deletion to judge, the copy only loses its label.
 pub async fn remove(
     visitor: &Visitor<'_>,
-    deletion: Option<(&Removal, &Surveyor)>,
+    deletion: Option<(&Removal, &EvidenceReader)>,
     basis: &Basis,
 ) -> VisitResult {
     let failure = match deletion {
@@ -40,7 +40,7 @@ pub async fn remove(
 
 async fn attempt(
     visitor: &Visitor<'_>,
-    deletion: Option<(&Removal, &Surveyor)>,
+    deletion: Option<(&Removal, &EvidenceReader)>,
     basis: &Basis,
 ) -> Result<VisitResult, Error> {
     let Visitor {
@@ -53,11 +53,11 @@ async fn attempt(
     let Some(json) = api.get::<Box<RawValue>>(name).await? else {
         return Ok(untouched(None));
     };
-    let copy: Vitals = api.parse(&json)?;
+    let copy: LiveCopy = api.parse(&json)?;
     if !copy.metadata.is_managed() {
         return Ok(untouched(None));
     }
-    let Some((removal, surveyor)) = deletion else {
+    let Some((removal, evidence_reader)) = deletion else {
         return release(
             visitor,
             &copy.metadata,
@@ -67,7 +67,7 @@ async fn attempt(
         .await;
     };
 
-    let evidence = surveyor
+    let evidence = evidence_reader
         .evidence(&kind.spec, removal, &api.parse(&json)?)
         .await?;
     if copy.metadata.is_terminating() && !evidence.is_hosts_namespace {
@@ -93,7 +93,7 @@ async fn attempt(
     }
     visitor.delete_exactly(&copy.metadata, options).await?;
     let remains = api
-        .get::<Vitals>(name)
+        .get::<LiveCopy>(name)
         .await?
         .filter(|copy| copy.metadata.is_managed());
     Ok(VisitResult::Removed {

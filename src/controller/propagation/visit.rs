@@ -15,7 +15,7 @@ use crate::{
     plan::{
         Proof,
         copy::{Change, History, change, unserved},
-        health::Vitals,
+        health::LiveCopy,
         scheduling::copy_takes_its_volumes,
         update::{Ownership, Role},
     },
@@ -128,7 +128,7 @@ impl Visitor<'_> {
                 "the copy is nested too deeply to be read".to_owned(),
             )
         };
-        let copy: Vitals = serde_json::from_str(json.get()).map_err(unreadable)?;
+        let copy: LiveCopy = serde_json::from_str(json.get()).map_err(unreadable)?;
         let live: Value = serde_json::from_str(json.get()).map_err(unreadable)?;
         let metadata = copy.metadata.clone();
         let proof = Proof::of(write.last.as_ref());
@@ -153,7 +153,7 @@ impl Visitor<'_> {
             live: &live,
             proof,
         };
-        match overwrite.send::<Vitals>(&update).await {
+        match overwrite.send::<LiveCopy>(&update).await {
             Ok(stored) if stored.metadata.resource_version == metadata.resource_version => {
                 Ok(self.in_place(write, stored, proof, None, None))
             }
@@ -217,7 +217,7 @@ impl Visitor<'_> {
     fn in_place(
         &self,
         write: &Write,
-        copy: Vitals,
+        copy: LiveCopy,
         proof: Proof,
         operation: Option<Operation>,
         conflict: Option<String>,

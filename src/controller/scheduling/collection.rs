@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
-use super::observed::Observed;
 use crate::{
     api::{
         Meta, ObjectKey, federated::FederatedObject, preference::Preference,
@@ -17,7 +16,7 @@ use crate::{
 };
 
 /// Updates the state, and says which preferences that concerns.
-pub type News = Box<dyn FnOnce(&mut Observed) -> Concerns + Send>;
+pub type News<State> = Box<dyn FnOnce(&mut State) -> Concerns + Send>;
 
 pub enum Concerns {
     None,
@@ -105,10 +104,10 @@ pub struct Collection<T> {
 }
 
 impl<T: Watched> Collection<T> {
-    pub fn start(
+    pub fn start<State: 'static>(
         api: Api,
-        inbox: &mpsc::UnboundedSender<News>,
-        find: impl Fn(&mut Observed) -> Option<&mut Self> + Clone + Send + 'static,
+        inbox: &mpsc::UnboundedSender<News<State>>,
+        find: impl Fn(&mut State) -> Option<&mut Self> + Clone + Send + 'static,
         concerns: fn(Concerns) -> Concerns,
     ) -> Self {
         let (inbox, id) = (inbox.clone(), fastrand::u64(..));

@@ -29,7 +29,7 @@ type CopiesKey = (String, u64, Resource);
 
 pub struct Observed {
     context: Context,
-    inbox: mpsc::UnboundedSender<News>,
+    inbox: mpsc::UnboundedSender<News<Observed>>,
     roster: Arc<Roster>,
     preferences: Collection<Preference>,
     type_configs: Option<Collection<TypeConfig>>,
@@ -40,8 +40,8 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn start(context: Context) -> (Self, mpsc::UnboundedReceiver<News>) {
-        let (inbox, news) = mpsc::unbounded_channel();
+    pub fn start(context: Context) -> (Self, mpsc::UnboundedReceiver<News<Observed>>) {
+        let (inbox, news) = mpsc::unbounded_channel::<News<Self>>();
         let api = context.host.api(&kinds::PREFERENCE, context.confinement());
         let preferences = Collection::start(
             api,

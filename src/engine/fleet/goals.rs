@@ -133,14 +133,14 @@ impl Fleet {
         };
         let brake = self.brakes.of(key, member).unwrap_or(Brake::Off);
         Some(match aim(&tracked.object, &planned.plan, member) {
-            Aim::Write => match planned.intent(member)? {
-                Ok(intent) => Want::Copy(
-                    intent,
+            Aim::Write => match planned.wanted_digest(member)? {
+                Ok(wanted_digest) => Want::Copy(
+                    wanted_digest,
                     Proof::find(
                         tracked.records.versions(),
                         member,
                         &planned.versions,
-                        intent,
+                        wanted_digest,
                     ),
                 ),
                 Err(refusal) => Want::Unbuildable(refusal),
@@ -193,12 +193,12 @@ impl Fleet {
 
     fn write(&self, due: &DueVisit, name: &Name, member: &MemberSync) -> Option<Write> {
         let tracked = self.objects.get(&due.key)?;
-        let Want::Copy(intent, proof) = self.want(&due.key, tracked, name)? else {
+        let Want::Copy(wanted_digest, proof) = self.want(&due.key, tracked, name)? else {
             return None;
         };
         let wanted = self.wanted(&due.key, member)?;
         Some(Write {
-            digest: intent.digest.clone(),
+            digest: wanted_digest.digest.clone(),
             versions: tracked.planned.as_ref()?.versions.clone(),
             last: proof.entry().cloned(),
             is_last_write: due.is_last_write,

@@ -11,7 +11,7 @@ use crate::{
         key::{Key, Name},
         member::{MemberSync, Members},
     },
-    plan::removal::brake::{Brake, Doomed},
+    plan::removal::brake::{Brake, UnwantedCopy},
 };
 
 /// So that the date has surely passed the end of a delay when its timer fires.
@@ -27,10 +27,10 @@ impl Fleet {
         agenda: &mut Agenda,
     ) {
         let known = self.brakes.of(key, name);
-        let doomed = self.doomed(key, member, agenda.now.date);
-        let brake = doomed.as_ref().map(|it| it.brake(known));
+        let unwanted = self.unwanted(key, member, agenda.now.date);
+        let brake = unwanted.as_ref().map(|it| it.brake(known));
         let starts_waiting = known.is_none() && brake.and_then(Brake::since).is_some();
-        if starts_waiting && doomed.is_some_and(|it| it.is_collateral()) {
+        if starts_waiting && unwanted.is_some_and(|it| it.is_collateral()) {
             self.brakes.count_one_that_waits();
         }
         self.set_brake(key, name, brake, agenda);
@@ -44,8 +44,9 @@ impl Fleet {
             let is_loading = self.is_loading();
             for (key, name) in self.brakes.uncounted() {
                 let member = members.get(&name);
-                let doomed = member.and_then(|member| self.doomed(&key, member, agenda.now.date));
-                let brake = doomed.map(|it| it.after_count(count));
+                let unwanted =
+                    member.and_then(|member| self.unwanted(&key, member, agenda.now.date));
+                let brake = unwanted.map(|it| it.after_count(count));
                 if brake == Some(Brake::Off)
                     && (is_loading || member.is_some_and(MemberSync::is_listing_any))
                 {
@@ -82,15 +83,15 @@ impl Fleet {
         }
     }
 
-    fn doomed<'a>(
+    fn unwanted<'a>(
         &'a self,
         key: &Key,
         member: &'a MemberSync,
         now: Timestamp,
-    ) -> Option<Doomed<'a>> {
+    ) -> Option<UnwantedCopy<'a>> {
         let tracked = self.objects.get(key)?;
         let (object, plan, record) = (&tracked.object, tracked.plan()?, member.record());
-        if !Doomed::applies(object, plan, record) {
+        if !UnwantedCopy::applies(object, plan, record) {
             return None;
         }
         let is_there = match member.last_sighting(key) {
@@ -100,7 +101,7 @@ impl Fleet {
                     && object.status.entry(&record.metadata.name).is_some()
             }
         };
-        is_there.then(|| Doomed {
+        is_there.then(|| UnwantedCopy {
             guard: &self.settings.config.deletion_guard,
             is_namespace: key.is_of_namespaces(),
             object,

@@ -4,28 +4,28 @@ use std::{sync::Arc, time::Instant};
 
 use crate::{
     engine::key::Name,
-    plan::{Intent, Plan, Refusal, SpecVersions},
+    plan::{Plan, Refusal, SpecVersions, WantedDigest},
 };
 
-/// Members that get the same copy share its intent.
-pub type Built = Result<Arc<Intent>, Box<Refusal>>;
+/// Members that get the same copy share its wanted_digest.
+pub type Built = Result<Arc<WantedDigest>, Box<Refusal>>;
 
 pub struct Planned {
     pub plan: Plan,
     pub versions: SpecVersions,
     /// For the members that the plan selects, in the order of their names.
-    pub intents: Vec<(Name, Built)>,
+    pub digests: Vec<(Name, Built)>,
     /// When time alone may change it.
     pub expires: Option<Instant>,
 }
 
 impl Planned {
-    pub fn intent(&self, member: &str) -> Option<Result<&Intent, &Refusal>> {
+    pub fn wanted_digest(&self, member: &str) -> Option<Result<&WantedDigest, &Refusal>> {
         let index = self
-            .intents
+            .digests
             .binary_search_by(|(name, _)| (**name).cmp(member))
             .ok()?;
-        Some(self.intents[index].1.as_deref().map_err(Box::as_ref))
+        Some(self.digests[index].1.as_deref().map_err(Box::as_ref))
     }
 
     /// Whether the plan waits for what runs in the members, as replicas that are moving wait for their replacements.

@@ -26,9 +26,8 @@ use crate::{
         time::Now,
     },
     plan::{
-        self, Dependency, Intent, Observed, Plan, SpecVersions, Subject, Verdict, Wanted,
-        outage::Outage,
-        services::{Backend, LabelSet},
+        self, Dependency, LabelSet, Observed, Plan, SpecVersions, Subject, Verdict, Wanted,
+        WantedDigest, outage::Outage, services::Backend,
     },
 };
 
@@ -104,8 +103,9 @@ impl Fleet {
             tracked.records.note(warning);
         }
 
-        let is_another =
-            |name: &&Name| old.as_ref().and_then(|old| old.intent(name)) != planned.intent(name);
+        let is_another = |name: &&Name| {
+            old.as_ref().and_then(|old| old.wanted_digest(name)) != planned.wanted_digest(name)
+        };
         let period = self.settings.config.cluster_health_check.period.0;
         let replanned = Replanned {
             key: key.clone(),
@@ -121,7 +121,7 @@ impl Fleet {
         Some(replanned)
     }
 
-    /// Marks the contents of a namespace, and the Services and dependencies of a workload.
+    /// MetadataDigest the contents of a namespace, and the Services and dependencies of a workload.
     pub(super) fn replan_what_follows(
         &mut self,
         key: &Key,
@@ -245,13 +245,13 @@ impl Fleet {
             // Only `explain` shows these.
             plan.ruling.explanation = Vec::new();
             plan.ruling.left_out.clear();
-            let intents = self.intents(&plan, subject, members);
+            let digests = self.digests(&plan, subject, members);
             let versions = SpecVersions::of(object, &spec);
             (
                 Planned {
                     plan,
                     versions,
-                    intents,
+                    digests,
                     expires,
                 },
                 dependencies,
@@ -259,26 +259,26 @@ impl Fleet {
         })
     }
 
-    fn intents(&self, plan: &Plan, subject: &Subject, members: &Members) -> Vec<(Name, Built)> {
+    fn digests(&self, plan: &Plan, subject: &Subject, members: &Members) -> Vec<(Name, Built)> {
         let world = self.world();
         // Most members get the template as it is, but for their share of the replicas.
         let mut plain: BTreeMap<Option<i64>, Built> = BTreeMap::new();
-        let mut intents = Vec::with_capacity(plan.selected().count());
+        let mut digests = Vec::with_capacity(plan.selected().count());
         for (name, member) in members {
             let Some(Verdict::Selected { replicas, .. }) = plan.members.get(&**name) else {
                 continue;
             };
             let build = || match plan.wanted(&world, subject, member.record()) {
-                Ok(wanted) => Ok(Arc::new(Intent::of(&wanted))),
+                Ok(wanted) => Ok(Arc::new(WantedDigest::of(&wanted))),
                 Err(refusal) => Err(Box::new(refusal)),
             };
             let built = match plan.is_plain_in(&world, subject, member.record()) {
                 true => plain.entry(*replicas).or_insert_with(build).clone(),
                 false => build(),
             };
-            intents.push((name.clone(), built));
+            digests.push((name.clone(), built));
         }
-        intents
+        digests
     }
 
     /// Only a policy that takes dependencies along makes a Service's plan depend on its workloads.

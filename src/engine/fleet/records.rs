@@ -101,9 +101,10 @@ impl Records {
             return;
         }
         let old = self.versions();
-        let stands = |entry: &&ClusterVersion| match planned.intent(&entry.cluster_name) {
-            Some(Ok(intent)) => {
-                Proof::find(old, &entry.cluster_name, &planned.versions, intent) != Proof::None
+        let stands = |entry: &&ClusterVersion| match planned.wanted_digest(&entry.cluster_name) {
+            Some(Ok(wanted_digest)) => {
+                Proof::find(old, &entry.cluster_name, &planned.versions, wanted_digest)
+                    != Proof::None
             }
             _ => false,
         };

@@ -31,10 +31,9 @@ use crate::{
         visit::{Operation, VisitResult},
     },
     plan::{
-        self,
+        self, Standing,
         health::State,
         removal::{brake::Brake, replacements::starts_without_data},
-        status::Standing,
     },
 };
 

@@ -234,7 +234,7 @@ impl CopyState {
             Presence::Seen {
                 checked: Checked::Metadata,
                 sighting: old,
-            } if old.marks == sighting.marks => Checked::Metadata,
+            } if old.metadata_digest == sighting.metadata_digest => Checked::Metadata,
             Presence::Seen {
                 checked: Checked::Deletion,
                 ..

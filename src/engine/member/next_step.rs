@@ -14,7 +14,7 @@ use crate::{
         visit::Action,
     },
     plan::{
-        Intent, Proof, Why,
+        Proof, WantedDigest, Why,
         copy::{ran_unseen, unserved},
         removal::{Evidence, brake::Brake, departure::Departure},
         status::pause,
@@ -74,9 +74,9 @@ impl Circumstances<'_> {
             return Progress::Pending.into();
         }
         match want {
-            Want::Copy(intent, proof) => match self.obstacle_to_writing(owner) {
+            Want::Copy(wanted_digest, proof) => match self.obstacle_to_writing(owner) {
                 Some(step) => step,
-                None => self.write(owner, intent, *proof, copy),
+                None => self.write(owner, wanted_digest, *proof, copy),
             },
             Want::Unbuildable(refusal) => self
                 .obstacle_to_writing(owner)
@@ -147,18 +147,28 @@ impl Circumstances<'_> {
         })
     }
 
-    fn write(&self, owner: Owner, intent: &Intent, proof: Proof, copy: &mut CopyState) -> Step {
-        if !copy.is_being_visited() && self.has_finished(owner, intent, proof, copy) {
-            copy.set_finished(&intent.digest);
+    fn write(
+        &self,
+        owner: Owner,
+        wanted_digest: &WantedDigest,
+        proof: Proof,
+        copy: &mut CopyState,
+    ) -> Step {
+        if !copy.is_being_visited() && self.has_finished(owner, wanted_digest, proof, copy) {
+            copy.set_finished(&wanted_digest.digest);
         }
         let is_in_place = !copy.is_being_visited()
             && match copy.presence() {
                 Presence::Seen { sighting, checked } => {
-                    proof.holds(intent, &sighting.uid, &sighting.version, &sighting.marks)
-                        || (*checked == Checked::Metadata
-                            && proof.is_at(&sighting.uid, &sighting.version))
+                    proof.holds(
+                        wanted_digest,
+                        &sighting.uid,
+                        &sighting.version,
+                        &sighting.metadata_digest,
+                    ) || (*checked == Checked::Metadata
+                        && proof.is_at(&sighting.uid, &sighting.version))
                 }
-                _ => copy.finished() == intent.digest,
+                _ => copy.finished() == wanted_digest.digest,
             };
         copy.forget_conflict_if_over(self.now);
         if is_in_place {
@@ -183,7 +193,13 @@ impl Circumstances<'_> {
     }
 
     /// Whether the wanted copy is a Job that has run here.
-    fn has_finished(&self, owner: Owner, intent: &Intent, proof: Proof, copy: &CopyState) -> bool {
+    fn has_finished(
+        &self,
+        owner: Owner,
+        wanted_digest: &WantedDigest,
+        proof: Proof,
+        copy: &CopyState,
+    ) -> bool {
         match copy.presence() {
             Presence::Seen { sighting, .. } => {
                 sighting.health.finished && proof.is_about(&sighting.uid)
@@ -192,7 +208,7 @@ impl Circumstances<'_> {
             Presence::Absent => false,
             Presence::Unknown | Presence::Possible => {
                 copy.setback().is_none()
-                    && ran_unseen(owner.object, &self.member.name, intent, proof)
+                    && ran_unseen(owner.object, &self.member.name, wanted_digest, proof)
             }
         }
     }

@@ -346,8 +346,9 @@ impl MemberSync {
         let copy = self.copies.entry(key.clone()).or_default();
         let old = copy.sighting();
         let is_new = old.is_none();
-        let is_changed =
-            old.is_some_and(|old| old.version != sighting.version || old.marks != sighting.marks);
+        let is_changed = old.is_some_and(|old| {
+            old.version != sighting.version || old.metadata_digest != sighting.metadata_digest
+        });
         let readiness_changed =
             old.map(|old| old.health.running()) != Some(sighting.health.running());
         if !copy.watched(sighting) {

@@ -2,7 +2,7 @@
 
 use super::{
     Lead, State,
-    vitals::{Condition, Reading, UNSEEN},
+    live_copy::{Condition, Reading, UNSEEN},
 };
 use crate::api::{Resource, kinds};
 

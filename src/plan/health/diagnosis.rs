@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{
     ContainerStateTerminated, ContainerStatus, Event, Pod, PodStatus,
 };
 
-use super::vitals::quote;
+use super::live_copy::quote;
 use crate::api::ObjectKey;
 
 /// One copy that is not ready.

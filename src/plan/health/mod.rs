@@ -6,17 +6,17 @@
 
 mod conventions;
 mod diagnosis;
+mod live_copy;
 mod rules;
 #[cfg(test)]
 mod tests;
-mod vitals;
 mod workloads;
 
 pub use diagnosis::{Clues, Finding, Lead, Symptom};
+pub use live_copy::LiveCopy;
 pub use rules::check_rule;
-pub use vitals::Vitals;
 
-use self::{rules::Rules, vitals::Reading};
+use self::{live_copy::Reading, rules::Rules};
 use super::removal::replacements::Running;
 use crate::api::{Resource, kinds, type_config::FederatedType};
 
@@ -120,14 +120,14 @@ impl Judge {
         }
     }
 
-    pub fn health(&self, vitals: &Vitals) -> Health {
-        let copy = Reading::of(vitals);
+    pub fn health(&self, live: &LiveCopy) -> Health {
+        let copy = Reading::of(live);
         let (kind, status) = (&self.kind, &copy.status);
-        let (state, lead) = match self.rules.judge(vitals) {
-            _ if vitals.metadata.is_terminating() => {
+        let (state, lead) = match self.rules.judge(live) {
+            _ if live.metadata.is_terminating() => {
                 (State::Progressing("it is being deleted".into()), None)
             }
-            Some(_) if copy.is_behind() => (State::Progressing(vitals::UNSEEN.into()), None),
+            Some(_) if copy.is_behind() => (State::Progressing(live_copy::UNSEEN.into()), None),
             Some(state) => (state, None),
             None => self.by_its_kind(&copy),
         };

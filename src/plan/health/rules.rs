@@ -12,8 +12,8 @@ use cel::{
 use serde_json::{Value, json};
 
 use super::{
-    State, Vitals,
-    vitals::{Status, quote, read},
+    LiveCopy, State,
+    live_copy::{Status, quote, read},
 };
 use crate::api::type_config::{HealthRules, LONGEST_HEALTH_RULE};
 
@@ -47,7 +47,7 @@ impl Rules {
     }
 
     /// `None` where the rules leave the verdict to the kind's conventions.
-    pub fn judge(&self, copy: &Vitals) -> Option<State> {
+    pub fn judge(&self, copy: &LiveCopy) -> Option<State> {
         if self.ready.is_none() && self.failed.is_none() {
             return None;
         }

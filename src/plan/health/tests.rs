@@ -44,7 +44,7 @@ fn a_workload_is_ready_once_its_rollout_has_ended() {
         &kinds::DEPLOYMENT,
         &[
             ["{replicas: 2}", "{}", "0 of 2 replicas are ready"],
-            ["{replicas: 0}", "{}", vitals::UNSEEN],
+            ["{replicas: 0}", "{}", live_copy::UNSEEN],
             [
                 "{replicas: 2}",
                 refused,
@@ -58,7 +58,7 @@ fn a_workload_is_ready_once_its_rollout_has_ended() {
             [
                 "{replicas: 0}",
                 &format!("{{observedGeneration: 1, {expired}}}"),
-                vitals::UNSEEN,
+                live_copy::UNSEEN,
             ],
         ],
     );
@@ -152,7 +152,7 @@ fn other_kinds_follow_the_conventions() {
             [
                 "{}",
                 "{conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}",
-                vitals::UNSEEN,
+                live_copy::UNSEEN,
             ],
             [
                 "{}",
@@ -195,7 +195,7 @@ fn a_types_own_rules_come_first() {
             "{up: 2, phase: Failed, message: no disk}",
             "FAILED spec.health.failed holds: Failed: no disk",
         ),
-        ("{phase: Failed, observedGeneration: 1}", vitals::UNSEEN),
+        ("{phase: Failed, observedGeneration: 1}", live_copy::UNSEEN),
     ] {
         assert_eq!(judge(ready, failed, status), expected);
     }
@@ -226,7 +226,10 @@ fn a_bad_rule_is_refused_with_the_cause() {
         ("!".repeat(999) + "x", ""),
         ("x".to_owned() + &".y".repeat(500), ""),
     ] {
-        let error = check_rule(&rule).unwrap_err();
+        // Rules are read on the main thread, which has this much stack.
+        let thread = std::thread::Builder::new().stack_size(8 << 20);
+        let checked = thread.spawn(move || check_rule(&rule)).unwrap();
+        let error = checked.join().unwrap().unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
 }

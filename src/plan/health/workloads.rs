@@ -2,7 +2,7 @@
 
 use super::{
     Lead, State,
-    vitals::{Reading, UNSEEN, read, short_of},
+    live_copy::{Reading, UNSEEN, read, short_of},
 };
 use crate::api::{Labels, Resource, kinds, selector::LabelSelector};
 

@@ -1,159 +1,27 @@
 //! Where a federated object belongs, and why.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::Arc,
-};
+use std::collections::BTreeSet;
 
 use super::{
-    outage::{Absences, Outage},
+    label_set::LabelSet,
+    subject::{Observed, Subject},
+    verdict::{Plan, Problem, Verdict, Why, World},
+};
+use super::{
     removal::guards_data,
-    scheduling::{self, Answer, Candidate, Capacity, Policies, Request, Ruling},
-    services::{self, Backend, LabelSet},
-    wanted,
+    scheduling::{self, Candidate, Request, Ruling},
+    services, wanted,
 };
 use crate::api::{
     ObjectKey,
     config::Scope,
-    federated::{Code, Decision, FederatedObject, FederatedSpec, Share},
+    federated::{Code, Decision, FederatedSpec},
     kinds,
     member::Member,
     names,
     selector::{LabelSelector, Placement},
     type_config::FederatedType,
 };
-
-pub const NO_ELIGIBLE_MEMBER: &str = "NoEligibleMember";
-
-/// What all objects are planned against.
-#[derive(Clone, Copy)]
-pub struct World<'a> {
-    pub scope: Scope,
-    pub members: &'a [Arc<Member>],
-    pub policies: &'a Policies,
-    pub absences: &'a Absences,
-    /// Whether a lost member's replicas may move.
-    pub failover: bool,
-}
-
-/// One federated object, and the other objects that bear on it.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub kind: &'a FederatedType,
-    pub object: &'a FederatedObject,
-    pub spec: &'a FederatedSpec,
-    /// The plan of the FederatedNamespace that it lives in, if there is one.
-    pub namespace: Option<&'a Plan>,
-    /// Whether a ReplicaSchedulingPreference drives it, which keeps propagation policies away.
-    pub has_preference: bool,
-    /// The members of the workloads that take it along; see [`Plan::dependencies`].
-    pub needed_in: &'a BTreeSet<String>,
-    /// For a Service, the workloads that it selects.
-    pub backends: &'a [Backend<'a>],
-}
-
-/// What is known of the members just now. Only policies look at it; the default knows nothing and takes all as ready.
-#[derive(Default)]
-pub struct Observed<'a> {
-    /// Of the members that are not ready.
-    pub outages: BTreeMap<&'a str, Outage>,
-    /// The members that have yet to be probed or listed.
-    pub unheard: BTreeSet<&'a str>,
-    /// Of this object's copies.
-    pub ready_replicas: BTreeMap<&'a str, i64>,
-    pub asked_replicas: BTreeMap<&'a str, i64>,
-    pub capacity: BTreeMap<&'a str, &'a Capacity>,
-    pub answer: Option<&'a Answer>,
-}
-
-#[derive(Default)]
-pub struct Plan {
-    /// A verdict for every member.
-    pub members: BTreeMap<String, Verdict>,
-    pub problem: Option<Problem>,
-    pub ruling: Ruling,
-    /// Whether a selector, a list with names in it or a policy places it.
-    asks_for_members: bool,
-    /// Of its own placement; empty if that leaves nobody out.
-    pub placement_digest: String,
-    /// The policy, as `Kind/name`, if that sends the object's dependencies after it.
-    pub takes_along_under: Option<String>,
-    /// Whether workloads can take it along.
-    pub may_follow: bool,
-    pub mounts_claims: bool,
-    /// Whether a ReplicaSchedulingPreference divides its replicas.
-    pub has_preference: bool,
-    pub pod_labels: LabelSet,
-    /// Of a Service.
-    pub pod_selector: LabelSet,
-}
-
-/// What keeps the whole object from being placed.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
-    /// The reason of its `Propagation` condition.
-    pub reason: &'static str,
-    pub message: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    /// The member gets a copy; `replicas` is its share if they are divided.
-    Selected { why: Why, replicas: Option<i64> },
-    /// It gets none, and one that it has is deleted.
-    Excluded(Why),
-    /// It gets none, but one that it has stays as it is.
-    Kept(Why),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Why {
-    Listed,
-    NotListed,
-    Matches,
-    DoesNotMatch,
-    NothingSelected,
-    NoPlacement,
-    ChosenByPolicy,
-    NotChosenByPolicy,
-    Dependency,
-    OutsideNamespace,
-    NamespaceNotFederated,
-    /// Its placement, or that of its namespace, could not be worked out.
-    Undecided,
-}
-
-impl fmt::Display for Why {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Listed => "spec.placement.clusters lists it",
-            Self::NotListed => "spec.placement.clusters does not list it",
-            Self::Matches => "its labels match spec.placement.clusterSelector",
-            Self::DoesNotMatch => "its labels do not match spec.placement.clusterSelector",
-            Self::NothingSelected => "spec.placement has neither clusters nor clusterSelector",
-            Self::NoPlacement => "there is no spec.placement and no policy",
-            Self::ChosenByPolicy => "the policy chose it",
-            Self::NotChosenByPolicy => "the policy did not choose it",
-            Self::Dependency => "a workload there depends on this object",
-            Self::OutsideNamespace => "the FederatedNamespace is not placed there",
-            Self::NamespaceNotFederated => "the namespace is not federated",
-            Self::Undecided => "the placement is undecided",
-        })
-    }
-}
-
-impl Verdict {
-    pub fn is_selected(&self) -> bool {
-        matches!(self, Self::Selected { .. })
-    }
-
-    pub fn why(&self) -> Why {
-        match self {
-            Self::Selected { why, .. } | Self::Excluded(why) | Self::Kept(why) => *why,
-        }
-    }
-}
 
 /// Whether a configured type is propagated. No namespaced one is unless FederatedNamespaces are configured too.
 pub fn is_propagated(kind: &FederatedType, scope: Scope, has_namespaces: bool) -> bool {
@@ -489,114 +357,6 @@ fn without_namespace(world: &World, subject: &Subject) -> Plan {
             ..Ruling::default()
         },
         ..Plan::default()
-    }
-}
-
-impl Plan {
-    /// The plan of an object that cannot be placed, as when its spec cannot be read: every copy stays as it is.
-    pub fn failed(world: &World, object: &FederatedObject, message: String) -> Self {
-        Self {
-            members: world
-                .members
-                .iter()
-                .map(|member| (member.metadata.name.clone(), Verdict::Kept(Why::Undecided)))
-                .collect(),
-            problem: Some(Problem {
-                reason: "ComputePlacementFailed",
-                message,
-            }),
-            ruling: Ruling {
-                decision: object.status.scheduling.clone(),
-                ..Ruling::default()
-            },
-            ..Plan::default()
-        }
-    }
-
-    /// Whether the plan could be another once a member has changed from `before` to `after`.
-    pub fn is_affected(
-        &self,
-        policies: &Policies,
-        object: &FederatedObject,
-        before: &Member,
-        after: &Member,
-    ) -> bool {
-        if self.ruling.decision.is_some() || policies.governing(object).is_some() {
-            return true;
-        }
-        if before.metadata.labels == after.metadata.labels {
-            return false;
-        }
-        let differs = |placement: &Placement| {
-            placement.selects(&before.metadata) != placement.selects(&after.metadata)
-        };
-        let own = object.read_spec().ok().and_then(|spec| spec.placement);
-        let overriding = policies.overriding(object);
-        let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
-        own.as_ref().is_some_and(differs) || rules.any(|rule| differs(&rule.target_clusters))
-    }
-
-    pub fn selected(&self) -> impl Iterator<Item = &str> {
-        let selected = self
-            .members
-            .iter()
-            .filter(|(_, verdict)| verdict.is_selected());
-        selected.map(|(member, _)| member.as_str())
-    }
-
-    /// Whether it asks for members and gets none.
-    pub fn gets_no_member(&self) -> bool {
-        let is_flagged = self
-            .ruling
-            .decision
-            .as_ref()
-            .is_some_and(|it| it.reason == NO_ELIGIBLE_MEMBER);
-        self.asks_for_members
-            && (self.problem.is_none() || is_flagged)
-            && self.selected().next().is_none()
-    }
-
-    /// What keeps it from being placed.
-    pub fn obstacle(&self) -> Option<&str> {
-        let problem = self
-            .problem
-            .as_ref()
-            .map(|problem| problem.message.as_str());
-        problem.or(self
-            .gets_no_member()
-            .then_some("its placement gets no member"))
-    }
-
-    pub fn share(&self, member: &str) -> Option<&Share> {
-        self.ruling
-            .decision
-            .as_ref()?
-            .clusters
-            .iter()
-            .find(|share| share.name == member)
-    }
-
-    pub fn is_divided(&self) -> bool {
-        self.ruling
-            .decision
-            .iter()
-            .flat_map(|it| &it.clusters)
-            .any(|share| share.replicas.is_some())
-    }
-
-    /// Whether a policy keeps a copy in the member only until its replacements are ready.
-    pub fn is_handing_over(&self, member: &str) -> bool {
-        self.selects(member) && self.share(member).is_some_and(|share| share.leaving)
-    }
-
-    pub fn is_undecided(&self) -> bool {
-        self.members
-            .values()
-            .any(|verdict| verdict.why() == Why::Undecided)
-    }
-
-    pub fn selects(&self, member: &str) -> bool {
-        self.members.get(member).is_some_and(Verdict::is_selected)
     }
 }
 

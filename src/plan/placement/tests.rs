@@ -1,6 +1,12 @@
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{
+    api::federated::FederatedObject,
+    plan::{outage::Absences, scheduling::Policies},
+};
 
 /// Members `a` (tier=edge) and `b`, and a federated object with this body.
 pub struct Case {

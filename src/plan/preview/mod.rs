@@ -2,7 +2,9 @@
 
 mod applied;
 mod difference;
+mod moves;
 mod planned;
+mod planning;
 mod remarks;
 mod removals;
 mod shape;

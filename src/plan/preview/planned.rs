@@ -1,4 +1,4 @@
-//! Planning every object of a snapshot, in the order in which plans depend on each other.
+//! One federated object with its plan, and what that means in each member.
 
 use std::{
     borrow::Cow,
@@ -6,10 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use super::{
-    Collection, Sightings, Snapshot,
-    removals::{self, Moves},
-};
+use super::{Sightings, Snapshot, moves::Moves};
 use crate::plan::copy::{Aim, aim, ran_unseen};
 use crate::{
     api::{
@@ -21,12 +18,9 @@ use crate::{
         version::version_of,
     },
     plan::{
-        Dependency, Intent, Marks, Plan, Proof, SpecVersions, Subject, Verdict, Wanted, Why,
-        is_synced, plan, pod_selector,
-        removal::Removal,
-        scheduling::{Evaluation, can_follow},
-        services::Backend,
-        status::pause,
+        Dependency, MetadataDigest, Plan, Proof, SpecVersions, Subject, Verdict, Wanted,
+        WantedDigest, Why, plan, pod_selector, removal::Removal, scheduling::Evaluation,
+        services::Backend, status::pause,
     },
 };
 
@@ -57,56 +51,10 @@ pub enum Goal {
     Fail(String),
 }
 
-type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
-
-impl Snapshot {
-    /// The plans of all objects that are propagated, by type and then by name.
-    pub fn plans(&self, sightings: &Sightings) -> Vec<Planned<'_>> {
-        let follows =
-            |kind: &FederatedType| can_follow(&kind.target) || kind.target.is(&kinds::SERVICE);
-        let stage = |collection: &&Collection| {
-            (!collection.kind.is_namespaces(), follows(&collection.kind))
-        };
-        let mut collections: Vec<_> = self.collections.iter().collect();
-        collections.sort_by_key(stage);
-        let (mut plans, mut namespaces, mut needs) = (Vec::new(), HashMap::new(), Needs::new());
-        for Collection { kind, objects, .. } in collections {
-            for (key, object) in objects
-                .iter()
-                .filter(|_| self.propagates(kind) || kind.is_namespaces())
-            {
-                let namespace = namespaces
-                    .get(&key.namespace)
-                    .filter(|_| kind.target.namespaced)
-                    .cloned();
-                let needed_in = needs
-                    .remove(&(kind.name(), key.clone()))
-                    .unwrap_or_default();
-                let planned = Planned::new(
-                    self,
-                    kind,
-                    object,
-                    (namespace, needed_in),
-                    &plans,
-                    sightings,
-                );
-                if kind.is_namespaces() && key.name == key.namespace {
-                    namespaces.insert(&key.namespace, planned.plan.clone());
-                }
-                planned.take_along(&mut needs);
-                if self.propagates(kind) && is_synced(kind, key, &self.system_namespace) {
-                    plans.push(planned);
-                }
-            }
-        }
-        removals::apply_brakes(self, &mut plans);
-        plans.sort_by_key(|planned| (!planned.kind.is_namespaces(), &planned.kind.target.kind));
-        plans
-    }
-}
+pub(super) type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
 
 impl<'a> Planned<'a> {
-    fn new(
+    pub(super) fn new(
         snapshot: &'a Snapshot,
         kind: &'a FederatedType,
         object: &'a FederatedObject,
@@ -158,7 +106,7 @@ impl<'a> Planned<'a> {
             ),
             Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
         });
-        planned.moves = Moves::of(&planned, &backends, sightings);
+        planned.moves = Moves::of(kind, &planned.object, &planned.plan, &backends, sightings);
         let ruling = &planned.plan.ruling;
         if let Some(question) = &ruling.ask {
             planned.doubt = Some(format!(
@@ -204,7 +152,7 @@ impl<'a> Planned<'a> {
         }
     }
 
-    fn take_along(&self, needs: &mut Needs) {
+    pub(super) fn take_along(&self, needs: &mut Needs) {
         if self.plan.takes_along_under.is_none() {
             return;
         }
@@ -342,18 +290,18 @@ impl<'a> Planned<'a> {
 
     /// Whether it is a Job that has already run in the member, just as it is wanted.
     pub fn has_finished(&self, member: &str, wanted: &Wanted) -> bool {
-        let intent = Intent::of(wanted);
+        let wanted_digest = WantedDigest::of(wanted);
         let (proof, _) = self.proof(member, wanted, &Meta::default());
         let entry = self.object.status.entry(member);
-        entry.is_some_and(|entry| entry.finished == intent.digest)
-            || ran_unseen(&self.object, member, &intent, proof)
+        entry.is_some_and(|entry| entry.finished == wanted_digest.digest)
+            || ran_unseen(&self.object, member, &wanted_digest, proof)
     }
 
     /// The record of the last write, and whether it proves that this copy needs no other.
     pub fn proof(&self, member: &str, wanted: &Wanted, copy: &Meta) -> (Proof<'a>, bool) {
-        let (record, intent) = (
+        let (record, wanted_digest) = (
             self.snapshot.record(self.kind, &self.key()),
-            Intent::of(wanted),
+            WantedDigest::of(wanted),
         );
         // Only a record of KubeFed's needs the digests of the spec.
         let by_kubefed = record.is_some_and(|record| {
@@ -366,14 +314,14 @@ impl<'a> Planned<'a> {
         let versions = spec
             .map(|spec| SpecVersions::of(&self.object, &spec))
             .unwrap_or_default();
-        let proof = Proof::find(record, member, &versions, &intent);
+        let proof = Proof::find(record, member, &versions, &wanted_digest);
         (
             proof,
             proof.holds(
-                &intent,
+                &wanted_digest,
                 &copy.uid,
                 &version_of(&self.kind.target, copy),
-                &Marks::of(copy),
+                &MetadataDigest::of(copy),
             ),
         )
     }

@@ -1,8 +1,6 @@
 //! What the host can tell of the copies that are to go, gathered as the controller gathers it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::{Planned, Sightings, Snapshot};
+use super::{Planned, Snapshot};
 use crate::plan::removal::departure::{Departure, hides_workloads};
 use crate::{
     api::member::Member,
@@ -10,81 +8,45 @@ use crate::{
         Verdict,
         removal::{
             FederatedNamespace, Removal,
-            brake::{Brake, Doomed},
-            replacements,
+            brake::{Brake, UnwantedCopy},
         },
-        services::{Backend, backend_is_leaving},
     },
 };
 
-/// What bears on one object's copies in the members that it leaves or enters.
-#[derive(Default)]
-pub(super) struct Moves {
-    /// The members that are awaited, and those that wait for them.
-    awaited: Vec<String>,
-    serving: BTreeSet<String>,
-    with_leaving_backend: BTreeSet<String>,
-    without_data: BTreeSet<String>,
-    brakes: BTreeMap<String, Brake>,
-}
-
-impl Moves {
-    pub fn of(planned: &Planned, backends: &[Backend], sightings: &Sightings) -> Self {
-        let (object, plan) = (&*planned.object, &*planned.plan);
-        let running = |member: &str| sightings.running(planned.kind, object, member);
-        let members_where = |holds: &dyn Fn(&str) -> bool| {
-            plan.members
-                .keys()
-                .filter(|member| holds(member))
-                .cloned()
-                .collect()
-        };
-        Self {
-            awaited: replacements::awaited(object, plan, running),
-            serving: members_where(&|member| !plan.selects(member) && running(member).serves()),
-            with_leaving_backend: members_where(&|member| {
-                !plan.selects(member) && backend_is_leaving(plan, backends, member)
-            }),
-            without_data: members_where(&|member| {
-                plan.mounts_claims
-                    && replacements::starts_without_data(object, plan, member, running(member))
-            }),
-            brakes: BTreeMap::new(),
-        }
-    }
-}
-
 /// Takes all deletions that the controller has yet to judge as coming from one change.
 pub(super) fn apply_brakes(snapshot: &Snapshot, plans: &mut [Planned]) {
-    let is_new_and_collateral = |doomed: &Doomed| {
-        let entry = doomed.object.status.entry(&doomed.member.metadata.name);
+    let is_new_and_collateral = |unwanted: &UnwantedCopy| {
+        let entry = unwanted.object.status.entry(&unwanted.member.metadata.name);
         let is_new = entry.is_some_and(|entry| entry.delayed_since.is_none());
-        is_new && doomed.is_collateral() && doomed.brake(None) != Brake::Off
+        is_new && unwanted.is_collateral() && unwanted.brake(None) != Brake::Off
     };
     let count = plans
         .iter()
-        .flat_map(|planned| doomed(snapshot, planned))
+        .flat_map(|planned| unwanted(snapshot, planned))
         .filter(is_new_and_collateral)
         .count();
     for planned in plans {
-        let brakes = doomed(snapshot, planned).map(|doomed| {
-            let brake = match doomed.brake(None) {
-                Brake::Uncounted => doomed.after_count(count),
+        let brakes = unwanted(snapshot, planned).map(|unwanted| {
+            let brake = match unwanted.brake(None) {
+                Brake::Uncounted => unwanted.after_count(count),
                 brake => brake,
             };
-            (doomed.member.metadata.name.clone(), brake)
+            (unwanted.member.metadata.name.clone(), brake)
         });
         planned.moves.brakes = brakes.filter(|(_, brake)| *brake != Brake::Off).collect();
     }
 }
 
-fn doomed<'a>(snapshot: &'a Snapshot, planned: &'a Planned) -> impl Iterator<Item = Doomed<'a>> {
+fn unwanted<'a>(
+    snapshot: &'a Snapshot,
+    planned: &'a Planned,
+) -> impl Iterator<Item = UnwantedCopy<'a>> {
     let (object, plan) = (&*planned.object, &*planned.plan);
     let members = snapshot
         .members
         .iter()
-        .filter(move |member| Doomed::applies(object, plan, member));
-    members.map(move |member| Doomed {
+        .filter(move |member| UnwantedCopy::applies(object, plan, member));
+    members.map(move |member| UnwantedCopy {
         guard: &snapshot.config.deletion_guard,
         is_namespace: planned.kind.is_namespaces(),
         object,

@@ -15,7 +15,7 @@ use crate::{
 /// How the guard stands towards one copy that is to go.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Brake {
-    /// It depends on how many other copies the same change deletes; see [`Doomed::after_count`].
+    /// It depends on how many other copies the same change deletes; see [`UnwantedCopy::after_count`].
     Uncounted,
     Off,
     /// Both with the time at which the wait began.
@@ -49,7 +49,7 @@ impl Brake {
 }
 
 /// A copy in a member that its plan no longer wants there.
-pub struct Doomed<'a> {
+pub struct UnwantedCopy<'a> {
     pub guard: &'a DeletionGuard,
     pub is_namespace: bool,
     pub object: &'a FederatedObject,
@@ -60,7 +60,7 @@ pub struct Doomed<'a> {
     pub now: Timestamp,
 }
 
-impl Doomed<'_> {
+impl UnwantedCopy<'_> {
     /// Whether a copy in this member would go, now or once its replicas have been handed over.
     pub fn applies(object: &FederatedObject, plan: &Plan, member: &Member) -> bool {
         let name = &member.metadata.name;

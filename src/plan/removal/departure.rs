@@ -3,7 +3,7 @@
 use super::{FederatedNamespace, Removal, brake::Brake};
 use crate::{
     api::{Resource, config::DeletionGuard, federated::FederatedObject},
-    plan::placement::Plan,
+    plan::Plan,
 };
 
 #[derive(Clone, Copy)]

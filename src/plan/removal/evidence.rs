@@ -11,8 +11,8 @@ use crate::{
         kinds, names,
     },
     plan::{
+        LabelSet,
         scheduling::{dependencies, pod_labels},
-        services::LabelSet,
     },
 };
 

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    brake::{Brake, Doomed},
+    brake::{Brake, UnwantedCopy},
     replacements::{Running, awaited},
     *,
 };
@@ -139,7 +139,7 @@ fn brake_in_b(placement: Value, status: Value, count: usize) -> Brake {
     let body =
         json!({"metadata": {"generation": 2}, "spec": {"placement": placement}, "status": status});
     let case = Case::new(&kinds::CONFIG_MAP, body);
-    let doomed = Doomed {
+    let unwanted = UnwantedCopy {
         guard: &DeletionGuard::default(),
         is_namespace: false,
         object: &case.object,
@@ -148,8 +148,8 @@ fn brake_in_b(placement: Value, status: Value, count: usize) -> Brake {
         was_written: false,
         now: Timestamp::from_second(100).unwrap(),
     };
-    match doomed.brake(None) {
-        Brake::Uncounted => doomed.after_count(count),
+    match unwanted.brake(None) {
+        Brake::Uncounted => unwanted.after_count(count),
         brake => brake,
     }
 }

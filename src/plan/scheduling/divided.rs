@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     Candidate, Question, Ruling,
     capacity::Shape,
-    decide::{Case, Flag, Outcome, digest},
+    case::{Case, Decided, Flag, digest},
     division,
     handover::{self, Goals},
     planner::{Slot, tie_break},
@@ -31,7 +31,7 @@ struct Division<'a> {
     current: Goals<'a>,
 }
 
-pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Outcome, Flag> {
+pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Decided, Flag> {
     let division = Division::new(case, total, ruling);
     ruling.wants_capacity = division.needs_capacity();
     let (basis, goals) = match case
@@ -51,7 +51,7 @@ pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Out
             format!("{unplaced} of {total} replicas have no place; raise a maxReplicas or a weight, or add a member");
         Flag::new("ReplicasUnplaced", message)
     });
-    Ok(Outcome {
+    Ok(Decided {
         clusters: case.advance(&goals, unplaced, total),
         basis,
         flag,

@@ -4,6 +4,7 @@
 //! to go now.
 
 mod capacity;
+mod case;
 mod decide;
 mod divided;
 mod division;
@@ -20,8 +21,10 @@ mod workload;
 
 pub(super) use capacity::thousandths;
 pub use capacity::{Capacity, Placed};
-pub use decide::{MEMBER_MISSING, decide, until_preference_acts};
-pub(super) use decide::{digest, title};
+pub use case::MEMBER_MISSING;
+pub(super) use case::digest;
+pub(super) use decide::title;
+pub use decide::{decide, until_preference_acts};
 pub use evacuation::{Evacuation, Progress, is_workload};
 pub use matching::{Policies, selects};
 pub use preference::{

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{
     Candidate, Ruling,
-    decide::{Case, Flag, Outcome, digest},
+    case::{Case, Decided, Flag, digest},
     handover::{self, Goals},
     planner::tie_break,
     workload,
@@ -15,7 +15,7 @@ pub(super) fn decide(
     case: &Case,
     total: Option<i64>,
     ruling: &mut Ruling,
-) -> Result<Outcome, Flag> {
+) -> Result<Decided, Flag> {
     let mut chosen = case.selected.clone();
     let follows = case.request.follows;
     if !follows.is_empty() {
@@ -70,7 +70,7 @@ pub(super) fn decide(
             })
             .collect(),
     };
-    Ok(Outcome {
+    Ok(Decided {
         clusters,
         basis: digest(&goals.keys().collect::<Vec<_>>()),
         flag: None,

@@ -7,17 +7,8 @@ use kube::core::Version;
 use serde_json::{Map, Value};
 
 use super::built_in;
+use super::known_type::KnownType;
 use crate::api::{Resource, type_config::FederatedType};
-
-/// One version of a type, with its other names.
-#[derive(Clone, Debug, PartialEq)]
-pub struct KnownType {
-    pub resource: Resource,
-    pub singular: String,
-    pub short_names: Vec<String>,
-    /// Whether it has objects that can be listed, watched and created, unlike a review or a metric.
-    pub stored: bool,
-}
 
 /// Of a type's versions, the preferred one comes first.
 #[derive(Clone, Debug, Default)]
@@ -37,54 +28,6 @@ pub enum Unresolved {
         name: String,
         candidates: Vec<String>,
     },
-}
-
-impl KnownType {
-    pub(super) fn new(resource: Resource, short_names: Vec<String>) -> Self {
-        Self {
-            singular: resource.kind.to_lowercase(),
-            resource,
-            short_names,
-            stored: true,
-        }
-    }
-
-    /// Whether a lower-case `NAME[[.VERSION].GROUP]` means this type. As in kubectl, a group may be cut short.
-    fn fit(&self, name: &str) -> Option<Fit> {
-        let Resource {
-            group,
-            version,
-            kind,
-            plural,
-            ..
-        } = &self.resource;
-        let (word, qualifier) = name
-            .split_once('.')
-            .map_or((name, None), |(word, rest)| (word, Some(rest)));
-        let spelled_out =
-            word == plural || word == self.singular || word.eq_ignore_ascii_case(kind);
-        if word.is_empty() || !(spelled_out || self.short_names.iter().any(|short| short == word)) {
-            return None;
-        }
-        let Some(qualifier) = qualifier else {
-            return Some(if group.is_empty() {
-                Fit::Exact
-            } else {
-                Fit::Loose
-            });
-        };
-        let versioned = qualifier.split_once('.').unwrap_or((qualifier, "")) == (version, group);
-        if qualifier == group || versioned {
-            return Some(Fit::Exact);
-        }
-        (!qualifier.is_empty() && group.starts_with(qualifier)).then_some(Fit::Loose)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
-    Exact,
-    Loose,
 }
 
 impl Catalog {
@@ -285,11 +228,6 @@ fn first_versions<'a>(types: impl Iterator<Item = &'a KnownType>) -> Vec<&'a Kno
     types
         .filter(|known| seen.insert((&known.resource.group, &known.resource.plural)))
         .collect()
-}
-
-/// The group, empty for the core one, and the version.
-pub fn split_api_version(api_version: &str) -> (&str, &str) {
-    api_version.split_once('/').unwrap_or(("", api_version))
 }
 
 #[cfg(test)]

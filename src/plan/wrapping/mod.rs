@@ -3,13 +3,15 @@
 mod built_in;
 mod catalog;
 pub mod enabling;
+mod known_type;
 pub mod labels;
 mod local_keys;
 mod selector_syntax;
 pub mod sources;
 mod template;
 
-pub use catalog::{Catalog, KnownType, Unresolved, split_api_version};
+pub use catalog::{Catalog, Unresolved};
+pub use known_type::{KnownType, split_api_version};
 pub use local_keys::pinned_keys;
 pub use selector_syntax::parse_selector;
 pub use template::{pinned_addresses, wrap};

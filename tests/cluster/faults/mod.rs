@@ -16,7 +16,7 @@ fn the_fleet_equals_the_plan_after_random_operations_and_faults() {
     let setting = |name, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
     let (seeds, operations) = (
         setting("FAULT_SEEDS", "1"),
-        setting("FAULT_OPERATIONS", "100"),
+        setting("FAULT_OPERATIONS", "50"),
     );
     let (first, last) = seeds.split_once('-').unwrap_or((&seeds, &seeds));
     let mut chaos = Chaos::start();

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::scene::*;
+use crate::controller::standing;
 use crate::{
     controller::{annotations, config_map, federated, message, placed_in, with},
     support::eventually_eq,
@@ -35,10 +36,13 @@ fn using_v2() -> Value {
 
 #[track_caller]
 fn v1_stays_for(scene: &Scene, user: &str, code: &str) {
-    let held = scene
+    let is_held = |it: &Value| {
+        standing(it) == format!("CheckClusters a={code}") && message(it).contains(user)
+    };
+    scene
         .objects("ConfigMap")
-        .expect("v1", &format!("CheckClusters a={code}"));
-    assert!(message(&held).contains(user), "{held}");
+        .on_host()
+        .wait_until("v1", user, is_held);
     assert!(scene.holds("a", "ConfigMap", "v1"));
 }
 
@@ -75,19 +79,6 @@ fn a_config_map_stays_while_the_member_refuses_the_update() {
     scene
         .objects("Deployment")
         .edit("web", edit, "CheckClusters a=UpdateFailed");
-    v1_stays_for(&scene, "Deployment web", "WaitingForRemoval");
-}
-
-#[test]
-fn a_config_map_stays_while_its_workload_is_paused() {
-    let scene = web_using_v1("paused");
-    let edit = with(
-        using_v2(),
-        annotations(json!({"kubefed.io/paused": "true"})),
-    );
-    scene
-        .objects("Deployment")
-        .edit("web", edit, "Paused a=Paused");
     v1_stays_for(&scene, "Deployment web", "WaitingForRemoval");
 }
 

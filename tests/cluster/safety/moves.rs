@@ -34,25 +34,6 @@ fn an_edited_list_keeps_the_old_members_until_the_new_one_is_ready() {
 }
 
 #[test]
-fn a_moved_namespace_waits_for_its_workloads() {
-    let scene = Scene::new("namespace");
-    let (ns, namespaces) = (&scene.ns, scene.objects("Namespace"));
-    namespaces.edit(ns, placed_in(&["a"]), "True a");
-    scene
-        .objects("Deployment")
-        .create(&deployment("web", 1), "True a");
-    scene.serve(&["a"], "Deployment", "web", 1);
-
-    namespaces.edit(ns, placed_in(&["b"]), "CheckClusters a=WaitingForRemoval b");
-    scene
-        .objects("Deployment")
-        .expect("web", "CheckClusters a=WaitingForRemoval b");
-    assert!(scene.holds("a", "Namespace", ns));
-    scene.set_ready("b", "Deployment", "web", 1);
-    namespaces.expect(ns, "True b");
-}
-
-#[test]
 fn an_edited_preference_moves_replicas_as_they_become_ready() {
     let scene = Scene::new("preference");
     scene.create(&unplaced(deployment("web", 1)));

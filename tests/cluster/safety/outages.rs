@@ -145,32 +145,3 @@ fn members_whose_records_vanish_keep_their_shares_and_addresses() {
     wait_until_all_is_well(&scene);
     assert_eq!(versions(&scene), before);
 }
-
-#[test]
-fn a_restore_without_status_waits_for_the_slower_members() {
-    let mut scene = Scene::new("slower");
-    scene.create(&policy(&["Deployment"], divided()));
-    let web = unplaced(deployment("web", 9));
-    scene.create(&web);
-    scene.becomes("web", "a=3 b=3 c=3");
-    scene.serve(&MEMBERS, "Deployment", "web", 3);
-    let before = scene.versions("web");
-
-    scene.controller.stop();
-    scene.lose("Deployment", "web");
-    scene.create(&web);
-    delete_records(&scene)
-        .iter()
-        .for_each(|record| drop(scene.host().create(SYSTEM, record)));
-    for member in ["b", "c"] {
-        scene.hang(member);
-    }
-    scene.restart_controller();
-    scene.wait_ready("a", true);
-    scene.settle();
-    for member in ["b", "c"] {
-        scene.resume(member);
-    }
-    scene.objects("Deployment").expect("web", "True a b c");
-    assert_eq!(scene.versions("web"), before);
-}

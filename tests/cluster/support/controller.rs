@@ -63,6 +63,11 @@ impl Controller {
         }
     }
 
+    #[allow(dead_code, reason = "only the benchmark uses it")]
+    pub fn process_id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn log(&self) -> String {
         self.process.log()
     }

@@ -21,7 +21,7 @@ use crate::{
         },
     },
     plan::{
-        health::{Judge, Replicas, State, Vitals},
+        health::{Judge, LiveCopy, Replicas, State},
         preview::{Planned, Sightings},
         removal::replacements::WITHOUT_DATA,
     },
@@ -133,7 +133,7 @@ async fn examine(
 ) -> Result<Option<(State, Option<Replicas>)>, cluster::Error> {
     let key = planned.copy_key();
     let api = member.api(&planned.kind.target, key.namespace.as_str());
-    let live = api.get::<Vitals>(&key.name).await?;
+    let live = api.get::<LiveCopy>(&key.name).await?;
     let Some(live) = live.filter(|live| live.metadata.is_managed()) else {
         return Ok(None);
     };

@@ -25,7 +25,7 @@ pub struct Wait {
 }
 
 /// How the objects stand, each with a few words.
-pub enum Outcome {
+pub enum WaitState {
     Ready { down: Vec<String> },
     Pending(String),
     Failed(String),
@@ -46,12 +46,12 @@ impl Wait {
                 told.changes(&objects).for_each(|line| ui.note(line));
             }
             let pending = match self.outcome(&objects) {
-                Outcome::Ready { .. } => return Ok(objects),
-                Outcome::Pending(words) => {
+                WaitState::Ready { .. } => return Ok(objects),
+                WaitState::Pending(words) => {
                     failed_at = None;
                     words
                 }
-                Outcome::Failed(words) => {
+                WaitState::Failed(words) => {
                     if failed_at.get_or_insert_with(Instant::now).elapsed() >= FAILURE_SETTLES {
                         return Ok(objects);
                     }
@@ -83,29 +83,31 @@ impl Wait {
         }
     }
 
-    pub fn outcome(&self, objects: &Objects) -> Outcome {
+    pub fn outcome(&self, objects: &Objects) -> WaitState {
         let all = objects.objects.iter();
         let down: BTreeSet<_> = all.clone().flat_map(|it| &it.members_down).collect();
         let is_excused =
             |it: &Summary| !it.members_down.is_empty() && down.len() <= self.tolerate_down;
         let pending = all.clone().filter(|it| !it.ready && !is_excused(it));
         if let Some(failed) = first_of(all.filter(|it| it.failed)) {
-            return Outcome::Failed(failed);
+            return WaitState::Failed(failed);
         }
         match first_of(pending).or_else(|| objects.unlisted.first().cloned()) {
-            Some(pending) => Outcome::Pending(pending),
-            None => Outcome::Ready {
+            Some(pending) => WaitState::Pending(pending),
+            None => WaitState::Ready {
                 down: down.into_iter().cloned().collect(),
             },
         }
     }
 
-    pub fn conclude(&self, ui: &Ui, outcome: Outcome) -> Result<()> {
+    pub fn conclude(&self, ui: &Ui, outcome: WaitState) -> Result<()> {
         match outcome {
-            Outcome::Pending(words) => bail!("not ready after {}: {words}", GoDuration(self.limit)),
-            Outcome::Failed(words) => bail!("failed: {words}"),
-            Outcome::Ready { down } if down.is_empty() => {}
-            Outcome::Ready { down } => ui.warn(format_args!(
+            WaitState::Pending(words) => {
+                bail!("not ready after {}: {words}", GoDuration(self.limit))
+            }
+            WaitState::Failed(words) => bail!("failed: {words}"),
+            WaitState::Ready { down } if down.is_empty() => {}
+            WaitState::Ready { down } => ui.warn(format_args!(
                 "not waiting for the members that are down: {}",
                 down.join(", ")
             )),

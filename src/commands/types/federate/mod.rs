@@ -1,8 +1,8 @@
 //! `federate`: turns ordinary objects, from the host or from files, into federated ones.
 
+mod doubtful_placement;
 mod from_files;
 mod from_host;
-mod slip;
 mod store;
 
 use std::path::PathBuf;

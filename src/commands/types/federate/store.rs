@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value, json};
 
-use super::{Args, Product, Types, slip::Slip};
+use super::{Args, Product, Types, doubtful_placement::DoubtfulPlacement};
 use crate::{
     api::{Meta, Object, ObjectKey, Partial, config::Config, kinds, type_config::FederatedType},
     cluster::{Cluster, Ignored},
@@ -25,7 +25,7 @@ pub enum Existing {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Outcome {
+enum Stored {
     Created,
     Updated,
     Unchanged,
@@ -76,28 +76,28 @@ impl Store<'_> {
                     .any(|enabling| enabling.kind.federated.is(&product.resource))
         };
         let mut outcomes = Vec::new();
-        // No slip is found if the user may not list the members.
+        // No doubt is found if the user may not list the members.
         let members = session.members(host).await.ok();
         let members: Option<Vec<_>> =
             members.map(|all| all.into_iter().map(|it| it.metadata).collect());
-        let slip = |product: &Product| self.slip(product, members.as_deref()?);
+        let doubt = |product: &Product| self.doubt(product, members.as_deref()?);
         let rehearse = async |product| {
             if can_rehearse(product) {
-                self.put(product, slip(product).as_ref(), true).await
+                self.put(product, doubt(product).as_ref(), true).await
             } else {
-                Ok(Outcome::Created)
+                Ok(Stored::Created)
             }
         };
         self.in_parallel("Checking", products.iter().map(rehearse), |outcome| {
             outcomes.push(outcome)
         })
         .await?;
-        let slips: BTreeSet<_> = products
+        let doubts: BTreeSet<_> = products
             .iter()
-            .filter_map(slip)
-            .map(|slip| slip.what)
+            .filter_map(doubt)
+            .map(|doubt| doubt.what)
             .collect();
-        slips.iter().for_each(|what| session.ui.warn(what));
+        doubts.iter().for_each(|what| session.ui.warn(what));
         self.warn_of_what_will_not_arrive(&products).await;
 
         for enabling in &enablings {
@@ -117,13 +117,13 @@ impl Store<'_> {
             .iter()
             .zip(outcomes)
             .map(async |(product, rehearsed)| {
-                let settled = session.flags.dry_run || rehearsed == Outcome::Unchanged;
+                let settled = session.flags.dry_run || rehearsed == Stored::Unchanged;
                 Ok((
                     product,
                     if settled {
                         rehearsed
                     } else {
-                        self.put(product, slip(product).as_ref(), false).await?
+                        self.put(product, doubt(product).as_ref(), false).await?
                     },
                 ))
             });
@@ -136,7 +136,7 @@ impl Store<'_> {
     }
 
     /// What looks mistyped in the placement that the flags or a file state for an object.
-    fn slip<'a>(&self, product: &Product, members: &'a [Meta]) -> Option<Slip<'a>> {
+    fn doubt<'a>(&self, product: &Product, members: &'a [Meta]) -> Option<DoubtfulPlacement<'a>> {
         let selector_name = match product.wrapped_as {
             Some(_) => self.args.placement().map(|_| "--cluster-selector")?,
             None => product
@@ -145,7 +145,7 @@ impl Store<'_> {
                 .starts_with("Federated")
                 .then_some("spec.placement.clusterSelector")?,
         };
-        Slip::find(&product.object["spec"]["placement"], members, selector_name)
+        DoubtfulPlacement::find(&product.object["spec"]["placement"], members, selector_name)
     }
 
     async fn in_parallel<T>(
@@ -315,15 +315,15 @@ impl Store<'_> {
     async fn put(
         &self,
         product: &Product,
-        slip: Option<&Slip<'_>>,
+        doubt: Option<&DoubtfulPlacement<'_>>,
         dry_run: bool,
-    ) -> Result<Outcome> {
+    ) -> Result<Stored> {
         let key = product.key();
         let objects = self
             .host
             .api(&product.resource, key.namespace.as_str())
             .dry_run(dry_run);
-        let attempt = async || -> Result<Outcome> {
+        let attempt = async || -> Result<Stored> {
             let Some(stored): Option<Value> = objects.get(&key.name).await? else {
                 let mut object = product.object.clone();
                 // An export names the object that it was taken from, and owners for whose lack it would be deleted.
@@ -334,7 +334,7 @@ impl Store<'_> {
                         .and_then(|_| metadata.remove("ownerReferences"));
                 }
                 objects.create::<Ignored>(&object).await?;
-                return Ok(Outcome::Created);
+                return Ok(Stored::Created);
             };
             ensure!(
                 !crate::api::decode::<Partial>(&stored)?
@@ -343,18 +343,18 @@ impl Store<'_> {
                 "it is being deleted; try again once it is gone"
             );
             let updated = self.updated(&stored, product);
-            if let Some(slip) =
-                slip.filter(|_| updated["spec"]["placement"] != stored["spec"]["placement"])
+            if let Some(doubt) =
+                doubt.filter(|_| updated["spec"]["placement"] != stored["spec"]["placement"])
             {
-                slip.refuse_to_take_copies_from(&stored)?;
+                doubt.refuse_to_take_copies_from(&stored)?;
             }
             // The server may default or prune the update into what it already has.
             if updated == stored
                 || same_content(&objects.replace(&key.name, &updated).await?, &stored)
             {
-                return Ok(Outcome::Unchanged);
+                return Ok(Stored::Unchanged);
             }
-            Ok(Outcome::Updated)
+            Ok(Stored::Updated)
         };
         let lost_race = |error: &anyhow::Error| {
             error.downcast_ref().and_then(crate::cluster::Error::code) == Some(409)
@@ -408,7 +408,7 @@ impl Store<'_> {
         updated
     }
 
-    fn report(&self, product: &Product, outcome: Outcome) {
+    fn report(&self, product: &Product, outcome: Stored) {
         let label = product.label();
         let source = product
             .wrapped_as
@@ -416,13 +416,13 @@ impl Store<'_> {
             .map(|kind| format!(" from {}", kind.target.kind))
             .unwrap_or_default();
         self.tell(match (outcome, self.existing) {
-            (Outcome::Created, _) => format!("Successfully created {label}{source}"),
-            (Outcome::Updated, Existing::Update) => format!("Successfully updated {label}{source}"),
-            (Outcome::Updated, Existing::KeepTemplate) => {
+            (Stored::Created, _) => format!("Successfully created {label}{source}"),
+            (Stored::Updated, Existing::Update) => format!("Successfully updated {label}{source}"),
+            (Stored::Updated, Existing::KeepTemplate) => {
                 format!("Successfully updated {label}, but for its template")
             }
-            (Outcome::Unchanged, Existing::Update) => format!("{label} is unchanged"),
-            (Outcome::Unchanged, Existing::KeepTemplate) => {
+            (Stored::Unchanged, Existing::Update) => format!("{label} is unchanged"),
+            (Stored::Unchanged, Existing::KeepTemplate) => {
                 format!("{label} already exists, and is left as it is")
             }
         });

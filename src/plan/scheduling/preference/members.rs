@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::{Evaluation, Situation, Usage, written};
+use crate::api::condition::NO_ELIGIBLE_MEMBER;
 use crate::{
     api::{
         federated::FederatedSpec, member::Member, names, preference::weight_of, selector::Placement,
     },
     plan::{
-        NO_ELIGIBLE_MEMBER,
         outage::Outage,
-        scheduling::{decide::Flag, handover::count},
+        scheduling::{case::Flag, handover::count},
     },
 };
 

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 pub use usage::{Running, Usage};
 
-use super::{decide::Flag, handover, workload};
+use super::{case::Flag, handover, workload};
 use crate::{
     api::{
         condition::Condition,

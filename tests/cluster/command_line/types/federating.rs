@@ -17,7 +17,7 @@ const SHOP: &str = "
 ---
 {apiVersion: batch/v1, kind: Job, metadata: {name: seed}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'shop:reader'}}";
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'system:reader'}}";
 
 #[test]
 fn contents_are_what_users_made_and_members_accept() {
@@ -43,7 +43,7 @@ fn contents_are_what_users_made_and_members_accept() {
     let printed = federate("-o json -s batch,svc,unknown");
     printed
         .says("Skipped 1 owned by another object, 3 made by the cluster")
-        .says("\"shop:reader\"");
+        .says("\"system:reader\"");
     let names: Vec<_> = printed.json()["items"]
         .as_array()
         .unwrap()

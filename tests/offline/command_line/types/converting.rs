@@ -143,7 +143,7 @@ fn one_object_that_cannot_be_converted_stops_all_output() {
             "stdin:6: metadata.labels.v: expected a string",
         ),
         (
-            "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'a:b'}}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'a/b'}}",
             "rename it",
         ),
         (

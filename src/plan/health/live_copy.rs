@@ -11,7 +11,7 @@ pub const UNSEEN: &str = "its controller has not seen the latest change";
 
 /// A copy, as far as it is needed to judge it.
 #[derive(Debug, Deserialize)]
-pub struct Vitals {
+pub struct LiveCopy {
     pub metadata: Meta,
     pub(super) spec: Option<Box<RawValue>>,
     pub status: Option<Box<RawValue>>,
@@ -94,11 +94,11 @@ pub fn read<T: DeserializeOwned + Default>(json: Option<&RawValue>) -> T {
 }
 
 impl<'a> Reading<'a> {
-    pub fn of(vitals: &'a Vitals) -> Self {
+    pub fn of(live: &'a LiveCopy) -> Self {
         Self {
-            metadata: &vitals.metadata,
-            spec: read(vitals.spec.as_deref()),
-            status: read(vitals.status.as_deref()),
+            metadata: &live.metadata,
+            spec: read(live.spec.as_deref()),
+            status: read(live.status.as_deref()),
         }
     }
 

@@ -5,13 +5,13 @@ use serde_json::Value;
 
 use crate::api::{Meta, decode, federated::FederatedStatus, selector::Placement};
 
-pub struct Slip<'a> {
+pub struct DoubtfulPlacement<'a> {
     pub what: String,
     /// The members that it does not select.
     left_out: Vec<&'a Meta>,
 }
 
-impl<'a> Slip<'a> {
+impl<'a> DoubtfulPlacement<'a> {
     /// `{}`, an empty list and a list of members are taken as meant.
     pub fn find(stated: &Value, members: &'a [Meta], selector_name: &str) -> Option<Self> {
         let placement: Placement = decode(stated).ok()?;

@@ -1,0 +1,228 @@
+//! One object under one policy: what both ways of deciding start from and end with.
+
+use super::{
+    Candidate, Request, Ruling,
+    handover::{self, Goals},
+};
+use crate::{
+    api::condition::NO_ELIGIBLE_MEMBER,
+    api::{
+        duration::GoDuration,
+        federated::{Decision, Share},
+        policy::PropagationSpec,
+        selector::Placement,
+    },
+};
+use md5::{Digest, Md5};
+use serde::Serialize;
+use std::time::Duration;
+
+/// The reason of a decision that stands because a member's record has vanished.
+pub const MEMBER_MISSING: &str = "MemberMissing";
+
+/// Why a decision needs attention.
+pub(super) struct Flag {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Flag {
+    pub fn member_missing(name: &str) -> Self {
+        let message = format!(
+            "the KubeFedCluster {name} is gone without an unjoin, so it keeps its share for unavailableDelay"
+        );
+        Self::new(MEMBER_MISSING, message)
+    }
+
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            reason,
+            message: message.into(),
+        }
+    }
+}
+
+pub(super) struct Decided {
+    pub clusters: Vec<Share>,
+    pub basis: String,
+    pub flag: Option<Flag>,
+}
+
+/// A request under the policy that governs it.
+pub(super) struct Case<'a> {
+    pub request: &'a Request<'a>,
+    pub policy: &'a PropagationSpec,
+    /// The members that placement allows, by name.
+    pub selected: Vec<&'a Candidate<'a>>,
+    /// Whether the object names its members itself.
+    pub listed: bool,
+    /// `namespace/name`, for breaking ties.
+    pub key: String,
+}
+
+impl<'a> Case<'a> {
+    pub(super) fn new(
+        request: &'a Request<'a>,
+        policy: &'a PropagationSpec,
+        ruling: &mut Ruling,
+    ) -> Result<Self, Flag> {
+        const ANY: &Placement = &Placement {
+            clusters: None,
+            cluster_selector: None,
+        };
+        let own = request.spec.placement.as_ref().unwrap_or(ANY);
+        let listed = request.spec.lists_members();
+        let by_policy = if listed {
+            ANY
+        } else {
+            &policy.placement.members
+        };
+        own.validate()
+            .map_err(|cause| Flag::new("InvalidPlacement", format!("the object has an {cause}")))?;
+        by_policy
+            .validate()
+            .map_err(|cause| Flag::new("InvalidPlacement", format!("the policy has an {cause}")))?;
+
+        let mut selected = Vec::new();
+        for candidate in request.candidates {
+            let omits = |placement: &Placement| {
+                placement.selects(&candidate.member.metadata) == Some(false)
+            };
+            if omits(by_policy) {
+                ruling.leave_out(candidate, "the policy's placement does not select it");
+            } else if omits(own) {
+                ruling.leave_out(candidate, "the object's own placement does not select it");
+            } else if !candidate.in_namespace {
+                ruling.leave_out(candidate, "the namespace is not placed there");
+            } else {
+                selected.push(candidate);
+            }
+        }
+        selected.sort_by_key(|candidate| candidate.name());
+        Ok(Self {
+            request,
+            policy,
+            selected,
+            listed,
+            key: request.object.metadata.key().to_string(),
+        })
+    }
+
+    /// Choosing among members without knowing of them all would pile everything into the known ones.
+    pub(super) fn require_every_member(&self, ruling: &mut Ruling) -> Result<(), Flag> {
+        let Some(previous) = self.previous() else {
+            let Some(unheard) = self.selected.iter().find(|member| member.is_unheard) else {
+                return Ok(());
+            };
+            ruling.awaits_members = true;
+            let message = format!("what {} runs is not known yet", unheard.name());
+            return Err(Flag::new("WaitingForMembers", message));
+        };
+        let is_member = |name: &str| {
+            self.request
+                .candidates
+                .iter()
+                .any(|member| member.name() == name)
+        };
+        let mut holders = previous.clusters.iter().map(|share| share.name.as_str());
+        match holders.find(|name| !is_member(name) && self.request.absences.awaits(name)) {
+            Some(name) => Err(Flag::member_missing(name)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn previous(&self) -> Option<&'a Decision> {
+        self.request.previous.filter(|last| !last.basis.is_empty())
+    }
+
+    /// The limit on members, which does not cut an object's own list.
+    pub fn max_clusters(&self) -> Option<usize> {
+        self.policy.placement.max_clusters.filter(|_| !self.listed)
+    }
+
+    pub(super) fn toleration_left(&self, member: &Candidate) -> Option<Duration> {
+        let failover = self.policy.failover.filter(|_| self.request.failover)?;
+        member
+            .outage?
+            .left_of(Duration::from_secs(failover.toleration_seconds.into()))
+    }
+
+    /// Why the member must give up what it runs, if it must.
+    pub fn eviction(&self, member: &Candidate) -> Option<String> {
+        if self
+            .toleration_left(member)
+            .is_some_and(|left| left.is_zero())
+        {
+            let toleration = self.policy.failover.unwrap_or_default().toleration_seconds;
+            return Some(format!(
+                "not ready for more than {}",
+                GoDuration::seconds(toleration.into())
+            ));
+        }
+        let movable = member.pinned.is_none() && member.member.metadata.paused().is_none();
+        (member.is_drained() && movable).then(|| "drained".to_owned())
+    }
+
+    /// What each member was last asked to run. Before the first decision, that is what it is seen to run.
+    pub fn asked(&self, total: i64) -> Vec<Share> {
+        let members = self.request.candidates.iter();
+        let Some(previous) = self.previous() else {
+            let running = members.filter(|member| member.serving() > 0);
+            return running
+                .map(|member| handover::settled(member.name(), member.serving()))
+                .collect();
+        };
+        let counted = members.filter_map(|member| {
+            let share = previous
+                .clusters
+                .iter()
+                .find(|share| share.name == member.name())?;
+            Some(Share {
+                replicas: share.replicas.or(member.pinned).or(Some(total)),
+                ..share.clone()
+            })
+        });
+        counted.collect()
+    }
+
+    pub fn advance(&self, goals: &Goals, unplaced: i64, total: i64) -> Vec<Share> {
+        handover::advance(goals, unplaced, &self.asked(total), self.request.candidates)
+    }
+
+    pub fn nowhere(&self, ruling: &Ruling) -> Flag {
+        let reasons: Vec<_> = ruling
+            .left_out
+            .iter()
+            .map(|(member, why)| format!("{member}: {why}"))
+            .collect();
+        let reasons = if reasons.is_empty() {
+            "none has joined".to_owned()
+        } else {
+            reasons.join("; ")
+        };
+        let effect = if self.previous().is_some() {
+            "the last decision stands"
+        } else {
+            "nothing is placed"
+        };
+        Flag::new(
+            NO_ELIGIBLE_MEMBER,
+            format!("no member is eligible, so {effect} ({reasons})"),
+        )
+    }
+}
+
+impl Ruling {
+    pub(super) fn leave_out(&mut self, member: &Candidate, why: impl Into<String>) {
+        self.left_out.insert(member.name().to_owned(), why.into());
+    }
+}
+
+/// Short, since every object's status stores two.
+pub fn digest(value: &impl Serialize) -> String {
+    let sum = Md5::digest(serde_json::to_vec(value).unwrap_or_default());
+    sum.iter()
+        .take(8)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}

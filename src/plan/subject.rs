@@ -1,0 +1,44 @@
+//! What one federated object is planned from.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    outage::Outage,
+    scheduling::{Answer, Capacity},
+    services::Backend,
+    verdict::Plan,
+};
+use crate::api::{
+    federated::{FederatedObject, FederatedSpec},
+    type_config::FederatedType,
+};
+
+/// One federated object, and the other objects that bear on it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub kind: &'a FederatedType,
+    pub object: &'a FederatedObject,
+    pub spec: &'a FederatedSpec,
+    /// The plan of the FederatedNamespace that it lives in, if there is one.
+    pub namespace: Option<&'a Plan>,
+    /// Whether a ReplicaSchedulingPreference drives it, which keeps propagation policies away.
+    pub has_preference: bool,
+    /// The members of the workloads that take it along; see [`Plan::dependencies`].
+    pub needed_in: &'a BTreeSet<String>,
+    /// For a Service, the workloads that it selects.
+    pub backends: &'a [Backend<'a>],
+}
+
+/// What is known of the members just now. Only policies look at it; the default knows nothing and takes all as ready.
+#[derive(Default)]
+pub struct Observed<'a> {
+    /// Of the members that are not ready.
+    pub outages: BTreeMap<&'a str, Outage>,
+    /// The members that have yet to be probed or listed.
+    pub unheard: BTreeSet<&'a str>,
+    /// Of this object's copies.
+    pub ready_replicas: BTreeMap<&'a str, i64>,
+    pub asked_replicas: BTreeMap<&'a str, i64>,
+    pub capacity: BTreeMap<&'a str, &'a Capacity>,
+    pub answer: Option<&'a Answer>,
+}

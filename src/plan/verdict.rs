@@ -1,0 +1,223 @@
+//! A plan: the verdict on each member, and why.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use super::{
+    label_set::LabelSet,
+    outage::Absences,
+    scheduling::{Policies, Ruling},
+};
+use crate::api::{
+    condition::NO_ELIGIBLE_MEMBER,
+    config::Scope,
+    federated::{FederatedObject, Share},
+    member::Member,
+    selector::Placement,
+};
+
+/// What all objects are planned against.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub scope: Scope,
+    pub members: &'a [Arc<Member>],
+    pub policies: &'a Policies,
+    pub absences: &'a Absences,
+    /// Whether a lost member's replicas may move.
+    pub failover: bool,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// A verdict for every member.
+    pub members: BTreeMap<String, Verdict>,
+    pub problem: Option<Problem>,
+    pub ruling: Ruling,
+    /// Whether a selector, a list with names in it or a policy places it.
+    pub(super) asks_for_members: bool,
+    /// Of its own placement; empty if that leaves nobody out.
+    pub placement_digest: String,
+    /// The policy, as `Kind/name`, if that sends the object's dependencies after it.
+    pub takes_along_under: Option<String>,
+    /// Whether workloads can take it along.
+    pub may_follow: bool,
+    pub mounts_claims: bool,
+    /// Whether a ReplicaSchedulingPreference divides its replicas.
+    pub has_preference: bool,
+    pub pod_labels: LabelSet,
+    /// Of a Service.
+    pub pod_selector: LabelSet,
+}
+
+/// What keeps the whole object from being placed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// The reason of its `Propagation` condition.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// The member gets a copy; `replicas` is its share if they are divided.
+    Selected { why: Why, replicas: Option<i64> },
+    /// It gets none, and one that it has is deleted.
+    Excluded(Why),
+    /// It gets none, but one that it has stays as it is.
+    Kept(Why),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Listed,
+    NotListed,
+    Matches,
+    DoesNotMatch,
+    NothingSelected,
+    NoPlacement,
+    ChosenByPolicy,
+    NotChosenByPolicy,
+    Dependency,
+    OutsideNamespace,
+    NamespaceNotFederated,
+    /// Its placement, or that of its namespace, could not be worked out.
+    Undecided,
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Listed => "spec.placement.clusters lists it",
+            Self::NotListed => "spec.placement.clusters does not list it",
+            Self::Matches => "its labels match spec.placement.clusterSelector",
+            Self::DoesNotMatch => "its labels do not match spec.placement.clusterSelector",
+            Self::NothingSelected => "spec.placement has neither clusters nor clusterSelector",
+            Self::NoPlacement => "there is no spec.placement and no policy",
+            Self::ChosenByPolicy => "the policy chose it",
+            Self::NotChosenByPolicy => "the policy did not choose it",
+            Self::Dependency => "a workload there depends on this object",
+            Self::OutsideNamespace => "the FederatedNamespace is not placed there",
+            Self::NamespaceNotFederated => "the namespace is not federated",
+            Self::Undecided => "the placement is undecided",
+        })
+    }
+}
+
+impl Verdict {
+    pub fn is_selected(&self) -> bool {
+        matches!(self, Self::Selected { .. })
+    }
+
+    pub fn why(&self) -> Why {
+        match self {
+            Self::Selected { why, .. } | Self::Excluded(why) | Self::Kept(why) => *why,
+        }
+    }
+}
+
+impl Plan {
+    /// The plan of an object that cannot be placed, as when its spec cannot be read: every copy stays as it is.
+    pub fn failed(world: &World, object: &FederatedObject, message: String) -> Self {
+        Self {
+            members: world
+                .members
+                .iter()
+                .map(|member| (member.metadata.name.clone(), Verdict::Kept(Why::Undecided)))
+                .collect(),
+            problem: Some(Problem {
+                reason: "ComputePlacementFailed",
+                message,
+            }),
+            ruling: Ruling {
+                decision: object.status.scheduling.clone(),
+                ..Ruling::default()
+            },
+            ..Plan::default()
+        }
+    }
+
+    /// Whether the plan could be another once a member has changed from `before` to `after`.
+    pub fn is_affected(
+        &self,
+        policies: &Policies,
+        object: &FederatedObject,
+        before: &Member,
+        after: &Member,
+    ) -> bool {
+        if self.ruling.decision.is_some() || policies.governing(object).is_some() {
+            return true;
+        }
+        if before.metadata.labels == after.metadata.labels {
+            return false;
+        }
+        let differs = |placement: &Placement| {
+            placement.selects(&before.metadata) != placement.selects(&after.metadata)
+        };
+        let own = object.read_spec().ok().and_then(|spec| spec.placement);
+        let overriding = policies.overriding(object);
+        let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
+        own.as_ref().is_some_and(differs) || rules.any(|rule| differs(&rule.target_clusters))
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = &str> {
+        let selected = self
+            .members
+            .iter()
+            .filter(|(_, verdict)| verdict.is_selected());
+        selected.map(|(member, _)| member.as_str())
+    }
+
+    /// Whether it asks for members and gets none.
+    pub fn gets_no_member(&self) -> bool {
+        let is_flagged = self
+            .ruling
+            .decision
+            .as_ref()
+            .is_some_and(|it| it.reason == NO_ELIGIBLE_MEMBER);
+        self.asks_for_members
+            && (self.problem.is_none() || is_flagged)
+            && self.selected().next().is_none()
+    }
+
+    /// What keeps it from being placed.
+    pub fn obstacle(&self) -> Option<&str> {
+        let problem = self
+            .problem
+            .as_ref()
+            .map(|problem| problem.message.as_str());
+        problem.or(self
+            .gets_no_member()
+            .then_some("its placement gets no member"))
+    }
+
+    pub fn share(&self, member: &str) -> Option<&Share> {
+        self.ruling
+            .decision
+            .as_ref()?
+            .clusters
+            .iter()
+            .find(|share| share.name == member)
+    }
+
+    pub fn is_divided(&self) -> bool {
+        self.ruling
+            .decision
+            .iter()
+            .flat_map(|it| &it.clusters)
+            .any(|share| share.replicas.is_some())
+    }
+
+    /// Whether a policy keeps a copy in the member only until its replacements are ready.
+    pub fn is_handing_over(&self, member: &str) -> bool {
+        self.selects(member) && self.share(member).is_some_and(|share| share.leaving)
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        self.members
+            .values()
+            .any(|verdict| verdict.why() == Why::Undecided)
+    }
+
+    pub fn selects(&self, member: &str) -> bool {
+        self.members.get(member).is_some_and(Verdict::is_selected)
+    }
+}

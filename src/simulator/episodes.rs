@@ -1,0 +1,380 @@
+//! Slips and outages that befall a fleet at rest, each with what must hold throughout. A storm is all of it at once.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{
+    scene::{self, API_REPLICAS, BAD_IMAGE, MEMBERS, SHOP, federated, listing, matching},
+    server::Id,
+    workloads::serving,
+    world::World,
+};
+use crate::api::names;
+
+pub type Episode = fn(&mut World);
+
+pub const EPISODES: [(&str, Episode); 19] = [
+    ("a list moves a workload", a_list_moves_a_workload),
+    ("a policy moves replicas", a_policy_moves_replicas),
+    (
+        "a bad release swaps its settings",
+        a_bad_release_swaps_its_settings,
+    ),
+    ("a namespace moves", a_namespace_moves),
+    (
+        "a paused workload swaps its settings",
+        a_paused_workload_swaps_its_settings,
+    ),
+    ("a restore meets slow members", a_restore_meets_slow_members),
+    ("a label is mistyped", a_label_is_mistyped),
+    ("a label stays wrong", a_label_stays_wrong),
+    ("a list names nobody", a_list_names_nobody),
+    ("the controller is cut off", the_controller_is_cut_off),
+    ("the members' records vanish", the_members_records_vanish),
+    ("the host is restored", the_host_is_restored),
+    ("a CRD is deleted", a_crd_is_deleted),
+    ("a namespace is orphaned", a_namespace_is_orphaned),
+    ("a policy cannot be read", a_policy_cannot_be_read),
+    (
+        "watches show a state that never was",
+        watches_show_a_state_that_never_was,
+    ),
+    (
+        "a copy is claimed as it is being deleted",
+        a_copy_is_claimed_as_it_is_being_deleted,
+    ),
+    (
+        "a paused member has a create in flight",
+        a_paused_member_has_a_create_in_flight,
+    ),
+    (
+        "a leader dies or freezes in mid-write",
+        a_leader_dies_or_freezes_in_mid_write,
+    ),
+];
+
+pub fn storm(world: &mut World) {
+    for _ in 0..30 {
+        match world.random.u8(..10) {
+            0..6 => world.edit_at_random(),
+            6 => world.meddle_at_random(),
+            _ => world.any_fault(),
+        }
+        // Often the next thing happens before the controller has dealt with this one.
+        let pause = world.pick(&[0.0, 0.01, 0.03, 0.1, 0.5, 3.0, 12.0]);
+        world.run(pause);
+    }
+}
+
+impl World {
+    fn serving(&self, app: &str) -> i64 {
+        let copies = MEMBERS
+            .into_iter()
+            .filter_map(|name| self.clusters[name].get(&Id::new("deployments", SHOP, app)));
+        copies.map(serving).sum()
+    }
+
+    /// Lets time pass under mild faults, while no app may have fewer ready replicas than it asks for.
+    fn run_and_keep_serving(&mut self, seconds: usize) {
+        for _ in 0..seconds {
+            if self.random.u8(..5) == 0 {
+                self.mild_fault();
+            }
+            self.run_until(1.0, |world| {
+                let [api, web] = ["api", "web"].map(|app| world.serving(app));
+                assert!(
+                    api >= API_REPLICAS && web >= 2,
+                    "only {api} replicas of api serve, and {web} of web"
+                );
+                false
+            });
+        }
+    }
+
+    fn copies(&self) -> BTreeMap<(&'static str, Id), [Value; 2]> {
+        let all = MEMBERS.into_iter().flat_map(|name| {
+            self.clusters[name]
+                .all()
+                .map(move |(id, it)| (name, id, it))
+        });
+        all.map(|(name, id, it)| {
+            (
+                (name, id.clone()),
+                [
+                    it["metadata"]["uid"].clone(),
+                    it["metadata"]["generation"].clone(),
+                ],
+            )
+        })
+        .collect()
+    }
+
+    /// No object in any member may be deleted, made again or given another spec by this.
+    fn changes_nothing(&mut self, happening: impl FnOnce(&mut Self)) {
+        let before = self.copies();
+        happening(self);
+        self.come_to_rest();
+        assert_eq!(self.copies(), before, "the members have changed");
+    }
+
+    fn deletes_nothing(&mut self, happening: impl FnOnce(&mut Self)) {
+        let before = self.tally.deletions;
+        happening(self);
+        assert_eq!(self.tally.deletions, before, "copies were deleted");
+    }
+}
+
+fn a_list_moves_a_workload(world: &mut World) {
+    let to = listing(world.pick(&[&["b"][..], &["b", "c"]]));
+    world.place(&federated("deployments", "web"), to.clone());
+    world.place(&federated("services", "web"), to);
+    world.run_and_keep_serving(20);
+    world.come_to_rest();
+    assert!(
+        world
+            .cluster("a")
+            .get(&Id::new("deployments", SHOP, "web"))
+            .is_none(),
+        "web never left"
+    );
+}
+
+fn a_policy_moves_replicas(world: &mut World) {
+    if world.random.bool() {
+        world.set_weights();
+    } else {
+        let member = world.pick(&MEMBERS);
+        world.annotate(&scene::record(member), names::UNSCHEDULABLE, true);
+    }
+    world.run_and_keep_serving(20);
+    world.come_to_rest();
+    assert_eq!(world.serving("api"), API_REPLICAS);
+}
+
+fn a_bad_release_swaps_its_settings(world: &mut World) {
+    world.release("api", BAD_IMAGE, "v2");
+    world.deletes_nothing(|world| world.run_and_keep_serving(30));
+    world.release("api", "app:2", "v2");
+    world.come_to_rest();
+    assert!(
+        world
+            .cluster("a")
+            .get(&Id::new("configmaps", SHOP, "v1"))
+            .is_none(),
+        "the old settings never left"
+    );
+}
+
+fn a_namespace_moves(world: &mut World) {
+    world.place(&federated("deployments", "web"), scene::everywhere());
+    world.place(&scene::namespace(), listing(&["a"]));
+    world.come_to_rest();
+    world.place(&scene::namespace(), listing(&["c"]));
+    world.run_and_keep_serving(40);
+}
+
+fn a_paused_workload_swaps_its_settings(world: &mut World) {
+    world.deletes_nothing(|world| {
+        world.annotate(&federated("deployments", "api"), names::PAUSED, true);
+        world.release("api", "app:2", "v2");
+        world.run_and_keep_serving(30);
+    });
+}
+
+fn a_restore_meets_slow_members(world: &mut World) {
+    world.changes_nothing(|world| {
+        world.host().edit(&federated("deployments", "api"), |api| {
+            api["status"] = json!({})
+        });
+        world.network.cut.extend(["b", "c"]);
+        world.restart();
+        world.run(3.0);
+    });
+}
+
+fn a_label_is_mistyped(world: &mut World) {
+    let member = world.pick(&MEMBERS);
+    world.deletes_nothing(|world| {
+        world.label(member, "env", "prdo");
+        world.run(8.0);
+        if world.random.bool() {
+            world.restart();
+        }
+        world.run(8.0);
+        world.label(member, "env", "prod");
+        world.run(1.0);
+    });
+}
+
+fn a_label_stays_wrong(world: &mut World) {
+    world.label("b", "env", "prdo");
+    world.run_and_keep_serving(40);
+    world.come_to_rest();
+    assert!(
+        world
+            .cluster("b")
+            .get(&Id::new("persistentvolumeclaims", SHOP, "data"))
+            .is_some(),
+        "the claim is gone"
+    );
+}
+
+fn a_list_names_nobody(world: &mut World) {
+    let web = federated("deployments", "web");
+    world.changes_nothing(|world| {
+        world.place(&web, listing(&["typo"]));
+        world.run(10.0);
+        let ready = world.host().get(&web).unwrap()["status"]["conditions"][1].clone();
+        assert_eq!(ready["reason"], "NoEligibleMember");
+        world.place(&web, listing(&["a"]));
+    });
+}
+
+fn the_controller_is_cut_off(world: &mut World) {
+    world.changes_nothing(|world| {
+        world.action("no member answers");
+        world.network.cut.extend(MEMBERS);
+        world.run(100.0);
+        let mut members = MEMBERS;
+        world.random.shuffle(&mut members);
+        for member in members {
+            world.network.cut.remove(member);
+            world.run(3.0);
+        }
+    });
+}
+
+fn the_members_records_vanish(world: &mut World) {
+    world.changes_nothing(|world| {
+        MEMBERS
+            .into_iter()
+            .for_each(|member| world.delete(&scene::record(member)));
+        for member in MEMBERS {
+            world.run(3.0);
+            world
+                .host()
+                .apply(&scene::record(member), &scene::member_record());
+        }
+    });
+}
+
+fn the_host_is_restored(world: &mut World) {
+    world.deletes_nothing(|world| {
+        world.restore();
+        world.run_and_keep_serving(10);
+        world.come_to_rest();
+    });
+}
+
+fn a_crd_is_deleted(world: &mut World) {
+    let plural = world.pick(&[
+        "federatednamespaces",
+        "federateddeployments",
+        "federatedconfigmaps",
+    ]);
+    let definition = scene::definition(plural);
+    world.deletes_nothing(|world| {
+        world.patch(
+            &definition,
+            json!({"metadata": {"finalizers": ["cleanup"]}}),
+        );
+        world.delete(&definition);
+        let objects: Vec<_> = world
+            .host()
+            .list(plural)
+            .map(|(id, _)| id.clone())
+            .collect();
+        objects.iter().for_each(|id| world.delete(id));
+        world.run(10.0);
+    });
+    world.patch(&definition, json!({"metadata": {"finalizers": null}}));
+    world.host().apply(&definition, &json!({}));
+    world.create_what_is_missing();
+}
+
+fn a_namespace_is_orphaned(world: &mut World) {
+    world.deletes_nothing(|world| {
+        world.annotate(&scene::namespace(), names::ORPHAN, true);
+        world.delete(&scene::namespace());
+        world.run_and_keep_serving(10);
+        world.come_to_rest();
+    });
+}
+
+fn a_policy_cannot_be_read(world: &mut World) {
+    let policy = world.pick(&[scene::policy(), scene::override_policy()]);
+    world.changes_nothing(|world| {
+        world.patch(&policy, json!({"spec": {"priority": "of a later release"}}));
+        world.restart();
+        world.run(60.0);
+        world.patch(&policy, json!({"spec": {"priority": null}}));
+    });
+}
+
+fn watches_show_a_state_that_never_was(world: &mut World) {
+    world.changes_nothing(|world| {
+        world.delay_watches(40.0, |plural| plural == "kubefedclusters");
+        MEMBERS
+            .into_iter()
+            .for_each(|member| world.label(member, "zone", "one"));
+        world.place(&federated("configmaps", "notes"), matching("zone", "one"));
+    });
+}
+
+/// Runs until the leader has sent a request with this method to a member, and returns the member.
+fn until_sent(world: &mut World, method: &str) -> &'static str {
+    let sent = |world: &World| {
+        let mut unanswered = world.processes[0]
+            .flights
+            .iter()
+            .filter(|it| it.answer.is_none())
+            .map(|it| &it.call);
+        unanswered
+            .find(|call| call.request.method == method && call.cluster != scene::HOST)
+            .map(|call| call.cluster)
+    };
+    world.run_until(10.0, |world| sent(world).is_some());
+    sent(world).expect("the request")
+}
+
+fn a_copy_is_claimed_as_it_is_being_deleted(world: &mut World) {
+    let notes = federated("configmaps", "notes");
+    world.delete(&notes);
+    let member = until_sent(world, "DELETE");
+    world.action("someone takes the label off");
+    world.cluster(member).merge(
+        &scene::copy_of(&notes),
+        json!({"metadata": {"labels": {names::MANAGED: null}}}),
+    );
+}
+
+fn a_paused_member_has_a_create_in_flight(world: &mut World) {
+    let service = federated("services", "web");
+    world.place(&service, listing(&["a", "b"]));
+    let member = until_sent(world, "POST");
+    world.network.slow.insert(member);
+    world.pause(member, true);
+    world.run(0.5);
+    world.delete(&service);
+    world.run(10.0);
+}
+
+fn a_leader_dies_or_freezes_in_mid_write(world: &mut World) {
+    let set = |world: &mut World, value: Option<&str>| {
+        world.patch(
+            &federated("configmaps", "pages"),
+            json!({"spec": {"template": {"data": {"extra": value}}}}),
+        );
+    };
+    set(world, Some("1"));
+    until_sent(world, "PUT");
+    let moment = world.random.f64() / 20.0;
+    world.run(moment);
+    if world.random.bool() {
+        world.restart();
+        set(world, None);
+    } else {
+        world.freeze_the_leader(|world| set(world, None));
+    }
+}

@@ -1,0 +1,92 @@
+//! A seeded simulation of the real engine, and of the real requests behind its tasks, against models of API servers.
+//!
+//! `SEEDS=1-500` chooses other seeds. A single one, as in `SEEDS=7`, also prints all that happens.
+
+mod actions;
+mod episodes;
+mod health;
+mod preview;
+mod process;
+mod rest;
+mod rules;
+mod scene;
+mod server;
+mod watch;
+mod wire;
+mod workloads;
+mod world;
+
+use std::{ops::RangeInclusive, panic};
+
+use self::{
+    episodes::{EPISODES, storm},
+    world::World,
+};
+
+/// Every episode several times, in about a minute.
+const USUAL_SEEDS: RangeInclusive<u64> = 0..=56;
+
+fn simulate(seed: u64, is_verbose: bool) -> World {
+    // The clients set deadlines, which need a runtime. It never runs.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
+    let _context = runtime.enter();
+    let mut world = World::new(seed, is_verbose);
+    world.come_to_rest();
+    let (name, episode) = EPISODES[seed as usize % EPISODES.len()];
+    world.action(name);
+    episode(&mut world);
+    world.come_to_rest();
+    for _ in 0..2 {
+        world.edit_as_previewed();
+        world.come_to_rest();
+    }
+    storm(&mut world);
+    world.come_to_rest();
+    world.edit_as_previewed();
+    world
+}
+
+fn seeds() -> RangeInclusive<u64> {
+    let Ok(text) = std::env::var("SEEDS") else {
+        return USUAL_SEEDS;
+    };
+    let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+    let number = |text: &str| {
+        text.parse()
+            .expect("SEEDS is a number, or a range such as 1-500")
+    };
+    number(first)..=number(last)
+}
+
+#[test]
+fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
+    let seeds = seeds();
+    let is_verbose = seeds.start() == seeds.end();
+    let (mut operations, mut actions, mut failed) = (0, 0, Vec::new());
+    for seed in seeds {
+        match panic::catch_unwind(|| simulate(seed, is_verbose).tally) {
+            Ok(tally) => {
+                operations += tally.operations;
+                actions += tally.actions;
+            }
+            Err(_) => {
+                println!(
+                    "seed {seed} failed; replay it with SEEDS={seed} cargo test --lib simulator::no_rule"
+                );
+                failed.push(seed);
+            }
+        }
+    }
+    println!("{operations} operations passed, {actions} of them users' actions and faults");
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let [first, again, other] = [1, 1, 17].map(|seed| simulate(seed, false).fingerprint());
+    assert_eq!(first, again);
+    assert_ne!(first, other);
+}

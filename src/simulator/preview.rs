@@ -1,0 +1,179 @@
+//! What `diff` would say of the clusters as they are, to be compared with what then happens.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{
+    scene::{self, HOST, MEMBERS, SHOP, SYSTEM, TYPES},
+    server::{Id, Server, is_managed},
+    wire::Wire,
+    workloads::serving,
+    world::World,
+};
+use crate::{
+    api::{
+        ObjectKey,
+        condition::{Condition, READY},
+        federated::FederatedObject,
+        kinds,
+        member::Member,
+    },
+    controller::evidence::EvidenceReader,
+    plan::{
+        preview::{Collection, Goal, Sightings, Snapshot},
+        removal::Fate,
+        scheduling::{Policies, Usage},
+    },
+};
+
+#[derive(Debug)]
+pub struct Prediction {
+    member: &'static str,
+    copy: Id,
+    pub outcome: Expected,
+}
+
+#[derive(Debug)]
+pub enum Expected {
+    Written(Value),
+    Deleted,
+    Unlabelled,
+    Stays,
+}
+
+impl Prediction {
+    pub fn holds(&self, world: &World) -> bool {
+        let member = &world.clusters[self.member];
+        let goes_with_its_namespace = member.get(&scene::copy_of(&scene::namespace())).is_none();
+        match (&self.outcome, member.get(&self.copy)) {
+            (Expected::Written(wanted), Some(live)) => {
+                let field = |object: &Value, name| {
+                    Some(object[name].clone())
+                        .filter(|it| it.as_object().is_some_and(|it| !it.is_empty()))
+                };
+                is_managed(live)
+                    && ["spec", "data"]
+                        .into_iter()
+                        .all(|name| field(wanted, name) == field(live, name))
+            }
+            (Expected::Deleted, live) => live.is_none(),
+            (Expected::Unlabelled, Some(live)) => !is_managed(live),
+            (Expected::Stays, Some(_)) => true,
+            (_, None) => goes_with_its_namespace,
+        }
+    }
+}
+
+fn read<T: DeserializeOwned>(host: &Server, plural: &str) -> Vec<T> {
+    host.list(plural)
+        .map(|(_, object)| serde_json::from_str(&object.to_string()).unwrap())
+        .collect()
+}
+
+impl World {
+    fn snapshot(&self) -> Snapshot {
+        let host = &self.clusters[HOST];
+        let ready = |mut member: Member| {
+            member.status.get_or_insert_default().conditions =
+                vec![Condition::new(READY, true, "", "")];
+            Arc::new(member)
+        };
+        let collections = TYPES.iter().map(|kind| {
+            let objects = read::<FederatedObject>(host, &kind.federated.plural).into_iter();
+            Collection {
+                objects: objects.map(|it| (it.metadata.key(), it)).collect(),
+                ..Collection::empty(kind.clone())
+            }
+        });
+        Snapshot {
+            system_namespace: SYSTEM.into(),
+            taken: self.now.date,
+            config: scene::config(),
+            members: read(host, &kinds::MEMBER.plural)
+                .into_iter()
+                .map(ready)
+                .collect(),
+            collections: collections.collect(),
+            policies: Policies {
+                propagation: read(host, &kinds::PROPAGATED_POLICY.plural),
+                overrides: read(host, &kinds::OVERRIDE_POLICY.plural),
+                ..Policies::default()
+            },
+            ..Snapshot::default()
+        }
+    }
+
+    fn sightings(&self) -> Sightings {
+        let usage = |member: &str, name| {
+            let copy = self.clusters[member]
+                .get(&Id::new("deployments", SHOP, name))
+                .filter(|it| is_managed(it));
+            let usage = |it: &Value| Usage {
+                asked: it["spec"]["replicas"].as_i64().unwrap(),
+                ready: serving(it),
+                unschedulable: 0,
+            };
+            (member.to_owned(), copy.map(usage).unwrap_or_default())
+        };
+        let of_app = |name| {
+            (
+                (kinds::DEPLOYMENT, ObjectKey::new(SHOP, name)),
+                MEMBERS.map(|member| usage(member, name)).into(),
+            )
+        };
+        Sightings {
+            usage: ["api", "web"].map(of_app).into(),
+            ..Sightings::default()
+        }
+    }
+
+    /// A copy that waits for something else has no prediction.
+    pub fn preview(&mut self) -> Vec<Prediction> {
+        let (snapshot, wire) = (self.snapshot(), Wire::default());
+        let mut predictions = Vec::new();
+        for planned in snapshot.plans(&self.sightings()) {
+            let copy = scene::copy_of(&scene::federated(
+                &planned.kind.target.plural,
+                &planned.object.metadata.name,
+            ));
+            for (member, record) in MEMBERS.into_iter().zip(&snapshot.members) {
+                let live = self.clusters[member]
+                    .get(&copy)
+                    .filter(|it| is_managed(it))
+                    .cloned();
+                let outcome = match (planned.goal(record), live) {
+                    (_, live) if planned.pause(record).is_some() => live.map(|_| Expected::Stays),
+                    (Goal::Copy(wanted), _) => Some(Expected::Written(wanted.object)),
+                    (_, None) => None,
+                    (Goal::Keep(_) | Goal::Fail(_), Some(_)) => Some(Expected::Stays),
+                    (Goal::Remove(_, removal), Some(live)) => {
+                        let evidence_reader = EvidenceReader::new(
+                            &wire.client(HOST),
+                            SYSTEM,
+                            member,
+                            &wire.client(member),
+                        );
+                        let evidence = wire.complete(
+                            &mut self.clusters,
+                            evidence_reader.evidence(planned.kind, &removal, &live),
+                        );
+                        match removal.fate(&evidence.unwrap()) {
+                            Fate::Delete => Some(Expected::Deleted),
+                            Fate::Release(_) => Some(Expected::Unlabelled),
+                            Fate::Keep(_) | Fate::Delay(_) => Some(Expected::Stays),
+                            Fate::Wait(_) => None,
+                        }
+                    }
+                };
+                predictions.extend(outcome.map(|outcome| Prediction {
+                    member,
+                    copy: copy.clone(),
+                    outcome,
+                }));
+            }
+        }
+        predictions
+    }
+}
