@@ -14,7 +14,7 @@ use crate::api::names;
 
 pub type Episode = fn(&mut World);
 
-pub const EPISODES: [(&str, Episode); 19] = [
+pub const EPISODES: [(&str, Episode); 21] = [
     ("a list moves a workload", a_list_moves_a_workload),
     ("a policy moves replicas", a_policy_moves_replicas),
     (
@@ -51,6 +51,14 @@ pub const EPISODES: [(&str, Episode); 19] = [
     (
         "a leader dies or freezes in mid-write",
         a_leader_dies_or_freezes_in_mid_write,
+    ),
+    (
+        "a member is paused in mid-write",
+        a_member_is_paused_in_mid_write,
+    ),
+    (
+        "a Service moves without its workload",
+        a_service_moves_without_its_workload,
     ),
 ];
 
@@ -377,4 +385,31 @@ fn a_leader_dies_or_freezes_in_mid_write(world: &mut World) {
     } else {
         world.freeze_the_leader(|world| set(world, None));
     }
+}
+
+fn a_member_is_paused_in_mid_write(world: &mut World) {
+    world.release("web", "app:2", "pages");
+    let member = until_sent(world, "PUT");
+    world.network.slow.insert(member);
+    world.pause(member, true);
+    world.run(0.3);
+    world.heal();
+    world.run(2.0);
+    let record = world.host().get(&scene::record(member)).unwrap();
+    assert!(
+        record["metadata"]["annotations"][names::PAUSE_ACKNOWLEDGED].is_string(),
+        "{record}"
+    );
+}
+
+/// It waits for the workload, until that turns out to be staying.
+fn a_service_moves_without_its_workload(world: &mut World) {
+    let service = federated("services", "web");
+    let is_in_a = |world: &mut World| world.cluster("a").get(&scene::copy_of(&service)).is_some();
+    world.place(&service, listing(&["c"]));
+    world.run(70.0);
+    assert!(is_in_a(world));
+    world.place(&federated("deployments", "web"), listing(&["a", "c"]));
+    world.run(2.0);
+    assert!(!is_in_a(world));
 }

@@ -23,8 +23,8 @@ use self::{
     world::World,
 };
 
-/// Every episode several times, in about a minute.
-const USUAL_SEEDS: RangeInclusive<u64> = 0..=56;
+/// Every episode three times, in about a minute.
+const USUAL_SEEDS: RangeInclusive<u64> = 0..=62;
 
 fn simulate(seed: u64, is_verbose: bool) -> World {
     // The clients set deadlines, which need a runtime. It never runs.

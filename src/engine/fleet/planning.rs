@@ -142,7 +142,10 @@ impl Fleet {
     }
 
     fn services_following(&self, workload: &Key, plans: [Option<&Plan>; 2]) -> Vec<Key> {
-        let leading = plans.map(|plan| plan.filter(|plan| plan.takes_along_under.is_some()));
+        // A Service also stays while its workload is leaving, whether or not a policy sends it along.
+        let has_moved = matches!(plans, [Some(old), Some(new)] if old.members != new.members);
+        let leading =
+            plans.map(|plan| plan.filter(|plan| has_moved || plan.takes_along_under.is_some()));
         let [was, is] =
             leading.map(|plan| plan.map(|it| (&it.members, &it.takes_along_under, &it.pod_labels)));
         if was == is {

@@ -258,6 +258,13 @@ fn what_cannot_be_read_is_unknown_and_a_hung_member_costs_one_timeout() {
         .says("none is leading")
         .says("b: cannot be reached");
     object.says("a       NotReady  0/1").says("b       Unknown");
+
+    // Without FederatedNamespaces the controller propagates no namespaced type, and so deletes nothing.
+    fed.resume("b");
+    let configs = fed.host().api("FederatedTypeConfig", SYSTEM);
+    configs.merge("namespaces", json!({"metadata": {"finalizers": null}}));
+    configs.delete("namespaces");
+    assert_eq!(fed.kubefedctl(&format!("diff -n {ns}")).ok().stdout, "");
 }
 
 /// A user who may read no Secret of the host, and no Secret of `a`.
