@@ -304,8 +304,11 @@ impl World {
         }
 
         let record = self.clusters[HOST].get(&scene::record(cluster));
-        let is_acknowledged = record
-            .is_some_and(|it| !it["metadata"]["annotations"][names::PAUSE_ACKNOWLEDGED].is_null());
+        let annotations = record.map(|it| &it["metadata"]["annotations"]);
+        let is_acknowledged = annotations.is_some_and(|it| {
+            it[names::PAUSED_AT].is_string()
+                && it[names::PAUSED_AT] == it[names::PAUSE_ACKNOWLEDGED]
+        });
         // A pause does not wait for a member that has stopped answering.
         let is_prompt =
             self.now.instant < job.began + Duration::from_secs(1) && self.network.slow.is_empty();
