@@ -1,20 +1,19 @@
 //! Federated<Kind>: a template, where it goes, how it differs there, and how that went.
 
-use std::borrow::Cow;
-use std::{collections::BTreeSet, fmt};
+use std::{borrow::Cow, collections::BTreeSet, fmt};
 
-use serde::Deserializer;
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
-use super::derived_name::{federated_name, is_derived};
 use super::{
     Meta,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
-    decode, if_it_fits, or_default,
+    decode,
+    derived_name::{federated_name, is_derived},
+    if_it_fits, or_default,
     selector::Placement,
 };
-use jiff::Timestamp;
 
 /// The spec stays as the JSON that was read: that is compact, keeps unknown fields, and lets a
 /// malformed spec fail its own object rather than the list that it came in.

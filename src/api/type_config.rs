@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::config::{ConfigSpec, Gate};
-use super::derived_name::federated_name;
 use super::{
     Meta, Object, ObjectKey, Resource,
-    config::{Scope, Switch},
+    config::{ConfigSpec, Gate, Scope, Switch},
+    derived_name::federated_name,
     kinds,
 };
 

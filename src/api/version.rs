@@ -1,10 +1,8 @@
 //! PropagatedVersion and ClusterPropagatedVersion: what was last written to each member.
 
-use serde::Deserializer;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Meta, or_default};
-use super::{Resource, kinds};
+use super::{Meta, Resource, kinds, or_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -7,8 +7,10 @@ use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
-use super::transport::{ReplyBody, Transport};
-use super::{Cause, Error, transport};
+use super::{
+    Cause, Error,
+    transport::{self, ReplyBody, Transport},
+};
 use crate::api::{Partial, kinds, member::TlsValidation};
 
 pub(super) const JSON: &str = "application/json";

@@ -10,8 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{Api, Cause, Error};
-use crate::api::change::Change;
-use crate::api::{Partial, Resource};
+use crate::api::{Partial, Resource, change::Change};
 
 /// The server ends each watch after this long, so silence for longer means a dead connection.
 const WATCH_SECONDS: u64 = 30;

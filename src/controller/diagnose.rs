@@ -5,11 +5,10 @@ use k8s_openapi::api::{
     storage::v1::StorageClass,
 };
 
-use crate::plan::health::Symptom;
 use crate::{
     api::kinds,
     cluster::{Cluster, Error},
-    plan::health::{Clues, Finding, Lead},
+    plan::health::{Clues, Finding, Lead, Symptom},
 };
 
 pub async fn diagnose(symptom: &Symptom, member: &Cluster) -> Result<Finding, Error> {

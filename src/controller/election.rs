@@ -11,22 +11,21 @@ use anyhow::{Result, anyhow, bail};
 use futures::{FutureExt, future::RemoteHandle};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::runtime::Handle;
 use tokio::{
+    runtime::Handle,
     sync::watch,
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::metrics;
-use crate::cluster::Cluster;
 use crate::{
     api::{
         Meta, Resource,
         config::{ConfigSpec, LeaderElect, LeaderRecord},
         names, now,
     },
-    cluster::{Api, Error, Ignored},
+    cluster::{Api, Cluster, Error, Ignored},
 };
 
 /// A standby looks at least this often, so that a released lock is soon taken.

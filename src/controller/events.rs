@@ -5,10 +5,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 
-use crate::engine::event::{Event, LONGEST_MESSAGE};
 use crate::{
     api::{Meta, Resource, kinds, now},
     cluster::{Cluster, Ignored},
+    engine::event::{Event, LONGEST_MESSAGE},
 };
 
 /// An Event is a courtesy: one that cannot be stored is dropped.

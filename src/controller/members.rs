@@ -7,15 +7,15 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::shared_probes::SharedProbes;
 use super::{
     context::{Joined, Roster, Task},
     probe::Prober,
+    shared_probes::SharedProbes,
 };
-use crate::engine::store::Store;
 use crate::{
     api::{Meta, Partial, config::ConfigSpec, kinds, member::Member, names},
     cluster::{Change, Cluster},
+    engine::store::Store,
     plan::outage::Probes,
 };
 

@@ -20,18 +20,19 @@ mod types;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-pub use crate::engine::Summary;
 use anyhow::{Context as _, Result, anyhow};
-use context::{Context, Task};
-use election::Lock;
-use settings::Settings;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::Mode;
 use crate::{
     api::config::{ConfigSpec, Gate},
     cluster::Cluster,
+    engine::Mode,
 };
+use context::{Context, Task};
+use election::Lock;
+use settings::Settings;
+
+pub use crate::engine::Summary;
 
 pub struct Options {
     pub host: Cluster,

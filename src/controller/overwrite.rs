@@ -3,11 +3,9 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::api::{Meta, Partial, kinds};
-use crate::cluster::Cluster;
 use crate::{
-    api::Resource,
-    cluster::{Api, Error, Ignored},
+    api::{Meta, Partial, Resource, kinds},
+    cluster::{Api, Cluster, Error, Ignored},
     plan::{
         Proof, Wanted,
         update::{Update, update_without},

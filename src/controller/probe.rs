@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use tokio::{
     sync::{Notify, mpsc, watch},
@@ -21,7 +22,6 @@ use super::{
     readiness::{ProbeResult, Readiness},
     shared_probes::SharedProbes,
 };
-use crate::engine::event::Event;
 use crate::{
     api::{
         Meta, Partial,
@@ -31,9 +31,9 @@ use crate::{
         member::{Member, MemberSpec, MemberStatus},
     },
     cluster::{Cluster, Error, Ignored, credentials},
+    engine::event::Event,
     plan::outage::Probe,
 };
-use jiff::Timestamp;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 const SECRET_RETRY: Duration = Duration::from_secs(1);

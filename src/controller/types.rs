@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::context::{Context, Task};
-use crate::engine::store::Store;
-use crate::plan::is_propagated;
 use crate::{
     api::{
         config::{ConfigSpec, Scope},
@@ -15,6 +13,8 @@ use crate::{
         type_config::{ControllerState, FederatedType, TypeConfig, TypeConfigStatus},
     },
     cluster::{Api, Error, Ignored},
+    engine::store::Store,
+    plan::is_propagated,
 };
 
 const RETRY: Duration = Duration::from_secs(2);

@@ -9,8 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Document, MAX_INPUT};
-use super::{folder, parse};
+use super::{Document, MAX_INPUT, folder, parse};
 
 /// Every object of the sources at once.
 pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>> {

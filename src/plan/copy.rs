@@ -8,9 +8,8 @@ use super::{
     verdict::{Plan, Verdict, Why},
     wanted::{Refusal, Wanted},
 };
-use crate::api::Resource;
 use crate::api::{
-    Meta,
+    Meta, Resource,
     federated::{Code, FederatedObject},
     names,
     version::version_of,

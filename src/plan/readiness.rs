@@ -6,9 +6,8 @@ use super::{
     removal::replacements::WITHOUT_DATA,
     standing::{Standing, describe, summarise},
 };
-use crate::api::condition::NO_ELIGIBLE_MEMBER;
 use crate::api::{
-    condition::{Condition, MEMBERS_DOWN, READY, STALLED},
+    condition::{Condition, MEMBERS_DOWN, NO_ELIGIBLE_MEMBER, READY, STALLED},
     federated::{Code, FederatedObject},
 };
 

@@ -2,8 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::standing::{Standing, describe, summarise};
-use super::{Plan, Why, health::Replicas, readiness, removal::replacements::WITHOUT_DATA};
+use super::{
+    Plan, Why,
+    health::Replicas,
+    readiness,
+    removal::replacements::WITHOUT_DATA,
+    standing::{Standing, describe, summarise},
+};
 use crate::api::{
     Meta,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{CustomResourceDefinition, schema::*};
-use crate::api::type_config::LONGEST_HEALTH_RULE;
 use crate::api::{
     Resource,
     condition::READY,
     config::{ConfigSpec, FeatureGate, Gate},
     kinds,
+    type_config::LONGEST_HEALTH_RULE,
 };
 
 const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";

@@ -11,25 +11,23 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, TryFutureExt};
-use http::Response;
-use http::{HeaderValue, Request, StatusCode, Uri, header};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::{
     client::{Body, ConfigExt},
     config::AuthInfo,
 };
-use plugin::Plugin;
 use secrecy::ExposeSecret;
-pub use tls::tls_builder;
-pub(super) use tls::{certificates, inline_or_file};
-use tower::ServiceExt;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 
 use crate::api::member::TlsValidation;
+use plugin::Plugin;
+
+pub use tls::tls_builder;
+pub(super) use tls::{certificates, inline_or_file};
 
 const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("kubefedctl/", env!("CARGO_PKG_VERSION")));

@@ -3,9 +3,8 @@
 use anyhow::{Result, anyhow};
 
 use super::host;
-use crate::api::derived_name::federated_name;
 use crate::{
-    api::{ObjectKey, type_config::FederatedType},
+    api::{ObjectKey, derived_name::federated_name, type_config::FederatedType},
     cluster::Cluster,
     commands::{Session, types::lookup::federated_type},
     plan::{

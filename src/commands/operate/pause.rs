@@ -5,16 +5,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::acknowledgement;
-use crate::api::derived_name::federated_name;
 use crate::{
-    api::{Meta, Partial, Resource, kinds, names},
+    api::{Meta, Partial, Resource, derived_name::federated_name, kinds, names},
     cluster::Cluster,
     commands::{Session, types::lookup},
 };
-use jiff::Timestamp;
 
 const WRITES_AT_ONCE: usize = 8;
 

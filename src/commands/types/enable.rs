@@ -6,13 +6,14 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::{enabling::Enabling, lookup};
-use crate::api::type_config::HealthRules;
-use crate::plan::health::check_rule;
 use crate::{
-    api::{names, or_default, type_config::FederatedType},
+    api::{
+        names, or_default,
+        type_config::{FederatedType, HealthRules},
+    },
     commands::{Session, arguments::given},
     manifest::Format,
-    plan::wrapping::enabling,
+    plan::{health::check_rule, wrapping::enabling},
 };
 
 /// Let objects of a type be federated

@@ -7,7 +7,6 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use super::wait_until;
-use crate::api::type_config::HealthRules;
 use crate::{
     api::{
         ObjectKey, Partial,
@@ -18,7 +17,7 @@ use crate::{
         kinds,
         member::Member,
         names,
-        type_config::FederatedType,
+        type_config::{FederatedType, HealthRules},
     },
     cluster::{Cluster, Ignored, credentials},
     commands::{

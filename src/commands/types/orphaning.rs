@@ -4,9 +4,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::lookup;
-use crate::api::derived_name::federated_name;
 use crate::{
-    api::{ObjectKey, Partial, Resource, names},
+    api::{ObjectKey, Partial, Resource, derived_name::federated_name, names},
     cluster::{Cluster, Ignored},
     commands::Session,
 };

@@ -24,7 +24,6 @@ use self::{
     publish::{ENDPOINT_KINDS, EXTERNAL, Job, OURS},
 };
 use super::context::{Context, Task};
-use crate::engine::store::Store;
 use crate::{
     api::{
         ObjectKey,
@@ -32,6 +31,7 @@ use crate::{
         kinds,
     },
     cluster::{Api, Change, Error},
+    engine::store::Store,
     plan::dns::{self, Claims, Fault, Holders, Problems, Request},
 };
 

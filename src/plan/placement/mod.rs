@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use super::{
     label_set::LabelSet,
-    subject::{Observed, Subject},
-    verdict::{Plan, Problem, Verdict, Why, World},
-};
-use super::{
     removal::guards_data,
     scheduling::{self, Candidate, Request, Ruling},
-    services, wanted,
+    services,
+    subject::{Observed, Subject},
+    verdict::{Plan, Problem, Verdict, Why, World},
+    wanted,
 };
 use crate::api::{
     ObjectKey,

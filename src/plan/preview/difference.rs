@@ -3,9 +3,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::names::LAST_APPLIED;
 use crate::{
-    api::{Resource, kinds},
+    api::{Resource, kinds, names::LAST_APPLIED},
     plan::{
         Wanted,
         patch::escape,

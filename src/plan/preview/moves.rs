@@ -1,15 +1,16 @@
 //! What is moving between members, as far as a preview can tell.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Sightings;
-use crate::plan::{
-    removal::{brake::Brake, replacements},
-    services::{Backend, backend_is_leaving},
-};
 use crate::{
     api::{federated::FederatedObject, type_config::FederatedType},
-    plan::Plan,
+    plan::{
+        Plan,
+        removal::{brake::Brake, replacements},
+        services::{Backend, backend_is_leaving},
+    },
 };
-use std::collections::{BTreeMap, BTreeSet};
 
 /// What bears on one object's copies in the members that it leaves or enters.
 #[derive(Default)]

@@ -7,7 +7,6 @@ use std::{
 };
 
 use super::{Sightings, Snapshot, moves::Moves};
-use crate::plan::copy::{Aim, aim, ran_unseen};
 use crate::{
     api::{
         Meta, ObjectKey,
@@ -19,8 +18,13 @@ use crate::{
     },
     plan::{
         Dependency, MetadataDigest, Plan, Proof, SpecVersions, Subject, Verdict, Wanted,
-        WantedDigest, Why, plan, pod_selector, removal::Removal, scheduling::Evaluation,
-        services::Backend, status::pause,
+        WantedDigest, Why,
+        copy::{Aim, aim, ran_unseen},
+        plan, pod_selector,
+        removal::Removal,
+        scheduling::Evaluation,
+        services::Backend,
+        status::pause,
     },
 };
 

@@ -1,7 +1,6 @@
 //! What the host can tell of the copies that are to go, gathered as the controller gathers it.
 
 use super::{Planned, Snapshot};
-use crate::plan::removal::departure::{Departure, hides_workloads};
 use crate::{
     api::member::Member,
     plan::{
@@ -9,6 +8,7 @@ use crate::{
         removal::{
             FederatedNamespace, Removal,
             brake::{Brake, UnwantedCopy},
+            departure::{Departure, hides_workloads},
         },
     },
 };

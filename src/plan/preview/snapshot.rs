@@ -7,7 +7,6 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::plan::is_propagated;
 use crate::{
     api::{
         ObjectKey,
@@ -19,7 +18,7 @@ use crate::{
         version::VersionStatus,
     },
     plan::{
-        World,
+        World, is_propagated,
         outage::Absences,
         scheduling::{Policies, driving},
     },

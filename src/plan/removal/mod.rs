@@ -13,14 +13,15 @@ mod tests;
 
 pub use evidence::{Content, Evidence, MemberNamespace, Owner, User};
 
+use serde_json::{Value, json};
+
 use super::{Plan, Verdict, Why, scheduling::can_follow};
-use crate::api::config::Scope;
 use crate::api::{
     Meta, Resource,
+    config::Scope,
     federated::{Code, FederatedObject},
     kinds, names,
 };
-use serde_json::{Value, json};
 
 /// A copy that its member should no longer hold.
 #[derive(Clone)]

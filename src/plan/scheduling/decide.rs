@@ -1,10 +1,9 @@
 //! From a propagation policy to a decision: which members may take part, and what stands when nothing can be decided.
 
-use super::case::{Case, Decided, Flag, digest};
 use super::{
-    Candidate, Request, Ruling, divided,
-    handover::{self},
-    preference, undivided, workload,
+    Candidate, Request, Ruling,
+    case::{Case, Decided, Flag, digest},
+    divided, handover, preference, undivided, workload,
 };
 use crate::api::{
     federated::{Decision, FederatedSpec, Share},

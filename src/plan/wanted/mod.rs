@@ -1,7 +1,6 @@
 //! The wanted copy: the template with everything that is stacked on it for one member.
 
-use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::{Map, Value, json};
 

@@ -6,8 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::core::Version;
 use serde_json::{Map, Value};
 
-use super::built_in;
-use super::known_type::KnownType;
+use super::{built_in, known_type::KnownType};
 use crate::api::{Resource, type_config::FederatedType};
 
 /// Of a type's versions, the preferred one comes first.

@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::local_keys::{OPENSHIFT_PULL_SECRET, writer_of};
-use crate::api::derived_name::needs_deriving;
 use crate::api::{
-    Labels, Meta, Resource, kinds, names,
+    Labels, Meta, Resource,
+    derived_name::needs_deriving,
+    kinds, names,
     selector::{Placement, is_dns_subdomain},
     type_config::FederatedType,
 };

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::scene::*;
-use crate::controller::standing;
 use crate::{
-    controller::{annotations, config_map, federated, message, placed_in, with},
+    controller::{annotations, config_map, federated, message, placed_in, standing, with},
     support::eventually_eq,
 };
 

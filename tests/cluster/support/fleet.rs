@@ -1,9 +1,9 @@
 //! Bare clusters that belong to one test.
 
-use std::net::Ipv4Addr;
 use std::{
     cell::RefCell,
     env, fs,
+    net::Ipv4Addr,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, Weak},
 };

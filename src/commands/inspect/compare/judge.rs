@@ -4,19 +4,16 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{Finding, State};
-use crate::api::ObjectKey;
-use crate::cluster::Api;
-use crate::controller::overwrite::{Obstacle, Overwrite, may_adopt};
-use crate::plan::copy::{Change, History, change, unserved};
-use crate::plan::removal::obstacle_to_replacing;
 use crate::{
-    api::{Meta, Partial, Resource, config::Switch, member::Member, names},
-    cluster::{Cluster, Error},
+    api::{Meta, ObjectKey, Partial, Resource, config::Switch, member::Member, names},
+    cluster::{Api, Cluster, Error},
     commands::inspect::members::Link,
+    controller::overwrite::{Obstacle, Overwrite, may_adopt},
     plan::{
         Wanted,
+        copy::{Change, History, change, unserved},
         preview::{Difference, Goal, Planned, additions},
-        removal::{Fate, Release, Removal, replacements::WITHOUT_DATA},
+        removal::{Fate, Release, Removal, obstacle_to_replacing, replacements::WITHOUT_DATA},
         update::update,
     },
 };

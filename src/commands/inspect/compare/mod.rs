@@ -5,26 +5,26 @@ mod judge;
 
 use std::{cell::RefCell, collections::HashMap};
 
-pub use finding::{Finding, Gap, State};
 use futures::{StreamExt, future::join_all, stream};
 use indicatif::ProgressBar;
-use judge::{Judge, Live};
 use serde_json::value::RawValue;
 
 use super::{
     host::LISTS_AT_ONCE,
     members::{Link, Members},
 };
-use crate::plan::wrapping::sources::inherits_its_labels;
 use crate::{
     api::{Labels, Meta, names},
     cluster,
     commands::Ui,
     plan::{
         preview::{Collection, Planned, Snapshot},
-        wrapping::sources::{Skip, skip},
+        wrapping::sources::{Skip, inherits_its_labels, skip},
     },
 };
+use judge::{Judge, Live};
+
+pub use finding::{Finding, Gap, State};
 
 const DRY_RUNS_AT_ONCE: usize = 4;
 

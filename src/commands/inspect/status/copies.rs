@@ -5,12 +5,9 @@ use futures::future::join_all;
 use serde::Serialize;
 
 use super::{Report, fraction, objects::Summary};
-use crate::cluster;
-use crate::controller::diagnose::diagnose;
-use crate::plan::health::Symptom;
 use crate::{
     api::{ObjectKey, member::Member, type_config::FederatedType},
-    cluster::Cluster,
+    cluster::{self, Cluster},
     commands::{
         Session, Ui,
         inspect::{
@@ -20,8 +17,9 @@ use crate::{
             table::{Table, paragraph},
         },
     },
+    controller::diagnose::diagnose,
     plan::{
-        health::{Judge, LiveCopy, Replicas, State},
+        health::{Judge, LiveCopy, Replicas, State, Symptom},
         preview::{Planned, Sightings},
         removal::replacements::WITHOUT_DATA,
     },

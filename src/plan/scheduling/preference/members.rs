@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Evaluation, Situation, Usage, written};
-use crate::api::condition::NO_ELIGIBLE_MEMBER;
 use crate::{
     api::{
-        federated::FederatedSpec, member::Member, names, preference::weight_of, selector::Placement,
+        condition::NO_ELIGIBLE_MEMBER, federated::FederatedSpec, member::Member, names,
+        preference::weight_of, selector::Placement,
     },
     plan::{
         outage::Outage,
