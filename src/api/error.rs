@@ -51,6 +51,10 @@ impl Error {
         self.is_not_found() && details.is_none_or(|details| details.kind != "namespaces")
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     pub fn is_invalid(&self) -> bool {
         matches!(self.code(), Some(400 | 422))
     }

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet, fmt};
 
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, value::RawValue};
@@ -214,6 +215,17 @@ pub struct ClusterEntry {
 }
 
 impl ClusterEntry {
+    /// Whether it is about a copy that is no longer wanted.
+    pub fn is_deselected(&self) -> bool {
+        [
+            Code::WaitingForRemoval,
+            Code::DeletionDelayed,
+            Code::KeptWhenDeselected,
+        ]
+        .into_iter()
+        .any(|code| self.has_code(code))
+    }
+
     pub fn has_code(&self, code: Code) -> bool {
         self.status == code.to_string()
     }
@@ -246,6 +258,8 @@ pub enum Code {
     FieldConflict,
     /// The deletion guard holds the copy's deletion back.
     DeletionDelayed,
+    /// A lower wave of its application is not ready in the member.
+    WaitingForWave,
 }
 
 impl fmt::Display for Code {

@@ -3,6 +3,7 @@
 //! The types read leniently and drop fields that they do not know. To keep such fields (many hosts run
 //! forks of KubeFed), edit a stored object with a merge patch, never by writing one of these back.
 
+pub mod application;
 pub mod change;
 pub mod condition;
 pub mod config;

@@ -27,6 +27,25 @@ pub const REPLACE: &str = "kubefed.io/replace";
 /// The placement and replica overrides that a ReplicaSchedulingPreference first replaced.
 pub const REPLACED_BY_PREFERENCE: &str = "kubefed.io/replaced-by-preference";
 
+/// Label on what belongs to an application, and on its record: its name.
+pub const APP: &str = "kubefed.io/app";
+/// Label on what belongs to an application: the ID of its record, as kubectl's ApplySets have it.
+pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
+
+// Annotations on an object of an application.
+/// A whole number. The object is written to a member once the lower waves are ready there.
+pub const WAVE: &str = "kubefed.io/wave";
+/// Set by `apply`: the types and namespaces that the lower waves are in.
+pub const AFTER: &str = "kubefed.io/after";
+/// Set by `apply`: which of the object's fields came from the input.
+pub const APPLIED: &str = "kubefed.io/applied";
+/// Set by `apply` on what has left the input, so that it holds no higher wave back.
+pub const RETIRED: &str = "kubefed.io/retired";
+/// Set by `apply --prune` just before it deletes the object.
+pub const PRUNED: &str = "kubefed.io/pruned";
+/// Annotation on a hook's pod template. A Job cannot be updated there, so a new number replaces it.
+pub const ATTEMPT: &str = "kubefed.io/attempt";
+
 // Annotations on a federated object or a KubeFedCluster.
 pub const PAUSED: &str = "kubefed.io/paused";
 pub const PAUSE_REASON: &str = "kubefed.io/pause-reason";

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
@@ -185,7 +186,9 @@ impl Cluster {
                     .as_ref()
                     .is_some_and(|may_write| !may_write())
             {
-                return Err(Cause::Unreachable("this controller no longer leads".into()));
+                return Err(Cause::Unreachable(
+                    "this process no longer holds its lock".into(),
+                ));
             }
             let reply = (self.transport)(request.clone())
                 .await

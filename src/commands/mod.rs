@@ -1,6 +1,7 @@
 //! The command line: a file per command, grouped by what they act on.
 
 mod advice;
+mod applications;
 mod arguments;
 mod completion;
 mod demo;
@@ -42,10 +43,10 @@ Examples:
   # See it work, on clusters that it starts on this machine
   kubefedctl demo
 
-  # Make the current context the host, add a member, and copy a namespace to it
+  # Make the current context the host, add a member, and ship an application to it
   kubefedctl init
   kubefedctl join eu-west
-  kubefedctl federate namespace shop --contents")]
+  kubefedctl apply -f manifests/ --app shop -n shop --wait")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -61,6 +62,8 @@ enum Command {
     Install(install::Command),
     #[command(flatten)]
     Membership(membership::Command),
+    #[command(flatten)]
+    Applications(applications::Command),
     #[command(flatten)]
     Types(types::Command),
     #[command(flatten)]
@@ -125,6 +128,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
         let printed = match cli.command {
             Command::Install(command) => return command.run(&session).await,
             Command::Membership(command) => return command.run(&session).await,
+            Command::Applications(command) => return command.run(&session).await,
             Command::Types(command) => return command.run(&session).await,
             Command::Inspect(command) => return command.run(&session).await,
             Command::Operate(command) => return command.run(&session).await,

@@ -71,6 +71,14 @@ impl Session {
         }
     }
 
+    /// For a command that waits for a result: `--timeout` is then for the whole wait, and a server that hangs must not
+    /// use it up again afterwards.
+    pub fn for_a_long_wait(&self) -> Self {
+        let mut flags = self.flags.clone();
+        flags.timeout = flags.timeout.filter(|timeout| timeout.0 < REQUEST_DEADLINE);
+        Self::new(flags, self.ui.clone())
+    }
+
     pub fn system_namespace(&self) -> &str {
         self.flags
             .kubefed_namespace
@@ -86,6 +94,11 @@ impl Session {
     /// How long to wait for one request.
     pub fn deadline(&self) -> Duration {
         self.timeout_or(REQUEST_DEADLINE)
+    }
+
+    /// What ends a line about something that was only rehearsed.
+    pub fn dry_run_mark(&self) -> &'static str {
+        if self.flags.dry_run { " (dry run)" } else { "" }
     }
 
     pub fn kubeconfig(&self) -> Result<Kubeconfig> {
@@ -161,4 +174,11 @@ impl Session {
             read => Ok(read?),
         }
     }
+}
+
+/// Whether a cluster has refused the user a right.
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref()
+        .is_some_and(cluster::Error::is_forbidden)
 }

@@ -90,7 +90,9 @@ pub fn of_status_change(
             "WaitingForRemoval" if object.is_terminating() => {
                 return Some(Event::normal("WaitForRemovalInCluster", &message));
             }
-            "" | "WaitingForRemoval" | "Paused" | "KeptWhenDeselected" => return None,
+            "" | "WaitingForRemoval" | "Paused" | "KeptWhenDeselected" | "WaitingForWave" => {
+                return None;
+            }
             "CreationFailed" | "AlreadyExists" | "RetrievalFailed" => "CreateInClusterFailed",
             "DeletionFailed" => "DeleteInClusterFailed",
             "LabelRemovalFailed" => "RemoveManagedLabelFromInClusterFailed",

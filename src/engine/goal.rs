@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::{key::Key, queue::Urgency, sighting::Sighting, visit::Action};
 use crate::{
-    api::federated::{Code, FederatedObject},
-    plan::{Proof, Refusal, WantedDigest, Why, health::State, removal::departure::Departure},
+    api::federated::{ClusterEntry, Code, FederatedObject},
+    plan::{
+        Proof, Refusal, WantedDigest, Why, copy::Hold, health::State, removal::departure::Departure,
+    },
 };
 
 pub enum Goal<'a> {
@@ -25,7 +27,8 @@ pub struct Owner<'a> {
 }
 
 pub enum Want<'a> {
-    Copy(&'a WantedDigest, Proof<'a>),
+    /// A hold counts only without a proof: what the member was given before is not new.
+    Copy(&'a WantedDigest, Proof<'a>, Option<Hold>),
     /// A copy is wanted, and none can be built.
     Unbuildable(&'a Refusal),
     NoCopy(Departure<'a>),
@@ -75,6 +78,20 @@ pub struct CopyReport<'a> {
     pub finished: &'a str,
     /// Why that Job failed, if it was seen to.
     pub failure: Option<&'a str>,
+}
+
+impl CopyReport<'_> {
+    /// Why a finished Job failed. The stored entry remembers it, since the member may remove the Job.
+    pub fn job_failure<'a>(&'a self, stored: Option<&'a ClusterEntry>) -> Option<&'a str> {
+        let stored =
+            stored.filter(|entry| entry.finished == self.finished && !entry.failure.is_empty());
+        match &self.state {
+            _ if self.finished.is_empty() => None,
+            Some(State::Failed(cause)) => Some(cause),
+            Some(State::Ready) => None,
+            _ => self.failure.or(stored.map(|entry| entry.failure.as_str())),
+        }
+    }
 }
 
 /// A member has room for this visit, and says what only it knows.

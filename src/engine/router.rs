@@ -157,6 +157,7 @@ impl Engine {
                 self.fleet.observe_records(task, records, agenda);
                 self.look_for_strays();
             }
+            Reply::Waves(app, listed) => self.fleet.waves_listed(task, &app, listed, agenda),
             Reply::Copies(member, kind, change) => self.watched(task, &member, &kind, change),
             Reply::Visited(member, key, result) => self.visited(task, &member, key, result),
             Reply::Diagnosed(name, key, finding) => {
@@ -269,6 +270,16 @@ impl Engine {
                 member.notice_stall(&mut self.agenda);
             }
         }
+        // A wave that has become ready, or unready, changes the goals of the higher ones.
+        loop {
+            self.work_once();
+            if self.agenda.objects.is_empty() && self.agenda.copies.is_empty() {
+                break;
+            }
+        }
+    }
+
+    fn work_once(&mut self) {
         // All plans come first, since one object's plan can change another's.
         let mut objects = BTreeSet::new();
         while let Some(key) = self.agenda.objects.pop_first() {
@@ -336,6 +347,7 @@ impl Engine {
             }
             member.start_the_rest(agenda);
         }
+        self.fleet.start_wave_checks(agenda);
         self.fleet
             .start_writes(&self.members, self.is_stopping, agenda);
     }
@@ -345,4 +357,5 @@ impl Engine {
 fn pursue(fleet: &mut Fleet, key: &Key, name: &Name, member: &mut MemberSync, agenda: &mut Agenda) {
     let looked = member.pursue(key, &fleet.goal(key, name), agenda);
     fleet.take_report(key, name, looked);
+    fleet.follow_wave(key, name, member, agenda);
 }

@@ -22,6 +22,7 @@ use crate::{
     plan::{
         health::{Finding, Symptom},
         scheduling::{Answer, Capacity, Question},
+        waves::AppKey,
     },
 };
 
@@ -37,6 +38,8 @@ pub enum Task {
     WatchCapacity(Name, Duration),
     /// Replies once it has the PropagatedVersions of these types. Only the leader writes them, so no watch is needed.
     ListRecords(Vec<Arc<RunningType>>),
+    /// Replies with the objects that match a selector, of each type in the namespace beside it.
+    ListWaves(AppKey, String, Vec<(Arc<RunningType>, String)>),
     Visit(Visit),
     Diagnose(Name, Key, Symptom),
     /// Without a scheduler, there is only the reason for that.
@@ -87,6 +90,7 @@ pub enum Reply {
     Copies(Name, Name, Change<(Key, Box<Sighting>)>),
     Capacity(Name, Result<Capacity, Error>),
     Records(Vec<PropagatedVersion>),
+    Waves(AppKey, Result<Vec<(Key, Meta)>, Error>),
     Visited(Name, Key, VisitResult),
     Diagnosed(Name, Key, Finding),
     SchedulerAnswered(Key, Answer),

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{federated::Code, version::ClusterVersion},
-    plan::{SpecVersions, Wanted, removal::Removal},
+    plan::{SpecVersions, Wanted, copy::Hold, removal::Removal},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +58,8 @@ pub struct Write {
     pub may_exist: bool,
     pub adopts: bool,
     pub replace: Replace,
+    /// With one, no more than the replica count is written.
+    pub hold: Option<Hold>,
 }
 
 /// Whether a copy that cannot be updated may be deleted and made again.

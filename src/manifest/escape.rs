@@ -136,7 +136,7 @@ mod tests {
                 parse::objects(&"file".into(), written.as_bytes(), &mut |document| {
                     read.push(Value::from(document.object));
                     Ok(())
-                })
+                }, &mut Err)
                 .unwrap();
                 prop_assert_eq!(&read, std::slice::from_ref(&object), "{}", written);
             }

@@ -21,9 +21,16 @@ const MAX_ALIASED_NODES: usize = 200_000;
 
 type Sink<'a> = dyn FnMut(Document) -> Result<()> + 'a;
 
-pub fn objects(file: &Arc<str>, bytes: &[u8], each: &mut Sink) -> Result<()> {
+/// `at_fault` is given what is wrong with a document, and decides whether to go on.
+pub fn objects(
+    file: &Arc<str>,
+    bytes: &[u8],
+    each: &mut Sink,
+    at_fault: &mut dyn FnMut(anyhow::Error) -> Result<()>,
+) -> Result<()> {
     let text = text::decode(file, bytes)?;
-    text::documents(file, &text).try_for_each(|document| json_or_yaml(&document, each))
+    text::documents(file, &text)
+        .try_for_each(|document| json_or_yaml(&document, each).or_else(&mut *at_fault))
 }
 
 pub fn kustomize_hint(folder: impl Display) -> String {

@@ -14,16 +14,24 @@ use super::{Document, MAX_INPUT, folder, parse};
 /// Every object of the sources at once.
 pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
-    read_each(sources, |document| {
-        documents.push(document);
-        Ok(())
-    })?;
+    read_each(
+        sources,
+        |document| {
+            documents.push(document);
+            Ok(())
+        },
+        Err,
+    )?;
     Ok(documents)
 }
 
-/// Hands over the objects one at a time, and stops at the first error. A source is a file, `-` for stdin, or a
+/// Hands over the objects one at a time, and each bad document to `at_fault`. A source is a file, `-` for stdin, or a
 /// folder, of which the manifests are read in the order of their names, subfolders included.
-pub fn read_each(sources: &[PathBuf], mut each: impl FnMut(Document) -> Result<()>) -> Result<()> {
+pub fn read_each(
+    sources: &[PathBuf],
+    mut each: impl FnMut(Document) -> Result<()>,
+    mut at_fault: impl FnMut(anyhow::Error) -> Result<()>,
+) -> Result<()> {
     let mut room = MAX_INPUT;
     for source in sources {
         let files =
@@ -39,7 +47,7 @@ pub fn read_each(sources: &[PathBuf], mut each: impl FnMut(Document) -> Result<(
             };
             let bytes = load(&file, room).with_context(|| format!("cannot read {name}"))?;
             room -= bytes.len();
-            parse::objects(&name, &bytes, &mut each)?;
+            parse::objects(&name, &bytes, &mut each, &mut at_fault)?;
         }
     }
     Ok(())
@@ -64,7 +72,7 @@ fn refuse_kustomization(file: &Path) -> Result<()> {
     let name: Arc<str> = file.to_string_lossy().into();
     let bytes = load(file, MAX_INPUT).with_context(|| format!("cannot read {name}"))?;
     // Flux's Kustomization is an object like any other, and is often kept under this name.
-    let holds_objects = parse::objects(&name, &bytes, &mut |_| Ok(())).is_ok();
+    let holds_objects = parse::objects(&name, &bytes, &mut |_| Ok(()), &mut Err).is_ok();
     let folder = file.parent().filter(|folder| *folder != Path::new(""));
     ensure!(
         holds_objects,

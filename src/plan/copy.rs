@@ -1,8 +1,9 @@
 //! What to do with one copy. The controller does it, and `diff`, `explain` and `audit` say it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
+    difference::Difference,
     proof::{Proof, WantedDigest},
     update::{Update, update},
     verdict::{Plan, Verdict, Why},
@@ -38,6 +39,31 @@ pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
         Some(Verdict::Kept(why)) => Aim::Keep(*why),
         None => Aim::Keep(Why::Undecided),
     }
+}
+
+/// Why a member must not get new content yet. What it was given before is still repaired, and a replica count still
+/// follows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub code: Code,
+    pub message: String,
+}
+
+/// What to write in place of an update that is held and that would make `live` into `updated`: the copy as it is, with
+/// the new replica count. `None` if the update changes nothing else, so that it need not wait.
+pub fn only_scaled(kind: &Resource, live: &Value, updated: &Value) -> Option<Value> {
+    let mut scaled = live.clone();
+    json_patch::merge(
+        &mut scaled,
+        &json!({"spec": {"replicas": updated["spec"]["replicas"]}}),
+    );
+    (!Difference::between(kind, &scaled, updated).is_empty()).then_some(scaled)
+}
+
+/// Whether deleting a copy could help with an update that is refused. What is adopted is not ours to delete, and if
+/// this very copy was made from this very template, a new one would be refused just the same.
+pub fn replacing_could_help(copy: &Meta, proof: Proof) -> bool {
+    copy.is_managed() && !proof.is_about(&copy.uid)
 }
 
 /// What to do about the object that a member has under the name of a wanted copy.

@@ -3,7 +3,9 @@
 //! [`plan`] says where an object belongs, [`Plan::wanted`] what each member should hold, [`Proof`] whether it
 //! already does, and [`update`] what to send if not. The controller applies these; the previews print them.
 
+pub mod application;
 pub mod copy;
+mod difference;
 pub mod digest;
 pub mod dns;
 pub mod health;
@@ -24,6 +26,7 @@ mod subject;
 pub mod update;
 mod verdict;
 mod wanted;
+pub mod waves;
 pub mod wrapping;
 
 pub use label_set::LabelSet;

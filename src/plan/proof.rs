@@ -69,6 +69,8 @@ pub struct WantedDigest {
     shaped_by_policy: bool,
     /// Whether it is a Job that its member removes once it has finished.
     pub cleans_itself: bool,
+    /// The count that a write sets, unless that is the member's own.
+    pub replicas: Option<i64>,
 }
 
 impl WantedDigest {
@@ -89,6 +91,7 @@ impl WantedDigest {
             metadata_digest: MetadataDigest::new(labels, annotations),
             shaped_by_policy: wanted.is_shaped_by_policy(),
             cleans_itself: wanted.cleans_itself(),
+            replicas: wanted.enforced_replicas(),
         }
     }
 }

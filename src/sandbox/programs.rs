@@ -13,6 +13,7 @@ use super::Keeper;
 
 const DEFAULT_VERSION: &str = "1.34.3";
 const ETCD_VERSION: &str = "3.4.16";
+const HELM_VERSION: &str = "4.2.0";
 const RATTLER: &str = "py-rattler==0.30.0";
 const NEEDED: [&str; 5] = [
     "etcd",
@@ -57,9 +58,15 @@ impl Programs {
         );
         let cache = cache()?;
         let installed = cache.join(format!("kubernetes-{version}"));
-        if !missing_from(&installed).is_empty() {
+        let programs = [&NEEDED[..], &FOR_REAL_NODES].concat();
+        if !missing_from(&installed, &programs).is_empty() {
             installing(version, &cache);
-            install(version, &cache, &installed).with_context(|| {
+            let packages = [
+                format!("kubernetes-server=={version}"),
+                format!("kubernetes-client=={version}"),
+                format!("etcd=={ETCD_VERSION}"),
+            ];
+            install(&packages, &programs, &cache, &installed).with_context(|| {
                 format!(
                     "cannot install Kubernetes {version}; try again, or set KUBE_BIN to a folder with {}",
                     NEEDED.join(", ")
@@ -67,6 +74,19 @@ impl Programs {
             })?;
         }
         Ok(Self(installed))
+    }
+
+    /// Helm, from the cache. Only the tests use it.
+    pub fn helm() -> Result<PathBuf> {
+        let cache = cache()?;
+        let installed = cache.join(format!("helm-{HELM_VERSION}"));
+        install(
+            &[format!("kubernetes-helm=={HELM_VERSION}")],
+            &["helm"],
+            &cache,
+            &installed,
+        )?;
+        Ok(installed.join("helm"))
     }
 
     pub fn path(&self, program: &str) -> PathBuf {
@@ -106,20 +126,18 @@ fn cache() -> Result<PathBuf> {
     )?)
 }
 
-fn missing_from(installed: &Path) -> Vec<&'static str> {
-    let programs = NEEDED.into_iter().chain(FOR_REAL_NODES);
-    programs
-        .filter(|program| !installed.join(program).is_file())
-        .collect()
+fn missing_from<'a>(installed: &Path, programs: &[&'a str]) -> Vec<&'a str> {
+    let is_missing = |program: &&str| !installed.join(program).is_file();
+    programs.iter().copied().filter(is_missing).collect()
 }
 
 /// Adds the programs that `target` lacks: they need nothing else of their packages. Each appears whole or not at
 /// all, and those that are there stay untouched, since another process may be running them.
-fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
+fn install(packages: &[String], programs: &[&str], cache: &Path, target: &Path) -> Result<()> {
     fs::create_dir_all(cache).with_context(|| format!("cannot make {}", cache.display()))?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
-    let missing = missing_from(target);
+    let missing = missing_from(target, programs);
     if missing.is_empty() {
         return Ok(());
     }
@@ -128,11 +146,6 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
         keeper.folder().join("prefix"),
         keeper.folder().join("downloads"),
     );
-    let packages = [
-        format!("kubernetes-server=={version}"),
-        format!("kubernetes-client=={version}"),
-        format!("etcd=={ETCD_VERSION}"),
-    ];
     let run = |name, command: &mut Command| keeper.spawn(name, command)?.finish();
 
     if is_on_path("micromamba") {
@@ -147,7 +160,7 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
         ]);
         create
             .arg(&prefix)
-            .args(&packages)
+            .args(packages)
             .env("CONDA_PKGS_DIRS", &downloads);
         run("micromamba", &mut create)?;
     } else if is_on_path("python3") {
@@ -162,7 +175,7 @@ fn install(version: &str, cache: &Path, target: &Path) -> Result<()> {
             Command::new(&python)
                 .args(["-c", INSTALL_WITH_RATTLER])
                 .args([&prefix, &downloads])
-                .args(&packages),
+                .args(packages),
         )?;
     } else {
         bail!("it takes micromamba or python3, and neither is on PATH");

@@ -14,7 +14,7 @@ use crate::api::names;
 
 pub type Episode = fn(&mut World);
 
-pub const EPISODES: [(&str, Episode); 21] = [
+pub const EPISODES: [(&str, Episode); 22] = [
     ("a list moves a workload", a_list_moves_a_workload),
     ("a policy moves replicas", a_policy_moves_replicas),
     (
@@ -59,6 +59,10 @@ pub const EPISODES: [(&str, Episode); 21] = [
     (
         "a Service moves without its workload",
         a_service_moves_without_its_workload,
+    ),
+    (
+        "a lower wave is heard of late",
+        a_lower_wave_is_heard_of_late,
     ),
 ];
 
@@ -412,4 +416,40 @@ fn a_service_moves_without_its_workload(world: &mut World) {
     world.place(&federated("deployments", "web"), listing(&["a", "c"]));
     world.run(2.0);
     assert!(!is_in_a(world));
+}
+
+fn a_lower_wave_is_heard_of_late(world: &mut World) {
+    let (pages, web) = (
+        federated("configmaps", "pages"),
+        federated("deployments", "web"),
+    );
+    let join = |world: &mut World, app: Option<&str>| {
+        let labels = json!({names::APP: app});
+        world.patch(
+            &pages,
+            json!({"metadata": {"labels": labels, "annotations": {names::WAVE: "-1"}}}),
+        );
+        world.patch(&web, json!({"metadata": {"labels": labels, "annotations": {names::AFTER: "configmaps/shop"}}}));
+    };
+    join(world, Some("shop"));
+    world.come_to_rest();
+
+    world.delay_watches(5.0, |plural| plural == "federatedconfigmaps");
+    world.patch(
+        &pages,
+        json!({"spec": {"template": {"data": {"key": "2"}}}}),
+    );
+    world.release("web", "app:2", "pages");
+    let has_arrived = world.run_until(20.0, |world| {
+        let [pages, web] =
+            [&pages, &web].map(|id| world.clusters["a"].get(&scene::copy_of(id)).unwrap());
+        let is_released = web["spec"]["template"]["spec"]["containers"][0]["image"] == "app:2";
+        assert!(
+            !is_released || pages["data"]["key"] == "2",
+            "web went ahead of its lower wave"
+        );
+        is_released
+    });
+    assert!(has_arrived, "web never followed");
+    join(world, None);
 }

@@ -24,7 +24,7 @@ use self::{
 };
 
 /// Every episode three times, in about a minute.
-const USUAL_SEEDS: RangeInclusive<u64> = 0..=62;
+const USUAL_SEEDS: RangeInclusive<u64> = 0..=65;
 
 fn simulate(seed: u64, is_verbose: bool) -> World {
     // The clients set deadlines, which need a runtime. It never runs.

@@ -1,5 +1,6 @@
 //! Tests on real API servers. They are one program so that they can share a fleet.
 
+mod applications;
 mod command_line;
 mod controller;
 mod dns;

@@ -1,6 +1,7 @@
 //! Tests on real containers. They need root, so `cargo test` lists them as ignored, and `.ci/containers` runs them.
 
 mod causes;
+mod chart;
 mod controller;
 mod image;
 mod lab;
@@ -8,6 +9,7 @@ mod node;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]
 mod support;
+mod web;
 
 use std::process::Command;
 
@@ -27,7 +29,9 @@ fn run(command: &mut Command) -> String {
 
 /// `.ci/containers` has no network to install them from once the tests have begun.
 #[test]
-fn the_programs_of_a_node_are_installed() {
+fn the_programs_of_these_tests_are_installed() {
+    let helm = kubefedctl::sandbox::Programs::helm().unwrap();
+    assert!(run(Command::new(helm).args(["version", "--short"])).starts_with("v4."));
     let programs = support::fleet::programs(0);
     for program in ["kubelet", "kube-proxy"] {
         assert!(

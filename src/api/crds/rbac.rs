@@ -14,6 +14,10 @@ pub const CONTROLLER_BINDING: &str = "kubefed-rolebinding";
 pub const SYSTEM_ROLE: &str = "kubefed-config-role";
 pub const SYSTEM_BINDING: &str = "kubefed-config-rolebinding";
 
+/// Holds [`reader_rules`]. Nobody is bound to it.
+pub const READER_ROLE: &str = "kubefed-reader";
+
+const LOCKS: [Resource; 2] = [kinds::CONFIG_MAP, kinds::ENDPOINTS];
 const READ: &[&str] = &["get", "list", "watch"];
 const UPDATE: &[&str] = &["update", "patch"];
 const WRITE: &[&str] = &["create", "update", "patch", "delete"];
@@ -75,11 +79,6 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
 
 /// What the controller needs in the system namespace alone.
 pub fn system_rules() -> Vec<PolicyRule> {
-    let locks = [kinds::CONFIG_MAP, kinds::ENDPOINTS];
-    let own_lock = |rule| PolicyRule {
-        resource_names: Some(vec![names::LEADER_LOCK.into()]),
-        ..rule
-    };
     let read = [
         kinds::CONFIG,
         kinds::MEMBER,
@@ -94,11 +93,8 @@ pub fn system_rules() -> Vec<PolicyRule> {
         rules(&[kinds::MEMBER, kinds::TYPE_CONFIG], "", UPDATE),
         rules(&[kinds::MEMBER, kinds::TYPE_CONFIG], "/status", UPDATE),
         // RBAC cannot narrow a create by name.
-        rules(&locks, "", &["create"]),
-        rules(&locks, "", &["get", "update"])
-            .into_iter()
-            .map(own_lock)
-            .collect(),
+        rules(&LOCKS, "", &["create"]),
+        lock_rules(&["get", "update"]),
     ]
     .concat()
 }
@@ -144,6 +140,32 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
     ]
     .concat();
     [("admin", edit.clone()), ("edit", edit), ("view", view)]
+}
+
+/// What `status` and `diff --host-only` read outside a tenant's namespace. None of it is a credential.
+pub fn reader_rules(scope: Scope) -> Vec<PolicyRule> {
+    let mut read = vec![
+        kinds::CONFIG,
+        kinds::MEMBER,
+        kinds::TYPE_CONFIG,
+        kinds::SCHEDULER,
+        kinds::DOMAIN,
+    ];
+    if scope == Scope::Cluster {
+        read.extend([
+            kinds::CLUSTER_PROPAGATED_POLICY,
+            kinds::CLUSTER_OVERRIDE_POLICY,
+        ]);
+    }
+    [rules(&read, "", READ), lock_rules(&["get"])].concat()
+}
+
+fn lock_rules(verbs: &[&str]) -> Vec<PolicyRule> {
+    let own_lock = |rule| PolicyRule {
+        resource_names: Some(vec![names::LEADER_LOCK.into()]),
+        ..rule
+    };
+    rules(&LOCKS, "", verbs).into_iter().map(own_lock).collect()
 }
 
 /// One rule for each group.

@@ -20,6 +20,7 @@ use crate::{
         Source, Wanted, Why,
         preview::{Goal, Planned, Sightings, masked},
         removal::{Evidence, Fate, replacements::WITHOUT_DATA},
+        waves::Order,
     },
 };
 
@@ -58,6 +59,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         namespace,
         all_namespaces: false,
         selector: None,
+        app: None,
     };
     let selection = flags.resolve(session, &host).await?;
     let (kind, key) = selection.object().context("name one object")?;
@@ -89,6 +91,12 @@ async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
     )?;
     for remark in planned.remarks().iter().chain(&planned.doubt) {
         paragraph(ui, &format!("Note: {remark}"))?;
+    }
+    if let Some(Order { app, wave, .. }) = Order::of(&planned.object.metadata) {
+        paragraph(
+            ui,
+            &format!("It is in wave {wave} of the application {}.", app.name),
+        )?;
     }
     if let Some(stall) = planned.object.stall() {
         paragraph(ui, &format!("It has failed in {}", stall.message))?;

@@ -16,6 +16,7 @@ use crate::{
         Meta, Object, ObjectKey, Partial, Resource,
         condition::{Condition, READY},
         config::Config,
+        decode,
         federated::FederatedObject,
         kinds,
         member::Member,
@@ -25,7 +26,7 @@ use crate::{
     },
     cluster::Cluster,
     commands::Ui,
-    manifest::{self, Document, Origin},
+    manifest::{self, Document},
     plan::{
         legacy::is_legacy,
         preview::{Collection, Planned, Snapshot, applied},
@@ -43,13 +44,30 @@ const RULE_KINDS: [Resource; 5] = [
     kinds::CLUSTER_OVERRIDE_POLICY,
 ];
 
-const NOTHING_TO_PREVIEW: &str = "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests";
+const NOTHING_TO_PREVIEW: &str = "the input has no federated object, member, policy or preference; `kubefedctl federate -f` converts plain manifests, and `kubefedctl diff --app` previews applying them";
 
 /// The documents of the files, as they were read.
 pub struct Files(Vec<Document>);
 
 /// The documents that bear on the fleet, by kind and key.
-pub struct Input(BTreeMap<(String, ObjectKey), (Resource, Document)>);
+#[derive(Default)]
+pub struct Input(BTreeMap<(String, ObjectKey), Entry>);
+
+struct Entry {
+    kind: Resource,
+    /// Its file and line, if it came from a file.
+    origin: Option<String>,
+    object: Value,
+}
+
+/// One object before and after `kubectl apply`.
+pub struct Merged {
+    pub resource: Resource,
+    pub key: ObjectKey,
+    /// `Null` if it is new.
+    pub stored: Value,
+    pub merged: Value,
+}
 
 fn is_a(document: &Document, kind: &Resource) -> bool {
     split_api_version(document.api_version()).0 == kind.group && document.kind() == kind.kind
@@ -117,7 +135,7 @@ impl Files {
         namespace: &str,
         system_namespace: &str,
     ) -> Result<Input> {
-        let (mut input, mut skipped) = (BTreeMap::new(), BTreeSet::new());
+        let (mut input, mut skipped) = (Input::default(), BTreeSet::new());
         let known: Vec<_> = SYSTEM_KINDS
             .into_iter()
             .chain(RULE_KINDS)
@@ -167,31 +185,44 @@ impl Files {
                 metadata.insert("namespace".into(), json!(namespace));
             }
             let (origin, key) = (document.origin.clone(), ObjectKey::new(namespace, &name));
-            if let Some((_, first)) = input.insert(
-                (kind.kind.to_string(), key.clone()),
-                (kind.clone(), document),
-            ) {
+            let first = input.origin(&kind.kind, key.clone());
+            first.inspect(|first| {
                 ui.warn(format_args!(
-                    "{origin}: {} {key} replaces the one at {}",
-                    kind.kind, first.origin
-                ));
-            }
+                    "{origin}: {} {key} replaces the one at {first}",
+                    kind.kind
+                ))
+            });
+            input.add(
+                kind,
+                &key,
+                Some(&origin.to_string()),
+                document.object.into(),
+            );
         }
-        ensure!(!input.is_empty(), NOTHING_TO_PREVIEW);
+        ensure!(!input.0.is_empty(), NOTHING_TO_PREVIEW);
         if !skipped.is_empty() {
             ui.note(format_args!(
                 "Skipped, as they are not federated: {}",
                 Vec::from_iter(skipped).join(", ")
             ));
         }
-        Ok(Input(input))
+        Ok(input)
     }
 }
 
 impl Input {
+    pub fn add(&mut self, kind: &Resource, key: &ObjectKey, origin: Option<&str>, object: Value) {
+        let entry = Entry {
+            kind: kind.clone(),
+            origin: origin.map(str::to_owned),
+            object,
+        };
+        self.0.insert((kind.kind.to_string(), key.clone()), entry);
+    }
+
     /// The one namespace that all its effects lie in, if there is one.
     pub fn reach(&self) -> Option<&str> {
-        let reaches = self.0.iter().map(|((_, key), (kind, _))| {
+        let reaches = self.0.iter().map(|((_, key), Entry { kind, .. })| {
             if SYSTEM_KINDS.contains(kind) {
                 ""
             } else {
@@ -203,15 +234,13 @@ impl Input {
         (!first.is_empty() && reaches.all(|other| other == first)).then_some(first)
     }
 
-    fn origin(&self, kind: &str, key: ObjectKey) -> Option<&Origin> {
-        self.0
-            .get(&(kind.to_owned(), key))
-            .map(|(_, document)| &document.origin)
+    fn origin(&self, kind: &str, key: ObjectKey) -> Option<&str> {
+        self.0.get(&(kind.to_owned(), key))?.origin.as_deref()
     }
 
     pub fn has(&self, planned: &Planned) -> bool {
-        self.origin(&planned.kind.federated.kind, planned.key())
-            .is_some()
+        self.0
+            .contains_key(&(planned.kind.federated.kind.to_string(), planned.key()))
     }
 
     /// The object's title, after its place in the files if it has one.
@@ -239,43 +268,62 @@ impl Input {
     }
 
     /// Makes each document what the host would store if it were applied.
-    pub async fn merge_with_stored(&mut self, host: &Cluster) -> Result<()> {
-        let merges = stream::iter(&mut self.0).map(async |((_, key), (kind, document))| {
+    pub async fn merge_with_stored(&mut self, host: &Cluster) -> Result<Vec<Merged>> {
+        let merges = stream::iter(&mut self.0).map(async |((_, key), entry)| {
             let stored: Option<Value> = host
-                .api(kind, key.namespace.as_str())
+                .api(&entry.kind, key.namespace.as_str())
                 .get(&key.name)
                 .await?;
-            if let Value::Object(object) = applied(&stored.unwrap_or_default(), &document.object) {
-                document.object = object;
+            let stored = stored.unwrap_or_default();
+            if let Some(file) = entry.object.as_object() {
+                entry.object = applied(&stored, file);
             }
-            anyhow::Ok(())
+            Ok(Merged {
+                resource: entry.kind.clone(),
+                key: key.clone(),
+                stored,
+                merged: entry.object.clone(),
+            })
         });
-        merges.buffer_unordered(LISTS_AT_ONCE).try_collect().await
+        merges.buffered(LISTS_AT_ONCE).try_collect().await
     }
 
     /// Adds the documents to a snapshot that has their types, each in place of its namesake.
     pub fn put_into(&self, snapshot: &mut Snapshot) -> Result<()> {
-        for ((_, key), (kind, document)) in &self.0 {
-            if *kind == kinds::CONFIG && key.name == names::CONFIG {
-                snapshot.config = typed::<Config>(document)?.spec;
-            } else if *kind == kinds::MEMBER {
-                put_member(snapshot, typed(document)?)
-                    .with_context(|| document.origin.to_string())?;
-            } else if *kind == kinds::PREFERENCE {
-                put(&mut snapshot.preferences, typed(document)?);
-            } else if [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY].contains(kind) {
-                put(&mut snapshot.policies.propagation, typed(document)?);
-            } else if [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY].contains(kind) {
-                put(&mut snapshot.policies.overrides, typed(document)?);
-            } else if let Some(collection) = snapshot
-                .collections
-                .iter_mut()
-                .find(|it| it.kind.federated.is(kind))
-            {
-                collection
-                    .objects
-                    .insert(key.clone(), typed::<FederatedObject>(document)?);
-            }
+        for ((kind, key), entry) in &self.0 {
+            let place = || {
+                entry
+                    .origin
+                    .clone()
+                    .unwrap_or_else(|| format!("{kind} {key}"))
+            };
+            entry.put_into(key, snapshot).with_context(place)?;
+        }
+        Ok(())
+    }
+}
+
+impl Entry {
+    fn put_into(&self, key: &ObjectKey, snapshot: &mut Snapshot) -> Result<()> {
+        let Self { kind, object, .. } = self;
+        if *kind == kinds::CONFIG && key.name == names::CONFIG {
+            snapshot.config = decode::<Config>(object)?.spec;
+        } else if *kind == kinds::MEMBER {
+            put_member(snapshot, decode(object)?)?;
+        } else if *kind == kinds::PREFERENCE {
+            put(&mut snapshot.preferences, decode(object)?);
+        } else if [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY].contains(kind) {
+            put(&mut snapshot.policies.propagation, decode(object)?);
+        } else if [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY].contains(kind) {
+            put(&mut snapshot.policies.overrides, decode(object)?);
+        } else if let Some(collection) = snapshot
+            .collections
+            .iter_mut()
+            .find(|it| it.kind.federated.is(kind))
+        {
+            collection
+                .objects
+                .insert(key.clone(), decode::<FederatedObject>(object)?);
         }
         Ok(())
     }
@@ -297,7 +345,7 @@ pub fn put_types(snapshot: &mut Snapshot, types: Vec<FederatedType>) {
 
 fn put<Spec, Status>(all: &mut Vec<Object<Spec, Status>>, object: Object<Spec, Status>) {
     all.retain(|other| other.metadata.key() != object.metadata.key());
-    all.push(object);
+    all.extend((!object.metadata.is_terminating()).then_some(object));
 }
 
 /// A member that nobody has probed yet is taken to be ready.

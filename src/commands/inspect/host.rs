@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use futures::{StreamExt, future::try_join, stream};
+use futures::{StreamExt, stream};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         type_config::FederatedType, version::PropagatedVersion,
     },
     cluster::{self, Cluster},
-    commands::Session,
+    commands::{Session, types::control_plane::ControlPlane},
     plan::{
         preview::{Collection, Snapshot},
         scheduling::Policies,
@@ -101,8 +101,26 @@ pub async fn control_plane(
     host: &Cluster,
     namespace: Option<&str>,
 ) -> Result<Snapshot> {
-    let config = session.config(host).await?.spec;
-    let (members, types) = try_join(session.members(host), session.federated_types(host)).await?;
+    snapshot_of(session, ControlPlane::read(session, host).await?, namespace)
+}
+
+/// The same for a command that tenants run too. Theirs is of the context's namespace, unless they name another.
+pub async fn visible_control_plane(
+    session: &Session,
+    host: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Snapshot> {
+    let plane = ControlPlane::as_far_as_allowed(session, host).await?;
+    let own = plane.members.is_none().then(|| host.default_namespace());
+    snapshot_of(session, plane, namespace.or(own))
+}
+
+fn snapshot_of(
+    session: &Session,
+    plane: ControlPlane,
+    namespace: Option<&str>,
+) -> Result<Snapshot> {
+    let (config, types) = (plane.config.spec, plane.types);
     let system_namespace = session.system_namespace();
     let confinement = config.confinement(system_namespace);
     if let Some((asked, only)) = namespace
@@ -118,7 +136,8 @@ pub async fn control_plane(
         taken: crate::api::now(),
         namespace: namespace.or(confinement).map(str::to_owned),
         config,
-        members: members.into_iter().map(Arc::new).collect(),
+        is_hidden: plane.members.is_none(),
+        members: plane.members.into_iter().flatten().map(Arc::new).collect(),
         collections: types.into_iter().map(Collection::empty).collect(),
         ..Snapshot::default()
     })
@@ -166,7 +185,7 @@ pub async fn collections(
             Err(error) if error.is_unreachable() || error.code() == Some(400) => return Err(error),
             Err(error) => {
                 collection.objects.clear();
-                collection.unlisted = Some(error.to_string());
+                collection.unlisted = Some(error);
             }
         }
         Ok(collection)

@@ -11,7 +11,7 @@ mod render;
 mod selection;
 mod sightings;
 pub(super) mod status;
-mod table;
+pub(super) mod table;
 
 use std::process::ExitCode;
 

@@ -4,9 +4,19 @@ use anyhow::{Result, anyhow};
 
 use super::host;
 use crate::{
-    api::{ObjectKey, derived_name::federated_name, type_config::FederatedType},
+    api::{
+        Meta, ObjectKey, application::Record, derived_name::federated_name,
+        type_config::FederatedType,
+    },
     cluster::Cluster,
-    commands::{Session, types::lookup::federated_type},
+    commands::{
+        Session,
+        types::{
+            application::{app_name, require_record},
+            control_plane::ControlPlane,
+            lookup::federated_type,
+        },
+    },
     plan::{
         is_synced,
         preview::{Collection, Planned, Snapshot},
@@ -31,9 +41,14 @@ pub struct SelectionFlags {
     /// Only federated objects with these labels, such as team=shop
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
+    /// Only the objects of this application, which is in -n or else the context's namespace
+    #[arg(long, value_name = "APP", value_parser = app_name, conflicts_with_all = ["name", "all_namespaces", "selector"])]
+    pub app: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Selection {
+    pub app: Option<Record>,
     pub kind: Option<FederatedType>,
     pub name: Option<String>,
     /// `None` for all, and for a cluster-scoped type.
@@ -44,6 +59,18 @@ pub struct Selection {
 impl SelectionFlags {
     /// Warns if `-l` matches nothing, but would match a template.
     pub async fn resolve(self, session: &Session, host: &Cluster) -> Result<Selection> {
+        if let Some(name) = &self.app {
+            let record = require_record(host, self.namespace.as_deref(), name).await?;
+            let kind = match &self.kind {
+                Some(kind) => Some(federated_type(session, host, kind).await?),
+                None => None,
+            };
+            let types = ControlPlane::as_far_as_allowed(session, host).await?.types;
+            return Ok(Selection {
+                kind,
+                ..Selection::of_app(record, &types)
+            });
+        }
         let selection = self.look_up(session, host).await?;
         if let Some(hint) = selection.hint_at_templates(session, host).await? {
             session
@@ -60,10 +87,12 @@ impl SelectionFlags {
             namespace,
             all_namespaces,
             selector,
+            ..
         } = self;
         let name = name.map(|name| federated_name(&name).into_owned());
         let Some(kind) = kind else {
             return Ok(Selection {
+                app: None,
                 kind: None,
                 name,
                 namespace,
@@ -77,6 +106,7 @@ impl SelectionFlags {
             namespace => Some(namespace.unwrap_or_else(|| host.default_namespace().to_owned())),
         };
         Ok(Selection {
+            app: None,
             kind: Some(kind),
             name,
             namespace,
@@ -86,12 +116,31 @@ impl SelectionFlags {
 }
 
 impl Selection {
+    pub fn of_app<'a>(record: Record, types: impl IntoIterator<Item = &'a FederatedType>) -> Self {
+        Self {
+            namespace: record.only_namespace(types).map(str::to_owned),
+            selector: Some(record.app.selector()),
+            app: Some(record),
+            ..Self::default()
+        }
+    }
+
+    /// Whether an object that has the right type and labels is chosen.
+    pub fn has(&self, kind: &FederatedType, object: &Meta) -> bool {
+        self.name.as_ref().is_none_or(|name| *name == object.name)
+            && self
+                .app
+                .as_ref()
+                .is_none_or(|app| app.owns(&kind.federated, object))
+    }
+
     async fn hint_at_templates(&self, session: &Session, host: &Cluster) -> Result<Option<String>> {
         // The host is the judge of a selector that cannot be read here.
         let Some(Ok(selector)) = self.selector.as_deref().map(parse_selector) else {
             return Ok(None);
         };
-        let snapshot = host::control_plane(session, host, self.namespace.as_deref()).await?;
+        let snapshot =
+            host::visible_control_plane(session, host, self.namespace.as_deref()).await?;
         let list = async |selector| {
             let kinds = snapshot.collections.iter().map(|it| it.kind.clone());
             let kinds = kinds.filter(|kind| self.has_kind(kind));
@@ -110,6 +159,10 @@ impl Selection {
         self.kind
             .as_ref()
             .is_none_or(|chosen| chosen.target.is(&kind.target))
+            && self
+                .app
+                .as_ref()
+                .is_none_or(|app| app.has_kind(&kind.federated))
     }
 
     /// The type and key, if it is one object.

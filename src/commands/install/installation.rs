@@ -153,6 +153,11 @@ impl Installation {
             self.part(kinds::SERVICE_ACCOUNT, rbac::SERVICE_ACCOUNT, json!({})),
             self.role(role_kind.clone(), rbac::CONTROLLER_ROLE, rules),
             self.role(kinds::ROLE, rbac::SYSTEM_ROLE, rbac::system_rules()),
+            self.role(
+                role_kind.clone(),
+                rbac::READER_ROLE,
+                rbac::reader_rules(self.scope),
+            ),
             self.binding(rbac::CONTROLLER_BINDING, &role_kind, rbac::CONTROLLER_ROLE),
             self.binding(rbac::SYSTEM_BINDING, &kinds::ROLE, rbac::SYSTEM_ROLE),
         ];

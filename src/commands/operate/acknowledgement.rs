@@ -27,7 +27,7 @@ pub async fn wait(
     host: &Cluster,
     mut paused: Vec<(Resource, Meta)>,
 ) -> Result<()> {
-    let snapshot = host::control_plane(session, host, None).await?;
+    let snapshot = host::visible_control_plane(session, host, None).await?;
     paused.retain(|(kind, object)| {
         object.time(names::PAUSED_AT).is_some() && is_followed(&snapshot, kind, object)
     });

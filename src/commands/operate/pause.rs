@@ -12,7 +12,14 @@ use super::acknowledgement;
 use crate::{
     api::{Meta, Partial, Resource, derived_name::federated_name, kinds, names},
     cluster::Cluster,
-    commands::{Session, types::lookup},
+    commands::{
+        Session,
+        types::{
+            application::{app_name, require_record},
+            control_plane::ControlPlane,
+            lookup,
+        },
+    },
 };
 
 const WRITES_AT_ONCE: usize = 8;
@@ -21,6 +28,7 @@ const WRITES_AT_ONCE: usize = 8;
 #[command(after_help = "Examples:
   kubefedctl pause deployment web -n shop --reason 'incident 4711'
   kubefedctl pause -n shop -l team=checkout
+  kubefedctl pause --app shop -n shop
   kubefedctl pause --all
   kubefedctl pause --cluster eu --reason 'upgrade to 1.34'
 
@@ -58,6 +66,9 @@ struct Targets {
     /// Only federated objects with these labels
     #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = NonEmptyStringValueParser::new())]
     selector: Option<String>,
+    /// The objects of this application, which is in -n or else the context's namespace
+    #[arg(long, value_name = "APP", value_parser = app_name, conflicts_with_all = ["names", "selector", "all", "cluster"])]
+    app: Option<String>,
     /// Every federated object
     #[arg(long)]
     all: bool,
@@ -80,10 +91,13 @@ async fn set(
     paused: bool,
     reason: Option<&str>,
 ) -> Result<ExitCode> {
-    let chooses_many = targets.all || targets.namespace.is_some() || targets.selector.is_some();
+    let chooses_many = targets.all
+        || targets.app.is_some()
+        || targets.namespace.is_some()
+        || targets.selector.is_some();
     ensure!(
         chooses_many || !targets.names.is_empty() || !targets.cluster.is_empty(),
-        "nothing was chosen; give TYPE NAME, -n, -l, --all or --cluster"
+        "nothing was chosen; give TYPE NAME, -n, -l, --app, --all or --cluster"
     );
     let host = session.host().await?;
     let chosen = targets.find(session, &host).await?;
@@ -121,7 +135,7 @@ async fn set(
             "{} {} {outcome}{}",
             kind.kind,
             object.key(),
-            if dry_run { " (dry run)" } else { "" }
+            session.dry_run_mark()
         );
         anyhow::Ok((line, (kind.clone(), stored)))
     });
@@ -139,7 +153,7 @@ async fn set(
 
 impl Targets {
     async fn find(&self, session: &Session, host: &Cluster) -> Result<Vec<(Resource, Meta)>> {
-        let config = session.config(host).await?;
+        let plane = ControlPlane::as_far_as_allowed(session, host).await?;
         if !self.cluster.is_empty() {
             return named(
                 host,
@@ -149,10 +163,33 @@ impl Targets {
             )
             .await;
         }
+        let is_tenant = plane.members.is_none();
         let kinds = match &self.kind {
             Some(name) => vec![lookup::federated_type(session, host, name).await?],
-            None => session.federated_types(host).await?,
+            // A tenant may read their FederatedNamespace, and not write it.
+            None => Vec::from_iter(
+                plane
+                    .types
+                    .iter()
+                    .filter(|it| !is_tenant || !it.is_namespaces())
+                    .cloned(),
+            ),
         };
+        let record = match &self.app {
+            Some(name) => Some(require_record(host, self.namespace.as_deref(), name).await?),
+            None => None,
+        };
+        let (namespace, selector) = match &record {
+            Some(record) => (record.only_namespace(&plane.types), record.app.selector()),
+            None => (
+                self.namespace.as_deref(),
+                self.selector.clone().unwrap_or_default(),
+            ),
+        };
+        let namespace = namespace.or(plane.config.spec.confinement(session.system_namespace()));
+        let is_in_app =
+            |kind: &Resource, object: &Meta| record.as_ref().is_none_or(|it| it.owns(kind, object));
+
         let mut found = Vec::new();
         for kind in kinds {
             if !self.names.is_empty() {
@@ -169,22 +206,34 @@ impl Targets {
                 }
                 continue;
             }
-            let namespace = self
-                .namespace
-                .as_deref()
-                .or(config.spec.confinement(session.system_namespace()));
-            if kind.federated.namespaced || namespace.is_none() {
-                let api = host
-                    .api(&kind.federated, namespace)
-                    .metadata_only()
-                    .labelled(self.selector.as_deref().unwrap_or_default());
-                found.extend(
-                    api.list::<Partial>()
-                        .await?
-                        .into_iter()
-                        .map(|object| (kind.federated.clone(), object.metadata)),
-                );
+            let is_in_reach = kind.federated.namespaced || namespace.is_none();
+            if !is_in_reach
+                || record
+                    .as_ref()
+                    .is_some_and(|it| !it.has_kind(&kind.federated))
+            {
+                continue;
             }
+            let api = host
+                .api(&kind.federated, namespace)
+                .metadata_only()
+                .labelled(&selector);
+            let objects: Vec<Partial> = match api.list().await {
+                // A tenant's objects are of the types that they may use.
+                Err(error)
+                    if error.is_forbidden()
+                        && is_tenant
+                        && namespace.is_some()
+                        && self.kind.is_none() =>
+                {
+                    continue;
+                }
+                listed => listed?,
+            };
+            let objects = objects
+                .into_iter()
+                .map(|it| (kind.federated.clone(), it.metadata));
+            found.extend(objects.filter(|(kind, object)| is_in_app(kind, object)));
         }
         Ok(found)
     }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 
+use super::control_plane::ControlPlane;
 use crate::{
     api::{
         kinds,
@@ -57,12 +58,14 @@ pub async fn federated_type(
     host: &Cluster,
     name: &str,
 ) -> Result<FederatedType> {
-    let (catalog, types) =
-        futures::try_join!(catalog(&session.ui, host), session.federated_types(host))?;
+    let (catalog, ControlPlane { types, .. }) = futures::try_join!(
+        catalog(&session.ui, host),
+        ControlPlane::as_far_as_allowed(session, host)
+    )?;
     if let Some(found) = configured_type(&session.ui, &catalog, &types, name)? {
         return Ok(found);
     }
-    session.config(host).await?;
+
     let target = served_type(&session.ui, &catalog, name, None)?.resource;
     bail!("{target} is not enabled for federation; run `kubefedctl enable {target}`")
 }

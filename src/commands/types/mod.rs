@@ -1,11 +1,14 @@
 //! Types and objects: `enable`, `disable`, `federate` and `orphaning-deletion`.
 
+pub mod application;
+pub mod control_plane;
 mod disable;
 mod enable;
 mod enabling;
-mod federate;
+pub mod federate;
 pub mod lookup;
 mod orphaning;
+pub mod storing;
 
 use std::process::ExitCode;
 

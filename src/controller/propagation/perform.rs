@@ -79,6 +79,12 @@ pub fn perform(
                 list_records(&host, &kinds, confinement.as_deref()).await,
             ));
         }),
+        (Task::ListWaves(app, selector, places), _) => Box::pin(async move {
+            reply(Reply::Waves(
+                app,
+                list_waves(&host, &selector, &places).await,
+            ));
+        }),
         (Task::Visit(visit), Some(member)) => Box::pin(async move {
             let result = measured_visit(&host, &member, &visit).await;
             reply(Reply::Visited(visit.member, visit.key, result));
@@ -150,6 +156,25 @@ async fn list_records(
         }
         tokio::time::sleep(LIST_AGAIN).await;
     }
+}
+
+async fn list_waves(
+    host: &Cluster,
+    selector: &str,
+    places: &[(Arc<RunningType>, String)],
+) -> Result<Vec<(Key, Meta)>, Error> {
+    let mut all = Vec::new();
+    for (kind, namespace) in places {
+        let api = host.api(&kind.spec.federated, namespace.as_str());
+        let objects: Vec<Partial> = api.metadata_only().labelled(selector).list_served().await?;
+        all.extend(objects.into_iter().map(|Partial { metadata, .. }| {
+            (
+                Key::new(&kind.name, &metadata.namespace, &metadata.name),
+                metadata,
+            )
+        }));
+    }
+    Ok(all)
 }
 
 async fn measured_visit(host: &Cluster, member: &MemberClient, visit: &Visit) -> VisitResult {

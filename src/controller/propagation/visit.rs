@@ -14,10 +14,10 @@ use crate::{
     },
     plan::{
         Proof,
-        copy::{Change, History, change, unserved},
+        copy::{Change, History, Hold, change, only_scaled, replacing_could_help, unserved},
         health::LiveCopy,
         scheduling::copy_takes_its_volumes,
-        update::{Ownership, Role},
+        update::{Ownership, Role, Update},
     },
 };
 
@@ -86,6 +86,9 @@ impl Visitor<'_> {
                 return Box::pin(self.update(write, &live)).await;
             }
         }
+        if let Some(hold) = &write.hold {
+            return Ok(held(hold));
+        }
         let error = match self.api.create(&write.wanted.object).await {
             Ok(created) => {
                 let conflict = write
@@ -153,6 +156,16 @@ impl Visitor<'_> {
             live: &live,
             proof,
         };
+        if let Some(hold) = &write.hold {
+            match self.scale_if_more_would_change(&overwrite, &update).await {
+                Ok(true) => return Ok(held(hold)),
+                Ok(false) => {}
+                Err(error) if error.is_conflict() => {
+                    return Ok(Attempt::Overtaken(not_updated(error)));
+                }
+                Err(error) => return Err(not_updated(error)),
+            }
+        }
         match overwrite.send::<LiveCopy>(&update).await {
             Ok(stored) if stored.metadata.resource_version == metadata.resource_version => {
                 Ok(self.in_place(write, stored, proof, None, None))
@@ -165,10 +178,7 @@ impl Visitor<'_> {
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 Ok(Attempt::Overtaken(not_updated(error)))
             }
-            // If this very copy was made from this very template, a new one would be refused just the same.
-            Err(error) if operation == Operation::Adopt || was_written_so => {
-                Err(not_updated(error))
-            }
+            Err(error) if !replacing_could_help(&metadata, proof) => Err(not_updated(error)),
             Err(error) => match (overwrite.obstacle(&error).await, &write.replace) {
                 (Obstacle::TheOldCopy, Replace::While(basis)) => {
                     self.recreate(write, basis, &metadata, &live).await
@@ -182,6 +192,28 @@ impl Visitor<'_> {
                 _ => Err(not_updated(error)),
             },
         }
+    }
+
+    /// Says whether the update must go on waiting.
+    async fn scale_if_more_would_change(
+        &self,
+        overwrite: &Overwrite<'_>,
+        update: &Update,
+    ) -> Result<bool, Error> {
+        let rehearsal = Overwrite {
+            api: &self.api.clone().dry_run(true),
+            ..*overwrite
+        };
+        let updated = match rehearsal.send(update).await {
+            // New content that the member would refuse must not keep the old from being scaled.
+            Err(error) if error.is_invalid() => update.body.clone(),
+            answer => answer?,
+        };
+        let Some(scaled) = only_scaled(&overwrite.wanted.resource, overwrite.live, &updated) else {
+            return Ok(false);
+        };
+        self.api.replace::<Ignored>(self.name, &scaled).await?;
+        Ok(true)
     }
 
     async fn recreate(
@@ -283,6 +315,13 @@ impl Visitor<'_> {
         };
         self.api.delete_with(self.name, options).await.map(drop)
     }
+}
+
+fn held(hold: &Hold) -> Attempt {
+    Attempt::Ended(VisitResult::Held {
+        code: hold.code,
+        message: hold.message.clone(),
+    })
 }
 
 /// Who keeps changing a field that a write has put back, unless it is a person.

@@ -16,7 +16,7 @@ use crate::{
     },
     plan::{
         Proof, Verdict,
-        copy::{Aim, aim},
+        copy::{Aim, Hold, aim},
         is_synced,
         removal::{
             FederatedNamespace, Removal,
@@ -134,15 +134,12 @@ impl Fleet {
         let brake = self.brakes.of(key, member).unwrap_or(Brake::Off);
         Some(match aim(&tracked.object, &planned.plan, member) {
             Aim::Write => match planned.wanted_digest(member)? {
-                Ok(wanted_digest) => Want::Copy(
-                    wanted_digest,
-                    Proof::find(
-                        tracked.records.versions(),
-                        member,
-                        &planned.versions,
-                        wanted_digest,
-                    ),
-                ),
+                Ok(wanted_digest) => {
+                    let versions = tracked.records.versions();
+                    let proof = Proof::find(versions, member, &planned.versions, wanted_digest);
+                    let hold = (proof == Proof::None).then(|| self.hold(key, member));
+                    Want::Copy(wanted_digest, proof, hold.flatten())
+                }
                 Err(refusal) => Want::Unbuildable(refusal),
             },
             Aim::Keep(why) => Want::AsItIs(why),
@@ -162,6 +159,11 @@ impl Fleet {
                 hidden_workloads: self.kinds.hidden_workloads(),
             }),
         })
+    }
+
+    /// What keeps new content from a member.
+    fn hold(&self, key: &Key, member: &str) -> Option<Hold> {
+        self.wait_for_waves(key, member).map(Hold::from)
     }
 
     /// Puts together a visit that a member has room for.
@@ -193,7 +195,7 @@ impl Fleet {
 
     fn write(&self, due: &DueVisit, name: &Name, member: &MemberSync) -> Option<Write> {
         let tracked = self.objects.get(&due.key)?;
-        let Want::Copy(wanted_digest, proof) = self.want(&due.key, tracked, name)? else {
+        let Want::Copy(wanted_digest, proof, hold) = self.want(&due.key, tracked, name)? else {
             return None;
         };
         let wanted = self.wanted(&due.key, member)?;
@@ -203,6 +205,7 @@ impl Fleet {
             last: proof.entry().cloned(),
             is_last_write: due.is_last_write,
             may_exist: due.may_exist,
+            hold,
             adopts: self.settings.config.sync_controller.adopt_resources == Switch::Enabled,
             replace: match obstacle_to_replacing(&wanted.resource, &tracked.object.metadata) {
                 Some(advice) => Replace::Never(advice),

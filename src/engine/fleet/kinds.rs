@@ -53,7 +53,7 @@ impl Kind {
 
     fn may_hide_workloads(&self) -> bool {
         match self.failure() {
-            Some(error) => !error.is_not_found() && hides_workloads(&self.running.spec.target),
+            Some(error) => hides_workloads(&self.running.spec.target, error),
             None => !self.is_loaded(),
         }
     }

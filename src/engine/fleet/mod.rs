@@ -9,6 +9,7 @@ mod goals;
 mod guard;
 mod kinds;
 mod observe;
+mod ordering;
 mod planned;
 mod planning;
 mod policies;
@@ -19,6 +20,8 @@ mod state;
 mod status;
 mod summary;
 mod tracked;
+mod wave_check;
+mod waves;
 
 pub use state::Fleet;
 pub use summary::{Counts, Summary};

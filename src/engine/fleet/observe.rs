@@ -30,6 +30,7 @@ use crate::{
         Plan, Verdict,
         outage::Absences,
         scheduling::{Answer, MEMBER_MISSING, selects},
+        waves::Order,
     },
 };
 
@@ -61,6 +62,7 @@ impl Fleet {
             .extract_if(.., |key, _| stopped.contains(&key.kind))
         {
             self.dependencies.set(&key, Vec::new());
+            self.waves.set(&key, None, agenda);
         }
         self.early_records
             .retain(|key, _| !stopped.contains(&key.kind));
@@ -242,6 +244,7 @@ impl Fleet {
         }
         if is_edit {
             self.outdate_policy_statuses(agenda);
+            self.waves.set(&key, Order::of(new), agenda);
         }
         let tracked = match self.objects.entry(key.clone()) {
             Entry::Occupied(entry) => {
@@ -276,7 +279,10 @@ impl Fleet {
                 .set(&key, &member.metadata.name.as_str().into(), None);
         }
         self.outdate_policy_statuses(agenda);
+        self.waves.set(&key, None, agenda);
         self.replan_what_follows(&key, tracked.plan(), Vec::new(), agenda);
+        // A pruned object goes ahead of its copies only when an apply is bringing it back.
+        let was_deleted = was_deleted && !tracked.object.metadata.flag(names::PRUNED);
         Some(Gone { key, was_deleted })
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     brakes::Brakes, dependencies::Dependencies, kinds::Kinds, policies::PolicyCache,
-    policy_status::PolicyStatuses, records::Records, tracked::Tracked,
+    policy_status::PolicyStatuses, records::Records, tracked::Tracked, waves::Waves,
 };
 use crate::{
     api::{federated::FederatedObject, member::Member},
@@ -34,6 +34,7 @@ pub struct Fleet {
     pub(super) early_records: BTreeMap<Key, Records>,
     pub(super) dependencies: Dependencies,
     pub(super) brakes: Brakes,
+    pub(super) waves: Waves,
     /// The namespaces whose FederatedNamespace was seen to go as an orphan.
     pub(super) orphaned_namespaces: BTreeSet<Name>,
     pub(super) writes: HostWrites,
@@ -67,6 +68,7 @@ impl Fleet {
             early_records: BTreeMap::new(),
             dependencies: Dependencies::default(),
             brakes: Brakes::default(),
+            waves: Waves::default(),
             orphaned_namespaces: BTreeSet::new(),
             writes: HostWrites {
                 queue: Queue::default(),

@@ -21,7 +21,7 @@ use crate::{
     engine::{
         agenda::{Agenda, Item},
         event::{self, Event},
-        goal::{CopyReport, Progress},
+        goal::Progress,
         key::{Key, Name},
         member::{Looked, MemberSync, Members, VISITS_AT_ONCE},
         queue::Urgency,
@@ -32,7 +32,6 @@ use crate::{
     },
     plan::{
         self, Standing,
-        health::State,
         removal::{brake::Brake, replacements::starts_without_data},
     },
 };
@@ -433,7 +432,10 @@ impl Fleet {
             status,
             message,
             finished: report.finished.to_owned(),
-            failure: job_failure(&report, object.status.entry(name)),
+            failure: report
+                .job_failure(object.status.entry(name))
+                .unwrap_or_default()
+                .to_owned(),
             needed_by: self.needed_by(key, tracked, name),
             arriving: propagating.awaited.binary_search(name).is_ok(),
             without_data: starts_without_data(object, plan, name, member.running(key)),
@@ -489,20 +491,6 @@ fn collected_statuses(key: &Key, members: &Members) -> Value {
         .iter()
         .filter(|(_, member)| member.has_listed(&key.kind));
     listed.map(|(name, member)| json!({"clusterName": name, "status": status_of(member, key).unwrap_or(json!({}))})).collect()
-}
-
-/// Why a finished Job failed. The entry remembers it, since the member may remove the Job.
-fn job_failure(report: &CopyReport, stored: Option<&ClusterEntry>) -> String {
-    let stored = stored.filter(|entry| entry.finished == report.finished);
-    let cause = match &report.state {
-        _ if report.finished.is_empty() => None,
-        Some(State::Failed(cause)) => Some(cause.as_str()),
-        Some(State::Ready) => None,
-        _ => report
-            .failure
-            .or(stored.map(|entry| entry.failure.as_str())),
-    };
-    cause.unwrap_or_default().to_owned()
 }
 
 /// Logs what was done to a copy, and returns the Event for it.

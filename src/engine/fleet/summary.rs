@@ -55,6 +55,11 @@ impl Fleet {
             && !self.is_loading()
             && self.next_write(false).is_none()
             && !self.writes.policy_statuses.are_being_written()
+            && self
+                .waves
+                .checks
+                .values()
+                .all(|check| check.failures() >= ATTEMPTS)
             && members.values().all(|member| member.is_settled(ATTEMPTS))
             && self
                 .objects

@@ -15,7 +15,7 @@ use crate::{
     },
     plan::{
         Proof, WantedDigest, Why,
-        copy::{ran_unseen, unserved},
+        copy::{Hold, ran_unseen, unserved},
         removal::{Evidence, brake::Brake, departure::Departure},
         status::pause,
     },
@@ -74,9 +74,9 @@ impl Circumstances<'_> {
             return Progress::Pending.into();
         }
         match want {
-            Want::Copy(wanted_digest, proof) => match self.obstacle_to_writing(owner) {
+            Want::Copy(wanted_digest, proof, hold) => match self.obstacle_to_writing(owner) {
                 Some(step) => step,
-                None => self.write(owner, wanted_digest, *proof, copy),
+                None => self.write(owner, wanted_digest, *proof, hold.as_ref(), copy),
             },
             Want::Unbuildable(refusal) => self
                 .obstacle_to_writing(owner)
@@ -152,6 +152,7 @@ impl Circumstances<'_> {
         owner: Owner,
         wanted_digest: &WantedDigest,
         proof: Proof,
+        hold: Option<&Hold>,
         copy: &mut CopyState,
     ) -> Step {
         if !copy.is_being_visited() && self.has_finished(owner, wanted_digest, proof, copy) {
@@ -173,6 +174,8 @@ impl Circumstances<'_> {
         copy.forget_conflict_if_over(self.now);
         if is_in_place {
             copy.is_in_place();
+        } else if let Some(hold) = hold {
+            return self.wait(hold, wanted_digest, copy);
         }
         match copy.conflict().filter(|_| copy.setback().is_none()) {
             Some(conflict) => {
@@ -190,6 +193,27 @@ impl Circumstances<'_> {
             None if is_in_place => Progress::Done.into(),
             None => self.attempt(Action::Write, copy),
         }
+    }
+
+    /// New content waits, and a new replica count does not.
+    fn wait(&self, hold: &Hold, wanted_digest: &WantedDigest, copy: &mut CopyState) -> Step {
+        let asked = copy
+            .sighting()
+            .and_then(|it| it.health.replicas)
+            .map(|it| it.wanted);
+        if asked
+            .zip(wanted_digest.replicas)
+            .is_some_and(|(asked, wanted)| asked != wanted)
+        {
+            return self.attempt(Action::Write, copy);
+        }
+        copy.forget_setback_if(|_| true);
+        let flag = Flag {
+            code: hold.code,
+            message: hold.message.clone(),
+            is_on_purpose: true,
+        };
+        Progress::Flagged(Box::new(flag)).into()
     }
 
     /// Whether the wanted copy is a Job that has run here.

@@ -18,6 +18,11 @@ pub fn applied(stored: &Value, file: &Map<String, Value>) -> Value {
         });
     }
     json_patch::merge(&mut object, &file);
+    as_stored(stored, object)
+}
+
+/// An object as a server stores it in place of another: with that one's status, and the next generation if it is due.
+pub fn as_stored(stored: &Value, mut object: Value) -> Value {
     object["status"] = stored["status"].clone();
     let generation = stored["metadata"]["generation"].as_i64().unwrap_or(0);
     let generation = generation.saturating_add((object["spec"] != stored["spec"]).into());

@@ -1,7 +1,6 @@
 //! The planner run over a whole host at once, and the differences that the previews print.
 
 mod applied;
-mod difference;
 mod moves;
 mod planned;
 mod planning;
@@ -11,8 +10,8 @@ mod shape;
 mod sightings;
 mod snapshot;
 
-pub use applied::applied;
-pub use difference::{Difference, FieldChange, HIDDEN, additions, masked};
+pub use super::difference::{Difference, FieldChange, HIDDEN, additions, masked};
+pub use applied::{applied, as_stored};
 pub use planned::{Goal, Planned};
 pub use shape::unknown_fields;
 pub use sightings::Sightings;

@@ -10,7 +10,7 @@ use super::{Sightings, Snapshot, moves::Moves};
 use crate::{
     api::{
         Meta, ObjectKey,
-        federated::{FederatedObject, FederatedSpec, Share},
+        federated::{Code, FederatedObject, FederatedSpec, Share},
         kinds,
         member::Member,
         type_config::FederatedType,
@@ -285,6 +285,13 @@ impl<'a> Planned<'a> {
     /// What holds back every write of this object to the member.
     pub fn pause(&self, member: &Member) -> Option<String> {
         pause(&self.object.metadata, &member.metadata)
+    }
+
+    /// What new content waits for in the member, as the controller last said.
+    pub fn wait(&self, member: &str) -> Option<String> {
+        let entry = self.object.status.entry(member)?;
+        let is_current = self.object.propagation().is_some();
+        (is_current && entry.has_code(Code::WaitingForWave)).then(|| entry.message.clone())
     }
 
     /// Whether the member should hold a copy or, by the object's status, may.

@@ -67,7 +67,11 @@ impl Planned<'_> {
         let (known, unknown): (Vec<_>, Vec<_>) = propagated.partition(|it| it.unlisted.is_none());
         let hidden = unknown
             .iter()
-            .find(|it| hides_workloads(&it.kind.target))
+            .find(|it| {
+                it.unlisted
+                    .as_ref()
+                    .is_some_and(|refusal| hides_workloads(&it.kind.target, refusal))
+            })
             .map(|it| it.kind.name());
         let namespace = snapshot.namespace_of(&self.object).map(|it| &it.metadata);
         let departure = Departure {

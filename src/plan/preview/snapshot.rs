@@ -11,6 +11,7 @@ use crate::{
     api::{
         ObjectKey,
         config::{ConfigSpec, Gate, Scope},
+        error::Error,
         federated::FederatedObject,
         member::Member,
         preference::Preference,
@@ -32,6 +33,9 @@ pub struct Snapshot {
     pub namespace: Option<String>,
     /// Whether it was made from files alone, so that a FederatedNamespace that it lacks may yet exist.
     pub partial: bool,
+    /// Whether the user may not read the control plane, so that it has no members, and types only as far as the host's
+    /// API tells.
+    pub is_hidden: bool,
     pub config: ConfigSpec,
     /// By name.
     pub members: Vec<Arc<Member>>,
@@ -51,7 +55,7 @@ pub struct Collection {
     pub kind: FederatedType,
     pub objects: BTreeMap<ObjectKey, FederatedObject>,
     /// Why the host did not list them, if it did not.
-    pub unlisted: Option<String>,
+    pub unlisted: Option<Error>,
 }
 
 impl Collection {

@@ -130,9 +130,21 @@ impl UnwantedCopy<'_> {
             _ if self.is_namespace => false,
             Why::NothingSelected | Why::NoPlacement => true,
             Why::NotListed => !self.plan.gets_no_member(),
-            _ => self.plan.ruling.evicted.contains(self.name()),
+            _ => self.plan.ruling.evicted.contains(self.name()) || self.is_being_drained(),
         };
         is_stated && self.is_known() && (!is_delayed || self.placement_was_edited())
+    }
+
+    /// Whether a drain had already set it on its way out, whatever has deselected the member since.
+    fn is_being_drained(&self) -> bool {
+        let mut shares = self
+            .object
+            .status
+            .scheduling
+            .iter()
+            .flat_map(|it| &it.clusters);
+        self.member.metadata.flag(names::UNSCHEDULABLE)
+            && shares.any(|it| it.name == self.name() && it.leaving)
     }
 
     fn is_last_copy(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{FederatedNamespace, Removal, brake::Brake};
 use crate::{
-    api::{Resource, config::DeletionGuard, federated::FederatedObject},
+    api::{Resource, config::DeletionGuard, error::Error, federated::FederatedObject},
     plan::Plan,
 };
 
@@ -53,6 +53,6 @@ impl Departure<'_> {
 
 /// Whether a type that cannot be listed may hide users of any object. A custom one holds up only the copies that it is
 /// on record as needing.
-pub fn hides_workloads(target: &Resource) -> bool {
-    ["", "apps", "batch"].contains(&&*target.group)
+pub fn hides_workloads(target: &Resource, refusal: &Error) -> bool {
+    !refusal.is_not_found() && ["", "apps", "batch"].contains(&&*target.group)
 }

@@ -181,7 +181,7 @@ impl Removal {
     pub fn depends_on_users(&self) -> bool {
         let is_service = self.target.is(&kinds::SERVICE);
         match self.cause {
-            Cause::Deleted => false,
+            Cause::Deleted => can_follow(&self.target) && self.owner.flag(names::PRUNED),
             Cause::Deselected(_) => {
                 can_follow(&self.target) || (is_service && self.backend_is_leaving)
             }
@@ -207,6 +207,8 @@ impl Removal {
             NAMESPACE_ORPHANED
         } else if evidence.is_hosts_namespace {
             Release::HostsNamespace
+        } else if let Some(user) = evidence.users.first() {
+            return Some(Fate::Wait(format!("it stays while {}", uses(user))));
         } else {
             let outlives = |content: &&Content| {
                 content.outlives_a_deletion(evidence.host_namespace_is_terminating)

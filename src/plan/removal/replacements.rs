@@ -3,7 +3,7 @@
 //! A policy or a preference also moves divided replicas a few at a time; see `scheduling::handover`.
 
 use crate::{
-    api::federated::{ClusterEntry, Code, FederatedObject},
+    api::federated::FederatedObject,
     plan::{Plan, Verdict},
 };
 
@@ -65,7 +65,7 @@ pub fn awaited(
         };
         let is_new = status
             .entry(member)
-            .is_none_or(|entry| entry.arriving || was_deselected(entry));
+            .is_none_or(|entry| entry.arriving || entry.is_deselected());
         let grows = plan.share(member).is_some_and(|share| share.arriving);
         (awaits_all || is_new || grows) && !running(member).has_arrived(*replicas)
     };
@@ -74,16 +74,6 @@ pub fn awaited(
         .filter(is_awaited)
         .map(|(member, _)| member.clone())
         .collect()
-}
-
-fn was_deselected(entry: &ClusterEntry) -> bool {
-    [
-        Code::WaitingForRemoval,
-        Code::DeletionDelayed,
-        Code::KeptWhenDeselected,
-    ]
-    .into_iter()
-    .any(|code| entry.has_code(code))
 }
 
 pub const WITHOUT_DATA: &str = "it starts without the data of its volumes in other members";

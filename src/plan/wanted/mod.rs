@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, Subject, Verdict, World, digest, patch, scheduling};
+use super::{Plan, Subject, Verdict, World, digest, patch, scheduling, waves::wave_of};
 use crate::api::{
     Resource,
     federated::{Code, FederatedSpec, Patch},
@@ -182,6 +182,9 @@ impl Wanted {
                 names::IGNORE_FIELDS
             ));
         }
+        if owner.labels.contains_key(names::APP) {
+            wave_of(owner)?;
+        }
         if subject.spec.retain_replicas {
             handed_over.push(REPLICAS.to_owned());
         }
@@ -327,6 +330,16 @@ impl Wanted {
     /// Whether it is a Job that its member removes once it has finished.
     pub fn cleans_itself(&self) -> bool {
         self.resource.is(&kinds::JOB) && !self.object["spec"]["ttlSecondsAfterFinished"].is_null()
+    }
+
+    /// The count that a write sets, unless that is left to the member.
+    pub fn enforced_replicas(&self) -> Option<i64> {
+        let is_handed_over = self
+            .handed_over
+            .iter()
+            .any(|path| patch::is_within(REPLICAS, path));
+        let count = self.object.pointer(REPLICAS)?.as_i64()?;
+        (!is_handed_over || self.is_pinned(REPLICAS)).then_some(count)
     }
 
     /// Whether a policy had a hand in it.

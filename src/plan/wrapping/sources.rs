@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::api::{Meta, Resource, kinds};
+use crate::api::{Meta, Resource, application::Application, kinds};
+
+pub const HELM_HOOK: &str = "helm.sh/hook";
 
 const KUBERNETES_MANAGERS: [&str; 3] = [
     "kube-apiserver",
@@ -54,7 +56,7 @@ fn is_generated(target: &Resource, meta: &Meta, object: &Map<String, Value>) -> 
             matches!(
                 &*meta.name,
                 "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert"
-            )
+            ) || Application::recorded_by(meta).is_some()
         }
         ("", "Secret") => matches!(
             object.get("type").and_then(Value::as_str),
@@ -114,7 +116,7 @@ pub fn is_federated(kind: &str, object: &Map<String, Value>) -> bool {
 pub fn idle_hook(meta: &Meta) -> Option<&str> {
     let deploys =
         |event: &str| event.trim().ends_with("-install") || event.trim().ends_with("-upgrade");
-    meta.annotation("helm.sh/hook")
+    meta.annotation(HELM_HOOK)
         .filter(|events| !events.split(',').any(deploys))
 }
 

@@ -15,7 +15,7 @@ use crate::api::{
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 /// The `spec.placement` that selects every member.
-fn everywhere() -> Value {
+pub fn everywhere() -> Value {
     json!({"clusterSelector": {"matchLabels": {}}})
 }
 

@@ -131,7 +131,7 @@ impl Running {
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) {
         eventually(text, || {
-            let ended = self.child.try_wait().unwrap().is_some();
+            let ended = self.has_ended();
             let output = self.stdout() + &self.stderr();
             assert!(
                 !ended || output.contains(text),
@@ -143,6 +143,10 @@ impl Running {
                 Err(output)
             }
         });
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -82,6 +82,7 @@ fn the_default_installation_has_kubefeds_types_and_names() {
         roles,
         [
             "kubefed-role",
+            "kubefed-reader",
             "kubefed-admin",
             "kubefed-edit",
             "kubefed-view"

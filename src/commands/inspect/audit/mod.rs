@@ -13,19 +13,23 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result};
-use formats::Format;
-use owners::Owners;
-use report::{FORMAT_VERSION, Report, Tally, Verdict};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     COULD_NOT_TELL,
     compare::{Extras, compare},
     host,
     members::MemberFlags,
+    selection::Selection,
     sightings,
 };
-use crate::commands::Session;
+use crate::commands::{
+    Session,
+    types::application::{app_name, require_record},
+};
+use formats::Format;
+use owners::Owners;
+use report::{FORMAT_VERSION, Report, Tally, Verdict};
 
 const AFTER_HELP: &str = "\
 Exit codes:
@@ -53,6 +57,9 @@ pub struct Args {
     /// Audit one namespace, in place of all
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Option<String>,
+    /// Audit one application, which is in -n or else the context's namespace
+    #[arg(long, value_name = "APP", value_parser = app_name)]
+    app: Option<String>,
     /// Group objects by this label, falling back to their namespace's, and list those that have none
     #[arg(long, value_name = "KEY")]
     owner_label: Option<String>,
@@ -82,6 +89,10 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
                 earlier.host.name
             ));
         }
+        ensure!(
+            earlier.app == report.app,
+            "the earlier report is of other objects; give both audits the same --app"
+        );
         report.since = Some(since::compare(&earlier, &report));
     }
     args.output.print(&report, &session.ui)?;
@@ -103,10 +114,21 @@ fn open(path: &Path) -> Result<Report> {
 async fn observe(args: &Args, session: &Session) -> Result<Report> {
     let reading = session.ui.progress("Reading the host", None);
     let host = session.host().await?;
-    let snapshot = host::load_with_versions(session, &host, args.namespace.as_deref()).await?;
+    let selection = match &args.app {
+        Some(name) => {
+            let record = require_record(&host, args.namespace.as_deref(), name).await?;
+            Selection::of_app(record, &session.federated_types(&host).await?)
+        }
+        None => Selection {
+            namespace: args.namespace.clone(),
+            ..Selection::default()
+        },
+    };
+    let snapshot = host::load_with_versions(session, &host, selection.namespace.as_deref()).await?;
     let owners = Owners::read(args.owner_label.as_deref(), &host, &snapshot, &session.ui).await?;
     let members = args.members.connect(session, &host, &snapshot).await?;
-    let plans = sightings::plans(&snapshot, &members).await;
+    let mut plans = sightings::plans(&snapshot, &members).await;
+    plans.retain(|it| selection.has(it.kind, &it.object.metadata));
     drop(reading);
 
     let (comparison, about_host, about_members) = futures::join!(
@@ -116,8 +138,8 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
             &plans,
             &members,
             Extras {
-                strays: true,
-                unmanaged: true
+                strays: args.app.is_none(),
+                unmanaged: args.app.is_none()
             }
         ),
         fleet::host(&host),
@@ -130,6 +152,9 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
         generated_by: concat!("kubefedctl ", env!("CARGO_PKG_VERSION")).to_owned(),
         host: about_host,
         namespace: snapshot.namespace.clone(),
+        app: selection
+            .app
+            .map(|it| format!("{}/{}", it.app.namespace, it.app.name)),
         owner_label: args.owner_label.clone(),
         summary: Tally::of(objects.iter().flat_map(|object| object.copies.values())),
         members: about_members,

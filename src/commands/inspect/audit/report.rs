@@ -24,6 +24,9 @@ pub struct Report {
     /// The one namespace that was audited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The one application that was audited, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner_label: Option<String>,
     pub summary: Tally,

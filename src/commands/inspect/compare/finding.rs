@@ -82,20 +82,27 @@ impl<'a> Finding<'a> {
     }
 
     pub fn showing(self, difference: &Difference) -> Self {
-        let [before, after] =
-            [&difference.before, &difference.after].map(|copy| match copy.is_null() {
-                true => String::new(),
-                false => Format::Yaml
-                    .value(copy)
-                    .unwrap_or_else(|_| format!("{copy:#}\n")),
-            });
-        let diff = TextDiff::configure()
-            .timeout(DIFF_TIME)
-            .diff_lines(&before, &after)
-            .unified_diff()
-            .to_string();
-        Self { diff, ..self }
+        Self {
+            diff: unified(difference),
+            ..self
+        }
     }
+}
+
+/// The hunks of a unified diff.
+pub fn unified(difference: &Difference) -> String {
+    let [before, after] =
+        [&difference.before, &difference.after].map(|copy| match copy.is_null() {
+            true => String::new(),
+            false => Format::Yaml
+                .value(copy)
+                .unwrap_or_else(|_| format!("{copy:#}\n")),
+        });
+    TextDiff::configure()
+        .timeout(DIFF_TIME)
+        .diff_lines(&before, &after)
+        .unified_diff()
+        .to_string()
 }
 
 /// Something that could not be looked at, so that a report does not cover it.

@@ -11,7 +11,7 @@ use crate::{
     controller::overwrite::{Obstacle, Overwrite, may_adopt},
     plan::{
         Wanted,
-        copy::{Change, History, change, unserved},
+        copy::{Change, History, change, replacing_could_help, unserved},
         preview::{Difference, Goal, Planned, additions},
         removal::{Fate, Release, Removal, obstacle_to_replacing, replacements::WITHOUT_DATA},
         update::update,
@@ -121,6 +121,7 @@ impl<'a> Judge<'a> {
         finding.notes.extend(
             planned
                 .pause(self.member)
+                .or_else(|| planned.wait(&self.link.name))
                 .filter(|_| finding.state != State::InSync),
         );
         Some(finding)
@@ -234,7 +235,7 @@ impl<'a> Judge<'a> {
         if !is_due {
             return Ok(finding);
         }
-        let may_replace = !adopting
+        let may_replace = replacing_could_help(metadata, proof)
             && obstacle_to_replacing(&wanted.resource, &planned.object.metadata).is_none();
         let mut is_replaced = false;
         let write = async |api: &Api| {

@@ -24,7 +24,7 @@ use crate::{
 };
 use judge::{Judge, Live};
 
-pub use finding::{Finding, Gap, State};
+pub use finding::{Finding, Gap, State, unified};
 
 const DRY_RUNS_AT_ONCE: usize = 4;
 
@@ -69,7 +69,7 @@ pub fn unlisted(snapshot: &Snapshot) -> Vec<Gap> {
             Some(Gap {
                 member: None,
                 kind: Some(it.kind.name()),
-                cause: it.unlisted.clone()?,
+                cause: it.unlisted.as_ref()?.to_string(),
             })
         })
         .collect()

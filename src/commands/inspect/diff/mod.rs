@@ -1,25 +1,40 @@
 //! `diff`: what the controller would change in the members, now or once files are applied to the host.
 
+mod host_changes;
 mod plans;
 mod print;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     compare::{Comparison, Extras, compare},
-    files::{Files, put_types},
+    files::{Files, Input, put_types},
     host,
     members::{MemberFlags, Members, require_member},
     selection::{SelectionFlags, find},
     sightings,
 };
 use crate::{
+    api::type_config::FederatedType,
     cluster::Cluster,
-    commands::Session,
-    plan::preview::{Planned, Sightings, Snapshot},
+    commands::{
+        Session, Ui,
+        arguments::given,
+        types::{
+            application::{ApplyFlags, Prepared, application, find_record, open_store},
+            control_plane::{self, ControlPlane},
+            federate,
+            storing::{self, Faults, Store},
+        },
+    },
+    plan::{
+        preview::{Planned, Sightings, Snapshot},
+        wrapping::{Existing, Federating},
+    },
 };
+use host_changes::{Detail, HostChanges};
 
 const HELP: &str = "\
 Exits 0 if nothing differs, 1 if something does, and 2 if it could not tell. It writes nothing:
@@ -29,11 +44,17 @@ Examples:
   # What has drifted, or has yet to be propagated
   kubefedctl diff
 
-  # What applying these files to the host would do to the fleet
+  # What `kubectl apply` of these federated objects would do to the fleet
   kubefedctl diff -f app/
 
+  # What `kubefedctl apply` would do with the same arguments
+  kubefedctl diff -f manifests/ --app shop -n shop --prune
+
   # The same in a pull-request check, with read access to the host and no more
-  kubefedctl diff -f app/ --host-only";
+  kubefedctl diff -f manifests/ --app shop -n shop --prune --host-only
+
+  # What `kubefedctl federate --apply` would do
+  kubefedctl diff -f manifests/ -n shop --federate";
 
 /// Show what would change in each member, now or once files are applied
 #[derive(clap::Args)]
@@ -52,10 +73,35 @@ pub struct Args {
     cluster: Vec<String>,
     #[command(flatten)]
     members: MemberFlags,
+    #[command(flatten, next_help_heading = "Options of the command to preview")]
+    apply: ApplyFlags,
+    /// Taken so that the arguments of `apply` can be repeated; it changes nothing here
+    #[arg(long, requires = "app")]
+    wait: bool,
+    /// Preview `kubefedctl federate --apply` of the files
+    #[arg(long, requires = "filename", conflicts_with_all = ["app", "prune", "all_clusters"])]
+    federate: bool,
+    /// With --federate, as in `kubefedctl federate`
+    #[arg(long, requires = "federate")]
+    copy_labels: bool,
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    if args.filename.is_empty() {
+    let previews_a_command =
+        args.federate || (args.selection.app.is_some() && !args.filename.is_empty());
+    let ApplyFlags {
+        placement,
+        all_clusters,
+        prune,
+        ..
+    } = &args.apply;
+    ensure!(
+        previews_a_command || (placement.stated().is_none() && !all_clusters && !prune),
+        "a placement and --prune go with --filename and --app; to narrow the diff to a member, use --cluster"
+    );
+    if previews_a_command {
+        of_a_command(args, session).await
+    } else if args.filename.is_empty() {
         of_host(args, session).await
     } else {
         of_files(args, session).await
@@ -71,7 +117,10 @@ async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
         .try_for_each(|name| require_member(&snapshot, name))?;
     let members = args.members.connect(session, &host, &snapshot).await?;
     let mut plans = sightings::plans(&snapshot, &members).await;
-    plans.retain(|planned| selection.has_kind(planned.kind));
+    plans.retain(|it| {
+        selection.has_kind(it.kind)
+            && (selection.app.is_none() || selection.has(it.kind, &it.object.metadata))
+    });
     if let Some((kind, key)) = selection.object() {
         find(&snapshot, &plans, kind, &key)?;
         plans.retain(|planned| planned.key() == key);
@@ -93,25 +142,109 @@ async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
     comparison
         .gaps
         .retain(|gap| chosen.is_none() || gap.kind.is_none() || gap.kind == chosen);
-    print::report(&session.ui, &comparison, &plans, ["live", "wanted"])
+    print::report(&session.ui, &comparison, &plans, ["live", "wanted"], false)
 }
 
 async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
     let (ui, files) = (&session.ui, Files::read(&args.filename)?);
     let host = session.host().await?;
-    session.config(&host).await?;
+    let plane = ControlPlane::as_far_as_allowed(session, &host).await?;
     let new_types = files.configured_types()?;
-    let types = [session.federated_types(&host).await?, new_types.clone()].concat();
+    let types = [plane.types, new_types.clone()].concat();
     let namespace = args
         .selection
         .namespace
         .as_deref()
         .unwrap_or(host.default_namespace());
     let mut input = files.sort(ui, &types, namespace, session.system_namespace())?;
-    input.merge_with_stored(&host).await?;
+    let changes = HostChanges::of_objects(input.merge_with_stored(&host).await?);
+    if plane.members.is_none() {
+        return without_members(&args, ui, &changes);
+    }
+    in_members(&args, session, &host, &input, new_types, false).await
+}
+
+/// `apply`, or `federate --apply`.
+async fn of_a_command(args: Args, session: &Session) -> Result<ExitCode> {
+    let (ui, mut faults) = (&session.ui, Faults::many());
+    let manifests = storing::Input::read(&args.filename, ui, &mut faults)?;
+    let host = session.host().await?;
+    let namespace = given(&args.selection.namespace);
+    let (changes, knows_members) = if let Some(name) = &args.selection.app {
+        let record = find_record(&host, &application(&host, namespace, name)?).await?;
+        let mut store = Store {
+            is_preview: true,
+            ..open_store(session, &host).await?
+        };
+        let prepared = Prepared::new(&mut store, &manifests, &args.apply, &record, faults).await?;
+        (HostChanges::of_apply(prepared), store.members.is_some())
+    } else {
+        faults.check()?;
+        let placement = &args.apply.placement;
+        let (store, products) = federate::convert_for_host(
+            session,
+            &host,
+            &manifests,
+            namespace,
+            placement,
+            args.copy_labels,
+        )
+        .await?;
+        let federating = Federating {
+            existing: Existing::Update,
+            states_placement: placement.stated().is_some(),
+            copies_labels: args.copy_labels,
+        };
+        let store = Store {
+            is_preview: true,
+            ..store
+        };
+        let (groundwork, writes) =
+            federate::rehearse(&store, products, &manifests.crds, federating).await?;
+        (
+            HostChanges::of_writes(&groundwork, writes),
+            store.members.is_some(),
+        )
+    };
+    if !knows_members {
+        return without_members(&args, ui, &changes);
+    }
+    let differs = changes.print(ui, Detail::PoliciesOnly)?;
+    in_members(
+        &args,
+        session,
+        &host,
+        &changes.as_input(),
+        changes.new_types.clone(),
+        differs,
+    )
+    .await
+}
+
+/// For a tenant.
+fn without_members(args: &Args, ui: &Ui, changes: &HostChanges) -> Result<ExitCode> {
+    ensure!(
+        args.host_only,
+        "you may not read the members; add --host-only to compare the federated objects"
+    );
+    ui.note(control_plane::HIDDEN);
+    let differs = changes.print(ui, Detail::All)?;
+    Ok(print::verdict(ui, differs))
+}
+
+/// What it means for the members once the host has the input. `host_differs` says that this has been shown to change.
+async fn in_members(
+    args: &Args,
+    session: &Session,
+    host: &Cluster,
+    input: &Input,
+    new_types: Vec<FederatedType>,
+    host_differs: bool,
+) -> Result<ExitCode> {
+    let ui = &session.ui;
     let before = match args.host_only {
-        true => host::load(session, &host, input.reach()).await?,
-        false => host::load_with_versions(session, &host, input.reach()).await?,
+        true => host::load(session, host, input.reach()).await?,
+        false => host::load_with_versions(session, host, input.reach()).await?,
     };
     let mut after = before.clone();
     put_types(&mut after, new_types);
@@ -129,9 +262,9 @@ async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
         comparison.findings.retain(|it| {
             args.cluster.is_empty() || args.cluster.iter().any(|name| name == it.member)
         });
-        return print::report(ui, &comparison, &new, ["old", "new"]);
+        return print::report(ui, &comparison, &new, ["old", "new"], host_differs);
     }
-    let members = args.members.connect(session, &host, &after).await?;
+    let members = args.members.connect(session, host, &after).await?;
     let moving: Vec<_> = new
         .iter()
         .filter(|planned| planned.is_in_motion())
@@ -145,6 +278,7 @@ async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
         &compare(ui, &after, &new, &members, Extras::default()).await,
         &new,
         ["live", "wanted"],
+        host_differs,
     )
 }
 

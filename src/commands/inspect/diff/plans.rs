@@ -93,6 +93,13 @@ impl<'a> Old<'a> {
                     })
                     .showing(&difference)
                 }
+                (Some(Goal::Keep(_)), Goal::Copy(wanted))
+                    if new.object.status.entry(name).is_some() =>
+                {
+                    finding(State::Drifted)
+                        .showing(&difference(&Value::Null, &wanted.object))
+                        .noting("a copy was kept there, and only the member knows what it holds")
+                }
                 (_, Goal::Copy(wanted)) => {
                     let mut missing =
                         finding(State::Missing).showing(&difference(&Value::Null, &wanted.object));

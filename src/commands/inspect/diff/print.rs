@@ -28,19 +28,20 @@ const DIFFERENCES: [(State, &str, &str); 4] = [
     ),
 ];
 
-/// `sides` names what is compared, in the headers of the diffs.
+/// `sides` names what is compared, in the headers of the diffs. `differs` says whether a difference was shown before.
 pub fn report(
     ui: &Ui,
     comparison: &Comparison,
     plans: &[Planned],
     sides: [&str; 2],
+    mut differs: bool,
 ) -> Result<ExitCode> {
     let mut members = BTreeMap::<_, Vec<_>>::new();
     comparison
         .findings
         .iter()
         .for_each(|finding| members.entry(finding.member).or_default().push(finding));
-    let mut differs = false;
+
     for finding in members.values().flatten() {
         if let Some((_, verb, _)) = DIFFERENCES
             .iter()
@@ -101,10 +102,14 @@ pub fn report(
     {
         return Ok(ExitCode::from(COULD_NOT_TELL));
     }
+    Ok(verdict(ui, differs))
+}
+
+pub fn verdict(ui: &Ui, differs: bool) -> ExitCode {
     if !differs {
         ui.note("Nothing differs.");
     }
-    Ok(ExitCode::from(u8::from(differs)))
+    ExitCode::from(u8::from(differs))
 }
 
 fn title(finding: &Finding) -> String {
@@ -142,15 +147,20 @@ fn print(ui: &Ui, finding: &Finding, verb: &str, [before, after]: [&str; 2]) -> 
             finding.member, finding.kind.target, finding.key
         )),
     };
+    hunks(
+        ui,
+        [&path(before, State::Missing), &path(after, State::ToDelete)],
+        &finding.diff,
+    )
+}
+
+/// A unified diff between two paths.
+pub fn hunks(ui: &Ui, [before, after]: [&str; 2], diff: &str) -> Result<()> {
     ui.styled(
-        bold,
-        format_args!(
-            "--- {}\n+++ {}",
-            path(before, State::Missing),
-            path(after, State::ToDelete)
-        ),
+        Style::new().bold(),
+        format_args!("--- {before}\n+++ {after}"),
     )?;
-    finding.diff.lines().try_for_each(|line| {
+    diff.lines().try_for_each(|line| {
         let colour = match line.chars().next() {
             Some('+') => Some(AnsiColor::Green),
             Some('-') => Some(AnsiColor::Red),

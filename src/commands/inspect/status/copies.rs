@@ -6,7 +6,12 @@ use serde::Serialize;
 
 use super::{Report, fraction, objects::Summary};
 use crate::{
-    api::{ObjectKey, member::Member, type_config::FederatedType},
+    api::{
+        ObjectKey,
+        federated::{ClusterEntry, FederatedObject},
+        member::Member,
+        type_config::FederatedType,
+    },
     cluster::{self, Cluster},
     commands::{
         Session, Ui,
@@ -30,6 +35,8 @@ pub struct Copies {
     #[serde(flatten)]
     object: Summary,
     clusters: Vec<Copy>,
+    #[serde(skip)]
+    is_explained_by_rows: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -70,6 +77,37 @@ pub async fn read(
     Ok(Copies {
         object: Summary::of(&planned.object, true),
         clusters: join_all(copies).await,
+        is_explained_by_rows: true,
+    })
+}
+
+/// The same from the object's status alone, for a user who may not read the members.
+pub async fn as_recorded(host: &Cluster, kind: &FederatedType, key: &ObjectKey) -> Result<Copies> {
+    let object: FederatedObject = host
+        .api(&kind.federated, key.namespace.as_str())
+        .require(&key.name)
+        .await?;
+    let summary = Summary::of(&object, true);
+    let row = |entry: &ClusterEntry| {
+        let (state, message) = match entry.status.as_str() {
+            "" if summary.ready => ("Ready", ""),
+            "" => ("Unknown", "you may not ask the member"),
+            code => (code, entry.message.as_str()),
+        };
+        Copy {
+            name: entry.name.clone(),
+            selected: !entry.is_deselected(),
+            state: state.into(),
+            message: message.into(),
+            ..Copy::default()
+        }
+    };
+    let clusters = object.status.clusters.iter().map(row).collect();
+    // The rows cannot say why it is not ready.
+    Ok(Copies {
+        is_explained_by_rows: false,
+        object: summary,
+        clusters,
     })
 }
 
@@ -153,9 +191,8 @@ impl Report for Copies {
             (false, false) => "is not ready",
         };
         // The rows repeat what these reasons say.
-        let is_in_rows =
-            ["", "CheckClusters", "CopiesNotHealthy"].contains(&object.reason.as_str());
-        let cause = if is_in_rows {
+        let is_in_rows = ["CheckClusters", "CopiesNotHealthy"].contains(&object.reason.as_str());
+        let cause = if object.reason.is_empty() || (is_in_rows && self.is_explained_by_rows) {
             ".".to_owned()
         } else {
             format!(": {}", object.cause())

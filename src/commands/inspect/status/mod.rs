@@ -1,25 +1,28 @@
 //! `status`: how the federation, a type's objects or one object is doing.
 
+mod application;
 mod copies;
 pub mod delayed;
 mod objects;
 mod overview;
 mod wait;
 
-use self::wait::Wait;
+pub use application::{readiness_of, wait_for_application};
+
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
-use objects::Objects;
 use serde::Serialize;
 
+use self::wait::Wait;
 use super::{host, members::MemberFlags, selection::SelectionFlags};
 use crate::{
-    commands::{Session, Ui},
+    commands::{Session, Ui, types::control_plane},
     manifest::Format,
 };
+use objects::Objects;
 
-const WAIT: Duration = Duration::from_secs(300);
+pub const WAIT: Duration = Duration::from_secs(300);
 
 const HELP: &str = "\
 Examples:
@@ -28,6 +31,9 @@ Examples:
 
   # One object, member by member
   kubefedctl status deployment web -n shop
+
+  # Each object of an application
+  kubefedctl status --app shop -n shop
 
   # In CI: wait until everything in a namespace is ready in all its members
   kubefedctl status -n shop --wait --timeout 10m";
@@ -67,20 +73,18 @@ trait Report: Serialize {
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let (ui, host) = (&session.ui, session.host().await?);
-    // With --wait, --timeout is for the whole wait, and a server that hangs must not use it up again afterwards.
+
     let wait = Wait {
         limit: session.timeout_or(WAIT),
         tolerate_down: args.tolerate_down.unwrap_or(0),
     };
-    let mut flags = session.flags.clone();
-    flags.timeout = flags
-        .timeout
-        .filter(|timeout| !args.wait || timeout.0 < Duration::from_secs(15));
-    let session = &Session::new(flags, ui.clone());
+    let waiting = session.for_a_long_wait();
+    let session = if args.wait { &waiting } else { session };
     let host = host.within(session.deadline());
 
     let selection = args.selection.resolve(session, &host).await?;
-    let snapshot = host::control_plane(session, &host, selection.namespace.as_deref()).await?;
+    let snapshot =
+        host::visible_control_plane(session, &host, selection.namespace.as_deref()).await?;
     let mut objects = Objects::read(&host, &snapshot, &selection).await?;
     if args.wait {
         ensure!(
@@ -90,16 +94,23 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         let read = async || Objects::read(&host, &snapshot, &selection).await;
         objects = wait.run(ui, objects, read).await?;
     }
-    objects.unlisted.iter().for_each(|cause| ui.warn(cause));
+    objects.warn_of_gaps(ui);
+    if snapshot.is_hidden {
+        ui.note(control_plane::HIDDEN);
+    }
     if args.output.is_none() {
         delayed::announce(ui, &objects.delayed)?;
     }
     let outcome = wait.outcome(&objects);
     match (selection.object(), &selection.kind) {
+        (Some((kind, key)), _) if snapshot.is_hidden => copies::as_recorded(&host, kind, &key)
+            .await?
+            .print(ui, args.output)?,
         (Some((kind, key)), _) => copies::read(session, &host, &args.members, kind, &key)
             .await?
             .print(ui, args.output)?,
         (None, Some(_)) => objects.print(ui, args.output)?,
+        (None, None) if selection.app.is_some() => objects.print(ui, args.output)?,
         (None, None) => {
             overview::read(
                 session,

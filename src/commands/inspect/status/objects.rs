@@ -49,6 +49,9 @@ pub struct Objects {
     /// Why some types could not be listed.
     #[serde(skip)]
     pub unlisted: Vec<String>,
+    /// The types that the user may not list. They hold up no wait.
+    #[serde(skip)]
+    pub forbidden: Vec<String>,
 }
 
 impl Summary {
@@ -165,11 +168,15 @@ impl Objects {
             selection.selector.as_deref(),
         )
         .await?;
-        let (mut objects, mut delayed, mut unlisted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut objects, mut delayed, mut unlisted, mut forbidden) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for collection in collections {
             let (kind, propagated) = (&collection.kind, snapshot.propagates(&collection.kind));
             match collection.unlisted {
                 Some(cause) if selection.kind.is_some() => bail!("{cause}"),
+                Some(cause) if cause.is_forbidden() => {
+                    forbidden.extend(propagated.then(|| kind.name()))
+                }
                 cause => unlisted.extend(
                     cause
                         .filter(|_| propagated)
@@ -187,12 +194,11 @@ impl Objects {
                 !is_synced(kind, key, &snapshot.system_namespace)
                     || (kind.is_namespaces() && kind.enabled && !propagated)
             };
-            let chosen =
-                |key: &ObjectKey| selection.name.as_ref().is_none_or(|name| *name == key.name);
+
             let chosen = collection
                 .objects
                 .iter()
-                .filter(|(key, _)| chosen(key) && !only_limits(key));
+                .filter(|(key, object)| selection.has(kind, &object.metadata) && !only_limits(key));
             delayed.extend(chosen.clone().flat_map(|(_, object)| Delayed::of(object)));
             objects.extend(chosen.map(|(_, object)| Summary::of(object, propagated)));
         }
@@ -200,7 +206,18 @@ impl Objects {
             objects,
             delayed,
             unlisted,
+            forbidden,
         })
+    }
+
+    pub fn warn_of_gaps(&self, ui: &Ui) {
+        self.unlisted.iter().for_each(|cause| ui.warn(cause));
+        if !self.forbidden.is_empty() {
+            ui.warn(format_args!(
+                "these types are unknown, since you may not list them: {}",
+                self.forbidden.join(", ")
+            ));
+        }
     }
 }
 
@@ -210,9 +227,14 @@ impl Report for Objects {
             ui.note("No federated object is chosen; -A looks in all namespaces.");
             return Ok(());
         }
-        let mut table = Table::new(["NAMESPACE", "NAME", "READY", "REPLICAS", "CAUSE"]);
+        let is_mixed = self
+            .objects
+            .iter()
+            .any(|it| it.kind != self.objects[0].kind);
+        let mut table = Table::new(["KIND", "NAMESPACE", "NAME", "READY", "REPLICAS", "CAUSE"]);
         for it in &self.objects {
             table.row([
+                if is_mixed { it.kind.as_str() } else { "" },
                 &it.namespace,
                 &it.name,
                 yes_or_no(it.ready),

@@ -48,6 +48,8 @@ pub struct Overview {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     delayed_deletions: Vec<Delayed>,
     dns: Vec<DnsRow>,
+    #[serde(skip)]
+    knows_members: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -155,6 +157,7 @@ pub async fn read(
         enabled: it.kind.enabled,
     });
     Ok(Overview {
+        knows_members: !snapshot.is_hidden,
         controller,
         members,
         types: types.collect(),
@@ -180,6 +183,7 @@ async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller 
                 renew_time: record.renew_time,
             }
         }
+        Err(_) if snapshot.is_hidden => Controller::default(),
         Err(error) => {
             ui.warn(error);
             Controller::default()
@@ -293,7 +297,9 @@ impl Report for Overview {
                 self.ready_objects, self.objects
             ),
         )?;
-        self.print_members(ui)?;
+        if self.knows_members {
+            self.print_members(ui)?;
+        }
         if !self.dns.is_empty() {
             heading(ui, "DNS")?;
             let mut table = Table::new(["NAME", "TYPE", "TARGETS"]);

@@ -6,15 +6,16 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use serde_json::{Map, Value};
 
-use super::{
-    Args, Product, Types,
-    store::{Existing, Store},
-};
+use super::{Args, store};
 use crate::{
     api::{Meta, ObjectKey, Partial, Resource, decode, kinds},
     cluster::Cluster,
-    commands::{Session, types::lookup},
+    commands::{
+        Session,
+        types::{lookup, storing::Types},
+    },
     plan::wrapping::{
+        Existing, Product,
         sources::{self, Skip},
         wrap,
     },
@@ -85,7 +86,7 @@ pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Resu
         found.extend(contents(args, session, &host, &types, name).await?);
     }
 
-    let placement = args.placement();
+    let placement = args.placement.stated();
     let products = found.into_iter().map(
         |Source {
              target,
@@ -94,7 +95,9 @@ pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Resu
          }| {
             let kind = types.wrapping(&target)?;
             let wrapped = wrap(&kind, &meta, object, placement.as_ref())?;
-            Ok(Product::wrapped(&kind, wrapped).labelled_as_asked(args))
+            let mut product = Product::wrapped(&kind, wrapped);
+            product.copy_labels_if(args.copy_labels);
+            Ok(product)
         },
     );
     let products: Vec<_> = products.collect::<Result<_>>()?;
@@ -103,17 +106,16 @@ pub async fn run(args: &Args, session: &Session, kind: &str, name: &str) -> Resu
             ui.document(format.objects(products.iter().map(|product| &product.object))?)
         }
         None => {
-            let config = session.config(&host).await?;
+            let store = store::open(session, &host, types).await?;
             // The source may by now be one of the copies, with a member's overrides in it.
-            let store = Store {
+            store::all(
                 args,
-                session,
-                host: &host,
-                config,
-                types: &types,
-                existing: Existing::KeepTemplate,
-            };
-            store.all(products, &[]).await
+                &store,
+                products,
+                &[],
+                args.federating(Existing::KeepTemplate),
+            )
+            .await
         }
     }
 }

@@ -1,26 +1,21 @@
 //! `federate`: turns ordinary objects, from the host or from files, into federated ones.
 
-mod doubtful_placement;
 mod from_files;
 mod from_host;
 mod store;
 
+pub use from_files::convert_for_host;
+pub use store::rehearse;
+
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Result, bail};
 
-use super::lookup;
+use super::storing::{PlacementFlags, check_namespace_flag};
 use crate::{
-    api::{
-        Resource, names,
-        selector::{LabelSelector, Placement, is_dns_subdomain},
-        type_config::FederatedType,
-    },
-    cluster::Cluster,
     commands::{Session, arguments::given},
     manifest::Format,
-    plan::wrapping::{Catalog, labels, parse_selector},
+    plan::wrapping::{Existing, Federating},
 };
 
 /// Turn ordinary objects into federated ones
@@ -72,32 +67,16 @@ pub struct Args {
     /// With --filename, create or update the result in the host instead of printing it
     #[arg(long)]
     apply: bool,
-    /// Place the objects in these members, instead of in all
-    #[arg(long, value_name = "MEMBERS", value_delimiter = ',', value_parser = member_name)]
-    clusters: Vec<String>,
-    /// Place the objects in the members whose labels match, such as region=eu,tier!=edge
-    #[arg(long, value_name = "SELECTOR", value_parser = parse_selector, conflicts_with = "clusters")]
-    cluster_selector: Option<LabelSelector>,
+    #[command(flatten)]
+    placement: PlacementFlags,
     /// Give each federated object the labels of its template, so that -l and policies can select it by them
     #[arg(long)]
     copy_labels: bool,
 }
 
-/// An unset variable in a script must not become a placement in no member, which deletes every copy.
-fn member_name(name: &str) -> Result<String, &'static str> {
-    is_dns_subdomain(name.trim())
-        .then(|| name.trim().to_owned())
-        .ok_or("not the name of a member")
-}
-
 impl Args {
     pub async fn run(self, session: &Session) -> Result<()> {
-        if let Some(namespace) = self.namespace() {
-            ensure!(
-                is_dns_subdomain(namespace),
-                "--namespace {namespace:?} is not the name of a namespace"
-            );
-        }
+        check_namespace_flag(self.namespace())?;
         match (&self.kind, &self.name) {
             (Some(_), _) if self.apply => {
                 bail!("--apply goes with --filename; an object of the host is federated without it")
@@ -118,85 +97,11 @@ impl Args {
         given(&self.namespace)
     }
 
-    /// The placement that the flags ask for, if they do.
-    fn placement(&self) -> Option<Placement> {
-        match &self.cluster_selector {
-            Some(selector) => Some(Placement {
-                clusters: None,
-                cluster_selector: Some(selector.clone()),
-            }),
-            None => (!self.clusters.is_empty()).then(|| Placement::named(&self.clusters)),
-        }
-    }
-}
-
-/// What is known of the types: their names, and how the host federates them.
-struct Types {
-    catalog: Catalog,
-    configured: Vec<FederatedType>,
-}
-
-impl Types {
-    async fn of_host(session: &Session, host: &Cluster) -> Result<Self> {
-        let (catalog, configured) = futures::try_join!(
-            lookup::catalog(&session.ui, host),
-            lookup::readable_types(session, host)
-        )?;
-        Ok(Self {
-            catalog,
-            configured,
-        })
-    }
-
-    fn config_of(&self, target: &Resource) -> Option<&FederatedType> {
-        self.configured.iter().find(|kind| kind.target.is(target))
-    }
-
-    /// How a target is federated, or would be once enabled.
-    fn wrapping(&self, target: &Resource) -> Result<FederatedType> {
-        if let Some(configured) = self.config_of(target) {
-            return Ok(configured.clone());
-        }
-        let kind = by_default(target);
-        crate::plan::wrapping::enabling::check(&kind, &self.configured)?;
-        Ok(kind)
-    }
-}
-
-fn by_default(target: &Resource) -> FederatedType {
-    FederatedType::wrapping(
-        target,
-        names::DEFAULT_FEDERATED_GROUP,
-        names::DEFAULT_FEDERATED_VERSION,
-    )
-}
-
-/// An object to print, or to store in the host.
-struct Product {
-    resource: Resource,
-    /// The type that it was wrapped as; none if it came in as one of the federation's own objects.
-    wrapped_as: Option<FederatedType>,
-    object: Value,
-}
-
-impl Product {
-    fn labelled_as_asked(mut self, args: &Args) -> Self {
-        if args.copy_labels && self.is_federated() {
-            labels::copy(&mut self.object);
-        }
-        self
-    }
-
-    /// Whether it is a federated object, and not a policy or the like.
-    fn is_federated(&self) -> bool {
-        self.wrapped_as.is_some() || self.resource.kind.starts_with("Federated")
-    }
-
-    fn wrapped(kind: &FederatedType, object: Value) -> Self {
-        Self {
-            resource: kind.federated.clone(),
-            wrapped_as: Some(kind.clone()),
-            object,
+    fn federating(&self, existing: Existing) -> Federating {
+        Federating {
+            existing,
+            states_placement: self.placement.stated().is_some(),
+            copies_labels: self.copy_labels,
         }
     }
 }

@@ -19,7 +19,9 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
 
 fn write(page: &mut String, report: &Report) -> Result {
     write!(page, "# Audit of {}", code(&report.host.name))?;
-    if let Some(namespace) = &report.namespace {
+    if let Some(app) = &report.app {
+        write!(page, ", application {}", code(app))?;
+    } else if let Some(namespace) = &report.namespace {
         write!(page, ", namespace {}", code(namespace))?;
     }
     writeln!(

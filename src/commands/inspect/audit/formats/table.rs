@@ -18,11 +18,11 @@ use crate::commands::{
 const HEADING: Style = Style::new().bold();
 
 pub fn print(report: &Report, ui: &Ui) -> Result<()> {
-    let scope = report
-        .namespace
-        .as_ref()
-        .map(|namespace| format!(", namespace {namespace}"))
-        .unwrap_or_default();
+    let scope = match (&report.app, &report.namespace) {
+        (Some(app), _) => format!(", application {app}"),
+        (None, Some(namespace)) => format!(", namespace {namespace}"),
+        (None, None) => String::new(),
+    };
     ui.result(format!(
         "Audit of {}{scope}, {}",
         report.host.name,

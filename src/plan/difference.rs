@@ -23,6 +23,12 @@ const BOOKKEEPING: [&str; 6] = [
 ];
 /// Deployment tools keep whole manifests in annotations.
 const SECRET_MAPS: [&str; 3] = ["/data", "/stringData", "/metadata/annotations"];
+const FEDERATED_SECRET_MAPS: [&str; 4] = [
+    "/spec/template/data",
+    "/spec/template/stringData",
+    "/spec/template/metadata/annotations",
+    "/spec/overrides",
+];
 pub const HIDDEN: &str = "***";
 
 /// One field of a live copy.
@@ -47,13 +53,30 @@ pub struct Difference {
 
 impl Difference {
     pub fn between(kind: &Resource, before: &Value, after: &Value) -> Self {
+        let secret: &[_] = if kind.is(&kinds::SECRET) {
+            &SECRET_MAPS
+        } else {
+            &[]
+        };
+        Self::hiding(secret, kind, before, after)
+    }
+
+    /// The same of an object in the host, such as a federated one.
+    pub fn in_host(kind: &Resource, before: &Value, after: &Value) -> Self {
+        let secret: &[_] = if kind.kind == "FederatedSecret" {
+            &FEDERATED_SECRET_MAPS
+        } else {
+            &[]
+        };
+        Self::hiding(secret, kind, before, after)
+    }
+
+    fn hiding(paths: &[&str], kind: &Resource, before: &Value, after: &Value) -> Self {
         let (mut before, mut after) = (shown(kind, before), shown(kind, after));
-        if kind.is(&kinds::SECRET) {
-            for path in SECRET_MAPS {
-                let old = before.pointer(path).cloned();
-                hide(before.pointer_mut(path), after.pointer(path), "before");
-                hide(after.pointer_mut(path), old.as_ref(), "after");
-            }
+        for path in paths {
+            let old = before.pointer(path).cloned();
+            hide(before.pointer_mut(path), after.pointer(path), "before");
+            hide(after.pointer_mut(path), old.as_ref(), "after");
         }
         Self { before, after }
     }

@@ -1,0 +1,286 @@
+//! From the documents of an input to objects for the host.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    faults::Faults,
+    input::{Input, passes_through},
+    known_types::{Types, by_default},
+};
+use crate::{
+    api::{
+        Meta, Resource, decode,
+        selector::Placement,
+        type_config::{FederatedType, plural_of},
+    },
+    commands::Ui,
+    manifest::Document,
+    plan::wrapping::{
+        Catalog, Product, enabling, pinned_addresses, pinned_keys, sources, split_api_version, wrap,
+    },
+};
+
+pub struct Converter<'a> {
+    ui: &'a Ui,
+    types: &'a Types,
+    /// For the objects that name none.
+    namespace: Option<&'a str>,
+    placement: Option<Placement>,
+    /// Whether the result is to be stored, so that no type may be guessed.
+    is_for_host: bool,
+    /// By group and kind, so that each is worked out, and warned of, once.
+    wrappings: HashMap<(String, String), FederatedType>,
+    /// The API versions and kinds that have been checked, so that each is warned of once.
+    versions: HashSet<(String, String)>,
+}
+
+impl<'a> Converter<'a> {
+    pub fn new(
+        ui: &'a Ui,
+        types: &'a Types,
+        namespace: Option<&'a str>,
+        placement: Option<Placement>,
+    ) -> Self {
+        Self {
+            ui,
+            types,
+            namespace,
+            placement,
+            is_for_host: false,
+            wrappings: HashMap::new(),
+            versions: HashSet::new(),
+        }
+    }
+
+    pub fn for_host(self) -> Self {
+        Self {
+            is_for_host: true,
+            ..self
+        }
+    }
+
+    pub fn each(
+        mut self,
+        input: &Input,
+        faults: &mut Faults,
+        mut take: impl FnMut(Product) -> Result<()>,
+    ) -> Result<()> {
+        let progress = self
+            .ui
+            .progress("Converting", Some(input.objects.len() as u64));
+        for (origin, json) in &input.objects {
+            let document = Document {
+                origin: origin.clone(),
+                object: serde_json::from_str(json)?,
+            };
+            let taken = self.convert(document).and_then(|product| match product {
+                Some(product) => take(Product {
+                    origin: Some(origin.to_string()),
+                    ..product
+                }),
+                None => Ok(()),
+            });
+            taken.or_else(|fault| faults.add(fault.context(origin.to_string())))?;
+            progress.inc(1);
+        }
+        Ok(())
+    }
+
+    fn convert(&mut self, document: Document) -> Result<Option<Product>> {
+        let mut meta = decode::<Metadata>(&document.object)?.metadata;
+        let what = || format!("{}: {} {:?}", document.origin, document.kind(), meta.name);
+        if let Some(events) = sources::idle_hook(&meta) {
+            self.ui.warn(format_args!(
+                "{} is skipped: it is a Helm hook for {events}",
+                what()
+            ));
+            return Ok(None);
+        }
+        if passes_through(&document) {
+            return self.pass_on(document, &meta).map(Some);
+        }
+        let kind = self.wrapping(&document, &meta)?;
+        if pinned_addresses(&kind.target, &meta, &document.object) {
+            self.ui.warn(format_args!(
+                "{} loses its cluster IP and node ports, which each member allocates; add them to the template to pin them",
+                what()
+            ));
+        }
+        for (key, platform) in pinned_keys(&meta) {
+            self.ui.warn(format_args!(
+                "{} loses {key}, which {platform} sets in each cluster; add it to the template to pin it",
+                what()
+            ));
+        }
+        let version = document.api_version();
+        if self
+            .versions
+            .insert((version.to_owned(), document.kind().to_owned()))
+            && let Some(doubt) = self.types.catalog.doubt_version(&kind.target, version)
+        {
+            self.ui.warn(format_args!("{}: {doubt}", what()));
+        }
+        if meta.namespace.is_empty() {
+            meta.namespace = self.namespace.unwrap_or_default().to_owned();
+        }
+        Ok(Some(Product::wrapped(
+            &kind,
+            wrap(&kind, &meta, document.object, self.placement.as_ref())?,
+        )))
+    }
+
+    /// An object of the federation takes only the namespace and the placement that the flags give.
+    fn pass_on(&self, document: Document, meta: &Meta) -> Result<Product> {
+        ensure!(
+            !meta.name.is_empty(),
+            "a {} needs a metadata.name",
+            document.kind()
+        );
+        let (group, version) = split_api_version(document.api_version());
+        let resource = match self.types.catalog.of_kind(group, document.kind()) {
+            Some(known) => Resource {
+                version: version.to_owned().into(),
+                ..known.resource.clone()
+            },
+            None => self.guess_own(&document),
+        };
+        let placement = self
+            .placement
+            .as_ref()
+            .filter(|_| sources::is_federated(document.kind(), &document.object));
+        let mut object = Value::from(document.object);
+        let own = if resource.kind == "FederatedNamespace" {
+            Some(meta.name.as_str())
+        } else {
+            self.namespace
+        };
+        if let Some(namespace) = own.filter(|_| resource.namespaced && meta.namespace.is_empty()) {
+            json_patch::merge(&mut object, &json!({"metadata": {"namespace": namespace}}));
+        }
+        if let Some(placement) = placement {
+            object["spec"]["placement"] = json!(placement);
+        }
+        Ok(Product {
+            resource,
+            wrapped_as: None,
+            object,
+            origin: None,
+        })
+    }
+
+    /// A federated type has its target's scope, and the federation's other kinds say so if they have no namespace.
+    fn guess_own(&self, document: &Document) -> Resource {
+        let target = document
+            .kind()
+            .strip_prefix("Federated")
+            .and_then(|kind| self.types.catalog.resolve(kind, None).ok());
+        match target.map(|known| by_default(&known.resource).federated) {
+            Some(federated) => Resource {
+                plural: federated.plural,
+                namespaced: federated.namespaced,
+                ..guess(document)
+            },
+            None => Resource {
+                namespaced: !document.kind().starts_with("Cluster"),
+                ..guess(document)
+            },
+        }
+    }
+
+    fn wrapping(&mut self, document: &Document, meta: &Meta) -> Result<FederatedType> {
+        let (group, kind) = (split_api_version(document.api_version()).0, document.kind());
+        let key = (group.to_owned(), kind.to_owned());
+        if let Some(wrapping) = self.wrappings.get(&key) {
+            return Ok(wrapping.clone());
+        }
+        let configured = self
+            .types
+            .configured
+            .iter()
+            .map(|configured| &configured.target);
+        let served = self
+            .types
+            .catalog
+            .of_kind(group, kind)
+            .map(|known| &known.resource);
+        let target = match configured
+            .chain(served)
+            .find(|target| target.group == group && target.kind == kind)
+        {
+            Some(target) => target.clone(),
+            None if self.is_for_host => bail!(
+                "the host has no type {kind} in {}; {}, or add its CRD to the input",
+                document.api_version(),
+                advice_on_unknown(kind)
+            ),
+            None => {
+                // A custom type's group always has a dot.
+                if !group.contains('.') {
+                    self.ui.warn(format_args!(
+                        "{}: Kubernetes has no kind {kind:?} in {}; {}",
+                        document.origin,
+                        document.api_version(),
+                        advice_on_unknown(kind)
+                    ));
+                } else if meta.namespace.is_empty() && self.namespace.is_some() {
+                    self.ui.warn(format_args!(
+                        "{}: {kind} is taken to be namespaced; add its CRD to the input if it is not",
+                        document.origin
+                    ));
+                }
+                guess(document)
+            }
+        };
+        let wrapping = self.types.wrapping(&target)?;
+        if self.types.configured.is_empty() {
+            enabling::check(
+                &wrapping,
+                namesake(&target).as_ref().map(by_default).as_slice(),
+            )?;
+        }
+        Ok(self.wrappings.entry(key).or_insert(wrapping).clone())
+    }
+}
+
+/// The type of Kubernetes whose federated kind a custom type's would be taken for.
+pub fn namesake(target: &Resource) -> Option<Resource> {
+    let built_in = Catalog::built_in();
+    if built_in.of_kind(&target.group, &target.kind).is_some() {
+        return None;
+    }
+    built_in
+        .matching(&target.kind)
+        .map(|known| &known.resource)
+        .find(|other| other.kind == target.kind)
+        .cloned()
+}
+
+/// Some kinds have changed their group, as Ingress left `extensions`.
+fn advice_on_unknown(kind: &str) -> String {
+    let built_in = Catalog::built_in();
+    let mut resources = built_in.matching(kind).map(|known| &known.resource);
+    match resources.find(|resource| resource.kind == kind) {
+        Some(current) => format!("move it to {}", current.api_version()),
+        None => "check the spelling".to_owned(),
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Metadata {
+    #[serde(default, deserialize_with = "crate::api::or_default")]
+    metadata: Meta,
+}
+
+fn guess(document: &Document) -> Resource {
+    let (group, version) = split_api_version(document.api_version());
+    Resource {
+        group: group.to_owned().into(),
+        version: version.to_owned().into(),
+        kind: document.kind().to_owned().into(),
+        plural: plural_of(document.kind()).into(),
+        namespaced: true,
+    }
+}

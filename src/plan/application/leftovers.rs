@@ -1,0 +1,147 @@
+//! What becomes of an application's objects that are not in the input.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::inventory::{Inventory, Stored};
+use crate::{
+    api::{application::Record, kinds, type_config::FederatedType},
+    plan::{
+        scheduling::copy_takes_its_volumes,
+        waves,
+        wrapping::{Catalog, Product},
+    },
+};
+
+/// How much the user has allowed to go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pruning {
+    Nothing,
+    AllButData,
+    All,
+}
+
+pub struct Leftover {
+    pub stored: Stored,
+    pub fate: Fate,
+}
+
+impl Leftover {
+    pub fn pruned(all: &[Self]) -> impl Iterator<Item = &Stored> {
+        all.iter()
+            .filter(|it| it.fate == Fate::Pruned)
+            .map(|it| &it.stored)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Pruned,
+    /// With the reason.
+    Kept(String),
+}
+
+/// `input` is empty when the whole application goes. What is already being deleted is left out.
+pub fn leftovers(
+    record: &Record,
+    inventory: &Inventory,
+    input: &[Product],
+    types: &[FederatedType],
+    pruning: Pruning,
+) -> Vec<Leftover> {
+    let ids: BTreeSet<_> = input.iter().map(Product::id).collect();
+    let fate = |stored: &Stored| {
+        let kind = types
+            .iter()
+            .find(|kind| kind.federated.is(&stored.resource));
+        let template = &stored.object["spec"]["template"];
+        let asks_to_stay = [template, &stored.object]
+            .iter()
+            .any(|it| it["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep");
+        let holds_data = kind.is_some_and(|kind| kinds::holds_data(&kind.target))
+            || copy_takes_its_volumes(template);
+        let namespace = &stored.metadata.namespace;
+        let still_holds = || {
+            let stays = input
+                .iter()
+                .find(|it| it.key().namespace == *namespace)
+                .map(Product::label);
+            stays.or_else(|| {
+                inventory
+                    .strangers_in(namespace, record)
+                    .next()
+                    .map(Stored::title)
+            })
+        };
+        let reason = match pruning {
+            Pruning::Nothing => "it has left the input; --prune removes it".to_owned(),
+            // Nothing tells what such a type holds, and no controller would remove the copies.
+            _ if stored.is_federated() && kind.is_none() => "its type is not enabled".to_owned(),
+            Pruning::AllButData if holds_data => {
+                "it may hold data; --delete-data removes it".to_owned()
+            }
+            Pruning::AllButData if asks_to_stay => {
+                "it has helm.sh/resource-policy: keep; --delete-data removes it".to_owned()
+            }
+            _ => match kind
+                .filter(|kind| kind.is_namespaces())
+                .and_then(|_| still_holds())
+            {
+                Some(content) => format!("it still holds {content}"),
+                None => return Fate::Pruned,
+            },
+        };
+        Fate::Kept(reason)
+    };
+    inventory
+        .owned_by(record)
+        .filter(|stored| !ids.contains(&stored.id()) && !stored.metadata.is_terminating())
+        .map(|stored| Leftover {
+            stored: stored.clone(),
+            fate: fate(stored),
+        })
+        .collect()
+}
+
+/// Objects that are deleted together.
+pub struct Group<'a> {
+    pub objects: Vec<&'a Stored>,
+    /// Whether their copies must be gone before the next group is deleted.
+    pub is_awaited: bool,
+}
+
+/// The order in which a whole application goes.
+pub fn deletion_order<'a>(
+    objects: impl Iterator<Item = &'a Stored>,
+    types: &[FederatedType],
+) -> Vec<Group<'a>> {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    enum Step {
+        /// Their finalizers may need the operator that goes next.
+        CustomObjects,
+        Others,
+        /// Nothing that they hold or place is left by then.
+        ContainersAndPolicies,
+    }
+    let built_in = Catalog::built_in();
+    let mut steps = BTreeMap::<_, Vec<_>>::new();
+    for stored in objects {
+        let kind = types
+            .iter()
+            .find(|kind| kind.federated.is(&stored.resource));
+        let step = match kind.map(|kind| &kind.target) {
+            Some(target) if built_in.of_kind(&target.group, &target.kind).is_none() => {
+                Step::CustomObjects
+            }
+            Some(target) if waves::waits(target) => Step::Others,
+            _ => Step::ContainersAndPolicies,
+        };
+        steps.entry(step).or_default().push(stored);
+    }
+    let groups = steps.into_iter();
+    groups
+        .map(|(step, objects)| Group {
+            objects,
+            is_awaited: step == Step::CustomObjects,
+        })
+        .collect()
+}

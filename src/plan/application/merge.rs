@@ -1,0 +1,216 @@
+//! One object of a release, laid over what the host has under its name.
+//!
+//! What the input states is set. What the last apply set, and this one does not, goes. What others set stays.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    hooks::Role,
+    inventory::outline,
+    release::{Notes, PlacedBy, Release, annotate},
+};
+use crate::{
+    api::{Meta, names},
+    plan::{
+        digest,
+        patch::escape,
+        wrapping::{Product, everywhere},
+    },
+};
+
+/// The annotation [`names::APPLIED`]. It has the names of fields, and none of their values.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Applied {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    annotations: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    spec: Vec<String>,
+    /// The digest of the placement that the apply gave it, or would have.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    placement: String,
+}
+
+impl Applied {
+    fn of(product: &Product) -> Self {
+        let names = |map: &Value| {
+            Vec::from_iter(
+                map.as_object()
+                    .into_iter()
+                    .flat_map(|map| map.keys().cloned()),
+            )
+        };
+        let (metadata, spec) = (&product.object["metadata"], &product.object["spec"]);
+        let mut applied = Self {
+            labels: names(&metadata["labels"]),
+            annotations: names(&metadata["annotations"]),
+            ..Self::default()
+        };
+        if product.is_federated() {
+            applied.spec = names(spec);
+            applied.spec.retain(|field| field != "placement");
+            applied.placement = digest::of(&spec["placement"]);
+        }
+        applied
+    }
+
+    fn on(stored: &Meta) -> Self {
+        let json = stored.annotation(names::APPLIED);
+        json.and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
+    }
+}
+
+impl Release {
+    /// What to store. It has no resourceVersion if it is to be created, as a pruned object is that comes back.
+    pub fn merge(&self, product: &Product, stored: Option<&Value>) -> Result<Value> {
+        let notes = self
+            .notes
+            .get(&product.id())
+            .context("it is not part of the release")?;
+        let applied = Applied::of(product);
+        let mut merged = match stored {
+            Some(stored) if self.may_update(&outline(stored).metadata)? => {
+                updated(product, notes, stored, &applied)
+            }
+            _ => product.as_new(),
+        };
+        annotate(
+            &mut merged,
+            names::APPLIED,
+            Some(json!(applied).to_string()),
+        );
+        // An apply that was killed may have marked it, and not deleted it.
+        annotate(&mut merged, names::PRUNED, None);
+        annotate(&mut merged, names::RETIRED, None);
+        Ok(merged)
+    }
+
+    /// False for an object that was pruned, and waits for its copies to go.
+    fn may_update(&self, stored: &Meta) -> Result<bool> {
+        if stored.labels.contains_key(names::PART_OF) && !self.app.owns(stored) {
+            let owner = stored
+                .labels
+                .get(names::APP)
+                .map_or("another tool".to_owned(), |name| {
+                    format!("another application, {name:?}")
+                });
+            bail!(
+                "it belongs to {owner}; remove it there, or take the label {} off it",
+                names::PART_OF
+            );
+        }
+        ensure!(
+            !stored.is_terminating() || stored.flag(names::PRUNED),
+            "it is being deleted; try again once it is gone"
+        );
+        Ok(!stored.is_terminating())
+    }
+}
+
+fn updated(product: &Product, notes: &Notes, stored: &Value, applied: &Applied) -> Value {
+    let (wanted, metadata) = (&product.object, outline(stored).metadata);
+    let before = Applied::on(&metadata);
+    let mut merged = if product.is_federated() {
+        stored.clone()
+    } else {
+        product.in_place_of(stored)
+    };
+    for (map, before, now) in [
+        ("labels", &before.labels, &applied.labels),
+        ("annotations", &before.annotations, &applied.annotations),
+    ] {
+        follow(
+            &mut merged["metadata"][map],
+            &wanted["metadata"][map],
+            before.iter().chain(now),
+        );
+    }
+    if !product.is_federated() {
+        return merged;
+    }
+
+    // A preference writes the placement and the overrides itself.
+    let has_preference = metadata.annotation(names::REPLACED_BY_PREFERENCE).is_some();
+    let fields = before
+        .spec
+        .iter()
+        .chain(&applied.spec)
+        .filter(|field| !has_preference || *field != "overrides");
+    follow(&mut merged["spec"], &wanted["spec"], fields);
+    let stored_placement = &stored["spec"]["placement"];
+    let takes_placement = match notes.placed_by {
+        PlacedBy::Statement => true,
+        // An object that is adopted stays where someone has put it.
+        PlacedBy::Default if before.placement.is_empty() => {
+            stored_placement.is_null() || *stored_placement == everywhere()
+        }
+        PlacedBy::Memory | PlacedBy::Default => before.placement != applied.placement,
+    };
+    if takes_placement && !has_preference {
+        follow(
+            &mut merged["spec"],
+            &wanted["spec"],
+            [&"placement".to_owned()],
+        );
+    }
+
+    let (template, old) = (&mut merged["spec"]["template"], &stored["spec"]["template"]);
+    keep_replicas(template, old);
+    let has_run = outline(stored)
+        .readiness()
+        .is_some_and(|ready| ready.holds());
+    if notes.role == Role::OtherHook && has_run {
+        *template = old.clone();
+    } else if notes.is_job && notes.role != Role::Ordinary {
+        count_attempt(template, old, outline(stored).stall().is_some());
+    }
+    merged
+}
+
+/// Makes these fields as `wanted` has them, or lacks them.
+fn follow<'a>(map: &mut Value, wanted: &Value, fields: impl IntoIterator<Item = &'a String>) {
+    for field in fields {
+        match (wanted.get(field), map.as_object_mut()) {
+            (Some(value), _) => map[field] = value.clone(),
+            (None, Some(map)) => drop(map.remove(field)),
+            (None, None) => {}
+        }
+    }
+}
+
+/// A manifest without a count leaves it to `kubectl scale` or an autoscaler.
+fn keep_replicas(template: &mut Value, old: &Value) {
+    if let (Some(spec), Some(count)) = (
+        template.get_mut("spec").and_then(Value::as_object_mut),
+        old["spec"].get("replicas"),
+    ) {
+        spec.entry("replicas").or_insert_with(|| count.clone());
+    }
+}
+
+/// Has a hook's Job replaced if it has changed in any way, or has failed.
+fn count_attempt(template: &mut Value, old: &Value, has_failed: bool) {
+    let pointer = format!(
+        "/spec/template/metadata/annotations/{}",
+        escape(names::ATTEMPT)
+    );
+    let last = old
+        .pointer(&pointer)
+        .and_then(|it| it.as_str()?.parse::<u32>().ok());
+    let numbered = |template: &mut Value, attempt: u32| {
+        if let Some(pods) = template.pointer_mut("/spec/template") {
+            annotate(pods, names::ATTEMPT, Some(attempt.to_string()));
+        }
+    };
+    if let Some(last) = last {
+        numbered(template, last);
+    }
+    if template != old || has_failed {
+        numbered(template, last.unwrap_or(1).saturating_add(1));
+    }
+}

@@ -1,0 +1,18 @@
+//! What `apply` and `delete` do to the host, worked out from the input and from what the host holds.
+//!
+//! [`Release::plan`] gives each object of the input its labels, wave and placement. [`Release::merge`] lays one over
+//! what is stored, and [`leftovers`] says what becomes of those that have left the input.
+
+mod hooks;
+mod inventory;
+mod leftovers;
+mod merge;
+mod placement;
+mod release;
+#[cfg(test)]
+mod tests;
+
+pub use inventory::{Inventory, Stored};
+pub use leftovers::{Fate, Leftover, Pruning, deletion_order, leftovers};
+pub use placement::{Stated, check_namespace};
+pub use release::{Release, Request};

@@ -1,0 +1,109 @@
+//! Where an application's objects go when their manifests do not say.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::inventory::{Inventory, outline};
+use crate::{
+    api::{
+        Meta, ObjectKey, Resource, application::Record, decode, federated::FederatedObject,
+        selector::Placement,
+    },
+    plan::{
+        scheduling::{Policies, dependencies},
+        wrapping::Product,
+    },
+};
+
+/// What the flags of one apply say.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stated {
+    Nothing,
+    Members(Placement),
+    /// That the remembered placement is to be forgotten.
+    Anywhere,
+}
+
+impl Stated {
+    /// The application's placement from now on.
+    pub fn or_remembered(&self, record: &Record) -> Option<Placement> {
+        match self {
+            Self::Nothing => record.memory.placement.clone(),
+            Self::Members(placement) => Some(placement.clone()),
+            Self::Anywhere => None,
+        }
+    }
+}
+
+/// The objects that a policy places, and those that their Pods take along; each by its target's kind and its key.
+pub fn left_to_policies<'a>(
+    objects: impl Iterator<Item = (&'a Product, &'a Resource)>,
+    policies: &Policies,
+) -> BTreeSet<(String, ObjectKey)> {
+    let mut left = BTreeSet::new();
+    for (product, target) in objects.filter(|_| !policies.propagation.is_empty()) {
+        let object = FederatedObject {
+            kind: product.resource.kind.to_string(),
+            ..outline(&product.object)
+        };
+        let Some(policy) = policies.governing(&object) else {
+            continue;
+        };
+        left.insert((target.to_string(), product.key()));
+        if policy.spec.propagate_dependencies {
+            let named = dependencies(target, &product.object["spec"]["template"]).into_iter();
+            let namespace = &object.metadata.namespace;
+            left.extend(
+                named.map(|(target, name)| (target.to_string(), ObjectKey::new(namespace, &name))),
+            );
+        }
+    }
+    left
+}
+
+/// Whether a stored object is placed by something that this apply cannot see: a workload of another application, or a
+/// policy that the user may not read.
+pub fn is_placed_from_outside(stored: &Value, sees_all_policies: bool) -> bool {
+    let is_taken_along = || {
+        outline(stored)
+            .status
+            .clusters
+            .iter()
+            .any(|it| !it.needed_by.is_empty())
+    };
+    stored["spec"]["placement"].is_null() && (!sees_all_policies || is_taken_along())
+}
+
+/// Refuses a placement of a namespace that would take other people's objects out of a member.
+pub fn check_namespace(
+    namespace: &str,
+    placement: &Value,
+    members: &[Meta],
+    record: &Record,
+    inventory: &Inventory,
+    products: &[Product],
+) -> Result<()> {
+    let Some(placement): Option<Placement> = decode(placement)? else {
+        return Ok(());
+    };
+    let adopted: BTreeSet<_> = products.iter().map(Product::id).collect();
+    for stranger in inventory
+        .strangers_in(namespace, record)
+        .filter(|it| !adopted.contains(&it.id()))
+    {
+        let status = outline(&stranger.object).status;
+        let mut left_out = members
+            .iter()
+            .filter(|member| placement.selects(member) != Some(true));
+        if let Some(member) = left_out.find(|member| status.entry(&member.name).is_some()) {
+            bail!(
+                "its placement would take {}, which is not part of the application, out of {:?}; leave the Namespace out of the input, or move that object first",
+                stranger.title(),
+                member.name
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,331 @@
+//! The input of one apply, made ready for the host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{
+    hooks::{Occasion, Role, Timing, timing},
+    inventory::{Inventory, Stored, outline},
+    placement::{Stated, is_placed_from_outside, left_to_policies},
+};
+use crate::{
+    api::{
+        Meta, Resource,
+        application::{Application, Memory, Record, Stage},
+        decode, kinds, names,
+        type_config::FederatedType,
+    },
+    plan::{
+        digest,
+        scheduling::{Policies, can_follow},
+        waves::{self, Order, Place},
+        wrapping::{ObjectId, Product, everywhere, labels, same_content},
+    },
+};
+
+/// These speak to the controller, so they move from a plain manifest to its federated object.
+const OUR_ANNOTATIONS: [&str; 6] = [
+    names::WAVE,
+    names::REPLACE,
+    names::IGNORE_FIELDS,
+    names::KEEP_WHEN_DESELECTED,
+    names::ORPHAN,
+    names::DELETE_OPTIONS,
+];
+
+pub struct Request<'a> {
+    pub record: &'a Record,
+    pub stated: &'a Stated,
+    pub products: &'a [Product],
+    /// Those that are enabled, and those that will be.
+    pub types: &'a [FederatedType],
+    pub inventory: &'a Inventory,
+    /// As they are once this apply is done.
+    pub policies: &'a Policies,
+    pub sees_all_policies: bool,
+}
+
+pub struct Release {
+    pub(super) app: Application,
+    /// In the order of their turns.
+    pub products: Vec<Product>,
+    pub(super) notes: BTreeMap<ObjectId, Notes>,
+    /// The objects that are left out, each with the reason.
+    pub skipped: Vec<(String, &'static str)>,
+    /// What is wrong with objects of the input.
+    pub faults: Vec<anyhow::Error>,
+    /// What the record says once all is written.
+    pub memory: Memory,
+}
+
+/// What is known of one object beside its manifest.
+pub(super) struct Notes {
+    pub turn: Turn,
+    pub role: Role,
+    pub is_job: bool,
+    pub placed_by: PlacedBy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PlacedBy {
+    /// Its manifest, or the flags of this apply.
+    Statement,
+    /// The flags of an earlier apply.
+    Memory,
+    Default,
+}
+
+/// The objects of one turn are all stored before any of the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    /// Namespaces and CRDs.
+    Containers,
+    /// They come before what they place.
+    Policies,
+    /// With its number, and whether it is past what Pods name.
+    Wave(i64, bool),
+}
+
+impl Release {
+    pub fn plan(request: &Request) -> Self {
+        let memory = &request.record.memory;
+        if memory.stage != Stage::Upgraded {
+            let install = Self::on(Occasion::Install, request);
+            // The first input, applied again, is no upgrade.
+            let is_repeated = || {
+                install.memory.deferred_hooks == memory.deferred_hooks
+                    && install.changes_nothing(request.inventory)
+            };
+            if memory.stage == Stage::Installing || is_repeated() {
+                return install;
+            }
+        }
+        Self::on(Occasion::Upgrade, request)
+    }
+
+    pub fn turn(&self, product: &Product) -> Turn {
+        self.notes
+            .get(&product.id())
+            .map_or(Turn::Containers, |notes| notes.turn)
+    }
+
+    /// Whether an object that has left the input would hold some of it back, as a migration that failed would for ever.
+    pub fn would_wait_for(&self, leftover: &Stored) -> bool {
+        let last = self.products.last().map(|product| self.turn(product));
+        let order = Order::of(&leftover.metadata).filter(|_| leftover.is_federated());
+        matches!((last, order), (Some(Turn::Wave(highest, _)), Some(order)) if order.wave < highest)
+    }
+
+    /// Whether every object has the content that it is stored with. Moving it, or running a failed hook again, is no
+    /// change of that.
+    fn changes_nothing(&self, inventory: &Inventory) -> bool {
+        self.products.iter().all(|product| {
+            let Some(stored) = inventory.get(product) else {
+                return false;
+            };
+            let mut unfailed = stored.clone();
+            unfailed["status"] = Value::Null;
+            self.merge(product, Some(&unfailed))
+                .is_ok_and(|merged| match product.is_federated() {
+                    true => merged["spec"]["template"] == stored["spec"]["template"],
+                    false => same_content(&merged, stored),
+                })
+        })
+    }
+
+    fn on(occasion: Occasion, request: &Request) -> Self {
+        let placement = request.stated.or_remembered(request.record);
+        let stage = match occasion {
+            Occasion::Install => Stage::Installed,
+            Occasion::Upgrade => Stage::Upgraded,
+        };
+        let mut release = Self {
+            app: request.record.app.clone(),
+            products: Vec::new(),
+            notes: BTreeMap::new(),
+            skipped: Vec::new(),
+            faults: Vec::new(),
+            memory: Memory {
+                placement,
+                stage,
+                deferred_hooks: String::new(),
+                ..request.record.memory.clone()
+            },
+        };
+        for product in request.products {
+            if let Err(fault) = release.take(product.clone(), occasion, request) {
+                release.faults.push(fault.context(product.location()));
+            }
+        }
+        let mut products = std::mem::take(&mut release.products);
+        products.sort_by_cached_key(|product| release.turn(product));
+        release.products = products;
+        release.place(request);
+        release.order(request.types);
+        release
+    }
+
+    /// Labels an object and gives it its wave, or leaves it out.
+    fn take(&mut self, mut product: Product, occasion: Occasion, request: &Request) -> Result<()> {
+        let target = target_of(&product, request.types).cloned();
+        let manifest = manifest_metadata(&product)?;
+        let Timing { wave, role } = timing(&manifest, occasion).map_err(anyhow::Error::msg)?;
+        if let Some(reason) = left_out(role, occasion, request.inventory.get(&product).is_some()) {
+            // A digest of a Secret would let whoever reads the record test guesses.
+            if occasion == Occasion::Install && target != Some(kinds::SECRET) {
+                self.memory.deferred_hooks =
+                    digest::of(&(&self.memory.deferred_hooks, &product.object));
+            }
+            self.skipped.push((product.location(), reason));
+            return Ok(());
+        }
+
+        let is_job = target.as_ref().is_some_and(|it| it.is(&kinds::JOB));
+        if product.wrapped_as.is_some() {
+            lift_annotations(&mut product.object, &manifest);
+        }
+        if product.is_federated() {
+            labels::copy(&mut product.object);
+            let wave = (wave != 0).then(|| wave.to_string());
+            annotate(&mut product.object, names::WAVE, wave);
+        }
+        if is_job && role != Role::Ordinary {
+            annotate(&mut product.object, names::REPLACE, Some("true".into()));
+        }
+        json_patch::merge(
+            &mut product.object,
+            &json!({"metadata": {"labels": self.app.labels()}}),
+        );
+
+        let turn = match &target {
+            None => Turn::Policies,
+            Some(target) if !waves::waits(target) => Turn::Containers,
+            Some(target) => Turn::Wave(wave, !can_follow(target)),
+        };
+        let states_its_own =
+            product.wrapped_as.is_none() && !product.object["spec"]["placement"].is_null();
+        let placed_by = match (request.stated, &self.memory.placement) {
+            (Stated::Nothing, Some(_)) if !states_its_own => PlacedBy::Memory,
+            (Stated::Nothing, None) if !states_its_own => PlacedBy::Default,
+            _ => PlacedBy::Statement,
+        };
+        if product.wrapped_as.is_some() {
+            json_patch::merge(&mut product.object, &json!({"spec": {"placement": null}}));
+        }
+        self.notes.insert(
+            product.id(),
+            Notes {
+                turn,
+                role,
+                is_job,
+                placed_by,
+            },
+        );
+        self.products.push(product);
+        Ok(())
+    }
+
+    /// Gives a placement to each federated object that has none and is not left to a policy.
+    fn place(&mut self, request: &Request) {
+        let federated = self
+            .products
+            .iter()
+            .filter_map(|it| Some((it, target_of(it, request.types)?)));
+        let left = left_to_policies(federated, request.policies);
+        for product in &mut self.products {
+            let Some(target) = target_of(product, request.types) else {
+                continue;
+            };
+            let stored = request.inventory.get(product);
+            let is_left = left.contains(&(target.to_string(), product.key()))
+                || stored.is_some_and(|it| is_placed_from_outside(it, request.sees_all_policies));
+            let placement = match &self.memory.placement {
+                _ if !product.object["spec"]["placement"].is_null() => continue,
+                Some(placement) => json!(placement),
+                None if is_left => continue,
+                None => everywhere(),
+            };
+            product.object["spec"]["placement"] = placement;
+        }
+    }
+
+    /// Tells each object where the lower waves are, so that the controller can make sure that it knows them.
+    fn order(&mut self, types: &[FederatedType]) {
+        let (mut below, mut beside, mut current) = (BTreeSet::new(), BTreeSet::new(), i64::MIN);
+        for product in &mut self.products {
+            let turn = self.notes.get(&product.id()).map(|notes| notes.turn);
+            let (Some(Turn::Wave(wave, _)), Some(target)) = (turn, target_of(product, types))
+            else {
+                continue;
+            };
+            if wave > current {
+                below.append(&mut beside);
+                current = wave;
+            }
+            beside.insert(
+                Place {
+                    kind: target.to_string(),
+                    namespace: product.key().namespace,
+                }
+                .to_string(),
+            );
+            let after = Vec::from_iter(below.iter().cloned()).join(",");
+            annotate(
+                &mut product.object,
+                names::AFTER,
+                Some(after).filter(|it| !it.is_empty()),
+            );
+        }
+    }
+}
+
+/// Why a hook is not written at all. One of the other occasion stays once it is there.
+fn left_out(role: Role, occasion: Occasion, is_stored: bool) -> Option<&'static str> {
+    match (role, occasion) {
+        (Role::IdleHook, _) => Some("it is a hook that no apply runs"),
+        (Role::OtherHook, Occasion::Install) if !is_stored => Some("it is a hook for upgrades"),
+        (Role::OtherHook, Occasion::Upgrade) if !is_stored => {
+            Some("it is a hook for the first install")
+        }
+        _ => None,
+    }
+}
+
+/// The type of a federated object's copies.
+fn target_of<'a>(product: &Product, types: &'a [FederatedType]) -> Option<&'a Resource> {
+    let kind = types
+        .iter()
+        .find(|kind| kind.federated.is(&product.resource))?;
+    Some(&kind.target)
+}
+
+/// The metadata as its author wrote it. On a federated object, that of the template counts too.
+fn manifest_metadata(product: &Product) -> Result<Meta> {
+    let of_template: Option<Meta> = decode(&product.object["spec"]["template"]["metadata"])?;
+    let mut manifest = of_template.unwrap_or_default();
+    if product.wrapped_as.is_none() {
+        manifest
+            .annotations
+            .extend(outline(&product.object).metadata.annotations);
+    }
+    Ok(manifest)
+}
+
+fn lift_annotations(wrapped: &mut Value, manifest: &Meta) {
+    for name in OUR_ANNOTATIONS {
+        if let Some(value) = manifest.annotation(name) {
+            annotate(&mut wrapped["spec"]["template"], name, None);
+            annotate(wrapped, name, Some(value.to_owned()));
+        }
+    }
+}
+
+/// Sets or removes an annotation, and leaves no empty map behind, as a server leaves none.
+pub(super) fn annotate(object: &mut Value, name: &str, value: Option<String>) {
+    json_patch::merge(object, &json!({"metadata": {"annotations": {name: value}}}));
+    if object["metadata"]["annotations"] == json!({}) {
+        json_patch::merge(object, &json!({"metadata": {"annotations": null}}));
+    }
+}

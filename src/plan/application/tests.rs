@@ -1,0 +1,279 @@
+use serde_json::{Value, json};
+
+use super::{
+    hooks::{Occasion, Role, timing},
+    *,
+};
+use crate::{
+    api::{
+        Meta,
+        application::{Application, Record, Stage},
+        crds::default_types,
+        decode, kinds, names,
+        selector::Placement,
+        type_config::FederatedType,
+    },
+    plan::{
+        scheduling::Policies,
+        wrapping::{Product, everywhere, wrap},
+    },
+};
+
+/// A host that stores whatever it is given.
+struct Host {
+    record: Record,
+    inventory: Inventory,
+    policies: Policies,
+    types: Vec<FederatedType>,
+}
+
+impl Host {
+    fn new() -> Self {
+        Self {
+            record: Record::new(Application::new("shop", "shop")),
+            inventory: Inventory::default(),
+            policies: Policies::default(),
+            types: default_types().into_iter().map(|(kind, _)| kind).collect(),
+        }
+    }
+
+    fn product(&self, manifest: &Value) -> Product {
+        let kind = self
+            .types
+            .iter()
+            .find(|it| manifest["kind"] == *it.target.kind)
+            .unwrap();
+        let metadata = Meta {
+            namespace: "shop".into(),
+            ..decode(&manifest["metadata"]).unwrap()
+        };
+        Product::wrapped(
+            kind,
+            wrap(kind, &metadata, manifest.as_object().unwrap().clone(), None).unwrap(),
+        )
+    }
+
+    /// The names of the objects that it writes, in their order.
+    fn apply(&mut self, stated: Stated, manifests: &[&Value]) -> Vec<String> {
+        let products: Vec<_> = manifests.iter().map(|it| self.product(it)).collect();
+        let release = Release::plan(&Request {
+            record: &self.record,
+            stated: &stated,
+            products: &products,
+            types: &self.types,
+            inventory: &self.inventory,
+            policies: &self.policies,
+            sees_all_policies: true,
+        });
+        let mut written = Vec::new();
+        for product in &release.products {
+            let merged = release.merge(product, self.inventory.get(product)).unwrap();
+            if self.inventory.get(product) != Some(&merged) {
+                written.push(product.key().name);
+                self.inventory
+                    .add(Stored::new(&product.resource, merged).unwrap());
+            }
+        }
+        self.record.memory = release.memory;
+        written
+    }
+
+    fn stored(&self, manifest: &Value) -> &Value {
+        self.inventory.get(&self.product(manifest)).unwrap()
+    }
+
+    fn edit(&mut self, manifest: &Value, patch: Value) {
+        let mut object = self.stored(manifest).clone();
+        json_patch::merge(&mut object, &patch);
+        self.inventory
+            .add(Stored::new(&self.product(manifest).resource, object).unwrap());
+    }
+}
+
+fn workload(kind: &str, name: &str, image: &str, annotations: Value) -> Value {
+    let pod =
+        json!({"containers": [{"image": image}], "volumes": [{"configMap": {"name": "settings"}}]});
+    json!({"kind": kind, "metadata": {"name": name, "annotations": annotations}, "spec": {"template": {"spec": pod}}})
+}
+
+fn web(image: &str) -> Value {
+    workload("Deployment", "web", image, json!({}))
+}
+
+fn hook(events: &str, image: &str) -> Value {
+    workload("Job", events, image, json!({"helm.sh/hook": events}))
+}
+
+fn map(name: &str) -> Value {
+    json!({"kind": "ConfigMap", "metadata": {"name": name}})
+}
+
+#[test]
+fn waves_come_from_hooks_weights_and_sync_waves() {
+    for (annotations, wave, role) in [
+        (json!({}), 0, Role::Ordinary),
+        (
+            json!({"argocd.argoproj.io/sync-wave": "-2"}),
+            -2,
+            Role::Ordinary,
+        ),
+        (
+            json!({"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/sync-wave": "3"}),
+            -999_997,
+            Role::Hook,
+        ),
+        (
+            json!({"argocd.argoproj.io/hook": "SyncFail"}),
+            0,
+            Role::IdleHook,
+        ),
+        (
+            json!({"helm.sh/hook": "post-install, pre-upgrade", "helm.sh/hook-weight": "-5"}),
+            -1_000_005,
+            Role::Hook,
+        ),
+        (
+            json!({"helm.sh/hook": "post-upgrade", "helm.sh/hook-weight": "-2000000000"}),
+            500_001,
+            Role::Hook,
+        ),
+        (
+            json!({"helm.sh/hook": "pre-install"}),
+            -1_000_000,
+            Role::OtherHook,
+        ),
+        (
+            json!({"helm.sh/hook": "pre-upgrade", "kubefed.io/wave": "7"}),
+            7,
+            Role::Hook,
+        ),
+    ] {
+        let manifest: Meta = decode(json!({"annotations": annotations})).unwrap();
+        let found = timing(&manifest, Occasion::Upgrade).unwrap();
+        assert_eq!((found.wave, found.role), (wave, role), "{annotations}");
+    }
+}
+
+#[test]
+fn an_upgrade_hook_waits_for_the_first_change() {
+    let (mut host, migrate) = (Host::new(), hook("pre-upgrade", "1"));
+    assert_eq!(host.apply(Stated::Nothing, &[&web("1"), &migrate]), ["web"]);
+    assert!(
+        host.apply(Stated::Nothing, &[&web("1"), &migrate])
+            .is_empty()
+    );
+    assert_eq!(
+        host.apply(Stated::Nothing, &[&web("2"), &migrate]),
+        ["pre-upgrade", "web"]
+    );
+    assert_eq!(
+        host.stored(&web("2"))["metadata"]["annotations"][names::AFTER],
+        "jobs.batch/shop"
+    );
+    assert!(
+        host.apply(Stated::Nothing, &[&web("2"), &migrate])
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_change_of_the_upgrade_hook_alone_is_an_upgrade() {
+    let mut host = Host::new();
+    host.apply(Stated::Nothing, &[&web("1"), &hook("pre-upgrade", "1")]);
+    host.apply(Stated::Nothing, &[&web("1"), &hook("pre-upgrade", "2")]);
+    assert_eq!(host.record.memory.stage, Stage::Upgraded);
+}
+
+#[test]
+fn an_install_hook_runs_again_only_until_it_has_succeeded() {
+    let (mut host, seed) = (Host::new(), hook("pre-install", "1"));
+    let status = |kind| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
+    host.apply(Stated::Nothing, &[&seed]);
+    host.edit(&seed, status("Stalled"));
+    assert_eq!(host.apply(Stated::Nothing, &[&seed]), ["pre-install"]);
+    host.edit(&seed, status("Ready"));
+    assert!(
+        host.apply(Stated::Nothing, &[&hook("pre-install", "2")])
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_remembered_placement_covers_new_objects_and_undoes_no_move() {
+    let (mut host, listed) = (Host::new(), |name| json!(Placement::named([name])));
+    let in_a = || Stated::Members(Placement::named(["a"]));
+    host.apply(in_a(), &[&web("1")]);
+    host.edit(&web("1"), json!({"spec": {"placement": listed("b")}}));
+
+    assert_eq!(
+        host.apply(Stated::Nothing, &[&web("1"), &map("new")]),
+        ["new"]
+    );
+    assert_eq!(host.stored(&map("new"))["spec"]["placement"], listed("a"));
+    assert_eq!(host.apply(in_a(), &[&web("1"), &map("new")]), ["web"]);
+    host.apply(Stated::Anywhere, &[&web("1")]);
+    assert_eq!(host.stored(&web("1"))["spec"]["placement"], everywhere());
+}
+
+#[test]
+fn what_a_policy_places_or_takes_along_gets_no_placement() {
+    let mut host = Host::new();
+    let spec = json!({"resourceSelectors": [{"kind": "FederatedDeployment"}], "propagateDependencies": true});
+    host.policies.propagation = vec![decode(json!({"spec": spec})).unwrap()];
+    let all = [web("1"), map("settings"), map("other")];
+    host.apply(Stated::Nothing, &all.each_ref());
+    let placements = all
+        .each_ref()
+        .map(|it| host.stored(it)["spec"]["placement"].clone());
+    assert_eq!(placements, [Value::Null, Value::Null, everywhere()]);
+}
+
+#[test]
+fn what_left_a_manifest_goes_and_what_others_set_stays() {
+    let (mut host, mut first) = (Host::new(), web("1"));
+    first["metadata"] =
+        json!({"name": "web", "labels": {"old": "x"}, "annotations": {names::WAVE: "3"}});
+    host.apply(Stated::Nothing, &[&first]);
+    let overrides = json!([{"clusterName": "a"}]);
+    host.edit(&first, json!({"metadata": {"labels": {"theirs": "x"}}, "spec": {"overrides": overrides, "template": {"spec": {"replicas": 7}}}}));
+
+    host.apply(Stated::Nothing, &[&web("2")]);
+    let stored = host.stored(&first);
+    let metadata: Meta = decode(&stored["metadata"]).unwrap();
+    assert_eq!(
+        Vec::from_iter(metadata.labels.keys()),
+        [names::PART_OF, names::APP, "theirs"]
+    );
+    assert_eq!(metadata.annotation(names::WAVE), None);
+    assert_eq!(stored["spec"]["overrides"], overrides);
+    assert_eq!(stored["spec"]["template"]["spec"]["replicas"], 7);
+}
+
+#[test]
+fn only_what_holds_no_data_is_pruned_unasked() {
+    let mut host = Host::new();
+    let namespace = json!({"kind": kinds::NAMESPACE.kind, "metadata": {"name": "shop"}});
+    let kept = workload(
+        "Deployment",
+        "kept",
+        "1",
+        json!({"helm.sh/resource-policy": "keep"}),
+    );
+    let all = [namespace, kept, map("plain")];
+    host.apply(Stated::Nothing, &all.each_ref());
+    let products = all.each_ref().map(|it| host.product(it));
+    host.record
+        .cover(products.iter().map(|it| (&it.resource, "shop")));
+
+    let pruned = |input: &[Product], pruning| {
+        let all = leftovers(&host.record, &host.inventory, input, &host.types, pruning).into_iter();
+        Vec::from_iter(
+            all.filter(|it| it.fate == Fate::Pruned)
+                .map(|it| it.stored.metadata.name.clone()),
+        )
+    };
+    assert!(pruned(&[], Pruning::Nothing).is_empty());
+    assert_eq!(pruned(&[], Pruning::AllButData), ["plain"]);
+    assert_eq!(pruned(&[], Pruning::All), ["plain", "kept", "shop"]);
+    assert_eq!(pruned(&products[2..], Pruning::All), ["kept"]);
+}

@@ -1,0 +1,111 @@
+//! The order within an application: new content reaches a member once the lower waves are ready there.
+
+use super::copy::Hold;
+use crate::api::{Meta, Resource, federated::Code, kinds, names};
+use std::fmt;
+
+/// Where one object stands in its application.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    pub app: AppKey,
+    pub wave: i64,
+    /// Where `apply` put the lower waves, before it wrote this object.
+    pub after: Vec<Place>,
+}
+
+/// The two labels that the objects of one application share. Only `apply` sets the second.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AppKey {
+    pub name: String,
+    id: Option<String>,
+}
+
+/// The objects of one type in one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// The name of the FederatedTypeConfig.
+    pub kind: String,
+    pub namespace: String,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.namespace)
+    }
+}
+
+impl Order {
+    /// `None` outside an application's order. An object whose wave cannot be read gets no copy; see [`wave_of`].
+    pub fn of(object: &Meta) -> Option<Self> {
+        if object.flag(names::RETIRED) {
+            return None;
+        }
+        let app = AppKey {
+            name: object.labels.get(names::APP)?.clone(),
+            id: object.labels.get(names::PART_OF).cloned(),
+        };
+        let places = object
+            .annotation(names::AFTER)
+            .unwrap_or_default()
+            .split(',');
+        let after = places
+            .filter_map(|place| place.split_once('/'))
+            .map(|(kind, namespace)| Place {
+                kind: kind.to_owned(),
+                namespace: namespace.to_owned(),
+            });
+        Some(Self {
+            app,
+            wave: wave_of(object).unwrap_or(0),
+            after: after.collect(),
+        })
+    }
+
+    /// Whether a lower wave of this type and namespace counts. Any tenant can copy the labels, and must not hold back
+    /// what is in another namespace by that.
+    pub fn heeds(&self, own_namespace: &str, kind: &str, namespace: &str) -> bool {
+        let is_named = |place: &Place| place.kind == kind && place.namespace == namespace;
+        namespace == own_namespace || namespace.is_empty() || self.after.iter().any(is_named)
+    }
+}
+
+/// An object's wave, or why that cannot be read.
+pub fn wave_of(object: &Meta) -> Result<i64, String> {
+    let text = object.annotation(names::WAVE).unwrap_or("0");
+    text.trim()
+        .parse()
+        .map_err(|_| format!("{}: {text:?} is not a whole number", names::WAVE))
+}
+
+/// Whether copies of this type wait for lower waves. Those that hold others are needed by every wave.
+pub fn waits(target: &Resource) -> bool {
+    !target.is(&kinds::NAMESPACE) && !target.is(&kinds::CRD)
+}
+
+/// What a write waits for.
+pub enum Wait<'a> {
+    /// Objects of this type and wave, in the member.
+    Unready { kind: &'a str, wave: i64 },
+    /// A type that the lower waves have, and that the controller does not follow.
+    Unfollowed(&'a str),
+    /// The certainty that the lower waves are known as they are now.
+    Unchecked,
+}
+
+impl From<Wait<'_>> for Hold {
+    fn from(wait: Wait) -> Self {
+        let message = match wait {
+            Wait::Unready { kind, wave } => {
+                format!("it waits for the {kind} of wave {wave} to be ready")
+            }
+            Wait::Unfollowed(kind) => {
+                format!("it waits for the {kind} of a lower wave, which are not loaded")
+            }
+            Wait::Unchecked => "it waits for the lower waves to be read".to_owned(),
+        };
+        Self {
+            code: Code::WaitingForWave,
+            message,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! An object that is ready for the host: a wrapped one, or one of the federation's own.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::labels;
+use crate::api::{Meta, ObjectKey, Resource, decode, kinds, type_config::FederatedType};
+
+#[derive(Clone)]
+pub struct Product {
+    pub resource: Resource,
+    /// The type that it was wrapped as; none if it came in as one of the federation's own objects.
+    pub wrapped_as: Option<FederatedType>,
+    pub object: Value,
+    /// Its file and line, if it came from a file.
+    pub origin: Option<String>,
+}
+
+/// Names an object of the host: its type as `plural.group`, and its key.
+pub type ObjectId = (String, ObjectKey);
+
+impl Product {
+    pub fn wrapped(kind: &FederatedType, object: Value) -> Self {
+        Self {
+            resource: kind.federated.clone(),
+            wrapped_as: Some(kind.clone()),
+            object,
+            origin: None,
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        let field = |name: &str| self.object["metadata"][name].as_str().unwrap_or_default();
+        ObjectKey::new(
+            if self.resource.namespaced {
+                field("namespace")
+            } else {
+                ""
+            },
+            field("name"),
+        )
+    }
+
+    pub fn id(&self) -> ObjectId {
+        (self.resource.to_string(), self.key())
+    }
+
+    pub fn metadata(&self) -> Result<Meta> {
+        decode(&self.object["metadata"])
+    }
+
+    pub fn label(&self) -> String {
+        format!("{} \"{}\"", self.resource.kind, self.key())
+    }
+
+    /// Its label, after its place in the files.
+    pub fn location(&self) -> String {
+        match &self.origin {
+            Some(origin) => format!("{origin}: {}", self.label()),
+            None => self.label(),
+        }
+    }
+
+    /// Whether it is a federated object, and not a policy or the like.
+    pub fn is_federated(&self) -> bool {
+        self.wrapped_as.is_some() || self.resource.kind.starts_with("Federated")
+    }
+
+    pub fn is_policy(&self) -> bool {
+        self.resource.group == kinds::PROPAGATED_POLICY.group
+            && self.resource.kind.ends_with("Policy")
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.resource.kind == "FederatedNamespace"
+    }
+
+    pub fn namespaces<'a>(products: impl Iterator<Item = &'a Self>) -> BTreeSet<String> {
+        let namespaces = products.map(|product| product.key().namespace);
+        namespaces
+            .filter(|namespace| !namespace.is_empty())
+            .collect()
+    }
+
+    pub fn copy_labels_if(&mut self, is_asked: bool) {
+        if is_asked && self.is_federated() {
+            labels::copy(&mut self.object);
+        }
+    }
+
+    /// What a create sends.
+    pub fn as_new(&self) -> Value {
+        let mut object = self.object.clone();
+        // An export names the object that it was taken from, and owners for whose lack it would be deleted.
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("resourceVersion");
+            metadata
+                .remove("uid")
+                .and_then(|_| metadata.remove("ownerReferences"));
+        }
+        object
+    }
+
+    /// The stored object with this one's content in place of its own, as a policy is updated.
+    pub fn in_place_of(&self, stored: &Value) -> Value {
+        let mut updated = stored.clone();
+        if let Some(fields) = updated.as_object_mut() {
+            fields.retain(|field, _| !is_content(field));
+            fields
+                .extend(content(&self.object).map(|(field, value)| (field.clone(), value.clone())));
+        }
+        updated
+    }
+}
+
+fn is_content(field: &str) -> bool {
+    !["metadata", "status"].contains(&field)
+}
+
+/// What is stated beside the metadata: the spec, or for a Domain its own fields.
+fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(field, _)| is_content(field))
+}
+
+/// Whether they differ in nothing that a user states.
+pub fn same_content(one: &Value, other: &Value) -> bool {
+    content(one).eq(content(other))
+        && ["labels", "annotations"]
+            .iter()
+            .all(|map| one["metadata"][map] == other["metadata"][map])
+}

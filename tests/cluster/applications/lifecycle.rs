@@ -1,0 +1,255 @@
+//! An application from its first apply to its deletion.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{App, annotated, config_map, results, with};
+use crate::support::{Federation, shared};
+
+#[test]
+fn it_is_created_changed_pruned_and_deleted() {
+    let app = App::new(shared(), "life");
+    let ns = &app.namespace;
+    let kept = annotated(config_map("kept", "1"), "helm.sh/resource-policy", "keep");
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": ns}});
+    let first = [
+        config_map("one", "1"),
+        config_map("two", "1"),
+        kept,
+        role.clone(),
+    ];
+    let output = app.feed("apply --clusters a,b --wait", &first).ok();
+    output
+        .says(&format!("FederatedNamespace {ns}/{ns} created"))
+        .says(&format!("FederatedConfigMap {ns}/one created"));
+    assert_eq!(app.api("a", "ConfigMap").field("one", "/data/key"), "1");
+    assert!(app.api("c", "ConfigMap").get("one").is_none());
+
+    let record = app.api("host", "ConfigMap").require("kubefed-app-life");
+    assert_eq!(
+        record["metadata"]["annotations"]["applyset.kubernetes.io/contains-group-kinds"],
+        "FederatedClusterRole.types.kubefed.io,FederatedConfigMap.types.kubefed.io"
+    );
+    assert!(!app.apply("", &first).contains("=c"));
+    assert_eq!(
+        app.api("host", "ConfigMap").require("kubefed-app-life"),
+        record
+    );
+
+    let second = [config_map("one", "2"), config_map("three", "1"), role];
+    assert_eq!(
+        app.apply("--wait", &second),
+        format!("kept=kept {ns}=unchanged one=configured three=created two=kept")
+    );
+    assert!(
+        app.api("c", "ConfigMap").get("three").is_none(),
+        "the placement was forgotten"
+    );
+    assert_eq!(
+        app.apply("--prune", &second),
+        format!("kept=kept {ns}=unchanged one=unchanged three=unchanged two=pruned")
+    );
+    app.api("a", "ConfigMap").wait_gone("two");
+    app.api("host", "FederatedConfigMap").wait_gone("two");
+
+    let listed = shared()
+        .kubefedctl(&format!("apps -n {ns} -o json"))
+        .ok()
+        .json();
+    assert_eq!(
+        [
+            &listed["applications"][0]["objects"],
+            &listed["applications"][0]["readyObjects"]
+        ],
+        [4, 4]
+    );
+    shared().kubefedctl("apps -A").ok().says(ns).says("4/4");
+    app.run("status --wait").ok().says("FederatedClusterRole");
+    let audit = app.run("audit -o json").ok().json();
+    assert_eq!(audit["objects"].as_array().unwrap().len(), 4);
+    app.run("pause")
+        .ok()
+        .says(&format!("FederatedClusterRole {ns} paused"));
+    app.run("resume").ok().says("one resumed");
+
+    app.run("delete").fails().says("add --yes");
+    let deleted = app.run("delete --yes -o json").ok().json();
+    assert_eq!(
+        results(&deleted),
+        format!("kept=kept {ns}=deleted one=deleted three=deleted")
+    );
+    assert_eq!(
+        app.api("a", "ConfigMap")
+            .labelled("kubefed.io/managed")
+            .names(),
+        ["kept"]
+    );
+    assert!(app.api("b", "ClusterRole").get(ns).is_none());
+    assert_eq!(
+        app.api("host", "FederatedConfigMap")
+            .field("kept", "/metadata/labels"),
+        Value::Null
+    );
+    app.run("status").fails().says("there is no application");
+}
+
+#[test]
+fn an_object_of_no_application_is_adopted_and_one_of_another_is_refused() {
+    let app = App::new(shared(), "first");
+    app.apply("", &[config_map("taken", "1")]);
+    let free = config_map("free", "1");
+    shared()
+        .kubefedctl(&format!(
+            "federate -f - --apply --clusters b -n {}",
+            app.namespace
+        ))
+        .stdin(free.to_string())
+        .ok();
+
+    let other = App {
+        name: "second",
+        namespace: app.namespace.clone(),
+        ..app
+    };
+    let both = [free.clone(), config_map("taken", "2")];
+    other
+        .feed("apply", &both)
+        .fails()
+        .says("it belongs to another application, \"first\"");
+    assert_eq!(other.apply("", &[free]), "free=configured");
+    assert_eq!(
+        other
+            .api("host", "FederatedConfigMap")
+            .field("free", "/spec/placement/clusters/0/name"),
+        "b"
+    );
+}
+
+#[test]
+fn every_bad_document_is_named_and_nothing_is_written() {
+    let app = App::new(shared(), "faults");
+    let manifests = "\
+{apiVersion: v1, kind: ConfigMap, metadata: {name: good}}
+---
+{apiVersion: v1, metadata: {name: no-kind}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: Upper}}
+---
+{apiVersion: v1, kind: Confgmap, metadata: {name: typo}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: wave, annotations: {kubefed.io/wave: soon}}}
+---
+{apiVersion: core.kubefed.io/v1beta1, kind: KubeFedCluster, metadata: {name: a}}
+";
+    let output = app.run("apply -f -").stdin(manifests).fails();
+    for text in [
+        "5 faults",
+        "stdin:3: ",
+        "stdin:5: ",
+        "stdin:7: ",
+        "stdin:9: ",
+        "stdin:11: ",
+    ] {
+        output.says(text);
+    }
+    app.run("apply -f - --prune")
+        .stdin("# nothing\n")
+        .fails()
+        .says("the input holds no objects");
+    assert!(app.api("host", "Namespace").get(&app.namespace).is_none());
+}
+
+#[test]
+fn a_namespace_is_neither_narrowed_nor_deleted_around_another_application() {
+    let app = App::new(shared(), "owner");
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": app.namespace}});
+    let input = [namespace, config_map("own", "1")];
+    app.apply("--wait", &input);
+    let guest = App {
+        name: "guest",
+        namespace: app.namespace.clone(),
+        ..app
+    };
+    guest.apply("--wait", &[config_map("theirs", "1")]);
+
+    app.feed("apply --clusters a", &input)
+        .fails()
+        .says("theirs, which is not part of the application, out of \"b\"");
+    app.run("delete --delete-data --yes")
+        .ok()
+        .says("it still holds FederatedConfigMap");
+    guest.run("status --wait").ok();
+}
+
+#[test]
+fn a_mistyped_placement_deletes_nothing() {
+    let app = App::new(shared(), "typo");
+    app.apply("--wait", &[config_map("one", "1")]);
+    app.feed("apply --clusters aa", &[config_map("one", "1")])
+        .fails()
+        .says("\"aa\" is not a member");
+}
+
+#[test]
+fn applies_that_start_together_do_not_interleave() {
+    let app = App::new(shared(), "race");
+    let input = |value: &str| {
+        Vec::from_iter((0..30).map(|number| config_map(&format!("m{number}"), value)))
+    };
+    app.apply("", &input("0"));
+    let racers = ["1", "2", "3"].map(|value| app.feed("apply", &input(value)).spawn());
+    for racer in racers {
+        let output = racer.wait();
+        assert_eq!(
+            (output.code, output.stdout.matches(" configured").count()),
+            (0, 30),
+            "{output:?}"
+        );
+    }
+    let stored = app.api("host", "FederatedConfigMap").list();
+    let values: BTreeSet<_> = stored
+        .iter()
+        .map(|it| it["spec"]["template"]["data"].to_string())
+        .collect();
+    assert_eq!(values.len(), 1, "{values:?}");
+}
+
+#[test]
+fn it_enables_the_types_that_it_needs_and_keeps_a_crd() {
+    let fed = Federation::new(&["a"]);
+    let app = App::new(&fed, "widgets");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "widgets.example.com"},
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    let widget = with(
+        config_map("one", "1"),
+        json!({"apiVersion": "example.com/v1", "kind": "Widget"}),
+    );
+    let input = [widget, crd];
+
+    let preview = app.feed("diff", &input).exits(1);
+    preview
+        .says("the type widgets.example.com would be enabled")
+        .says("# a: Widget");
+    assert_eq!(
+        app.apply("--wait", &input),
+        "one=created widgets.example.com=created"
+    );
+    app.feed("diff", &input).ok();
+    assert_eq!(
+        results(&app.run("delete --yes -o json").ok().json()),
+        "one=deleted widgets.example.com=kept"
+    );
+    assert!(app.api("a", "Widget").list().is_empty());
+}
