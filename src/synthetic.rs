@@ -90,6 +90,7 @@ impl SyntheticFleet {
         for reach in Reach::BOTH {
             policies.push(PolicyChange::Propagation(reach, listed(Vec::new())));
             policies.push(PolicyChange::Overrides(reach, listed(Vec::new())));
+            policies.push(PolicyChange::Rollouts(reach, listed(Vec::new())));
         }
         for change in policies {
             fleet.settle(Input::Policies(Box::new(change)))?;
@@ -145,6 +146,7 @@ impl SyntheticFleet {
             Task::WatchCopies(member, kind) => {
                 Reply::Copies(member, kind.name.clone(), listed(Vec::new()))
             }
+            Task::ReadLedgers { unit, .. } => Reply::Ledgers(unit, Default::default()),
             Task::ListRecords(_) => Reply::Records(Vec::new()),
             Task::WriteObject(key, _, ObjectWrite::Finalizers(object)) => {
                 Reply::ObjectWritten(key, Ok(stored(object.metadata)))

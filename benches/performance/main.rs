@@ -1,6 +1,7 @@
 //! The figures of `docs/performance.md`. `cargo bench` measures all, and `cargo bench -- NAME...` some.
 //! Each is the median of `RUNS` runs, three by default.
 
+mod apply;
 mod convert;
 mod engine;
 mod mirror;
@@ -18,9 +19,10 @@ type Figures = Vec<(&'static str, f64)>;
 type Benchmark = (&'static str, fn() -> Figures);
 
 /// The engine comes first, since its memory is this process's peak.
-const BENCHMARKS: [Benchmark; 5] = [
+const BENCHMARKS: [Benchmark; 6] = [
     ("engine", engine::measure),
     ("federate", convert::measure),
+    ("apply", apply::measure),
     ("1000x3", || propagate::measure(1_000, 3)),
     ("100x30", || propagate::measure(100, 30)),
     ("10000x2", || propagate::measure(10_000, 2)),

@@ -10,6 +10,8 @@ pub const STALLED: &str = "Stalled";
 /// Only present while members that are down are all that keeps an object from being ready.
 pub const MEMBERS_DOWN: &str = "MembersDown";
 
+/// The reason of [`STALLED`], unless a rollout has stopped.
+pub const COPIES_FAILED: &str = "CopiesFailed";
 /// The reason of an object that asks for members and gets none.
 pub const NO_ELIGIBLE_MEMBER: &str = "NoEligibleMember";
 

@@ -155,6 +155,9 @@ pub struct FederatedStatus {
     pub available_replicas: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Decision>,
+    /// A workload's selector of Pods, for the `scale` subresource.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub selector: String,
     /// The digest of the placement that this status is about, by which an edit of it is told.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub placement_digest: String,
@@ -260,6 +263,10 @@ pub enum Code {
     DeletionDelayed,
     /// A lower wave of its application is not ready in the member.
     WaitingForWave,
+    /// A rollout has not brought this content to the member.
+    WaitingForRollout,
+    /// A ConfigMap or Secret that restarts the workload has yet to arrive.
+    WaitingForSettings,
 }
 
 impl fmt::Display for Code {

@@ -30,6 +30,12 @@ pub const REPLICATION_CONTROLLER: Resource =
     Resource::namespaced("", "v1", "ReplicationController", "replicationcontrollers");
 pub const CRON_JOB: Resource = Resource::namespaced("batch", "v1", "CronJob", "cronjobs");
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
+pub const AUTOSCALER: Resource = Resource::namespaced(
+    "autoscaling",
+    "v2",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+);
 pub const INGRESS: Resource =
     Resource::namespaced("networking.k8s.io", "v1", "Ingress", "ingresses");
 pub const PRIORITY_CLASS: Resource = Resource::cluster_scoped(
@@ -97,6 +103,14 @@ pub const CLUSTER_OVERRIDE_POLICY: Resource = Resource::cluster_scoped(
     "v1alpha1",
     "ClusterOverridePolicy",
     "clusteroverridepolicies",
+);
+pub const ROLLOUT_POLICY: Resource =
+    Resource::namespaced(POLICY, "v1alpha1", "RolloutPolicy", "rolloutpolicies");
+pub const CLUSTER_ROLLOUT_POLICY: Resource = Resource::cluster_scoped(
+    POLICY,
+    "v1alpha1",
+    "ClusterRolloutPolicy",
+    "clusterrolloutpolicies",
 );
 pub const SCHEDULER: Resource = Resource::namespaced(POLICY, "v1alpha1", "Scheduler", "schedulers");
 pub const DOMAIN: Resource = Resource::namespaced(DNS, "v1alpha1", "Domain", "domains");

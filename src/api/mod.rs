@@ -20,6 +20,7 @@ mod object;
 pub mod policy;
 pub mod preference;
 mod resource;
+pub mod rollout;
 pub mod selector;
 pub mod type_config;
 pub mod version;

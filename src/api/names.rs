@@ -24,6 +24,12 @@ pub const DELETE_OPTIONS: &str = "kubefed.io/deleteoption";
 pub const IGNORE_FIELDS: &str = "kubefed.io/ignore-fields";
 pub const KEEP_WHEN_DESELECTED: &str = "kubefed.io/keep-when-deselected";
 pub const REPLACE: &str = "kubefed.io/replace";
+/// Set by `rollout restart`, and passed on to the pod template.
+pub const RESTARTED_AT: &str = "kubefed.io/restarted-at";
+/// On a workload: its Pods restart when a ConfigMap or Secret that they name changes.
+pub const RESTART_ON_CHANGE: &str = "kubefed.io/restart-on-change";
+/// On a FederatedHorizontalPodAutoscaler: it goes where its workload goes, and is divided like it.
+pub const FOLLOW_WORKLOAD: &str = "kubefed.io/follow-workload";
 /// The placement and replica overrides that a ReplicaSchedulingPreference first replaced.
 pub const REPLACED_BY_PREFERENCE: &str = "kubefed.io/replaced-by-preference";
 
@@ -41,7 +47,7 @@ pub const AFTER: &str = "kubefed.io/after";
 pub const APPLIED: &str = "kubefed.io/applied";
 /// Set by `apply` on what has left the input, so that it holds no higher wave back.
 pub const RETIRED: &str = "kubefed.io/retired";
-/// Set by `apply --prune` just before it deletes the object.
+/// Set by `apply --prune` on what it is about to delete.
 pub const PRUNED: &str = "kubefed.io/pruned";
 /// Annotation on a hook's pod template. A Job cannot be updated there, so a new number replaces it.
 pub const ATTEMPT: &str = "kubefed.io/attempt";
@@ -74,6 +80,9 @@ pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";
 
 /// What `kubectl apply` last sent, on any object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Label on the Secrets that the controller keeps for rollouts and restarts.
+pub const ROLLOUT: &str = "kubefed.io/rollout";
 
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
 pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";

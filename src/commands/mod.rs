@@ -13,6 +13,7 @@ mod migrate;
 mod operate;
 #[cfg(test)]
 mod reference;
+mod rollout;
 mod session;
 mod types;
 mod ui;
@@ -64,6 +65,16 @@ enum Command {
     Membership(membership::Command),
     #[command(flatten)]
     Applications(applications::Command),
+    /// Follow and steer staged rollouts, and restart Pods
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  # Watch a release go through its stages, and let it into the one that waits
+  kubefedctl rollout status shop -n shop
+  kubefedctl rollout approve shop -n shop"
+    )]
+    Rollout(rollout::Command),
     #[command(flatten)]
     Types(types::Command),
     #[command(flatten)]
@@ -129,6 +140,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Install(command) => return command.run(&session).await,
             Command::Membership(command) => return command.run(&session).await,
             Command::Applications(command) => return command.run(&session).await,
+            Command::Rollout(command) => command.run(&session).await,
             Command::Types(command) => return command.run(&session).await,
             Command::Inspect(command) => return command.run(&session).await,
             Command::Operate(command) => return command.run(&session).await,

@@ -134,6 +134,17 @@ impl Ui {
             .interact_opt()?)
     }
 
+    /// Lines on a terminal that are drawn anew with each `set_message`, and go when it is dropped.
+    pub fn live(&self) -> ProgressBar {
+        let style = ProgressStyle::with_template("{msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        self.bars.add(
+            ProgressBar::new_spinner()
+                .with_style(style)
+                .with_finish(ProgressFinish::AndClear),
+        )
+    }
+
     /// A bar, or a spinner when the total is unknown. It shows only on a terminal, and goes when dropped.
     pub fn progress(&self, doing: &str, total: Option<u64>) -> ProgressBar {
         let (bar, template) = match total {

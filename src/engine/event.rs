@@ -90,7 +90,8 @@ pub fn of_status_change(
             "WaitingForRemoval" if object.is_terminating() => {
                 return Some(Event::normal("WaitForRemovalInCluster", &message));
             }
-            "" | "WaitingForRemoval" | "Paused" | "KeptWhenDeselected" | "WaitingForWave" => {
+            "" | "WaitingForRemoval" | "Paused" | "KeptWhenDeselected" | "WaitingForWave"
+            | "WaitingForRollout" | "WaitingForSettings" => {
                 return None;
             }
             "CreationFailed" | "AlreadyExists" | "RetrievalFailed" => "CreateInClusterFailed",

@@ -81,6 +81,14 @@ pub struct CopyReport<'a> {
 }
 
 impl CopyReport<'_> {
+    /// The state of a copy that is as wanted. A Job that has finished may be gone.
+    pub fn verdict(&self, stored: Option<&ClusterEntry>) -> State {
+        let failure = self
+            .job_failure(stored)
+            .map(|cause| State::Failed(cause.to_owned()));
+        failure.or_else(|| self.state.clone()).unwrap_or_default()
+    }
+
     /// Why a finished Job failed. The stored entry remembers it, since the member may remove the Job.
     pub fn job_failure<'a>(&'a self, stored: Option<&'a ClusterEntry>) -> Option<&'a str> {
         let stored =

@@ -11,6 +11,7 @@ use crate::{
         member::Member,
         policy::{OverridePolicy, PropagationPolicy, Scheduler},
         preference::Preference,
+        rollout::RolloutPolicy,
         type_config::FederatedType,
     },
     plan::outage::Absences,
@@ -38,6 +39,7 @@ pub struct Roster {
 pub enum PolicyChange {
     Propagation(Reach, Change<PropagationPolicy>),
     Overrides(Reach, Change<OverridePolicy>),
+    Rollouts(Reach, Change<RolloutPolicy>),
     Schedulers(Change<Scheduler>),
     Preferences(Change<Preference>),
 }
@@ -64,6 +66,13 @@ impl Reach {
         match self {
             Self::Cluster => kinds::CLUSTER_PROPAGATED_POLICY,
             Self::Namespace => kinds::PROPAGATED_POLICY,
+        }
+    }
+
+    pub fn rollout_kind(self) -> Resource {
+        match self {
+            Self::Cluster => kinds::CLUSTER_ROLLOUT_POLICY,
+            Self::Namespace => kinds::ROLLOUT_POLICY,
         }
     }
 

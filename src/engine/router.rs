@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{
     agenda::{Agenda, Effect, Item},
-    fleet::{Counts, Fleet, Summary},
+    fleet::{Counts, Fleet, Gone, Summary},
     input::{Input, Roster},
     key::{Key, Name},
     member::{CopyNews, MemberSync, Members},
@@ -42,6 +42,10 @@ impl Engine {
         self.agenda.advance(now);
         self.take_in(input);
         self.work();
+        if !self.is_stopping {
+            self.fleet.step_rollouts(&self.members, &mut self.agenda);
+            self.work();
+        }
         self.start_tasks();
 
         self.alarm.take_if(|time| *time <= now.instant);
@@ -50,6 +54,7 @@ impl Engine {
             .next_timer()
             .into_iter()
             .chain(self.fleet.next_write(self.is_stopping))
+            .chain(self.fleet.next_rollout_step().filter(|_| !self.is_stopping))
             .min();
         if let Some(time) = next.filter(|time| self.alarm.is_none_or(|alarm| *time < alarm)) {
             self.alarm = Some(time);
@@ -143,12 +148,7 @@ impl Engine {
         match reply {
             Reply::Objects(kind, change) => {
                 let (gone, has_loaded) = self.fleet.observe_objects(task, &kind, change, agenda);
-                for gone in gone {
-                    for member in self.members.values_mut() {
-                        member.disown(&gone.key, gone.was_deleted, agenda);
-                    }
-                    agenda.add(Item::Object(gone.key));
-                }
+                self.disown(gone);
                 if has_loaded {
                     self.look_for_strays();
                 }
@@ -158,6 +158,17 @@ impl Engine {
                 self.look_for_strays();
             }
             Reply::Waves(app, listed) => self.fleet.waves_listed(task, &app, listed, agenda),
+            Reply::Ledgers(unit, archive) => {
+                if self.fleet.ledgers_read(task, unit, archive, agenda) {
+                    self.look_for_strays();
+                }
+            }
+            Reply::LedgerWritten(unit, stored) => {
+                self.fleet.ledger_written(task, &unit, stored, agenda)
+            }
+            Reply::RolloutReported { unit, is_stored } => {
+                self.fleet.rollout_reported(task, &unit, is_stored, agenda)
+            }
             Reply::Copies(member, kind, change) => self.watched(task, &member, &kind, change),
             Reply::Visited(member, key, result) => self.visited(task, &member, key, result),
             Reply::Diagnosed(name, key, finding) => {
@@ -192,6 +203,15 @@ impl Engine {
                 self.fleet
                     .policy_statuses_written(task, all, agenda.now.instant)
             }
+        }
+    }
+
+    fn disown(&mut self, gone: Vec<Gone>) {
+        for gone in gone {
+            for member in self.members.values_mut() {
+                member.disown(&gone.key, gone.was_deleted, &mut self.agenda);
+            }
+            self.agenda.add(Item::Object(gone.key));
         }
     }
 
@@ -244,6 +264,7 @@ impl Engine {
         if let Some(operation) = result.operation() {
             self.written.add(operation);
         }
+        self.fleet.setting_written(&key, name, agenda);
         member.visited(&key, ended, result, agenda);
         self.fleet.copy_changed(key, name, member, true, agenda);
     }
@@ -270,6 +291,8 @@ impl Engine {
                 member.notice_stall(&mut self.agenda);
             }
         }
+        let ghosts = self.fleet.follow_ghosts(&mut self.agenda);
+        self.disown(ghosts);
         // A wave that has become ready, or unready, changes the goals of the higher ones.
         loop {
             self.work_once();
@@ -358,4 +381,5 @@ fn pursue(fleet: &mut Fleet, key: &Key, name: &Name, member: &mut MemberSync, ag
     let looked = member.pursue(key, &fleet.goal(key, name), agenda);
     fleet.take_report(key, name, looked);
     fleet.follow_wave(key, name, member, agenda);
+    fleet.follow_rollout(key, agenda);
 }

@@ -12,15 +12,17 @@ use super::{
 };
 use crate::{
     api::{
-        Meta, Resource,
+        Meta, ObjectKey, Resource,
         change::Change,
         error::Error,
         federated::{FederatedObject, FederatedStatus},
         policy::{PolicyStatus, SchedulerSpec},
+        rollout::RolloutStatus,
         version::{PropagatedVersion, VersionStatus},
     },
     plan::{
         health::{Finding, Symptom},
+        rollout::{Archive, Ledger},
         scheduling::{Answer, Capacity, Question},
         waves::AppKey,
     },
@@ -47,6 +49,17 @@ pub enum Task {
     WriteObject(Key, Arc<RunningType>, ObjectWrite),
     WriteRecords(Box<RecordsWrite>),
     WritePolicyStatuses(Vec<(Resource, Meta, PolicyStatus)>),
+    /// Replies once it has the Secrets in this namespace that match. Only the leader writes them, so no watch is needed.
+    ReadLedgers {
+        namespace: String,
+        selector: String,
+        /// Absent for all of them.
+        unit: Option<ObjectKey>,
+        /// Whether to make the key for restarts first, if there is none.
+        makes_key: bool,
+    },
+    WriteLedger(Box<LedgerWrite>),
+    WriteRolloutStatus(Meta, Box<RolloutStatus>),
     /// Echoes the time of a pause on the member's KubeFedCluster.
     AcknowledgePause(Meta, String),
 }
@@ -69,6 +82,15 @@ pub enum ObjectWrite {
     Finalizers(Box<FederatedObject>),
     /// With the metadata that it replaces the status of.
     Status(Box<(Meta, FederatedStatus)>),
+}
+
+pub struct LedgerWrite {
+    pub unit: ObjectKey,
+    /// That of the control plane.
+    pub namespace: String,
+    pub old: Option<Arc<Ledger>>,
+    /// Absent if the ledger is to be deleted.
+    pub new: Option<Ledger>,
 }
 
 /// What nobody waits for, about one object.
@@ -96,6 +118,12 @@ pub enum Reply {
     SchedulerAnswered(Key, Answer),
     ObjectWritten(Key, Result<Meta, Error>),
     RecordsWritten(Key, RecordsWritten),
+    Ledgers(Option<ObjectKey>, Archive),
+    LedgerWritten(ObjectKey, Result<Meta, Error>),
+    RolloutReported {
+        unit: ObjectKey,
+        is_stored: bool,
+    },
     PolicyStatusesWritten {
         all: bool,
     },

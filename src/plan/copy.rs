@@ -33,6 +33,8 @@ pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
     let metadata = &object.metadata;
     match plan.members.get(member) {
         _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => Aim::Orphan,
+        // Its copy stays while the member's revision names it.
+        Some(Verdict::Selected { .. }) if plan.due(member).is_some() => Aim::Write,
         _ if metadata.is_terminating() => Aim::Remove,
         Some(Verdict::Selected { .. }) => Aim::Write,
         Some(Verdict::Excluded(_)) => Aim::Remove,

@@ -4,6 +4,7 @@
 //! already does, and [`update`] what to send if not. The controller applies these; the previews print them.
 
 pub mod application;
+pub mod autoscaling;
 pub mod copy;
 mod difference;
 pub mod digest;
@@ -18,6 +19,8 @@ pub mod preview;
 mod proof;
 mod readiness;
 pub mod removal;
+pub mod restart;
+pub mod rollout;
 pub mod scheduling;
 pub mod services;
 mod standing;

@@ -4,10 +4,11 @@ use super::{
     Plan, Verdict, Why,
     health::State,
     removal::replacements::WITHOUT_DATA,
+    rollout::Trial,
     standing::{Standing, describe, summarise},
 };
 use crate::api::{
-    condition::{Condition, MEMBERS_DOWN, NO_ELIGIBLE_MEMBER, READY, STALLED},
+    condition::{COPIES_FAILED, Condition, MEMBERS_DOWN, NO_ELIGIBLE_MEMBER, READY, STALLED},
     federated::{Code, FederatedObject},
 };
 
@@ -66,6 +67,29 @@ pub fn conditions(
     standings: &[Standing],
     propagation: &Condition,
 ) -> Vec<Condition> {
+    let trial = plan.staging.as_ref().and_then(|it| it.trial.as_ref());
+    let Some(Trial {
+        reason,
+        message,
+        has_stopped,
+    }) = trial
+    else {
+        return of_copies(object, plan, standings, propagation);
+    };
+    // Whether a copy's failure ends the wait is the rollout's to say, since a member may still run the release before.
+    let stalled = has_stopped.then(|| Condition::new(STALLED, true, reason, message));
+    [Condition::new(READY, false, reason, message)]
+        .into_iter()
+        .chain(stalled)
+        .collect()
+}
+
+fn of_copies(
+    object: &FederatedObject,
+    plan: &Plan,
+    standings: &[Standing],
+    propagation: &Condition,
+) -> Vec<Condition> {
     let is_terminating = object.metadata.is_terminating();
     let not_ready = |reason, message| Condition::new(READY, false, reason, message);
     if plan.gets_no_member() && !is_terminating {
@@ -107,7 +131,7 @@ pub fn conditions(
         not_ready("CopiesNotHealthy", unready.clone())
     };
     let detail = if !failed.is_empty() {
-        Some(Condition::new(STALLED, true, "CopiesFailed", failed))
+        Some(Condition::new(STALLED, true, COPIES_FAILED, failed))
     } else if has(Part::Down) && has(Part::Copy(State::Ready)) && !is_astray && unready.is_empty() {
         let down = parts.iter().filter(|(_, part)| *part == Part::Down);
         let message = summarise(down.map(|(entry, _)| describe(entry)));

@@ -70,6 +70,7 @@ pub fn status(
         updated_replicas: sum(|counts| counts.updated),
         available_replicas: sum(|counts| counts.available),
         scheduling: plan.ruling.decision.clone(),
+        selector: plan.scale_selector.to_string(),
         placement_digest: plan.placement_digest.clone(),
         unknown: old.unknown.clone(),
     }
@@ -120,7 +121,12 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
             .iter()
             .filter(|decision| !decision.reason.is_empty());
         let flagged = flagged.map(|decision| format!("{}: {}", decision.policy, decision.message));
-        Condition::new(PROPAGATION, true, "", summarise(flagged.chain(outside)))
+        Condition::new(
+            PROPAGATION,
+            true,
+            "",
+            summarise(flagged.chain(plan.remark_on_retaining()).chain(outside)),
+        )
     }
 }
 

@@ -25,8 +25,10 @@ pub struct Subject<'a> {
     pub has_preference: bool,
     /// The members of the workloads that take it along; see [`Plan::dependencies`].
     pub needed_in: &'a BTreeSet<String>,
-    /// For a Service, the workloads that it selects.
+    /// For a Service, the workloads that it selects. For an autoscaler, the one that it follows.
     pub backends: &'a [Backend<'a>],
+    /// For a workload that an autoscaler follows, the `minReplicas` of that.
+    pub autoscaled_from: Option<i64>,
 }
 
 /// What is known of the members just now. Only policies look at it; the default knows nothing and takes all as ready.

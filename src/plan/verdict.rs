@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use super::{
+    autoscaling::Division,
     label_set::LabelSet,
     outage::Absences,
+    restart::Stamp,
+    rollout::{Due, Rollouts, Staging},
     scheduling::{Policies, Ruling},
 };
 use crate::api::{
@@ -12,6 +15,7 @@ use crate::api::{
     config::Scope,
     federated::{FederatedObject, Share},
     member::Member,
+    names,
     selector::Placement,
 };
 
@@ -21,6 +25,7 @@ pub struct World<'a> {
     pub scope: Scope,
     pub members: &'a [Arc<Member>],
     pub policies: &'a Policies,
+    pub rollouts: &'a Rollouts,
     pub absences: &'a Absences,
     /// Whether a lost member's replicas may move.
     pub failover: bool,
@@ -46,6 +51,17 @@ pub struct Plan {
     pub pod_labels: LabelSet,
     /// Of a Service.
     pub pod_selector: LabelSet,
+    /// Of a workload, as the `scale` subresource shows it.
+    pub scale_selector: Box<str>,
+    /// Whether an autoscaler in each member sets its count.
+    pub is_autoscaled: bool,
+    /// Whether it has `retainReplicas`, which a division overrules.
+    pub retains_in_vain: bool,
+    /// For an autoscaler that follows a divided workload.
+    pub bounds: Option<Box<Division>>,
+    pub staging: Option<Box<Staging>>,
+    /// By member; see [`Self::stamps`].
+    pub stamps: BTreeMap<String, Vec<Stamp>>,
 }
 
 /// What keeps the whole object from being placed.
@@ -79,6 +95,9 @@ pub enum Why {
     Dependency,
     OutsideNamespace,
     NamespaceNotFederated,
+    FollowsWorkload,
+    WorkloadIsElsewhere,
+    NotInRevision,
     /// Its placement, or that of its namespace, could not be worked out.
     Undecided,
 }
@@ -97,6 +116,9 @@ impl fmt::Display for Why {
             Self::Dependency => "a workload there depends on this object",
             Self::OutsideNamespace => "the FederatedNamespace is not placed there",
             Self::NamespaceNotFederated => "the namespace is not federated",
+            Self::FollowsWorkload => "the workload that it scales is there",
+            Self::WorkloadIsElsewhere => "the workload that it scales is not there",
+            Self::NotInRevision => "the member has gone back to a revision without it",
             Self::Undecided => "the placement is undecided",
         })
     }
@@ -143,7 +165,11 @@ impl Plan {
         before: &Member,
         after: &Member,
     ) -> bool {
-        if self.ruling.decision.is_some() || policies.governing(object).is_some() {
+        // An older revision has rules of its own.
+        if self.ruling.decision.is_some()
+            || self.staging.is_some()
+            || policies.governing(object).is_some()
+        {
             return true;
         }
         if before.metadata.labels == after.metadata.labels {
@@ -176,6 +202,10 @@ impl Plan {
         self.asks_for_members
             && (self.problem.is_none() || is_flagged)
             && self.selected().next().is_none()
+            && self
+                .members
+                .values()
+                .all(|it| it.why() != Why::NotInRevision)
     }
 
     /// What keeps it from being placed.
@@ -189,21 +219,35 @@ impl Plan {
             .then_some("its placement gets no member"))
     }
 
+    pub fn shares(&self) -> impl Iterator<Item = &Share> {
+        self.ruling.decision.iter().flat_map(|it| &it.clusters)
+    }
+
     pub fn share(&self, member: &str) -> Option<&Share> {
-        self.ruling
+        self.shares().find(|share| share.name == member)
+    }
+
+    /// What a rollout gives a member in place of the object's own content.
+    pub fn due(&self, member: &str) -> Option<&Due> {
+        self.staging.as_ref()?.members.get(member)
+    }
+
+    /// That `retainReplicas` has no effect, if it has none.
+    pub fn remark_on_retaining(&self) -> Option<String> {
+        let policy = &self
+            .ruling
             .decision
-            .as_ref()?
-            .clusters
-            .iter()
-            .find(|share| share.name == member)
+            .as_ref()
+            .filter(|_| self.retains_in_vain)?
+            .policy;
+        Some(format!(
+            "{policy} divides the replicas, which overrules retainReplicas; to let the members scale, annotate their autoscaler {}=true",
+            names::FOLLOW_WORKLOAD
+        ))
     }
 
     pub fn is_divided(&self) -> bool {
-        self.ruling
-            .decision
-            .iter()
-            .flat_map(|it| &it.clusters)
-            .any(|share| share.replicas.is_some())
+        self.shares().any(|share| share.replicas.is_some())
     }
 
     /// Whether a policy keeps a copy in the member only until its replacements are ready.

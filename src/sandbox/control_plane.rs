@@ -23,8 +23,7 @@ const BASIC_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,namespace,g
     root-ca-cert-publisher,clusterrole-aggregation,pvc-protection,pv-protection";
 const WORKLOAD_CONTROLLERS: &str =
     "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished";
-const NODE_CONTROLLERS: &str =
-    "replicationcontroller,cronjob,endpoint,endpointslice,resourcequota,persistentvolume-binder";
+const NODE_CONTROLLERS: &str = "replicationcontroller,cronjob,endpoint,endpointslice,resourcequota,persistentvolume-binder,horizontalpodautoscaling";
 
 #[derive(Clone)]
 pub struct Spec {

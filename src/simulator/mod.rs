@@ -7,7 +7,9 @@ mod episodes;
 mod health;
 mod preview;
 mod process;
+mod referee;
 mod rest;
+mod rollouts;
 mod rules;
 mod scene;
 mod server;
@@ -26,7 +28,8 @@ use self::{
 /// Every episode three times, in about a minute.
 const USUAL_SEEDS: RangeInclusive<u64> = 0..=65;
 
-fn simulate(seed: u64, is_verbose: bool) -> World {
+/// Plays a story in a fleet that is at rest.
+fn play(seed: u64, is_verbose: bool, story: fn(&mut World, u64)) -> World {
     // The clients set deadlines, which need a runtime. It never runs.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -35,23 +38,27 @@ fn simulate(seed: u64, is_verbose: bool) -> World {
     let _context = runtime.enter();
     let mut world = World::new(seed, is_verbose);
     world.come_to_rest();
+    story(&mut world, seed);
+    world
+}
+
+fn episode_and_storm(world: &mut World, seed: u64) {
     let (name, episode) = EPISODES[seed as usize % EPISODES.len()];
     world.action(name);
-    episode(&mut world);
+    episode(world);
     world.come_to_rest();
     for _ in 0..2 {
         world.edit_as_previewed();
         world.come_to_rest();
     }
-    storm(&mut world);
+    storm(world);
     world.come_to_rest();
     world.edit_as_previewed();
-    world
 }
 
-fn seeds() -> RangeInclusive<u64> {
+fn seeds(usual: RangeInclusive<u64>) -> RangeInclusive<u64> {
     let Ok(text) = std::env::var("SEEDS") else {
-        return USUAL_SEEDS;
+        return usual;
     };
     let (first, last) = text.split_once('-').unwrap_or((&text, &text));
     let number = |text: &str| {
@@ -63,18 +70,26 @@ fn seeds() -> RangeInclusive<u64> {
 
 #[test]
 fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
-    let seeds = seeds();
+    play_all(seeds(USUAL_SEEDS), "no_rule", episode_and_storm);
+}
+
+#[test]
+fn rollouts_keep_to_their_stages_whatever_happens() {
+    play_all(seeds(0..=11), "rollouts", |world, _| rollouts::storm(world));
+}
+
+fn play_all(seeds: RangeInclusive<u64>, test: &str, story: fn(&mut World, u64)) {
     let is_verbose = seeds.start() == seeds.end();
     let (mut operations, mut actions, mut failed) = (0, 0, Vec::new());
     for seed in seeds {
-        match panic::catch_unwind(|| simulate(seed, is_verbose).tally) {
+        match panic::catch_unwind(|| play(seed, is_verbose, story).tally) {
             Ok(tally) => {
                 operations += tally.operations;
                 actions += tally.actions;
             }
             Err(_) => {
                 println!(
-                    "seed {seed} failed; replay it with SEEDS={seed} cargo test --lib simulator::no_rule"
+                    "seed {seed} failed; replay it with SEEDS={seed} cargo test --lib simulator::{test}"
                 );
                 failed.push(seed);
             }
@@ -86,7 +101,8 @@ fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let [first, again, other] = [1, 1, 17].map(|seed| simulate(seed, false).fingerprint());
+    let [first, again, other] =
+        [1, 1, 17].map(|seed| play(seed, false, episode_and_storm).fingerprint());
     assert_eq!(first, again);
     assert_ne!(first, other);
 }

@@ -24,6 +24,7 @@ use crate::{
     plan::{
         preview::{Collection, Goal, Sightings, Snapshot},
         removal::Fate,
+        rollout::{Archive, Rollouts},
         scheduling::{Policies, Usage},
     },
 };
@@ -87,7 +88,12 @@ impl World {
                 ..Collection::empty(kind.clone())
             }
         });
-        Snapshot {
+        let mut snapshot = Snapshot {
+            rollouts: Rollouts {
+                policies: read(host, &kinds::ROLLOUT_POLICY.plural),
+                ledgers: Archive::read(&read(host, "secrets")).ledgers,
+                ..Rollouts::default()
+            },
             system_namespace: SYSTEM.into(),
             taken: self.now.date,
             config: scene::config(),
@@ -102,7 +108,9 @@ impl World {
                 ..Policies::default()
             },
             ..Snapshot::default()
-        }
+        };
+        snapshot.add_ghosts();
+        snapshot
     }
 
     fn sightings(&self) -> Sightings {

@@ -30,6 +30,7 @@ use crate::{
         input::{PolicyChange, Reach},
         task::{Reply, Task, TaskId},
     },
+    plan::rollout::Archive,
 };
 
 pub struct Process {
@@ -116,6 +117,12 @@ impl Process {
             ));
             self.watches.push(Watch::new(
                 HOST,
+                &reach.rollout_kind().plural,
+                Feed::Rollouts(reach),
+                now.instant,
+            ));
+            self.watches.push(Watch::new(
+                HOST,
                 &reach.override_kind().plural,
                 Feed::Overrides(reach),
                 now.instant,
@@ -178,6 +185,12 @@ impl Process {
                 HOST,
                 &kinds::PROPAGATED_VERSION.plural,
                 Feed::Records(id),
+                now,
+            ),
+            Task::ReadLedgers { unit, .. } => Watch::new(
+                HOST,
+                &kinds::SECRET.plural,
+                Feed::Ledgers(id, unit.clone()),
                 now,
             ),
             _ => return drop(self.jobs.insert(id, self.job(task, now))),
@@ -258,8 +271,11 @@ impl Process {
                 self.health
                     .observe(watch.next(server)?, now.instant, random);
                 self.handle(Input::Members(self.health.roster()), now);
-                return (self.watches.len() == 1 && server.is_some())
-                    .then(|| self.start_the_rest(now));
+                let has_begun = self
+                    .watches
+                    .iter()
+                    .any(|it| matches!(it.feed, Feed::Propagation(_)));
+                return (!has_begun && server.is_some()).then(|| self.start_the_rest(now));
             }
             Feed::Propagation(reach) => Input::Policies(Box::new(PolicyChange::Propagation(
                 reach,
@@ -269,6 +285,15 @@ impl Process {
                 reach,
                 watch.next(server)?,
             ))),
+            Feed::Rollouts(reach) => {
+                Input::Policies(Box::new(PolicyChange::Rollouts(reach, watch.next(server)?)))
+            }
+            Feed::Ledgers(task, unit) => match watch.next(server)? {
+                Change::Listed { objects, .. } => {
+                    reply(task, Reply::Ledgers(unit, Archive::read(&objects)))
+                }
+                _ => return None,
+            },
             Feed::Objects(task, kind) => {
                 reply(task, Reply::Objects(kind.name.clone(), watch.next(server)?))
             }

@@ -15,6 +15,12 @@ const LONGEST_SETTLING: usize = 8;
 
 impl World {
     pub fn come_to_rest(&mut self) {
+        self.go_quiet();
+        self.check_objects();
+    }
+
+    /// The part of it that also holds while a rollout keeps members from what is asked.
+    pub fn go_quiet(&mut self) {
         self.heal();
         self.pods_stand_still = false;
         let paused = self
@@ -33,7 +39,6 @@ impl World {
             self.tally.writes == writes
         });
         assert!(is_quiet, "the controller never stops writing");
-        self.check_objects();
         for prediction in self.preview() {
             assert!(
                 prediction.holds(self),

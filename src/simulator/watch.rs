@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::server::{Server, is_managed};
 use crate::{
     api::{
-        Partial,
+        ObjectKey, Partial,
         change::Change,
         error::{Cause, Error},
     },
@@ -21,6 +21,9 @@ pub enum Feed {
     Members,
     Propagation(Reach),
     Overrides(Reach),
+    Rollouts(Reach),
+    /// It ends after its list.
+    Ledgers(TaskId, Option<ObjectKey>),
     Objects(TaskId, Arc<RunningType>),
     Copies(TaskId, Name, Arc<RunningType>),
     /// It ends after its list.
@@ -56,7 +59,10 @@ impl Watch {
 
     pub fn task(&self) -> Option<TaskId> {
         match self.feed {
-            Feed::Objects(task, _) | Feed::Copies(task, ..) | Feed::Records(task) => Some(task),
+            Feed::Objects(task, _)
+            | Feed::Copies(task, ..)
+            | Feed::Records(task)
+            | Feed::Ledgers(task, _) => Some(task),
             _ => None,
         }
     }

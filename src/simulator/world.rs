@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::{
     process::{Flight, Process},
+    referee::Referee,
     rules::{self, WANTED},
     scene::{self, Clusters, HOST, MEMBERS},
     server::{Id, Request, Server, is_managed, refusal},
@@ -34,6 +35,8 @@ pub struct World {
     /// For each member: when its controllers next act, and how much of its log they have seen through.
     next_pod_steps: BTreeMap<&'static str, (Instant, usize)>,
     pub tally: Tally,
+    /// Set by the tests of rollouts, which it judges after every step.
+    pub referee: Option<Referee>,
     trace: DefaultHasher,
     is_verbose: bool,
 }
@@ -81,6 +84,7 @@ impl World {
             pods_stand_still: false,
             next_pod_steps: MEMBERS.map(|name| (name, (now.instant, 0))).into(),
             tally: Tally::default(),
+            referee: None,
             trace: DefaultHasher::new(),
             is_verbose,
         }
@@ -132,6 +136,9 @@ impl World {
         let end = self.now.instant + Duration::from_secs_f64(seconds);
         while self.now.instant < end {
             self.step(end);
+            if let Some(referee) = &mut self.referee {
+                referee.watch(&self.clusters, self.now.instant);
+            }
             if is_done(self) {
                 return true;
             }

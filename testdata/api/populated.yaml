@@ -79,6 +79,7 @@ status:
   - {name: a, status: UpdateFailed, message: why, finished: d, failure: why, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
   - {name: b, arriving: true, withoutData: true, delayedSince: *time}
   placementDigest: p
+  selector: app=web
   replicas: 4
   readyReplicas: 3
   updatedReplicas: 2
@@ -183,3 +184,33 @@ metadata: {name: full}
 spec:
   endpoints: [{dnsName: shop.example.com, recordType: A, recordTTL: 60, targets: [192.0.2.1], labels: {serviceName: web}}]
 status: {observedGeneration: 1}
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: RolloutPolicy
+metadata: {name: full}
+spec:
+  app: shop
+  stages:
+  - {name: canary, clusters: [{name: a}], clusterSelector: {matchLabels: {ring: canary}}, soakSeconds: 5, maxConcurrent: 1, approval: true}
+  progressDeadlineSeconds: 60
+  onFailure: Rollback
+  revisionHistoryLimit: 3
+status:
+  observedGeneration: 1
+  matched: 2
+  phase: Halted
+  revision: 7
+  stableRevision: 6
+  stage: canary
+  message: why
+  conditions: [{type: Ready, status: "False"}]
+  clusters: [{name: a, stage: canary, revision: 7, state: Failed, message: why}]
+  history: [{revision: 7, createdAt: "2026-01-02T03:04:05Z", phase: Halted, changes: [deployments.apps/shop/web]}]
+  handled: {kubefed.io/retry: "7"}
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: ClusterRolloutPolicy
+metadata: {name: full}
+spec:
+  resourceSelectors: [{kind: FederatedDeployment}]
+  stages: [{name: all}]

@@ -11,6 +11,7 @@ mod inspect;
 mod install;
 mod migrate;
 mod readiness;
+mod rollouts;
 mod safety;
 mod scheduling;
 mod support;

@@ -11,7 +11,7 @@ use crate::{
 /// Every node has this image.
 pub const BUSYBOX: &str = "images.test/busybox:1";
 const CONTROLLER: &str = "images.test/kubefedctl:1";
-const CLUSTERS: [&str; 3] = ["host", "a", "b"];
+const CLUSTERS: [&str; 4] = ["host", "a", "b", "c"];
 
 pub struct Lab {
     nodes: Vec<Node>,

@@ -6,6 +6,7 @@ mod controller;
 mod image;
 mod lab;
 mod node;
+mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]
 mod support;

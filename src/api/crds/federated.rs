@@ -83,6 +83,7 @@ pub fn federated(
         root,
     )
     .short_names(short_names.iter().map(|name| format!("f{name}")))
+    .category("federated")
     .condition_column("propagated", PROPAGATION, "status")
     .condition_column("ready", READY, "status")
     // That of Propagation if it is false, since it comes first, and else that of Ready.
@@ -92,7 +93,9 @@ pub fn federated(
         ".status.conditions[?(@.status=='False')].reason",
     );
     if has_replicas {
-        definition = definition.column("replicas", "integer", ".status.replicas");
+        definition = definition
+            .column("replicas", "integer", ".status.replicas")
+            .scaled_by(".spec.template.spec.replicas");
     }
     definition.age_column().build()
 }
@@ -195,6 +198,11 @@ fn status() -> Schema {
         "availableReplicas",
         "The available replicas in all members.",
         int64(),
+    )
+    .field(
+        "selector",
+        "A workload's selector of Pods, for the scale subresource.",
+        string(),
     )
     .field(
         "placementDigest",

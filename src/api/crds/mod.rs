@@ -5,6 +5,7 @@ pub mod deployment;
 mod dns;
 mod federated;
 pub mod rbac;
+mod rollout;
 mod scheduling;
 mod schema;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub fn fixed(stored_gates: &[String]) -> Vec<CustomResourceDefinition> {
     [
         control_plane::all(stored_gates),
         scheduling::all(),
+        rollout::all(),
         dns::all(),
     ]
     .concat()

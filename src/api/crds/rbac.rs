@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
-use super::default_types;
+use super::{default_types, has_spec_field};
 use crate::api::{Resource, config::Scope, kinds, names};
 
 /// The controller's ServiceAccount.
@@ -50,6 +50,8 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
         kinds::CLUSTER_PROPAGATED_POLICY,
         kinds::OVERRIDE_POLICY,
         kinds::CLUSTER_OVERRIDE_POLICY,
+        kinds::ROLLOUT_POLICY,
+        kinds::CLUSTER_ROLLOUT_POLICY,
     ]);
     let judged = [&judged[..], &records].concat();
     let versions = reachable(&[kinds::PROPAGATED_VERSION, kinds::CLUSTER_PROPAGATED_VERSION]);
@@ -90,6 +92,8 @@ pub fn system_rules() -> Vec<PolicyRule> {
     [
         rules(&read, "", READ),
         rules(&[kinds::CONFIG], "", &["create"]),
+        // The revisions of rollouts.
+        rules(&[kinds::SECRET], "", &["create", "update", "delete"]),
         rules(&[kinds::MEMBER, kinds::TYPE_CONFIG], "", UPDATE),
         rules(&[kinds::MEMBER, kinds::TYPE_CONFIG], "/status", UPDATE),
         // RBAC cannot narrow a create by name.
@@ -115,6 +119,7 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
         kinds::PREFERENCE,
         kinds::PROPAGATED_POLICY,
         kinds::OVERRIDE_POLICY,
+        kinds::ROLLOUT_POLICY,
         kinds::SERVICE_DNS_RECORD,
         kinds::INGRESS_DNS_RECORD,
     ];
@@ -134,8 +139,13 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
         READ,
     );
     let written = [&federated(kinds::NAMESPACE)[..], &own].concat();
+    let scalable = default_types()
+        .into_iter()
+        .filter(|(_, crd)| has_spec_field(crd, "retainReplicas"));
+    let scalable: Vec<_> = scalable.map(|(kind, _)| kind.federated).collect();
     let edit = [
         view.clone(),
+        rules(&scalable, "/scale", &["get", "update", "patch"]),
         rules(&written, "", &[READ, WRITE, &["deletecollection"]].concat()),
     ]
     .concat();
@@ -155,6 +165,7 @@ pub fn reader_rules(scope: Scope) -> Vec<PolicyRule> {
         read.extend([
             kinds::CLUSTER_PROPAGATED_POLICY,
             kinds::CLUSTER_OVERRIDE_POLICY,
+            kinds::CLUSTER_ROLLOUT_POLICY,
         ]);
     }
     [rules(&read, "", READ), lock_rules(&["get"])].concat()

@@ -76,7 +76,7 @@ fn preference() -> CustomResourceDefinition {
     .build()
 }
 
-fn checked_requirements() -> Schema {
+pub(super) fn checked_requirements() -> Schema {
     let requirement = requirement()
         .required("operator", "How to compare.", one_of(["In", "NotIn", "Exists", "DoesNotExist"]).max_length(16))
         .rule(
@@ -86,8 +86,7 @@ fn checked_requirements() -> Schema {
     list(requirement).max_length(MOST_ITEMS)
 }
 
-/// Adds what both kinds of policy have to `spec`.
-fn policy(resource: &Resource, description: &str, spec: Schema) -> Definition {
+pub(super) fn resource_selectors() -> Schema {
     let selector = object()
         .required(
             "kind",
@@ -105,12 +104,16 @@ fn policy(resource: &Resource, description: &str, spec: Schema) -> Definition {
             "Only federated objects with these labels.",
             label_selector(checked_requirements()),
         );
-    let selectors = list(selector).not_empty().max_length(MOST_ITEMS);
+    list(selector).not_empty().max_length(MOST_ITEMS)
+}
+
+/// Adds what propagation and override policies both have to `spec`.
+fn policy(resource: &Resource, description: &str, spec: Schema) -> Definition {
     let spec = spec
         .required(
             "resourceSelectors",
             "The policy applies to what any of these matches.",
-            selectors,
+            resource_selectors(),
         )
         .field(
             "priority",
@@ -130,7 +133,7 @@ fn policy(resource: &Resource, description: &str, spec: Schema) -> Definition {
         .column("matched", "integer", ".status.matched")
 }
 
-fn count() -> Schema {
+pub(super) fn count() -> Schema {
     int64().at_least(0).at_most(i32::MAX)
 }
 

@@ -4,8 +4,9 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::{
         CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceDefinitionNames,
         CustomResourceDefinitionSpec, CustomResourceDefinitionVersion,
-        CustomResourceSubresourceStatus, CustomResourceSubresources, CustomResourceValidation,
-        JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool, ValidationRule,
+        CustomResourceSubresourceScale, CustomResourceSubresourceStatus,
+        CustomResourceSubresources, CustomResourceValidation, JSON, JSONSchemaProps,
+        JSONSchemaPropsOrArray, JSONSchemaPropsOrBool, ValidationRule,
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
@@ -282,6 +283,8 @@ pub struct Definition {
     root: Schema,
     short_names: Vec<String>,
     columns: Vec<CustomResourceColumnDefinition>,
+    categories: Vec<String>,
+    scale: Option<CustomResourceSubresourceScale>,
 }
 
 impl Definition {
@@ -303,12 +306,32 @@ impl Definition {
             root,
             short_names: Vec::new(),
             columns: Vec::new(),
+            categories: Vec::new(),
+            scale: None,
         }
     }
 
     pub fn short_names<T: Into<String>>(self, names: impl IntoIterator<Item = T>) -> Self {
         Self {
             short_names: names.into_iter().map(Into::into).collect(),
+            ..self
+        }
+    }
+
+    pub fn category(mut self, name: &str) -> Self {
+        self.categories.push(name.into());
+        self
+    }
+
+    /// Adds the `scale` subresource, for a count at this path.
+    pub fn scaled_by(self, path: &str) -> Self {
+        let scale = CustomResourceSubresourceScale {
+            spec_replicas_path: path.into(),
+            status_replicas_path: ".status.replicas".into(),
+            label_selector_path: Some(".status.selector".into()),
+        };
+        Self {
+            scale: Some(scale),
             ..self
         }
     }
@@ -343,6 +366,8 @@ impl Definition {
             root: Schema(root),
             short_names,
             columns,
+            categories,
+            scale,
         } = self;
         let has_status = root
             .properties
@@ -357,7 +382,7 @@ impl Definition {
             }),
             subresources: has_status.then(|| CustomResourceSubresources {
                 status: Some(CustomResourceSubresourceStatus(json!({}))),
-                scale: None,
+                scale,
             }),
             additional_printer_columns: Some(columns).filter(|columns| !columns.is_empty()),
             ..CustomResourceDefinitionVersion::default()
@@ -373,6 +398,7 @@ impl Definition {
                     kind: resource.kind.to_string(),
                     plural: resource.plural.to_string(),
                     short_names: Some(short_names).filter(|names| !names.is_empty()),
+                    categories: Some(categories).filter(|names| !names.is_empty()),
                     ..CustomResourceDefinitionNames::default()
                 },
                 scope: if resource.namespaced {

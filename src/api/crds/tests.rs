@@ -41,6 +41,9 @@ fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
                 read::<policy::PropagationSpec, policy::PolicyStatus>(object)
             }
             "OverridePolicy" => read::<policy::OverrideSpec, policy::PolicyStatus>(object),
+            "RolloutPolicy" | "ClusterRolloutPolicy" => {
+                read::<crate::api::rollout::RolloutSpec, crate::api::rollout::RolloutStatus>(object)
+            }
             "Scheduler" => read::<policy::SchedulerSpec, ()>(object),
             "ServiceDNSRecord" | "IngressDNSRecord" => {
                 read::<dns::RecordSpec, dns::RecordStatus>(object)

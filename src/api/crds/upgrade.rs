@@ -13,6 +13,11 @@ pub fn upgrade(stored: &mut CustomResourceDefinition, wanted: &CustomResourceDef
         &wanted.spec.names.short_names,
         PartialEq::eq,
     );
+    unite(
+        &mut stored.spec.names.categories,
+        &wanted.spec.names.categories,
+        PartialEq::eq,
+    );
     for wanted in &wanted.spec.versions {
         match stored
             .spec
@@ -40,11 +45,9 @@ fn upgrade_version(
         |a, b| a.name == b.name,
     );
     if let Some(wanted) = &wanted.subresources {
-        stored
-            .subresources
-            .get_or_insert_default()
-            .status
-            .clone_from(&wanted.status);
+        let stored = stored.subresources.get_or_insert_default();
+        stored.status.clone_from(&wanted.status);
+        stored.scale = stored.scale.take().or_else(|| wanted.scale.clone());
     }
     if let Some(wanted) = wanted
         .schema

@@ -11,15 +11,18 @@ use super::{
     report::Report,
 };
 use crate::{
-    api::application::{Application, Memory, Record, Stage},
+    api::{
+        application::{Application, Memory, Record, Stage},
+        names,
+    },
     cluster::Cluster,
     commands::{
         Session,
         arguments::given,
-        inspect::status::{WAIT, wait_for_application},
+        inspect::status::{WAIT, wait_for_application, wait_until_observed},
         types::{
             application::{ApplyFlags, Prepared, app_name, application, open_store},
-            storing::{Faults, Input, Store, Write, in_parallel},
+            storing::{Faults, Input, Outcome, Store, Write, in_parallel},
         },
     },
     manifest::Format,
@@ -182,8 +185,18 @@ impl Apply<'_> {
         host: &Cluster,
         prepared: &mut Prepared,
     ) -> Result<()> {
-        for stored in prepared.to_retire().filter(|_| !self.session.flags.dry_run) {
-            marks::retire(host, &prepared.record.app, stored).await?;
+        if !self.session.flags.dry_run {
+            // Marked now, what is pruned after the wait leaves a rollout with this change, and needs none of its own.
+            let awaited = prepared
+                .pruned()
+                .filter(|it| self.args.wait && it.is_federated() && prepared.has_writes());
+            let marks = prepared
+                .to_retire()
+                .map(|it| (it, names::RETIRED))
+                .chain(awaited.map(|it| (it, names::PRUNED)));
+            for (stored, annotation) in marks {
+                marks::flag(host, &prepared.record.app, stored, annotation).await?;
+            }
         }
         let Prepared {
             namespaces,
@@ -199,6 +212,14 @@ impl Apply<'_> {
         for turn in writes.chunk_by_mut(|a, b| release.turn(&a.product) == release.turn(&b.product))
         {
             store.write(host, turn, &merge, &mut report).await?;
+            let new_rollouts = turn
+                .iter()
+                .filter(|it| it.product.is_rollout_policy() && it.outcome != Outcome::Unchanged);
+            for write in new_rollouts.filter(|_| !self.session.flags.dry_run) {
+                let observed = wait_until_observed(host, &write.product, self.patience).await;
+                observed
+                    .context("nothing was written after it, since that could roll out unguarded")?;
+            }
         }
         Ok(())
     }

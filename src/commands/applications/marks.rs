@@ -13,10 +13,15 @@ use crate::{
 /// How often an object is read again because it changed under a write, as it does with each new status.
 const ATTEMPTS: usize = 8;
 
-/// Lets the higher waves go ahead without it.
-pub async fn retire(host: &Cluster, app: &Application, stored: &Stored) -> Result<()> {
+/// Sets an annotation to `true`.
+pub async fn flag(
+    host: &Cluster,
+    app: &Application,
+    stored: &Stored,
+    annotation: &str,
+) -> Result<()> {
     let mark = async |api: &Api, read: &Meta| {
-        patch(api, read, json!({"annotations": {names::RETIRED: "true"}}))
+        patch(api, read, json!({"annotations": {annotation: "true"}}))
             .await
             .map(drop)
     };

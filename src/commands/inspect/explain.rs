@@ -13,7 +13,7 @@ use super::{
     table::{Table, heading, paragraph},
 };
 use crate::{
-    api::{member::Member, names},
+    api::{condition::COPIES_FAILED, member::Member, names},
     cluster::Cluster,
     commands::{Session, Ui},
     plan::{
@@ -98,7 +98,20 @@ async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
             &format!("It is in wave {wave} of the application {}.", app.name),
         )?;
     }
-    if let Some(stall) = planned.object.stall() {
+    if let Some(staging) = &planned.plan.staging {
+        let trial = staging.trial.as_ref().map(|it| it.message.clone());
+        paragraph(
+            ui,
+            &trial.unwrap_or_else(|| {
+                format!("Its changes roll out in stages, under {}.", staging.title())
+            }),
+        )?;
+    }
+    if let Some(stall) = planned
+        .object
+        .stall()
+        .filter(|it| it.reason == COPIES_FAILED)
+    {
         paragraph(ui, &format!("It has failed in {}", stall.message))?;
     }
     let rules = &planned.kind.health;
@@ -191,6 +204,7 @@ fn member_row(planned: &Planned, member: &Member, goal: &Goal, fate: Option<Fate
         });
     }
     if planned.concerns(name) {
+        why.extend(planned.staging_remark(name));
         why.extend(
             planned
                 .starts_without_data(name)
@@ -215,6 +229,7 @@ fn member_row(planned: &Planned, member: &Member, goal: &Goal, fate: Option<Fate
                 wanted
                     .handed_over
                     .iter()
+                    .filter(|path| !wanted.is_pinned(path))
                     .map(|path| format!("{path} is left to the member")),
             );
             wanted
@@ -242,6 +257,8 @@ fn edits(
     wanted.edits.iter().enumerate().map(move |(index, edit)| {
         let source = match &edit.source {
             Source::Division => placed_by,
+            Source::Restart => "a restart of its Pods",
+            Source::Bounds => "the division of its workload",
             Source::Override if has_preference && edit.path == "/spec/replicas" => placed_by,
             Source::Override => "spec.overrides",
             Source::PolicyRule(policy) | Source::PolicyPatch(policy) => policy,

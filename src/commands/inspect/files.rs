@@ -36,8 +36,10 @@ use crate::{
 
 /// The kinds that count only in the control plane's namespace.
 const SYSTEM_KINDS: [Resource; 3] = [kinds::CONFIG, kinds::TYPE_CONFIG, kinds::MEMBER];
-const RULE_KINDS: [Resource; 5] = [
+const RULE_KINDS: [Resource; 7] = [
     kinds::PREFERENCE,
+    kinds::ROLLOUT_POLICY,
+    kinds::CLUSTER_ROLLOUT_POLICY,
     kinds::PROPAGATED_POLICY,
     kinds::CLUSTER_PROPAGATED_POLICY,
     kinds::OVERRIDE_POLICY,
@@ -316,6 +318,8 @@ impl Entry {
             put(&mut snapshot.policies.propagation, decode(object)?);
         } else if [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY].contains(kind) {
             put(&mut snapshot.policies.overrides, decode(object)?);
+        } else if [kinds::ROLLOUT_POLICY, kinds::CLUSTER_ROLLOUT_POLICY].contains(kind) {
+            put(&mut snapshot.rollouts.policies, decode(object)?);
         } else if let Some(collection) = snapshot
             .collections
             .iter_mut()

@@ -15,6 +15,7 @@ use crate::{
     commands::{Session, types::control_plane::ControlPlane},
     plan::{
         preview::{Collection, Snapshot},
+        rollout::{Archive, Rollouts, View},
         scheduling::Policies,
     },
 };
@@ -55,6 +56,8 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
         overrides,
         unreadable: Vec::new(),
     };
+    snapshot.rollouts = rollouts(host, &snapshot, confined).await?;
+    snapshot.add_ghosts();
     if let Some(cause) = snapshot
         .namespaces()
         .and_then(|namespaces| namespaces.unlisted.as_ref())
@@ -62,6 +65,44 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
         bail!("nothing can be planned without the FederatedNamespaces: {cause}");
     }
     Ok(snapshot)
+}
+
+async fn rollouts(host: &Cluster, snapshot: &Snapshot, is_confined: bool) -> Result<Rollouts> {
+    let cluster_scoped = (!is_confined).then_some(kinds::CLUSTER_ROLLOUT_POLICY);
+    let secrets = host
+        .api(&kinds::SECRET, snapshot.system_namespace.as_str())
+        .labelled(names::ROLLOUT);
+    let (policies, secrets) = futures::join!(
+        both_scopes(
+            host,
+            kinds::ROLLOUT_POLICY,
+            snapshot.namespace.as_deref(),
+            cluster_scoped
+        ),
+        secrets.list(),
+    );
+    let policies = match policies {
+        // A role from before these kinds existed still serves for everything else.
+        Err(error) if error.is_forbidden() => Vec::new(),
+        listed => listed?,
+    };
+    let (
+        Archive {
+            ledgers,
+            restart_key,
+        },
+        view,
+    ) = match secrets {
+        Err(error) if error.is_forbidden() => (Archive::default(), View::Hidden),
+        listed => (Archive::read(&listed?), View::Due),
+    };
+    Ok(Rollouts {
+        policies,
+        ledgers,
+        restart_key,
+        view,
+        ..Rollouts::default()
+    })
 }
 
 /// The same with the PropagatedVersions, which spare a comparison most of its dry runs.

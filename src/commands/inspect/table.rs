@@ -36,7 +36,12 @@ impl Table {
 
     /// Prints it at the width of the terminal, or else of `$COLUMNS`. In a pipe, rows stay whole for `grep`.
     pub fn print(&self, ui: &Ui) -> Result<()> {
-        ui.result(self.text(width(ui)))
+        ui.result(self.drawn(ui))
+    }
+
+    /// The same as text.
+    pub fn drawn(&self, ui: &Ui) -> String {
+        self.text(width(ui))
     }
 
     /// Columns in which no row has anything are left out.

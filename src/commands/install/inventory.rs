@@ -98,6 +98,15 @@ impl Inventory {
         for part in Installation::new(namespace, stored.scope()).access() {
             access.extend(find(&part.resource, &part.key.name).await?);
         }
+        let revisions = host
+            .api(&kinds::SECRET, namespace)
+            .metadata_only()
+            .labelled(names::ROLLOUT);
+        let revisions = revisions.list::<Partial>().await?.into_iter();
+        credentials.extend(revisions.map(|it| Found {
+            resource: kinds::SECRET,
+            metadata: it.metadata,
+        }));
         let type_configs = host
             .api(&kinds::TYPE_CONFIG, namespace)
             .list_served::<Partial>()

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
@@ -24,6 +24,11 @@ const ATTEMPTS: usize = 5;
 pub async fn run(session: &Session, yes: bool) -> Result<ExitCode> {
     let (ui, host) = (&session.ui, session.host().await?);
     let snapshot = host::load(session, &host, None).await?;
+    if let Some(policy) = snapshot.rollouts.holding() {
+        bail!(
+            "{policy} holds a revision back, which KubeFed would release to every member at once; let the rollout complete, or put the content that runs back into the objects"
+        );
+    }
     let mut way = WayBack::of(&snapshot);
     note_members_and_records(&host, &snapshot, &mut way).await?;
     way.edits.extend(without_dns_gates(session, &host).await?);

@@ -1,6 +1,7 @@
 //! The engine's hands: it turns watches and replies into inputs, and effects into requests.
 
 mod driver;
+mod ledgers;
 pub mod perform;
 mod policies;
 mod records;

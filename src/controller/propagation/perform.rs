@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 
-use super::{records, removal, visit::Visitor};
+use super::{ledgers, records, removal, visit::Visitor};
 use crate::{
     api::{
-        Meta, Partial, Resource, kinds, names, policy::PolicyStatus, version::PropagatedVersion,
+        Meta, Partial, Resource, kinds, names, policy::PolicyStatus, rollout::kind_in,
+        version::PropagatedVersion,
     },
     cluster::{Cluster, Error, Ignored},
     controller::{diagnose::diagnose, evidence::EvidenceReader, metrics, scheduling},
@@ -121,6 +122,36 @@ pub fn perform(
         (Task::WritePolicyStatuses(writes), _) => Box::pin(async move {
             reply(Reply::PolicyStatusesWritten {
                 all: write_policy_statuses(&host, writes).await,
+            });
+        }),
+        (
+            Task::ReadLedgers {
+                namespace,
+                selector,
+                unit,
+                makes_key,
+            },
+            _,
+        ) => Box::pin(async move {
+            reply(Reply::Ledgers(
+                unit,
+                ledgers::read(&host, &namespace, &selector, makes_key).await,
+            ));
+        }),
+        (Task::WriteLedger(write), _) => Box::pin(async move {
+            let stored = ledgers::write(&host, &write).await;
+            reply(Reply::LedgerWritten(write.unit, stored));
+        }),
+        (Task::WriteRolloutStatus(policy, status), _) => Box::pin(async move {
+            let kind = kind_in(&policy.namespace);
+            let api = host.api(&kind, policy.namespace.as_str());
+            let is_stored = api
+                .replace_status::<Ignored>(&kind, &policy, &status)
+                .await
+                .is_ok();
+            reply(Reply::RolloutReported {
+                unit: policy.key(),
+                is_stored,
             });
         }),
         (Task::AcknowledgePause(member, paused_at), _) => Box::pin(async move {

@@ -50,6 +50,15 @@ pub fn watch_all(context: &Context, post: &UnboundedSender<Input>) -> Vec<Task> 
             counts,
             propagation,
         ));
+        let rollouts = move |change| PolicyChange::Rollouts(reach, change);
+        watches.push(watch(
+            context,
+            post,
+            reach.rollout_kind(),
+            confinement,
+            counts,
+            rollouts,
+        ));
         let overrides = move |change| PolicyChange::Overrides(reach, change);
         watches.push(watch(
             context,

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondition
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    api::{Meta, Partial, federated::Code, version::ClusterVersion},
+    api::{Meta, Partial, federated::Code, names, version::ClusterVersion},
     cluster::{Api, Cause, Cluster, Error, Ignored},
     controller::overwrite::{Obstacle, Overwrite, may_adopt},
     engine::{
@@ -327,6 +327,11 @@ fn held(hold: &Hold) -> Attempt {
 /// Who keeps changing a field that a write has put back, unless it is a person.
 fn conflict_over(live: &Value, path: &str) -> Option<String> {
     match Ownership::of(live).writer(live, path) {
+        Some(writer) if writer.role == Role::Program && path == "/spec/replicas" => Some(format!(
+            "{:?} keeps changing {path}; if that is an autoscaler, federate it with the annotation {}=true",
+            writer.name,
+            names::FOLLOW_WORKLOAD
+        )),
         Some(writer) if writer.role == Role::Program => {
             Some(format!("{:?} keeps changing {path}", writer.name))
         }

@@ -25,6 +25,7 @@ use crate::{
             obstacle_to_replacing,
             replacements::{self, Running},
         },
+        rollout::Tombstone,
         services::backend_is_leaving,
     },
 };
@@ -57,6 +58,8 @@ impl Fleet {
             .iter()
             .flat_map(|entry| &entry.needed_by);
         if !self.can_plan(&key.kind)
+            || self.awaits_settings(key)
+            || self.awaits_autoscalers(key, plan)
             || needing.any(|name| self.kinds.get(name).is_some_and(|it| it.is_loading()))
         {
             return Phase::Unplanned;
@@ -163,7 +166,18 @@ impl Fleet {
 
     /// What keeps new content from a member.
     fn hold(&self, key: &Key, member: &str) -> Option<Hold> {
-        self.wait_for_waves(key, member).map(Hold::from)
+        let staging = self.objects.get(key)?.plan()?.staging.as_ref();
+        // A rollback must not wait for what failed.
+        let is_going_back = staging.is_some_and(|it| it.going_back.contains(member));
+        let of_waves = || {
+            self.wait_for_waves(key, member)
+                .filter(|_| !is_going_back)
+                .map(Hold::from)
+        };
+        let of_rollout = staging.and_then(|it| it.hold(member));
+        of_rollout
+            .or_else(of_waves)
+            .or_else(|| self.wait_for_settings(key, member))
     }
 
     /// Puts together a visit that a member has room for.
@@ -198,7 +212,7 @@ impl Fleet {
         let Want::Copy(wanted_digest, proof, hold) = self.want(&due.key, tracked, name)? else {
             return None;
         };
-        let wanted = self.wanted(&due.key, member)?;
+        let wanted = self.wanted(&due.key, member.record())?;
         Some(Write {
             digest: wanted_digest.digest.clone(),
             versions: tracked.planned.as_ref()?.versions.clone(),
@@ -242,7 +256,10 @@ impl Fleet {
 
     fn basis(&self, key: &Key, member: &MemberSync) -> Option<Basis> {
         let of_object = |key: &Key| {
-            let cached = self.object(key).map(|object| &object.metadata);
+            let cached = self
+                .object(key)
+                .filter(|it| !Tombstone::is_ghost(it))
+                .map(|object| &object.metadata);
             Some(Fact::new(
                 &self.running_type(key)?.spec.federated,
                 &key.namespace,

@@ -3,8 +3,10 @@
 //! [`Fleet`] is declared in `state`. What it does is in the order of an edit's way: `observe`, `planning`, `guard`,
 //! `goals`, `status`. The other files are its parts, each with fields of its own.
 
+mod autoscalers;
 mod brakes;
 mod dependencies;
+mod ghosts;
 mod goals;
 mod guard;
 mod kinds;
@@ -15,13 +17,18 @@ mod planning;
 mod policies;
 mod policy_status;
 mod records;
+mod restarts;
+mod rollout_view;
+mod rollouts;
 mod scheduler;
 mod state;
 mod status;
 mod summary;
 mod tracked;
+mod units;
 mod wave_check;
 mod waves;
 
+pub use observe::Gone;
 pub use state::Fleet;
 pub use summary::{Counts, Summary};

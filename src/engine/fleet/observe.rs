@@ -29,6 +29,7 @@ use crate::{
     plan::{
         Plan, Verdict,
         outage::Absences,
+        rollout::Tombstone,
         scheduling::{Answer, MEMBER_MISSING, selects},
         waves::Order,
     },
@@ -62,6 +63,8 @@ impl Fleet {
             .extract_if(.., |key, _| stopped.contains(&key.kind))
         {
             self.dependencies.set(&key, Vec::new());
+            self.restarting.remove(&key);
+            self.autoscalers.remove(&key);
             self.waves.set(&key, None, agenda);
         }
         self.early_records
@@ -127,6 +130,7 @@ impl Fleet {
     pub fn observe_policies(&mut self, change: PolicyChange, agenda: &mut Agenda) -> bool {
         match self.policies.apply(change) {
             Affected::All => {
+                self.look_at_all_units(agenda);
                 self.outdate_policy_statuses(agenda);
                 self.replan_where(|_| true, agenda);
                 return true;
@@ -141,6 +145,7 @@ impl Fleet {
                 };
                 self.replan_where(is_selected, agenda);
             }
+            Affected::Rollouts(news) => self.rollout_policies_changed(news, agenda),
             Affected::Asking => {
                 let asks = |it: &Tracked| it.plan().is_some_and(|plan| plan.ruling.ask.is_some());
                 for tracked in self.objects.values_mut().filter(|it| asks(it)) {
@@ -185,6 +190,8 @@ impl Fleet {
             } => {
                 has_loaded = self.kinds.listed(kind);
                 let mut missing: BTreeSet<_> = self.keys(kind).into_iter().collect();
+                missing.retain(|key| !self.object(key).is_some_and(Tombstone::is_ghost));
+                self.units.ghosts_are_stale = true;
                 for metadata in &unreadable {
                     missing.remove(&key_of(metadata));
                 }
@@ -261,11 +268,19 @@ impl Fleet {
         // Its dependencies are needed wherever its status shows a copy.
         tracked.plan_is_stale |= is_edit || self.dependencies.takes_any(&key);
         tracked.host_failure = None;
+        if is_edit {
+            self.follow_autoscaler(&key, agenda);
+        }
         agenda.add(Item::Object(key));
         replaced
     }
 
-    fn forget(&mut self, key: Key, was_deleted: bool, agenda: &mut Agenda) -> Option<Gone> {
+    pub(super) fn forget(
+        &mut self,
+        key: Key,
+        was_deleted: bool,
+        agenda: &mut Agenda,
+    ) -> Option<Gone> {
         let tracked = self.objects.remove(&key)?;
         // One that only limits its contents has no finalizer to keep it in sight meanwhile.
         if key.is_of_namespaces()
@@ -280,6 +295,11 @@ impl Fleet {
         }
         self.outdate_policy_statuses(agenda);
         self.waves.set(&key, None, agenda);
+        self.restarting.remove(&key);
+        self.follow_autoscaler(&key, agenda);
+        let staging = tracked.plan().and_then(|it| it.staging.as_deref());
+        self.staging_changed(staging, &key, agenda);
+        self.units.ghosts_are_stale |= staging.is_some();
         self.replan_what_follows(&key, tracked.plan(), Vec::new(), agenda);
         // A pruned object goes ahead of its copies only when an apply is bringing it back.
         let was_deleted = was_deleted && !tracked.object.metadata.flag(names::PRUNED);
@@ -304,6 +324,7 @@ impl Fleet {
                 None => drop(self.early_records.insert(key, Records::stored(record))),
             }
         }
+        self.units.ghosts_are_stale = true;
         self.look_at_all(agenda);
     }
 

@@ -15,6 +15,7 @@ use crate::{
     },
     plan::{
         health::State,
+        rollout::Due,
         waves::{self, AppKey, Order, Place, Wait},
     },
 };
@@ -66,11 +67,11 @@ impl Fleet {
             _ if object.metadata.is_terminating() => true,
             Phase::Unplanned => false,
             _ if plan.is_some_and(|plan| !plan.selects(name) && !plan.is_undecided()) => true,
+            // It is not part of the member's revision.
+            _ if plan.is_some_and(|plan| matches!(plan.due(name), Some(Due::AsItIs))) => true,
             _ => member.report(key).is_some_and(|report| {
-                let has_failed = report.job_failure(object.status.entry(name)).is_some();
                 *report.progress == Progress::Done
-                    && !has_failed
-                    && report.state.is_none_or(|state| state == State::Ready)
+                    && report.verdict(object.status.entry(name)) == State::Ready
             }),
         }
     }

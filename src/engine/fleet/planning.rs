@@ -15,6 +15,7 @@ use crate::{
     api::{
         federated::{FederatedObject, FederatedSpec},
         kinds,
+        member::Member,
     },
     engine::{
         agenda::{Agenda, Item},
@@ -116,12 +117,21 @@ impl Fleet {
                 .wants_capacity
                 .then(|| period * PROBES_PER_CAPACITY),
         };
+        match planned.plan.stamps.is_empty() {
+            true => self.restarting.remove(key),
+            false => self.restarting.insert(key.clone()),
+        };
         tracked.planned = Some(Box::new(planned));
+        self.staging_changed(
+            old.as_ref().and_then(|it| it.plan.staging.as_deref()),
+            key,
+            agenda,
+        );
         self.replan_what_follows(key, old.as_ref().map(|old| &old.plan), dependencies, agenda);
         Some(replanned)
     }
 
-    /// MetadataDigest the contents of a namespace, and the Services and dependencies of a workload.
+    /// Marks the contents of a namespace, what follows a workload, and the workloads that a setting restarts.
     pub(super) fn replan_what_follows(
         &mut self,
         key: &Key,
@@ -136,6 +146,8 @@ impl Fleet {
             followers.extend(self.contents_of(&key.namespace));
         }
         followers.extend(self.services_following(key, [old, new]));
+        followers.extend(self.autoscalers_of(key).map(|(key, _)| key.clone()));
+        followers.extend(self.restarted_by(key));
         for key in followers {
             self.replan(key, agenda);
         }
@@ -207,6 +219,10 @@ impl Fleet {
             namespace: namespace.flatten().and_then(|tracked| tracked.plan()),
             has_preference: self.policies.has_preference(object),
             needed_in: &self.dependencies.members_needing(key),
+            autoscaled_from: self
+                .autoscalers_of(key)
+                .next()
+                .map(|(_, it)| it.min_replicas),
             backends: &[],
         }))
     }
@@ -238,6 +254,9 @@ impl Fleet {
                     )
                 }
             };
+            plan.stamps = plan.stamps(&world, subject, |target, name, member| {
+                self.setting(key, target, name, member)
+            });
             let dependencies = plan.dependencies(&world, subject);
             let recheck = plan.ruling.recheck_in.map(|wait| now.instant + wait);
             let awaited = members.values().filter(|_| plan.ruling.awaits_members);
@@ -284,7 +303,7 @@ impl Fleet {
         digests
     }
 
-    /// Only a policy that takes dependencies along makes a Service's plan depend on its workloads.
+    /// An autoscaler's workload. Only a policy that takes dependencies along makes a Service's plan depend on its own.
     fn followed_backends(&self, key: &Key, subject: &Subject) -> Vec<Backend<'_>> {
         let policy = || self.policies.current().governing(subject.object);
         if subject.kind.target.is(&kinds::SERVICE)
@@ -292,12 +311,12 @@ impl Fleet {
         {
             self.backends(key, &plan::pod_selector(subject.kind, subject.spec))
         } else {
-            Vec::new()
+            Vec::from_iter(self.followed_workload(key))
         }
     }
 
     /// When a first decision stops waiting for a member that is neither ready nor known to be lost.
-    fn patience_ends(&self, member: &MemberSync) -> Option<Instant> {
+    pub(super) fn patience_ends(&self, member: &MemberSync) -> Option<Instant> {
         let is_in_doubt = member.connection().is_none() && member.record().lost_since().is_none();
         if !is_in_doubt || self.settings.mode == Mode::Once {
             return None;
@@ -354,10 +373,10 @@ impl Fleet {
     }
 
     /// Builds again the copy that the current plan wants in a member.
-    pub(super) fn wanted(&self, key: &Key, member: &MemberSync) -> Option<Wanted> {
+    pub(super) fn wanted(&self, key: &Key, member: &Member) -> Option<Wanted> {
         let tracked = self.objects.get(key)?;
         let (plan, spec) = (tracked.plan()?, tracked.object.read_spec().ok()?);
-        let build = |subject: &Subject| plan.wanted(&self.world(), subject, member.record()).ok();
+        let build = |subject: &Subject| plan.wanted(&self.world(), subject, member).ok();
         self.with_subject(key, &tracked.object, &spec, build)?
     }
 }

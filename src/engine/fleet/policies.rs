@@ -7,30 +7,35 @@ use crate::{
         Meta, Object, ObjectKey,
         change::Change,
         federated::FederatedObject,
-        policy::{
-            OverridePolicy, PolicyStatus, PropagationPolicy, ResourceSelector, Scheduler,
-            SchedulerSpec,
-        },
+        policy::{OverridePolicy, PropagationPolicy, ResourceSelector, Scheduler, SchedulerSpec},
         preference::Preference,
+        rollout::RolloutPolicy,
     },
     engine::{
         basis::Fact,
         input::{PolicyChange, Reach},
         store::Store,
     },
-    plan::scheduling::{Policies, driving},
+    plan::{
+        rollout::Rollouts,
+        scheduling::{Policies, driving},
+    },
 };
 
 #[derive(Default)]
 pub struct PolicyCache {
-    /// Both by [`Reach`].
+    /// All three by [`Reach`].
     propagation: [Store<PropagationPolicy>; 2],
     overrides: [Store<OverridePolicy>; 2],
+    rollout_policies: [Store<RolloutPolicy>; 2],
     schedulers: Store<Scheduler>,
     preferences: Store<Preference>,
     /// The kinds and keys of the objects that preferences aim at, each with those preferences.
     driven: BTreeMap<(String, ObjectKey), BTreeSet<String>>,
     current: Policies,
+    pub rollouts: Rollouts,
+    /// Whether the ledgers of the rollouts have been read.
+    pub has_ledgers: bool,
 }
 
 /// The objects whose plans a change may alter.
@@ -38,10 +43,20 @@ pub enum Affected {
     All,
     /// Those that one of these policies selects.
     Selected(Vec<(Meta, Vec<ResourceSelector>)>),
+    Rollouts(RolloutNews),
     /// Those that ask a scheduler.
     Asking,
     /// By federated kind and key.
     Named(BTreeSet<(String, ObjectKey)>),
+}
+
+pub struct RolloutNews {
+    /// The policies that were heard of.
+    pub named: Vec<ObjectKey>,
+    /// Whether they were seen to be deleted.
+    pub were_deleted: bool,
+    /// Those whose specs have changed, as they were and as they are.
+    pub changed: Vec<RolloutPolicy>,
 }
 
 impl PolicyCache {
@@ -49,6 +64,8 @@ impl PolicyCache {
         self.propagation.iter().all(|store| store.loaded)
             && self.overrides.iter().all(|store| store.loaded)
             && self.schedulers.loaded
+            && self.rollout_policies.iter().all(|store| store.loaded)
+            && self.has_ledgers
             && self.preferences.loaded
     }
 
@@ -123,6 +140,25 @@ impl PolicyCache {
                         .collect(),
                 )
             }
+            PolicyChange::Rollouts(reach, change) => {
+                let named = match &change {
+                    Change::Applied(policy) | Change::Deleted(policy) => {
+                        vec![policy.metadata.key()]
+                    }
+                    Change::Listed { objects, .. } => {
+                        objects.iter().map(|it| it.metadata.key()).collect()
+                    }
+                    Change::Failed(_) => Vec::new(),
+                };
+                let were_deleted = matches!(change, Change::Deleted(_));
+                self.rollout_policies[reach as usize].apply(change);
+                let changed = refresh(&mut self.rollouts.policies, &self.rollout_policies);
+                Affected::Rollouts(RolloutNews {
+                    named,
+                    were_deleted,
+                    changed,
+                })
+            }
             PolicyChange::Schedulers(change) => match self.schedulers.apply(change) {
                 true => Affected::Asking,
                 false => Affected::Selected(Vec::new()),
@@ -143,6 +179,8 @@ impl PolicyCache {
         for reach in Reach::BOTH {
             let propagation = self.propagation[reach as usize].never_read();
             all.extend(propagation.map(|it| (reach.propagation_kind().kind.into(), it.clone())));
+            let rollouts = self.rollout_policies[reach as usize].never_read();
+            all.extend(rollouts.map(|it| (reach.rollout_kind().kind.into(), it.clone())));
             let overrides = self.overrides[reach as usize].never_read();
             all.extend(overrides.map(|it| (reach.override_kind().kind.into(), it.clone())));
         }
@@ -201,10 +239,10 @@ impl PolicyCache {
 }
 
 /// Replaces `current` with what the stores hold, and returns the policies of both that differ in their specs.
-fn refresh<Spec: Clone + PartialEq>(
-    current: &mut Vec<Object<Spec, PolicyStatus>>,
-    stores: &[Store<Object<Spec, PolicyStatus>>; 2],
-) -> Vec<Object<Spec, PolicyStatus>> {
+fn refresh<Spec: Clone + PartialEq, Status: Clone>(
+    current: &mut Vec<Object<Spec, Status>>,
+    stores: &[Store<Object<Spec, Status>>; 2],
+) -> Vec<Object<Spec, Status>> {
     let old = std::mem::replace(
         current,
         stores
@@ -212,7 +250,7 @@ fn refresh<Spec: Clone + PartialEq>(
             .flat_map(|store| store.objects.values().cloned())
             .collect(),
     );
-    let lacking = |these: &[Object<Spec, PolicyStatus>], those: &[Object<Spec, PolicyStatus>]| {
+    let lacking = |these: &[Object<Spec, Status>], those: &[Object<Spec, Status>]| {
         let specs: BTreeMap<_, _> = those
             .iter()
             .map(|policy| (&policy.metadata.uid, &policy.spec))

@@ -92,7 +92,8 @@ impl Records {
             self.stored_as = None;
             self.collected = None;
         }
-        if object.metadata.is_terminating() {
+        // A rollout may still keep the copies of an object that is being deleted.
+        if object.metadata.is_terminating() && planned.plan.staging.is_none() {
             self.versions.iter_mut().for_each(|it| it.is_stale = false);
             return;
         }

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     brakes::Brakes, dependencies::Dependencies, kinds::Kinds, policies::PolicyCache,
-    policy_status::PolicyStatuses, records::Records, tracked::Tracked, waves::Waves,
+    policy_status::PolicyStatuses, records::Records, tracked::Tracked, units::Units, waves::Waves,
 };
 use crate::{
     api::{federated::FederatedObject, member::Member},
@@ -20,7 +20,7 @@ use crate::{
         settings::{Mode, Settings},
         sighting::RunningType,
     },
-    plan::{World, outage::Absences},
+    plan::{World, autoscaling::Following, outage::Absences},
 };
 
 pub struct Fleet {
@@ -35,6 +35,11 @@ pub struct Fleet {
     pub(super) dependencies: Dependencies,
     pub(super) brakes: Brakes,
     pub(super) waves: Waves,
+    pub(super) units: Units,
+    /// The workloads that restart when a ConfigMap or Secret changes.
+    pub(super) restarting: BTreeSet<Key>,
+    /// The autoscalers that follow a workload.
+    pub(super) autoscalers: BTreeMap<Key, Following>,
     /// The namespaces whose FederatedNamespace was seen to go as an orphan.
     pub(super) orphaned_namespaces: BTreeSet<Name>,
     pub(super) writes: HostWrites,
@@ -69,6 +74,9 @@ impl Fleet {
             dependencies: Dependencies::default(),
             brakes: Brakes::default(),
             waves: Waves::default(),
+            units: Units::default(),
+            restarting: BTreeSet::new(),
+            autoscalers: BTreeMap::new(),
             orphaned_namespaces: BTreeSet::new(),
             writes: HostWrites {
                 queue: Queue::default(),
@@ -132,6 +140,7 @@ impl Fleet {
             scope: self.settings.config.scope,
             members: &self.members,
             policies: self.policies.current(),
+            rollouts: &self.policies.rollouts,
             absences: &self.absences,
             failover: self.settings.mode == Mode::Continuous,
         }

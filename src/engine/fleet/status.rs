@@ -33,6 +33,7 @@ use crate::{
     plan::{
         self, Standing,
         removal::{brake::Brake, replacements::starts_without_data},
+        rollout::Tombstone,
     },
 };
 
@@ -215,7 +216,11 @@ impl Fleet {
     /// Queues what an object needs written, now that its members have reported.
     pub fn queue_writes(&mut self, key: &Key, agenda: &mut Agenda) {
         let now = agenda.now.instant;
-        let Some(tracked) = self.objects.get_mut(key) else {
+        let Some(tracked) = self
+            .objects
+            .get_mut(key)
+            .filter(|it| !Tombstone::is_ghost(&it.object))
+        else {
             return;
         };
         if tracked.has_news_for_the_host() {
@@ -278,6 +283,11 @@ impl Fleet {
             .into_iter()
             .chain(self.policy_statuses_due(is_stopping))
             .min()
+    }
+
+    /// When a rollout is next to be looked at.
+    pub fn next_rollout_step(&self) -> Option<Instant> {
+        self.units.next_due()
     }
 
     fn records_due(&self, is_stopping: bool) -> Option<Instant> {

@@ -7,7 +7,7 @@ use crate::{
         names,
     },
     engine::{goal::Progress, key::Key, member::Members, visit::Operation},
-    plan::is_synced,
+    plan::{is_synced, rollout::Tombstone},
 };
 
 /// With no controller to come back to it, a failure is tried this often before it counts.
@@ -55,6 +55,7 @@ impl Fleet {
             && !self.is_loading()
             && self.next_write(false).is_none()
             && !self.writes.policy_statuses.are_being_written()
+            && self.units.are_settled(ATTEMPTS)
             && self
                 .waves
                 .checks
@@ -95,7 +96,7 @@ impl Fleet {
             });
             let is_released = object.metadata.is_terminating()
                 && !object.metadata.has_finalizer(names::SYNC_FINALIZER);
-            if !is_propagated || is_released {
+            if !is_propagated || is_released || Tombstone::is_ghost(object) {
                 continue;
             }
             let line = |message: &str| format!("{} {}: {message}", object.kind, key.object());

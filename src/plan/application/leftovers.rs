@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inventory::{Inventory, Stored};
 use crate::{
-    api::{application::Record, kinds, type_config::FederatedType},
+    api::{application::Record, kinds, rollout, type_config::FederatedType},
     plan::{
         scheduling::copy_takes_its_volumes,
         waves,
@@ -116,6 +116,8 @@ pub fn deletion_order<'a>(
 ) -> Vec<Group<'a>> {
     #[derive(PartialEq, Eq, PartialOrd, Ord)]
     enum Step {
+        /// With them gone, the rest goes from all members at once.
+        Rollouts,
         /// Their finalizers may need the operator that goes next.
         CustomObjects,
         Others,
@@ -129,6 +131,9 @@ pub fn deletion_order<'a>(
             .iter()
             .find(|kind| kind.federated.is(&stored.resource));
         let step = match kind.map(|kind| &kind.target) {
+            None if rollout::kind_in(&stored.metadata.namespace).is(&stored.resource) => {
+                Step::Rollouts
+            }
             Some(target) if built_in.of_kind(&target.group, &target.kind).is_none() => {
                 Step::CustomObjects
             }

@@ -12,7 +12,7 @@ use super::{
     release::{Notes, PlacedBy, Release, annotate},
 };
 use crate::{
-    api::{Meta, names},
+    api::{Meta, condition::COPIES_FAILED, names},
     plan::{
         digest,
         patch::escape,
@@ -161,13 +161,19 @@ fn updated(product: &Product, notes: &Notes, stored: &Value, applied: &Applied) 
 
     let (template, old) = (&mut merged["spec"]["template"], &stored["spec"]["template"]);
     keep_replicas(template, old);
-    let has_run = outline(stored)
-        .readiness()
-        .is_some_and(|ready| ready.holds());
+    let judged = outline(stored);
+    let has_run = judged.readiness().is_some_and(|ready| ready.holds());
+    let has_failed = judged.propagation().is_some()
+        && judged
+            .status
+            .clusters
+            .iter()
+            .any(|it| !it.failure.is_empty());
+    let has_failed = has_failed || judged.stall().is_some_and(|it| it.reason == COPIES_FAILED);
     if notes.role == Role::OtherHook && has_run {
         *template = old.clone();
     } else if notes.is_job && notes.role != Role::Ordinary {
-        count_attempt(template, old, outline(stored).stall().is_some());
+        count_attempt(template, old, has_failed);
     }
     merged
 }

@@ -12,12 +12,13 @@ use super::{
 };
 use crate::{
     api::{
-        Meta, Resource,
+        Meta, ObjectKey, Resource,
         application::{Application, Memory, Record, Stage},
         decode, kinds, names,
         type_config::FederatedType,
     },
     plan::{
+        autoscaling::Following,
         digest,
         scheduling::{Policies, can_follow},
         waves::{self, Order, Place},
@@ -26,8 +27,10 @@ use crate::{
 };
 
 /// These speak to the controller, so they move from a plain manifest to its federated object.
-const OUR_ANNOTATIONS: [&str; 6] = [
+const OUR_ANNOTATIONS: [&str; 8] = [
     names::WAVE,
+    names::RESTART_ON_CHANGE,
+    names::FOLLOW_WORKLOAD,
     names::REPLACE,
     names::IGNORE_FIELDS,
     names::KEEP_WHEN_DESELECTED,
@@ -80,6 +83,8 @@ pub(super) enum PlacedBy {
 /// The objects of one turn are all stored before any of the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
+    /// A new one must learn what runs before that changes.
+    Rollouts,
     /// Namespaces and CRDs.
     Containers,
     /// They come before what they place.
@@ -191,6 +196,15 @@ impl Release {
             let wave = (wave != 0).then(|| wave.to_string());
             annotate(&mut product.object, names::WAVE, wave);
         }
+        if target.as_ref().is_some_and(|it| it.is(&kinds::AUTOSCALER))
+            && scales_a_part(&product, &manifest, request)
+        {
+            annotate(
+                &mut product.object,
+                names::FOLLOW_WORKLOAD,
+                Some("true".into()),
+            );
+        }
         if is_job && role != Role::Ordinary {
             annotate(&mut product.object, names::REPLACE, Some("true".into()));
         }
@@ -200,6 +214,7 @@ impl Release {
         );
 
         let turn = match &target {
+            None if product.is_rollout_policy() => Turn::Rollouts,
             None => Turn::Policies,
             Some(target) if !waves::waits(target) => Turn::Containers,
             Some(target) => Turn::Wave(wave, !can_follow(target)),
@@ -291,6 +306,19 @@ fn left_out(role: Role, occasion: Occasion, is_stored: bool) -> Option<&'static 
         }
         _ => None,
     }
+}
+
+/// Whether an autoscaler scales a workload of the same input, and does not say itself whether it follows that.
+fn scales_a_part(autoscaler: &Product, manifest: &Meta, request: &Request) -> bool {
+    let Some(following) = Following::of_template(&autoscaler.object["spec"]["template"]) else {
+        return false;
+    };
+    let key = ObjectKey::new(&autoscaler.key().namespace, &following.name);
+    let is_its_workload = |it: &Product| {
+        it.key() == key && target_of(it, request.types).is_some_and(|it| following.is_of_type(it))
+    };
+    manifest.annotation(names::FOLLOW_WORKLOAD).is_none()
+        && request.products.iter().any(is_its_workload)
 }
 
 /// The type of a federated object's copies.

@@ -187,7 +187,7 @@ fn a_change_of_the_upgrade_hook_alone_is_an_upgrade() {
 #[test]
 fn an_install_hook_runs_again_only_until_it_has_succeeded() {
     let (mut host, seed) = (Host::new(), hook("pre-install", "1"));
-    let status = |kind| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
+    let status = |kind| json!({"status": {"conditions": [{"type": kind, "status": "True", "reason": "CopiesFailed"}]}});
     host.apply(Stated::Nothing, &[&seed]);
     host.edit(&seed, status("Stalled"));
     assert_eq!(host.apply(Stated::Nothing, &[&seed]), ["pre-install"]);

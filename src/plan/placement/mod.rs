@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{
+    autoscaling::{self, Division, Following},
     label_set::LabelSet,
     removal::guards_data,
+    rollout::{Due, Staging},
     scheduling::{self, Candidate, Request, Ruling},
     services,
     subject::{Observed, Subject},
@@ -14,6 +18,7 @@ use super::{
 use crate::api::{
     ObjectKey,
     config::Scope,
+    decode,
     federated::{Code, Decision, FederatedSpec},
     kinds,
     member::Member,
@@ -40,7 +45,19 @@ pub fn is_synced(kind: &FederatedType, key: &ObjectKey, system_namespace: &str) 
 
 pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
     let Subject { kind, spec, .. } = *subject;
-    let placed = place(world, subject, observed);
+    let mut placed = match Following::of(&kind.target, subject.object) {
+        Some(following) => place_autoscaler(world, subject, &following),
+        None => place(world, subject, observed),
+    };
+    let staging = Staging::of(world, subject).map(Box::new);
+    for (member, verdict) in placed.members.iter_mut().filter(|(_, it)| it.is_selected()) {
+        if matches!(
+            staging.as_ref().and_then(|it| it.members.get(member)),
+            Some(Due::Withdrawn)
+        ) {
+            *verdict = Verdict::Excluded(Why::NotInRevision);
+        }
+    }
     let own = spec.placement.as_ref();
     let names_members = |own: &Placement| {
         own.clusters
@@ -63,7 +80,43 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         has_preference: subject.has_preference,
         pod_labels: LabelSet::of(pod_labels),
         pod_selector: pod_selector(kind, spec),
+        scale_selector: scale_selector(spec).unwrap_or_default().into(),
+        is_autoscaled: subject.autoscaled_from.is_some(),
+        retains_in_vain: spec.retain_replicas
+            && subject.autoscaled_from.is_none()
+            && placed.is_divided(),
+        staging,
         ..placed
+    }
+}
+
+fn scale_selector(spec: &FederatedSpec) -> Option<String> {
+    let workload = spec.template.as_ref()?.get("spec")?;
+    let selector: LabelSelector =
+        decode(workload.get("template").and(workload.get("selector"))?).ok()?;
+    Some(selector.to_string())
+}
+
+/// Without its workload, an autoscaler's bounds are not known, so it stays as it is.
+fn place_autoscaler(world: &World, subject: &Subject, following: &Following) -> Plan {
+    let Some(workload) = subject
+        .backends
+        .first()
+        .filter(|it| !it.plan.is_undecided())
+    else {
+        let message = format!(
+            "it follows the {} {:?}, which is not federated or cannot be placed",
+            following.kind, following.name
+        );
+        return Plan::failed(world, subject.object, message);
+    };
+    let verdicts = workload.plan.members.iter();
+    Plan {
+        members: verdicts
+            .map(|(member, verdict)| (member.clone(), autoscaling::follow(verdict)))
+            .collect(),
+        bounds: Division::of(world, workload).map(Box::new),
+        ..Plan::default()
     }
 }
 
@@ -230,7 +283,7 @@ fn rule(
                 is_unheard: observed.unheard.contains(name),
                 asked_replicas: observed.asked_replicas.get(name).copied(),
                 pinned: wanted::pinned_replicas(spec, &overriding, member),
-                ready_replicas: observed.ready_replicas.get(name).copied(),
+                ready_replicas: ready_replicas(subject, observed, previous, name),
                 capacity: observed.capacity.get(name).copied(),
             }
         })
@@ -241,9 +294,12 @@ fn rule(
         }
         _ => BTreeSet::new(),
     };
+    let counted = subject
+        .autoscaled_from
+        .map(|least| with_a_count(spec, least));
     scheduling::decide(&Request {
         object,
-        spec,
+        spec: counted.as_ref().unwrap_or(spec),
         target: &kind.target,
         policy,
         previous,
@@ -253,6 +309,41 @@ fn rule(
         failover: world.failover,
         answer: observed.answer,
     })
+}
+
+/// An autoscaler may never ask for a member's whole share, so there all that it does ask for counts as the share.
+fn ready_replicas(
+    subject: &Subject,
+    observed: &Observed,
+    previous: Option<&Decision>,
+    member: &str,
+) -> Option<i64> {
+    let ready = *observed.ready_replicas.get(member)?;
+    let has_all = ready > 0
+        && observed
+            .asked_replicas
+            .get(member)
+            .is_some_and(|asked| ready >= *asked);
+    let share = previous
+        .iter()
+        .flat_map(|it| &it.clusters)
+        .find(|it| it.name == member)
+        .and_then(|it| it.replicas);
+    Some(
+        share
+            .filter(|_| has_all && subject.autoscaled_from.is_some())
+            .unwrap_or(ready),
+    )
+}
+
+/// The spec with this count, unless it has one.
+fn with_a_count(spec: &FederatedSpec, count: i64) -> FederatedSpec {
+    let mut spec = spec.clone();
+    if let Some(Value::Object(workload)) = spec.template.as_mut().and_then(|it| it.get_mut("spec"))
+    {
+        workload.entry("replicas").or_insert(count.into());
+    }
+    spec
 }
 
 /// The verdict before the namespace has its say.

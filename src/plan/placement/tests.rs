@@ -38,6 +38,7 @@ impl Case {
 
     pub fn world(&self, scope: Scope) -> World<'_> {
         World {
+            rollouts: &NO_ROLLOUTS,
             scope,
             members: &self.members,
             policies: &self.policies,
@@ -62,6 +63,7 @@ impl Case {
             has_preference: false,
             needed_in,
             backends: &[],
+            autoscaled_from: None,
         }
     }
 
@@ -271,3 +273,6 @@ fn dependencies_follow_a_workload_that_a_preference_has_taken_from_its_policy() 
     let needs = plan(&world, &subject, &Observed::default()).dependencies(&world, &subject);
     assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.member)), ["a"]);
 }
+
+static NO_ROLLOUTS: std::sync::LazyLock<crate::plan::rollout::Rollouts> =
+    std::sync::LazyLock::new(Default::default);

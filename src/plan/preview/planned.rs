@@ -2,14 +2,14 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
 };
 
 use super::{Sightings, Snapshot, moves::Moves};
 use crate::{
     api::{
-        Meta, ObjectKey,
+        Meta, ObjectKey, Resource,
         federated::{Code, FederatedObject, FederatedSpec, Share},
         kinds,
         member::Member,
@@ -19,9 +19,12 @@ use crate::{
     plan::{
         Dependency, MetadataDigest, Plan, Proof, SpecVersions, Subject, Verdict, Wanted,
         WantedDigest, Why,
+        autoscaling::Following,
         copy::{Aim, aim, ran_unseen},
         plan, pod_selector,
         removal::Removal,
+        restart::Stamp,
+        rollout::{Due, View},
         scheduling::Evaluation,
         services::Backend,
         status::pause,
@@ -39,9 +42,15 @@ pub struct Planned<'a> {
     pub preference: Option<(&'a str, Evaluation)>,
     /// What the plan depends on that is not known here.
     pub doubt: Option<String>,
-    namespace: Option<Rc<Plan>>,
-    needed_in: BTreeSet<String>,
+    ties: Ties,
     pub(super) moves: Moves,
+}
+
+/// What other objects mean for one object's plan; see [`Subject`].
+pub(super) struct Ties {
+    pub namespace: Option<Rc<Plan>>,
+    pub needed_in: BTreeSet<String>,
+    pub autoscaled_from: Option<i64>,
 }
 
 /// What the controller does about one object in one member.
@@ -62,7 +71,7 @@ impl<'a> Planned<'a> {
         snapshot: &'a Snapshot,
         kind: &'a FederatedType,
         object: &'a FederatedObject,
-        (namespace, needed_in): (Option<Rc<Plan>>, BTreeSet<String>),
+        ties: Ties,
         earlier: &[Planned],
         sightings: &Sightings,
     ) -> Self {
@@ -90,8 +99,7 @@ impl<'a> Planned<'a> {
             plan: Rc::default(),
             preference,
             doubt: None,
-            namespace,
-            needed_in,
+            ties,
             moves: Moves::default(),
         };
         let spec = planned.object.read_spec();
@@ -123,19 +131,35 @@ impl<'a> Planned<'a> {
         {
             planned.doubt =
                 Some("the division of the replicas depends on the members' free room".to_owned());
+        } else if let Some(staging) = planned
+            .plan
+            .staging
+            .as_ref()
+            .filter(|it| snapshot.rollouts.hides(&it.unit))
+        {
+            planned.doubt = Some(format!(
+                "{} holds revisions that you may not read",
+                staging.title()
+            ));
         }
         planned
     }
 
     fn backends_among<'b>(&self, others: &'b [Planned], spec: &FederatedSpec) -> Vec<Backend<'b>> {
-        if !self.kind.target.is(&kinds::SERVICE) {
+        let following = Following::of(&self.kind.target, &self.object);
+        if !self.kind.target.is(&kinds::SERVICE) && following.is_none() {
             return Vec::new();
         }
         let selector = pod_selector(self.kind, spec);
         let neighbours = others
             .iter()
             .filter(|it| it.object.metadata.namespace == self.object.metadata.namespace);
-        let selected = neighbours.filter(|it| selector.selects(&it.plan.pod_labels));
+        let selected = neighbours.filter(|it| match &following {
+            Some(following) => {
+                following.is_of_type(&it.kind.target) && following.name == it.object.metadata.name
+            }
+            None => selector.selects(&it.plan.pod_labels),
+        });
         selected
             .map(|it| Backend {
                 object: &it.object,
@@ -149,9 +173,10 @@ impl<'a> Planned<'a> {
             kind: self.kind,
             object: &self.object,
             spec,
-            namespace: self.namespace.as_deref(),
+            namespace: self.ties.namespace.as_deref(),
+            autoscaled_from: self.ties.autoscaled_from,
             has_preference: self.preference.is_some(),
-            needed_in: &self.needed_in,
+            needed_in: &self.ties.needed_in,
             backends: &[],
         }
     }
@@ -237,7 +262,18 @@ impl<'a> Planned<'a> {
     pub fn goal(&self, member: &Member) -> Goal {
         let name = &member.metadata.name;
         match (aim(&self.object, &self.plan, name), &self.plan.problem) {
-            (Aim::Write, _) => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
+            (Aim::Write, _) => match self
+                .object
+                .status
+                .entry(name)
+                .filter(|it| it.has_code(Code::WaitingForRollout))
+            {
+                // A copy that already has the content is not held, and only the controller knows which do.
+                Some(entry) if matches!(self.plan.due(name), Some(Due::AsItIs)) => {
+                    Goal::Keep(entry.message.clone())
+                }
+                _ => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
+            },
             (Aim::Remove | Aim::Orphan, _) if self.object.metadata.is_terminating() => {
                 Goal::Remove(
                     "the federated object is being deleted".into(),
@@ -255,6 +291,40 @@ impl<'a> Planned<'a> {
         self.plan
             .wanted(&self.snapshot.world(), &self.subject(&spec), member)
             .map_err(|refusal| refusal.message)
+    }
+
+    /// The copy that a member is to have now, if one is known.
+    pub(super) fn due_copy(&self, member: &Member) -> Option<Wanted> {
+        self.plan
+            .gives_content_to(&self.object, &member.metadata.name)
+            .then(|| self.wanted(member).ok())?
+    }
+
+    pub(super) fn stamps(
+        &self,
+        setting: impl Fn(&Resource, &str, &Member) -> Option<Wanted>,
+    ) -> BTreeMap<String, Vec<Stamp>> {
+        let spec = self
+            .plan
+            .may_have_stamps(&self.object)
+            .then(|| self.object.read_spec().ok())
+            .flatten();
+        let stamps = spec.map(|spec| {
+            self.plan
+                .stamps(&self.snapshot.world(), &self.subject(&spec), setting)
+        });
+        stamps.unwrap_or_default()
+    }
+
+    /// That a rollout keeps the member at an older revision, or will stage a change, if it does.
+    pub fn staging_remark(&self, member: &str) -> Option<String> {
+        let staging = self.plan.staging.as_ref()?;
+        match self.snapshot.rollouts.view {
+            View::Due => staging.remark(member),
+            View::Finished | View::Hidden => {
+                Some(format!("{} rolls it out in stages", staging.title()))
+            }
+        }
     }
 
     /// Why the member is in or out.
@@ -291,7 +361,9 @@ impl<'a> Planned<'a> {
     pub fn wait(&self, member: &str) -> Option<String> {
         let entry = self.object.status.entry(member)?;
         let is_current = self.object.propagation().is_some();
-        (is_current && entry.has_code(Code::WaitingForWave)).then(|| entry.message.clone())
+        (is_current
+            && (entry.has_code(Code::WaitingForWave) || entry.has_code(Code::WaitingForSettings)))
+        .then(|| entry.message.clone())
     }
 
     /// Whether the member should hold a copy or, by the object's status, may.

@@ -78,6 +78,7 @@ impl Planned<'_> {
                     .map(|text| format!("the preference {name:?}: {text}")),
             );
         }
+        remarks.extend(self.plan.remark_on_retaining());
         remarks.extend(self.doubtful_version());
         remarks
     }

@@ -19,8 +19,11 @@ use crate::{
         version::VersionStatus,
     },
     plan::{
-        World, is_propagated,
+        World,
+        autoscaling::Following,
+        is_propagated,
         outage::Absences,
+        rollout::Rollouts,
         scheduling::{Policies, driving},
     },
 };
@@ -43,6 +46,7 @@ pub struct Snapshot {
     pub collections: Vec<Collection>,
     pub preferences: Vec<Preference>,
     pub policies: Policies,
+    pub rollouts: Rollouts,
     /// Only a running controller knows of any.
     pub absences: Absences,
     /// The PropagatedVersions of both scopes.
@@ -79,6 +83,7 @@ impl Snapshot {
             },
             members: &self.members,
             policies: &self.policies,
+            rollouts: &self.rollouts,
             absences: &self.absences,
             failover: true,
         }
@@ -96,6 +101,48 @@ impl Snapshot {
         self.collections
             .iter()
             .find(|collection| collection.kind.is_namespaces())
+    }
+
+    /// Adds the pruned objects that a rollback has brought back to some member.
+    pub fn add_ghosts(&mut self) {
+        for ledger in self.rollouts.ledgers.values() {
+            for (object, tombstone) in ledger.revived().filter(|(object, _)| ledger.claims(object))
+            {
+                let (kind, key) = object.parts();
+                let is_in_reach = self
+                    .namespace
+                    .as_ref()
+                    .is_none_or(|it| *it == key.namespace);
+                if let Some(Collection { kind, objects, .. }) = self
+                    .collections
+                    .iter_mut()
+                    .find(|it| is_in_reach && it.kind.name() == kind)
+                {
+                    objects
+                        .entry(key)
+                        .or_insert_with(|| tombstone.ghost(kind, object));
+                }
+            }
+        }
+    }
+
+    /// The autoscalers that follow a workload, each with its namespace.
+    pub(super) fn autoscalers(&self) -> Vec<(&str, Following)> {
+        let collections = self
+            .collections
+            .iter()
+            .filter(|it| self.propagates(&it.kind));
+        let objects =
+            collections.flat_map(|it| it.objects.values().map(|object| (&it.kind.target, object)));
+        objects
+            .filter(|(_, object)| !object.metadata.is_terminating())
+            .filter_map(|(target, object)| {
+                Some((
+                    object.metadata.namespace.as_str(),
+                    Following::of(target, object)?,
+                ))
+            })
+            .collect()
     }
 
     pub fn is_federated(&self, namespace: &str) -> bool {

@@ -126,7 +126,7 @@ impl UnwantedCopy<'_> {
         let is_delayed = entry
             .is_some_and(|it| it.delayed_since.is_some() || it.has_code(Code::DeletionDelayed));
         let is_stated = match self.why() {
-            Why::NamespaceNotFederated => return true,
+            Why::NamespaceNotFederated | Why::NotInRevision => return true,
             _ if self.is_namespace => false,
             Why::NothingSelected | Why::NoPlacement => true,
             Why::NotListed => !self.plan.gets_no_member(),

@@ -4,7 +4,7 @@
 
 use crate::{
     api::federated::FederatedObject,
-    plan::{Plan, Verdict},
+    plan::{Plan, Verdict, Why},
 };
 
 /// What a member is known to run of one object.
@@ -40,7 +40,8 @@ pub fn awaited(
     // Replicas that the last status did not count have no replacement in particular.
     let mut awaits_all = false;
     for (member, verdict) in &plan.members {
-        if !matches!(verdict, Verdict::Excluded(_)) {
+        // What a rollback takes back has no replacement.
+        if !matches!(verdict, Verdict::Excluded(why) if *why != Why::NotInRevision) {
             continue;
         }
         let has_entry = status.entry(member).is_some();
@@ -67,7 +68,8 @@ pub fn awaited(
             .entry(member)
             .is_none_or(|entry| entry.arriving || entry.is_deselected());
         let grows = plan.share(member).is_some_and(|share| share.arriving);
-        (awaits_all || is_new || grows) && !running(member).has_arrived(*replicas)
+        (awaits_all || is_new || grows)
+            && !running(member).has_arrived(replicas.filter(|_| !plan.is_autoscaled))
     };
     plan.members
         .iter()

@@ -1,6 +1,17 @@
 //! The arithmetic of the policies' strategies. Each function returns a count for each slot, in the order given.
 
+use std::collections::BTreeMap;
+
 use super::planner::{self, Slot, tie_break};
+use crate::api::preference::Weight;
+
+/// A total divided by these weights alone, in the order of their names.
+pub(in crate::plan) fn apportion(weights: &BTreeMap<String, i64>, total: i64) -> Vec<i64> {
+    let slots = weights
+        .iter()
+        .map(|(name, weight)| Slot::new(name, Weight::default(), *weight));
+    by_weight(&Vec::from_iter(slots), total.clamp(0, i32::MAX.into()), "")
+}
 
 /// Minimums first, then by weight. Members keep what they have, as far as the total and their bounds allow.
 pub(super) fn by_weight(slots: &[Slot], total: i64, key: &str) -> Vec<i64> {

@@ -66,6 +66,16 @@ impl Policies {
     }
 }
 
+/// `Kind/name`.
+pub fn override_title(policy: &OverridePolicy) -> String {
+    let scope = if policy.metadata.namespace.is_empty() {
+        "Cluster"
+    } else {
+        ""
+    };
+    format!("{scope}OverridePolicy/{}", policy.metadata.name)
+}
+
 pub fn selects(policy: &Meta, selectors: &[ResourceSelector], object: &FederatedObject) -> bool {
     best_match(policy, selectors, object).is_some()
 }

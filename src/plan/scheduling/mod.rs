@@ -25,8 +25,9 @@ pub use case::MEMBER_MISSING;
 pub(super) use case::digest;
 pub(super) use decide::title;
 pub use decide::{decide, until_preference_acts};
+pub(super) use division::apportion;
 pub use evacuation::{Evacuation, Progress, is_workload};
-pub use matching::{Policies, selects};
+pub use matching::{Policies, override_title, selects};
 pub use preference::{
     Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type,
 };

@@ -62,7 +62,11 @@ pub fn carry(wanted: &Wanted, live: &Value, body: &mut Value) {
         .iter()
         .filter(|path| !wanted.is_pinned(path))
     {
-        hand_over(wanted, live, body, path);
+        let is_stopped =
+            wanted.is_autoscaled && path == "/spec/replicas" && live["spec"]["replicas"] == 0;
+        if !is_stopped {
+            hand_over(wanted, live, body, path);
+        }
     }
 }
 

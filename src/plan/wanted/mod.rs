@@ -4,7 +4,12 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, Subject, Verdict, World, digest, patch, scheduling, waves::wave_of};
+use super::{
+    Plan, Subject, Verdict, World, digest, patch,
+    rollout::Due,
+    scheduling::{self, override_title},
+    waves::wave_of,
+};
 use crate::api::{
     Resource,
     federated::{Code, FederatedSpec, Patch},
@@ -43,6 +48,9 @@ pub struct Wanted {
     pub edits: Vec<Edit>,
     /// The JSON pointers that belong to the member once the copy exists.
     pub handed_over: Vec<String>,
+    /// Whether an autoscaler sets its count. None raises a count of 0, so that is not left to it.
+    pub is_autoscaled: bool,
+    pub restarts_on_change: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +69,10 @@ pub enum Source {
     PolicyPatch(String),
     /// The object's own `spec.overrides`.
     Override,
+    /// `rollout restart`, or a ConfigMap or Secret that restarts the Pods.
+    Restart,
+    /// An autoscaler's bounds, divided like its workload.
+    Bounds,
 }
 
 /// Why no copy can be built for a member. One that it has stays as it is.
@@ -78,29 +90,63 @@ impl Plan {
         subject: &Subject,
         member: &Member,
     ) -> Result<Wanted, Refusal> {
-        let unbuildable = |message| Refusal {
-            code: Code::ComputeResourceFailed,
-            message,
+        let refusal = |code| move |message| Refusal { code, message };
+        let (unbuildable, unpatchable) = (
+            refusal(Code::ComputeResourceFailed),
+            refusal(Code::ApplyOverridesFailed),
+        );
+        let overriding = world.policies.overriding(subject.object);
+        let rules =
+            |policy: &&'_ OverridePolicy| (override_title(policy), policy.spec.rules.clone());
+        let (Some(staging), Some(Due::Revision(_, recorded))) =
+            (&self.staging, self.due(&member.metadata.name))
+        else {
+            let mut wanted = Wanted::from_template(subject).map_err(unbuildable)?;
+            let policies: Vec<_> = overriding.iter().map(rules).collect();
+            wanted
+                .stack(self, &policies, subject, member)
+                .map_err(unpatchable)?;
+            return Ok(wanted.finished(self, subject, member));
         };
-        let mut wanted = Wanted::from_template(subject).map_err(unbuildable)?;
-        let replicas = match self.members.get(&member.metadata.name) {
-            Some(Verdict::Selected { replicas, .. }) => *replicas,
-            _ => None,
+
+        // The content is that of the revision, and every replica count is today's.
+        let content = recorded.content().map_err(unbuildable)?;
+        let (object, spec) = content.restored(subject.object, subject.spec);
+        let former = Subject {
+            object: &object,
+            spec: &spec,
+            ..*subject
         };
+        let is_unstaged = |policy: &&&OverridePolicy| {
+            policy.metadata.namespace.is_empty() && !staging.unit.namespace.is_empty()
+        };
+        let mut policies: Vec<_> = overriding
+            .iter()
+            .filter(is_unstaged)
+            .map(rules)
+            .chain(content.policies)
+            .collect();
+        let pin = OverrideRule {
+            replicas: pinned_replicas(subject.spec, &overriding, member),
+            ..OverrideRule::default()
+        };
+        policies.push(("an override of the replicas".to_owned(), vec![pin]));
+        let mut wanted = Wanted::from_template(&former).map_err(unbuildable)?;
         wanted
-            .stack(world, subject, member, replicas)
-            .map_err(|message| Refusal {
-                code: Code::ApplyOverridesFailed,
-                message,
-            })?;
-        Ok(wanted)
+            .stack(self, &policies, &former, member)
+            .map_err(unpatchable)?;
+        Ok(wanted.finished(self, &former, member))
     }
 
     /// Whether nothing but its share of the replicas sets this member's copy apart from the template.
     pub fn is_plain_in(&self, world: &World, subject: &Subject, member: &Member) -> bool {
         let overriding = world.policies.overriding(subject.object);
         let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
-        own_overrides(subject.spec, member).next().is_none()
+        let name = &member.metadata.name;
+        let is_special =
+            self.due(name).is_some() || self.stamps.contains_key(name) || self.bounds.is_some();
+        !is_special
+            && own_overrides(subject.spec, member).next().is_none()
             && !rules.any(|rule| targets(rule, member))
     }
 
@@ -193,6 +239,8 @@ impl Wanted {
             resource: target.clone(),
             edits: Vec::new(),
             handed_over,
+            is_autoscaled: false,
+            restarts_on_change: false,
         };
         wanted
             .seal(subject)
@@ -200,32 +248,34 @@ impl Wanted {
         Ok(wanted)
     }
 
+    /// `policies` are the rules of each override policy, after its title.
     fn stack(
         &mut self,
-        world: &World,
+        plan: &Plan,
+        policies: &[(String, Vec<OverrideRule>)],
         subject: &Subject,
         member: &Member,
-        replicas: Option<i64>,
     ) -> Result<(), String> {
-        if let Some(replicas) = replicas {
+        if let Some(division) = &plan.bounds {
+            self.divide_bounds(division, &member.metadata.name)?;
+        }
+        if let Some(Verdict::Selected {
+            replicas: Some(replicas),
+            ..
+        }) = plan.members.get(&member.metadata.name)
+        {
             self.patch(
                 &Patch {
                     op: String::new(),
                     path: REPLICAS.into(),
-                    value: replicas.into(),
+                    value: json!(replicas),
                 },
                 Source::Division,
             )?;
         }
-        for policy in world.policies.overriding(subject.object) {
-            let scope = if policy.metadata.namespace.is_empty() {
-                "Cluster"
-            } else {
-                ""
-            };
-            let title = format!("{scope}OverridePolicy/{}", policy.metadata.name);
-            for rule in &policy.spec.rules {
-                self.apply_rule(rule, member, &title)
+        for (title, rules) in policies {
+            for rule in rules {
+                self.apply_rule(rule, member, title)
                     .map_err(|cause| format!("{title}: {cause}"))?;
             }
         }
@@ -350,7 +400,7 @@ impl Wanted {
     }
 
     /// Whether an override decides this path, so that nothing is carried over there.
-    pub(super) fn is_pinned(&self, path: &str) -> bool {
+    pub fn is_pinned(&self, path: &str) -> bool {
         // An image or env rule speaks of single entries, and leaves the rest of a list open to other programs.
         let pins =
             |edit: &&Edit| !matches!(edit.source, Source::PolicyRule(_)) || edit.path == REPLICAS;
@@ -510,5 +560,6 @@ fn changed_paths(before: &Value, after: &Value, path: &str, changed: &mut Vec<St
     }
 }
 
+mod finish;
 #[cfg(test)]
 pub(super) mod tests;

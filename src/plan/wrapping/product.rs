@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::labels;
-use crate::api::{Meta, ObjectKey, Resource, decode, kinds, type_config::FederatedType};
+use crate::api::{Meta, ObjectKey, Resource, decode, kinds, rollout, type_config::FederatedType};
 
 #[derive(Clone)]
 pub struct Product {
@@ -71,6 +71,10 @@ impl Product {
     pub fn is_policy(&self) -> bool {
         self.resource.group == kinds::PROPAGATED_POLICY.group
             && self.resource.kind.ends_with("Policy")
+    }
+
+    pub fn is_rollout_policy(&self) -> bool {
+        rollout::kind_in(&self.key().namespace).is(&self.resource)
     }
 
     pub fn is_namespace(&self) -> bool {

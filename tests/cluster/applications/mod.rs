@@ -3,8 +3,8 @@
 mod kills;
 mod lifecycle;
 mod predictions;
-mod tenants;
-mod waves;
+pub mod tenants;
+pub mod waves;
 
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{App, IMAGE, annotated, config_map, deployment, mounting, results};
 use crate::support::{Image, eventually_eq, shared_with_nodes};
 
-fn migration(name: &str, image: &str) -> Value {
+pub fn migration(name: &str, image: &str) -> Value {
     let pod =
         json!({"restartPolicy": "Never", "containers": [{"name": "migrate", "image": image}]});
     let spec = json!({"backoffLimit": 0, "template": {"spec": pod}});

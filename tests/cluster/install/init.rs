@@ -101,7 +101,8 @@ fn the_controller_has_no_more_than_it_needs(host: &Cluster) {
         ("update configmaps kubefed-controller-manager", SYSTEM, true),
         ("update configmaps other", SYSTEM, false),
         ("get secrets", "shop", false),
-        ("update secrets", SYSTEM, false),
+        ("update secrets", SYSTEM, true),
+        ("update secrets", "shop", false),
         (
             "delete federateddeployments.types.kubefed.io",
             "shop",

@@ -128,7 +128,11 @@ impl<'a> Judge<'a> {
     }
 
     fn finding(self, planned: &'a Planned<'a>, state: State) -> Finding<'a> {
-        Finding::of(planned, &self.link.name, state)
+        let mut finding = Finding::of(planned, &self.link.name, state);
+        finding
+            .notes
+            .extend(planned.staging_remark(&self.link.name));
+        finding
     }
 
     async fn wanted(

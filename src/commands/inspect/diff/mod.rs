@@ -31,6 +31,7 @@ use crate::{
     },
     plan::{
         preview::{Planned, Sightings, Snapshot},
+        rollout::View,
         wrapping::{Existing, Federating},
     },
 };
@@ -242,10 +243,12 @@ async fn in_members(
     host_differs: bool,
 ) -> Result<ExitCode> {
     let ui = &session.ui;
-    let before = match args.host_only {
+    let mut before = match args.host_only {
         true => host::load(session, host, input.reach()).await?,
         false => host::load_with_versions(session, host, input.reach()).await?,
     };
+    // What a change comes to in the end. Each member is first due what it has.
+    before.rollouts.view = View::Finished;
     let mut after = before.clone();
     put_types(&mut after, new_types);
     input.put_into(&mut after)?;

@@ -59,6 +59,9 @@ impl<'a> Old<'a> {
         let findings = pairs.filter_map(|(planned, member)| {
             let mut finding = self.finding(planned, member)?;
             finding.notes.extend(planned.pause(member));
+            finding
+                .notes
+                .extend(planned.staging_remark(&member.metadata.name));
             Some(finding)
         });
         let mut comparison = Comparison {

@@ -77,6 +77,18 @@ pub fn report(
                 title(finding),
                 finding.notes.join("; ")
             )),
+            State::InSync
+                if finding
+                    .owner
+                    .is_some_and(|it| it.plan.due(finding.member).is_some())
+                    && !finding.notes.is_empty() =>
+            {
+                ui.note(format_args!(
+                    "{} is as it should be: {}",
+                    title(finding),
+                    finding.notes.join("; ")
+                ));
+            }
             State::Unknown if !is_in_gap(finding) => {
                 ui.warn(format_args!(
                     "{} is unknown: {}",

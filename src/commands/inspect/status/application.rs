@@ -56,7 +56,7 @@ pub async fn wait_for_application(
     wait.conclude(&session.ui, wait.outcome(&objects))
 }
 
-async fn wait_until_observed(host: &Cluster, policy: &Product, limit: Duration) -> Result<()> {
+pub async fn wait_until_observed(host: &Cluster, policy: &Product, limit: Duration) -> Result<()> {
     let key = policy.key();
     let api = host.api(&policy.resource, key.namespace.as_str());
     let is_observed = wait_until(limit, async || {

@@ -151,7 +151,7 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
         Ok(Some((State::Failed(cause), _))) => ("Failed", cause),
         Ok(Some(_)) if entry.without_data => ("NotReady", WITHOUT_DATA.into()),
         Ok(Some((State::Progressing(cause), _))) => ("NotReady", cause),
-        Ok(Some((State::Ready, _))) => ("Ready", String::new()),
+        Ok(Some((State::Ready, _))) => ("Ready", planned.staging_remark(name).unwrap_or_default()),
     };
     Copy {
         state: state.into(),

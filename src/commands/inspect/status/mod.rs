@@ -7,7 +7,7 @@ mod objects;
 mod overview;
 mod wait;
 
-pub use application::{readiness_of, wait_for_application};
+pub use application::{readiness_of, wait_for_application, wait_until_observed};
 
 use std::{process::ExitCode, time::Duration};
 

@@ -5,7 +5,11 @@ use serde::Serialize;
 
 use super::{Report, delayed::Delayed, fraction, yes_or_no};
 use crate::{
-    api::{Meta, ObjectKey, condition::Condition, federated::FederatedObject},
+    api::{
+        Meta, ObjectKey,
+        condition::{Condition, NO_ELIGIBLE_MEMBER, READY},
+        federated::FederatedObject,
+    },
     cluster::Cluster,
     commands::{
         Ui,
@@ -70,7 +74,9 @@ impl Summary {
                 Some(cause) if condition.reason == "NotPropagated" => {
                     failing(&cause.reason, &condition.message)
                 }
-                Some(_) if condition.reason == "CopiesNotHealthy" => condition.clone(),
+                Some(_) if condition.reason != NO_ELIGIBLE_MEMBER && condition.kind == READY => {
+                    condition.clone()
+                }
                 Some(cause) => cause.clone(),
                 None => condition.clone(),
             },

@@ -118,6 +118,8 @@ pub async fn read(
         kinds::OVERRIDE_POLICY,
         kinds::CLUSTER_PROPAGATED_POLICY,
         kinds::CLUSTER_OVERRIDE_POLICY,
+        kinds::ROLLOUT_POLICY,
+        kinds::CLUSTER_ROLLOUT_POLICY,
     ];
     let others = rules
         .into_iter()

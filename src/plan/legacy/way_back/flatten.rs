@@ -24,7 +24,10 @@ pub fn overrides(
     plan: &Plan,
     member: &Member,
 ) -> Result<Option<Vec<Patch>>, String> {
-    if plan.ruling.decision.is_none() && world.policies.overriding(subject.object).is_empty() {
+    if plan.ruling.decision.is_none()
+        && plan.bounds.is_none()
+        && world.policies.overriding(subject.object).is_empty()
+    {
         return Ok(None);
     }
     let wanted = plan

@@ -88,8 +88,14 @@ impl WayBack {
             .overrides
             .iter()
             .map(|policy| (&policy.kind, &policy.metadata));
+        let rollouts = snapshot
+            .rollouts
+            .policies
+            .iter()
+            .map(|policy| (&policy.kind, &policy.metadata));
         propagation
             .chain(overrides)
+            .chain(rollouts)
             .for_each(|(kind, metadata)| way.lose(Loss::Policy, kind, metadata, ""));
         way
     }
@@ -142,6 +148,7 @@ impl WayBack {
             if only_limits && let Ok(spec) = object.read_spec() {
                 let subject = Subject {
                     backends: &[],
+                    autoscaled_from: None,
                     kind,
                     object,
                     spec: &spec,

@@ -1,0 +1,153 @@
+//! All that is remembered of one unit. It outlives its policy, and holds no UID, so that it survives a restore.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    content::{ObjectRef, Revision},
+    tombstone::Tombstone,
+};
+use crate::api::{
+    Labels, Meta, ObjectKey,
+    rollout::{HistoryEntry, MemberState, Phase, kind_in},
+};
+
+#[derive(Clone, Default)]
+pub struct Ledger {
+    pub state: State,
+    /// Those that are stored and intact.
+    pub revisions: BTreeMap<u64, Arc<Revision>>,
+    /// Of the Secret that holds the state.
+    pub stored_as: Meta,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct State {
+    /// Of the policy.
+    pub namespace: String,
+    pub name: String,
+    pub phase: Phase,
+    pub stage: String,
+    pub message: String,
+    pub latest: u64,
+    pub stable: u64,
+    pub members: BTreeMap<String, Position>,
+    /// The stages that the latest revision has passed, and those that it may enter.
+    pub passed: BTreeSet<String>,
+    pub approved: BTreeSet<String>,
+    pub history: Vec<HistoryEntry>,
+    /// Of each revision in the history that was stored.
+    pub digests: BTreeMap<u64, String>,
+    /// The digest of content that was too large to become a revision.
+    pub refused: Option<String>,
+    /// For an object that has joined or left the unit while it ran: the first revision that speaks for it.
+    pub valid_from: BTreeMap<ObjectRef, u64>,
+    /// The objects that had no copy anywhere when they joined, so that a rollback may delete theirs.
+    pub introduced: BTreeSet<ObjectRef>,
+    pub pruned: BTreeMap<ObjectRef, Tombstone>,
+    pub handled: Labels,
+}
+
+/// Where one member is.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Position {
+    pub revision: u64,
+    pub state: MemberState,
+    /// Whether a rollback or an undo gave it that revision.
+    pub went_back: bool,
+    /// When it fails unless it is ready.
+    pub deadline: Option<Timestamp>,
+    /// When it last became ready.
+    pub ready_since: Option<Timestamp>,
+    pub failing_since: Option<Timestamp>,
+}
+
+impl State {
+    pub fn unit(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    /// One that is not known yet gets the stable revision.
+    pub fn position(&self, member: &str) -> Position {
+        let waiting = || Position {
+            revision: self.stable,
+            ..Position::default()
+        };
+        self.members.get(member).cloned().unwrap_or_else(waiting)
+    }
+
+    pub fn enter(&mut self, phase: Phase, message: impl Into<String>) {
+        (self.phase, self.message) = (phase, message.into());
+        if let Some(entry) = self.history.last_mut().filter(|_| self.refused.is_none()) {
+            entry.phase = phase;
+        }
+    }
+
+    /// Whether a rollout that is under way has seen a failure that may yet pass.
+    pub fn is_failing(&self) -> bool {
+        self.phase.is_under_way() && self.members.values().any(|it| it.failing_since.is_some())
+    }
+
+    /// The revisions that some member is due, or would be if it joined.
+    pub fn in_use(&self) -> BTreeSet<u64> {
+        self.members
+            .values()
+            .map(|it| it.revision)
+            .chain([self.stable])
+            .collect()
+    }
+}
+
+/// `Kind/name`.
+pub fn title(unit: &ObjectKey) -> String {
+    format!("{}/{}", kind_in(&unit.namespace).kind, unit.name)
+}
+
+impl Ledger {
+    /// A revision, if it is stored and can speak for this object.
+    pub fn revision_for(&self, number: u64, object: &ObjectRef) -> Option<&Revision> {
+        let is_valid = self
+            .state
+            .valid_from
+            .get(object)
+            .is_none_or(|first| number >= *first);
+        self.revisions
+            .get(&number)
+            .filter(|_| is_valid)
+            .map(Arc::as_ref)
+    }
+
+    pub fn digest_in(&self, number: u64, object: &ObjectRef) -> Option<&str> {
+        self.revision_for(number, object)?.digest_of(object)
+    }
+
+    /// Whether it holds an object, selected or not.
+    pub fn claims(&self, object: &ObjectRef) -> bool {
+        let mut numbers = self.state.in_use().into_iter().chain([self.state.latest]);
+        numbers.any(|number| self.digest_in(number, object).is_some())
+    }
+
+    /// Whether some member is due other content of an object than the latest.
+    pub fn holds_back(&self, object: &ObjectRef) -> bool {
+        let latest = self.digest_in(self.state.latest, object);
+        self.state
+            .in_use()
+            .into_iter()
+            .any(|number| self.digest_in(number, object) != latest)
+    }
+
+    /// All that its revisions name.
+    pub fn objects(&self) -> BTreeSet<&ObjectRef> {
+        self.revisions
+            .values()
+            .flat_map(|it| it.objects())
+            .collect()
+    }
+}

@@ -1,0 +1,182 @@
+//! Which objects a unit speaks for, and the revisions that record them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::content::ObjectRef;
+use super::{
+    content::Revision,
+    ledger::Ledger,
+    secrets::{LARGEST_REVISION, pack},
+    situation::{Part, Situation},
+    staging::Due,
+    tombstone::Tombstone,
+};
+use crate::api::rollout::{HistoryEntry, Phase};
+
+/// How many changed objects the history names for each revision.
+const MOST_CHANGES: usize = 8;
+
+/// Lets go of the objects that are no longer selected, unless that would release held content that nobody has edited.
+/// A unit of which nothing is left holds no deletion back.
+pub fn release(ledger: &mut Ledger, situation: &Situation) {
+    let has_live_objects = situation
+        .parts
+        .iter()
+        .any(|it| situation.is_selected(it) && !it.object.metadata.is_terminating());
+    for part in situation
+        .parts
+        .iter()
+        .filter(|it| !Tombstone::is_ghost(it.object))
+    {
+        let object = part.reference();
+        let is_untouched = ledger.digest_in(ledger.state.latest, object)
+            == Some(&part.staging.digest)
+            && !part.is_leaving();
+        let stays = match situation.is_selected(part) {
+            true => has_live_objects,
+            false => {
+                part.staging.unit == *situation.unit && is_untouched && ledger.holds_back(object)
+            }
+        };
+        if !stays && ledger.claims(object) {
+            ledger
+                .state
+                .valid_from
+                .insert(object.clone(), ledger.state.latest + 1);
+        }
+    }
+}
+
+/// The objects that a revision made now would record.
+fn recorded<'a>(ledger: &Ledger, situation: &'a Situation) -> Vec<&'a Part<'a>> {
+    let is_in = |part: &&Part| {
+        !part.is_leaving() && (situation.is_selected(part) || ledger.claims(part.reference()))
+    };
+    situation.parts.iter().filter(is_in).collect()
+}
+
+/// Whether an object has been edited, added or deleted since the latest revision. One that has merely vanished, as in a
+/// restore, is no edit.
+pub fn is_edited(ledger: &Ledger, situation: &Situation) -> bool {
+    let in_latest = |part: &Part| {
+        ledger
+            .digest_in(ledger.state.latest, part.reference())
+            .map(str::to_owned)
+    };
+    let was_deleted = |part: &Part| part.is_leaving() && in_latest(part).is_some();
+    let differs = |part: &&Part| in_latest(part).as_ref() != Some(&part.staging.digest);
+    situation.parts.iter().any(was_deleted) || recorded(ledger, situation).iter().any(differs)
+}
+
+/// An object of the latest revision that has vanished.
+pub fn missing(ledger: &Ledger, situation: &Situation) -> Option<ObjectRef> {
+    let latest = ledger.state.latest;
+    let present: BTreeSet<_> = situation.parts.iter().map(Part::reference).collect();
+    let mut named = ledger.revisions.get(&latest)?.objects();
+    named
+        .find(|it| !present.contains(it) && ledger.digest_in(latest, it).is_some())
+        .cloned()
+}
+
+/// Tells one state of the unit's content from another, without building a revision.
+pub fn digest(ledger: &Ledger, situation: &Situation) -> String {
+    let parts = recorded(ledger, situation).into_iter();
+    crate::plan::digest::of(&BTreeMap::from_iter(
+        parts.map(|it| (it.reference(), &it.staging.digest)),
+    ))
+}
+
+/// Whether some member runs other content than an object's own, under another rollout.
+pub fn is_held_elsewhere(situation: &Situation) -> bool {
+    let is_held = |part: &Part| {
+        part.staging
+            .members
+            .values()
+            .any(|due| matches!(due, Due::Revision(..) | Due::Withdrawn))
+    };
+    situation
+        .parts
+        .iter()
+        .any(|it| situation.is_selected(it) && it.staging.unit != *situation.unit && is_held(it))
+}
+
+/// Makes the unit's content the next revision, or says why it cannot be stored.
+pub fn record(ledger: &mut Ledger, situation: &Situation) -> Result<(), String> {
+    let parts = recorded(ledger, situation);
+    let mut revision = Revision::default();
+    for part in &parts {
+        revision.add(part.reference().clone(), &part.content(situation));
+    }
+    let size = pack(&revision).len();
+    if size > LARGEST_REVISION {
+        return Err(format!(
+            "the content is too large for a revision ({} KiB compressed, of at most {}), so none of it rolls; split it over several policies",
+            size >> 10,
+            LARGEST_REVISION >> 10
+        ));
+    }
+
+    let (before, number) = (ledger.state.latest, ledger.state.latest + 1);
+    let mut changes = Vec::new();
+    for part in situation.parts.iter().filter(|it| it.is_leaving()) {
+        if ledger.digest_in(before, part.reference()).is_some() {
+            changes.push(format!("{} (pruned)", part.reference()));
+            ledger
+                .state
+                .pruned
+                .insert(part.reference().clone(), part.tombstone());
+        }
+    }
+    let known: BTreeSet<_> = ledger.objects().into_iter().cloned().collect();
+    for part in parts.iter().filter(|_| before > 0) {
+        let object = part.reference();
+        if ledger.digest_in(before, object) != revision.digest_of(object) {
+            changes.push(object.to_string());
+        }
+        let was_pruned = ledger.state.pruned.remove(object).is_some();
+        match (known.contains(object) || was_pruned, part.is_new) {
+            (true, _) => {}
+            (false, true) => drop(ledger.state.introduced.insert(object.clone())),
+            // It was running before it joined, so no earlier revision can say that it should not be there.
+            (false, false) => drop(ledger.state.valid_from.insert(object.clone(), number)),
+        }
+    }
+    if changes.len() > MOST_CHANGES {
+        let more = changes.split_off(MOST_CHANGES - 1).len();
+        changes.push(format!("and {more} more"));
+    }
+    ledger.state.latest = number;
+    ledger.state.digests.insert(number, revision.digest());
+    ledger.state.history.push(HistoryEntry {
+        revision: number,
+        created_at: situation.now,
+        phase: Phase::Progressing,
+        changes,
+    });
+    ledger.revisions.insert(number, Arc::new(revision));
+    Ok(())
+}
+
+/// Forgets the oldest revisions beyond the limit that no member is due, and what only they knew.
+pub fn trim(ledger: &mut Ledger, limit: usize) {
+    let state = &mut ledger.state;
+    let newest = state
+        .history
+        .iter()
+        .rev()
+        .take(limit.max(1))
+        .map(|it| it.revision);
+    let kept: BTreeSet<_> = newest.chain(state.in_use()).collect();
+    state.history.retain(|it| kept.contains(&it.revision));
+    state.digests.retain(|number, _| kept.contains(number));
+    ledger.revisions.retain(|number, _| kept.contains(number));
+
+    let named: BTreeSet<_> = ledger.objects().into_iter().cloned().collect();
+    let state = &mut ledger.state;
+    state.valid_from.retain(|object, _| named.contains(object));
+    state.introduced.retain(|object| named.contains(object));
+    state.pruned.retain(|object, _| named.contains(object));
+}

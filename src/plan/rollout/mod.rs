@@ -1,0 +1,28 @@
+//! Staged rollouts. All that a policy selects is one unit, and each state of the unit's content is a [`Revision`].
+//!
+//! A [`Ledger`] holds the revisions, and says which one each member is due. [`step`] works out the next ledger. The
+//! controller stores that before it acts on it, so what a member is given ([`Staging`]) follows from what is stored
+//! and from nothing else.
+
+mod content;
+mod ledger;
+mod membership;
+mod secrets;
+mod selection;
+mod situation;
+mod stages;
+mod staging;
+mod status;
+mod step;
+#[cfg(test)]
+mod tests;
+mod tombstone;
+
+pub use ledger::Ledger;
+pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};
+pub use selection::{Rollouts, View, selects};
+pub use situation::{Condition as MemberCondition, Copies, MemberView, Part, Situation, observe};
+pub use staging::{Due, NOT_RECORDED, Staging, Trial};
+pub use status::status;
+pub use step::{Next, step};
+pub use tombstone::Tombstone;

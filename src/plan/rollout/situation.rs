@@ -1,0 +1,198 @@
+//! What one step of a rollout is worked out from.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    content::{Content, ObjectRef},
+    ledger::Ledger,
+    selection::Rollouts,
+    staging::{Due, Staging, is_leaving},
+    tombstone::Tombstone,
+};
+use crate::{
+    api::{Meta, ObjectKey, federated::FederatedObject, rollout::RolloutPolicy},
+    plan::{
+        health::State,
+        scheduling::Policies,
+        verdict::{Plan, Verdict, Why},
+    },
+};
+
+pub struct Situation<'a> {
+    pub unit: &'a ObjectKey,
+    pub policies: &'a Policies,
+    pub rollouts: &'a Rollouts,
+    /// The objects that the policy selects, and those that the ledger names.
+    pub parts: &'a [Part<'a>],
+    pub members: &'a [MemberView<'a>],
+    /// Whether the edits have paused, so that what they left can be taken for a whole.
+    pub is_quiet: bool,
+    pub now: Timestamp,
+}
+
+impl Situation<'_> {
+    pub(super) fn policy(&self) -> Option<&RolloutPolicy> {
+        self.rollouts.policy(self.unit)
+    }
+
+    pub(super) fn ledger(&self) -> Option<&Ledger> {
+        self.rollouts.ledgers.get(self.unit).map(Arc::as_ref)
+    }
+
+    pub(super) fn is_selected(&self, part: &Part) -> bool {
+        part.staging.selected_by.as_ref() == Some(self.unit)
+    }
+}
+
+/// One object of a unit.
+pub struct Part<'a> {
+    pub object: &'a FederatedObject,
+    pub plan: &'a Plan,
+    pub staging: &'a Staging,
+    /// Whether it is known to have no copy in any member.
+    pub is_new: bool,
+}
+
+impl Part<'_> {
+    pub(super) fn reference(&self) -> &ObjectRef {
+        &self.staging.object
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        is_leaving(&self.object.metadata)
+    }
+
+    pub(super) fn content(&self, situation: &Situation) -> Content {
+        let spec = self.object.read_spec().unwrap_or_default();
+        Content::of(self.object, &spec, situation.policies, situation.unit)
+    }
+
+    pub(super) fn tombstone(&self) -> Tombstone {
+        Tombstone::of(
+            self.object,
+            &self.object.read_spec().unwrap_or_default(),
+            self.plan,
+        )
+    }
+}
+
+pub struct MemberView<'a> {
+    pub metadata: &'a Meta,
+    pub condition: Condition,
+}
+
+/// How the unit stands in one member, at the revision that the member is due.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    /// Nothing of the unit is placed there.
+    Absent,
+    /// It has no share of the divided replicas, so it can prove nothing.
+    Idle,
+    /// It is down or paused, in these words.
+    Unavailable(String),
+    /// It has yet to be probed or listed.
+    Unknown,
+    Copies(State),
+}
+
+/// What the controller knows of one member's copies.
+pub trait Copies {
+    /// `None` while it is not known.
+    fn state(&self, part: usize) -> Option<State>;
+    fn exists(&self, part: usize) -> bool;
+    /// The replicas that the member is asked to run.
+    fn replicas(&self, part: usize) -> Option<i64>;
+}
+
+/// The condition of a member that can be reached, or else with the reason why not.
+pub fn observe(
+    parts: &[Part],
+    ledger: Option<&Ledger>,
+    member: &str,
+    outage: Option<Condition>,
+    copies: &impl Copies,
+) -> Condition {
+    let placed = || {
+        parts
+            .iter()
+            .enumerate()
+            .filter(|(_, part)| !part.is_leaving())
+    };
+    let is_changed = |part: &Part| {
+        ledger.is_none_or(|it| {
+            it.digest_in(it.state.stable, part.reference()) != Some(&part.staging.digest)
+        })
+    };
+    let is_divided = |part: &Part| {
+        part.plan.has_preference || part.plan.shares().any(|it| it.replicas > Some(0))
+    };
+    let is_candidate = |part: &Part| {
+        let verdict = part.plan.members.get(member);
+        verdict.is_some_and(|it| it.is_selected() || it.why() == Why::NotInRevision)
+            || (is_divided(part) && verdict == Some(&Verdict::Excluded(Why::NotChosenByPolicy)))
+    };
+    // This is how an object looks whose namespace or policy has yet to be restored. It may well belong in the member.
+    let is_unplaced = |index, part: &Part| {
+        let is_adrift = part.plan.members.get(member) == Some(&Verdict::Kept(Why::NoPlacement))
+            && copies.exists(index);
+        part.plan.problem.is_some() || is_adrift
+    };
+    if let Some((_, part)) =
+        placed().find(|(index, part)| is_changed(part) && is_unplaced(*index, part))
+    {
+        return Condition::Unavailable(format!("{} cannot be placed", part.reference()));
+    }
+    if !placed().any(|(_, part)| is_candidate(part)) {
+        return Condition::Absent;
+    }
+    if let Some(outage) = outage {
+        return outage;
+    }
+    if let Some((_, part)) =
+        placed().find(|(_, it)| it.plan.selects(member) && it.object.metadata.paused().is_some())
+    {
+        return Condition::Unavailable(format!("{} is paused", part.reference()));
+    }
+
+    // Where the change is to a divided workload, only its Pods prove anything.
+    let divided = || placed().filter(|(_, part)| is_divided(part));
+    let has_changed_workload = divided().any(|(_, part)| is_changed(part));
+    let mut telling = divided()
+        .filter(|(_, part)| !has_changed_workload || is_changed(part))
+        .peekable();
+    let runs = |(index, part): (usize, &Part)| match part.plan.members.get(member) {
+        Some(Verdict::Selected { replicas, .. }) => replicas.or(copies.replicas(index)) != Some(0),
+        _ => part
+            .plan
+            .share(member)
+            .is_some_and(|it| it.replicas > Some(0)),
+    };
+    if telling.peek().is_some() && !telling.any(runs) {
+        return Condition::Idle;
+    }
+
+    let mut condition = Condition::Copies(State::Ready);
+    for (index, part) in placed().filter(|(_, it)| it.plan.selects(member)) {
+        if matches!(part.staging.members.get(member), Some(Due::AsItIs)) {
+            continue;
+        }
+        let titled = |cause| {
+            format!(
+                "{} {}: {cause}",
+                part.object.kind,
+                part.object.metadata.key()
+            )
+        };
+        match copies.state(index) {
+            Some(State::Failed(cause)) => return Condition::Copies(State::Failed(titled(cause))),
+            None => condition = Condition::Unknown,
+            Some(State::Progressing(cause)) if condition == Condition::Copies(State::Ready) => {
+                condition = Condition::Copies(State::Progressing(titled(cause)));
+            }
+            Some(_) => {}
+        }
+    }
+    condition
+}

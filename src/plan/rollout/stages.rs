@@ -1,0 +1,300 @@
+//! A revision's way through the stages, and back.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    ledger::{Ledger, Position, State},
+    situation::{Condition, MemberView},
+};
+use crate::{
+    api::rollout::{MemberState, OnFailure, Phase, RolloutSpec, Stage},
+    plan::health::State as Health,
+};
+
+/// A Deployment that gets a new template keeps the failure of its old one for a moment.
+const FAILURE_SETTLES: SignedDuration = SignedDuration::from_secs(2);
+/// The stage of the members that no other matches. No stage of a policy can have this name.
+const LAST_STAGE: &str = "(others)";
+
+/// Each stage with its members.
+pub fn assign<'a>(
+    spec: &RolloutSpec,
+    members: &'a [MemberView<'a>],
+) -> Vec<(Stage, Vec<&'a MemberView<'a>>)> {
+    let last = Stage {
+        name: LAST_STAGE.into(),
+        ..Stage::default()
+    };
+    let mut left: Vec<_> = members.iter().collect();
+    let stages = spec.stages.iter().cloned().chain([last]).map(|stage| {
+        let own = left
+            .extract_if(.., |it| stage.members.selects(it.metadata) != Some(false))
+            .collect();
+        (stage, own)
+    });
+    stages.collect()
+}
+
+/// Starts the latest revision at the first stage. Each member keeps what it has until its turn.
+pub fn begin(state: &mut State) {
+    let content = state.digests.get(&state.latest);
+    let is_proven = content.is_some() && state.digests.get(&state.stable) == content;
+    for position in state.members.values_mut() {
+        let Position {
+            revision,
+            went_back,
+            ..
+        } = *position;
+        *position = match is_proven && state.digests.get(&revision) == content {
+            true => Position {
+                revision: state.latest,
+                state: MemberState::Ready,
+                ..Position::default()
+            },
+            false => Position {
+                revision,
+                went_back,
+                ..Position::default()
+            },
+        };
+    }
+    state.passed.clear();
+    state.approved.clear();
+    state.enter(Phase::Progressing, "");
+}
+
+/// Gives every member an older revision at once, and makes that the stable one.
+pub fn go_back(ledger: &mut Ledger, number: u64, message: String) {
+    let state = &mut ledger.state;
+    for position in state
+        .members
+        .values_mut()
+        .filter(|it| it.revision != number)
+    {
+        *position = Position {
+            revision: number,
+            state: MemberState::RolledBack,
+            went_back: true,
+            ..Position::default()
+        };
+    }
+    for (object, tombstone) in &mut state.pruned {
+        tombstone.is_revived |= ledger
+            .revisions
+            .get(&number)
+            .is_some_and(|it| it.get(object).is_some());
+    }
+    state.stable = number;
+    state.enter(Phase::RolledBack, message);
+}
+
+/// Takes a rollout that is under way as far as the members allow.
+pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], now: Timestamp) {
+    let stages = assign(spec, members);
+    for (stage, members) in &stages {
+        for member in members {
+            let name = &member.metadata.name;
+            let Some(position) = ledger.state.members.get_mut(name) else {
+                continue;
+            };
+            if let Err(cause) = position.follow(&member.condition, stage, spec, now) {
+                position.state = MemberState::Failed;
+                ledger.state.stage.clone_from(&stage.name);
+                return fail(ledger, spec, format!("{name}: {cause}"));
+            }
+        }
+    }
+
+    let state = &mut ledger.state;
+    if members.iter().all(|it| it.condition == Condition::Absent) {
+        return state.enter(
+            Phase::Progressing,
+            "no member can verify it, since nothing of it is placed in any",
+        );
+    }
+    for (index, (stage, members)) in stages.iter().enumerate() {
+        let is_last = stages[index + 1..]
+            .iter()
+            .flat_map(|(_, later)| later)
+            .all(|it| it.condition == Condition::Absent);
+        if !state.passed.contains(&stage.name)
+            && let Some((phase, message)) = work_on(state, stage, members, is_last, spec, now)
+        {
+            state.stage.clone_from(&stage.name);
+            return state.enter(phase, message);
+        }
+        state.passed.insert(stage.name.clone());
+        for member in members {
+            let position = state
+                .members
+                .entry(member.metadata.name.clone())
+                .or_default();
+            if position.revision != state.latest || position.state == MemberState::Waiting {
+                *position = Position {
+                    revision: state.latest,
+                    state: MemberState::Skipped,
+                    ..Position::default()
+                };
+            }
+        }
+    }
+    state
+        .members
+        .retain(|name, _| members.iter().any(|it| it.metadata.name == *name));
+    state.stable = state.latest;
+    state.stage.clear();
+    state.enter(Phase::Complete, "");
+}
+
+fn fail(ledger: &mut Ledger, spec: &RolloutSpec, message: String) {
+    match spec.on_failure {
+        OnFailure::Halt => ledger.state.enter(Phase::Halted, message),
+        OnFailure::Rollback => go_back(ledger, ledger.state.stable, message),
+    }
+}
+
+/// Starts the members whose turn it is. Says what the stage waits for, unless it has passed.
+fn work_on(
+    state: &mut State,
+    stage: &Stage,
+    members: &[&MemberView],
+    is_last: bool,
+    spec: &RolloutSpec,
+    now: Timestamp,
+) -> Option<(Phase, String)> {
+    let name = &stage.name;
+    let concerned: Vec<_> = members
+        .iter()
+        .filter(|it| it.condition != Condition::Absent)
+        .collect();
+    let state_of = |state: &State, member: &MemberView| state.position(&member.metadata.name).state;
+    if stage.approval
+        && !state.approved.contains(name)
+        && concerned
+            .iter()
+            .any(|it| state_of(state, it) != MemberState::Ready)
+    {
+        return Some((
+            Phase::WaitingForApproval,
+            format!("stage {name} waits for `kubefedctl rollout approve`"),
+        ));
+    }
+
+    let is_active = |state: &State, it: &MemberView| {
+        matches!(
+            state_of(state, it),
+            MemberState::Updating | MemberState::Soaking
+        )
+    };
+    let mut active = concerned.iter().filter(|it| is_active(state, it)).count();
+    let mut is_awaited = active > 0;
+    for member in &concerned {
+        if !matches!(
+            state_of(state, member),
+            MemberState::Waiting | MemberState::Skipped
+        ) {
+            continue;
+        }
+        let mut position = state.position(&member.metadata.name);
+        match member.condition {
+            Condition::Copies(_) if stage.max_concurrent.is_none_or(|most| active < most) => {
+                let deadline = after(now, spec.progress_deadline_seconds);
+                position = Position {
+                    revision: state.latest,
+                    state: MemberState::Updating,
+                    deadline,
+                    ..Position::default()
+                };
+                (active, is_awaited) = (active + 1, true);
+            }
+            Condition::Copies(_) | Condition::Unknown => is_awaited = true,
+            _ => position.state = MemberState::Skipped,
+        }
+        state.members.insert(member.metadata.name.clone(), position);
+    }
+    if is_awaited {
+        return Some((Phase::Progressing, format!("stage {name} is under way")));
+    }
+
+    let is_verified = concerned
+        .iter()
+        .any(|it| state_of(state, it) == MemberState::Ready);
+    // With no stage after it and no replica in it, there is nothing that a proof would protect.
+    let needs_no_proof = concerned.is_empty()
+        || (is_last && concerned.iter().all(|it| it.condition == Condition::Idle));
+    let stuck = format!(
+        "no member of stage {name} can verify it: each is down, paused or without a share of the replicas"
+    );
+    (!is_verified && !needs_no_proof).then_some((Phase::Progressing, stuck))
+}
+
+fn after(time: Timestamp, seconds: i64) -> Option<Timestamp> {
+    time.checked_add(SignedDuration::from_secs(seconds)).ok()
+}
+
+impl Position {
+    /// Takes in how the member is doing with the revision that it was given to try. An error is why it has failed.
+    fn follow(
+        &mut self,
+        condition: &Condition,
+        stage: &Stage,
+        spec: &RolloutSpec,
+        now: Timestamp,
+    ) -> Result<(), String> {
+        // Only a member that was given its turn has a deadline.
+        let (Some(deadline), MemberState::Updating | MemberState::Soaking | MemberState::Ready) =
+            (self.deadline, self.state)
+        else {
+            return Ok(());
+        };
+        let health = match condition {
+            Condition::Copies(health) => health,
+            Condition::Unknown => return Ok(()),
+            _ if self.state == MemberState::Ready => return Ok(()),
+            _ => {
+                *self = Self {
+                    revision: self.revision,
+                    state: MemberState::Skipped,
+                    ..Self::default()
+                };
+                return Ok(());
+            }
+        };
+        self.failing_since = health
+            .has_failed()
+            .then(|| self.failing_since.unwrap_or(now));
+        match (health, self.state) {
+            (Health::Failed(cause), _)
+                if self.failing_since <= now.checked_sub(FAILURE_SETTLES).ok() =>
+            {
+                return Err(cause.clone());
+            }
+            (_, MemberState::Ready) => {}
+            (Health::Ready, state) => {
+                if self.ready_since.is_none() {
+                    // A member that is ready only now and then must still come to an end.
+                    self.deadline = after(deadline, stage.soak_seconds);
+                }
+                let since = self
+                    .ready_since
+                    .filter(|_| state == MemberState::Soaking)
+                    .unwrap_or(now);
+                let is_soaked = after(since, stage.soak_seconds).is_some_and(|end| end <= now);
+                self.ready_since = Some(since);
+                self.state = if is_soaked {
+                    MemberState::Ready
+                } else {
+                    MemberState::Soaking
+                };
+            }
+            (Health::Progressing(cause), _) if deadline <= now => {
+                return Err(format!(
+                    "not ready within {}s: {cause}",
+                    spec.progress_deadline_seconds
+                ));
+            }
+            _ => self.state = MemberState::Updating,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! A rollout policy's status. It repeats the ledger for people, and nothing is decided from it.
+
+use super::{
+    ledger::Ledger,
+    situation::{Condition as MemberCondition, Situation},
+    stages,
+};
+use crate::api::{
+    condition::{Condition, READY, STALLED},
+    rollout::{MemberProgress, MemberState, Phase, RolloutStatus},
+};
+
+/// `None` without a policy. `failure` says why the ledger cannot be stored, if it cannot.
+pub fn status(
+    situation: &Situation,
+    is_edited: bool,
+    failure: Option<&str>,
+) -> Option<RolloutStatus> {
+    let policy = situation.policy()?;
+    let blank = Ledger::default();
+    let state = &situation.ledger().or(failure.map(|_| &blank))?.state;
+    let (phase, message) = match (failure, is_edited) {
+        (Some(cause), _) => (
+            Phase::Progressing,
+            format!("nothing rolls, since its revisions cannot be stored: {cause}"),
+        ),
+        (None, true) => (
+            Phase::Progressing,
+            "an edit is about to become a revision".to_owned(),
+        ),
+        (None, false) => (state.phase, state.message.clone()),
+    };
+
+    let mut clusters = Vec::new();
+    for (stage, members) in stages::assign(&policy.spec, situation.members) {
+        for member in members
+            .into_iter()
+            .filter(|it| it.condition != MemberCondition::Absent)
+        {
+            let position = state.position(&member.metadata.name);
+            let has_latest = position.revision == state.latest && state.phase == Phase::Complete;
+            let (state, message) = match (&member.condition, position.state) {
+                (MemberCondition::Idle, state) => (state, "it has no share of the replicas"),
+                (MemberCondition::Unavailable(why), state) => (state, why.as_str()),
+                // It has caught up.
+                (MemberCondition::Copies(health), MemberState::Skipped | MemberState::Waiting)
+                    if has_latest && health.cause().is_none() =>
+                {
+                    (MemberState::Ready, "")
+                }
+                (MemberCondition::Copies(health), state) => {
+                    (state, health.cause().unwrap_or_default())
+                }
+                (_, state) => (state, ""),
+            };
+            clusters.push(MemberProgress {
+                name: member.metadata.name.clone(),
+                stage: stage.name.clone(),
+                revision: position.revision,
+                state,
+                message: message.to_owned(),
+            });
+        }
+    }
+
+    let matched = situation
+        .parts
+        .iter()
+        .filter(|it| situation.is_selected(it))
+        .count();
+    let reason = format!("{phase:?}");
+    let ready = match (phase, matched) {
+        (Phase::Complete, 0) => Condition::new(
+            READY,
+            false,
+            "NothingMatched",
+            "it selects no federated object",
+        ),
+        _ => Condition::new(READY, phase == Phase::Complete, &reason, &message),
+    };
+    let stalled = phase
+        .has_stopped()
+        .then(|| Condition::new(STALLED, true, &reason, &message));
+    let before = policy.status.as_ref().map_or(&[][..], |it| &it.conditions);
+    Some(RolloutStatus {
+        observed_generation: policy.metadata.generation,
+        matched,
+        phase,
+        revision: state.latest,
+        stable_revision: state.stable,
+        stage: state.stage.clone(),
+        message,
+        conditions: [ready]
+            .into_iter()
+            .chain(stalled)
+            .map(|it| it.since(before, situation.now))
+            .collect(),
+        clusters,
+        history: state.history.clone(),
+        handled: state.handled.clone(),
+    })
+}

@@ -1,0 +1,168 @@
+//! The stages, with members whose conditions are given. The simulator tests whole rollouts.
+
+use serde_json::{Value, json};
+
+use super::{
+    ledger::{Ledger, State as Stored},
+    situation::{Condition, MemberView},
+    stages,
+};
+use crate::{
+    api::{
+        Meta, decode,
+        rollout::{MemberState, Phase, RolloutSpec},
+    },
+    plan::health::State,
+};
+
+const READY: Condition = Condition::Copies(State::Ready);
+
+fn starting() -> Condition {
+    Condition::Copies(State::Progressing("0 of 1".into()))
+}
+
+fn down() -> Condition {
+    Condition::Unavailable("it is down".into())
+}
+
+/// Revision 2 on its way to `a`, then to `b` and `c`, and then to `d`.
+struct Scene {
+    ledger: Ledger,
+    spec: RolloutSpec,
+    now: jiff::Timestamp,
+}
+
+impl Scene {
+    fn new(first: Value, second: Value) -> Self {
+        let mut stages = json!([{"name": "one", "clusters": [{"name": "a"}]}, {"name": "two", "clusters": [{"name": "b"}, {"name": "c"}]}]);
+        json_patch::merge(&mut stages[0], &first);
+        json_patch::merge(&mut stages[1], &second);
+        let state = Stored {
+            stable: 1,
+            latest: 2,
+            ..Stored::default()
+        };
+        Self {
+            ledger: Ledger {
+                state,
+                ..Ledger::default()
+            },
+            spec: decode(json!({"stages": stages, "progressDeadlineSeconds": 60})).unwrap(),
+            now: jiff::Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    /// The revision of each member, after this many seconds in which they were in these conditions.
+    fn after(&mut self, seconds: i64, conditions: [Condition; 4]) -> String {
+        self.now += jiff::SignedDuration::from_secs(seconds);
+        let names = ["a", "b", "c", "d"].map(|name| Meta::named("", name));
+        let members: Vec<_> = names
+            .iter()
+            .zip(conditions)
+            .map(|(metadata, condition)| MemberView {
+                metadata,
+                condition,
+            })
+            .collect();
+        if self.ledger.state.phase.is_under_way() {
+            stages::advance(&mut self.ledger, &self.spec, &members, self.now);
+        }
+        names
+            .iter()
+            .map(|it| self.ledger.state.position(&it.name).revision.to_string())
+            .collect()
+    }
+
+    fn phase(&self) -> Phase {
+        self.ledger.state.phase
+    }
+}
+
+#[test]
+fn members_soak_take_turns_and_wait_for_approval() {
+    let mut scene = Scene::new(
+        json!({"soakSeconds": 30}),
+        json!({"approval": true, "maxConcurrent": 1}),
+    );
+    assert_eq!(scene.after(0, [READY; 4]), "2111");
+    scene.after(1, [READY; 4]);
+    scene.after(29, [starting(), READY, READY, READY]);
+    scene.after(1, [READY; 4]);
+    scene.after(29, [READY; 4]);
+    assert_eq!(
+        scene.phase(),
+        Phase::Progressing,
+        "the soak did not start again"
+    );
+    assert_eq!(
+        (scene.after(1, [READY; 4]), scene.phase()),
+        ("2111".into(), Phase::WaitingForApproval)
+    );
+
+    scene.ledger.state.approved.insert("two".into());
+    for expected in ["2211", "2221", "2222", "2222"] {
+        assert_eq!(scene.after(1, [READY; 4]), expected);
+    }
+    assert_eq!(
+        (scene.phase(), scene.ledger.state.stable),
+        (Phase::Complete, 2)
+    );
+}
+
+#[test]
+fn a_stage_passes_only_with_a_member_verified_and_then_for_all_of_its_members() {
+    for unproving in [down(), Condition::Idle, Condition::Unknown] {
+        let mut scene = Scene::new(json!({}), json!({}));
+        assert_eq!(scene.after(999, [unproving, READY, READY, READY]), "1111");
+    }
+    let mut scene = Scene::new(json!({}), json!({}));
+    assert_eq!(
+        scene.after(0, [Condition::Absent, down(), READY, READY]),
+        "2121"
+    );
+    assert_eq!(
+        scene.after(0, [Condition::Absent, down(), READY, Condition::Idle]),
+        "2222"
+    );
+    assert_eq!(scene.phase(), Phase::Complete);
+}
+
+#[test]
+fn a_member_that_stays_unready_or_keeps_flapping_meets_its_deadline() {
+    let mut scene = Scene::new(json!({"soakSeconds": 30}), json!({}));
+    scene.after(0, [READY; 4]);
+    for _ in 0..5 {
+        scene.after(10, [READY; 4]);
+        scene.after(10, [starting(), READY, READY, READY]);
+    }
+    assert_eq!(
+        (scene.phase(), &*scene.ledger.state.message),
+        (Phase::Halted, "a: not ready within 60s: 0 of 1")
+    );
+}
+
+#[test]
+fn a_failure_in_a_stage_that_has_passed_rolls_every_member_back() {
+    let mut scene = Scene::new(json!({}), json!({}));
+    scene.spec.on_failure = crate::api::rollout::OnFailure::Rollback;
+    let failing = || {
+        [
+            Condition::Copies(State::Failed("it crashed".into())),
+            starting(),
+            starting(),
+            READY,
+        ]
+    };
+    scene.after(0, [READY; 4]);
+    scene.after(1, [READY; 4]);
+    assert_eq!(scene.after(1, failing()), "2221");
+    assert_eq!(
+        (scene.after(2, failing()), scene.phase()),
+        ("1111".into(), Phase::RolledBack)
+    );
+    assert_eq!(
+        scene.ledger.state.position("b").state,
+        MemberState::RolledBack
+    );
+    assert!(!scene.ledger.state.position("d").went_back);
+}

@@ -1,0 +1,106 @@
+//! What it takes to bring a pruned object's copies back, once its federated object is gone.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, json};
+
+use super::{
+    content::{ObjectRef, REPLICAS},
+    ledger::Ledger,
+};
+use crate::{
+    api::{
+        Meta,
+        federated::{FederatedObject, FederatedSpec, MemberOverrides, Patch},
+        names,
+        selector::Placement,
+        type_config::FederatedType,
+    },
+    plan::verdict::{Plan, Verdict},
+};
+
+/// Stands in for the UID of an object that no longer exists.
+const GHOST: &str = "pruned";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Tombstone {
+    /// Where it was, and with how many replicas. The rest is in the revisions.
+    spec: FederatedSpec,
+    /// Whether a member has gone back to a revision that names it.
+    pub is_revived: bool,
+}
+
+impl Tombstone {
+    pub fn of(object: &FederatedObject, spec: &FederatedSpec, plan: &Plan) -> Self {
+        let shares = plan.members.iter().filter_map(|(member, verdict)| {
+            let Verdict::Selected {
+                replicas: Some(count),
+                ..
+            } = verdict
+            else {
+                return None;
+            };
+            let patch = Patch {
+                op: String::new(),
+                path: REPLICAS.into(),
+                value: json!(count),
+            };
+            Some(MemberOverrides {
+                cluster_name: member.clone(),
+                cluster_overrides: vec![patch],
+            })
+        });
+        let mut template =
+            Map::from_iter([("metadata".into(), json!({"name": object.copy_name()}))]);
+        if let Some(count) = spec
+            .template
+            .as_ref()
+            .and_then(|it| it.get("spec")?.get("replicas"))
+        {
+            template.insert("spec".into(), json!({"replicas": count}));
+        }
+        let spec = FederatedSpec {
+            template: Some(template),
+            placement: Some(Placement::named(plan.selected())),
+            overrides: Some(shares.collect()),
+            retain_replicas: spec.retain_replicas,
+        };
+        Self {
+            spec,
+            is_revived: false,
+        }
+    }
+
+    /// A federated object that is planned like one that is being deleted: it has copies only where a revision names it.
+    pub fn ghost(&self, kind: &FederatedType, object: &ObjectRef) -> FederatedObject {
+        let (_, key) = object.parts();
+        FederatedObject {
+            api_version: kind.federated.api_version(),
+            kind: kind.federated.kind.to_string(),
+            metadata: Meta {
+                uid: GHOST.into(),
+                deletion_timestamp: Some(Timestamp::UNIX_EPOCH),
+                finalizers: vec![names::SYNC_FINALIZER.into()],
+                annotations: [(names::PRUNED.into(), "true".into())].into(),
+                ..Meta::named(&key.namespace, &key.name)
+            },
+            spec: serde_json::value::to_raw_value(&self.spec).ok(),
+            status: Default::default(),
+        }
+    }
+
+    pub fn is_ghost(object: &FederatedObject) -> bool {
+        object.metadata.uid == GHOST
+    }
+}
+
+impl Ledger {
+    /// The pruned objects that need a ghost, unless an object of that name exists.
+    pub fn revived(&self) -> impl Iterator<Item = (&ObjectRef, &Tombstone)> {
+        self.state
+            .pruned
+            .iter()
+            .filter(|(_, tombstone)| tombstone.is_revived)
+    }
+}

@@ -1,0 +1,72 @@
+//! What autoscalers and restarts add to a wanted copy.
+
+use serde_json::json;
+
+use super::{Edit, REPLICAS, Source, Wanted};
+use crate::{
+    api::{federated::Patch, member::Member, names},
+    plan::{
+        autoscaling::Division, patch::escape, restart::can_restart, subject::Subject, verdict::Plan,
+    },
+};
+
+impl Wanted {
+    pub(super) fn divide_bounds(
+        &mut self,
+        division: &Division,
+        member: &str,
+    ) -> Result<(), String> {
+        let spec = &self.object["spec"];
+        let max = spec["maxReplicas"]
+            .as_i64()
+            .ok_or("spec.template.spec.maxReplicas is not a count")?;
+        let (min, max) = division.bounds(member, spec["minReplicas"].as_i64().unwrap_or(1), max);
+        for (field, count) in [("minReplicas", min), ("maxReplicas", max)] {
+            let patch = Patch {
+                op: String::new(),
+                path: format!("/spec/{field}"),
+                value: count.into(),
+            };
+            self.patch(&patch, Source::Bounds)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finished(mut self, plan: &Plan, subject: &Subject, member: &Member) -> Self {
+        // A count of 0 is how a member without a share is stopped.
+        if plan.is_autoscaled && self.object.pointer(REPLICAS) != Some(&json!(0)) {
+            self.is_autoscaled = true;
+            self.edits.retain(|edit| edit.path != REPLICAS);
+            self.handed_over.retain(|path| path != REPLICAS);
+            self.handed_over.push(REPLICAS.to_owned());
+        }
+        if !can_restart(&self.resource, &self.object) {
+            return self;
+        }
+        let owner = &subject.object.metadata;
+        self.restarts_on_change = owner.flag(names::RESTART_ON_CHANGE);
+        if let Some(time) = owner.annotation(names::RESTARTED_AT) {
+            self.annotate_pods(names::RESTARTED_AT, Some(time));
+        }
+        for stamp in plan.stamps.get(&member.metadata.name).into_iter().flatten() {
+            self.annotate_pods(&stamp.annotation(), stamp.value.as_deref());
+        }
+        self
+    }
+
+    /// Without a value, the annotation stays as the member has it.
+    fn annotate_pods(&mut self, name: &str, value: Option<&str>) {
+        let path = format!("/spec/template/metadata/annotations/{}", escape(name));
+        let Some(value) = value else {
+            return self.handed_over.push(path);
+        };
+        json_patch::merge(
+            &mut self.object["spec"]["template"],
+            &json!({"metadata": {"annotations": {name: value}}}),
+        );
+        self.edits.push(Edit {
+            path,
+            source: Source::Restart,
+        });
+    }
+}

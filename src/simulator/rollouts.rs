@@ -1,0 +1,150 @@
+//! Releases under a RolloutPolicy, with restarts, failovers, joins, new edits and restores in their midst.
+
+use serde_json::{Value, json};
+
+use super::{
+    referee::{Referee, SOAK_SECONDS, release_in},
+    scene::{self, HOST, MEMBERS, SHOP, federated, listing},
+    server::Id,
+    world::World,
+};
+use crate::api::{kinds, rollout::Request};
+
+fn policy() -> Id {
+    Id::new(&kinds::ROLLOUT_POLICY.plural, SHOP, "staged")
+}
+
+impl World {
+    fn rollout(&self) -> Value {
+        self.clusters[HOST]
+            .get(&policy())
+            .map(|it| it["status"].clone())
+            .unwrap_or_default()
+    }
+
+    fn ship(&mut self, release: u64, is_bad: bool) {
+        self.release(
+            "api",
+            &format!("app:{release}{}", if is_bad { "-bad" } else { "" }),
+            "v1",
+        );
+        let data = json!({"data": {"key": release.to_string()}});
+        self.patch(
+            &federated("configmaps", "pages"),
+            json!({"spec": {"template": data}}),
+        );
+    }
+
+    fn ask(&mut self, request: Request) {
+        let (name, value) = request.annotation(self.now.date);
+        self.patch(
+            &policy(),
+            json!({"metadata": {"annotations": {name: value}}}),
+        );
+    }
+
+    fn approve(&mut self, newest_release: u64) {
+        let status = self.rollout();
+        if status["phase"] == "WaitingForApproval" {
+            self.referee.as_mut().unwrap().approved = newest_release;
+            self.ask(Request::Approve(
+                status["revision"].as_u64().unwrap(),
+                "second".into(),
+            ));
+        }
+    }
+
+    /// The member `c` is replaced by an empty cluster, which joins a little later.
+    fn replace_a_member(&mut self) {
+        self.delete(&scene::record("c"));
+        self.run(6.0);
+        let copies: Vec<_> = self.cluster("c").all().map(|(id, _)| id.clone()).collect();
+        copies.iter().for_each(|id| self.cluster("c").delete(id));
+        self.action("c joins");
+        self.host()
+            .apply(&scene::record("c"), &scene::member_record());
+    }
+
+    fn settle_without_a_mix(&mut self) {
+        self.go_quiet();
+        for member in MEMBERS {
+            let [api, pages] = ["api", "pages"]
+                .map(|it| release_in(&self.clusters, member, it).map(|(release, _)| release));
+            assert!(
+                pages.is_some() && (api.is_none() || api == pages),
+                "{member} has api {api:?} and pages {pages:?}"
+            );
+        }
+    }
+}
+
+pub fn storm(world: &mut World) {
+    let stages = json!([
+        {"name": "first", "clusters": listing(&["a"])["clusters"], "soakSeconds": SOAK_SECONDS},
+        {"name": "second", "clusters": listing(&["b"])["clusters"], "approval": true},
+    ]);
+    let selectors = json!([{"kind": "FederatedDeployment"}, {"kind": "FederatedConfigMap"}]);
+    let on_failure = world.pick(&["Halt", "Rollback"]);
+    let spec = json!({"resourceSelectors": selectors, "stages": stages, "progressDeadlineSeconds": 20, "onFailure": on_failure, "revisionHistoryLimit": 3});
+    let logs = |world: &World| {
+        MEMBERS.map(|it| {
+            ["deployments", "configmaps"].map(|plural| world.clusters[it].log(plural).len())
+        })
+    };
+    let before = logs(world);
+    world.host().apply(&policy(), &json!({"spec": spec}));
+    world.come_to_rest();
+    assert_eq!(logs(world), before, "making the policy wrote to a member");
+
+    world.referee = Some(Referee::default());
+    let mut release = 1;
+    for round in 0..45 {
+        let status = world.rollout();
+        match world.random.u8(..20) {
+            0..4 => {
+                release += 1;
+                let is_bad = world.random.u8(..3) == 0;
+                world.ship(release, is_bad);
+            }
+            4 => world.ask(Request::Retry(status["revision"].as_u64().unwrap_or(0))),
+            5 => world.ask(Request::Undo(
+                status["stableRevision"].as_u64().unwrap_or(0),
+            )),
+            6 => world.replace_a_member(),
+            7 => world.restore(),
+            8 => {
+                let (member, is_paused) = (world.pick(&MEMBERS), world.random.bool());
+                world.pause(member, is_paused);
+            }
+            9 => {
+                let cluster = world.pick(&["a", "b", "c", HOST]);
+                world.action(format!("{cluster} is cut off"));
+                world.network.cut.insert(cluster);
+            }
+            10 => {
+                let (member, object) = (world.pick(&MEMBERS), federated("configmaps", "pages"));
+                world.action(format!("someone deletes pages in {member}"));
+                world.cluster(member).delete(&scene::copy_of(&object));
+            }
+            11..14 => world.heal(),
+            14 => world.freeze_the_leader(|_| ()),
+            _ => world.mild_fault(),
+        }
+        let pause = world.pick(&[0.05, 0.5, 2.0, 8.0, 15.0, 25.0]);
+        world.run(pause);
+        if world.random.u8(..3) > 0 {
+            world.approve(release);
+        }
+        if round % 15 == 14 {
+            world.settle_without_a_mix();
+        }
+    }
+
+    // Whatever has happened, a good release reaches every member.
+    world.ship(release + 1, false);
+    world.run(60.0);
+    world.approve(release + 1);
+    world.come_to_rest();
+    assert_eq!(world.rollout()["phase"], "Complete", "{}", world.rollout());
+    assert!(world.rollout()["history"].as_array().unwrap().len() <= 3);
+}
