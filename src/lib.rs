@@ -8,6 +8,7 @@ mod commands;
 mod controller;
 mod engine;
 mod manifest;
+mod mover;
 mod plan;
 /// Exported for this package's own tests; not part of the interface.
 #[doc(hidden)]

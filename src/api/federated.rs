@@ -10,6 +10,7 @@ use serde_json::{Map, Value, value::RawValue};
 use super::{
     Meta,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
+    data::DataStatus,
     decode,
     derived_name::{federated_name, is_derived},
     if_it_fits, or_default,
@@ -155,6 +156,8 @@ pub struct FederatedStatus {
     pub available_replicas: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Decision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<DataStatus>>,
     /// A workload's selector of Pods, for the `scale` subresource.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub selector: String,
@@ -267,6 +270,8 @@ pub enum Code {
     WaitingForRollout,
     /// A ConfigMap or Secret that restarts the workload has yet to arrive.
     WaitingForSettings,
+    /// The member replaces one that holds the workload's data.
+    WaitingForData,
 }
 
 impl fmt::Display for Code {

@@ -8,6 +8,7 @@ pub mod change;
 pub mod condition;
 pub mod config;
 pub mod crds;
+pub mod data;
 pub mod derived_name;
 pub mod dns;
 pub mod duration;

@@ -28,6 +28,14 @@ pub const REPLACE: &str = "kubefed.io/replace";
 pub const RESTARTED_AT: &str = "kubefed.io/restarted-at";
 /// On a workload: its Pods restart when a ConfigMap or Secret that they name changes.
 pub const RESTART_ON_CHANGE: &str = "kubefed.io/restart-on-change";
+/// On a workload: it does not start in a member that replaces one which holds its data.
+pub const MOVE_DATA: &str = "kubefed.io/move-data";
+/// Set by `move` on each workload while it is at work: the one of them that has [`MOVE_RECORD`].
+pub const MOVING: &str = "kubefed.io/moving";
+/// How far that move has come.
+pub const MOVE_RECORD: &str = "kubefed.io/move-record";
+/// Set by `move` when the data has arrived, or is to stay behind.
+pub const MOVED: &str = "kubefed.io/moved";
 /// On a FederatedHorizontalPodAutoscaler: it goes where its workload goes, and is divided like it.
 pub const FOLLOW_WORKLOAD: &str = "kubefed.io/follow-workload";
 /// The placement and replica overrides that a ReplicaSchedulingPreference first replaced.
@@ -61,6 +69,8 @@ pub const PAUSED_AT: &str = "kubefed.io/paused-at";
 // Annotations on a KubeFedCluster.
 /// Set by `drain`: the member takes no divided replicas.
 pub const UNSCHEDULABLE: &str = "kubefed.io/unschedulable";
+/// Set by `cordon`: the member keeps the replicas that it has, and takes no more.
+pub const CORDONED: &str = "kubefed.io/cordoned";
 /// The UID of the member's `kube-system` namespace, which identifies a cluster.
 pub const CLUSTER_ID: &str = "kubefed.io/cluster-id";
 /// When `join` issued the stored token, in RFC 3339.
@@ -80,6 +90,9 @@ pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";
 
 /// What `kubectl apply` last sent, on any object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Label on a mover's Pod: the ID of its move.
+pub const MOVER: &str = "kubefed.io/mover";
 
 /// Label on the Secrets that the controller keeps for rollouts and restarts.
 pub const ROLLOUT: &str = "kubefed.io/rollout";

@@ -169,7 +169,18 @@ impl Cluster {
         Ok(self.in_time(self.send(request)).await?.into_body())
     }
 
-    async fn in_time<T>(&self, call: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
+    /// For what kube does over our transport. It sends no request bodies.
+    pub(super) fn as_kube_client(&self) -> kube::Client {
+        let transport = self.transport.clone();
+        let send =
+            move |request: Request<kube::client::Body>| transport(request.map(|_| Bytes::new()));
+        kube::Client::new(tower::service_fn(send), &*self.default_namespace)
+    }
+
+    pub(super) async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, Cause>>,
+    ) -> Result<T, Error> {
         let outcome = tokio::time::timeout(self.deadline, call).await;
         outcome
             .unwrap_or(Err(Cause::TimedOut(self.deadline)))

@@ -4,6 +4,7 @@ mod api;
 mod client;
 pub mod credentials;
 pub mod discovery;
+pub mod exec;
 pub mod kubeconfig;
 mod transport;
 mod watch;

@@ -10,6 +10,7 @@ mod install;
 mod logging;
 mod membership;
 mod migrate;
+mod moving;
 mod operate;
 #[cfg(test)]
 mod reference;
@@ -75,6 +76,8 @@ Examples:
   kubefedctl rollout approve shop -n shop"
     )]
     Rollout(rollout::Command),
+    Move(moving::Args),
+    Mover(moving::mover::Args),
     #[command(flatten)]
     Types(types::Command),
     #[command(flatten)]
@@ -141,6 +144,8 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Membership(command) => return command.run(&session).await,
             Command::Applications(command) => return command.run(&session).await,
             Command::Rollout(command) => command.run(&session).await,
+            Command::Move(args) => moving::run(args, &session).await,
+            Command::Mover(args) => moving::mover::run(args).await,
             Command::Types(command) => return command.run(&session).await,
             Command::Inspect(command) => return command.run(&session).await,
             Command::Operate(command) => return command.run(&session).await,

@@ -91,7 +91,7 @@ pub fn of_status_change(
                 return Some(Event::normal("WaitForRemovalInCluster", &message));
             }
             "" | "WaitingForRemoval" | "Paused" | "KeptWhenDeselected" | "WaitingForWave"
-            | "WaitingForRollout" | "WaitingForSettings" => {
+            | "WaitingForRollout" | "WaitingForSettings" | "WaitingForData" => {
                 return None;
             }
             "CreationFailed" | "AlreadyExists" | "RetrievalFailed" => "CreateInClusterFailed",

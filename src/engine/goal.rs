@@ -31,6 +31,8 @@ pub enum Want<'a> {
     Copy(&'a WantedDigest, Proof<'a>, Option<Hold>),
     /// A copy is wanted, and none can be built.
     Unbuildable(&'a Refusal),
+    /// With what the member says meanwhile.
+    AwaitData(String),
     NoCopy(Departure<'a>),
     Orphan,
     AsItIs(Why),

@@ -21,6 +21,8 @@ use crate::api::{
 pub enum Aim {
     /// To hold the wanted copy.
     Write,
+    /// To start nothing, and to change nothing, until the data has come.
+    AwaitData,
     /// To leave a copy as it is.
     Keep(Why),
     /// To hold no copy, if [`super::removal`] lets it go.
@@ -33,6 +35,7 @@ pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
     let metadata = &object.metadata;
     match plan.members.get(member) {
         _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => Aim::Orphan,
+        _ if plan.waits_for_data(member) => Aim::AwaitData,
         // Its copy stays while the member's revision names it.
         Some(Verdict::Selected { .. }) if plan.due(member).is_some() => Aim::Write,
         _ if metadata.is_terminating() => Aim::Remove,

@@ -6,6 +6,7 @@
 pub mod application;
 pub mod autoscaling;
 pub mod copy;
+pub mod data;
 mod difference;
 pub mod digest;
 pub mod dns;

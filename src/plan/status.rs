@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Plan, Why,
+    Plan, Why, data,
     health::Replicas,
     readiness,
     removal::replacements::WITHOUT_DATA,
@@ -31,6 +31,7 @@ pub fn status(
         .filter_map(|standing| standing.replicas)
         .collect();
     let sum = |count: fn(&Replicas) -> i64| counts.iter().map(count).reduce(i64::saturating_add);
+    let data = data::status(plan, &standings);
     let clusters: Vec<_> = standings
         .into_iter()
         .map(|standing| standing.entry)
@@ -70,6 +71,7 @@ pub fn status(
         updated_replicas: sum(|counts| counts.updated),
         available_replicas: sum(|counts| counts.available),
         scheduling: plan.ruling.decision.clone(),
+        data,
         selector: plan.scale_selector.to_string(),
         placement_digest: plan.placement_digest.clone(),
         unknown: old.unknown.clone(),

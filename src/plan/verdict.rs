@@ -13,6 +13,7 @@ use super::{
 use crate::api::{
     condition::NO_ELIGIBLE_MEMBER,
     config::Scope,
+    data::DataStatus,
     federated::{FederatedObject, Share},
     member::Member,
     names,
@@ -46,6 +47,8 @@ pub struct Plan {
     /// Whether workloads can take it along.
     pub may_follow: bool,
     pub mounts_claims: bool,
+    /// Of a workload that does not move without its data.
+    pub data: Option<Box<DataStatus>>,
     /// Whether a ReplicaSchedulingPreference divides its replicas.
     pub has_preference: bool,
     pub pod_labels: LabelSet,
@@ -98,6 +101,7 @@ pub enum Why {
     FollowsWorkload,
     WorkloadIsElsewhere,
     NotInRevision,
+    HoldsData,
     /// Its placement, or that of its namespace, could not be worked out.
     Undecided,
 }
@@ -119,6 +123,7 @@ impl fmt::Display for Why {
             Self::FollowsWorkload => "the workload that it scales is there",
             Self::WorkloadIsElsewhere => "the workload that it scales is not there",
             Self::NotInRevision => "the member has gone back to a revision without it",
+            Self::HoldsData => "it holds data that has yet to be moved",
             Self::Undecided => "the placement is undecided",
         })
     }

@@ -11,9 +11,40 @@ use serde_json::json;
 
 use crate::run;
 
-/// An archive, as `docker save` writes it, of an image with busybox and a program that is its entry point.
-/// Without a program, its containers sleep.
-pub fn archive(folder: &Path, name: &str, program: Option<&Path>) -> PathBuf {
+/// The project's own image, made as a user makes it.
+pub fn of_the_program(folder: &Path, name: &str) -> PathBuf {
+    let (program, archive) = (folder.join("stripped"), folder.join("kubefedctl.tar"));
+    run(Command::new("strip")
+        .arg(env!("CARGO_BIN_EXE_kubefedctl"))
+        .arg("-o")
+        .arg(&program));
+    run(
+        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/image"))
+            .arg(program)
+            .arg(name)
+            .arg(&archive),
+    );
+    archive
+}
+
+/// Debian's PostgreSQL, whose programs run as user 70.
+pub fn add_postgresql(root: &Path) {
+    let script = r#"
+        cd "$0"
+        version=$(ls /usr/lib/postgresql | tail -1)
+        home=/usr/lib/postgresql/$version
+        programs="$home/bin/initdb $home/bin/postgres $home/bin/psql"
+        cp --parents --recursive --dereference $programs $home/lib/plpgsql.so $home/lib/dict_snowball.so \
+            /usr/share/postgresql/$version /usr/share/zoneinfo/UTC /usr/share/zoneinfo/GMT \
+            $(ldd $programs | grep -o '/[^ ]*\.so[^ :]*' | sort -u) .
+        ln -s $programs bin
+        mkdir -p etc
+        echo postgres:x:70:70::/:/bin/sh >etc/passwd"#;
+    run(Command::new("sh").args(["-ec", script]).arg(root));
+}
+
+/// An archive, as `docker save` writes it, of an image with busybox and whatever is added. Its containers sleep.
+pub fn archive(folder: &Path, name: &str, add: impl FnOnce(&Path)) -> PathBuf {
     let folder = folder.join(name.replace(['/', ':'], "-"));
     let (root, bin) = (folder.join("root"), folder.join("root/bin"));
     fs::create_dir_all(&bin).unwrap();
@@ -22,28 +53,9 @@ pub fn archive(folder: &Path, name: &str, program: Option<&Path>) -> PathBuf {
     for tool in tools.lines().filter(|tool| *tool != "busybox") {
         symlink("busybox", bin.join(tool)).unwrap();
     }
-    let start = match program {
-        Some(program) => {
-            let libraries = run(Command::new("ldd").arg(program));
-            let libraries = libraries
-                .split_whitespace()
-                .filter(|word| word.starts_with('/'));
-            run(Command::new("cp")
-                .args(["--parents", "--dereference"])
-                .args(libraries)
-                .arg(&root));
-            let file = program.file_name().unwrap();
-            run(Command::new("strip")
-                .arg(program)
-                .arg("-o")
-                .arg(bin.join(file)));
-            json!({"Env": ["PATH=/bin"], "Entrypoint": [file.to_str()]})
-        }
-        None => {
-            json!({"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]})
-        }
-    };
-
+    add(&root);
+    let start =
+        json!({"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]});
     let tool = |words: &str| {
         let mut words = words.split(' ');
         run(Command::new(words.next().unwrap())

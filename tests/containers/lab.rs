@@ -1,6 +1,11 @@
 //! The federation that these tests share. Every cluster has a real node, and the controller runs as Pods in the host.
 
-use std::{ops::Deref, path::Path, sync::LazyLock};
+use std::{
+    ops::Deref,
+    path::Path,
+    process::Command,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
 
 use crate::{
     image,
@@ -27,6 +32,20 @@ pub fn lab() -> &'static Lab {
 }
 
 impl Lab {
+    /// A program that sees the mounts of a member's node.
+    pub fn on_node(&self, member: &str, program: &str) -> Command {
+        let index = CLUSTERS.iter().position(|it| *it == member).unwrap();
+        self.nodes[index].enter(program)
+    }
+
+    pub fn import(&self, members: &[&str], archive: &Path) {
+        let nodes = CLUSTERS
+            .iter()
+            .zip(&self.nodes)
+            .filter(|(name, _)| members.contains(name));
+        nodes.for_each(|(_, node)| node.import(archive));
+    }
+
     fn start() -> Self {
         node::make_network();
         let fleet = Fleet::for_real_nodes(node::GATEWAY, &CLUSTERS);
@@ -34,10 +53,10 @@ impl Lab {
             .zip(CLUSTERS)
             .map(|(number, name)| Node::start(&fleet, name, number))
             .collect();
-        let busybox = image::archive(fleet.folder(), BUSYBOX, None);
+        let busybox = image::archive(fleet.folder(), BUSYBOX, |_| ());
         nodes.iter().for_each(|node| node.import(&busybox));
-        let binary = Path::new(env!("CARGO_BIN_EXE_kubefedctl"));
-        nodes[0].import(&image::archive(fleet.folder(), CONTROLLER, Some(binary)));
+        let program = image::of_the_program(fleet.folder(), CONTROLLER);
+        nodes.iter().for_each(|node| node.import(&program));
         for (name, node) in CLUSTERS.into_iter().zip(&nodes) {
             show_on_failure(node.log_path());
             fleet
@@ -61,4 +80,10 @@ impl Deref for Lab {
     fn deref(&self) -> &Fleet {
         &self.fleet
     }
+}
+
+/// To be held by a test that drains or hangs the member `c`, or that needs it.
+pub fn use_all_members() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }

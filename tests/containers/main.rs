@@ -5,11 +5,13 @@ mod chart;
 mod controller;
 mod image;
 mod lab;
+mod moves;
 mod node;
 mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]
 mod support;
+mod volumes;
 mod web;
 
 use std::process::Command;

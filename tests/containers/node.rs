@@ -91,6 +91,17 @@ impl Node {
             .arg(archive));
     }
 
+    pub fn enter(&self, program: &str) -> Command {
+        let mut command = Command::new("nsenter");
+        command.args([
+            "--mount",
+            "--target",
+            &self.process.id().to_string(),
+            program,
+        ]);
+        command
+    }
+
     pub fn log_path(&self) -> &Path {
         self.process.log_path()
     }

@@ -84,3 +84,13 @@ pub fn set_image(deployment: &mut Value, image: &str, pull_secrets: &[String]) -
     }
     Some(())
 }
+
+pub fn image(deployment: &Value) -> Option<&str> {
+    let containers = deployment
+        .pointer("/spec/template/spec/containers")?
+        .as_array()?;
+    containers
+        .iter()
+        .find(|container| container["name"] == CONTAINER)?["image"]
+        .as_str()
+}

@@ -210,6 +210,11 @@ fn status() -> Schema {
         string(),
     )
     .field(
+        "data",
+        "Where a workload's data is, and which members wait for it.",
+        object().open(),
+    )
+    .field(
         "scheduling",
         "What a propagation policy decided.",
         object().open(),

@@ -5,7 +5,10 @@ mod apps;
 mod delete;
 mod lock;
 mod marks;
+mod relocate;
 mod report;
+
+pub use relocate::follow_move;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
+    claims::left_behind,
     host,
     members::{Link, MemberFlags, Members},
     selection::{SelectionFlags, find},
@@ -125,7 +126,8 @@ async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
     for (member, link) in planned.snapshot.members.iter().zip(&links.links) {
         let (name, goal) = (&member.metadata.name, planned.goal(member));
         let fate = fate(planned, link, &goal).await;
-        members.row(member_row(planned, member, &goal, fate));
+        let left = left_behind(planned, link).await;
+        members.row(member_row(planned, member, &goal, fate, left));
         if let Goal::Copy(wanted) = &goal {
             edits(wanted, &placed_by, planned.preference.is_some())
                 .for_each(|[field, by]| fields.row([name, &field, &by]));
@@ -169,10 +171,17 @@ async fn fate(planned: &Planned<'_>, link: &Link, goal: &Goal) -> Option<Fate> {
     Some(removal.fate(&evidence))
 }
 
-fn member_row(planned: &Planned, member: &Member, goal: &Goal, fate: Option<Fate>) -> [String; 4] {
+fn member_row(
+    planned: &Planned,
+    member: &Member,
+    goal: &Goal,
+    fate: Option<Fate>,
+    left_behind: Option<String>,
+) -> [String; 4] {
     let name = &member.metadata.name;
     let entry = planned.object.status.entry(name);
     let (copy, mut why) = match goal {
+        Goal::Copy(_) if planned.plan.waits_for_data(name) => ("waiting", vec![planned.why(name)]),
         Goal::Copy(_) => ("yes", vec![planned.why(name)]),
         Goal::Fail(cause) => ("fails", vec![planned.why(name), cause.clone()]),
         Goal::Keep(why) if entry.is_some() => ("kept", vec![why.clone()]),
@@ -220,9 +229,11 @@ fn member_row(planned: &Planned, member: &Member, goal: &Goal, fate: Option<Fate
                 .pause(member)
                 .or(not_ready)
                 .or(failure)
+                .or_else(|| planned.wait(name))
                 .map(|hold| format!("but: {hold}")),
         );
     }
+    why.extend(left_behind);
     let replicas = match goal {
         Goal::Copy(wanted) => {
             why.extend(

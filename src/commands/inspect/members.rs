@@ -96,6 +96,13 @@ impl MemberFlags {
     }
 }
 
+impl Members {
+    pub fn link(&self, name: &str) -> Result<&Link> {
+        let link = self.links.iter().find(|link| link.name == name);
+        link.with_context(|| format!("{name} is not a member"))
+    }
+}
+
 pub fn require_member(snapshot: &Snapshot, name: &str) -> Result<()> {
     let names: Vec<_> = snapshot
         .members
@@ -134,6 +141,13 @@ async fn with_stored_credentials(
 }
 
 impl Link {
+    /// For a command that outlasts an outage, and so asks again.
+    pub fn cluster(&self) -> Result<&Cluster> {
+        self.cluster
+            .as_ref()
+            .map_err(|cause| anyhow::anyhow!("cluster {:?}: {cause}", self.name))
+    }
+
     /// What the fate of one of the member's copies depends on.
     pub async fn evidence(
         &self,

@@ -1,6 +1,7 @@
 //! Commands that only read: `status`, `render`, `diff`, `explain` and `audit`.
 
 mod audit;
+mod claims;
 mod compare;
 mod diff;
 mod explain;
@@ -8,7 +9,7 @@ mod files;
 pub(super) mod host;
 pub(super) mod members;
 mod render;
-mod selection;
+pub(super) mod selection;
 mod sightings;
 pub(super) mod status;
 pub(super) mod table;

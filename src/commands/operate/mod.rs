@@ -1,8 +1,9 @@
-//! Running a federation: `controller`, `pause`, `resume`, `confirm`, `drain` and `uncordon`.
+//! Running a federation: `controller`, `pause`, `resume`, `confirm`, `cordon`, `drain` and `uncordon`.
 
 mod acknowledgement;
 mod confirm;
 mod controller;
+mod cordon;
 mod drain;
 mod pause;
 
@@ -21,8 +22,9 @@ pub enum Command {
     /// Let paused objects or members be written again
     Resume(pause::ResumeArgs),
     Confirm(confirm::Args),
-    Drain(drain::DrainArgs),
-    Uncordon(drain::UncordonArgs),
+    Cordon(cordon::CordonArgs),
+    Drain(drain::Args),
+    Uncordon(cordon::UncordonArgs),
 }
 
 impl Command {
@@ -32,8 +34,13 @@ impl Command {
             Self::Pause(args) => pause::pause(args, session).await,
             Self::Resume(args) => pause::resume(args, session).await,
             Self::Confirm(args) => confirm::run(args, session).await,
-            Self::Drain(args) => drain::drain(args, session).await,
-            Self::Uncordon(args) => drain::uncordon(args, session).await,
+            Self::Drain(args) => drain::run(args, session).await,
+            Self::Cordon(args) => cordon::cordon(args, session)
+                .await
+                .map(|()| ExitCode::SUCCESS),
+            Self::Uncordon(args) => cordon::uncordon(args, session)
+                .await
+                .map(|()| ExitCode::SUCCESS),
         }
     }
 }

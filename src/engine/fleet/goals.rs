@@ -145,6 +145,7 @@ impl Fleet {
                 }
                 Err(refusal) => Want::Unbuildable(refusal),
             },
+            Aim::AwaitData => Want::AwaitData(planned.plan.wait_for_data(&tracked.object)),
             Aim::Keep(why) => Want::AsItIs(why),
             Aim::Orphan => Want::Orphan,
             Aim::Remove if brake == Brake::Uncounted => Want::Undecided,

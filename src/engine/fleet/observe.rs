@@ -265,8 +265,8 @@ impl Fleet {
             }
         };
         tracked.urgency = tracked.urgency.min(urgency);
-        // Its dependencies are needed wherever its status shows a copy.
-        tracked.plan_is_stale |= is_edit || self.dependencies.takes_any(&key);
+        tracked.plan_is_stale |=
+            is_edit || tracked.plan_reads_status(self.dependencies.takes_any(&key));
         tracked.host_failure = None;
         if is_edit {
             self.follow_autoscaler(&key, agenda);

@@ -136,8 +136,8 @@ impl Fleet {
         let earlier = tracked.host_failure.take();
         match stored {
             Ok(stored) => {
-                // Its dependencies are needed wherever its status shows a copy.
-                tracked.plan_is_stale |= self.dependencies.takes_any(&key);
+                tracked.plan_is_stale |=
+                    tracked.plan_reads_status(self.dependencies.takes_any(&key));
                 tracked.take_in(*sent, stored);
             }
             Err(_) if tracked.object.metadata.resource_version != sent.based_on => {}

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{planned::Planned, records::Records, scheduler::SchedulerRequest};
 use crate::{
-    api::federated::{FederatedObject, FederatedStatus},
+    api::{
+        federated::{FederatedObject, FederatedStatus},
+        names,
+    },
     engine::{agenda::Running, event::Event, key::Name, queue::Urgency, time::Backoff},
     plan::Plan,
 };
@@ -76,6 +79,11 @@ impl Tracked {
             records,
             scheduler: None,
         }
+    }
+
+    /// Its dependencies are needed wherever its status shows a copy, and its data is where its status says.
+    pub fn plan_reads_status(&self, takes_any_along: bool) -> bool {
+        takes_any_along || self.object.metadata.flag(names::MOVE_DATA)
     }
 
     pub fn plan(&self) -> Option<&Plan> {

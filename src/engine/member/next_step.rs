@@ -81,6 +81,14 @@ impl Circumstances<'_> {
             Want::Unbuildable(refusal) => self
                 .obstacle_to_writing(owner)
                 .unwrap_or_else(|| Progress::flagged(refusal.code, &refusal.message).into()),
+            Want::AwaitData(message) => self.paused(owner).unwrap_or_else(|| {
+                let flag = Flag {
+                    code: Code::WaitingForData,
+                    message: message.clone(),
+                    is_on_purpose: true,
+                };
+                Progress::Flagged(Box::new(flag)).into()
+            }),
             Want::NoCopy(departure) => self.remove(owner, departure, copy),
             Want::Orphan => self.orphan(owner, copy),
             Want::AsItIs(why) => self.keep(owner, *why, copy),

@@ -20,15 +20,16 @@ use crate::{
     plan::{
         autoscaling::Following,
         digest,
-        scheduling::{Policies, can_follow},
+        scheduling::{Policies, can_follow, mounts_claims},
         waves::{self, Order, Place},
         wrapping::{ObjectId, Product, everywhere, labels, same_content},
     },
 };
 
 /// These speak to the controller, so they move from a plain manifest to its federated object.
-const OUR_ANNOTATIONS: [&str; 8] = [
+const OUR_ANNOTATIONS: [&str; 9] = [
     names::WAVE,
+    names::MOVE_DATA,
     names::RESTART_ON_CHANGE,
     names::FOLLOW_WORKLOAD,
     names::REPLACE,
@@ -204,6 +205,12 @@ impl Release {
                 names::FOLLOW_WORKLOAD,
                 Some("true".into()),
             );
+        }
+        if let Some(target) = &target
+            && manifest.annotation(names::MOVE_DATA).is_none()
+            && decode(&product.object["spec"]).is_ok_and(|spec| mounts_claims(target, &spec))
+        {
+            annotate(&mut product.object, names::MOVE_DATA, Some("true".into()));
         }
         if is_job && role != Role::Ordinary {
             annotate(&mut product.object, names::REPLACE, Some("true".into()));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     autoscaling::{self, Division, Following},
+    data,
     label_set::LabelSet,
     removal::guards_data,
     rollout::{Due, Staging},
@@ -68,7 +69,7 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         .template
         .as_ref()
         .and_then(|template| scheduling::pod_labels(&kind.target, template));
-    Plan {
+    let mut plan = Plan {
         asks_for_members: placed.ruling.decision.is_some() || own.is_some_and(names_members),
         placement_digest: own
             .filter(|own| narrows(own))
@@ -87,7 +88,9 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
             && placed.is_divided(),
         staging,
         ..placed
-    }
+    };
+    data::guard(subject.object, &mut plan);
+    plan
 }
 
 fn scale_selector(spec: &FederatedSpec) -> Option<String> {
@@ -400,14 +403,13 @@ fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> 
     let follows = !subject.spec.lists_members() && (was_needed || !subject.needed_in.is_empty());
     let owner = &subject.object.metadata;
     let leaves_with_namespace = matches!(why, Why::OutsideNamespace | Why::NamespaceNotFederated);
+    let target = &subject.kind.target;
+    let takes_its_volumes = scheduling::takes_its_volumes(subject.spec)
+        && !data::has_left(subject.object, &member.metadata.name);
     let keep = owner.flag(names::KEEP_WHEN_DESELECTED)
         || (leaves_with_namespace && owner.flag(names::ORPHAN))
-        || guards_data(
-            &subject.kind.target,
-            owner,
-            scheduling::takes_its_volumes(subject.spec),
-        )
-        || ((by_policy || follows) && holds_data(subject));
+        || guards_data(target, owner, takes_its_volumes)
+        || ((by_policy || follows) && (kinds::holds_data(target) || takes_its_volumes));
     if keep {
         Verdict::Kept(why)
     } else {

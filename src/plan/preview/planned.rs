@@ -281,12 +281,13 @@ impl<'a> Planned<'a> {
                 )
             }
             (Aim::Remove | Aim::Orphan, _) => Goal::Remove(self.why(name), self.removal(member)),
+            (Aim::AwaitData, _) => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
             (Aim::Keep(Why::Undecided), Some(problem)) => Goal::Fail(problem.message.clone()),
             (Aim::Keep(_), _) => Goal::Keep(self.why(name)),
         }
     }
 
-    fn wanted(&self, member: &Member) -> Result<Wanted, String> {
+    pub fn wanted(&self, member: &Member) -> Result<Wanted, String> {
         let spec = self.object.read_spec().map_err(|error| error.to_string())?;
         self.plan
             .wanted(&self.snapshot.world(), &self.subject(&spec), member)
@@ -359,6 +360,9 @@ impl<'a> Planned<'a> {
 
     /// What new content waits for in the member, as the controller last said.
     pub fn wait(&self, member: &str) -> Option<String> {
+        if self.plan.waits_for_data(member) {
+            return Some(self.plan.wait_for_data(&self.object));
+        }
         let entry = self.object.status.entry(member)?;
         let is_current = self.object.propagation().is_some();
         (is_current

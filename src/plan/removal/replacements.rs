@@ -3,7 +3,7 @@
 //! A policy or a preference also moves divided replicas a few at a time; see `scheduling::handover`.
 
 use crate::{
-    api::federated::FederatedObject,
+    api::federated::{Code, FederatedObject},
     plan::{Plan, Verdict, Why},
 };
 
@@ -64,9 +64,9 @@ pub fn awaited(
         let Verdict::Selected { replicas, .. } = verdict else {
             return false;
         };
-        let is_new = status
-            .entry(member)
-            .is_none_or(|entry| entry.arriving || entry.is_deselected());
+        let is_new = status.entry(member).is_none_or(|entry| {
+            entry.arriving || entry.is_deselected() || entry.has_code(Code::WaitingForData)
+        });
         let grows = plan.share(member).is_some_and(|share| share.arriving);
         (awaits_all || is_new || grows)
             && !running(member).has_arrived(replicas.filter(|_| !plan.is_autoscaled))
@@ -90,6 +90,12 @@ pub fn starts_without_data(
     let status = &object.status;
     let is_new = status
         .entry(member)
-        .map_or(!status.clusters.is_empty(), |entry| entry.without_data);
-    plan.mounts_claims && plan.selects(member) && is_new && !running.has_arrived(None)
+        .map_or(!status.clusters.is_empty(), |entry| {
+            entry.without_data || entry.has_code(Code::WaitingForData)
+        });
+    plan.mounts_claims
+        && plan.selects(member)
+        && is_new
+        && !running.has_arrived(None)
+        && !plan.brings_data_to(object, member)
 }

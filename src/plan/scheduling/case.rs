@@ -147,12 +147,14 @@ impl<'a> Case<'a> {
             .left_of(Duration::from_secs(failover.toleration_seconds.into()))
     }
 
+    pub(super) fn is_lost(&self, member: &Candidate) -> bool {
+        self.toleration_left(member)
+            .is_some_and(|left| left.is_zero())
+    }
+
     /// Why the member must give up what it runs, if it must.
     pub fn eviction(&self, member: &Candidate) -> Option<String> {
-        if self
-            .toleration_left(member)
-            .is_some_and(|left| left.is_zero())
-        {
+        if self.is_lost(member) {
             let toleration = self.policy.failover.unwrap_or_default().toleration_seconds;
             return Some(format!(
                 "not ready for more than {}",

@@ -154,7 +154,7 @@ impl<'a> Division<'a> {
         let quiet: Vec<_> = self
             .eligible
             .iter()
-            .filter(|it| !it.is_writable())
+            .filter(|it| !it.takes_more())
             .map(|it| it.name())
             .collect();
         let full = if quiet.is_empty() {
@@ -214,26 +214,24 @@ impl<'a> Division<'a> {
         for &member in &self.eligible {
             match (member.pinned, self.current.get(member.name())) {
                 (Some(pinned), _) => _ = given.insert(member.name(), handover::count(Some(pinned))),
-                _ if member.is_writable() => open.push(member),
+                _ if member.takes_more() => open.push(member),
                 // Nothing is written to a paused member, so it goes on running its whole share.
                 (None, Some(share)) if member.member.metadata.paused().is_some() => {
                     given.insert(member.name(), self.total.min(*share));
                 }
-                // Out of reach is not empty: it keeps its share, less its part of a scale-down.
+                // Cordoned or out of reach is not empty: it keeps its share, less its part of a scale-down.
                 (None, Some(share)) => {
                     _ = given.insert(member.name(), share * self.total / last_total)
                 }
                 (None, None) => {}
             }
-            if !member.is_writable() {
-                ruling.leave_out(
-                    member,
-                    if member.outage.is_some() {
-                        "not ready"
-                    } else {
-                        "paused"
-                    },
-                );
+            if !member.takes_more() {
+                let why = match (member.outage, member.is_writable()) {
+                    (Some(_), _) => "not ready",
+                    (None, false) => "paused",
+                    (None, true) => "cordoned",
+                };
+                ruling.leave_out(member, why);
             }
         }
         (given, open)
@@ -418,6 +416,7 @@ impl<'a> Division<'a> {
             let terms = match (member.pinned, self.entry(member)) {
                 (Some(_), _) => " (set by an override)".to_owned(),
                 _ if !member.is_writable() => " (kept while it is paused or not ready)".to_owned(),
+                _ if !member.takes_more() => " (kept while it is cordoned)".to_owned(),
                 (_, Some(entry)) if self.strategy().is_some() => {
                     format!(" ({})", Slot::new("", entry, 1).terms())
                 }

@@ -32,6 +32,10 @@ pub enum Progress {
     Moving(String),
     /// With the reason.
     Stays(String),
+    /// It goes to every member by design.
+    AddOn(String),
+    /// Its replacement waits for `move`.
+    AwaitsData,
 }
 
 #[derive(Debug, Default)]
@@ -115,7 +119,7 @@ impl Evacuation {
             .iter()
             .filter_map(|(title, progress)| match progress {
                 Progress::Moving(detail) => Some((title, detail)),
-                Progress::Stays(_) => None,
+                _ => None,
             })
     }
 }
@@ -158,6 +162,9 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     if let Some(pause) = planned.pause(member) {
         return Some(Progress::Stays(pause));
     }
+    if planned.plan.data_sources().any(|it| it == name) {
+        return Some(Progress::AwaitsData);
+    }
     let leaving = match &planned.preference {
         _ if planned.object.metadata.is_terminating() => Ok(Vec::new()),
         Some((_, evaluation)) => by_preference(evaluation),
@@ -165,6 +172,7 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     };
     let shares = match leaving {
         Ok(shares) => shares,
+        Err(why) if goes_everywhere(planned) => return Some(Progress::AddOn(why)),
         Err(why) => return Some(Progress::Stays(why)),
     };
     if let Goal::Remove(_, removal) = planned.goal(member) {
@@ -205,6 +213,12 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
             Progress::Stays(format!("its copy is deleted when {name} is ready again"))
         },
     )
+}
+
+fn goes_everywhere(planned: &Planned) -> bool {
+    let plan = &planned.plan;
+    let is_chosen = |verdict: &Verdict| verdict.is_selected() && verdict.why() != Why::Listed;
+    !plan.is_divided() && !plan.has_preference && plan.members.values().all(is_chosen)
 }
 
 /// Where the replicas go, or why they stay.

@@ -34,5 +34,5 @@ pub use preference::{
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{
     apply_rule, can_follow, copy_takes_its_volumes, dependencies, mounts_claims, pod_labels,
-    takes_its_volumes,
+    pod_spec, takes_its_volumes,
 };

@@ -50,6 +50,11 @@ impl<'a> Candidate<'a> {
         self.outage.is_none() && self.member.metadata.paused().is_none()
     }
 
+    /// Whether it can be given more than it has.
+    pub(super) fn takes_more(&self) -> bool {
+        self.is_writable() && !self.member.metadata.flag(names::CORDONED)
+    }
+
     /// What was last heard from a member that is down does not count.
     pub(super) fn serving(&self) -> i64 {
         self.ready_replicas
@@ -121,6 +126,8 @@ pub struct Ruling {
     pub awaits_members: bool,
     /// The members that lose what they run to a drain or a failover.
     pub evicted: BTreeSet<String>,
+    /// Those of them that have been down for longer than the policy tolerates.
+    pub failed_over: BTreeSet<String>,
     /// When a toleration ends.
     pub recheck_in: Option<Duration>,
     /// The arithmetic, a line at a time.

@@ -90,7 +90,7 @@ fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
     let weight = weight_of(&distribution.clusters, member.name())
         .map_or(0, |entry| entry.weight.unwrap_or(1));
     let evicted = case.eviction(member).is_some();
-    let usable = holds || member.is_writable();
+    let usable = holds || member.takes_more();
     let stays = holds && (evicted || !(distribution.rebalance && member.is_writable()));
     let tie = (tie_break(member.name(), &case.key), member.name());
     (evicted || !usable, !stays, Reverse(weight), !holds, tie)

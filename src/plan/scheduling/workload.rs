@@ -67,6 +67,11 @@ pub fn pod_labels<'a>(target: &Resource, object: &'a Map<String, Value>) -> Opti
     metadata.get("labels")
 }
 
+/// The spec of a copy's Pods.
+pub fn pod_spec<'a>(target: &Resource, copy: &'a Value) -> Option<&'a Value> {
+    copy["spec"].pointer(pod_spec_pointer(target))
+}
+
 /// Where the pod's spec is, below the object's `spec`.
 pub(super) fn pod_spec_pointer(target: &Resource) -> &'static str {
     match (&*target.group, &*target.kind) {
@@ -216,7 +221,7 @@ pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> 
         (kinds::SECRET, "env/*/valueFrom/secretKeyRef/name"),
         (kinds::SECRET, "envFrom/*/secretRef/name"),
     ];
-    let Some(pod) = copy["spec"].pointer(pod_spec_pointer(target)) else {
+    let Some(pod) = pod_spec(target, copy) else {
         return Vec::new();
     };
     let mut named = BTreeSet::new();

@@ -8,4 +8,5 @@ mod moves;
 mod on_purpose;
 mod outages;
 mod scene;
+mod stateful;
 mod warnings;

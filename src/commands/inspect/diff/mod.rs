@@ -7,8 +7,10 @@ mod print;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
+use host_changes::{Detail, HostChanges};
 
 use super::{
+    claims::left_behind,
     compare::{Comparison, Extras, compare},
     files::{Files, Input, put_types},
     host,
@@ -35,7 +37,6 @@ use crate::{
         wrapping::{Existing, Federating},
     },
 };
-use host_changes::{Detail, HostChanges};
 
 const HELP: &str = "\
 Exits 0 if nothing differs, 1 if something does, and 2 if it could not tell. It writes nothing:
@@ -139,6 +140,18 @@ async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
     }
     let members = only(members, &args.cluster);
     let mut comparison = compare(&session.ui, &snapshot, &plans, &members, Extras::default()).await;
+    for (planned, link) in plans
+        .iter()
+        .flat_map(|planned| members.links.iter().map(move |link| (planned, link)))
+    {
+        if let Some(remark) = left_behind(planned, link).await {
+            session.ui.note(format_args!(
+                "{}: {} has {remark}",
+                link.name,
+                planned.title()
+            ));
+        }
+    }
     let chosen = selection.kind.map(|kind| kind.name());
     comparison
         .gaps

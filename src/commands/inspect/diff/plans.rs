@@ -59,6 +59,10 @@ impl<'a> Old<'a> {
         let findings = pairs.filter_map(|(planned, member)| {
             let mut finding = self.finding(planned, member)?;
             finding.notes.extend(planned.pause(member));
+            let waits = planned.plan.waits_for_data(&member.metadata.name);
+            finding
+                .notes
+                .extend(waits.then(|| planned.plan.wait_for_data(&planned.object)));
             finding
                 .notes
                 .extend(planned.staging_remark(&member.metadata.name));

@@ -16,6 +16,7 @@ use crate::{
     commands::{
         Session, Ui,
         inspect::{
+            claims::left_behind,
             host,
             members::{Link, MemberFlags},
             selection::find,
@@ -73,7 +74,16 @@ pub async fn read(
         .members
         .iter()
         .zip(&members.links)
-        .map(|(member, link)| copy(planned, member, link));
+        .map(async |(member, link)| {
+            let (mut copy, left) =
+                futures::join!(copy(planned, member, link), left_behind(planned, link));
+            let remarks = [copy.message]
+                .into_iter()
+                .chain(left)
+                .filter(|it| !it.is_empty());
+            copy.message = Vec::from_iter(remarks).join("; ");
+            copy
+        });
     Ok(Copies {
         object: Summary::of(&planned.object, true),
         clusters: join_all(copies).await,

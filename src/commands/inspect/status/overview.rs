@@ -243,6 +243,12 @@ fn holds_on(member: &Member) -> Vec<String> {
         .map(|reason| paused("it", reason))
         .into_iter()
         .chain(drained)
+        .chain(
+            member
+                .metadata
+                .flag(names::CORDONED)
+                .then(|| "it is cordoned".to_owned()),
+        )
         .collect()
 }
 

@@ -109,7 +109,10 @@ pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
 pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss> {
     let all = [
         (Loss::Paused, member.metadata.paused().is_some()),
-        (Loss::Drained, member.metadata.flag(names::UNSCHEDULABLE)),
+        (
+            Loss::Drained,
+            member.metadata.flag(names::UNSCHEDULABLE) || member.metadata.flag(names::CORDONED),
+        ),
         (Loss::NoToken, !has_token),
     ];
     all.into_iter()

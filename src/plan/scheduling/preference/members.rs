@@ -17,7 +17,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Part {
     Open,
-    /// It cannot be seen or written to just now, and keeps this share.
+    /// It is cordoned, or cannot be seen or written to just now, and keeps this share.
     Frozen(i64),
     /// It is drained or deselected, and gives up this share as the others become ready.
     Leaving(i64),
@@ -96,6 +96,8 @@ pub(super) fn assign<'a>(
                 .or(usage.map(|usage| usage.asked))
                 .map(Part::Leaving)
                 .ok_or("drained")
+        } else if member.metadata.flag(names::CORDONED) {
+            share.map(Part::Frozen).ok_or("cordoned")
         } else {
             Ok(share
                 .filter(|_| usage.is_none())
@@ -125,7 +127,7 @@ pub(super) fn assign<'a>(
             if matches!(role.part, Part::Leaving(_)) {
                 "drained or deselected"
             } else {
-                "paused or out of reach"
+                "paused, cordoned or out of reach"
             }
         };
         left_out.extend(

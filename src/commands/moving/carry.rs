@@ -1,0 +1,432 @@
+//! The steps of a move, in order. Each can be taken again, so a run simply starts from the first.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indicatif::HumanBytes;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    cargo::{Group, Origin, Volume, volumes},
+    context::{Move, Sides, each},
+    movers::{Movers, Role},
+    record::Step,
+    streams::Refusal,
+};
+use crate::{
+    api::{application::Application, data::Moved, kinds, names},
+    cluster::Ignored,
+    commands::{
+        applications::follow_move,
+        waiting::{interruption, wait_until},
+    },
+    manifest::Format,
+    mover::{Job, Summary},
+    plan::{
+        data::relocation::{Phase, Relocation},
+        health::{Judge, LiveCopy, State},
+        preview::{Planned, Sightings, Snapshot},
+    },
+};
+
+/// The figures are those of this run, but for the downtime.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    moved: bool,
+    bytes: u64,
+    first_pass_seconds: f64,
+    last_pass_seconds: f64,
+    /// From the stop of the source until the destination was ready.
+    downtime_seconds: f64,
+    /// The part of that in which the new Pods started.
+    start_up_seconds: f64,
+}
+
+impl Move<'_> {
+    pub async fn run(&mut self, snapshot: &Snapshot, output: Option<Format>) -> Result<()> {
+        let mut outcome = Outcome::default();
+        let is_dry = self.session.flags.dry_run;
+        if self.record.is_stored() && !is_dry {
+            self.record.take_over(&self.objects).await?;
+        }
+        if self.record.step < Step::Starting {
+            let after = self.record.relocation.applied_to(snapshot)?;
+            let plans = after.plans(&Sightings::default());
+            self.record.relocation.check(&plans)?;
+            if self.record.without_data || self.record.relocation.workloads.is_empty() {
+                self.leave_the_data(&plans).await?;
+            } else {
+                self.carry_the_data(&plans, &mut outcome).await?;
+            }
+        }
+        if !is_dry {
+            self.start_destination(&mut outcome).await?;
+        }
+        self.report(&outcome, output)
+    }
+
+    async fn leave_the_data(&mut self, plans: &[Planned<'_>]) -> Result<()> {
+        self.agree(plans, &[], None)?;
+        if !self.session.flags.dry_run {
+            self.place().await?;
+            self.record.advance(&self.objects, Step::Starting).await?;
+        }
+        Ok(())
+    }
+
+    async fn carry_the_data(&mut self, plans: &[Planned<'_>], outcome: &mut Outcome) -> Result<()> {
+        let groups = self.survey(plans)?.groups().await?;
+        let mut sides = self.sides().await?;
+        if self.session.flags.dry_run {
+            return self.agree(plans, &groups, None);
+        }
+        let carried = async {
+            let size = self.measure(&groups, &mut sides).await?;
+            self.agree(
+                plans,
+                &groups,
+                Some(size.iter().map(|(_, it)| it.bytes).sum()),
+            )?;
+            tokio::select! {
+                copied = self.copy(&groups, &size, &mut sides, outcome) => copied,
+                _ = interruption() => Err(anyhow!("interrupted")),
+            }
+        };
+        match carried.await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.recover(error, &mut sides).await),
+        }
+    }
+
+    /// Proves the image and the mover's rights in the source, where it changes nothing.
+    async fn measure<'g>(
+        &self,
+        groups: &'g [Group],
+        sides: &mut Sides,
+    ) -> Result<Vec<(&'g Volume, Summary)>> {
+        let _progress = self.session.ui.progress("Checking the volumes", None);
+        futures::try_join!(sides.source.remove(), sides.destination.remove())?;
+        let readable = groups.iter().filter(|it| !it.must_stop_first());
+        self.check_files(readable, &mut sides.source).await
+    }
+
+    async fn check_files<'g>(
+        &self,
+        groups: impl Iterator<Item = &'g Group> + Clone,
+        source: &mut Movers,
+    ) -> Result<Vec<(&'g Volume, Summary)>> {
+        source.start(groups.clone()).await?;
+        let surveyed = each(groups.flat_map(|it| &it.volumes), async |it| {
+            source.ask(Job::Survey, &it.key).await
+        })
+        .await;
+        surveyed.map_err(|error| match error.is::<Refusal>() && !self.flags.as_root {
+            true => anyhow!("{error}; try --as-root"),
+            false => error,
+        })
+    }
+
+    async fn copy(
+        &mut self,
+        groups: &[Group],
+        sizes: &[(&Volume, Summary)],
+        sides: &mut Sides,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let Relocation { from, to, .. } = self.record.relocation.clone();
+        let ui = &self.session.ui;
+        if !self.record.is_stored() {
+            let old = volumes(groups).filter(|it| it.origin == Origin::LeftBehind);
+            self.record.overwritten = old.map(|it| it.key.to_string()).collect();
+        }
+        self.place().await?;
+
+        ui.note(format_args!("Making the claims in {to}"));
+        self.make_claims(groups).await?;
+        sides.destination.start(groups).await?;
+        self.check_destination(groups, sizes, &sides.destination)
+            .await?;
+        self.record
+            .overwritten
+            .extend(volumes(groups).map(|it| it.key.to_string()));
+
+        if self.record.step < Step::Stopping {
+            self.record.advance(&self.objects, Step::Copying).await?;
+            ui.note(format_args!("Copying while it runs in {from}"));
+            let (started, total) = (Instant::now(), sizes.iter().map(|(_, it)| it.bytes).sum());
+            outcome.bytes += self
+                .pass(sizes.iter().map(|(it, _)| *it), total, sides)
+                .await?
+                .iter()
+                .map(|(_, it)| it.received_bytes)
+                .sum::<u64>();
+            outcome.first_pass_seconds = started.elapsed().as_secs_f64();
+        }
+
+        ui.note(format_args!("Stopping it in {from}"));
+        let generations = self.stop_source(groups).await?;
+        self.check_files(
+            groups.iter().filter(|it| it.must_stop_first()),
+            &mut sides.source,
+        )
+        .await?;
+
+        ui.note("Copying what changed, and verifying every file");
+        let started = Instant::now();
+        for (volume, summary) in self.pass(volumes(groups), 0, sides).await? {
+            ensure!(
+                summary.is_verified,
+                "the claim {} in {to} does not hold what {from} sent; its file system may not keep owners, modes or times",
+                volume.key
+            );
+            outcome.bytes += summary.received_bytes;
+        }
+        outcome.last_pass_seconds = started.elapsed().as_secs_f64();
+
+        // The workload may need the volumes on another node, and no mover may write once it runs.
+        sides.destination.remove().await?;
+        ensure!(
+            self.has_stopped(groups, &generations).await?,
+            "a Pod in {from} has begun to use the claims again"
+        );
+        self.objects
+            .wait_for_controller(&self.record.relocation.workloads, Duration::ZERO, |it| {
+                it.waiting.contains(&to)
+            })
+            .await
+            .context("the placement was changed meanwhile")?;
+        self.record.advance(&self.objects, Step::Starting).await
+    }
+
+    /// Edits the placement, once the controller has said that it will hold the workloads back.
+    async fn place(&mut self) -> Result<()> {
+        if !self.record.is_stored() {
+            self.record.take_over(&self.objects).await?;
+        }
+        let Relocation {
+            from,
+            to,
+            workloads,
+            ..
+        } = &self.record.relocation;
+        self.objects
+            .wait_for_controller(workloads, self.patience(), |it| it.members.contains(from))
+            .await?;
+        self.objects
+            .bring_to(Phase::During, &self.record.relocation)
+            .await?;
+        self.objects
+            .wait_for_controller(workloads, self.patience(), |it| it.waiting.contains(to))
+            .await
+    }
+
+    async fn make_claims(&self, groups: &[Group]) -> Result<()> {
+        for Volume {
+            key,
+            destination,
+            origin,
+            ..
+        } in volumes(groups)
+        {
+            let api = self
+                .destination()?
+                .api(&kinds::PERSISTENT_VOLUME_CLAIM, key.namespace.as_str());
+            let is_there = async || {
+                if *origin != Origin::ThisMove {
+                    return Ok(api.get::<Ignored>(&key.name).await?.is_some());
+                }
+                match api.create::<Ignored>(destination).await {
+                    // Its namespace is on its way.
+                    Err(error) if error.is_not_found() => Ok(false),
+                    created => Ok(created.map(|_| true)?),
+                }
+            };
+            ensure!(
+                wait_until(self.patience(), is_there).await?,
+                "the claim {key} did not reach {}; see `kubefedctl status`",
+                self.record.relocation.to
+            );
+        }
+        Ok(())
+    }
+
+    async fn check_destination(
+        &self,
+        groups: &[Group],
+        sizes: &[(&Volume, Summary)],
+        movers: &Movers,
+    ) -> Result<()> {
+        let to = &self.record.relocation.to;
+        for (Volume { key, .. }, there) in each(volumes(groups), async |it| {
+            movers.ask(Job::Index, &it.key).await
+        })
+        .await?
+        {
+            ensure!(
+                there.files == 0 || self.record.overwritten.contains(&key.to_string()),
+                "the claim {key} in {to} is not empty, and this workload did not leave it there; empty it or delete it"
+            );
+            let needed = sizes
+                .iter()
+                .find(|(it, _)| it.key == *key)
+                .map_or(0, |(_, it)| it.bytes);
+            let room = there.free_bytes.saturating_add(there.bytes);
+            ensure!(
+                needed <= room,
+                "the claim {key} in {to} has room for {}, and needs {}; enlarge it",
+                HumanBytes(room),
+                HumanBytes(needed)
+            );
+        }
+        Ok(())
+    }
+
+    async fn pass<'g>(
+        &self,
+        volumes: impl Iterator<Item = &'g Volume>,
+        total: u64,
+        sides: &Sides,
+    ) -> Result<Vec<(&'g Volume, Summary)>> {
+        let (bar, read) = (self.session.ui.progress("Read", None), Cell::new(0));
+        let of_total = if total > 0 {
+            format!(" of {}", HumanBytes(total))
+        } else {
+            String::new()
+        };
+        let progress = |bytes| {
+            read.set(read.get() + bytes);
+            bar.set_message(format!("{}{of_total}", HumanBytes(read.get())));
+        };
+        each(volumes, async |it| {
+            sides
+                .source
+                .pass(&sides.destination, &it.key, &progress)
+                .await
+        })
+        .await
+    }
+
+    async fn start_destination(&mut self, outcome: &mut Outcome) -> Result<()> {
+        let (record, started) = (&self.record, Instant::now());
+        let Relocation {
+            from,
+            to,
+            workloads,
+            ..
+        } = &record.relocation;
+        self.session.ui.note(format_args!("Starting it in {to}"));
+        let moved = Moved {
+            id: record.id.clone(),
+            from: from.clone(),
+            to: to.clone(),
+            without_data: record.without_data,
+        };
+        for name in workloads {
+            self.objects
+                .annotate(name, json!({names::MOVED: json!(moved).to_string()}))
+                .await?;
+        }
+        self.objects
+            .bring_to(Phase::After, &record.relocation)
+            .await?;
+        if let Some((namespace, name)) = &record.app {
+            follow_move(
+                &self.session.ui,
+                &self.objects.host,
+                &Application::new(namespace, name),
+                from,
+                to,
+            )
+            .await?;
+        }
+        let tidying = async {
+            if !record.without_data && !workloads.is_empty() {
+                let removed = async { self.movers(Role::Source, String::new())?.remove().await };
+                removed
+                    .await
+                    .unwrap_or_else(|error| self.session.ui.warn(format_args!("{error:#}")));
+            }
+        };
+        let starting = async {
+            let ready = self.wait_until_ready().await;
+            outcome.start_up_seconds = started.elapsed().as_secs_f64();
+            outcome.downtime_seconds = record
+                .stopped_at
+                .map_or(0.0, |it| Timestamp::now().duration_since(it).as_secs_f64());
+            ready
+        };
+        let (ready, ()) = futures::join!(starting, tidying);
+        record.remove(&self.objects).await?;
+        outcome.moved = true;
+        ready.with_context(|| {
+            format!("it has moved to {to}, but is not ready there; see `kubefedctl status`")
+        })
+    }
+
+    async fn wait_until_ready(&self) -> Result<()> {
+        let _progress = self.session.ui.progress("Waiting", None);
+        let Relocation { to, workloads, .. } = &self.record.relocation;
+        for name in workloads {
+            let kind = self.objects.kind(name)?;
+            let copies = self
+                .destination()?
+                .api(&kind.target, name.namespace.as_str());
+            let mut cause = "the controller has not made its copy".to_owned();
+            let is_ready = async || {
+                // A copy from an earlier stay may be there, stopped, and so count as ready.
+                let status = self.objects.get(name).await?.unwrap_or_default().status;
+                let Some(entry) = status.entry(to).filter(|it| it.status.is_empty()) else {
+                    return Ok(false);
+                };
+                let Some(copy) = copies.get::<LiveCopy>(&name.name).await? else {
+                    return Ok(!entry.finished.is_empty());
+                };
+                match Judge::new(kind).health(&copy).given(None) {
+                    State::Ready => return Ok(true),
+                    State::Failed(cause) => bail!("{name}: {cause}"),
+                    State::Progressing(now) => cause = now,
+                }
+                Ok(false)
+            };
+            let is_ready = wait_until(self.patience(), is_ready).await?;
+            ensure!(is_ready, "{name}: {cause}");
+        }
+        Ok(())
+    }
+
+    fn report(&self, outcome: &Outcome, output: Option<Format>) -> Result<()> {
+        let (
+            ui,
+            Relocation {
+                from,
+                to,
+                workloads,
+                ..
+            },
+        ) = (&self.session.ui, &self.record.relocation);
+        if let Some(format) = output {
+            return ui.document(format.value(outcome)?);
+        }
+        if !outcome.moved {
+            return Ok(());
+        }
+        if self.record.without_data || workloads.is_empty() {
+            return ui.result(format_args!("Moved from {from} to {to}, with no data"));
+        }
+        ui.result(format_args!(
+            "Moved from {from} to {to}: {} carried, and down for {:.1}s",
+            HumanBytes(outcome.bytes),
+            outcome.downtime_seconds
+        ))?;
+        ui.note(format_args!(
+            "The claims in {from} are as they were. Delete them once you no longer need them."
+        ));
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! `mover`: the hidden command that `move` runs in its Pods.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use crate::{
+    commands::{PROGRAM, waiting::interruption},
+    mover::{self, Job, PROTOCOL},
+};
+
+/// Carry files for `move`. Without a job, it only keeps its Pod running
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Args {
+    protocol: u32,
+    #[arg(requires = "index")]
+    job: Option<Job>,
+    volume: Option<PathBuf>,
+    index: Option<PathBuf>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    ensure!(
+        args.protocol == PROTOCOL,
+        "this image is of another version of {PROGRAM}"
+    );
+    match (args.job, args.volume, args.index) {
+        (Some(job), Some(volume), Some(index)) => mover::run(job, &volume, &index),
+        _ => interruption().await,
+    }
+}
+
+/// The command line of a mover's Pod, and with a job that of a process in it.
+pub(super) fn command_line(job: Option<(Job, String, String)>) -> Vec<String> {
+    let mut words = vec![PROGRAM.to_owned(), "mover".to_owned(), PROTOCOL.to_string()];
+    if let Some((job, volume, index)) = job {
+        words.extend(job.to_possible_value().map(|it| it.get_name().to_owned()));
+        words.extend([volume, index]);
+    }
+    words
+}

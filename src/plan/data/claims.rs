@@ -1,0 +1,194 @@
+//! Which claims a workload has, and what they must be like in the member that it moves to.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, PersistentVolumeClaimSpec, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use crate::{
+    api::{Resource, decode, kinds, names},
+    plan::scheduling::{dependencies, thousandths},
+};
+
+/// New storage classes, by the old ones.
+pub type Classes = BTreeMap<String, String>;
+
+/// The claims that a copy's Pods mount.
+pub struct Claims {
+    named: Vec<String>,
+    /// Each with what the names of its claims begin with.
+    templates: Vec<(String, Claim)>,
+}
+
+impl Claims {
+    pub fn of(target: &Resource, copy: &Value) -> Self {
+        let named = dependencies(target, copy)
+            .into_iter()
+            .filter(|(kind, _)| kind.is(&kinds::PERSISTENT_VOLUME_CLAIM));
+        let templates: Vec<Claim> =
+            decode(&copy["spec"]["volumeClaimTemplates"]).unwrap_or_default();
+        let workload = copy["metadata"]["name"].as_str().unwrap_or_default();
+        Self {
+            named: named.map(|(_, name)| name).collect(),
+            templates: templates
+                .into_iter()
+                .map(|it| (format!("{}-{workload}-", name_of(&it)), it))
+                .collect(),
+        }
+    }
+
+    pub fn has(&self, claim: &str) -> bool {
+        self.named.iter().any(|it| it == claim) || self.template_of(claim).is_some()
+    }
+
+    /// The template that a StatefulSet's claim is made from, and the ordinal of its Pod.
+    pub fn template_of(&self, claim: &str) -> Option<(&Claim, u32)> {
+        self.templates.iter().find_map(|(prefix, template)| {
+            Some((template, claim.strip_prefix(prefix)?.parse().ok()?))
+        })
+    }
+}
+
+pub fn name_of(claim: &Claim) -> &str {
+    claim.metadata.name.as_deref().unwrap_or_default()
+}
+
+pub fn class_of(claim: &Claim) -> Option<&str> {
+    claim.spec.as_ref()?.storage_class_name.as_deref()
+}
+
+/// A claim without a volume has no data.
+pub fn is_bound(claim: &Claim) -> bool {
+    claim
+        .spec
+        .as_ref()
+        .is_some_and(|it| it.volume_name.is_some())
+}
+
+/// Whether no mover can mount it while the workload does.
+pub fn is_for_one_pod(claim: &Claim) -> bool {
+    access_modes(claim)
+        .iter()
+        .any(|it| it == "ReadWriteOncePod")
+}
+
+/// Whether the Pod has the claim mounted, or will have.
+pub fn uses(pod: &Pod, claim: &str) -> bool {
+    let has_ended = matches!(
+        pod.status.as_ref().and_then(|it| it.phase.as_deref()),
+        Some("Succeeded" | "Failed")
+    );
+    let is_mover = pod
+        .metadata
+        .labels
+        .as_ref()
+        .is_some_and(|it| it.contains_key(names::MOVER));
+    let mut volumes = pod.spec.iter().flat_map(|it| it.volumes.iter().flatten());
+    !has_ended
+        && !is_mover
+        && volumes.any(|it| {
+            it.persistent_volume_claim
+                .as_ref()
+                .is_some_and(|it| it.claim_name == claim)
+        })
+}
+
+pub fn check_source(claim: &Claim) -> Result<()> {
+    check_file_system(claim)?;
+    // A StatefulSet gives its claims up once it is told to retain them.
+    let mut owners = claim.metadata.owner_references.iter().flatten();
+    if let Some(owner) = owners.find(|it| !matches!(it.kind.as_str(), "StatefulSet" | "Pod")) {
+        bail!(
+            "it would be deleted with the {} {:?}; remove its owner reference",
+            owner.kind,
+            owner.name
+        );
+    }
+    Ok(())
+}
+
+/// The claim to make in place of `source`. A StatefulSet's follows its template there, but is no smaller.
+pub fn replacement(source: &Claim, template: Option<&Claim>, classes: &Classes) -> Claim {
+    let larger = template
+        .filter(|it| size_of(it) > size_of(source))
+        .unwrap_or(source);
+    let model = template.unwrap_or(source);
+    let class = class_of(source)
+        .and_then(|it| classes.get(it))
+        .map(String::as_str)
+        .or(class_of(model));
+    let mut labels = source.metadata.labels.clone().unwrap_or_default();
+    labels.remove(names::MANAGED);
+    Claim {
+        metadata: ObjectMeta {
+            name: source.metadata.name.clone(),
+            namespace: source.metadata.namespace.clone(),
+            labels: Some(labels),
+            annotations: template.and_then(|it| it.metadata.annotations.clone()),
+            ..ObjectMeta::default()
+        },
+        spec: Some(PersistentVolumeClaimSpec {
+            access_modes: Some(access_modes(model).to_vec()),
+            storage_class_name: class.map(str::to_owned),
+            resources: larger.spec.as_ref().and_then(|it| it.resources.clone()),
+            ..PersistentVolumeClaimSpec::default()
+        }),
+        status: None,
+    }
+}
+
+pub fn check_destination(claim: &Claim, source: &Claim) -> Result<()> {
+    check_file_system(claim)?;
+    ensure!(
+        size_of(claim) >= size_of(source),
+        "it is smaller than the claim that it replaces; enlarge it"
+    );
+    let modes = access_modes(claim);
+    ensure!(
+        modes.iter().any(|it| it.starts_with("ReadWrite")),
+        "its access modes let nothing write to it"
+    );
+    let is_shared = |claim| access_modes(claim).iter().any(|it| it == "ReadWriteMany");
+    ensure!(
+        is_shared(claim) || !is_shared(source),
+        "it lacks ReadWriteMany, which the claim that it replaces has"
+    );
+    Ok(())
+}
+
+fn check_file_system(claim: &Claim) -> Result<()> {
+    let mode = claim.spec.as_ref().and_then(|it| it.volume_mode.as_deref());
+    ensure!(
+        mode != Some("Block"),
+        "it is a block volume, which cannot be carried; copy it by other means, and use --without-data"
+    );
+    ensure!(
+        claim.metadata.deletion_timestamp.is_none(),
+        "it is being deleted"
+    );
+    Ok(())
+}
+
+fn access_modes(claim: &Claim) -> &[String] {
+    claim
+        .spec
+        .as_ref()
+        .and_then(|it| it.access_modes.as_deref())
+        .unwrap_or_default()
+}
+
+fn size_of(claim: &Claim) -> i128 {
+    let request = || {
+        claim
+            .spec
+            .as_ref()?
+            .resources
+            .as_ref()?
+            .requests
+            .as_ref()?
+            .get("storage")
+    };
+    request().map_or(0, |it| thousandths(&it.0))
+}

@@ -1,0 +1,155 @@
+//! Workloads with data: they start in a new member only once `move` has carried it there.
+//!
+//! [`guard`] is the controller's part. The other files decide what `move` does.
+
+pub mod claims;
+pub mod mover_pod;
+pub mod relocation;
+pub mod stop;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use super::{Plan, Standing, Verdict, Why};
+use crate::api::{
+    data::{DataStatus, Moved},
+    federated::{Code, FederatedObject},
+    names,
+};
+
+/// Works out who waits for whom. A member whose data is awaited keeps its copy as it is, so that `move` can stop it.
+pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
+    let metadata = &object.metadata;
+    if !plan.mounts_claims || !metadata.flag(names::MOVE_DATA) || metadata.is_terminating() {
+        return;
+    }
+    let before = object
+        .status
+        .data
+        .as_deref()
+        .cloned()
+        .unwrap_or_else(|| first_status(object));
+    let staying = plan.selected().filter(|it| !plan.is_handing_over(it));
+    let staying: BTreeSet<_> = staying.map(str::to_owned).collect();
+    let mut data = DataStatus {
+        waiting: BTreeSet::new(),
+        ..before.clone()
+    };
+
+    let moved = Moved::on(metadata);
+    if let Some(moved) = moved.as_ref().filter(|it| it.id != before.last_move) {
+        data.last_move.clone_from(&moved.id);
+        data.members
+            .retain(|it| staying.contains(it) && *it != moved.from);
+        data.members
+            .extend((!moved.without_data).then(|| moved.to.clone()));
+    }
+    // Half of the data is worse than none, so nothing but `move` ends the wait while that is at work.
+    if metadata.annotation(names::MOVING).is_none() {
+        data.members
+            .retain(|it| staying.contains(it) || !plan.ruling.failed_over.contains(it));
+    }
+
+    let leaving = &data.members - &staying;
+    if !leaving.is_empty() {
+        data.waiting = &staying - &data.members;
+    }
+    if data.waiting.is_empty() && !staying.is_empty() {
+        data.members.retain(|it| staying.contains(it));
+    }
+    data.left_behind.extend(before.members);
+    data.left_behind
+        .retain(|it| !data.members.contains(it) && plan.members.contains_key(it));
+
+    if !data.waiting.is_empty() {
+        for (_, verdict) in plan
+            .members
+            .iter_mut()
+            .filter(|(member, _)| leaving.contains(*member))
+        {
+            *verdict = Verdict::Kept(Why::HoldsData);
+        }
+    }
+    // A policy would keep the stopped source until its replacement is ready, and so start it again.
+    if let Some(source) = moved.filter(|it| !it.without_data).map(|it| it.from)
+        && !data.members.contains(&source)
+        && plan.is_handing_over(&source)
+    {
+        plan.members
+            .insert(source, Verdict::Excluded(Why::NotChosenByPolicy));
+    }
+    plan.data = Some(Box::new(data));
+}
+
+/// For a workload that has just been annotated, or whose CRD is too old to store `status.data`.
+fn first_status(object: &FederatedObject) -> DataStatus {
+    let entries = &object.status.clusters;
+    let some_wait = entries.iter().any(|it| it.has_code(Code::WaitingForData));
+    let holders = entries
+        .iter()
+        .filter(|it| !it.has_code(Code::WaitingForData) && (some_wait || !it.is_deselected()));
+    DataStatus {
+        members: holders.map(|it| it.name.clone()).collect(),
+        ..DataStatus::default()
+    }
+}
+
+/// What to store: a member holds data from the moment that its copy is in place.
+pub(super) fn status(plan: &Plan, standings: &[Standing]) -> Option<Box<DataStatus>> {
+    let mut data = plan.data.clone()?;
+    for entry in standings.iter().map(|it| &it.entry) {
+        if entry.status.is_empty()
+            && plan.selects(&entry.name)
+            && !plan.is_handing_over(&entry.name)
+        {
+            data.left_behind.remove(&entry.name);
+            data.members.insert(entry.name.clone());
+        }
+    }
+    Some(data)
+}
+
+/// Whether `move` has stopped the copy in this member, and has made sure that its claims outlive it.
+pub(super) fn has_left(object: &FederatedObject, member: &str) -> bool {
+    Moved::on(&object.metadata).is_some_and(|it| !it.without_data && it.from == member)
+}
+
+impl Plan {
+    pub fn waits_for_data(&self, member: &str) -> bool {
+        self.data
+            .as_ref()
+            .is_some_and(|it| it.waiting.contains(member))
+    }
+
+    /// The members whose data others wait for.
+    pub fn data_sources(&self) -> impl Iterator<Item = &str> {
+        let awaited = self.data.iter().filter(|it| !it.waiting.is_empty());
+        awaited
+            .flat_map(|it| &it.members)
+            .map(String::as_str)
+            .filter(|it| !self.selects(it))
+    }
+
+    /// What a member that waits for data says.
+    pub fn wait_for_data(&self, object: &FederatedObject) -> String {
+        let sources = Vec::from_iter(self.data_sources()).join(", ");
+        match object.metadata.annotation(names::MOVING) {
+            Some(_) => format!(
+                "a move of its data from {sources} has begun; if it was interrupted, run it again"
+            ),
+            None => format!("it waits for its data in {sources}; `kubefedctl move` carries it"),
+        }
+    }
+
+    /// Whether the workload's data has come to this member, or will before it starts.
+    pub(super) fn brings_data_to(&self, object: &FederatedObject, member: &str) -> bool {
+        let has_come =
+            || Moved::on(&object.metadata).is_some_and(|it| !it.without_data && it.to == member);
+        self.waits_for_data(member)
+            || self
+                .data
+                .as_ref()
+                .is_some_and(|it| it.members.contains(member) && has_come())
+    }
+}

@@ -1,0 +1,108 @@
+//! The Pod in which a mover runs. It is like the workload's own, so that it may run where those do and read what they
+//! write. It has none of their labels, so no Service or controller takes it for one of them.
+
+use k8s_openapi::api::core::v1::PodSpec;
+use serde_json::{Value, json};
+
+use crate::api::names;
+
+pub const CONTAINER: &str = "mover";
+/// What a killed command leaves behind ends by itself.
+const LONGEST_LIFE_SECONDS: u32 = 48 * 3600;
+
+pub struct MoverPod<'a> {
+    pub move_id: &'a str,
+    pub workload: &'a PodSpec,
+    pub claims: &'a [&'a str],
+    pub read_only: bool,
+    /// Where the claims are mounted already.
+    pub node: Option<&'a str>,
+    pub image: &'a str,
+    pub command: &'a [String],
+    pub as_root: bool,
+}
+
+pub fn mount_path(claim: &str) -> String {
+    format!("/volumes/{claim}")
+}
+
+pub fn index_path(claim: &str) -> String {
+    format!("/indexes/{claim}")
+}
+
+impl MoverPod<'_> {
+    pub fn build(&self) -> Value {
+        let workload = self.workload;
+        let mut volumes = vec![json!({"name": "indexes", "emptyDir": {}})];
+        let mut mounts = vec![json!({"name": "indexes", "mountPath": index_path("")})];
+        for (number, claim) in self.claims.iter().enumerate() {
+            let name = format!("volume-{number}");
+            // Read-only here too, or the kubelet would give every file the `fsGroup`.
+            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim, "readOnly": self.read_only}}));
+            mounts.push(
+                json!({"name": name, "mountPath": mount_path(claim), "readOnly": self.read_only}),
+            );
+        }
+        let labels = json!({names::MOVER: self.move_id});
+        // A local volume is made where its first Pod runs, and replicas seldom belong on one node.
+        let apart = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}});
+        json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"generateName": "kubefed-mover-", "labels": labels},
+            "spec": {
+                "restartPolicy": "Never",
+                "activeDeadlineSeconds": LONGEST_LIFE_SECONDS,
+                "terminationGracePeriodSeconds": 1,
+                "serviceAccountName": workload.service_account_name,
+                "automountServiceAccountToken": false,
+                "imagePullSecrets": workload.image_pull_secrets,
+                "securityContext": workload.security_context,
+                "nodeName": self.node,
+                "nodeSelector": workload.node_selector,
+                "tolerations": workload.tolerations,
+                "affinity": {
+                    "nodeAffinity": workload.affinity.as_ref().map(|it| &it.node_affinity),
+                    "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]},
+                },
+                "volumes": volumes,
+                "containers": [{
+                    "name": CONTAINER,
+                    "image": self.image,
+                    "command": self.command,
+                    "volumeMounts": mounts,
+                    "securityContext": self.security_context(),
+                    "terminationMessagePolicy": "FallbackToLogsOnError",
+                    "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "2", "memory": "512Mi"}},
+                }],
+            },
+        })
+    }
+
+    /// That of the first container which mounts a claim.
+    fn security_context(&self) -> Value {
+        let volumes = || self.workload.volumes.iter().flatten();
+        // A volume that the Pod does not list comes from a StatefulSet's template.
+        let is_claim = |name: &str| {
+            volumes()
+                .find(|it| it.name == name)
+                .is_none_or(|it| it.persistent_volume_claim.is_some())
+        };
+        let mut containers = self.workload.containers.iter();
+        let user = containers.find(|it| {
+            it.volume_mounts
+                .iter()
+                .flatten()
+                .any(|it| is_claim(&it.name))
+        });
+        let mut context = json!(user.and_then(|it| it.security_context.as_ref()));
+        if self.as_root {
+            let capabilities = json!({"add": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]});
+            json_patch::merge(
+                &mut context,
+                &json!({"runAsUser": 0, "runAsNonRoot": false, "capabilities": capabilities}),
+            );
+        }
+        context
+    }
+}

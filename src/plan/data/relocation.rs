@@ -1,0 +1,482 @@
+//! The edits of federated objects that take them from one member to another.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::claims::Classes;
+use crate::{
+    api::{
+        ObjectKey, Resource,
+        federated::{FederatedObject, MemberOverrides, Patch},
+        kinds, names,
+        selector::Placement,
+    },
+    plan::{
+        Why,
+        preview::{Planned, Snapshot},
+        removal::guards_data,
+        scheduling::{dependencies, is_workload},
+    },
+};
+
+/// Names a federated object, by the type of its copies.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectName {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectName {
+    pub fn of(planned: &Planned) -> Self {
+        let ObjectKey { namespace, name } = planned.key();
+        Self {
+            kind: planned.kind.name(),
+            namespace,
+            name,
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    pub fn find<'a>(&self, plans: &'a [Planned<'a>]) -> Result<&'a Planned<'a>> {
+        plans
+            .iter()
+            .find(|it| Self::of(it) == *self)
+            .with_context(|| format!("{self} is no longer propagated"))
+    }
+}
+
+impl std::fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.key())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relocation {
+    pub from: String,
+    pub to: String,
+    /// Those that have claims.
+    pub workloads: Vec<ObjectName>,
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    pub object: ObjectName,
+    pub before: Option<Placement>,
+    /// Its members while the data is carried, if they are others than before.
+    pub during: Option<Vec<String>>,
+    pub after: Option<Vec<String>>,
+    /// For the destination.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Patch>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Before,
+    During,
+    After,
+}
+
+impl Relocation {
+    /// Of what already waits for its data. `None` if nothing does.
+    pub fn pending(chosen: &[&Planned], from: Option<&str>) -> Result<Option<Self>> {
+        let waiting: Vec<_> = chosen
+            .iter()
+            .filter(|it| {
+                it.plan
+                    .data_sources()
+                    .any(|it| from.is_none_or(|from| from == it))
+            })
+            .collect();
+        if waiting.is_empty() {
+            return Ok(None);
+        }
+        let sources = waiting.iter().flat_map(|it| it.plan.data_sources());
+        let destinations = waiting
+            .iter()
+            .flat_map(|it| &it.plan.data)
+            .flat_map(|it| &it.waiting);
+        let to = the_one(destinations.map(String::as_str)).map_err(|all| {
+            anyhow!(
+                "data is awaited in {all}, and goes to one member at a time; choose it with --to"
+            )
+        })?;
+        Ok(Some(Self {
+            from: source(from, sources)?,
+            to,
+            workloads: waiting.iter().map(|it| ObjectName::of(it)).collect(),
+            edits: Vec::new(),
+        }))
+    }
+
+    /// Of a move that `--to` asks for. `None` if all is there already.
+    pub fn to(chosen: &[&Planned], from: Option<&str>, to: &str) -> Result<Option<Self>> {
+        let with_claims: Vec<_> = chosen.iter().filter(|it| it.plan.mounts_claims).collect();
+        let leaders = match with_claims.is_empty() {
+            true => chosen
+                .iter()
+                .filter(|it| is_workload(it.kind, &it.object))
+                .collect(),
+            false => with_claims.clone(),
+        };
+        ensure!(
+            !leaders.is_empty(),
+            "no workload is chosen; to move other objects, edit their spec.placement"
+        );
+        let elsewhere: BTreeSet<_> = leaders
+            .iter()
+            .flat_map(|it| homes(it))
+            .filter(|it| *it != to)
+            .collect();
+        if from.map_or(elsewhere.is_empty(), |from| !elsewhere.contains(from)) {
+            let astray = leaders.iter().find(|it| !homes(it).contains(to));
+            return match astray {
+                Some(it) => bail!(
+                    "{} does not run in {}; see `kubefedctl explain`",
+                    it.title(),
+                    from.unwrap_or("any member")
+                ),
+                None => Ok(None),
+            };
+        }
+        let from = source(from, elsewhere.into_iter())?;
+        let mut relocation = Self {
+            from,
+            to: to.to_owned(),
+            workloads: Vec::new(),
+            edits: Vec::new(),
+        };
+        for planned in chosen {
+            relocation.take(planned).with_context(|| planned.title())?;
+        }
+        Ok(Some(relocation))
+    }
+
+    /// Of every object that lists a member which is being drained.
+    pub fn of_lists(plans: &[Planned], from: &str, to: &str) -> Self {
+        let lists_it = |it: &&Planned| {
+            !it.plan.has_preference && listed(it).is_some_and(|all| all.iter().any(|it| it == from))
+        };
+        let mut relocation = Self {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            workloads: Vec::new(),
+            edits: Vec::new(),
+        };
+        for planned in plans.iter().filter(lists_it) {
+            let members = relocation.members_of(planned, must_stay(planned));
+            relocation.edits.push(Edit {
+                during: Some(members),
+                ..Edit::of(planned)
+            });
+        }
+        relocation
+    }
+
+    fn take(&mut self, planned: &Planned) -> Result<()> {
+        let (plan, homes) = (&planned.plan, homes(planned));
+        let follows = plan
+            .members
+            .get(&self.from)
+            .is_some_and(|it| matches!(it.why(), Why::Dependency | Why::FollowsWorkload));
+        if !homes.contains(self.from.as_str()) || follows {
+            return Ok(());
+        }
+        if homes.contains(self.to.as_str()) {
+            ensure!(
+                !plan.mounts_claims,
+                "it runs in {} already, with data of its own there; take that member out of its placement first",
+                self.to
+            );
+            return Ok(());
+        }
+        ensure!(
+            !plan.has_preference,
+            "a ReplicaSchedulingPreference places it; change that instead"
+        );
+        let last = self.members_of(planned, must_stay(planned));
+        let (during, after) = if plan.mounts_claims {
+            self.workloads.push(ObjectName::of(planned));
+            (Some(last), None)
+        } else if is_workload(planned.kind, &planned.object) {
+            // It would not find its database in the destination yet.
+            (None, Some(last))
+        } else {
+            (Some(self.members_of(planned, true)), Some(last))
+        };
+        self.edits.push(Edit {
+            during,
+            after,
+            ..Edit::of(planned)
+        });
+        Ok(())
+    }
+
+    fn members_of(&self, planned: &Planned, keeps_source: bool) -> Vec<String> {
+        let mut members =
+            listed(planned).unwrap_or_else(|| planned.plan.selected().map(str::to_owned).collect());
+        members.retain(|it| {
+            *it != self.to && (keeps_source || *it != self.from) && !planned.plan.waits_for_data(it)
+        });
+        members.push(self.to.clone());
+        members
+    }
+
+    /// Overrides the classes that the workloads and their federated claims state, so that later claims get them too.
+    pub fn map_classes(&mut self, plans: &[Planned], classes: &Classes) -> Result<()> {
+        for workload in self.workloads.clone() {
+            let workload = workload.find(plans)?;
+            let named = dependencies(&workload.kind.target, &copy_in(workload, &self.to)?);
+            let claims = named
+                .iter()
+                .filter(|(kind, _)| kind.is(&kinds::PERSISTENT_VOLUME_CLAIM));
+            let claims = claims.filter_map(|(kind, name)| beside(workload, plans, kind, name));
+            for planned in claims.chain([workload]) {
+                let overrides = class_overrides(&copy_in(planned, &self.to)?, classes);
+                match self
+                    .edits
+                    .iter_mut()
+                    .find(|it| it.object == ObjectName::of(planned))
+                {
+                    Some(edit) => edit.overrides = overrides,
+                    None if overrides.is_empty() => {}
+                    None => self.edits.push(Edit {
+                        overrides,
+                        ..Edit::of(planned)
+                    }),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The host as it will be.
+    pub fn applied_to(&self, snapshot: &Snapshot) -> Result<Snapshot> {
+        let mut snapshot = snapshot.clone();
+        for edit in &self.edits {
+            for phase in [Phase::During, Phase::After] {
+                patch_in(&mut snapshot, &edit.object, |object| {
+                    edit.patch(phase, &self.to, object)
+                })?;
+            }
+        }
+        for workload in &self.workloads {
+            patch_in(&mut snapshot, workload, |_| Ok(guarding()))?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Refuses a move after which a workload could not run, going by the plans of the host as it will be.
+    pub fn check(&self, plans: &[Planned]) -> Result<()> {
+        let names: BTreeSet<_> = self
+            .edits
+            .iter()
+            .map(|it| &it.object)
+            .chain(&self.workloads)
+            .collect();
+        for planned in plans
+            .iter()
+            .filter(|it| names.contains(&ObjectName::of(it)))
+        {
+            self.check_one(planned, plans)
+                .with_context(|| planned.title())?;
+        }
+        Ok(())
+    }
+
+    fn check_one(&self, planned: &Planned, plans: &[Planned]) -> Result<()> {
+        let (from, to) = (&self.from, &self.to);
+        ensure!(
+            planned.plan.selects(to),
+            "it cannot go to {to}, since {}; change that first",
+            planned.why(to)
+        );
+        let mut both = [from, to]
+            .into_iter()
+            .filter_map(|it| planned.snapshot.member(it));
+        if let Some(pause) = both.find_map(|member| planned.pause(member)) {
+            bail!("{pause}; run `kubefedctl resume` first");
+        }
+        for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
+            let Some(needed) = beside(planned, plans, &kind, &name) else {
+                continue;
+            };
+            ensure!(
+                needed.plan.selects(to),
+                "it needs the {}, which would not be in {to}, since {}; place that there too, or move the whole --app",
+                needed.title(),
+                needed.why(to)
+            );
+            ensure!(
+                !kinds::holds_data(&kind) || !must_stay(needed) || needed.plan.selects(from),
+                "the {} would be deleted in {from}; remove its annotation {}",
+                needed.title(),
+                names::KEEP_WHEN_DESELECTED
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Edit {
+    fn of(planned: &Planned) -> Self {
+        let before = planned.object.read_spec().ok().and_then(|it| it.placement);
+        Self {
+            object: ObjectName::of(planned),
+            before,
+            during: None,
+            after: None,
+            overrides: Vec::new(),
+        }
+    }
+
+    /// The merge patch that brings the object to a phase.
+    pub fn patch(&self, phase: Phase, to: &str, object: &FederatedObject) -> Result<Value> {
+        let list =
+            |members: &Option<Vec<String>>| members.as_ref().map(|it| json!(Placement::named(it)));
+        let placement = match phase {
+            Phase::Before if self.during.is_none() => None,
+            Phase::Before => Some(json!(
+                self.before
+                    .as_ref()
+                    .map(|it| json!({"clusters": it.clusters}))
+            )),
+            Phase::During => list(&self.during),
+            Phase::After => list(&self.after),
+        };
+        let mut patch = placement.map_or(json!({}), |it| json!({"spec": {"placement": it}}));
+        if phase == Phase::During && !self.overrides.is_empty() {
+            let mut all = object.read_spec()?.overrides.unwrap_or_default();
+            let mut own = all
+                .extract_if(.., |it| it.cluster_name == to)
+                .flat_map(|it| it.cluster_overrides)
+                .collect::<Vec<_>>();
+            own.retain(|old| self.overrides.iter().all(|new| new.path != old.path));
+            own.extend(self.overrides.clone());
+            all.push(MemberOverrides {
+                cluster_name: to.to_owned(),
+                cluster_overrides: own,
+            });
+            patch["spec"]["overrides"] = json!(all);
+        }
+        Ok(patch)
+    }
+}
+
+/// The merge patch that keeps a workload from starting anywhere without its data.
+pub fn guarding() -> Value {
+    json!({"metadata": {"annotations": {names::MOVE_DATA: "true"}}})
+}
+
+/// What a member would get of an object, whether or not it is selected.
+pub fn copy_in(planned: &Planned, member: &str) -> Result<Value> {
+    let record = planned
+        .snapshot
+        .member(member)
+        .with_context(|| format!("{member} is no longer a member"))?;
+    Ok(planned.wanted(record).map_err(anyhow::Error::msg)?.object)
+}
+
+/// The federated object for something that a workload's Pods name.
+pub fn beside<'a>(
+    workload: &Planned,
+    plans: &'a [Planned<'a>],
+    kind: &Resource,
+    name: &str,
+) -> Option<&'a Planned<'a>> {
+    let key = ObjectKey::new(&workload.object.metadata.namespace, name);
+    plans
+        .iter()
+        .find(|it| it.kind.target.is(kind) && it.key() == key)
+}
+
+fn patch_in(
+    snapshot: &mut Snapshot,
+    name: &ObjectName,
+    patch: impl Fn(&FederatedObject) -> Result<Value>,
+) -> Result<()> {
+    let collection = snapshot
+        .collections
+        .iter_mut()
+        .find(|it| it.kind.name() == name.kind);
+    if let Some(object) = collection.and_then(|it| it.objects.get_mut(&name.key())) {
+        let mut json = json!(object);
+        json_patch::merge(&mut json, &patch(object)?);
+        *object = serde_json::from_str(&json.to_string())?;
+    }
+    Ok(())
+}
+
+/// The members in which it runs, or has its data.
+fn homes<'a>(planned: &'a Planned) -> BTreeSet<&'a str> {
+    let running = planned
+        .plan
+        .selected()
+        .filter(|it| !planned.plan.waits_for_data(it));
+    running
+        .chain(
+            planned
+                .plan
+                .data
+                .iter()
+                .flat_map(|it| &it.members)
+                .map(String::as_str),
+        )
+        .collect()
+}
+
+fn listed(planned: &Planned) -> Option<Vec<String>> {
+    let clusters = planned.object.read_spec().ok()?.placement?.clusters?;
+    Some(clusters.into_iter().map(|it| it.name).collect())
+}
+
+/// Whether taking it out of the source would delete data, or other people's objects.
+fn must_stay(planned: &Planned) -> bool {
+    let target = &planned.kind.target;
+    kinds::holds_data(target) && !guards_data(target, &planned.object.metadata, false)
+}
+
+fn source<'a>(
+    stated: Option<&'a str>,
+    candidates: impl Iterator<Item = &'a str>,
+) -> Result<String> {
+    stated
+        .map_or_else(|| the_one(candidates), |it| Ok(it.to_owned()))
+        .map_err(|all| anyhow!("it could leave any of {all}; choose one with --from"))
+}
+
+/// The only name, or else all of them in words.
+fn the_one<'a>(names: impl Iterator<Item = &'a str>) -> Result<String, String> {
+    match Vec::from_iter(BTreeSet::from_iter(names)).as_slice() {
+        [only] => Ok((*only).to_owned()),
+        all => Err(all.join(", ")),
+    }
+}
+
+fn class_overrides(copy: &Value, classes: &Classes) -> Vec<Patch> {
+    let templates = copy["spec"]["volumeClaimTemplates"]
+        .as_array()
+        .map_or(0, Vec::len);
+    let claims = (0..templates)
+        .map(|index| format!("/spec/volumeClaimTemplates/{index}"))
+        .chain([String::new()]);
+    let overriding = |claim: String| {
+        let path = claim + "/spec/storageClassName";
+        let value = json!(classes.get(copy.pointer(&path)?.as_str()?)?);
+        Some(Patch {
+            op: String::new(),
+            path,
+            value,
+        })
+    };
+    claims.filter_map(overriding).collect()
+}

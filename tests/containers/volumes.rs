@@ -1,0 +1,63 @@
+//! Volumes for real Pods. They are folders of this machine, which every node shares.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+};
+
+use serde_json::{Value, json};
+
+use crate::lab::lab;
+
+/// Makes volumes of a class in a member, and returns their folders.
+pub fn offer(member: &str, class: &str, count: usize, mode: &str) -> Vec<PathBuf> {
+    let make = |number| {
+        let name = format!("{class}-{member}-{number}");
+        let folder = open_folder(&name);
+        let spec = json!({"storageClassName": class, "capacity": {"storage": "10Gi"}, "accessModes": [mode], "hostPath": {"path": folder}});
+        lab().cluster(member).create("", &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
+        folder
+    };
+    (0..count).map(make).collect()
+}
+
+/// A new folder that any user may write to.
+pub fn open_folder(name: &str) -> PathBuf {
+    let folder = lab().folder().join(name);
+    fs::create_dir(&folder).unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+    folder
+}
+
+pub fn claim(name: &str, class: &str, mode: &str) -> Value {
+    let spec = json!({"storageClassName": class, "accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A Deployment or a StatefulSet called `db`, whose container has the volume `data` at `/data`.
+pub fn workload(kind: &str, user: u32, mut container: Value, more: Value) -> Value {
+    let labels = json!({"app": "db"});
+    container["name"] = "db".into();
+    let mut mounts = container["volumeMounts"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    mounts.push(json!({"name": "data", "mountPath": "/data"}));
+    container["volumeMounts"] = mounts.into();
+    let pod = json!({"securityContext": {"runAsUser": user, "runAsGroup": user}, "containers": [container]});
+    let mut spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    json_patch::merge(&mut spec, &more);
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "db"}, "spec": spec})
+}
+
+/// Applies them as the application `db`, in the member `a`.
+pub fn install(namespace: &str, manifests: &[Value]) {
+    let stream: String = manifests.iter().map(|it| format!("---\n{it}\n")).collect();
+    lab()
+        .kubefedctl(&format!(
+            "apply -f - --app db -n {namespace} --clusters a --wait"
+        ))
+        .stdin(stream)
+        .ok();
+}
