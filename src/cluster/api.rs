@@ -16,6 +16,8 @@ const METADATA: &str =
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
+const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
+
 #[derive(Clone)]
 pub struct Api {
     pub(super) cluster: Cluster,
@@ -23,7 +25,15 @@ pub struct Api {
     /// Query parameters of lists and watches, each led by `&`.
     pub(super) selectors: String,
     dry_run: bool,
-    metadata_only: bool,
+    form: Form,
+}
+
+/// How the server is asked to show objects.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Whole,
+    Metadata,
+    Table,
 }
 
 #[derive(Deserialize)]
@@ -49,7 +59,7 @@ impl Api {
             path,
             selectors: String::new(),
             dry_run: false,
-            metadata_only: false,
+            form: Form::Whole,
         }
     }
 
@@ -61,7 +71,18 @@ impl Api {
     /// Asks for replies that hold only metadata.
     pub fn metadata_only(self) -> Self {
         Self {
-            metadata_only: true,
+            form: Form::Metadata,
+            ..self
+        }
+    }
+
+    /// Asks for the server's own columns, in [`Self::pages`] and in watches. Each row has the object's metadata, or all of it.
+    pub fn tabulated(mut self, with_objects: bool) -> Self {
+        if with_objects {
+            self.selectors += "&includeObject=Object";
+        }
+        Self {
+            form: Form::Table,
             ..self
         }
     }
@@ -115,21 +136,33 @@ impl Api {
         &self,
         mut each: impl FnMut(Vec<T>),
     ) -> Result<String, Error> {
-        let accept = if self.metadata_only {
+        self.pages(|page: Page<T>| {
+            each(page.items);
+            page.metadata
+        })
+        .await
+    }
+
+    /// The same for pages of any shape. `each` hands back the page's metadata.
+    pub async fn pages<P: DeserializeOwned>(
+        &self,
+        mut each: impl FnMut(P) -> ListMeta,
+    ) -> Result<String, Error> {
+        let accept = if self.form == Form::Metadata {
             METADATA_LIST
         } else {
-            JSON
+            self.accept()
         };
         let mut next = String::new();
         loop {
             let path = format!("{}?limit={PAGE_SIZE}{}{next}", self.path, self.selectors);
-            let page: Page<T> = self
-                .cluster
-                .parse(&self.cluster.read(&path, accept).await?)?;
-            each(page.items);
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            let metadata = each(
+                self.cluster
+                    .parse(&self.cluster.read(&path, accept).await?)?,
+            );
+            match metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => next = format!("&continue={}", Resource::escape(&token)),
-                None => return Ok(page.metadata.resource_version.unwrap_or_default()),
+                None => return Ok(metadata.resource_version.unwrap_or_default()),
             }
         }
     }
@@ -243,7 +276,11 @@ impl Api {
     }
 
     pub(super) fn accept(&self) -> &'static str {
-        if self.metadata_only { METADATA } else { JSON }
+        match self.form {
+            Form::Whole => JSON,
+            Form::Metadata => METADATA,
+            Form::Table => TABLE,
+        }
     }
 
     fn path_of(&self, name: &str) -> Result<String, Error> {

@@ -6,6 +6,7 @@ pub mod credentials;
 pub mod discovery;
 pub mod exec;
 pub mod kubeconfig;
+pub mod logs;
 mod transport;
 mod watch;
 

@@ -76,6 +76,16 @@ impl Api {
         }
     }
 
+    /// Reports the changes since a list, until something goes wrong.
+    pub async fn watch_from<T: DeserializeOwned>(
+        &self,
+        version: String,
+        mut report: impl FnMut(Change<T>),
+    ) -> Error {
+        let read = |json: &RawValue| self.parse(json);
+        self.follow(version, &read, &mut report).await
+    }
+
     async fn relist<T>(
         &self,
         read: &impl Read<T>,

@@ -3,11 +3,13 @@
 mod advice;
 mod applications;
 mod arguments;
+mod candidates;
 mod completion;
 mod demo;
 mod inspect;
 mod install;
 mod logging;
+mod look;
 mod membership;
 mod migrate;
 mod moving;
@@ -83,6 +85,8 @@ Examples:
     #[command(flatten)]
     Inspect(inspect::Command),
     #[command(flatten)]
+    Look(look::Command),
+    #[command(flatten)]
     Operate(operate::Command),
     #[command(flatten)]
     Migrate(migrate::Command),
@@ -148,6 +152,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Mover(args) => moving::mover::run(args).await,
             Command::Types(command) => return command.run(&session).await,
             Command::Inspect(command) => return command.run(&session).await,
+            Command::Look(command) => return command.run(&session).await,
             Command::Operate(command) => return command.run(&session).await,
             Command::Migrate(command) => return command.run(&session).await,
             Command::Demo(command) => return command.run(&session).await,

@@ -96,6 +96,12 @@ impl Session {
         self.timeout_or(REQUEST_DEADLINE)
     }
 
+    /// A word for what became of an object, such as `paused`; in a dry run, for what would.
+    pub fn outcome(&self, word: &str) -> String {
+        let mood = if self.flags.dry_run { "would be " } else { "" };
+        format!("{mood}{word}{}", self.dry_run_mark())
+    }
+
     /// What ends a line about something that was only rehearsed.
     pub fn dry_run_mark(&self) -> &'static str {
         if self.flags.dry_run { " (dry run)" } else { "" }

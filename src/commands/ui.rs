@@ -4,13 +4,20 @@ use std::{
     borrow::Cow,
     fmt::Display,
     io::{self, IsTerminal, Write},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
+use comfy_table::{ContentArrangement, presets::NOTHING};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::manifest::steers_a_terminal;
+
+/// Room for the ` [y/N] yes` after a question.
+const ANSWER: u16 = 11;
+
+static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Default)]
 pub struct Ui {
@@ -89,6 +96,47 @@ impl Ui {
         });
     }
 
+    /// False once whatever read stdout has closed it. A command that follows something then ends.
+    pub fn has_reader(&self) -> bool {
+        !READER_HAS_GONE.load(Ordering::Relaxed)
+    }
+
+    /// What a process in a container wrote, as it is and at once.
+    pub fn pass_on(&self, bytes: &[u8]) -> Result<()> {
+        self.document(bytes)?;
+        written(io::stdout().flush())
+    }
+
+    /// `None` if stdin is not a terminal.
+    pub fn raw_terminal(&self) -> Result<Option<RawTerminal>> {
+        if !io::stdin().is_terminal() {
+            return Ok(None);
+        }
+        crossterm::terminal::enable_raw_mode()?;
+        Ok(Some(RawTerminal(())))
+    }
+
+    /// In columns and rows.
+    pub fn size(&self) -> Option<(u16, u16)> {
+        dialoguer::console::Term::stdout()
+            .size_checked()
+            .map(|(rows, columns)| (columns, rows))
+    }
+
+    /// Prints all but the last line of a question, and returns that. A prompt cannot redraw a line that has wrapped.
+    fn lead_in(&self, question: &str) -> String {
+        let width = dialoguer::console::Term::stderr()
+            .size()
+            .1
+            .saturating_sub(ANSWER);
+        let text = wrapped(question, Some(width));
+        let Some((first, last)) = text.rsplit_once('\n') else {
+            return text;
+        };
+        self.note(first);
+        last.to_owned()
+    }
+
     /// Whether a person is there to answer a prompt.
     pub fn is_interactive(&self) -> bool {
         io::stdin().is_terminal() && io::stderr().is_terminal()
@@ -96,9 +144,7 @@ impl Ui {
 
     /// The width of stdout, if it is a terminal.
     pub fn width(&self) -> Option<u16> {
-        dialoguer::console::Term::stdout()
-            .size_checked()
-            .map(|(_, columns)| columns)
+        self.size().map(|(columns, _)| columns)
     }
 
     /// Goes on only with `--yes` or a person's consent.
@@ -112,7 +158,7 @@ impl Ui {
             );
         }
         if !dialoguer::Confirm::new()
-            .with_prompt(printable(question))
+            .with_prompt(self.lead_in(question))
             .default(false)
             .interact()?
         {
@@ -128,7 +174,7 @@ impl Ui {
         }
         let options = options.iter().map(|option| printable(option));
         Ok(dialoguer::Select::new()
-            .with_prompt(printable(prompt))
+            .with_prompt(self.lead_in(prompt))
             .items(options)
             .default(0)
             .interact_opt()?)
@@ -177,7 +223,36 @@ fn written(outcome: io::Result<()>) -> Result<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             bail!("cannot write to stdout: {error}")
         }
-        _ => Ok(()),
+        Err(_) => {
+            READER_HAS_GONE.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+        Ok(()) => Ok(()),
+    }
+}
+
+/// Prose in lines of at most this width.
+pub fn wrapped(text: &str, width: Option<u16>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(NOTHING).add_row([printable(text)]);
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 0)));
+    if let Some(width) = width {
+        table
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(width);
+    }
+    table.trim_fmt()
+}
+
+/// Has keys passed on as they are typed, until it is dropped.
+pub struct RawTerminal(());
+
+impl Drop for RawTerminal {
+    fn drop(&mut self) {
+        // There is nothing else to try.
+        let _ = crossterm::terminal::disable_raw_mode();
     }
 }
 

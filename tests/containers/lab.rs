@@ -1,11 +1,6 @@
 //! The federation that these tests share. Every cluster has a real node, and the controller runs as Pods in the host.
 
-use std::{
-    ops::Deref,
-    path::Path,
-    process::Command,
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
-};
+use std::{ops::Deref, path::Path, process::Command, sync::LazyLock};
 
 use crate::{
     image,
@@ -80,10 +75,4 @@ impl Deref for Lab {
     fn deref(&self) -> &Fleet {
         &self.fleet
     }
-}
-
-/// To be held by a test that drains or hangs the member `c`, or that needs it.
-pub fn use_all_members() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,6 +5,7 @@ mod chart;
 mod controller;
 mod image;
 mod lab;
+mod looking;
 mod moves;
 mod node;
 mod rollout;

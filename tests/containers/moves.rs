@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     image,
-    lab::{BUSYBOX, lab, use_all_members},
+    lab::{BUSYBOX, lab},
     run,
     support::{Run, eventually},
     volumes::{claim, install, offer, open_folder, workload},
@@ -188,7 +188,7 @@ fn a_move_that_is_killed_at_any_step_can_be_aborted_or_finished() {
         kill();
         let aborted = counter.run("move --app db --abort").output();
         if step != "Starting it" {
-            aborted.says("is aborted");
+            aborted.says(&format!("to {to} aborted"));
             counter.expect_in(from, 1);
             kill();
         } else {
@@ -274,9 +274,9 @@ fn a_mover_that_is_evicted_after_the_stop_leaves_the_source_running() {
 
 #[test]
 #[ignore = "needs root; run .ci/containers"]
-fn a_drain_takes_postgresql_along_with_all_of_its_rows() {
+fn disruptive_a_drain_takes_postgresql_along_with_all_of_its_rows() {
     const IMAGE: &str = "images.test/postgresql:1";
-    let (lab, _turn) = (lab(), use_all_members());
+    let lab = lab();
     let ns = lab.namespace("postgresql");
     lab.import(
         &["b", "c"],

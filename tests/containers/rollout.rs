@@ -12,7 +12,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    lab::{BUSYBOX, lab, use_all_members},
+    lab::{BUSYBOX, lab},
     support::{Run, eventually_eq},
     web::{endpoints, page, pages},
 };
@@ -73,7 +73,6 @@ fn a_bad_release_and_then_a_good_one(
     shares: [usize; 3],
     placement: Option<Value>,
 ) {
-    let _turn = use_all_members();
     let (lab, ns) = (lab(), lab().namespace("rollout"));
     let apply = |manifests: &[Value]| -> Run {
         let stream: String = manifests

@@ -90,9 +90,9 @@ impl<'a> Report<'a> {
         let ui = &self.session.ui;
         if self.format.is_none() {
             ui.result(format_args!(
-                "{} {key} {result}{}",
+                "{} {key} {}",
                 resource.kind,
-                self.session.dry_run_mark()
+                self.session.outcome(result)
             ))?;
             reason.inspect(|reason| ui.note(format_args!("  {reason}")));
         }

@@ -78,14 +78,11 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
 }
 
 async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
-    let (placed_by, arithmetic) = match (&planned.preference, &planned.plan.ruling.decision) {
-        (Some((name, evaluation)), _) => (
-            format!("ReplicaSchedulingPreference/{name}"),
-            &evaluation.explanation,
-        ),
-        (None, Some(decision)) => (decision.policy.clone(), &planned.plan.ruling.explanation),
-        (None, None) => ("its own spec".to_owned(), &Vec::new()),
-    };
+    let placed_by = planned.placed_by();
+    let arithmetic = planned
+        .preference
+        .as_ref()
+        .map_or(&planned.plan.ruling.explanation, |(_, it)| &it.explanation);
     paragraph(
         ui,
         &format!("{} is placed by {placed_by}.", planned.title()),

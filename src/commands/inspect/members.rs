@@ -97,6 +97,16 @@ impl MemberFlags {
 }
 
 impl Members {
+    /// Those that `--cluster` names, or all if it names none.
+    pub fn only(mut self, snapshot: &Snapshot, names: &[String]) -> Result<Self> {
+        for name in names {
+            require_member(snapshot, name).context("--cluster")?;
+        }
+        self.links
+            .retain(|link| names.is_empty() || names.contains(&link.name));
+        Ok(self)
+    }
+
     pub fn link(&self, name: &str) -> Result<&Link> {
         let link = self.links.iter().find(|link| link.name == name);
         link.with_context(|| format!("{name} is not a member"))

@@ -14,7 +14,7 @@ use crate::{
         types::{
             application::{app_name, require_record},
             control_plane::ControlPlane,
-            lookup::federated_type,
+            lookup::{NotEnabled, federated_type},
         },
     },
     plan::{
@@ -99,7 +99,10 @@ impl SelectionFlags {
                 selector,
             });
         };
-        let kind = federated_type(session, host, &kind).await?;
+        let kind = federated_type(session, host, &kind).await.map_err(|error| match error.downcast_ref() {
+            Some(NotEnabled(target)) => anyhow!("{target} is not enabled for federation; `kubefedctl get {target}` shows those in the members"),
+            None => error,
+        })?;
         let namespace = match namespace {
             _ if all_namespaces || !kind.federated.namespaced => None,
             None if kind.is_namespaces() => name.clone(),

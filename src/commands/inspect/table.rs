@@ -3,7 +3,10 @@
 use anyhow::Result;
 use comfy_table::{ColumnConstraint, ContentArrangement, presets::NOTHING};
 
-use crate::commands::{Ui, ui::printable};
+use crate::commands::{
+    Ui,
+    ui::{printable, wrapped},
+};
 
 const GAP: u16 = 2;
 /// The least that a column of prose is left with before names are broken too.
@@ -108,17 +111,7 @@ pub fn heading(ui: &Ui, title: &str) -> Result<()> {
 
 /// Prose, wrapped as a table would be.
 pub fn paragraph(ui: &Ui, text: &str) -> Result<()> {
-    let mut table = comfy_table::Table::new();
-    table.load_style(NOTHING).add_row([printable(text)]);
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 0)));
-    if let Some(width) = width(ui) {
-        table
-            .set_content_arrangement(ContentArrangement::Dynamic)
-            .set_width(width);
-    }
-    ui.result(table.trim_fmt())
+    ui.result(wrapped(text, width(ui)))
 }
 
 #[cfg(test)]

@@ -72,8 +72,8 @@ impl Move<'_> {
             "it may already run in {to}, so it is too late to abort; run this again without --abort, and then move it back with --to {from}"
         );
         let done = format!(
-            "The move to {to} is aborted, and it runs in {from}{}",
-            self.session.dry_run_mark()
+            "Move from {from} to {to} {}",
+            self.session.outcome("aborted")
         );
         if self.session.flags.dry_run {
             return self.session.ui.result(done);

@@ -86,7 +86,7 @@ pub async fn mark(session: &Session, host: &Cluster, name: &str, wanted: Admissi
     api.merge::<Ignored>(name, &json!({"metadata": {"annotations": annotations}}))
         .await?;
     session.ui.result(format_args!(
-        "KubeFedCluster {name} {state}{}",
-        session.dry_run_mark()
+        "KubeFedCluster {name} {}",
+        session.outcome(state)
     ))
 }

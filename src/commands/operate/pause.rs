@@ -132,10 +132,10 @@ async fn set(
             (false, false) => "resumed",
         };
         let line = format!(
-            "{} {} {outcome}{}",
+            "{} {} {}",
             kind.kind,
             object.key(),
-            session.dry_run_mark()
+            session.outcome(outcome)
         );
         anyhow::Ok((line, (kind.clone(), stored)))
     });

@@ -156,8 +156,13 @@ async fn ask(session: &Session, mut found: Found, request: Request, done: &str) 
             found.title()
         );
     }
+    let mood = if session.flags.dry_run {
+        "would have "
+    } else {
+        ""
+    };
     session.ui.result(format_args!(
-        "{} {done}{}",
+        "{} {mood}{done}{}",
         found.title(),
         session.dry_run_mark()
     ))

@@ -47,5 +47,5 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         .await?;
     session
         .ui
-        .result(format_args!("{title} restarted{}", session.dry_run_mark()))
+        .result(format_args!("{title} {}", session.outcome("restarted")))
 }

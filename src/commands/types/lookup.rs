@@ -5,13 +5,17 @@ use anyhow::{Result, bail};
 use super::control_plane::ControlPlane;
 use crate::{
     api::{
-        kinds,
+        Resource, kinds,
         type_config::{FederatedType, TypeConfig},
     },
     cluster::Cluster,
     commands::{Session, Ui},
     plan::wrapping::{Catalog, KnownType, Unresolved},
 };
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not enabled for federation; run `kubefedctl enable {0}`")]
+pub struct NotEnabled(pub Resource);
 
 /// What the host serves, with a warning for the groups that did not answer.
 pub async fn catalog(ui: &Ui, host: &Cluster) -> Result<Catalog> {
@@ -67,7 +71,7 @@ pub async fn federated_type(
     }
 
     let target = served_type(&session.ui, &catalog, name, None)?.resource;
-    bail!("{target} is not enabled for federation; run `kubefedctl enable {target}`")
+    Err(NotEnabled(target).into())
 }
 
 /// The host's federated types; none if it has no control plane, or the user may not see it.

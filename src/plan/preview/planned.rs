@@ -328,6 +328,17 @@ impl<'a> Planned<'a> {
         }
     }
 
+    /// A preference or a policy as `Kind/name`, or in words what else places it.
+    pub fn placed_by(&self) -> String {
+        let follows = |it: &Verdict| matches!(it.why(), Why::Dependency | Why::FollowsWorkload);
+        match (&self.preference, &self.plan.ruling.decision) {
+            (Some((name, _)), _) => format!("ReplicaSchedulingPreference/{name}"),
+            (None, Some(decision)) => decision.policy.clone(),
+            (None, None) if self.plan.members.values().any(follows) => "its workload".to_owned(),
+            (None, None) => "its own spec".to_owned(),
+        }
+    }
+
     /// Why the member is in or out.
     pub fn why(&self, member: &str) -> String {
         let why = self

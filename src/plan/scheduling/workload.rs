@@ -67,6 +67,15 @@ pub fn pod_labels<'a>(target: &Resource, object: &'a Map<String, Value>) -> Opti
     metadata.get("labels")
 }
 
+/// The images of a copy's containers, each once.
+pub fn images(target: &Resource, copy: &Value) -> Vec<String> {
+    let containers = pod_spec(target, copy)
+        .into_iter()
+        .flat_map(|pod| CONTAINER_LISTS.iter().flat_map(|list| children(&pod[list])));
+    let images: BTreeSet<_> = containers.filter_map(|it| it["image"].as_str()).collect();
+    images.into_iter().map(str::to_owned).collect()
+}
+
 /// The spec of a copy's Pods.
 pub fn pod_spec<'a>(target: &Resource, copy: &'a Value) -> Option<&'a Value> {
     copy["spec"].pointer(pod_spec_pointer(target))

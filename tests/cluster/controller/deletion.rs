@@ -126,7 +126,7 @@ fn nothing_is_written_or_deleted_for_a_paused_object() {
         .says("no FederatedConfigMap \"typo\"");
     fed.kubefedctl(&format!("pause fcm web -n {namespace} --dry-run"))
         .ok()
-        .says("web paused (dry run)");
+        .says("web would be paused (dry run)");
     fed.kubefedctl(&format!("pause configmap -n {namespace} --reason incident"))
         .ok()
         .says("web paused");

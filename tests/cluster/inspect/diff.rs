@@ -254,9 +254,7 @@ fn what_cannot_be_read_is_unknown_and_a_hung_member_costs_one_timeout() {
         "{warning}"
     );
     assert_eq!(summary, "a: 1 to create, 4 unchanged\nb: 5 unknown\n");
-    overview
-        .says("none is leading")
-        .says("b: cannot be reached");
+    overview.says("none is leading").says("Member b is down");
     object.says("a       NotReady  0/1").says("b       Unknown");
 
     // Without FederatedNamespaces the controller propagates no namespaced type, and so deletes nothing.

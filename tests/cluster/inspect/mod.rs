@@ -2,6 +2,7 @@
 
 mod audit;
 mod diff;
+mod fleet;
 mod predictions;
 mod status;
 

@@ -119,6 +119,16 @@ impl Fleet {
         kubefedctl(words).env("KUBECONFIG", self.kubeconfig())
     }
 
+    /// A command in a namespace as a terminal shows it, with its exit code. The namespace is called `shop` there.
+    pub fn transcript(&self, line: &str, namespace: &str) -> String {
+        let output = self.kubefedctl(&format!("-n {namespace} {line}")).output();
+        format!(
+            "$ kubefedctl {line}\n{}{}[{}]\n\n",
+            output.stdout, output.stderr, output.code
+        )
+        .replace(namespace, "shop")
+    }
+
     pub fn kubectl(&self, words: &str) -> Run {
         Run::new(&programs(0).path("kubectl"), words).env("KUBECONFIG", self.kubeconfig())
     }

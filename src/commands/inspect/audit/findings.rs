@@ -6,12 +6,15 @@ use serde_json::Value;
 
 use super::{
     owners::Owners,
-    report::{Field, Finding, Gap, Id, Object, State, Unmanaged},
+    report::{Field, Finding, Gap, Health, Id, Object, Runs, State, Unmanaged},
 };
 use crate::{
-    api::{Meta, ObjectKey, kinds, type_config::FederatedType},
+    api::{Meta, ObjectKey, kinds, names, type_config::FederatedType},
     commands::inspect::compare,
-    plan::preview::{FieldChange, Goal, HIDDEN, Planned, Snapshot},
+    plan::{
+        health,
+        preview::{FieldChange, Goal, HIDDEN, Planned, Snapshot},
+    },
 };
 
 const POD_TEMPLATES: [&str; 2] = ["/spec/template", "/spec/jobTemplate/spec/template"];
@@ -29,6 +32,9 @@ pub fn inventory(
         owner: owners.of_object(&planned.object),
         paused: planned.object.metadata.paused().map(str::to_owned),
         problem: planned.plan.obstacle().map(str::to_owned),
+        app: planned.object.metadata.labels.get(names::APP).cloned(),
+        placed_by: Some(planned.placed_by()),
+        placed_nowhere: planned.plan.selected().next().is_none(),
         copies: BTreeMap::new(),
     });
     let mut objects: BTreeMap<_, _> = federated
@@ -64,7 +70,11 @@ pub fn inventory(
                 ..Object::default()
             }
         });
-        object.copies.insert(member, finding(state, found));
+        let mut finding = finding(state, found);
+        finding
+            .additions
+            .retain(|it| !object.id.is_binding(&it.path));
+        object.copies.insert(member, finding);
     }
     unmanaged.sort();
     (objects.into_values().collect(), unmanaged)
@@ -125,6 +135,17 @@ fn finding(mut state: State, mut found: compare::Finding) -> Finding {
         drift: found.fields.into_iter().chain(in_pods).map(field).collect(),
         additions: additions.into_iter().map(field).collect(),
         diff: (!found.diff.is_empty()).then_some(found.diff),
+        runs: found.runs.map(|runs| Runs {
+            health: match runs.health {
+                health::State::Ready => Health::Ready,
+                health::State::Progressing(_) => Health::NotReady,
+                health::State::Failed(_) => Health::Failed,
+            },
+            cause: runs.health.cause().map(str::to_owned),
+            replicas: runs.replicas.map(|it| it.wanted),
+            ready_replicas: runs.replicas.map(|it| it.ready),
+            images: runs.images,
+        }),
     }
 }
 

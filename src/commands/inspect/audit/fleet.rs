@@ -21,10 +21,10 @@ pub async fn host(host: &Cluster) -> Host {
 }
 
 pub async fn members(snapshot: &Snapshot, members: &Members) -> Vec<Member> {
-    let described = snapshot
-        .members
+    let described = members
+        .links
         .iter()
-        .zip(&members.links)
+        .filter_map(|link| Some((snapshot.member(&link.name)?, link)))
         .map(async |(member, link)| {
             let (version, token_issued) = futures::join!(
                 link.call(Cluster::version),

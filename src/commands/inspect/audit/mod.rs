@@ -6,6 +6,7 @@ mod formats;
 mod owners;
 mod report;
 mod since;
+mod unused;
 
 use std::{
     fs,
@@ -60,6 +61,9 @@ pub struct Args {
     /// Audit one application, which is in -n or else the context's namespace
     #[arg(long, value_name = "APP", value_parser = app_name)]
     app: Option<String>,
+    /// Audit only this member; repeatable
+    #[arg(long, value_name = "MEMBER")]
+    cluster: Vec<String>,
     /// Group objects by this label, falling back to their namespace's, and list those that have none
     #[arg(long, value_name = "KEY")]
     owner_label: Option<String>,
@@ -131,7 +135,8 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
     plans.retain(|it| selection.has(it.kind, &it.object.metadata));
     drop(reading);
 
-    let (comparison, about_host, about_members) = futures::join!(
+    let members = members.only(&snapshot, &args.cluster)?;
+    let (comparison, about_host, about_members, (unused_claims, silent)) = futures::join!(
         compare(
             &session.ui,
             &snapshot,
@@ -139,13 +144,16 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
             &members,
             Extras {
                 strays: args.app.is_none(),
-                unmanaged: args.app.is_none()
+                unmanaged: args.app.is_none(),
+                runs: true
             }
         ),
         fleet::host(&host),
         fleet::members(&snapshot, &members),
+        unused::claims(&snapshot, &plans, &members),
     );
-    let (objects, unmanaged) = findings::inventory(&plans, comparison.findings, &owners);
+    let (mut objects, unmanaged) = findings::inventory(&plans, comparison.findings, &owners);
+    objects.retain(|it| args.cluster.is_empty() || !it.copies.is_empty());
     Ok(Report {
         format_version: FORMAT_VERSION,
         generated_at: snapshot.taken,
@@ -166,5 +174,28 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
             .map(|gap| findings::gap(&snapshot, gap))
             .collect(),
         since: None,
+        unused_claims,
+        clusters: args.cluster.clone(),
+        not_looked_at: Some(not_looked_at(args, &silent)),
     })
+}
+
+/// `silent` are the members whose claims could not be read.
+fn not_looked_at(args: &Args, silent: &[String]) -> String {
+    let narrowed = [
+        (args.app.is_some(), "other applications"),
+        (
+            args.app.is_none() && args.namespace.is_some(),
+            "other namespaces",
+        ),
+        (!args.cluster.is_empty(), "other members"),
+    ];
+    let mut all: Vec<_> = narrowed
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, words)| words.to_owned())
+        .collect();
+    all.extend((!silent.is_empty()).then(|| format!("the claims in {}", silent.join(" and "))));
+    all.push("types that are not enabled, namespaces that are not federated, and the contents of volumes".to_owned());
+    format!("Not looked at: {}.", all.join(", "))
 }

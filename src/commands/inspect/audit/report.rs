@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use anyhow::{Context, Result, bail};
+use heck::ToSnakeCase;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,11 +30,19 @@ pub struct Report {
     pub app: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner_label: Option<String>,
+    /// The members that were audited, if not all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<String>,
     pub summary: Tally,
     pub members: Vec<Member>,
     pub objects: Vec<Object>,
     pub unmanaged: Vec<Unmanaged>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unused_claims: Vec<UnusedClaim>,
     pub gaps: Vec<Gap>,
+    /// What lies outside the audit, in a sentence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_looked_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Since>,
 }
@@ -78,6 +87,7 @@ pub struct Id {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Object {
     #[serde(flatten)]
     pub id: Id,
@@ -92,6 +102,13 @@ pub struct Object {
     /// What keeps it from being placed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    /// A policy or a preference as `Kind/name`, or in words what else did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placed_by: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub placed_nowhere: bool,
     /// By member. One that has no copy and should have none is absent.
     pub copies: BTreeMap<String, Finding>,
 }
@@ -110,6 +127,46 @@ pub struct Finding {
     /// A unified diff from what is there to what should be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// Absent if there is no copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Runs>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Runs {
+    pub health: Health,
+    /// Why it is not ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Health {
+    Ready,
+    NotReady,
+    Failed,
+}
+
+/// A claim that no workload or Pod of its member mounts, or that a workload has left there.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnusedClaim {
+    pub namespace: String,
+    pub name: String,
+    pub member: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<String>,
+    /// The workload that has moved away from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_behind_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -197,6 +254,7 @@ pub enum Aspect {
     Drift,
     Addition,
     Unmanaged,
+    Image,
 }
 
 /// How many copies are in each state.
@@ -313,6 +371,22 @@ impl fmt::Display for State {
             Self::Unknown => "unknown",
             Self::Kept => "kept",
         })
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_snake_case().replace('_', " "))
+    }
+}
+
+impl Id {
+    /// Whether a field is what a cluster adds to a claim as it binds it, which is no news.
+    pub fn is_binding(&self, path: &str) -> bool {
+        let is_of_binding = path == "/spec/volumeName"
+            || path.starts_with("/metadata/annotations/volume.")
+            || path.starts_with("/metadata/annotations/pv.");
+        self.kind == "PersistentVolumeClaim" && is_of_binding
     }
 }
 

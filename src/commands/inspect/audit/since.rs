@@ -58,6 +58,14 @@ fn could_tell(report: &Report, facts: &Facts, topic: &Topic) -> bool {
     if facts.contains_key(topic) {
         return true;
     }
+    let is_left_out =
+        |member: &str| !report.clusters.is_empty() && report.clusters.iter().all(|it| it != member);
+    if topic
+        .member
+        .map_or(!report.clusters.is_empty(), is_left_out)
+    {
+        return false;
+    }
     let Some(id) = topic.object else {
         let is_member = facts.contains_key(&Topic {
             what: Aspect::Member,
@@ -85,6 +93,8 @@ fn could_tell(report: &Report, facts: &Facts, topic: &Topic) -> bool {
             what: Aspect::Object,
             ..*topic
         }),
+        // A copy that came or went, or a report that knew no images, has none to compare.
+        Aspect::Image => false,
         Aspect::Drift | Aspect::Addition => state.is_some_and(|state| {
             [State::InSync, State::Drifted]
                 .iter()
@@ -171,7 +181,16 @@ fn facts(report: &Report) -> Facts<'_> {
                 .map_or("absent".to_owned(), ToString::to_string);
             note(topic(Aspect::Drift, Some(&field.path)), Some(found));
         }
-        for field in &finding.additions {
+        let images = finding.runs.as_ref().map(|it| it.images.join(", "));
+        note(
+            topic(Aspect::Image, None),
+            images.filter(|it| !it.is_empty()),
+        );
+        for field in finding
+            .additions
+            .iter()
+            .filter(|it| !object.id.is_binding(&it.path))
+        {
             let added = field
                 .manager
                 .as_ref()

@@ -5,7 +5,10 @@ use similar::TextDiff;
 use crate::{
     api::{Meta, ObjectKey, type_config::FederatedType},
     manifest::Format,
-    plan::preview::{Difference, FieldChange, Planned},
+    plan::{
+        health::{self, Replicas},
+        preview::{Difference, FieldChange, Planned},
+    },
 };
 
 /// Beyond this, the search for the shortest diff gives way to a longer one.
@@ -50,6 +53,14 @@ pub struct Finding<'a> {
     pub diff: String,
     /// Of a stray; without annotations.
     pub metadata: Option<Box<Meta>>,
+    /// What the copy runs, if that was asked for.
+    pub runs: Option<Box<Runs>>,
+}
+
+pub struct Runs {
+    pub health: health::State,
+    pub replicas: Option<Replicas>,
+    pub images: Vec<String>,
 }
 
 impl<'a> Finding<'a> {
@@ -66,6 +77,7 @@ impl<'a> Finding<'a> {
             added,
             diff,
             metadata: None,
+            runs: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Finding, State};
+use super::{Finding, State, finding::Runs};
 use crate::{
     api::{Meta, ObjectKey, Partial, Resource, config::Switch, member::Member, names},
     cluster::{Api, Cluster, Error},
@@ -12,8 +12,10 @@ use crate::{
     plan::{
         Wanted,
         copy::{Change, History, change, replacing_could_help, unserved},
+        health,
         preview::{Difference, Goal, Planned, additions},
         removal::{Fate, Release, Removal, obstacle_to_replacing, replacements::WITHOUT_DATA},
+        scheduling::images,
         update::update,
     },
 };
@@ -55,6 +57,25 @@ impl Live {
 
     pub fn value(&self) -> Value {
         serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+
+    /// `None` unless it is a copy.
+    pub fn runs(&self, kind: &Resource, judge: &health::Judge) -> Option<Box<Runs>> {
+        let copy = serde_json::from_str(self.json.get())
+            .ok()
+            .filter(|_| self.metadata.is_managed())?;
+        let health = judge.health(&copy);
+        let has_containers = self.json.get().contains("\"containers\"");
+        let images = if has_containers {
+            images(kind, &self.value())
+        } else {
+            Vec::new()
+        };
+        Some(Box::new(Runs {
+            health: health.given(None),
+            replicas: health.replicas,
+            images,
+        }))
     }
 
     /// Whether nobody else has written anything but its status.

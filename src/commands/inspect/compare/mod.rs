@@ -7,6 +7,7 @@ use std::{cell::RefCell, collections::HashMap};
 
 use futures::{StreamExt, future::join_all, stream};
 use indicatif::ProgressBar;
+use judge::{Judge, Live};
 use serde_json::value::RawValue;
 
 use super::{
@@ -18,11 +19,11 @@ use crate::{
     cluster,
     commands::Ui,
     plan::{
+        health,
         preview::{Collection, Planned, Snapshot},
         wrapping::sources::{Skip, inherits_its_labels, skip},
     },
 };
-use judge::{Judge, Live};
 
 pub use finding::{Finding, Gap, State, unified};
 
@@ -33,6 +34,8 @@ const DRY_RUNS_AT_ONCE: usize = 4;
 pub struct Extras {
     pub strays: bool,
     pub unmanaged: bool,
+    /// The health, replicas and images of each copy.
+    pub runs: bool,
 }
 
 #[derive(Default)]
@@ -154,17 +157,29 @@ impl<'a> Run<'a> {
             .map(|planned| (planned.copy_key(), *planned))
             .collect();
         let mut doubtful = Vec::new();
+        let health = health::Judge::new(&collection.kind);
+        let runs = |live: &Live| {
+            self.extras
+                .runs
+                .then(|| live.runs(&collection.kind.target, &health))?
+        };
         let listed = self.list(judge.link, collection, plans, |live| {
             match unseen.remove(&live.metadata.key()) {
                 Some(planned) => match judge.at_a_glance(planned, &live) {
-                    Some(finding) => self.report(Some(finding)),
+                    Some(finding) => self.report(Some(Finding {
+                        runs: runs(&live),
+                        ..finding
+                    })),
                     None => doubtful.push((planned, Some(live))),
                 },
-                None => self
-                    .result
-                    .borrow_mut()
-                    .findings
-                    .extend(self.ownerless(judge.link, collection, live)),
+                None => {
+                    let runs = runs(&live);
+                    let finding = self.ownerless(judge.link, collection, live);
+                    self.result
+                        .borrow_mut()
+                        .findings
+                        .extend(finding.map(|it| Finding { runs, ..it }));
+                }
             }
         });
         match listed.await {
@@ -185,7 +200,9 @@ impl<'a> Run<'a> {
             let namesake = live
                 .as_ref()
                 .and_then(|live| self.unmanaged(judge.link, collection, live));
-            self.report(judge.examine(planned, live).await.or(namesake));
+            let runs = live.as_ref().and_then(runs);
+            let finding = judge.examine(planned, live).await.or(namesake);
+            self.report(finding.map(|it| Finding { runs, ..it }));
         };
         stream::iter(doubtful)
             .for_each_concurrent(DRY_RUNS_AT_ONCE, examine)

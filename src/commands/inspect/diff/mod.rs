@@ -14,7 +14,7 @@ use super::{
     compare::{Comparison, Extras, compare},
     files::{Files, Input, put_types},
     host,
-    members::{MemberFlags, Members, require_member},
+    members::{MemberFlags, require_member},
     selection::{SelectionFlags, find},
     sightings,
 };
@@ -71,7 +71,7 @@ pub struct Args {
     #[arg(long, requires = "filename", conflicts_with = "member_context")]
     host_only: bool,
     /// Only this member; repeatable
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "MEMBER")]
     cluster: Vec<String>,
     #[command(flatten)]
     members: MemberFlags,
@@ -114,9 +114,7 @@ async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
     let host = session.host().await?;
     let selection = args.selection.resolve(session, &host).await?;
     let snapshot = host::load_with_versions(session, &host, selection.namespace.as_deref()).await?;
-    args.cluster
-        .iter()
-        .try_for_each(|name| require_member(&snapshot, name))?;
+
     let members = args.members.connect(session, &host, &snapshot).await?;
     let mut plans = sightings::plans(&snapshot, &members).await;
     plans.retain(|it| {
@@ -138,7 +136,7 @@ async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
             .ui
             .warn(format_args!("{}: {}", planned.title(), problem.message));
     }
-    let members = only(members, &args.cluster);
+    let members = members.only(&snapshot, &args.cluster)?;
     let mut comparison = compare(&session.ui, &snapshot, &plans, &members, Extras::default()).await;
     for (planned, link) in plans
         .iter()
@@ -288,7 +286,7 @@ async fn in_members(
     let mut new = after.plans(&sightings::look(&moving, &members).await);
     new.retain(|planned| input.has(planned) || old.differs_from(planned));
     input.warn(ui, &after, &new);
-    let members = only(members, &args.cluster);
+    let members = members.only(&after, &args.cluster)?;
     print::report(
         ui,
         &compare(ui, &after, &new, &members, Extras::default()).await,
@@ -296,13 +294,6 @@ async fn in_members(
         ["live", "wanted"],
         host_differs,
     )
-}
-
-fn only(mut members: Members, names: &[String]) -> Members {
-    members
-        .links
-        .retain(|link| names.is_empty() || names.contains(&link.name));
-    members
 }
 
 /// The host does the matching. The other objects had to be read all the same, since plans depend on each other.

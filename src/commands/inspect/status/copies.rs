@@ -4,11 +4,11 @@ use anyhow::Result;
 use futures::future::join_all;
 use serde::Serialize;
 
-use super::{Report, fraction, objects::Summary};
+use super::{Report, fraction, in_member, objects::Summary};
 use crate::{
     api::{
         ObjectKey,
-        federated::{ClusterEntry, FederatedObject},
+        federated::{ClusterEntry, Code, FederatedObject},
         member::Member,
         type_config::FederatedType,
     },
@@ -23,11 +23,11 @@ use crate::{
             table::{Table, paragraph},
         },
     },
-    controller::diagnose::diagnose,
     plan::{
-        health::{Judge, LiveCopy, Replicas, State, Symptom},
+        health::{Judge, LiveCopy, Replicas, State},
         preview::{Planned, Sightings},
         removal::replacements::WITHOUT_DATA,
+        scheduling::is_workload,
     },
 };
 
@@ -38,6 +38,9 @@ pub struct Copies {
     clusters: Vec<Copy>,
     #[serde(skip)]
     is_explained_by_rows: bool,
+    /// The words that name it to `logs` and `events`, if it has Pods.
+    #[serde(skip)]
+    pods: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -58,6 +61,7 @@ pub async fn read(
     session: &Session,
     host: &Cluster,
     flags: &MemberFlags,
+    only: &[String],
     kind: &FederatedType,
     key: &ObjectKey,
 ) -> Result<Copies> {
@@ -69,11 +73,14 @@ pub async fn read(
     .await?;
     let plans = snapshot.plans(&Sightings::default());
     let planned = find(&snapshot, &plans, kind, key)?;
-    let members = flags.connect(session, host, &snapshot).await?;
-    let copies = snapshot
-        .members
+    let members = flags
+        .connect(session, host, &snapshot)
+        .await?
+        .only(&snapshot, only)?;
+    let copies = members
+        .links
         .iter()
-        .zip(&members.links)
+        .filter_map(|link| Some((snapshot.member(&link.name)?, link)))
         .map(async |(member, link)| {
             let (mut copy, left) =
                 futures::join!(copy(planned, member, link), left_behind(planned, link));
@@ -88,6 +95,14 @@ pub async fn read(
         object: Summary::of(&planned.object, true),
         clusters: join_all(copies).await,
         is_explained_by_rows: true,
+        pods: is_workload(kind, &planned.object).then(|| {
+            format!(
+                "{}/{} -n {}",
+                kind.target.kind.to_lowercase(),
+                key.name,
+                key.namespace
+            )
+        }),
     })
 }
 
@@ -116,6 +131,7 @@ pub async fn as_recorded(host: &Cluster, kind: &FederatedType, key: &ObjectKey) 
     // The rows cannot say why it is not ready.
     Ok(Copies {
         is_explained_by_rows: false,
+        pods: None,
         object: summary,
         clusters,
     })
@@ -136,9 +152,19 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
             ..copy
         };
     }
-    let live = link
-        .call(async |member| examine(planned, member).await)
-        .await;
+    // The controller has found it down, and asking would cost a timeout.
+    let is_down = !member.is_ready()
+        && planned
+            .object
+            .status
+            .entry(name)
+            .is_some_and(|it| it.has_code(Code::ClusterNotReady));
+    let live = if is_down {
+        Ok(None)
+    } else {
+        link.call(async |member| examine(planned, member).await)
+            .await
+    };
     let replicas = live.as_ref().ok().and_then(|live| live.as_ref()?.1);
     let entry = planned
         .object
@@ -183,13 +209,9 @@ async fn examine(
     let Some(live) = live.filter(|live| live.metadata.is_managed()) else {
         return Ok(None);
     };
-    let health = Judge::new(planned.kind).health(&live);
-    let mut finding = None;
-    if let Some(lead) = health.lead.as_deref().cloned() {
-        let (copy, uid) = (live.metadata.key(), live.metadata.uid);
-        finding = diagnose(&Symptom { copy, uid, lead }, member).await.ok();
-    }
-    Ok(Some((health.given(finding.as_ref()), health.replicas)))
+    Ok(Some(
+        in_member::examine(&Judge::new(planned.kind), &live, member).await,
+    ))
 }
 
 impl Report for Copies {
@@ -221,6 +243,14 @@ impl Report for Copies {
             ]);
         }
         ui.result("")?;
-        table.print(ui)
+        table.print(ui)?;
+        let unhealthy = self
+            .clusters
+            .iter()
+            .find(|it| it.state == "NotReady" || it.state == "Failed");
+        if let Some((pods, Copy { name, .. })) = self.pods.as_ref().zip(unhealthy) {
+            ui.note(format_args!("\nLook closer:\n  kubefedctl events --for {pods} --cluster {name}\n  kubefedctl logs {pods} --cluster {name} --previous"));
+        }
+        Ok(())
     }
 }

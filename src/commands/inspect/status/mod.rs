@@ -3,8 +3,10 @@
 mod application;
 mod copies;
 pub mod delayed;
+mod in_member;
 mod objects;
 mod overview;
+mod troubles;
 mod wait;
 
 pub use application::{readiness_of, wait_for_application, wait_until_observed};
@@ -12,15 +14,15 @@ pub use application::{readiness_of, wait_for_application, wait_until_observed};
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
+use objects::Objects;
 use serde::Serialize;
 
 use self::wait::Wait;
 use super::{host, members::MemberFlags, selection::SelectionFlags};
 use crate::{
-    commands::{Session, Ui, types::control_plane},
+    commands::{Session, Ui, arguments::given, types::control_plane},
     manifest::Format,
 };
-use objects::Objects;
 
 pub const WAIT: Duration = Duration::from_secs(300);
 
@@ -44,6 +46,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     selection: SelectionFlags,
+    /// Only the copies in this member, which is asked how they are doing
+    #[arg(long, value_name = "MEMBER", conflicts_with = "tolerate_down")]
+    cluster: Option<String>,
     /// Wait until the chosen objects are ready, and exit 1 if a copy fails or --timeout (5m) passes first
     #[arg(long)]
     wait: bool,
@@ -83,15 +88,32 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let host = host.within(session.deadline());
 
     let selection = args.selection.resolve(session, &host).await?;
-    let snapshot =
+    let mut snapshot =
         host::visible_control_plane(session, &host, selection.namespace.as_deref()).await?;
-    let mut objects = Objects::read(&host, &snapshot, &selection).await?;
+    let only = Vec::from_iter(given(&args.cluster).map(str::to_owned));
+    let mut links = Vec::new();
+    if !only.is_empty() {
+        ensure!(
+            !snapshot.is_hidden,
+            "--cluster needs the members, which you may not read; leave it out"
+        );
+        links = args
+            .members
+            .connect(session, &host, &snapshot)
+            .await?
+            .only(&snapshot, &only)?
+            .links;
+        snapshot
+            .members
+            .retain(|it| only.contains(&it.metadata.name));
+    }
+    let read = async || Objects::read_in(&host, &snapshot, &selection, links.first()).await;
+    let mut objects = read().await?;
     if args.wait {
         ensure!(
             !objects.objects.is_empty(),
             "no federated object is chosen, so there is nothing to wait for; check -n and -l"
         );
-        let read = async || Objects::read(&host, &snapshot, &selection).await;
         objects = wait.run(ui, objects, read).await?;
     }
     objects.warn_of_gaps(ui);
@@ -106,7 +128,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         (Some((kind, key)), _) if snapshot.is_hidden => copies::as_recorded(&host, kind, &key)
             .await?
             .print(ui, args.output)?,
-        (Some((kind, key)), _) => copies::read(session, &host, &args.members, kind, &key)
+        (Some((kind, key)), _) => copies::read(session, &host, &args.members, &only, kind, &key)
             .await?
             .print(ui, args.output)?,
         (None, Some(_)) => objects.print(ui, args.output)?,

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{Report, delayed::Delayed, fraction, yes_or_no};
+use super::{Report, delayed::Delayed, fraction, in_member, yes_or_no};
 use crate::{
     api::{
         Meta, ObjectKey,
@@ -15,6 +15,7 @@ use crate::{
         Ui,
         inspect::{
             host,
+            members::Link,
             selection::{Selection, not_found},
             table::Table,
         },
@@ -43,6 +44,18 @@ pub struct Summary {
     pub replicas: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_replicas: Option<i64>,
+    #[serde(skip)]
+    pub spread: Spread,
+}
+
+/// What tells a member's outage from a trouble of the object's own.
+#[derive(Clone, Default)]
+pub struct Spread {
+    /// The members that do not hold what they should.
+    pub flagged: Vec<String>,
+    /// Whether any other member has a copy.
+    pub has_others: bool,
+    pub has_pods: bool,
 }
 
 #[derive(Serialize)]
@@ -118,11 +131,20 @@ impl Summary {
             .filter(|_| is_live)
             .into_iter()
             .flatten();
+        let flagged = status.clusters.iter().filter(|it| !it.status.is_empty());
         Self {
             failed: stall.is_some(),
             members_down: down.map(str::to_owned).collect(),
             replicas: status.replicas,
             ready_replicas: status.ready_replicas,
+            spread: Spread {
+                flagged: flagged
+                    .filter(|_| is_live && object.propagation().is_some())
+                    .map(|it| it.name.clone())
+                    .collect(),
+                has_others: status.clusters.iter().any(|it| it.status.is_empty()),
+                has_pods: status.replicas.is_some() || !status.selector.is_empty(),
+            },
             ..Self::new(&object.kind, metadata, &verdict)
         }
     }
@@ -162,6 +184,16 @@ impl Summary {
 
 impl Objects {
     pub async fn read(host: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Self> {
+        Self::read_in(host, snapshot, selection, None).await
+    }
+
+    /// With a member, each object stands for its copy there.
+    pub async fn read_in(
+        host: &Cluster,
+        snapshot: &Snapshot,
+        selection: &Selection,
+        member: Option<&Link>,
+    ) -> Result<Self> {
         let kinds = snapshot
             .collections
             .iter()
@@ -206,8 +238,15 @@ impl Objects {
                 .iter()
                 .filter(|(key, object)| selection.has(kind, &object.metadata) && !only_limits(key));
             delayed.extend(chosen.clone().flat_map(|(_, object)| Delayed::of(object)));
-            objects.extend(chosen.map(|(_, object)| Summary::of(object, propagated)));
+            let chosen = chosen.map(|(_, object)| object);
+            match member.filter(|_| propagated) {
+                Some(link) => {
+                    objects.extend(in_member::summaries(snapshot, kind, chosen, link).await)
+                }
+                None => objects.extend(chosen.map(|object| Summary::of(object, propagated))),
+            }
         }
+        delayed.retain(|it: &Delayed| member.is_none_or(|link| link.name == it.cluster));
         Ok(Self {
             objects,
             delayed,

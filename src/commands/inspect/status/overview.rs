@@ -9,6 +9,7 @@ use super::{
     Report,
     delayed::Delayed,
     objects::{Objects, Summary},
+    troubles::{self, Outage},
     yes_or_no,
 };
 use crate::{
@@ -33,9 +34,6 @@ use crate::{
     plan::{preview::Snapshot, status::paused},
 };
 
-/// Beyond this, the table of what needs attention is cut short.
-const MOST_ROWS: usize = 50;
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
@@ -50,6 +48,9 @@ pub struct Overview {
     dns: Vec<DnsRow>,
     #[serde(skip)]
     knows_members: bool,
+    /// What could not be listed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unread: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -62,6 +63,7 @@ struct Controller {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct MemberRow {
     name: String,
     ready: bool,
@@ -70,6 +72,8 @@ struct MemberRow {
     labels: Labels,
     /// Why it is not ready, and whether it is paused or drained.
     notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    down_since: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
@@ -100,7 +104,10 @@ pub async fn read(
     snapshot: &Snapshot,
     selection: &Selection,
     Objects {
-        objects, delayed, ..
+        objects,
+        delayed,
+        unlisted,
+        forbidden,
     }: Objects,
 ) -> Result<Overview> {
     let (ui, namespace) = (&session.ui, snapshot.namespace.as_deref());
@@ -126,12 +133,20 @@ pub async fn read(
         .chain(Source::ALL.map(Source::record_kind));
     let others = others
         .filter(|kind| kind.namespaced || namespace.is_none())
-        .map(|kind| failing(ui, chosen(&kind)));
+        .map(async |kind| failing(ui, chosen(&kind)).await.ok_or(kind.to_string()));
     let (controller, others, dns) = futures::join!(
         controller(ui, host, snapshot),
         join_all(others),
         dns_names(ui, chosen(&kinds::DNS_ENDPOINT))
     );
+    let unlisted = unlisted
+        .iter()
+        .filter_map(|it| it.split(' ').next())
+        .map(str::to_owned);
+    let unread = unlisted
+        .chain(forbidden)
+        .chain(others.iter().filter_map(|it| it.clone().err()))
+        .collect();
     let mut members: Vec<_> = snapshot
         .members
         .iter()
@@ -147,7 +162,7 @@ pub async fn read(
         )
         .await;
         for ((row, member), version) in members.iter_mut().zip(&snapshot.members).zip(versions) {
-            (row.ready, row.notes) = (version.is_ok(), holds_on(member));
+            (row.ready, row.notes, row.down_since) = (version.is_ok(), holds_on(member), None);
             match version {
                 Ok(version) => row.version = version,
                 Err(error) => row.notes.insert(0, error.cause.to_string()),
@@ -160,6 +175,7 @@ pub async fn read(
     });
     Ok(Overview {
         knows_members: !snapshot.is_hidden,
+        unread,
         controller,
         members,
         types: types.collect(),
@@ -169,7 +185,7 @@ pub async fn read(
         attention: objects
             .into_iter()
             .filter(Summary::needs_attention)
-            .chain(others.into_iter().flatten())
+            .chain(others.into_iter().flatten().flatten())
             .collect(),
         dns,
     })
@@ -193,13 +209,13 @@ async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller 
     }
 }
 
-/// The policies, preferences or DNS records that have a condition that does not hold.
-async fn failing(ui: &Ui, api: Api) -> Vec<Summary> {
+/// The policies, preferences or DNS records that have a condition that does not hold; `None` if they cannot be listed.
+async fn failing(ui: &Ui, api: Api) -> Option<Vec<Summary>> {
     let objects: Vec<Object<Ignored, Conditions>> = api
         .list_served()
         .await
         .inspect_err(|error| ui.warn(error))
-        .unwrap_or_default();
+        .ok()?;
     let summary = |object: &Object<Ignored, Conditions>| {
         let failed = object
             .status
@@ -209,7 +225,7 @@ async fn failing(ui: &Ui, api: Api) -> Vec<Summary> {
             .find(|condition| !condition.holds())?;
         Some(Summary::new(&object.kind, &object.metadata, failed))
     };
-    objects.iter().filter_map(summary).collect()
+    Some(objects.iter().filter_map(summary).collect())
 }
 
 async fn dns_names(ui: &Ui, api: Api) -> Vec<DnsRow> {
@@ -267,6 +283,11 @@ impl MemberRow {
                 .into_iter()
                 .chain(holds_on(member))
                 .collect(),
+            down_since: member
+                .readiness()
+                .or(status.conditions.first())
+                .and_then(|it| it.last_transition_time)
+                .filter(|_| !member.is_ready()),
             version: status.kubernetes_version,
             region: status.region,
             labels: member.metadata.labels.clone(),
@@ -276,11 +297,33 @@ impl MemberRow {
 
 impl Report for Overview {
     fn print_tables(&self, ui: &Ui) -> Result<()> {
-        paragraph(ui, &match self.controller.leading {
-            Some(true) => format!("Controller: {} is leading", self.controller.holder),
-            Some(false) => "Controller: none is leading, so nothing propagates, and what follows about objects may be out of date".into(),
-            None => "Controller: unknown".into(),
-        })?;
+        if self.controller.leading == Some(false) {
+            paragraph(
+                ui,
+                "Controller: none is leading, so nothing propagates, and what follows about objects may be out of date",
+            )?;
+        }
+        let down = self.members.iter().filter(|it| !it.ready);
+        let outages = down.map(|it| Outage {
+            member: &it.name,
+            since: it.down_since,
+            cause: it.notes.first().map_or("", String::as_str),
+        });
+        troubles::print(
+            ui,
+            &outages.collect::<Vec<_>>(),
+            &self.attention,
+            &self.unread,
+        )?;
+        ui.result("")?;
+        match self.controller.leading {
+            Some(true) => paragraph(
+                ui,
+                &format!("Controller: {} is leading", self.controller.holder),
+            )?,
+            Some(false) => {}
+            None => paragraph(ui, "Controller: unknown")?,
+        }
         let enabled: Vec<_> = self
             .types
             .iter()
@@ -316,7 +359,7 @@ impl Report for Overview {
                 .for_each(|row| table.row([&row.name, &row.r#type, &row.targets.join(", ")]));
             table.print(ui)?;
         }
-        self.print_attention(ui)
+        Ok(())
     }
 }
 
@@ -342,32 +385,13 @@ impl Overview {
             ]);
         }
         table.print(ui)?;
-        let noted = self
-            .members
-            .iter()
-            .filter(|member| !member.notes.is_empty());
-        noted.into_iter().try_for_each(|member| {
-            paragraph(ui, &format!("{}: {}", member.name, member.notes.join("; ")))
-        })
-    }
-
-    fn print_attention(&self, ui: &Ui) -> Result<()> {
-        if self.attention.is_empty() {
-            return ui.result("\nNo object needs attention.");
+        for member in &self.members {
+            // Why it is down has been said.
+            let notes = &member.notes[usize::from(!member.ready)..];
+            if !notes.is_empty() {
+                paragraph(ui, &format!("{}: {}", member.name, notes.join("; ")))?;
+            }
         }
-        heading(ui, "Needs attention")?;
-        let mut table = Table::new(["KIND", "OBJECT", "CAUSE"]);
-        self.attention
-            .iter()
-            .take(MOST_ROWS)
-            .for_each(|it| table.row([&it.kind, &it.key().to_string(), it.cause()]));
-        table.print(ui)?;
-        match self.attention.len().saturating_sub(MOST_ROWS) {
-            0 => Ok(()),
-            more => paragraph(
-                ui,
-                &format!("And {more} more; narrow with -n, -l or a TYPE, or see all with -o json."),
-            ),
-        }
+        Ok(())
     }
 }

@@ -84,7 +84,7 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 
 impl Join {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let (name, context) = self.name_and_context(session)?;
+        let (name, context) = self.name_and_context(session).await?;
         let plan = Plan::make(&self, session, &name, &context).await?;
         let unissued = plan.in_host(&self, plan.kept_token(), None)?;
         let all = || {
@@ -158,7 +158,7 @@ impl Join {
     }
     }
 
-    fn name_and_context(&self, session: &Session) -> Result<(String, String)> {
+    async fn name_and_context(&self, session: &Session) -> Result<(String, String)> {
         if let Some(name) = given(&self.name) {
             ensure!(
                 account::valid_name(name) == name,
@@ -168,11 +168,8 @@ impl Join {
         }
         let contexts: Vec<String> = match given(&self.member.cluster_context) {
             Some(context) => vec![context.to_owned()],
-            None => session
-                .kubeconfig()?
-                .contexts()
-                .map(str::to_owned)
-                .collect(),
+            None if session.ui.is_interactive() => unjoined_contexts(session).await?,
+            None => Vec::new(),
         };
         let chosen = session
             .ui
@@ -264,6 +261,34 @@ impl Join {
         }
         Ok(())
     }
+}
+
+/// The contexts that have neither the name nor the address of a member.
+async fn unjoined_contexts(session: &Session) -> Result<Vec<String>> {
+    let (kubeconfig, members) = (
+        session.kubeconfig()?,
+        session.members(&session.host().await?).await?,
+    );
+    let is_joined = |context: &str| {
+        let server = kubeconfig
+            .access(Some(context))
+            .ok()
+            .and_then(|it| it.cluster.server);
+        members.iter().any(|it| {
+            it.metadata.name == account::valid_name(context)
+                || server.as_ref() == Some(&it.spec.api_endpoint)
+        })
+    };
+    let contexts: Vec<_> = kubeconfig
+        .contexts()
+        .filter(|it| !is_joined(it))
+        .map(str::to_owned)
+        .collect();
+    ensure!(
+        !contexts.is_empty(),
+        "every context of the kubeconfig is a member already; add one, or name a member to join it again"
+    );
+    Ok(contexts)
 }
 
 /// Connects as the controller will, with nothing but what the host is to store.

@@ -152,8 +152,12 @@ impl Store<'_> {
                 created => created?,
             };
             session.ui.note(format_args!(
-                "Successfully created Namespace {name:?} in the host, to hold its federated objects{}",
-                session.dry_run_mark()
+                "{} Namespace {name:?} in the host, to hold its federated objects",
+                if session.flags.dry_run {
+                    "Would create"
+                } else {
+                    "Successfully created"
+                }
             ));
         }
         Ok(())

@@ -5,7 +5,7 @@ use csv::{QuoteStyle, WriterBuilder};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{one_line, outline::member_notes};
+use super::{handover, one_line, outline::member_notes};
 use crate::commands::inspect::audit::report::{Field, Id, Report};
 
 #[derive(Clone, Default, Serialize)]
@@ -26,6 +26,12 @@ struct Row {
     before: Cell,
     after: Cell,
     detail: Cell,
+    app: Cell,
+    placed_by: Cell,
+    health: Cell,
+    replicas: Cell,
+    ready_replicas: Cell,
+    images: Cell,
 }
 
 /// Text that a spreadsheet will not take for a formula.
@@ -95,6 +101,7 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
     );
     sheet.serialize(Row {
         record: "host",
+        detail: optional(&report.not_looked_at),
         name,
         found,
         time,
@@ -114,6 +121,8 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
     for object in &report.objects {
         let row = Row {
             owner: optional(&object.owner),
+            app: optional(&object.app),
+            placed_by: optional(&object.placed_by),
             ..Row::about("object", &object.id)
         };
         if object.copies.is_empty() || object.problem.is_some() {
@@ -128,8 +137,13 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
                 state: cell(finding.state),
                 ..row.clone()
             };
+            let runs = finding.runs.as_ref();
             sheet.serialize(Row {
                 record: "copy",
+                health: optional(&runs.map(handover::health)),
+                replicas: optional(&runs.and_then(|it| it.replicas)),
+                ready_replicas: optional(&runs.and_then(|it| it.ready_replicas)),
+                images: optional(&runs.map(|it| it.images.join(" "))),
                 detail: optional(&finding.reason),
                 ..row.clone()
             })?;
@@ -144,6 +158,17 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
         sheet.serialize(Row {
             member: cell(&unmanaged.member),
             ..Row::about("unmanaged", &unmanaged.id)
+        })?;
+    }
+    for claim in &report.unused_claims {
+        sheet.serialize(Row {
+            record: "unusedClaim",
+            namespace: cell(&claim.namespace),
+            name: cell(&claim.name),
+            member: cell(&claim.member),
+            found: optional(&claim.size),
+            detail: optional(&claim.left_behind_by),
+            ..Row::default()
         })?;
     }
     for gap in &report.gaps {

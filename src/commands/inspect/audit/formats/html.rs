@@ -4,7 +4,10 @@ use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, value::Serde};
 use serde::Serialize;
 
-use super::outline::{self, Section};
+use super::{
+    handover,
+    outline::{self, Section},
+};
 use crate::commands::{
     inspect::audit::report::{Finding, Id, Member, Object, Report, State, Tally, Verdict},
     ui::printable,
@@ -27,7 +30,8 @@ struct Page<'a> {
     gaps: Section,
     owners: Section,
     changes: Option<Section>,
-    appendices: [Section; 2],
+    appendices: Vec<Section>,
+    not_looked_at: &'a Option<String>,
 }
 
 #[derive(Serialize)]
@@ -52,10 +56,20 @@ struct Row<'a> {
     owner: &'a Option<String>,
     paused: Option<String>,
     problem: &'a Option<String>,
+    app: &'a Option<String>,
+    placed_by: &'a Option<String>,
     needs_attention: bool,
     /// One for each member.
-    cells: Vec<Option<(State, String)>>,
+    cells: Vec<Option<CopyCell>>,
     details: Vec<Detail<'a>>,
+}
+
+#[derive(Serialize)]
+struct CopyCell {
+    state: State,
+    label: String,
+    replicas: Option<String>,
+    is_unhealthy: bool,
 }
 
 #[derive(Serialize)]
@@ -64,6 +78,8 @@ struct Detail<'a> {
     state: State,
     label: String,
     reason: &'a Option<String>,
+    health: Option<String>,
+    images: &'a [String],
     drift: Section,
     additions: Vec<(&'a str, Option<String>)>,
     /// Each line with its class.
@@ -101,7 +117,11 @@ pub fn render(report: &Report) -> Result<String> {
         gaps: outline::gaps(report),
         owners: outline::owners(report),
         changes: outline::changes(report),
-        appendices: [outline::additions(report), outline::unmanaged(report)],
+        appendices: handover::sections(report)
+            .into_iter()
+            .chain([outline::additions(report), outline::unmanaged(report)])
+            .collect(),
+        not_looked_at: &report.not_looked_at,
     };
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
@@ -139,20 +159,28 @@ fn card<'a>(report: &Report, member: &'a Member) -> MemberCard<'a> {
 
 fn row<'a>(report: &Report, object: &'a Object) -> Row<'a> {
     let cell = |member: &Member| {
-        object
-            .copies
-            .get(&member.name)
-            .map(|found| (found.state, found.state.to_string()))
+        object.copies.get(&member.name).map(|found| {
+            let runs = found.runs.as_ref();
+            CopyCell {
+                state: found.state,
+                label: found.state.to_string(),
+                replicas: runs.and_then(handover::replicas),
+                is_unhealthy: runs.is_some_and(|it| it.cause.is_some()),
+            }
+        })
     };
-    let details = object
-        .copies
-        .iter()
-        .filter(|(_, finding)| finding.reason.is_some() || has_fields(finding));
+    let details = object.copies.iter().filter(|(_, finding)| {
+        finding.reason.is_some()
+            || has_fields(finding)
+            || finding.runs.as_ref().is_some_and(handover::is_telling)
+    });
     Row {
         id: &object.id,
         owner: &object.owner,
         paused: outline::paused(&object.paused),
         problem: &object.problem,
+        app: &object.app,
+        placed_by: &object.placed_by,
         needs_attention: outline::needs_attention(object),
         cells: report.members.iter().map(cell).collect(),
         details: details
@@ -178,6 +206,8 @@ fn detail<'a>(member: &'a str, finding: &'a Finding) -> Detail<'a> {
         state: finding.state,
         label: finding.state.to_string(),
         reason: &finding.reason,
+        health: finding.runs.as_ref().map(handover::health),
+        images: finding.runs.as_ref().map_or(&[], |it| &it.images),
         drift: outline::drift(finding),
         additions: finding
             .additions

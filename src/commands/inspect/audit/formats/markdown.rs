@@ -3,7 +3,7 @@
 use std::fmt::{Result, Write};
 
 use super::{
-    one_line,
+    handover, one_line,
     outline::{self, Cell, Section},
 };
 use crate::commands::{
@@ -36,6 +36,9 @@ fn write(page: &mut String, report: &Report) -> Result {
         outline::time(report.generated_at),
         report.generated_by
     )?;
+    if let Some(line) = &report.not_looked_at {
+        writeln!(page, "\n{}", code(line))?;
+    }
     sections(
         page,
         [
@@ -49,6 +52,7 @@ fn write(page: &mut String, report: &Report) -> Result {
         table(page, &changes)?;
     }
     findings(page, report)?;
+    sections(page, handover::sections(report))?;
     for (owner, objects) in outline::by_owner(report) {
         match (owner, &report.owner_label) {
             (Some(owner), _) => writeln!(page, "\n## Inventory of {}", code(owner))?,

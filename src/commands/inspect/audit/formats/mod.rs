@@ -1,6 +1,7 @@
 //! The forms that a report is printed in. Each keeps users' text from acting in the program that shows it.
 
 mod csv;
+mod handover;
 mod html;
 mod markdown;
 mod outline;

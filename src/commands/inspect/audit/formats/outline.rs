@@ -34,15 +34,15 @@ impl Cell {
     }
 }
 
-fn words(ours: impl ToString) -> Cell {
+pub fn words(ours: impl ToString) -> Cell {
     Cell::Words(ours.to_string())
 }
 
-fn text(theirs: impl ToString) -> Cell {
+pub fn text(theirs: impl ToString) -> Cell {
     Cell::Text(theirs.to_string())
 }
 
-fn text_or(theirs: Option<impl ToString>, ours: &str) -> Cell {
+pub fn text_or(theirs: Option<impl ToString>, ours: &str) -> Cell {
     theirs.map_or_else(|| words(ours), text)
 }
 
@@ -224,11 +224,16 @@ pub fn inventory(objects: &[&Object]) -> Section {
         let copies = states
             .chain(paused(&object.paused))
             .reduce(|all, next| format!("{all}; {next}"));
-        vec![text(&object.id), text_or(copies, "placed nowhere")]
+        vec![
+            text(&object.id),
+            text_or(copies, "placed nowhere"),
+            text_or(object.app.as_ref(), ""),
+            text_or(object.placed_by.as_ref(), ""),
+        ]
     };
     Section {
         title: "Inventory".to_owned(),
-        columns: &["Object", "Copies"],
+        columns: &["Object", "Copies", "Application", "Placed by"],
         rows: objects.iter().map(row).collect(),
     }
 }

@@ -4,14 +4,14 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 
 use super::{
-    one_line,
+    handover, one_line,
     outline::{self, Cell, Section},
 };
 use crate::commands::{
     Ui,
     inspect::{
         audit::report::{Finding, Report, State, Verdict},
-        table::Table,
+        table::{Table, paragraph},
     },
 };
 
@@ -41,6 +41,9 @@ pub fn print(report: &Report, ui: &Ui) -> Result<()> {
                 ..outline::inventory(&objects)
             },
         )?;
+    }
+    for it in handover::sections(report) {
+        section(ui, &it)?;
     }
     let additions = outline::additions(report);
     if !additions.rows.is_empty() {
@@ -78,6 +81,10 @@ pub fn print(report: &Report, ui: &Ui) -> Result<()> {
         grouped(ui, &changes, |[what, before, after]| {
             format!("{what}: {before} -> {after}")
         })?;
+    }
+    if let Some(line) = &report.not_looked_at {
+        ui.result("")?;
+        paragraph(ui, line)?;
     }
     let style = colour(match report.verdict() {
         Verdict::Clean => State::InSync,

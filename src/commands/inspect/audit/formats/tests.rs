@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::commands::inspect::audit::report::SAVED;
@@ -9,7 +9,8 @@ const HOSTILE: &str =
 /// The saved report, with that text wherever a user's may be.
 fn hostile_report() -> Report {
     fn spoil(value: &mut Value) {
-        const OURS: [&str; 6] = [
+        const OURS: [&str; 7] = [
+            "health",
             "generatedAt",
             "generatedBy",
             "tokenIssued",
@@ -29,7 +30,15 @@ fn hostile_report() -> Report {
             _ => {}
         }
     }
-    let mut report = serde_json::from_str(SAVED).unwrap();
+    let mut report: Value = serde_json::from_str(SAVED).unwrap();
+    let runs = json!({"health": "failed", "cause": "", "images": [""]});
+    json_patch::merge(
+        &mut report["objects"][3],
+        &json!({"app": "", "placedBy": "", "placedNowhere": true, "copies": {"eu-west": {"runs": runs}}}),
+    );
+    report["unusedClaims"] =
+        json!([{"namespace": "", "name": "", "member": "", "size": "", "leftBehindBy": ""}]);
+    report["notLookedAt"] = "".into();
     spoil(&mut report);
     report["objects"][3]["copies"]["eu-west"]["diff"] = format!("@@\n+{HOSTILE}").into();
     serde_json::from_value(report).unwrap()
