@@ -18,5 +18,6 @@ mod simulator;
 /// The same, for its benchmark.
 #[doc(hidden)]
 pub mod synthetic;
+mod system;
 
 pub use commands::run;

@@ -2,13 +2,28 @@
 //! Each is the median of `RUNS` runs, three by default.
 
 mod apply;
+mod backup;
+mod carry;
 mod convert;
 mod engine;
+mod get;
+#[allow(dead_code, reason = "the tests on real containers use the rest")]
+#[path = "../../tests/containers/image.rs"]
+mod image;
+#[allow(dead_code, reason = "the tests on real containers use the rest")]
+#[path = "../../tests/containers/lab.rs"]
+mod lab;
 mod mirror;
+#[allow(dead_code, reason = "the tests on real containers use the rest")]
+#[path = "../../tests/containers/node.rs"]
+mod node;
 mod propagate;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
+#[allow(dead_code, reason = "the tests on real containers use the rest")]
+#[path = "../../tests/containers/volumes.rs"]
+mod volumes;
 
 use std::{env, fs, time::Instant};
 
@@ -19,10 +34,13 @@ type Figures = Vec<(&'static str, f64)>;
 type Benchmark = (&'static str, fn() -> Figures);
 
 /// The engine comes first, since its memory is this process's peak.
-const BENCHMARKS: [Benchmark; 6] = [
+const BENCHMARKS: [Benchmark; 9] = [
     ("engine", engine::measure),
     ("federate", convert::measure),
     ("apply", apply::measure),
+    ("get", get::measure),
+    ("backup", backup::measure),
+    ("move", carry::measure),
     ("1000x3", || propagate::measure(1_000, 3)),
     ("100x30", || propagate::measure(100, 30)),
     ("10000x2", || propagate::measure(10_000, 2)),
@@ -40,7 +58,9 @@ fn main() {
     );
     let runs = env::var("RUNS").map_or(3, |runs| runs.parse().expect("RUNS is a number"));
     for (name, measure) in BENCHMARKS {
-        if !asked.is_empty() && !asked.iter().any(|it| it == name) {
+        // That one needs root: `.ci/containers --bench` runs it.
+        let is_default = asked.is_empty() && name != "move";
+        if !is_default && !asked.iter().any(|it| it == name) {
             continue;
         }
         println!("{name}");
@@ -67,17 +87,36 @@ fn seconds(work: impl FnOnce()) -> f64 {
 }
 
 fn peak_megabytes(process: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let peak = status
-        .lines()
-        .find(|line| line.starts_with("VmHWM"))
-        .unwrap();
-    peak.split_whitespace()
-        .nth(1)
-        .unwrap()
-        .parse::<f64>()
-        .unwrap()
-        / 1024.0
+    try_peak_megabytes(&process.to_string()).unwrap()
+}
+
+fn try_peak_megabytes(process: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let peak = status.lines().find(|line| line.starts_with("VmHWM"))?;
+    Some(peak.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+}
+
+/// Runs a command to its end, however long that takes, and returns its stdout and its peak memory.
+fn watched(run: support::Run, mut meanwhile: impl FnMut()) -> (String, f64) {
+    let (mut running, mut peak) = (run.spawn(), 0.0);
+    while !running.has_ended() {
+        peak = try_peak_megabytes(&running.id().to_string()).unwrap_or(peak);
+        meanwhile();
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let output = running.wait();
+    assert_eq!(output.code, 0, "{}", output.stderr);
+    (output.stdout, peak)
+}
+
+/// Does something for each number, on several connections.
+fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+    std::thread::scope(|scope| {
+        for first in 0..16 {
+            let work = &work;
+            scope.spawn(move || (first..count).step_by(16).for_each(work));
+        }
+    });
 }
 
 /// A Deployment without its name: one container with five variables.

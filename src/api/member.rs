@@ -1,14 +1,16 @@
 //! KubeFedCluster: a member of the federation.
 
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Object,
     condition::{Condition, READY},
-    or_default,
+    duration::GoDuration,
+    names, or_default,
+    token::Validity,
 };
-use jiff::Timestamp;
 
 pub type Member = Object<MemberSpec, MemberStatus>;
 
@@ -57,9 +59,28 @@ pub struct MemberStatus {
     /// Since when its outage counts against it. Absent while the fault may be the controller's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_since: Option<Timestamp>,
+    /// Absent if the stored credentials do not run out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<Validity>,
 }
 
 impl Member {
+    pub fn token_lifetime(&self) -> Option<GoDuration> {
+        self.metadata
+            .annotation(names::TOKEN_LIFETIME)?
+            .parse()
+            .ok()
+    }
+
+    /// The record as the controller connects by it.
+    pub fn for_the_controller(&self) -> Self {
+        let mut member = self.clone();
+        if let Some(proxy) = self.metadata.annotation(names::CONTROLLER_PROXY) {
+            proxy.clone_into(&mut member.spec.proxy_url);
+        }
+        member
+    }
+
     pub fn readiness(&self) -> Option<&Condition> {
         Condition::find(&self.status.as_ref()?.conditions, READY)
     }

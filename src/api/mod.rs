@@ -5,6 +5,7 @@
 
 pub mod application;
 pub mod change;
+pub mod clock;
 pub mod condition;
 pub mod config;
 pub mod crds;
@@ -12,6 +13,7 @@ pub mod data;
 pub mod derived_name;
 pub mod dns;
 pub mod duration;
+pub mod epoch;
 pub mod error;
 pub mod federated;
 pub mod kinds;
@@ -23,6 +25,7 @@ pub mod preference;
 mod resource;
 pub mod rollout;
 pub mod selector;
+pub mod token;
 pub mod type_config;
 pub mod version;
 

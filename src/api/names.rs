@@ -14,6 +14,9 @@ pub const NAMESPACES_TYPE: &str = "namespaces";
 pub const LEADER_LOCK: &str = "kubefed-controller-manager";
 pub const LEADER_RECORD: &str = "control-plane.alpha.kubernetes.io/leader";
 
+/// How the holder of that lock begins while a restore is not finished.
+pub const RESTORE_HOLDER: &str = "kubefedctl-restore";
+
 /// Label on a copy: `true` under management, `false` never to be touched.
 pub const MANAGED: &str = "kubefed.io/managed";
 pub const MANAGED_SELECTOR: &str = "kubefed.io/managed=true";
@@ -75,6 +78,10 @@ pub const CORDONED: &str = "kubefed.io/cordoned";
 pub const CLUSTER_ID: &str = "kubefed.io/cluster-id";
 /// When `join` issued the stored token, in RFC 3339.
 pub const TOKEN_ISSUED: &str = "kubefed.io/token-issued";
+/// How long a life the member's token is asked to have, if it is not to last for ever.
+pub const TOKEN_LIFETIME: &str = "kubefed.io/token-lifetime";
+/// The proxy that the controller uses, and no command, in place of `spec.proxyURL`.
+pub const CONTROLLER_PROXY: &str = "kubefed.io/controller-proxy";
 /// The leader's echo of [`PAUSED_AT`].
 pub const PAUSE_ACKNOWLEDGED: &str = "kubefed.io/pause-acknowledged";
 /// Set by `confirm`: deletions that were delayed at or before this time may go.

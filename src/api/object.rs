@@ -10,7 +10,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Resource, names};
+use super::{Resource, clock, names};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -221,7 +221,7 @@ pub fn decode<'de, T: Deserialize<'de>>(source: impl Deserializer<'de>) -> anyho
 
 /// The time in whole seconds, as Kubernetes stores it.
 pub fn now() -> Timestamp {
-    let now = Timestamp::now();
+    let now = clock::now();
     Timestamp::from_second(now.as_second()).unwrap_or(now)
 }
 

@@ -6,15 +6,20 @@ use anyhow::Result;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
+use jiff::fmt::rfc2822::DateTimeParser;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::{
     Cause, Error,
     transport::{self, ReplyBody, Transport},
 };
-use crate::api::{Partial, kinds, member::TlsValidation};
+use crate::api::{Partial, clock, kinds, member::TlsValidation};
 
 pub(super) const JSON: &str = "application/json";
+
+/// The date of a slower reply may be old.
+const PROMPT: Duration = Duration::from_secs(2);
 
 type WarningHandler = dyn Fn(&str) + Send + Sync;
 
@@ -29,6 +34,7 @@ pub struct Cluster {
     deadline: Duration,
     on_warning: Option<Arc<WarningHandler>>,
     may_write: Option<Arc<WriteGuard>>,
+    keeps_time: bool,
 }
 
 impl Cluster {
@@ -55,6 +61,7 @@ impl Cluster {
             deadline,
             on_warning: None,
             may_write: None,
+            keeps_time: false,
         }
     }
 
@@ -64,6 +71,35 @@ impl Cluster {
             may_write: Some(Arc::new(may_write)),
             ..self
         }
+    }
+
+    /// Has [`clock`] follow this cluster's.
+    pub fn keeping_time(self) -> Self {
+        Self {
+            keeps_time: true,
+            ..self
+        }
+    }
+
+    /// Has each write wait for a permission, which may be refused with a reason.
+    pub fn writing_only_after<Permission>(
+        self,
+        ask: impl Fn() -> Permission + Send + Sync + 'static,
+    ) -> Self
+    where
+        Permission: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        let inner = self.transport.clone();
+        let transport: Transport = Arc::new(move |request| {
+            let (inner, permission) = (inner.clone(), (request.method() != Method::GET).then(&ask));
+            Box::pin(async move {
+                if let Some(permission) = permission {
+                    permission.await?;
+                }
+                inner(request).await
+            })
+        });
+        Self { transport, ..self }
     }
 
     /// Writes only while `other` may.
@@ -189,7 +225,7 @@ impl Cluster {
 
     /// Sends until the server stops saying "too many requests", which means that it did nothing.
     async fn send(&self, request: Request<Bytes>) -> Result<Response<ReplyBody>, Cause> {
-        let mut pause = Duration::from_millis(50);
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
         loop {
             if request.method() != Method::GET
                 && self
@@ -201,11 +237,24 @@ impl Cluster {
                     "this process no longer holds its lock".into(),
                 ));
             }
+            let sent = Instant::now();
             let reply = (self.transport)(request.clone())
                 .await
                 .map_err(|error| Cause::unreachable(&*error))?;
             let code = reply.status().as_u16();
             tracing::trace!(cluster = %self.name, "{} {} {code}", request.method(), request.uri());
+            let headers = reply.headers();
+            let header = |name| headers.get(name)?.to_str().ok();
+            if self.keeps_time
+                && sent.elapsed() < PROMPT
+                && let Some(Ok(date)) =
+                    header(header::DATE).map(|it| DateTimeParser::new().parse_timestamp(it))
+            {
+                clock::follow(date);
+            }
+            let asked_pause = header(header::RETRY_AFTER)
+                .and_then(|it| it.parse().ok())
+                .map(Duration::from_secs);
             if let Some(report) = &self.on_warning {
                 reply
                     .headers()
@@ -218,10 +267,11 @@ impl Cluster {
                 return Ok(reply);
             }
             let body = collect(reply).await?;
-            if code != 429 || pause > self.deadline / 4 {
+            let wait = asked_pause.unwrap_or_default().max(pause);
+            if code != 429 || began.elapsed() + wait > self.deadline * 3 / 4 {
                 return Err(Cause::refused(code, &body));
             }
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(wait).await;
             pause *= 2;
         }
     }

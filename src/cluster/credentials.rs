@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::config::{AuthInfo, NamedAuthInfo, NamedCluster, NamedContext};
+use secrecy::ExposeSecret;
 
 use super::{
     Cluster,
@@ -15,6 +17,7 @@ use super::{
 use crate::api::{
     member::{Member, MemberSpec, TlsValidation},
     names,
+    token::{Claims, CredentialKind, Validity},
 };
 
 /// Makes a client from a KubeFedCluster and the Secret that it names, without contacting the member.
@@ -37,6 +40,44 @@ pub fn token(secret: &Secret) -> Option<&str> {
             .trim(),
     )
     .filter(|token| !token.is_empty())
+}
+
+/// `None` for credentials that do not run out, or do not say.
+pub fn validity(secret: &Secret) -> Option<Validity> {
+    if let Some(token) = token(secret) {
+        return Claims::of(token)?.validity();
+    }
+    let user = Kubeconfig::parse(value(secret, names::KUBECONFIG_KEY)?)
+        .ok()?
+        .access(None)
+        .ok()?
+        .user;
+    if let Some(token) = user.token {
+        return Claims::of(token.expose_secret())?.validity();
+    }
+    let pem =
+        transport::inline_or_file("", user.client_certificate_data.as_deref(), None).ok()??;
+    let chain = transport::certificates("", &pem).ok()?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
+    let dates = certificate.validity();
+    Some(Validity {
+        kind: CredentialKind::ClientCertificate,
+        issued_at: Timestamp::from_second(dates.not_before.timestamp()).ok()?,
+        expires_at: Timestamp::from_second(dates.not_after.timestamp()).ok()?,
+    })
+}
+
+/// The Secret with another token, in its kubeconfig too.
+pub fn with_token(secret: &Secret, new: &str) -> Option<Secret> {
+    let (old, mut renewed) = (token(secret)?, secret.clone());
+    for (key, value) in renewed.data.as_mut()? {
+        if [names::TOKEN_KEY, names::KUBECONFIG_KEY].contains(&key.as_str()) {
+            value.0 = String::from_utf8_lossy(&value.0)
+                .replace(old, new)
+                .into_bytes();
+        }
+    }
+    Some(renewed)
 }
 
 fn value<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {

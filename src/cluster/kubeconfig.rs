@@ -32,8 +32,8 @@ type Entries = BTreeMap<String, Entry>;
 
 struct Entry {
     fields: Map<String, Value>,
-    /// Where relative paths start: the folder of the entry's file.
-    folder: PathBuf,
+    /// Relative paths start beside it.
+    file: PathBuf,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,7 +93,7 @@ impl Kubeconfig {
                     continue;
                 }
                 Err(error) => Err(error.into()),
-                Ok(text) => merged.add(&text, path.parent().unwrap_or(path)),
+                Ok(text) => merged.add(&text, path),
             };
             added.map_err(|error| {
                 anyhow!("cannot read the kubeconfig {path:?}: {error}; correct it, or name another with --kubeconfig")
@@ -110,7 +110,7 @@ impl Kubeconfig {
     }
 
     /// The first file to set something wins. Of a file, only the first document counts.
-    fn add(&mut self, mut text: &[u8], folder: &Path) -> Result<()> {
+    fn add(&mut self, mut text: &[u8], file_path: &Path) -> Result<()> {
         let options = serde_saphyr::options! {
             // The lines around a fault may hold a token.
             with_snippet: false,
@@ -147,7 +147,7 @@ impl Kubeconfig {
                     name,
                     Entry {
                         fields,
-                        folder: folder.to_owned(),
+                        file: file_path.to_owned(),
                     },
                 );
             }
@@ -220,25 +220,36 @@ impl Kubeconfig {
         let mut cluster: kube::config::Cluster = entry.decode()?;
         entry.anchor(cluster.certificate_authority.as_mut());
 
-        let mut user = AuthInfo::default();
-        if let Some(entry) = context.user.and_then(|user| self.users.get(&user)) {
-            user = entry.decode()?;
-            let plugin = user.exec.as_mut().and_then(|exec| exec.command.as_mut());
-            entry.anchor(plugin.filter(|command| command.contains(['/', MAIN_SEPARATOR])));
-            for path in [
-                &mut user.client_certificate,
-                &mut user.client_key,
-                &mut user.token_file,
-            ] {
-                entry.anchor(path.as_mut());
-            }
-        }
+        let user = context
+            .user
+            .map(|name| self.user(&name))
+            .transpose()?
+            .unwrap_or_default();
         Ok(Access {
             name: name.to_owned(),
             cluster,
             user,
             namespace: context.namespace,
         })
+    }
+
+    /// One that is not defined has no credentials.
+    pub(super) fn user(&self, name: &str) -> Result<AuthInfo> {
+        let Some(entry) = self.users.get(name) else {
+            return Ok(AuthInfo::default());
+        };
+        let mut user: AuthInfo = entry.decode()?;
+        let plugin = user.exec.as_mut().and_then(|exec| exec.command.as_mut());
+        entry.anchor(plugin.filter(|command| command.contains(['/', MAIN_SEPARATOR])));
+        for path in [
+            &mut user.client_certificate,
+            &mut user.client_key,
+            &mut user.token_file,
+        ] {
+            entry.anchor(path.as_mut());
+        }
+        transport::remember_origin(&mut user, name, &entry.file);
+        Ok(user)
     }
 
     /// The contexts to choose from, those most like `wanted` first.
@@ -266,7 +277,13 @@ impl Entry {
 
     fn anchor(&self, path: Option<&mut String>) {
         if let Some(path) = path {
-            *path = self.folder.join(&path).to_string_lossy().into_owned();
+            *path = self
+                .file
+                .parent()
+                .unwrap_or(&self.file)
+                .join(&path)
+                .to_string_lossy()
+                .into_owned();
         }
     }
 }
@@ -279,6 +296,20 @@ impl Access {
             &self.cluster.certificate_authority,
         );
         transport::inline_or_file("certificate-authority", data.as_deref(), file.as_deref())
+    }
+
+    /// The same way to another address, with no credentials.
+    pub fn anonymous_at(&self, server: &str) -> Self {
+        let cluster = kube::config::Cluster {
+            server: Some(server.to_owned()),
+            ..self.cluster.clone()
+        };
+        Self {
+            name: self.name.clone(),
+            cluster,
+            user: AuthInfo::default(),
+            namespace: None,
+        }
     }
 
     pub async fn connect(&self, deadline: Duration) -> Result<Cluster> {

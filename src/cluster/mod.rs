@@ -7,6 +7,7 @@ pub mod discovery;
 pub mod exec;
 pub mod kubeconfig;
 pub mod logs;
+mod tokens;
 mod transport;
 mod watch;
 
@@ -15,7 +16,7 @@ pub use client::Cluster;
 
 #[cfg(test)]
 pub use transport::Transport;
-pub use transport::tls_builder;
+pub use transport::{proxy_url, tls_builder};
 
 pub use crate::api::{
     change::Change,

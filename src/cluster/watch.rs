@@ -9,14 +9,17 @@ use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::{Api, Cause, Error};
+use super::{Api, Cause, Error, transport::ReplyBody};
 use crate::api::{Partial, Resource, change::Change};
 
 /// The server ends each watch after this long, so silence for longer means a dead connection.
 const WATCH_SECONDS: u64 = 30;
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 15);
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// A watch that breaks sooner than this was never really open.
+const ESTABLISHED: Duration = Duration::from_secs(1);
 
 trait Read<T>: Fn(&RawValue) -> Result<T, Error> {}
 
@@ -127,26 +130,37 @@ impl Api {
     ) -> Error {
         loop {
             let started = tokio::time::Instant::now();
-            if let Err(error) = self.watch_once(&mut version, read, report).await {
-                return error;
+            let body = match self.open_watch(&version).await {
+                Ok(body) => body,
+                Err(error) => return error,
+            };
+            match self.read_events(body, &mut version, read, report).await {
+                // A load balancer may close or drop a quiet connection. A server that was restored is away for longer.
+                Err(error) if error.is_unreachable() && started.elapsed() > ESTABLISHED => {}
+                Err(error) => return error,
+                Ok(()) => {}
             }
             tokio::time::sleep_until(started + FIRST_PAUSE).await;
         }
     }
 
-    async fn watch_once<T>(
-        &self,
-        version: &mut String,
-        read: &impl Read<T>,
-        report: &mut impl FnMut(Change<T>),
-    ) -> Result<(), Error> {
+    async fn open_watch(&self, version: &str) -> Result<ReplyBody, Error> {
         let path = format!(
             "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}{}",
             self.path,
             Resource::escape(version),
             self.selectors
         );
-        let mut body = self.cluster.stream(&path, self.accept()).await?;
+        self.cluster.stream(&path, self.accept()).await
+    }
+
+    async fn read_events<T>(
+        &self,
+        mut body: ReplyBody,
+        version: &mut String,
+        read: &impl Read<T>,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Result<(), Error> {
         let mut pending = Vec::new();
         while let Some(frame) = tokio::time::timeout(SILENCE, body.frame())
             .await

@@ -141,6 +141,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
     };
     let cli = Cli::from_arg_matches(&matches)?;
     cli.logging.install(ui)?;
+    crate::system::allow_many_connections();
     let session = Session::new(cli.common, ui.clone());
     block_on(async {
         let printed = match cli.command {

@@ -135,8 +135,10 @@ impl Session {
     }
 
     pub async fn host(&self) -> Result<Cluster> {
-        self.connect(self.flags.host_cluster_context.as_deref())
-            .await
+        Ok(self
+            .connect(self.flags.host_cluster_context.as_deref())
+            .await?
+            .keeping_time())
     }
 
     /// The host's KubeFedConfig. Without one, the host has no control plane.

@@ -96,6 +96,11 @@ impl Ui {
         });
     }
 
+    /// For output that is worthless unless all of it is read: here a closed pipe is a failure.
+    pub fn strict_stdout(&self) -> impl Write {
+        io::stdout()
+    }
+
     /// False once whatever read stdout has closed it. A command that follows something then ends.
     pub fn has_reader(&self) -> bool {
         !READER_HAS_GONE.load(Ordering::Relaxed)

@@ -29,18 +29,3 @@ pub async fn wait_until(
         .await?
         .is_some())
 }
-
-/// Waits for Ctrl-C, or for the signal with which a Pod or a CI job is ended.
-pub async fn interruption() -> Result<()> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
-            _ = terminate.recv() => Ok(()),
-        }
-    }
-    #[cfg(not(unix))]
-    Ok(tokio::signal::ctrl_c().await?)
-}

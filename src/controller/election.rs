@@ -62,10 +62,7 @@ impl Lock {
         config: watch::Receiver<Arc<ConfigSpec>>,
     ) -> Result<Self> {
         let kind = config.borrow().leader_elect.resource_lock.resource();
-        let machine = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
+        let machine = crate::system::machine_name();
         Ok(Self {
             api: host.api(&kind, namespace),
             kind,
@@ -219,7 +216,14 @@ impl Lock {
                     .map(|()| Ok(began))
             };
             let deadline = *self.safe_until.borrow();
-            match timeout_at(deadline, attempt).await {
+            // A connection that was dropped without a word must not use up the whole deadline.
+            let halfway = deadline - timings.renew_deadline.0 / 2;
+            let limit = if Instant::now() + pause < halfway {
+                halfway
+            } else {
+                deadline
+            };
+            match timeout_at(limit, attempt).await {
                 Ok(Ok(Ok(began))) => {
                     self.renewed(began);
                     pause = usual_pause(timings);
@@ -229,6 +233,7 @@ impl Lock {
                     tracing::warn!("cannot renew the lock: {error}");
                     pause = timings.retry_period.0.min(LONGEST_POLL);
                 }
+                Err(_) if limit < deadline => pause = Duration::ZERO,
                 Err(_) => {
                     return anyhow!(
                         "lost the lock: it could not be renewed within {}",

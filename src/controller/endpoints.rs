@@ -1,7 +1,7 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
 use std::{
-    net::SocketAddr,
+    net::{Ipv6Addr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -59,8 +59,15 @@ impl Endpoints {
 
 /// A busy port is no reason to stop: a leader on the same machine may be about to free it.
 async fn listen(address: SocketAddr, routes: Router) {
+    // As in Go, "every interface" means IPv6 and IPv4 alike, wherever there is IPv6.
+    let both = address
+        .ip()
+        .is_unspecified()
+        .then(|| SocketAddr::from((Ipv6Addr::UNSPECIFIED, address.port())));
+    let addresses: Vec<_> = both.into_iter().chain([address]).collect();
     for attempt in 0_u64.. {
-        let served = async { axum::serve(TcpListener::bind(address).await?, routes.clone()).await };
+        let served =
+            async { axum::serve(TcpListener::bind(&addresses[..]).await?, routes.clone()).await };
         if let (Err(error), 0) = (served.await, attempt) {
             tracing::warn!("cannot listen on {address} yet: {error}");
         }

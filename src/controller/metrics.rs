@@ -16,6 +16,8 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use crate::api::{clock, token::Validity};
+
 type By<M> = Family<Vec<(&'static str, String)>, M>;
 type Timings = Family<Vec<(&'static str, String)>, Histogram, fn() -> Histogram>;
 
@@ -35,6 +37,8 @@ pub struct Metrics {
     most_workers: By<Gauge>,
     queued: By<Gauge>,
     delayed: By<Gauge>,
+    expiry: By<Gauge>,
+    running_out: By<Gauge>,
     cpu: Counter<f64, AtomicU64>,
     memory: Gauge,
 }
@@ -131,6 +135,18 @@ impl Metrics {
                 "Copies whose deletion the deletion guard holds back",
                 By::default(),
             ),
+            expiry: add(
+                all,
+                "kubefed_member_credentials_expiry_timestamp_seconds",
+                "When a member's stored credentials run out",
+                By::default(),
+            ),
+            running_out: add(
+                all,
+                "kubefed_member_credentials_running_out",
+                "1 once a member's stored credentials should have been renewed",
+                By::default(),
+            ),
             cpu: add(
                 all,
                 "process_cpu_seconds",
@@ -160,6 +176,21 @@ impl Metrics {
                 None => drop(self.members.remove(&labels)),
             }
         }
+    }
+
+    pub fn credentials(&self, member: &str, validity: Option<Validity>) {
+        let labels = vec![("cluster", member.to_owned())];
+        let Some(validity) = validity else {
+            self.expiry.remove(&labels);
+            self.running_out.remove(&labels);
+            return;
+        };
+        self.expiry
+            .get_or_create(&labels)
+            .set(validity.expires_at.as_second());
+        self.running_out
+            .get_or_create(&labels)
+            .set(validity.is_running_out(clock::now()).into());
     }
 
     pub fn queued(&self, member: &str, length: usize) {
@@ -195,20 +226,9 @@ impl Metrics {
     }
 
     pub fn encode(&self) -> String {
-        // Only Linux has this file. Its fields are counted from the state, which follows the program's name.
-        let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
-        let field = |index| {
-            stat.rsplit(')')
-                .next()?
-                .split_whitespace()
-                .nth(index)?
-                .parse::<i64>()
-                .ok()
-        };
-        if let (Some(user), Some(system), Some(pages)) = (field(11), field(12), field(21)) {
-            let used = (user + system) as f64 / rustix::param::clock_ticks_per_second() as f64;
-            self.cpu.inc_by(used - self.cpu.get());
-            self.memory.set(pages * rustix::param::page_size() as i64);
+        if let Some((seconds, bytes)) = crate::system::usage() {
+            self.cpu.inc_by(seconds - self.cpu.get());
+            self.memory.set(bytes);
         }
         let mut page = String::new();
         // Writing to a string cannot fail.

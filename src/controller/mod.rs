@@ -5,8 +5,10 @@ pub mod diagnose;
 mod dns;
 mod election;
 mod endpoints;
+pub mod epoch;
 mod events;
 pub mod evidence;
+mod member_client;
 mod members;
 mod metrics;
 pub mod overwrite;
@@ -16,6 +18,7 @@ mod readiness;
 pub mod scheduling;
 mod settings;
 mod shared_probes;
+mod topology;
 mod types;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};

@@ -1,7 +1,6 @@
-//! One member's client and health check.
+//! One member's health check.
 
 use std::{
-    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -9,8 +8,6 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
 use tokio::{
     sync::{Notify, mpsc, watch},
     time::Instant,
@@ -18,24 +15,27 @@ use tokio::{
 
 use super::{
     context::{Connection, Joined, Roster},
-    events, metrics,
+    events,
+    member_client::MemberClient,
+    metrics,
     readiness::{ProbeResult, Readiness},
     shared_probes::SharedProbes,
+    topology::{Topology, topology},
 };
 use crate::{
     api::{
-        Meta, Partial,
+        Meta, Partial, clock,
         condition::Condition,
         config::{ConfigSpec, HealthCheck},
         kinds,
-        member::{Member, MemberSpec, MemberStatus},
+        member::{Member, MemberStatus},
+        token::lock_out,
     },
-    cluster::{Cluster, Error, Ignored, credentials},
+    cluster::{Cluster, Error, Ignored},
     engine::event::Event,
     plan::outage::Probe,
 };
 
-const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 const SECRET_RETRY: Duration = Duration::from_secs(1);
 /// Listing Nodes is dear in a large cluster, and they seldom move: once a region is known, look every so many probes.
 const PROBES_PER_NODE_LIST: u64 = 6;
@@ -48,20 +48,11 @@ pub struct Prober {
     /// Whether it is known yet if this client leads to the host itself.
     is_placed: bool,
     identity: Meta,
-    /// What the client was made from, and the client or why there is none.
-    client: Option<(Source, Result<Cluster, String>)>,
+    client: MemberClient,
     connection_id: u64,
     readiness: Readiness,
     version: String,
     topology: Option<Topology>,
-}
-
-type Source = (MemberSpec, Option<String>);
-
-#[derive(Clone, Default)]
-struct Topology {
-    region: String,
-    zones: BTreeSet<String>,
 }
 
 impl Prober {
@@ -84,7 +75,7 @@ impl Prober {
             probes: probes.clone(),
             is_placed: false,
             identity: member.metadata.clone(),
-            client: None,
+            client: MemberClient::default(),
             connection_id: new_connection_id(),
             readiness: Readiness::new(conditions),
             version: String::new(),
@@ -104,16 +95,18 @@ impl Prober {
         }
         let mut round = 0;
         loop {
-            if let Err(error) = self.connect().await {
-                tracing::warn!(
-                    "cannot read the Secret of member {:?}: {error}",
-                    self.identity.name
-                );
-                if self.client.is_none() && error.code() == Some(403) {
-                    self.client = Some((Source::default(), Err(error.cause.to_string())));
-                }
+            let member = self
+                .roster
+                .borrow()
+                .members
+                .get(&self.identity.name)
+                .map(|it| it.member.clone());
+            if let Some(member) = &member
+                && self.client.follow(&self.host, member).await
+            {
+                (self.connection_id, self.is_placed) = (new_connection_id(), false);
             }
-            if let Some((_, client)) = self.client.clone() {
+            if let Some(client) = self.client.cluster.clone() {
                 if !probe_first {
                     self.publish();
                     drop(starting.take());
@@ -121,8 +114,11 @@ impl Prober {
                 self.probe(client, round).await;
                 drop(starting.take());
                 round += 1;
+                if let Some(member) = member.filter(|_| self.readiness.is_ready()) {
+                    self.client.tend(&self.host, &member).await;
+                }
             }
-            let pause = if self.client.is_some() {
+            let pause = if self.client.cluster.is_some() {
                 self.check.period.0
             } else {
                 SECRET_RETRY
@@ -134,61 +130,24 @@ impl Prober {
         }
     }
 
-    /// Makes a new client if the member's settings or Secret changed.
-    async fn connect(&mut self) -> Result<(), Error> {
-        let Some(member) = self
-            .roster
-            .borrow()
-            .members
-            .get(&self.identity.name)
-            .map(|joined| joined.member.clone())
-        else {
-            return Ok(());
-        };
-        let name = &member.spec.secret_ref.name;
-        let secrets = self
-            .host
-            .api(&kinds::SECRET, self.identity.namespace.as_str());
-        let secret: Option<Secret> = if name.is_empty() {
-            None
-        } else {
-            secrets.get(name).await?
-        };
-        let source = (
-            member.spec.clone(),
-            secret
-                .as_ref()
-                .and_then(|secret| secret.metadata.resource_version.clone()),
-        );
-        if self.client.as_ref().is_some_and(|(old, _)| *old == source) {
-            return Ok(());
-        }
-        let began = Instant::now();
-        let client = match &secret {
-            Some(secret) => credentials::connect(&member, secret, REQUEST_DEADLINE)
-                .await
-                .map(|cluster| cluster.guarded_like(&self.host))
-                .map_err(|error| format!("{error:#}")),
-            None => Err(format!("its Secret {name:?} does not exist")),
-        };
-        metrics::get()
-            .connection_time
-            .observe(began.elapsed().as_secs_f64());
-        (self.client, self.connection_id) = (Some((source, client)), new_connection_id());
-        self.is_placed = false;
-        Ok(())
-    }
-
     async fn probe(&mut self, client: Result<Cluster, String>, round: u64) {
         let (began, client) = (
             Instant::now(),
             client.map(|client| client.within(self.check.timeout.0)),
         );
-        let began_at = Timestamp::now();
+        let began_at = clock::now();
         let outcome = match &client {
             Err(cause) => ProbeResult::Malformed(cause.clone()),
             Ok(client) => match client.read("/healthz", "*/*").await {
-                Ok(body) if body.eq_ignore_ascii_case(b"ok") => ProbeResult::Ready,
+                Ok(body) if body.eq_ignore_ascii_case(b"ok") => self
+                    .client
+                    .objection()
+                    .map_or(ProbeResult::Ready, ProbeResult::Superseded),
+                Err(error) if error.code() == Some(401) => ProbeResult::Unreachable(lock_out(
+                    &self.identity.name,
+                    self.client.validity(),
+                    began_at,
+                )),
                 Ok(_) => ProbeResult::NotOk,
                 Err(error) => ProbeResult::Unreachable(error.cause.to_string()),
             },
@@ -200,13 +159,18 @@ impl Prober {
         let is_news = self.readiness.take(&outcome, &self.check);
         let probe = Probe {
             began: began_at,
-            ended: Timestamp::now(),
-            passed: matches!(outcome, ProbeResult::Ready),
+            ended: clock::now(),
+            // It is not down, so nothing fails over to the members that the other host has yet to reach.
+            passed: matches!(outcome, ProbeResult::Ready | ProbeResult::Superseded(_)),
             is_ready: self.readiness.is_ready(),
         };
         self.probes.lock().take(&self.identity.name, probe);
+        metrics::get().credentials(&self.identity.name, self.client.validity());
         if is_news {
             self.connection_id = new_connection_id();
+            if self.readiness.is_ready() {
+                self.client.look_for_another_host();
+            }
         }
         self.publish();
         if is_news {
@@ -252,8 +216,9 @@ impl Prober {
     fn publish(&self) {
         let cluster = self
             .client
-            .as_ref()
-            .and_then(|(_, client)| client.clone().ok())
+            .cluster
+            .clone()
+            .and_then(Result::ok)
             .filter(|_| self.readiness.is_ready());
         let connection = cluster.map(|cluster| Connection {
             cluster,
@@ -323,6 +288,7 @@ impl Prober {
             ProbeResult::Ready => return tracing::info!("member {name:?} is ready"),
             ProbeResult::NotOk | ProbeResult::Unreachable(_) => "RetrievingClusterHealthFailed",
             ProbeResult::Malformed(_) => "MalformedClusterConfig",
+            ProbeResult::Superseded(_) => "HostSuperseded",
         };
         tracing::warn!("member {name:?} is not ready: {message}");
         events::record(
@@ -346,6 +312,7 @@ impl Prober {
         let mut status = MemberStatus {
             conditions: self.readiness.conditions.clone(),
             kubernetes_version: self.version.clone(),
+            credentials: self.client.validity(),
             lost_since: self.probes.lock().lost_since(&self.identity.name),
             ..stored.status.unwrap_or_default()
         };
@@ -366,43 +333,11 @@ impl Prober {
 impl Drop for Prober {
     fn drop(&mut self) {
         metrics::get().probed(&self.identity.name, None);
+        metrics::get().credentials(&self.identity.name, None);
     }
 }
 
 fn new_connection_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
-async fn topology(member: &Cluster) -> Option<Topology> {
-    let mut found = Topology::default();
-    let note = |nodes: Vec<Partial>| {
-        for node in nodes {
-            let label = |name| {
-                [
-                    "topology.kubernetes.io",
-                    "failure-domain.beta.kubernetes.io",
-                ]
-                .iter()
-                .find_map(|prefix| {
-                    node.metadata
-                        .labels
-                        .get(&format!("{prefix}/{name}"))
-                        .filter(|value| !value.is_empty())
-                        .cloned()
-                })
-            };
-            found.zones.extend(label("zone"));
-            if found.region.is_empty() {
-                found.region = label("region").unwrap_or_default();
-            }
-        }
-    };
-    member
-        .api(&kinds::NODE, None)
-        .metadata_only()
-        .list_pages(note)
-        .await
-        .ok()?;
-    (!found.region.is_empty() || !found.zones.is_empty()).then_some(found)
 }

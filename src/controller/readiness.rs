@@ -12,6 +12,8 @@ pub enum ProbeResult {
     NotOk,
     Unreachable(String),
     Malformed(String),
+    /// Another host has taken it over.
+    Superseded(String),
 }
 
 /// The published conditions, which flip only after a run of contrary probes.
@@ -24,7 +26,7 @@ impl ProbeResult {
     pub fn state(&self) -> &'static str {
         match self {
             Self::Ready => "ready",
-            Self::NotOk | Self::Malformed(_) => "notready",
+            Self::NotOk | Self::Malformed(_) | Self::Superseded(_) => "notready",
             Self::Unreachable(_) => "offline",
         }
     }
@@ -52,6 +54,7 @@ impl ProbeResult {
                 ),
                 Condition::new("Offline", false, "ClusterReachable", "cluster is reachable"),
             ],
+            Self::Superseded(cause) => vec![Condition::new(READY, false, "HostSuperseded", cause)],
             Self::Unreachable(cause) => because(
                 "Offline",
                 "ClusterNotReachable",
@@ -96,7 +99,7 @@ impl Readiness {
         };
         let needed = match outcome {
             _ if before.is_none() => 0,
-            ProbeResult::Malformed(_) => 0,
+            ProbeResult::Malformed(_) | ProbeResult::Superseded(_) => 0,
             ProbeResult::Ready => check.success_threshold,
             ProbeResult::NotOk | ProbeResult::Unreachable(_) => check.failure_threshold,
         };

@@ -15,6 +15,7 @@ status:
   zones: [us-a]
   region: us
   lostSince: *time
+  credentials: {kind: Token, issuedAt: *time, expiresAt: *time}
 ---
 apiVersion: core.kubefed.io/v1beta1
 kind: KubeFedConfig

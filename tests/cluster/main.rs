@@ -11,6 +11,7 @@ mod inspect;
 mod install;
 mod migrate;
 mod readiness;
+mod recovery;
 mod rollouts;
 mod safety;
 mod scheduling;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use kubefedctl::sandbox::Programs;
 
-use crate::{lab::lab, run, support::Run, web::pages};
+use crate::{lab::lab, node::run, support::Run, web::pages};
 
 const NAMESPACE: &str = "chart";
 

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::run;
+use crate::node::run;
 
 /// The project's own image, made as a user makes it.
 pub fn of_the_program(folder: &Path, name: &str) -> PathBuf {

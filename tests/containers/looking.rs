@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     lab::{BUSYBOX, lab},
-    run,
+    node::run,
     support::eventually,
 };
 

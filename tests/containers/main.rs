@@ -12,24 +12,13 @@ mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]
 mod support;
+mod tunnel;
 mod volumes;
 mod web;
 
 use std::process::Command;
 
-/// Runs a program to its end, and returns what it printed.
-#[track_caller]
-fn run(command: &mut Command) -> String {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
+use crate::node::run;
 
 /// `.ci/containers` has no network to install them from once the tests have begun.
 #[test]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     image,
     lab::{BUSYBOX, lab},
-    run,
+    node::run,
     support::{Run, eventually},
     volumes::{claim, install, offer, open_folder, workload},
 };

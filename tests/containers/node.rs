@@ -12,7 +12,6 @@ use serde_json::json;
 
 use crate::{
     lab::BUSYBOX,
-    run,
     support::{Fleet, eventually, fleet::programs},
 };
 
@@ -149,4 +148,18 @@ fn write_settings(fleet: &Fleet, name: &str, socket: &Path, pods: &str) {
         "imageGCHighThresholdPercent": 100,
     });
     fleet.file(&format!("{name}-kubelet.json"), kubelet.to_string());
+}
+
+/// Runs a program to its end, and returns what it printed.
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }

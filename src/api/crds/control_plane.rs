@@ -113,6 +113,11 @@ fn member() -> CustomResourceDefinition {
             "lostSince",
             "Since when its outage counts against it.",
             time(),
+        )
+        .field(
+            "credentials",
+            "When the stored token or client certificate was issued, and when it runs out.",
+            object().open(),
         );
     let root = object()
         .required("spec", "How to reach the member.", spec)

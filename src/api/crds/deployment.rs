@@ -6,14 +6,28 @@ use super::rbac::SERVICE_ACCOUNT;
 
 /// Not the name of KubeFed's Deployment, so that `helm uninstall` removes only that one.
 pub const NAME: &str = "kubefed-controller";
+pub const METRICS_SERVICE: &str = "kubefed-controller-metrics";
 const CONTAINER: &str = "controller";
 
-pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Value {
-    let selector =
-        json!({"app.kubernetes.io/name": "kubefed", "app.kubernetes.io/component": "controller"});
-    let mut labels = selector.clone();
+fn selector() -> Value {
+    json!({"app.kubernetes.io/name": "kubefed", "app.kubernetes.io/component": "controller"})
+}
+
+fn labels() -> Value {
+    let mut labels = selector();
     // What monitors and network policies written for KubeFed select.
     labels["kubefed-control-plane"] = "controller-manager".into();
+    labels
+}
+
+pub fn metrics_service() -> Value {
+    let port = json!({"name": "metrics", "port": 9090, "targetPort": "metrics"});
+    json!({"metadata": {"labels": labels()}, "spec": {"selector": selector(), "ports": [port]}})
+}
+
+/// It names no user: the image does, and OpenShift assigns one.
+pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Value {
+    let (selector, labels) = (selector(), labels());
     let probe = |path| json!({"httpGet": {"path": path, "port": 8080}, "timeoutSeconds": 5});
     let mut deployment = json!({
         "apiVersion": "apps/v1",
@@ -28,7 +42,6 @@ pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Valu
                     "serviceAccountName": SERVICE_ACCOUNT,
                     "securityContext": {
                         "runAsNonRoot": true,
-                        "runAsUser": 65532,
                         "seccompProfile": {"type": "RuntimeDefault"},
                     },
                     "topologySpreadConstraints": [{

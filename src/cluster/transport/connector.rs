@@ -84,7 +84,7 @@ fn route(proxy: Option<Intercept>, tls: ClientConfig) -> Opener<Tcp> {
                 .scheme_str()
                 .is_some_and(|scheme| scheme.starts_with("socks")) =>
         {
-            let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
+            let mut socks = SocksV5::new(with_socks_port(proxy.uri()), tcp);
             if let Some((user, password)) = proxy.raw_auth() {
                 socks = socks.with_auth(user.to_owned(), password.to_owned());
             }
@@ -106,6 +106,15 @@ fn route(proxy: Option<Intercept>, tls: ClientConfig) -> Opener<Tcp> {
             Opener::new(tunnel.map_err(BoxError::from))
         }
     }
+}
+
+fn with_socks_port(proxy: &Uri) -> Uri {
+    let address = format!(
+        "socks5://{}:{}",
+        proxy.host().unwrap_or_default(),
+        proxy.port_u16().unwrap_or(1080)
+    );
+    address.parse().unwrap_or_else(|_| proxy.clone())
 }
 
 /// The configured proxy, whatever the environment says; else the environment's, by kubectl's rules.
@@ -216,6 +225,20 @@ mod tests {
             assert_eq!(
                 proxy_for("https://127.0.0.1:6443", Some(proxy), "*").as_deref(),
                 Some("own.test")
+            );
+        }
+    }
+
+    #[test]
+    fn a_socks_proxy_is_at_port_1080_unless_it_names_another() {
+        for (given, port) in [
+            ("socks5://proxy", 1080),
+            ("socks5h://[::1]", 1080),
+            ("socks5://proxy:9", 9),
+        ] {
+            assert_eq!(
+                super::with_socks_port(&given.parse().unwrap()).port_u16(),
+                Some(port)
             );
         }
     }

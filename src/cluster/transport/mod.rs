@@ -4,15 +4,17 @@
 //! options; it retries writes for minutes, and runs a credential plugin three times.
 
 mod connector;
+mod oidc;
 mod plugin;
+mod renewing;
 mod tls;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use http::{HeaderValue, Request, Response, Uri, header};
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::{
@@ -23,14 +25,18 @@ use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 
+use self::renewing::Issuer;
 use crate::api::member::TlsValidation;
-use plugin::Plugin;
 
+pub(super) use oidc::remember_origin;
 pub use tls::tls_builder;
 pub(super) use tls::{certificates, inline_or_file};
 
 const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("kubefedctl/", env!("CARGO_PKG_VERSION")));
+
+/// A load balancer may drop an idle connection without a word, and each that it has would cost a request its deadline.
+const LONGEST_IDLE: Duration = Duration::from_secs(15);
 
 pub type ReplyBody = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -45,10 +51,15 @@ pub(super) async fn client(
     mut config: kube::Config,
     unchecked: &[TlsValidation],
 ) -> Result<Transport> {
+    match Issuer::take_from(&mut config.auth_info) {
+        Some(issuer) => renewing::client(issuer, config, unchecked).await,
+        None => fixed(config, unchecked),
+    }
+}
+
+/// With credentials that do not change.
+fn fixed(mut config: kube::Config, unchecked: &[TlsValidation]) -> Result<Transport> {
     config.headers.push((header::USER_AGENT, USER_AGENT));
-    let plugin = Plugin::take_from(&mut config.auth_info)
-        .await?
-        .map(Arc::new);
     if let Some(token) = config.auth_info.token.take() {
         config
             .headers
@@ -62,29 +73,15 @@ pub(super) async fn client(
     }
     let connections = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(LONGEST_IDLE)
         .build(connector::new(&config, tls::settings(&config, unchecked)?)?);
-    let send = move |mut request: Request<Body>| {
-        let (connections, plugin) = (connections.clone(), plugin.clone());
-        async move {
-            let Some(plugin) = plugin else {
-                return Ok::<_, BoxError>(connections.request(request).await?);
-            };
-            request
-                .headers_mut()
-                .insert(header::AUTHORIZATION, plugin.authorization().await?);
-            let reply = connections.request(request).await?;
-            if reply.status() == StatusCode::UNAUTHORIZED {
-                plugin.expire().await;
-            }
-            Ok(reply)
-        }
-    };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(DecompressionLayer::new().gzip(!config.disable_compression))
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
-        .service_fn(send);
+        .map_err(BoxError::from)
+        .service(connections);
     Ok(Arc::new(move |request| {
         let reply = service.clone().oneshot(request.map(Body::from));
         reply
@@ -121,7 +118,7 @@ pub(super) fn server_url(server: &str) -> Result<Uri> {
 }
 
 /// The error leaves the URL out, since it may hold a password.
-pub(super) fn proxy_url(proxy: &str) -> Result<Uri> {
+pub fn proxy_url(proxy: &str) -> Result<Uri> {
     let url: Uri = proxy.parse().context("the proxy is not a URL")?;
     let known = matches!(
         url.scheme_str(),

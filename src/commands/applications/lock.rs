@@ -9,13 +9,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 
 use crate::{
     api::{
         Partial,
         application::{Application, Record},
-        kinds,
+        clock, kinds,
     },
     cluster::{self, Api, Cluster},
     commands::{Ui, types::application::find_record},
@@ -129,7 +128,7 @@ impl Lock {
 
     async fn renew(&mut self) -> Result<(), cluster::Error> {
         let began = Instant::now();
-        self.record.locked_at = Some(Timestamp::now());
+        self.record.locked_at = Some(clock::now());
         self.store().await?;
         if let Ok(mut time) = self.good_until.lock() {
             *time = began + GOOD_FOR;

@@ -5,10 +5,16 @@ use std::cell::OnceCell;
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{kinds, member::Member, type_config::FederatedType},
+    api::{
+        clock, kinds,
+        member::Member,
+        token::{Validity, lock_out},
+        type_config::FederatedType,
+    },
     cluster::{self, Cause, Cluster, credentials},
     commands::Session,
     controller::evidence::EvidenceReader,
@@ -17,7 +23,6 @@ use crate::{
         removal::{Evidence, Removal},
     },
 };
-use serde_json::Value;
 
 #[derive(clap::Args, Default)]
 pub struct MemberFlags {
@@ -42,6 +47,8 @@ pub struct Members {
 
 pub struct Link {
     pub name: String,
+    /// Of the stored credentials, if they are used and run out.
+    pub validity: Option<Validity>,
     cluster: Result<Cluster, String>,
     evidence_reader: Option<EvidenceReader>,
     silence: OnceCell<cluster::Error>,
@@ -65,13 +72,20 @@ impl MemberFlags {
         }
         let links = snapshot.members.iter().map(|member| async {
             let name = member.metadata.name.clone();
+            let mut validity = None;
             let cluster = match self
                 .member_context
                 .iter()
                 .rfind(|(member, _)| *member == name)
             {
                 Some((_, context)) => session.connect(Some(context)).await,
-                None => with_stored_credentials(session, host, member).await,
+                None => match stored_credentials(session, host, member).await {
+                    Ok(secret) => {
+                        validity = credentials::validity(&secret);
+                        credentials::connect(member, &secret, session.deadline()).await
+                    }
+                    Err(error) => Err(error),
+                },
             };
             // A server's warnings would repeat for every object.
             let cluster = cluster
@@ -83,6 +97,7 @@ impl MemberFlags {
                 .map(|it| EvidenceReader::new(host, session.system_namespace(), &name, it));
             Link {
                 name,
+                validity,
                 cluster,
                 evidence_reader,
                 silence: OnceCell::new(),
@@ -131,13 +146,8 @@ pub fn require_member(snapshot: &Snapshot, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn with_stored_credentials(
-    session: &Session,
-    host: &Cluster,
-    member: &Member,
-) -> Result<Cluster> {
-    let secrets = host.api(&kinds::SECRET, session.system_namespace());
-    let secret: Secret = secrets
+async fn stored_credentials(session: &Session, host: &Cluster, member: &Member) -> Result<Secret> {
+    host.api(&kinds::SECRET, session.system_namespace())
         .require(&member.spec.secret_ref.name)
         .await
         .map_err(|error| {
@@ -146,8 +156,7 @@ async fn with_stored_credentials(
                 "its credentials cannot be read: {}; try --member-context {name}=CONTEXT",
                 error.cause
             )
-        })?;
-    credentials::connect(member, &secret, session.deadline()).await
+        })
 }
 
 impl Link {
@@ -189,6 +198,13 @@ impl Link {
             Some(Err(error)) if error.is_unreachable() => {
                 self.silent.cancel();
                 Err(self.silence.get_or_init(|| error).clone())
+            }
+            Some(Err(error)) if error.code() == Some(401) && self.validity.is_some() => {
+                let message = lock_out(&self.name, self.validity, clock::now());
+                Err(cluster::Error {
+                    cause: Cause::refused(401, message.as_bytes()),
+                    ..error
+                })
             }
             Some(outcome) => outcome,
             None => Err(self.silence.get_or_init(|| unusable(String::new())).clone()),

@@ -3,7 +3,7 @@
 mod audit;
 mod claims;
 mod compare;
-mod diff;
+pub(super) mod diff;
 mod explain;
 mod files;
 pub(super) mod host;

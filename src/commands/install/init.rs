@@ -28,7 +28,7 @@ use crate::{
 
 /// The first version in which CEL rules in CRDs are generally available.
 const OLDEST_HOST: (u32, u32) = (1, 29);
-const SERVING_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const SERVING_TIMEOUT: Duration = Duration::from_secs(60);
 /// A server holds each create for two seconds while its CRD is new, so those must overlap.
 const CONCURRENT_WRITES: usize = 16;
 
@@ -271,7 +271,7 @@ async fn refuse_terminating_crds(host: &Cluster, installation: &Installation) ->
     Ok(())
 }
 
-fn check_version(version: &str) -> Result<()> {
+pub(super) fn check_version(version: &str) -> Result<()> {
     let mut numbers = version
         .trim_start_matches('v')
         .split(|c: char| !c.is_ascii_digit())
@@ -342,7 +342,11 @@ async fn install(host: &Cluster, installation: &Installation, session: &Session)
 }
 
 /// Waits until clients can discover a CRD's type.
-async fn wait_until_served(host: &Cluster, part: &Part, patience: Duration) -> Result<()> {
+pub(super) async fn wait_until_served(
+    host: &Cluster,
+    part: &Part,
+    patience: Duration,
+) -> Result<()> {
     let wanted = crds::resource_of(&decode(&part.object)?);
     let served = wait_until(patience, async || Ok(host.serves(&wanted).await?)).await?;
     ensure!(

@@ -169,7 +169,7 @@ impl Installation {
         parts
     }
 
-    /// The Deployment, if there is an image.
+    /// The Deployment and the Service of its metrics, if there is an image.
     pub fn controller(&self) -> Vec<Part> {
         let Some(image) = self.image.clone() else {
             return Vec::new();
@@ -177,6 +177,11 @@ impl Installation {
         let secrets = self.pull_secrets.clone();
         let wanted = deployment::controller(&self.namespace, &image, &secrets);
         vec![
+            self.part(
+                kinds::SERVICE,
+                deployment::METRICS_SERVICE,
+                deployment::metrics_service(),
+            ),
             self.part(kinds::DEPLOYMENT, deployment::NAME, wanted)
                 .upgraded_by(move |stored| {
                     deployment::set_image(stored, &image, &secrets).context(

@@ -67,7 +67,8 @@ impl Inventory {
                 metadata: object.metadata,
             }))
         };
-        let controller = Vec::from_iter(find(&kinds::DEPLOYMENT, deployment::NAME).await?);
+        let mut controller = Vec::from_iter(find(&kinds::DEPLOYMENT, deployment::NAME).await?);
+        controller.extend(find(&kinds::SERVICE, deployment::METRICS_SERVICE).await?);
 
         // With the members gone first, not even a controller that ignores the lock can reach a copy.
         let (mut credentials, mut members) = (Vec::new(), Vec::new());
@@ -153,7 +154,7 @@ impl Inventory {
 }
 
 /// The CRDs of the enabled types, and those that `disable` left in a group that the controller was granted.
-async fn federated_definitions(
+pub async fn federated_definitions(
     host: &Cluster,
     namespace: &str,
     stored: &Stored,

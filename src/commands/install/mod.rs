@@ -1,5 +1,6 @@
-//! The control plane itself: `init` and `uninstall`.
+//! The control plane itself: `init`, `uninstall`, `backup` and `restore`.
 
+mod backup;
 mod fence;
 mod helm;
 mod init;
@@ -20,12 +21,16 @@ use super::Session;
 pub enum Command {
     Init(init::Init),
     Uninstall(uninstall::Uninstall),
+    Backup(backup::save::Args),
+    Restore(backup::restore::Args),
 }
 
 impl Command {
     pub async fn run(self, session: &Session) -> Result<ExitCode> {
         match self {
             Self::Init(command) => command.run(session).await?,
+            Self::Backup(args) => backup::save::run(args, session).await?,
+            Self::Restore(args) => backup::restore::run(args, session).await?,
             Self::Uninstall(command) => command.run(session).await?,
         }
         Ok(ExitCode::SUCCESS)

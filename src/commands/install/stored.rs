@@ -89,7 +89,11 @@ impl Stored {
 
     /// The type of the leader lock.
     pub fn lock(&self) -> Resource {
-        match &self.config {
+        Self::lock_of(self.config.as_ref())
+    }
+
+    pub fn lock_of(config: Option<&Settings>) -> Resource {
+        match config {
             Some(config) if config.spec.leader_elect.resource_lock == kinds::ENDPOINTS.plural => {
                 kinds::ENDPOINTS
             }

@@ -213,7 +213,7 @@ impl Takeover {
         Ok(())
     }
 
-    /// MetadataDigest the objects that we go on using: `helm upgrade` and `helm rollback` do look at live objects.
+    /// Marks the objects that we go on using: `helm upgrade` and `helm rollback` do look at live objects.
     pub async fn finish(&self, host: &Cluster, ui: &Ui) -> Result<()> {
         let keep = json!({"metadata": {"annotations": {RESOURCE_POLICY: "keep"}}});
         for (resource, object) in &self.unmarked {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::{
-    fence::Fence,
+    fence::{Fence, Purpose},
     inventory::{Found, Inventory, is_within_reach},
     stored::Stored,
     takeover::KubeFed,
@@ -153,18 +153,9 @@ impl Removal<'_> {
             // The lock goes with its namespace, and nobody can make another.
             return self.remove().await;
         }
-        let fence = Fence::raise(&self.host, &lock, namespace).await?;
+        let fence = Fence::raise(&self.host, &lock, namespace, Purpose::Uninstall).await?;
         let work = async {
-            if let Some(leader) = &fence.ousted {
-                let (holder, seconds) = (
-                    &leader.holder_identity,
-                    leader.lease_duration_seconds.unsigned_abs(),
-                );
-                self.session.ui.note(format_args!(
-                    "Waiting {seconds}s for the lease of controller {holder} to end."
-                ));
-                sleep(Duration::from_secs(seconds)).await;
-            }
+            fence.outwait(&self.session.ui).await;
             self.remove().await
         };
         let done = tokio::select! {

@@ -10,8 +10,13 @@ use serde_json::{Value, json};
 use super::changes::{Change, Release, Slot};
 use crate::{
     api::{
-        Meta, Partial, Resource, config::Scope, decode, duration::GoDuration, kinds,
+        Meta, Partial, Resource,
+        config::Scope,
+        decode,
+        duration::GoDuration,
+        kinds,
         selector::is_dns_subdomain,
+        token::{Binding, Reference},
     },
     cluster::{Cluster, credentials},
 };
@@ -20,6 +25,8 @@ use crate::{
 const HOLDERS: &str = "kubefed.io/joined-by";
 /// The holder of an object that was there before any join claimed it.
 const STRANGER: &str = "unknown";
+/// A Secret of this type is empty. Tokens that run out are bound to it, and so are revoked by its deletion.
+const ANCHOR_TYPE: &str = "kubefed.io/token-anchor";
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 pub const TOKEN_OWNER: &str = "kubernetes.io/service-account.name";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -94,20 +101,23 @@ impl Account {
         })
     }
 
-    /// The Secrets that hold a token of this ServiceAccount.
+    /// The Secrets that hold a token of this ServiceAccount, or that one is bound to.
     pub async fn tokens(&self) -> Result<Vec<Slot>> {
         let secrets = self
             .member
             .api(&kinds::SECRET, self.namespace.as_str())
             .metadata_only();
         let mut tokens = Vec::new();
-        for secret in secrets
-            .with_fields(&format!("type={TOKEN_TYPE}"))
-            .list::<Partial>()
-            .await?
-        {
-            if secret.metadata.annotation(TOKEN_OWNER) == Some(&self.name) {
-                tokens.push(self.slot(&kinds::SECRET, &secret.metadata.name).await?);
+        for kind in [TOKEN_TYPE, ANCHOR_TYPE] {
+            for secret in secrets
+                .clone()
+                .with_fields(&format!("type={kind}"))
+                .list::<Partial>()
+                .await?
+            {
+                if secret.metadata.annotation(TOKEN_OWNER) == Some(&self.name) {
+                    tokens.push(self.slot(&kinds::SECRET, &secret.metadata.name).await?);
+                }
             }
         }
         Ok(tokens)
@@ -118,6 +128,7 @@ impl Account {
         &self,
         service_account: Slot,
         token: Slot,
+        runs_out: bool,
         scope: Scope,
     ) -> Result<Vec<Change>> {
         let mut changes = vec![
@@ -128,7 +139,7 @@ impl Account {
                     "automountServiceAccountToken": false,
                 }),
             ),
-            self.claim(token, json!({"metadata": {"annotations": {TOKEN_OWNER: self.name}}, "type": TOKEN_TYPE})),
+            self.claim(token, json!({"metadata": {"annotations": {TOKEN_OWNER: self.name}}, "type": secret_type(runs_out)})),
         ];
         for &reach in Reach::needed_for(scope) {
             let Grant { role, binding } = self.grant(reach).await?;
@@ -174,7 +185,7 @@ impl Account {
         slot.with(fields)
     }
 
-    /// MetadataDigest an object as this control plane's, so that a later run still knows it.
+    /// Marks an object as this control plane's, so that a later run still knows it.
     pub fn sign(&self, slot: Slot) -> Change {
         self.claim(slot, json!({}))
     }
@@ -250,6 +261,23 @@ impl Account {
         Ok(releases)
     }
 
+    /// A token that is void once this Secret is gone.
+    pub async fn request_token(&self, anchor: &Meta, lifetime: Duration) -> Result<String> {
+        let anchor = self.slot(&kinds::SECRET, &anchor.name).await?.metadata;
+        let binding = Binding {
+            namespace: self.namespace.clone(),
+            serviceaccount: Reference {
+                name: self.name.clone(),
+                uid: String::new(),
+            },
+            secret: Reference {
+                name: anchor.name,
+                uid: anchor.uid,
+            },
+        };
+        Ok(self.member.request_token(&binding, lifetime).await?)
+    }
+
     /// Waits for the member's token controller to fill a Secret.
     pub async fn await_token(&self, secret: &Meta, patience: Duration) -> Result<Secret> {
         let secrets = self.member.api(&kinds::SECRET, self.namespace.as_str());
@@ -269,6 +297,10 @@ impl Account {
             ),
         }
     }
+}
+
+pub fn secret_type(runs_out: bool) -> &'static str {
+    if runs_out { ANCHOR_TYPE } else { TOKEN_TYPE }
 }
 
 fn signed_by(holders: BTreeSet<String>) -> Value {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::changes::{Change, Slot};
 use crate::{
-    api::{Meta, Partial, Resource, duration::GoDuration, kinds},
+    api::{Meta, Partial, Resource, duration::GoDuration, epoch, kinds},
     cluster::{Cluster, Ignored},
 };
 
@@ -116,7 +116,9 @@ fn comes_with_a_namespace(resource: &Resource, object: &Meta) -> bool {
     match (&*resource.group, &*resource.kind) {
         ("" | "events.k8s.io", "Event") => true,
         ("", "ServiceAccount") => object.name == "default",
-        ("", "ConfigMap") => object.name == "kube-root-ca.crt",
+        ("", "ConfigMap") => {
+            object.name == "kube-root-ca.crt" || object.name.starts_with(epoch::MARKER_PREFIX)
+        }
         // A token goes with its ServiceAccount. Before Kubernetes 1.24, each is given one unasked.
         ("", "Secret") => object.annotation(super::account::TOKEN_OWNER).is_some(),
         _ => false,

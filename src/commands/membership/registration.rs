@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::account::Account;
 use crate::{
-    api::{Partial, kinds, member::Member, names},
+    api::{Partial, kinds, member::Member, names, token},
     cluster::{Cluster, credentials, kubeconfig::Access},
     commands::Session,
 };
@@ -22,7 +21,7 @@ pub const SECRET_OF: &str = "kubefed.io/member";
 /// Why `unjoin` pauses a member.
 pub const LEAVING: &str = "being unjoined";
 /// Another member's being down must not hold up this one.
-const GLANCE: Duration = Duration::from_secs(3);
+pub const GLANCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -92,12 +91,7 @@ impl Registration {
     }
 
     fn claims(&self) -> Option<Claims> {
-        serde_json::from_slice(
-            &BASE64_URL_SAFE_NO_PAD
-                .decode(self.token()?.split('.').nth(1)?)
-                .ok()?,
-        )
-        .ok()
+        token::payload(self.token()?)
     }
 
     /// The ServiceAccount that KubeFed's `join` made, which it recorded nowhere but in the token.

@@ -7,7 +7,6 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::HumanBytes;
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,12 +18,9 @@ use super::{
     streams::Refusal,
 };
 use crate::{
-    api::{application::Application, data::Moved, kinds, names},
+    api::{application::Application, clock, data::Moved, kinds, names},
     cluster::Ignored,
-    commands::{
-        applications::follow_move,
-        waiting::{interruption, wait_until},
-    },
+    commands::{applications::follow_move, waiting::wait_until},
     manifest::Format,
     mover::{Job, Summary},
     plan::{
@@ -32,6 +28,7 @@ use crate::{
         health::{Judge, LiveCopy, State},
         preview::{Planned, Sightings, Snapshot},
     },
+    system::interruption,
 };
 
 /// The figures are those of this run, but for the downtime.
@@ -95,7 +92,7 @@ impl Move<'_> {
             )?;
             tokio::select! {
                 copied = self.copy(&groups, &size, &mut sides, outcome) => copied,
-                _ = interruption() => Err(anyhow!("interrupted")),
+                () = interruption()? => Err(anyhow!("interrupted")),
             }
         };
         match carried.await {
@@ -358,7 +355,7 @@ impl Move<'_> {
             outcome.start_up_seconds = started.elapsed().as_secs_f64();
             outcome.downtime_seconds = record
                 .stopped_at
-                .map_or(0.0, |it| Timestamp::now().duration_since(it).as_secs_f64());
+                .map_or(0.0, |it| clock::now().duration_since(it).as_secs_f64());
             ready
         };
         let (ready, ()) = futures::join!(starting, tidying);

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::{
-    commands::{PROGRAM, waiting::interruption},
+    commands::PROGRAM,
     mover::{self, Job, PROTOCOL},
+    system::interruption,
 };
 
 /// Carry files for `move`. Without a job, it only keeps its Pod running
@@ -28,7 +29,10 @@ pub async fn run(args: Args) -> Result<()> {
     );
     match (args.job, args.volume, args.index) {
         (Some(job), Some(volume), Some(index)) => mover::run(job, &volume, &index),
-        _ => interruption().await,
+        _ => {
+            interruption()?.await;
+            Ok(())
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     record::Step,
 };
 use crate::{
-    api::{Partial, kinds},
+    api::{Partial, clock, kinds},
     cluster::{Api, Ignored},
     commands::waiting::wait_until,
     plan::data::{claims, relocation::ObjectName, stop::Stop},
@@ -27,7 +27,7 @@ impl Move<'_> {
                     self.record.stops.push((name.clone(), stop));
                 }
             }
-            self.record.stopped_at = Some(jiff::Timestamp::now());
+            self.record.stopped_at = Some(clock::now());
         }
         self.record.advance(&self.objects, Step::Stopping).await?;
         for (name, stop) in &self.record.stops {

@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
 
 use crate::{
     api::{
-        Meta, Resource,
+        Meta, Resource, clock,
         condition::{Condition, PROPAGATION},
         config::Gate,
         duration::GoDuration,
@@ -39,7 +38,7 @@ pub async fn wait(
             return Ok(true);
         }
         match host::leader(host, &snapshot).await {
-            Ok(leader) if leader.is_held_at(Timestamp::now()) => return Ok(false),
+            Ok(leader) if leader.is_held_at(clock::now()) => return Ok(false),
             Ok(_) => session
                 .ui
                 .note("No controller is leading. The next one obeys the pause from its start."),

@@ -8,13 +8,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     api::config::{Config, ConfigSpec},
     commands::Session,
     controller::{self, Options, Summary},
+    system,
 };
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -98,7 +98,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
             .as_deref()
             .map(read_config)
             .transpose()?,
-        host: connect().await?,
+        host: connect().await?.keeping_time(),
         host_for_the_lock: connect().await?,
         system_namespace: own_namespace
             .map_or(session.system_namespace(), str::trim)
@@ -136,13 +136,11 @@ fn read_config(path: &Path) -> Result<ConfigSpec> {
 
 fn on_signal() -> Result<CancellationToken> {
     let shutdown = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            shutdown.cancel();
-        });
-    }
+    let (interruption, stop) = (system::interruption()?, shutdown.clone());
+    tokio::spawn(async move {
+        interruption.await;
+        stop.cancel();
+    });
     Ok(shutdown)
 }
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::policy::{Found, PolicyName};
 use crate::{
     api::{
+        clock,
         duration::GoDuration,
         rollout::{Phase, Request},
     },
@@ -127,7 +127,7 @@ pub async fn retry(args: RetryArgs, session: &Session) -> Result<()> {
 
 /// Returns once the controller has acted on it, so that a `rollout status` right after sees its effect.
 async fn ask(session: &Session, mut found: Found, request: Request, done: &str) -> Result<()> {
-    let (name, value) = request.annotation(Timestamp::now());
+    let (name, value) = request.annotation(clock::now());
     let api = found.api.clone().dry_run(session.flags.dry_run);
     api.merge::<Ignored>(
         &found.policy.metadata.name,

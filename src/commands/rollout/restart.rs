@@ -1,11 +1,10 @@
 //! `rollout restart`: replaces a workload's Pods in every member.
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    api::{federated::FederatedObject, names},
+    api::{clock, federated::FederatedObject, names},
     cluster::Ignored,
     commands::{Session, arguments::given, types::lookup},
     plan::restart::can_restart,
@@ -41,7 +40,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         can_restart(&kind.target, &template),
         "{title} has no Pods that a new template would replace"
     );
-    let patch = json!({"metadata": {"annotations": {names::RESTARTED_AT: Timestamp::now()}}});
+    let patch = json!({"metadata": {"annotations": {names::RESTARTED_AT: clock::now()}}});
     api.dry_run(session.flags.dry_run)
         .merge::<Ignored>(&args.name, &patch)
         .await?;

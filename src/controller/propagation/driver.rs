@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use tokio::{
     sync::{Semaphore, mpsc, oneshot},
     time::{Instant, sleep_until},
@@ -14,6 +13,7 @@ use super::{
     policies,
 };
 use crate::{
+    api::clock,
     controller::{
         context::{self, Context, Task},
         evidence::EvidenceReader,
@@ -105,7 +105,7 @@ async fn until(time: Option<Instant>) {
 fn now() -> Now {
     Now {
         instant: std::time::Instant::now(),
-        date: Timestamp::now(),
+        date: clock::now(),
     }
 }
 

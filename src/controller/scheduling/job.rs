@@ -3,14 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
     api::{
-        Meta, Resource, federated::FederatedObject, kinds, member::Member, names,
+        Meta, Resource, clock, federated::FederatedObject, kinds, member::Member, names,
         preference::Preference,
     },
     cluster::{Cluster, Error, Ignored},
@@ -89,7 +88,7 @@ impl Job {
             members: &members,
             absences: &self.absences,
             delays: failover.then_some(&self.context.config.controller_duration),
-            now: Timestamp::now(),
+            now: clock::now(),
         });
         if self.write_target(&mut evaluation).await? {
             self.write_status(&evaluation).await?;
@@ -173,10 +172,7 @@ pub async fn usage(cluster: &Cluster, copy: &Running) -> Result<Usage, Error> {
         let pods = cluster
             .api(&kinds::POD, copy.metadata.namespace.as_str())
             .labelled(&copy.selector().to_string());
-        let count = |page: Vec<Pod>| {
-            page.iter()
-                .for_each(|pod| usage.count(pod, Timestamp::now()))
-        };
+        let count = |page: Vec<Pod>| page.iter().for_each(|pod| usage.count(pod, clock::now()));
         pods.with_fields("status.phase=Pending")
             .list_pages(count)
             .await?;

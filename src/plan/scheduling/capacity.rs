@@ -46,6 +46,9 @@ pub(super) struct Shape {
     containers: Vec<Container>,
     #[serde(deserialize_with = "or_default")]
     init_containers: Vec<Container>,
+    /// Of the Pod as a whole.
+    #[serde(deserialize_with = "or_default")]
+    resources: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -166,13 +169,19 @@ impl Shape {
             .containers
             .iter()
             .chain(sidecars)
-            .flat_map(Container::requests)
+            .flat_map(|it| it.resources.requests())
         {
             *needs.entry(name).or_default() += amount;
         }
-        for (name, amount) in alone.into_iter().flat_map(Container::requests) {
+        for (name, amount) in alone.into_iter().flat_map(|it| it.resources.requests()) {
             let need = needs.entry(name).or_default();
             *need = amount.max(*need);
+        }
+        // What the Pod requests as a whole takes the place of its containers' sum. Its limits only fill a gap.
+        for (name, amount) in self.resources.requests() {
+            if self.resources.requests.contains_key(&name) || !needs.contains_key(&name) {
+                needs.insert(name, amount);
+            }
         }
         needs.retain(|_, amount| *amount > 0);
         needs
@@ -190,7 +199,7 @@ impl Shape {
     }
 }
 
-impl Container {
+impl Resources {
     /// A limit stands in for a missing request, as in Kubernetes.
     fn requests(&self) -> Amounts {
         let amount = |quantity: &Value| {
@@ -198,7 +207,7 @@ impl Container {
                 .as_str()
                 .map_or_else(|| thousandths(&quantity.to_string()), thousandths)
         };
-        let Resources { requests, limits } = &self.resources;
+        let Self { requests, limits } = self;
         limits
             .iter()
             .chain(requests)
@@ -235,4 +244,23 @@ pub fn thousandths(quantity: &str) -> i128 {
         power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024_f64.powi(power + 1) * 1000.0);
     let amount = number.parse::<f64>().unwrap_or(0.0) * decimal.or(binary).unwrap_or(0.0);
     amount.clamp(0.0, 1e24).round() as i128
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_a_pod_requests_as_a_whole_counts() {
+        let container = json!({"resources": {"requests": {"cpu": "1", "ephemeral-storage": "5"}}});
+        let whole = json!({"requests": {"cpu": "3"}, "limits": {"cpu": "4", "memory": "7"}});
+        let shape =
+            Shape::deserialize(json!({"resources": whole, "containers": [container]})).unwrap();
+        assert_eq!(
+            json!(shape.requests()),
+            json!({"cpu": "3", "memory": "7", "ephemeral-storage": "5"})
+        );
+    }
 }

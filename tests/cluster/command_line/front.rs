@@ -45,6 +45,8 @@ struct Writes {
     /// Whether all but the health check fails.
     is_broken: bool,
     count: usize,
+    /// What replies say the time is.
+    date: Option<&'static str>,
     mishap: Option<(usize, Mishap)>,
 }
 
@@ -148,6 +150,10 @@ impl Front {
         self.writes.lock().unwrap().is_broken = true;
     }
 
+    pub fn set_date(&self, date: &'static str) {
+        self.writes.lock().unwrap().date = Some(date);
+    }
+
     pub fn writes(&self) -> usize {
         self.writes.lock().unwrap().count
     }
@@ -174,10 +180,13 @@ async fn forward(
     head.uri = format!("/{path}").parse().unwrap();
     head.headers.remove("host");
     head.headers.remove("accept-encoding");
-    let reply = clusters[cluster]
+    let mut reply = clusters[cluster]
         .send(Request::from_parts(head, body.into()))
         .await
         .unwrap();
+    if let Some(date) = writes.lock().unwrap().date {
+        reply.headers_mut().insert("date", date.parse().unwrap());
+    }
     let mishap = is_write.then(|| {
         let mut writes = writes.lock().unwrap();
         writes.count += 1;

@@ -52,7 +52,7 @@ fn is_unasked_token(secret: &str) -> bool {
     secret.contains("-token-")
 }
 
-fn assert_no_traces(fleet: &Fleet) {
+pub fn assert_no_traces(fleet: &Fleet) {
     assert!(
         fleet
             .host()
@@ -65,12 +65,12 @@ fn assert_no_traces(fleet: &Fleet) {
     }
 }
 
-fn entry(fleet: &Fleet, member: &str) -> Value {
+pub fn entry(fleet: &Fleet, member: &str) -> Value {
     fleet.host().api("KubeFedCluster", SYSTEM).require(member)
 }
 
 /// One value of a member's Secret in the host.
-fn stored(fleet: &Fleet, member: &str, key: &str) -> String {
+pub fn stored(fleet: &Fleet, member: &str, key: &str) -> String {
     let name = entry(fleet, member)["spec"]["secretRef"]["name"]
         .as_str()
         .unwrap()
@@ -78,18 +78,18 @@ fn stored(fleet: &Fleet, member: &str, key: &str) -> String {
     decoded(&fleet.host().api("Secret", SYSTEM).require(&name)["data"][key])
 }
 
-fn decoded(value: &Value) -> String {
+pub fn decoded(value: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap()).unwrap()
 }
 
 /// The cluster, user or context of this name in a kubeconfig.
-fn part<'a>(kubeconfig: &'a mut Value, kind: &str, name: &str) -> &'a mut Value {
+pub fn part<'a>(kubeconfig: &'a mut Value, kind: &str, name: &str) -> &'a mut Value {
     let list = kubeconfig[format!("{kind}s")].as_array_mut().unwrap();
     &mut list.iter_mut().find(|entry| entry["name"] == name).unwrap()[kind]
 }
 
 /// Whether kubectl can read the member's system namespace with this kubeconfig.
-fn works(fleet: &Fleet, kubeconfig: &str) -> bool {
+pub fn works(fleet: &Fleet, kubeconfig: &str) -> bool {
     let file = fleet.file(&format!("stored-{}", fastrand::u64(..)), kubeconfig);
     fleet
         .kubectl(&format!("get secrets -n {SYSTEM} --kubeconfig"))
@@ -100,7 +100,7 @@ fn works(fleet: &Fleet, kubeconfig: &str) -> bool {
 }
 
 /// Keeps `join` from making the namespace, and so `unjoin` from taking seconds to delete it.
-fn make_system_namespace(cluster: &Cluster) {
+pub fn make_system_namespace(cluster: &Cluster) {
     cluster.apply(
         "",
         format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {SYSTEM}}}}}"),

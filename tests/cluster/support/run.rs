@@ -145,6 +145,11 @@ impl Running {
         });
     }
 
+    #[allow(dead_code, reason = "only the benchmark uses it")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

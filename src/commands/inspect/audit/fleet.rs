@@ -30,6 +30,9 @@ pub async fn members(snapshot: &Snapshot, members: &Members) -> Vec<Member> {
                 link.call(Cluster::version),
                 token_issued(&members.host, member)
             );
+            let validity = link
+                .validity
+                .or_else(|| member.status.as_ref()?.credentials);
             let recorded = member
                 .status
                 .as_ref()
@@ -43,7 +46,9 @@ pub async fn members(snapshot: &Snapshot, members: &Members) -> Vec<Member> {
                     .or(recorded)
                     .filter(|version| !version.is_empty()),
                 minor_versions_behind: None,
-                token_issued,
+                token_issued: validity.map(|it| it.issued_at).or(token_issued),
+                credentials_expire: validity.map(|it| it.expires_at),
+                credentials_warning: validity.and_then(|it| it.warning(&link.name, snapshot.taken)),
                 tls_verified: member.spec.disabled_tls_validations.is_empty()
                     && !member.spec.api_endpoint.starts_with("http://"),
                 paused: member.metadata.paused().map(str::to_owned),

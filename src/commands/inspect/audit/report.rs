@@ -71,6 +71,11 @@ pub struct Member {
     pub minor_versions_behind: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_issued: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_expire: Option<Timestamp>,
+    /// Present once they should have been renewed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_warning: Option<String>,
     pub tls_verified: bool,
     /// The reason, possibly empty, if it is paused.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -135,7 +135,12 @@ fn facts(report: &Report) -> Facts<'_> {
         );
         note(
             topic(Aspect::Token),
-            member.token_issued.map(|time| format!("issued {time}")),
+            // One that is renewed would be news every time.
+            member.token_issued.map(|time| {
+                member
+                    .credentials_expire
+                    .map_or(format!("issued {time}"), |_| "one that runs out".to_owned())
+            }),
         );
         note(
             topic(Aspect::Tls),

@@ -24,6 +24,7 @@ use crate::{
     commands::{
         Session, Ui,
         arguments::given,
+        inspect::members::Members,
         types::{
             application::{ApplyFlags, Prepared, application, find_record, open_store},
             control_plane::{self, ControlPlane},
@@ -108,6 +109,14 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     } else {
         of_files(args, session).await
     }
+}
+
+/// What `diff` prints without arguments.
+pub async fn of_everything(session: &Session, host: &Cluster, members: &Members) -> Result<()> {
+    let snapshot = host::load_with_versions(session, host, None).await?;
+    let plans = sightings::plans(&snapshot, members).await;
+    let comparison = compare(&session.ui, &snapshot, &plans, members, Extras::default()).await;
+    print::report(&session.ui, &comparison, &plans, ["live", "wanted"], false).map(drop)
 }
 
 async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{
-        Labels, Object, Resource,
+        Labels, Object, Resource, clock,
         condition::Condition,
         dns::{DnsEndpoint, Source},
         kinds,
@@ -74,6 +74,9 @@ struct MemberRow {
     notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     down_since: Option<Timestamp>,
+    /// That its credentials are running out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -194,7 +197,8 @@ pub async fn read(
 async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller {
     match leader(host, snapshot).await {
         Ok(record) => {
-            let leading = record.is_held_at(Timestamp::now());
+            let leading = record.is_held_at(clock::now())
+                && !record.holder_identity.starts_with(names::RESTORE_HOLDER);
             Controller {
                 leading: Some(leading),
                 holder: record.holder_identity,
@@ -288,6 +292,9 @@ impl MemberRow {
                 .or(status.conditions.first())
                 .and_then(|it| it.last_transition_time)
                 .filter(|_| !member.is_ready()),
+            warning: status
+                .credentials
+                .and_then(|it| it.warning(&member.metadata.name, clock::now())),
             version: status.kubernetes_version,
             region: status.region,
             labels: member.metadata.labels.clone(),
@@ -297,11 +304,22 @@ impl MemberRow {
 
 impl Report for Overview {
     fn print_tables(&self, ui: &Ui) -> Result<()> {
+        if self.controller.holder.starts_with(names::RESTORE_HOLDER) {
+            paragraph(
+                ui,
+                "A restore holds the controller; `kubefedctl restore --finish` lets it go.",
+            )?;
+        }
         if self.controller.leading == Some(false) {
             paragraph(
                 ui,
                 "Controller: none is leading, so nothing propagates, and what follows about objects may be out of date",
             )?;
+        }
+        for member in self.members.iter().filter(|it| it.ready) {
+            if let Some(warning) = &member.warning {
+                paragraph(ui, &format!("Member {}: {warning}", member.name))?;
+            }
         }
         let down = self.members.iter().filter(|it| !it.ready);
         let outages = down.map(|it| Outage {

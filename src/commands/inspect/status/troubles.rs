@@ -4,9 +4,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{fraction, objects::Summary};
-use crate::commands::{
-    inspect::table::{Table, heading, paragraph},
-    ui::Ui,
+use crate::{
+    api::clock,
+    commands::{
+        inspect::table::{Table, heading, paragraph},
+        ui::Ui,
+    },
 };
 
 /// Beyond this, a table is cut short.
@@ -115,7 +118,7 @@ fn section(ui: &Ui, title: &str, objects: &[&Summary]) -> Result<()> {
 }
 
 fn age(since: Timestamp) -> String {
-    let age = Timestamp::now()
+    let age = clock::now()
         .duration_since(since)
         .try_into()
         .unwrap_or_default();

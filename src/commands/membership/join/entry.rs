@@ -40,7 +40,11 @@ impl Plan {
         let kubeconfig = credentials::kubeconfig(
             &self.name,
             &spec,
-            self.access.cluster.tls_server_name.as_deref(),
+            self.access
+                .cluster
+                .tls_server_name
+                .as_deref()
+                .filter(|_| !self.bypasses_a_front(&spec)),
             token,
         )?;
         let data = [
@@ -83,6 +87,13 @@ impl Plan {
         })
     }
 
+    /// Whether the stored address has another authority than the context's, so that nothing of that applies there.
+    pub fn bypasses_a_front(&self, spec: &MemberSpec) -> bool {
+        spec.api_endpoint != self.server
+            && spec.disabled_tls_validations.is_empty()
+            && spec.ca_bundle != self.authority
+    }
+
     fn spec(&self, join: &Join, issuer: Option<&ByteString>) -> Result<MemberSpec> {
         let cluster = &self.access.cluster;
         let insecure = cluster.insecure_skip_tls_verify == Some(true);
@@ -96,7 +107,12 @@ impl Plan {
             .filter(|_| insecure);
         let mut spec = MemberSpec {
             api_endpoint: given(&join.api_endpoint).unwrap_or(&self.server).to_owned(),
-            ca_bundle: self.authority.as_ref().or(unused).cloned(),
+            ca_bundle: self
+                .own_authority
+                .as_ref()
+                .or(self.authority.as_ref())
+                .or(unused)
+                .cloned(),
             secret_ref: SecretReference {
                 name: self.secret.metadata.name.clone(),
             },
@@ -136,8 +152,17 @@ impl Plan {
         };
         let mut annotations = record.annotations(&self.cluster_id)?;
         if is_new_token {
-            let issued = self.token.metadata.creation_timestamp.unwrap_or_else(now);
+            let issued = self
+                .token
+                .metadata
+                .creation_timestamp
+                .filter(|_| self.lifetime.is_none())
+                .unwrap_or_else(now);
             annotations[names::TOKEN_ISSUED] = json!(issued);
+        }
+        annotations[names::TOKEN_LIFETIME] = json!(self.lifetime.map(|it| it.to_string()));
+        if join.controller_proxy.is_some() {
+            annotations[names::CONTROLLER_PROXY] = json!(given(&join.controller_proxy));
         }
         // An unjoin may have been cut short.
         annotations[names::UNJOINING] = Value::Null;

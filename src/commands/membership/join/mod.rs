@@ -59,6 +59,12 @@ pub struct Join {
     /// The address that the controller is to use, if it differs from the context's
     #[arg(long, value_name = "URL")]
     api_endpoint: Option<String>,
+    /// An http, https or socks5 proxy that only the controller uses; empty to stop using one
+    #[arg(long, value_name = "URL", value_parser = proxy)]
+    controller_proxy: Option<String>,
+    /// Use a token of this life, such as 24h, which the controller renews; 0 for one that lasts [default: as before]
+    #[arg(long, value_name = "DURATION", value_parser = lifetime)]
+    token_lifetime: Option<GoDuration>,
     /// Wait until the controller finds the member ready
     #[arg(long)]
     wait: bool,
@@ -80,6 +86,21 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .ok_or("expected KEY=VALUE")
+}
+
+fn lifetime(text: &str) -> Result<GoDuration, String> {
+    let is_granted =
+        |it: &GoDuration| it.0.is_zero() || (600..=u64::from(u32::MAX)).contains(&it.0.as_secs());
+    Some(text.parse()?)
+        .filter(is_granted)
+        .ok_or("Kubernetes grants no less than 10m, and no more than a century".to_owned())
+}
+
+fn proxy(text: &str) -> Result<String> {
+    if !text.is_empty() {
+        crate::cluster::proxy_url(text)?;
+    }
+    Ok(text.to_owned())
 }
 
 impl Join {
@@ -188,12 +209,24 @@ impl Join {
         for change in &plan.in_member {
             journal.apply(change).await?;
         }
-        let issued = plan
-            .account
-            .await_token(&plan.token.metadata, session.timeout_or(PATIENCE))
-            .await?;
-        let authority = issued.data.as_ref().and_then(|data| data.get("ca.crt"));
-        let entry = plan.in_host(self, credentials::token(&issued), authority)?;
+        let entry = match (plan.lifetime, plan.kept_token()) {
+            (Some(_), Some(kept)) => plan.in_host(self, Some(kept), None)?,
+            (Some(lifetime), None) => {
+                let token = plan
+                    .account
+                    .request_token(&plan.token.metadata, lifetime.0)
+                    .await?;
+                plan.in_host(self, Some(&token), None)?
+            }
+            (None, _) => {
+                let issued = plan
+                    .account
+                    .await_token(&plan.token.metadata, session.timeout_or(PATIENCE))
+                    .await?;
+                let authority = issued.data.as_ref().and_then(|data| data.get("ca.crt"));
+                plan.in_host(self, credentials::token(&issued), authority)?
+            }
+        };
         try_credentials(session, plan, &entry.member, &entry.secret).await?;
         // Once the host has forgotten a token that KubeFed made, only this tells a rerun to revoke it.
         for token in &plan.old_tokens {
@@ -328,7 +361,10 @@ async fn try_credentials(
             // Only the controller needs to reach that address.
             let mut from_here = member.clone();
             from_here.spec.api_endpoint = plan.server.clone();
-            attempt(&from_here).await?;
+            // A front has accounts of its own, and would not know the member's token.
+            if !plan.bypasses_a_front(&member.spec) {
+                attempt(&from_here).await?;
+            }
             session.ui.warn(format_args!(
                 "{error:#}; use --wait to learn whether the controller can reach it"
             ));

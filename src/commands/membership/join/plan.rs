@@ -2,19 +2,29 @@
 
 use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+};
 
 use super::{Join, PATIENCE};
 use crate::{
-    api::{decode, kinds, member::Member},
+    api::{
+        decode,
+        duration::GoDuration,
+        kinds,
+        member::Member,
+        now,
+        token::{Binding, Claims},
+    },
     cluster::{Cluster, credentials, kubeconfig::Access},
     commands::{
         Session,
         membership::{
-            account::{Account, fresh_name},
+            account::{Account, fresh_name, secret_type},
             changes::{Change, Release, Slot},
             given, namespace,
-            registration::{self, Registration},
+            registration::{self, GLANCE, Registration},
         },
     },
 };
@@ -26,7 +36,11 @@ pub struct Plan {
     pub access: Access,
     pub server: String,
     pub authority: Option<ByteString>,
+    /// The member's own authority, if `--api-endpoint` bypasses a front that has another.
+    pub own_authority: Option<ByteString>,
     pub cluster_id: String,
+    /// Absent if the token is to last for ever.
+    pub lifetime: Option<GoDuration>,
     /// Present if the cluster is a member already.
     pub registration: Option<Registration>,
     pub account: Account,
@@ -73,8 +87,18 @@ impl Plan {
 
         let namespace = namespace::wanted(&member, system, session.timeout_or(PATIENCE)).await?;
         let service_account = account.slot(&kinds::SERVICE_ACCOUNT, &account.name).await?;
-        let (token, mut superseded) =
-            choose_token(join, &account, &service_account, registration.as_ref()).await?;
+        let lifetime = join
+            .token_lifetime
+            .or_else(|| registration.as_ref()?.member.token_lifetime())
+            .filter(|it| !it.0.is_zero());
+        let (token, mut superseded) = choose_token(
+            join,
+            lifetime.is_some(),
+            &account,
+            &service_account,
+            registration.as_ref(),
+        )
+        .await?;
         let revoked = superseded.iter().filter_map(|token| {
             if let Release::Delete(slot) = token {
                 Some(slot)
@@ -84,7 +108,7 @@ impl Plan {
         });
         let old_tokens = revoked.map(|slot| account.sign(slot.clone())).collect();
         let in_member = account
-            .changes(service_account, token.clone(), scope)
+            .changes(service_account, token.clone(), lifetime.is_some(), scope)
             .await?;
 
         let own_secrets = registration::own_secrets(&host, system, name, &members).await?;
@@ -143,6 +167,8 @@ impl Plan {
             name: name.to_owned(),
             server: access.cluster.server.clone().unwrap_or_default(),
             authority: access.authority()?.map(ByteString),
+            own_authority: own_authority(join, &access, &member).await?,
+            lifetime,
             host,
             access,
             cluster_id,
@@ -160,11 +186,48 @@ impl Plan {
 
     /// The stored token, if it is the one that stays in use.
     pub fn kept_token(&self) -> Option<&str> {
-        self.registration
-            .as_ref()?
+        let registration = self.registration.as_ref()?;
+        let stored = registration
             .token()
-            .filter(|stored| issues(&self.token, stored))
+            .filter(|stored| issues(&self.token, stored))?;
+        let is_old = Claims::of(stored)
+            .and_then(|it| it.validity())
+            .is_some_and(|it| it.is_half_over(now()));
+        (!is_old && registration.member.token_lifetime() == self.lifetime).then_some(stored)
     }
+}
+
+async fn own_authority(
+    join: &Join,
+    access: &Access,
+    member: &Cluster,
+) -> Result<Option<ByteString>> {
+    let cluster = &access.cluster;
+    let is_another = |endpoint: &&str| {
+        Some(*endpoint) != cluster.server.as_deref()
+            && cluster.insecure_skip_tls_verify != Some(true)
+    };
+    let Some(endpoint) = given(&join.api_endpoint).filter(is_another) else {
+        return Ok(None);
+    };
+    let published = member
+        .api(&kinds::CONFIG_MAP, "kube-system")
+        .get::<ConfigMap>("kube-root-ca.crt")
+        .await?;
+    let own = published
+        .and_then(|it| it.data?.remove("ca.crt"))
+        .map(String::into_bytes);
+    if own.as_deref().map(<[u8]>::trim_ascii)
+        == access.authority()?.as_deref().map(<[u8]>::trim_ascii)
+    {
+        return Ok(None);
+    }
+    // It may be another name of the same front.
+    let is_the_front = match access.anonymous_at(endpoint).connect(GLANCE).await {
+        Ok(there) => !there.version().await.is_err_and(|it| it.is_unreachable()),
+        Err(_) => false,
+    };
+    Ok(own.filter(|_| !is_the_front).map(ByteString))
 }
 
 /// The member of this name, given which of `members` are the cluster being joined.
@@ -195,6 +258,9 @@ fn own_entry<'a>(
 }
 
 fn issues(secret: &Slot, token: &str) -> bool {
+    if let Some(binding) = Binding::of(token) {
+        return binding.secret.uid == secret.metadata.uid;
+    }
     let secret = secret
         .live
         .as_ref()
@@ -205,6 +271,7 @@ fn issues(secret: &Slot, token: &str) -> bool {
 /// The Secret whose token is to be used, and the releases of the others.
 async fn choose_token(
     join: &Join,
+    runs_out: bool,
     account: &Account,
     service_account: &Slot,
     registration: Option<&Registration>,
@@ -220,9 +287,11 @@ async fn choose_token(
     });
     tokens.sort_by_key(|secret| !is_stored(secret));
 
-    let mut tokens = tokens.into_iter();
     let reusable = service_account.live.is_some() && !(join.rotate_token && registration.is_some());
-    let chosen = match reusable.then(|| tokens.next()).flatten() {
+    let fitting = tokens
+        .iter()
+        .position(|secret| reusable && secret.field("type") == secret_type(runs_out));
+    let chosen = match fitting.map(|index| tokens.remove(index)) {
         Some(secret) => secret,
         None => {
             let plain = account.slot(&kinds::SECRET, &account.name).await?;
@@ -239,6 +308,7 @@ async fn choose_token(
     Ok((
         chosen,
         tokens
+            .into_iter()
             .filter_map(|secret| account.release(secret))
             .collect(),
     ))

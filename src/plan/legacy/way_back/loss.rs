@@ -21,6 +21,8 @@ pub enum Loss {
     Paused,
     Drained,
     NoToken,
+    TokenLifetime,
+    ControllerProxy,
     Preference,
     FinishedJob,
     TemplateAnnotations,
@@ -48,7 +50,9 @@ impl fmt::Display for Loss {
             Self::Paused => "KubeFed does not pause, and will apply whatever is held back for these",
             Self::Drained => "KubeFed does not drain, and its preferences will give these members replicas",
             Self::NoToken => "KubeFed reads only a token, which these members' Secrets lack. Join them again",
-            Self::Preference => {
+            Self::TokenLifetime => "KubeFed does not renew these members' tokens. Join them again with --token-lifetime 0",
+Self::ControllerProxy => "KubeFed does not know --controller-proxy. Put it in these members' spec.proxyURL",
+Self::Preference => {
                 "KubeFed drives only a Deployment or ReplicaSet named like the preference, unlike these"
             }
             Self::FinishedJob => "KubeFed runs a finished Job again once its copy is gone",
@@ -93,6 +97,7 @@ pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
         names::IGNORE_FIELDS,
         names::KEEP_WHEN_DESELECTED,
         names::REPLACE,
+        names::MOVE_DATA,
     ];
     let ignored = ignored
         .into_iter()
@@ -114,6 +119,14 @@ pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss>
             member.metadata.flag(names::UNSCHEDULABLE) || member.metadata.flag(names::CORDONED),
         ),
         (Loss::NoToken, !has_token),
+        (Loss::TokenLifetime, member.token_lifetime().is_some()),
+        (
+            Loss::ControllerProxy,
+            member
+                .metadata
+                .annotation(names::CONTROLLER_PROXY)
+                .is_some(),
+        ),
     ];
     all.into_iter()
         .filter_map(|(loss, applies)| applies.then_some(loss))

@@ -129,6 +129,7 @@ pub fn member_notes(member: &Member) -> String {
         (!member.tls_verified).then(|| "TLS not verified".to_owned()),
         behind.map(|behind| format!("{} behind", counted(behind as usize, "minor version"))),
         paused(&member.paused),
+        member.credentials_warning.clone(),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

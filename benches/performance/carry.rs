@@ -1,0 +1,150 @@
+//! `move` beside a pipe of tar through kubectl, between the same two members.
+
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Figures,
+    lab::{BUSYBOX, lab},
+    node::run,
+    seconds,
+    support::fleet::programs,
+    try_peak_megabytes,
+    volumes::{claim, install, offer, workload},
+    watched,
+};
+
+const ONCE: &str = "ReadWriteOnce";
+
+pub fn measure() -> Figures {
+    // Each workload changes a hundredth of its data as it stops.
+    let large = compare(
+        4,
+        512 << 20,
+        "for it in 0 1 2 3; do dd if=/dev/urandom of=/data/0/$it bs=1M count=5 seek=100 conv=notrunc; done",
+    );
+    let small = compare(
+        100_000,
+        2048,
+        "for it in /data/7/*; do echo changed >>$it; done",
+    );
+    let names = [
+        ["2 GB: the pipe, s", "100,000 files: the pipe, s"],
+        [
+            "2 GB: first pass over the pipe",
+            "100,000 files: first pass over the pipe",
+        ],
+        [
+            "2 GB: last pass over the pipe",
+            "100,000 files: last pass over the pipe",
+        ],
+        [
+            "2 GB: downtime less start-up, over the pipe",
+            "100,000 files: downtime less start-up, over the pipe",
+        ],
+        [
+            "2 GB: peak memory of the command, MB",
+            "100,000 files: peak memory of the command, MB",
+        ],
+        [
+            "2 GB: peak memory of a mover, MB",
+            "100,000 files: peak memory of a mover, MB",
+        ],
+    ];
+    [large, small]
+        .iter()
+        .enumerate()
+        .flat_map(|(case, figures)| names.iter().map(move |it| it[case]).zip(*figures))
+        .collect()
+}
+
+fn compare(files: usize, size: usize, change: &str) -> [f64; 6] {
+    let (lab, ns) = (lab(), lab().namespace("bench"));
+    let [source, destination] = ["a", "b"].map(|member| offer(member, &ns, 1, ONCE).remove(0));
+    fill(&source, files, size);
+    let container = json!({"image": BUSYBOX, "command": ["sh", "-c", format!("trap '{change}; exit' TERM; sleep 9999 & wait")]});
+    install(
+        &ns,
+        &[workload(
+            "StatefulSet",
+            0,
+            container,
+            json!({"volumeClaimTemplates": [claim("data", &ns, ONCE)]}),
+        )],
+    );
+
+    let scratch = crate::volumes::open_folder(&format!("{ns}-piped"));
+    let container = json!({"name": "tar", "image": BUSYBOX, "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+    let spec = json!({"containers": [container], "volumes": [{"name": "data", "hostPath": {"path": scratch}}]});
+    lab.cluster("b").create(
+        &ns,
+        &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "tar"}, "spec": spec}),
+    );
+    lab.cluster("b")
+        .api("Pod", &ns)
+        .wait_condition("tar", "Ready", "True");
+    let script = format!(
+        "$0 --context a -n {ns} exec db-0 -- tar c -C /data . | $0 --context b -n {ns} exec -i tar -- tar x -C /data"
+    );
+    let pipe = seconds(|| {
+        drop(run(Command::new("sh")
+            .args(["-c", &script])
+            .arg(programs(0).path("kubectl"))
+            .env("KUBECONFIG", lab.kubeconfig())))
+    });
+    run(&mut Command::new("sync"));
+
+    let (mut mover, mut looked) = (0.0_f64, Instant::now());
+    let (report, command) = watched(
+        lab.kubefedctl(&format!("move statefulset db -n {ns} --to b --yes -o json")),
+        || {
+            if looked.elapsed() > Duration::from_millis(250) {
+                (mover, looked) = (movers_peak().max(mover), Instant::now());
+            }
+        },
+    );
+    run(Command::new("diff").arg("-r").args([&source, &destination]));
+    lab.kubefedctl(&format!("delete --app db -n {ns} --yes"))
+        .ok();
+    for folder in [source, destination, scratch] {
+        fs::remove_dir_all(folder).unwrap();
+    }
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let share = |field: &str| report[field].as_f64().unwrap() / pipe;
+    [
+        pipe,
+        share("firstPassSeconds"),
+        share("lastPassSeconds"),
+        share("downtimeSeconds") - share("startUpSeconds"),
+        command,
+        mover,
+    ]
+}
+
+/// With bytes that cannot be compressed, in folders of a thousand files.
+fn fill(root: &Path, files: usize, size: usize) {
+    let (mut random, mut bytes) = (fastrand::Rng::with_seed(1), vec![0; size]);
+    for number in 0..files {
+        let folder = root.join((number / 1000).to_string());
+        fs::create_dir_all(&folder).unwrap();
+        random.fill(&mut bytes);
+        fs::write(folder.join(number.to_string()), &bytes).unwrap();
+    }
+    run(&mut Command::new("sync"));
+}
+
+fn movers_peak() -> f64 {
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let movers = processes.filter(|it| {
+        fs::read(it.path().join("cmdline")).is_ok_and(|it| it.starts_with(b"kubefedctl\0mover"))
+    });
+    movers
+        .filter_map(|it| try_peak_megabytes(it.file_name().to_str()?))
+        .fold(0.0, f64::max)
+}

@@ -1,0 +1,244 @@
+//! The file of a backup. It is lines of JSON: a header, the objects, and their count with a digest of all before it.
+//!
+//! Every later release reads it. A field may be added with a default; any other change needs a new [`VERSION`].
+
+use std::io::{Read, Write};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    api::{Resource, config::Scope, epoch::Epoch},
+    plan::wrapping::split_api_version,
+};
+
+const VERSION: u64 = 1;
+const LARGEST: u64 = 2 << 30;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub taken_at: Timestamp,
+    pub host: String,
+    pub namespace: String,
+    pub scope: Scope,
+    pub epoch: Epoch,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FirstLine<T> {
+    kubefed_backup: u64,
+    #[serde(flatten)]
+    header: T,
+}
+
+/// When an object is restored, and whether it replaces one that the host has.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    /// A namespace, or the CRD of a type that is federated. It stays.
+    Container,
+    /// The CRD of a federated type. It is upgraded, as by `init`.
+    FederatedType,
+    /// The KubeFedConfig and the FederatedTypeConfigs. They are replaced.
+    Setting,
+    /// Credentials and revisions. The host's are newer, and stay.
+    Secret,
+    /// It stays, but for its labels.
+    Member,
+    /// What users wrote. It is replaced, but its status stays.
+    Object,
+    /// What the controller wrote about such an object. It stays.
+    Record,
+    /// The controller's Deployment and Service. They stay.
+    Controller,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line<T> {
+    role: Role,
+    plural: String,
+    object: T,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+struct LastLine {
+    objects: usize,
+    sha256: String,
+}
+
+pub struct Writer<W> {
+    output: W,
+    digest: Sha256,
+    objects: usize,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(output: W, header: &Header) -> Result<Self> {
+        let mut writer = Self {
+            output,
+            digest: Sha256::new(),
+            objects: 0,
+        };
+        writer.line(&FirstLine {
+            kubefed_backup: VERSION,
+            header,
+        })?;
+        Ok(writer)
+    }
+
+    pub fn add(&mut self, role: Role, resource: &Resource, mut object: Value) -> Result<()> {
+        // The items of a built-in type come without these.
+        (object["apiVersion"], object["kind"]) =
+            (resource.api_version().into(), resource.kind.clone().into());
+        json_patch::merge(
+            &mut object,
+            &serde_json::json!({"metadata": {"managedFields": null}}),
+        );
+        self.objects += 1;
+        self.line(&Line {
+            role,
+            plural: resource.plural.to_string(),
+            object,
+        })
+    }
+
+    /// Returns how many objects it holds.
+    pub fn finish(mut self) -> Result<usize> {
+        self.line(&LastLine {
+            objects: self.objects,
+            sha256: format!("{:x}", self.digest.clone().finalize()),
+        })?;
+        self.output.flush()?;
+        Ok(self.objects)
+    }
+
+    fn line(&mut self, value: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(value)?;
+        self.digest.update(&json);
+        Ok(writeln!(self.output, "{json}")?)
+    }
+}
+
+/// A whole backup. It stays as text, which is many times smaller than its objects.
+pub struct Backup {
+    pub header: Header,
+    text: String,
+}
+
+impl Backup {
+    /// No error quotes the input, which holds credentials.
+    pub fn read(input: impl Read) -> Result<Self> {
+        const NOT_A_BACKUP: &str = "it is not what `kubefedctl backup` writes; if it is encrypted or compressed, undo that first";
+        let mut text = String::new();
+        match input.take(LARGEST + 1).read_to_string(&mut text) {
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => bail!(NOT_A_BACKUP),
+            read => ensure!(
+                read? as u64 <= LARGEST,
+                "it is larger than {} GiB",
+                LARGEST >> 30
+            ),
+        }
+        let mut all = lines(&text);
+        let first = all.next().unwrap_or_default();
+        let FirstLine::<()> { kubefed_backup, .. } =
+            serde_json::from_str(first).ok().context(NOT_A_BACKUP)?;
+        ensure!(
+            kubefed_backup <= VERSION,
+            "it has format version {kubefed_backup}, and this kubefedctl reads up to {VERSION}; upgrade kubefedctl"
+        );
+        let last = all
+            .next_back()
+            .and_then(|it| serde_json::from_str::<LastLine>(it).ok());
+        let last = last.context("it has been cut short; take it again, or use an earlier one")?;
+        let digest = all
+            .clone()
+            .fold(Sha256::new_with_prefix(first), Digest::chain_update);
+        let found = LastLine {
+            objects: all.count(),
+            sha256: format!("{:x}", digest.finalize()),
+        };
+        ensure!(
+            found == last,
+            "it is damaged, or has been edited; use another"
+        );
+        let FirstLine { header, .. } = serde_json::from_str(first).ok().context(NOT_A_BACKUP)?;
+        Ok(Self { header, text })
+    }
+
+    pub fn objects(&self, role: Role) -> impl Iterator<Item = Result<(Resource, Value)>> {
+        let all =
+            lines(&self.text).filter_map(|line| serde_json::from_str::<Line<&RawValue>>(line).ok());
+        all.filter(move |line| line.role == role).map(|line| {
+            let object: Value = serde_json::from_str(line.object.get())
+                .context("an object is nested too deeply")?;
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let api_version = text(&object["apiVersion"]);
+            let (group, version) = split_api_version(&api_version);
+            let resource = Resource {
+                group: group.to_owned().into(),
+                version: version.to_owned().into(),
+                kind: text(&object["kind"]).into(),
+                plural: line.plural.into(),
+                namespaced: object["metadata"]["namespace"].is_string(),
+            };
+            Ok((resource, object))
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        lines(&self.text).count() - 2
+    }
+}
+
+/// An editor or a transfer may have added a byte-order mark, carriage returns or empty lines.
+fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    text.trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAVED: &str = include_str!("../../../../testdata/backup/version-1.jsonl");
+
+    #[test]
+    fn a_saved_backup_opens_however_it_was_sent() {
+        for text in [
+            SAVED.to_owned(),
+            format!("\u{feff}{}\r\n", SAVED.replace('\n', "\r\n")),
+        ] {
+            let backup = Backup::read(text.as_bytes()).unwrap();
+            let (resource, object) = backup.objects(Role::Object).next().unwrap().unwrap();
+            assert_eq!(
+                (
+                    resource.path(Some("shop")).as_str(),
+                    &object["metadata"]["name"]
+                ),
+                (
+                    "/apis/types.kubefed.io/v1beta1/namespaces/shop/federatedconfigmaps",
+                    &"web".into()
+                )
+            );
+        }
+    }
+
+    #[test]
+    fn any_cut_and_any_changed_byte_is_refused() {
+        let whole = SAVED.trim_end().as_bytes();
+        for at in 0..whole.len() {
+            let mut changed = whole.to_vec();
+            changed[at] = if whole[at] == b'x' { b'y' } else { b'x' };
+            assert!(
+                Backup::read(&whole[..at]).is_err() && Backup::read(&changed[..]).is_err(),
+                "at {at}"
+            );
+        }
+    }
+}
