@@ -11,6 +11,7 @@ mod manifest;
 mod mover;
 mod plan;
 /// Exported for this package's own tests; not part of the interface.
+#[cfg(unix)]
 #[doc(hidden)]
 pub mod sandbox;
 #[cfg(test)]

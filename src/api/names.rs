@@ -22,6 +22,7 @@ pub const MANAGED: &str = "kubefed.io/managed";
 pub const MANAGED_SELECTOR: &str = "kubefed.io/managed=true";
 
 // Annotations on a federated object.
+pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub const ORPHAN: &str = "kubefed.io/orphan";
 pub const DELETE_OPTIONS: &str = "kubefed.io/deleteoption";
 pub const IGNORE_FIELDS: &str = "kubefed.io/ignore-fields";

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 use futures::future::try_join_all;
+use heck::ToShoutySnakeCase;
 
 use super::{
     PROGRAM,
@@ -68,7 +69,7 @@ pub fn tree(words: Vec<OsString>) -> Command {
 fn placeholder(argument: &Arg) -> String {
     let stated = argument.get_value_names().and_then(<[_]>::first);
     stated.map_or_else(
-        || argument.get_id().as_str().to_uppercase(),
+        || argument.get_id().as_str().to_shouty_snake_case(),
         ToString::to_string,
     )
 }

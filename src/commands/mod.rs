@@ -8,6 +8,7 @@ mod completion;
 mod demo;
 mod inspect;
 mod install;
+mod jobs;
 mod logging;
 mod look;
 mod membership;
@@ -126,7 +127,7 @@ pub fn run() -> ExitCode {
 
 /// Every command and flag.
 fn tree() -> clap::Command {
-    Cli::command()
+    jobs::group_in_help(Cli::command())
         .args(logging::without_effect())
         .mut_subcommand("version", usage::hide_common_flags)
         .mut_subcommand("completion", usage::hide_common_flags)

@@ -1,4 +1,4 @@
-//! Keeps `completions/`, `man/` and `docs/commands.md` in step with the commands.
+//! Keeps `completions/`, `man/` and `docs/reference/commands.md` in step with the commands.
 //!
 //! `UPDATE_REFERENCE=1 cargo test --lib reference` writes them anew.
 
@@ -165,7 +165,10 @@ fn page(root: &Command) -> String {
 
 fn generated() -> BTreeMap<String, Vec<u8>> {
     let root = built();
-    let mut files = BTreeMap::from([("docs/commands.md".to_owned(), page(&root).into_bytes())]);
+    let mut files = BTreeMap::from([(
+        "docs/reference/commands.md".to_owned(),
+        page(&root).into_bytes(),
+    )]);
     for (shell, file) in [
         (Shell::Bash, "kubefedctl.bash"),
         (Shell::Zsh, "_kubefedctl"),

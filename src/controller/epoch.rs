@@ -1,5 +1,10 @@
 //! Keeps this host from writing to a member that a restored host has taken over.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, Ordering},
+};
+
 use tokio::sync::watch;
 
 use super::context::Task;
@@ -20,10 +25,12 @@ enum Seen {
 }
 
 /// Follows the marker in one member.
-pub struct Fence {
+pub struct EpochGuard {
     own: Epoch,
     markers: Api,
     seen: watch::Sender<Seen>,
+    /// The last epoch that could be read.
+    last_read: Arc<AtomicI64>,
     watch: Option<Task>,
 }
 
@@ -59,13 +66,14 @@ async fn raise_in(markers: &Api, epoch: &Epoch) -> Result<i64, Error> {
     Ok(number)
 }
 
-impl Fence {
+impl EpochGuard {
     pub fn new(member: &Cluster, namespace: &str, own: &Epoch) -> Self {
         let markers = member.api(&kinds::CONFIG_MAP, namespace);
         let mut fence = Self {
             own: own.clone(),
             markers,
             seen: watch::Sender::new(Seen::Unknown),
+            last_read: Arc::default(),
             watch: None,
         };
         fence.look_again();
@@ -78,17 +86,24 @@ impl Fence {
         self.seen.send_replace(Seen::Unknown);
         let (seen, markers) = (self.seen.clone(), self.markers.clone());
         let markers = markers.with_fields(&format!("metadata.name={}", self.own.marker_name()));
+        let last_read = self.last_read.clone();
         self.watch = Some(Task::spawn(markers.watch(move |change: Change<Marker>| {
-            seen.send_replace(match change {
+            let now = match change {
                 Change::Listed { objects, .. } => {
                     Seen::Epoch(objects.first().map_or(0, Marker::number))
                 }
                 Change::Applied(marker) => Seen::Epoch(marker.number()),
                 Change::Deleted(_) => Seen::Epoch(0),
                 // Credentials that were made by hand may not reach it.
-                Change::Failed(error) if error.is_forbidden() => Seen::Epoch(0),
+                Change::Failed(error) if error.is_forbidden() => {
+                    Seen::Epoch(last_read.load(Ordering::Relaxed))
+                }
                 Change::Failed(_) => Seen::Unknown,
-            });
+            };
+            if let Seen::Epoch(number) = now {
+                last_read.store(number, Ordering::Relaxed);
+            }
+            seen.send_replace(now);
         })));
     }
 

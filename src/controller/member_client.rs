@@ -6,7 +6,7 @@ use anyhow::Context;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{
-    epoch::{self, Fence},
+    epoch::{self, EpochGuard},
     metrics,
 };
 use crate::{
@@ -26,7 +26,7 @@ pub struct MemberClient {
     pub cluster: Option<Result<Cluster, String>>,
     /// What it was made from.
     source: Option<(MemberSpec, Option<Secret>)>,
-    fence: Option<Fence>,
+    fence: Option<EpochGuard>,
 }
 
 impl MemberClient {
@@ -106,7 +106,7 @@ impl MemberClient {
             .as_ref()
             .ok()
             .zip(epoch)
-            .map(|(cluster, epoch)| Fence::new(cluster, namespace, &epoch));
+            .map(|(cluster, epoch)| EpochGuard::new(cluster, namespace, &epoch));
         self.cluster =
             Some(cluster.map(|it| self.fence.iter().fold(it, |it, fence| fence.guard(it))));
         self.source = Some(source);

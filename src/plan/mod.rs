@@ -24,6 +24,7 @@ pub mod restart;
 pub mod rollout;
 pub mod scheduling;
 pub mod services;
+mod short_digest;
 mod standing;
 pub mod status;
 mod subject;

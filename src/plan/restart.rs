@@ -10,12 +10,15 @@ use super::{
     copy::{Aim, aim},
     digest,
     rollout::Due,
-    scheduling::{self, dependencies},
+    scheduling::dependencies,
     subject::Subject,
     verdict::{Plan, World},
     wanted::Wanted,
 };
-use crate::api::{Resource, federated::FederatedObject, kinds, member::Member, names};
+use crate::{
+    api::{Resource, federated::FederatedObject, kinds, member::Member, names},
+    plan::short_digest::short_digest,
+};
 
 /// What one ConfigMap or Secret adds to the pod template in one member.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +35,7 @@ impl Stamp {
         format!(
             "restart.kubefed.io/{}-{}",
             self.target.kind.to_lowercase(),
-            scheduling::digest(&self.name)
+            short_digest(&self.name)
         )
     }
 }

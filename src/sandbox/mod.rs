@@ -1,4 +1,4 @@
-//! Real Kubernetes control planes on loopback, for `demo` and the tests.
+//! Real Kubernetes control planes on loopback, for `demo` and the tests. It needs Unix.
 //!
 //! One etcd holds them all. A cluster can have a stand-in node, on which Pods are simulated.
 

@@ -97,6 +97,8 @@ impl Programs {
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.path(program));
         command.env_clear();
+        // But for this, with which CI trades memory for time.
+        command.envs(env::var_os("GOGC").map(|it| ("GOGC", it)));
         command
     }
 

@@ -134,12 +134,14 @@ fn a_stateful_set_moves_to_another_class_and_back_into_what_it_left() {
         .run("move statefulset db --to b --yes")
         .fails()
         .says("has no storage class");
-    counter
+    let moved = counter
         .run(&format!(
             "move statefulset db --to b --yes --storage-class {old}={new}"
         ))
-        .ok()
-        .says("Moved from a to b");
+        .ok();
+    // The manual's example.
+    println!("{}{}", moved.stderr, moved.stdout);
+    moved.says("Moved from a to b");
     counter.expect_in("b", 2);
     lab().cluster("a").api("StatefulSet", old).wait_gone("db");
     assert_eq!(

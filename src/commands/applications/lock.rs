@@ -122,8 +122,7 @@ impl Lock {
     }
 
     pub async fn delete(self) -> Result<()> {
-        self.api.delete(&self.record.metadata).await?;
-        Ok(())
+        Ok(super::marks::delete_exactly(&self.api, &self.record.metadata).await?)
     }
 
     async fn renew(&mut self) -> Result<(), cluster::Error> {

@@ -25,7 +25,7 @@ pub async fn flag(
             .await
             .map(drop)
     };
-    while_owned(host, app, stored, mark).await
+    while_owned(host, app, stored, Write::Harmless, mark).await
 }
 
 /// Deletes it, with the mark that lets its copies stay while they are in use.
@@ -34,11 +34,11 @@ pub async fn prune(host: &Cluster, app: &Application, stored: &Stored) -> Result
         let marked = patch(api, read, json!({"annotations": {names::PRUNED: "true"}})).await?;
         delete_exactly(api, &marked).await
     };
-    while_owned(host, app, stored, mark_and_delete).await
+    while_owned(host, app, stored, Write::Deletion, mark_and_delete).await
 }
 
 pub async fn delete(host: &Cluster, app: &Application, stored: &Stored) -> Result<()> {
-    while_owned(host, app, stored, delete_exactly).await
+    while_owned(host, app, stored, Write::Deletion, delete_exactly).await
 }
 
 /// Makes it an object of no application.
@@ -54,7 +54,7 @@ pub async fn release(host: &Cluster, app: &Application, stored: &Stored) -> Resu
         .await
         .map(drop)
     };
-    while_owned(host, app, stored, unlabel).await
+    while_owned(host, app, stored, Write::Harmless, unlabel).await
 }
 
 async fn patch(api: &Api, read: &Meta, mut metadata: Value) -> Result<Meta, cluster::Error> {
@@ -65,7 +65,7 @@ async fn patch(api: &Api, read: &Meta, mut metadata: Value) -> Result<Meta, clus
     Ok(stored.metadata)
 }
 
-async fn delete_exactly(api: &Api, read: &Meta) -> Result<(), cluster::Error> {
+pub async fn delete_exactly(api: &Api, read: &Meta) -> Result<(), cluster::Error> {
     let preconditions = Preconditions {
         uid: Some(read.uid.clone()),
         resource_version: Some(read.resource_version.clone()),
@@ -77,10 +77,18 @@ async fn delete_exactly(api: &Api, read: &Meta) -> Result<(), cluster::Error> {
     api.delete_with(&read.name, options).await.map(drop)
 }
 
+#[derive(PartialEq)]
+enum Write {
+    Harmless,
+    /// It was decided on by the object's spec and annotations, which may have come to protect it since.
+    Deletion,
+}
+
 async fn while_owned(
     host: &Cluster,
     app: &Application,
     stored: &Stored,
+    kind: Write,
     write: impl AsyncFn(&Api, &Meta) -> Result<(), cluster::Error>,
 ) -> Result<()> {
     let api = host
@@ -106,6 +114,20 @@ async fn while_owned(
         ensure!(
             metadata.uid == read.uid && app.owns(&metadata),
             "{} is no longer part of {app}, and is left alone; the same command will do the rest",
+            stored.title()
+        );
+        let protection = |it: &Meta| {
+            (
+                it.generation,
+                it.annotation(names::HELM_RESOURCE_POLICY)
+                    .map(str::to_owned),
+            )
+        };
+        ensure!(
+            kind == Write::Harmless
+                || metadata.is_terminating()
+                || protection(&metadata) == protection(&read),
+            "{} was edited meanwhile, and is left alone; the same command will look at it again",
             stored.title()
         );
         read = metadata;

@@ -1,29 +1,31 @@
 //! `demo`: a federation on this machine.
 
+#[cfg(unix)]
+mod performance;
+#[cfg_attr(
+    not(unix),
+    expect(dead_code, reason = "only --dry-run reads the script")
+)]
 mod script;
+#[cfg(unix)]
 mod stage;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use stage::Stage;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Session, Ui};
-use crate::sandbox::{Controllers, Programs, Sandbox, Spec};
-
-const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start three clusters on this machine, and federate an application across them
+    /// Start three clusters on this machine, and ship an application to two of them
     ///
     /// The clusters are real Kubernetes control planes on loopback. Their Pods are simulated: no container runs.
     /// Kubernetes' programs come from the folder in KUBE_BIN; without it, the first run installs them in the cache
     /// with micromamba or python3. Your kubeconfig is neither read nor changed, and the clusters go when
-    /// the demo ends.
+    /// the demo ends. It does not run on Windows.
     #[command(after_help = "Examples:
-  # Watch a federation being built, and survive the loss of a member
+  # Watch a federation being built, stop a bad release, and survive the loss of a member
   kubefedctl demo
 
   # Then try commands of your own on it
@@ -55,79 +57,27 @@ impl Command {
             return Ok(ExitCode::SUCCESS);
         }
 
-        let programs = find_programs(ui)?;
-        let sandbox = start_clusters(ui, &programs).await?;
-        let mut stage = Stage::new(&sandbox, &programs, ui, session.timeout_or(PATIENCE))?;
-        play(ui, &mut stage, script::STEPS).await?;
-        if args.keep {
-            sandbox
-                .cluster(script::LOST)?
-                .restart(&sandbox.keeper)
-                .await?;
-            play(ui, &mut stage, script::RECOVERY).await?;
-            keep_running(ui, &sandbox, &programs).await?;
+        let ending = if args.keep {
+            Ending::Keep
         } else {
-            ui.note(
-                "\nDone; removing the clusters. Add --keep to try commands of your own on them.",
-            );
-        }
+            Ending::Remove
+        };
+        performance::run(session, ending).await?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-async fn play(ui: &Ui, stage: &mut Stage<'_>, steps: &[script::Step]) -> Result<()> {
-    for step in steps {
-        step.announce(ui)?;
-        stage.perform(step).await?;
+/// What becomes of the clusters after the last step.
+enum Ending {
+    Remove,
+    Keep,
+}
+
+#[cfg(not(unix))]
+mod performance {
+    pub async fn run(_: &super::Session, _: super::Ending) -> anyhow::Result<()> {
+        anyhow::bail!(
+            "the demo runs Kubernetes' own servers, which are not built for Windows; run it in WSL, or add --dry-run to read its steps"
+        )
     }
-    Ok(())
-}
-
-fn find_programs(ui: &Ui) -> Result<Programs> {
-    let mut progress = None;
-    Programs::find(None, |version, cache| {
-        ui.note(format_args!(
-            "Installing Kubernetes {version} from conda-forge in {}, once.",
-            cache.display()
-        ));
-        progress = Some(ui.progress("Downloading", None));
-    })
-}
-
-async fn start_clusters(ui: &Ui, programs: &Programs) -> Result<Sandbox> {
-    ui.note(format_args!(
-        "Starting the clusters {}. Their Pods are simulated: no container runs.",
-        script::CLUSTERS.join(", ")
-    ));
-    let _progress = ui.progress("Starting", None);
-    let spec = |name: &str| Spec {
-        name: name.to_owned(),
-        programs: programs.clone(),
-        controllers: if name == script::HOST {
-            Controllers::Basic
-        } else {
-            Controllers::Nodes
-        },
-    };
-    Sandbox::start(script::CLUSTERS.map(spec).into()).await
-}
-
-async fn keep_running(ui: &Ui, sandbox: &Sandbox, programs: &Programs) -> Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    ui.note("\nEverything runs until Ctrl-C. In another terminal:\n");
-    ui.result(format_args!(
-        "export KUBECONFIG={}",
-        quoted(&sandbox.kubeconfig().to_string_lossy())
-    ))?;
-    ui.note(format_args!(
-        "\nIf you have no kubectl, there is one at {}. The controller's log lies beside the kubeconfig.",
-        programs.path("kubectl").display()
-    ));
-    interrupt.recv().await;
-    Ok(())
-}
-
-/// The text as one word for a shell.
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -46,7 +46,8 @@ impl<'a> Stage<'a> {
     pub async fn perform(&mut self, step: &Step) -> Result<()> {
         match step {
             Step::Explain(_) | Step::Show(_) => {}
-            Step::Run(line) => self.show(&self.run(line).await?)?,
+            Step::Run(line) => self.show(&self.run(line, 0).await?)?,
+            Step::Fail(line) => self.show(&self.run(line, 1).await?)?,
             Step::Until(line, rows) => self.show(&self.run_until(line, rows).await?)?,
             Step::Background(line) => {
                 self.controller = Some(
@@ -82,15 +83,15 @@ impl<'a> Stage<'a> {
     }
 
     /// What the command printed, on both streams.
-    async fn run(&self, line: &str) -> Result<String> {
+    async fn run(&self, line: &str, exit_code: i32) -> Result<String> {
         let output = tokio::process::Command::from(self.command(line)?)
             .output()
             .await;
         let output = output.with_context(|| format!("cannot run `{line}`"))?;
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         ensure!(
-            output.status.success(),
-            "`{line}` failed:\n{text}{}",
+            output.status.code() == Some(exit_code),
+            "`{line}` should have exited with {exit_code}:\n{text}{}",
             self.controller_log()
         );
         Ok(text)
@@ -100,12 +101,8 @@ impl<'a> Stage<'a> {
         let _progress = self.ui.progress("Waiting for the controller", None);
         let start = Instant::now();
         loop {
-            let output = self.run(line).await?;
-            if rows.iter().all(|row| {
-                output
-                    .lines()
-                    .any(|line| line.split_whitespace().eq(row.split(' ')))
-            }) {
+            let output = self.run(line, 0).await?;
+            if rows.iter().all(|row| has_row(&output, row)) {
                 return Ok(output);
             }
             if start.elapsed() > self.patience {
@@ -124,4 +121,13 @@ impl<'a> Stage<'a> {
             .map(|process| format!("The controller's log ends:\n{}", process.tail()))
             .unwrap_or_default()
     }
+}
+
+fn has_row(table: &str, start: &str) -> bool {
+    let start: Vec<_> = start.split(' ').collect();
+    table.lines().any(|line| {
+        line.split_whitespace()
+            .collect::<Vec<_>>()
+            .starts_with(&start)
+    })
 }

@@ -15,7 +15,6 @@ use crate::{
     cluster::{Api, Cluster, Ignored},
 };
 
-pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 const SEPARATOR: &str = "\n---\n";
 
 #[derive(Clone)]

@@ -42,13 +42,13 @@ const CONCURRENT_WRITES: usize = 16;
   kubefedctl init
 
   # Also run the controller there
-  kubefedctl init --image registry.example.com/kubefedctl:0.11.0
+  kubefedctl init --image registry.example.com/kubefedctl:0.12.0
 
   # Print the objects, with no cluster
   kubefedctl init --output yaml
 
   # Replace KubeFed, keeping all that it stored
-  kubefedctl init --take-over --image registry.example.com/kubefedctl:0.11.0")]
+  kubefedctl init --take-over --image registry.example.com/kubefedctl:0.12.0")]
 pub struct Init {
     /// Federate every namespace, or only the control plane's own; fixed once installed [default: Cluster]
     #[arg(long, value_parser = PossibleValuesParser::new(["Cluster", "Namespaced"]).map(scope_named))]

@@ -5,12 +5,14 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    helm::{RESOURCE_POLICY, Release, Revision},
+    helm::{Release, Revision},
     installation::Installation,
     stored::Stored,
 };
 use crate::{
-    api::{Meta, Object, Partial, Resource, config::Scope, federated::FederatedObject, kinds},
+    api::{
+        Meta, Object, Partial, Resource, config::Scope, federated::FederatedObject, kinds, names,
+    },
     cluster::{Cluster, Ignored},
     commands::Ui,
 };
@@ -107,7 +109,8 @@ impl Takeover {
         let kubefed = KubeFed::find(host, &installation.namespace, installation.scope).await?;
         let config = stored.config.as_ref().map(|config| &config.metadata);
         let of_helm = |object: &Meta| {
-            Release::of(object).is_some() && object.annotation(RESOURCE_POLICY) != Some("keep")
+            Release::of(object).is_some()
+                && object.annotation(names::HELM_RESOURCE_POLICY) != Some("keep")
         };
         // A chart of the user's own may hold the KubeFedConfig, so that alone does not mean KubeFed.
         let stopped: Option<Partial> = host
@@ -215,7 +218,7 @@ impl Takeover {
 
     /// Marks the objects that we go on using: `helm upgrade` and `helm rollback` do look at live objects.
     pub async fn finish(&self, host: &Cluster, ui: &Ui) -> Result<()> {
-        let keep = json!({"metadata": {"annotations": {RESOURCE_POLICY: "keep"}}});
+        let keep = json!({"metadata": {"annotations": {names::HELM_RESOURCE_POLICY: "keep"}}});
         for (resource, object) in &self.unmarked {
             host.api(resource, object.namespace.as_str())
                 .merge::<Ignored>(&object.name, &keep)

@@ -189,7 +189,10 @@ impl Follower<'_> {
             match copied {
                 Ok(()) if has_finished => return,
                 Err(error) if !error.is_unreachable() => {
-                    self.note_outage(&mut has_warned, &error.into())
+                    self.note_outage(&mut has_warned, &error.into());
+                    if has_finished {
+                        return;
+                    }
                 }
                 _ => {}
             }

@@ -55,9 +55,9 @@ pub struct Source<'a> {
     pub kind: Resource,
     api: Api,
     sieve: Option<Sieve>,
-    /// A watch tells them only once.
+    /// The table's columns, which a watch sends only with its first row.
     columns: Vec<Column>,
-    /// Of the list.
+    /// The resource version of the list, from which a watch goes on.
     version: Option<String>,
 }
 
@@ -193,6 +193,13 @@ impl<'a> Listing<'a> {
                     api.watch_from(version, show).await
                 }
             };
+            if error.is_forbidden() {
+                let cause = cause(&error.into());
+                return self.fleet.ui.warn(format_args!(
+                    "{}: {cause}; it is not watched",
+                    source.member
+                ));
+            }
             if error.code() != Some(410) && !std::mem::replace(&mut is_down, true) {
                 self.fleet.ui.warn(format_args!(
                     "{}: {}; trying again",

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     mover::Job,
     plan::{
-        data::relocation::{Phase, Relocation},
+        data::{edit::Phase, relocation::Relocation},
         preview::{Sightings, Snapshot},
     },
 };

@@ -8,24 +8,22 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::HumanBytes;
 use serde::Serialize;
-use serde_json::json;
 
 use super::{
     cargo::{Group, Origin, Volume, volumes},
     context::{Move, Sides, each},
-    movers::{Movers, Role},
+    movers::Movers,
     record::Step,
     streams::Refusal,
 };
 use crate::{
-    api::{application::Application, clock, data::Moved, kinds, names},
+    api::kinds,
     cluster::Ignored,
-    commands::{applications::follow_move, waiting::wait_until},
+    commands::waiting::wait_until,
     manifest::Format,
     mover::{Job, Summary},
     plan::{
-        data::relocation::{Phase, Relocation},
-        health::{Judge, LiveCopy, State},
+        data::{edit::Phase, relocation::Relocation},
         preview::{Planned, Sightings, Snapshot},
     },
     system::interruption,
@@ -35,14 +33,14 @@ use crate::{
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
-    moved: bool,
+    pub(super) moved: bool,
     bytes: u64,
     first_pass_seconds: f64,
     last_pass_seconds: f64,
     /// From the stop of the source until the destination was ready.
-    downtime_seconds: f64,
+    pub(super) downtime_seconds: f64,
     /// The part of that in which the new Pods started.
-    start_up_seconds: f64,
+    pub(super) start_up_seconds: f64,
 }
 
 impl Move<'_> {
@@ -63,7 +61,7 @@ impl Move<'_> {
             }
         }
         if !is_dry {
-            self.start_destination(&mut outcome).await?;
+            interruptible(self.start_destination(&mut outcome)).await?;
         }
         self.report(&outcome, output)
     }
@@ -90,15 +88,12 @@ impl Move<'_> {
                 &groups,
                 Some(size.iter().map(|(_, it)| it.bytes).sum()),
             )?;
-            tokio::select! {
-                copied = self.copy(&groups, &size, &mut sides, outcome) => copied,
-                () = interruption()? => Err(anyhow!("interrupted")),
-            }
+            self.copy(&groups, &size, &mut sides, outcome).await
         };
-        match carried.await {
-            Ok(()) => Ok(()),
-            Err(error) => Err(self.recover(error, &mut sides).await),
-        }
+        let Err(error) = interruptible(carried).await else {
+            return Ok(());
+        };
+        interruptible(async { Err(self.recover(error, &mut sides).await) }).await
     }
 
     /// Proves the image and the mover's rights in the source, where it changes nothing.
@@ -309,94 +304,6 @@ impl Move<'_> {
         .await
     }
 
-    async fn start_destination(&mut self, outcome: &mut Outcome) -> Result<()> {
-        let (record, started) = (&self.record, Instant::now());
-        let Relocation {
-            from,
-            to,
-            workloads,
-            ..
-        } = &record.relocation;
-        self.session.ui.note(format_args!("Starting it in {to}"));
-        let moved = Moved {
-            id: record.id.clone(),
-            from: from.clone(),
-            to: to.clone(),
-            without_data: record.without_data,
-        };
-        for name in workloads {
-            self.objects
-                .annotate(name, json!({names::MOVED: json!(moved).to_string()}))
-                .await?;
-        }
-        self.objects
-            .bring_to(Phase::After, &record.relocation)
-            .await?;
-        if let Some((namespace, name)) = &record.app {
-            follow_move(
-                &self.session.ui,
-                &self.objects.host,
-                &Application::new(namespace, name),
-                from,
-                to,
-            )
-            .await?;
-        }
-        let tidying = async {
-            if !record.without_data && !workloads.is_empty() {
-                let removed = async { self.movers(Role::Source, String::new())?.remove().await };
-                removed
-                    .await
-                    .unwrap_or_else(|error| self.session.ui.warn(format_args!("{error:#}")));
-            }
-        };
-        let starting = async {
-            let ready = self.wait_until_ready().await;
-            outcome.start_up_seconds = started.elapsed().as_secs_f64();
-            outcome.downtime_seconds = record
-                .stopped_at
-                .map_or(0.0, |it| clock::now().duration_since(it).as_secs_f64());
-            ready
-        };
-        let (ready, ()) = futures::join!(starting, tidying);
-        record.remove(&self.objects).await?;
-        outcome.moved = true;
-        ready.with_context(|| {
-            format!("it has moved to {to}, but is not ready there; see `kubefedctl status`")
-        })
-    }
-
-    async fn wait_until_ready(&self) -> Result<()> {
-        let _progress = self.session.ui.progress("Waiting", None);
-        let Relocation { to, workloads, .. } = &self.record.relocation;
-        for name in workloads {
-            let kind = self.objects.kind(name)?;
-            let copies = self
-                .destination()?
-                .api(&kind.target, name.namespace.as_str());
-            let mut cause = "the controller has not made its copy".to_owned();
-            let is_ready = async || {
-                // A copy from an earlier stay may be there, stopped, and so count as ready.
-                let status = self.objects.get(name).await?.unwrap_or_default().status;
-                let Some(entry) = status.entry(to).filter(|it| it.status.is_empty()) else {
-                    return Ok(false);
-                };
-                let Some(copy) = copies.get::<LiveCopy>(&name.name).await? else {
-                    return Ok(!entry.finished.is_empty());
-                };
-                match Judge::new(kind).health(&copy).given(None) {
-                    State::Ready => return Ok(true),
-                    State::Failed(cause) => bail!("{name}: {cause}"),
-                    State::Progressing(now) => cause = now,
-                }
-                Ok(false)
-            };
-            let is_ready = wait_until(self.patience(), is_ready).await?;
-            ensure!(is_ready, "{name}: {cause}");
-        }
-        Ok(())
-    }
-
     fn report(&self, outcome: &Outcome, output: Option<Format>) -> Result<()> {
         let (
             ui,
@@ -425,5 +332,13 @@ impl Move<'_> {
             "The claims in {from} are as they were. Delete them once you no longer need them."
         ));
         Ok(())
+    }
+}
+
+/// Once anything has listened for Ctrl-C, that no longer ends the process. So every long step must listen.
+async fn interruptible(step: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        done = step => done,
+        () = interruption()? => bail!("interrupted"),
     }
 }

@@ -10,6 +10,7 @@ mod objects;
 mod question;
 mod record;
 mod source;
+mod start;
 mod streams;
 
 use std::time::Duration;

@@ -91,7 +91,7 @@ impl Movers {
     async fn create(&self, group: &Group) -> Result<ObjectKey> {
         let is_source = self.role == Role::Source;
         let pod = MoverPod {
-            move_id: &self.label,
+            label: &self.label,
             workload: if is_source {
                 &group.source_pod
             } else {

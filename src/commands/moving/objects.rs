@@ -13,7 +13,10 @@ use crate::{
     cluster::{Api, Cluster, Ignored},
     commands::waiting::wait_until,
     plan::{
-        data::relocation::{ObjectName, Phase, Relocation},
+        data::{
+            edit::Phase,
+            relocation::{ObjectName, Relocation},
+        },
         preview::Snapshot,
     },
 };

@@ -101,7 +101,7 @@ impl Record {
         self.run.is_some()
     }
 
-    /// The label of its movers. A run that was killed before it stored anything had the same.
+    /// The label of its movers. It comes from the workload's name, so a later run finds the movers of one that was killed.
     pub fn label(&self) -> String {
         digest::of(&self.relocation.workloads.first())
     }
@@ -120,8 +120,12 @@ impl Record {
 
     /// Makes the move this run's. One that is still at work then fails at its next step.
     pub async fn take_over(&mut self, objects: &Objects) -> Result<()> {
-        let before = self.run.replace(Uuid::new_v4().to_string());
-        self.write(objects, &before, Some(self)).await?;
+        let read = self.run.replace(Uuid::new_v4().to_string());
+        // The other run may have gone a step further since the record was read.
+        let is_as_read = |stored: Option<Self>| {
+            stored.map(|it| (it.run, it.step)) == read.clone().map(|run| (Some(run), self.step))
+        };
+        self.write(objects, is_as_read, Some(self)).await?;
         let first = json!(self.relocation.workloads.first()).to_string();
         for name in self.relocation.workloads.iter().skip(1) {
             objects
@@ -137,14 +141,22 @@ impl Record {
     /// Fails if another run has taken over.
     pub async fn advance(&mut self, objects: &Objects, step: Step) -> Result<()> {
         self.step = step;
-        self.write(objects, &self.run, Some(self)).await
+        self.write(objects, |stored| self.is_of_this_run(stored), Some(self))
+            .await?;
+        // Nothing is stopped unless a record says how to start it again.
+        ensure!(
+            step != Step::Stopping || self.as_stored(objects).await?.is_some(),
+            "a workload of this move has been deleted, or another command has taken it over"
+        );
+        Ok(())
     }
 
     pub async fn remove(&self, objects: &Objects) -> Result<()> {
         for name in self.relocation.workloads.iter().skip(1) {
             objects.annotate(name, json!({names::MOVING: null})).await?;
         }
-        self.write(objects, &self.run, None).await
+        self.write(objects, |stored| self.is_of_this_run(stored), None)
+            .await
     }
 
     /// The record as the host has it, if it is still this run's. A write that failed may have been stored.
@@ -159,10 +171,14 @@ impl Record {
         Ok(stored.filter(|it| it.run == self.run))
     }
 
+    fn is_of_this_run(&self, stored: Option<Self>) -> bool {
+        stored.and_then(|it| it.run) == self.run
+    }
+
     async fn write(
         &self,
         objects: &Objects,
-        last_run: &Option<String>,
+        is_expected: impl Fn(Option<Self>) -> bool,
         record: Option<&Self>,
     ) -> Result<()> {
         let Some(first) = self.relocation.workloads.first() else {
@@ -175,8 +191,8 @@ impl Record {
         });
         let patch = |object: &FederatedObject| {
             ensure!(
-                Self::on(object)?.and_then(|it| it.run) == *last_run,
-                "another command has taken this move over"
+                is_expected(Self::on(object)?),
+                "another command is at work on this move"
             );
             Ok(json!({"metadata": {"annotations": annotations}}))
         };

@@ -21,7 +21,10 @@ use crate::{
         moving::{self, CarryFlags, Mode, Objects, Request},
     },
     plan::{
-        data::relocation::{ObjectName, Phase, Relocation, guarding},
+        data::{
+            edit::Phase,
+            relocation::{ObjectName, Relocation, guarding},
+        },
         preview::{Sightings, Snapshot},
         scheduling::{Evacuation, Progress},
     },

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use uuid::Uuid;
 
 use crate::{
-    api::{Meta, Partial, kinds},
+    api::{Meta, ObjectKey, Partial, kinds},
     cluster::{Api, Cluster, Error, Ignored},
     engine::task::LedgerWrite,
     plan::rollout::{Archive, Ledger, StoredSecret, restart_key_secret},
@@ -14,13 +14,21 @@ use crate::{
 const READ_AGAIN: Duration = Duration::from_secs(2);
 
 /// Tries until it has them.
-pub async fn read(host: &Cluster, namespace: &str, selector: &str, makes_key: bool) -> Archive {
+pub async fn read(
+    host: &Cluster,
+    namespace: &str,
+    unit: Option<&ObjectKey>,
+    selector: &str,
+    makes_key: bool,
+) -> Archive {
     let api = host.api(&kinds::SECRET, namespace).labelled(selector);
     loop {
         match attempt(&api, makes_key).await {
             Ok(archive) => return archive,
             // With KubeFed's roles the controller lists no Secrets, and has stored none.
-            Err(error) if error.is_forbidden() && !makes_key => return Archive::default(),
+            Err(error) if error.is_forbidden() && !makes_key && unit.is_none() => {
+                return Archive::default();
+            }
             Err(error) => tracing::warn!("cannot read or make the Secrets of rollouts: {error}"),
         }
         tokio::time::sleep(READ_AGAIN).await;

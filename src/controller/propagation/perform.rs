@@ -133,10 +133,9 @@ pub fn perform(
             },
             _,
         ) => Box::pin(async move {
-            reply(Reply::Ledgers(
-                unit,
-                ledgers::read(&host, &namespace, &selector, makes_key).await,
-            ));
+            let archive =
+                ledgers::read(&host, &namespace, unit.as_ref(), &selector, makes_key).await;
+            reply(Reply::Ledgers(unit, archive));
         }),
         (Task::WriteLedger(write), _) => Box::pin(async move {
             let stored = ledgers::write(&host, &write).await;

@@ -18,6 +18,7 @@ mod policies;
 mod policy_status;
 mod records;
 mod restarts;
+mod rollout_steps;
 mod rollout_view;
 mod rollouts;
 mod scheduler;

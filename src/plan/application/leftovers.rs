@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inventory::{Inventory, Stored};
 use crate::{
-    api::{application::Record, kinds, rollout, type_config::FederatedType},
+    api::{application::Record, kinds, names, rollout, type_config::FederatedType},
     plan::{
         scheduling::copy_takes_its_volumes,
         waves,
@@ -56,7 +56,7 @@ pub fn leftovers(
         let template = &stored.object["spec"]["template"];
         let asks_to_stay = [template, &stored.object]
             .iter()
-            .any(|it| it["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep");
+            .any(|it| it["metadata"]["annotations"][names::HELM_RESOURCE_POLICY] == "keep");
         let holds_data = kind.is_some_and(|kind| kinds::holds_data(&kind.target))
             || copy_takes_its_volumes(template);
         let namespace = &stored.metadata.namespace;

@@ -3,6 +3,7 @@
 //! [`guard`] is the controller's part. The other files decide what `move` does.
 
 pub mod claims;
+pub mod edit;
 pub mod mover_pod;
 pub mod relocation;
 pub mod stop;

@@ -11,7 +11,7 @@ pub const CONTAINER: &str = "mover";
 const LONGEST_LIFE_SECONDS: u32 = 48 * 3600;
 
 pub struct MoverPod<'a> {
-    pub move_id: &'a str,
+    pub label: &'a str,
     pub workload: &'a PodSpec,
     pub claims: &'a [&'a str],
     pub read_only: bool,
@@ -43,7 +43,7 @@ impl MoverPod<'_> {
                 json!({"name": name, "mountPath": mount_path(claim), "readOnly": self.read_only}),
             );
         }
-        let labels = json!({names::MOVER: self.move_id});
+        let labels = json!({names::MOVER: self.label});
         // A local volume is made where its first Pod runs, and replicas seldom belong on one node.
         let apart = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}});
         json!({

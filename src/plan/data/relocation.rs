@@ -6,13 +6,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::claims::Classes;
+use super::{
+    claims::Classes,
+    edit::{Edit, Phase},
+};
 use crate::{
     api::{
         ObjectKey, Resource,
-        federated::{FederatedObject, MemberOverrides, Patch},
+        federated::{FederatedObject, Patch},
         kinds, names,
-        selector::Placement,
     },
     plan::{
         Why,
@@ -65,25 +67,6 @@ pub struct Relocation {
     /// Those that have claims.
     pub workloads: Vec<ObjectName>,
     pub edits: Vec<Edit>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Edit {
-    pub object: ObjectName,
-    pub before: Option<Placement>,
-    /// Its members while the data is carried, if they are others than before.
-    pub during: Option<Vec<String>>,
-    pub after: Option<Vec<String>>,
-    /// For the destination.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub overrides: Vec<Patch>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Phase {
-    Before,
-    During,
-    After,
 }
 
 impl Relocation {
@@ -324,51 +307,6 @@ impl Relocation {
             );
         }
         Ok(())
-    }
-}
-
-impl Edit {
-    fn of(planned: &Planned) -> Self {
-        let before = planned.object.read_spec().ok().and_then(|it| it.placement);
-        Self {
-            object: ObjectName::of(planned),
-            before,
-            during: None,
-            after: None,
-            overrides: Vec::new(),
-        }
-    }
-
-    /// The merge patch that brings the object to a phase.
-    pub fn patch(&self, phase: Phase, to: &str, object: &FederatedObject) -> Result<Value> {
-        let list =
-            |members: &Option<Vec<String>>| members.as_ref().map(|it| json!(Placement::named(it)));
-        let placement = match phase {
-            Phase::Before if self.during.is_none() => None,
-            Phase::Before => Some(json!(
-                self.before
-                    .as_ref()
-                    .map(|it| json!({"clusters": it.clusters}))
-            )),
-            Phase::During => list(&self.during),
-            Phase::After => list(&self.after),
-        };
-        let mut patch = placement.map_or(json!({}), |it| json!({"spec": {"placement": it}}));
-        if phase == Phase::During && !self.overrides.is_empty() {
-            let mut all = object.read_spec()?.overrides.unwrap_or_default();
-            let mut own = all
-                .extract_if(.., |it| it.cluster_name == to)
-                .flat_map(|it| it.cluster_overrides)
-                .collect::<Vec<_>>();
-            own.retain(|old| self.overrides.iter().all(|new| new.path != old.path));
-            own.extend(self.overrides.clone());
-            all.push(MemberOverrides {
-                cluster_name: to.to_owned(),
-                cluster_overrides: own,
-            });
-            patch["spec"]["overrides"] = json!(all);
-        }
-        Ok(patch)
     }
 }
 

@@ -16,16 +16,19 @@ use super::{
     verdict::{Plan, Problem, Verdict, Why, World},
     wanted,
 };
-use crate::api::{
-    ObjectKey,
-    config::Scope,
-    decode,
-    federated::{Code, Decision, FederatedSpec},
-    kinds,
-    member::Member,
-    names,
-    selector::{LabelSelector, Placement},
-    type_config::FederatedType,
+use crate::{
+    api::{
+        ObjectKey,
+        config::Scope,
+        decode,
+        federated::{Code, Decision, FederatedSpec},
+        kinds,
+        member::Member,
+        names,
+        selector::{LabelSelector, Placement},
+        type_config::FederatedType,
+    },
+    plan::short_digest::short_digest,
 };
 
 /// Whether a configured type is propagated. No namespaced one is unless FederatedNamespaces are configured too.
@@ -73,7 +76,7 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         asks_for_members: placed.ruling.decision.is_some() || own.is_some_and(names_members),
         placement_digest: own
             .filter(|own| narrows(own))
-            .map(scheduling::digest)
+            .map(short_digest)
             .unwrap_or_default(),
         takes_along_under: takes_along_under(world, subject, placed.ruling.decision.as_ref()),
         may_follow: scheduling::can_follow(&kind.target) && !spec.lists_members(),

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Meta, ObjectKey, kinds, names},
-    plan::scheduling::digest,
+    plan::short_digest::short_digest,
 };
 
 /// A Secret holds at most 1 MiB.
@@ -91,7 +91,7 @@ pub fn pack(value: &impl serde::Serialize) -> Vec<u8> {
 }
 
 fn id(unit: &ObjectKey) -> String {
-    digest(&unit.to_string())
+    short_digest(&unit.to_string())
 }
 
 /// Selects the Secrets of one unit.

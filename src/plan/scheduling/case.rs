@@ -1,21 +1,18 @@
 //! One object under one policy: what both ways of deciding start from and end with.
 
+use std::time::Duration;
+
 use super::{
     Candidate, Request, Ruling,
     handover::{self, Goals},
 };
-use crate::{
-    api::condition::NO_ELIGIBLE_MEMBER,
-    api::{
-        duration::GoDuration,
-        federated::{Decision, Share},
-        policy::PropagationSpec,
-        selector::Placement,
-    },
+use crate::api::{
+    condition::NO_ELIGIBLE_MEMBER,
+    duration::GoDuration,
+    federated::{Decision, Share},
+    policy::PropagationSpec,
+    selector::Placement,
 };
-use md5::{Digest, Md5};
-use serde::Serialize;
-use std::time::Duration;
 
 /// The reason of a decision that stands because a member's record has vanished.
 pub const MEMBER_MISSING: &str = "MemberMissing";
@@ -218,13 +215,4 @@ impl Ruling {
     pub(super) fn leave_out(&mut self, member: &Candidate, why: impl Into<String>) {
         self.left_out.insert(member.name().to_owned(), why.into());
     }
-}
-
-/// Short, since every object's status stores two.
-pub fn digest(value: &impl Serialize) -> String {
-    let sum = Md5::digest(serde_json::to_vec(value).unwrap_or_default());
-    sum.iter()
-        .take(8)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }

@@ -2,12 +2,15 @@
 
 use super::{
     Candidate, Request, Ruling,
-    case::{Case, Decided, Flag, digest},
+    case::{Case, Decided, Flag},
     divided, handover, preference, undivided, workload,
 };
-use crate::api::{
-    federated::{Decision, FederatedSpec, Share},
-    policy::{PropagationPolicy, PropagationSpec, Strategy},
+use crate::{
+    api::{
+        federated::{Decision, FederatedSpec, Share},
+        policy::{PropagationPolicy, PropagationSpec, Strategy},
+    },
+    plan::short_digest::short_digest,
 };
 
 pub fn decide(request: &Request) -> Ruling {
@@ -64,7 +67,7 @@ fn governed(
         Err(flag) => (standing(request).unwrap_or_default(), Some(flag)),
     };
     decision.policy = title(policy);
-    decision.placement = digest(&request.spec.placement);
+    decision.placement = short_digest(&request.spec.placement);
     (decision.reason, decision.message) = flag
         .map(|flag| (flag.reason.to_owned(), flag.message))
         .unwrap_or_default();
@@ -79,7 +82,7 @@ pub fn title(policy: &PropagationPolicy) -> String {
 /// Without a policy, its last decision holds until the object's own placement is edited.
 fn abandoned(request: &Request) -> Option<Decision> {
     let last =
-        standing(request).filter(|last| last.placement == digest(&request.spec.placement))?;
+        standing(request).filter(|last| last.placement == short_digest(&request.spec.placement))?;
     if request.spec.lists_members()
         && !last.dependencies
         && last.clusters.iter().all(|share| share.replicas.is_none())
@@ -102,8 +105,9 @@ pub fn until_preference_acts(
     previous: Option<&Decision>,
     spec: &FederatedSpec,
 ) -> Option<Decision> {
-    let stands =
-        |last: &&Decision| !last.basis.is_empty() && last.placement == digest(&spec.placement);
+    let stands = |last: &&Decision| {
+        !last.basis.is_empty() && last.placement == short_digest(&spec.placement)
+    };
     previous
         .filter(stands)
         .filter(|_| !preference::has_written(spec))

@@ -5,17 +5,20 @@ use std::cmp::Reverse;
 use super::{
     Candidate, Question, Ruling,
     capacity::Shape,
-    case::{Case, Decided, Flag, digest},
+    case::{Case, Decided, Flag},
     division,
     handover::{self, Goals},
     planner::{Slot, tie_break},
     request::{Offered, Subject},
     workload,
 };
-use crate::api::{
-    federated::Share,
-    policy::Strategy,
-    preference::{Weight, weight_of},
+use crate::{
+    api::{
+        federated::Share,
+        policy::Strategy,
+        preference::{Weight, weight_of},
+    },
+    plan::short_digest::short_digest,
 };
 
 pub(super) const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
@@ -144,7 +147,7 @@ impl<'a> Division<'a> {
             .filter(|_| self.case.listed)
             .map(|it| it.name())
             .collect();
-        let plain = digest(&(
+        let plain = short_digest(&(
             &self.case.policy.distribution,
             self.case.max_clusters(),
             self.total,
@@ -160,7 +163,7 @@ impl<'a> Division<'a> {
         let full = if quiet.is_empty() {
             plain.clone()
         } else {
-            digest(&(&plain, quiet))
+            short_digest(&(&plain, quiet))
         };
         [plain, full]
     }

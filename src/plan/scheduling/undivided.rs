@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 
 use super::{
     Candidate, Ruling,
-    case::{Case, Decided, Flag, digest},
+    case::{Case, Decided, Flag},
     handover::{self, Goals},
     planner::tie_break,
     workload,
 };
-use crate::api::{federated::Share, preference::weight_of};
+use crate::{
+    api::{federated::Share, preference::weight_of},
+    plan::short_digest::short_digest,
+};
 
 pub(super) fn decide(
     case: &Case,
@@ -72,7 +75,7 @@ pub(super) fn decide(
     };
     Ok(Decided {
         clusters,
-        basis: digest(&goals.keys().collect::<Vec<_>>()),
+        basis: short_digest(&goals.keys().collect::<Vec<_>>()),
         flag: None,
     })
 }

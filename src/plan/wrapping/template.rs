@@ -77,7 +77,7 @@ pub fn wrap(
         &key.name,
     );
     if kinds::holds_data(&kind.target)
-        || source.annotation("helm.sh/resource-policy") == Some("keep")
+        || source.annotation(names::HELM_RESOURCE_POLICY) == Some("keep")
     {
         metadata
             .annotations

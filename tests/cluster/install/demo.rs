@@ -9,6 +9,7 @@ use std::{
 use rustix::process::Signal;
 use serde_json::Value;
 
+use super::tutorial;
 use crate::support::{Run, eventually, kubefedctl, with_own_clusters};
 
 fn demo(words: &str, programs: &Path, temporary: &Path) -> Run {
@@ -47,7 +48,7 @@ fn listening(addresses: &[String]) -> usize {
 }
 
 #[test]
-fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupted() {
+fn the_demo_stops_a_bad_release_and_fails_over_and_then_the_tutorial_works_on_it() {
     with_own_clusters(|programs| {
         let (temporary, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let own = home.path().join("config");
@@ -56,16 +57,18 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
         let mut running = demo("demo --keep", programs, temporary.path())
             .env("KUBECONFIG", &own)
             .spawn();
-        for milestone in ["$ kubefedctl init", "$ kubectl apply", "export KUBECONFIG="] {
+        for milestone in [
+            "$ kubefedctl init",
+            "$ kubectl apply",
+            "# A member goes down",
+            "export KUBECONFIG=",
+        ] {
             running.wait_for(milestone);
         }
         let addresses = addresses(temporary.path());
         assert_eq!(listening(&addresses), 3);
         let kubeconfig = running.stdout().rsplit('\'').nth(1).unwrap().to_owned();
-        kubefedctl("orphaning-deletion status fdeploy web -n shop")
-            .env("KUBECONFIG", kubeconfig)
-            .ok()
-            .says("Disabled");
+        tutorial::follow(programs, Path::new(&kubeconfig));
 
         running.signal(Signal::INT);
         let output = running.wait();
@@ -76,13 +79,16 @@ fn the_demo_overrides_divides_and_fails_over_then_keeps_running_until_interrupte
             .lines()
             .map(|line| line.split_whitespace().collect::<Vec<_>>());
         let counts: Vec<_> = rows
-            .filter(|row| matches!(row[..], ["web" | "worker", _, _]))
-            .map(|row| format!("{}={}/{}", row[0], row[2], row[1]))
+            .filter(|row| matches!(row[..], ["us" | "eu", "web" | "worker", _, ..]))
+            .map(|row| format!("{}:{}={}", row[0], row[1], row[2]))
             .collect();
-        assert_eq!(
-            counts.join(" "),
-            "web=3/3 worker=6/6 web=5/5 worker=6/6 web=3/3 worker=4/4 web=5/5 worker=2/2 web=3/3 worker=6/6"
-        );
+        let tables = [
+            "eu:web=5/5 eu:worker=6/6 us:web=3/3 us:worker=6/6",
+            "eu:web=5/5 eu:worker=2/2 us:web=3/3 us:worker=4/4",
+            "us:web=3/3 us:worker=6/6",
+        ];
+        assert_eq!(counts.join(" "), tables.join(" "));
+        output.says("RolledBack");
         assert_eq!(
             (listening(&addresses), entries(temporary.path())),
             (0, vec![])

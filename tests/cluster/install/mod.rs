@@ -4,6 +4,7 @@ mod admission;
 mod demo;
 mod init;
 mod takeover;
+mod tutorial;
 mod uninstall;
 mod upgrade;
 

@@ -20,6 +20,19 @@ pub fn kubefedctl(words: &str) -> Run {
     Run::new(Path::new(BINARY), words)
 }
 
+/// A script in `folder`, with the binary and Kubernetes' programs on its path.
+pub fn shell(script: &str, folder: &Path, programs: &Path) -> Run {
+    let path = [
+        Path::new(BINARY).parent().unwrap(),
+        programs,
+        Path::new("/usr/bin"),
+        Path::new("/bin"),
+    ];
+    let mut run = Run::new(Path::new("/bin/sh"), "-ec").arg(script);
+    run.command.current_dir(folder);
+    run.env("PATH", std::env::join_paths(path).unwrap())
+}
+
 #[must_use = "nothing runs until ok, fails, output or spawn is called"]
 pub struct Run {
     command: Command,

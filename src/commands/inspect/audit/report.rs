@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use anyhow::{Context, Result, bail};
-use heck::ToSnakeCase;
+use heck::{ToLowerCamelCase, ToSnakeCase};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -397,7 +397,7 @@ impl Id {
 
 impl fmt::Display for Aspect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(&format!("{self:?}").to_lower_camel_case())
     }
 }
 

@@ -48,7 +48,7 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
     }
     let question = "Let the controller make these changes, and stop any other host of this federation from writing to the members?";
     ui.confirm(question, args.yes)
-        .map_err(|_| anyhow!("not confirmed. {HELD}"))?;
+        .map_err(|refusal| anyhow!("{refusal}\n{HELD}"))?;
 
     // The date tells two restores of one backup apart, even if they reach different members.
     let highest = markers

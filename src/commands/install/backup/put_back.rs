@@ -174,7 +174,11 @@ fn over(role: Role, found: &Value, wanted: &Value) -> Value {
                 .for_each(|field| take("", field));
             take("/metadata", "labels");
             take("/metadata", "annotations");
-            for name in NEVER_REPLACED {
+            // Without it, a workload that goes back to its saved placement would start on the data that it left there.
+            let guard = found["metadata"]["annotations"]
+                .get(names::MOVE_DATA)
+                .map(|_| names::MOVE_DATA);
+            for name in NEVER_REPLACED.into_iter().chain(guard) {
                 let (now, then) = (
                     &found["metadata"]["annotations"][name],
                     &wanted["metadata"]["annotations"][name],

@@ -97,7 +97,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     check(&args, session, &host, &backup).await?;
     let written = write(session, &host, backup).await;
     written.context(
-        "the restore is incomplete, and holds the controller; mend this and run it again",
+        "the restore is incomplete, and may hold the controller; mend this and run it again",
     )?;
     if session.flags.dry_run {
         return Ok(());

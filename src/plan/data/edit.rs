@@ -1,0 +1,130 @@
+//! The changes that a move makes to one federated object, and how it takes them back.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::relocation::ObjectName;
+use crate::{
+    api::{
+        federated::{FederatedObject, MemberOverrides, Patch},
+        selector::Placement,
+    },
+    plan::preview::Planned,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    pub object: ObjectName,
+    pub before: Option<Placement>,
+    /// Its members while the data is carried, if they are others than before.
+    pub during: Option<Vec<String>>,
+    pub after: Option<Vec<String>>,
+    /// For the destination.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Patch>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Before,
+    During,
+    After,
+}
+
+impl Edit {
+    pub(super) fn of(planned: &Planned) -> Self {
+        let before = planned.object.read_spec().ok().and_then(|it| it.placement);
+        Self {
+            object: ObjectName::of(planned),
+            before,
+            during: None,
+            after: None,
+            overrides: Vec::new(),
+        }
+    }
+
+    /// The merge patch that brings the object to a phase.
+    pub fn patch(&self, phase: Phase, to: &str, object: &FederatedObject) -> Result<Value> {
+        let list =
+            |members: &Option<Vec<String>>| members.as_ref().map(|it| json!(Placement::named(it)));
+        let placement = match phase {
+            Phase::Before if self.during.is_none() => None,
+            Phase::Before => Some(json!(
+                self.before
+                    .as_ref()
+                    .map(|it| json!({"clusters": it.clusters}))
+            )),
+            Phase::During => list(&self.during),
+            Phase::After => list(&self.after),
+        };
+        if placement.is_some() {
+            self.check_unedited(object)?;
+        }
+        let mut patch = placement.map_or(json!({}), |it| json!({"spec": {"placement": it}}));
+        if phase == Phase::During && !self.overrides.is_empty() {
+            let mut all = object.read_spec()?.overrides.unwrap_or_default();
+            let mut own = all
+                .extract_if(.., |it| it.cluster_name == to)
+                .flat_map(|it| it.cluster_overrides)
+                .collect::<Vec<_>>();
+            own.retain(|old| self.overrides.iter().all(|new| new.path != old.path));
+            own.extend(self.overrides.clone());
+            all.push(MemberOverrides {
+                cluster_name: to.to_owned(),
+                cluster_overrides: own,
+            });
+            patch["spec"]["overrides"] = json!(all);
+        }
+        Ok(patch)
+    }
+
+    /// The patch replaces the whole list, so it would delete the copies in a member that someone has added since.
+    fn check_unedited(&self, object: &FederatedObject) -> Result<()> {
+        let now = object.read_spec()?.placement.and_then(|it| it.clusters);
+        let own = [&self.during, &self.after]
+            .into_iter()
+            .flatten()
+            .map(Placement::named);
+        let mut known = own.chain([self.before.clone().unwrap_or_default()]);
+        ensure!(
+            known.any(|it| it.clusters == now),
+            "spec.placement.clusters of {} was edited after the move began; undo that edit, end the move, and then make it again",
+            self.object
+        );
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_placement_that_someone_has_edited_since_is_not_overwritten() {
+        let members = |names: &[&str]| Some(names.iter().map(ToString::to_string).collect());
+        let edit = Edit {
+            object: ObjectName {
+                kind: "statefulsets.apps".into(),
+                namespace: "shop".into(),
+                name: "db".into(),
+            },
+            before: Some(Placement::named(["a"])),
+            during: members(&["a", "b"]),
+            after: members(&["b"]),
+            overrides: Vec::new(),
+        };
+        for (now, is_own) in [
+            (&["a"][..], true),
+            (&["a", "b"], true),
+            (&["b"], true),
+            (&["b", "c"], false),
+        ] {
+            let object = json!({"metadata": {"name": "db"}, "spec": {"placement": Placement::named(now.iter().copied())}});
+            let object = serde_json::from_str(&object.to_string()).unwrap();
+            for phase in [Phase::Before, Phase::During, Phase::After] {
+                assert_eq!(edit.patch(phase, "b", &object).is_ok(), is_own, "{now:?}");
+            }
+        }
+    }
+}
