@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{entry, part, stored};
-use crate::support::{Federation, SYSTEM, kubefedctl, shared};
+use crate::support::{Federation, SYSTEM, eventually, kubefedctl, shared};
 
 #[test]
 fn the_controller_follows_changes_of_membership() {
@@ -142,9 +142,14 @@ fn members_and_types_are_completed_from_the_host_that_the_line_names() {
             .ok()
             .stdout
     };
-    assert!(complete("unjoin ").starts_with("a\nb\nc\n"));
+    // Completion gives up on a host that is busy for a second.
+    eventually("the members", || {
+        complete("unjoin ").starts_with("a\nb\nc\n")
+    });
     assert!(!complete("unjoin --context a ").contains("b\n"));
-    assert_eq!(complete("enable statefuls"), "statefulsets.apps\n");
+    eventually("the type", || {
+        complete("enable statefuls") == "statefulsets.apps\n"
+    });
 }
 
 #[test]
@@ -159,11 +164,11 @@ fn a_servers_warning_is_shown_once() {
         "metadata": {"name": "relics.warnings.example.com"}, "spec": spec}),
     );
     let relic = json!({"apiVersion": "warnings.example.com/v1", "kind": "Relic", "metadata": {"name": "one"}});
-    crate::support::eventually("the type to be served", || {
+    eventually("the type to be served", || {
         fed.host().try_create(&ns, &relic)
     });
     // It reads the object and then writes it, and is warned each time.
-    let shown = crate::support::eventually("the type to be discovered", || {
+    let shown = eventually("the type to be discovered", || {
         let output = fed
             .kubefedctl(&format!("orphaning-deletion enable relics one -n {ns}"))
             .output();

@@ -135,8 +135,9 @@ fn completion_offers_what_makes_sense_and_gives_up_on_a_silent_host() {
         (format!("delete -n {ns} --app s"), &["shop"]),
         (format!("logs -n {ns} dep"), &["deployment/web"]),
         ("explain deplo".to_owned(), &["deployments.apps"]),
-        ("explain podt".to_owned(), &[]),
-        ("get podt".to_owned(), &["podtemplates"]),
+        // No test enables this type in the shared federation.
+        ("explain csidr".to_owned(), &[]),
+        ("get csidr".to_owned(), &["csidrivers.storage.k8s.io"]),
     ] {
         // It gives up on a host that is merely busy, too.
         eventually(&line, || {
