@@ -1,6 +1,6 @@
 //! A member that the controller cannot dial, behind a tunnel that OpenSSH opens from the member's side.
 
-use std::{env, fs, os::unix::fs::chown, process::Command};
+use std::{env, fs, net::TcpStream, os::unix::fs::chown, process::Command};
 
 use serde_json::json;
 
@@ -10,7 +10,8 @@ use crate::{
     support::{Fleet, eventually},
 };
 
-const NOBODY: u32 = 65534;
+/// The tunnel's account, which only its own two processes know of.
+const USER: u32 = 65533;
 
 #[test]
 #[ignore = "needs root; run .ci/containers"]
@@ -50,7 +51,7 @@ fn a_member_behind_nat_is_reached_through_its_own_tunnel() {
         "-f",
         "/run/tunnel/key",
     ]));
-    chown("/run/tunnel/key", Some(NOBODY), None).unwrap();
+    chown("/run/tunnel/key", Some(USER), None).unwrap();
     fs::copy(
         concat!(env!("CARGO_TARGET_TMPDIR"), "/openssh/usr/sbin/sshd"),
         "/run/tunnel/sshd",
@@ -60,15 +61,22 @@ fn a_member_behind_nat_is_reached_through_its_own_tunnel() {
         "ListenAddress {GATEWAY}:2222\nHostKey /run/tunnel/key\nAuthorizedKeysFile /run/tunnel/key.pub\nStrictModes no\nPidFile none\nGatewayPorts clientspecified\n"
     );
     fs::write("/run/tunnel/settings", settings).unwrap();
-    let as_nobody = |words: &str| {
-        let mut command = Command::new("setpriv");
-        command
-            .args(format!("--reuid {NOBODY} --regid {NOBODY} --clear-groups {words}").split(' '));
+    fs::write(
+        "/run/tunnel/passwd",
+        format!("tunnel:*:{USER}:{USER}::/run/tunnel:/bin/sh\n"),
+    )
+    .unwrap();
+    let as_user = |words: &str| {
+        let script = format!(
+            "mount --bind /run/tunnel/passwd /etc/passwd && exec setpriv --reuid {USER} --regid {USER} --clear-groups {words}"
+        );
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "sh", "-c", &script]);
         command
     };
     let server = spawn(
         "sshd",
-        &mut as_nobody("/run/tunnel/sshd -D -e -f /run/tunnel/settings"),
+        &mut as_user("/run/tunnel/sshd -D -e -f /run/tunnel/settings"),
     );
     eventually("sshd", || {
         server
@@ -77,14 +85,19 @@ fn a_member_behind_nat_is_reached_through_its_own_tunnel() {
             .then_some(())
             .ok_or_else(|| server.log())
     });
-    let options =
-        "-F none -i /run/tunnel/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
-    let _tunnel = spawn(
+    let options = "-F none -o BatchMode=yes -i /run/tunnel/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
+    let tunnel = spawn(
         "ssh",
-        &mut as_nobody(&format!(
-            "ssh {options} -N -R {GATEWAY}:1080 -p 2222 nobody@{GATEWAY}"
+        &mut as_user(&format!(
+            "ssh {options} -N -R {GATEWAY}:1080 -p 2222 tunnel@{GATEWAY}"
         )),
     );
+
+    eventually("the tunnel", || {
+        TcpStream::connect((GATEWAY, 1080))
+            .map(drop)
+            .map_err(|_| tunnel.log())
+    });
 
     kubefedctl(&format!(
         "join shop --controller-proxy socks5://{GATEWAY} --wait"
