@@ -133,3 +133,16 @@ pub fn holds_data(target: &Resource) -> bool {
         .iter()
         .any(|kind| kind.is(target))
 }
+
+/// What users write beside federated objects. The controller reads each, and writes its status.
+pub const POLICIES_AND_DNS_RECORDS: [Resource; 9] = [
+    PREFERENCE,
+    PROPAGATED_POLICY,
+    CLUSTER_PROPAGATED_POLICY,
+    OVERRIDE_POLICY,
+    CLUSTER_OVERRIDE_POLICY,
+    ROLLOUT_POLICY,
+    CLUSTER_ROLLOUT_POLICY,
+    SERVICE_DNS_RECORD,
+    INGRESS_DNS_RECORD,
+];

@@ -44,16 +44,7 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
             .collect()
     };
     let records = [kinds::SERVICE_DNS_RECORD, kinds::INGRESS_DNS_RECORD];
-    let judged = reachable(&[
-        kinds::PREFERENCE,
-        kinds::PROPAGATED_POLICY,
-        kinds::CLUSTER_PROPAGATED_POLICY,
-        kinds::OVERRIDE_POLICY,
-        kinds::CLUSTER_OVERRIDE_POLICY,
-        kinds::ROLLOUT_POLICY,
-        kinds::CLUSTER_ROLLOUT_POLICY,
-    ]);
-    let judged = [&judged[..], &records].concat();
+    let judged = reachable(&kinds::POLICIES_AND_DNS_RECORDS);
     let versions = reachable(&[kinds::PROPAGATED_VERSION, kinds::CLUSTER_PROPAGATED_VERSION]);
     let owned = [
         &versions[..],

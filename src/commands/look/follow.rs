@@ -17,6 +17,7 @@ use super::{
 use crate::{
     api::{ObjectKey, kinds},
     cluster::{self, Api, Change, Cluster, logs::LogOptions},
+    plan::data::claims::has_ended,
 };
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -182,10 +183,7 @@ impl Follower<'_> {
             let Some(now) = now.filter(|it| it.metadata.uid == uid) else {
                 return;
             };
-            let has_finished = now
-                .status
-                .and_then(|it| it.phase)
-                .is_some_and(|it| it == "Succeeded" || it == "Failed");
+            let has_finished = has_ended(&now);
             match copied {
                 Ok(()) if has_finished => return,
                 Err(error) if !error.is_unreachable() => {

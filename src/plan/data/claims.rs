@@ -74,19 +74,20 @@ pub fn is_for_one_pod(claim: &Claim) -> bool {
         .any(|it| it == "ReadWriteOncePod")
 }
 
+pub fn has_ended(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
+}
+
 /// Whether the Pod has the claim mounted, or will have.
 pub fn uses(pod: &Pod, claim: &str) -> bool {
-    let has_ended = matches!(
-        pod.status.as_ref().and_then(|it| it.phase.as_deref()),
-        Some("Succeeded" | "Failed")
-    );
     let is_mover = pod
         .metadata
         .labels
         .as_ref()
         .is_some_and(|it| it.contains_key(names::MOVER));
     let mut volumes = pod.spec.iter().flat_map(|it| it.volumes.iter().flatten());
-    !has_ended
+    !has_ended(pod)
         && !is_mover
         && volumes.any(|it| {
             it.persistent_volume_claim
@@ -179,16 +180,11 @@ fn access_modes(claim: &Claim) -> &[String] {
         .unwrap_or_default()
 }
 
+pub fn requested_size(claim: &Claim) -> Option<&str> {
+    let requests = claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?;
+    Some(&requests.get("storage")?.0)
+}
+
 fn size_of(claim: &Claim) -> i128 {
-    let request = || {
-        claim
-            .spec
-            .as_ref()?
-            .resources
-            .as_ref()?
-            .requests
-            .as_ref()?
-            .get("storage")
-    };
-    request().map_or(0, |it| thousandths(&it.0))
+    requested_size(claim).map_or(0, thousandths)
 }

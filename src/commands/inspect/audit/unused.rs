@@ -12,7 +12,7 @@ use crate::{
     cluster::{Cluster, Error},
     commands::inspect::{claims::former_claims, host::LISTS_AT_ONCE, members::Members},
     plan::{
-        data::claims::{Claims, name_of},
+        data::claims::{Claims, name_of, requested_size},
         preview::{Planned, Snapshot},
         removal::User,
     },
@@ -82,26 +82,12 @@ async fn in_member(
                 .iter()
                 .find(|(_, it)| it.has(name_of(claim)))
                 .map(|(it, _)| format!("{} {}", it.kind.target.kind, it.key().name));
-            let size = || {
-                Some(
-                    claim
-                        .spec
-                        .as_ref()?
-                        .resources
-                        .as_ref()?
-                        .requests
-                        .as_ref()?
-                        .get("storage")?
-                        .0
-                        .clone(),
-                )
-            };
             (left_by.is_some() || used.iter().all(|it| !it.has(name_of(claim)))).then(|| {
                 UnusedClaim {
                     namespace: namespace.clone(),
                     name: name_of(claim).to_owned(),
                     member: name.to_owned(),
-                    size: size(),
+                    size: requested_size(claim).map(str::to_owned),
                     left_behind_by: left_by,
                 }
             })

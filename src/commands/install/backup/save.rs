@@ -31,17 +31,6 @@ use crate::{
     },
 };
 
-const POLICIES: [Resource; 9] = [
-    kinds::PREFERENCE,
-    kinds::PROPAGATED_POLICY,
-    kinds::CLUSTER_PROPAGATED_POLICY,
-    kinds::OVERRIDE_POLICY,
-    kinds::CLUSTER_OVERRIDE_POLICY,
-    kinds::ROLLOUT_POLICY,
-    kinds::CLUSTER_ROLLOUT_POLICY,
-    kinds::SERVICE_DNS_RECORD,
-    kinds::INGRESS_DNS_RECORD,
-];
 const RECORDS: [Resource; 3] = [
     kinds::PROPAGATED_VERSION,
     kinds::CLUSTER_PROPAGATED_VERSION,
@@ -158,7 +147,7 @@ async fn save(session: &Session, host: &Cluster, output: impl Write) -> Result<u
         )?;
         saver.all(Role::Object, &crds::resource_of(&crd)).await?;
     }
-    for (role, kind) in POLICIES
+    for (role, kind) in kinds::POLICIES_AND_DNS_RECORDS
         .map(|it| (Role::Object, it))
         .into_iter()
         .chain(RECORDS.map(|it| (Role::Record, it)))
