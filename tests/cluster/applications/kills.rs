@@ -71,17 +71,27 @@ fn kill_and_finish(write: usize, is_first: bool) -> bool {
     was_killed
 }
 
-#[test]
-fn at_each_of_its_writes() {
+/// Kills applies at ever later writes, until one ends by itself. Returns how many were killed.
+fn kill_at_each_write(is_first: bool) -> usize {
     // Side by side, since each waits for a dead lock to expire.
-    for is_first in [true, false] {
-        let kills: Vec<_> = (1..=10)
+    const AT_ONCE: usize = 10;
+    // How many writes an apply has is not fixed: a slow one renews its lock, and a conflict is tried again.
+    for done in (0..4 * AT_ONCE).step_by(AT_ONCE) {
+        let kills: Vec<_> = (done + 1..=done + AT_ONCE)
             .map(|write| thread::spawn(move || kill_and_finish(write, is_first)))
             .collect();
         let were_killed: Vec<_> = kills.into_iter().map(|kill| kill.join().unwrap()).collect();
-        assert!(
-            were_killed[5] && !were_killed[9],
-            "not every write was tried: {were_killed:?}"
-        );
+        if let Some(survivor) = were_killed.iter().position(|was_killed| !was_killed) {
+            return done + survivor;
+        }
+    }
+    panic!("no apply came to its end");
+}
+
+#[test]
+fn at_each_of_its_writes() {
+    for is_first in [true, false] {
+        let kills = kill_at_each_write(is_first);
+        assert!(kills >= 6, "an apply made only {kills} writes");
     }
 }
