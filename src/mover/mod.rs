@@ -8,6 +8,8 @@
 #[cfg(target_os = "linux")]
 mod index;
 #[cfg(target_os = "linux")]
+mod patch;
+#[cfg(target_os = "linux")]
 mod program;
 #[cfg(target_os = "linux")]
 mod receive;

@@ -7,8 +7,10 @@ use std::{
     ffi::OsStr,
     fs::{self, File, Permissions},
     io::{self, Read},
-    os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink},
+    os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink},
+    panic::resume_unwind,
     path::{Component, Path, PathBuf},
+    thread,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,12 +18,10 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use super::{
     Summary, index,
-    records::{self, Attributes, BLOCK, Change, Digest, Entry, Kind, Name},
-    volume::{Volume, block_length, is_left_alone, unless_gone},
+    patch::Patch,
+    records::{self, Attributes, Change, Digest, Entry, Kind, Name},
+    volume::{Volume, is_left_alone, unless_gone},
 };
-
-/// Only pages that differ are written, so that holes stay holes.
-const PAGE: usize = 4096;
 
 /// Applies the changes, and then judges the result by reading it back.
 pub fn receive(volume: &Volume, changes: impl Read, index: &Path) -> Result<Summary> {
@@ -32,8 +32,14 @@ pub fn receive(volume: &Volume, changes: impl Read, index: &Path) -> Result<Summ
         received_bytes: 0,
     };
     let expected = receiver.apply_all(changes)?;
-    flush(&volume.root)?;
-    let (summary, digest) = index::update(volume, index)?;
+    // The one waits for the disk, and the other reads what is still in memory.
+    let (flushed, indexed) = thread::scope(|scope| {
+        let flushing = scope.spawn(|| flush(&volume.root));
+        let indexed = index::update(volume, index);
+        (flushing.join(), indexed)
+    });
+    flushed.unwrap_or_else(|panic| resume_unwind(panic))?;
+    let (summary, digest) = indexed?;
     Ok(Summary {
         received_bytes: receiver.received_bytes,
         is_verified: digest == expected,
@@ -55,7 +61,7 @@ struct Receiver<'a> {
     root: &'a Path,
     /// From the root down to the last folder. They get their attributes when they are left.
     folders: Vec<Entry>,
-    file: Option<(Entry, File)>,
+    file: Option<(Entry, Patch)>,
     received_bytes: u64,
 }
 
@@ -72,9 +78,9 @@ impl Receiver<'_> {
                 Change::Create(entry) => (entry.name.clone(), self.create(entry)),
                 Change::Update(entry) => (entry.name.clone(), self.update(entry)),
                 Change::Block(number, block) => {
-                    let (entry, file) = self.file.as_ref().context("a block belongs to no file")?;
+                    let (entry, file) = self.file.as_mut().context("a block belongs to no file")?;
                     self.received_bytes += block.len() as u64;
-                    (entry.name.clone(), write_block(entry, file, number, &block))
+                    (entry.name.clone(), file.write_block(number, &block))
                 }
                 Change::End(digest) => {
                     self.leave_until(None)?;
@@ -90,13 +96,10 @@ impl Receiver<'_> {
         remove(&path)?;
         match &entry.kind {
             Kind::Folder => fs::create_dir(&path)?,
-            Kind::File { .. } => {
-                let file = File::options()
-                    .read(true)
-                    .write(true)
-                    .create_new(true)
-                    .open(&path)?;
-                return self.begin_file(entry, file);
+            Kind::File { size } => {
+                let file = Patch::of_new_file(&path, *size)?;
+                self.file = Some((entry, file));
+                return Ok(());
             }
             Kind::Symlink { target } => symlink(target.path(), &path)?,
             Kind::Pipe => make_pipe(&path)?,
@@ -119,9 +122,10 @@ impl Receiver<'_> {
         match entry.kind {
             // It shares all with its first name.
             Kind::HardLink { .. } => Ok(()),
-            Kind::File { .. } if found.is_file() => {
+            Kind::File { size } if found.is_file() => {
                 fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-                self.begin_file(entry, File::options().read(true).write(true).open(&path)?)
+                self.file = Some((entry, Patch::of_old_file(&path, size)?));
+                Ok(())
             }
             Kind::Folder if found.is_dir() => {
                 fs::set_permissions(&path, Permissions::from_mode(0o700))?;
@@ -130,14 +134,6 @@ impl Receiver<'_> {
             Kind::Symlink { .. } | Kind::Pipe if !found.is_dir() => self.settle(entry, &path),
             _ => bail!("something else is changing the volume"),
         }
-    }
-
-    fn begin_file(&mut self, entry: Entry, file: File) -> Result<()> {
-        if let Kind::File { size } = entry.kind {
-            file.set_len(size)?;
-        }
-        self.file = Some((entry, file));
-        Ok(())
     }
 
     fn settle(&mut self, entry: Entry, path: &Path) -> Result<()> {
@@ -176,7 +172,12 @@ impl Receiver<'_> {
     }
 
     fn leave_until(&mut self, folder: Option<&Path>) -> Result<()> {
-        let file = self.file.take().map(|(entry, _)| entry);
+        let finish = |(entry, file): (Entry, Patch)| {
+            file.finish()
+                .with_context(|| format!("cannot set the size of {:?}", entry.name.path()))?;
+            anyhow::Ok(entry)
+        };
+        let file = self.file.take().map(finish).transpose()?;
         let left = std::iter::from_fn(|| self.folders.pop_if(|it| Some(it.name.path()) != folder));
         for entry in file.into_iter().chain(left) {
             let set = set_attributes(&self.root.join(entry.name.path()), &entry.attributes);
@@ -204,29 +205,6 @@ fn split(name: &Name) -> Option<(&Path, &OsStr)> {
     // Compared as bytes, since a slash at the end would have a link followed.
     let is_plain = plain.as_os_str() == path.as_os_str() && !is_left_alone(path);
     path.parent().zip(path.file_name()).filter(|_| is_plain)
-}
-
-fn write_block(entry: &Entry, file: &File, number: u64, block: &[u8]) -> Result<()> {
-    let fits =
-        matches!(entry.kind, Kind::File { size } if block_length(size, number) == block.len());
-    ensure!(fits && !block.is_empty(), "a block lies outside the file");
-    let start = number * BLOCK as u64;
-    let mut old = vec![0; block.len()];
-    file.read_exact_at(&mut old, start)?;
-    let differs: Vec<_> = block
-        .chunks(PAGE)
-        .zip(old.chunks(PAGE))
-        .map(|(new, old)| new != old)
-        .collect();
-    let mut at = 0;
-    for run in differs.chunk_by(|one, next| one == next) {
-        let end = block.len().min(at + run.len() * PAGE);
-        if run[0] {
-            file.write_all_at(&block[at..end], start + at as u64)?;
-        }
-        at = end;
-    }
-    Ok(())
 }
 
 fn set_attributes(path: &Path, attributes: &Attributes) -> io::Result<()> {
