@@ -1,6 +1,12 @@
 //! A kubeconfig's `oidc` provider. A refresh token may be good for one use, so the next goes back into the file.
 
-use std::{collections::HashMap, fs, io::Write, path::Path, time::Duration};
+use std::{
+    collections::HashMap,
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use http::Method;
@@ -64,11 +70,13 @@ pub(super) async fn credential(settings: &Settings) -> Result<Credential> {
     {
         Some(token) => token.clone(),
         None => {
+            let cannot_store = || format!("cannot store new OIDC tokens in {file:?}");
+            // Before the refresh, which may use up the only token.
+            let next = Replacement::of(file).with_context(cannot_store)?;
             let tokens = refresh(settings)
                 .await
                 .context("cannot refresh the OIDC token; log in again")?;
-            store(file, settings, &tokens)
-                .with_context(|| format!("cannot store the new OIDC tokens in {file:?}"))?;
+            next.store(settings, &tokens).with_context(cannot_store)?;
             tokens.id_token
         }
     };
@@ -139,31 +147,43 @@ async fn ask<T: DeserializeOwned>(
     Ok(provider.parse(&provider.call(method, path, JSON, body).await?)?)
 }
 
-/// Replaces the tokens in the text, so that the file's comments and layout stay.
-fn store(file: &Path, old: &Settings, new: &Tokens) -> Result<()> {
-    let file = file.canonicalize()?;
-    let mut text = fs::read_to_string(&file)?;
-    for (name, token) in [
-        (ID_TOKEN, Some(&new.id_token)),
-        (REFRESH_TOKEN, new.refresh_token.as_ref()),
-    ] {
-        if let Some((old, new)) = old.get(name).filter(|it| !it.is_empty()).zip(token) {
-            let is_plain = new
-                .chars()
-                .all(|c| c.is_ascii_graphic() && !"\"'\\,{}[]#".contains(c));
-            anyhow::ensure!(
-                is_plain,
-                "the provider's {name} has characters that a token does not"
-            );
-            text = replace_word(&text, old, new);
-        }
+/// A new file beside a kubeconfig, which is to take its place.
+struct Replacement {
+    file: PathBuf,
+    next: NamedTempFile,
+}
+
+impl Replacement {
+    fn of(file: &Path) -> Result<Self> {
+        let file = file.canonicalize()?;
+        let next = NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
+        next.as_file()
+            .set_permissions(fs::metadata(&file)?.permissions())?;
+        Ok(Self { file, next })
     }
-    let mut next = NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
-    next.write_all(text.as_bytes())?;
-    next.as_file()
-        .set_permissions(fs::metadata(&file)?.permissions())?;
-    next.persist(&file)?;
-    Ok(())
+
+    /// Replaces the tokens in the text, so that the file's comments and layout stay.
+    fn store(mut self, old: &Settings, new: &Tokens) -> Result<()> {
+        let mut text = fs::read_to_string(&self.file)?;
+        for (name, token) in [
+            (ID_TOKEN, Some(&new.id_token)),
+            (REFRESH_TOKEN, new.refresh_token.as_ref()),
+        ] {
+            if let Some((old, new)) = old.get(name).filter(|it| !it.is_empty()).zip(token) {
+                let is_plain = new
+                    .chars()
+                    .all(|c| c.is_ascii_graphic() && !"\"'\\,{}[]#".contains(c));
+                anyhow::ensure!(
+                    is_plain,
+                    "the provider's {name} has characters that a token does not"
+                );
+                text = replace_word(&text, old, new);
+            }
+        }
+        self.next.write_all(text.as_bytes())?;
+        self.next.persist(&self.file)?;
+        Ok(())
+    }
 }
 
 fn replace_word(text: &str, old: &str, new: &str) -> String {
