@@ -5,6 +5,7 @@ mod applications;
 mod arguments;
 mod candidates;
 mod completion;
+mod conflicts;
 mod demo;
 mod inspect;
 mod install;

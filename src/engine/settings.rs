@@ -1,6 +1,6 @@
 //! What stays the same for the life of an engine.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::api::config::ConfigSpec;
 
@@ -8,6 +8,13 @@ pub struct Settings {
     pub config: Arc<ConfigSpec>,
     pub system_namespace: String,
     pub mode: Mode,
+}
+
+impl Settings {
+    /// How long something that has vanished from the host may take to come back, as in a restore.
+    pub fn grace_for_the_missing(&self) -> Duration {
+        self.config.controller_duration.cache_sync_timeout.0
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

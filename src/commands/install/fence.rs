@@ -2,19 +2,18 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
     api::{Meta, Partial, Resource, config::LeaderRecord, names, now},
     cluster::{Api, Cluster, Ignored},
-    commands::ui::Ui,
+    commands::{conflicts::retry_on_conflict, ui::Ui},
 };
 
 const LEASE_SECONDS: i64 = 15;
 /// The record's times are whole seconds, so a shorter period would show others nothing new.
 const RENEWAL_PERIOD: Duration = Duration::from_secs(1);
-const ATTEMPTS: usize = 5;
 
 const COMPLETE: &str = "_complete";
 /// Ten years. A restore that crashes must leave the controller held.
@@ -46,7 +45,7 @@ impl Fence {
             Purpose::Restore => (names::RESTORE_HOLDER, UNTIL_RELEASED),
         };
         let locks = host.api(lock, namespace);
-        for _ in 0..ATTEMPTS {
+        let take = async || {
             let stored: Option<Partial> = locks.get(names::LEADER_LOCK).await?;
             let previous = stored
                 .as_ref()
@@ -60,25 +59,24 @@ impl Fence {
                     .as_ref()
                     .map_or(0, |previous| previous.leader_transitions.saturating_add(1)),
             };
-            let written = match &stored {
+            match &stored {
                 Some(stored) => {
                     locks
                         .merge::<Ignored>(names::LEADER_LOCK, &holding(&stored.metadata, &record))
                         .await
                 }
                 None => locks.create(&holding(&Meta::default(), &record)).await,
-            };
-            match written {
-                Err(error) if error.code() == Some(409) => continue,
-                written => written?,
-            };
-            return Ok(Self {
-                locks,
-                record,
-                ousted: previous.filter(|previous| !previous.holder_identity.is_empty()),
-            });
-        }
-        bail!("the leader lock keeps changing; stop the controller and try again")
+            }?;
+            Ok((record, previous))
+        };
+        let (record, previous) = retry_on_conflict(take)
+            .await
+            .context("cannot take the leader lock")?;
+        Ok(Self {
+            locks,
+            record,
+            ousted: previous.filter(|previous| !previous.holder_identity.is_empty()),
+        })
     }
 
     /// Returns once the controller that had the lock can no longer write.

@@ -10,10 +10,8 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, Resource, decode},
     cluster::{Api, Cluster, Error, Ignored},
+    commands::conflicts::retry_on_conflict,
 };
-
-/// How often a write is tried when others change the object meanwhile.
-const ATTEMPTS: usize = 5;
 
 /// Gives the upgraded form of a stored object, if it needs one.
 type Upgrade = Box<dyn Fn(Value) -> Result<Option<Value>>>;
@@ -81,9 +79,7 @@ impl Part {
 
     pub async fn apply(&self, host: &Cluster, dry_run: bool) -> Result<Outcome> {
         let api = self.api(host).dry_run(dry_run).metadata_only();
-        let mut attempt = 0;
-        loop {
-            attempt += 1;
+        retry_on_conflict(async || {
             let (outcome, object) = self.needed(&self.api(host)).await?;
             let written: Result<Ignored, Error> = match outcome {
                 Outcome::Unchanged => return Ok(outcome),
@@ -91,18 +87,14 @@ impl Part {
                 Outcome::Configured => api.replace(&self.key.name, &object).await,
             };
             match written {
-                Err(error) if error.code() == Some(409) && attempt < ATTEMPTS => {
-                    tracing::debug!("{self}: {error}")
-                }
                 // A dry run has not made the namespace, or the role, that this needs.
-                Err(error) if dry_run && error.is_not_found() => return Ok(outcome),
-                written => {
-                    return written
-                        .map(|_| outcome)
-                        .with_context(|| format!("cannot write {self}"));
-                }
+                Err(error) if dry_run && error.is_not_found() => Ok(outcome),
+                written => written
+                    .map(|_| outcome)
+                    .with_context(|| format!("cannot write {self}")),
             }
-        }
+        })
+        .await
     }
 
     async fn needed(&self, api: &Api) -> Result<(Outcome, Value)> {

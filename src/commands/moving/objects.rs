@@ -11,7 +11,7 @@ use crate::{
         type_config::FederatedType,
     },
     cluster::{Api, Cluster, Ignored},
-    commands::waiting::wait_until,
+    commands::{conflicts::retry_on_conflict, waiting::wait_until},
     plan::{
         data::{
             edit::Phase,
@@ -20,9 +20,6 @@ use crate::{
         preview::Snapshot,
     },
 };
-
-/// The controller writes the status of an object while it is being edited.
-const ATTEMPTS: usize = 20;
 
 pub struct Objects {
     pub host: Cluster,
@@ -61,20 +58,18 @@ impl Objects {
         name: &ObjectName,
         patch: impl Fn(&FederatedObject) -> Result<Value>,
     ) -> Result<()> {
-        let mut attempts = 1..ATTEMPTS;
-        while let Some(object) = self.get(name).await? {
+        retry_on_conflict(async || {
+            let Some(object) = self.get(name).await? else {
+                return Ok(());
+            };
             let mut patch = patch(&object)?;
             patch["metadata"]["resourceVersion"] = json!(object.metadata.resource_version);
-            match self.api(name)?.merge::<Ignored>(&name.name, &patch).await {
-                Err(error) if error.is_conflict() && attempts.next().is_some() => {}
-                edited => {
-                    return edited
-                        .map(drop)
-                        .with_context(|| format!("cannot edit {name}"));
-                }
-            }
-        }
-        Ok(())
+            let edited = self.api(name)?.merge::<Ignored>(&name.name, &patch).await;
+            edited
+                .map(drop)
+                .with_context(|| format!("cannot edit {name}"))
+        })
+        .await
     }
 
     pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()> {

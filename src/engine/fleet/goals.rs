@@ -106,12 +106,7 @@ impl Fleet {
 
     pub fn goal<'a>(&'a self, key: &Key, member: &'a str) -> Goal<'a> {
         let Some(tracked) = self.objects.get(key) else {
-            let grace = self
-                .settings
-                .config
-                .controller_duration
-                .cache_sync_timeout
-                .0;
+            let grace = self.settings.grace_for_the_missing();
             return match self.settings.mode {
                 Mode::Continuous if self.can_plan(&key.kind) => Goal::Ownerless(grace),
                 _ => Goal::None,

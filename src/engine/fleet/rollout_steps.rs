@@ -56,12 +56,7 @@ impl Fleet {
         // A policy that has vanished may be on its way back, as in a restore.
         let rollouts = &self.policies.rollouts;
         if rollouts.policy(unit).is_none() && rollouts.ledgers.contains_key(unit) {
-            let grace = self
-                .settings
-                .config
-                .controller_duration
-                .cache_sync_timeout
-                .0;
+            let grace = self.settings.grace_for_the_missing();
             let end = *state.awaited_until.get_or_insert(now + grace);
             if end > now {
                 state.forget_edits();

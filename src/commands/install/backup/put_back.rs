@@ -12,12 +12,11 @@ use super::file::Role;
 use crate::{
     api::{Meta, Resource, decode, kinds, names},
     cluster::{Api, Cluster, Ignored},
-    commands::install::part::Outcome,
+    commands::{conflicts::retry_on_conflict, install::part::Outcome},
 };
 
 /// Like a status, these say where data is now.
 const NEVER_REPLACED: [&str; 3] = [names::MOVED, names::MOVING, names::MOVE_RECORD];
-const ATTEMPTS: usize = 5;
 
 pub struct Restorer<'a> {
     host: &'a Cluster,
@@ -40,21 +39,10 @@ impl<'a> Restorer<'a> {
     pub async fn put_back(&self, role: Role, resource: &Resource, saved: Value) -> Result<()> {
         let metadata: Meta = decode(&saved["metadata"])?;
         let api = self.host.api(resource, metadata.namespace.as_str());
-        let mut attempts = 1..ATTEMPTS;
-        let outcome = loop {
-            match self.attempt(&api, role, resource, &metadata, &saved).await {
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|it: &crate::cluster::Error| it.code() == Some(409))
-                        && attempts.next().is_some() => {}
-                outcome => {
-                    break outcome.with_context(|| {
-                        format!("cannot restore the {} {}", resource.kind, metadata.key())
-                    })?;
-                }
-            }
-        };
+        let attempt = async || self.attempt(&api, role, resource, &metadata, &saved).await;
+        let outcome = retry_on_conflict(attempt)
+            .await
+            .with_context(|| format!("cannot restore the {} {}", resource.kind, metadata.key()))?;
         *self
             .outcomes
             .borrow_mut()
@@ -194,4 +182,20 @@ fn over(role: Role, found: &Value, wanted: &Value) -> Value {
         _ => {}
     }
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_older_backup_does_not_change_where_data_is() {
+        let object = |annotations| json!({"metadata": {"annotations": annotations}});
+        let found = json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "new"});
+        let saved = json!({names::MOVING: "db", "note": "old"});
+        assert_eq!(
+            over(Role::Object, &object(found), &object(saved)),
+            object(json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "old"}))
+        );
+    }
 }
