@@ -1,6 +1,6 @@
 //! Where a workload's data is, and what `move` tells the controller about it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,10 +32,20 @@ pub struct Moved {
     pub from: String,
     pub to: String,
     pub without_data: bool,
+    /// By member: the UIDs of the claims whose data a move has carried away. Only those may be overwritten.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub copied_claims: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Moved {
     pub fn on(object: &Meta) -> Option<Self> {
         serde_json::from_str(object.annotation(names::MOVED)?).ok()
+    }
+
+    /// Whether a move has carried this claim's data out of the member.
+    pub fn has_copied(&self, member: &str, claim_uid: &str) -> bool {
+        self.copied_claims
+            .get(member)
+            .is_some_and(|it| it.contains(claim_uid))
     }
 }

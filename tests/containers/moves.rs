@@ -14,7 +14,7 @@ use crate::{
     lab::{BUSYBOX, lab},
     node::run,
     support::{Run, eventually},
-    volumes::{claim, install, offer, open_folder, workload},
+    volumes::{claim, install, offer, offer_local, open_folder, workload},
 };
 
 const ONCE: &str = "ReadWriteOnce";
@@ -165,6 +165,49 @@ fn a_stateful_set_moves_to_another_class_and_back_into_what_it_left() {
     counter.run("move statefulset db --to a --yes").ok();
     counter.expect_in("a", 2);
     assert!(!here[0].join("obsolete").exists());
+    counter.end();
+}
+
+#[test]
+#[ignore = "needs root; run .ci/containers"]
+fn a_new_claim_with_the_name_of_one_that_was_left_behind_is_not_touched() {
+    let counter = Counter::new();
+    let ns = &counter.ns;
+    for member in ["a", "b"] {
+        offer(member, ns, 1, ONCE);
+    }
+    let mut database = counter.workload(
+        "StatefulSet",
+        json!({"volumeClaimTemplates": [claim("data", ns, ONCE)]}),
+    );
+    database["spec"]["template"]["spec"]["securityContext"]["fsGroup"] = USER.into();
+    install(ns, &[database]);
+    counter.run("move statefulset db --to b --yes").ok();
+
+    let claims = lab().cluster("a").api("PersistentVolumeClaim", ns);
+    claims.delete("data-db-0");
+    claims.wait_gone("data-db-0");
+    let precious = offer_local("a", ns).join("precious");
+    fs::write(&precious, "someone else's").unwrap();
+    lab().cluster("a").create(ns, &claim("data-db-0", ns, ONCE));
+
+    counter
+        .run("move statefulset db --to a --yes")
+        .fails()
+        .says("is not empty")
+        .says("The move is undone");
+    assert_eq!(fs::read_to_string(&precious).unwrap(), "someone else's");
+    assert_eq!(fs::metadata(&precious).unwrap().gid(), 0);
+
+    fs::remove_file(&precious).unwrap();
+    counter.run("move statefulset db --to a --yes").ok();
+    counter.expect_in("a", 1);
+    assert_eq!(
+        fs::metadata(precious.with_file_name("count"))
+            .unwrap()
+            .gid(),
+        USER
+    );
     counter.end();
 }
 

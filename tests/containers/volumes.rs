@@ -22,6 +22,19 @@ pub fn offer(member: &str, class: &str, count: usize, mode: &str) -> Vec<PathBuf
     (0..count).map(make).collect()
 }
 
+/// Makes a `local` volume. Unlike a `hostPath`, it is given a Pod's `fsGroup`.
+pub fn offer_local(member: &str, class: &str) -> PathBuf {
+    let name = format!("{class}-{member}-local");
+    let folder = open_folder(&name);
+    let node = json!({"key": "kubernetes.io/hostname", "operator": "Exists"});
+    let spec = json!({
+        "storageClassName": class, "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": folder},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}},
+    });
+    lab().cluster(member).create("", &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
+    folder
+}
+
 /// A new folder that any user may write to.
 pub fn open_folder(name: &str) -> PathBuf {
     let folder = lab().folder().join(name);

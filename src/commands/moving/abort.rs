@@ -3,15 +3,14 @@
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::{
-    cargo::{Origin, volumes},
+    cargo::volumes,
     context::{Move, Sides, each},
-    movers::Role,
     record::Step,
 };
 use crate::{
     mover::Job,
     plan::{
-        data::{edit::Phase, relocation::Relocation},
+        data::{claims::uid_of, edit::Phase, mover_pod::Role, relocation::Relocation},
         preview::{Sightings, Snapshot},
     },
 };
@@ -111,10 +110,9 @@ impl Move<'_> {
         let plans = after.plans(&Sightings::default());
         let mut groups = self.survey(&plans)?.groups().await?;
         for group in &mut groups {
-            group.volumes.retain(|it| {
-                matches!(it.origin, Origin::Existing | Origin::LeftBehind)
-                    && self.record.overwritten.contains(&it.key.to_string())
-            });
+            group
+                .volumes
+                .retain(|it| self.record.overwritten.contains(uid_of(&it.destination)));
         }
         movers.image = self.image().await?;
         let cleared = async {

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::record::Record;
 use crate::{
-    api::{ObjectKey, decode, kinds},
+    api::{ObjectKey, data::Moved, decode, kinds},
     cluster::{Cluster, Ignored},
     plan::{
         LabelSet,
         data::{
-            claims::{self, Claims, class_of, name_of},
+            claims::{self, Claims, class_of, name_of, uid_of},
             relocation::{beside, copy_in},
             stop::Stop,
         },
@@ -45,7 +45,7 @@ pub enum Origin {
     ThisMove,
     Controller,
     Existing,
-    /// It holds what the workload had when it left that member.
+    /// An earlier move has copied it out of that member.
     LeftBehind,
 }
 
@@ -54,6 +54,14 @@ impl Group {
         self.volumes
             .iter()
             .any(|it| claims::is_for_one_pod(&it.source))
+    }
+
+    /// Whether a mover with the workload's `fsGroup` could change the files of a claim that is someone else's.
+    pub fn could_change_others_files(&self, own: &BTreeSet<String>) -> bool {
+        let context = self.destination_pod.security_context.as_ref();
+        let is_unknown =
+            |it: &Volume| it.origin == Origin::Existing && !own.contains(uid_of(&it.destination));
+        context.is_some_and(|it| it.fs_group.is_some()) && self.volumes.iter().any(is_unknown)
     }
 }
 
@@ -201,7 +209,7 @@ impl Survey<'_> {
             );
             let template = new_claims.template_of(name);
             let volume = self
-                .volume(planned, claim, template.map(|it| it.0), &there, was_there)
+                .volume(planned, claim, template.map(|it| it.0), &there)
                 .await;
             let volume = volume.with_context(|| format!("the claim {name:?} in {to}"))?;
             let pod_of = |copy| decode(pod_spec(target, copy).unwrap_or(&Value::Null));
@@ -259,15 +267,16 @@ impl Survey<'_> {
         source: &Claim,
         template: Option<&Claim>,
         there: &Side,
-        was_there: bool,
     ) -> Result<Volume> {
         let (name, namespace) = (name_of(source), &planned.object.metadata.namespace);
         let existing = there.claims.iter().find(|it| name_of(it) == name);
+        let last_move = Moved::on(&planned.object.metadata).unwrap_or_default();
+        let was_copied = |claim| last_move.has_copied(&self.record.relocation.to, uid_of(claim));
         let (destination, origin) = match (
             existing,
             beside(planned, self.plans, &kinds::PERSISTENT_VOLUME_CLAIM, name),
         ) {
-            (Some(claim), _) if was_there => (claim.clone(), Origin::LeftBehind),
+            (Some(claim), _) if was_copied(claim) => (claim.clone(), Origin::LeftBehind),
             (Some(claim), _) => (claim.clone(), Origin::Existing),
             (None, Some(federated)) => (
                 decode(copy_in(federated, &self.record.relocation.to)?)?,

@@ -17,13 +17,10 @@ use super::{
     streams::Refusal,
 };
 use crate::{
-    api::kinds,
-    cluster::Ignored,
-    commands::waiting::wait_until,
     manifest::Format,
     mover::{Job, Summary},
     plan::{
-        data::{edit::Phase, relocation::Relocation},
+        data::{claims::uid_of, edit::Phase, relocation::Relocation},
         preview::{Planned, Sightings, Snapshot},
     },
     system::interruption,
@@ -83,11 +80,9 @@ impl Move<'_> {
         }
         let carried = async {
             let size = self.measure(&groups, &mut sides).await?;
-            self.agree(
-                plans,
-                &groups,
-                Some(size.iter().map(|(_, it)| it.bytes).sum()),
-            )?;
+            let is_all_measured = size.len() == volumes(&groups).count();
+            let bytes = is_all_measured.then(|| size.iter().map(|(_, it)| it.bytes).sum());
+            self.agree(plans, &groups, bytes)?;
             self.copy(&groups, &size, &mut sides, outcome).await
         };
         let Err(error) = interruptible(carried).await else {
@@ -135,18 +130,16 @@ impl Move<'_> {
         let ui = &self.session.ui;
         if !self.record.is_stored() {
             let old = volumes(groups).filter(|it| it.origin == Origin::LeftBehind);
-            self.record.overwritten = old.map(|it| it.key.to_string()).collect();
+            self.record.overwritten = old.map(|it| uid_of(&it.destination).to_owned()).collect();
         }
         self.place().await?;
 
         ui.note(format_args!("Making the claims in {to}"));
-        self.make_claims(groups).await?;
-        sides.destination.start(groups).await?;
-        self.check_destination(groups, sizes, &sides.destination)
+        self.prepare_destination(groups, sizes, &mut sides.destination)
             .await?;
-        self.record
-            .overwritten
-            .extend(volumes(groups).map(|it| it.key.to_string()));
+        self.record.copied = volumes(groups)
+            .map(|it| uid_of(&it.source).to_owned())
+            .collect();
 
         if self.record.step < Step::Stopping {
             self.record.advance(&self.objects, Step::Copying).await?;
@@ -216,67 +209,6 @@ impl Move<'_> {
         self.objects
             .wait_for_controller(workloads, self.patience(), |it| it.waiting.contains(to))
             .await
-    }
-
-    async fn make_claims(&self, groups: &[Group]) -> Result<()> {
-        for Volume {
-            key,
-            destination,
-            origin,
-            ..
-        } in volumes(groups)
-        {
-            let api = self
-                .destination()?
-                .api(&kinds::PERSISTENT_VOLUME_CLAIM, key.namespace.as_str());
-            let is_there = async || {
-                if *origin != Origin::ThisMove {
-                    return Ok(api.get::<Ignored>(&key.name).await?.is_some());
-                }
-                match api.create::<Ignored>(destination).await {
-                    // Its namespace is on its way.
-                    Err(error) if error.is_not_found() => Ok(false),
-                    created => Ok(created.map(|_| true)?),
-                }
-            };
-            ensure!(
-                wait_until(self.patience(), is_there).await?,
-                "the claim {key} did not reach {}; see `kubefedctl status`",
-                self.record.relocation.to
-            );
-        }
-        Ok(())
-    }
-
-    async fn check_destination(
-        &self,
-        groups: &[Group],
-        sizes: &[(&Volume, Summary)],
-        movers: &Movers,
-    ) -> Result<()> {
-        let to = &self.record.relocation.to;
-        for (Volume { key, .. }, there) in each(volumes(groups), async |it| {
-            movers.ask(Job::Index, &it.key).await
-        })
-        .await?
-        {
-            ensure!(
-                there.files == 0 || self.record.overwritten.contains(&key.to_string()),
-                "the claim {key} in {to} is not empty, and this workload did not leave it there; empty it or delete it"
-            );
-            let needed = sizes
-                .iter()
-                .find(|(it, _)| it.key == *key)
-                .map_or(0, |(_, it)| it.bytes);
-            let room = there.free_bytes.saturating_add(there.bytes);
-            ensure!(
-                needed <= room,
-                "the claim {key} in {to} has room for {}, and needs {}; enlarge it",
-                HumanBytes(room),
-                HumanBytes(needed)
-            );
-        }
-        Ok(())
     }
 
     async fn pass<'g>(

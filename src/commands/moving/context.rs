@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     CarryFlags, Objects, PATIENCE,
     cargo::{Survey, Volume},
-    movers::{Movers, Role},
+    movers::Movers,
     record::Record,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     cluster::Cluster,
     commands::{inspect::members::Members, session::Session},
     mover::Summary,
-    plan::preview::Planned,
+    plan::{data::mover_pod::Role, preview::Planned},
 };
 
 const VOLUMES_AT_ONCE: usize = 4;

@@ -4,6 +4,7 @@ mod abort;
 mod cargo;
 mod carry;
 mod context;
+mod destination;
 pub mod mover;
 mod movers;
 mod objects;

@@ -10,14 +10,11 @@ use crate::{
     api::{ObjectKey, Partial, duration::GoDuration, kinds, names},
     cluster::{Api, Cluster},
     commands::waiting::{poll, wait_until},
-    plan::data::{claims::name_of, mover_pod::MoverPod},
+    plan::data::{
+        claims::name_of,
+        mover_pod::{MoverPod, Role},
+    },
 };
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Source,
-    Destination,
-}
 
 pub struct Movers {
     pub member: Cluster,
@@ -102,7 +99,7 @@ impl Movers {
                 .iter()
                 .map(|it| name_of(&it.source))
                 .collect::<Vec<_>>(),
-            read_only: is_source,
+            role: self.role,
             node: group.node.as_deref().filter(|_| is_source),
             image: &self.image,
             command: &command_line(None),

@@ -66,10 +66,8 @@ impl Move<'_> {
                 "Replace the files that were left behind in {to}, for good, and stop it in {from}?"
             )
         } else {
-            format!(
-                "Copy {}, and stop it in {from}?",
-                HumanBytes(bytes.unwrap_or_default())
-            )
+            let amount = bytes.map_or("its volumes".to_owned(), |it| HumanBytes(it).to_string());
+            format!("Copy {amount}, and stop it in {from}?")
         };
         ui.confirm(&question, self.flags.yes)
     }

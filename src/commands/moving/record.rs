@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Mode, Objects, Request};
 use crate::{
-    api::{federated::FederatedObject, names},
+    api::{data::Moved, federated::FederatedObject, names},
     plan::{
         data::{
             claims::Classes,
@@ -34,7 +34,9 @@ pub struct Record {
     pub without_data: bool,
     pub app: Option<(String, String)>,
     pub classes: Classes,
-    /// The destination's claims whose files may be replaced, each as `NAMESPACE/NAME`.
+    /// The UIDs of the source's claims that are carried.
+    pub copied: BTreeSet<String>,
+    /// The UIDs of the destination's claims whose files may be replaced.
     pub overwritten: BTreeSet<String>,
     /// The source's copies, as they were before they were stopped.
     pub stops: Vec<(ObjectName, Stop)>,
@@ -63,6 +65,7 @@ impl Record {
             without_data: request.mode == Mode::WithoutData,
             app: request.app.clone(),
             classes,
+            copied: BTreeSet::new(),
             overwritten: BTreeSet::new(),
             stops: Vec::new(),
             stopped_at: None,
@@ -104,6 +107,21 @@ impl Record {
     /// The label of its movers. It comes from the workload's name, so a later run finds the movers of one that was killed.
     pub fn label(&self) -> String {
         digest::of(&self.relocation.workloads.first())
+    }
+
+    /// What tells the controller that the workload may start, given what its last move has said.
+    pub fn conclusion(&self, last: Option<Moved>) -> Moved {
+        let Relocation { from, to, .. } = &self.relocation;
+        let mut copied_claims = last.unwrap_or_default().copied_claims;
+        copied_claims.remove(to);
+        copied_claims.insert(from.clone(), self.copied.clone());
+        Moved {
+            id: self.id.clone(),
+            from: from.clone(),
+            to: to.clone(),
+            without_data: self.without_data,
+            copied_claims,
+        }
     }
 
     pub fn check_that_it_is(&self, request: &Request) -> Result<()> {

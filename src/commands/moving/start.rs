@@ -5,12 +5,12 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::{carry::Outcome, context::Move, movers::Role};
+use super::{carry::Outcome, context::Move};
 use crate::{
-    api::{application::Application, clock, data::Moved, names},
+    api::{application::Application, clock, data::Moved, federated::FederatedObject, names},
     commands::{applications::follow_move, waiting::wait_until},
     plan::{
-        data::{edit::Phase, relocation::Relocation},
+        data::{edit::Phase, mover_pod::Role, relocation::Relocation},
         health::{Judge, LiveCopy, State},
     },
 };
@@ -25,16 +25,12 @@ impl Move<'_> {
             ..
         } = &record.relocation;
         self.session.ui.note(format_args!("Starting it in {to}"));
-        let moved = Moved {
-            id: record.id.clone(),
-            from: from.clone(),
-            to: to.clone(),
-            without_data: record.without_data,
+        let conclude = |object: &FederatedObject| {
+            let moved = json!(record.conclusion(Moved::on(&object.metadata)));
+            Ok(json!({"metadata": {"annotations": {names::MOVED: moved.to_string()}}}))
         };
         for name in workloads {
-            self.objects
-                .annotate(name, json!({names::MOVED: json!(moved).to_string()}))
-                .await?;
+            self.objects.edit(name, conclude).await?;
         }
         self.objects
             .bring_to(Phase::After, &record.relocation)

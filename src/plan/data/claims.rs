@@ -55,6 +55,11 @@ pub fn name_of(claim: &Claim) -> &str {
     claim.metadata.name.as_deref().unwrap_or_default()
 }
 
+/// Empty for a claim that has yet to be made.
+pub fn uid_of(claim: &Claim) -> &str {
+    claim.metadata.uid.as_deref().unwrap_or_default()
+}
+
 pub fn class_of(claim: &Claim) -> Option<&str> {
     claim.spec.as_ref()?.storage_class_name.as_deref()
 }

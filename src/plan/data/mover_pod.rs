@@ -1,7 +1,7 @@
 //! The Pod in which a mover runs. It is like the workload's own, so that it may run where those do and read what they
 //! write. It has none of their labels, so no Service or controller takes it for one of them.
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{PodSecurityContext, PodSpec};
 use serde_json::{Value, json};
 
 use crate::api::names;
@@ -10,11 +10,19 @@ pub const CONTAINER: &str = "mover";
 /// What a killed command leaves behind ends by itself.
 const LONGEST_LIFE_SECONDS: u32 = 48 * 3600;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Source,
+    /// It looks into a claim of the destination that may turn out to be someone else's.
+    Inspector,
+    Destination,
+}
+
 pub struct MoverPod<'a> {
     pub label: &'a str,
     pub workload: &'a PodSpec,
     pub claims: &'a [&'a str],
-    pub read_only: bool,
+    pub role: Role,
     /// Where the claims are mounted already.
     pub node: Option<&'a str>,
     pub image: &'a str,
@@ -33,15 +41,15 @@ pub fn index_path(claim: &str) -> String {
 impl MoverPod<'_> {
     pub fn build(&self) -> Value {
         let workload = self.workload;
+        let read_only = self.role == Role::Source;
         let mut volumes = vec![json!({"name": "indexes", "emptyDir": {}})];
         let mut mounts = vec![json!({"name": "indexes", "mountPath": index_path("")})];
         for (number, claim) in self.claims.iter().enumerate() {
             let name = format!("volume-{number}");
             // Read-only here too, or the kubelet would give every file the `fsGroup`.
-            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim, "readOnly": self.read_only}}));
-            mounts.push(
-                json!({"name": name, "mountPath": mount_path(claim), "readOnly": self.read_only}),
-            );
+            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim, "readOnly": read_only}}));
+            mounts
+                .push(json!({"name": name, "mountPath": mount_path(claim), "readOnly": read_only}));
         }
         let labels = json!({names::MOVER: self.label});
         // A local volume is made where its first Pod runs, and replicas seldom belong on one node.
@@ -57,7 +65,7 @@ impl MoverPod<'_> {
                 "serviceAccountName": workload.service_account_name,
                 "automountServiceAccountToken": false,
                 "imagePullSecrets": workload.image_pull_secrets,
-                "securityContext": workload.security_context,
+                "securityContext": self.pod_security_context(),
                 "nodeName": self.node,
                 "nodeSelector": workload.node_selector,
                 "tolerations": workload.tolerations,
@@ -77,6 +85,19 @@ impl MoverPod<'_> {
                 }],
             },
         })
+    }
+
+    /// An inspector has no `fsGroup`, for the kubelet to give to every file. It cannot mount read-only in its place: a
+    /// disk that has never been mounted must first be formatted.
+    fn pod_security_context(&self) -> Option<PodSecurityContext> {
+        let mut context = self.workload.security_context.clone()?;
+        if let Some(group) = context.fs_group.take_if(|_| self.role == Role::Inspector) {
+            context
+                .supplemental_groups
+                .get_or_insert_default()
+                .push(group);
+        }
+        Some(context)
     }
 
     /// That of the first container which mounts a claim.

@@ -44,6 +44,7 @@ impl Scene {
             from: from.into(),
             to: to.into(),
             without_data,
+            ..Moved::default()
         };
         self.object
             .metadata
