@@ -79,28 +79,30 @@ impl Scene {
 }
 
 #[test]
-fn members_soak_take_turns_and_wait_for_approval() {
-    let mut scene = Scene::new(
-        json!({"soakSeconds": 30}),
-        json!({"approval": true, "maxConcurrent": 1}),
-    );
+fn a_soak_starts_again_when_its_member_is_unready() {
+    let mut scene = Scene::new(json!({"soakSeconds": 30}), json!({}));
     assert_eq!(scene.after(0, [READY; 4]), "2111");
     scene.after(1, [READY; 4]);
     scene.after(29, [starting(), READY, READY, READY]);
     scene.after(1, [READY; 4]);
-    scene.after(29, [READY; 4]);
-    assert_eq!(
-        scene.phase(),
-        Phase::Progressing,
-        "the soak did not start again"
-    );
-    assert_eq!(
-        (scene.after(1, [READY; 4]), scene.phase()),
-        ("2111".into(), Phase::WaitingForApproval)
-    );
+    assert_eq!(scene.after(29, [READY; 4]), "2111");
+    assert_eq!(scene.after(1, [READY; 4]), "2221");
+}
 
+#[test]
+fn a_stage_waits_for_its_approval() {
+    let mut scene = Scene::new(json!({}), json!({"approval": true}));
+    scene.after(0, [READY; 4]);
+    assert_eq!(scene.after(999, [READY; 4]), "2111");
+    assert_eq!(scene.phase(), Phase::WaitingForApproval);
     scene.ledger.state.approved.insert("two".into());
-    for expected in ["2211", "2221", "2222", "2222"] {
+    assert_eq!(scene.after(1, [READY; 4]), "2221");
+}
+
+#[test]
+fn the_members_of_a_stage_take_turns() {
+    let mut scene = Scene::new(json!({}), json!({"maxConcurrent": 1}));
+    for expected in ["2111", "2211", "2221", "2222", "2222"] {
         assert_eq!(scene.after(1, [READY; 4]), expected);
     }
     assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{App, annotated, config_map, results, with};
+use super::{App, annotated, config_map, deployment, results, with};
 use crate::support::{Federation, shared};
 
 #[test]
@@ -252,4 +252,26 @@ fn it_enables_the_types_that_it_needs_and_keeps_a_crd() {
         "one=deleted widgets.example.com=kept"
     );
     assert!(app.api("a", "Widget").list().is_empty());
+}
+
+#[test]
+fn what_is_protected_while_an_apply_waits_is_not_pruned() {
+    let app = App::new(shared(), "protected");
+    app.apply("--clusters a", &[config_map("old", "1")]);
+    let apply = app
+        .feed("apply --prune --wait", &[deployment("web", "web:1", 1)])
+        .spawn();
+    let workloads = app.api("a", "Deployment");
+    let generation = workloads.wait_for("web")["metadata"]["generation"].take();
+
+    let maps = app.api("host", "FederatedConfigMap");
+    maps.merge(
+        "old",
+        json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}),
+    );
+    let ready = json!({"observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
+    workloads.merge_status("web", ready);
+    apply.wait().says("was edited meanwhile, and is left alone");
+    assert!(maps.field("old", "/metadata/deletionTimestamp").is_null());
+    assert_eq!(app.api("a", "ConfigMap").field("old", "/data/key"), "1");
 }
