@@ -92,6 +92,8 @@ pub const UNJOINING: &str = "kubefed.io/unjoining";
 
 /// Annotation on a former copy that was left running when its federated object went.
 pub const ORPHANED: &str = "kubefed.io/orphaned";
+/// Annotation on a copy that a rollout adopted. A rollback must not delete what it did not make.
+pub const ADOPTED: &str = "kubefed.io/adopted";
 
 /// Annotation on a ServiceAccount's copy to which a program added pull secrets: those that came from the template.
 pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";

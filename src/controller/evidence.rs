@@ -21,6 +21,7 @@ use crate::{
             Cause, Content, Evidence, FederatedNamespace, MemberNamespace, Owner, Removal, User,
         },
         scheduling::copy_takes_its_volumes,
+        update::was_adopted,
     },
 };
 
@@ -60,6 +61,7 @@ impl EvidenceReader {
         let namespace = &removal.owner.namespace;
         let mut evidence = Evidence {
             takes_its_volumes: copy_takes_its_volumes(copy),
+            was_adopted: was_adopted(copy),
             ..Evidence::default()
         };
         if removal.depends_on_users() {

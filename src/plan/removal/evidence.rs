@@ -29,6 +29,8 @@ pub struct Evidence {
     pub member_namespace: MemberNamespace,
     /// Whether the copy, as it really is, has its claims deleted with it.
     pub takes_its_volumes: bool,
+    /// Whether the copy was in its member before a rollout adopted it.
+    pub was_adopted: bool,
     /// What uses the copy in its member, workloads before their Pods.
     pub users: Vec<User>,
     /// What a Namespace or a CRD would take along.

@@ -236,6 +236,11 @@ impl Removal {
         if evidence.is_hosts_namespace {
             return Some(Fate::Release(Release::HostsNamespace));
         }
+        if why == Why::NotInRevision && evidence.was_adopted {
+            return Some(Fate::Release(Release::Orphan(
+                "it was there before the revision that adopted it",
+            )));
+        }
         if why == Why::NamespaceNotFederated {
             if evidence.namespaces_are_being_deleted {
                 return Some(Fate::Keep(

@@ -50,6 +50,10 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
     if proof.is_dormant() {
         leave_dormant_annotations(wanted, live, &mut body);
     }
+    if (adopting && wanted.is_staged) || was_adopted(live) {
+        let path = format!("/metadata/annotations/{}", escape(names::ADOPTED));
+        allocated::set(&mut body, &path, json!("true"));
+    }
     let mut set_by_us = body.clone();
     carry_annotations_and_finalizers(wanted, live, &ours, &mut body);
     let stays_behind = |path: &str| wanted.is_pinned(path) || left.iter().any(|left| left == path);
@@ -126,6 +130,11 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
         differs_at,
         needless,
     }
+}
+
+/// Whether a copy was in its member before a rollout adopted it.
+pub fn was_adopted(copy: &Value) -> bool {
+    copy["metadata"]["annotations"][names::ADOPTED] == "true"
 }
 
 /// Does to `stringData` what the server does, so that the body can be compared with the live Secret.

@@ -1,4 +1,4 @@
-//! What autoscalers and restarts add to a wanted copy.
+//! What autoscalers, rollouts and restarts add to a wanted copy.
 
 use serde_json::json;
 
@@ -33,6 +33,7 @@ impl Wanted {
     }
 
     pub(super) fn finished(mut self, plan: &Plan, subject: &Subject, member: &Member) -> Self {
+        self.is_staged = plan.staging.is_some();
         // A count of 0 is how a member without a share is stopped.
         if plan.is_autoscaled && self.object.pointer(REPLICAS) != Some(&json!(0)) {
             self.is_autoscaled = true;

@@ -51,6 +51,8 @@ pub struct Wanted {
     /// Whether an autoscaler sets its count. None raises a count of 0, so that is not left to it.
     pub is_autoscaled: bool,
     pub restarts_on_change: bool,
+    /// Whether a rollout brings it, and so could take it back.
+    pub is_staged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -241,6 +243,7 @@ impl Wanted {
             handed_over,
             is_autoscaled: false,
             restarts_on_change: false,
+            is_staged: false,
         };
         wanted
             .seal(subject)

@@ -58,6 +58,7 @@ pub fn wrap(
     }
     kept.labels.remove(names::MANAGED);
     kept.annotations.remove(names::ORPHANED);
+    kept.annotations.remove(names::ADOPTED);
     kept.annotations.remove(names::OUR_PULL_SECRETS);
     strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
     if kind.target.is(&kinds::SECRET) {

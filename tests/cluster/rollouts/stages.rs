@@ -180,3 +180,40 @@ fn a_rollback_brings_back_what_was_pruned_takes_back_what_was_new_and_reruns_no_
     }
     app.run("diff").ok();
 }
+
+#[test]
+fn going_back_deletes_no_object_that_the_revision_only_adopted() {
+    let app = Staged::new("adopted", &[config_map("settings", "1")], json!({}));
+    let maps = app.api("a", "ConfigMap");
+    let theirs = app
+        .fleet
+        .cluster("a")
+        .create(&app.namespace, &config_map("theirs", "old"));
+    let release = |value| ["settings", "theirs", "new"].map(|name| config_map(name, value));
+    // The second write must not forget what the first has found.
+    for (revision, value) in [(2, "2"), (3, "3")] {
+        app.apply("", &release(value));
+        app.expect("WaitingForApproval", revision);
+        assert_eq!(maps.field("theirs", "/data/key"), value);
+    }
+    app.run("diff").ok();
+
+    app.rollout("undo").ok();
+    eventually_eq("the copies", ["settings"], || {
+        app.api("a", "ConfigMap")
+            .labelled("kubefed.io/managed")
+            .names()
+    });
+    assert!(maps.get("new").is_none());
+    assert_eq!(
+        maps.field("theirs", "/metadata/uid"),
+        theirs["metadata"]["uid"]
+    );
+
+    app.apply("--prune --wait", &[config_map("settings", "1")]);
+    app.api("host", "FederatedConfigMap").wait_gone("theirs");
+    assert_eq!(
+        maps.field("theirs", "/metadata/uid"),
+        theirs["metadata"]["uid"]
+    );
+}
