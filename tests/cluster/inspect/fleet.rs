@@ -25,8 +25,9 @@ fn get_shows_any_type_and_hides_the_values_of_secrets() {
             json!({"name": "login", "labels": {"in": member}, "annotations": {"copy": "hunter2"}});
         fed.cluster(member).create(&ns, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"password": "hunter2"}}));
     }
+    // The label leaves out the token that Kubernetes made for each ServiceAccount until 1.24.
     let lines = [
-        "get secrets",
+        "get secrets -l in",
         "get secret/login --cluster c --no-headers",
         "get secrets -l in=a -o name",
         "get pods",
@@ -37,7 +38,10 @@ fn get_shows_any_type_and_hides_the_values_of_secrets() {
     ];
     assert_transcript!("get", fed, &ns, lines);
 
-    let get = |flags: &str| fed.kubefedctl(&format!("get secrets -n {ns} {flags}")).ok();
+    let get = |flags: &str| {
+        fed.kubefedctl(&format!("get secrets -l in -n {ns} {flags}"))
+            .ok()
+    };
     for flags in ["-o json", "-o yaml"] {
         let text = get(flags).stdout;
         assert!(

@@ -13,10 +13,16 @@ fn divided() -> Value {
     json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "PropagatedPolicy", "metadata": {"name": "divided"}, "spec": spec})
 }
 
-fn autoscaler(min: u32, max: u32) -> Value {
+/// The newest that the first member serves. Version 2 came with Kubernetes 1.23.
+fn autoscaling_version(fed: &Federation) -> &'static str {
+    let newest = fed.cluster("a").get("/apis/autoscaling/v2");
+    if newest.is_ok() { "v2" } else { "v1" }
+}
+
+fn autoscaler(version: &str, min: u32, max: u32) -> Value {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
     let spec = json!({"scaleTargetRef": target, "minReplicas": min, "maxReplicas": max});
-    json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}, "spec": spec})
+    json!({"apiVersion": format!("autoscaling/{version}"), "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}, "spec": spec})
 }
 
 fn counts(app: &App, kind: &str, pointer: &str) -> [Value; 2] {
@@ -59,6 +65,11 @@ fn kubectl_scales_the_total_and_an_apply_without_a_count_keeps_it() {
 #[test]
 fn an_autoscaler_is_divided_like_its_workload_and_moves_within_its_share() {
     let mut fed = Federation::of(&["a", "b"]).nodes().patient().start();
+    let version = autoscaling_version(&fed);
+    if version == "v1" {
+        fed.kubefedctl("enable horizontalpodautoscalers --version v1")
+            .ok();
+    }
     let app = App::new(&fed, "auto");
     let bounds = |app: &App| {
         ["min", "max"].map(|bound| {
@@ -71,7 +82,11 @@ fn an_autoscaler_is_divided_like_its_workload_and_moves_within_its_share() {
     };
     app.apply(
         "--wait",
-        &[deployment("web", "web:1", 3), divided(), autoscaler(6, 12)],
+        &[
+            deployment("web", "web:1", 3),
+            divided(),
+            autoscaler(version, 6, 12),
+        ],
     );
     assert_eq!(bounds(&app), [[4, 2], [8, 4]]);
     // The members' own autoscalers raise the counts to their minimums.
@@ -145,7 +160,16 @@ fn status_says_that_a_division_wins_and_names_the_fight() {
             .contains("left to the member")
     );
 
-    fed.cluster("a").create(ns, &autoscaler(5, 9));
+    fed.cluster("a")
+        .create(ns, &autoscaler(autoscaling_version(fed), 5, 9));
+    // That version does not record who scaled an object.
+    if fed.cluster("a").get("/version").unwrap()["minor"] == "21" {
+        app.api("a", "Deployment")
+            .wait_until("web", "be scaled back", |it| {
+                it["metadata"]["generation"].as_i64() >= Some(3) && it["spec"]["replicas"] == 2
+            });
+        return;
+    }
     objects.wait_until("web", "name the fight", |it| {
         it["status"]["clusters"][0]["status"] == "FieldConflict"
     });
