@@ -3,7 +3,7 @@
 use std::{
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde_json::{Value, json};
@@ -14,10 +14,13 @@ use crate::lab::lab;
 pub fn offer(member: &str, class: &str, count: usize, mode: &str) -> Vec<PathBuf> {
     let make = |number| {
         let name = format!("{class}-{member}-{number}");
-        let folder = open_folder(&name);
-        let spec = json!({"storageClassName": class, "capacity": {"storage": "10Gi"}, "accessModes": [mode], "hostPath": {"path": folder}});
-        lab().cluster(member).create("", &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
-        folder
+        volume(
+            member,
+            &name,
+            class,
+            mode,
+            |folder| json!({"hostPath": {"path": folder}}),
+        )
     };
     (0..count).map(make).collect()
 }
@@ -25,12 +28,29 @@ pub fn offer(member: &str, class: &str, count: usize, mode: &str) -> Vec<PathBuf
 /// Makes a `local` volume. Unlike a `hostPath`, it is given a Pod's `fsGroup`.
 pub fn offer_local(member: &str, class: &str) -> PathBuf {
     let name = format!("{class}-{member}-local");
-    let folder = open_folder(&name);
     let node = json!({"key": "kubernetes.io/hostname", "operator": "Exists"});
-    let spec = json!({
-        "storageClassName": class, "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": folder},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}},
-    });
+    let affinity = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}});
+    volume(
+        member,
+        &name,
+        class,
+        "ReadWriteOnce",
+        |folder| json!({"local": {"path": folder}, "nodeAffinity": affinity}),
+    )
+}
+
+/// `source` gives the fields of the spec that say where its folder is.
+fn volume(
+    member: &str,
+    name: &str,
+    class: &str,
+    mode: &str,
+    source: impl FnOnce(&Path) -> Value,
+) -> PathBuf {
+    let folder = open_folder(name);
+    let mut spec =
+        json!({"storageClassName": class, "capacity": {"storage": "10Gi"}, "accessModes": [mode]});
+    json_patch::merge(&mut spec, &source(&folder));
     lab().cluster(member).create("", &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
     folder
 }

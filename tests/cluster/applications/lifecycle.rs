@@ -262,15 +262,14 @@ fn what_is_protected_while_an_apply_waits_is_not_pruned() {
         .feed("apply --prune --wait", &[deployment("web", "web:1", 1)])
         .spawn();
     let workloads = app.api("a", "Deployment");
-    let generation = workloads.wait_for("web")["metadata"]["generation"].take();
+    workloads.wait_for("web");
 
     let maps = app.api("host", "FederatedConfigMap");
     maps.merge(
         "old",
         json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}),
     );
-    let ready = json!({"observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
-    workloads.merge_status("web", ready);
+    workloads.set_ready("web", 1);
     apply.wait().says("was edited meanwhile, and is left alone");
     assert!(maps.field("old", "/metadata/deletionTimestamp").is_null());
     assert_eq!(app.api("a", "ConfigMap").field("old", "/data/key"), "1");

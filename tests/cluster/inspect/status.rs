@@ -22,12 +22,7 @@ fn screen(fed: &Federation, ns: &str, words: &str) -> String {
 fn make_ready(fed: &Federation, ns: &str, member: &str) {
     let api = fed.cluster(member).api("Deployment", ns);
     let copy = api.wait_for("web");
-    let count = &copy["spec"]["replicas"];
-    let counts = json!({
-        "observedGeneration": copy["metadata"]["generation"],
-        "replicas": count, "readyReplicas": count, "updatedReplicas": count, "availableReplicas": count,
-    });
-    api.merge_status("web", counts);
+    api.set_ready("web", copy["spec"]["replicas"].as_i64().unwrap());
 }
 
 #[test]

@@ -120,14 +120,8 @@ impl Scene {
     /// Does the work of a member's own controllers and Nodes.
     pub fn set_ready(&self, member: &str, kind: &str, name: &str, ready: i64) {
         let copies = self.cluster(member).api(kind, &self.ns);
-        let copy = copies.wait_for(name);
-        let asked = &copy["spec"]["replicas"];
-        let status = json!({
-            "observedGeneration": copy["metadata"]["generation"],
-            "replicas": asked, "updatedReplicas": asked,
-            "readyReplicas": ready, "availableReplicas": ready,
-        });
-        copies.merge_status(name, status);
+        copies.wait_for(name);
+        copies.set_ready(name, ready);
     }
 
     /// Makes this many replicas ready in each of the members, and waits until the host knows.

@@ -123,13 +123,7 @@ impl<'a> App<'a> {
 
     /// Does the work of a member's own controllers and Nodes.
     fn set_ready(&self, member: &str, ready: i64) {
-        let copy = self.copies(member).require(self.name);
-        let asked = &copy["spec"]["replicas"];
-        let status = json!({
-            "observedGeneration": copy["metadata"]["generation"],
-            "replicas": asked, "updatedReplicas": asked, "readyReplicas": ready, "availableReplicas": ready,
-        });
-        self.copies(member).merge_status(self.name, status);
+        self.copies(member).set_ready(self.name, ready);
     }
 }
 

@@ -374,6 +374,18 @@ impl Api {
         self.merge(&format!("{name}/status"), json!({"status": status}))
     }
 
+    /// Stands in for a workload's controller: all replicas are updated, and this many are ready.
+    #[track_caller]
+    pub fn set_ready(&self, name: &str, ready: i64) {
+        let copy = self.require(name);
+        let asked = &copy["spec"]["replicas"];
+        let status = json!({
+            "observedGeneration": copy["metadata"]["generation"],
+            "replicas": asked, "updatedReplicas": asked, "readyReplicas": ready, "availableReplicas": ready,
+        });
+        self.merge_status(name, status);
+    }
+
     /// Asks for the deletion, and does not wait for finalizers.
     #[track_caller]
     pub fn delete(&self, name: &str) {
