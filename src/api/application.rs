@@ -96,6 +96,10 @@ pub struct Memory {
     /// The digest of the upgrade-only hooks that the first apply left out.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub deferred_hooks: String,
+    /// The digest of what the last apply has yet to prune. An apply that wants otherwise has to change the record for
+    /// that, even if it writes no object, and so stops the one that waits.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub pending_prunes: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied_at: Option<Timestamp>,
 }

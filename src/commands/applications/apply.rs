@@ -190,10 +190,11 @@ impl Apply<'_> {
             let awaited = prepared
                 .pruned()
                 .filter(|it| self.args.wait && it.is_federated() && prepared.has_writes());
+            let pruned = awaited.chain(prepared.pruned_propagation_policies());
             let marks = prepared
                 .to_retire()
                 .map(|it| (it, names::RETIRED))
-                .chain(awaited.map(|it| (it, names::PRUNED)));
+                .chain(pruned.map(|it| (it, names::PRUNED)));
             for (stored, annotation) in marks {
                 marks::flag(host, &prepared.record.app, stored, annotation).await?;
             }
@@ -252,6 +253,9 @@ impl Apply<'_> {
             Ok(())
         };
         let pruned = lock.hold(self.host, prune_all).await;
+        if pruned.is_ok() {
+            lock.record.memory.pending_prunes.clear();
+        }
         let released = lock.release().await;
         pruned.and(released).map(drop)
     }

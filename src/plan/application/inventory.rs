@@ -71,17 +71,10 @@ impl Inventory {
             .filter(|it| record.owns(&it.resource, &it.metadata))
     }
 
-    /// The federated objects in a namespace that are not the application's, and are there to stay.
-    pub fn strangers_in<'a>(
-        &'a self,
-        namespace: &'a str,
-        record: &'a Record,
-    ) -> impl Iterator<Item = &'a Stored> {
+    /// The federated objects that are not the application's, and are there to stay.
+    pub fn strangers<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Stored> {
         self.0.values().filter(move |it| {
-            it.metadata.namespace == namespace
-                && it.is_federated()
-                && !it.metadata.is_terminating()
-                && !record.app.owns(&it.metadata)
+            it.is_federated() && !it.metadata.is_terminating() && !record.app.owns(&it.metadata)
         })
     }
 }

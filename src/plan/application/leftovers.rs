@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inventory::{Inventory, Stored};
 use crate::{
-    api::{application::Record, kinds, names, rollout, type_config::FederatedType},
+    api::{Resource, application::Record, kinds, names, rollout, type_config::FederatedType},
     plan::{
+        digest,
         scheduling::copy_takes_its_volumes,
         waves,
         wrapping::{Catalog, Product},
@@ -31,6 +32,15 @@ impl Leftover {
             .filter(|it| it.fate == Fate::Pruned)
             .map(|it| &it.stored)
     }
+
+    /// Empty if nothing is pruned.
+    pub fn digest_of_pruned(all: &[Self]) -> String {
+        let uids: Vec<_> = Self::pruned(all).map(|it| &it.metadata.uid).collect();
+        if uids.is_empty() {
+            return String::new();
+        }
+        digest::of(&uids)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +48,33 @@ pub enum Fate {
     Pruned,
     /// With the reason.
     Kept(String),
+}
+
+/// The federated objects whose copies a member deletes together with a Namespace or a CRD.
+pub enum Contents<'a> {
+    InNamespace(&'a str),
+    OfType(&'a Resource),
+}
+
+impl<'a> Contents<'a> {
+    pub fn of(container: &'a Stored, types: &'a [FederatedType]) -> Option<Self> {
+        let kind = types
+            .iter()
+            .find(|kind| kind.federated.is(&container.resource))?;
+        if kind.is_namespaces() {
+            return Some(Self::InNamespace(&container.metadata.namespace));
+        }
+        let mut defined = types.iter().filter(|_| kind.target.is(&kinds::CRD));
+        let defined = defined.find(|it| it.target.to_string() == container.metadata.name)?;
+        Some(Self::OfType(&defined.federated))
+    }
+
+    fn has(&self, resource: &Resource, namespace: &str) -> bool {
+        match self {
+            Self::InNamespace(name) => *name == namespace,
+            Self::OfType(federated) => federated.is(resource),
+        }
+    }
 }
 
 /// `input` is empty when the whole application goes. What is already being deleted is left out.
@@ -59,16 +96,14 @@ pub fn leftovers(
             .any(|it| it["metadata"]["annotations"][names::HELM_RESOURCE_POLICY] == "keep");
         let holds_data = kind.is_some_and(|kind| kinds::holds_data(&kind.target))
             || copy_takes_its_volumes(template);
-        let namespace = &stored.metadata.namespace;
-        let still_holds = || {
-            let stays = input
+        let still_holds = |contents: Contents| {
+            let of_input = input
                 .iter()
-                .find(|it| it.key().namespace == *namespace)
-                .map(Product::label);
-            stays.or_else(|| {
+                .find(|it| contents.has(&it.resource, &it.key().namespace));
+            of_input.map(Product::label).or_else(|| {
                 inventory
-                    .strangers_in(namespace, record)
-                    .next()
+                    .strangers(record)
+                    .find(|it| contents.has(&it.resource, &it.metadata.namespace))
                     .map(Stored::title)
             })
         };
@@ -82,10 +117,7 @@ pub fn leftovers(
             Pruning::AllButData if asks_to_stay => {
                 "it has helm.sh/resource-policy: keep; --delete-data removes it".to_owned()
             }
-            _ => match kind
-                .filter(|kind| kind.is_namespaces())
-                .and_then(|_| still_holds())
-            {
+            _ => match Contents::of(stored, types).and_then(still_holds) {
                 Some(content) => format!("it still holds {content}"),
                 None => return Fate::Pruned,
             },

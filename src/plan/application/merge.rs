@@ -149,7 +149,8 @@ fn updated(product: &Product, notes: &Notes, stored: &Value, applied: &Applied) 
         PlacedBy::Default if before.placement.is_empty() => {
             stored_placement.is_null() || *stored_placement == everywhere()
         }
-        PlacedBy::Memory | PlacedBy::Default => before.placement != applied.placement,
+        // So does one whose placement was edited since the last apply.
+        PlacedBy::Default => before.placement == digest::of(stored_placement),
     };
     if takes_placement && !has_preference {
         follow(

@@ -13,6 +13,6 @@ mod release;
 mod tests;
 
 pub use inventory::{Inventory, Stored};
-pub use leftovers::{Fate, Leftover, Pruning, deletion_order, leftovers};
+pub use leftovers::{Contents, Fate, Leftover, Pruning, deletion_order, leftovers};
 pub use placement::{Stated, check_namespace};
 pub use release::{Release, Request};

@@ -13,7 +13,7 @@ use crate::{
     },
     plan::{
         scheduling::{Policies, dependencies},
-        wrapping::Product,
+        wrapping::{ObjectId, Product},
     },
 };
 
@@ -37,11 +37,20 @@ impl Stated {
     }
 }
 
+/// The objects that a workload's Pods name, each by its target's kind and its key.
+pub fn named_by((workload, target): (&Product, &Resource)) -> Vec<ObjectId> {
+    let named = dependencies(target, &workload.object["spec"]["template"]).into_iter();
+    let namespace = workload.key().namespace;
+    named
+        .map(|(target, name)| (target.to_string(), ObjectKey::new(&namespace, &name)))
+        .collect()
+}
+
 /// The objects that a policy places, and those that their Pods take along; each by its target's kind and its key.
 pub fn left_to_policies<'a>(
     objects: impl Iterator<Item = (&'a Product, &'a Resource)>,
     policies: &Policies,
-) -> BTreeSet<(String, ObjectKey)> {
+) -> BTreeSet<ObjectId> {
     let mut left = BTreeSet::new();
     for (product, target) in objects.filter(|_| !policies.propagation.is_empty()) {
         let object = FederatedObject {
@@ -53,27 +62,16 @@ pub fn left_to_policies<'a>(
         };
         left.insert((target.to_string(), product.key()));
         if policy.spec.propagate_dependencies {
-            let named = dependencies(target, &product.object["spec"]["template"]).into_iter();
-            let namespace = &object.metadata.namespace;
-            left.extend(
-                named.map(|(target, name)| (target.to_string(), ObjectKey::new(namespace, &name))),
-            );
+            left.extend(named_by((product, target)));
         }
     }
     left
 }
 
-/// Whether a stored object is placed by something that this apply cannot see: a workload of another application, or a
-/// policy that the user may not read.
-pub fn is_placed_from_outside(stored: &Value, sees_all_policies: bool) -> bool {
-    let is_taken_along = || {
-        outline(stored)
-            .status
-            .clusters
-            .iter()
-            .any(|it| !it.needed_by.is_empty())
-    };
-    stored["spec"]["placement"].is_null() && (!sees_all_policies || is_taken_along())
+/// Whether a stored object is taken along by a workload, and has no placement of its own.
+pub fn is_taken_along(stored: &Value) -> bool {
+    let entries = || outline(stored).status.clusters.into_iter();
+    stored["spec"]["placement"].is_null() && entries().any(|it| !it.needed_by.is_empty())
 }
 
 /// Refuses a placement of a namespace that would take other people's objects out of a member.
@@ -90,8 +88,8 @@ pub fn check_namespace(
     };
     let adopted: BTreeSet<_> = products.iter().map(Product::id).collect();
     for stranger in inventory
-        .strangers_in(namespace, record)
-        .filter(|it| !adopted.contains(&it.id()))
+        .strangers(record)
+        .filter(|it| it.metadata.namespace == namespace && !adopted.contains(&it.id()))
     {
         let status = outline(&stranger.object).status;
         let mut left_out = members

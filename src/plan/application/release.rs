@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     hooks::{Occasion, Role, Timing, timing},
     inventory::{Inventory, Stored, outline},
-    placement::{Stated, is_placed_from_outside, left_to_policies},
+    placement::{Stated, is_taken_along, left_to_policies, named_by},
 };
 use crate::{
     api::{
@@ -76,8 +76,7 @@ pub(super) struct Notes {
 pub(super) enum PlacedBy {
     /// Its manifest, or the flags of this apply.
     Statement,
-    /// The flags of an earlier apply.
-    Memory,
+    /// The flags of an earlier apply, a policy, or nothing.
     Default,
 }
 
@@ -228,9 +227,8 @@ impl Release {
         };
         let states_its_own =
             product.wrapped_as.is_none() && !product.object["spec"]["placement"].is_null();
-        let placed_by = match (request.stated, &self.memory.placement) {
-            (Stated::Nothing, Some(_)) if !states_its_own => PlacedBy::Memory,
-            (Stated::Nothing, None) if !states_its_own => PlacedBy::Default,
+        let placed_by = match request.stated {
+            Stated::Nothing if !states_its_own => PlacedBy::Default,
             _ => PlacedBy::Statement,
         };
         if product.wrapped_as.is_some() {
@@ -255,14 +253,18 @@ impl Release {
             .products
             .iter()
             .filter_map(|it| Some((it, target_of(it, request.types)?)));
+        let named: BTreeSet<_> = federated.clone().flat_map(named_by).collect();
         let left = left_to_policies(federated, request.policies);
         for product in &mut self.products {
             let Some(target) = target_of(product, request.types) else {
                 continue;
             };
+            let id = (target.to_string(), product.key());
             let stored = request.inventory.get(product);
-            let is_left = left.contains(&(target.to_string(), product.key()))
-                || stored.is_some_and(|it| is_placed_from_outside(it, request.sees_all_policies));
+            let may_have_hidden_policy = !request.sees_all_policies
+                && stored.is_some_and(|it| it["spec"]["placement"].is_null());
+            let serves_only_others = !named.contains(&id) && stored.is_some_and(is_taken_along);
+            let is_left = left.contains(&id) || may_have_hidden_policy || serves_only_others;
             let placement = match &self.memory.placement {
                 _ if !product.object["spec"]["placement"].is_null() => continue,
                 Some(placement) => json!(placement),

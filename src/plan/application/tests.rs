@@ -216,6 +216,27 @@ fn a_remembered_placement_covers_new_objects_and_undoes_no_move() {
 }
 
 #[test]
+fn a_remembered_placement_moves_neither_what_is_adopted_nor_what_was_edited() {
+    let (mut host, listed) = (Host::new(), |name| json!(Placement::named([name])));
+    let all = [map("plain"), map("edited"), map("adopted")];
+    host.apply(Stated::Members(Placement::named(["a"])), &all.each_ref());
+    host.edit(&all[1], json!({"spec": {"placement": listed("b")}}));
+    let of_no_application = json!({"labels": null, "annotations": null});
+    host.edit(
+        &all[2],
+        json!({"metadata": of_no_application, "spec": {"placement": listed("b")}}),
+    );
+
+    // As `move --app` leaves it.
+    host.record.memory.placement = Some(Placement::named(["c"]));
+    host.apply(Stated::Nothing, &all.each_ref());
+    let placements = all
+        .each_ref()
+        .map(|it| host.stored(it)["spec"]["placement"].clone());
+    assert_eq!(placements, ["c", "b", "b"].map(listed));
+}
+
+#[test]
 fn what_a_policy_places_or_takes_along_gets_no_placement() {
     let mut host = Host::new();
     let spec = json!({"resourceSelectors": [{"kind": "FederatedDeployment"}], "propagateDependencies": true});

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{App, annotated, config_map, deployment, results, with};
+use super::{App, annotated, config_map, deployment, mounting, results, with};
 use crate::support::{Federation, shared};
 
 #[test]
@@ -141,15 +141,18 @@ fn every_bad_document_is_named_and_nothing_is_written() {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: wave, annotations: {kubefed.io/wave: soon}}}
 ---
 {apiVersion: core.kubefed.io/v1beta1, kind: KubeFedCluster, metadata: {name: a}}
+---
+{apiVersion: types.kubefed.io/v1beta1, kind: FederatedConfigMap, metadata: {name: list}, spec: [template]}
 ";
     let output = app.run("apply -f -").stdin(manifests).fails();
     for text in [
-        "5 faults",
+        "6 faults",
         "stdin:3: ",
         "stdin:5: ",
         "stdin:7: ",
         "stdin:9: ",
         "stdin:11: ",
+        "stdin:13: ",
     ] {
         output.says(text);
     }
@@ -247,6 +250,20 @@ fn it_enables_the_types_that_it_needs_and_keeps_a_crd() {
         "one=created widgets.example.com=created"
     );
     app.feed("diff", &input).ok();
+
+    // Deleting a CRD deletes its objects, whoever has made them.
+    app.feed("apply --prune --delete-data", &input[..1])
+        .ok()
+        .says("it still holds FederatedWidget");
+    let guest = App::new(&fed, "guest");
+    guest.apply("", &input[..1]);
+    app.run("delete --delete-data --dry-run")
+        .ok()
+        .says(&format!(
+            "it still holds FederatedWidget {}",
+            guest.namespace
+        ));
+
     assert_eq!(
         results(&app.run("delete --yes -o json").ok().json()),
         "one=deleted widgets.example.com=kept"
@@ -273,4 +290,44 @@ fn what_is_protected_while_an_apply_waits_is_not_pruned() {
     apply.wait().says("was edited meanwhile, and is left alone");
     assert!(maps.field("old", "/metadata/deletionTimestamp").is_null());
     assert_eq!(app.api("a", "ConfigMap").field("old", "/data/key"), "1");
+}
+
+#[test]
+fn an_apply_that_only_prunes_gives_way_to_its_revert() {
+    let app = App::new(shared(), "reverted");
+    let both = [deployment("web", "web:1", 1), config_map("old", "1")];
+    app.apply("--clusters a", &both);
+    let mut pruning = app.feed("apply --prune --wait", &both[..1]).spawn();
+    pruning.wait_for("web unchanged");
+
+    app.apply("--prune", &both);
+    let workloads = app.api("a", "Deployment");
+    workloads.wait_for("web");
+    workloads.set_ready("web", 1);
+    pruning.wait().says("so nothing was pruned");
+    let maps = app.api("host", "FederatedConfigMap");
+    assert!(maps.field("old", "/metadata/deletionTimestamp").is_null());
+}
+
+#[test]
+fn with_its_policy_pruned_a_workload_and_what_it_took_along_go_where_the_preview_says() {
+    let app = App::new(shared(), "unruled");
+    let spec = json!({"resourceSelectors": [{"kind": "FederatedDeployment"}], "propagateDependencies": true, "placement": {"clusters": [{"name": "a"}]}});
+    let input = [
+        mounting(deployment("web", "web:1", 0), "settings"),
+        config_map("settings", "1"),
+        json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "PropagatedPolicy", "metadata": {"name": "web"}, "spec": spec}),
+    ];
+    app.apply("", &input);
+    app.api("host", "FederatedConfigMap")
+        .wait_until("settings", "be taken along", |it| {
+            it["status"].to_string().contains("neededBy")
+        });
+
+    let preview = app.feed("diff --prune", &input[..2]).exits(1);
+    preview.says("# b: Deployment").says("# b: ConfigMap");
+    // The policy is deleted only after the wait, which lasts until the workload is ready in all members.
+    let _waiting = app.feed("apply --prune --wait", &input[..2]).spawn();
+    app.api("b", "Deployment").wait_for("web");
+    app.api("b", "ConfigMap").wait_for("settings");
 }

@@ -1,6 +1,6 @@
 //! Reading what the host holds of an application and around it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -9,10 +9,13 @@ use crate::{
     api::{Resource, application::Record},
     commands::types::storing::{Store, in_parallel},
     plan::{
-        application::{Inventory, Stored},
+        application::{Contents, Inventory, Stored},
         wrapping::Product,
     },
 };
+
+/// By type and namespace, each with the version to list it in.
+type Places = BTreeMap<(String, String), Resource>;
 
 /// One list for each type and namespace that the input or the record has.
 pub async fn take_inventory(
@@ -30,8 +33,7 @@ pub async fn take_inventory(
         .filter(|resource| record.has_kind(resource))
         .collect();
 
-    // By type and namespace, each with the version to list it in.
-    let mut places = BTreeMap::<(String, String), Resource>::new();
+    let mut places = Places::new();
     let mut add = |resource: &Resource, namespace: &str| {
         let namespace = if resource.namespaced { namespace } else { "" };
         places.insert(
@@ -69,6 +71,23 @@ pub async fn take_inventory(
         add(&product.resource, &product.key().namespace);
     }
 
+    let mut inventory = Inventory::default();
+    list(store, &places, &mut inventory).await?;
+
+    // What becomes of a CRD that has left the input bears on its objects in all namespaces.
+    let ids: BTreeSet<_> = products.iter().map(Product::id).collect();
+    let leftovers = inventory
+        .owned_by(record)
+        .filter(|it| !ids.contains(&it.id()));
+    let defined = leftovers.filter_map(|it| match Contents::of(it, &store.types.configured)? {
+        Contents::OfType(kind) => Some(((kind.to_string(), String::new()), kind.clone())),
+        Contents::InNamespace(_) => None,
+    });
+    list(store, &defined.collect(), &mut inventory).await?;
+    Ok(inventory)
+}
+
+async fn list(store: &Store<'_>, places: &Places, inventory: &mut Inventory) -> Result<()> {
     let lists = places.iter().map(async |((_, namespace), resource)| {
         let objects: Vec<Value> = store
             .host
@@ -80,13 +99,11 @@ pub async fn take_inventory(
             .map(|object| Stored::new(resource, object))
             .collect::<Result<Vec<_>>>()
     });
-    let mut inventory = Inventory::default();
     in_parallel(&store.session.ui, "Reading the host", lists, |objects| {
         objects?
             .into_iter()
             .for_each(|stored| inventory.add(stored));
         Ok(())
     })
-    .await?;
-    Ok(inventory)
+    .await
 }

@@ -139,6 +139,7 @@ impl Prepared {
             policies: &policies,
             sees_all_policies,
         });
+        release.memory.pending_prunes = Leftover::digest_of_pruned(&leftovers);
         release
             .faults
             .drain(..)
@@ -204,6 +205,11 @@ impl Prepared {
 
     pub fn pruned(&self) -> impl Iterator<Item = &Stored> {
         Leftover::pruned(&self.leftovers)
+    }
+
+    /// The input is placed as if these were gone already.
+    pub fn pruned_propagation_policies(&self) -> impl Iterator<Item = &Stored> {
+        self.pruned().filter(|it| places_objects(&it.resource))
     }
 
     /// The leftovers that the input would otherwise wait for.
@@ -278,6 +284,10 @@ async fn unfederated_namespaces(store: &Store<'_>, products: &[Product]) -> Resu
     Ok(missing)
 }
 
+fn places_objects(resource: &Resource) -> bool {
+    resource.is(&kinds::PROPAGATED_POLICY) || resource.is(&kinds::CLUSTER_PROPAGATED_POLICY)
+}
+
 /// The propagation policies once the apply is done, and whether the user may read them all.
 async fn policies(
     store: &Store<'_>,
@@ -306,11 +316,7 @@ async fn policies(
     for stored in Leftover::pruned(leftovers) {
         all.remove(&stored.id());
     }
-    let kinds = [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY];
-    for product in products
-        .iter()
-        .filter(|it| kinds.iter().any(|kind| kind.is(&it.resource)))
-    {
+    for product in products.iter().filter(|it| places_objects(&it.resource)) {
         // The host says what is wrong with one that cannot be read.
         all.extend(
             decode(&product.object)

@@ -152,6 +152,12 @@ impl<'a> Converter<'a> {
             .as_ref()
             .filter(|_| sources::is_federated(document.kind(), &document.object));
         let mut object = Value::from(document.object);
+        ensure!(
+            object["spec"].is_object() || object["spec"].is_null(),
+            "the spec of {} {:?} is not a map of fields; check its indentation and dashes",
+            resource.kind,
+            meta.name
+        );
         let own = if resource.kind == "FederatedNamespace" {
             Some(meta.name.as_str())
         } else {
