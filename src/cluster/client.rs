@@ -4,11 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use bytes::Bytes;
-use http::{Method, Request, Response, header};
+use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     Cause, Error,
@@ -97,6 +97,34 @@ impl Cluster {
                     permission.await?;
                 }
                 inner(request).await
+            })
+        });
+        Self { transport, ..self }
+    }
+
+    /// Answers a 401 by connecting anew and sending the request once more, for credentials that someone else renews.
+    pub fn reconnecting<Connection>(
+        self,
+        connect: impl Fn() -> Connection + Send + Sync + 'static,
+    ) -> Self
+    where
+        Connection: Future<Output = Result<Self>> + Send + 'static,
+    {
+        let shared = Arc::new((Mutex::new(self.transport.clone()), connect));
+        let transport: Transport = Arc::new(move |request| {
+            let shared = shared.clone();
+            Box::pin(async move {
+                let (current, connect) = &*shared;
+                let send = current.lock().await.clone();
+                let reply = send(request.clone()).await?;
+                if reply.status() != StatusCode::UNAUTHORIZED {
+                    return Ok(reply);
+                }
+                let Ok(Self { transport, .. }) = connect().await else {
+                    return Ok(reply);
+                };
+                *current.lock().await = transport.clone();
+                transport(request).await
             })
         });
         Self { transport, ..self }

@@ -24,6 +24,7 @@ use crate::{
         type_config::{FederatedType, TypeConfig},
     },
     cluster::{self, Cluster, kubeconfig::Kubeconfig},
+    controller::epoch,
 };
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
@@ -158,6 +159,14 @@ impl Session {
                 .list()
                 .await,
         )
+    }
+
+    /// For a command that writes to a member itself, and so must stop where the controller does.
+    pub async fn ensure_not_superseded(&self, host: &Cluster, member: &Cluster) -> Result<()> {
+        match epoch::objection(host, member, self.system_namespace()).await? {
+            Some(objection) => bail!("cluster {:?}: {objection}", member.name()),
+            None => Ok(()),
+        }
     }
 
     /// Every type that has a FederatedTypeConfig, enabled or not.

@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicI64, Ordering},
 };
 
+use serde_json::json;
 use tokio::sync::watch;
 
 use super::context::Task;
@@ -43,6 +44,30 @@ pub async fn of_host(host: &Cluster, namespace: &str) -> Result<Option<Epoch>, E
     {
         Err(error) if error.is_forbidden() => Ok(None),
         config => Ok(config?.map(|it| Epoch::of(&it.metadata))),
+    }
+}
+
+/// Makes it the host's epoch.
+pub async fn store(host: &Cluster, namespace: &str, epoch: &Epoch) -> Result<(), Error> {
+    let annotations = json!({"metadata": {"annotations": epoch.annotations()}});
+    let configs = host.api(&kinds::CONFIG, namespace);
+    let _: Ignored = configs.merge(names::CONFIG, &annotations).await?;
+    Ok(())
+}
+
+/// Why a command in this host must leave a member alone, if it must.
+pub async fn objection(
+    host: &Cluster,
+    member: &Cluster,
+    namespace: &str,
+) -> Result<Option<String>, Error> {
+    let Some(own) = of_host(host, namespace).await? else {
+        return Ok(None);
+    };
+    let markers = member.api(&kinds::CONFIG_MAP, namespace);
+    match markers.get::<Marker>(&own.marker_name()).await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        marker => Ok(marker?.and_then(|it| superseded(Seen::Epoch(it.number()), own.number))),
     }
 }
 

@@ -1,9 +1,9 @@
 //! Connections to the members. One that fails to answer is not asked again.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
+use futures::{TryFutureExt, future::join_all};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use crate::{
         token::{Validity, lock_out},
         type_config::FederatedType,
     },
-    cluster::{self, Cause, Cluster, credentials},
+    cluster::{self, Api, Cause, Cluster, credentials},
     commands::Session,
     controller::evidence::EvidenceReader,
     plan::{
@@ -79,13 +79,18 @@ impl MemberFlags {
                 .rfind(|(member, _)| *member == name)
             {
                 Some((_, context)) => session.connect(Some(context)).await,
-                None => match stored_credentials(session, host, member).await {
-                    Ok(secret) => {
-                        validity = credentials::validity(&secret);
-                        credentials::connect(member, &secret, session.deadline()).await
-                    }
-                    Err(error) => Err(error),
-                },
+                None => {
+                    let stored = StoredCredentials {
+                        secrets: host.api(&kinds::SECRET, session.system_namespace()),
+                        member: member.clone(),
+                        deadline: session.deadline(),
+                    };
+                    stored.clone().connect().await.map(|(cluster, until)| {
+                        validity = until;
+                        // A token may be renewed while a command follows logs or copies data.
+                        cluster.reconnecting(move || stored.clone().connect().map_ok(|it| it.0))
+                    })
+                }
             };
             // A server's warnings would repeat for every object.
             let cluster = cluster
@@ -146,17 +151,27 @@ pub fn require_member(snapshot: &Snapshot, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn stored_credentials(session: &Session, host: &Cluster, member: &Member) -> Result<Secret> {
-    host.api(&kinds::SECRET, session.system_namespace())
-        .require(&member.spec.secret_ref.name)
-        .await
-        .map_err(|error| {
-            let name = &member.metadata.name;
+#[derive(Clone)]
+struct StoredCredentials {
+    secrets: Api,
+    member: Arc<Member>,
+    deadline: Duration,
+}
+
+impl StoredCredentials {
+    /// With the Secret as it is now.
+    async fn connect(self) -> Result<(Cluster, Option<Validity>)> {
+        let secret = self.secrets.require(&self.member.spec.secret_ref.name);
+        let secret: Secret = secret.await.map_err(|error| {
+            let name = &self.member.metadata.name;
             anyhow::anyhow!(
                 "its credentials cannot be read: {}; try --member-context {name}=CONTEXT",
                 error.cause
             )
-        })
+        })?;
+        let cluster = credentials::connect(&self.member, &secret, self.deadline).await?;
+        Ok((cluster, credentials::validity(&secret)))
+    }
 }
 
 impl Link {
@@ -199,15 +214,20 @@ impl Link {
                 self.silent.cancel();
                 Err(self.silence.get_or_init(|| error).clone())
             }
-            Some(Err(error)) if error.code() == Some(401) && self.validity.is_some() => {
-                let message = lock_out(&self.name, self.validity, clock::now());
-                Err(cluster::Error {
-                    cause: Cause::refused(401, message.as_bytes()),
-                    ..error
-                })
-            }
-            Some(outcome) => outcome,
+            Some(outcome) => outcome.map_err(|error| self.with_cure(error)),
             None => Err(self.silence.get_or_init(|| unusable(String::new())).clone()),
+        }
+    }
+
+    /// Says what to do if the member has refused stored credentials that run out.
+    pub fn with_cure(&self, error: cluster::Error) -> cluster::Error {
+        if error.code() != Some(401) || self.validity.is_none() {
+            return error;
+        }
+        let message = lock_out(&self.name, self.validity, clock::now());
+        cluster::Error {
+            cause: Cause::refused(401, message.as_bytes()),
+            ..error
         }
     }
 }

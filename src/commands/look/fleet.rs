@@ -74,6 +74,10 @@ impl Fleet {
             match answer.await {
                 Ok(answer) => Some((link.name.as_str(), answer)),
                 Err(error) => {
+                    let error = match error.downcast() {
+                        Ok(refusal) => link.with_cure(refusal).into(),
+                        Err(other) => other,
+                    };
                     self.fail(&link.name, &error);
                     None
                 }

@@ -94,7 +94,7 @@ impl Unjoin {
                 self.tolerate(session, Err(error))?;
                 session
                     .ui
-                    .warn("the controller's account stays in the member; delete it there if the cluster still exists");
+                    .warn("the controller's account stays in the member; delete it there if the cluster still exists and no other host has taken it over");
                 None
             }
         };
@@ -303,6 +303,7 @@ impl Unjoin {
                 }
             }
         }
+        session.ensure_not_superseded(host, &member).await?;
         let account_name = self.member.account_name(&self.name, host.name());
         let account =
             registration::account(session, host, &member, registration, account_name).await?;

@@ -131,6 +131,23 @@ fn a_new_host_takes_over_in_the_middle_of_a_rollout_and_the_old_one_then_changes
     fed.kubefedctl("status")
         .ok()
         .says("has taken the member over");
+    for command in ["unjoin a --delete-copies --yes", "join a --rotate-token"] {
+        fed.kubefedctl(command)
+            .fails()
+            .says("has taken the member over");
+    }
+    assert_eq!(copies(&fed), after);
+
+    // Back to the old host, which must not believe its own records.
+    new.kubefedctl("backup -f").arg(&file).ok();
+    controller.stop();
+    fed.controller.stop();
+    fed.kubefedctl("restore --yes -f")
+        .arg(&file)
+        .ok()
+        .says("Nothing differs");
+    fed.restart_controller();
+    fed.kubefedctl("rollout status shop -n shop").ok();
     assert_eq!(copies(&fed), after);
 }
 
@@ -178,6 +195,17 @@ fn over_a_host_it_refuses_a_bad_file_holds_the_controller_through_a_crash_and_sh
     restore(&fed, &backup, "--dry-run")
         .ok()
         .says("would be configured");
+
+    let maps = fed.host().api("FederatedConfigMap", &ns);
+    maps.merge(
+        "other",
+        json!({"metadata": {"annotations": {"kubefed.io/paused": "true"}}}),
+    );
+    maps.delete("other");
+    restore(&fed, &backup, "--yes")
+        .fails()
+        .says("other: it is being deleted");
+    maps.merge("other", json!({"metadata": {"finalizers": null}}));
     assert_eq!(front.writes(), 0);
 
     front.expect(Some((3, Mishap::NoReply)));

@@ -143,7 +143,7 @@ fn a_token_is_renewed_across_a_change_of_leader_and_a_lock_out_names_its_cure() 
     backdate(&fed, -900, -300);
     fed.controller = fed.another_controller();
     fed.wait_ready("a", false);
-    for command in ["status", "audit"] {
+    for command in ["status", "audit", "get pods"] {
         fed.kubefedctl(command)
             .output()
             .says("its token ran out at")
@@ -172,4 +172,22 @@ fn a_token_is_renewed_across_a_change_of_leader_and_a_lock_out_names_its_cure() 
             .metrics()
             .contains("kubefed_member_credentials_running_out{cluster=\"a\"} 1")
     );
+}
+
+#[test]
+fn a_command_that_outlasts_its_token_takes_the_new_one() {
+    let fleet = Fleet::new(&["host", "a"]);
+    fleet.kubefedctl("init").ok();
+    fleet.kubefedctl("join a --token-lifetime 10m").ok();
+    let mut watch = fleet.kubefedctl("get namespaces --watch").spawn();
+    watch.wait_for("default");
+
+    fleet.kubefedctl("join a --rotate-token").ok();
+    fleet.stop("a");
+    fleet.restart("a");
+    fleet.cluster("a").create(
+        "",
+        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "later"}}),
+    );
+    watch.wait_for("later");
 }

@@ -36,7 +36,8 @@ struct FirstLine<T> {
     header: T,
 }
 
-/// When an object is restored, and whether it replaces one that the host has.
+/// When an object is restored, and whether it replaces one that the host has. If the backup is the newer of the two, as
+/// [`super::put_back::Newer`] tells, it replaces Secrets, members, records and statuses too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     /// A namespace, or the CRD of a type that is federated. It stays.

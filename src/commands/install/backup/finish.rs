@@ -2,17 +2,16 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
-use serde_json::json;
 
 use super::restore::Args;
 use crate::{
     api::{
         clock,
         epoch::{Epoch, Marker},
-        kinds, names,
+        kinds,
         token::lock_out,
     },
-    cluster::{Cluster, Ignored},
+    cluster::Cluster,
     commands::{
         inspect::{diff, host, members::Link},
         install::{fence::Fence, stored::Stored},
@@ -47,8 +46,13 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
         return Ok(());
     }
     let question = "Let the controller make these changes, and stop any other host of this federation from writing to the members?";
+    let cure = if ui.is_interactive() {
+        ""
+    } else {
+        " There is no terminal to ask on, so add --yes."
+    };
     ui.confirm(question, args.yes)
-        .map_err(|refusal| anyhow!("{refusal}\n{HELD}"))?;
+        .map_err(|_| anyhow!("the host is restored, and no member was changed. {HELD}{cure}"))?;
 
     // The date tells two restores of one backup apart, even if they reach different members.
     let highest = markers
@@ -56,10 +60,7 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
         .flatten()
         .fold(epoch.number, |highest, it| highest.max(*it));
     epoch.number = highest.saturating_add(1).max(clock::now().as_second());
-    let annotations = json!({"metadata": {"annotations": epoch.annotations()}});
-    host.api(&kinds::CONFIG, system)
-        .merge::<Ignored>(names::CONFIG, &annotations)
-        .await?;
+    epoch::store(host, system, &epoch).await?;
     let raised = members
         .links
         .iter()

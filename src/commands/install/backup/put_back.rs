@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::file::Role;
@@ -16,10 +16,19 @@ use crate::{
 };
 
 /// Like a status, these say where data is now.
-const NEVER_REPLACED: [&str; 3] = [names::MOVED, names::MOVING, names::MOVE_RECORD];
+const WHEREABOUTS_OF_DATA: [&str; 3] = [names::MOVED, names::MOVING, names::MOVE_RECORD];
+
+/// Whose credentials, decisions and records count, where both have some.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Newer {
+    Host,
+    /// It comes from a host that has taken over from this one.
+    Backup,
+}
 
 pub struct Restorer<'a> {
     host: &'a Cluster,
+    newer: Newer,
     is_dry: bool,
     /// The UIDs in the host, by those in the backup.
     uids: RefCell<HashMap<String, String>>,
@@ -27,9 +36,10 @@ pub struct Restorer<'a> {
 }
 
 impl<'a> Restorer<'a> {
-    pub fn new(host: &'a Cluster, is_dry: bool) -> Self {
+    pub fn new(host: &'a Cluster, newer: Newer, is_dry: bool) -> Self {
         Self {
             host,
+            newer,
             is_dry,
             uids: RefCell::default(),
             outcomes: RefCell::default(),
@@ -63,7 +73,15 @@ impl<'a> Restorer<'a> {
             return Ok(Outcome::Unchanged);
         };
         let found: Option<Value> = api.get(&metadata.name).await?;
-        let (outcome, stored): (_, Value) = match found.map(|it| (over(role, &it, &wanted), it)) {
+        // Without the pause or the orphaning that it may have got since the backup, its copies would go with it.
+        ensure!(
+            found
+                .as_ref()
+                .is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null()),
+            "it is being deleted, which cannot be taken back; run this again once it is gone. A federated object goes at once, and leaves its copies, if you remove its finalizers"
+        );
+        let merge = |found| (over(role, self.newer, &found, &wanted), found);
+        let (outcome, stored): (_, Value) = match found.map(merge) {
             None if self.is_dry => return Ok(Outcome::Created),
             None => (Outcome::Created, api.create(&wanted).await?),
             Some((merged, found)) if merged == found => (Outcome::Unchanged, found),
@@ -74,10 +92,11 @@ impl<'a> Restorer<'a> {
             ),
         };
         let now: Meta = decode(&stored["metadata"])?;
-        // The status holds decisions. One that the host has is newer than the backup's.
+        // The status holds decisions.
         let has_decisions = matches!(role, Role::Member | Role::Object | Role::Record)
             && saved["status"].is_object();
-        if has_decisions && stored["status"].is_null() && !self.is_dry {
+        let takes_status = stored["status"].is_null() || self.newer == Newer::Backup;
+        if has_decisions && takes_status && !self.is_dry {
             let mut status = saved["status"].clone();
             if let Some(observed) = status.get_mut("observedGeneration") {
                 *observed = (now.generation - i64::from(*observed != metadata.generation)).into();
@@ -139,49 +158,53 @@ impl<'a> Restorer<'a> {
 }
 
 /// What an object that the host has becomes.
-fn over(role: Role, found: &Value, wanted: &Value) -> Value {
+fn over(role: Role, newer: Newer, found: &Value, wanted: &Value) -> Value {
     let mut merged = found.clone();
-    let mut take = |parent: &str, field: &str| {
-        let value = wanted.pointer(parent).and_then(|it| it.get(field));
-        if let Some(fields) = merged.pointer_mut(parent).and_then(Value::as_object_mut) {
-            match value {
-                Some(value) => fields.insert(field.to_owned(), value.clone()),
-                None => fields.remove(field),
-            };
+    match (role, newer) {
+        (Role::Member, Newer::Host) => take(&mut merged, wanted, "/metadata", "labels"),
+        (Role::Setting | Role::Object, Newer::Host) => {
+            take_content(&mut merged, wanted);
+            keep_whereabouts_of_data(&mut merged, found);
         }
-    };
-    match role {
-        Role::Member => take("/metadata", "labels"),
-        Role::Setting | Role::Object => {
-            let fields = [found, wanted]
-                .into_iter()
-                .filter_map(Value::as_object)
-                .flat_map(|it| it.keys());
-            fields
-                .filter(|it| *it != "metadata" && *it != "status")
-                .for_each(|field| take("", field));
-            take("/metadata", "labels");
-            take("/metadata", "annotations");
-            // Without it, a workload that goes back to its saved placement would start on the data that it left there.
-            let guard = found["metadata"]["annotations"]
-                .get(names::MOVE_DATA)
-                .map(|_| names::MOVE_DATA);
-            for name in NEVER_REPLACED.into_iter().chain(guard) {
-                let (now, then) = (
-                    &found["metadata"]["annotations"][name],
-                    &wanted["metadata"]["annotations"][name],
-                );
-                if now != then {
-                    json_patch::merge(
-                        &mut merged,
-                        &json!({"metadata": {"annotations": {name: now}}}),
-                    );
-                }
-            }
-        }
-        _ => {}
+        (Role::Container | Role::FederatedType | Role::Controller, _) | (_, Newer::Host) => {}
+        (_, Newer::Backup) => take_content(&mut merged, wanted),
     }
     merged
+}
+
+/// All but the status, and the metadata that the server keeps.
+fn take_content(merged: &mut Value, wanted: &Value) {
+    let fields = [&*merged, wanted].into_iter().filter_map(Value::as_object);
+    let mut fields: Vec<_> = fields.flat_map(|it| it.keys().cloned()).collect();
+    fields.retain(|it| it != "metadata" && it != "status");
+    for field in fields {
+        take(merged, wanted, "", &field);
+    }
+    take(merged, wanted, "/metadata", "labels");
+    take(merged, wanted, "/metadata", "annotations");
+}
+
+/// Makes one field as `wanted` has it, or lacks it.
+fn take(merged: &mut Value, wanted: &Value, parent: &str, field: &str) {
+    let value = wanted.pointer(parent).and_then(|it| it.get(field));
+    if let Some(fields) = merged.pointer_mut(parent).and_then(Value::as_object_mut) {
+        match value {
+            Some(value) => fields.insert(field.to_owned(), value.clone()),
+            None => fields.remove(field),
+        };
+    }
+}
+
+fn keep_whereabouts_of_data(merged: &mut Value, found: &Value) {
+    let now = &found["metadata"]["annotations"];
+    // Without it, a workload that goes back to its saved placement would start on the data that it left there.
+    let guard = now.get(names::MOVE_DATA).map(|_| names::MOVE_DATA);
+    for name in WHEREABOUTS_OF_DATA.into_iter().chain(guard) {
+        if now[name] != merged["metadata"]["annotations"][name] {
+            let patch = json!({"metadata": {"annotations": {name: now[name]}}});
+            json_patch::merge(merged, &patch);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -194,7 +217,7 @@ mod tests {
         let found = json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "new"});
         let saved = json!({names::MOVING: "db", "note": "old"});
         assert_eq!(
-            over(Role::Object, &object(found), &object(saved)),
+            over(Role::Object, Newer::Host, &object(found), &object(saved)),
             object(json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "old"}))
         );
     }

@@ -1,6 +1,7 @@
 //! `restore`: puts a backup into a host while no controller can act on it.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -13,7 +14,7 @@ use serde_json::json;
 use super::{
     file::{Backup, Role},
     finish::finish,
-    put_back::Restorer,
+    put_back::{Newer, Restorer},
 };
 use crate::{
     api::{
@@ -36,6 +37,7 @@ use crate::{
         },
         session::Session,
     },
+    controller::epoch,
 };
 
 const WRITES_AT_ONCE: usize = 16;
@@ -67,7 +69,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", required_unless_present = "finish")]
     filename: Option<PathBuf>,
     /// Show what would change in the members, and leave the controller held
-    #[arg(long, conflicts_with = "yes")]
+    #[arg(long)]
     pub(super) hold: bool,
     /// Only let go of the controller that an earlier restore has left held
     #[arg(long, conflicts_with_all = ["filename", "hold"])]
@@ -94,8 +96,28 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     );
     let session = &Session::new(flags, session.ui.clone());
     let host = session.host().await?;
-    check(&args, session, &host, &backup).await?;
-    let written = write(session, &host, backup).await;
+    let stored = Stored::read(&host, namespace).await?;
+    check(session, &host, &stored, &backup).await?;
+    let epochs = Epochs::new(&stored, &backup);
+    if !session.flags.dry_run {
+        if stored.config.is_some() {
+            let rehearsal = put_all_back(session, &host, &backup, &epochs, true).await;
+            rehearsal.context("nothing was changed")?;
+        }
+        let question = format!(
+            "Restore the {} objects that were saved from {:?} at {} into cluster {:?}?",
+            backup.count(),
+            backup.header.host,
+            backup.header.taken_at,
+            host.name()
+        );
+        // A backup that comes through a pipe leaves no way to answer.
+        let is_piped_to_hold = args.hold && !session.ui.is_interactive();
+        session
+            .ui
+            .confirm(&question, args.yes || is_piped_to_hold)?;
+    }
+    let written = write(session, &host, backup, &epochs).await;
     written.context(
         "the restore is incomplete, and may hold the controller; mend this and run it again",
     )?;
@@ -113,11 +135,10 @@ fn open(path: &Path) -> Result<Backup> {
     }
 }
 
-async fn check(args: &Args, session: &Session, host: &Cluster, backup: &Backup) -> Result<()> {
+async fn check(session: &Session, host: &Cluster, stored: &Stored, backup: &Backup) -> Result<()> {
     let (header, name) = (&backup.header, host.name());
     check_version(&host.version().await?)
         .with_context(|| format!("cluster {name:?} cannot be a host"))?;
-    let stored = Stored::read(host, &header.namespace).await?;
     ensure!(
         !KubeFed::find(host, &header.namespace, stored.scope())
             .await?
@@ -140,19 +161,32 @@ async fn check(args: &Args, session: &Session, host: &Cluster, backup: &Backup) 
             );
         }
     }
-    if !session.flags.dry_run {
-        let question = format!(
-            "Restore the {} objects that were saved from {:?} at {} into cluster {name:?}?",
-            backup.count(),
-            header.host,
-            header.taken_at
-        );
-        session.ui.confirm(&question, args.yes || args.hold)?;
-    }
     Ok(())
 }
 
-async fn write(session: &Session, host: &Cluster, backup: Backup) -> Result<()> {
+/// How the backup stands to the host that it goes into.
+struct Epochs {
+    newer: Newer,
+    /// The host keeps its own number until all is back, so that a restore that is run again finds the same.
+    meanwhile: Epoch,
+}
+
+impl Epochs {
+    fn new(stored: &Stored, backup: &Backup) -> Self {
+        let saved = &backup.header.epoch;
+        let own = stored.config.as_ref().map(|it| Epoch::of(&it.metadata));
+        let own = own.filter(|it| it.control_plane == saved.control_plane);
+        let meanwhile = own.unwrap_or_else(|| saved.clone());
+        let newer = if saved.number > meanwhile.number {
+            Newer::Backup
+        } else {
+            Newer::Host
+        };
+        Self { newer, meanwhile }
+    }
+}
+
+async fn write(session: &Session, host: &Cluster, backup: Backup, epochs: &Epochs) -> Result<()> {
     let (installation, is_dry) = (installation(&backup)?, session.flags.dry_run);
     let mut fence = None;
     if !is_dry {
@@ -161,16 +195,39 @@ async fn write(session: &Session, host: &Cluster, backup: Backup) -> Result<()> 
         let raised = Fence::raise(host, &lock, &installation.namespace, Purpose::Restore).await?;
         fence.insert(raised).outwait(&session.ui).await;
     }
-    let restorer = Restorer::new(host, is_dry);
-    let progress = session
-        .ui
-        .progress("Restoring", Some(backup.count() as u64));
+    let outcomes = put_all_back(session, host, &backup, epochs, is_dry).await?;
+    if let Some(fence) = fence {
+        if epochs.newer == Newer::Backup {
+            epoch::store(host, &installation.namespace, &backup.header.epoch).await?;
+        }
+        fence.mark_complete().await?;
+    }
+    for (outcome, count) in outcomes {
+        session.ui.result(format_args!(
+            "{count} objects {}",
+            session.outcome(&outcome)
+        ))?;
+    }
+    Ok(())
+}
+
+/// Returns how many objects had each outcome.
+async fn put_all_back(
+    session: &Session,
+    host: &Cluster,
+    backup: &Backup,
+    epochs: &Epochs,
+    is_dry: bool,
+) -> Result<BTreeMap<String, usize>> {
+    let restorer = Restorer::new(host, epochs.newer, is_dry);
+    let title = if is_dry { "Checking" } else { "Restoring" };
+    let progress = session.ui.progress(title, Some(backup.count() as u64));
     for role in AFTER_THE_FENCE {
         let put_back = async |(resource, mut object): (_, serde_json::Value)| {
             if resource == kinds::CONFIG {
                 json_patch::merge(
                     &mut object,
-                    &json!({"metadata": {"annotations": backup.header.epoch.annotations()}}),
+                    &json!({"metadata": {"annotations": epochs.meanwhile.annotations()}}),
                 );
             }
             restorer.put_back(role, &resource, object).await?;
@@ -181,17 +238,7 @@ async fn write(session: &Session, host: &Cluster, backup: Backup) -> Result<()> 
             .try_for_each_concurrent(WRITES_AT_ONCE, put_back)
             .await?;
     }
-    drop(progress);
-    if let Some(fence) = fence {
-        fence.mark_complete().await?;
-    }
-    for (outcome, count) in restorer.outcomes.take() {
-        session.ui.result(format_args!(
-            "{count} objects {}",
-            session.outcome(&outcome)
-        ))?;
-    }
-    Ok(())
+    Ok(restorer.outcomes.take())
 }
 
 fn saved_settings(backup: &Backup) -> Result<Option<Settings>> {

@@ -66,6 +66,7 @@ impl Plan {
         // Its warnings are not shown: they are about the fixed objects below, which the user cannot change.
         let member = access.connect(session.deadline()).await?;
         let cluster_id = member.identity().await?;
+        session.ensure_not_superseded(&host, &member).await?;
         if access.cluster.insecure_skip_tls_verify == Some(true) {
             session.ui.warn(format_args!(
                 "context {context:?} has insecure-skip-tls-verify, so the controller will not verify this member either"
