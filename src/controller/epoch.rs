@@ -5,7 +5,6 @@ use std::sync::{
     atomic::{AtomicI64, Ordering},
 };
 
-use serde_json::json;
 use tokio::sync::watch;
 
 use super::context::Task;
@@ -45,14 +44,6 @@ pub async fn of_host(host: &Cluster, namespace: &str) -> Result<Option<Epoch>, E
         Err(error) if error.is_forbidden() => Ok(None),
         config => Ok(config?.map(|it| Epoch::of(&it.metadata))),
     }
-}
-
-/// Makes it the host's epoch.
-pub async fn store(host: &Cluster, namespace: &str, epoch: &Epoch) -> Result<(), Error> {
-    let annotations = json!({"metadata": {"annotations": epoch.annotations()}});
-    let configs = host.api(&kinds::CONFIG, namespace);
-    let _: Ignored = configs.merge(names::CONFIG, &annotations).await?;
-    Ok(())
 }
 
 /// Why a command in this host must leave a member alone, if it must.

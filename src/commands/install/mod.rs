@@ -15,6 +15,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use backup::finish::is_about_to_take_over;
+
 use super::Session;
 
 #[derive(clap::Subcommand)]

@@ -82,7 +82,10 @@ impl Move<'_> {
             self.restart_source().await?;
         }
         if !self.record.without_data {
-            self.movers(Role::Source, String::new())?.remove().await?;
+            self.movers(Role::Source, String::new())
+                .await?
+                .remove()
+                .await?;
         }
         // The movers there need the workload's account and pull secrets, which go with the placement.
         let has_a_destination = snapshot.member(&to).is_some() && !self.record.without_data;
@@ -101,7 +104,7 @@ impl Move<'_> {
 
     /// Nothing may ever start on half of the data.
     async fn clear_destination(&self, snapshot: &Snapshot) -> Result<()> {
-        let mut movers = self.movers(Role::Destination, String::new())?;
+        let mut movers = self.movers(Role::Destination, String::new()).await?;
         movers.remove().await?;
         if self.record.step == Step::Preparing {
             return Ok(());

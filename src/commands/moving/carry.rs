@@ -217,6 +217,8 @@ impl Move<'_> {
         total: u64,
         sides: &Sides,
     ) -> Result<Vec<(&'g Volume, Summary)>> {
+        self.ensure_not_superseded(&sides.destination.member)
+            .await?;
         let (bar, read) = (self.session.ui.progress("Read", None), Cell::new(0));
         let of_total = if total > 0 {
             format!(" of {}", HumanBytes(total))

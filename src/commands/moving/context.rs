@@ -48,19 +48,19 @@ impl Move<'_> {
     pub async fn sides(&self) -> Result<Sides> {
         let image = self.image().await?;
         Ok(Sides {
-            source: self.movers(Role::Source, image.clone())?,
-            destination: self.movers(Role::Destination, image)?,
+            source: self.movers(Role::Source, image.clone()).await?,
+            destination: self.movers(Role::Destination, image).await?,
         })
     }
 
-    pub fn movers(&self, role: Role, image: String) -> Result<Movers> {
+    pub async fn movers(&self, role: Role, image: String) -> Result<Movers> {
+        let member = match role {
+            Role::Source => self.source()?,
+            Role::Destination | Role::Inspector => self.destination()?,
+        };
+        self.ensure_not_superseded(member).await?;
         Ok(Movers {
-            member: if role == Role::Source {
-                self.source()
-            } else {
-                self.destination()
-            }?
-            .clone(),
+            member: member.clone(),
             role,
             label: self.record.label(),
             namespaces: self.namespaces(),
@@ -69,6 +69,12 @@ impl Move<'_> {
             patience: self.patience(),
             pods: Default::default(),
         })
+    }
+
+    /// A host that has taken over may have finished this move, so that the destination's claims are in use.
+    pub async fn ensure_not_superseded(&self, member: &Cluster) -> Result<()> {
+        let host = &self.objects.host;
+        self.session.ensure_not_superseded(host, member).await
     }
 
     pub async fn image(&self) -> Result<String> {

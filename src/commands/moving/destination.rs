@@ -35,7 +35,7 @@ impl Move<'_> {
 
         let own = &self.record.overwritten;
         let doubtful = groups.iter().filter(|it| it.could_change_others_files(own));
-        let mut inspectors = self.movers(Role::Inspector, movers.image.clone())?;
+        let mut inspectors = self.movers(Role::Inspector, movers.image.clone()).await?;
         inspectors.start(doubtful.clone()).await?;
         self.check_claims(
             doubtful.flat_map(|it| &it.volumes),

@@ -25,14 +25,14 @@ use super::{
     arguments::given,
     inspect::{
         host,
-        members::{Link, MemberFlags, require_member},
+        members::{MemberFlags, require_member},
         selection::{SelectionFlags, find},
     },
     session::Session,
     types::application::app_name,
 };
 use crate::{
-    cluster::{self, Cluster},
+    cluster::Cluster,
     manifest::Format,
     plan::{
         data::relocation::{ObjectName, Relocation},
@@ -231,16 +231,6 @@ pub async fn execute(
         .members
         .connect(&session.for_a_long_wait(), host, snapshot)
         .await?;
-    for name in [&record.relocation.from, &record.relocation.to] {
-        if !record.without_data
-            && let Ok(member) = members.link(name).and_then(Link::cluster)
-            && let Err(error) = session.ensure_not_superseded(host, member).await
-            // One that does not answer is dealt with by the step that needs it.
-            && !error.is::<cluster::Error>()
-        {
-            return Err(error);
-        }
-    }
     let mut work = Move {
         session,
         flags: request.flags,

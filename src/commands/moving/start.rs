@@ -47,7 +47,12 @@ impl Move<'_> {
         }
         let tidying = async {
             if !record.without_data && !workloads.is_empty() {
-                let removed = async { self.movers(Role::Source, String::new())?.remove().await };
+                let removed = async {
+                    self.movers(Role::Source, String::new())
+                        .await?
+                        .remove()
+                        .await
+                };
                 removed
                     .await
                     .unwrap_or_else(|error| self.session.ui.warn(format_args!("{error:#}")));

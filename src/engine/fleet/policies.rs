@@ -7,7 +7,6 @@ use crate::{
         Meta, Object, ObjectKey,
         change::Change,
         federated::FederatedObject,
-        names,
         policy::{OverridePolicy, PropagationPolicy, ResourceSelector, Scheduler, SchedulerSpec},
         preference::Preference,
         rollout::RolloutPolicy,
@@ -239,8 +238,7 @@ impl PolicyCache {
     }
 }
 
-/// Replaces `current` with what the stores hold, and returns the policies of both that differ in their specs, or in
-/// being about to be pruned.
+/// Replaces `current` with what the stores hold, and returns the policies of both that differ in their specs.
 fn refresh<Spec: Clone + PartialEq, Status: Clone>(
     current: &mut Vec<Object<Spec, Status>>,
     stores: &[Store<Object<Spec, Status>>; 2],
@@ -252,16 +250,15 @@ fn refresh<Spec: Clone + PartialEq, Status: Clone>(
             .flat_map(|store| store.objects.values().cloned())
             .collect(),
     );
-    let identity = |policy: &Meta| (policy.uid.clone(), policy.flag(names::PRUNED));
     let lacking = |these: &[Object<Spec, Status>], those: &[Object<Spec, Status>]| {
         let specs: BTreeMap<_, _> = those
             .iter()
-            .map(|policy| (identity(&policy.metadata), &policy.spec))
+            .map(|policy| (&policy.metadata.uid, &policy.spec))
             .collect();
         Vec::from_iter(
             these
                 .iter()
-                .filter(|policy| specs.get(&identity(&policy.metadata)) != Some(&&policy.spec))
+                .filter(|policy| specs.get(&policy.metadata.uid) != Some(&&policy.spec))
                 .cloned(),
         )
     };

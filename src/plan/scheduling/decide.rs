@@ -8,6 +8,7 @@ use super::{
 use crate::{
     api::{
         federated::{Decision, FederatedSpec, Share},
+        names,
         policy::{PropagationPolicy, PropagationSpec, Strategy},
     },
     plan::short_digest::short_digest,
@@ -67,7 +68,12 @@ fn governed(
         Err(flag) => (standing(request).unwrap_or_default(), Some(flag)),
     };
     decision.policy = title(policy);
-    decision.placement = short_digest(&request.spec.placement);
+    decision.placement = match request.previous {
+        _ if !policy.metadata.flag(names::PRUNED) => short_digest(&request.spec.placement),
+        // The apply that prunes the policy gives the object a placement first. That must count as an edit afterwards.
+        Some(previous) => previous.placement.clone(),
+        None => String::new(),
+    };
     (decision.reason, decision.message) = flag
         .map(|flag| (flag.reason.to_owned(), flag.message))
         .unwrap_or_default();

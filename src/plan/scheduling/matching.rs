@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use crate::api::{
     Meta,
     federated::FederatedObject,
-    names,
     policy::{OverridePolicy, PropagationPolicy, ResourceSelector},
     selector::LabelSelector,
 };
@@ -28,12 +27,9 @@ impl Policies {
         Some(format!("{kind}/{}", policy.name))
     }
 
-    /// The one propagation policy that wins. One that `apply` is about to prune has no say: its decision would outlast
-    /// it, in place of the placement that the same apply gives the object.
+    /// The one propagation policy that wins.
     pub fn governing(&self, object: &FederatedObject) -> Option<&PropagationPolicy> {
-        let all = self.propagation.iter();
-        let in_force = all.filter(|policy| !policy.metadata.flag(names::PRUNED));
-        let ranked = in_force.filter_map(|policy| {
+        let ranked = self.propagation.iter().filter_map(|policy| {
             let Meta {
                 namespace, name, ..
             } = &policy.metadata;

@@ -326,8 +326,15 @@ fn with_its_policy_pruned_a_workload_and_what_it_took_along_go_where_the_preview
 
     let preview = app.feed("diff --prune", &input[..2]).exits(1);
     preview.says("# b: Deployment").says("# b: ConfigMap");
-    // The policy is deleted only after the wait, which lasts until the workload is ready in all members.
-    let _waiting = app.feed("apply --prune --wait", &input[..2]).spawn();
+    let waiting = app.feed("apply --prune --wait", &input[..2]).spawn();
+    app.api("host", "FederatedDeployment")
+        .wait_until("web", "be planned anew", |it| {
+            it["status"]["observedGeneration"] == 2
+        });
+    assert!(app.api("b", "Deployment").get("web").is_none());
+
+    app.api("a", "Deployment").set_ready("web", 0);
+    waiting.wait().says("web pruned");
     app.api("b", "Deployment").wait_for("web");
     app.api("b", "ConfigMap").wait_for("settings");
 }

@@ -142,8 +142,12 @@ fn a_new_host_takes_over_in_the_middle_of_a_rollout_and_the_old_one_then_changes
     new.kubefedctl("backup -f").arg(&file).ok();
     controller.stop();
     fed.controller.stop();
-    fed.kubefedctl("restore --yes -f")
-        .arg(&file)
+    fed.kubefedctl("restore --hold -f").arg(&file).ok();
+    fed.kubefedctl("unjoin a")
+        .fails()
+        .says("has taken the member over");
+    fed.kubefedctl("join a --rotate-token").ok();
+    fed.kubefedctl("restore --finish --yes")
         .ok()
         .says("Nothing differs");
     fed.restart_controller();

@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
+use serde_json::json;
 
 use super::restore::Args;
 use crate::{
     api::{
         clock,
         epoch::{Epoch, Marker},
-        kinds,
+        kinds, names,
         token::lock_out,
     },
-    cluster::Cluster,
+    cluster::{Cluster, Ignored},
     commands::{
         inspect::{diff, host, members::Link},
         install::{fence::Fence, stored::Stored},
@@ -24,7 +25,7 @@ const HELD: &str = "The controller is held. Edit what should not change in the m
 
 pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()> {
     let (ui, system) = (&session.ui, session.system_namespace());
-    let fence = Fence::of_restore(host, &Stored::read(host, system).await?.lock(), system).await?;
+    let fence = fence_of_restore(host, system).await?;
     let fence = fence.context("no restore holds the controller; name a backup with -f")?;
     ensure!(
         fence.is_complete(),
@@ -60,7 +61,10 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
         .flatten()
         .fold(epoch.number, |highest, it| highest.max(*it));
     epoch.number = highest.saturating_add(1).max(clock::now().as_second());
-    epoch::store(host, system, &epoch).await?;
+    let annotations = json!({"metadata": {"annotations": epoch.annotations()}});
+    host.api(&kinds::CONFIG, system)
+        .merge::<Ignored>(names::CONFIG, &annotations)
+        .await?;
     let raised = members
         .links
         .iter()
@@ -72,6 +76,16 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
     }
     fence.release().await?;
     ui.result(format_args!("Cluster {:?} is the host now. Its controller may start; check on it with `kubefedctl status`.", host.name()))
+}
+
+/// Whether all is back in this host, and only its taking over is left.
+pub async fn is_about_to_take_over(host: &Cluster, system: &str) -> Result<bool> {
+    let fence = fence_of_restore(host, system).await?;
+    Ok(fence.is_some_and(|it| it.is_complete()))
+}
+
+async fn fence_of_restore(host: &Cluster, system: &str) -> Result<Option<Fence>> {
+    Fence::of_restore(host, &Stored::read(host, system).await?.lock(), system).await
 }
 
 /// The epoch in a member. One that does not tell is named.

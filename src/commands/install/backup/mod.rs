@@ -1,7 +1,7 @@
 //! `backup` and `restore`: all of a federation's state, in one file.
 
 mod file;
-mod finish;
+pub mod finish;
 mod put_back;
 pub mod restore;
 pub mod save;

@@ -37,7 +37,6 @@ use crate::{
         },
         session::Session,
     },
-    controller::epoch,
 };
 
 const WRITES_AT_ONCE: usize = 16;
@@ -167,7 +166,7 @@ async fn check(session: &Session, host: &Cluster, stored: &Stored, backup: &Back
 /// How the backup stands to the host that it goes into.
 struct Epochs {
     newer: Newer,
-    /// The host keeps its own number until all is back, so that a restore that is run again finds the same.
+    /// The host keeps its own number until it takes over, so that a later backup of its successor is newer too.
     meanwhile: Epoch,
 }
 
@@ -197,9 +196,6 @@ async fn write(session: &Session, host: &Cluster, backup: Backup, epochs: &Epoch
     }
     let outcomes = put_all_back(session, host, &backup, epochs, is_dry).await?;
     if let Some(fence) = fence {
-        if epochs.newer == Newer::Backup {
-            epoch::store(host, &installation.namespace, &backup.header.epoch).await?;
-        }
         fence.mark_complete().await?;
     }
     for (outcome, count) in outcomes {

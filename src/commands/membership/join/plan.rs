@@ -20,6 +20,7 @@ use crate::{
     cluster::{Cluster, credentials, kubeconfig::Access},
     commands::{
         Session,
+        install::is_about_to_take_over,
         membership::{
             account::{Account, fresh_name, secret_type},
             changes::{Change, Release, Slot},
@@ -66,7 +67,12 @@ impl Plan {
         // Its warnings are not shown: they are about the fixed objects below, which the user cannot change.
         let member = access.connect(session.deadline()).await?;
         let cluster_id = member.identity().await?;
-        session.ensure_not_superseded(&host, &member).await?;
+        // A restore that is held may need new tokens, to show what it would change.
+        if let Err(objection) = session.ensure_not_superseded(&host, &member).await
+            && !is_about_to_take_over(&host, system).await?
+        {
+            return Err(objection);
+        }
         if access.cluster.insecure_skip_tls_verify == Some(true) {
             session.ui.warn(format_args!(
                 "context {context:?} has insecure-skip-tls-verify, so the controller will not verify this member either"

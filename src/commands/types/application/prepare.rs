@@ -207,7 +207,7 @@ impl Prepared {
         Leftover::pruned(&self.leftovers)
     }
 
-    /// The input is placed as if these were gone already.
+    /// The input is given the placements that it is to have once these are gone.
     pub fn pruned_propagation_policies(&self) -> impl Iterator<Item = &Stored> {
         self.pruned().filter(|it| places_objects(&it.resource))
     }
