@@ -53,7 +53,7 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
         " There is no terminal to ask on, so add --yes."
     };
     ui.confirm(question, args.yes)
-        .map_err(|_| anyhow!("the host is restored, and no member was changed. {HELD}{cure}"))?;
+        .map_err(|_| anyhow!("the host is restored, and no member was changed.\n{HELD}{cure}"))?;
 
     // The date tells two restores of one backup apart, even if they reach different members.
     let highest = markers

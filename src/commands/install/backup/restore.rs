@@ -103,18 +103,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
             let rehearsal = put_all_back(session, &host, &backup, &epochs, true).await;
             rehearsal.context("nothing was changed")?;
         }
-        let question = format!(
-            "Restore the {} objects that were saved from {:?} at {} into cluster {:?}?",
-            backup.count(),
-            backup.header.host,
-            backup.header.taken_at,
-            host.name()
-        );
-        // A backup that comes through a pipe leaves no way to answer.
-        let is_piped_to_hold = args.hold && !session.ui.is_interactive();
-        session
-            .ui
-            .confirm(&question, args.yes || is_piped_to_hold)?;
+        ask(&args, session, &host, &backup)?;
     }
     let written = write(session, &host, backup, &epochs).await;
     written.context(
@@ -161,6 +150,19 @@ async fn check(session: &Session, host: &Cluster, stored: &Stored, backup: &Back
         }
     }
     Ok(())
+}
+
+fn ask(args: &Args, session: &Session, host: &Cluster, backup: &Backup) -> Result<()> {
+    let question = format!(
+        "Restore the {} objects that were saved from {:?} at {} into cluster {:?}?",
+        backup.count(),
+        backup.header.host,
+        backup.header.taken_at,
+        host.name()
+    );
+    // A pipe leaves no way to answer, and --hold changes no member.
+    let is_piped_to_hold = args.hold && !session.ui.is_interactive();
+    session.ui.confirm(&question, args.yes || is_piped_to_hold)
 }
 
 /// How the backup stands to the host that it goes into.
