@@ -136,7 +136,10 @@ impl Api {
             };
             match self.read_events(body, &mut version, read, report).await {
                 // A load balancer may close or drop a quiet connection. A server that was restored is away for longer.
-                Err(error) if error.is_unreachable() && started.elapsed() > ESTABLISHED => {}
+                Err(error) if error.is_unreachable() && started.elapsed() > ESTABLISHED => {
+                    // The idle connections may be closing too, and the next watch must not take one of them.
+                    tokio::time::sleep(FIRST_PAUSE).await;
+                }
                 Err(error) => return error,
                 Ok(()) => {}
             }
