@@ -7,12 +7,14 @@ pub mod discovery;
 pub mod exec;
 pub mod kubeconfig;
 pub mod logs;
+mod outage;
 mod tokens;
 mod transport;
 mod watch;
 
 pub use api::{Api, Ignored};
 pub use client::Cluster;
+pub use outage::Outage;
 
 #[cfg(test)]
 pub use transport::Transport;

@@ -147,7 +147,9 @@ fn disruptive_a_bad_night_leads_to_the_previous_log_and_a_followed_log_loses_not
     };
     let so_far = of_c().len();
     let numbers = eventually("more lines", || {
-        Some(of_c()).filter(|it| it.len() > so_far + 5)
+        Some(of_c())
+            .filter(|it| it.len() > so_far + 5)
+            .ok_or_else(|| following.stderr())
     });
     assert_eq!(
         numbers,

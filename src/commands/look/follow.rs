@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{ObjectKey, kinds},
-    cluster::{self, Api, Change, Cluster, logs::LogOptions},
+    cluster::{self, Api, Change, Cluster, Outage, logs::LogOptions},
     plan::data::claims::has_ended,
 };
 
@@ -60,6 +60,7 @@ impl Follower<'_> {
         let (mut streams, mut known) = (FuturesUnordered::new(), BTreeSet::new());
         // --tail and --since are about what was there before. A later Pod is shown from its start.
         let (mut is_first, mut is_down) = (!is_late, false);
+        let mut outage = Outage::default();
         loop {
             let change = tokio::select! {
                 () = &mut watch => return Ok(()),
@@ -73,10 +74,10 @@ impl Follower<'_> {
                     known.retain(|(uid, _)| *uid != pod.metadata.uid);
                     continue;
                 }
-                Change::Failed(error) if matches!(error.code(), Some(400 | 403)) => {
-                    return Err(error.into());
-                }
                 Change::Failed(error) => {
+                    if !outage.explains(&error) && matches!(error.code(), Some(400 | 403)) {
+                        return Err(error.into());
+                    }
                     self.note_outage(&mut is_down, &error.into());
                     continue;
                 }
@@ -112,6 +113,7 @@ impl Follower<'_> {
     /// Also says whether the object was made only after the command began.
     async fn wait_for(&self, target: Target<'_>) -> Result<(Api, bool)> {
         let (mut is_down, mut is_absent) = (false, false);
+        let mut outage = Outage::default();
         loop {
             match target.pods(self.member, &self.fleet.namespace).await {
                 Ok(Some(api)) => return Ok((api, is_absent)),
@@ -122,11 +124,7 @@ impl Follower<'_> {
                         .ui
                         .note(format_args!("{} has no {target} yet", self.name));
                 }
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(cluster::Error::is_unreachable) =>
-                {
+                Err(error) if error.downcast_ref().is_some_and(|it| outage.explains(it)) => {
                     self.note_outage(&mut is_down, &error)
                 }
                 Err(error) => return Err(error),

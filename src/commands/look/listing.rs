@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Resource, or_default},
-    cluster::{self, Api, Change},
+    cluster::{self, Api, Change, Outage},
     manifest::Format,
 };
 
@@ -163,6 +163,7 @@ impl<'a> Listing<'a> {
 
     async fn watch(&self, mut source: Source<'a>, done: &CancellationToken) {
         let (api, mut is_down) = (source.api.clone(), false);
+        let mut outage = Outage::default();
         let flush = || {
             if self.flush().is_err() || !self.fleet.ui.has_reader() {
                 done.cancel();
@@ -193,7 +194,7 @@ impl<'a> Listing<'a> {
                     api.watch_from(version, show).await
                 }
             };
-            if error.is_forbidden() {
+            if !outage.explains(&error) && error.is_forbidden() {
                 let cause = cause(&error.into());
                 return self.fleet.ui.warn(format_args!(
                     "{}: {cause}; it is not watched",

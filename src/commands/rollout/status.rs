@@ -14,7 +14,7 @@ use crate::{
         federated::FederatedObject,
         rollout::{Phase, RolloutStatus},
     },
-    cluster::Cluster,
+    cluster::{Cluster, Outage},
     commands::{
         Session, Ui,
         inspect::{host, table::Table},
@@ -85,6 +85,7 @@ async fn follow(
 ) -> Result<bool> {
     let (ui, began) = (&session.ui, Instant::now());
     let (screen, mut told, mut ended_at) = (ui.live(), BTreeMap::new(), None);
+    let mut outage = Outage::default();
     loop {
         if let Some(status) = found.current() {
             screen.set_message(picture(ui, found, status));
@@ -109,7 +110,7 @@ async fn follow(
         }
         tokio::time::sleep(if has_ended { END_SETTLES } else { LOOK_EVERY }).await;
         match found.read_again().await {
-            Err(error) if error.is_unreachable() => tracing::debug!("{error}"),
+            Err(error) if outage.explains(&error) => tracing::debug!("{error}"),
             read => read?,
         }
     }

@@ -4,4 +4,5 @@ mod backups;
 mod credentials;
 mod networks;
 mod relay;
+mod restarts;
 mod tokens;

@@ -1,6 +1,6 @@
 //! Whether federated objects are ready, by what the controller wrote in their status.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::{Report, delayed::Delayed, fraction, in_member, yes_or_no};
@@ -211,7 +211,7 @@ impl Objects {
         for collection in collections {
             let (kind, propagated) = (&collection.kind, snapshot.propagates(&collection.kind));
             match collection.unlisted {
-                Some(cause) if selection.kind.is_some() => bail!("{cause}"),
+                Some(cause) if selection.kind.is_some() => return Err(cause.into()),
                 Some(cause) if cause.is_forbidden() => {
                     forbidden.extend(propagated.then(|| kind.name()))
                 }
@@ -253,6 +253,16 @@ impl Objects {
             unlisted,
             forbidden,
         })
+    }
+
+    /// A type that could be listed earlier holds up a wait while it is refused, or its objects would pass for ready.
+    pub fn after(mut self, earlier: &Self) -> Self {
+        let lost = self
+            .forbidden
+            .extract_if(.., |it| !earlier.forbidden.contains(it));
+        self.unlisted
+            .extend(lost.map(|it| format!("{it} is unknown: you may no longer list it")));
+        self
     }
 
     pub fn warn_of_gaps(&self, ui: &Ui) {

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use super::objects::{Objects, Summary};
 use crate::{
     api::duration::GoDuration,
-    cluster,
+    cluster::Outage,
     commands::ui::{Ui, printable},
 };
 
@@ -41,6 +41,7 @@ impl Wait {
     ) -> Result<Objects> {
         let (started, spinner) = (Instant::now(), ui.progress("Waiting", None));
         let (mut pause, mut told, mut failed_at) = (SHORTEST_PAUSE, Told::default(), None);
+        let mut outage = Outage::default();
         loop {
             if spinner.is_hidden() {
                 told.changes(&objects).for_each(|line| ui.note(line));
@@ -66,12 +67,8 @@ impl Wait {
             tokio::time::sleep(pause.min(left)).await;
             let asked = Instant::now();
             match read().await {
-                Ok(now) => objects = now,
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(cluster::Error::is_unreachable) =>
-                {
+                Ok(now) => objects = now.after(&objects),
+                Err(error) if error.downcast_ref().is_some_and(|it| outage.explains(it)) => {
                     tracing::debug!("{error}")
                 }
                 Err(error) => return Err(error),
