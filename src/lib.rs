@@ -3,9 +3,11 @@
 //! Its interface is the command line, so the library exports only the program's entry point.
 
 mod api;
+mod client;
 mod cluster;
 mod commands;
 mod controller;
+mod copies;
 mod engine;
 mod manifest;
 mod mover;

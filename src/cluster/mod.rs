@@ -8,6 +8,7 @@ pub mod exec;
 pub mod kubeconfig;
 pub mod logs;
 mod outage;
+mod task;
 mod tokens;
 mod transport;
 mod watch;
@@ -15,6 +16,7 @@ mod watch;
 pub use api::{Api, Ignored};
 pub use client::Cluster;
 pub use outage::Outage;
+pub use task::Task;
 
 #[cfg(test)]
 pub use transport::Transport;

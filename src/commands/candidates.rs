@@ -11,12 +11,15 @@ use heck::ToShoutySnakeCase;
 use super::{
     PROGRAM,
     arguments::Arguments,
-    session::{CommonFlags, Session},
-    types::{control_plane::ControlPlane, lookup::configured_type},
+    common_flags::CommonFlags,
     ui::{Ui, printable},
 };
 use crate::{
     api::{Meta, Partial, Resource, application::Application, kinds, names},
+    client::{
+        Session,
+        types::{control_plane::ControlPlane, lookup::configured_type},
+    },
     cluster::Cluster,
     plan::wrapping::Catalog,
 };
@@ -117,7 +120,7 @@ impl Line {
 
     /// None, if they cannot be had at once.
     fn candidates(&self, names: Names) -> Vec<CompletionCandidate> {
-        let session = Session::new(self.flags.clone(), Ui::default());
+        let session = self.flags.session(&Ui::default());
         let found = super::block_on(async {
             tokio::time::timeout(PATIENCE, self.list(names, &session)).await?
         });

@@ -1,30 +1,18 @@
 //! The command line: a file per command, grouped by what they act on.
 
 mod advice;
-mod applications;
-mod arguments;
+pub mod arguments;
 mod candidates;
+mod common_flags;
 mod completion;
-mod conflicts;
 mod demo;
-mod inspect;
-mod install;
 mod jobs;
 mod logging;
-mod look;
-mod membership;
-mod migrate;
-mod moving;
-mod operate;
 #[cfg(test)]
 mod reference;
-mod rollout;
-mod session;
-mod types;
-mod ui;
+pub mod ui;
 mod usage;
 mod version;
-mod waiting;
 
 use std::{
     env,
@@ -36,10 +24,15 @@ use std::{
 use anyhow::Result;
 use arguments::Arguments;
 use clap::{CommandFactory, FromArgMatches, Parser};
-use session::{CommonFlags, Session};
-use ui::Ui;
+use common_flags::CommonFlags;
+pub use ui::Ui;
 
-const PROGRAM: &str = "kubefedctl";
+use crate::client::{
+    Session, applications, inspect, install, look, membership, migrate, moving, operate, rollout,
+    types,
+};
+
+pub const PROGRAM: &str = "kubefedctl";
 
 /// Run one application across many Kubernetes clusters
 #[derive(Parser)]
@@ -144,7 +137,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
     let cli = Cli::from_arg_matches(&matches)?;
     cli.logging.install(ui)?;
     crate::system::allow_many_connections();
-    let session = Session::new(cli.common, ui.clone());
+    let session = cli.common.session(ui);
     block_on(async {
         let printed = match cli.command {
             Command::Install(command) => return command.run(&session).await,

@@ -12,7 +12,10 @@ use anyhow::{Result, bail};
 use comfy_table::{ContentArrangement, presets::NOTHING};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::manifest::steers_a_terminal;
+use crate::{
+    client::{Audience, Progress},
+    manifest::steers_a_terminal,
+};
 
 /// Room for the ` [y/N] yes` after a question.
 const ANSWER: u16 = 11;
@@ -219,6 +222,38 @@ impl Ui {
             bar.enable_steady_tick(std::time::Duration::from_millis(120));
         }
         bar
+    }
+}
+
+impl Audience for Ui {
+    fn note(&self, text: &str) {
+        Ui::note(self, text);
+    }
+
+    fn warn(&self, text: &str) {
+        Ui::warn(self, text);
+    }
+
+    fn progress(&self, doing: &str, total: Option<u64>) -> Box<dyn Progress> {
+        Box::new(Ui::progress(self, doing, total))
+    }
+
+    fn confirm(&self, question: &str) -> Result<()> {
+        Ui::confirm(self, question, false)
+    }
+
+    fn choose(&self, question: &str, options: &[String]) -> Result<Option<usize>> {
+        Ui::choose(self, question, options)
+    }
+}
+
+impl Progress for ProgressBar {
+    fn advance(&self, steps: u64) {
+        self.inc(steps);
+    }
+
+    fn describe(&self, text: &str) {
+        self.set_message(printable(text).into_owned());
     }
 }
 

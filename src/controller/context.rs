@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::sync::watch;
 
 use crate::{
     api::{config::ConfigSpec, member::Member},
@@ -48,19 +48,4 @@ pub struct Connection {
     pub cluster: Cluster,
     /// Changes whenever the client is rebuilt or the member returns: watches must then start again.
     pub id: u64,
-}
-
-/// A spawned task that ends with its handle, so that nothing outlives the loop that started it.
-pub struct Task(JoinHandle<()>);
-
-impl Task {
-    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }

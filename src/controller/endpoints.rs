@@ -13,7 +13,8 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::net::TcpListener;
 
-use super::{context::Task, metrics};
+use super::metrics;
+use crate::cluster::Task;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -5,10 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{
-    epoch::{self, EpochGuard},
-    metrics,
-};
+use super::metrics;
 use crate::{
     api::{
         clock, kinds,
@@ -16,6 +13,7 @@ use crate::{
         token::{Binding, Validity},
     },
     cluster::{Cluster, Error, Ignored, credentials},
+    copies::epoch::{self, EpochGuard},
 };
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(20);

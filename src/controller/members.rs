@@ -8,10 +8,11 @@ use tokio::{
 };
 
 use super::{
-    context::{Joined, Roster, Task},
+    context::{Joined, Roster},
     probe::Prober,
     shared_probes::SharedProbes,
 };
+use crate::cluster::Task;
 use crate::{
     api::{Meta, Partial, config::ConfigSpec, kinds, member::Member, names},
     cluster::{Change, Cluster},

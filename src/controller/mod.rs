@@ -1,17 +1,13 @@
 //! The long-running loops, and the process around them.
 
 mod context;
-pub mod diagnose;
 mod dns;
 mod election;
 mod endpoints;
-pub mod epoch;
 mod events;
-pub mod evidence;
 mod member_client;
 mod members;
 mod metrics;
-pub mod overwrite;
 mod probe;
 pub mod propagation;
 mod readiness;
@@ -26,12 +22,13 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context as _, Result, anyhow};
 use tokio_util::sync::CancellationToken;
 
+use crate::cluster::Task;
 use crate::{
     api::config::{ConfigSpec, Gate},
     cluster::Cluster,
     engine::Mode,
 };
-use context::{Context, Task};
+use context::Context;
 use election::Lock;
 use settings::Settings;
 

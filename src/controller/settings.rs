@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Options, context::Task};
+use super::Options;
+use crate::cluster::Task;
 use crate::{
     api::{
         config::{Config, ConfigSpec},

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::context::{Context, Task};
+use super::context::Context;
+use crate::cluster::Task;
 use crate::{
     api::{
         config::{ConfigSpec, Scope},

@@ -20,7 +20,7 @@ use crate::{
         kinds,
         member::Member,
     },
-    controller::evidence::EvidenceReader,
+    copies::evidence::EvidenceReader,
     plan::{
         preview::{Collection, Goal, Sightings, Snapshot},
         removal::Fate,

@@ -21,10 +21,8 @@ use super::{
 };
 use crate::{
     api::{change::Change, kinds},
-    controller::{
-        evidence::EvidenceReader,
-        propagation::perform::{Clusters, MemberClient, perform},
-    },
+    controller::propagation::perform::{Clusters, MemberClient, perform},
+    copies::evidence::EvidenceReader,
     engine::{
         Effect, Engine, Input, Mode, Now, Settings,
         input::{PolicyChange, Reach},

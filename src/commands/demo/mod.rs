@@ -43,11 +43,13 @@ pub struct Args {
 impl Command {
     pub async fn run(self, session: &Session) -> Result<ExitCode> {
         let Self::Demo(args) = self;
-        let Session { flags, ui, .. } = session;
+        let Session {
+            options: flags, ui, ..
+        } = session;
         ensure!(
             flags.kubeconfig.is_none()
-                && flags.host_cluster_context.is_none()
-                && flags.kubefed_namespace.is_none(),
+                && flags.host_context.is_none()
+                && flags.system_namespace.is_none(),
             "the demo runs only on clusters of its own; leave out --kubeconfig, --context and --kubefed-namespace"
         );
         if flags.dry_run {

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::{Ending, script, stage::Stage};
 use crate::{
-    commands::{Session, Ui},
+    client::Session,
+    commands::Ui,
     sandbox::{Controllers, Image, Programs, Sandbox, Spec},
     system::interruption,
 };

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::Inbox;
-use crate::{controller::context::Task, plan::dns::Lookups};
+use crate::{cluster::Task, plan::dns::Lookups};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const REFRESH: Duration = Duration::from_secs(30);

@@ -23,7 +23,8 @@ use self::{
     members::Members,
     publish::{ENDPOINT_KINDS, EXTERNAL, Job, OURS},
 };
-use super::context::{Context, Task};
+use super::context::Context;
+use crate::cluster::Task;
 use crate::{
     api::{
         ObjectKey,

@@ -11,8 +11,8 @@ use crate::{
         dns::{Address, LoadBalancer, Source},
         kinds, or_default,
     },
-    cluster::{Api, Change, Error},
-    controller::context::{Connection, Task},
+    cluster::{Api, Change, Error, Task},
+    controller::context::Connection,
     plan::dns::Sight,
 };
 

@@ -14,11 +14,12 @@ use super::{
 };
 use crate::{
     api::clock,
+    cluster::Task,
     controller::{
-        context::{self, Context, Task},
-        evidence::EvidenceReader,
+        context::{self, Context},
         metrics, types,
     },
+    copies::evidence::EvidenceReader,
     engine::{
         Effect, Engine, Input, Mode, Now, Settings, Summary,
         input::Roster,

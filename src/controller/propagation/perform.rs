@@ -12,7 +12,8 @@ use crate::{
         version::PropagatedVersion,
     },
     cluster::{Cluster, Error, Ignored},
-    controller::{diagnose::diagnose, evidence::EvidenceReader, metrics, scheduling},
+    controller::{metrics, scheduling},
+    copies::{diagnose::diagnose, evidence::EvidenceReader},
     engine::{
         Key, RunningType, VISITS_AT_ONCE,
         task::{ObjectWrite, Reply, Task},

@@ -7,8 +7,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
     api::{Resource, config::Gate, kinds},
-    cluster::Change,
-    controller::context::{Context, Task},
+    cluster::{Change, Task},
+    controller::context::Context,
     engine::{
         Input,
         input::{PolicyChange, Reach},

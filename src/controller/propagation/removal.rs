@@ -7,7 +7,7 @@ use super::visit::{CONFLICT_RETRIES, Failure, Visitor, failed};
 use crate::{
     api::{Meta, federated::Code, names},
     cluster::{Error, Ignored},
-    controller::evidence::EvidenceReader,
+    copies::evidence::EvidenceReader,
     engine::{
         basis::Basis,
         visit::{Operation, VisitResult},

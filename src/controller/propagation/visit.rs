@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 use crate::{
     api::{Meta, Partial, federated::Code, names, version::ClusterVersion},
     cluster::{Api, Cause, Cluster, Error, Ignored},
-    controller::overwrite::{Obstacle, Overwrite, may_adopt},
+    copies::overwrite::{Obstacle, Overwrite, may_adopt},
     engine::{
         RunningType,
         basis::Basis,

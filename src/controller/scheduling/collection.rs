@@ -10,8 +10,7 @@ use crate::{
         Meta, ObjectKey, federated::FederatedObject, preference::Preference,
         type_config::TypeConfig,
     },
-    cluster::{Api, Change, Error},
-    controller::context::Task,
+    cluster::{Api, Change, Error, Task},
     plan::scheduling::Running,
 };
 

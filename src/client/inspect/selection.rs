@@ -1,0 +1,212 @@
+//! Which federated objects a command is about.
+
+use anyhow::{Result, anyhow};
+
+use super::host;
+use crate::{
+    api::{
+        Meta, ObjectKey, application::Record, derived_name::federated_name,
+        type_config::FederatedType,
+    },
+    client::{
+        Session,
+        types::{
+            application::{app_name, require_record},
+            control_plane::ControlPlane,
+            lookup::{NotEnabled, federated_type},
+        },
+    },
+    cluster::Cluster,
+    plan::{
+        is_synced,
+        preview::{Collection, Planned, Snapshot},
+        wrapping::{labels, parse_selector},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct SelectionFlags {
+    /// A type, such as deploy or federateddeployments
+    #[arg(value_name = "TYPE")]
+    pub kind: Option<String>,
+    /// One object of that type
+    #[arg(conflicts_with_all = ["all_namespaces", "selector"])]
+    pub name: Option<String>,
+    /// Only this namespace [default: all, or with a TYPE the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// All namespaces, even with a TYPE
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+    /// Only federated objects with these labels, such as team=shop
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// Only the objects of this application, which is in -n or else the context's namespace
+    #[arg(long, value_name = "APP", value_parser = app_name, conflicts_with_all = ["name", "all_namespaces", "selector"])]
+    pub app: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub app: Option<Record>,
+    pub kind: Option<FederatedType>,
+    pub name: Option<String>,
+    /// `None` for all, and for a cluster-scoped type.
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+}
+
+impl SelectionFlags {
+    /// Warns if `-l` matches nothing, but would match a template.
+    pub async fn resolve(self, session: &Session, host: &Cluster) -> Result<Selection> {
+        if let Some(name) = &self.app {
+            let record = require_record(host, self.namespace.as_deref(), name).await?;
+            let kind = match &self.kind {
+                Some(kind) => Some(federated_type(session, host, kind).await?),
+                None => None,
+            };
+            let types = ControlPlane::as_far_as_allowed(session, host).await?.types;
+            return Ok(Selection {
+                kind,
+                ..Selection::of_app(record, &types)
+            });
+        }
+        let selection = self.look_up(session, host).await?;
+        if let Some(hint) = selection.hint_at_templates(session, host).await? {
+            session
+                .ui
+                .warn(format_args!("-l matches no federated object: {hint}"));
+        }
+        Ok(selection)
+    }
+
+    async fn look_up(self, session: &Session, host: &Cluster) -> Result<Selection> {
+        let Self {
+            kind,
+            name,
+            namespace,
+            all_namespaces,
+            selector,
+            ..
+        } = self;
+        let name = name.map(|name| federated_name(&name).into_owned());
+        let Some(kind) = kind else {
+            return Ok(Selection {
+                app: None,
+                kind: None,
+                name,
+                namespace,
+                selector,
+            });
+        };
+        let kind = federated_type(session, host, &kind).await.map_err(|error| match error.downcast_ref() {
+            Some(NotEnabled(target)) => anyhow!("{target} is not enabled for federation; `kubefedctl get {target}` shows those in the members"),
+            None => error,
+        })?;
+        let namespace = match namespace {
+            _ if all_namespaces || !kind.federated.namespaced => None,
+            None if kind.is_namespaces() => name.clone(),
+            namespace => Some(namespace.unwrap_or_else(|| host.default_namespace().to_owned())),
+        };
+        Ok(Selection {
+            app: None,
+            kind: Some(kind),
+            name,
+            namespace,
+            selector,
+        })
+    }
+}
+
+impl Selection {
+    pub fn of_app<'a>(record: Record, types: impl IntoIterator<Item = &'a FederatedType>) -> Self {
+        Self {
+            namespace: record.only_namespace(types).map(str::to_owned),
+            selector: Some(record.app.selector()),
+            app: Some(record),
+            ..Self::default()
+        }
+    }
+
+    /// Whether an object that has the right type and labels is chosen.
+    pub fn has(&self, kind: &FederatedType, object: &Meta) -> bool {
+        self.name.as_ref().is_none_or(|name| *name == object.name)
+            && self
+                .app
+                .as_ref()
+                .is_none_or(|app| app.owns(&kind.federated, object))
+    }
+
+    async fn hint_at_templates(&self, session: &Session, host: &Cluster) -> Result<Option<String>> {
+        // The host is the judge of a selector that cannot be read here.
+        let Some(Ok(selector)) = self.selector.as_deref().map(parse_selector) else {
+            return Ok(None);
+        };
+        let snapshot =
+            host::visible_control_plane(session, host, self.namespace.as_deref()).await?;
+        let list = async |selector| {
+            let kinds = snapshot.collections.iter().map(|it| it.kind.clone());
+            let kinds = kinds.filter(|kind| self.has_kind(kind));
+            host::collections(host, kinds, snapshot.namespace.as_deref(), selector).await
+        };
+        let matched = list(self.selector.as_deref()).await?;
+        if matched.iter().any(|it| !it.objects.is_empty()) {
+            return Ok(None);
+        }
+        let all = list(None).await?;
+        let objects = all.iter().flat_map(|it| it.objects.values());
+        Ok(labels::hint_for_selector(&selector, objects))
+    }
+
+    pub fn has_kind(&self, kind: &FederatedType) -> bool {
+        self.kind
+            .as_ref()
+            .is_none_or(|chosen| chosen.target.is(&kind.target))
+            && self
+                .app
+                .as_ref()
+                .is_none_or(|app| app.has_kind(&kind.federated))
+    }
+
+    /// The type and key, if it is one object.
+    pub fn object(&self) -> Option<(&FederatedType, ObjectKey)> {
+        Some((
+            self.kind.as_ref()?,
+            ObjectKey::new(
+                self.namespace.as_deref().unwrap_or_default(),
+                self.name.as_ref()?,
+            ),
+        ))
+    }
+}
+
+/// The plan of one object, or why it has none.
+pub fn find<'a>(
+    snapshot: &Snapshot,
+    plans: &'a [Planned<'a>],
+    kind: &FederatedType,
+    key: &ObjectKey,
+) -> Result<&'a Planned<'a>> {
+    plans.iter().find(|planned| planned.kind.target.is(&kind.target) && planned.key() == *key).ok_or_else(|| {
+        let title = format!("{} {key}", kind.federated.kind);
+        match snapshot.collections.iter().find(|collection| collection.kind.target.is(&kind.target)) {
+            Some(Collection { unlisted: Some(cause), .. }) => anyhow!("{cause}"),
+            Some(collection) if !collection.objects.contains_key(key) => not_found(kind, key),
+            _ if !is_synced(kind, key, &snapshot.system_namespace) => {
+                anyhow!("{title} is never propagated; it can only limit where the namespace's contents go")
+            }
+            _ => anyhow!(
+                "{title} is not propagated, since its type is disabled; run `kubefedctl enable {}`",
+                kind.target
+            ),
+        }
+    })
+}
+
+pub fn not_found(kind: &FederatedType, key: &ObjectKey) -> anyhow::Error {
+    anyhow!(
+        "there is no {} {key}; `kubefedctl status {} -A` lists them",
+        kind.federated.kind,
+        kind.target
+    )
+}

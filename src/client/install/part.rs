@@ -1,0 +1,121 @@
+//! One object of an installation, and how to bring the host's up to date.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use heck::ToLowerCamelCase;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{ObjectKey, Resource, decode},
+    client::conflicts::retry_on_conflict,
+    cluster::{Api, Cluster, Error, Ignored},
+};
+
+/// Gives the upgraded form of a stored object, if it needs one.
+type Upgrade = Box<dyn Fn(Value) -> Result<Option<Value>>>;
+
+pub struct Part {
+    pub resource: Resource,
+    pub key: ObjectKey,
+    /// What a host that lacks it gets.
+    pub object: Value,
+    upgrade: Upgrade,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Created,
+    Configured,
+    Unchanged,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lower_camel_case())
+    }
+}
+
+impl Part {
+    /// A part that is left as it is once it exists.
+    pub fn new(resource: Resource, key: ObjectKey, object: impl Serialize) -> Self {
+        let mut object = json!(object);
+        object["apiVersion"] = resource.api_version().into();
+        object["kind"] = json!(resource.kind);
+        object["metadata"]["name"] = json!(key.name);
+        if resource.namespaced {
+            object["metadata"]["namespace"] = json!(key.namespace);
+        }
+        Self {
+            resource,
+            key,
+            object,
+            upgrade: Box::new(|_| Ok(None)),
+        }
+    }
+
+    /// Has `edit` bring a stored object up to date. `T` must hold all of it.
+    pub fn upgraded_by<T>(self, edit: impl Fn(&mut T) -> Result<()> + 'static) -> Self
+    where
+        T: DeserializeOwned + Serialize + Clone + PartialEq,
+    {
+        let upgrade = move |stored: Value| {
+            let stored: T = decode(stored)?;
+            let mut edited = stored.clone();
+            edit(&mut edited)?;
+            Ok((edited != stored).then(|| json!(edited)))
+        };
+        Self {
+            upgrade: Box::new(upgrade),
+            ..self
+        }
+    }
+
+    /// What [`Self::apply`] would do, without a write.
+    pub async fn compare(&self, host: &Cluster) -> Result<Outcome> {
+        Ok(self.needed(&self.api(host)).await?.0)
+    }
+
+    pub async fn apply(&self, host: &Cluster, dry_run: bool) -> Result<Outcome> {
+        let api = self.api(host).dry_run(dry_run).metadata_only();
+        retry_on_conflict(async || {
+            let (outcome, object) = self.needed(&self.api(host)).await?;
+            let written: Result<Ignored, Error> = match outcome {
+                Outcome::Unchanged => return Ok(outcome),
+                Outcome::Created => api.create(&object).await,
+                Outcome::Configured => api.replace(&self.key.name, &object).await,
+            };
+            match written {
+                // A dry run has not made the namespace, or the role, that this needs.
+                Err(error) if dry_run && error.is_not_found() => Ok(outcome),
+                written => written
+                    .map(|_| outcome)
+                    .with_context(|| format!("cannot write {self}")),
+            }
+        })
+        .await
+    }
+
+    async fn needed(&self, api: &Api) -> Result<(Outcome, Value)> {
+        let Some(stored) = api.get(&self.key.name).await? else {
+            return Ok((Outcome::Created, self.object.clone()));
+        };
+        Ok(
+            match (self.upgrade)(stored).with_context(|| format!("cannot upgrade {self}"))? {
+                Some(upgraded) => (Outcome::Configured, upgraded),
+                None => (Outcome::Unchanged, Value::Null),
+            },
+        )
+    }
+
+    pub fn api(&self, host: &Cluster) -> Api {
+        host.api(&self.resource, self.key.namespace.as_str())
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.resource.kind, self.key.name)
+    }
+}

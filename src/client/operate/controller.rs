@@ -1,0 +1,176 @@
+//! `controller`: the control plane's process.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    api::config::{Config, ConfigSpec},
+    client::Session,
+    controller::{self, Options, Summary},
+    system,
+};
+
+const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+const HOST_DEADLINE: Duration = Duration::from_secs(20);
+const ONCE_LIMIT: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubefedctl controller
+  kubefedctl controller --log-format json --metrics-addr :9090
+  kubefedctl controller --once --timeout 2m
+
+Any number may run; one leads. As KubeFed's does, it exits 1 when it is told to stop or loses the lock.
+With --once it exits 0 if every object was propagated or is held on purpose, and 1 otherwise.")]
+pub struct Args {
+    /// Work until every object is settled or --timeout (5m) passes, print a summary, and exit
+    #[arg(long)]
+    once: bool,
+    /// Where to serve /healthz and /readyz [default: :8080 in a pod, else 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    healthz_addr: Option<SocketAddr>,
+    /// Where to serve /metrics [default: :9090 in a pod, else 127.0.0.1:9090]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    metrics_addr: Option<SocketAddr>,
+    /// The host's address, in place of the kubeconfig's
+    #[arg(long, value_name = "URL")]
+    master: Option<String>,
+    /// A KubeFedConfig to use in place of the stored one
+    #[arg(long, value_name = "FILE")]
+    kubefed_config: Option<PathBuf>,
+    /// Print the version and exit
+    #[arg(long)]
+    version: bool,
+    /// Accepted as KubeFed's; requests are limited by how many run at once, not by their rate
+    #[arg(long, hide = true)]
+    rest_config_qps: Option<f32>,
+    /// Accepted as KubeFed's
+    #[arg(long, hide = true)]
+    rest_config_burst: Option<i64>,
+}
+
+/// Go's form, in which no host means every interface.
+fn address(text: &str) -> Result<SocketAddr> {
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.to_owned()
+    };
+    text.to_socket_addrs()?
+        .next()
+        .context("it names no address")
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
+    session.ui.result(format_args!(
+        "KubeFed controller-manager version: kubefedctl v{}",
+        env!("CARGO_PKG_VERSION")
+    ))?;
+    if args.version {
+        return Ok(ExitCode::SUCCESS);
+    }
+    ensure!(
+        !session.options.dry_run,
+        "the controller has no dry run; `kubefedctl diff` shows what it would do"
+    );
+    let (flags, pod_namespace) = (
+        &session.options,
+        std::fs::read_to_string(POD_NAMESPACE).ok(),
+    );
+    let own_namespace = pod_namespace.as_deref().filter(|_| {
+        flags.system_namespace.is_none() && flags.kubeconfig.is_none() && args.master.is_none()
+    });
+    let kubeconfig = session.kubeconfig()?;
+    let connect = || {
+        kubeconfig.connect(
+            flags.host_context.as_deref(),
+            args.master.as_deref(),
+            HOST_DEADLINE,
+        )
+    };
+    let options = Options {
+        config: args
+            .kubefed_config
+            .as_deref()
+            .map(read_config)
+            .transpose()?,
+        host: connect().await?.keeping_time(),
+        host_for_the_lock: connect().await?,
+        system_namespace: own_namespace
+            .map_or(session.system_namespace(), str::trim)
+            .to_owned(),
+        shutdown: on_signal()?,
+    };
+    if args.once {
+        return report(
+            session,
+            controller::once(options, session.timeout_or(ONCE_LIMIT)).await?,
+        );
+    }
+    let interface = if pod_namespace.is_some() {
+        Ipv4Addr::UNSPECIFIED
+    } else {
+        Ipv4Addr::LOCALHOST
+    };
+    let or_port = |given: Option<SocketAddr>, port| given.unwrap_or((interface, port).into());
+    controller::run(
+        options,
+        or_port(args.healthz_addr, 8080),
+        or_port(args.metrics_addr, 9090),
+    )
+    .await?;
+    tracing::info!("stopped on a signal");
+    Ok(ExitCode::FAILURE)
+}
+
+fn read_config(path: &Path) -> Result<ConfigSpec> {
+    let read = || -> Result<Config> { Ok(serde_yaml::from_slice(&std::fs::read(path)?)?) };
+    Ok(read()
+        .with_context(|| format!("cannot read the KubeFedConfig in {}", path.display()))?
+        .spec)
+}
+
+fn on_signal() -> Result<CancellationToken> {
+    let shutdown = CancellationToken::new();
+    let (interruption, stop) = (system::interruption()?, shutdown.clone());
+    tokio::spawn(async move {
+        interruption.await;
+        stop.cancel();
+    });
+    Ok(shutdown)
+}
+
+fn report(
+    session: &Session,
+    Summary {
+        copies,
+        propagated,
+        held,
+        failed,
+    }: Summary,
+) -> Result<ExitCode> {
+    for (label, lines) in [("held", &held), ("failed", &failed)] {
+        lines
+            .iter()
+            .try_for_each(|line| session.ui.result(format_args!("{label}: {line}")))?;
+    }
+    session.ui.result(format_args!(
+        "objects: {propagated} propagated, {} held, {} failed; copies: {} created, {} updated, {} deleted",
+        held.len(),
+        failed.len(),
+        copies.created,
+        copies.updated,
+        copies.deleted
+    ))?;
+    if !failed.is_empty() {
+        bail!("not everything was propagated; `kubefedctl status` shows what needs attention");
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,52 @@
+//! From `--app` to an application's record.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    api::{
+        application::{Application, Record},
+        kinds,
+        selector::is_dns_subdomain,
+    },
+    client::types::storing::check_namespace_flag,
+    cluster::Cluster,
+};
+
+/// The name is a label's value, and part of a ConfigMap's name.
+pub fn app_name(name: &str) -> Result<String, &'static str> {
+    let is_valid = name.len() <= 63 && is_dns_subdomain(name);
+    is_valid
+        .then(|| name.to_owned())
+        .ok_or("it must be up to 63 lower-case letters, digits, `-` and `.`")
+}
+
+pub fn application(host: &Cluster, namespace: Option<&str>, name: &str) -> Result<Application> {
+    check_namespace_flag(namespace)?;
+    Ok(Application::new(
+        namespace.unwrap_or(host.default_namespace()),
+        name,
+    ))
+}
+
+/// Its record, which is not stored if the application is new.
+pub async fn find_record(host: &Cluster, app: &Application) -> Result<Record> {
+    let api = host.api(&kinds::CONFIG_MAP, app.namespace.as_str());
+    match api
+        .get(&app.record_name())
+        .await
+        .with_context(|| format!("cannot read the record of {app}"))?
+    {
+        Some(stored) => Record::read(stored),
+        None => Ok(Record::new(app.clone())),
+    }
+}
+
+pub async fn require_record(host: &Cluster, namespace: Option<&str>, name: &str) -> Result<Record> {
+    let record = find_record(host, &application(host, namespace, name)?).await?;
+    ensure!(
+        record.is_stored(),
+        "there is no {}; `kubefedctl apps -A` lists them",
+        record.app
+    );
+    Ok(record)
+}

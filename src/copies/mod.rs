@@ -1,0 +1,6 @@
+//! Reading and writing one copy in a member. The controller and the previews both go through here.
+
+pub mod diagnose;
+pub mod epoch;
+pub mod evidence;
+pub mod overwrite;
