@@ -141,10 +141,9 @@ impl Record {
             format!("{title} is not the record of an application; choose another --app")
         })?;
         let memory = data.get(MEMORY_KEY).map_or("{}", String::as_str);
-        let memory =
-            decode(&mut serde_json::Deserializer::from_str(memory)).with_context(|| {
-                format!("{title} has a damaged {MEMORY_KEY}; correct it, or remove that key")
-            })?;
+        let memory = decode(memory).with_context(|| {
+            format!("{title} has a damaged {MEMORY_KEY}; correct it, or remove that key")
+        })?;
         let listed = |annotation| {
             let items = metadata
                 .annotation(annotation)

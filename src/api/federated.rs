@@ -37,8 +37,7 @@ pub struct FederatedObject {
 impl FederatedObject {
     pub fn read_spec(&self) -> anyhow::Result<FederatedSpec> {
         let spec = self.spec.as_ref().map_or("{}", |spec| spec.get());
-        decode(&mut serde_json::Deserializer::from_str(spec))
-            .map_err(|error| anyhow::anyhow!("spec.{error}"))
+        decode(spec).map_err(|error| anyhow::anyhow!("spec.{error}"))
     }
 
     /// The name of its copies. `None` if its own name is a derived one, and its template lacks the real one.

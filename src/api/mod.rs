@@ -10,6 +10,7 @@ pub mod condition;
 pub mod config;
 pub mod crds;
 pub mod data;
+mod decode;
 pub mod derived_name;
 pub mod dns;
 pub mod duration;
@@ -29,5 +30,6 @@ pub mod token;
 pub mod type_config;
 pub mod version;
 
-pub use object::{Labels, Meta, Object, ObjectKey, Partial, decode, if_it_fits, now, or_default};
+pub use decode::decode;
+pub use object::{Labels, Meta, Object, ObjectKey, Partial, if_it_fits, now, or_default};
 pub use resource::Resource;

@@ -201,43 +201,8 @@ pub fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
 }
 
-/// Deserialises with an error that names the field and leaves out its value, which may be a Secret's.
-pub fn decode<'de, T: Deserialize<'de>>(source: impl Deserializer<'de>) -> anyhow::Result<T> {
-    serde_path_to_error::deserialize(source).map_err(|error| {
-        let cause = error.inner().to_string();
-        let cause = match cause.rsplit_once(", expected ") {
-            Some((_, expected)) => format!("expected {expected}"),
-            None => cause,
-        };
-        anyhow::anyhow!(
-            "{}: {}",
-            error.path(),
-            cause
-                .rsplit_once(" at line ")
-                .map_or(&*cause, |(cause, _)| cause)
-        )
-    })
-}
-
 /// The time in whole seconds, as Kubernetes stores it.
 pub fn now() -> Timestamp {
     let now = clock::now();
     Timestamp::from_second(now.as_second()).unwrap_or(now)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_decoding_error_names_the_field_but_not_its_value() {
-        for value in ["hunter2", "hunter2 at line 3", "a, expected hunter2"] {
-            let object = serde_json::json!({"generation": value});
-            let from_text =
-                decode::<Meta>(&mut serde_json::Deserializer::from_str(&object.to_string()));
-            for error in [from_text, decode(object)].map(Result::unwrap_err) {
-                assert_eq!(error.to_string(), "generation: expected i64");
-            }
-        }
-    }
 }

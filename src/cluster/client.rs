@@ -186,10 +186,8 @@ impl Cluster {
 
     /// Parses a reply. The error gives the place but never the text, which may hold a Secret.
     pub fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T, Error> {
-        serde_json::from_slice(reply).or_else(|_| {
-            crate::api::decode(&mut serde_json::Deserializer::from_slice(reply))
-                .map_err(|error| self.error(Cause::Malformed(format!("unexpected reply: {error}"))))
-        })
+        crate::api::decode(reply)
+            .map_err(|error| self.error(Cause::Malformed(format!("unexpected reply: {error}"))))
     }
 
     pub(super) fn error(&self, cause: Cause) -> Error {

@@ -119,7 +119,7 @@ impl Revision {
 fn unpack(stored: ByteString) -> Result<Record> {
     let mut json = Vec::new();
     GzDecoder::new(&STANDARD.decode(stored.0)?[..]).read_to_end(&mut json)?;
-    crate::api::decode(&mut serde_json::Deserializer::from_slice(&json))
+    crate::api::decode(json.as_slice())
 }
 
 fn pack(record: &Record) -> Result<ByteString> {

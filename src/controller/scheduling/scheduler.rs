@@ -63,8 +63,8 @@ async fn post(scheduler: &SchedulerSpec, question: &Question) -> Result<Vec<Shar
     let body = body
         .map_err(|error| anyhow!("its answer cannot be read: {error}"))?
         .to_bytes();
-    let reply: Reply = decode(&mut serde_json::Deserializer::from_slice(&body))
-        .context("its answer is not {clusters: [{name, replicas}]}")?;
+    let reply: Reply =
+        decode(&body[..]).context("its answer is not {clusters: [{name, replicas}]}")?;
     Ok(reply.clusters)
 }
 

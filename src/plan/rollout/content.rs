@@ -158,7 +158,7 @@ pub struct Recorded {
 
 impl Recorded {
     pub fn content(&self) -> Result<Content, String> {
-        decode(&*self.content)
+        decode(self.content.get())
             .map_err(|error| format!("its stored revision cannot be read: {error}"))
     }
 }
