@@ -25,4 +25,9 @@ pub trait Progress: Send + Sync {
 
     /// What it is busy with, or waiting for.
     fn describe(&self, text: &str);
+
+    /// Whether anyone sees it. A log does not, and needs notes.
+    fn is_shown(&self) -> bool {
+        false
+    }
 }

@@ -8,8 +8,11 @@ mod completion;
 mod demo;
 mod jobs;
 mod logging;
+pub mod member_flags;
 #[cfg(test)]
 mod reference;
+pub mod selection_flags;
+pub mod table;
 pub mod ui;
 mod usage;
 mod version;

@@ -255,6 +255,10 @@ impl Progress for ProgressBar {
     fn describe(&self, text: &str) {
         self.set_message(printable(text).into_owned());
     }
+
+    fn is_shown(&self) -> bool {
+        !self.is_hidden()
+    }
 }
 
 /// A reader that has seen enough, such as `head`, is no failure, and must not stop a command halfway.

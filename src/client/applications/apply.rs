@@ -17,7 +17,7 @@ use crate::{
     },
     client::{
         Session,
-        inspect::status::{WAIT, wait_for_application, wait_until_observed},
+        status::{Applied, WAIT, wait_for_application, wait_until_observed},
         types::{
             application::{ApplyFlags, Prepared, app_name, application, open_store},
             storing::{Faults, Input, Outcome, Store, Write, in_parallel},
@@ -115,11 +115,16 @@ impl Apply<'_> {
         let mut is_ready = Ok(());
         if self.args.wait && !session.options.dry_run {
             let tolerate_down = self.args.tolerate_down.unwrap_or(0);
+            let applied = prepared.writes.iter().map(|write| Applied {
+                resource: write.product.resource.clone(),
+                key: write.product.key(),
+                is_changed_policy: write.product.is_policy() && write.outcome != Outcome::Unchanged,
+            });
             is_ready = wait_for_application(
                 session,
                 host,
                 &record,
-                &prepared.writes,
+                &applied.collect::<Vec<_>>(),
                 self.patience,
                 tolerate_down,
             )
@@ -220,7 +225,13 @@ impl Apply<'_> {
                 .iter()
                 .filter(|it| it.product.is_rollout_policy() && it.outcome != Outcome::Unchanged);
             for write in new_rollouts.filter(|_| !self.session.options.dry_run) {
-                let observed = wait_until_observed(host, &write.product, self.patience).await;
+                let observed = wait_until_observed(
+                    host,
+                    &write.product.resource,
+                    &write.product.key(),
+                    self.patience,
+                )
+                .await;
                 observed
                     .context("nothing was written after it, since that could roll out unguarded")?;
             }

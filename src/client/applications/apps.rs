@@ -11,11 +11,8 @@ use crate::{
         kinds, names,
         selector::Placement,
     },
-    client::{
-        Session,
-        inspect::{status::readiness_of, table::Table},
-    },
-    commands::arguments::given,
+    client::{Session, status::readiness_of},
+    commands::{arguments::given, table::Table},
     manifest::Format,
 };
 

@@ -13,7 +13,7 @@ use crate::{
     api::{application::Record, duration::GoDuration, federated::FederatedObject},
     client::{
         Session,
-        inspect::status::WAIT,
+        status::WAIT,
         types::{
             application::{app_name, open_store, require_record, take_inventory},
             storing::{Store, in_parallel},

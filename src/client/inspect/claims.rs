@@ -1,6 +1,6 @@
 //! The claims that a workload has left in a member. The host knows where it has been, and the member what is still there.
 
-use super::members::Link;
+use crate::client::members::Link;
 use crate::{
     api::{Partial, kinds},
     cluster::Cluster,

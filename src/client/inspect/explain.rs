@@ -5,14 +5,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{
-    claims::left_behind,
-    host,
-    members::{Link, MemberFlags, Members},
-    selection::{SelectionFlags, find},
-    sightings,
-    table::{Table, heading, paragraph},
-};
 use crate::{
     api::{condition::COPIES_FAILED, member::Member, names},
     client::Session,
@@ -23,6 +15,18 @@ use crate::{
         preview::{Goal, Planned, Sightings, masked},
         removal::{Evidence, Fate, replacements::WITHOUT_DATA},
         waves::Order,
+    },
+};
+use crate::{
+    client::{
+        host,
+        inspect::{claims::left_behind, sightings},
+        members::{Link, Members},
+        selection::{Query, find},
+    },
+    commands::{
+        member_flags::MemberFlags,
+        table::{Table, heading, paragraph},
     },
 };
 
@@ -55,7 +59,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         members,
     } = args;
     let host = session.host().await?;
-    let flags = SelectionFlags {
+    let flags = Query {
         kind: Some(kind),
         name: Some(name),
         namespace,
@@ -66,7 +70,10 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let selection = flags.resolve(session, &host).await?;
     let (kind, key) = selection.object().context("name one object")?;
     let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
-    let members = members.connect(session, &host, &snapshot).await?;
+    let members = members
+        .contexts()
+        .connect(session, &host, &snapshot)
+        .await?;
     let plans = snapshot.plans(&Sightings::default());
     let planned = find(&snapshot, &plans, kind, &key)?;
     if planned.is_in_motion() || planned.plan.ruling.wants_capacity {

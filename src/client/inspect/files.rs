@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::host::LISTS_AT_ONCE;
+use crate::client::host::LISTS_AT_ONCE;
 use crate::{
     api::{
         Meta, Object, ObjectKey, Partial, Resource,

@@ -1,24 +1,19 @@
 //! Commands that only read: `status`, `render`, `diff`, `explain` and `audit`.
 
 mod audit;
-mod claims;
+pub(super) mod claims;
 mod compare;
 pub(super) mod diff;
 mod explain;
 mod files;
-pub(super) mod host;
-pub(super) mod members;
 mod render;
-pub(super) mod selection;
 mod sightings;
-pub(super) mod status;
-pub(super) mod table;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::Session;
+use super::{Session, status};
 
 /// The exit code of a comparison that failed, in whole or in part; 1 means that something differs.
 const COULD_NOT_TELL: u8 = 2;

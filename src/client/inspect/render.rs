@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    files::{Files, Input, put_member, put_types},
+use crate::client::{
+    inspect::files::{Files, Input, put_member, put_types},
     members::require_member,
 };
 use crate::{

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use futures::future::join_all;
 
-use super::members::{Link, Members};
+use crate::client::members::{Link, Members};
 use crate::{
     api::{ObjectKey, Resource, names},
     cluster,

@@ -7,15 +7,9 @@ use futures::future::join_all;
 
 use crate::{
     api::Resource,
-    client::{
-        Session,
-        inspect::{
-            host,
-            members::{Link, MemberFlags},
-        },
-    },
+    client::{Session, host, members::Link},
     cluster::Cluster,
-    commands::{arguments::given, ui::Ui},
+    commands::{arguments::given, member_flags::MemberFlags, ui::Ui},
     plan::wrapping::{Catalog, Unresolved},
 };
 
@@ -44,6 +38,7 @@ impl FleetFlags {
         let snapshot = host::control_plane(session, &host, None).await?;
         let members = self
             .members
+            .contexts()
             .connect(session, &host, &snapshot)
             .await?
             .only(&snapshot, &self.cluster)?;

@@ -12,7 +12,7 @@ use crate::{
         member::Member,
         names,
     },
-    client::{Session, inspect::host},
+    client::{Session, host},
     cluster::Cluster,
     plan::{
         preview::{Goal, Sightings, Snapshot},

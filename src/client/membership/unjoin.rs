@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{kinds, member::Member, names},
-    client::{Session, inspect::host},
+    client::{Session, host},
     cluster::{Cluster, Ignored},
 };
 

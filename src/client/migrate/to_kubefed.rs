@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     api::{Partial, config::Gate, dns::Source, kinds},
-    client::{Session, inspect::host},
+    client::{Session, host},
     cluster::{Cluster, Ignored, credentials},
     plan::{
         legacy::way_back::{self, Edit, Loss, WayBack},

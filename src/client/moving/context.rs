@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{crds::deployment, kinds},
-    client::{Session, inspect::members::Members},
+    client::{Session, members::Members},
     cluster::Cluster,
     mover::Summary,
     plan::{data::mover_pod::Role, preview::Planned},

@@ -21,16 +21,17 @@ use anyhow::{Context, Result, bail, ensure};
 pub use objects::Objects;
 
 use self::{context::Move, record::Record};
-use super::{
-    inspect::{
-        host,
-        members::{MemberFlags, require_member},
-        selection::{SelectionFlags, find},
-    },
-    session::Session,
-    types::application::app_name,
-};
 use crate::commands::arguments::given;
+use crate::{
+    client::{
+        host,
+        members::require_member,
+        selection::{Query, find},
+        session::Session,
+        types::application::app_name,
+    },
+    commands::member_flags::MemberFlags,
+};
 use crate::{
     cluster::Cluster,
     manifest::Format,
@@ -139,7 +140,7 @@ pub struct Request<'a> {
 
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let host = session.for_a_long_wait().host().await?;
-    let flags = SelectionFlags {
+    let flags = Query {
         kind: args.kind,
         name: args.name,
         namespace: args.namespace,
@@ -229,6 +230,7 @@ pub async fn execute(
     let members = request
         .flags
         .members
+        .contexts()
         .connect(&session.for_a_long_wait(), host, snapshot)
         .await?;
     let mut work = Move {

@@ -8,7 +8,7 @@ use super::{
     context::Move,
 };
 use crate::{
-    client::inspect::table::Table,
+    commands::table::Table,
     plan::{
         data::{claims::class_of, relocation::Relocation},
         preview::Planned,

@@ -13,7 +13,7 @@ use crate::{
         federated::{Code, FederatedObject},
         kinds, names,
     },
-    client::{Session, inspect::host, waiting::wait_until},
+    client::{Session, host, waiting::wait_until},
     cluster::Cluster,
     plan::{is_synced, preview::Snapshot},
 };

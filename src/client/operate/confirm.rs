@@ -7,10 +7,7 @@ use serde_json::json;
 
 use crate::{
     api::{kinds, names},
-    client::{
-        Session,
-        inspect::{host, members::require_member, status::delayed::Delayed},
-    },
+    client::{Session, host, members::require_member, status::Delayed},
     cluster::Ignored,
 };
 

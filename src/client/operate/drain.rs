@@ -15,7 +15,8 @@ use crate::{
     client::{
         Session,
         applications::follow_move,
-        inspect::{self, members::require_member},
+        host,
+        members::require_member,
         moving::{self, CarryFlags, Mode, Objects, Request},
     },
     cluster::Cluster,
@@ -68,7 +69,7 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let (host, name) = (session.host().await?, args.name.clone());
-    let snapshot = inspect::host::load(session, &host, None).await?;
+    let snapshot = host::load(session, &host, None).await?;
     let relocation = relocation(&args, &snapshot)?;
     let mut first = Evacuation::of(relocation.applied_to(&snapshot)?, &name)?;
     let volumes = if args.with_data {
@@ -222,7 +223,7 @@ async fn rewrite_lists(
 
 /// The workloads of a namespace that go to one member move together, since they may share claims.
 async fn carry_data(session: &Session, host: &Cluster, args: &Args) -> Result<()> {
-    let snapshot = inspect::host::load(session, host, None).await?;
+    let snapshot = host::load(session, host, None).await?;
     let mut moves = BTreeMap::<_, Vec<_>>::new();
     for planned in snapshot.plans(&Sightings::default()) {
         let has_begun = planned.object.metadata.annotation(names::MOVING);
@@ -252,14 +253,14 @@ async fn carry_data(session: &Session, host: &Cluster, args: &Args) -> Result<()
             flags: &args.carrying,
             output: None,
         };
-        let snapshot = inspect::host::load(session, host, None).await?;
+        let snapshot = host::load(session, host, None).await?;
         moving::execute(session, host, &snapshot, request).await?;
     }
     Ok(())
 }
 
 async fn survey(session: &Session, host: &Cluster, name: &str) -> Result<Evacuation> {
-    Evacuation::of(inspect::host::load(session, host, None).await?, name)
+    Evacuation::of(host::load(session, host, None).await?, name)
 }
 
 /// Reports each workload as it leaves, until none is moving or the time is up.

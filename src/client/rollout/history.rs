@@ -4,10 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::policy::PolicyName;
-use crate::{
-    client::{Session, inspect::table::Table},
-    manifest::Format,
-};
+use crate::{client::Session, commands::table::Table, manifest::Format};
 
 /// List the stored revisions, and what changed in each
 #[derive(clap::Args)]

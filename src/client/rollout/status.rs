@@ -14,12 +14,9 @@ use crate::{
         federated::FederatedObject,
         rollout::{Phase, RolloutStatus},
     },
-    client::{
-        Session,
-        inspect::{host, table::Table},
-    },
+    client::{Session, host},
     cluster::{Cluster, Outage},
-    commands::{Ui, ui::printable},
+    commands::{Ui, table::Table, ui::printable},
     manifest::Format,
     plan::rollout::{self, NOT_RECORDED},
 };
@@ -122,7 +119,8 @@ async fn has_unrecorded_edits(session: &Session, host: &Cluster, found: &Found) 
     let plane = host::visible_control_plane(session, host, namespace).await?;
     let kinds = plane.collections.iter().map(|it| it.kind.clone());
     let kinds = kinds.filter(|it| plane.propagates(it) && !it.is_namespaces());
-    let collections = host::collections(host, kinds, plane.namespace.as_deref(), None).await?;
+    let collections =
+        host::collections(host, kinds.collect(), plane.namespace.as_deref(), None).await?;
     let is_unrecorded = |object: &FederatedObject| {
         object
             .readiness()

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::report::{Host, Member};
 use crate::{
     api::{self, Partial, kinds, names},
-    client::inspect::members::Members,
+    client::members::Members,
     cluster::Cluster,
     plan::preview::Snapshot,
 };

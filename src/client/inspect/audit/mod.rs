@@ -16,17 +16,21 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    COULD_NOT_TELL,
-    compare::{Extras, compare},
-    host,
-    members::MemberFlags,
-    selection::Selection,
-    sightings,
-};
 use crate::client::{
     Session,
     types::application::{app_name, require_record},
+};
+use crate::{
+    client::{
+        host,
+        inspect::{
+            COULD_NOT_TELL,
+            compare::{Extras, compare},
+            sightings,
+        },
+        selection::Selection,
+    },
+    commands::member_flags::MemberFlags,
 };
 use formats::Format;
 use owners::Owners;
@@ -130,7 +134,11 @@ async fn observe(args: &Args, session: &Session) -> Result<Report> {
     };
     let snapshot = host::load_with_versions(session, &host, selection.namespace.as_deref()).await?;
     let owners = Owners::read(args.owner_label.as_deref(), &host, &snapshot, &session.ui).await?;
-    let members = args.members.connect(session, &host, &snapshot).await?;
+    let members = args
+        .members
+        .contexts()
+        .connect(session, &host, &snapshot)
+        .await?;
     let mut plans = sightings::plans(&snapshot, &members).await;
     plans.retain(|it| selection.has(it.kind, &it.object.metadata));
     drop(reading);

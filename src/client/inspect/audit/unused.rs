@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::report::UnusedClaim;
 use crate::{
     api::kinds,
-    client::inspect::{claims::former_claims, host::LISTS_AT_ONCE, members::Members},
+    client::{host::LISTS_AT_ONCE, inspect::claims::former_claims, members::Members},
     cluster::{Cluster, Error},
     plan::{
         data::claims::{Claims, name_of, requested_size},

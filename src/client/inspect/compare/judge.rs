@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 use super::{Finding, State, finding::Runs};
 use crate::{
     api::{Meta, ObjectKey, Partial, Resource, config::Switch, member::Member, names},
-    client::inspect::members::Link,
+    client::members::Link,
     cluster::{Api, Cluster, Error},
     copies::overwrite::{Obstacle, Overwrite, may_adopt},
     plan::{

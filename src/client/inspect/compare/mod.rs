@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use judge::{Judge, Live};
 use serde_json::value::RawValue;
 
-use super::{
+use crate::client::{
     host::LISTS_AT_ONCE,
     members::{Link, Members},
 };

@@ -9,20 +9,11 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Result, ensure};
 use host_changes::{Detail, HostChanges};
 
-use super::{
-    claims::left_behind,
-    compare::{Comparison, Extras, compare},
-    files::{Files, Input, put_types},
-    host,
-    members::{MemberFlags, require_member},
-    selection::{SelectionFlags, find},
-    sightings,
-};
 use crate::{
     api::type_config::FederatedType,
     client::{
         Session,
-        inspect::members::Members,
+        members::Members,
         types::{
             application::{ApplyFlags, Prepared, application, find_record, open_store},
             control_plane::{self, ControlPlane},
@@ -37,6 +28,20 @@ use crate::{
         rollout::View,
         wrapping::{Existing, Federating},
     },
+};
+use crate::{
+    client::{
+        host,
+        inspect::{
+            claims::left_behind,
+            compare::{Comparison, Extras, compare},
+            files::{Files, Input, put_types},
+            sightings,
+        },
+        members::require_member,
+        selection::find,
+    },
+    commands::{member_flags::MemberFlags, selection_flags::SelectionFlags},
 };
 
 const HELP: &str = "\
@@ -121,10 +126,14 @@ pub async fn of_everything(session: &Session, host: &Cluster, members: &Members)
 
 async fn of_host(args: Args, session: &Session) -> Result<ExitCode> {
     let host = session.host().await?;
-    let selection = args.selection.resolve(session, &host).await?;
+    let selection = args.selection.query().resolve(session, &host).await?;
     let snapshot = host::load_with_versions(session, &host, selection.namespace.as_deref()).await?;
 
-    let members = args.members.connect(session, &host, &snapshot).await?;
+    let members = args
+        .members
+        .contexts()
+        .connect(session, &host, &snapshot)
+        .await?;
     let mut plans = sightings::plans(&snapshot, &members).await;
     plans.retain(|it| {
         selection.has_kind(it.kind)
@@ -287,7 +296,11 @@ async fn in_members(
         });
         return print::report(ui, &comparison, &new, ["old", "new"], host_differs);
     }
-    let members = args.members.connect(session, host, &after).await?;
+    let members = args
+        .members
+        .contexts()
+        .connect(session, host, &after)
+        .await?;
     let moving: Vec<_> = new
         .iter()
         .filter(|planned| planned.is_in_motion())
@@ -317,8 +330,13 @@ async fn keep_labelled(
         .iter()
         .filter(|it| !it.objects.is_empty())
         .map(|it| it.kind.clone());
-    let labelled =
-        host::collections(host, kinds, snapshot.namespace.as_deref(), Some(selector)).await?;
+    let labelled = host::collections(
+        host,
+        kinds.collect(),
+        snapshot.namespace.as_deref(),
+        Some(selector),
+    )
+    .await?;
     plans.retain(|planned| {
         labelled
             .iter()

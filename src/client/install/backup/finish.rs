@@ -13,9 +13,10 @@ use crate::{
         token::lock_out,
     },
     client::{
-        Session,
-        inspect::{diff, host, members::Link},
+        Session, host,
+        inspect::diff,
         install::{fence::Fence, stored::Stored},
+        members::Link,
     },
     cluster::{Cluster, Ignored},
     copies::epoch,
@@ -33,7 +34,11 @@ pub async fn finish(args: &Args, session: &Session, host: &Cluster) -> Result<()
     );
     let mut epoch = Epoch::of(&session.config(host).await?.metadata);
     let snapshot = host::control_plane(session, host, None).await?;
-    let members = args.members.connect(session, host, &snapshot).await?;
+    let members = args
+        .members
+        .contexts()
+        .connect(session, host, &snapshot)
+        .await?;
     let markers = join_all(
         members
             .links

@@ -26,7 +26,6 @@ use crate::{
     },
     client::{
         Session,
-        inspect::members::MemberFlags,
         install::{
             fence::{Fence, Purpose},
             init::{SERVING_TIMEOUT, check_version, wait_until_served},
@@ -37,6 +36,7 @@ use crate::{
         },
     },
     cluster::Cluster,
+    commands::member_flags::MemberFlags,
 };
 
 const WRITES_AT_ONCE: usize = 16;

@@ -8,11 +8,11 @@ use super::{
     outline::{self, Cell, Section},
 };
 use crate::{
-    client::inspect::{
-        audit::report::{Finding, Report, State, Verdict},
+    client::inspect::audit::report::{Finding, Report, State, Verdict},
+    commands::{
+        Ui,
         table::{Table, paragraph},
     },
-    commands::Ui,
 };
 
 const HEADING: Style = Style::new().bold();

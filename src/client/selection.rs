@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 
-use super::host;
+use crate::client::host;
 use crate::{
     api::{
         Meta, ObjectKey, application::Record, derived_name::federated_name,
@@ -11,7 +11,7 @@ use crate::{
     client::{
         Session,
         types::{
-            application::{app_name, require_record},
+            application::require_record,
             control_plane::ControlPlane,
             lookup::{NotEnabled, federated_type},
         },
@@ -24,28 +24,20 @@ use crate::{
     },
 };
 
-#[derive(clap::Args)]
-pub struct SelectionFlags {
-    /// A type, such as deploy or federateddeployments
-    #[arg(value_name = "TYPE")]
+/// Federated objects, as a user names them.
+#[derive(Clone, Default)]
+pub struct Query {
+    /// A type, such as `deploy` or `federateddeployments`.
     pub kind: Option<String>,
-    /// One object of that type
-    #[arg(conflicts_with_all = ["all_namespaces", "selector"])]
     pub name: Option<String>,
-    /// Only this namespace [default: all, or with a TYPE the context's]
-    #[arg(short, long)]
+    /// Without one: all namespaces, or with a type the context's.
     pub namespace: Option<String>,
-    /// All namespaces, even with a TYPE
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
     pub all_namespaces: bool,
-    /// Only federated objects with these labels, such as team=shop
-    #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// Only the objects of this application, which is in -n or else the context's namespace
-    #[arg(long, value_name = "APP", value_parser = app_name, conflicts_with_all = ["name", "all_namespaces", "selector"])]
     pub app: Option<String>,
 }
 
+/// A query with its names looked up in the host.
 #[derive(Default)]
 pub struct Selection {
     pub app: Option<Record>,
@@ -56,8 +48,8 @@ pub struct Selection {
     pub selector: Option<String>,
 }
 
-impl SelectionFlags {
-    /// Warns if `-l` matches nothing, but would match a template.
+impl Query {
+    /// Warns if the selector matches nothing, but would match a template.
     pub async fn resolve(self, session: &Session, host: &Cluster) -> Result<Selection> {
         if let Some(name) = &self.app {
             let record = require_record(host, self.namespace.as_deref(), name).await?;
@@ -73,48 +65,41 @@ impl SelectionFlags {
         }
         let selection = self.look_up(session, host).await?;
         if let Some(hint) = selection.hint_at_templates(session, host).await? {
-            session
-                .ui
-                .warn(format_args!("-l matches no federated object: {hint}"));
+            session.warn(format!("-l matches no federated object: {hint}"));
         }
         Ok(selection)
     }
 
     async fn look_up(self, session: &Session, host: &Cluster) -> Result<Selection> {
-        let Self {
-            kind,
-            name,
-            namespace,
-            all_namespaces,
-            selector,
-            ..
-        } = self;
-        let name = name.map(|name| federated_name(&name).into_owned());
-        let Some(kind) = kind else {
-            return Ok(Selection {
-                app: None,
-                kind: None,
-                name,
-                namespace,
-                selector,
-            });
+        let mut selection = Selection {
+            name: self.name.map(|name| federated_name(&name).into_owned()),
+            namespace: self.namespace,
+            selector: self.selector,
+            ..Selection::default()
         };
-        let kind = federated_type(session, host, &kind).await.map_err(|error| match error.downcast_ref() {
-            Some(NotEnabled(target)) => anyhow!("{target} is not enabled for federation; `kubefedctl get {target}` shows those in the members"),
-            None => error,
-        })?;
-        let namespace = match namespace {
-            _ if all_namespaces || !kind.federated.namespaced => None,
-            None if kind.is_namespaces() => name.clone(),
-            namespace => Some(namespace.unwrap_or_else(|| host.default_namespace().to_owned())),
+        let Some(kind) = self.kind else {
+            return Ok(selection);
         };
-        Ok(Selection {
-            app: None,
-            kind: Some(kind),
-            name,
-            namespace,
-            selector,
-        })
+        let found = federated_type(session, host, &kind).await;
+        let kind = found.map_err(point_to_get)?;
+        selection.namespace = match selection.namespace {
+            _ if self.all_namespaces || !kind.federated.namespaced => None,
+            None if kind.is_namespaces() => selection.name.clone(),
+            None => Some(host.default_namespace().to_owned()),
+            named => named,
+        };
+        selection.kind = Some(kind);
+        Ok(selection)
+    }
+}
+
+/// Whoever only wants to look has no need to enable the type.
+fn point_to_get(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(NotEnabled(target)) => anyhow!(
+            "{target} is not enabled for federation; `kubefedctl get {target}` shows those in the members"
+        ),
+        None => error,
     }
 }
 
@@ -144,18 +129,30 @@ impl Selection {
         };
         let snapshot =
             host::visible_control_plane(session, host, self.namespace.as_deref()).await?;
-        let list = async |selector| {
-            let kinds = snapshot.collections.iter().map(|it| it.kind.clone());
-            let kinds = kinds.filter(|kind| self.has_kind(kind));
-            host::collections(host, kinds, snapshot.namespace.as_deref(), selector).await
-        };
-        let matched = list(self.selector.as_deref()).await?;
-        if matched.iter().any(|it| !it.objects.is_empty()) {
+        let kinds = self.kinds_in(&snapshot);
+        let namespace = snapshot.namespace.as_deref();
+        let matched =
+            host::collections(host, kinds.clone(), namespace, self.selector.as_deref()).await?;
+        if matched
+            .iter()
+            .any(|collection| !collection.objects.is_empty())
+        {
             return Ok(None);
         }
-        let all = list(None).await?;
-        let objects = all.iter().flat_map(|it| it.objects.values());
+        let all = host::collections(host, kinds, namespace, None).await?;
+        let objects = all
+            .iter()
+            .flat_map(|collection| collection.objects.values());
         Ok(labels::hint_for_selector(&selector, objects))
+    }
+
+    /// The host's types that are chosen.
+    pub fn kinds_in(&self, snapshot: &Snapshot) -> Vec<FederatedType> {
+        let kinds = snapshot
+            .collections
+            .iter()
+            .map(|collection| &collection.kind);
+        kinds.filter(|kind| self.has_kind(kind)).cloned().collect()
     }
 
     pub fn has_kind(&self, kind: &FederatedType) -> bool {

@@ -10,7 +10,7 @@ use crate::{
         ObjectKey, condition::Condition, federated::FederatedObject, names,
         type_config::FederatedType,
     },
-    client::inspect::{host::LISTS_AT_ONCE, members::Link},
+    client::{host::LISTS_AT_ONCE, members::Link},
     cluster::{self, Cluster},
     copies::diagnose::diagnose,
     plan::{
@@ -22,13 +22,14 @@ use crate::{
 type Copies = Result<HashMap<ObjectKey, LiveCopy>, cluster::Error>;
 
 /// Of the objects that are in the member, or that the controller has yet to place.
-pub async fn summaries<'a>(
+pub async fn summaries(
     snapshot: &Snapshot,
     kind: &FederatedType,
-    objects: impl Iterator<Item = &'a FederatedObject>,
+    objects: Vec<&FederatedObject>,
     link: &Link,
 ) -> Vec<Summary> {
     let objects: Vec<_> = objects
+        .into_iter()
         .filter(|it| it.status.entry(&link.name).is_some() || it.propagation().is_none())
         .collect();
     let is_in_place = |it: &&FederatedObject| {
@@ -48,8 +49,11 @@ pub async fn summaries<'a>(
         });
     }
     let judge = Judge::new(kind);
-    stream::iter(objects)
+    let summaries: Vec<_> = objects
+        .into_iter()
         .map(|object| summary(object, &copies, &judge, link))
+        .collect();
+    stream::iter(summaries)
         .buffered(LISTS_AT_ONCE)
         .collect()
         .await

@@ -10,14 +10,13 @@ use crate::{
         condition::{Condition, NO_ELIGIBLE_MEMBER, READY},
         federated::FederatedObject,
     },
-    client::inspect::{
-        host,
+    client::{
+        Session, host,
         members::Link,
         selection::{Selection, not_found},
-        table::Table,
     },
     cluster::Cluster,
-    commands::Ui,
+    commands::{Ui, table::Table},
     plan::{is_synced, preview::Snapshot},
 };
 
@@ -180,23 +179,27 @@ impl Summary {
     }
 }
 
-impl Objects {
-    pub async fn read(host: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Self> {
-        Self::read_in(host, snapshot, selection, None).await
-    }
-
+/// Where objects are read from, again and again during a wait.
+pub struct Source<'a> {
+    pub host: &'a Cluster,
+    pub snapshot: &'a Snapshot,
+    pub selection: &'a Selection,
     /// With a member, each object stands for its copy there.
-    pub async fn read_in(
-        host: &Cluster,
-        snapshot: &Snapshot,
-        selection: &Selection,
-        member: Option<&Link>,
-    ) -> Result<Self> {
-        let kinds = snapshot
-            .collections
-            .iter()
-            .map(|it| it.kind.clone())
-            .filter(|kind| selection.has_kind(kind));
+    pub member: Option<&'a Link>,
+    /// The kinds and keys to keep to.
+    pub only: Option<&'a std::collections::BTreeSet<(String, ObjectKey)>>,
+}
+
+impl Source<'_> {
+    pub async fn read(&self) -> Result<Objects> {
+        let Self {
+            host,
+            snapshot,
+            selection,
+            member,
+            only,
+        } = *self;
+        let kinds = selection.kinds_in(snapshot);
         let collections = host::collections(
             host,
             kinds,
@@ -226,33 +229,42 @@ impl Objects {
                 return Err(not_found(kind, &key));
             }
             // In a namespaced control plane, a FederatedNamespace only limits where its contents go.
-            let only_limits = |key| {
+            let only_limits = |key: &ObjectKey| {
                 !is_synced(kind, key, &snapshot.system_namespace)
                     || (kind.is_namespaces() && kind.enabled && !propagated)
             };
-
-            let chosen = collection
+            let chosen: Vec<_> = collection
                 .objects
                 .iter()
-                .filter(|(key, object)| selection.has(kind, &object.metadata) && !only_limits(key));
-            delayed.extend(chosen.clone().flat_map(|(_, object)| Delayed::of(object)));
-            let chosen = chosen.map(|(_, object)| object);
+                .filter(|(key, object)| selection.has(kind, &object.metadata) && !only_limits(key))
+                .map(|(_, object)| object)
+                .collect();
+            delayed.extend(chosen.iter().flat_map(|object| Delayed::of(object)));
             match member.filter(|_| propagated) {
                 Some(link) => {
                     objects.extend(in_member::summaries(snapshot, kind, chosen, link).await)
                 }
-                None => objects.extend(chosen.map(|object| Summary::of(object, propagated))),
+                None => objects.extend(
+                    chosen
+                        .into_iter()
+                        .map(|object| Summary::of(object, propagated)),
+                ),
             }
         }
         delayed.retain(|it: &Delayed| member.is_none_or(|link| link.name == it.cluster));
-        Ok(Self {
+        if let Some(only) = only {
+            objects.retain(|object| only.contains(&(object.kind.clone(), object.key())));
+        }
+        Ok(Objects {
             objects,
             delayed,
             unlisted,
             forbidden,
         })
     }
+}
 
+impl Objects {
     /// A type that could be listed earlier holds up a wait while it is refused, or its objects would pass for ready.
     pub fn after(mut self, earlier: &Self) -> Self {
         let lost = self
@@ -263,10 +275,10 @@ impl Objects {
         self
     }
 
-    pub fn warn_of_gaps(&self, ui: &Ui) {
-        self.unlisted.iter().for_each(|cause| ui.warn(cause));
+    pub fn warn_of_gaps(&self, session: &Session) {
+        self.unlisted.iter().for_each(|cause| session.warn(cause));
         if !self.forbidden.is_empty() {
-            ui.warn(format_args!(
+            session.warn(format_args!(
                 "these types are unknown, since you may not list them: {}",
                 self.forbidden.join(", ")
             ));

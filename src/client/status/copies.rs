@@ -13,17 +13,16 @@ use crate::{
         type_config::FederatedType,
     },
     client::{
-        Session,
-        inspect::{
-            claims::left_behind,
-            host,
-            members::{Link, MemberFlags},
-            selection::find,
-            table::{Table, paragraph},
-        },
+        Session, host,
+        inspect::claims::left_behind,
+        members::{Link, MemberContexts},
+        selection::find,
     },
     cluster::{self, Cluster},
-    commands::Ui,
+    commands::{
+        Ui,
+        table::{Table, paragraph},
+    },
     plan::{
         health::{Judge, LiveCopy, Replicas, State},
         preview::{Planned, Sightings},
@@ -61,7 +60,7 @@ struct Copy {
 pub async fn read(
     session: &Session,
     host: &Cluster,
-    flags: &MemberFlags,
+    flags: &MemberContexts,
     only: &[String],
     kind: &FederatedType,
     key: &ObjectKey,

@@ -2,17 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Result, bail};
+use tokio::time::Instant;
 
-use super::objects::{Objects, Summary};
-use crate::{
-    api::duration::GoDuration,
-    cluster::Outage,
-    commands::ui::{Ui, printable},
-};
+use super::objects::{Objects, Source, Summary};
+use crate::{api::duration::GoDuration, client::Session, cluster::Outage};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -35,16 +32,16 @@ impl Wait {
     /// The objects as they were last seen.
     pub async fn run(
         &self,
-        ui: &Ui,
+        session: &Session,
         mut objects: Objects,
-        read: impl AsyncFn() -> Result<Objects>,
+        source: &Source<'_>,
     ) -> Result<Objects> {
-        let (started, spinner) = (Instant::now(), ui.progress("Waiting", None));
+        let (started, spinner) = (Instant::now(), session.progress("Waiting", None));
         let (mut pause, mut told, mut failed_at) = (SHORTEST_PAUSE, Told::default(), None);
         let mut outage = Outage::default();
         loop {
-            if spinner.is_hidden() {
-                told.changes(&objects).for_each(|line| ui.note(line));
+            if !spinner.is_shown() {
+                told.changes(&objects).for_each(|line| session.note(line));
             }
             let pending = match self.outcome(&objects) {
                 WaitState::Ready { .. } => return Ok(objects),
@@ -63,10 +60,10 @@ impl Wait {
             let Some(left) = self.limit.checked_sub(started.elapsed()) else {
                 return Ok(objects);
             };
-            spinner.set_message(printable(&pending).into_owned());
+            spinner.describe(&pending);
             tokio::time::sleep(pause.min(left)).await;
             let asked = Instant::now();
-            match read().await {
+            match source.read().await {
                 Ok(now) => objects = now.after(&objects),
                 Err(error) if error.downcast_ref().is_some_and(|it| outage.explains(it)) => {
                     tracing::debug!("{error}")
@@ -97,14 +94,14 @@ impl Wait {
         }
     }
 
-    pub fn conclude(&self, ui: &Ui, outcome: WaitState) -> Result<()> {
+    pub fn conclude(&self, session: &Session, outcome: WaitState) -> Result<()> {
         match outcome {
             WaitState::Pending(words) => {
                 bail!("not ready after {}: {words}", GoDuration(self.limit))
             }
             WaitState::Failed(words) => bail!("failed: {words}"),
             WaitState::Ready { down } if down.is_empty() => {}
-            WaitState::Ready { down } => ui.warn(format_args!(
+            WaitState::Ready { down } => session.warn(format_args!(
                 "not waiting for the members that are down: {}",
                 down.join(", ")
             )),

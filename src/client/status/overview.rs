@@ -21,17 +21,12 @@ use crate::{
         member::Member,
         names, or_default,
     },
-    client::{
-        Session,
-        inspect::{
-            host::leader,
-            members::MemberFlags,
-            selection::Selection,
-            table::{Table, heading, paragraph},
-        },
-    },
+    client::{Session, host::leader, members::MemberContexts, selection::Selection},
     cluster::{Api, Cluster, Ignored},
-    commands::Ui,
+    commands::{
+        Ui,
+        table::{Table, heading, paragraph},
+    },
     plan::{preview::Snapshot, status::paused},
 };
 
@@ -104,7 +99,7 @@ struct Conditions {
 pub async fn read(
     session: &Session,
     host: &Cluster,
-    flags: &MemberFlags,
+    flags: &MemberContexts,
     snapshot: &Snapshot,
     selection: &Selection,
     Objects {

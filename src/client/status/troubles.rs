@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use super::{fraction, objects::Summary};
 use crate::{
     api::clock,
-    client::inspect::table::{Table, heading, paragraph},
-    commands::ui::Ui,
+    commands::{
+        table::{Table, heading, paragraph},
+        ui::Ui,
+    },
 };
 
 /// Beyond this, a table is cut short.

@@ -33,7 +33,8 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
     let kinds = snapshot
         .collections
         .iter()
-        .map(|collection| collection.kind.clone());
+        .map(|collection| collection.kind.clone())
+        .collect();
     let (collections, preferences, propagation, overrides) = futures::try_join!(
         collections(host, kinds, namespace, None),
         both_scopes(host, kinds::PREFERENCE, namespace, None),
@@ -199,7 +200,7 @@ pub async fn leader(host: &Cluster, snapshot: &Snapshot) -> Result<LeaderRecord,
 /// The federated objects of each type. With a namespace, the cluster-scoped types stay empty.
 pub async fn collections(
     host: &Cluster,
-    kinds: impl Iterator<Item = FederatedType>,
+    kinds: Vec<FederatedType>,
     namespace: Option<&str>,
     selector: Option<&str>,
 ) -> Result<Vec<Collection>, cluster::Error> {

@@ -2,14 +2,15 @@
 
 mod application;
 mod copies;
-pub mod delayed;
+mod delayed;
 mod in_member;
 mod objects;
 mod overview;
 mod troubles;
 mod wait;
 
-pub use application::{readiness_of, wait_for_application, wait_until_observed};
+pub use application::{Applied, readiness_of, wait_for_application, wait_until_observed};
+pub use delayed::Delayed;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -18,7 +19,10 @@ use objects::Objects;
 use serde::Serialize;
 
 use self::wait::Wait;
-use super::{host, members::MemberFlags, selection::SelectionFlags};
+use crate::{
+    client::host,
+    commands::{member_flags::MemberFlags, selection_flags::SelectionFlags},
+};
 use crate::{
     client::{Session, types::control_plane},
     commands::{Ui, arguments::given},
@@ -88,7 +92,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let session = if args.wait { &waiting } else { session };
     let host = host.within(session.deadline());
 
-    let selection = args.selection.resolve(session, &host).await?;
+    let selection = args.selection.query().resolve(session, &host).await?;
     let mut snapshot =
         host::visible_control_plane(session, &host, selection.namespace.as_deref()).await?;
     let only = Vec::from_iter(given(&args.cluster).map(str::to_owned));
@@ -100,6 +104,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         );
         links = args
             .members
+            .contexts()
             .connect(session, &host, &snapshot)
             .await?
             .only(&snapshot, &only)?
@@ -108,16 +113,22 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
             .members
             .retain(|it| only.contains(&it.metadata.name));
     }
-    let read = async || Objects::read_in(&host, &snapshot, &selection, links.first()).await;
-    let mut objects = read().await?;
+    let source = objects::Source {
+        host: &host,
+        snapshot: &snapshot,
+        selection: &selection,
+        member: links.first(),
+        only: None,
+    };
+    let mut objects = source.read().await?;
     if args.wait {
         ensure!(
             !objects.objects.is_empty(),
             "no federated object is chosen, so there is nothing to wait for; check -n and -l"
         );
-        objects = wait.run(ui, objects, read).await?;
+        objects = wait.run(session, objects, &source).await?;
     }
-    objects.warn_of_gaps(ui);
+    objects.warn_of_gaps(session);
     if snapshot.is_hidden {
         ui.note(control_plane::HIDDEN);
     }
@@ -129,16 +140,18 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         (Some((kind, key)), _) if snapshot.is_hidden => copies::as_recorded(&host, kind, &key)
             .await?
             .print(ui, args.output)?,
-        (Some((kind, key)), _) => copies::read(session, &host, &args.members, &only, kind, &key)
-            .await?
-            .print(ui, args.output)?,
+        (Some((kind, key)), _) => {
+            copies::read(session, &host, &args.members.contexts(), &only, kind, &key)
+                .await?
+                .print(ui, args.output)?
+        }
         (None, Some(_)) => objects.print(ui, args.output)?,
         (None, None) if selection.app.is_some() => objects.print(ui, args.output)?,
         (None, None) => {
             overview::read(
                 session,
                 &host,
-                &args.members,
+                &args.members.contexts(),
                 &snapshot,
                 &selection,
                 objects,
@@ -148,7 +161,7 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         }
     }
     if args.wait {
-        wait.conclude(ui, outcome)?;
+        wait.conclude(session, outcome)?;
     }
     Ok(ExitCode::SUCCESS)
 }

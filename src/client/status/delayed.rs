@@ -11,8 +11,10 @@ use crate::{
         ObjectKey,
         federated::{Code, FederatedObject},
     },
-    client::inspect::table::{Table, paragraph},
-    commands::Ui,
+    commands::{
+        Ui,
+        table::{Table, paragraph},
+    },
 };
 
 /// How many objects a row names.
