@@ -2,6 +2,7 @@
 
 use super::{Meta, error::Error};
 
+#[derive(Clone)]
 pub enum Change<T> {
     /// Everything there is now: whatever is missing from it is gone. Always the first change after a failure.
     /// The `unreadable` objects exist, but do not have the expected shape.

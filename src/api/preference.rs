@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Object, condition::Condition, federated::Share, or_default};
+use super::{Object, ObjectKey, condition::Condition, federated::Share, or_default};
 
 pub type Preference = Object<PreferenceSpec, PreferenceStatus>;
 
@@ -63,6 +63,10 @@ impl Preference {
             .as_ref()
             .filter(|status| status.observed_generation == self.metadata.generation)?;
         Condition::find(&status.conditions, SCHEDULED)
+    }
+
+    pub fn target(&self) -> ObjectKey {
+        ObjectKey::new(&self.metadata.namespace, self.target_name())
     }
 
     pub fn target_name(&self) -> &str {

@@ -11,7 +11,6 @@ mod metrics;
 mod probe;
 pub mod propagation;
 mod readiness;
-pub mod scheduling;
 mod settings;
 mod shared_probes;
 mod topology;
@@ -26,7 +25,7 @@ use crate::cluster::Task;
 use crate::{
     api::config::{ConfigSpec, Gate},
     cluster::Cluster,
-    engine::Mode,
+    engine::{Mode, preferences::Unapplied},
 };
 use context::Context;
 use election::Lock;
@@ -97,12 +96,10 @@ async fn lead(options: &Options, settings: &Settings) {
         return;
     };
     let _dns = Task::spawn(dns::run(context.clone()));
-    let _preferences = context
-        .config
-        .enabled(Gate::SchedulerPreferences)
-        .then(|| Task::spawn(scheduling::run_preferences(context.clone())));
-    if context.config.enabled(Gate::PushReconciler) {
-        propagation::run(context, Mode::Continuous, stop).await;
+    let gates = [Gate::PushReconciler, Gate::SchedulerPreferences];
+    if gates.into_iter().any(|gate| context.config.enabled(gate)) {
+        // Only a single run has a summary to give.
+        drop(propagation::run(context, Mode::Continuous, stop).await);
     } else {
         stop.cancelled().await;
     }
@@ -143,15 +140,10 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
             .run_until_cancelled(start_members(&options, config, true))
             .await
             .ok_or_else(|| unfinished("probing the members"))?;
-        if context.config.enabled(Gate::SchedulerPreferences) {
-            let settled = stop
-                .run_until_cancelled(scheduling::settle_preferences(&context))
-                .await;
-            settled
-                .ok_or_else(|| unfinished("dividing replicas"))?
-                .context("cannot apply the ReplicaSchedulingPreferences")?;
-        }
-        let summary = propagation::run(context.clone(), Mode::Once, stop.clone()).await;
+        let summary = match propagation::run(context.clone(), Mode::Once, stop.clone()).await {
+            Err(Unapplied::Pending) => return Err(unfinished("dividing replicas")),
+            ended => ended.context("cannot apply the ReplicaSchedulingPreferences")?,
+        };
         if !stop.is_cancelled() {
             stop.run_until_cancelled(dns::settle(&context))
                 .await

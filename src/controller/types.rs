@@ -9,13 +9,13 @@ use super::context::Context;
 use crate::cluster::Task;
 use crate::{
     api::{
-        config::{ConfigSpec, Scope},
+        config::{ConfigSpec, Gate, Scope},
         kinds, names,
         type_config::{ControllerState, FederatedType, TypeConfig, TypeConfigStatus},
     },
     cluster::{Api, Error, Ignored},
     engine::store::Store,
-    plan::is_propagated,
+    plan::{is_propagated, scheduling::can_be_divided},
 };
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -43,11 +43,19 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
         if !store.loaded || !changes.is_empty() {
             continue;
         }
-        let running = running(&store, context.config.scope);
+        let mut running = running(&store, context.config.scope);
+        let propagates = context.config.enabled(Gate::PushReconciler);
+        if !propagates {
+            running.retain(|_, kind| can_be_divided(kind) || kind.is_namespaces());
+        }
         if current.as_ref() != Some(&running) {
             let (acknowledge, acknowledged) = oneshot::channel();
             switch_to(running.clone(), acknowledge);
             drop(acknowledged.await);
+        }
+        if !propagates {
+            current = Some(running);
+            continue;
         }
         let reports = store.objects.values().map(|config| {
             report(

@@ -1,6 +1,8 @@
 //! Reading and writing one copy in a member. The controller and the previews both go through here.
 
+pub mod capacity;
 pub mod diagnose;
 pub mod epoch;
 pub mod evidence;
 pub mod overwrite;
+pub mod usage;

@@ -17,6 +17,7 @@ mod goal;
 pub mod input;
 mod key;
 mod member;
+pub mod preferences;
 mod queue;
 mod router;
 mod settings;

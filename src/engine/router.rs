@@ -8,18 +8,22 @@ use super::{
     input::{Input, Roster},
     key::{Key, Name},
     member::{CopyNews, MemberSync, Members},
+    preferences::{Preferences, Unapplied},
     settings::Settings,
     sighting::Sighting,
     task::{Reply, TaskId},
     time::Now,
     visit::VisitResult,
 };
-use crate::api::change::Change;
+use crate::api::{change::Change, config::Gate};
 
 pub struct Engine {
     fleet: Fleet,
     members: Members,
+    preferences: Preferences,
     agenda: Agenda,
+    /// The feature gate PushReconciler. Without it, only preferences act.
+    may_propagate: bool,
     is_stopping: bool,
     /// The last time that it asked to be woken at.
     alarm: Option<Instant>,
@@ -29,6 +33,8 @@ pub struct Engine {
 impl Engine {
     pub fn new(settings: Settings, now: Now) -> Self {
         Self {
+            preferences: Preferences::new(&settings),
+            may_propagate: settings.config.enabled(Gate::PushReconciler),
             fleet: Fleet::new(settings, now.instant),
             members: Members::new(),
             agenda: Agenda::new(now),
@@ -40,7 +46,31 @@ impl Engine {
 
     pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
         self.agenda.advance(now);
+        self.preferences
+            .observe(&input, &self.fleet, &self.members, now.instant);
         self.take_in(input);
+        let mut next_division = None;
+        if !self.is_stopping {
+            self.preferences
+                .work(&self.fleet, &self.members, &mut self.agenda);
+            next_division = self.preferences.next_look();
+        }
+        let next_step = self.propagate();
+
+        self.alarm.take_if(|time| *time <= now.instant);
+        let next = next_step.into_iter().chain(next_division).min();
+        if let Some(time) = next.filter(|time| self.alarm.is_none_or(|alarm| *time < alarm)) {
+            self.alarm = Some(time);
+            self.agenda.emit(Effect::WakeAt(time));
+        }
+        self.agenda.take_effects()
+    }
+
+    /// Does what is due for the copies, and says when more will be.
+    fn propagate(&mut self) -> Option<Instant> {
+        if !self.may_propagate || self.preferences.unapplied().is_some() {
+            return None;
+        }
         self.work();
         if !self.is_stopping {
             self.fleet.step_rollouts(&self.members, &mut self.agenda);
@@ -48,19 +78,12 @@ impl Engine {
         }
         self.start_tasks();
 
-        self.alarm.take_if(|time| *time <= now.instant);
-        let next = self
-            .agenda
+        self.agenda
             .next_timer()
             .into_iter()
             .chain(self.fleet.next_write(self.is_stopping))
             .chain(self.fleet.next_rollout_step().filter(|_| !self.is_stopping))
-            .min();
-        if let Some(time) = next.filter(|time| self.alarm.is_none_or(|alarm| *time < alarm)) {
-            self.alarm = Some(time);
-            self.agenda.emit(Effect::WakeAt(time));
-        }
-        self.agenda.take_effects()
+            .min()
     }
 
     /// Whether all that is known has reached the host.
@@ -70,11 +93,17 @@ impl Engine {
 
     /// Whether waiting longer would change nothing.
     pub fn is_settled(&self) -> bool {
-        self.fleet.is_settled(&self.members)
+        match self.preferences.unapplied() {
+            Some(unapplied) => !matches!(unapplied, Unapplied::Pending),
+            None => self.fleet.is_settled(&self.members),
+        }
     }
 
-    pub fn summary(&self) -> Summary {
-        self.fleet.summary(&self.members, self.written)
+    pub fn summary(&self) -> Result<Summary, Unapplied> {
+        match self.preferences.unapplied() {
+            Some(unapplied) => Err(unapplied.clone()),
+            None => Ok(self.fleet.summary(&self.members, self.written)),
+        }
     }
 
     fn take_in(&mut self, input: Input) {
@@ -199,6 +228,8 @@ impl Engine {
             Reply::RecordsWritten(key, written) => {
                 self.fleet.records_written(task, &key, written, agenda)
             }
+            // The preferences have heard it.
+            Reply::Preference(..) => {}
             Reply::PolicyStatusesWritten { all } => {
                 self.fleet
                     .policy_statuses_written(task, all, agenda.now.instant)

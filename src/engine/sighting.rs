@@ -14,6 +14,7 @@ use crate::{
     plan::{
         MetadataDigest,
         health::{Health, Judge, LiveCopy},
+        scheduling::Usage,
         wrapping::sources::inherits_its_labels,
     },
 };
@@ -32,6 +33,18 @@ pub struct Sighting {
     pub health: Health,
     /// Only if it is collected.
     pub status: Option<Box<RawValue>>,
+}
+
+impl Sighting {
+    /// What its status says of its replicas.
+    pub fn usage(&self) -> Usage {
+        let replicas = self.health.replicas.unwrap_or_default();
+        Usage {
+            asked: replicas.wanted,
+            ready: replicas.ready,
+            unschedulable: 0,
+        }
+    }
 }
 
 /// Where the copies' whole status goes.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     event::Event,
     key::{Key, Name},
+    preferences::request::{Request, Response},
     sighting::{RunningType, Sighting},
     visit::{Visit, VisitResult},
 };
@@ -62,6 +63,8 @@ pub enum Task {
     WriteRolloutStatus(Meta, Box<RolloutStatus>),
     /// Echoes the time of a pause on the member's KubeFedCluster.
     AcknowledgePause(Meta, String),
+    /// A step of a pass over this ReplicaSchedulingPreference.
+    Preference(ObjectKey, Request),
 }
 
 impl Task {
@@ -72,6 +75,7 @@ impl Task {
             | Self::WatchCapacity(member, _)
             | Self::Diagnose(member, ..) => Some(member),
             Self::Visit(visit) => Some(&visit.member),
+            Self::Preference(_, request) => request.member(),
             _ => None,
         }
     }
@@ -128,6 +132,7 @@ pub enum Reply {
         all: bool,
     },
     PauseAcknowledged(Name, Result<(), Error>),
+    Preference(ObjectKey, Response),
 }
 
 /// Each is absent if it was not asked for.

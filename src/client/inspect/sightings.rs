@@ -8,7 +8,7 @@ use crate::client::members::{Link, Members};
 use crate::{
     api::{ObjectKey, Resource, names},
     cluster,
-    controller::scheduling::{capacity, usage},
+    copies::{capacity::capacity, usage::usage},
     plan::{
         preview::{Planned, Sightings, Snapshot},
         scheduling::{Running, Usage},

@@ -23,6 +23,7 @@ use crate::{
     engine::{
         Effect, Engine, Input, Mode, Now, Settings, Summary,
         input::Roster,
+        preferences::Unapplied,
         task::{self, TaskId},
     },
 };
@@ -42,8 +43,12 @@ struct Driver {
     alarm: Option<Instant>,
 }
 
-/// Propagates until it is stopped or, in a single pass, until all is settled.
-pub async fn run(context: Context, mode: Mode, stop: CancellationToken) -> Summary {
+/// Divides replicas and propagates until it is stopped or, in a single pass, until all is settled.
+pub async fn run(
+    context: Context,
+    mode: Mode,
+    stop: CancellationToken,
+) -> Result<Summary, Unapplied> {
     let (post, mut inbox) = mpsc::unbounded_channel();
     let (switch, mut switches) = mpsc::unbounded_channel::<(_, oneshot::Sender<()>)>();
     let _types = Task::spawn(types::run(context.clone(), move |types, done| {

@@ -4,8 +4,10 @@ mod driver;
 mod ledgers;
 pub mod perform;
 mod policies;
+mod preferences;
 mod records;
 mod removal;
+mod scheduler;
 mod visit;
 
 pub use driver::run;

@@ -5,15 +5,15 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 
-use super::{ledgers, records, removal, visit::Visitor};
+use super::{ledgers, preferences, records, removal, scheduler::ask, visit::Visitor};
 use crate::{
     api::{
         Meta, Partial, Resource, kinds, names, policy::PolicyStatus, rollout::kind_in,
         version::PropagatedVersion,
     },
     cluster::{Cluster, Error, Ignored},
-    controller::{metrics, scheduling},
-    copies::{diagnose::diagnose, evidence::EvidenceReader},
+    controller::metrics,
+    copies::{capacity::capacity, diagnose::diagnose, evidence::EvidenceReader},
     engine::{
         Key, RunningType, VISITS_AT_ONCE,
         task::{ObjectWrite, Reply, Task},
@@ -71,7 +71,7 @@ pub fn perform(
             loop {
                 reply(Reply::Capacity(
                     name.clone(),
-                    scheduling::capacity(&member.cluster).await,
+                    capacity(&member.cluster).await,
                 ));
                 tokio::time::sleep(period).await;
             }
@@ -101,7 +101,7 @@ pub fn perform(
             reply(Reply::Diagnosed(name, key, finding));
         }),
         (Task::AskScheduler(key, question, scheduler), _) => Box::pin(async move {
-            let shares = async { scheduling::ask(&scheduler?, &question).await }.await;
+            let shares = async { ask(&scheduler?, &question).await }.await;
             reply(Reply::SchedulerAnswered(
                 key,
                 Answer {
@@ -163,6 +163,11 @@ pub fn perform(
                 member.name.into(),
                 result.map(drop),
             ));
+        }),
+        (Task::Preference(key, request), member) => Box::pin(async move {
+            let member = member.as_ref().map(|member| &member.cluster);
+            let response = preferences::perform(request, &host, member).await;
+            reply(Reply::Preference(key, response));
         }),
         // The engine asks nothing of a member that has no connection.
         (

@@ -9,6 +9,7 @@ mod dependencies;
 mod ghosts;
 mod goals;
 mod guard;
+mod host_cache;
 mod kinds;
 mod observe;
 mod ordering;

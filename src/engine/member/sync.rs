@@ -26,7 +26,7 @@ use crate::{
     plan::{
         health::{Finding, Symptom},
         removal::replacements,
-        scheduling::Capacity,
+        scheduling::{Capacity, Usage},
     },
 };
 
@@ -90,6 +90,10 @@ pub enum CopyNews {
 
 /// What the fleet may ask.
 impl MemberSync {
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
     pub fn record(&self) -> &Arc<Member> {
         &self.record
     }
@@ -108,6 +112,16 @@ impl MemberSync {
 
     pub fn has_listed(&self, kind: &str) -> bool {
         matches!(self.list_state(kind), Some(ListState::Loaded { .. }))
+    }
+
+    /// Whether its copies of this type are known, and the watch is not failing.
+    pub fn is_current(&self, kind: &str) -> bool {
+        matches!(
+            self.list_state(kind),
+            Some(ListState::Loaded {
+                failing_since: None
+            })
+        )
     }
 
     pub fn is_listing(&self, kind: &str) -> bool {
@@ -143,6 +157,13 @@ impl MemberSync {
         }
         let live = self.last_sighting(key).filter(|it| !it.is_terminating);
         live.map_or(replacements::Running::Nothing, |it| it.health.running())
+    }
+
+    /// The replicas of its copy; absent unless the watch is current.
+    pub fn usage(&self, key: &Key) -> Option<Usage> {
+        let copy = self.last_sighting(key);
+        self.is_current(&key.kind)
+            .then(|| copy.map(Sighting::usage).unwrap_or_default())
     }
 
     /// Whether this process has written the copy, or found it as recorded.

@@ -28,7 +28,7 @@ pub(super) use division::apportion;
 pub use evacuation::{Evacuation, Progress, is_workload};
 pub use matching::{Policies, override_title, selects};
 pub use preference::{
-    Evaluation, Running, Situation, Usage, driving, evaluate_preference, scheduled_type,
+    Evaluation, Running, Situation, Usage, can_be_divided, driving, evaluate_preference,
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{

@@ -82,15 +82,9 @@ pub fn driving<'a>(
     })
 }
 
-/// The enabled type that a `targetKind` means, if preferences can drive it.
-pub fn scheduled_type<'a>(kind: &str, types: &'a [FederatedType]) -> Option<&'a FederatedType> {
-    let means = |each: &&FederatedType| {
-        each.enabled && each.federated.kind == kind && each.target.group == "apps"
-    };
-    types
-        .iter()
-        .find(means)
-        .filter(|_| TARGET_KINDS.contains(&kind))
+/// Whether this is an enabled type that preferences can drive.
+pub fn can_be_divided(kind: &FederatedType) -> bool {
+    kind.enabled && kind.target.group == "apps" && TARGET_KINDS.contains(&&*kind.federated.kind)
 }
 
 pub fn evaluate_preference(situation: &Situation) -> Evaluation {

@@ -60,6 +60,11 @@ impl Usage {
         self.asked == self.ready
     }
 
+    /// Whether some of its Pods may have found no Node.
+    pub fn lacks_replicas(self) -> bool {
+        self.ready < self.asked
+    }
+
     /// Counts one more of the copy's Pods.
     pub fn count(&mut self, pod: &Pod, now: Timestamp) {
         let conditions = pod
