@@ -1,31 +1,92 @@
 //! Waiting for a cluster to get somewhere.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::Instant;
 
-/// Asks until there is an answer, or `patience` runs out.
-pub async fn poll<T>(
-    patience: Duration,
-    mut ask: impl AsyncFnMut() -> Result<Option<T>>,
-) -> Result<Option<T>> {
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(20));
-    loop {
-        let answer = ask().await?;
-        if answer.is_some() || start.elapsed() >= patience {
-            return Ok(answer);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// The pauses between the looks of one wait, for a loop that keeps what it saw.
+pub struct Patience {
+    began: Instant,
+    limit: Duration,
+    pause: Duration,
+}
+
+impl Patience {
+    pub fn new(limit: Duration) -> Self {
+        Self {
+            began: Instant::now(),
+            limit,
+            pause: FIRST_PAUSE,
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_millis(250));
+    }
+
+    /// Sleeps until the next look. Says no, at once, if the time is up.
+    pub async fn allows_another_look(&mut self) -> bool {
+        if self.began.elapsed() >= self.limit {
+            return false;
+        }
+        tokio::time::sleep(self.pause).await;
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        true
     }
 }
 
-/// Asks until the answer is yes, or `patience` runs out. Says which it was.
+/// Asks until there is an answer, or the time is up.
+///
+/// It takes no `AsyncFnMut`, since the compiler could then not tell that its caller's future is `Send`.
+pub async fn until_some<T, Answer>(
+    limit: Duration,
+    mut ask: impl FnMut() -> Answer,
+) -> Result<Option<T>>
+where
+    Answer: Future<Output = Result<Option<T>>>,
+{
+    let mut patience = Patience::new(limit);
+    loop {
+        let answer = ask().await?;
+        if answer.is_some() || !patience.allows_another_look().await {
+            return Ok(answer);
+        }
+    }
+}
+
+/// Asks until the answer is yes, or the time is up. Says which it was.
+pub async fn until<Answer>(limit: Duration, mut ask: impl FnMut() -> Answer) -> Result<bool>
+where
+    Answer: Future<Output = Result<bool>>,
+{
+    let mut patience = Patience::new(limit);
+    while !ask().await? {
+        if !patience.allows_another_look().await {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// As [`until_some`], for a caller whose future need not be `Send`.
+pub async fn poll<T>(
+    limit: Duration,
+    mut ask: impl AsyncFnMut() -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let mut patience = Patience::new(limit);
+    loop {
+        let answer = ask().await?;
+        if answer.is_some() || !patience.allows_another_look().await {
+            return Ok(answer);
+        }
+    }
+}
+
+/// As [`until`], for a caller whose future need not be `Send`.
 pub async fn wait_until(
-    patience: Duration,
+    limit: Duration,
     mut done: impl AsyncFnMut() -> Result<bool>,
 ) -> Result<bool> {
-    Ok(poll(patience, async || Ok(done().await?.then_some(())))
-        .await?
-        .is_some())
+    let answer = poll(limit, async || Ok(done().await?.then_some(()))).await?;
+    Ok(answer.is_some())
 }
