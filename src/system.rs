@@ -10,7 +10,7 @@ pub fn allow_many_connections() {
         /// The most that macOS takes, where it states no limit.
         const USUAL_MAXIMUM: u64 = 10_240;
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let current = current.map(|it| it.max(maximum.unwrap_or(USUAL_MAXIMUM)));
+        let current = current.map(|limit| limit.max(maximum.unwrap_or(USUAL_MAXIMUM)));
         if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
             tracing::debug!("cannot raise the limit on open files: {error}");
         }

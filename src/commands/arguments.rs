@@ -74,7 +74,8 @@ impl Arguments {
         root: &'a Command,
         mut words: VecDeque<OsString>,
     ) -> (&'a Command, VecDeque<OsString>) {
-        let (mut command, mut index) = (root, 0);
+        let mut command = root;
+        let mut index = 0;
         while let Some(word) = words
             .get(index)
             .filter(|word| command.has_subcommands() && *word != "--")

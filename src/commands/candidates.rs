@@ -65,7 +65,9 @@ pub fn tree(words: Vec<OsString>) -> Command {
         .try_get_matches_from(words);
     offering_names(
         super::tree(),
-        &matches.map(|it| Line::read(&root, &it)).unwrap_or_default(),
+        &matches
+            .map(|matches| Line::read(&root, &matches))
+            .unwrap_or_default(),
     )
 }
 
@@ -109,11 +111,11 @@ impl Line {
         let typed = |id: &str| Some(matches.try_get_raw(id).ok()??.next()?.to_str()?.to_owned());
         let kind = command
             .get_positionals()
-            .find(|it| placeholder(it) == "TYPE");
+            .find(|argument| placeholder(argument) == "TYPE");
         Self {
             flags,
             command: command.get_name().to_owned(),
-            kind: kind.and_then(|it| typed(it.get_id().as_str())),
+            kind: kind.and_then(|argument| typed(argument.get_id().as_str())),
             namespace: typed("namespace"),
         }
     }
@@ -142,24 +144,24 @@ impl Line {
         let host = &session.host().await?.on_warning(|_| ());
         let types =
             async || anyhow::Ok(ControlPlane::as_far_as_allowed(session, host).await?.types);
-        let named = |all: Vec<Meta>| all.into_iter().map(|it| it.name).collect();
+        let named = |all: Vec<Meta>| all.into_iter().map(|object| object.name).collect();
         Ok(match names {
             Names::Contexts => Vec::new(),
             Names::Members => session
                 .members(host)
                 .await?
                 .into_iter()
-                .map(|it| it.metadata.name)
+                .map(|member| member.metadata.name)
                 .collect(),
             Names::ServedTypes => Catalog::served(host.discover().await?.types)
                 .preferred()
                 .iter()
-                .map(|it| it.resource.to_string())
+                .map(|served| served.resource.to_string())
                 .collect(),
             Names::EnabledTypes => types()
                 .await?
                 .iter()
-                .map(|it| it.target.to_string())
+                .map(|kind| kind.target.to_string())
                 .collect(),
             Names::Namespaces => named(self.objects(host, &kinds::NAMESPACE, "").await?),
             Names::Applications => {
@@ -167,16 +169,14 @@ impl Line {
                 records
                     .iter()
                     .filter_map(Application::recorded_by)
-                    .map(|it| it.name)
+                    .map(|app| app.name)
                     .collect()
             }
             Names::Objects => {
                 let (discovery, types) =
                     futures::try_join!(async { Ok(host.discover().await?) }, types())?;
-                let (catalog, kind) = (
-                    Catalog::served(discovery.types),
-                    self.kind.as_deref().unwrap_or_default(),
-                );
+                let catalog = Catalog::served(discovery.types);
+                let kind = self.kind.as_deref().unwrap_or_default();
                 // It would ask about an ambiguous name.
                 let served = catalog.resolve(kind, None)?.resource.clone();
                 let resource = match self.command.as_str() {
@@ -191,13 +191,12 @@ impl Line {
             }
             Names::Workloads => {
                 let mut types = types().await?;
-                types.retain(|it| it.target.group == "apps" || it.target.is(&kinds::JOB));
+                types.retain(|kind| kind.target.group == "apps" || kind.target.is(&kinds::JOB));
                 let lists = types.iter().map(async |kind| {
                     let objects = self.objects(host, &kind.federated, "").await?.into_iter();
-                    anyhow::Ok(
-                        objects
-                            .map(|it| format!("{}/{}", kind.target.kind.to_lowercase(), it.name)),
-                    )
+                    anyhow::Ok(objects.map(|object| {
+                        format!("{}/{}", kind.target.kind.to_lowercase(), object.name)
+                    }))
                 });
                 try_join_all(lists).await?.into_iter().flatten().collect()
             }
@@ -221,6 +220,6 @@ impl Line {
             .metadata_only()
             .list::<Partial>()
             .await?;
-        Ok(objects.into_iter().map(|it| it.metadata).collect())
+        Ok(objects.into_iter().map(|object| object.metadata).collect())
     }
 }

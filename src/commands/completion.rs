@@ -62,7 +62,8 @@ pub fn answer_script() -> Result<bool> {
 
 /// Answers kubectl, which runs `kubectl_complete-kubefed` with the words so far.
 pub fn answer_kubectl(line: Vec<OsString>, ui: &Ui) -> Result<()> {
-    let (index, words) = (line.len(), [vec![PROGRAM.into()], line.clone()].concat());
+    let index = line.len();
+    let words = [vec![PROGRAM.into()], line.clone()].concat();
     let found = clap_complete::engine::complete(
         &mut tree(line),
         words,

@@ -73,7 +73,9 @@ mod tests {
     #[test]
     fn every_command_belongs_to_one_job() {
         let root = crate::commands::tree();
-        let shown = root.get_subcommands().filter(|it| !it.is_hide_set());
+        let shown = root
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set());
         let mut commands: Vec<_> = shown.map(Command::get_name).collect();
         let mut grouped: Vec<_> = JOBS.iter().flat_map(|(_, names)| *names).copied().collect();
         commands.sort_unstable();

@@ -178,10 +178,8 @@ fn generated() -> BTreeMap<String, Vec<u8>> {
         files.insert(format!("completions/{file}"), shell.script().unwrap());
     }
     for command in family(&root) {
-        let (manual, mut text) = (
-            clap_mangen::Man::new(command.clone()).source(PROGRAM),
-            Vec::new(),
-        );
+        let manual = clap_mangen::Man::new(command.clone()).source(PROGRAM);
+        let mut text = Vec::new();
         manual.render(&mut text).unwrap();
         // As they come, the examples would be reflowed into one paragraph.
         let text = String::from_utf8(text)
@@ -195,7 +193,8 @@ fn generated() -> BTreeMap<String, Vec<u8>> {
 #[test]
 fn the_generated_files_are_current() {
     let project = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (wanted, folders) = (generated(), ["completions", "man"]);
+    let wanted = generated();
+    let folders = ["completions", "man"];
     if env::var_os("UPDATE_REFERENCE").is_some() {
         for folder in folders.map(|folder| project.join(folder)) {
             let _ = fs::remove_dir_all(&folder);
@@ -223,7 +222,8 @@ fn the_generated_files_are_current() {
 fn every_command_has_examples_and_every_argument_has_help() {
     let root = built();
     for command in family(&root) {
-        let (name, examples) = (command.get_bin_name().unwrap_or(PROGRAM), examples(command));
+        let name = command.get_bin_name().unwrap_or(PROGRAM);
+        let examples = examples(command);
         assert!(
             examples.contains("Examples:\n") && examples.contains(name),
             "`{name}` has no example of itself"

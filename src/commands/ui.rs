@@ -306,11 +306,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars()
-        .map(|c| {
-            if steers_a_terminal(c) {
-                c.escape_default().to_string()
+        .map(|character| {
+            if steers_a_terminal(character) {
+                character.escape_default().to_string()
             } else {
-                c.to_string()
+                character.to_string()
             }
         })
         .collect()

@@ -56,7 +56,8 @@ const WRITTEN_MARK: &str = "\\uFFFF";
 pub fn yaml(value: &impl Serialize) -> Result<String> {
     let yaml = unescaped_yaml(value)?;
     let would_be_refused = false_space(&yaml).is_some();
-    let needs_escape = |c| is_format_control(c) || (would_be_refused && is_false_space(c));
+    let needs_escape =
+        |character| is_format_control(character) || (would_be_refused && is_false_space(character));
     if !yaml.contains(needs_escape) {
         return Ok(yaml);
     }
@@ -86,7 +87,7 @@ fn marked(value: Value, needs_escape: &impl Fn(char) -> bool) -> Value {
     let mark = |text: String| -> String {
         let pairs = text
             .chars()
-            .map(|c| [needs_escape(c).then_some(MARK), Some(c)]);
+            .map(|character| [needs_escape(character).then_some(MARK), Some(character)]);
         pairs.flatten().flatten().collect()
     };
     match value {

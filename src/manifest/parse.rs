@@ -81,11 +81,11 @@ fn json_as_yaml(json: &str) -> Cow<'_, str> {
         return json.into();
     }
     json.chars()
-        .map(|c| {
-            if is_special(c) {
-                format!("\\u{:04x}", c as u32)
+        .map(|character| {
+            if is_special(character) {
+                format!("\\u{:04x}", character as u32)
             } else {
-                c.to_string()
+                character.to_string()
             }
         })
         .collect()

@@ -89,7 +89,8 @@ fn load(file: &Path, room: usize) -> Result<Vec<u8>> {
     } else {
         Box::new(File::open(file)?)
     };
-    let (mut reader, mut bytes) = (reader.take(room as u64), Vec::new());
+    let mut reader = reader.take(room as u64);
+    let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes)?;
     match reader.into_inner().read(&mut [0])? {
         0 => Ok(bytes),

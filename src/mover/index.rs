@@ -84,8 +84,8 @@ pub fn update(volume: &Volume, index: &Path) -> Result<(Summary, Digest)> {
             )?)
         };
         if let Some(old) = &mut old {
-            while old.entry_if(|it| it < name)?.is_some() {}
-            if old.entry_if(|it| it == name)? == Some((found.entry.clone(), found.stamp())) {
+            while old.entry_if(|path| path < name)?.is_some() {}
+            if old.entry_if(|path| path == name)? == Some((found.entry.clone(), found.stamp())) {
                 while let Some((number, digest)) = old.block_if(|_| true)? {
                     add(number, digest)?;
                 }

@@ -178,7 +178,10 @@ impl Receiver<'_> {
             anyhow::Ok(entry)
         };
         let file = self.file.take().map(finish).transpose()?;
-        let left = std::iter::from_fn(|| self.folders.pop_if(|it| Some(it.name.path()) != folder));
+        let left = std::iter::from_fn(|| {
+            self.folders
+                .pop_if(|entered| Some(entered.name.path()) != folder)
+        });
         for entry in file.into_iter().chain(left) {
             let set = set_attributes(&self.root.join(entry.name.path()), &entry.attributes);
             // The volume's own folder may belong to whoever provisioned it.
@@ -200,11 +203,14 @@ fn split(name: &Name) -> Option<(&Path, &OsStr)> {
     let path = name.path();
     let plain: PathBuf = path
         .components()
-        .filter(|it| matches!(it, Component::Normal(_)))
+        .filter(|part| matches!(part, Component::Normal(_)))
         .collect();
     // Compared as bytes, since a slash at the end would have a link followed.
     let is_plain = plain.as_os_str() == path.as_os_str() && !is_left_alone(path);
-    path.parent().zip(path.file_name()).filter(|_| is_plain)
+    if !is_plain {
+        return None;
+    }
+    path.parent().zip(path.file_name())
 }
 
 fn set_attributes(path: &Path, attributes: &Attributes) -> io::Result<()> {

@@ -40,7 +40,8 @@ struct Sender<'a, R, W> {
 
 impl<R: Read, W: Write> Sender<'_, R, W> {
     fn compare(&mut self, found: &Found) -> Result<()> {
-        let (entry, name) = (&found.entry, found.entry.name.path());
+        let entry = &found.entry;
+        let name = found.entry.name.path();
         let file = match entry.kind {
             Kind::File { .. } => match found.open()? {
                 None => return Ok(()),
@@ -48,11 +49,11 @@ impl<R: Read, W: Write> Sender<'_, R, W> {
             },
             _ => None,
         };
-        self.remove_while(|it| it < name)?;
+        self.remove_while(|path| path < name)?;
         self.whole.add_entry(entry)?;
         let theirs = self
             .theirs
-            .entry_if(|it| it == name)?
+            .entry_if(|path| path == name)?
             .map(|(entry, _)| entry);
         match theirs.filter(|theirs| can_become(theirs, entry)) {
             // A folder is always sent, since writing in it changes its time.
@@ -61,7 +62,11 @@ impl<R: Read, W: Write> Sender<'_, R, W> {
             }
             Some(_) => self.emit(&Change::Update(entry.clone()))?,
             None => {
-                while self.theirs.entry_if(|it| it.starts_with(name))?.is_some() {}
+                while self
+                    .theirs
+                    .entry_if(|path| path.starts_with(name))?
+                    .is_some()
+                {}
                 self.emit(&Change::Create(entry.clone()))?;
             }
         }
@@ -78,7 +83,7 @@ impl<R: Read, W: Write> Sender<'_, R, W> {
             .read_blocks(found, file, |number, block, digest| {
                 self.whole.add_block(number, &digest)?;
                 self.zero_blocks_before(number, size)?;
-                if self.theirs.block_if(|it| it == number)? != Some((number, digest)) {
+                if self.theirs.block_if(|theirs| theirs == number)? != Some((number, digest)) {
                     self.emit(&Change::Block(number, block.to_vec()))?;
                 }
                 Ok(())
@@ -90,7 +95,7 @@ impl<R: Read, W: Write> Sender<'_, R, W> {
     fn zero_blocks_before(&mut self, end: u64, size: u64) -> Result<()> {
         while let Some((number, _)) = self
             .theirs
-            .block_if(|it| it < end && block_length(size, it) > 0)?
+            .block_if(|block| block < end && block_length(size, block) > 0)?
         {
             self.emit(&Change::Block(
                 number,
@@ -104,7 +109,7 @@ impl<R: Read, W: Write> Sender<'_, R, W> {
         while let Some((Entry { name, .. }, _)) = self.theirs.entry_if(&is_passed)? {
             while self
                 .theirs
-                .entry_if(|it| it.starts_with(name.path()))?
+                .entry_if(|path| path.starts_with(name.path()))?
                 .is_some()
             {}
             self.emit(&Change::Remove(name))?;

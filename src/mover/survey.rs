@@ -22,10 +22,11 @@ pub fn survey(volume: &Volume) -> Result<Summary> {
     let groups: Vec<_> = getgroups()?
         .into_iter()
         .chain([getegid()])
-        .map(|it| it.as_raw())
+        .map(|group| group.as_raw())
         .collect();
     volume.walk(|found| {
-        let (owner, group) = (found.entry.attributes.owner, found.entry.attributes.group);
+        let owner = found.entry.attributes.owner;
+        let group = found.entry.attributes.group;
         ensure!(
             may_own_any || found.entry.name.is_root() || (owner == user && groups.contains(&group)),
             "it belongs to {owner}:{group}, and the mover runs as user {user}"

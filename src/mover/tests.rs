@@ -68,7 +68,8 @@ impl Pair {
 fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
     let mut all = BTreeMap::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-        let (name, found) = (PathBuf::from(entry.file_name()), entry.metadata().unwrap());
+        let name = PathBuf::from(entry.file_name());
+        let found = entry.metadata().unwrap();
         let content = if found.is_dir() {
             all.extend(
                 contents(&entry.path())
@@ -161,7 +162,8 @@ fn a_change_that_keeps_the_size_and_the_time_costs_one_block() {
 #[test]
 fn after_any_edits_a_pass_makes_the_volumes_the_same() {
     for seed in 0..40 {
-        let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed));
+        let pair = Pair::new();
+        let mut random = fastrand::Rng::with_seed(seed);
         for round in 0..5 {
             for _ in 0..12 {
                 edit(&pair.at("from"), &mut random, round);
@@ -178,7 +180,8 @@ fn edit(root: &Path, random: &mut fastrand::Rng, round: u64) {
             (0..random.usize(1..=3)).map(|_| ["a", "a.b", "a-", "b", "c"][random.usize(..5)]);
         root.join(PathBuf::from_iter(parts))
     };
-    let (one, other) = (path(), path());
+    let one = path();
+    let other = path();
     let open = || {
         File::options()
             .write(true)
@@ -190,14 +193,14 @@ fn edit(root: &Path, random: &mut fastrand::Rng, round: u64) {
     let place = random.u64(..3 * BLOCK as u64);
     let _ = match random.u8(..9) {
         0 | 1 => fs::create_dir_all(&one),
-        2 => open().and_then(|it| {
-            it.write_all_at(&[random.u8(1..); 9000], place)
-                .and(it.set_modified(time))
+        2 => open().and_then(|file| {
+            file.write_all_at(&[random.u8(1..); 9000], place)
+                .and(file.set_modified(time))
         }),
-        3 => open().and_then(|it| it.set_len(place).and(it.set_modified(time))),
-        4 => open().and_then(|it| {
-            it.write_all_at(&vec![0; 2 * BLOCK], 0)
-                .and(it.set_modified(time))
+        3 => open().and_then(|file| file.set_len(place).and(file.set_modified(time))),
+        4 => open().and_then(|file| {
+            file.write_all_at(&vec![0; 2 * BLOCK], 0)
+                .and(file.set_modified(time))
         }),
         5 => fs::remove_dir_all(&one).or_else(|_| fs::remove_file(&one)),
         6 => fs::rename(&one, &other),
@@ -225,7 +228,10 @@ fn a_stream_that_is_cut_or_damaged_is_never_verified() {
     for length in 0..changes.len() {
         assert!(pair.receive(&changes[..length]).is_err(), "cut at {length}");
     }
-    let content = changes.windows(9).position(|it| it == [b'x'; 9]).unwrap();
+    let content = changes
+        .windows(9)
+        .position(|window| window == [b'x'; 9])
+        .unwrap();
     changes[content] = b'y';
     assert!(!pair.receive(&changes).unwrap().is_verified);
 }

@@ -72,7 +72,8 @@ impl Difference {
     }
 
     fn hiding(paths: &[&str], kind: &Resource, before: &Value, after: &Value) -> Self {
-        let (mut before, mut after) = (shown(kind, before), shown(kind, after));
+        let mut before = shown(kind, before);
+        let mut after = shown(kind, after);
         for path in paths {
             let old = before.pointer(path).cloned();
             hide(before.pointer_mut(path), after.pointer(path), "before");
@@ -103,7 +104,8 @@ impl Difference {
 
     /// The fields that differ, with their writers according to `live`, the copy that `before` was made from.
     pub fn fields(&self, live: &Value) -> Vec<FieldChange> {
-        let (ownership, mut fields) = (Ownership::of(live), Vec::new());
+        let ownership = Ownership::of(live);
+        let mut fields = Vec::new();
         compare(&self.before, &self.after, "", &mut |path, found, wanted| {
             fields.push(FieldChange::new(&ownership, live, path, found, wanted));
         });
@@ -114,7 +116,11 @@ impl Difference {
 impl FieldChange {
     fn new(ownership: &Ownership, live: &Value, path: &str, found: &Value, wanted: &Value) -> Self {
         let present = |value: &Value| (!value.is_null()).then(|| value.clone());
-        let writer = ownership.writer(live, path).filter(|_| !found.is_null());
+        let writer = if found.is_null() {
+            None
+        } else {
+            ownership.writer(live, path)
+        };
         Self {
             path: path.to_owned(),
             wanted: present(wanted),

@@ -18,11 +18,10 @@ pub fn apply(object: &mut Value, patch: &Patch) -> Result<(), String> {
 
 fn try_apply(object: &mut Value, op: &str, patch: &Patch) -> Result<(), &'static str> {
     const MISSING: &str = "there is no such path (within a key, write / as ~1)";
-    let (parent, last) = patch
-        .path
-        .rsplit_once('/')
-        .filter(|_| patch.path.starts_with('/'))
-        .ok_or("a path starts with /")?;
+    let (parent, last) = match patch.path.rsplit_once('/') {
+        Some(parts) if patch.path.starts_with('/') => parts,
+        _ => return Err("a path starts with /"),
+    };
     if parent.matches('/').count() >= DEEPEST_PATH {
         return Err("the path is too deep");
     }

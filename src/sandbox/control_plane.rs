@@ -12,8 +12,14 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::{AuthInfo, Config};
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
-use super::{ETCD, Images, Keeper, Process, Programs, free_port, kubeconfig, node::Node, pki};
+use super::{
+    Images, Keeper, Process, Programs,
+    addresses::{ETCD, free_port},
+    node::Node,
+    pki,
+};
 use crate::cluster::Cluster;
 
 const PORT_TRIES: usize = 5;
@@ -313,4 +319,23 @@ impl Settings {
             .wait_until(async || client.read(path, "*/*").await.is_ok())
             .await
     }
+}
+
+/// An administrator's context for each cluster, the first one current.
+pub fn kubeconfig<'a>(clusters: impl IntoIterator<Item = &'a ControlPlane>) -> Value {
+    let clusters: Vec<_> = clusters.into_iter().collect();
+    let entries = |key: &str, entry: fn(&ControlPlane) -> Value| -> Vec<Value> {
+        clusters
+            .iter()
+            .map(|cluster| json!({"name": cluster.name(), key: entry(cluster)}))
+            .collect()
+    };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": clusters.first().map(|cluster| cluster.name()),
+        "clusters": entries("cluster", |cluster| json!({"server": cluster.url(), "certificate-authority-data": cluster.authority_data()})),
+        "users": entries("user", |cluster| json!({"token": cluster.token()})),
+        "contexts": entries("context", |cluster| json!({"cluster": cluster.name(), "user": cluster.name()})),
+    })
 }

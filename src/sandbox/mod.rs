@@ -2,29 +2,24 @@
 //!
 //! One etcd holds them all. A cluster can have a stand-in node, on which Pods are simulated.
 
+mod addresses;
 mod control_plane;
 mod keeper;
 mod node;
 mod pki;
 mod programs;
 
-use std::{
-    fs,
-    net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
-};
+use std::{fs, net::Ipv4Addr, path::PathBuf};
 
+pub use addresses::free_port;
+use addresses::{ETCD, ETCD_PEER};
 use anyhow::{Context, Result};
+use control_plane::kubeconfig;
 pub use control_plane::{ControlPlane, Controllers, Spec};
 use futures::future::try_join_all;
 pub use keeper::{Keeper, Process};
 pub use node::{Image, Images};
 pub use programs::Programs;
-use serde_json::{Value, json};
-
-/// Sockets in the private folder: etcd has no authentication, so it gets no port. It insists on the `:0`.
-const ETCD: &str = "unix://etcd.sock:0";
-const ETCD_PEER: &str = "unix://etcd-peer.sock:0";
 
 /// Everything in it ends when it is dropped, or when this process ends.
 pub struct Sandbox {
@@ -100,31 +95,4 @@ impl Sandbox {
             .find(|cluster| cluster.name() == name)
             .with_context(|| format!("no cluster {name:?}"))
     }
-}
-
-fn kubeconfig<'a>(clusters: impl IntoIterator<Item = &'a ControlPlane>) -> Value {
-    let clusters: Vec<_> = clusters.into_iter().collect();
-    let entries = |key: &str, entry: fn(&ControlPlane) -> Value| -> Vec<Value> {
-        clusters
-            .iter()
-            .map(|cluster| json!({"name": cluster.name(), key: entry(cluster)}))
-            .collect()
-    };
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": clusters.first().map(|cluster| cluster.name()),
-        "clusters": entries("cluster", |c| json!({"server": c.url(), "certificate-authority-data": c.authority_data()})),
-        "users": entries("user", |c| json!({"token": c.token()})),
-        "contexts": entries("context", |c| json!({"cluster": c.name(), "user": c.name()})),
-    })
-}
-
-/// A loopback port that is free now. It lies below those that the system gives to outgoing connections,
-/// so that a stopped server finds it free again.
-pub fn free_port() -> Result<u16> {
-    std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
-        .take(100)
-        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
-        .context("cannot listen on 127.0.0.1")
 }

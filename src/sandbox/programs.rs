@@ -53,7 +53,10 @@ impl Programs {
         }
         let version = version.unwrap_or(DEFAULT_VERSION);
         ensure!(
-            !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.'),
+            !version.is_empty()
+                && version
+                    .chars()
+                    .all(|character| character.is_ascii_digit() || character == '.'),
             "{version:?} is not a Kubernetes version such as {DEFAULT_VERSION}"
         );
         let cache = cache()?;
@@ -98,7 +101,7 @@ impl Programs {
         let mut command = Command::new(self.path(program));
         command.env_clear();
         // But for this, with which CI trades memory for time.
-        command.envs(env::var_os("GOGC").map(|it| ("GOGC", it)));
+        command.envs(env::var_os("GOGC").map(|percent| ("GOGC", percent)));
         command
     }
 
@@ -144,10 +147,8 @@ fn install(packages: &[String], programs: &[&str], cache: &Path, target: &Path) 
         return Ok(());
     }
     let keeper = Keeper::inside(cache)?;
-    let (prefix, downloads) = (
-        keeper.folder().join("prefix"),
-        keeper.folder().join("downloads"),
-    );
+    let prefix = keeper.folder().join("prefix");
+    let downloads = keeper.folder().join("downloads");
     let run = |name, command: &mut Command| keeper.spawn(name, command)?.finish();
 
     if is_on_path("micromamba") {

@@ -4,3 +4,4 @@ mod command_line;
 mod inspect;
 mod install;
 mod migrate;
+mod structure;

@@ -14,7 +14,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::{Session, Ui};
+use self::script::Ending;
+use super::Ui;
+use crate::client::Session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -67,12 +69,6 @@ impl Command {
         performance::run(session, ending).await?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// What becomes of the clusters after the last step.
-enum Ending {
-    Remove,
-    Keep,
 }
 
 #[cfg(not(unix))]

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Ending, script, stage::Stage};
+use super::{
+    script::{self, Ending},
+    stage::Stage,
+};
 use crate::{
     client::Session,
     commands::Ui,
@@ -18,7 +21,11 @@ pub async fn run(session: &Session, ending: Ending) -> Result<()> {
     let ui = &session.ui;
     let programs = find_programs(ui)?;
     let sandbox = start_clusters(ui, &programs).await?;
-    for images in sandbox.clusters.iter().filter_map(|it| it.images()) {
+    for images in sandbox
+        .clusters
+        .iter()
+        .filter_map(|cluster| cluster.images())
+    {
         images.set(script::BROKEN_IMAGE, Image::Crashes);
     }
     let mut stage = Stage::new(&sandbox, &programs, ui, session.timeout_or(PATIENCE))?;

@@ -124,3 +124,9 @@ impl Step {
         }
     }
 }
+
+/// What becomes of the clusters after the last step.
+pub enum Ending {
+    Remove,
+    Keep,
+}

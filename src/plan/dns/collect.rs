@@ -41,7 +41,9 @@ pub fn collect<'a>(
             cluster: name.clone(),
             ..Default::default()
         });
-        if let Some(status) = member.status.as_ref().filter(|_| source == Source::Service) {
+        if source == Source::Service
+            && let Some(status) = &member.status
+        {
             if !status.region.is_empty() {
                 entry.region.clone_from(&status.region);
             }

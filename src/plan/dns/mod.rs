@@ -6,6 +6,7 @@
 mod claims;
 mod collect;
 mod names;
+mod problems;
 #[cfg(test)]
 mod tests;
 
@@ -17,10 +18,11 @@ use std::{
 pub use claims::{Claims, Holders};
 pub use collect::{Sight, collect};
 use names::Name;
+pub use names::Request;
+pub use problems::{Fault, Problems};
 
 use crate::api::{
     Labels, Meta,
-    condition::{Condition, READY},
     dns::{
         Address, DnsEndpoint, Endpoint, HELD_NAMES, MemberAddresses, RESOLVED_HOSTS, Record, Source,
     },
@@ -31,55 +33,6 @@ const DEFAULT_TTL: i64 = 180;
 /// The latest answer for each load balancer's host name. A name is absent until its first lookup ends.
 pub type Lookups = BTreeMap<String, Result<BTreeSet<IpAddr>, String>>;
 type Resolved = BTreeMap<String, BTreeSet<IpAddr>>;
-
-/// What can be wrong with a record, the gravest first. Each is a reason of its `Ready` condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
-    DomainNotFound,
-    PublishFailed,
-    InvalidName,
-    NameTaken,
-    MemberUnknown,
-    AddressUnusable,
-    NoAddresses,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Problems(BTreeSet<(Fault, String)>);
-
-impl Problems {
-    pub fn add(&mut self, fault: Fault, message: impl Into<String>) {
-        self.0.insert((fault, message.into()));
-    }
-
-    pub fn condition(&self) -> Condition {
-        const SHOWN: usize = 5;
-        let Some((gravest, _)) = self.0.first() else {
-            return Condition::new(READY, true, "Published", "");
-        };
-        let mut messages: Vec<_> = self
-            .0
-            .iter()
-            .take(SHOWN)
-            .map(|(_, message)| message.clone())
-            .collect();
-        if self.0.len() > SHOWN {
-            messages.push(format!("And {} more", self.0.len() - SHOWN));
-        }
-        Condition::new(READY, false, &format!("{gravest:?}"), messages.join(". "))
-    }
-}
-
-/// One record, with what has been collected for it.
-pub struct Request<'a> {
-    pub source: Source,
-    pub record: &'a Record,
-    /// Empty for an Ingress.
-    pub domain: &'a str,
-    pub entries: &'a [MemberAddresses],
-    /// Its DNSEndpoint as it stands.
-    pub published: Option<&'a Meta>,
-}
 
 /// The content of a record's DNSEndpoint.
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +96,9 @@ pub fn publication(
     for name in &names {
         endpoints.extend(answers(request, name, &resolved, &held));
     }
-    endpoints.sort_by(|a, b| (&a.dns_name, &a.record_type).cmp(&(&b.dns_name, &b.record_type)));
+    endpoints.sort_by(|one, other| {
+        (&one.dns_name, &one.record_type).cmp(&(&other.dns_name, &other.record_type))
+    });
     Some(Publication {
         endpoints,
         held,

@@ -2,8 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fault, Problems, Request};
-use crate::api::dns::{MemberAddresses, Record, Source};
+use super::{Fault, Problems};
+use crate::api::{
+    Meta,
+    dns::{MemberAddresses, Record, Source},
+};
+
+/// One record, with what has been collected for it.
+pub struct Request<'a> {
+    pub source: Source,
+    pub record: &'a Record,
+    /// Empty for an Ingress.
+    pub domain: &'a str,
+    pub entries: &'a [MemberAddresses],
+    /// Its DNSEndpoint as it stands.
+    pub published: Option<&'a Meta>,
+}
 
 pub struct Name<'a> {
     pub text: String,
@@ -82,10 +96,8 @@ fn of_service<'a>(request: &Request<'a>) -> Vec<Name<'a>> {
     } else {
         &spec.external_name
     };
-    let (stem, domain) = (
-        format!("{service}.{}.{}.svc", metadata.namespace, spec.domain_ref),
-        undotted(request.domain),
-    );
+    let stem = format!("{service}.{}.{}.svc", metadata.namespace, spec.domain_ref);
+    let domain = undotted(request.domain);
     let global = format!("{stem}.{domain}");
     let mut names = vec![Name::new(&global, request.entries, &[])];
     for entry in request
@@ -117,9 +129,9 @@ fn check(name: &str) -> Result<(), &'static str> {
         (1..=63).contains(&label.len())
             && !label.starts_with('-')
             && !label.ends_with('-')
-            && label
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+            && label.chars().all(|character| {
+                character.is_ascii_alphanumeric() || character == '-' || character == '_'
+            })
     };
     if name.len() > 253 {
         Err("a DNS name has at most 253 characters")

@@ -132,7 +132,8 @@ fn an_external_name_labels_all_but_the_prefix() {
 
 #[test]
 fn a_bad_name_harms_only_itself() {
-    let (long_part, long_name) = ("a".repeat(64), vec!["a".repeat(63); 4].join("."));
+    let long_part = "a".repeat(64);
+    let long_name = vec!["a".repeat(63); 4].join(".");
     for bad in [
         "",
         "a..example.com",
@@ -248,7 +249,8 @@ fn addresses_change_only_on_news_and_the_location_stays() {
         metadata: Meta::named("", "c1"),
         ..Member::default()
     };
-    let (old, new) = (json!([{"ip": "192.0.2.1"}]), json!([{"ip": "192.0.2.2"}]));
+    let old = json!([{"ip": "192.0.2.1"}]);
+    let new = json!([{"ip": "192.0.2.2"}]);
     let addresses: Vec<Address> = serde_json::from_value(new.clone()).unwrap();
     let seen = |serving| Sight::Seen {
         addresses: &addresses,

@@ -1,8 +1,26 @@
-//! Which carried values to leave behind after all: those that only the server chose, and those that it refuses.
+//! A write over a live copy, and which of its carried values to leave behind after all: those that only the server chose, and those that it refuses.
 
 use serde_json::Value;
 
-use super::{Update, allocated::remove};
+use super::allocated::remove;
+
+/// What to send in place of a live copy.
+pub struct Update {
+    /// Holds the live copy's UID and resourceVersion, so that it replaces only what was read.
+    pub body: Value,
+    /// The JSON pointers, in the live copy, of the fields that other programs added and that stay.
+    pub carried: Vec<String>,
+    /// A field of the body that the live copy lacks or has otherwise: one that someone else wrote, if there
+    /// is one, since the server may only have normalised ours.
+    pub differs_at: Option<String>,
+    /// Whether the copy changed since our last write only in ways that this one would keep.
+    /// It holds only if the proof is about our last write: a field that we added since is not noticed.
+    pub needless: bool,
+    /// The outermost of the `carried` values.
+    pub(super) of_programs: Vec<String>,
+    /// The carried values that the member added as it admitted a write.
+    pub(super) admitted: Vec<String>,
+}
 
 impl Update {
     /// The live copy without the fields that are carried for other programs, if there are any.
@@ -40,7 +58,7 @@ impl Update {
         for field in refused {
             let field: Vec<_> = field
                 .split(['.', '[', ']'])
-                .filter(|it| !it.is_empty())
+                .filter(|segment| !segment.is_empty())
                 .collect();
             let nearness = |path: &String| {
                 path.split('/')

@@ -97,7 +97,11 @@ impl Ownership {
     /// All that anyone is credited with, if that is recorded in the terms of this version of the type.
     pub(super) fn credited(&self, api_version: &str) -> Option<Fields> {
         let mut all = Fields::new();
-        for manager in self.0.iter().filter(|it| it.subresource != "status") {
+        for manager in self
+            .0
+            .iter()
+            .filter(|manager| manager.subresource != "status")
+        {
             if manager.api_version != api_version {
                 return None;
             }
@@ -185,7 +189,8 @@ fn take(fields: &mut Fields, wanted: &Value) -> Fields {
         ) else {
             return true;
         };
-        let (is_leaf, part) = (below.is_empty(), take(below, value));
+        let is_leaf = below.is_empty();
+        let part = take(below, value);
         if is_leaf || !part.is_empty() {
             taken.insert(key.clone(), part.into());
         }

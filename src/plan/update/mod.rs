@@ -10,29 +10,13 @@ mod shared;
 mod tests;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use doubts::Update;
 pub use fields::{Ownership, Role};
 use foreign::{Carrier, Node};
 use serde_json::{Value, json};
 
 use super::{Proof, Wanted, patch::escape};
 use crate::api::{kinds, names};
-
-pub struct Update {
-    /// Holds the live copy's UID and resourceVersion, so that it replaces only what was read.
-    pub body: Value,
-    /// The JSON pointers, in the live copy, of the fields that other programs added and that stay.
-    pub carried: Vec<String>,
-    /// A field of the body that the live copy lacks or has otherwise: one that someone else wrote, if there
-    /// is one, since the server may only have normalised ours.
-    pub differs_at: Option<String>,
-    /// Whether the copy changed since our last write only in ways that this one would keep.
-    /// It holds only if the proof is about our last write: a field that we added since is not noticed.
-    pub needless: bool,
-    /// The outermost of the `carried` values.
-    of_programs: Vec<String>,
-    /// The carried values that the member added as it admitted a write.
-    admitted: Vec<String>,
-}
 
 pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
     update_without(wanted, live, proof, &[])
@@ -108,9 +92,8 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
         && !ownership.shares_an_atomic_value(&set_by_us)
         && !has_additions_by_hand(&body, live, &ownership);
     for path in &wanted.handed_over {
-        if let Some(value) = set_by_us
-            .pointer_mut(path)
-            .filter(|_| !wanted.is_pinned(path))
+        if !wanted.is_pinned(path)
+            && let Some(value) = set_by_us.pointer_mut(path)
         {
             *value = Value::Null;
         }

@@ -10,8 +10,15 @@ use kube::{
     api::{DeleteParams, PostParams, Preconditions},
 };
 
-use super::{Images, NAME, PERIOD, mirror::Mirror, pod};
+use super::{
+    Images,
+    mirror::{Mirror, PERIOD},
+    pod,
+};
 use crate::{api::kinds, cluster::Cluster};
+
+/// The name of the Node.
+pub const NAME: &str = "simulated";
 
 struct Kubelet {
     client: Client,

@@ -1,12 +1,15 @@
 //! The objects of a collection, as its watch last saw them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::cluster::{Api, Change};
+
+/// How often the node acts on what it has seen. A write that failed is tried again then.
+pub const PERIOD: Duration = Duration::from_millis(100);
 
 type ByUid<T> = BTreeMap<Option<String>, Arc<T>>;
 

@@ -4,56 +4,22 @@
 //! container's image decides how it fares.
 
 mod container;
+mod images;
 mod kubelet;
 mod mirror;
 mod pod;
 mod provisioner;
 
-use std::{collections::HashMap, time::Duration};
-
 use anyhow::Result;
+pub use images::{Image, Images};
+use kubelet::NAME;
 use serde_json::json;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::task::JoinSet;
 
 use crate::{
     api::kinds,
     cluster::{Cluster, Ignored},
 };
-
-const NAME: &str = "simulated";
-/// How often the node acts on what it has seen. A write that failed is tried again then.
-const PERIOD: Duration = Duration::from_millis(100);
-
-/// What the containers of an image do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Image {
-    /// They are ready at once, or exit with 0 if their restart policy is not `Always`.
-    #[default]
-    Runs,
-    /// The image cannot be pulled. A container that already runs goes on running.
-    Missing,
-    /// They exit with 1, even those that already run.
-    Crashes,
-    /// As `Runs`, after running unready for at least this long. A container that is ready stays so.
-    Slow(Duration),
-}
-
-/// What each image does on one node, by its name in a Pod's spec. Clones share their content.
-#[derive(Clone, Default)]
-pub struct Images(watch::Sender<HashMap<String, Image>>);
-
-impl Images {
-    /// It holds from now on, for the Pods that exist too.
-    pub fn set(&self, name: &str, image: Image) {
-        self.0.send_modify(|images| {
-            images.insert(name.to_owned(), image);
-        });
-    }
-
-    fn get(&self, name: &str) -> Image {
-        self.0.borrow().get(name).copied().unwrap_or_default()
-    }
-}
 
 /// It stops working when dropped.
 pub(super) struct Node {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{PERIOD, mirror::Mirror};
+use super::mirror::{Mirror, PERIOD};
 use crate::{
     api::{Resource, kinds},
     cluster::{Cluster, Error, Ignored},
