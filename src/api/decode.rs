@@ -1,13 +1,14 @@
 //! From JSON to our types, with errors that are safe to show.
 //!
-//! Everything is read from bytes, also a `Value`. Each further source would have the compiler build every type's reader
-//! again, and Kubernetes' types are so many that this lengthens the build by minutes.
+//! Everything is read from bytes, also a `Value`, and by the plain reader. Each further source, or a wrapper that tracks
+//! the path, would have the compiler build every type's reader again. Kubernetes' types are so many that one more
+//! adds a quarter to the build.
 
 use std::borrow::Cow;
 
 use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Error, Map, Value};
 
 /// JSON, as text or as a tree.
 pub trait Json {
@@ -50,17 +51,74 @@ pub fn decode<T: DeserializeOwned>(source: impl Json) -> Result<T> {
 }
 
 fn decode_bytes<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
-        // Tracking the path is slow, so it is done only for what has failed.
-        let mut again = serde_json::Deserializer::from_slice(json);
-        match serde_path_to_error::deserialize::<_, T>(&mut again) {
-            Err(tracked) => anyhow!("{}: {}", tracked.path(), without_value(&error)),
-            Ok(_) => anyhow!(without_value(&error)),
-        }
-    })
+    let fault_in = |part: &[u8]| serde_json::from_slice::<T>(part).err();
+    serde_json::from_slice(json).map_err(|error| explain(json, &error, &fault_in))
 }
 
-fn without_value(error: &serde_json::Error) -> String {
+/// The shortest beginning of the text that has the same fault ends at the field to blame. The error's own position can
+/// lie beyond it.
+fn explain(json: &[u8], error: &Error, fault_in: &dyn Fn(&[u8]) -> Option<Error>) -> anyhow::Error {
+    let cause = without_value(error);
+    if !error.is_data() {
+        return anyhow!(cause);
+    }
+    let mut sound = 0;
+    let mut faulty = json.len();
+    while faulty - sound > 1 {
+        let middle = sound.midpoint(faulty);
+        match fault_in(&json[..middle]) {
+            Some(fault) if without_value(&fault) == cause => faulty = middle,
+            _ => sound = middle,
+        }
+    }
+    anyhow!("{}: {cause}", path_at_end(&json[..faulty]))
+}
+
+/// As in `spec.ports[1].name`, of the value that the last byte belongs to.
+fn path_at_end(json: &[u8]) -> String {
+    enum Step<'a> {
+        /// Absent between fields.
+        Field(Option<&'a [u8]>),
+        Item(usize),
+    }
+    let mut steps = Vec::new();
+    let mut bytes = json.iter().enumerate();
+    while let Some((start, byte)) = bytes.next() {
+        let is_last = start + 1 == json.len();
+        match (byte, steps.last_mut()) {
+            (b'{', _) if !is_last => steps.push(Step::Field(None)),
+            (b'[', _) if !is_last => steps.push(Step::Item(0)),
+            (b'}' | b']', _) => drop(steps.pop()),
+            (b',', Some(Step::Item(index))) => *index += 1,
+            (b',', Some(Step::Field(name))) => *name = None,
+            (b'"', step) => {
+                let end = loop {
+                    match bytes.next() {
+                        Some((_, b'\\')) => _ = bytes.next(),
+                        Some((end, b'"')) => break end,
+                        Some(_) => {}
+                        None => break json.len(),
+                    }
+                };
+                if let Some(Step::Field(name @ None)) = step {
+                    *name = Some(&json[start + 1..end]);
+                }
+            }
+            _ => {}
+        }
+    }
+    let spelled = steps.iter().map(|step| match step {
+        Step::Field(name) => format!(".{}", String::from_utf8_lossy(name.unwrap_or_default())),
+        Step::Item(index) => format!("[{index}]"),
+    });
+    let path: String = spelled.collect();
+    match path.trim_matches('.') {
+        "" => ".".to_owned(),
+        path => path.to_owned(),
+    }
+}
+
+fn without_value(error: &Error) -> String {
     let text = error.to_string();
     let cause = text
         .rsplit_once(" at line ")
@@ -84,6 +142,36 @@ mod tests {
             for error in [from_text, decode(object)].map(Result::unwrap_err) {
                 assert_eq!(error.to_string(), "generation: expected i64");
             }
+        }
+    }
+
+    #[test]
+    fn the_path_leads_to_the_fault_whatever_its_kind_and_place() {
+        #[derive(Debug, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        #[expect(dead_code, reason = "only the faults matter")]
+        struct Stage {
+            name: String,
+            soak: Option<crate::api::duration::GoDuration>,
+            #[serde(default)]
+            inner: Vec<Stage>,
+        }
+        let cases = [
+            (r#"{"name": 55}"#, "name"),
+            (r#"{"name": {"a": 1}}"#, "name"),
+            (r#"{"name": "a\"}, [", "soak": "soon" }"#, "soak"),
+            (r#"{"name": "", "inner": [true]}"#, "inner[0]"),
+            (r#"{"inner": [{"name": ""}, {"soak": null}]}"#, "inner[1]"),
+            (
+                r#"{"inner": [{"name": ""}, {"soak": "soon"}]}"#,
+                "inner[1].soak",
+            ),
+            (r#"{"name": "", "typo": 1}"#, "typo"),
+            ("{}", "."),
+        ];
+        for (json, path) in cases {
+            let error = decode::<Stage>(json).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("{path}: ")), "{json}: {error}");
         }
     }
 }
