@@ -4,7 +4,6 @@
 
 pub mod applications;
 mod audience;
-pub mod conflicts;
 mod connector;
 pub mod host;
 pub mod inspect;

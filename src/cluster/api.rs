@@ -249,6 +249,41 @@ impl Api {
         .await
     }
 
+    /// Deletes the object only if it is still exactly what was read, and then its dependents. Anything else is a conflict.
+    pub async fn delete_unchanged(&self, read: &Meta) -> Result<bool, Error> {
+        self.delete_unchanged_with(read, DeleteOptions::default())
+            .await
+    }
+
+    /// The same with a user's options, which win where they say something.
+    pub async fn delete_unchanged_with(
+        &self,
+        read: &Meta,
+        asked: DeleteOptions,
+    ) -> Result<bool, Error> {
+        let mut preconditions = asked.preconditions.unwrap_or_default();
+        preconditions.uid.get_or_insert_with(|| read.uid.clone());
+        preconditions
+            .resource_version
+            .get_or_insert_with(|| read.resource_version.clone());
+        // The server's default for a Job would leave its Pods running.
+        let propagation = asked
+            .propagation_policy
+            .unwrap_or_else(|| "Background".to_owned());
+        let options = DeleteOptions {
+            preconditions: Some(preconditions),
+            propagation_policy: Some(propagation),
+            grace_period_seconds: asked.grace_period_seconds,
+            ..DeleteOptions::default()
+        };
+        self.delete_with(&read.name, options).await
+    }
+
+    /// Deletes whatever has this name. It is for an object that was never read.
+    pub async fn delete_named(&self, name: &str) -> Result<bool, Error> {
+        self.delete_with(name, DeleteOptions::default()).await
+    }
+
     pub async fn delete_with(&self, name: &str, mut options: DeleteOptions) -> Result<bool, Error> {
         // With a body, the server ignores the query.
         options.dry_run = self.dry_run.then(|| vec!["All".to_owned()]);

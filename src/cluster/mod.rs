@@ -2,21 +2,28 @@
 
 mod api;
 mod client;
+mod conflicts;
 pub mod credentials;
 pub mod discovery;
 pub mod exec;
 pub mod kubeconfig;
+mod leader_lock;
+pub mod lease;
 pub mod logs;
 mod outage;
 mod task;
 mod tokens;
 mod transport;
 mod watch;
+mod watched;
 
 pub use api::{Api, Ignored};
 pub use client::Cluster;
+pub use conflicts::{Conflicts, MayConflict, retry_on_conflict};
+pub use leader_lock::LeaderLock;
 pub use outage::Outage;
 pub use task::Task;
+pub use watched::Watched;
 
 #[cfg(test)]
 pub use transport::Transport;

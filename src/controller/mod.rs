@@ -28,7 +28,7 @@ use crate::{
     engine::{Mode, preferences::Unapplied},
 };
 use context::Context;
-use election::Lock;
+use election::Election;
 use settings::Settings;
 
 pub use crate::engine::Summary;
@@ -53,14 +53,14 @@ pub async fn run(
     let endpoints = endpoints::Endpoints::serve(health_address, metrics_address);
     let settings = Settings::load(&options).await?;
     endpoints.set_ready();
-    let lock = Lock::new(
+    let lock = Election::new(
         &options.host_for_the_lock,
         &options.system_namespace,
         settings.subscribe(),
     )?;
     let acquiring = options
         .shutdown
-        .run_until_cancelled(lock.acquire(election::Patience::StandBy));
+        .run_until_cancelled(lock.win(election::Patience::StandBy));
     let Some(lock) = acquiring.await.transpose()? else {
         return Ok(());
     };
@@ -68,7 +68,7 @@ pub async fn run(
         host: lock.guard(&options.host),
         ..options
     };
-    lock.hold(async {
+    lock.lead(async {
         while !options.shutdown.is_cancelled() {
             lead(&options, &settings).await;
         }
@@ -122,20 +122,20 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
         config.enabled(Gate::PushReconciler),
         "the feature gate PushReconciler is off; enable it in the KubeFedConfig"
     );
-    let lock = Lock::new(
+    let lock = Election::new(
         &options.host_for_the_lock,
         &options.system_namespace,
         settings.subscribe(),
     )?;
     let lock = stop
-        .run_until_cancelled(lock.acquire(election::Patience::FailIfLed))
+        .run_until_cancelled(lock.win(election::Patience::FailIfLed))
         .await
         .ok_or_else(|| unfinished("waiting for the lock"))??;
     let options = Options {
         host: lock.guard(&options.host),
         ..options
     };
-    lock.hold(async {
+    lock.lead(async {
         let (context, _members) = stop
             .run_until_cancelled(start_members(&options, config, true))
             .await

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Meta, Partial, Resource, config::LeaderRecord, names, now},
-    client::conflicts::retry_on_conflict,
-    cluster::{Api, Cluster, Ignored},
+    cluster::{Api, Cluster, Ignored, retry_on_conflict},
     commands::ui::Ui,
 };
 
@@ -68,7 +67,7 @@ impl Fence {
                 }
                 None => locks.create(&holding(&Meta::default(), &record)).await,
             }?;
-            Ok((record, previous))
+            anyhow::Ok((record, previous))
         };
         let (record, previous) = retry_on_conflict(take)
             .await

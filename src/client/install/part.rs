@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectKey, Resource, decode},
-    client::conflicts::retry_on_conflict,
-    cluster::{Api, Cluster, Error, Ignored},
+    cluster::{Api, Cluster, Error, Ignored, retry_on_conflict},
 };
 
 /// Gives the upgraded form of a stored object, if it needs one.

@@ -10,8 +10,8 @@ use crate::{
         data::DataStatus, duration::GoDuration, federated::FederatedObject,
         type_config::FederatedType,
     },
-    client::{conflicts::retry_on_conflict, waiting::wait_until},
-    cluster::{Api, Cluster, Ignored},
+    client::waiting::wait_until,
+    cluster::{Api, Cluster, Ignored, retry_on_conflict},
     plan::{
         data::{
             edit::Phase,

@@ -92,7 +92,7 @@ pub async fn write(host: &Cluster, write: &LedgerWrite) -> Result<Meta, Error> {
         );
     }
     for name in unused {
-        if let Err(error) = api.delete_with(&name, Default::default()).await {
+        if let Err(error) = api.delete_named(&name).await {
             tracing::warn!("cannot delete the old revision {name}: {error}");
         }
     }

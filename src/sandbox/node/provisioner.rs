@@ -51,10 +51,7 @@ pub async fn run(cluster: Cluster) {
             .iter()
             .filter(|volume| is_to_be_deleted(volume))
         {
-            if let Err(error) = api
-                .delete_with(&volume.name_any(), Default::default())
-                .await
-            {
+            if let Err(error) = api.delete_named(&volume.name_any()).await {
                 tracing::debug!("the node cannot delete a volume: {error}");
             }
         }

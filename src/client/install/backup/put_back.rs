@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::file::Role;
 use crate::{
     api::{Meta, Resource, decode, kinds, names},
-    client::{conflicts::retry_on_conflict, install::part::Outcome},
-    cluster::{Api, Cluster, Ignored},
+    client::install::part::Outcome,
+    cluster::{Api, Cluster, Ignored, retry_on_conflict},
 };
 
 /// Like a status, these say where data is now.
