@@ -15,6 +15,7 @@ pub mod selection_flags;
 pub mod table;
 pub mod ui;
 mod usage;
+mod values;
 mod version;
 
 use std::{

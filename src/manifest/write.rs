@@ -9,7 +9,7 @@ use super::{MAX_INPUT, escape};
 /// Aliases can make a small input large.
 const MAX_OUTPUT: usize = 2 * MAX_INPUT - (32 << 20);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
     #[default]
     Yaml,

@@ -7,6 +7,7 @@
 
 #[cfg(target_os = "linux")]
 mod index;
+mod job;
 #[cfg(target_os = "linux")]
 mod patch;
 #[cfg(target_os = "linux")]
@@ -24,44 +25,9 @@ mod tests;
 #[cfg(target_os = "linux")]
 mod volume;
 
-use serde::{Deserialize, Serialize};
-
+pub use job::{Job, PROTOCOL, Summary};
 #[cfg(target_os = "linux")]
 pub use program::run;
-
-/// The version of the streams. Both sides and the command must agree on it.
-pub const PROTOCOL: u32 = 1;
-
-/// What a mover is asked to do. It goes on until its input is closed, since an exec stream can lose its tail when the
-/// process ends. Meanwhile it writes the bytes that it has read so far to stderr, a number on each line.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Job {
-    /// Checks that every file can be read and owned, and prints a [`Summary`].
-    Survey,
-    /// Makes the index, and prints a [`Summary`].
-    Index,
-    /// Prints the index.
-    List,
-    /// Reads the other side's index, and prints what differs.
-    Send,
-    /// Reads what differs, writes it, and prints a [`Summary`].
-    Receive,
-    /// Deletes every file, and prints a [`Summary`].
-    Clear,
-}
-
-/// What a volume holds, as one line of JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    pub files: u64,
-    /// Without the holes of sparse files.
-    pub bytes: u64,
-    pub free_bytes: u64,
-    /// How many bytes a pass brought.
-    pub received_bytes: u64,
-    /// Whether all that it holds after a pass has the digest of what the source read.
-    pub is_verified: bool,
-}
 
 #[cfg(not(target_os = "linux"))]
 pub fn run(_: Job, _: &std::path::Path, _: &std::path::Path) -> anyhow::Result<()> {

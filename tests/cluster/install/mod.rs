@@ -7,6 +7,7 @@ mod takeover;
 mod tutorial;
 mod uninstall;
 mod upgrade;
+mod version_2;
 
 use serde_json::{Value, json};
 

@@ -21,10 +21,10 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("cluster", &["api"]),
     ("copies", &["plan", "cluster"]),
     ("client", &["manifest", "mover", "copies"]),
-    ("controller", &["engine", "copies"]),
+    ("controller", &["engine", "copies", "system"]),
     ("sandbox", &["cluster"]),
     ("synthetic", &["engine"]),
-    ("commands", &["client", "controller", "sandbox", "system"]),
+    ("commands", &["client", "controller", "sandbox"]),
     ("simulator", &["client", "controller"]),
 ];
 
