@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::code::Reason;
+
 pub const READY: &str = "Ready";
 pub const PROPAGATION: &str = "Propagation";
 /// Only present while a copy has failed. The name is that of kstatus, so Flux and others stop waiting too.
@@ -10,19 +12,15 @@ pub const STALLED: &str = "Stalled";
 /// Only present while members that are down are all that keeps an object from being ready.
 pub const MEMBERS_DOWN: &str = "MembersDown";
 
-/// The reason of [`STALLED`], unless a rollout has stopped.
-pub const COPIES_FAILED: &str = "CopiesFailed";
-/// The reason of an object that asks for members and gets none.
-pub const NO_ELIGIBLE_MEMBER: &str = "NoEligibleMember";
-
+/// One fact about an object, as Kubernetes' conventions have it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    #[serde(skip_serializing_if = "Reason::is_none")]
+    pub reason: Reason,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// Only on a KubeFedCluster.
@@ -36,11 +34,11 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>) -> Self {
+    pub fn new(kind: &str, holds: bool, reason: Reason, message: impl Into<String>) -> Self {
         Self {
             kind: kind.to_owned(),
             status: if holds { "True" } else { "False" }.to_owned(),
-            reason: reason.to_owned(),
+            reason,
             message: message.into(),
             ..Self::default()
         }

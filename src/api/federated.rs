@@ -1,6 +1,6 @@
 //! Federated<Kind>: a template, where it goes, how it differs there, and how that went.
 
-use std::{borrow::Cow, collections::BTreeSet, fmt};
+use std::{borrow::Cow, collections::BTreeSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     Meta,
+    code::{Code, Reason},
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
     data::DataStatus,
     decode,
@@ -67,22 +68,16 @@ impl FederatedObject {
 
     /// Present while a copy of the current spec has failed.
     pub fn stall(&self) -> Option<&Condition> {
-        self.current(STALLED).filter(|it| it.holds())
+        self.current(STALLED).filter(|condition| condition.holds())
     }
 
     /// The members that are down, if they are all that keeps it from being ready.
     pub fn awaited_members(&self) -> Option<impl Iterator<Item = &str>> {
-        self.current(MEMBERS_DOWN).filter(|it| it.holds())?;
-        let is_down = |entry: &&ClusterEntry| {
-            entry.has_code(Code::ClusterNotReady) || entry.has_code(Code::CachedRetrievalFailed)
-        };
-        Some(
-            self.status
-                .clusters
-                .iter()
-                .filter(is_down)
-                .map(|entry| entry.name.as_str()),
-        )
+        self.current(MEMBERS_DOWN)
+            .filter(|condition| condition.holds())?;
+        let entries = self.status.clusters.iter();
+        let down = entries.filter(|entry| entry.status.is_unheard());
+        Some(down.map(|entry| entry.name.as_str()))
     }
 }
 
@@ -170,7 +165,7 @@ pub struct FederatedStatus {
 
 fn sorted_entries<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<ClusterEntry>, D::Error> {
     let mut entries: Vec<ClusterEntry> = or_default(source)?;
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    entries.sort_by(|left, right| left.name.cmp(&right.name));
     entries.shrink_to_fit();
     Ok(entries)
 }
@@ -192,9 +187,8 @@ impl FederatedStatus {
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterEntry {
     pub name: String,
-    /// A [`Code`]; empty on success. Text, since other controllers have codes of their own.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub status: String,
+    #[serde(skip_serializing_if = "Code::is_ok")]
+    pub status: Code,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The digest of the wanted copy, once that Job has finished in this member.
@@ -222,60 +216,19 @@ pub struct ClusterEntry {
 impl ClusterEntry {
     /// Whether it is about a copy that is no longer wanted.
     pub fn is_deselected(&self) -> bool {
-        [
-            Code::WaitingForRemoval,
-            Code::DeletionDelayed,
-            Code::KeptWhenDeselected,
-        ]
-        .into_iter()
-        .any(|code| self.has_code(code))
+        matches!(
+            self.status,
+            Code::WaitingForRemoval | Code::DeletionDelayed | Code::KeptWhenDeselected
+        )
     }
 
     pub fn has_code(&self, code: Code) -> bool {
-        self.status == code.to_string()
+        self.status == code
     }
-}
 
-/// Why a member does not hold what it should.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Code {
-    ClusterNotReady,
-    WaitingForRemoval,
-    AlreadyExists,
-    ManagedLabelFalse,
-    ComputeResourceFailed,
-    ApplyOverridesFailed,
-    CachedRetrievalFailed,
-    RetrievalFailed,
-    CreationFailed,
-    UpdateFailed,
-    DeletionFailed,
-    LabelRemovalFailed,
-    CreationTimedOut,
-    UpdateTimedOut,
-    DeletionTimedOut,
-    LabelRemovalTimedOut,
-    /// The object or the member is paused.
-    Paused,
-    /// The member is no longer selected, and its copy is kept on purpose.
-    KeptWhenDeselected,
-    /// Another program keeps changing a wanted field.
-    FieldConflict,
-    /// The deletion guard holds the copy's deletion back.
-    DeletionDelayed,
-    /// A lower wave of its application is not ready in the member.
-    WaitingForWave,
-    /// A rollout has not brought this content to the member.
-    WaitingForRollout,
-    /// A ConfigMap or Secret that restarts the workload has yet to arrive.
-    WaitingForSettings,
-    /// The member replaces one that holds the workload's data.
-    WaitingForData,
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+    /// Whether the member holds what it should.
+    pub fn is_ok(&self) -> bool {
+        self.status.is_ok()
     }
 }
 
@@ -288,8 +241,8 @@ pub struct Decision {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<Share>,
     /// Set when the decision needs attention.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    #[serde(skip_serializing_if = "Reason::is_none")]
+    pub reason: Reason,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The digest of what it was decided from; empty while nothing has been decided.

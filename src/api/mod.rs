@@ -7,6 +7,7 @@ pub mod application;
 pub mod cache;
 pub mod change;
 pub mod clock;
+pub mod code;
 pub mod condition;
 pub mod config;
 pub mod crds;

@@ -8,7 +8,7 @@ use super::{Object, ObjectKey, condition::Condition, federated::Share, or_defaul
 
 pub type Preference = Object<PreferenceSpec, PreferenceStatus>;
 
-/// The condition of a preference, and its reason when every replica has a place.
+/// The condition of a preference.
 pub const SCHEDULED: &str = "Scheduled";
 
 /// By member name; `*` covers the members that are not named.

@@ -28,7 +28,7 @@ pub async fn record(news: Event, host: &Cluster, kind: &Resource, about: &Meta) 
             ..ObjectReference::default()
         },
         type_: some(if news.is_warning { "Warning" } else { "Normal" }),
-        reason: Some(news.reason),
+        reason: Some(news.reason.to_string()),
         message: Some(news.message.chars().take(LONGEST_MESSAGE).collect()),
         source: Some(EventSource {
             component: Some(format!("{}-controller", kind.kind.to_lowercase())),

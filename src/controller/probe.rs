@@ -25,6 +25,7 @@ use super::{
 use crate::{
     api::{
         Meta, Partial, clock,
+        code::Reason,
         condition::Condition,
         config::{ConfigSpec, HealthCheck},
         kinds,
@@ -286,9 +287,11 @@ impl Prober {
         );
         let reason = match outcome {
             ProbeResult::Ready => return tracing::info!("member {name:?} is ready"),
-            ProbeResult::NotOk | ProbeResult::Unreachable(_) => "RetrievingClusterHealthFailed",
-            ProbeResult::Malformed(_) => "MalformedClusterConfig",
-            ProbeResult::Superseded(_) => "HostSuperseded",
+            ProbeResult::NotOk | ProbeResult::Unreachable(_) => {
+                Reason::RetrievingClusterHealthFailed
+            }
+            ProbeResult::Malformed(_) => Reason::MalformedClusterConfig,
+            ProbeResult::Superseded(_) => Reason::HostSuperseded,
         };
         tracing::warn!("member {name:?} is not ready: {message}");
         events::record(

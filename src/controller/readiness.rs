@@ -1,6 +1,7 @@
 //! A member's conditions, from the results of its probes.
 
 use crate::api::{
+    code::Reason,
     condition::{Condition, READY},
     config::HealthCheck,
     now,
@@ -32,9 +33,9 @@ impl ProbeResult {
     }
 
     fn conditions(&self) -> Vec<Condition> {
-        let because = |kind, reason, message: String| {
+        let because = |kind, reason: Reason, message: String| {
             vec![
-                Condition::new(READY, false, reason, &message),
+                Condition::new(READY, false, reason.clone(), &message),
                 Condition::new(kind, true, reason, message),
             ]
         };
@@ -42,27 +43,34 @@ impl ProbeResult {
             Self::Ready => vec![Condition::new(
                 READY,
                 true,
-                "ClusterReady",
+                Reason::ClusterReady,
                 "/healthz responded with ok",
             )],
             Self::NotOk => vec![
                 Condition::new(
                     READY,
                     false,
-                    "ClusterNotReady",
+                    Reason::ClusterNotReady,
                     "/healthz responded without ok",
                 ),
-                Condition::new("Offline", false, "ClusterReachable", "cluster is reachable"),
+                Condition::new(
+                    "Offline",
+                    false,
+                    Reason::ClusterReachable,
+                    "cluster is reachable",
+                ),
             ],
-            Self::Superseded(cause) => vec![Condition::new(READY, false, "HostSuperseded", cause)],
+            Self::Superseded(cause) => {
+                vec![Condition::new(READY, false, Reason::HostSuperseded, cause)]
+            }
             Self::Unreachable(cause) => because(
                 "Offline",
-                "ClusterNotReachable",
+                Reason::ClusterNotReachable,
                 format!("cluster is not reachable: {cause}"),
             ),
             Self::Malformed(cause) => because(
                 "ConfigMalformed",
-                "ClusterConfigMalformed",
+                Reason::ClusterConfigMalformed,
                 format!("cluster's configuration may be malformed: {cause}"),
             ),
         }

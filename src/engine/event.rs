@@ -4,30 +4,32 @@ use std::time::Instant;
 
 use crate::api::{
     Meta,
+    code::{Code, Reason},
     condition::{Condition, PROPAGATION},
-    federated::{Decision, FederatedStatus},
+    federated::FederatedStatus,
 };
 
 pub const LONGEST_MESSAGE: usize = 1000;
 const BURST: f64 = 100.0;
 const PER_SECOND: f64 = 5.0;
 
+/// One Event, before it is tied to an object and a time.
 pub struct Event {
     pub is_warning: bool,
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
 }
 
 impl Event {
-    pub fn normal(reason: &str, message: &str) -> Self {
+    pub fn normal(reason: Reason, message: &str) -> Self {
         Self {
             is_warning: false,
-            reason: reason.to_owned(),
+            reason,
             message: message.to_owned(),
         }
     }
 
-    pub fn warning(reason: &str, message: &str) -> Self {
+    pub fn warning(reason: Reason, message: &str) -> Self {
         Self {
             is_warning: true,
             ..Self::normal(reason, message)
@@ -58,50 +60,72 @@ pub fn of_status_change(
     old: &FederatedStatus,
     new: &FederatedStatus,
 ) -> Option<Event> {
-    let [was, is] = [old, new].map(|status| Condition::find(&status.conditions, PROPAGATION));
-    if let Some(is) = is.filter(|is| {
-        is.reason == "ComputePlacementFailed" && was.is_none_or(|was| was.message != is.message)
-    }) {
-        return Some(Event::warning(&is.reason, &is.message));
+    of_failed_placement(old, new)
+        .or_else(|| of_flagged_decision(old, new))
+        .or_else(|| of_changed_entry(object, old, new))
+}
+
+fn of_failed_placement(old: &FederatedStatus, new: &FederatedStatus) -> Option<Event> {
+    let before = Condition::find(&old.conditions, PROPAGATION);
+    let after = Condition::find(&new.conditions, PROPAGATION)?;
+    let is_news = after.reason == Reason::ComputePlacementFailed
+        && before.is_none_or(|before| before.message != after.message);
+    is_news.then(|| Event::warning(after.reason.clone(), &after.message))
+}
+
+fn of_flagged_decision(old: &FederatedStatus, new: &FederatedStatus) -> Option<Event> {
+    let before = old.scheduling.as_ref();
+    let after = new.scheduling.as_ref()?;
+    if after.reason.is_none() || before.is_some_and(|before| before.reason == after.reason) {
+        return None;
     }
-    let is_new = |decision: &&Decision| {
-        old.scheduling
-            .as_ref()
-            .is_none_or(|old| old.reason != decision.reason)
-    };
-    if let Some(decision) = new
-        .scheduling
-        .as_ref()
-        .filter(|decision| !decision.reason.is_empty())
-        .filter(is_new)
-    {
-        return Some(Event::warning(
-            &decision.reason,
-            &format!("{}: {}", decision.policy, decision.message),
-        ));
-    }
+    let message = format!("{}: {}", after.policy, after.message);
+    Some(Event::warning(after.reason.clone(), &message))
+}
+
+fn of_changed_entry(object: &Meta, old: &FederatedStatus, new: &FederatedStatus) -> Option<Event> {
     let mut changed = new.clusters.iter().filter(|entry| {
-        old.entry(&entry.name)
-            .is_none_or(|old| old.status != entry.status)
+        let before = old.entry(&entry.name);
+        before.is_none_or(|before| before.status != entry.status)
     });
     changed.find_map(|entry| {
-        let message = format!("cluster {:?}: {}", entry.name, entry.message);
-        let reason = match entry.status.as_str() {
-            "WaitingForRemoval" if object.is_terminating() => {
-                return Some(Event::normal("WaitForRemovalInCluster", &message));
-            }
-            "" | "WaitingForRemoval" | "Paused" | "KeptWhenDeselected" | "WaitingForWave"
-            | "WaitingForRollout" | "WaitingForSettings" | "WaitingForData" => {
-                return None;
-            }
-            "CreationFailed" | "AlreadyExists" | "RetrievalFailed" => "CreateInClusterFailed",
-            "DeletionFailed" => "DeleteInClusterFailed",
-            "LabelRemovalFailed" => "RemoveManagedLabelFromInClusterFailed",
-            code @ ("DeletionDelayed" | "ClusterNotReady" | "CachedRetrievalFailed") => code,
-            code if code.ends_with("TimedOut") => "OperationTimeoutError",
-            _ => "UpdateInClusterFailed",
-        };
-        Some(Event::warning(reason, &message))
+        let message = || format!("cluster {:?}: {}", entry.name, entry.message);
+        if entry.status == Code::WaitingForRemoval && object.is_terminating() {
+            return Some(Event::normal(Reason::WaitForRemovalInCluster, &message()));
+        }
+        Some(Event::warning(warning_for(&entry.status)?, &message()))
+    })
+}
+
+/// A hold is no cause for a warning, unless a deletion is coming that somebody may want to stop.
+fn warning_for(code: &Code) -> Option<Reason> {
+    Some(match code {
+        Code::Ok
+        | Code::Paused
+        | Code::KeptWhenDeselected
+        | Code::WaitingForData
+        | Code::WaitingForRemoval
+        | Code::WaitingForRollout
+        | Code::WaitingForSettings
+        | Code::WaitingForWave => return None,
+        Code::DeletionDelayed => Reason::DeletionDelayed,
+        Code::ClusterNotReady => Reason::ClusterNotReady,
+        Code::CachedRetrievalFailed => Reason::CachedRetrievalFailed,
+        Code::CreationFailed | Code::AlreadyExists | Code::RetrievalFailed => {
+            Reason::CreateInClusterFailed
+        }
+        Code::DeletionFailed => Reason::DeleteInClusterFailed,
+        Code::LabelRemovalFailed => Reason::RemoveManagedLabelFromInClusterFailed,
+        Code::CreationTimedOut
+        | Code::UpdateTimedOut
+        | Code::DeletionTimedOut
+        | Code::LabelRemovalTimedOut => Reason::OperationTimeoutError,
+        Code::UpdateFailed
+        | Code::FieldConflict
+        | Code::ManagedLabelFalse
+        | Code::ComputeResourceFailed
+        | Code::ApplyOverridesFailed
+        | Code::Other(_) => Reason::UpdateInClusterFailed,
     })
 }
 

@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use super::{key::Key, queue::Urgency, sighting::Sighting, visit::Action};
 use crate::{
-    api::federated::{ClusterEntry, Code, FederatedObject},
+    api::{
+        code::Code,
+        federated::{ClusterEntry, FederatedObject},
+    },
     plan::{
-        Proof, Refusal, WantedDigest, Why, copy::Hold, health::State, removal::departure::Departure,
+        Doing, Hold, Proof, Refusal, WantedDigest, health::State, removal::departure::Departure,
     },
 };
 
+/// What a member is to do about one copy.
 pub enum Goal<'a> {
     /// Nothing is to be done yet, or any more.
     None,
@@ -18,6 +22,7 @@ pub enum Goal<'a> {
     Owned(Owner<'a>, Want<'a>),
 }
 
+/// The federated object that a copy belongs to.
 #[derive(Clone, Copy)]
 pub struct Owner<'a> {
     pub object: &'a FederatedObject,
@@ -26,16 +31,17 @@ pub struct Owner<'a> {
     pub is_recorded: bool,
 }
 
+/// What an owner asks of one member.
 pub enum Want<'a> {
     /// A hold counts only without a proof: what the member was given before is not new.
     Copy(&'a WantedDigest, Proof<'a>, Option<Hold>),
     /// A copy is wanted, and none can be built.
     Unbuildable(&'a Refusal),
-    /// With what the member says meanwhile.
-    AwaitData(String),
+    /// Nothing is written and nothing is deleted.
+    Held(Hold),
     NoCopy(Departure<'a>),
     Orphan,
-    AsItIs(Why),
+
     /// The copy is to go, but the deletion guard is still counting.
     Undecided,
 }
@@ -52,21 +58,49 @@ pub enum Progress {
     Flagged(Box<Flag>),
 }
 
+/// Why a copy is not as its goal has it.
 #[derive(Clone, PartialEq)]
-pub struct Flag {
-    pub code: Code,
-    pub message: String,
-    /// Whether an unwanted copy stays by the rules of `plan::removal`, so that nothing is wrong.
-    pub is_on_purpose: bool,
+pub enum Flag {
+    Held(Hold),
+    /// Something went wrong.
+    Fault {
+        code: Code,
+        message: String,
+    },
 }
 
-impl Progress {
-    pub fn flagged(code: Code, message: impl Into<String>) -> Self {
-        Self::Flagged(Box::new(Flag {
-            code,
-            message: message.into(),
-            is_on_purpose: false,
-        }))
+impl Flag {
+    pub fn fault(code: Code, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self::Fault { code, message }
+    }
+
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Held(hold) => hold.code(),
+            Self::Fault { code, .. } => code.clone(),
+        }
+    }
+
+    pub fn message(&self) -> String {
+        match self {
+            Self::Held(hold) => hold.to_string(),
+            Self::Fault { message, .. } => message.clone(),
+        }
+    }
+
+    pub fn is_hold(&self) -> bool {
+        matches!(self, Self::Held(_))
+    }
+
+    pub fn is_on_purpose(&self) -> bool {
+        matches!(self, Self::Held(hold) if hold.is_on_purpose())
+    }
+}
+
+impl From<Flag> for Progress {
+    fn from(flag: Flag) -> Self {
+        Self::Flagged(Box::new(flag))
     }
 }
 
@@ -83,16 +117,36 @@ pub struct CopyReport<'a> {
 }
 
 impl CopyReport<'_> {
-    /// The state of a copy that is as wanted. A Job that has finished may be gone.
-    pub fn verdict(&self, stored: Option<&ClusterEntry>) -> State {
-        let failure = self
-            .job_failure(stored)
-            .map(|cause| State::Failed(cause.to_owned()));
-        failure.or_else(|| self.state.clone()).unwrap_or_default()
+    /// What the member knows of its entry in the status. `None` while it has nothing to say.
+    pub fn entry(&self, stored: Option<&ClusterEntry>) -> Option<ClusterEntry> {
+        let (status, message) = match self.progress {
+            Progress::Nothing | Progress::Pending => return None,
+            Progress::Done => (Code::Ok, String::new()),
+            Progress::Flagged(flag) => (flag.code(), flag.message()),
+        };
+        Some(ClusterEntry {
+            status,
+            message,
+            finished: self.finished.to_owned(),
+            failure: self.job_failure(stored).unwrap_or_default().to_owned(),
+            ..ClusterEntry::default()
+        })
+    }
+
+    pub fn doing(&self, stored: Option<&ClusterEntry>) -> Doing {
+        match self.entry(stored) {
+            Some(entry) => Doing::of(&entry, self.state.clone()),
+            None => Self::unwritten(),
+        }
+    }
+
+    /// How a wanted copy is doing before there is a report on it.
+    pub fn unwritten() -> Doing {
+        Doing::NotReady("it is being written".into())
     }
 
     /// Why a finished Job failed. The stored entry remembers it, since the member may remove the Job.
-    pub fn job_failure<'a>(&'a self, stored: Option<&'a ClusterEntry>) -> Option<&'a str> {
+    fn job_failure<'a>(&'a self, stored: Option<&'a ClusterEntry>) -> Option<&'a str> {
         let stored =
             stored.filter(|entry| entry.finished == self.finished && !entry.failure.is_empty());
         match &self.state {

@@ -287,9 +287,9 @@ impl Engine {
         let Some(ended) = member.visit_ended(task, &key, agenda) else {
             return;
         };
-        let earlier = ended.earlier.as_ref().map(|setback| setback.code);
+        let earlier = ended.earlier.as_ref().map(|setback| setback.flag.code());
         let is_repeated =
-            matches!(&result, VisitResult::Failed { code, .. } if Some(*code) == earlier);
+            matches!(&result, VisitResult::Failed { code, .. } if Some(code) == earlier.as_ref());
         self.fleet
             .visited(&key, name, &result, is_repeated, agenda.now.instant);
         if let Some(operation) = result.operation() {

@@ -8,8 +8,8 @@ use super::{
     sighting::{RunningType, Sighting},
 };
 use crate::{
-    api::{federated::Code, version::ClusterVersion},
-    plan::{SpecVersions, Wanted, copy::Hold, removal::Removal},
+    api::{code::Code, version::ClusterVersion},
+    plan::{Hold, SpecVersions, Wanted, removal::Removal},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,10 +88,7 @@ pub enum VisitResult {
     /// A Namespace or a CRD was only unlabelled, for the sake of what it holds.
     Spared(String),
     /// Something in the member keeps the copy there.
-    Held {
-        code: Code,
-        message: String,
-    },
+    Held(Hold),
     /// The host has moved on from what was cached.
     Outdated,
     Failed {
@@ -115,7 +112,7 @@ impl VisitResult {
         match self {
             Self::InPlace { operation, .. } | Self::Removed { operation, .. } => *operation,
             Self::Spared(_) => Some(Operation::Unlabel),
-            Self::Held { .. } | Self::Outdated | Self::Failed { .. } => None,
+            Self::Held(_) | Self::Outdated | Self::Failed { .. } => None,
         }
     }
 }

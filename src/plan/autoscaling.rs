@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{
     scheduling::apportion,
     services::Backend,
-    verdict::{Verdict, Why, World},
+    verdict::{Verdict, World},
     wanted::pinned_replicas,
+    why::Why,
     wrapping::split_api_version,
 };
 use crate::api::{

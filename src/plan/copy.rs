@@ -6,14 +6,12 @@ use super::{
     difference::Difference,
     proof::{Proof, WantedDigest},
     update::{Update, update},
-    verdict::{Plan, Verdict, Why},
+    verdict::{Plan, Verdict},
     wanted::{Refusal, Wanted},
+    why::Why,
 };
 use crate::api::{
-    Meta, Resource,
-    federated::{Code, FederatedObject},
-    names,
-    version::version_of,
+    Meta, Resource, code::Code, federated::FederatedObject, names, version::version_of,
 };
 
 /// What an object asks of one member, before anything is known of what the member holds.
@@ -44,14 +42,6 @@ pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
         Some(Verdict::Kept(why)) => Aim::Keep(*why),
         None => Aim::Keep(Why::Undecided),
     }
-}
-
-/// Why a member must not get new content yet. What it was given before is still repaired, and a replica count still
-/// follows.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
-    pub code: Code,
-    pub message: String,
 }
 
 /// What to write in place of an update that is held and that would make `live` into `updated`: the copy as it is, with
@@ -144,9 +134,7 @@ pub fn ran_unseen(
         let status = &object.status;
         status.observed_generation == object.metadata.generation
             && !wanted_digest.is_shaped_by_policy()
-            && status
-                .entry(member)
-                .is_some_and(|entry| entry.status.is_empty())
+            && status.entry(member).is_some_and(|entry| entry.is_ok())
     };
     wanted_digest.cleans_itself && (proof != Proof::None || was_reported())
 }

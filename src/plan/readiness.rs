@@ -2,14 +2,16 @@
 
 use super::{
     Plan, Verdict, Why,
+    doing::Doing,
     health::State,
     removal::replacements::WITHOUT_DATA,
     rollout::Trial,
     standing::{Standing, describe, summarise},
 };
 use crate::api::{
-    condition::{COPIES_FAILED, Condition, MEMBERS_DOWN, NO_ELIGIBLE_MEMBER, READY, STALLED},
-    federated::{Code, FederatedObject},
+    code::{Code, Reason},
+    condition::{Condition, MEMBERS_DOWN, READY, STALLED},
+    federated::FederatedObject,
 };
 
 /// What one member means for the whole.
@@ -27,26 +29,17 @@ enum Part {
 
 fn part(plan: &Plan, standing: &Standing) -> Part {
     let entry = &standing.entry;
-    let is_unheard = standing.is_down
-        && [
-            Code::ClusterNotReady,
-            Code::CachedRetrievalFailed,
-            Code::WaitingForRemoval,
-        ]
-        .into_iter()
-        .any(|code| entry.has_code(code));
+    let is_unheard =
+        standing.is_down && (entry.status.is_unheard() || entry.has_code(Code::WaitingForRemoval));
     match plan.members.get(&entry.name) {
         // This is how a restored object looks before its policy is back.
         Some(Verdict::Kept(Why::NoPlacement))
-            if plan.selected().next().is_none() && !entry.status.is_empty() =>
+            if plan.selected().next().is_none() && !entry.is_ok() =>
         {
             Part::Astray
         }
         Some(Verdict::Kept(_)) => Part::Bystander,
-        _ if entry.status.is_empty() && !entry.failure.is_empty() => {
-            Part::Copy(State::Failed(entry.failure.clone()))
-        }
-        _ if entry.status.is_empty() => Part::Copy(standing.state.clone().unwrap_or_default()),
+        _ if entry.is_ok() => Part::Copy(Doing::of(entry, standing.state.clone()).into()),
         Some(
             Verdict::Excluded(_)
             | Verdict::Selected {
@@ -77,8 +70,8 @@ pub fn conditions(
         return of_copies(object, plan, standings, propagation);
     };
     // Whether a copy's failure ends the wait is the rollout's to say, since a member may still run the release before.
-    let stalled = has_stopped.then(|| Condition::new(STALLED, true, reason, message));
-    [Condition::new(READY, false, reason, message)]
+    let stalled = has_stopped.then(|| Condition::new(STALLED, true, reason.clone(), message));
+    [Condition::new(READY, false, reason.clone(), message)]
         .into_iter()
         .chain(stalled)
         .collect()
@@ -94,7 +87,7 @@ fn of_copies(
     let not_ready = |reason, message| Condition::new(READY, false, reason, message);
     if plan.gets_no_member() && !is_terminating {
         let obstacle = plan.obstacle().unwrap_or_default();
-        return vec![not_ready(NO_ELIGIBLE_MEMBER, obstacle.to_owned())];
+        return vec![not_ready(Reason::NoEligibleMember, obstacle.to_owned())];
     }
     let parts: Vec<_> = standings
         .iter()
@@ -118,27 +111,27 @@ fn of_copies(
     let is_astray = has(Part::Astray) || (is_stopped && !propagation.holds());
 
     let ready = if is_astray {
-        not_ready("NotPropagated", propagation.message.clone())
+        not_ready(Reason::NotPropagated, propagation.message.clone())
     } else if has(Part::Down) {
         let causes = [&unready, &propagation.message].into_iter();
         not_ready(
-            "NotPropagated",
+            Reason::NotPropagated,
             summarise(causes.filter(|it| !it.is_empty()).cloned()),
         )
     } else if unready.is_empty() {
-        Condition::new(READY, true, "", "")
+        Condition::new(READY, true, Reason::None, "")
     } else {
-        not_ready("CopiesNotHealthy", unready.clone())
+        not_ready(Reason::CopiesNotHealthy, unready.clone())
     };
     let detail = if !failed.is_empty() {
-        Some(Condition::new(STALLED, true, COPIES_FAILED, failed))
+        Some(Condition::new(STALLED, true, Reason::CopiesFailed, failed))
     } else if has(Part::Down) && has(Part::Copy(State::Ready)) && !is_astray && unready.is_empty() {
         let down = parts.iter().filter(|(_, part)| *part == Part::Down);
         let message = summarise(down.map(|(entry, _)| describe(entry)));
         Some(Condition::new(
             MEMBERS_DOWN,
             true,
-            "OtherCopiesAreReady",
+            Reason::OtherCopiesAreReady,
             message,
         ))
     } else {

@@ -5,14 +5,15 @@ use jiff::Timestamp;
 use super::{
     Plan, Why, data,
     health::Replicas,
+    pause::Pause,
     readiness,
     removal::replacements::WITHOUT_DATA,
     standing::{Standing, describe, summarise},
 };
 use crate::api::{
-    Meta,
+    code::Reason,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
-    federated::{Code, FederatedObject, FederatedStatus},
+    federated::{FederatedObject, FederatedStatus},
     names,
 };
 
@@ -43,7 +44,7 @@ pub fn status(
     let stamp = |condition: Condition| {
         let mut condition = condition.since(&old.conditions, now);
         // This is how `pause` learns that the leader has seen it.
-        if condition.reason == Code::Paused.to_string()
+        if condition.reason == Reason::Paused
             && let Some(at) = object.metadata.time(names::PAUSED_AT)
         {
             condition.last_transition_time = Some(at);
@@ -83,21 +84,16 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
         standings
             .iter()
             .map(|standing| &standing.entry)
-            .filter(|entry| !entry.status.is_empty())
+            .filter(|entry| !entry.is_ok())
     };
-    if let Some(reason) = object.metadata.paused() {
-        Condition::new(
-            PROPAGATION,
-            false,
-            &Code::Paused.to_string(),
-            paused("the object", reason),
-        )
+    if let Some(pause) = Pause::of_object(&object.metadata) {
+        Condition::new(PROPAGATION, false, Reason::Paused, pause.to_string())
     } else if let Some(problem) = plan
         .problem
         .as_ref()
         .filter(|_| !object.metadata.is_terminating())
     {
-        Condition::new(PROPAGATION, false, problem.reason, &problem.message)
+        Condition::new(PROPAGATION, false, problem.reason.clone(), &problem.message)
     } else if flagged().next().is_some() {
         let starting = standings
             .iter()
@@ -107,7 +103,7 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
         Condition::new(
             PROPAGATION,
             false,
-            "CheckClusters",
+            Reason::CheckClusters,
             summarise(starting.chain(flagged().map(describe))),
         )
     } else {
@@ -121,27 +117,13 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
             .ruling
             .decision
             .iter()
-            .filter(|decision| !decision.reason.is_empty());
+            .filter(|decision| !decision.reason.is_none());
         let flagged = flagged.map(|decision| format!("{}: {}", decision.policy, decision.message));
         Condition::new(
             PROPAGATION,
             true,
-            "",
+            Reason::None,
             summarise(flagged.chain(plan.remark_on_retaining()).chain(outside)),
         )
-    }
-}
-
-/// What holds back every write of an object to a member.
-pub fn pause(object: &Meta, member: &Meta) -> Option<String> {
-    let of_object = object.paused().map(|reason| paused("the object", reason));
-    of_object.or_else(|| member.paused().map(|reason| paused("the member", reason)))
-}
-
-pub fn paused(what: &str, reason: &str) -> String {
-    if reason.is_empty() {
-        format!("{what} is paused")
-    } else {
-        format!("{what} is paused: {reason}")
     }
 }

@@ -1,6 +1,6 @@
 //! A plan: the verdict on each member, and why.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     autoscaling::Division,
@@ -9,9 +9,10 @@ use super::{
     restart::Stamp,
     rollout::{Due, Rollouts, Staging},
     scheduling::{Policies, Ruling},
+    why::Why,
 };
 use crate::api::{
-    condition::NO_ELIGIBLE_MEMBER,
+    code::Reason,
     config::Scope,
     data::DataStatus,
     federated::{FederatedObject, Share},
@@ -71,7 +72,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     /// The reason of its `Propagation` condition.
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -83,50 +84,6 @@ pub enum Verdict {
     Excluded(Why),
     /// It gets none, but one that it has stays as it is.
     Kept(Why),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Why {
-    Listed,
-    NotListed,
-    Matches,
-    DoesNotMatch,
-    NothingSelected,
-    NoPlacement,
-    ChosenByPolicy,
-    NotChosenByPolicy,
-    Dependency,
-    OutsideNamespace,
-    NamespaceNotFederated,
-    FollowsWorkload,
-    WorkloadIsElsewhere,
-    NotInRevision,
-    HoldsData,
-    /// Its placement, or that of its namespace, could not be worked out.
-    Undecided,
-}
-
-impl fmt::Display for Why {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Listed => "spec.placement.clusters lists it",
-            Self::NotListed => "spec.placement.clusters does not list it",
-            Self::Matches => "its labels match spec.placement.clusterSelector",
-            Self::DoesNotMatch => "its labels do not match spec.placement.clusterSelector",
-            Self::NothingSelected => "spec.placement has neither clusters nor clusterSelector",
-            Self::NoPlacement => "there is no spec.placement and no policy",
-            Self::ChosenByPolicy => "the policy chose it",
-            Self::NotChosenByPolicy => "the policy did not choose it",
-            Self::Dependency => "a workload there depends on this object",
-            Self::OutsideNamespace => "the FederatedNamespace is not placed there",
-            Self::NamespaceNotFederated => "the namespace is not federated",
-            Self::FollowsWorkload => "the workload that it scales is there",
-            Self::WorkloadIsElsewhere => "the workload that it scales is not there",
-            Self::NotInRevision => "the member has gone back to a revision without it",
-            Self::HoldsData => "it holds data that has yet to be moved",
-            Self::Undecided => "the placement is undecided",
-        })
-    }
 }
 
 impl Verdict {
@@ -151,7 +108,7 @@ impl Plan {
                 .map(|member| (member.metadata.name.clone(), Verdict::Kept(Why::Undecided)))
                 .collect(),
             problem: Some(Problem {
-                reason: "ComputePlacementFailed",
+                reason: Reason::ComputePlacementFailed,
                 message,
             }),
             ruling: Ruling {
@@ -203,7 +160,7 @@ impl Plan {
             .ruling
             .decision
             .as_ref()
-            .is_some_and(|it| it.reason == NO_ELIGIBLE_MEMBER);
+            .is_some_and(|it| it.reason == Reason::NoEligibleMember);
         self.asks_for_members
             && (self.problem.is_none() || is_flagged)
             && self.selected().next().is_none()

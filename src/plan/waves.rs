@@ -1,7 +1,6 @@
 //! The order within an application: new content reaches a member once the lower waves are ready there.
 
-use super::copy::Hold;
-use crate::api::{Meta, Resource, federated::Code, kinds, names};
+use crate::api::{Meta, Resource, kinds, names};
 use std::fmt;
 
 /// Where one object stands in its application.
@@ -80,32 +79,4 @@ pub fn wave_of(object: &Meta) -> Result<i64, String> {
 /// Whether copies of this type wait for lower waves. Those that hold others are needed by every wave.
 pub fn waits(target: &Resource) -> bool {
     !target.is(&kinds::NAMESPACE) && !target.is(&kinds::CRD)
-}
-
-/// What a write waits for.
-pub enum Wait<'a> {
-    /// Objects of this type and wave, in the member.
-    Unready { kind: &'a str, wave: i64 },
-    /// A type that the lower waves have, and that the controller does not follow.
-    Unfollowed(&'a str),
-    /// The certainty that the lower waves are known as they are now.
-    Unchecked,
-}
-
-impl From<Wait<'_>> for Hold {
-    fn from(wait: Wait) -> Self {
-        let message = match wait {
-            Wait::Unready { kind, wave } => {
-                format!("it waits for the {kind} of wave {wave} to be ready")
-            }
-            Wait::Unfollowed(kind) => {
-                format!("it waits for the {kind} of a lower wave, which are not loaded")
-            }
-            Wait::Unchecked => "it waits for the lower waves to be read".to_owned(),
-        };
-        Self {
-            code: Code::WaitingForWave,
-            message,
-        }
-    }
 }

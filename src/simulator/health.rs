@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 use crate::{
     api::{
         change::Change,
+        code::Reason,
         condition::{Condition, READY},
         config::ConfigSpec,
         member::{Member, MemberStatus},
@@ -138,7 +139,7 @@ impl Health {
             let (is_ready, lost_since) =
                 (member.connection.is_some(), self.probes.lost_since(name));
             if (is_ready, lost_since) != (member.record.is_ready(), member.record.lost_since()) {
-                let conditions = vec![Condition::new(READY, is_ready, "", "")];
+                let conditions = vec![Condition::new(READY, is_ready, Reason::None, "")];
                 let status = Some(MemberStatus {
                     conditions,
                     lost_since,

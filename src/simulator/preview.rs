@@ -15,6 +15,7 @@ use super::{
 use crate::{
     api::{
         ObjectKey,
+        code::{Code, Reason},
         condition::{Condition, READY},
         federated::FederatedObject,
         kinds,
@@ -78,7 +79,7 @@ impl World {
         let host = &self.clusters[HOST];
         let ready = |mut member: Member| {
             member.status.get_or_insert_default().conditions =
-                vec![Condition::new(READY, true, "", "")];
+                vec![Condition::new(READY, true, Reason::None, "")];
             Arc::new(member)
         };
         let collections = TYPES.iter().map(|kind| {
@@ -170,8 +171,10 @@ impl World {
                         match removal.fate(&evidence.unwrap()) {
                             Fate::Delete => Some(Expected::Deleted),
                             Fate::Release(_) => Some(Expected::Unlabelled),
-                            Fate::Keep(_) | Fate::Delay(_) => Some(Expected::Stays),
-                            Fate::Wait(_) => None,
+                            Fate::Held(hold) if hold.code() != Code::WaitingForRemoval => {
+                                Some(Expected::Stays)
+                            }
+                            Fate::Held(_) => None,
                         }
                     }
                 };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::{
-    api::{condition::COPIES_FAILED, member::Member, names},
+    api::{code::Reason, member::Member, names},
     client::Session,
     cluster::Cluster,
     commands::Ui,
@@ -116,7 +116,7 @@ async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
     if let Some(stall) = planned
         .object
         .stall()
-        .filter(|it| it.reason == COPIES_FAILED)
+        .filter(|it| it.reason == Reason::CopiesFailed)
     {
         paragraph(ui, &format!("It has failed in {}", stall.message))?;
     }
@@ -194,9 +194,11 @@ fn member_row(
         Goal::Remove(why, _) => match fate.clone() {
             None | Some(Fate::Delete) => ("no", vec![why.clone()]),
             Some(Fate::Release(release)) => ("kept", vec![why.clone(), release.to_string()]),
-            Some(Fate::Keep(cause)) => ("kept", vec![why.clone(), cause]),
-            Some(Fate::Wait(cause)) => ("leaving", vec![why.clone(), cause]),
-            Some(Fate::Delay(cause)) => ("leaving", vec![cause]),
+            Some(Fate::Held(hold)) if hold.is_lasting() => {
+                ("kept", vec![why.clone(), hold.to_string()])
+            }
+            Some(Fate::Held(hold)) if hold.says_why() => ("leaving", vec![hold.to_string()]),
+            Some(Fate::Held(hold)) => ("leaving", vec![why.clone(), hold.to_string()]),
         },
     };
     if planned
@@ -225,13 +227,14 @@ fn member_row(
                 .then(|| WITHOUT_DATA.to_owned()),
         );
         let is_held = fate.is_some_and(|fate| fate.hold().is_some());
-        let failed = entry
-            .filter(|entry| !entry.status.is_empty() && !matches!(goal, Goal::Fail(_)) && !is_held);
+        let failed =
+            entry.filter(|entry| !entry.is_ok() && !matches!(goal, Goal::Fail(_)) && !is_held);
         let failure = failed.map(|entry| format!("{} {}", entry.status, entry.message));
         let not_ready = (!member.is_ready()).then(|| "the member is not ready".to_owned());
         why.extend(
             planned
                 .pause(member)
+                .map(|pause| pause.to_string())
                 .or(not_ready)
                 .or(failure)
                 .or_else(|| planned.wait(name))

@@ -14,6 +14,7 @@ use crate::client::host::LISTS_AT_ONCE;
 use crate::{
     api::{
         Meta, Object, ObjectKey, Partial, Resource,
+        code::Reason,
         condition::{Condition, READY},
         config::Config,
         decode,
@@ -361,7 +362,7 @@ pub fn put_member(snapshot: &mut Snapshot, mut member: Member) -> Result<()> {
     );
     let conditions = &mut member.status.get_or_insert_default().conditions;
     if conditions.is_empty() {
-        conditions.push(Condition::new(READY, true, "", ""));
+        conditions.push(Condition::new(READY, true, Reason::None, ""));
     }
     snapshot
         .members

@@ -84,7 +84,7 @@ impl Copies {
                     going.insert(metadata.uid);
                 }
                 fate => {
-                    let why = fate.hold().map_or("", |(_, why)| why);
+                    let why = fate.hold().map(ToString::to_string).unwrap_or_default();
                     kept.push(format!(
                         "{} {} stays: {why}",
                         kind.target.kind,

@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use crate::{
     api::{
         Meta, Partial, Resource,
+        code::Reason,
         condition::{Condition, READY},
         member::Member,
         names,
@@ -15,8 +16,9 @@ use crate::{
     client::{Session, host},
     cluster::Cluster,
     plan::{
+        doing::is_last_copy,
         preview::{Goal, Sightings, Snapshot},
-        removal::{Evidence, Fate},
+        removal::Evidence,
         scheduling::is_workload,
     },
 };
@@ -62,7 +64,8 @@ pub async fn deselected_by_joining(
     }
     let mut snapshot = host::load(session, host, None).await?;
     let mut record = record.clone();
-    record.status.get_or_insert_default().conditions = vec![Condition::new(READY, true, "", "")];
+    record.status.get_or_insert_default().conditions =
+        vec![Condition::new(READY, true, Reason::None, "")];
     snapshot
         .members
         .retain(|member| member.metadata.name != record.metadata.name);
@@ -76,10 +79,7 @@ pub async fn deselected_by_joining(
         .into_iter()
         .filter_map(|(kind, copy)| Some(plans.get(&(kind, copy.key()))?.goal(&record)));
     let may_go = |goal: &Goal| match goal {
-        Goal::Remove(_, removal) => !matches!(
-            removal.fate(&Evidence::default()),
-            Fate::Keep(_) | Fate::Release(_)
-        ),
+        Goal::Remove(_, removal) => removal.fate(&Evidence::default()).deletes(),
         _ => false,
     };
     Ok(goals.filter(may_go).count())
@@ -90,7 +90,7 @@ pub fn last_copies(snapshot: &Snapshot, member: &str) -> Vec<String> {
     let mut titles = Vec::new();
     for collection in &snapshot.collections {
         for (key, object) in &collection.objects {
-            let is_last = matches!(object.status.clusters.as_slice(), [only] if only.name == member && only.finished.is_empty());
+            let is_last = is_last_copy(object, member);
             if is_last && !object.metadata.is_terminating() && is_workload(&collection.kind, object)
             {
                 titles.push(format!("{} {key}", collection.kind.federated.kind));

@@ -86,7 +86,7 @@ impl Move<'_> {
             let is_ready = async || {
                 // A copy from an earlier stay may be there, stopped, and so count as ready.
                 let status = self.objects.get(name).await?.unwrap_or_default().status;
-                let Some(entry) = status.entry(to).filter(|it| it.status.is_empty()) else {
+                let Some(entry) = status.entry(to).filter(|it| it.is_ok()) else {
                     return Ok(false);
                 };
                 let Some(copy) = copies.get::<LiveCopy>(&name.name).await? else {

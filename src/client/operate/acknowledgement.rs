@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use crate::{
     api::{
         Meta, Resource, clock,
+        code::Reason,
         condition::{Condition, PROPAGATION},
         config::Gate,
         duration::GoDuration,
-        federated::{Code, FederatedObject},
+        federated::FederatedObject,
         kinds, names,
     },
     client::{Session, host, waiting::wait_until},
@@ -105,9 +106,7 @@ async fn drop_acknowledged(host: &Cluster, paused: &mut Vec<(Resource, Meta)>) -
 fn awaits_the_leader(object: &FederatedObject) -> bool {
     let metadata = &object.metadata;
     let acknowledged = match Condition::find(&object.status.conditions, PROPAGATION) {
-        Some(condition) if condition.reason == Code::Paused.to_string() => {
-            condition.last_transition_time
-        }
+        Some(condition) if condition.reason == Reason::Paused => condition.last_transition_time,
         _ => metadata.time(names::PAUSE_ACKNOWLEDGED),
     };
     let is_released = metadata.is_terminating() && !metadata.has_finalizer(names::SYNC_FINALIZER);

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 use super::policy::{Found, PolicyName};
 use crate::{
     api::{
+        code::Reason,
         duration::GoDuration,
         federated::FederatedObject,
         rollout::{Phase, RolloutStatus},
@@ -18,7 +19,7 @@ use crate::{
     cluster::{Cluster, Outage},
     commands::{Ui, table::Table, ui::printable},
     manifest::Format,
-    plan::rollout::{self, NOT_RECORDED},
+    plan::rollout::{self},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -124,7 +125,7 @@ async fn has_unrecorded_edits(session: &Session, host: &Cluster, found: &Found) 
     let is_unrecorded = |object: &FederatedObject| {
         object
             .readiness()
-            .is_none_or(|it| it.reason == NOT_RECORDED)
+            .is_none_or(|it| it.reason == Reason::RolloutPending)
     };
     let mut objects = collections.iter().flat_map(|it| it.objects.values());
     Ok(objects.any(|it| rollout::selects(&found.policy, it) && is_unrecorded(it)))

@@ -8,7 +8,8 @@ use super::{Report, fraction, in_member, objects::Summary};
 use crate::{
     api::{
         ObjectKey,
-        federated::{ClusterEntry, Code, FederatedObject},
+        code::{Code, Reason},
+        federated::{ClusterEntry, FederatedObject},
         member::Member,
         type_config::FederatedType,
     },
@@ -173,7 +174,7 @@ async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
         .cloned()
         .unwrap_or_default();
     let (state, message) = match live {
-        _ if !entry.status.is_empty() => (entry.status.as_str(), entry.message),
+        _ if !entry.is_ok() => (entry.status.as_str(), entry.message),
         Err(error) => ("Unknown", error.cause.to_string()),
         Ok(None) if !entry.failure.is_empty() => ("Failed", entry.failure),
         Ok(None) if !entry.finished.is_empty() => {
@@ -223,8 +224,11 @@ impl Report for Copies {
             (false, false) => "is not ready",
         };
         // The rows repeat what these reasons say.
-        let is_in_rows = ["CheckClusters", "CopiesNotHealthy"].contains(&object.reason.as_str());
-        let cause = if object.reason.is_empty() || (is_in_rows && self.is_explained_by_rows) {
+        let is_in_rows = matches!(
+            object.reason,
+            Reason::CheckClusters | Reason::CopiesNotHealthy
+        );
+        let cause = if object.reason.is_none() || (is_in_rows && self.is_explained_by_rows) {
             ".".to_owned()
         } else {
             format!(": {}", object.cause())

@@ -7,10 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    api::{
-        ObjectKey,
-        federated::{Code, FederatedObject},
-    },
+    api::{ObjectKey, code::Code, federated::FederatedObject},
     commands::{
         Ui,
         table::{Table, paragraph},

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::objects::{Spread, Summary};
 use crate::{
     api::{
-        ObjectKey, condition::Condition, federated::FederatedObject, names,
+        ObjectKey, code::Reason, condition::Condition, federated::FederatedObject, names,
         type_config::FederatedType,
     },
     client::{host::LISTS_AT_ONCE, members::Link},
@@ -32,11 +32,8 @@ pub async fn summaries(
         .into_iter()
         .filter(|it| it.status.entry(&link.name).is_some() || it.propagation().is_none())
         .collect();
-    let is_in_place = |it: &&FederatedObject| {
-        it.status
-            .entry(&link.name)
-            .is_some_and(|it| it.status.is_empty())
-    };
+    let is_in_place =
+        |it: &&FederatedObject| it.status.entry(&link.name).is_some_and(|it| it.is_ok());
     let mut copies = Ok(HashMap::new());
     if let (true, Ok(member)) = (objects.iter().any(is_in_place), link.cluster()) {
         let api = member
@@ -65,41 +62,45 @@ async fn summary(object: &FederatedObject, copies: &Copies, judge: &Judge, link:
     let Some(entry) = object.status.entry(&link.name).filter(|_| is_current) else {
         return whole;
     };
-    let with = |is_ready, reason: &str, message: &str| {
+    let with = |is_ready, reason: Reason, message: &str| {
         Summary::new(
             &object.kind,
             &object.metadata,
             &Condition::new("", is_ready, reason, message),
         )
     };
-    if !entry.status.is_empty() {
+    if !entry.is_ok() {
         let spread = Spread {
             flagged: vec![link.name.clone()],
             ..whole.spread
         };
         return Summary {
             spread,
-            ..with(entry.is_deselected(), &entry.status, &entry.message)
+            ..with(
+                entry.is_deselected(),
+                Reason::from(&entry.status),
+                &entry.message,
+            )
         };
     }
     let (state, replicas) = match (
         link.cluster(),
         copies.as_ref().map(|all| all.get(&object.metadata.key())),
     ) {
-        (Err(error), _) => return with(false, "Unknown", &error.to_string()),
-        (_, Err(error)) => return with(false, "Unknown", &error.cause.to_string()),
+        (Err(error), _) => return with(false, Reason::Unknown, &error.to_string()),
+        (_, Err(error)) => return with(false, Reason::Unknown, &error.cause.to_string()),
         (Ok(member), Ok(Some(copy))) => examine(judge, copy, member).await,
         _ if !entry.failure.is_empty() => (State::Failed(entry.failure.clone()), None),
         _ if !entry.finished.is_empty() => (State::Ready, None),
-        _ => return with(false, "Missing", "the member has no copy"),
+        _ => return with(false, Reason::Missing, "the member has no copy"),
     };
     Summary {
         failed: state.has_failed(),
         replicas: replicas.map(|it| it.wanted),
         ready_replicas: replicas.map(|it| it.ready),
         ..state.cause().map_or_else(
-            || with(true, "", ""),
-            |cause| with(false, "CopiesNotHealthy", cause),
+            || with(true, Reason::None, ""),
+            |cause| with(false, Reason::CopiesNotHealthy, cause),
         )
     }
 }

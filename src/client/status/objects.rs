@@ -7,7 +7,8 @@ use super::{Report, delayed::Delayed, fraction, in_member, yes_or_no};
 use crate::{
     api::{
         Meta, ObjectKey,
-        condition::{Condition, NO_ELIGIBLE_MEMBER, READY},
+        code::Reason,
+        condition::{Condition, READY},
         federated::FederatedObject,
     },
     client::{
@@ -35,7 +36,7 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members_down: Vec<String>,
     /// Empty unless it needs attention.
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
@@ -71,20 +72,27 @@ pub struct Objects {
 impl Summary {
     pub fn of(object: &FederatedObject, propagated: bool) -> Self {
         let (metadata, status) = (&object.metadata, &object.status);
-        let failing = |reason: &str, message: &str| Condition::new("", false, reason, message);
+        let failing = |reason: Reason, message: &str| Condition::new("", false, reason, message);
         // KubeFed's controller writes no Ready condition, and no message.
         let mut verdict = match object.readiness().or(object.propagation()) {
-            _ if !propagated => failing("TypeDisabled", "propagation of its type is disabled"),
-            None => failing("Pending", "its latest change is waiting for the controller"),
+            _ if !propagated => {
+                failing(Reason::TypeDisabled, "propagation of its type is disabled")
+            }
+            None => failing(
+                Reason::Pending,
+                "its latest change is waiting for the controller",
+            ),
             Some(condition) => match object.propagation().filter(|it| !it.holds()) {
                 // It is ready, and a copy that is kept or cannot be reached still deserves a look.
                 Some(aside) if condition.holds() => {
-                    Condition::new("", true, &aside.reason, &aside.message)
+                    Condition::new("", true, aside.reason.clone(), &aside.message)
                 }
-                Some(cause) if condition.reason == "NotPropagated" => {
-                    failing(&cause.reason, &condition.message)
+                Some(cause) if condition.reason == Reason::NotPropagated => {
+                    failing(cause.reason.clone(), &condition.message)
                 }
-                Some(_) if condition.reason != NO_ELIGIBLE_MEMBER && condition.kind == READY => {
+                Some(_)
+                    if condition.reason != Reason::NoEligibleMember && condition.kind == READY =>
+                {
                     condition.clone()
                 }
                 Some(cause) => cause.clone(),
@@ -92,10 +100,7 @@ impl Summary {
             },
         };
         if !verdict.holds() && verdict.message.is_empty() {
-            let failed = status
-                .clusters
-                .iter()
-                .filter(|entry| !entry.status.is_empty());
+            let failed = status.clusters.iter().filter(|entry| !entry.is_ok());
             verdict.message = failed
                 .map(|it| format!("{}: {}", it.name, it.status))
                 .collect::<Vec<_>>()
@@ -103,7 +108,7 @@ impl Summary {
         }
         if metadata.is_terminating() {
             verdict = failing(
-                "Terminating",
+                Reason::Terminating,
                 if verdict.holds() {
                     "it is being deleted"
                 } else {
@@ -114,7 +119,7 @@ impl Summary {
         if let Some(decision) = status
             .scheduling
             .as_ref()
-            .filter(|it| verdict.holds() && !it.reason.is_empty())
+            .filter(|it| verdict.holds() && !it.reason.is_none())
         {
             (verdict.reason, verdict.message) = (decision.reason.clone(), decision.message.clone());
         }
@@ -128,7 +133,7 @@ impl Summary {
             .filter(|_| is_live)
             .into_iter()
             .flatten();
-        let flagged = status.clusters.iter().filter(|it| !it.status.is_empty());
+        let flagged = status.clusters.iter().filter(|it| !it.is_ok());
         Self {
             failed: stall.is_some(),
             members_down: down.map(str::to_owned).collect(),
@@ -139,7 +144,7 @@ impl Summary {
                     .filter(|_| is_live && object.propagation().is_some())
                     .map(|it| it.name.clone())
                     .collect(),
-                has_others: status.clusters.iter().any(|it| it.status.is_empty()),
+                has_others: status.clusters.iter().any(|it| it.is_ok()),
                 has_pods: status.replicas.is_some() || !status.selector.is_empty(),
             },
             ..Self::new(&object.kind, metadata, &verdict)
@@ -167,12 +172,12 @@ impl Summary {
     }
 
     pub fn needs_attention(&self) -> bool {
-        !self.ready || !self.reason.is_empty()
+        !self.ready || !self.reason.is_none()
     }
 
     pub fn cause(&self) -> &str {
         if self.message.is_empty() {
-            &self.reason
+            self.reason.as_str()
         } else {
             &self.message
         }

@@ -27,7 +27,7 @@ use crate::{
         Ui,
         table::{Table, heading, paragraph},
     },
-    plan::{preview::Snapshot, status::paused},
+    plan::{Pause, preview::Snapshot},
 };
 
 #[derive(Serialize)]
@@ -253,10 +253,8 @@ fn holds_on(member: &Member) -> Vec<String> {
         .metadata
         .flag(names::UNSCHEDULABLE)
         .then(|| "it is drained".to_owned());
-    member
-        .metadata
-        .paused()
-        .map(|reason| paused("it", reason))
+    Pause::of_member(&member.metadata)
+        .map(|pause| pause.said_of("it"))
         .into_iter()
         .chain(drained)
         .chain(

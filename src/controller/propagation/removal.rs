@@ -5,7 +5,7 @@ use serde_json::{json, value::RawValue};
 
 use super::visit::{CONFLICT_RETRIES, Failure, Visitor, failed};
 use crate::{
-    api::{Meta, federated::Code, names},
+    api::{Meta, code::Code, names},
     cluster::{Error, Ignored},
     copies::evidence::EvidenceReader,
     engine::{
@@ -14,7 +14,7 @@ use crate::{
     },
     plan::{
         health::LiveCopy,
-        removal::{Fate, Release, Removal},
+        removal::{Fate, Orphaned, Release, Removal},
     },
 };
 
@@ -61,7 +61,7 @@ async fn attempt(
         return release(
             visitor,
             &copy.metadata,
-            Release::Orphan("it has no federated object"),
+            Release::Orphan(Orphaned::Ownerless),
             basis,
         )
         .await;
@@ -73,15 +73,10 @@ async fn attempt(
     if copy.metadata.is_terminating() && !evidence.is_hosts_namespace {
         return Ok(untouched(Some(kind.sighting(copy))));
     }
-    let fate = removal.fate(&evidence);
-    if let Some((code, why)) = fate.hold() {
-        return Ok(VisitResult::Held {
-            code,
-            message: why.to_owned(),
-        });
-    }
-    if let Fate::Release(how) = fate {
-        return release(visitor, &copy.metadata, how, basis).await;
+    match removal.fate(&evidence) {
+        Fate::Held(hold) => return Ok(VisitResult::Held(hold)),
+        Fate::Release(how) => return release(visitor, &copy.metadata, how, basis).await,
+        Fate::Delete => {}
     }
 
     let options = match delete_options(&removal.owner) {

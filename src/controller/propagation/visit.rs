@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondition
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    api::{Meta, Partial, federated::Code, names, version::ClusterVersion},
+    api::{Meta, Partial, code::Code, names, version::ClusterVersion},
     cluster::{Api, Cause, Cluster, Error, Ignored},
     copies::overwrite::{Obstacle, Overwrite, may_adopt},
     engine::{
@@ -13,8 +13,8 @@ use crate::{
         visit::{Operation, Replace, VisitResult, Write},
     },
     plan::{
-        Proof,
-        copy::{Change, History, Hold, change, only_scaled, replacing_could_help, unserved},
+        Hold, Proof,
+        copy::{Change, History, change, only_scaled, replacing_could_help, unserved},
         health::LiveCopy,
         scheduling::copy_takes_its_volumes,
         update::{Ownership, Role, Update},
@@ -40,9 +40,9 @@ pub fn failed(refused: Code, timed_out: Code) -> impl Fn(Error) -> Failure {
     move |error| {
         Failure(
             if matches!(error.cause, Cause::TimedOut(_)) {
-                timed_out
+                timed_out.clone()
             } else {
-                refused
+                refused.clone()
             },
             error.cause.to_string(),
         )
@@ -318,10 +318,7 @@ impl Visitor<'_> {
 }
 
 fn held(hold: &Hold) -> Attempt {
-    Attempt::Ended(VisitResult::Held {
-        code: hold.code,
-        message: hold.message.clone(),
-    })
+    Attempt::Ended(VisitResult::Held(hold.clone()))
 }
 
 /// Who keeps changing a field that a write has put back, unless it is a person.

@@ -15,8 +15,8 @@ use crate::{
         visit::{Action, Purpose, Replace, Visit, Write},
     },
     plan::{
-        Proof, Verdict,
-        copy::{Aim, Hold, aim},
+        Hold, Proof, Verdict,
+        copy::{Aim, aim},
         is_synced,
         removal::{
             FederatedNamespace, Removal,
@@ -140,8 +140,8 @@ impl Fleet {
                 }
                 Err(refusal) => Want::Unbuildable(refusal),
             },
-            Aim::AwaitData => Want::AwaitData(planned.plan.wait_for_data(&tracked.object)),
-            Aim::Keep(why) => Want::AsItIs(why),
+            Aim::AwaitData => Want::Held(planned.plan.data_hold(&tracked.object, member)?),
+            Aim::Keep(why) => Want::Held(Hold::Kept(why)),
             Aim::Orphan => Want::Orphan,
             Aim::Remove if brake == Brake::Uncounted => Want::Undecided,
             Aim::Remove => Want::NoCopy(Departure {
@@ -168,7 +168,7 @@ impl Fleet {
         let of_waves = || {
             self.wait_for_waves(key, member)
                 .filter(|_| !is_going_back)
-                .map(Hold::from)
+                .map(Hold::Wave)
         };
         let of_rollout = staging.and_then(|it| it.hold(member));
         of_rollout

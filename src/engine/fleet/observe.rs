@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{
-        Meta, change::Change, federated::FederatedObject, member::Member, names,
+        Meta, change::Change, code::Reason, federated::FederatedObject, member::Member, names,
         type_config::FederatedType, version::PropagatedVersion,
     },
     engine::{
@@ -30,7 +30,7 @@ use crate::{
         Plan, Verdict,
         outage::Absences,
         rollout::Tombstone,
-        scheduling::{Answer, MEMBER_MISSING, selects},
+        scheduling::{Answer, selects},
         waves::Order,
     },
 };
@@ -120,7 +120,7 @@ impl Fleet {
                 plan.ruling
                     .decision
                     .as_ref()
-                    .is_some_and(|it| it.reason == MEMBER_MISSING)
+                    .is_some_and(|it| it.reason == Reason::MemberMissing)
             };
             self.replan_where(|tracked| tracked.plan().is_some_and(waits), agenda);
         }

@@ -8,27 +8,26 @@ use crate::{
     engine::{
         agenda::{Agenda, Item},
         basis::fingerprint,
-        goal::Progress,
         key::{Key, Name},
         member::MemberSync,
         task::{Task, TaskId},
     },
     plan::{
-        health::State,
+        WaveWait,
         rollout::Due,
-        waves::{self, AppKey, Order, Place, Wait},
+        waves::{self, AppKey, Order, Place},
     },
 };
 
 impl Fleet {
-    pub(super) fn wait_for_waves(&self, key: &Key, member: &str) -> Option<Wait<'_>> {
+    pub(super) fn wait_for_waves(&self, key: &Key, member: &str) -> Option<WaveWait> {
         let order = self.waves.order(key)?;
         if !waves::waits(&self.running_type(key)?.spec.target) {
             return None;
         }
         if let Some((wave, lower)) = self.waves.first_unready(key, member) {
-            return Some(Wait::Unready {
-                kind: &lower.kind,
+            return Some(WaveWait::Unready {
+                kind: lower.kind.to_string(),
                 wave: *wave,
             });
         }
@@ -37,10 +36,10 @@ impl Fleet {
             .iter()
             .find(|it| !self.kinds.known().contains(&it.kind))
         {
-            return Some(Wait::Unfollowed(&place.kind));
+            return Some(WaveWait::Unfollowed(place.kind.clone()));
         }
         let may_miss_some = self.waves.is_unchecked(key) || (order.wave > 0 && self.is_loading());
-        may_miss_some.then_some(Wait::Unchecked)
+        may_miss_some.then_some(WaveWait::Unchecked)
     }
 
     /// Tells the higher waves how an object stands, now that the member has worked that out.
@@ -69,10 +68,9 @@ impl Fleet {
             _ if plan.is_some_and(|plan| !plan.selects(name) && !plan.is_undecided()) => true,
             // It is not part of the member's revision.
             _ if plan.is_some_and(|plan| matches!(plan.due(name), Some(Due::AsItIs))) => true,
-            _ => member.report(key).is_some_and(|report| {
-                *report.progress == Progress::Done
-                    && report.verdict(object.status.entry(name)) == State::Ready
-            }),
+            _ => member
+                .report(key)
+                .is_some_and(|report| report.doing(object.status.entry(name)).is_ready()),
         }
     }
 

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     api::{
+        code::Reason,
         federated::{FederatedObject, FederatedSpec},
         kinds,
         member::Member,
@@ -384,12 +385,12 @@ impl Fleet {
 fn warning_of_what_is_ignored(key: &Key, object: &FederatedObject) -> Option<Event> {
     if key.is_of_namespaces() && key.name != key.namespace {
         let rule = "a FederatedNamespace must have the name of the namespace that it is in";
-        return Some(Event::warning("InvalidName", rule));
+        return Some(Event::warning(Reason::InvalidName, rule));
     }
     let is_new = object.status.observed_generation != object.metadata.generation;
     (is_new && has_template_finalizers(object)).then(|| {
         Event::warning(
-            "FinalizersNotSupported",
+            Reason::FinalizersNotSupported,
             "the finalizers of spec.template are not propagated",
         )
     })

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::{
     api::{
         Meta, Resource,
+        code::Reason,
         condition::{Condition, READY},
         federated::FederatedObject,
         policy::{PolicyStatus, ResourceSelector},
@@ -112,16 +113,16 @@ fn policy_status<'a>(
         .iter()
         .find_map(|selector| selector.label_selector.as_ref()?.validate().err());
     let ready = match (invalid, matched) {
-        (Some(cause), _) => Condition::new(READY, false, "InvalidSelector", cause),
+        (Some(cause), _) => Condition::new(READY, false, Reason::InvalidSelector, cause),
         (None, 0) => {
             let hint = labels::hint_for_policy(policy, selectors, objects);
             let hint = hint
                 .as_deref()
                 .unwrap_or("a kind there is written like FederatedDeployment");
             let message = format!("no federated object matches spec.resourceSelectors; {hint}");
-            Condition::new(READY, false, "NothingMatched", message)
+            Condition::new(READY, false, Reason::NothingMatched, message)
         }
-        (None, _) => Condition::new(READY, true, "Matched", ""),
+        (None, _) => Condition::new(READY, true, Reason::Matched, ""),
     };
     let conditions = vec![ready.since(old.map_or(&[], |old| &old.conditions), now)];
     PolicyStatus {

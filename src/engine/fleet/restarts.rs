@@ -2,12 +2,12 @@
 
 use super::state::Fleet;
 use crate::{
-    api::{Resource, federated::Code, member::Member},
+    api::{Resource, member::Member},
     engine::{
         agenda::{Agenda, Item},
         key::{Key, Name},
     },
-    plan::{Proof, Wanted, copy::Hold, restart::is_setting},
+    plan::{Hold, Proof, SettingsWait, Wanted, restart::is_setting},
 };
 
 impl Fleet {
@@ -57,14 +57,9 @@ impl Fleet {
     /// Pods that restarted before a new value had arrived would start with the old one.
     pub(super) fn wait_for_settings(&self, workload: &Key, member: &str) -> Option<Hold> {
         let stamps = self.objects.get(workload)?.plan()?.stamps.get(member)?;
-        let hold = |message| Hold {
-            code: Code::WaitingForSettings,
-            message,
-        };
+
         if self.policies.rollouts.restart_key.is_none() {
-            return Some(hold(
-                "the controller has yet to store the key for restarts".to_owned(),
-            ));
+            return Some(Hold::Settings(SettingsWait::NoKey));
         }
         let late = stamps
             .iter()
@@ -77,10 +72,10 @@ impl Fleet {
                 );
                 self.is_written(&key, member) != Some(true)
             })?;
-        Some(hold(format!(
-            "it waits for the {} {:?} to arrive",
-            late.target.kind, late.name
-        )))
+        Some(Hold::Settings(SettingsWait::Late {
+            kind: late.target.kind.to_string(),
+            name: late.name.clone(),
+        }))
     }
 
     fn is_written(&self, key: &Key, member: &str) -> Option<bool> {

@@ -7,9 +7,9 @@ use super::{
     tracked::{Phase, Tracked},
 };
 use crate::{
-    api::{ObjectKey, federated::Code},
+    api::ObjectKey,
     engine::{
-        goal::Progress,
+        goal::CopyReport,
         key::Key,
         member::{MemberSync, Members},
     },
@@ -102,7 +102,7 @@ impl Fleet {
 /// After a restore an object has no status, so the members count too.
 fn has_no_copy(key: &Key, tracked: &Tracked, members: &Members) -> bool {
     let mut entries = tracked.object.status.clusters.iter();
-    entries.all(|it| !it.status.is_empty())
+    entries.all(|it| !it.is_ok())
         && members
             .values()
             .all(|it| it.last_sighting(key).is_none() && !it.is_listing(&key.kind))
@@ -124,23 +124,11 @@ impl Copies for MemberCopies<'_> {
         if self.member.is_listing(&key.kind) {
             return None;
         }
-        let unwritten = || State::Progressing("it is being written".into());
-        let Some(report) = self.member.report(key) else {
-            return Some(unwritten());
+        let doing = match self.member.report(key) {
+            Some(report) => report.doing(tracked.object.status.entry(name)),
+            None => CopyReport::unwritten(),
         };
-        Some(match report.progress {
-            Progress::Nothing | Progress::Pending => unwritten(),
-            Progress::Flagged(flag)
-                if matches!(
-                    flag.code,
-                    Code::ComputeResourceFailed | Code::ApplyOverridesFailed
-                ) =>
-            {
-                State::Failed(flag.message.clone())
-            }
-            Progress::Flagged(flag) => State::Progressing(flag.message.clone()),
-            Progress::Done => report.verdict(tracked.object.status.entry(name)),
-        })
+        Some(doing.into())
     }
 
     fn exists(&self, part: usize) -> bool {

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     api::{
         Meta,
+        code::Reason,
         error::Error,
         federated::{ClusterEntry, FederatedObject, FederatedStatus},
         names,
@@ -21,7 +22,6 @@ use crate::{
     engine::{
         agenda::{Agenda, Item},
         event::{self, Event},
-        goal::Progress,
         key::{Key, Name},
         member::{Looked, MemberSync, Members, VISITS_AT_ONCE},
         queue::Urgency,
@@ -79,7 +79,7 @@ impl Fleet {
             VisitResult::Spared(why) => {
                 tracing::warn!("{copy} stays: {why}");
                 events.push(Event::warning(
-                    "KeptForContents",
+                    Reason::KeptForContents,
                     &format!("{copy} stays: {why}"),
                 ));
             }
@@ -150,7 +150,7 @@ impl Fleet {
                     );
                     if sent.status.is_none() {
                         tracked.records.note(Event::warning(
-                            "EnsureFinalizerError",
+                            Reason::EnsureFinalizerError,
                             &error.cause.to_string(),
                         ));
                     }
@@ -431,21 +431,10 @@ impl Fleet {
     ) -> Option<Standing> {
         let (object, plan) = (&tracked.object, tracked.plan()?);
         let (name, report) = (&member.record().metadata.name, member.report(key)?);
-        let (status, message) = match report.progress {
-            Progress::Nothing | Progress::Pending => return None,
-            Progress::Done => Default::default(),
-            Progress::Flagged(flag) => (flag.code.to_string(), flag.message.clone()),
-        };
+        let reported = report.entry(object.status.entry(name))?;
         let is_collected = self.running_type(key)?.collection == StatusCollection::IntoTheOwner;
         let entry = ClusterEntry {
             name: name.clone(),
-            status,
-            message,
-            finished: report.finished.to_owned(),
-            failure: report
-                .job_failure(object.status.entry(name))
-                .unwrap_or_default()
-                .to_owned(),
             needed_by: self.needed_by(key, tracked, name),
             arriving: propagating.awaited.binary_search(name).is_ok(),
             without_data: starts_without_data(object, plan, name, member.running(key)),
@@ -454,6 +443,7 @@ impl Fleet {
                 .then(|| status_of(member, key))
                 .flatten()
                 .filter(Value::is_object),
+            ..reported
         };
         Some(Standing {
             entry,
@@ -506,12 +496,12 @@ fn collected_statuses(key: &Key, members: &Members) -> Value {
 /// Logs what was done to a copy, and returns the Event for it.
 fn announce(operation: Operation, copy: &str) -> Event {
     let (reason, verb) = match operation {
-        Operation::Create => ("CreateInCluster", "Creating"),
-        Operation::Adopt => ("UpdateInCluster", "Adopting"),
-        Operation::Update => ("UpdateInCluster", "Updating"),
-        Operation::Delete => ("DeleteInCluster", "Deleting"),
+        Operation::Create => (Reason::CreateInCluster, "Creating"),
+        Operation::Adopt => (Reason::UpdateInCluster, "Adopting"),
+        Operation::Update => (Reason::UpdateInCluster, "Updating"),
+        Operation::Delete => (Reason::DeleteInCluster, "Deleting"),
         Operation::Unlabel => (
-            "RemoveManagedLabelFromInCluster",
+            Reason::RemoveManagedLabelFromInCluster,
             "Removing the managed label from",
         ),
     };

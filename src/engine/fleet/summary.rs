@@ -3,7 +3,8 @@
 use super::{state::Fleet, tracked::Tracked};
 use crate::{
     api::{
-        federated::{ClusterEntry, Code},
+        code::{Code, Reason},
+        federated::ClusterEntry,
         names,
     },
     engine::{goal::Progress, key::Key, member::Members, visit::Operation},
@@ -100,8 +101,8 @@ impl Fleet {
                 continue;
             }
             let line = |message: &str| format!("{} {}: {message}", object.kind, key.object());
-            let is_held = |reason: &str| {
-                ["Paused", "CheckClusters"].contains(&reason)
+            let is_held = |reason: &Reason| {
+                matches!(reason, Reason::Paused | Reason::CheckClusters)
                     && object
                         .status
                         .clusters
@@ -129,11 +130,12 @@ fn is_on_purpose(key: &Key, entry: &ClusterEntry, members: &Members) -> bool {
     let report = members
         .get(&*entry.name)
         .and_then(|member| member.report(key));
-    entry.status.is_empty()
+    entry.is_ok()
         || entry.has_code(Code::Paused)
         || entry.has_code(Code::KeptWhenDeselected)
-        || report
-            .is_some_and(|it| matches!(it.progress, Progress::Flagged(flag) if flag.is_on_purpose))
+        || report.is_some_and(
+            |it| matches!(it.progress, Progress::Flagged(flag) if flag.is_on_purpose()),
+        )
 }
 
 fn is_settled(key: &Key, tracked: &Tracked, members: &Members) -> bool {

@@ -4,10 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::diagnosis::Diagnosis;
 use crate::{
-    api::federated::Code,
     engine::{
-        agenda::Running, goal::Progress, queue::Urgency, sighting::Sighting, task::TaskId,
-        time::Backoff, visit::Action,
+        agenda::Running,
+        goal::{Flag, Progress},
+        queue::Urgency,
+        sighting::Sighting,
+        task::TaskId,
+        time::Backoff,
+        visit::Action,
     },
     plan::health::State,
 };
@@ -88,11 +92,8 @@ struct Notes {
 /// A visit that did not reach its goal.
 pub struct Setback {
     pub action: Action,
-    pub code: Code,
-    pub message: String,
+    pub flag: Flag,
     pub backoff: Backoff,
-    /// Nothing went wrong: something in the member holds the copy back.
-    pub is_hold: bool,
 }
 
 /// Another program keeps changing a wanted field.

@@ -7,20 +7,20 @@ use super::{
     listing::{ListState, Listing},
 };
 use crate::{
-    api::{Meta, federated::Code, kinds},
+    api::{Meta, code::Code, kinds},
     engine::{
         goal::{Flag, Goal, Owner, Progress, Want},
         time::PATIENCE,
         visit::Action,
     },
     plan::{
-        Proof, WantedDigest, Why,
-        copy::{Hold, ran_unseen, unserved},
+        Hold, Pause, Proof, WantedDigest,
+        copy::{ran_unseen, unserved},
         removal::{Evidence, brake::Brake, departure::Departure},
-        status::pause,
     },
 };
 
+/// What to do about a copy, and what to report meanwhile.
 #[derive(Default)]
 pub struct Step {
     pub action: Option<Action>,
@@ -38,6 +38,18 @@ impl From<Progress> for Step {
     }
 }
 
+impl From<Flag> for Step {
+    fn from(flag: Flag) -> Self {
+        Progress::from(flag).into()
+    }
+}
+
+impl From<Hold> for Step {
+    fn from(hold: Hold) -> Self {
+        Flag::Held(hold).into()
+    }
+}
+
 /// How it stands with the member as a whole.
 pub struct Circumstances<'a> {
     pub member: &'a Meta,
@@ -49,11 +61,11 @@ pub struct Circumstances<'a> {
 }
 
 /// Why the member's copies are not known.
-enum Blindness {
+enum Unlisted {
     /// They will be soon. After this time, if there is one, the status stops waiting.
     ForNow(Option<Instant>),
     /// The member does not serve the type, so it has none.
-    Unserved(Progress),
+    Unserved(Flag),
     Lasting(Code, String),
 }
 
@@ -66,11 +78,14 @@ impl Circumstances<'_> {
         };
         copy.has_an_owner();
         let entry = owner.object.status.entry(&self.member.name);
-        if let (Some(entry), Presence::Unknown, "") = (entry, copy.presence(), copy.finished()) {
+        if let Some(entry) = entry
+            && matches!(copy.presence(), Presence::Unknown)
+            && copy.finished().is_empty()
+        {
             copy.set_finished(&entry.finished);
         }
         // A pause shows, and so is acknowledged, only once the write that was under way has ended.
-        if copy.is_being_visited() && !self.is_stalled && owner.object.metadata.paused().is_some() {
+        if copy.is_being_visited() && !self.is_stalled && is_paused(owner) {
             return Progress::Pending.into();
         }
         match want {
@@ -80,57 +95,46 @@ impl Circumstances<'_> {
             },
             Want::Unbuildable(refusal) => self
                 .obstacle_to_writing(owner)
-                .unwrap_or_else(|| Progress::flagged(refusal.code, &refusal.message).into()),
-            Want::AwaitData(message) => self.paused(owner).unwrap_or_else(|| {
-                let flag = Flag {
-                    code: Code::WaitingForData,
-                    message: message.clone(),
-                    is_on_purpose: true,
-                };
-                Progress::Flagged(Box::new(flag)).into()
-            }),
+                .unwrap_or_else(|| Flag::fault(refusal.code.clone(), &refusal.message).into()),
+            Want::Held(hold @ Hold::Kept(_)) => self.keep(owner, hold, copy),
+            Want::Held(hold) => self.paused(owner).unwrap_or_else(|| hold.clone().into()),
             Want::NoCopy(departure) => self.remove(owner, departure, copy),
             Want::Orphan => self.orphan(owner, copy),
-            Want::AsItIs(why) => self.keep(owner, *why, copy),
+
             Want::Undecided => Progress::Pending.into(),
         }
     }
 
     fn paused(&self, owner: Owner) -> Option<Step> {
-        let message = pause(&owner.object.metadata, self.member)?;
-        Some(Progress::flagged(Code::Paused, message).into())
+        Hold::pause(&owner.object.metadata, self.member).map(Step::from)
     }
 
-    fn blindness(&self, owner: Owner) -> Option<Blindness> {
+    fn unlisted(&self, owner: Owner) -> Option<Unlisted> {
         let Some(listing) = self.listing else {
-            return Some(Blindness::Lasting(
+            return Some(Unlisted::Lasting(
                 Code::ClusterNotReady,
                 "the member is not ready".into(),
             ));
         };
-        let unlisted = |cause: String| Blindness::Lasting(Code::CachedRetrievalFailed, cause);
+        let lasting = |cause: String| Unlisted::Lasting(Code::CachedRetrievalFailed, cause);
         let object = owner.object;
         Some(match listing.state() {
             ListState::Loaded { .. } => return None,
             ListState::Loading { since } if self.now < *since + PATIENCE => {
-                Blindness::ForNow(Some(*since + PATIENCE))
+                Unlisted::ForNow(Some(*since + PATIENCE))
             }
             // A status that is current stands while a large member loads.
             ListState::Loading { .. }
                 if object.status.observed_generation == object.metadata.generation =>
             {
-                Blindness::ForNow(None)
+                Unlisted::ForNow(None)
             }
-            ListState::Loading { .. } => {
-                unlisted("the member has not listed its copies yet".into())
-            }
-            ListState::Failed(error) if error.is_not_found() => {
-                Blindness::Unserved(Progress::flagged(
-                    Code::CachedRetrievalFailed,
-                    unserved(&listing.kind.spec.target),
-                ))
-            }
-            ListState::Failed(error) => unlisted(error.cause.to_string()),
+            ListState::Loading { .. } => lasting("the member has not listed its copies yet".into()),
+            ListState::Failed(error) if error.is_not_found() => Unlisted::Unserved(Flag::fault(
+                Code::CachedRetrievalFailed,
+                unserved(&listing.kind.spec.target),
+            )),
+            ListState::Failed(error) => lasting(error.cause.to_string()),
         })
     }
 
@@ -147,10 +151,10 @@ impl Circumstances<'_> {
 
     fn obstacle_to_writing(&self, owner: Owner) -> Option<Step> {
         self.paused(owner).or_else(|| {
-            Some(match self.blindness(owner)? {
-                Blindness::ForNow(wake) => waiting(wake),
-                Blindness::Unserved(progress) => progress.into(),
-                Blindness::Lasting(code, cause) => Progress::flagged(code, cause).into(),
+            Some(match self.unlisted(owner)? {
+                Unlisted::ForNow(wake) => waiting(wake),
+                Unlisted::Unserved(flag) => flag.into(),
+                Unlisted::Lasting(code, cause) => Flag::fault(code, cause).into(),
             })
         })
     }
@@ -185,8 +189,8 @@ impl Circumstances<'_> {
         } else if let Some(hold) = hold {
             return self.wait(hold, wanted_digest, copy);
         }
-        match copy.conflict().filter(|_| copy.setback().is_none()) {
-            Some(conflict) => {
+        match copy.conflict() {
+            Some(conflict) if copy.setback().is_none() => {
                 let must_wait = !is_in_place && conflict.backoff.until > self.now;
                 Step {
                     action: (!is_in_place && !must_wait).then_some(Action::Write),
@@ -195,11 +199,11 @@ impl Circumstances<'_> {
                     } else {
                         conflict.ends()
                     }),
-                    progress: Progress::flagged(Code::FieldConflict, &conflict.message),
+                    progress: Flag::fault(Code::FieldConflict, &conflict.message).into(),
                 }
             }
-            None if is_in_place => Progress::Done.into(),
-            None => self.attempt(Action::Write, copy),
+            _ if is_in_place => Progress::Done.into(),
+            _ => self.attempt(Action::Write, copy),
         }
     }
 
@@ -207,8 +211,8 @@ impl Circumstances<'_> {
     fn wait(&self, hold: &Hold, wanted_digest: &WantedDigest, copy: &mut CopyState) -> Step {
         let asked = copy
             .sighting()
-            .and_then(|it| it.health.replicas)
-            .map(|it| it.wanted);
+            .and_then(|seen| seen.health.replicas)
+            .map(|replicas| replicas.wanted);
         if asked
             .zip(wanted_digest.replicas)
             .is_some_and(|(asked, wanted)| asked != wanted)
@@ -216,12 +220,7 @@ impl Circumstances<'_> {
             return self.attempt(Action::Write, copy);
         }
         copy.forget_setback_if(|_| true);
-        let flag = Flag {
-            code: hold.code,
-            message: hold.message.clone(),
-            is_on_purpose: true,
-        };
-        Progress::Flagged(Box::new(flag)).into()
+        hold.clone().into()
     }
 
     /// Whether the wanted copy is a Job that has run here.
@@ -254,10 +253,10 @@ impl Circumstances<'_> {
         let was_selected = departure.plan.selects(&self.member.name);
         let may_hold = self.may_hold(owner, copy)
             || (was_selected && !matches!(copy.presence(), Presence::Absent));
-        match self.blindness(owner) {
-            Some(Blindness::ForNow(wake)) if may_hold || wake.is_some() => return waiting(wake),
-            Some(Blindness::Lasting(_, cause)) if may_hold => {
-                return Progress::flagged(Code::WaitingForRemoval, cause).into();
+        match self.unlisted(owner) {
+            Some(Unlisted::ForNow(wake)) if may_hold || wake.is_some() => return waiting(wake),
+            Some(Unlisted::Lasting(_, cause)) if may_hold => {
+                return Flag::fault(Code::WaitingForRemoval, cause).into();
             }
             Some(_) => return Step::default(),
             None => {}
@@ -271,7 +270,7 @@ impl Circumstances<'_> {
                 if departure.target.is(&kinds::NAMESPACE) && *checked != Checked::Deletion {
                     self.attempt(Action::Delete, copy)
                 } else {
-                    Progress::flagged(Code::WaitingForRemoval, "the copy is being deleted").into()
+                    Flag::fault(Code::WaitingForRemoval, "the copy is being deleted").into()
                 }
             }
             _ if !may_hold && !copy.is_being_visited() => Step::default(),
@@ -281,35 +280,31 @@ impl Circumstances<'_> {
 
     /// Orphaning waits for no member: a copy that it misses loses its label later, as one without an owner.
     fn orphan(&self, owner: Owner, copy: &mut CopyState) -> Step {
-        match self.blindness(owner) {
-            Some(Blindness::ForNow(wake)) => return waiting(wake),
+        match self.unlisted(owner) {
+            Some(Unlisted::ForNow(wake)) => return waiting(wake),
             Some(_) => return Step::default(),
             None => {}
         }
-        let is_there = copy.sighting().is_some_and(|it| !it.is_terminating);
+        let is_there = copy.sighting().is_some_and(|seen| !seen.is_terminating);
         if !is_there || copy.setback().is_some() || self.is_stalled {
             return Step::default();
         }
         match self.paused(owner) {
-            Some(paused) if owner.object.metadata.paused().is_some() => paused,
+            Some(paused) if is_paused(owner) => paused,
             Some(_) => Step::default(),
             None => self.attempt(Action::Unlabel, copy),
         }
     }
 
-    fn keep(&self, owner: Owner, why: Why, copy: &CopyState) -> Step {
-        let holds = match self.blindness(owner) {
+    fn keep(&self, owner: Owner, hold: &Hold, copy: &CopyState) -> Step {
+        let holds = match self.unlisted(owner) {
             None => copy.sighting().is_some(),
-            Some(Blindness::ForNow(wake)) => return waiting(wake),
-            Some(Blindness::Unserved(_)) => false,
-            Some(Blindness::Lasting(..)) => self.may_hold(owner, copy),
+            Some(Unlisted::ForNow(wake)) => return waiting(wake),
+            Some(Unlisted::Unserved(_)) => false,
+            Some(Unlisted::Lasting(..)) => self.may_hold(owner, copy),
         };
         if holds {
-            Progress::flagged(
-                Code::KeptWhenDeselected,
-                format!("the copy is kept as it is: {why}"),
-            )
-            .into()
+            hold.clone().into()
         } else if copy.finished().is_empty() {
             Step::default()
         } else {
@@ -322,7 +317,7 @@ impl Circumstances<'_> {
     fn release_stray(&self, copy: &mut CopyState, grace: Duration) -> Step {
         if copy
             .sighting()
-            .is_none_or(|it| it.is_terminating || it.may_inherit)
+            .is_none_or(|seen| seen.is_terminating || seen.may_inherit)
         {
             return Step::default();
         }
@@ -335,8 +330,8 @@ impl Circumstances<'_> {
         }
         let is_listed = self
             .listing
-            .is_some_and(|it| matches!(it.state(), ListState::Loaded { .. }));
-        if !is_listed || self.member.paused().is_some() {
+            .is_some_and(|listing| matches!(listing.state(), ListState::Loaded { .. }));
+        if !is_listed || Pause::of_member(self.member).is_some() {
             return Step::default();
         }
         self.attempt(Action::Unlabel, copy)
@@ -346,12 +341,11 @@ impl Circumstances<'_> {
     fn attempt(&self, action: Action, copy: &mut CopyState) -> Step {
         copy.forget_setback_if(|setback| setback.action != action);
         let Some(setback) = copy.setback() else {
-            let progress = match self.is_stalled {
-                true => Progress::flagged(
-                    action.timed_out(copy.sighting().is_some()),
-                    "the member is not answering",
-                ),
-                false => Progress::Pending,
+            let progress = if self.is_stalled {
+                let code = action.timed_out(copy.sighting().is_some());
+                Flag::fault(code, "the member is not answering").into()
+            } else {
+                Progress::Pending
             };
             return Step {
                 action: Some(action),
@@ -359,15 +353,11 @@ impl Circumstances<'_> {
                 wake: None,
             };
         };
-        let flag = Flag {
-            code: setback.code,
-            message: setback.message.clone(),
-            is_on_purpose: setback.is_hold,
-        };
+
         let wake = Some(setback.backoff.until).filter(|until| *until > self.now);
         Step {
             action: wake.is_none().then_some(action),
-            progress: Progress::Flagged(Box::new(flag)),
+            progress: setback.flag.clone().into(),
             wake,
         }
     }
@@ -384,14 +374,11 @@ fn waiting(wake: Option<Instant>) -> Step {
 fn held_back(departure: &Departure, copy: &CopyState) -> Option<Step> {
     let serves = copy
         .sighting()
-        .is_some_and(|it| it.health.running().serves());
-    let removal = departure.removal(serves);
-    let fate = removal.fate(&Evidence::default());
-    let (code, why) = fate.hold()?;
-    let flag = Flag {
-        code,
-        message: why.to_owned(),
-        is_on_purpose: removal.unknown_users.is_none(),
-    };
-    Some(Progress::Flagged(Box::new(flag)).into())
+        .is_some_and(|seen| seen.health.running().serves());
+    let fate = departure.removal(serves).fate(&Evidence::default());
+    Some(fate.hold()?.clone().into())
+}
+
+fn is_paused(owner: Owner) -> bool {
+    Pause::of_object(&owner.object.metadata).is_some()
 }

@@ -12,10 +12,10 @@ use super::{
     next_step::Circumstances,
 };
 use crate::{
-    api::{change::Change, error::Error, federated::Code, kinds, member::Member, names},
+    api::{change::Change, code::Code, error::Error, kinds, member::Member, names},
     engine::{
         agenda::{Agenda, Effect, Item, Running, Turns},
-        goal::{CopyReport, DueVisit, Goal, Progress},
+        goal::{CopyReport, DueVisit, Flag, Goal, Progress},
         key::{Key, Name, keys_of},
         queue::{Queue, Urgency},
         sighting::{RunningType, Sighting},
@@ -287,7 +287,7 @@ impl MemberSync {
     pub fn replanned(&mut self, key: &Key, wants_another_copy: bool) {
         match self.copies.get_mut(key) {
             Some(copy) if wants_another_copy => copy.forget_trouble(),
-            Some(copy) => copy.forget_setback_if(|setback| setback.is_hold),
+            Some(copy) => copy.forget_setback_if(|setback| setback.flag.is_hold()),
             None => {}
         }
     }
@@ -406,12 +406,10 @@ impl MemberSync {
         };
         let (action, operation) = (ended.action, result.operation());
         let backoff = Backoff::after(ended.earlier.map(|earlier| earlier.backoff), now);
-        let setback = |code, message, is_hold| Setback {
+        let setback = |flag| Setback {
             action,
-            code,
-            message,
+            flag,
             backoff,
-            is_hold,
         };
         let mut has_answered = true;
         match result {
@@ -425,8 +423,8 @@ impl MemberSync {
             }
             VisitResult::Removed { remains, .. } => copy.removed(remains, ended.is_overtaken),
             VisitResult::Spared(_) => copy.removed(None, false),
-            VisitResult::Held { code, message } => {
-                copy.set_back(setback(code, message, true));
+            VisitResult::Held(hold) => {
+                copy.set_back(setback(Flag::Held(hold)));
                 self.held
                     .entry(key.namespace.clone())
                     .or_default()
@@ -437,15 +435,14 @@ impl MemberSync {
                     Action::Write => Code::UpdateFailed,
                     Action::Delete | Action::Unlabel => Code::WaitingForRemoval,
                 };
-                copy.set_back(setback(
+                copy.set_back(setback(Flag::fault(
                     code,
-                    "waiting for the host's latest changes".into(),
-                    false,
-                ));
+                    "waiting for the host's latest changes",
+                )));
             }
             VisitResult::Failed { code, message } => {
                 has_answered = code != action.timed_out(true) && code != action.timed_out(false);
-                copy.set_back(setback(code, message, false));
+                copy.set_back(setback(Flag::Fault { code, message }));
             }
         }
         if let Some(link) = self.link.as_mut().filter(|_| has_answered) {
@@ -513,7 +510,7 @@ impl MemberSync {
             if let Some(copy) = self
                 .copies
                 .get_mut(&key)
-                .filter(|copy| copy.setback().is_some_and(|it| it.is_hold))
+                .filter(|copy| copy.setback().is_some_and(|it| it.flag.is_hold()))
             {
                 copy.retry(|_| Backoff::after(None, agenda.now.instant));
                 self.look_at(key, agenda);

@@ -12,7 +12,7 @@ use super::{
     release::{Notes, PlacedBy, Release, annotate},
 };
 use crate::{
-    api::{Meta, condition::COPIES_FAILED, names},
+    api::{Meta, code::Reason, names},
     plan::{
         digest,
         patch::escape,
@@ -170,7 +170,10 @@ fn updated(product: &Product, notes: &Notes, stored: &Value, applied: &Applied) 
             .clusters
             .iter()
             .any(|it| !it.failure.is_empty());
-    let has_failed = has_failed || judged.stall().is_some_and(|it| it.reason == COPIES_FAILED);
+    let has_failed = has_failed
+        || judged
+            .stall()
+            .is_some_and(|it| it.reason == Reason::CopiesFailed);
     if notes.role == Role::OtherHook && has_run {
         *template = old.clone();
     } else if notes.is_job && notes.role != Role::Ordinary {

@@ -12,10 +12,11 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use super::{Plan, Standing, Verdict, Why};
+use super::{Plan, Standing, Verdict, Why, hold::Hold};
 use crate::api::{
+    code::Code,
     data::{DataStatus, Moved},
-    federated::{Code, FederatedObject},
+    federated::FederatedObject,
     names,
 };
 
@@ -100,10 +101,7 @@ fn first_status(object: &FederatedObject) -> DataStatus {
 pub(super) fn status(plan: &Plan, standings: &[Standing]) -> Option<Box<DataStatus>> {
     let mut data = plan.data.clone()?;
     for entry in standings.iter().map(|it| &it.entry) {
-        if entry.status.is_empty()
-            && plan.selects(&entry.name)
-            && !plan.is_handing_over(&entry.name)
-        {
+        if entry.is_ok() && plan.selects(&entry.name) && !plan.is_handing_over(&entry.name) {
             data.left_behind.remove(&entry.name);
             data.members.insert(entry.name.clone());
         }
@@ -132,15 +130,12 @@ impl Plan {
             .filter(|it| !self.selects(it))
     }
 
-    /// What a member that waits for data says.
-    pub fn wait_for_data(&self, object: &FederatedObject) -> String {
-        let sources = Vec::from_iter(self.data_sources()).join(", ");
-        match object.metadata.annotation(names::MOVING) {
-            Some(_) => format!(
-                "a move of its data from {sources} has begun; if it was interrupted, run it again"
-            ),
-            None => format!("it waits for its data in {sources}; `kubefedctl move` carries it"),
-        }
+    /// That the member waits for its data, if it does.
+    pub fn data_hold(&self, object: &FederatedObject, member: &str) -> Option<Hold> {
+        self.waits_for_data(member).then(|| Hold::Data {
+            sources: self.data_sources().map(str::to_owned).collect(),
+            is_moving: object.metadata.annotation(names::MOVING).is_some(),
+        })
     }
 
     /// Whether the workload's data has come to this member, or will before it starts.

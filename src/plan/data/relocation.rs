@@ -287,7 +287,10 @@ impl Relocation {
             .into_iter()
             .filter_map(|it| planned.snapshot.member(it));
         if let Some(pause) = both.find_map(|member| planned.pause(member)) {
-            bail!("{pause}; run `kubefedctl resume` first");
+            bail!(
+                "{pause}; run `{}` first",
+                pause.command().unwrap_or_default()
+            );
         }
         for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
             let Some(needed) = beside(planned, plans, &kind, &name) else {

@@ -22,7 +22,7 @@ pub use names::Request;
 pub use problems::{Fault, Problems};
 
 use crate::api::{
-    Labels, Meta,
+    Labels,
     dns::{
         Address, DnsEndpoint, Endpoint, HELD_NAMES, MemberAddresses, RESOLVED_HOSTS, Record, Source,
     },

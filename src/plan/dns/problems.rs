@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::condition::{Condition, READY};
+use crate::api::{
+    code::Reason,
+    condition::{Condition, READY},
+};
 
 /// What can be wrong with a record, the gravest first. Each is a reason of its `Ready` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +19,20 @@ pub enum Fault {
     NoAddresses,
 }
 
+impl Fault {
+    fn reason(self) -> Reason {
+        match self {
+            Self::DomainNotFound => Reason::DomainNotFound,
+            Self::PublishFailed => Reason::PublishFailed,
+            Self::InvalidName => Reason::InvalidName,
+            Self::NameTaken => Reason::NameTaken,
+            Self::MemberUnknown => Reason::MemberUnknown,
+            Self::AddressUnusable => Reason::AddressUnusable,
+            Self::NoAddresses => Reason::NoAddresses,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Problems(BTreeSet<(Fault, String)>);
 
@@ -27,7 +44,7 @@ impl Problems {
     pub fn condition(&self) -> Condition {
         const SHOWN: usize = 5;
         let Some((gravest, _)) = self.0.first() else {
-            return Condition::new(READY, true, "Published", "");
+            return Condition::new(READY, true, Reason::Published, "");
         };
         let mut messages: Vec<_> = self
             .0
@@ -38,6 +55,6 @@ impl Problems {
         if self.0.len() > SHOWN {
             messages.push(format!("And {} more", self.0.len() - SHOWN));
         }
-        Condition::new(READY, false, &format!("{gravest:?}"), messages.join(". "))
+        Condition::new(READY, false, gravest.reason(), messages.join(". "))
     }
 }

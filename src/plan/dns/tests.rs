@@ -2,7 +2,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{dns::RecordStatus, member::Member};
+use crate::api::{Meta, dns::RecordStatus, member::Member};
 
 fn record(namespace: &str, spec: Value) -> Record {
     serde_json::from_value(
@@ -61,7 +61,7 @@ impl World {
         };
         Some((
             object.spec.endpoints.iter().map(line).collect(),
-            problems.condition().reason,
+            problems.condition().reason.to_string(),
         ))
     }
 

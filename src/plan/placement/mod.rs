@@ -13,15 +13,17 @@ use super::{
     scheduling::{self, Candidate, Request, Ruling},
     services,
     subject::{Observed, Subject},
-    verdict::{Plan, Problem, Verdict, Why, World},
+    verdict::{Plan, Problem, Verdict, World},
     wanted,
+    why::Why,
 };
 use crate::{
     api::{
         ObjectKey,
+        code::{Code, Reason},
         config::Scope,
         decode,
-        federated::{Code, Decision, FederatedSpec},
+        federated::{Decision, FederatedSpec},
         kinds,
         member::Member,
         names,
@@ -444,7 +446,7 @@ fn without_namespace(world: &World, subject: &Subject) -> Plan {
             .map(|member| (member.metadata.name.clone(), verdict(member)))
             .collect(),
         problem: Some(Problem {
-            reason: "NamespaceNotFederated",
+            reason: Reason::NamespaceNotFederated,
             message,
         }),
         ruling: Ruling {

@@ -140,7 +140,10 @@ fn without_a_namespace_only_copies_that_the_object_made_are_deleted() {
     let body = json!({"spec": {"placement": {"clusterSelector": {}}}, "status": {"clusters": [{"name": "a"}]}});
     let plan = Case::new(&kinds::CONFIG_MAP, body).plan(Scope::Cluster, None);
     assert_eq!(
-        (letters(&plan).as_str(), plan.problem.unwrap().reason),
+        (
+            letters(&plan).as_str(),
+            plan.problem.unwrap().reason.as_str()
+        ),
         ("XK", "NamespaceNotFederated")
     );
 }

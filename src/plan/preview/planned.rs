@@ -10,14 +10,15 @@ use super::{Sightings, Snapshot, moves::Moves};
 use crate::{
     api::{
         Meta, ObjectKey, Resource,
-        federated::{Code, FederatedObject, FederatedSpec, Share},
+        code::Code,
+        federated::{FederatedObject, FederatedSpec, Share},
         kinds,
         member::Member,
         type_config::FederatedType,
         version::version_of,
     },
     plan::{
-        Dependency, MetadataDigest, Plan, Proof, SpecVersions, Subject, Verdict, Wanted,
+        Dependency, Hold, MetadataDigest, Plan, Proof, SpecVersions, Subject, Verdict, Wanted,
         WantedDigest, Why,
         autoscaling::Following,
         copy::{Aim, aim, ran_unseen},
@@ -27,7 +28,6 @@ use crate::{
         rollout::{Due, View},
         scheduling::Evaluation,
         services::Backend,
-        status::pause,
     },
 };
 
@@ -365,14 +365,14 @@ impl<'a> Planned<'a> {
     }
 
     /// What holds back every write of this object to the member.
-    pub fn pause(&self, member: &Member) -> Option<String> {
-        pause(&self.object.metadata, &member.metadata)
+    pub fn pause(&self, member: &Member) -> Option<Hold> {
+        Hold::pause(&self.object.metadata, &member.metadata)
     }
 
     /// What new content waits for in the member, as the controller last said.
     pub fn wait(&self, member: &str) -> Option<String> {
-        if self.plan.waits_for_data(member) {
-            return Some(self.plan.wait_for_data(&self.object));
+        if let Some(hold) = self.plan.data_hold(&self.object, member) {
+            return Some(hold.to_string());
         }
         let entry = self.object.status.entry(member)?;
         let is_current = self.object.propagation().is_some();

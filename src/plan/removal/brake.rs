@@ -2,14 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::fate::Delay;
 use crate::{
-    api::{
-        config::DeletionGuard,
-        federated::{Code, FederatedObject},
-        member::Member,
-        names,
-    },
-    plan::{Plan, Verdict, Why},
+    api::{code::Code, config::DeletionGuard, federated::FederatedObject, member::Member, names},
+    plan::{Plan, Verdict, Why, pause::Pause},
 };
 
 /// How the guard stands towards one copy that is to go.
@@ -39,11 +35,10 @@ impl Brake {
         }
     }
 
-    /// Until when it holds, in words.
-    pub fn delay(self, guard: &DeletionGuard) -> Option<String> {
-        matches!(self, Self::On(_)).then(|| match self.ends(guard) {
-            Some(end) => format!("deletionGuard lets it go at {end:.0}"),
-            None => "deletionGuard lets it go only after `kubefedctl confirm`".to_owned(),
+    /// For how long it holds, if it does.
+    pub fn delay(self, guard: &DeletionGuard) -> Option<Delay> {
+        matches!(self, Self::On(_)).then(|| Delay {
+            until: self.ends(guard),
         })
     }
 }
@@ -67,7 +62,7 @@ impl UnwantedCopy<'_> {
         let goes = matches!(plan.members.get(name), Some(Verdict::Excluded(_)))
             || plan.is_handing_over(name);
         // The wait starts when nothing else holds the deletion back.
-        let is_paused = object.metadata.paused().is_some() || member.metadata.paused().is_some();
+        let is_paused = Pause::of(&object.metadata, &member.metadata).is_some();
         goes && !is_paused && !object.metadata.is_terminating()
     }
 

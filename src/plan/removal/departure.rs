@@ -1,9 +1,12 @@
 //! Putting together what the host can tell of a copy that is to go.
 
-use super::{FederatedNamespace, Removal, brake::Brake};
+use super::{
+    brake::Brake,
+    fate::{FederatedNamespace, Removal},
+};
 use crate::{
     api::{Resource, config::DeletionGuard, error::Error, federated::FederatedObject},
-    plan::Plan,
+    plan::verdict::Plan,
 };
 
 #[derive(Clone, Copy)]

@@ -3,13 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::guards_data;
 use crate::{
-    api::{
-        Meta, Resource,
-        federated::{Code, FederatedObject},
-        kinds, names,
-    },
+    api::{Meta, Resource, code::Code, federated::FederatedObject, kinds, names},
     plan::{
         LabelSet,
         scheduling::{dependencies, pod_labels},
@@ -226,4 +221,12 @@ impl Content {
             Tie::Unmanaged => false,
         }
     }
+}
+
+/// Whether a copy holds data of its own, and its owner has not opted out of keeping that.
+pub fn guards_data(target: &Resource, owner: &Meta, takes_its_volumes: bool) -> bool {
+    let is_volume =
+        target.is(&kinds::PERSISTENT_VOLUME_CLAIM) || target.is(&kinds::PERSISTENT_VOLUME);
+    (is_volume || takes_its_volumes)
+        && owner.annotation(names::KEEP_WHEN_DESELECTED) != Some("false")
 }

@@ -3,7 +3,7 @@
 //! A policy or a preference also moves divided replicas a few at a time; see `scheduling::handover`.
 
 use crate::{
-    api::federated::{Code, FederatedObject},
+    api::{code::Code, federated::FederatedObject},
     plan::{Plan, Verdict, Why},
 };
 

@@ -2,13 +2,18 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
+    Cause, Content, Evidence, Fate, Owner, Removal, User,
     brake::{Brake, UnwantedCopy},
     replacements::{Running, awaited},
-    *,
 };
 use crate::{
-    api::config::{DeletionGuard, Scope},
-    plan::placement::tests::Case,
+    api::{
+        Meta,
+        config::{DeletionGuard, Scope},
+        federated::FederatedObject,
+        kinds, names,
+    },
+    plan::{Hold, Why, placement::tests::Case},
 };
 
 const DESELECTED: Cause = Cause::Deselected(Why::DoesNotMatch);
@@ -21,9 +26,9 @@ fn word(fate: &Fate) -> &'static str {
     match fate {
         Fate::Delete => "delete",
         Fate::Release(_) => "release",
-        Fate::Keep(_) => "keep",
-        Fate::Wait(_) => "wait",
-        Fate::Delay(_) => "delay",
+        Fate::Held(Hold::DeletionGuard { .. }) => "delay",
+        Fate::Held(hold) if hold.is_lasting() => "keep",
+        Fate::Held(_) => "wait",
     }
 }
 

@@ -22,7 +22,7 @@ pub use ledger::Ledger;
 pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};
 pub use selection::{Rollouts, View, selects};
 pub use situation::{Condition as MemberCondition, Copies, MemberView, Part, Situation, observe};
-pub use staging::{Due, NOT_RECORDED, Staging, Trial};
+pub use staging::{Due, Staging, Trial};
 pub use status::status;
 pub use step::{Next, step};
 pub use tombstone::Tombstone;

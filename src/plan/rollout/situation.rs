@@ -16,7 +16,8 @@ use crate::{
     plan::{
         health::State,
         scheduling::Policies,
-        verdict::{Plan, Verdict, Why},
+        verdict::{Plan, Verdict},
+        why::Why,
     },
 };
 

@@ -12,16 +12,10 @@ use super::{
 };
 use crate::{
     api::{
-        Meta, ObjectKey,
-        federated::{Code, FederatedObject},
-        kinds, names,
-        rollout::Phase,
+        Meta, ObjectKey, code::Reason, federated::FederatedObject, kinds, names, rollout::Phase,
     },
-    plan::{copy::Hold, subject::Subject, verdict::World},
+    plan::{hold::Hold, subject::Subject, verdict::World},
 };
-
-/// The reason of an object whose latest edit is in no revision yet.
-pub const NOT_RECORDED: &str = "RolloutPending";
 
 /// One object's part in a rollout.
 pub struct Staging {
@@ -49,7 +43,7 @@ pub enum Due {
 }
 
 pub struct Trial {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
     /// Whether waiting is of no use.
     pub has_stopped: bool,
@@ -142,37 +136,37 @@ impl Staging {
         let (reason, message) = if self.selected_by.as_ref() != Some(&self.unit) {
             let advice = "edit the object, or let a policy select it";
             (
-                "PolicyGone",
+                Reason::PolicyGone,
                 format!(
                     "{policy} is gone or no longer selects it, so the members keep their revisions; {advice}"
                 ),
             )
         } else if !is_refused && (is_unit_edited || !is_in(latest)) {
             (
-                NOT_RECORDED,
+                Reason::RolloutPending,
                 format!("{policy} has yet to record the latest edit"),
             )
         } else {
             match state.phase {
                 Phase::Halted => (
-                    "RolloutHalted",
+                    Reason::RolloutHalted,
                     format!("{policy} has halted: {}", state.message),
                 ),
                 Phase::RolledBack => (
-                    "RolledBack",
+                    Reason::RolledBack,
                     format!(
                         "{policy} has gone back to revision {}: {}",
                         state.stable, state.message
                     ),
                 ),
                 _ => (
-                    "RolloutInProgress",
+                    Reason::RolloutInProgress,
                     format!("{policy}, revision {latest}: {}", state.message),
                 ),
             }
         };
-        let has_stopped =
-            reason == "PolicyGone" || (reason != NOT_RECORDED && state.phase.has_stopped());
+        let has_stopped = reason == Reason::PolicyGone
+            || (reason != Reason::RolloutPending && state.phase.has_stopped());
         Some(Trial {
             reason,
             message,
@@ -187,14 +181,9 @@ impl Staging {
 
     /// What keeps any content from the member.
     pub fn hold(&self, member: &str) -> Option<Hold> {
-        let message = match (self.members.get(member)?, self.going_back.contains(member)) {
-            (Due::AsItIs, true) => format!("the rollback of {} leaves it as it is", self.title()),
-            (Due::AsItIs, false) => format!("{} has not brought it to this member", self.title()),
-            _ => return None,
-        };
-        Some(Hold {
-            code: Code::WaitingForRollout,
-            message,
+        matches!(self.members.get(member)?, Due::AsItIs).then(|| Hold::Rollout {
+            policy: self.title(),
+            went_back: self.going_back.contains(member),
         })
     }
 

@@ -6,6 +6,7 @@ use super::{
     stages,
 };
 use crate::api::{
+    code::Reason,
     condition::{Condition, READY, STALLED},
     rollout::{MemberProgress, MemberState, Phase, RolloutStatus},
 };
@@ -68,19 +69,25 @@ pub fn status(
         .iter()
         .filter(|it| situation.is_selected(it))
         .count();
-    let reason = format!("{phase:?}");
+    let reason = match phase {
+        Phase::Progressing => Reason::Progressing,
+        Phase::WaitingForApproval => Reason::WaitingForApproval,
+        Phase::Halted => Reason::Halted,
+        Phase::RolledBack => Reason::RolledBack,
+        Phase::Complete => Reason::Complete,
+    };
     let ready = match (phase, matched) {
         (Phase::Complete, 0) => Condition::new(
             READY,
             false,
-            "NothingMatched",
+            Reason::NothingMatched,
             "it selects no federated object",
         ),
-        _ => Condition::new(READY, phase == Phase::Complete, &reason, &message),
+        _ => Condition::new(READY, phase == Phase::Complete, reason.clone(), &message),
     };
     let stalled = phase
         .has_stopped()
-        .then(|| Condition::new(STALLED, true, &reason, &message));
+        .then(|| Condition::new(STALLED, true, reason, &message));
     let before = policy.status.as_ref().map_or(&[][..], |it| &it.conditions);
     Some(RolloutStatus {
         observed_generation: policy.metadata.generation,

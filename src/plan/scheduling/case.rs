@@ -7,19 +7,16 @@ use super::{
     handover::{self, Goals},
 };
 use crate::api::{
-    condition::NO_ELIGIBLE_MEMBER,
+    code::Reason,
     duration::GoDuration,
     federated::{Decision, Share},
     policy::PropagationSpec,
     selector::Placement,
 };
 
-/// The reason of a decision that stands because a member's record has vanished.
-pub const MEMBER_MISSING: &str = "MemberMissing";
-
 /// Why a decision needs attention.
 pub(super) struct Flag {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -28,10 +25,10 @@ impl Flag {
         let message = format!(
             "the KubeFedCluster {name} is gone without an unjoin, so it keeps its share for unavailableDelay"
         );
-        Self::new(MEMBER_MISSING, message)
+        Self::new(Reason::MemberMissing, message)
     }
 
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self {
             reason,
             message: message.into(),
@@ -74,11 +71,18 @@ impl<'a> Case<'a> {
         } else {
             &policy.placement.members
         };
-        own.validate()
-            .map_err(|cause| Flag::new("InvalidPlacement", format!("the object has an {cause}")))?;
-        by_policy
-            .validate()
-            .map_err(|cause| Flag::new("InvalidPlacement", format!("the policy has an {cause}")))?;
+        own.validate().map_err(|cause| {
+            Flag::new(
+                Reason::InvalidPlacement,
+                format!("the object has an {cause}"),
+            )
+        })?;
+        by_policy.validate().map_err(|cause| {
+            Flag::new(
+                Reason::InvalidPlacement,
+                format!("the policy has an {cause}"),
+            )
+        })?;
 
         let mut selected = Vec::new();
         for candidate in request.candidates {
@@ -113,7 +117,7 @@ impl<'a> Case<'a> {
             };
             ruling.awaits_members = true;
             let message = format!("what {} runs is not known yet", unheard.name());
-            return Err(Flag::new("WaitingForMembers", message));
+            return Err(Flag::new(Reason::WaitingForMembers, message));
         };
         let is_member = |name: &str| {
             self.request
@@ -205,7 +209,7 @@ impl<'a> Case<'a> {
             "nothing is placed"
         };
         Flag::new(
-            NO_ELIGIBLE_MEMBER,
+            Reason::NoEligibleMember,
             format!("no member is eligible, so {effect} ({reasons})"),
         )
     }

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     api::{
+        code::Reason,
         federated::{Decision, FederatedSpec, Share},
         names,
         policy::{PropagationPolicy, PropagationSpec, Strategy},
@@ -75,7 +76,7 @@ fn governed(
         None => String::new(),
     };
     (decision.reason, decision.message) = flag
-        .map(|flag| (flag.reason.to_owned(), flag.message))
+        .map(|flag| (flag.reason, flag.message))
         .unwrap_or_default();
     Some(decision)
 }
@@ -100,7 +101,7 @@ fn abandoned(request: &Request) -> Option<Decision> {
         last.policy
     );
     Some(Decision {
-        reason: "PolicyGone".to_owned(),
+        reason: Reason::PolicyGone,
         message,
         ..last
     })
@@ -171,7 +172,7 @@ fn schedule(
         .filter(|left| !left.is_zero())
         .min();
     let total = workload::replicas(request.target, request.spec)
-        .map_err(|cause| Flag::new("InvalidReplicas", cause))?;
+        .map_err(|cause| Flag::new(Reason::InvalidReplicas, cause))?;
     let divides = policy.distribution.scheduler.is_some()
         || policy.distribution.strategy != Strategy::Duplicated;
     let evicted = case

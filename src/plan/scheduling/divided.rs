@@ -14,16 +14,13 @@ use super::{
 };
 use crate::{
     api::{
+        code::Reason,
         federated::Share,
         policy::Strategy,
         preference::{Weight, weight_of},
     },
     plan::short_digest::short_digest,
 };
-
-pub(super) const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
-pub(super) const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
-const SCHEDULER_FAILED: &str = "SchedulerFailed";
 
 struct Division<'a> {
     case: &'a Case<'a>,
@@ -52,7 +49,7 @@ pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Dec
     let flag = (unplaced > 0).then(|| {
         let message =
             format!("{unplaced} of {total} replicas have no place; raise a maxReplicas or a weight, or add a member");
-        Flag::new("ReplicasUnplaced", message)
+        Flag::new(Reason::ReplicasUnplaced, message)
     });
     Ok(Decided {
         clusters: case.advance(&goals, unplaced, total),
@@ -64,8 +61,7 @@ pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Dec
 /// The division that the members already run, for an object that has lost its status in a restore.
 fn found_running<'a>(case: &Case<'a>, total: i64) -> Goals<'a> {
     let entries = &case.request.object.status.clusters;
-    let is_restored =
-        case.previous().is_none() && entries.iter().all(|entry| !entry.status.is_empty());
+    let is_restored = case.previous().is_none() && entries.iter().all(|entry| !entry.is_ok());
     let copies = case
         .selected
         .iter()
@@ -271,7 +267,7 @@ impl<'a> Division<'a> {
                 (Some(shape), Some(capacity)) => capacity.fits(shape) + member.serving(),
                 (Some(_), None) => {
                     return Err(Flag::new(
-                        WAITING_FOR_CAPACITY,
+                        Reason::WaitingForCapacity,
                         format!("the free room in {name} is not known yet"),
                     ));
                 }
@@ -336,16 +332,16 @@ impl<'a> Division<'a> {
             match reply.map(|reply| accept(reply.as_ref().map_err(String::clone)?, slots, rest)) {
                 Some(Ok(goals)) => return Ok(goals),
                 Some(Err(cause)) => Flag::new(
-                    SCHEDULER_FAILED,
+                    Reason::SchedulerFailed,
                     format!("scheduler {scheduler:?}: {cause}"),
                 ),
                 None => match request
                     .previous
-                    .filter(|last| last.reason == SCHEDULER_FAILED)
+                    .filter(|last| last.reason == Reason::SchedulerFailed)
                 {
-                    Some(last) => Flag::new(SCHEDULER_FAILED, &last.message),
+                    Some(last) => Flag::new(Reason::SchedulerFailed, &last.message),
                     None => Flag::new(
-                        WAITING_FOR_SCHEDULER,
+                        Reason::WaitingForScheduler,
                         format!("scheduler {scheduler:?} has not answered yet"),
                     ),
                 },

@@ -5,18 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Result, bail};
 
 use super::{
-    Evaluation,
-    divided::{WAITING_FOR_CAPACITY, WAITING_FOR_SCHEDULER},
-    driving,
+    Evaluation, driving,
     handover::goal,
     workload::{in_template, is_scalable, pod_spec_pointer},
 };
 use crate::{
     api::{
+        code::Reason,
         federated::{FederatedObject, Share},
         member::Member,
         names,
-        preference::SCHEDULED,
         type_config::FederatedType,
     },
     plan::{
@@ -155,12 +153,12 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
         && recorded.into_iter().flatten().any(emptied);
     if status
         .entry(name)
-        .is_some_and(|entry| !entry.finished.is_empty() || (idle && entry.status.is_empty()))
+        .is_some_and(|entry| !entry.finished.is_empty() || (idle && entry.is_ok()))
     {
         return None;
     }
     if let Some(pause) = planned.pause(member) {
-        return Some(Progress::Stays(pause));
+        return Some(Progress::Stays(pause.to_string()));
     }
     if planned.plan.data_sources().any(|it| it == name) {
         return Some(Progress::AwaitsData);
@@ -177,8 +175,10 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
     };
     if let Goal::Remove(_, removal) = planned.goal(member) {
         match removal.fate(&Evidence::default()) {
-            Fate::Wait(why) | Fate::Delay(why) => return Some(Progress::Moving(why)),
-            Fate::Keep(why) => return Some(Progress::Stays(why)),
+            Fate::Held(hold) if hold.is_lasting() => {
+                return Some(Progress::Stays(hold.to_string()));
+            }
+            Fate::Held(hold) => return Some(Progress::Moving(hold.to_string())),
             Fate::Release(why) => return Some(Progress::Stays(why.to_string())),
             Fate::Delete => {}
         }
@@ -227,7 +227,7 @@ fn by_preference(evaluation: &Evaluation) -> Result<Vec<Share>, String> {
         .status
         .conditions
         .iter()
-        .find(|verdict| verdict.reason != SCHEDULED)
+        .find(|verdict| verdict.reason != Reason::Scheduled)
     {
         Some(verdict) => Err(verdict.message.clone()),
         None => Ok(evaluation.status.clusters.clone()),
@@ -239,11 +239,14 @@ fn by_plan(planned: &Planned, member: &str) -> Result<Vec<Share>, String> {
     let shares = decision
         .map(|decision| decision.clusters.clone())
         .unwrap_or_default();
-    let flagged = decision.filter(|decision| !decision.reason.is_empty());
+    let flagged = decision.filter(|decision| !decision.reason.is_none());
     match (planned.plan.members.get(member), flagged) {
         (Some(Verdict::Excluded(_)), _) => Ok(shares),
         (_, Some(waiting))
-            if [WAITING_FOR_CAPACITY, WAITING_FOR_SCHEDULER].contains(&waiting.reason.as_str()) =>
+            if matches!(
+                waiting.reason,
+                Reason::WaitingForCapacity | Reason::WaitingForScheduler
+            ) =>
         {
             Ok(Vec::new())
         }

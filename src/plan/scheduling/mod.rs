@@ -21,7 +21,7 @@ mod workload;
 
 pub(super) use capacity::thousandths;
 pub use capacity::{Capacity, Placed};
-pub use case::MEMBER_MISSING;
+
 pub(super) use decide::title;
 pub use decide::{decide, until_preference_acts};
 pub(super) use division::apportion;

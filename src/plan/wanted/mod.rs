@@ -12,7 +12,8 @@ use super::{
 };
 use crate::api::{
     Resource,
-    federated::{Code, FederatedSpec, Patch},
+    code::Code,
+    federated::{FederatedSpec, Patch},
     kinds,
     member::Member,
     names,
@@ -92,11 +93,14 @@ impl Plan {
         subject: &Subject,
         member: &Member,
     ) -> Result<Wanted, Refusal> {
-        let refusal = |code| move |message| Refusal { code, message };
-        let (unbuildable, unpatchable) = (
-            refusal(Code::ComputeResourceFailed),
-            refusal(Code::ApplyOverridesFailed),
-        );
+        let unbuildable = |message| Refusal {
+            code: Code::ComputeResourceFailed,
+            message,
+        };
+        let unpatchable = |message| Refusal {
+            code: Code::ApplyOverridesFailed,
+            message,
+        };
         let overriding = world.policies.overriding(subject.object);
         let rules =
             |policy: &&'_ OverridePolicy| (override_title(policy), policy.spec.rules.clone());

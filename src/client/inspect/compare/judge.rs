@@ -142,6 +142,7 @@ impl<'a> Judge<'a> {
         finding.notes.extend(
             planned
                 .pause(self.member)
+                .map(|pause| pause.to_string())
                 .or_else(|| planned.wait(&self.link.name))
                 .filter(|_| finding.state != State::InSync),
         );
@@ -327,11 +328,14 @@ impl<'a> Judge<'a> {
                     .noting(why)
                     .noting(release.to_string()));
             }
-            Fate::Keep(cause) => {
-                return Ok(self.finding(planned, State::Kept).noting(why).noting(cause));
+            Fate::Held(hold) if hold.is_lasting() => {
+                return Ok(self
+                    .finding(planned, State::Kept)
+                    .noting(why)
+                    .noting(hold.to_string()));
             }
-            Fate::Delay(delay) => deleted.noting(delay),
-            Fate::Wait(wait) => deleted.noting(why).noting(wait),
+            Fate::Held(hold) if hold.says_why() => deleted.noting(hold.to_string()),
+            Fate::Held(hold) => deleted.noting(why).noting(hold.to_string()),
             Fate::Delete => deleted.noting(why),
         };
         finding.notes.extend(

@@ -58,11 +58,11 @@ impl<'a> Old<'a> {
             .flat_map(|planned| snapshot.members.iter().map(move |member| (planned, member)));
         let findings = pairs.filter_map(|(planned, member)| {
             let mut finding = self.finding(planned, member)?;
-            finding.notes.extend(planned.pause(member));
-            let waits = planned.plan.waits_for_data(&member.metadata.name);
-            finding
-                .notes
-                .extend(waits.then(|| planned.plan.wait_for_data(&planned.object)));
+            let data = planned
+                .plan
+                .data_hold(&planned.object, &member.metadata.name);
+            let holds = planned.pause(member).into_iter().chain(data);
+            finding.notes.extend(holds.map(|hold| hold.to_string()));
             finding
                 .notes
                 .extend(planned.staging_remark(&member.metadata.name));
@@ -140,9 +140,9 @@ fn removed<'a>(deleted: Finding<'a>, why: String, removal: &Removal) -> Finding<
             .noting(why)
             .noting("it stays while anything there uses it"),
         Fate::Delete => deleted.noting(why),
-        Fate::Delay(delay) => deleted.noting(delay),
-        Fate::Wait(wait) => deleted.noting(why).noting(wait),
-        Fate::Keep(_) | Fate::Release(_) => Finding {
+        Fate::Held(hold) if hold.says_why() => deleted.noting(hold.to_string()),
+        Fate::Held(hold) if !hold.is_lasting() => deleted.noting(why).noting(hold.to_string()),
+        Fate::Held(_) | Fate::Release(_) => Finding {
             state: State::Kept,
             ..deleted
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{Evaluation, Situation, Usage, written};
 use crate::{
     api::{
-        condition::NO_ELIGIBLE_MEMBER, federated::FederatedSpec, member::Member, names,
-        preference::weight_of, selector::Placement,
+        code::Reason, federated::FederatedSpec, member::Member, names, preference::weight_of,
+        selector::Placement,
     },
     plan::{
         outage::Outage,
@@ -141,7 +141,7 @@ pub(super) fn assign<'a>(
             left_out.join("; ")
         };
         return Err(Flag::new(
-            NO_ELIGIBLE_MEMBER,
+            Reason::NoEligibleMember,
             format!("no member is eligible, so nothing is written ({reasons})"),
         ));
     }
@@ -152,7 +152,7 @@ pub(super) fn assign<'a>(
     if !weights.is_empty() && !roles.iter().any(is_named) {
         let message =
             "spec.clusters names no member that can take replicas, so the last split stands";
-        return Err(Flag::new(NO_ELIGIBLE_MEMBER, message));
+        return Err(Flag::new(Reason::NoEligibleMember, message));
     }
     left_out.extend(
         newcomers
@@ -193,18 +193,18 @@ fn selectors<'a>(
         |what: &str| format!("intersectWithClusterSelector needs {what}, so nothing is written");
     let namespace = situation
         .namespace
-        .ok_or_else(|| Flag::new("NamespaceNotFederated", needs("a FederatedNamespace")))?;
+        .ok_or_else(|| Flag::new(Reason::NamespaceNotFederated, needs("a FederatedNamespace")))?;
     let test = |(owner, placement): (&str, Option<&'a Placement>)| {
         let selector = placement.and_then(|placement| placement.cluster_selector.as_ref());
         let selector = selector.ok_or_else(|| {
             Flag::new(
-                NO_ELIGIBLE_MEMBER,
+                Reason::NoEligibleMember,
                 needs(&format!("a clusterSelector on the {owner}")),
             )
         })?;
         selector.validate().map_err(|cause| {
             Flag::new(
-                "InvalidPlacement",
+                Reason::InvalidPlacement,
                 format!("the {owner}'s selector: {cause}"),
             )
         })?;

@@ -15,6 +15,7 @@ pub use usage::{Running, Usage};
 use super::{case::Flag, handover, workload};
 use crate::{
     api::{
+        code::Reason,
         condition::Condition,
         config::ControllerDuration,
         federated::{FederatedObject, FederatedSpec},
@@ -122,12 +123,12 @@ fn target<'a>(situation: &Situation<'a>) -> Result<&'a FederatedObject, Flag> {
             "spec.targetKind is {kind:?}; use one of {}",
             TARGET_KINDS.join(", ")
         );
-        return Err(Flag::new("UnsupportedKind", message));
+        return Err(Flag::new(Reason::UnsupportedKind, message));
     }
     let Some(objects) = situation.objects else {
         let plural = kind.trim_start_matches("Federated").to_lowercase();
         return Err(Flag::new(
-            "TypeNotEnabled",
+            Reason::TypeNotEnabled,
             format!("{kind} is not enabled; run `kubefedctl enable {plural}s.apps`"),
         ));
     };
@@ -146,7 +147,7 @@ fn target<'a>(situation: &Situation<'a>) -> Result<&'a FederatedObject, Flag> {
             format!("; did you mean `targetName: {nearest}`?")
         });
         return Err(Flag::new(
-            "TargetNotFound",
+            Reason::TargetNotFound,
             format!("no {kind} {name:?} exists in this namespace{advice}"),
         ));
     };
@@ -154,7 +155,7 @@ fn target<'a>(situation: &Situation<'a>) -> Result<&'a FederatedObject, Flag> {
         .map(|winner| &winner.metadata.name)
     {
         Some(winner) if *winner != preference.metadata.name => Err(Flag::new(
-            "TargetTaken",
+            Reason::TargetTaken,
             format!("the preference {winner:?} drives {kind} {name:?}; delete one of the two"),
         )),
         _ => Ok(target),
@@ -169,26 +170,26 @@ fn schedule(
 ) -> Result<Flag, Flag> {
     if target.metadata.paused().is_some() || situation.preference.metadata.paused().is_some() {
         return Err(Flag::new(
-            "Paused",
+            Reason::Paused,
             "it or its target is paused, so no replica moves",
         ));
     }
     if target.metadata.is_terminating() {
         return Err(Flag::new(
-            "TargetTerminating",
+            Reason::TargetTerminating,
             "its target is being deleted",
         ));
     }
     let total = situation.preference.spec.total_replicas;
     if handover::count(Some(total)) != total {
         return Err(Flag::new(
-            "InvalidReplicas",
+            Reason::InvalidReplicas,
             format!("spec.totalReplicas is {total}, which is not a count"),
         ));
     }
     let invalid = |error: anyhow::Error| {
         Flag::new(
-            "InvalidTarget",
+            Reason::InvalidTarget,
             format!("its target cannot be read: {error}"),
         )
     };
@@ -224,9 +225,9 @@ fn schedule(
         .map(|(name, count)| format!("{name} {count}"))
         .collect();
     let verdict = match split.unplaced {
-        0 => Flag::new(SCHEDULED, summary.join(", ")),
+        0 => Flag::new(Reason::Scheduled, summary.join(", ")),
         unplaced => Flag::new(
-            "ReplicasUnplaced",
+            Reason::ReplicasUnplaced,
             format!(
                 "{}; {unplaced} of {total} have no place",
                 summary.join(", ")

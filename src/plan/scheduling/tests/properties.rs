@@ -125,7 +125,7 @@ proptest! {
             let decision = world.decision.as_ref().unwrap();
             let in_reach = |share: &&Share| world.seats[&share.name].down_for.is_none_or(|down| down.as_secs() < 30);
             let asked: i64 = decision.clusters.iter().filter(in_reach).filter_map(|share| share.replicas).sum();
-            prop_assert!(asked >= total || !decision.reason.is_empty(), "{shown}");
+            prop_assert!(asked >= total || !decision.reason.is_none(), "{shown}");
             prop_assert!(decision.clusters.iter().filter_map(|share| share.replicas).sum::<i64>() >= total, "{shown}");
         }
     }

@@ -1,0 +1,48 @@
+//! Why a plan gives a member a copy, or none.
+
+use std::fmt;
+
+/// The ground of a verdict on one member.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Listed,
+    NotListed,
+    Matches,
+    DoesNotMatch,
+    NothingSelected,
+    NoPlacement,
+    ChosenByPolicy,
+    NotChosenByPolicy,
+    Dependency,
+    OutsideNamespace,
+    NamespaceNotFederated,
+    FollowsWorkload,
+    WorkloadIsElsewhere,
+    NotInRevision,
+    HoldsData,
+    /// Its placement, or that of its namespace, could not be worked out.
+    Undecided,
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Listed => "spec.placement.clusters lists it",
+            Self::NotListed => "spec.placement.clusters does not list it",
+            Self::Matches => "its labels match spec.placement.clusterSelector",
+            Self::DoesNotMatch => "its labels do not match spec.placement.clusterSelector",
+            Self::NothingSelected => "spec.placement has neither clusters nor clusterSelector",
+            Self::NoPlacement => "there is no spec.placement and no policy",
+            Self::ChosenByPolicy => "the policy chose it",
+            Self::NotChosenByPolicy => "the policy did not choose it",
+            Self::Dependency => "a workload there depends on this object",
+            Self::OutsideNamespace => "the FederatedNamespace is not placed there",
+            Self::NamespaceNotFederated => "the namespace is not federated",
+            Self::FollowsWorkload => "the workload that it scales is there",
+            Self::WorkloadIsElsewhere => "the workload that it scales is not there",
+            Self::NotInRevision => "the member has gone back to a revision without it",
+            Self::HoldsData => "it holds data that has yet to be moved",
+            Self::Undecided => "the placement is undecided",
+        })
+    }
+}
