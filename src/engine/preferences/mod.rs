@@ -10,6 +10,8 @@ mod machine;
 mod once;
 mod pass;
 pub mod request;
+#[cfg(test)]
+mod tests;
 mod timetable;
 
 pub use cache::{HostCache, Unknown};
