@@ -238,7 +238,11 @@ impl ClusterEntry {
 pub struct Decision {
     /// `Kind/name`.
     pub policy: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// In the order of their names.
+    #[serde(
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "sorted_shares"
+    )]
     pub clusters: Vec<Share>,
     /// Set when the decision needs attention.
     #[serde(skip_serializing_if = "Reason::is_none")]
@@ -254,6 +258,21 @@ pub struct Decision {
     /// Whether the objects that the pod template names go along.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dependencies: bool,
+}
+
+fn sorted_shares<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Share>, D::Error> {
+    let mut shares = Vec::<Share>::deserialize(source)?;
+    shares.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(shares)
+}
+
+impl Decision {
+    pub fn share(&self, member: &str) -> Option<&Share> {
+        let found = self
+            .clusters
+            .binary_search_by(|share| share.name.as_str().cmp(member));
+        found.ok().map(|index| &self.clusters[index])
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -19,6 +19,7 @@ const PODS: &str = "pods";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Capacity(BTreeMap<String, Room>);
 
+/// What one Node has left, and which Pods it takes.
 #[derive(Clone, Debug, PartialEq)]
 struct Room {
     free: Amounts,
@@ -72,15 +73,13 @@ struct Resources {
 impl Capacity {
     /// Counts a Node's allocatable resources, if it takes Pods.
     pub fn add_node(&mut self, node: Node) {
-        let (spec, status) = (
-            node.spec.unwrap_or_default(),
-            node.status.unwrap_or_default(),
-        );
+        let spec = node.spec.unwrap_or_default();
+        let status = node.status.unwrap_or_default();
         let ready = status
             .conditions
             .iter()
             .flatten()
-            .any(|each| each.type_ == "Ready" && each.status == "True");
+            .any(|condition| condition.type_ == "Ready" && condition.status == "True");
         if !ready || spec.unschedulable == Some(true) {
             return;
         }
@@ -169,11 +168,14 @@ impl Shape {
             .containers
             .iter()
             .chain(sidecars)
-            .flat_map(|it| it.resources.requests())
+            .flat_map(|container| container.resources.requests())
         {
             *needs.entry(name).or_default() += amount;
         }
-        for (name, amount) in alone.into_iter().flat_map(|it| it.resources.requests()) {
+        for (name, amount) in alone
+            .into_iter()
+            .flat_map(|container| container.resources.requests())
+        {
             let need = needs.entry(name).or_default();
             *need = amount.max(*need);
         }
@@ -230,7 +232,7 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 
 /// Reads a quantity such as `250m`, `1.5Gi` or `1e3`; anything else is nothing.
 pub fn thousandths(quantity: &str) -> i128 {
-    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let number = quantity.trim_end_matches(|symbol: char| symbol.is_ascii_alphabetic());
     let suffix = &quantity[number.len()..];
     let power = |suffixes: &[&str]| {
         (0..)

@@ -1,10 +1,10 @@
 //! One object under one policy: what both ways of deciding start from and end with.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    Candidate, Request, Ruling,
     handover::{self, Goals},
+    request::{Candidate, Request, Ruling},
 };
 use crate::api::{
     code::Reason,
@@ -36,6 +36,7 @@ impl Flag {
     }
 }
 
+/// The members that get a copy, and what that was decided from.
 pub(super) struct Decided {
     pub clusters: Vec<Share>,
     pub basis: String,
@@ -84,14 +85,13 @@ impl<'a> Case<'a> {
             )
         })?;
 
+        let policy_omits = omits(by_policy);
+        let object_omits = omits(own);
         let mut selected = Vec::new();
         for candidate in request.candidates {
-            let omits = |placement: &Placement| {
-                placement.selects(&candidate.member.metadata) == Some(false)
-            };
-            if omits(by_policy) {
+            if policy_omits(candidate) {
                 ruling.leave_out(candidate, "the policy's placement does not select it");
-            } else if omits(own) {
+            } else if object_omits(candidate) {
                 ruling.leave_out(candidate, "the object's own placement does not select it");
             } else if !candidate.in_namespace {
                 ruling.leave_out(candidate, "the namespace is not placed there");
@@ -119,17 +119,25 @@ impl<'a> Case<'a> {
             let message = format!("what {} runs is not known yet", unheard.name());
             return Err(Flag::new(Reason::WaitingForMembers, message));
         };
-        let is_member = |name: &str| {
-            self.request
-                .candidates
-                .iter()
-                .any(|member| member.name() == name)
-        };
+        let members: BTreeSet<_> = self
+            .request
+            .candidates
+            .iter()
+            .map(Candidate::name)
+            .collect();
         let mut holders = previous.clusters.iter().map(|share| share.name.as_str());
-        match holders.find(|name| !is_member(name) && self.request.absences.awaits(name)) {
+        match holders.find(|name| !members.contains(name) && self.request.absences.awaits(name)) {
             Some(name) => Err(Flag::member_missing(name)),
             None => Ok(()),
         }
+    }
+
+    /// Whether placement allows the member.
+    pub fn selects(&self, member: &Candidate) -> bool {
+        let found = self
+            .selected
+            .binary_search_by_key(&member.name(), |selected| selected.name());
+        found.is_ok()
     }
 
     pub fn previous(&self) -> Option<&'a Decision> {
@@ -138,11 +146,18 @@ impl<'a> Case<'a> {
 
     /// The limit on members, which does not cut an object's own list.
     pub fn max_clusters(&self) -> Option<usize> {
-        self.policy.placement.max_clusters.filter(|_| !self.listed)
+        if self.listed {
+            None
+        } else {
+            self.policy.placement.max_clusters
+        }
     }
 
     pub(super) fn toleration_left(&self, member: &Candidate) -> Option<Duration> {
-        let failover = self.policy.failover.filter(|_| self.request.failover)?;
+        if !self.request.failover {
+            return None;
+        }
+        let failover = self.policy.failover?;
         member
             .outage?
             .left_of(Duration::from_secs(failover.toleration_seconds.into()))
@@ -176,10 +191,7 @@ impl<'a> Case<'a> {
                 .collect();
         };
         let counted = members.filter_map(|member| {
-            let share = previous
-                .clusters
-                .iter()
-                .find(|share| share.name == member.name())?;
+            let share = previous.share(member.name())?;
             Some(Share {
                 replicas: share.replicas.or(member.pinned).or(Some(total)),
                 ..share.clone()
@@ -212,6 +224,18 @@ impl<'a> Case<'a> {
             Reason::NoEligibleMember,
             format!("no member is eligible, so {effect} ({reasons})"),
         )
+    }
+}
+
+/// Tells whether a placement rules a member out.
+fn omits(placement: &Placement) -> impl Fn(&Candidate) -> bool {
+    let listed: Option<BTreeSet<_>> = placement
+        .clusters
+        .as_ref()
+        .map(|listed| listed.iter().map(|member| member.name.as_str()).collect());
+    move |candidate| match &listed {
+        Some(listed) => !listed.contains(candidate.name()),
+        None => placement.selects(&candidate.member.metadata) == Some(false),
     }
 }
 

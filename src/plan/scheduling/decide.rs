@@ -1,9 +1,12 @@
 //! From a propagation policy to a decision: which members may take part, and what stands when nothing can be decided.
 
 use super::{
-    Candidate, Request, Ruling,
     case::{Case, Decided, Flag},
-    divided, handover, preference, undivided, workload,
+    divided,
+    handover::{self, Goals},
+    preference::written::Written,
+    request::{Candidate, Request, Ruling},
+    undivided, workload,
 };
 use crate::{
     api::{
@@ -33,7 +36,7 @@ pub fn decide(request: &Request) -> Ruling {
                 .unwrap_or_else(|| "not in the last decision".to_owned())
         };
         let names = request.candidates.iter().map(Candidate::name);
-        let absent = names.filter(|name| decision.clusters.iter().all(|share| share.name != *name));
+        let absent = names.filter(|name| decision.share(name).is_none());
         ruling.left_out = absent.map(|name| (name.to_owned(), why(name))).collect();
     }
     ruling
@@ -75,9 +78,13 @@ fn governed(
         Some(previous) => previous.placement.clone(),
         None => String::new(),
     };
-    (decision.reason, decision.message) = flag
-        .map(|flag| (flag.reason, flag.message))
-        .unwrap_or_default();
+    if let Some(flag) = flag {
+        decision.reason = flag.reason;
+        decision.message = flag.message;
+    } else {
+        decision.reason = Reason::None;
+        decision.message.clear();
+    }
     Some(decision)
 }
 
@@ -112,13 +119,9 @@ pub fn until_preference_acts(
     previous: Option<&Decision>,
     spec: &FederatedSpec,
 ) -> Option<Decision> {
-    let stands = |last: &&Decision| {
-        !last.basis.is_empty() && last.placement == short_digest(&spec.placement)
-    };
-    previous
-        .filter(stands)
-        .filter(|_| !preference::has_written(spec))
-        .cloned()
+    let last = previous?;
+    let stands = !last.basis.is_empty() && last.placement == short_digest(&spec.placement);
+    (stands && !Written::of(spec).covers_its_members()).then(|| last.clone())
 }
 
 /// The last decision. A move that it began goes on, but nothing is given up for want of a place.
@@ -127,11 +130,14 @@ fn standing(request: &Request) -> Option<Decision> {
         .previous
         .filter(|last| !last.basis.is_empty())?
         .clone();
+    let candidates = request.candidates.iter();
+    let serving: Goals = candidates
+        .map(|member| (member.name(), member.serving()))
+        .collect();
     let ready = |share: &Share, wanted: i64| {
-        request
-            .candidates
-            .iter()
-            .any(|member| member.name() == share.name && member.serving() >= wanted)
+        serving
+            .get(share.name.as_str())
+            .is_some_and(|serving| *serving >= wanted)
     };
     let total = workload::replicas(request.target, request.spec)
         .ok()

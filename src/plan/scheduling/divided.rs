@@ -1,15 +1,14 @@
 //! Dividing a workload's replicas among members, by a strategy or by a custom scheduler.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{
-    Candidate, Question, Ruling,
     capacity::Shape,
     case::{Case, Decided, Flag},
     division,
     handover::{self, Goals},
     planner::{Slot, tie_break},
-    request::{Offered, Subject},
+    request::{Candidate, Offered, Question, Ruling, Subject},
     workload,
 };
 use crate::{
@@ -22,6 +21,7 @@ use crate::{
     plan::short_digest::short_digest,
 };
 
+/// One workload's replicas, and the members among which they may be divided.
 struct Division<'a> {
     case: &'a Case<'a>,
     total: i64,
@@ -34,15 +34,13 @@ struct Division<'a> {
 pub(super) fn decide(case: &Case, total: i64, ruling: &mut Ruling) -> Result<Decided, Flag> {
     let division = Division::new(case, total, ruling);
     ruling.wants_capacity = division.needs_capacity();
-    let (basis, goals) = match case
+    let [plain, full] = division.bases();
+    let unchanged = case
         .previous()
-        .filter(|last| division.bases().contains(&last.basis))
-    {
+        .filter(|last| last.basis == plain || last.basis == full);
+    let (basis, goals) = match unchanged {
         Some(last) => (last.basis.clone(), division.current.clone()),
-        None => {
-            let [_, basis] = division.bases();
-            (basis, division.divide(ruling)?)
-        }
+        None => (full, division.divide(ruling)?),
     };
     division.explain(&goals, ruling);
     let unplaced = (total - goals.values().sum::<i64>()).max(0);
@@ -136,13 +134,15 @@ impl<'a> Division<'a> {
             .iter()
             .map(|member| (member.name(), member.pinned))
             .collect();
-        let listed: Vec<_> = self
-            .case
-            .selected
-            .iter()
-            .filter(|_| self.case.listed)
-            .map(|it| it.name())
-            .collect();
+        let listed: Vec<_> = if self.case.listed {
+            self.case
+                .selected
+                .iter()
+                .map(|member| member.name())
+                .collect()
+        } else {
+            Vec::new()
+        };
         let plain = short_digest(&(
             &self.case.policy.distribution,
             self.case.max_clusters(),
@@ -153,8 +153,8 @@ impl<'a> Division<'a> {
         let quiet: Vec<_> = self
             .eligible
             .iter()
-            .filter(|it| !it.takes_more())
-            .map(|it| it.name())
+            .filter(|member| !member.takes_more())
+            .map(|member| member.name())
             .collect();
         let full = if quiet.is_empty() {
             plain.clone()
@@ -189,26 +189,21 @@ impl<'a> Division<'a> {
                 goals.extend(
                     packed
                         .filter(|(at, (_, count))| *count > 0 || (*at == 0 && self.total == 0))
-                        .map(|it| it.1),
+                        .map(|(_, goal)| goal),
                 );
             }
             _ => goals.extend(named(division::by_weight(&slots, rest, &self.case.key))),
         }
-        for member in self
-            .case
-            .request
-            .candidates
-            .iter()
-            .filter(|member| self.keeps_a_copy(member))
-        {
-            goals.entry(member.name()).or_insert(0);
+        for name in self.keeping_a_copy() {
+            goals.entry(name).or_insert(0);
         }
         Ok(goals)
     }
 
     /// Splits the members into those whose count is given, and those among which the rest is divided.
     fn set_aside(&self, ruling: &mut Ruling) -> (Goals<'a>, Vec<&'a Candidate<'a>>) {
-        let (mut given, mut open) = (Goals::new(), Vec::new());
+        let mut given = Goals::new();
+        let mut open = Vec::new();
         let last_total = self.current.values().sum::<i64>().max(self.total).max(1);
         for &member in &self.eligible {
             match (member.pinned, self.current.get(member.name())) {
@@ -236,21 +231,20 @@ impl<'a> Division<'a> {
         (given, open)
     }
 
-    /// Whether the member has a copy even without replicas: the object names it, or deleting it would delete volumes.
-    fn keeps_a_copy(&self, member: &Candidate) -> bool {
-        let had_one = || {
-            self.case
-                .asked(self.total)
-                .iter()
-                .any(|share| share.name == member.name())
+    /// The members that have a copy even without replicas: the object names them, or deleting it would delete volumes.
+    fn keeping_a_copy(&self) -> Vec<&'a str> {
+        let case = self.case;
+        let asked = if workload::takes_its_volumes(case.request.spec) {
+            case.asked(self.total)
+        } else {
+            Vec::new()
         };
-        (self.case.listed
-            && self
-                .case
-                .selected
-                .iter()
-                .any(|selected| selected.name() == member.name()))
-            || (workload::takes_its_volumes(self.case.request.spec) && had_one())
+        let with_volumes: BTreeSet<_> = asked.iter().map(|share| share.name.as_str()).collect();
+        let keeps = |member: &&Candidate| {
+            (case.listed && case.selects(member)) || with_volumes.contains(member.name())
+        };
+        let candidates = case.request.candidates.iter();
+        candidates.filter(keeps).map(Candidate::name).collect()
     }
 
     /// The members' slots, best first.
@@ -273,12 +267,10 @@ impl<'a> Division<'a> {
                 }
             };
             let entry = self.entry(member).unwrap_or_default();
-            let current = self
-                .current
-                .get(name)
-                .copied()
-                .filter(|_| !rebalance)
-                .unwrap_or(0);
+            let current = match self.current.get(name) {
+                Some(share) if !rebalance => *share,
+                _ => 0,
+            };
             slots.push(Slot {
                 current,
                 capacity,
@@ -296,7 +288,7 @@ impl<'a> Division<'a> {
         let holdings = self.case.asked(self.total);
         let holdings = handover::goals_of(&holdings);
         let by_name = self.strategy() == Some(Strategy::Aggregated);
-        slots.sort_by_key(|slot| {
+        slots.sort_by_cached_key(|slot| {
             let held = holdings.get(slot.name).copied();
             let first = held.filter(|held| !rebalance && *held > 0);
             let tie = if by_name {
@@ -352,14 +344,16 @@ impl<'a> Division<'a> {
 
     fn question(&self, scheduler: &str, slots: &[Slot], replicas: i64) -> Question {
         let request = self.case.request;
-        let (object, metadata) = (request.object, &request.object.metadata);
+        let object = request.object;
+        let metadata = &object.metadata;
+        let open: BTreeSet<_> = slots.iter().map(|slot| slot.name).collect();
         let offered = self
             .eligible
             .iter()
-            .filter(|member| slots.iter().any(|slot| slot.name == member.name()));
-        let offer = |it: &&Candidate| Offered {
-            name: it.name().to_owned(),
-            labels: it.member.metadata.labels.clone(),
+            .filter(|member| open.contains(member.name()));
+        let offer = |member: &&Candidate| Offered {
+            name: member.name().to_owned(),
+            labels: member.member.metadata.labels.clone(),
         };
         Question {
             scheduler: scheduler.to_owned(),
@@ -435,15 +429,16 @@ impl<'a> Division<'a> {
 
 /// Checks a scheduler's answer. One that names no member would delete every copy, so all then stay, at zero.
 fn accept<'a>(shares: &[Share], slots: &[Slot<'a>], total: i64) -> Result<Goals<'a>, String> {
+    let candidates: BTreeSet<_> = slots.iter().map(|slot| slot.name).collect();
     let mut goals = Goals::new();
     for Share { name, replicas, .. } in shares {
-        let slot = slots.iter().find(|slot| slot.name == name);
-        let slot =
-            slot.ok_or_else(|| format!("its answer names {name:.64}, which is not a candidate"))?;
+        let member = candidates.get(name.as_str());
+        let member = *member
+            .ok_or_else(|| format!("its answer names {name:.64}, which is not a candidate"))?;
         let count = replicas.filter(|count| (0..=total).contains(count));
         let count =
             count.ok_or_else(|| format!("its answer gives {name} no count from 0 to {total}"))?;
-        if goals.insert(slot.name, count).is_some() {
+        if goals.insert(member, count).is_some() {
             return Err(format!("its answer names {name} twice"));
         }
     }

@@ -1,6 +1,9 @@
 //! The arithmetic of the policies' strategies. Each function returns a count for each slot, in the order given.
 
-use std::collections::BTreeMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+};
 
 use super::planner::{self, Slot, tie_break};
 use crate::api::preference::Weight;
@@ -109,7 +112,8 @@ fn fill(slots: &[Slot], floors: Vec<i64>, total: i64, key: &str) -> Vec<i64> {
             .zip(&floors)
             .map(move |(slot, floor)| share(slot).clamp(*floor, slot.max))
     };
-    let (mut low, mut high) = (0.0, total as f64 + 1.0);
+    let mut low = 0.0;
+    let mut high = total as f64 + 1.0;
     for _ in 0..100 {
         let middle = (low + high) / 2.0;
         if at(middle).sum::<i64>() <= total {
@@ -119,18 +123,23 @@ fn fill(slots: &[Slot], floors: Vec<i64>, total: i64, key: &str) -> Vec<i64> {
         }
     }
     let mut counts: Vec<_> = at(low).collect();
+    let claim = |index: usize, count: i64| {
+        let slot = &slots[index];
+        let per_weight = ((count - slot.min) as f64 + 0.5) / slot.weight as f64;
+        // Positive numbers are in the order of their bits.
+        let rank = (per_weight.to_bits(), tie_break(slot.name, key), slot.name);
+        (slot.weight > 0 && count < slot.max).then_some(Reverse((rank, index)))
+    };
+    let claims = counts.iter().enumerate();
+    let mut claims: BinaryHeap<_> = claims
+        .filter_map(|(index, count)| claim(index, *count))
+        .collect();
     for _ in counts.iter().sum::<i64>()..total {
-        let rank = |slot: &Slot, count: i64| ((count - slot.min) as f64 + 0.5) / slot.weight as f64;
-        let open = slots
-            .iter()
-            .zip(&mut counts)
-            .filter(|(slot, count)| slot.weight > 0 && **count < slot.max);
-        let next = open.min_by(|(a, in_a), (b, in_b)| {
-            let tie = || (tie_break(a.name, key), a.name).cmp(&(tie_break(b.name, key), b.name));
-            rank(a, **in_a).total_cmp(&rank(b, **in_b)).then_with(tie)
-        });
-        let Some((_, count)) = next else { break };
-        *count += 1;
+        let Some(Reverse((_, index))) = claims.pop() else {
+            break;
+        };
+        counts[index] += 1;
+        claims.extend(claim(index, counts[index]));
     }
     counts
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Candidate;
+use super::request::Candidate;
 use crate::api::federated::Share;
 
 /// The replicas that each member should end up with. A member that is absent ends up with no copy.
@@ -38,6 +38,7 @@ pub(super) fn goals_of(shares: &[Share]) -> Goals<'_> {
         .collect()
 }
 
+/// One member's way from what it runs to its goal.
 struct Step<'a> {
     member: &'a Candidate<'a>,
     goal: Option<i64>,
@@ -55,21 +56,26 @@ pub(super) fn advance(
     previous: &[Share],
     candidates: &[Candidate],
 ) -> Vec<Share> {
+    let previous: BTreeMap<_, _> = previous
+        .iter()
+        .map(|share| (share.name.as_str(), share))
+        .collect();
     let mut moving = 0;
     let mut steps = Vec::new();
     for member in candidates {
-        let before = previous.iter().find(|share| share.name == member.name());
-        let (asked, old_goal) = before.map_or((0, 0), |share| (count(share.replicas), goal(share)));
+        let before = previous.get(member.name()).copied();
+        let asked = before.map_or(0, |share| count(share.replicas));
+        let old_goal = before.map_or(0, goal);
         let goal = goals.get(member.name()).copied();
         let wanted = goal.unwrap_or(0);
         moving += (asked - old_goal).max(0) + (wanted - old_goal).max(0);
         let receives = wanted > old_goal || before.is_some_and(|share| share.arriving);
         let can_hold = member.pinned.is_none() || goal.is_none();
         // In a member that only shrinks, replicas that serve nobody are not worth waiting for.
-        let worth_holding = member
-            .ready_replicas
-            .filter(|_| wanted > 0)
-            .map_or(asked, |ready| ready.min(asked));
+        let worth_holding = match member.ready_replicas {
+            Some(ready) if wanted > 0 => ready.min(asked),
+            _ => asked,
+        };
         steps.push(Step {
             member,
             goal,

@@ -9,6 +9,7 @@ use crate::api::{
     selector::LabelSelector,
 };
 
+/// The propagation and override policies of a host, cluster-wide and namespaced.
 #[derive(Clone, Default)]
 pub struct Policies {
     pub propagation: Vec<PropagationPolicy>,
@@ -80,6 +81,7 @@ pub fn selects(policy: &Meta, selectors: &[ResourceSelector], object: &Federated
     best_match(policy, selectors, object).is_some()
 }
 
+/// How a selector picks an object, the most precise last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum MatchedBy {
     Kind,
@@ -96,10 +98,11 @@ fn best_match(
     selectors: &[ResourceSelector],
     object: &FederatedObject,
 ) -> Option<MatchedBy> {
-    let in_reach = reaches(policy, object);
+    if !reaches(policy, object) {
+        return None;
+    }
     selectors
         .iter()
-        .filter(|_| in_reach)
         .filter_map(|selector| matched_by(selector, object))
         .max()
 }

@@ -28,7 +28,10 @@ pub(super) use division::apportion;
 pub use evacuation::{Evacuation, Progress, is_workload};
 pub use matching::{Policies, override_title, selects};
 pub use preference::{
-    Evaluation, Running, Situation, Usage, can_be_divided, driving, evaluate_preference,
+    evaluate::evaluate_preference,
+    situation::{Evaluation, Situation},
+    target::{can_be_divided, driving},
+    usage::{Running, Usage},
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{

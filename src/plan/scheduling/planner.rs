@@ -46,6 +46,7 @@ impl<'a> Slot<'a> {
     }
 }
 
+/// What one member is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Planned {
     /// Everything that it can run, of which `minimum` came first and `kept` second.
@@ -70,7 +71,9 @@ pub(super) fn tie_break(member: &str, key: &str) -> u32 {
 pub(super) fn plan(slots: &[Slot], total: i64, rebalance: bool, key: &str) -> Vec<Planned> {
     let mut plans = vec![Planned::default(); slots.len()];
     let mut ordered: Vec<_> = slots.iter().zip(&mut plans).collect();
-    ordered.sort_by_key(|(slot, _)| (Reverse(slot.weight), tie_break(slot.name, key), slot.name));
+    ordered.sort_by_cached_key(|(slot, _)| {
+        (Reverse(slot.weight), tie_break(slot.name, key), slot.name)
+    });
 
     let mut left = total;
     for (slot, plan) in &mut ordered {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::Capacity;
+use super::capacity::Capacity;
 use crate::{
     api::{
         Labels, Resource,
@@ -19,6 +19,7 @@ use crate::{
     plan::outage::{Absences, Outage},
 };
 
+/// One member, as far as it bears on where one object goes.
 pub struct Candidate<'a> {
     pub member: &'a Member,
     /// Whether the placement of the object's namespace includes it.
@@ -57,13 +58,14 @@ impl<'a> Candidate<'a> {
 
     /// What was last heard from a member that is down does not count.
     pub(super) fn serving(&self) -> i64 {
-        self.ready_replicas
-            .filter(|_| self.outage.is_none())
-            .unwrap_or(0)
-            .max(0)
+        match self.outage {
+            Some(_) => 0,
+            None => self.ready_replicas.unwrap_or(0).max(0),
+        }
     }
 }
 
+/// One object to be placed.
 pub struct Request<'a> {
     pub object: &'a FederatedObject,
     pub spec: &'a FederatedSpec,
@@ -109,12 +111,14 @@ pub(super) struct Offered {
     pub labels: Labels,
 }
 
+/// What a custom scheduler said, or why it said nothing.
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub question: Question,
     pub reply: Result<Vec<Share>, String>,
 }
 
+/// A decision, its reasons, and what it still waits for.
 #[derive(Debug, Default)]
 pub struct Ruling {
     /// `None` when the object's own placement stands.

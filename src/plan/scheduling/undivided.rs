@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use super::{
-    Candidate, Ruling,
     case::{Case, Decided, Flag},
     handover::{self, Goals},
     planner::tie_break,
+    request::{Candidate, Ruling},
     workload,
 };
 use crate::{
@@ -22,10 +22,8 @@ pub(super) fn decide(
     let mut chosen = case.selected.clone();
     let follows = case.request.follows;
     if !follows.is_empty() {
-        let keeps_its_own = |member: &Candidate| {
-            case.max_clusters().is_none()
-                && case.selected.iter().any(|it| it.name() == member.name())
-        };
+        let keeps_its_own =
+            |member: &Candidate| case.max_clusters().is_none() && case.selects(member);
         let candidates = case
             .request
             .candidates
@@ -84,9 +82,8 @@ pub(super) fn decide(
 fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
     let holds = match case.previous() {
         Some(last) => last
-            .clusters
-            .iter()
-            .any(|share| share.name == member.name() && !share.leaving),
+            .share(member.name())
+            .is_some_and(|share| !share.leaving),
         None => member.asked_replicas.is_some(),
     };
     let distribution = &case.policy.distribution;
@@ -101,13 +98,12 @@ fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
 
 /// Only a member that leaves with a share of an earlier division still has a count of its own.
 fn without_count(case: &Case, share: Share) -> Share {
-    let last = case
-        .previous()
-        .and_then(|last| last.clusters.iter().find(|last| last.name == share.name));
+    let replicas = match case.previous() {
+        Some(last) if share.leaving => last.share(&share.name).and_then(|last| last.replicas),
+        _ => None,
+    };
     Share {
-        replicas: last
-            .and_then(|last| last.replicas)
-            .filter(|_| share.leaving),
+        replicas,
         target: None,
         ..share
     }

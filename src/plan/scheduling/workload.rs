@@ -72,7 +72,9 @@ pub fn images(target: &Resource, copy: &Value) -> Vec<String> {
     let containers = pod_spec(target, copy)
         .into_iter()
         .flat_map(|pod| CONTAINER_LISTS.iter().flat_map(|list| children(&pod[list])));
-    let images: BTreeSet<_> = containers.filter_map(|it| it["image"].as_str()).collect();
+    let images: BTreeSet<_> = containers
+        .filter_map(|container| container["image"].as_str())
+        .collect();
     images.into_iter().map(str::to_owned).collect()
 }
 
@@ -248,7 +250,7 @@ pub fn dependencies(target: &Resource, copy: &Value) -> Vec<(Resource, String)> 
     CONTAINER_LISTS
         .iter()
         .flat_map(|list| children(&pod[list]))
-        .for_each(|each| collect(each, &IN_CONTAINER));
+        .for_each(|container| collect(container, &IN_CONTAINER));
     named.into_iter().collect()
 }
 

@@ -1,8 +1,15 @@
 //! Which members take part in a preference's division.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use super::{Evaluation, Situation, Usage, written};
+use super::{
+    situation::{Evaluation, Situation},
+    usage::Usage,
+    written::Written,
+};
 use crate::{
     api::{
         code::Reason, federated::FederatedSpec, member::Member, names, preference::weight_of,
@@ -14,6 +21,7 @@ use crate::{
     },
 };
 
+/// How a member takes part.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Part {
     Open,
@@ -23,7 +31,8 @@ pub(super) enum Part {
     Leaving(i64),
 }
 
-pub(super) struct Role<'a> {
+/// A member that takes part in the division.
+pub(super) struct Participant<'a> {
     pub member: &'a Member,
     pub part: Part,
     pub usage: Usage,
@@ -31,29 +40,21 @@ pub(super) struct Role<'a> {
     pub share: i64,
 }
 
-impl<'a> Role<'a> {
+impl<'a> Participant<'a> {
     pub fn name(&self) -> &'a str {
         &self.member.metadata.name
     }
 }
 
 /// Nothing moves while a member that the target lists is only missing.
-pub(super) fn require_listed(situation: &Situation, spec: &FederatedSpec) -> Result<(), Flag> {
-    let is_member = |name: &str| {
-        situation
-            .members
-            .iter()
-            .any(|(member, _)| member.metadata.name == name)
-    };
-    let has_replicas = |name: &str| written(spec, name).is_some_and(|share| share > 0);
-    let listed = spec
-        .placement
-        .iter()
-        .flat_map(|it| it.clusters.iter().flatten());
-    let mut holders = listed
-        .map(|it| it.name.as_str())
-        .filter(|name| has_replicas(name));
-    match holders.find(|name| !is_member(name) && situation.absences.awaits(name)) {
+pub(super) fn require_listed(situation: &Situation, written: &Written) -> Result<(), Flag> {
+    let members = situation.members.iter();
+    let members: BTreeSet<_> = members
+        .map(|(member, _)| member.metadata.name.as_str())
+        .collect();
+    let has_replicas = |name: &&str| written.share(name).is_some_and(|share| share > 0);
+    let mut holders = written.members().filter(has_replicas);
+    match holders.find(|name| !members.contains(name) && situation.absences.awaits(name)) {
         Some(name) => Err(Flag::member_missing(name)),
         None => Ok(()),
     }
@@ -63,19 +64,24 @@ pub(super) fn require_listed(situation: &Situation, spec: &FederatedSpec) -> Res
 pub(super) fn assign<'a>(
     situation: &Situation<'a>,
     spec: &FederatedSpec,
+    written: &Written,
     evaluation: &mut Evaluation,
-) -> Result<Vec<Role<'a>>, Flag> {
+) -> Result<Vec<Participant<'a>>, Flag> {
     let selectors = selectors(situation, spec)?;
-    let (mut roles, mut newcomers, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+    let recorded = situation
+        .preference
+        .status
+        .iter()
+        .flat_map(|status| &status.clusters);
+    let recorded: BTreeMap<_, _> = recorded
+        .map(|share| (&share.name, count(share.replicas)))
+        .collect();
+    let mut participants = Vec::new();
+    let mut newcomers = Vec::new();
+    let mut left_out = Vec::new();
     for &(member, usage) in situation.members {
         let name = &member.metadata.name;
-        let recorded = situation
-            .preference
-            .status
-            .iter()
-            .flat_map(|it| &it.clusters)
-            .find(|it| it.name == *name);
-        let share = written(spec, name).or(recorded.map(|share| count(share.replicas)));
+        let share = written.share(name).or(recorded.get(name).copied());
         let delay = delay_left(situation, member);
         let running = delay.filter(|left| !left.is_zero());
         evaluation.recheck_in = evaluation.recheck_in.into_iter().chain(running).min();
@@ -85,10 +91,10 @@ pub(super) fn assign<'a>(
                 .then_some(Part::Leaving(serving))
                 .ok_or("outside the selectors")
         } else if !member.is_ready() {
-            share
-                .filter(|_| delay != Some(Duration::ZERO))
-                .map(Part::Frozen)
-                .ok_or("not ready")
+            match share {
+                Some(share) if delay != Some(Duration::ZERO) => Ok(Part::Frozen(share)),
+                _ => Err("not ready"),
+            }
         } else if member.metadata.paused().is_some() {
             share.map(Part::Frozen).ok_or("paused")
         } else if member.metadata.flag(names::UNSCHEDULABLE) {
@@ -99,41 +105,48 @@ pub(super) fn assign<'a>(
         } else if member.metadata.flag(names::CORDONED) {
             share.map(Part::Frozen).ok_or("cordoned")
         } else {
-            Ok(share
-                .filter(|_| usage.is_none())
-                .map_or(Part::Open, Part::Frozen))
+            match share {
+                Some(share) if usage.is_none() => Ok(Part::Frozen(share)),
+                _ => Ok(Part::Open),
+            }
         };
         // An edit of the preference counts every ready member at once.
         let serves = usage.is_some_and(|usage| usage.ready > 0);
         let is_early = running.is_some() && share.is_none() && !serves && situation.is_settled();
         let usage = usage.unwrap_or_default();
-        match part.map(|part| Role {
+        match part.map(|part| Participant {
             member,
             part,
             usage,
             share: share.unwrap_or(usage.asked),
         }) {
-            Ok(role) if is_early && role.part == Part::Open => newcomers.push(role),
-            Ok(role) => roles.push(role),
+            Ok(participant) if is_early && participant.part == Part::Open => {
+                newcomers.push(participant)
+            }
+            Ok(participant) => participants.push(participant),
             Err(why) => left_out.push(format!("{name}: {why}")),
         }
     }
-    let any_open = |roles: &[Role]| roles.iter().any(|role| role.part == Part::Open);
-    if !any_open(&roles) {
-        roles.append(&mut newcomers);
+    let any_open = |participants: &[Participant]| {
+        participants
+            .iter()
+            .any(|participant| participant.part == Part::Open)
+    };
+    if !any_open(&participants) {
+        participants.append(&mut newcomers);
     }
-    if !any_open(&roles) {
-        let why = |role: &Role| {
-            if matches!(role.part, Part::Leaving(_)) {
+    if !any_open(&participants) {
+        let why = |participant: &Participant| {
+            if matches!(participant.part, Part::Leaving(_)) {
                 "drained or deselected"
             } else {
                 "paused, cordoned or out of reach"
             }
         };
         left_out.extend(
-            roles
+            participants
                 .iter()
-                .map(|role| format!("{}: {}", role.name(), why(role))),
+                .map(|participant| format!("{}: {}", participant.name(), why(participant))),
         );
         let reasons = if left_out.is_empty() {
             "none has joined".to_owned()
@@ -146,22 +159,23 @@ pub(super) fn assign<'a>(
         ));
     }
     let weights = &situation.preference.spec.clusters;
-    let is_named = |role: &Role| {
-        !matches!(role.part, Part::Leaving(_)) && weight_of(weights, role.name()).is_some()
+    let is_named = |participant: &Participant| {
+        !matches!(participant.part, Part::Leaving(_))
+            && weight_of(weights, participant.name()).is_some()
     };
-    if !weights.is_empty() && !roles.iter().any(is_named) {
+    if !weights.is_empty() && !participants.iter().any(is_named) {
         let message =
             "spec.clusters names no member that can take replicas, so the last split stands";
         return Err(Flag::new(Reason::NoEligibleMember, message));
     }
     left_out.extend(
-        newcomers
-            .iter()
-            .map(|role| format!("{}: ready for less than availableDelay", role.name())),
+        newcomers.iter().map(|participant| {
+            format!("{}: ready for less than availableDelay", participant.name())
+        }),
     );
     evaluation.explanation.extend(left_out);
-    roles.sort_by_key(Role::name);
-    Ok(roles)
+    participants.sort_by_key(Participant::name);
+    Ok(participants)
 }
 
 /// What is left of the delay before a member gains or loses its share; `None` while that has not begun.
@@ -217,13 +231,4 @@ fn selectors<'a>(
     .into_iter()
     .map(test)
     .collect()
-}
-
-impl Situation<'_> {
-    /// Whether the preference's current spec has been acted on.
-    pub(super) fn is_settled(&self) -> bool {
-        self.preference
-            .verdict()
-            .is_some_and(|verdict| verdict.holds())
-    }
 }

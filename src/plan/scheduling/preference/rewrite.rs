@@ -1,34 +1,30 @@
 //! Writing a split into a target's spec. Everything else stays as it is, order and unknown fields included.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::written;
+use super::written::{REPLICAS, Written};
 use crate::api::federated::{FederatedObject, FederatedSpec};
-
-pub(super) const REPLICAS: &str = "/spec/replicas";
 
 type Counts<'a> = BTreeMap<&'a str, i64>;
 
-pub(super) fn is_written(spec: &FederatedSpec, counts: &Counts) -> bool {
-    let listed = spec
-        .placement
-        .iter()
-        .flat_map(|placement| placement.clusters.iter().flatten())
-        .map(|it| &it.name);
-    let counted = spec
-        .overrides
-        .iter()
-        .flatten()
-        .filter(|it| it.cluster_overrides.iter().any(|it| it.path == REPLICAS));
+/// Whether the spec has these counts, and names no other member.
+pub(super) fn is_written(spec: &FederatedSpec, written: &Written, counts: &Counts) -> bool {
+    let overrides = spec.overrides.iter().flatten();
+    let counted = overrides.filter(|item| {
+        item.cluster_overrides
+            .iter()
+            .any(|patch| patch.path == REPLICAS)
+    });
+    let mut named = written
+        .members()
+        .chain(counted.map(|item| item.cluster_name.as_str()));
     counts
         .iter()
-        .all(|(member, count)| written(spec, member) == Some(*count))
-        && listed
-            .chain(counted.map(|item| &item.cluster_name))
-            .all(|member| counts.contains_key(member.as_str()))
+        .all(|(member, count)| written.share(member) == Some(*count))
+        && named.all(|member| counts.contains_key(member))
 }
 
 /// The placement and the replica overrides, in the shape that they have in a spec.
@@ -70,11 +66,10 @@ pub(super) fn rewritten(target: &FederatedObject, counts: &Counts) -> Result<Val
 }
 
 fn add_missing(items: &mut Vec<Value>, key: &str, counts: &Counts) {
-    for member in counts.keys() {
-        if items.iter().all(|item| item[key] != *member) {
-            items.push(json!({key: member}));
-        }
-    }
+    let present: BTreeSet<_> = items.iter().filter_map(|item| item[key].as_str()).collect();
+    let missing = counts.keys().filter(|member| !present.contains(**member));
+    let missing: Vec<_> = missing.map(|member| json!({key: member})).collect();
+    items.extend(missing);
 }
 
 /// A field of an object; either is made if it is absent or null.

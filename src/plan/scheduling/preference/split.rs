@@ -1,8 +1,10 @@
 //! Running the planner for a preference, around the members that are frozen or drained.
 
+use std::collections::BTreeMap;
+
 use super::{
-    Situation,
-    members::{Part, Role},
+    members::{Part, Participant},
+    situation::Situation,
 };
 use crate::{
     api::{
@@ -10,11 +12,12 @@ use crate::{
         preference::{Weight, weight_of},
     },
     plan::scheduling::{
-        handover::{self, settled},
+        handover::{self, Goals, settled},
         planner::{self, Planned, Slot},
     },
 };
 
+/// A preference's total, divided.
 pub(super) struct Split<'a> {
     /// By name, with members that get no replicas.
     pub shares: Vec<Share>,
@@ -23,34 +26,35 @@ pub(super) struct Split<'a> {
     pub unplaced: i64,
 }
 
-pub(super) fn divide<'a>(situation: &Situation, key: &str, roles: &[Role<'a>]) -> Split<'a> {
+pub(super) fn divide<'a>(
+    situation: &Situation,
+    key: &str,
+    participants: &[Participant<'a>],
+) -> Split<'a> {
     let spec = &situation.preference.spec;
     let total = spec.total_replicas;
     let run = |slots: Vec<Slot<'a>>, total| -> Vec<_> {
         let plans = planner::plan(&slots, total, spec.rebalance, key);
         slots.into_iter().zip(plans).collect()
     };
-    let frozen = frozen_shares(situation, roles);
-    let mut slots = slots(situation, roles);
+    let frozen = frozen_shares(situation, participants);
+    let mut slots = slots(situation, participants);
     let mut planned = run(slots.clone(), total);
+    let mut goals = counts(&planned);
     // Planning without a member rounds differently, so it is left out only if its share would change.
     if frozen
         .iter()
-        .any(|(name, share)| planned_for(&planned, name) != *share)
+        .any(|(name, share)| goals.get(name).unwrap_or(&0) != share)
     {
-        slots.retain(|slot| frozen.iter().all(|(name, _)| *name != slot.name));
-        planned = run(
-            slots,
-            (total - frozen.iter().map(|(_, share)| share).sum::<i64>()).max(0),
-        );
+        slots.retain(|slot| !frozen.contains_key(slot.name));
+        planned = run(slots, (total - frozen.values().sum::<i64>()).max(0));
+        goals = counts(&planned);
     }
-    let goal = |role: &Role| match frozen.iter().find(|(name, _)| *name == role.name()) {
-        Some((_, share)) => *share,
-        None => planned_for(&planned, role.name()),
-    };
+    goals.extend(frozen);
+    let goal = |participant: &Participant| goals.get(participant.name()).copied().unwrap_or(0);
 
-    let shares = hand_over(situation, roles, goal);
-    let unplaced = (total - roles.iter().map(goal).sum::<i64>()).max(0);
+    let shares = hand_over(situation, participants, goal);
+    let unplaced = (total - participants.iter().map(goal).sum::<i64>()).max(0);
     Split {
         shares,
         planned,
@@ -60,34 +64,41 @@ pub(super) fn divide<'a>(situation: &Situation, key: &str, roles: &[Role<'a>]) -
 
 /// A member keeps its ready replicas until their replacements are ready. Unless the preference was edited, it keeps
 /// the others until their replacements have been asked for, so that the sum never dips.
-fn hand_over(situation: &Situation, roles: &[Role], goal: impl Fn(&Role) -> i64) -> Vec<Share> {
-    let ready: i64 = roles
+fn hand_over(
+    situation: &Situation,
+    participants: &[Participant],
+    goal: impl Fn(&Participant) -> i64,
+) -> Vec<Share> {
+    let ready: i64 = participants
         .iter()
-        .map(|role| role.usage.ready.min(goal(role)))
+        .map(|participant| participant.usage.ready.min(goal(participant)))
         .sum();
     let mut unready = situation.preference.spec.total_replicas - ready;
-    let open = roles.iter().filter(|role| {
-        role.part == Part::Open && situation.is_settled() && situation.delays.is_some()
+    let open = participants.iter().filter(|participant| {
+        participant.part == Part::Open && situation.is_settled() && situation.delays.is_some()
     });
     let mut unasked: i64 = open
-        .map(|role| (goal(role) - role.usage.asked).max(0))
+        .map(|participant| (goal(participant) - participant.usage.asked).max(0))
         .sum();
     let mut shares = Vec::new();
-    for role in roles {
-        let leaving = matches!(role.part, Part::Leaving(_));
-        let held = match role.part {
+    for participant in participants {
+        let leaving = matches!(participant.part, Part::Leaving(_));
+        let held = match participant.part {
             Part::Leaving(share) => take(&mut unready, share),
             Part::Open => {
-                let serving = take(&mut unready, role.share.min(role.usage.ready) - goal(role));
-                serving.max(take(&mut unasked, role.share - goal(role)))
+                let serving = take(
+                    &mut unready,
+                    participant.share.min(participant.usage.ready) - goal(participant),
+                );
+                serving.max(take(&mut unasked, participant.share - goal(participant)))
             }
             Part::Frozen(_) => 0,
         };
         if held > 0 || !leaving {
             shares.push(Share {
-                target: (held > 0).then(|| goal(role)),
+                target: (held > 0).then(|| goal(participant)),
                 leaving,
-                ..settled(role.name(), goal(role) + held)
+                ..settled(participant.name(), goal(participant) + held)
             });
         }
     }
@@ -101,11 +112,11 @@ fn take(left: &mut i64, wanted: i64) -> i64 {
     taken
 }
 
-fn planned_for(planned: &[(Slot, Planned)], member: &str) -> i64 {
+fn counts<'a>(planned: &[(Slot<'a>, Planned)]) -> Goals<'a> {
+    let planned = planned.iter();
     planned
-        .iter()
-        .find(|(slot, _)| slot.name == member)
-        .map_or(0, |(_, plan)| plan.replicas + plan.overflow)
+        .map(|(slot, plan)| (slot.name, plan.replicas + plan.overflow))
+        .collect()
 }
 
 fn recorded<'a>(situation: &Situation<'a>) -> &'a [Share] {
@@ -117,33 +128,40 @@ fn recorded<'a>(situation: &Situation<'a>) -> &'a [Share] {
 }
 
 /// A frozen member keeps its share. Unless it is paused, and so runs all of that, it loses its part of a lower total.
-fn frozen_shares<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<(&'a str, i64)> {
+fn frozen_shares<'a>(situation: &Situation, participants: &[Participant<'a>]) -> Goals<'a> {
     let total = situation.preference.spec.total_replicas;
     let last_total = if situation.is_settled() {
         0
     } else {
         recorded(situation).iter().map(handover::goal).sum()
     };
-    let frozen = |role: &Role<'a>| match role.part {
-        Part::Frozen(share) if last_total > total && role.member.metadata.paused().is_none() => {
-            Some((role.name(), share.min(last_total) * total / last_total))
+    let frozen = |participant: &Participant<'a>| match participant.part {
+        Part::Frozen(share)
+            if last_total > total && participant.member.metadata.paused().is_none() =>
+        {
+            Some((
+                participant.name(),
+                share.min(last_total) * total / last_total,
+            ))
         }
-        Part::Frozen(share) => Some((role.name(), share.min(total))),
+        Part::Frozen(share) => Some((participant.name(), share.min(total))),
         _ => None,
     };
-    roles.iter().filter_map(frozen).collect()
+    participants.iter().filter_map(frozen).collect()
 }
 
-fn slots<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<Slot<'a>> {
+fn slots<'a>(situation: &Situation, participants: &[Participant<'a>]) -> Vec<Slot<'a>> {
     let weights = &situation.preference.spec.clusters;
-    let staying = roles
+    let staying = participants
         .iter()
-        .filter(|role| !matches!(role.part, Part::Leaving(_)));
+        .filter(|participant| !matches!(participant.part, Part::Leaving(_)));
     let last = handover::goals_of(recorded(situation));
     // Pods that start or restart are no reason to move replicas: readiness counts only after an edit or for a new member.
-    let steady =
-        situation.is_settled() && staying.clone().all(|role| last.contains_key(role.name()));
-    let slot = |role: &Role<'a>| {
+    let steady = situation.is_settled()
+        && staying
+            .clone()
+            .all(|participant| last.contains_key(participant.name()));
+    let slot = |participant: &Participant<'a>| {
         let even = Weight {
             weight: Some(1),
             ..Weight::default()
@@ -151,20 +169,17 @@ fn slots<'a>(situation: &Situation, roles: &[Role<'a>]) -> Vec<Slot<'a>> {
         let entry = if weights.is_empty() {
             even
         } else {
-            weight_of(weights, role.name())?
+            weight_of(weights, participant.name())?
         };
-        let current = match role.part {
-            Part::Frozen(share) => share,
-            _ => last
-                .get(role.name())
-                .copied()
-                .filter(|_| steady)
-                .unwrap_or(role.usage.ready),
+        let current = match (participant.part, last.get(participant.name())) {
+            (Part::Frozen(share), _) => share,
+            (_, Some(share)) if steady => *share,
+            _ => participant.usage.ready,
         };
         Some(Slot {
             current,
-            capacity: role.usage.capacity(),
-            ..Slot::new(role.name(), entry, 0)
+            capacity: participant.usage.capacity(),
+            ..Slot::new(participant.name(), entry, 0)
         })
     };
     staying.filter_map(slot).collect()
@@ -185,9 +200,15 @@ impl Split<'_> {
 
     pub fn explain(&self, total: i64) -> Vec<String> {
         let mut lines = vec![format!("{total} replicas: minimums first, then by weight")];
+        let planned: BTreeMap<_, _> = self
+            .planned
+            .iter()
+            .map(|(slot, plan)| (slot.name, (slot, plan)))
+            .collect();
         for share in self.shares.iter().filter(|share| !share.leaving) {
-            let (name, count) = (&share.name, handover::goal(share));
-            let Some((slot, plan)) = self.planned.iter().find(|(slot, _)| slot.name == name) else {
+            let name = share.name.as_str();
+            let count = handover::goal(share);
+            let Some((slot, plan)) = planned.get(name) else {
                 let why = if count > 0 {
                     "kept while it is paused or out of reach"
                 } else {
@@ -204,8 +225,8 @@ impl Split<'_> {
             ];
             let parts: Vec<_> = parts
                 .iter()
-                .filter(|(n, _)| *n != 0)
-                .map(|(n, why)| format!("{n} {why}"))
+                .filter(|(replicas, _)| *replicas != 0)
+                .map(|(replicas, why)| format!("{replicas} {why}"))
                 .collect();
             let sum = if parts.is_empty() {
                 String::new()

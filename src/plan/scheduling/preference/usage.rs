@@ -9,6 +9,7 @@ use crate::api::{Meta, or_default, selector::LabelSelector};
 /// A cluster autoscaler gets this long to find room for a Pod.
 const UNSCHEDULABLE_AFTER: SignedDuration = SignedDuration::from_secs(60);
 
+/// The replicas of one copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub asked: i64,
@@ -71,12 +72,13 @@ impl Usage {
             .status
             .iter()
             .flat_map(|status| status.conditions.iter().flatten());
-        let stuck = conditions.filter(|it| {
-            it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable")
+        let stuck = conditions.filter(|condition| {
+            condition.type_ == "PodScheduled"
+                && condition.reason.as_deref() == Some("Unschedulable")
         });
         let mut since = stuck
-            .filter(|it| it.status == "False")
-            .filter_map(|it| it.last_transition_time.as_ref());
+            .filter(|condition| condition.status == "False")
+            .filter_map(|condition| condition.last_transition_time.as_ref());
         let is_old = since.any(|since| now.duration_since(since.0) > UNSCHEDULABLE_AFTER);
         self.unschedulable += i64::from(is_old && pod.metadata.deletion_timestamp.is_none());
     }

@@ -1,6 +1,8 @@
 //! Where KubeFed's result is probably not what the preference's author meant.
 
-use super::{Situation, split::Split};
+use std::collections::BTreeSet;
+
+use super::{situation::Situation, split::Split};
 use crate::api::{federated::FederatedSpec, member::Member};
 
 pub(super) fn warnings(
@@ -23,22 +25,18 @@ pub(super) fn warnings(
 fn about_members(situation: &Situation, target: &FederatedSpec, split: &Split) -> Vec<String> {
     let weights = &situation.preference.spec.clusters;
     let members = || situation.members.iter().map(|(member, _)| *member);
+    let joined: BTreeSet<_> = members().map(|member| &member.metadata.name).collect();
+    let sharing: BTreeSet<_> = split.shares.iter().map(|share| &share.name).collect();
     let placed = |test: &dyn Fn(&Member) -> bool| {
-        let placed = members().filter(|it| {
-            split
-                .shares
-                .iter()
-                .any(|share| share.name == it.metadata.name)
-        });
-        let names: Vec<_> = placed
-            .filter(|it| test(it))
-            .map(|it| it.metadata.name.as_str())
+        let names: Vec<_> = members()
+            .filter(|member| sharing.contains(&member.metadata.name) && test(member))
+            .map(|member| member.metadata.name.as_str())
             .collect();
         (!names.is_empty()).then(|| names.join(", "))
     };
     let strangers = weights
         .keys()
-        .filter(|name| *name != "*" && members().all(|it| it.metadata.name != **name));
+        .filter(|name| *name != "*" && !joined.contains(name));
     let mut warnings: Vec<_> = strangers
         .map(|name| format!("spec.clusters names {name:?}, which is not a member"))
         .collect();

@@ -281,3 +281,19 @@ fn only_a_sound_answer_to_the_current_question_moves_replicas() {
     assert_eq!(world.step(), "a=9 b=6>x");
     assert_eq!(world.ruling(false).ask, None);
 }
+
+#[test]
+fn thousands_of_equal_members_share_what_does_not_divide_evenly() {
+    let names: Vec<_> = (0..3000).map(|number| format!("m{number}")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let mut world = World::new(&names, 4500, weighted(json!({})));
+    world.step();
+    let decision = world.decision.unwrap();
+    let given = |replicas| {
+        let shares = names.iter().filter_map(|name| decision.share(name));
+        shares
+            .filter(|share| share.replicas == Some(replicas))
+            .count()
+    };
+    assert_eq!([given(1), given(2)], [1500, 1500]);
+}

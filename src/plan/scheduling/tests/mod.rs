@@ -181,7 +181,7 @@ impl World {
             let share = self
                 .decision
                 .iter()
-                .flat_map(|it| &it.clusters)
+                .flat_map(|decision| &decision.clusters)
                 .find(|share| share.name == *name);
             seat.ready = share.and_then(|share| share.replicas.or(whole));
         }

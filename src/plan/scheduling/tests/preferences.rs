@@ -100,10 +100,8 @@ impl Scene {
 
 #[test]
 fn minimums_come_first_and_then_weights_rounded_up() {
-    let (a, b) = (
-        json!({"minReplicas": 2, "maxReplicas": 6, "weight": 2}),
-        json!({"minReplicas": 4, "maxReplicas": 8, "weight": 3}),
-    );
+    let a = json!({"minReplicas": 2, "maxReplicas": 6, "weight": 2});
+    let b = json!({"minReplicas": 4, "maxReplicas": 8, "weight": 3});
     assert_eq!(
         Scene::new(10, json!({"a": a, "b": b}))
             .evaluate()
@@ -119,10 +117,8 @@ fn minimums_come_first_and_then_weights_rounded_up() {
 #[test]
 fn only_the_member_list_and_the_counts_are_rewritten() {
     let mut scene = Scene::new(2, json!({}));
-    let (image, count) = (
-        json!({"path": "/image", "value": "x"}),
-        |count| json!({"path": "/spec/replicas", "value": count}),
-    );
+    let image = json!({"path": "/image", "value": "x"});
+    let count = |count| json!({"path": "/spec/replicas", "value": count});
     scene.target["spec"] = json!({
         "fork": 1,
         "placement": {"clusters": [{"name": "gone"}, {"name": "b", "fork": 2}], "clusterSelector": {}},

@@ -60,7 +60,8 @@ proptest! {
     fn sums_and_bounds_hold_and_scaling_moves_one_way(
         terms in terms(), strategy in strategy(), totals in prop::collection::vec(0..60_i64, 1..5),
     ) {
-        let (minimums, maximums) = terms.iter().fold((0, 0), |sums, (_, min, max)| (sums.0 + min, sums.1 + max));
+        let minimums: i64 = terms.iter().map(|(_, min, _)| min).sum();
+        let maximums: i64 = terms.iter().map(|(_, _, max)| max).sum();
         let mut world = world(&terms, strategy, 0);
         let mut last: Option<(i64, Vec<i64>)> = None;
         for total in totals {
