@@ -8,7 +8,10 @@ use k8s_openapi::api::core::v1::Secret;
 
 use crate::{
     api::member::Member,
-    cluster::{Cluster, credentials, kubeconfig::Kubeconfig},
+    cluster::{
+        Cluster, credentials,
+        kubeconfig::{Access, Kubeconfig},
+    },
 };
 
 pub trait Connector: Send + Sync {
@@ -18,6 +21,13 @@ pub trait Connector: Send + Sync {
     fn context<'a>(
         &'a self,
         context: Option<&'a str>,
+        deadline: Duration,
+    ) -> BoxFuture<'a, Result<Cluster>>;
+
+    /// An address and a user that were made from a context's.
+    fn access<'a>(
+        &'a self,
+        access: &'a Access,
         deadline: Duration,
     ) -> BoxFuture<'a, Result<Cluster>>;
 
@@ -47,6 +57,14 @@ impl Connector for Network {
         deadline: Duration,
     ) -> BoxFuture<'a, Result<Cluster>> {
         async move { self.kubeconfig()?.connect(context, None, deadline).await }.boxed()
+    }
+
+    fn access<'a>(
+        &'a self,
+        access: &'a Access,
+        deadline: Duration,
+    ) -> BoxFuture<'a, Result<Cluster>> {
+        access.connect(deadline).boxed()
     }
 
     fn member<'a>(

@@ -4,6 +4,7 @@
 
 pub mod applications;
 mod audience;
+pub mod backup;
 mod connector;
 pub mod host;
 pub mod inspect;
@@ -21,6 +22,6 @@ pub mod status;
 pub mod types;
 pub mod waiting;
 
-pub use audience::{Audience, Progress};
+pub use audience::{Audience, Progress, interruptible};
 pub use connector::{Connector, Network};
 pub use session::{Options, Session};

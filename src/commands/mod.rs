@@ -2,18 +2,26 @@
 
 mod advice;
 pub mod arguments;
+mod backup;
 mod candidates;
+mod cluster_flags;
 mod common_flags;
 mod completion;
 mod demo;
+mod init;
 mod jobs;
+mod join;
 mod logging;
 pub mod member_flags;
+mod migrate;
 #[cfg(test)]
 mod reference;
+mod restore;
 pub mod selection_flags;
 pub mod table;
 pub mod ui;
+mod uninstall;
+mod unjoin;
 mod usage;
 mod values;
 mod version;
@@ -31,10 +39,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use common_flags::CommonFlags;
 pub use ui::Ui;
 
-use crate::client::{
-    Session, applications, inspect, install, look, membership, migrate, moving, operate, rollout,
-    types,
-};
+use crate::client::{Session, applications, inspect, look, moving, operate, rollout, types};
 
 pub const PROGRAM: &str = "kubefedctl";
 
@@ -61,10 +66,12 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    #[command(flatten)]
-    Install(install::Command),
-    #[command(flatten)]
-    Membership(membership::Command),
+    Init(init::Args),
+    Uninstall(uninstall::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Join(join::Args),
+    Unjoin(unjoin::Args),
     #[command(flatten)]
     Applications(applications::Command),
     /// Follow and steer staged rollouts, and restart Pods
@@ -87,8 +94,7 @@ Examples:
     Look(look::Command),
     #[command(flatten)]
     Operate(operate::Command),
-    #[command(flatten)]
-    Migrate(migrate::Command),
+    Migrate(migrate::Args),
     #[command(flatten)]
     Demo(demo::Command),
     Version(version::Version),
@@ -144,8 +150,12 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
     let session = cli.common.session(ui);
     block_on(async {
         let printed = match cli.command {
-            Command::Install(command) => return command.run(&session).await,
-            Command::Membership(command) => return command.run(&session).await,
+            Command::Init(args) => init::run(args, &session, ui).await,
+            Command::Uninstall(args) => uninstall::run(args, &session, ui).await,
+            Command::Backup(args) => backup::run(args, &session, ui).await,
+            Command::Restore(args) => restore::run(args, &session, ui).await,
+            Command::Join(args) => join::run(args, &session, ui).await,
+            Command::Unjoin(args) => unjoin::run(args, &session, ui).await,
             Command::Applications(command) => return command.run(&session).await,
             Command::Rollout(command) => command.run(&session).await,
             Command::Move(args) => moving::run(args, &session).await,
@@ -154,7 +164,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Inspect(command) => return command.run(&session).await,
             Command::Look(command) => return command.run(&session).await,
             Command::Operate(command) => return command.run(&session).await,
-            Command::Migrate(command) => return command.run(&session).await,
+            Command::Migrate(args) => migrate::run(args, &session, ui).await,
             Command::Demo(command) => return command.run(&session).await,
             Command::Version(_) => {
                 ui.result(format_args!("{PROGRAM} version: {}", version::info()))

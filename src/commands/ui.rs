@@ -10,6 +10,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
 use comfy_table::{ContentArrangement, presets::NOTHING};
+use futures::future::BoxFuture;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
@@ -100,7 +101,7 @@ impl Ui {
     }
 
     /// For output that is worthless unless all of it is read: here a closed pipe is a failure.
-    pub fn strict_stdout(&self) -> impl Write {
+    pub fn strict_stdout(&self) -> impl Write + Send {
         io::stdout()
     }
 
@@ -244,6 +245,14 @@ impl Audience for Ui {
 
     fn choose(&self, question: &str, options: &[String]) -> Result<Option<usize>> {
         Ui::choose(self, question, options)
+    }
+
+    fn can_ask(&self) -> bool {
+        self.is_interactive()
+    }
+
+    fn interruption(&self) -> Result<BoxFuture<'static, ()>> {
+        Ok(Box::pin(crate::system::interruption()?))
     }
 }
 

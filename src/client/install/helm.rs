@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    api::{Meta, Partial, kinds},
+    api::{Meta, Partial, decode, kinds},
     cluster::{Api, Cluster, Ignored},
 };
 
 const SEPARATOR: &str = "\n---\n";
 
-#[derive(Clone)]
+/// A Helm release, by name.
+#[derive(Clone, Debug, Serialize)]
 pub struct Release {
     pub name: String,
     pub namespace: String,
@@ -31,6 +32,7 @@ pub struct Revision {
     record: Record,
 }
 
+/// What a revision's Secret holds, once it is unpacked.
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
     manifest: String,
@@ -58,26 +60,15 @@ impl Release {
             .list()
             .await?;
         let number = |secret: &Secret| {
-            secret
-                .metadata
-                .labels
-                .as_ref()?
-                .get("version")?
-                .parse::<u64>()
-                .ok()
+            let labels = secret.metadata.labels.as_ref()?;
+            labels.get("version")?.parse::<u64>().ok()
         };
         let Some(latest) = revisions.into_iter().max_by_key(number) else {
             return Ok(None);
         };
         let secret = latest.metadata.name.unwrap_or_default();
-        let record = unpack(
-            latest
-                .data
-                .unwrap_or_default()
-                .remove("release")
-                .unwrap_or_default(),
-        )
-        .with_context(|| {
+        let packed = latest.data.unwrap_or_default().remove("release");
+        let record = unpack(packed.unwrap_or_default()).with_context(|| {
             format!(
                 "cannot read Helm's record in Secret {}/{secret}",
                 self.namespace
@@ -110,7 +101,10 @@ impl Revision {
     }
 
     pub async fn store(&self) -> Result<()> {
-        let patch = json!({"metadata": {"resourceVersion": self.resource_version}, "data": {"release": pack(&self.record)?}});
+        let patch = json!({
+            "metadata": {"resourceVersion": self.resource_version},
+            "data": {"release": pack(&self.record)?},
+        });
         self.secrets.merge::<Ignored>(&self.secret, &patch).await?;
         Ok(())
     }
@@ -119,7 +113,7 @@ impl Revision {
 fn unpack(stored: ByteString) -> Result<Record> {
     let mut json = Vec::new();
     GzDecoder::new(&STANDARD.decode(stored.0)?[..]).read_to_end(&mut json)?;
-    crate::api::decode(json.as_slice())
+    decode(json.as_slice())
 }
 
 fn pack(record: &Record) -> Result<ByteString> {

@@ -1,265 +1,239 @@
-//! `init`: installs or upgrades the control plane.
-
-use std::time::Duration;
+//! Installing the control plane, or upgrading it. All is rehearsed before the first write.
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::time::Instant;
+use serde::Serialize;
+use serde_json::Value;
 
 use super::{
     installation::Installation,
-    part::{Outcome, Part},
+    part::{Outcome, Part, PartName},
+    serving::{check_host, wait_until_served},
     stored::{Stored, definition},
-    takeover::Takeover,
+    takeover::{Takeover, TakeoverAction, TakeoverReport},
 };
 use crate::{
     api::{
-        Meta, Partial,
+        Partial,
         config::Scope,
         crds::{self, deployment, rbac},
-        decode, kinds,
+        kinds,
         selector::is_dns_subdomain,
     },
-    client::{Session, waiting::wait_until},
+    client::Session,
     cluster::Cluster,
-    manifest::Format,
 };
 
-/// The first version in which CEL rules in CRDs are generally available.
-const OLDEST_HOST: (u32, u32) = (1, 29);
-pub(super) const SERVING_TIMEOUT: Duration = Duration::from_secs(60);
 /// A server holds each create for two seconds while its CRD is new, so those must overlap.
 const CONCURRENT_WRITES: usize = 16;
 
-/// Install or upgrade the control plane in the host
-///
-/// Writes the namespace, the CRDs, the settings, the default types and the controller's account. Run
-/// again, it upgrades them, and keeps your settings and whatever others added.
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  # Prepare the current context's cluster as a host
-  kubefedctl init
-
-  # Also run the controller there
-  kubefedctl init --image registry.example.com/kubefedctl:0.12.0
-
-  # Print the objects, with no cluster
-  kubefedctl init --output yaml
-
-  # Replace KubeFed, keeping all that it stored
-  kubefedctl init --take-over --image registry.example.com/kubefedctl:0.12.0")]
-pub struct Init {
-    /// Federate every namespace, or only the control plane's own; fixed once installed [default: Cluster]
-    #[arg(long, value_parser = PossibleValuesParser::new(["Cluster", "Namespaced"]).map(scope_named))]
-    scope: Option<Scope>,
-    /// Run the controller in the host, from this image
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    image: Option<String>,
-    /// A Secret in the control plane's namespace to pull the image with; may be repeated
-    #[arg(long, value_name = "SECRET", requires = "image", value_parser = NonEmptyStringValueParser::new())]
-    image_pull_secret: Vec<String>,
-    /// Turn on multi-cluster DNS for Services and Ingresses
-    #[arg(long)]
-    dns: bool,
-    /// Replace the KubeFed that runs in the host
-    #[arg(long, conflicts_with = "output")]
-    take_over: bool,
-    /// Print the objects of a new installation, and contact no cluster
-    #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+#[derive(Clone, Default)]
+pub struct InitOptions {
+    /// Absent, it is that of the stored control plane, or else the whole cluster.
+    pub scope: Option<Scope>,
+    /// Runs the controller in the host.
+    pub image: Option<String>,
+    pub pull_secrets: Vec<String>,
+    /// Turns on multi-cluster DNS.
+    pub dns: bool,
+    /// Replaces a KubeFed that runs in the host.
+    pub take_over: bool,
 }
 
-fn scope_named(name: String) -> Scope {
-    if name == "Namespaced" {
-        Scope::Namespaced
-    } else {
-        Scope::Cluster
+/// A write that has been made.
+pub enum InitStep {
+    Takeover(TakeoverAction),
+    Part(PartName, Outcome),
+}
+
+type OnStep<'a> = &'a (dyn Fn(InitStep) -> Result<()> + Sync);
+
+#[derive(Debug, Serialize)]
+pub struct InitReport {
+    pub host: String,
+    pub outcome: InitOutcome,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum InitOutcome {
+    Rehearsed(Rehearsal),
+    /// Nothing was written, since KubeFed runs there and no takeover was asked for.
+    NeedsTakeover(Rehearsal),
+    Installed {
+        was_up_to_date: bool,
+        /// Whether the host has the controller's Deployment.
+        is_deployed: bool,
+        takeover: Option<TakeoverReport>,
+    },
+}
+
+/// What would be written.
+#[derive(Debug, Serialize)]
+pub struct Rehearsal {
+    pub takeover: Option<TakeoverReport>,
+    pub changes: Vec<(PartName, Outcome)>,
+}
+
+/// The objects of a new installation. No cluster is contacted.
+pub fn manifests(namespace: &str, options: &InitOptions) -> Result<Vec<Value>> {
+    let parts = new_installation(namespace, options)?.parts();
+    Ok(parts.into_iter().map(|part| part.object).collect())
+}
+
+/// Writes the namespace, the CRDs, the settings, the default types and the controller's account, or upgrades them.
+pub async fn init(
+    session: &Session,
+    options: &InitOptions,
+    on_step: OnStep<'_>,
+) -> Result<InitReport> {
+    let mut installation = new_installation(session.system_namespace(), options)?;
+    let host = session.host().await?;
+    check_host(&host).await?;
+    refuse_terminating_crds(&host, &installation).await?;
+    let stored = Stored::read(&host, &installation.namespace).await?;
+    fit_scope(session, &host, options, &stored, &mut installation)?;
+    fit_types(session, &host, &stored, &mut installation).await?;
+    let takeover = Takeover::find(&host, &installation, &stored).await?;
+    let rehearsal = Rehearsal {
+        takeover: takeover.as_ref().map(Takeover::report),
+        changes: rehearse(&host, &installation)
+            .await
+            .context("nothing was changed")?,
+    };
+    let report = |outcome| InitReport {
+        host: host.name().to_owned(),
+        outcome,
+    };
+    if session.options.dry_run {
+        return Ok(report(InitOutcome::Rehearsed(rehearsal)));
     }
+    if takeover.is_some() && !options.take_over {
+        return Ok(report(InitOutcome::NeedsTakeover(rehearsal)));
+    }
+
+    if let Some(takeover) = &takeover {
+        let on_done = |action| on_step(InitStep::Takeover(action));
+        takeover.stop_kubefed(&host, &on_done).await?;
+    }
+    let written = install(session, &host, &installation, on_step).await;
+    written.context("the installation is incomplete; mend this and run the command again")?;
+    if let Some(takeover) = &takeover {
+        takeover.finish(&host).await?;
+    }
+    let deployments = host.api(&kinds::DEPLOYMENT, installation.namespace.as_str());
+    let controller: Option<Partial> = deployments.get(deployment::NAME).await?;
+    Ok(report(InitOutcome::Installed {
+        was_up_to_date: rehearsal.changes.is_empty() && takeover.is_none(),
+        is_deployed: controller.is_some(),
+        takeover: rehearsal.takeover,
+    }))
 }
 
-impl Init {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        let (ui, namespace) = (&session.ui, session.system_namespace());
+fn new_installation(namespace: &str, options: &InitOptions) -> Result<Installation> {
+    ensure!(
+        is_dns_subdomain(namespace) && !namespace.contains('.') && namespace.len() <= 63,
+        "{namespace:?} is not a valid namespace; give --kubefed-namespace up to 63 lower-case letters, digits and dashes"
+    );
+    Ok(Installation {
+        dns: options.dns,
+        image: options.image.clone(),
+        pull_secrets: options.pull_secrets.clone(),
+        ..Installation::new(namespace, options.scope.unwrap_or_default())
+    })
+}
+
+/// Takes over the stored scope and gates, and refuses a scope that the host cannot have.
+fn fit_scope(
+    session: &Session,
+    host: &Cluster,
+    options: &InitOptions,
+    stored: &Stored,
+    new: &mut Installation,
+) -> Result<()> {
+    if let Some(config) = &stored.config {
+        let scope = config.spec.scope;
         ensure!(
-            is_dns_subdomain(namespace) && !namespace.contains('.') && namespace.len() <= 63,
-            "{namespace:?} is not a valid namespace; give --kubefed-namespace up to 63 lower-case letters, digits and dashes"
+            options.scope.is_none_or(|wanted| wanted == scope),
+            "the control plane in namespace {:?} has scope {scope:?}, which cannot change; leave out --scope, or run `kubefedctl uninstall` first",
+            new.namespace
         );
-        let mut installation = Installation {
-            dns: self.dns,
-            image: self.image.clone(),
-            pull_secrets: self.image_pull_secret.clone(),
-            ..Installation::new(namespace, self.scope.unwrap_or_default())
-        };
-        if let Some(format) = self.output {
-            return ui
-                .document(format.objects(installation.parts().iter().map(|part| &part.object))?);
-        }
-
-        let host = session.host().await?;
-        check_version(&host.version().await?)
-            .with_context(|| format!("cluster {:?} cannot be a host", host.name()))?;
-        refuse_terminating_crds(&host, &installation).await?;
-        let stored = Stored::read(&host, namespace).await?;
-        self.fit(&mut installation, &stored, &host, session).await?;
-        let takeover = Takeover::find(&host, &installation, &stored).await?;
-        let changes = rehearse(&host, &installation).await?;
-
-        if session.options.dry_run || (takeover.is_some() && !self.take_over) {
-            if let Some(takeover) = &takeover {
-                takeover.preview(ui)?;
-            }
-            changes.iter().try_for_each(|(part, outcome)| {
-                ui.result(format_args!("{part} would be {outcome}"))
-            })?;
-            ensure!(
-                session.options.dry_run,
-                "cluster {:?} runs KubeFed, so nothing was changed; add --take-over to do the above",
+        new.scope = scope;
+        new.stored_gates = config.spec.gate_names();
+        return Ok(());
+    }
+    for other in &stored.neighbours {
+        let there = &other.metadata.namespace;
+        match (new.scope, other.spec.scope) {
+            (Scope::Cluster, Scope::Cluster) => bail!(
+                "the control plane in namespace {there:?} already federates all of cluster {:?}; to upgrade it, add --kubefed-namespace {there}",
                 host.name()
-            );
-            ui.note("Dry run: nothing was changed.");
-            return Ok(());
-        }
-
-        if let Some(takeover) = &takeover {
-            takeover.stop_kubefed(&host, ui).await?;
-        }
-        let written = install(&host, &installation, session).await;
-        written.context("the installation is incomplete; mend this and run the command again")?;
-        if let Some(takeover) = &takeover {
-            takeover.finish(&host, ui).await?;
-        }
-        let state = if changes.is_empty() && takeover.is_none() {
-            "already up to date"
-        } else {
-            "installed"
-        };
-        ui.result(format_args!(
-            "The control plane in namespace {namespace:?} of cluster {:?} is {state}.",
-            host.name()
-        ))?;
-        self.advise(&host, session).await?;
-        takeover.inspect(|takeover| takeover.advise(ui));
-        Ok(())
-    }
-
-    /// Adapts a new installation to what the host holds, and refuses what cannot be changed.
-    async fn fit(
-        &self,
-        new: &mut Installation,
-        stored: &Stored,
-        host: &Cluster,
-        session: &Session,
-    ) -> Result<()> {
-        let namespace = session.system_namespace();
-        if let Some(config) = &stored.config {
-            let scope = config.spec.scope;
-            ensure!(
-                self.scope.is_none_or(|wanted| wanted == scope),
-                "the control plane in namespace {namespace:?} has scope {scope:?}, which cannot change; leave out --scope, or run `kubefedctl uninstall` first"
-            );
-            new.scope = scope;
-            new.stored_gates = config
-                .spec
-                .feature_gates
-                .iter()
-                .map(|gate| gate.name.clone())
-                .collect();
-        }
-        for other in stored.neighbours.iter().filter(|_| stored.config.is_none()) {
-            let there = &other.metadata.namespace;
-            match (new.scope, other.spec.scope) {
-                (Scope::Cluster, Scope::Cluster) => bail!(
-                    "the control plane in namespace {there:?} already federates all of cluster {:?}; to upgrade it, add --kubefed-namespace {there}",
-                    host.name()
-                ),
-                (Scope::Namespaced, Scope::Namespaced) => {}
-                _ => session.ui.warn(format_args!(
-                    "this control plane and the one in namespace {there:?} will act on the same objects; run only one of their controllers"
-                )),
-            }
-        }
-
-        // The account is written after the types. With it there, a default type that is missing was disabled on purpose.
-        let account: Option<Partial> = host
-            .api(&kinds::SERVICE_ACCOUNT, namespace)
-            .get(rbac::SERVICE_ACCOUNT)
-            .await?;
-        let complete = account.is_some() && stored.config.is_some();
-        new.types.retain(|(default, _)| {
-            let undefined = stored
-                .undefined_types
-                .iter()
-                .any(|kind| kind.federated == default.federated);
-            let enabled = stored
-                .types
-                .iter()
-                .any(|(kind, _)| kind.name() == default.name());
-            undefined || !(complete || enabled)
-        });
-        for kind in &stored.undefined_types {
-            if !new
-                .types
-                .iter()
-                .any(|(default, _)| default.federated == kind.federated)
-            {
-                let name = kind.name();
-                session.ui.warn(format_args!(
-                    "type {name} has no federated CRD; run `kubefedctl enable {name}`"
-                ));
-            }
-        }
-        new.types.extend(
-            stored
-                .types
-                .iter()
-                .map(|(kind, crd)| (kind.clone(), crds::refreshed(kind, crd))),
-        );
-        Ok(())
-    }
-
-    async fn advise(&self, host: &Cluster, session: &Session) -> Result<()> {
-        let namespace = session.system_namespace();
-        let deployed: Option<Partial> = host
-            .api(&kinds::DEPLOYMENT, namespace)
-            .get(deployment::NAME)
-            .await?;
-        let flag = session
-            .options
-            .system_namespace
-            .as_ref()
-            .map(|_| format!(" --kubefed-namespace {namespace}"));
-        session.ui.note(match deployed {
-            Some(_) => format!("Follow the controller: kubectl -n {namespace} rollout status deployment/{}", deployment::NAME),
-            None => format!(
-                "Nothing propagates without a controller. Unless one runs, start `kubefedctl controller{}` against this host, or deploy one with `kubefedctl init{0} --image IMAGE`.",
-                flag.unwrap_or_default()
             ),
-        });
-        Ok(())
+            (Scope::Namespaced, Scope::Namespaced) => {}
+            _ => session.warn(format_args!(
+                "this control plane and the one in namespace {there:?} will act on the same objects; run only one of their controllers"
+            )),
+        }
     }
+    Ok(())
+}
+
+/// Keeps the stored types, and only those default ones that an unfinished installation lacks.
+async fn fit_types(
+    session: &Session,
+    host: &Cluster,
+    stored: &Stored,
+    new: &mut Installation,
+) -> Result<()> {
+    // The account is written after the types. With it there, a default type that is missing was disabled on purpose.
+    let accounts = host.api(&kinds::SERVICE_ACCOUNT, new.namespace.as_str());
+    let account: Option<Partial> = accounts.get(rbac::SERVICE_ACCOUNT).await?;
+    let is_complete = account.is_some() && stored.config.is_some();
+    new.types.retain(|(default, _)| {
+        let lacks_its_crd = stored
+            .undefined_types
+            .iter()
+            .any(|kind| kind.federated == default.federated);
+        let is_enabled = stored
+            .types
+            .iter()
+            .any(|(kind, _)| kind.name() == default.name());
+        lacks_its_crd || !(is_complete || is_enabled)
+    });
+    for kind in &stored.undefined_types {
+        let gets_its_crd = new
+            .types
+            .iter()
+            .any(|(default, _)| default.federated == kind.federated);
+        if !gets_its_crd {
+            let name = kind.name();
+            session.warn(format_args!(
+                "type {name} has no federated CRD; run `kubefedctl enable {name}`"
+            ));
+        }
+    }
+    for (kind, crd) in &stored.types {
+        new.types.push((kind.clone(), crds::refreshed(kind, crd)));
+    }
+    Ok(())
 }
 
 /// A CRD that is being deleted can be written, and goes all the same.
 async fn refuse_terminating_crds(host: &Cluster, installation: &Installation) -> Result<()> {
-    let own: Vec<_> = installation
-        .definitions()
-        .into_iter()
-        .map(|part| part.key.name)
-        .collect();
+    let own = installation.definitions();
     let crds: Vec<Partial> = host.api(&kinds::CRD, None).metadata_only().list().await?;
     let mut terminating = Vec::new();
-    for crd in crds
-        .into_iter()
-        .map(|crd| crd.metadata)
-        .filter(Meta::is_terminating)
-    {
-        if own.contains(&crd.name)
-            || definition(host, &crd.name)
+    for Partial { metadata, .. } in crds {
+        if !metadata.is_terminating() {
+            continue;
+        }
+        let is_own = own.iter().any(|part| part.key.name == metadata.name);
+        if is_own
+            || definition(host, &metadata.name)
                 .await?
-                .is_some_and(|it| crds::is_federated(&it))
+                .is_some_and(|crd| crds::is_federated(&crd))
         {
-            terminating.push(crd.name);
+            terminating.push(metadata.name);
         }
     }
     ensure!(
@@ -271,109 +245,51 @@ async fn refuse_terminating_crds(host: &Cluster, installation: &Installation) ->
     Ok(())
 }
 
-pub(super) fn check_version(version: &str) -> Result<()> {
-    let mut numbers = version
-        .trim_start_matches('v')
-        .split(|c: char| !c.is_ascii_digit())
-        .map(str::parse::<u32>);
-    let (major, minor) = OLDEST_HOST;
-    match (numbers.next(), numbers.next()) {
-        (Some(Ok(found_major)), Some(Ok(found_minor)))
-            if (found_major, found_minor) >= OLDEST_HOST =>
-        {
-            Ok(())
-        }
-        _ => bail!(
-            "it runs Kubernetes {version}, and a host needs {major}.{minor} or later; upgrade it, or join it as a member of a newer host"
-        ),
-    }
-}
-
 /// The parts that need a write. The server tries each one that it can judge before the CRDs are up to date.
-async fn rehearse(host: &Cluster, installation: &Installation) -> Result<Vec<(Part, Outcome)>> {
-    let tried = stream::iter(installation.parts()).map(|part| async move {
+async fn rehearse(host: &Cluster, installation: &Installation) -> Result<Vec<(PartName, Outcome)>> {
+    let attempt = |part: Part| async move {
         let is_setting = [kinds::CONFIG, kinds::TYPE_CONFIG].contains(&part.resource);
         let outcome = if is_setting {
-            part.compare(host).await
+            part.compare(host).await?
         } else {
-            part.apply(host, true).await
+            part.apply(host, true).await?
         };
-        outcome.map(|outcome| (part, outcome))
-    });
-    let mut outcomes: Vec<_> = tried
+        anyhow::Ok((part.name(), outcome))
+    };
+    let attempts: Vec<_> = installation.parts().into_iter().map(attempt).collect();
+    let mut outcomes: Vec<_> = stream::iter(attempts)
         .buffered(CONCURRENT_WRITES)
         .try_collect()
-        .await
-        .context("nothing was changed")?;
+        .await?;
     outcomes.retain(|(_, outcome)| *outcome != Outcome::Unchanged);
     Ok(outcomes)
 }
 
-async fn install(host: &Cluster, installation: &Installation, session: &Session) -> Result<()> {
-    let write = async |parts: &[Part], concurrent| {
-        let writes = stream::iter(parts)
-            .map(|part| async move { anyhow::Ok((part, part.apply(host, false).await?)) });
-        let mut written = writes.buffered(concurrent);
-        while let Some((part, outcome)) = written.try_next().await? {
-            match outcome {
-                Outcome::Unchanged => tracing::debug!("{part} {outcome}"),
-                _ => session.ui.result(format_args!("{part} {outcome}"))?,
-            }
-        }
-        anyhow::Ok(())
-    };
-    let definitions = installation.definitions();
-    write(&definitions, CONCURRENT_WRITES).await?;
-    let deadline = Instant::now() + session.timeout_or(SERVING_TIMEOUT);
-    for part in definitions
-        .iter()
-        .filter(|part| part.resource == kinds::CRD)
-    {
-        wait_until_served(
-            host,
-            part,
-            deadline.saturating_duration_since(Instant::now()),
-        )
-        .await?;
-    }
-    write(&installation.settings(), CONCURRENT_WRITES).await?;
-    write(&installation.access(), 1).await?;
-    write(&installation.controller(), 1).await
-}
-
-/// Waits until clients can discover a CRD's type.
-pub(super) async fn wait_until_served(
+async fn install(
+    session: &Session,
     host: &Cluster,
-    part: &Part,
-    patience: Duration,
+    installation: &Installation,
+    on_step: OnStep<'_>,
 ) -> Result<()> {
-    let wanted = crds::resource_of(&decode(&part.object)?);
-    let served = wait_until(patience, async || Ok(host.serves(&wanted).await?)).await?;
-    ensure!(
-        served,
-        "{part} is still not served; `kubectl describe crd {}` says why",
-        part.key
-    );
-    Ok(())
+    let definitions = installation.definitions();
+    write(host, &definitions, CONCURRENT_WRITES, on_step).await?;
+    wait_until_served(session, host, &definitions).await?;
+    write(host, &installation.settings(), CONCURRENT_WRITES, on_step).await?;
+    write(host, &installation.access(), 1, on_step).await?;
+    write(host, &installation.controller(), 1, on_step).await
 }
 
-#[cfg(test)]
-mod tests {
-    use super::check_version;
-
-    #[test]
-    fn a_host_needs_1_29() {
-        for version in ["v1.29.0", "v1.30.4-eks-a737599", "v1.34.3+k3s1", "v2.0.0"] {
-            assert!(check_version(version).is_ok(), "{version}");
-        }
-        for version in ["v1.28.15-gke.100", "v1.9.0", ""] {
-            assert!(
-                check_version(version)
-                    .unwrap_err()
-                    .to_string()
-                    .contains("needs 1.29 or later"),
-                "{version}"
-            );
+async fn write(host: &Cluster, parts: &[Part], at_once: usize, on_step: OnStep<'_>) -> Result<()> {
+    let writes: Vec<_> = parts
+        .iter()
+        .map(|part| async move { anyhow::Ok((part.name(), part.apply(host, false).await?)) })
+        .collect();
+    let mut written = stream::iter(writes).buffered(at_once);
+    while let Some((part, outcome)) = written.try_next().await? {
+        match outcome {
+            Outcome::Unchanged => tracing::debug!("{part} {outcome}"),
+            Outcome::Created | Outcome::Configured => on_step(InitStep::Part(part, outcome))?,
         }
     }
+    Ok(())
 }

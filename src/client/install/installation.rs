@@ -22,6 +22,7 @@ use crate::api::{
 /// Tells the aggregated roles that we wrote from those of KubeFed's chart, which have the same names.
 const INSTALLED_BY: &str = "kubefed.io/installed-by";
 
+/// A control plane as it is to be.
 pub struct Installation {
     pub namespace: String,
     pub scope: Scope,
@@ -35,7 +36,7 @@ pub struct Installation {
 
 /// A Role or a ClusterRole.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Role {
+struct StoredRole {
     metadata: ObjectMeta,
     rules: Option<Vec<PolicyRule>>,
     #[serde(flatten)]
@@ -45,7 +46,7 @@ struct Role {
 /// A RoleBinding or a ClusterRoleBinding.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Binding {
+struct StoredBinding {
     role_ref: RoleRef,
     #[serde(default)]
     subjects: Vec<Subject>,
@@ -103,18 +104,19 @@ impl Installation {
 
     /// The KubeFedConfig and the FederatedTypeConfigs.
     pub fn settings(&self) -> Vec<Part> {
-        let turned_on: Vec<FeatureGate> = (Gate::DNS.into_iter().filter(|_| self.dns))
-            .map(|gate| FeatureGate {
+        let mut turned_on = Vec::new();
+        if self.dns {
+            turned_on.extend(Gate::DNS.map(|gate| FeatureGate {
                 name: gate.name(),
                 configuration: Switch::Enabled,
-            })
-            .collect();
+            }));
+        }
         let mut spec = ConfigSpec {
             scope: self.scope,
             ..crds::default_settings()
         };
         spec.feature_gates.extend(turned_on.clone());
-        spec.feature_gates.sort_by(|a, b| a.name.cmp(&b.name));
+        spec.feature_gates.sort_by_key(|gate| gate.name.clone());
         let config = self
             .part(kinds::CONFIG, names::CONFIG, json!({"spec": spec}))
             .upgraded_by(move |stored| {
@@ -141,13 +143,8 @@ impl Installation {
             .map(|(kind, _)| &*kind.federated.group)
             .collect();
         let mut rules = rbac::controller_rules(self.scope);
-        add_missing(
-            &mut rules,
-            &groups
-                .into_iter()
-                .map(rbac::federated_group_rule)
-                .collect::<Vec<_>>(),
-        );
+        let of_groups: Vec<_> = groups.into_iter().map(rbac::federated_group_rule).collect();
+        add_missing(&mut rules, &of_groups);
         let role_kind = rbac::controller_role_kind(self.scope);
         let mut parts = vec![
             self.part(kinds::SERVICE_ACCOUNT, rbac::SERVICE_ACCOUNT, json!({})),
@@ -192,20 +189,17 @@ impl Installation {
     }
 
     fn part(&self, resource: Resource, name: &str, object: impl Serialize) -> Part {
-        let key = ObjectKey::new(
-            if resource.namespaced {
-                &self.namespace
-            } else {
-                ""
-            },
-            name,
-        );
-        Part::new(resource, key, object)
+        let namespace = if resource.namespaced {
+            &self.namespace
+        } else {
+            ""
+        };
+        Part::new(resource, ObjectKey::new(namespace, name), object)
     }
 
     fn role(&self, resource: Resource, name: &str, rules: Vec<PolicyRule>) -> Part {
         self.part(resource, name, json!({"rules": rules}))
-            .upgraded_by(move |stored: &mut Role| {
+            .upgraded_by(move |stored: &mut StoredRole| {
                 add_missing(stored.rules.get_or_insert_default(), &rules);
                 Ok(())
             })
@@ -220,13 +214,15 @@ impl Installation {
             &format!("kubefed-{into}"),
             json!({"metadata": metadata, "rules": rules}),
         );
-        part.upgraded_by(move |stored: &mut Role| {
+        part.upgraded_by(move |stored: &mut StoredRole| {
             let annotations = stored.metadata.annotations.get_or_insert_default();
             let from_chart = annotations
                 .insert(INSTALLED_BY.into(), "kubefedctl".into())
                 .is_none();
             let stored = stored.rules.get_or_insert_default();
-            stored.retain(|rule| !(from_chart && covers_whole_kubefed_groups(rule)));
+            if from_chart {
+                stored.retain(|rule| !covers_whole_kubefed_groups(rule));
+            }
             add_missing(stored, &rules);
             Ok(())
         })
@@ -249,13 +245,13 @@ impl Installation {
             kind: role_kind.kind.to_string(),
             name: role.into(),
         };
-        let wanted = Binding {
+        let wanted = StoredBinding {
             role_ref,
             subjects: vec![account],
             rest: Map::new(),
         };
         self.part(resource, name, &wanted)
-            .upgraded_by(move |stored: &mut Binding| {
+            .upgraded_by(move |stored: &mut StoredBinding| {
                 let role = &stored.role_ref.name;
                 ensure!(
                     stored.role_ref == wanted.role_ref,

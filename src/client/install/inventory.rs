@@ -8,18 +8,18 @@ use serde::Deserialize;
 
 use super::{
     installation::Installation,
+    part::PartName,
     stored::{Stored, definition},
 };
 use crate::{
     api::{
         Meta, Object, Partial, Resource,
-        config::Scope,
         crds::{self, CustomResourceDefinition, deployment, rbac},
         kinds,
         member::SecretReference,
         names,
     },
-    cluster::{Cluster, Ignored},
+    cluster::{Api, Cluster, Ignored},
 };
 
 /// An object that exists.
@@ -28,12 +28,17 @@ pub struct Found {
     pub metadata: Meta,
 }
 
-impl std::fmt::Display for Found {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.resource.kind, self.metadata.name)
+impl Found {
+    pub fn name(&self) -> PartName {
+        PartName::new(&self.resource, &self.metadata.name)
+    }
+
+    pub fn api(&self, host: &Cluster) -> Api {
+        host.api(&self.resource, self.metadata.namespace.as_str())
     }
 }
 
+/// All that the host has of one control plane.
 pub struct Inventory {
     /// The federated types, enabled or not, whose objects may have our finalizer.
     pub federated: Vec<Resource>,
@@ -43,112 +48,131 @@ pub struct Inventory {
     pub members: Vec<String>,
 }
 
+/// Only this of a member's spec, so that a bad one can be removed too.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Credential {
     secret_ref: SecretReference,
 }
 
+/// What a Role or a ClusterRole allows.
 #[derive(Deserialize)]
-struct Role {
+struct Rules {
     rules: Option<Vec<PolicyRule>>,
 }
 
+/// Looks for objects in the control plane's namespace, or in none.
+struct Search<'a> {
+    host: &'a Cluster,
+    namespace: &'a str,
+}
+
+impl Search<'_> {
+    fn api(&self, resource: &Resource) -> Api {
+        self.host.api(resource, self.namespace)
+    }
+
+    async fn one(&self, resource: &Resource, name: &str) -> Result<Option<Found>> {
+        let object: Option<Partial> = self.api(resource).metadata_only().get(name).await?;
+        Ok(object.map(|object| found(resource, object.metadata)))
+    }
+
+    async fn crd(&self, resource: &Resource) -> Result<Option<Found>> {
+        self.one(&kinds::CRD, &resource.to_string()).await
+    }
+}
+
+fn found(resource: &Resource, metadata: Meta) -> Found {
+    Found {
+        resource: resource.clone(),
+        metadata,
+    }
+}
+
 impl Inventory {
-    pub async fn take(host: &Cluster, namespace: &str, stored: &Stored) -> Result<Self> {
-        let find = async |resource: &Resource, name: &str| -> Result<Option<Found>> {
-            let object: Option<Partial> = host
-                .api(resource, namespace)
-                .metadata_only()
-                .get(name)
-                .await?;
-            Ok(object.map(|object| Found {
-                resource: resource.clone(),
-                metadata: object.metadata,
-            }))
+    pub async fn take(host: &Cluster, stored: &Stored) -> Result<Self> {
+        let search = Search {
+            host,
+            namespace: &stored.namespace,
         };
-        let mut controller = Vec::from_iter(find(&kinds::DEPLOYMENT, deployment::NAME).await?);
-        controller.extend(find(&kinds::SERVICE, deployment::METRICS_SERVICE).await?);
+        let mut controller = Vec::new();
+        controller.extend(search.one(&kinds::DEPLOYMENT, deployment::NAME).await?);
+        controller.extend(
+            search
+                .one(&kinds::SERVICE, deployment::METRICS_SERVICE)
+                .await?,
+        );
 
-        // With the members gone first, not even a controller that ignores the lock can reach a copy.
-        let (mut credentials, mut members) = (Vec::new(), Vec::new());
-        for member in host
-            .api(&kinds::MEMBER, namespace)
-            .list_served::<Object<Credential, Ignored>>()
-            .await?
-        {
-            let secret = member.spec.secret_ref.name;
-            if !secret.is_empty() {
-                credentials.extend(
-                    find(&kinds::SECRET, &secret)
-                        .await?
-                        .filter(|found| !found.metadata.is_managed()),
-                );
+        let mut secrets = Vec::new();
+        let mut members = Vec::new();
+        let entries: Vec<Object<Credential, Ignored>> =
+            search.api(&kinds::MEMBER).list_served().await?;
+        for member in entries {
+            let name = &member.spec.secret_ref.name;
+            if !name.is_empty()
+                && let Some(secret) = search.one(&kinds::SECRET, name).await?
+                && !secret.metadata.is_managed()
+            {
+                secrets.push(secret);
             }
-            members.push(Found {
-                resource: kinds::MEMBER,
-                metadata: member.metadata,
-            });
+            members.push(found(&kinds::MEMBER, member.metadata));
         }
-        let member_names = members
-            .iter()
-            .map(|member| member.metadata.name.clone())
-            .collect();
-
-        let mut access = Vec::new();
-        for part in Installation::new(namespace, stored.scope()).access() {
-            access.extend(find(&part.resource, &part.key.name).await?);
-        }
-        let revisions = host
-            .api(&kinds::SECRET, namespace)
+        let revisions = search
+            .api(&kinds::SECRET)
             .metadata_only()
             .labelled(names::ROLLOUT);
-        let revisions = revisions.list::<Partial>().await?.into_iter();
-        credentials.extend(revisions.map(|it| Found {
-            resource: kinds::SECRET,
-            metadata: it.metadata,
-        }));
-        let type_configs = host
-            .api(&kinds::TYPE_CONFIG, namespace)
+        for revision in revisions.list::<Partial>().await? {
+            secrets.push(found(&kinds::SECRET, revision.metadata));
+        }
+
+        let mut access = Vec::new();
+        for part in Installation::new(&stored.namespace, stored.scope()).access() {
+            access.extend(search.one(&part.resource, &part.key.name).await?);
+        }
+        let mut type_configs = Vec::new();
+        for config in search
+            .api(&kinds::TYPE_CONFIG)
             .list_served::<Partial>()
             .await?
-            .into_iter();
-        let type_configs = type_configs.map(|config| Found {
-            resource: kinds::TYPE_CONFIG,
-            metadata: config.metadata,
-        });
-
-        let federated = federated_definitions(host, namespace, stored).await?;
-        let (mut federated_crds, mut fixed_crds, mut last) = (Vec::new(), Vec::new(), Vec::new());
-        if stored.neighbours.is_empty() {
-            for crd in &federated {
-                federated_crds
-                    .extend(find(&kinds::CRD, &crds::resource_of(crd).to_string()).await?);
-            }
-            for resource in crds::fixed(&[]).iter().map(crds::resource_of) {
-                let stage = if resource == kinds::CONFIG {
-                    &mut last
-                } else {
-                    &mut fixed_crds
-                };
-                stage.extend(find(&kinds::CRD, &resource.to_string()).await?);
-            }
-        } else {
-            last.extend(find(&kinds::CONFIG, names::CONFIG).await?);
+        {
+            type_configs.push(found(&kinds::TYPE_CONFIG, config.metadata));
         }
+
+        let definitions = federated_definitions(host, stored).await?;
+        let federated: Vec<_> = definitions.iter().map(crds::resource_of).collect();
+        let mut federated_crds = Vec::new();
+        let mut fixed_crds = Vec::new();
+        let settings = if stored.neighbours.is_empty() {
+            for resource in &federated {
+                federated_crds.extend(search.crd(resource).await?);
+            }
+            for crd in crds::fixed(&[]) {
+                let resource = crds::resource_of(&crd);
+                if resource != kinds::CONFIG {
+                    fixed_crds.extend(search.crd(&resource).await?);
+                }
+            }
+            search.crd(&kinds::CONFIG).await?
+        } else {
+            search.one(&kinds::CONFIG, names::CONFIG).await?
+        };
         Ok(Self {
-            federated: federated.iter().map(crds::resource_of).collect(),
+            federated,
+            members: members
+                .iter()
+                .map(|member| member.metadata.name.clone())
+                .collect(),
+            // With the members gone first, not even a controller that ignores the lock can reach a copy.
             stages: vec![
                 controller,
-                credentials,
+                secrets,
                 members,
                 federated_crds,
-                type_configs.collect(),
+                type_configs,
                 fixed_crds,
                 access,
-                last,
+                Vec::from_iter(settings),
             ],
-            members: member_names,
         })
     }
 }
@@ -156,12 +180,14 @@ impl Inventory {
 /// The CRDs of the enabled types, and those that `disable` left in a group that the controller was granted.
 pub async fn federated_definitions(
     host: &Cluster,
-    namespace: &str,
     stored: &Stored,
 ) -> Result<Vec<CustomResourceDefinition>> {
-    let roles = host.api(&rbac::controller_role_kind(stored.scope()), namespace);
+    let roles = host.api(
+        &rbac::controller_role_kind(stored.scope()),
+        stored.namespace.as_str(),
+    );
     let rules = roles
-        .get::<Role>(rbac::CONTROLLER_ROLE)
+        .get::<Rules>(rbac::CONTROLLER_ROLE)
         .await?
         .and_then(|role| role.rules)
         .unwrap_or_default();
@@ -173,12 +199,8 @@ pub async fn federated_definitions(
     groups.insert(names::DEFAULT_FEDERATED_GROUP.into());
 
     let mut found = Vec::new();
-    for crd in host
-        .api(&kinds::CRD, None)
-        .metadata_only()
-        .list::<Partial>()
-        .await?
-    {
+    let crds = host.api(&kinds::CRD, None).metadata_only();
+    for crd in crds.list::<Partial>().await? {
         let name = crd.metadata.name;
         let enabled = stored
             .types
@@ -192,16 +214,4 @@ pub async fn federated_definitions(
         }
     }
     Ok(found)
-}
-
-/// Whether an object is the control plane's to release. While others share the CRDs, theirs are not.
-pub fn is_within_reach(object: &Meta, namespace: &str, stored: &Stored) -> bool {
-    match stored.scope() {
-        _ if stored.neighbours.is_empty() => true,
-        Scope::Namespaced => object.namespace == namespace,
-        Scope::Cluster => stored
-            .neighbours
-            .iter()
-            .all(|other| other.metadata.namespace != object.namespace),
-    }
 }

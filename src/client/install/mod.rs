@@ -1,40 +1,17 @@
-//! The control plane itself: `init`, `uninstall`, `backup` and `restore`.
+//! The control plane itself: installing it, upgrading it, taking it over from KubeFed, and removing it.
 
-mod backup;
-mod fence;
+pub mod fence;
 mod helm;
 mod init;
-mod installation;
-mod inventory;
+pub mod installation;
+pub mod inventory;
+pub mod kubefed;
 pub mod part;
-mod stored;
+pub mod serving;
+pub mod stored;
 mod takeover;
 mod uninstall;
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-
-pub use backup::finish::is_about_to_take_over;
-
-use super::Session;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Init(init::Init),
-    Uninstall(uninstall::Uninstall),
-    Backup(backup::save::Args),
-    Restore(backup::restore::Args),
-}
-
-impl Command {
-    pub async fn run(self, session: &Session) -> Result<ExitCode> {
-        match self {
-            Self::Init(command) => command.run(session).await?,
-            Self::Backup(args) => backup::save::run(args, session).await?,
-            Self::Restore(args) => backup::restore::run(args, session).await?,
-            Self::Uninstall(command) => command.run(session).await?,
-        }
-        Ok(ExitCode::SUCCESS)
-    }
-}
+pub use init::{InitOptions, InitOutcome, InitStep, Rehearsal, init, manifests};
+pub use takeover::{TakeoverAction, TakeoverReport};
+pub use uninstall::{UninstallOutcome, uninstall};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
-use heck::ToLowerCamelCase;
+
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -13,8 +13,9 @@ use crate::{
 };
 
 /// Gives the upgraded form of a stored object, if it needs one.
-type Upgrade = Box<dyn Fn(Value) -> Result<Option<Value>>>;
+type Upgrade = Box<dyn Fn(Value) -> Result<Option<Value>> + Send + Sync>;
 
+/// An object that the host is to have.
 pub struct Part {
     pub resource: Resource,
     pub key: ObjectKey,
@@ -23,16 +24,44 @@ pub struct Part {
     upgrade: Upgrade,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a write did to an object, or would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Outcome {
-    Created,
     Configured,
+    Created,
     Unchanged,
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lower_camel_case())
+        f.write_str(match self {
+            Self::Configured => "configured",
+            Self::Created => "created",
+            Self::Unchanged => "unchanged",
+        })
+    }
+}
+
+/// How a report names an object of the control plane.
+#[derive(Clone, Debug, Serialize)]
+pub struct PartName {
+    pub kind: String,
+    pub name: String,
+}
+
+impl PartName {
+    pub fn new(resource: &Resource, name: &str) -> Self {
+        Self {
+            kind: resource.kind.to_string(),
+            name: name.to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for PartName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
     }
 }
 
@@ -55,7 +84,7 @@ impl Part {
     }
 
     /// Has `edit` bring a stored object up to date. `T` must hold all of it.
-    pub fn upgraded_by<T>(self, edit: impl Fn(&mut T) -> Result<()> + 'static) -> Self
+    pub fn upgraded_by<T>(self, edit: impl Fn(&mut T) -> Result<()> + Send + Sync + 'static) -> Self
     where
         T: DeserializeOwned + Serialize + Clone + PartialEq,
     {
@@ -78,7 +107,7 @@ impl Part {
 
     pub async fn apply(&self, host: &Cluster, dry_run: bool) -> Result<Outcome> {
         let api = self.api(host).dry_run(dry_run).metadata_only();
-        retry_on_conflict(async || {
+        retry_on_conflict(|| async {
             let (outcome, object) = self.needed(&self.api(host)).await?;
             let written: Result<Ignored, Error> = match outcome {
                 Outcome::Unchanged => return Ok(outcome),
@@ -100,12 +129,15 @@ impl Part {
         let Some(stored) = api.get(&self.key.name).await? else {
             return Ok((Outcome::Created, self.object.clone()));
         };
-        Ok(
-            match (self.upgrade)(stored).with_context(|| format!("cannot upgrade {self}"))? {
-                Some(upgraded) => (Outcome::Configured, upgraded),
-                None => (Outcome::Unchanged, Value::Null),
-            },
-        )
+        let upgraded = (self.upgrade)(stored).with_context(|| format!("cannot upgrade {self}"))?;
+        Ok(match upgraded {
+            Some(upgraded) => (Outcome::Configured, upgraded),
+            None => (Outcome::Unchanged, Value::Null),
+        })
+    }
+
+    pub fn name(&self) -> PartName {
+        PartName::new(&self.resource, &self.key.name)
     }
 
     pub fn api(&self, host: &Cluster) -> Api {
@@ -115,6 +147,6 @@ impl Part {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.resource.kind, self.key.name)
+        self.name().fmt(f)
     }
 }

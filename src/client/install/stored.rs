@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{
-        Object, Resource,
+        Meta, Object, Resource,
         config::Scope,
         crds::{self, CustomResourceDefinition},
         kinds, names, or_default,
@@ -22,9 +22,18 @@ pub type Settings = Object<SettingsSpec, serde::de::IgnoredAny>;
 pub struct SettingsSpec {
     pub scope: Scope,
     #[serde(deserialize_with = "or_default")]
-    pub feature_gates: Vec<Named>,
+    pub feature_gates: Vec<GateName>,
     #[serde(deserialize_with = "or_default")]
     pub leader_elect: Election,
+}
+
+impl SettingsSpec {
+    pub fn gate_names(&self) -> Vec<String> {
+        self.feature_gates
+            .iter()
+            .map(|gate| gate.name.clone())
+            .collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -34,11 +43,13 @@ pub struct Election {
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub struct GateName {
     pub name: String,
 }
 
+/// A control plane's settings and types, as they are in the host.
 pub struct Stored {
+    pub namespace: String,
     pub config: Option<Settings>,
     /// The control planes in other namespaces, which share the CRDs.
     pub neighbours: Vec<Settings>,
@@ -59,23 +70,18 @@ impl Stored {
             .into_iter()
             .partition(|config: &Settings| config.metadata.namespace == namespace);
         let mut stored = Self {
+            namespace: namespace.to_owned(),
             config: own.pop(),
             neighbours,
             types: Vec::new(),
             undefined_types: Vec::new(),
         };
-        for config in host
-            .api(&kinds::TYPE_CONFIG, namespace)
-            .list_served::<TypeConfig>()
-            .await?
-        {
+        let type_configs = host.api(&kinds::TYPE_CONFIG, namespace);
+        for config in type_configs.list_served::<TypeConfig>().await? {
             let kind = FederatedType::from(&config);
-            match definition(host, &kind.federated.to_string())
-                .await?
-                .filter(crds::is_federated)
-            {
-                Some(crd) => stored.types.push((kind, crd)),
-                None => stored.undefined_types.push(kind),
+            match definition(host, &kind.federated.to_string()).await? {
+                Some(crd) if crds::is_federated(&crd) => stored.types.push((kind, crd)),
+                _ => stored.undefined_types.push(kind),
             }
         }
         Ok(stored)
@@ -85,6 +91,18 @@ impl Stored {
         self.config
             .as_ref()
             .map_or(Scope::Cluster, |config| config.spec.scope)
+    }
+
+    /// Whether an object is this control plane's. While others share the CRDs, theirs are not.
+    pub fn reaches(&self, object: &Meta) -> bool {
+        match self.scope() {
+            _ if self.neighbours.is_empty() => true,
+            Scope::Namespaced => object.namespace == self.namespace,
+            Scope::Cluster => self
+                .neighbours
+                .iter()
+                .all(|other| other.metadata.namespace != object.namespace),
+        }
     }
 
     /// The type of the leader lock.

@@ -1,102 +1,62 @@
 //! Replacing a running KubeFed. Nothing here touches a member or a federated object.
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
     helm::{Release, Revision},
     installation::Installation,
+    kubefed::{KubeFed, OLD_CONTROLLER},
+    part::{Part, PartName},
     stored::Stored,
 };
 use crate::{
-    api::{
-        Meta, Object, Partial, Resource, config::Scope, federated::FederatedObject, kinds, names,
-    },
+    api::{Meta, Partial, Resource, config::Scope, federated::FederatedObject, kinds, names},
     cluster::{Cluster, Ignored},
-    commands::Ui,
 };
 
-const ADMISSION: &str = "admissionregistration.k8s.io";
-const WEBHOOKS: [(Resource, &str); 2] = [
-    (
-        Resource::cluster_scoped(
-            ADMISSION,
-            "v1",
-            "ValidatingWebhookConfiguration",
-            "validatingwebhookconfigurations",
-        ),
-        "validations.core.kubefed.io",
-    ),
-    (
-        Resource::cluster_scoped(
-            ADMISSION,
-            "v1",
-            "MutatingWebhookConfiguration",
-            "mutatingwebhookconfigurations",
-        ),
-        "mutation.core.kubefed.io",
-    ),
-];
 const WEBHOOK_CERTIFICATE: &str = "kubefed-admission-webhook-serving-cert";
-const OLD_CONTROLLER: &str = "kubefed-controller-manager";
 
-#[derive(Default, Deserialize)]
-struct Scale {
-    replicas: i64,
+/// One of the writes that stop KubeFed.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum TakeoverAction {
+    /// Takes the objects that we go on using out of the Helm release of this name.
+    TrimRelease(String),
+    DeleteWebhook(PartName),
+    /// Scales the Deployment of this name to zero.
+    StopController(String),
 }
 
-/// The pieces of KubeFed that are still at work in a host.
-pub struct KubeFed {
-    webhooks: Vec<(Resource, Meta)>,
-    /// Its Deployment, unless that is scaled to zero.
-    controller: Option<Meta>,
+/// What a takeover does, and what its user must know afterwards.
+#[derive(Debug, Serialize)]
+pub struct TakeoverReport {
+    pub actions: Vec<TakeoverAction>,
+    /// The release that `helm uninstall` can then remove without harm, if Helm's record of it was found.
+    pub release: Option<Release>,
+    pub dormant: Vec<DormantAnnotations>,
 }
 
-impl KubeFed {
-    pub async fn find(host: &Cluster, namespace: &str, scope: Scope) -> Result<Self> {
-        let suffix = if scope == Scope::Namespaced {
-            format!("-{namespace}")
-        } else {
-            String::new()
-        };
-        let mut webhooks = Vec::new();
-        for (resource, name) in WEBHOOKS {
-            let found: Option<Partial> = host
-                .api(&resource, None)
-                .get(&format!("{name}{suffix}"))
-                .await?;
-            webhooks.extend(found.map(|found| (resource, found.metadata)));
-        }
-        let controller: Option<Object<Scale, Ignored>> = host
-            .api(&kinds::DEPLOYMENT, namespace)
-            .get(OLD_CONTROLLER)
-            .await?;
-        Ok(Self {
-            webhooks,
-            controller: controller
-                .filter(|found| found.spec.replicas > 0)
-                .map(|found| found.metadata),
-        })
-    }
-
-    pub fn is_at_work(&self) -> bool {
-        !self.webhooks.is_empty() || self.controller.is_some()
-    }
+/// The annotations in a federated object's template, which KubeFed kept from its copies.
+#[derive(Clone, Debug, Serialize)]
+pub struct DormantAnnotations {
+    pub kind: String,
+    /// `namespace/name`.
+    pub object: String,
+    pub keys: Vec<String>,
 }
 
 /// What remains to be done of a takeover.
 pub struct Takeover {
     kubefed: KubeFed,
+    /// Present if Helm has a record of it.
     release: Option<Release>,
-    /// Whether Helm's record of the release was found.
-    recorded: bool,
     /// That record without the objects that we go on using, if it still has them.
     trimmed: Option<Revision>,
     /// Those objects, where they are not yet marked to be kept.
     unmarked: Vec<(Resource, Meta)>,
-    /// The federated objects whose template has annotations, each with their keys.
-    dormant: Vec<String>,
+    dormant: Vec<DormantAnnotations>,
 }
 
 impl Takeover {
@@ -108,16 +68,12 @@ impl Takeover {
     ) -> Result<Option<Self>> {
         let kubefed = KubeFed::find(host, &installation.namespace, installation.scope).await?;
         let config = stored.config.as_ref().map(|config| &config.metadata);
-        let of_helm = |object: &Meta| {
-            Release::of(object).is_some()
-                && object.annotation(names::HELM_RESOURCE_POLICY) != Some("keep")
-        };
         // A chart of the user's own may hold the KubeFedConfig, so that alone does not mean KubeFed.
         let stopped: Option<Partial> = host
             .api(&kinds::DEPLOYMENT, installation.namespace.as_str())
             .get(OLD_CONTROLLER)
             .await?;
-        if !(kubefed.is_at_work() || stopped.is_some() && config.is_some_and(of_helm)) {
+        if !(kubefed.is_at_work() || stopped.is_some() && config.is_some_and(is_helms_to_delete)) {
             return Ok(None);
         }
 
@@ -125,11 +81,11 @@ impl Takeover {
         let mut unmarked = Vec::new();
         for part in &parts {
             let found: Option<Partial> = part.api(host).metadata_only().get(&part.key.name).await?;
-            unmarked.extend(
-                found
-                    .map(|found| (part.resource.clone(), found.metadata))
-                    .filter(|(_, found)| of_helm(found)),
-            );
+            if let Some(found) = found
+                && is_helms_to_delete(&found.metadata)
+            {
+                unmarked.push((part.resource.clone(), found.metadata));
+            }
         }
         // The mark on the KubeFedConfig ends the takeover.
         unmarked.sort_by_key(|(resource, _)| *resource == kinds::CONFIG);
@@ -143,153 +99,133 @@ impl Takeover {
             Some(release) => release.latest(host).await?,
             None => None,
         };
-        let outlives = |object: &Partial| {
-            // A chart that wraps KubeFed's may hold anything else: members' credentials, namespaces, federated objects.
-            !object.metadata.name.contains("kubefed")
-                || (object.kind == kinds::SECRET.kind
-                    && object.metadata.name != WEBHOOK_CERTIFICATE)
-                || object.kind == kinds::NAMESPACE.kind
-                || object.kind.starts_with("Federated")
-                || object.kind == kinds::CRD.kind
-                || object.api_version.contains(".kubefed.io/")
-                || parts.iter().any(|part| {
-                    part.resource.kind == object.kind && part.key.name == object.metadata.name
-                })
-        };
         Ok(Some(Self {
             kubefed,
-            release,
-            recorded: revision.is_some(),
-            trimmed: revision.and_then(|revision| revision.without(outlives)),
+            release: revision.as_ref().and(release),
+            trimmed: revision
+                .and_then(|revision| revision.without(|object| outlives(object, &parts))),
             unmarked,
             dormant: dormant_annotations(host, installation, stored).await?,
         }))
     }
 
-    pub fn preview(&self, ui: &Ui) -> Result<()> {
-        ui.result("A takeover keeps every stored object and setting, and writes to no member.")?;
-        if let (Some(release), Some(_)) = (&self.release, &self.trimmed) {
-            ui.result(format_args!(
-                "Helm release {} would give up the settings, types and RBAC",
-                release.name
-            ))?;
+    pub fn report(&self) -> TakeoverReport {
+        let mut actions = Vec::new();
+        if let Some((release, _)) = self.untrimmed() {
+            actions.push(TakeoverAction::TrimRelease(release.name.clone()));
         }
         for (resource, webhook) in &self.kubefed.webhooks {
-            ui.result(format_args!(
-                "{} {} would be deleted",
-                resource.kind, webhook.name
-            ))?;
+            actions.push(TakeoverAction::DeleteWebhook(PartName::new(
+                resource,
+                &webhook.name,
+            )));
         }
         if let Some(controller) = &self.kubefed.controller {
-            ui.result(format_args!(
-                "Deployment {} would be scaled to 0",
-                controller.name
-            ))?;
+            actions.push(TakeoverAction::StopController(controller.name.clone()));
         }
-        self.warn_of_dormant_annotations(ui)
+        TakeoverReport {
+            actions,
+            release: self.release.clone(),
+            dormant: self.dormant.clone(),
+        }
+    }
+
+    fn untrimmed(&self) -> Option<(&Release, &Revision)> {
+        self.release.as_ref().zip(self.trimmed.as_ref())
     }
 
     /// The record goes first, so that `helm uninstall` is safe however early this is cut short. The webhooks go
     /// before any setting is written, since they refuse every write once their Pod is gone.
-    pub async fn stop_kubefed(&self, host: &Cluster, ui: &Ui) -> Result<()> {
-        if let (Some(release), Some(trimmed)) = (&self.release, &self.trimmed) {
-            trimmed
-                .store()
-                .await
-                .context("cannot update Helm's record of the release; nothing was changed")?;
-            ui.result(format_args!(
-                "Helm release {} gave up the settings, types and RBAC",
-                release.name
-            ))?;
+    pub async fn stop_kubefed(
+        &self,
+        host: &Cluster,
+        on_done: &(dyn Fn(TakeoverAction) -> Result<()> + Sync),
+    ) -> Result<()> {
+        if let Some((release, trimmed)) = self.untrimmed() {
+            let stored = trimmed.store().await;
+            stored.context("cannot update Helm's record of the release; nothing was changed")?;
+            on_done(TakeoverAction::TrimRelease(release.name.clone()))?;
         }
         for (resource, webhook) in &self.kubefed.webhooks {
             host.api(resource, None).delete(webhook).await?;
-            ui.result(format_args!("{} {} deleted", resource.kind, webhook.name))?;
+            on_done(TakeoverAction::DeleteWebhook(PartName::new(
+                resource,
+                &webhook.name,
+            )))?;
         }
         if let Some(controller) = &self.kubefed.controller {
             let deployments = host.api(&kinds::DEPLOYMENT, controller.namespace.as_str());
+            let stop = json!({"spec": {"replicas": 0}});
             deployments
-                .merge::<Ignored>(&controller.name, &json!({"spec": {"replicas": 0}}))
+                .merge::<Ignored>(&controller.name, &stop)
                 .await?;
-            ui.result(format_args!("Deployment {} scaled to 0", controller.name))?;
+            on_done(TakeoverAction::StopController(controller.name.clone()))?;
         }
         Ok(())
     }
 
     /// Marks the objects that we go on using: `helm upgrade` and `helm rollback` do look at live objects.
-    pub async fn finish(&self, host: &Cluster, ui: &Ui) -> Result<()> {
+    pub async fn finish(&self, host: &Cluster) -> Result<()> {
         let keep = json!({"metadata": {"annotations": {names::HELM_RESOURCE_POLICY: "keep"}}});
         for (resource, object) in &self.unmarked {
             host.api(resource, object.namespace.as_str())
                 .merge::<Ignored>(&object.name, &keep)
                 .await?;
         }
-        self.warn_of_dormant_annotations(ui)
+        Ok(())
     }
+}
 
-    pub fn advise(&self, ui: &Ui) {
-        ui.note("Once the controller runs, check the fleet with `kubefedctl status` and `kubefedctl audit`.");
-        match &self.release {
-            Some(Release { name, namespace }) if self.recorded => {
-                ui.note(format_args!("Then remove what is left of KubeFed: helm uninstall {name} --namespace {namespace}"));
-            }
-            _ => ui.warn(format_args!(
-                "no Secret holds Helm's record of this KubeFed, so the tool that installed it may still delete the settings, types and RBAC; \
-                 remove the Deployments {OLD_CONTROLLER} and kubefed-admission-webhook by hand instead"
-            )),
-        }
-    }
+fn is_helms_to_delete(object: &Meta) -> bool {
+    Release::of(object).is_some() && object.annotation(names::HELM_RESOURCE_POLICY) != Some("keep")
+}
 
-    fn warn_of_dormant_annotations(&self, ui: &Ui) -> Result<()> {
-        if !self.dormant.is_empty() {
-            ui.result("KubeFed dropped these template annotations. They reach the copies at each object's next edit:")?;
-        }
-        self.dormant
+/// Whether an object of the release must stay when that goes. A chart that wraps KubeFed's may hold anything else:
+/// members' credentials, namespaces, federated objects.
+fn outlives(object: &Partial, parts: &[Part]) -> bool {
+    let kind = &object.kind;
+    let name = &object.metadata.name;
+    !name.contains("kubefed")
+        || (*kind == kinds::SECRET.kind && name != WEBHOOK_CERTIFICATE)
+        || *kind == kinds::NAMESPACE.kind
+        || *kind == kinds::CRD.kind
+        || kind.starts_with("Federated")
+        || object.api_version.contains(".kubefed.io/")
+        || parts
             .iter()
-            .try_for_each(|line| ui.result(format_args!("  {line}")))
-    }
+            .any(|part| part.resource.kind == *kind && part.key.name == *name)
 }
 
 async fn dormant_annotations(
     host: &Cluster,
     installation: &Installation,
     stored: &Stored,
-) -> Result<Vec<String>> {
+) -> Result<Vec<DormantAnnotations>> {
     let confinement =
         (installation.scope == Scope::Namespaced).then_some(installation.namespace.as_str());
-    let mut lines = Vec::new();
-    for (kind, _) in stored
-        .types
-        .iter()
-        .filter(|(kind, _)| kind.federated.namespaced || confinement.is_none())
-    {
-        for object in host
-            .api(&kind.federated, confinement)
-            .list_served::<FederatedObject>()
-            .await?
-        {
-            let template = object
-                .read_spec()
-                .ok()
-                .and_then(|spec| spec.template)
-                .unwrap_or_default();
-            let annotations = template
-                .get("metadata")
-                .and_then(|metadata| metadata["annotations"].as_object());
-            let keys: Vec<&str> = annotations
-                .into_iter()
-                .flatten()
-                .map(|(key, _)| key.as_str())
-                .collect();
-            if !keys.is_empty() {
-                lines.push(format!(
-                    "{} {}: {}",
-                    kind.federated.kind,
-                    object.metadata.key(),
-                    keys.join(", ")
-                ));
+    let mut dormant = Vec::new();
+    for (kind, _) in &stored.types {
+        if confinement.is_some() && !kind.federated.namespaced {
+            continue;
+        }
+        let api = host.api(&kind.federated, confinement);
+        for object in api.list_served::<FederatedObject>().await? {
+            if let Some(keys) = template_annotations(&object)
+                && !keys.is_empty()
+            {
+                dormant.push(DormantAnnotations {
+                    kind: kind.federated.kind.to_string(),
+                    object: object.metadata.key().to_string(),
+                    keys,
+                });
             }
         }
     }
-    Ok(lines)
+    Ok(dormant)
+}
+
+fn template_annotations(object: &FederatedObject) -> Option<Vec<String>> {
+    let template = object.read_spec().ok()?.template?;
+    let annotations = template.get("metadata")?.get("annotations")?.as_object()?;
+    Some(annotations.keys().cloned().collect())
 }

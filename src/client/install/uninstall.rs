@@ -1,250 +1,239 @@
-//! `uninstall`: removes the control plane, and leaves every copy running.
+//! Removing the control plane, while every copy goes on running.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
     fence::{Fence, Purpose},
-    inventory::{Found, Inventory, is_within_reach},
+    inventory::{Found, Inventory},
+    kubefed::KubeFed,
+    part::PartName,
     stored::Stored,
-    takeover::KubeFed,
 };
 use crate::{
     api::{Meta, Partial, Resource, kinds, names},
-    client::{Session, waiting::wait_until},
+    client::{Session, waiting::until},
     cluster::{Cluster, Ignored},
 };
 
 const FINALIZERS: [&str; 2] = [names::SYNC_FINALIZER, names::TYPE_CONFIG_FINALIZER];
-const DELETION_TIMEOUT: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(300);
 const CONCURRENT_WRITES: usize = 16;
 
-/// Remove the control plane from the host, and leave every copy running
-///
-/// Deletes the federated objects, policies, members' credentials, CRDs, RBAC and the controller's
-/// Deployment. It writes to no member, and keeps the control plane's namespace.
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  # See what would go
-  kubefedctl uninstall --dry-run
-
-  # In a script
-  kubefedctl uninstall --yes")]
-pub struct Uninstall {
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
+#[derive(Debug, Serialize)]
+pub struct UninstallReport {
+    pub place: Place,
+    pub outcome: UninstallOutcome,
 }
 
-/// One run of the command.
-struct Removal<'a> {
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum UninstallOutcome {
+    NotInstalled,
+    /// These would be deleted.
+    Rehearsed(Vec<PartName>, Consequence),
+    Removed,
+}
+
+/// Where a control plane is.
+#[derive(Debug, Serialize)]
+pub struct Place {
+    pub host: String,
+    pub namespace: String,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "namespace {:?} of cluster {:?}",
+            self.namespace, self.host
+        )
+    }
+}
+
+/// What becomes of the federated objects.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Consequence {
+    pub federated_objects: usize,
+    /// The namespace of a control plane that shares the CRDs, so that they and the objects stay.
+    pub shared_with: Option<String>,
+}
+
+impl fmt::Display for Consequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = self.federated_objects;
+        match &self.shared_with {
+            Some(namespace) => write!(
+                f,
+                "The CRDs and {count} federated object(s) stay, since the control plane in namespace {namespace:?} shares the CRDs."
+            ),
+            None => write!(
+                f,
+                "{count} federated object(s), and all policies and DNS records, go from the host; their copies stay."
+            ),
+        }
+    }
+}
+
+type OnDeleted<'a> = &'a (dyn Fn(PartName) -> Result<()> + Sync);
+
+/// The merge patch of an object's metadata, if it needs one.
+type MetadataEdit = fn(&Meta) -> Option<Value>;
+
+/// All that an uninstall has read before its first write.
+struct Uninstall<'a> {
     session: &'a Session,
     host: Cluster,
     stored: Stored,
     inventory: Inventory,
+    on_deleted: OnDeleted<'a>,
 }
 
-impl Uninstall {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        let (ui, namespace) = (&session.ui, session.system_namespace());
-        let host = session.host().await?;
-        let place = format!("namespace {namespace:?} of cluster {:?}", host.name());
-        let stored = Stored::read(&host, namespace).await?;
-        if let (None, Some(other)) = (&stored.config, stored.neighbours.first()) {
-            let there = &other.metadata.namespace;
-            bail!(
-                "there is no control plane in {place}, but one in {there:?}; check --kubefed-namespace"
-            );
-        }
-        ensure!(
-            !KubeFed::find(&host, namespace, stored.scope())
-                .await?
-                .is_at_work(),
-            "KubeFed itself runs in {place}; run `kubefedctl init --take-over` first"
+/// Deletes all that the host has of the control plane, but for its namespace. With `yes`, it does not ask.
+pub async fn uninstall(
+    session: &Session,
+    yes: bool,
+    on_deleted: OnDeleted<'_>,
+) -> Result<UninstallReport> {
+    let namespace = session.system_namespace();
+    let host = session.host().await?;
+    let place = Place {
+        host: host.name().to_owned(),
+        namespace: namespace.to_owned(),
+    };
+    let stored = Stored::read(&host, namespace).await?;
+    if stored.config.is_none()
+        && let Some(other) = stored.neighbours.first()
+    {
+        let there = &other.metadata.namespace;
+        bail!(
+            "there is no control plane in {place}, but one in {there:?}; check --kubefed-namespace"
         );
-        let inventory = Inventory::take(&host, namespace, &stored).await?;
-        if inventory.stages.iter().all(Vec::is_empty) {
-            return ui.result(format_args!("There is no control plane in {place}."));
-        }
-
-        let removal = Removal {
-            session,
-            host,
-            stored,
-            inventory,
-        };
-        let consequence = removal.describe().await?;
-        removal.rehearse().await.context("nothing was changed")?;
-        if session.options.dry_run {
-            removal
-                .found()
-                .try_for_each(|found| ui.result(format_args!("{found} would be deleted")))?;
-            ui.note(format_args!("{consequence} Dry run: nothing was changed."));
-            return Ok(());
-        }
-        ui.confirm(
-            &format!("{consequence} Remove the control plane in {place}?"),
-            self.yes,
-        )?;
-        removal
-            .behind_fence()
-            .await
-            .context("the removal is incomplete; mend this and run the command again")?;
-        ui.result(format_args!(
-            "The control plane in {place} is removed. The copies keep running, and the namespace stays."
-        ))
     }
+    let kubefed = KubeFed::find(&host, namespace, stored.scope()).await?;
+    ensure!(
+        !kubefed.is_at_work(),
+        "KubeFed itself runs in {place}; run `kubefedctl init --take-over` first"
+    );
+    let inventory = Inventory::take(&host, &stored).await?;
+    let uninstall = Uninstall {
+        session,
+        host,
+        stored,
+        inventory,
+        on_deleted,
+    };
+    let outcome = uninstall.run(&place, yes).await?;
+    Ok(UninstallReport { place, outcome })
 }
 
-impl Removal<'_> {
-    fn found(&self) -> impl Iterator<Item = &Found> {
-        self.inventory.stages.iter().flatten()
-    }
-
-    /// Warns of what stays behind, and returns what becomes of the federated objects.
-    async fn describe(&self) -> Result<String> {
-        let ui = &self.session.ui;
+impl Uninstall<'_> {
+    async fn run(&self, place: &Place, yes: bool) -> Result<UninstallOutcome> {
+        let all: Vec<_> = self.inventory.stages.iter().flatten().collect();
+        if all.is_empty() {
+            return Ok(UninstallOutcome::NotInstalled);
+        }
         if !self.inventory.members.is_empty() {
-            ui.warn(format_args!(
+            self.session.warn(format_args!(
                 "these members keep the account that `join` made, unless you run `kubefedctl unjoin` first: {}",
                 self.inventory.members.join(", ")
             ));
         }
-        let mut count = 0;
-        for resource in &self.inventory.federated {
-            count += self.objects(resource).await?.len();
+        let consequence = self.consequence().await?;
+        for found in &all {
+            let api = found.api(&self.host).dry_run(true);
+            api.delete(&found.metadata)
+                .await
+                .context("nothing was changed")?;
         }
-        Ok(match self.stored.neighbours.first() {
-            Some(other) => format!(
-                "The CRDs and {count} federated object(s) stay, since the control plane in namespace {:?} shares the CRDs.",
-                other.metadata.namespace
-            ),
-            None => format!(
-                "{count} federated object(s), and all policies and DNS records, go from the host; their copies stay."
-            ),
-        })
+        if self.session.options.dry_run {
+            let names = all.into_iter().map(Found::name).collect();
+            return Ok(UninstallOutcome::Rehearsed(names, consequence));
+        }
+        let question = format!("{consequence} Remove the control plane in {place}?");
+        self.session.confirm(&question, yes)?;
+        let removed = self.behind_fence().await;
+        removed.context("the removal is incomplete; mend this and run the command again")?;
+        Ok(UninstallOutcome::Removed)
     }
 
-    /// Has the server check that each deletion is allowed.
-    async fn rehearse(&self) -> Result<()> {
-        for found in self.found() {
-            let api = self
-                .host
-                .api(&found.resource, found.metadata.namespace.as_str());
-            api.dry_run(true).delete(&found.metadata).await?;
+    async fn consequence(&self) -> Result<Consequence> {
+        let mut federated_objects = 0;
+        for resource in &self.inventory.federated {
+            federated_objects += self.objects(resource).await?.len();
         }
-        Ok(())
+        let neighbour = self.stored.neighbours.first();
+        Ok(Consequence {
+            federated_objects,
+            shared_with: neighbour.map(|other| other.metadata.namespace.clone()),
+        })
     }
 
     /// A controller would answer the deletion of a federated object by deleting its copies.
     async fn behind_fence(&self) -> Result<()> {
-        let (namespace, lock) = (self.session.system_namespace(), self.stored.lock());
-
-        let home: Option<Partial> = self
-            .host
-            .api(&kinds::NAMESPACE, None)
-            .get(namespace)
-            .await?;
+        let namespace = &self.stored.namespace;
+        let namespaces = self.host.api(&kinds::NAMESPACE, None);
+        let home: Option<Partial> = namespaces.get(namespace).await?;
         if home.is_none_or(|home| home.metadata.is_terminating()) {
             // The lock goes with its namespace, and nobody can make another.
             return self.remove().await;
         }
-        let fence = Fence::raise(&self.host, &lock, namespace, Purpose::Uninstall).await?;
+        let lock = self.stored.lock();
+        let (fence, ousted) =
+            Fence::raise(&self.host, &lock, namespace, Purpose::Uninstall).await?;
         let work = async {
-            fence.outwait(&self.session.ui).await;
+            ousted.outwait(self.session).await;
             self.remove().await
         };
-        let done = tokio::select! {
-            done = work => done,
-            Err(lost) = fence.hold() => return Err(lost),
-        };
-        done.and(fence.remove().await)
+        fence.hold_and_remove(work).await
     }
 
     async fn remove(&self) -> Result<()> {
-        for resource in self.inventory.federated.iter().chain([&kinds::TYPE_CONFIG]) {
-            self.release(resource).await?;
+        for resource in &self.inventory.federated {
+            self.edit_all(resource, without_our_finalizers).await?;
         }
+        self.edit_all(&kinds::TYPE_CONFIG, without_our_finalizers)
+            .await?;
         if self.stored.neighbours.is_empty() {
-            self.keep_published_names().await?;
+            self.edit_all(&kinds::EXTERNAL_DNS_ENDPOINT, without_our_owners)
+                .await?;
         }
         for stage in &self.inventory.stages {
             for found in stage {
-                self.host
-                    .api(&found.resource, found.metadata.namespace.as_str())
-                    .delete(&found.metadata)
-                    .await?;
+                found.api(&self.host).delete(&found.metadata).await?;
             }
             for found in stage {
                 self.wait_until_gone(found).await?;
-                self.session.ui.result(format_args!("{found} deleted"))?;
+                (self.on_deleted)(found.name())?;
             }
         }
         Ok(())
     }
 
     async fn objects(&self, resource: &Resource) -> Result<Vec<Meta>> {
-        let all = self
-            .host
-            .api(resource, None)
-            .metadata_only()
+        let api = self.host.api(resource, None).metadata_only();
+        let all = api
             .list_served::<Partial>()
             .await?
-            .into_iter();
-        let within_reach =
-            |object: &Meta| is_within_reach(object, self.session.system_namespace(), &self.stored);
-        Ok(all
-            .map(|object| object.metadata)
-            .filter(within_reach)
-            .collect())
+            .into_iter()
+            .map(|object| object.metadata);
+        Ok(all.filter(|object| self.stored.reaches(object)).collect())
     }
 
-    /// Takes our finalizers off the objects of a type. Without them, even a controller leaves the copies alone.
-    async fn release(&self, resource: &Resource) -> Result<()> {
-        self.edit_all(resource, |object| {
-            let others: Vec<_> = object
-                .finalizers
-                .iter()
-                .filter(|held| !FINALIZERS.contains(&held.as_str()))
-                .collect();
-            (others.len() < object.finalizers.len()).then(|| json!({"finalizers": others}))
-        })
-        .await
-    }
-
-    /// Keeps external-dns's objects from being collected with the DNS records that own them.
-    async fn keep_published_names(&self) -> Result<()> {
-        let ours = kinds::DNS_ENDPOINT.api_version();
-        self.edit_all(&kinds::EXTERNAL_DNS_ENDPOINT, |object| {
-            let others: Vec<_> = object
-                .owner_references
-                .iter()
-                .filter(|owner| owner.api_version != ours)
-                .collect();
-            (others.len() < object.owner_references.len())
-                .then(|| json!({"ownerReferences": others}))
-        })
-        .await
-    }
-
-    /// Merges `edit` into the metadata of each object, until none needs it.
-    async fn edit_all(
-        &self,
-        resource: &Resource,
-        edit: impl Fn(&Meta) -> Option<serde_json::Value>,
-    ) -> Result<()> {
-        let deadline = Instant::now() + self.session.timeout_or(DELETION_TIMEOUT);
+    /// Edits each object of a type, until a fresh look finds none that needs it.
+    async fn edit_all(&self, resource: &Resource, edit: MetadataEdit) -> Result<()> {
+        let deadline = Instant::now() + self.session.timeout_or(PATIENCE);
         loop {
-            let objects = self.objects(resource).await?;
-            let edits: Vec<_> = objects
-                .iter()
-                .filter_map(|object| Some((object, edit(object)?)))
-                .collect();
-            if edits.is_empty() {
+            let mut objects = self.objects(resource).await?;
+            objects.retain(|object| edit(object).is_some());
+            if objects.is_empty() {
                 return Ok(());
             }
             ensure!(
@@ -253,69 +242,81 @@ impl Removal<'_> {
             );
             let progress = self
                 .session
-                .ui
-                .progress(&format!("Releasing {resource}"), Some(edits.len() as u64));
-            let writes = stream::iter(edits).map(|(object, mut metadata)| async move {
-                metadata["resourceVersion"] = json!(object.resource_version);
-                let api = self
-                    .host
-                    .api(resource, object.namespace.as_str())
-                    .metadata_only();
-                match api
-                    .merge::<Ignored>(&object.name, &json!({"metadata": metadata}))
-                    .await
-                {
-                    Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error),
-                    _ => Ok(()),
-                }
-            });
-            writes
-                .buffer_unordered(CONCURRENT_WRITES)
-                .inspect(|_| progress.inc(1))
-                .try_collect::<()>()
-                .await?;
+                .progress(&format!("Releasing {resource}"), Some(objects.len() as u64));
+            let mut writes = stream::iter(objects)
+                .map(|object| self.edit_one(resource, object, edit))
+                .buffer_unordered(CONCURRENT_WRITES);
+            while writes.try_next().await?.is_some() {
+                progress.advance(1);
+            }
+        }
+    }
+
+    /// An object that has changed since it was listed is left for the next look.
+    async fn edit_one(&self, resource: &Resource, object: Meta, edit: MetadataEdit) -> Result<()> {
+        let mut metadata = edit(&object).unwrap_or_default();
+        metadata["resourceVersion"] = json!(object.resource_version);
+        let api = self
+            .host
+            .api(resource, object.namespace.as_str())
+            .metadata_only();
+        match api
+            .merge::<Ignored>(&object.name, &json!({"metadata": metadata}))
+            .await
+        {
+            Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
         }
     }
 
     async fn wait_until_gone(&self, found: &Found) -> Result<()> {
-        let _progress = self.session.ui.progress(&format!("Deleting {found}"), None);
-        let api = self
-            .host
-            .api(&found.resource, found.metadata.namespace.as_str())
-            .metadata_only();
-        let is_gone = async || {
-            Ok(api
-                .get::<Partial>(&found.metadata.name)
-                .await?
-                .is_none_or(|now| now.metadata.uid != found.metadata.uid))
+        let name = found.name();
+        let _progress = self.session.progress(&format!("Deleting {name}"), None);
+        let api = found.api(&self.host).metadata_only();
+        let is_gone = || async {
+            let live = api.get::<Partial>(&found.metadata.name).await?;
+            Ok(live.is_none_or(|live| live.metadata.uid != found.metadata.uid))
         };
-        if !wait_until(self.session.timeout_or(DELETION_TIMEOUT), is_gone).await? {
-            bail!(
-                "{found} is still being deleted{}",
-                self.holder_of(found).await?.unwrap_or_default()
-            );
+        if until(self.session.timeout_or(PATIENCE), is_gone).await? {
+            return Ok(());
         }
-        Ok(())
+        match self.held_object(found).await? {
+            Some(held) => bail!(
+                "{name} is still being deleted: {} waits for the finalizer {}",
+                held.key(),
+                held.finalizers.join(", ")
+            ),
+            None => bail!("{name} is still being deleted"),
+        }
     }
 
-    /// Names a finalizer that holds up an object, or the objects of a CRD. Only its owner may remove it.
-    async fn holder_of(&self, found: &Found) -> Result<Option<String>> {
-        let defined = self
-            .inventory
-            .federated
+    /// The object itself, or one of a CRD's, if a finalizer holds it up. Only its owner may remove that.
+    async fn held_object(&self, found: &Found) -> Result<Option<Meta>> {
+        let types = &self.inventory.federated;
+        let objects = match types
             .iter()
-            .find(|resource| resource.to_string() == found.metadata.name);
-        let held = match defined {
-            Some(resource) => self.objects(resource).await?,
+            .find(|resource| resource.to_string() == found.metadata.name)
+        {
+            Some(defined) => self.objects(defined).await?,
             None => vec![found.metadata.clone()],
         };
-        let held = held.iter().find(|object| !object.finalizers.is_empty());
-        Ok(held.map(|object| {
-            format!(
-                ": {} waits for the finalizer {}",
-                object.key(),
-                object.finalizers.join(", ")
-            )
-        }))
+        Ok(objects
+            .into_iter()
+            .find(|object| !object.finalizers.is_empty()))
     }
+}
+
+/// Without them, even a controller leaves the copies alone.
+fn without_our_finalizers(object: &Meta) -> Option<Value> {
+    let mut others = object.finalizers.clone();
+    others.retain(|finalizer| !FINALIZERS.contains(&finalizer.as_str()));
+    (others.len() < object.finalizers.len()).then(|| json!({"finalizers": others}))
+}
+
+/// Keeps external-dns's objects from being collected with the DNS records that own them.
+fn without_our_owners(object: &Meta) -> Option<Value> {
+    let ours = kinds::DNS_ENDPOINT.api_version();
+    let mut others = object.owner_references.clone();
+    others.retain(|owner| owner.api_version != ours);
+    (others.len() < object.owner_references.len()).then(|| json!({"ownerReferences": others}))
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::{core::v1::Secret, rbac::v1::Subject};
-use md5::{Digest, Md5};
+
 use serde_json::{Value, json};
 
 use super::changes::{Change, Release, Slot};
@@ -15,9 +15,9 @@ use crate::{
         decode,
         duration::GoDuration,
         kinds,
-        selector::is_dns_subdomain,
         token::{Binding, Reference},
     },
+    client::waiting::until_some,
     cluster::{Cluster, credentials},
 };
 
@@ -31,6 +31,7 @@ const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 pub const TOKEN_OWNER: &str = "kubernetes.io/service-account.name";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
+/// One control plane's ServiceAccount in one member, whether or not it exists yet.
 pub struct Account {
     pub member: Cluster,
     pub namespace: String,
@@ -93,7 +94,7 @@ impl Account {
         };
         let (role, binding) = match reach {
             Reach::Namespace => (kinds::ROLE, kinds::ROLE_BINDING),
-            _ => (kinds::CLUSTER_ROLE, kinds::CLUSTER_ROLE_BINDING),
+            Reach::Cluster | Reach::Health => (kinds::CLUSTER_ROLE, kinds::CLUSTER_ROLE_BINDING),
         };
         Ok(Grant {
             role: self.slot(&role, &name).await?,
@@ -109,12 +110,8 @@ impl Account {
             .metadata_only();
         let mut tokens = Vec::new();
         for kind in [TOKEN_TYPE, ANCHOR_TYPE] {
-            for secret in secrets
-                .clone()
-                .with_fields(&format!("type={kind}"))
-                .list::<Partial>()
-                .await?
-            {
+            let of_type = secrets.clone().with_fields(&format!("type={kind}"));
+            for secret in of_type.list::<Partial>().await? {
                 if secret.metadata.annotation(TOKEN_OWNER) == Some(&self.name) {
                     tokens.push(self.slot(&kinds::SECRET, &secret.metadata.name).await?);
                 }
@@ -131,15 +128,17 @@ impl Account {
         runs_out: bool,
         scope: Scope,
     ) -> Result<Vec<Change>> {
+        let account_fields = json!({
+            "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
+            "automountServiceAccountToken": false,
+        });
+        let token_fields = json!({
+            "metadata": {"annotations": {TOKEN_OWNER: self.name}},
+            "type": secret_type(runs_out),
+        });
         let mut changes = vec![
-            self.claim(
-                service_account,
-                json!({
-                    "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
-                    "automountServiceAccountToken": false,
-                }),
-            ),
-            self.claim(token, json!({"metadata": {"annotations": {TOKEN_OWNER: self.name}}, "type": secret_type(runs_out)})),
+            self.claim(service_account, account_fields),
+            self.claim(token, token_fields),
         ];
         for &reach in Reach::needed_for(scope) {
             let Grant { role, binding } = self.grant(reach).await?;
@@ -147,7 +146,7 @@ impl Account {
                 json!({"apiGroup": RBAC, "kind": role.resource.kind, "name": role.metadata.name});
             let mut subjects = self.namesakes(&binding)?;
             subjects.push(self.subject());
-            subjects.sort_by(|a, b| a.namespace.cmp(&b.namespace));
+            subjects.sort_by_key(|subject| subject.namespace.clone());
             changes.push(self.claim(role, json!({"rules": reach.rules()})));
             changes.push(self.claim(binding, json!({"roleRef": role_ref, "subjects": subjects})));
         }
@@ -155,11 +154,10 @@ impl Account {
     }
 
     fn subject(&self) -> Subject {
-        let (name, namespace) = (self.name.clone(), Some(self.namespace.clone()));
         Subject {
             kind: kinds::SERVICE_ACCOUNT.kind.into(),
-            name,
-            namespace,
+            name: self.name.clone(),
+            namespace: Some(self.namespace.clone()),
             api_group: None,
         }
     }
@@ -210,14 +208,13 @@ impl Account {
     /// How this control plane stops relying on an object; `None` if it never did.
     pub fn release(&self, slot: Slot) -> Option<Release> {
         let mut holders = self.holders(&slot);
-        let held = holders.remove(&self.holder);
-        held.then(|| {
-            if holders.is_empty() {
-                Release::Delete(slot)
-            } else {
-                Release::Leave(slot, signed_by(holders))
-            }
-        })
+        if !holders.remove(&self.holder) {
+            None
+        } else if holders.is_empty() {
+            Some(Release::Delete(slot))
+        } else {
+            Some(Release::Leave(slot, signed_by(holders)))
+        }
     }
 
     /// The releases of the whole account, in an order that takes away access first.
@@ -229,11 +226,8 @@ impl Account {
             let Grant { role, binding } = self.grant(reach).await?;
             let namesakes = self.namesakes(&binding)?;
             if namesakes.is_empty() {
-                releases.extend(
-                    [binding, role]
-                        .into_iter()
-                        .filter_map(|slot| self.release(slot)),
-                );
+                releases.extend(self.release(binding));
+                releases.extend(self.release(role));
                 continue;
             }
             // Another control plane's account is bound too, so ours alone is taken out.
@@ -251,12 +245,9 @@ impl Account {
                 releases.push(Release::Leave(slot, patch));
             }
         }
-        releases.extend(
-            self.tokens()
-                .await?
-                .into_iter()
-                .filter_map(|token| self.release(token)),
-        );
+        for token in self.tokens().await? {
+            releases.extend(self.release(token));
+        }
         releases.extend(service_account);
         Ok(releases)
     }
@@ -281,11 +272,9 @@ impl Account {
     /// Waits for the member's token controller to fill a Secret.
     pub async fn await_token(&self, secret: &Meta, patience: Duration) -> Result<Secret> {
         let secrets = self.member.api(&kinds::SECRET, self.namespace.as_str());
-        let filled = super::poll(patience, async || {
-            Ok(secrets
-                .get::<Secret>(&secret.name)
-                .await?
-                .filter(|secret| credentials::token(secret).is_some()))
+        let filled = until_some(patience, || async {
+            let stored = secrets.get::<Secret>(&secret.name).await?;
+            Ok(stored.filter(|stored| credentials::token(stored).is_some()))
         });
         match filled.await? {
             Some(secret) => Ok(secret),
@@ -305,40 +294,4 @@ pub fn secret_type(runs_out: bool) -> &'static str {
 
 fn signed_by(holders: BTreeSet<String>) -> Value {
     json!({"metadata": {"annotations": {HOLDERS: Vec::from_iter(holders).join(",")}}})
-}
-
-/// `text` itself if it can be part of an object's name; else one that can, the same each time.
-pub fn valid_name(text: &str) -> String {
-    const READABLE: usize = 40;
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    if text.len() <= 180 && is_dns_subdomain(text) {
-        return text.to_owned();
-    }
-    let lower = text.to_lowercase();
-    let words = lower
-        .split(|c| !plain(c))
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-");
-    // The end of an ARN says more than its start. The digest keeps two such names apart.
-    let digest: String = Md5::digest(text)
-        .iter()
-        .take(4)
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    format!(
-        "{}-{digest}",
-        &words[words.len().saturating_sub(READABLE)..]
-    )
-    .trim_start_matches('-')
-    .to_owned()
-}
-
-/// `stem` with a random ending, as the server makes from a `generateName`.
-pub fn fresh_name(stem: &str) -> String {
-    let ending = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz2456789"))
-        .flatten()
-        .take(5)
-        .map(char::from);
-    format!("{stem}-{}", String::from_iter(ending))
 }

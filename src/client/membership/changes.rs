@@ -1,8 +1,11 @@
 //! Writes that are planned first, can be tried as a dry run, and can be undone.
 
+use std::fmt;
+
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
+use super::step::{Step, Target};
 use crate::{
     api::{Meta, Partial, Resource, decode},
     cluster::{Api, Cluster, Error, Ignored},
@@ -42,6 +45,13 @@ impl Slot {
             .api(&self.resource, self.metadata.namespace.as_str())
     }
 
+    pub fn target(&self) -> Target {
+        Target {
+            cluster: Some(self.cluster.name().to_owned()),
+            ..Target::new(&self.resource, &self.metadata)
+        }
+    }
+
     /// A top-level field of the live object, or null.
     pub fn field(&self, name: &str) -> &Value {
         self.live
@@ -56,18 +66,13 @@ impl Slot {
     }
 }
 
-impl std::fmt::Display for Slot {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{} {} in cluster {:?}",
-            self.resource.kind,
-            self.metadata.key(),
-            self.cluster.name()
-        )
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.target().fmt(f)
     }
 }
 
+/// The fields that an object is to have.
 #[derive(Clone)]
 pub struct Change {
     pub slot: Slot,
@@ -87,11 +92,12 @@ impl Change {
         )
     }
 
-    /// `create` or `update`; `None` if the object is already as wanted.
-    pub fn verb(&self) -> Option<&'static str> {
+    /// `None` if the object is already as wanted.
+    pub fn step(&self) -> Option<Step> {
         match &self.slot.live {
-            None => Some("create"),
-            Some(live) => (merged(live.clone(), &self.fields) != *live).then_some("update"),
+            None => Some(Step::Create(self.slot.target())),
+            Some(live) if merged(live.clone(), &self.fields) == *live => None,
+            Some(_) => Some(Step::Update(self.slot.target())),
         }
     }
 
@@ -114,7 +120,7 @@ impl Change {
     }
 
     async fn send(&self, api: Api) -> Result<(), Error> {
-        if self.verb().is_none() {
+        if self.step().is_none() {
             return Ok(());
         }
         if self.needs_recreating() {
@@ -129,8 +135,11 @@ impl Change {
     }
 
     async fn undo(&self) -> Result<()> {
-        let (api, name) = (self.slot.api(), &self.slot.metadata.name);
-        if let Some(before) = self.slot.live.as_ref().filter(|_| !self.needs_recreating()) {
+        let api = self.slot.api();
+        let name = &self.slot.metadata.name;
+        if let Some(before) = &self.slot.live
+            && !self.needs_recreating()
+        {
             api.merge::<Ignored>(name, &inverse(&self.fields, before))
                 .await?;
             return Ok(());
@@ -139,11 +148,8 @@ impl Change {
             api.delete(&made.metadata).await?;
         }
         if let Some(before) = self.slot.live.clone() {
-            api.create::<Ignored>(&merged(
-                before,
-                &json!({"metadata": {"resourceVersion": null, "uid": null}}),
-            ))
-            .await?;
+            let anew = json!({"metadata": {"resourceVersion": null, "uid": null}});
+            api.create::<Ignored>(&merged(before, &anew)).await?;
         }
         Ok(())
     }
@@ -157,31 +163,34 @@ pub enum Release {
 }
 
 impl Release {
-    pub async fn apply(&self, dry_run: bool) -> Result<()> {
+    pub fn step(&self) -> Step {
+        match self {
+            Self::Delete(slot) => Step::Delete(slot.target()),
+            Self::Leave(slot, _) => Step::Leave(slot.target()),
+        }
+    }
+
+    /// Has the server judge the write, and store nothing.
+    pub async fn rehearse(&self) -> Result<()> {
+        self.send(true).await
+    }
+
+    pub async fn apply(&self) -> Result<()> {
+        tracing::debug!("{}", self.step());
+        self.send(false).await
+    }
+
+    async fn send(&self, dry_run: bool) -> Result<()> {
+        let (Self::Delete(slot) | Self::Leave(slot, _)) = self;
+        let api = slot.api().dry_run(dry_run);
         let sent = match self {
-            Self::Delete(slot) => slot
-                .api()
-                .dry_run(dry_run)
-                .delete(&slot.metadata)
-                .await
-                .map(drop),
-            Self::Leave(slot, patch) => slot
-                .api()
-                .dry_run(dry_run)
+            Self::Delete(_) => api.delete(&slot.metadata).await.map(drop),
+            Self::Leave(_, patch) => api
                 .merge::<Ignored>(&slot.metadata.name, patch)
                 .await
                 .map(drop),
         };
-        sent.with_context(|| format!("cannot {self}"))
-    }
-}
-
-impl std::fmt::Display for Release {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Delete(slot) => write!(f, "delete {slot}"),
-            Self::Leave(slot, _) => write!(f, "leave {slot} to others who rely on it"),
-        }
+        sent.with_context(|| format!("cannot {}", self.step()))
     }
 }
 
@@ -191,20 +200,24 @@ pub struct Journal(Vec<Change>);
 
 impl Journal {
     pub async fn apply(&mut self, change: &Change) -> Result<()> {
-        let Some(verb) = change.verb() else {
+        let Some(step) = change.step() else {
             return Ok(());
         };
-        tracing::debug!("{verb} {}", change.slot);
+        tracing::debug!("{step}");
         // Noted first, since a write whose reply is lost may have happened.
         self.0.push(change.clone());
         let sent = change.send(change.slot.api()).await;
-        if sent
+        let was_refused = sent
             .as_ref()
-            .is_err_and(|error| matches!(error.code(), Some(400..500)))
-            && !change.needs_recreating()
-        {
+            .is_err_and(|error| matches!(error.code(), Some(400..500)));
+        if was_refused && !change.needs_recreating() {
             self.0.pop();
         }
+        let verb = if change.slot.live.is_none() {
+            "create"
+        } else {
+            "update"
+        };
         sent.with_context(|| format!("cannot {verb} {}", change.slot.resource.kind))
     }
 
@@ -218,11 +231,9 @@ impl Journal {
         while let Some(change) = self.0.pop() {
             tracing::debug!("undo the change to {}", change.slot);
             if let Err(error) = change.undo().await {
-                let earlier = self.0.iter().rev().map(|earlier| earlier.slot.to_string());
-                return [format!("{} ({error:#})", change.slot)]
-                    .into_iter()
-                    .chain(earlier)
-                    .collect();
+                let mut left = vec![format!("{} ({error:#})", change.slot)];
+                left.extend(self.0.iter().rev().map(|earlier| earlier.slot.to_string()));
+                return left;
             }
         }
         Vec::new()

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde_json::Value;
 
+use super::step::Target;
 use crate::{
     api::{Meta, ObjectKey, Partial, Resource, decode, names, type_config::FederatedType},
     client::Session,
@@ -18,6 +18,7 @@ use crate::{
 const PARALLEL_DELETES: usize = 8;
 const SWEEPS: usize = 5;
 
+/// The copies in one member, sorted into those that go with it and those that stay.
 pub struct Copies {
     member: Cluster,
     confinement: Option<String>,
@@ -42,11 +43,8 @@ impl Copies {
         name: &str,
         member: &Cluster,
     ) -> Result<Self> {
-        let confinement = session
-            .config(host)
-            .await?
-            .spec
-            .confinement(session.system_namespace());
+        let config = session.config(host).await?;
+        let confinement = config.spec.confinement(session.system_namespace());
         let mut types = session.federated_types(host).await?;
         types.retain(|kind| confinement.is_none() || kind.target.namespaced);
         let mut found = Vec::new();
@@ -54,7 +52,7 @@ impl Copies {
             found.extend(find(host, member, kind, confinement).await?);
         }
         // Workloads first, since what they use stays only if they do.
-        found.sort_by_key(|it| it.removal.depends_on_users());
+        found.sort_by_key(|found| found.removal.depends_on_users());
 
         let evidence_reader = EvidenceReader::new(host, session.system_namespace(), name, member);
         let mut unwanted = HashMap::<_, HashSet<_>>::new();
@@ -69,10 +67,8 @@ impl Copies {
         {
             let mut evidence = evidence_reader.evidence(kind, &removal, &copy).await?;
             if !evidence.users.is_empty() {
-                add_offspring(
-                    &mut going,
-                    &evidence_reader.users(&metadata.namespace).await?,
-                );
+                let users = evidence_reader.users(&metadata.namespace).await?;
+                add_offspring(&mut going, &users);
                 evidence.users.retain(|user| !going.contains(&user.uid));
             }
             match removal.fate(&evidence) {
@@ -104,10 +100,18 @@ impl Copies {
         })
     }
 
-    /// Those that are in the member now.
-    pub async fn present(&self) -> Result<Vec<(&Resource, Meta)>> {
+    /// Those that go, and are in the member now.
+    pub async fn doomed(&self) -> Result<Vec<Target>> {
+        let present = self.present().await?;
+        let named = present
+            .iter()
+            .map(|(resource, copy)| Target::new(resource, copy));
+        Ok(named.collect())
+    }
+
+    async fn present(&self) -> Result<Vec<(&Resource, Meta)>> {
         let mut present = Vec::new();
-        for (kind, owners) in self.unwanted.iter() {
+        for (kind, owners) in &self.unwanted {
             let api = self
                 .member
                 .api(&kind.target, self.confinement.as_deref())
@@ -127,12 +131,12 @@ impl Copies {
             if present.is_empty() {
                 return Ok(());
             }
-            let deletes =
-                stream::iter(present).map(|(resource, copy)| self.delete_one(resource, copy));
-            deletes
-                .buffer_unordered(PARALLEL_DELETES)
-                .try_collect::<()>()
-                .await?;
+            let deletes: Vec<_> = present
+                .into_iter()
+                .map(|(resource, copy)| self.delete_one(resource, copy))
+                .collect();
+            let deletes = stream::iter(deletes).buffer_unordered(PARALLEL_DELETES);
+            deletes.try_collect::<()>().await?;
         }
         bail!(
             "copies in cluster {:?} keep changing or coming back; stop what writes them, and unjoin again",
@@ -142,21 +146,8 @@ impl Copies {
 
     async fn delete_one(&self, resource: &Resource, copy: Meta) -> Result<()> {
         tracing::debug!("delete {} {}", resource.kind, copy.key());
-        let options = DeleteOptions {
-            preconditions: Some(Preconditions {
-                uid: Some(copy.uid),
-                resource_version: Some(copy.resource_version),
-            }),
-            // By default, a Job's pods would be left running.
-            propagation_policy: Some("Background".to_owned()),
-            ..DeleteOptions::default()
-        };
-        match self
-            .member
-            .api(resource, copy.namespace.as_str())
-            .delete_with(&copy.name, options)
-            .await
-        {
+        let api = self.member.api(resource, copy.namespace.as_str());
+        match api.delete_unchanged(&copy).await {
             Err(error) if !error.is_conflict() => Err(error.into()),
             _ => Ok(()),
         }
@@ -164,13 +155,8 @@ impl Copies {
 }
 
 async fn list(api: Api) -> Result<Vec<Meta>> {
-    Ok(api
-        .metadata_only()
-        .list_served::<Partial>()
-        .await?
-        .into_iter()
-        .map(|object| object.metadata)
-        .collect())
+    let objects = api.metadata_only().list_served::<Partial>().await?;
+    Ok(objects.into_iter().map(|object| object.metadata).collect())
 }
 
 async fn find<'a>(
@@ -193,9 +179,8 @@ async fn find<'a>(
     let mut found = Vec::new();
     for copy in copies.list_served::<Value>().await? {
         let metadata: Meta = decode(&copy["metadata"])?;
-        if let Some(owner) = owners
-            .get(&kind.owner_of(&metadata))
-            .filter(|_| !metadata.is_terminating())
+        if let Some(owner) = owners.get(&kind.owner_of(&metadata))
+            && !metadata.is_terminating()
         {
             let removal = Removal::new(&kind.target, owner, Cause::Unjoined);
             found.push(Found {

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Result;
 use futures::future::try_join_all;
 
+use super::step::Target;
 use crate::{
     api::{
         Meta, Partial, Resource,
@@ -31,24 +32,27 @@ pub async fn managed_copies(
     let types = snapshot
         .collections
         .iter()
-        .map(|it| &it.kind)
+        .map(|collection| &collection.kind)
         .filter(|kind| snapshot.propagates(kind));
-    let lists = types.map(async |kind| {
-        let api = member
-            .api(&kind.target, snapshot.namespace.as_deref())
-            .labelled(names::MANAGED_SELECTOR);
-        let copies: Vec<Partial> = api.metadata_only().list_served().await?;
-        let copies = copies
-            .into_iter()
-            .map(|copy| copy.metadata)
-            .filter(|it| it.controller().is_none() && !it.is_terminating());
-        anyhow::Ok(
-            copies
-                .map(|copy| (kind.target.clone(), copy))
-                .collect::<Vec<_>>(),
-        )
-    });
-    Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+    let namespace = snapshot.namespace.as_deref();
+    let lists = try_join_all(types.map(|kind| managed_of(&kind.target, namespace, member)));
+    Ok(lists.await?.into_iter().flatten().collect())
+}
+
+async fn managed_of(
+    resource: &Resource,
+    namespace: Option<&str>,
+    member: &Cluster,
+) -> Result<Vec<(Resource, Meta)>> {
+    let api = member
+        .api(resource, namespace)
+        .labelled(names::MANAGED_SELECTOR);
+    let copies: Vec<Partial> = api.metadata_only().list_served().await?;
+    let copies = copies
+        .into_iter()
+        .map(|copy| copy.metadata)
+        .filter(|copy| copy.controller().is_none() && !copy.is_terminating());
+    Ok(copies.map(|copy| (resource.clone(), copy)).collect())
 }
 
 /// How many of the copies that a cluster holds would be up for deletion once it has this record.
@@ -58,7 +62,8 @@ pub async fn deselected_by_joining(
     cluster: &Cluster,
     record: &Member,
 ) -> Result<usize> {
-    let copies = managed_copies(&host::control_plane(session, host, None).await?, cluster).await?;
+    let control_plane = host::control_plane(session, host, None).await?;
+    let copies = managed_copies(&control_plane, cluster).await?;
     if copies.is_empty() {
         return Ok(0);
     }
@@ -73,7 +78,7 @@ pub async fn deselected_by_joining(
     let plans = snapshot.plans(&Sightings::default());
     let plans: HashMap<_, _> = plans
         .iter()
-        .map(|it| ((it.kind.target.clone(), it.copy_key()), it))
+        .map(|planned| ((planned.kind.target.clone(), planned.copy_key()), planned))
         .collect();
     let goals = copies
         .into_iter()
@@ -86,26 +91,17 @@ pub async fn deselected_by_joining(
 }
 
 /// The workloads that have a copy in this member and in no other.
-pub fn last_copies(snapshot: &Snapshot, member: &str) -> Vec<String> {
+pub fn last_copies(snapshot: &Snapshot, member: &str) -> Vec<Target> {
     let mut titles = Vec::new();
     for collection in &snapshot.collections {
-        for (key, object) in &collection.objects {
-            let is_last = is_last_copy(object, member);
-            if is_last && !object.metadata.is_terminating() && is_workload(&collection.kind, object)
+        for object in collection.objects.values() {
+            if is_last_copy(object, member)
+                && !object.metadata.is_terminating()
+                && is_workload(&collection.kind, object)
             {
-                titles.push(format!("{} {key}", collection.kind.federated.kind));
+                titles.push(Target::new(&collection.kind.federated, &object.metadata));
             }
         }
     }
     titles
-}
-
-/// The first few of many names.
-pub fn abridged(titles: &[String]) -> String {
-    const NAMED: usize = 20;
-    let named = titles[..titles.len().min(NAMED)].join(", ");
-    match titles.len().saturating_sub(NAMED) {
-        0 => named,
-        more => format!("{named}, and {more} more"),
-    }
 }

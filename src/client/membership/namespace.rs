@@ -7,9 +7,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use serde_json::json;
 
-use super::changes::{Change, Slot};
+use super::{
+    account::TOKEN_OWNER,
+    changes::{Change, Slot},
+};
 use crate::{
     api::{Meta, Partial, Resource, duration::GoDuration, epoch, kinds},
+    client::waiting::until_some,
     cluster::{Cluster, Ignored},
 };
 
@@ -18,7 +22,7 @@ const PARALLEL_LISTS: usize = 8;
 
 /// The change that makes the namespace, unless it is there. One that is being deleted is waited out.
 pub async fn wanted(member: &Cluster, name: &str, patience: Duration) -> Result<Option<Change>> {
-    let settled = super::poll(patience, async || {
+    let settled = until_some(patience, || async {
         let slot = Slot::read(member, &kinds::NAMESPACE, "", name).await?;
         Ok((!slot.metadata.is_terminating()).then_some(slot))
     });
@@ -29,21 +33,18 @@ pub async fn wanted(member: &Cluster, name: &str, patience: Duration) -> Result<
             GoDuration(patience)
         )
     })?;
-    Ok(slot
-        .live
-        .is_none()
-        .then(|| slot.with(json!({"metadata": {"annotations": {MADE_BY_JOIN: "true"}}}))))
+    if slot.live.is_some() {
+        return Ok(None);
+    }
+    let mark = json!({"metadata": {"annotations": {MADE_BY_JOIN: "true"}}});
+    Ok(Some(slot.with(mark)))
 }
 
 /// Another join may get there first, which does as well.
 pub async fn create(wanted: &Change) -> Result<()> {
     tracing::debug!("create {}", wanted.slot);
-    match wanted
-        .slot
-        .api()
-        .create::<Ignored>(&wanted.manifest())
-        .await
-    {
+    let namespaces = wanted.slot.api();
+    match namespaces.create::<Ignored>(&wanted.manifest()).await {
         Err(error) if !error.is_already_exists() => Err(error.into()),
         _ => Ok(()),
     }
@@ -73,18 +74,11 @@ pub async fn remove_if_unused(member: &Cluster, name: &str) -> Result<Option<Str
             types.push(resource);
         }
     }
-    let mut listings = stream::iter(types)
-        .map(async |resource| {
-            anyhow::Ok((
-                member
-                    .api(&resource, name)
-                    .metadata_only()
-                    .list::<Partial>()
-                    .await?,
-                resource,
-            ))
-        })
-        .buffered(PARALLEL_LISTS);
+    let list = |resource: Resource| async move {
+        let api = member.api(&resource, name).metadata_only();
+        anyhow::Ok((api.list::<Partial>().await?, resource))
+    };
+    let mut listings = stream::iter(types).map(list).buffered(PARALLEL_LISTS);
     while let Some((objects, resource)) = listings.try_next().await? {
         if let Some(other) = objects
             .iter()
@@ -120,7 +114,7 @@ fn comes_with_a_namespace(resource: &Resource, object: &Meta) -> bool {
             object.name == "kube-root-ca.crt" || object.name.starts_with(epoch::MARKER_PREFIX)
         }
         // A token goes with its ServiceAccount. Before Kubernetes 1.24, each is given one unasked.
-        ("", "Secret") => object.annotation(super::account::TOKEN_OWNER).is_some(),
+        ("", "Secret") => object.annotation(TOKEN_OWNER).is_some(),
         _ => false,
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::account::Account;
+use super::{account::Account, naming::ClusterName};
 use crate::{
     api::{Partial, kinds, member::Member, names, token},
     client::Session,
@@ -23,6 +23,7 @@ pub const LEAVING: &str = "being unjoined";
 /// Another member's being down must not hold up this one.
 pub const GLANCE: Duration = Duration::from_secs(3);
 
+/// What `join` made in the member, and where it found that cluster.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -45,6 +46,7 @@ impl Record {
     }
 }
 
+/// A member's KubeFedCluster, and the Secret that it names.
 pub struct Registration {
     pub member: Member,
     pub secret: Option<Secret>,
@@ -72,12 +74,8 @@ impl Registration {
     }
 
     pub fn record(&self) -> Result<Option<Record>> {
-        let record = self
-            .member
-            .metadata
-            .annotation(RECORD)
-            .map(serde_json::from_str)
-            .transpose();
+        let text = self.member.metadata.annotation(RECORD);
+        let record = text.map(serde_json::from_str).transpose();
         let name = &self.member.metadata.name;
         record.with_context(|| {
             format!(
@@ -96,7 +94,8 @@ impl Registration {
 
     /// The ServiceAccount that KubeFed's `join` made, which it recorded nowhere but in the token.
     fn kubefed_account(&self) -> Option<String> {
-        let (claims, member) = (self.claims()?, &self.member.metadata);
+        let claims = self.claims()?;
+        let member = &self.member.metadata;
         let is_joins = claims
             .service_account
             .starts_with(&format!("{}-", member.name));
@@ -104,76 +103,88 @@ impl Registration {
     }
 }
 
-/// Whether `member` is `cluster`, which `access` leads to and whose identity is `id`.
-pub async fn is_at(
-    host: &Cluster,
-    member: &Member,
-    access: &Access,
-    cluster: &Cluster,
-    id: &str,
-) -> Result<bool> {
-    if let Some(recorded) = member.metadata.annotation(names::CLUSTER_ID) {
-        return Ok(recorded == id);
-    }
-    // KubeFed recorded no identity, so the stored credentials have to tell; failing them, the address.
-    let registration = Registration::read(host, member.clone()).await?;
-    if let Some(claims) = registration.claims() {
-        let accounts = cluster.api(&kinds::SERVICE_ACCOUNT, claims.namespace.as_str());
-        if accounts
-            .get::<Partial>(&claims.service_account)
-            .await?
-            .is_some_and(|it| it.metadata.uid == claims.uid)
-        {
-            return Ok(true);
-        }
-    }
-    if let Some(secret) = &registration.secret
-        && let Ok(stored) = credentials::connect(member, secret, GLANCE).await
-        && let Ok(identity) = stored.identity().await
-    {
-        return Ok(identity == id);
-    }
-    Ok(access.cluster.server.as_ref() == Some(&member.spec.api_endpoint))
+/// The cluster behind one of the user's contexts, reached with the user's own rights.
+pub struct Reached {
+    pub access: Access,
+    pub cluster: Cluster,
+    pub id: String,
 }
 
-/// The account that a registration has in `member`, or that a new one named `name` would get.
-pub async fn account(
-    session: &Session,
-    host: &Cluster,
-    member: &Cluster,
-    registration: Option<&Registration>,
-    name: String,
-) -> Result<Account> {
-    let namespace = session.system_namespace().to_owned();
-    let (name, holder, owns_unsigned) = match registration
-        .map(Registration::record)
-        .transpose()?
-        .flatten()
-    {
-        Some(record) => (record.service_account, record.holder, record.unsigned),
-        None => {
-            let host_id = match host.identity().await {
-                // The keeper of a Namespaced control plane may see nothing outside it.
-                Err(error) if error.code() == Some(403) => session.config(host).await?.metadata.uid,
-                identity => identity?,
-            };
-            let name = registration
-                .and_then(Registration::kubefed_account)
-                .unwrap_or(name);
-            (
-                name,
-                format!("{host_id}/{namespace}"),
-                registration.is_some(),
-            )
+impl Reached {
+    pub async fn through(session: &Session, context: &str) -> Result<Self> {
+        let access = session.kubeconfig()?.access(Some(context))?;
+        // Its warnings are about the account's fixed objects, which the user cannot change.
+        let cluster = session.connect(Some(context)).await?.on_warning(|_| ());
+        let id = cluster.identity().await?;
+        Ok(Self {
+            access,
+            cluster,
+            id,
+        })
+    }
+
+    /// Whether it is the cluster that the host knows as `member`.
+    pub async fn is(&self, session: &Session, host: &Cluster, member: &Member) -> Result<bool> {
+        if let Some(recorded) = member.metadata.annotation(names::CLUSTER_ID) {
+            return Ok(recorded == self.id);
         }
-    };
-    Ok(Account {
-        member: member.clone(),
-        namespace,
-        name,
-        holder,
-        owns_unsigned,
-    })
+        // KubeFed recorded no identity, so the stored credentials have to tell; failing them, the address.
+        let registration = Registration::read(host, member.clone()).await?;
+        if let Some(claims) = registration.claims() {
+            let accounts = self
+                .cluster
+                .api(&kinds::SERVICE_ACCOUNT, claims.namespace.as_str());
+            let account = accounts.get::<Partial>(&claims.service_account).await?;
+            if account.is_some_and(|account| account.metadata.uid == claims.uid) {
+                return Ok(true);
+            }
+        }
+        if let Some(secret) = &registration.secret
+            && let Ok(stored) = session.connect_member(member, secret, GLANCE).await
+            && let Ok(identity) = stored.identity().await
+        {
+            return Ok(identity == self.id);
+        }
+        Ok(self.access.cluster.server.as_ref() == Some(&member.spec.api_endpoint))
+    }
+
+    /// The account that a registration has in it, or that a new one would get.
+    pub async fn account(
+        &self,
+        session: &Session,
+        host: &Cluster,
+        name: &ClusterName,
+        registration: Option<&Registration>,
+    ) -> Result<Account> {
+        let namespace = session.system_namespace();
+        let recorded = registration.map(Registration::record).transpose()?;
+        let record = match recorded.flatten() {
+            Some(record) => record,
+            None => Record {
+                service_account: registration
+                    .and_then(Registration::kubefed_account)
+                    .unwrap_or_else(|| name.account(host.name())),
+                holder: format!("{}/{namespace}", host_id(session, host).await?),
+                server: None,
+                unsigned: registration.is_some(),
+            },
+        };
+        Ok(Account {
+            member: self.cluster.clone(),
+            namespace: namespace.to_owned(),
+            name: record.service_account,
+            holder: record.holder,
+            owns_unsigned: record.unsigned,
+        })
+    }
+}
+
+async fn host_id(session: &Session, host: &Cluster) -> Result<String> {
+    match host.identity().await {
+        // The keeper of a Namespaced control plane may see nothing outside it.
+        Err(error) if error.is_forbidden() => Ok(session.config(host).await?.metadata.uid),
+        identity => Ok(identity?),
+    }
 }
 
 /// The Secrets in the host that `join` made for `name`, or that `members` gives it, and that no other member uses.
@@ -183,18 +194,15 @@ pub async fn own_secrets(
     name: &str,
     members: &[Member],
 ) -> Result<Vec<Partial>> {
-    let mut secrets: Vec<Partial> = host
-        .api(&kinds::SECRET, namespace)
-        .metadata_only()
-        .list()
-        .await?;
+    let api = host.api(&kinds::SECRET, namespace).metadata_only();
+    let mut secrets: Vec<Partial> = api.list().await?;
     secrets.retain(|secret| {
-        let mut users = members
+        let users: Vec<_> = members
             .iter()
             .filter(|member| member.spec.secret_ref.name == secret.metadata.name)
-            .peekable();
-        (users.peek().is_some() || secret.metadata.annotation(SECRET_OF) == Some(name))
-            && users.all(|member| member.metadata.name == name)
+            .collect();
+        let is_its = !users.is_empty() || secret.metadata.annotation(SECRET_OF) == Some(name);
+        is_its && users.iter().all(|member| member.metadata.name == name)
     });
     Ok(secrets)
 }

@@ -1,15 +1,19 @@
-//! `unjoin`: removes a member, and what `join` made for it.
+//! Removing a member, and what `join` made for it.
+
+use std::cmp::Reverse;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{
-    MemberFlags,
     account::Account,
     changes::{Release, Slot},
     copies::Copies,
     forecast, namespace,
-    registration::{self, LEAVING, Record, Registration},
+    naming::ClusterName,
+    registration::{self, LEAVING, Reached, Record, Registration},
+    step::{Step, Target, abridged},
 };
 use crate::{
     api::{kinds, member::Member, names},
@@ -17,36 +21,53 @@ use crate::{
     cluster::{Cluster, Ignored},
 };
 
-/// Remove a member from the federation
-///
-/// Deletes the controller's account in the member, and the member's Secret and KubeFedCluster in the host.
-/// The copies in the member keep running, unless --delete-copies is given.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  # Remove a member, and leave its workloads running
-  kubefedctl unjoin eu-west
+#[derive(Clone, Default)]
+pub struct UnjoinOptions {
+    pub cluster: ClusterName,
+    /// Remove the member from the host even if it cannot be reached or cleaned up.
+    pub force: bool,
+    /// Also delete the copies of this host's objects, but for those that must stay.
+    pub delete_copies: bool,
+    /// Do not ask.
+    pub yes: bool,
+}
 
-  # See which copies would go with it
-  kubefedctl unjoin eu-west --delete-copies --dry-run
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum UnjoinReport {
+    /// A dry run found these writes to be needed.
+    Rehearsed(Vec<Step>),
+    /// There was nothing to remove. The cluster may still hold managed copies.
+    NotAMember {
+        leftovers: Vec<Target>,
+    },
+    Removed(CopiesOutcome),
+}
 
-  # Forget a cluster that no longer exists
-  kubefedctl unjoin eu-west --force")]
-pub struct Unjoin {
-    /// The member's name
-    #[arg(value_name = "CLUSTER_NAME")]
-    name: String,
-    #[command(flatten)]
-    member: MemberFlags,
-    /// Remove the member from the host even if it cannot be reached or cleaned up
-    #[arg(long)]
-    force: bool,
-    /// Also delete the copies of this host's objects, except those that hold data, are kept or are still in use
-    #[arg(long)]
-    delete_copies: bool,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
+/// What became of the copies in a member that was removed.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CopiesOutcome {
+    Kept,
+    Deleted(usize),
+    /// Only in a forced unjoin.
+    DeletionFailed,
+    /// These stay although they were to go: without a KubeFedCluster, nothing shows that they are this host's.
+    Unproven(Vec<Target>),
+}
+
+/// All that an unjoin has read before its first write.
+struct Unjoin<'a> {
+    session: &'a Session,
+    options: &'a UnjoinOptions,
+    host: Cluster,
+    registration: Option<Registration>,
+    /// Absent if the member cannot be reached, and the unjoin is forced.
+    cleanup: Option<Cleanup>,
+    /// The member's Secrets in the host.
+    secrets: Vec<Release>,
+    /// Its KubeFedCluster.
+    entry: Option<Release>,
 }
 
 /// What there is to do in the member.
@@ -54,333 +75,326 @@ struct Cleanup {
     account: Account,
     cluster_id: String,
     releases: Vec<Release>,
-    copies: Option<(Copies, Vec<String>)>,
+    /// Present if copies are to be deleted.
+    copies: Option<Copies>,
+    doomed: Vec<Target>,
 }
 
-impl Unjoin {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        let (host, system, name) = (
-            session.host().await?,
-            session.system_namespace(),
-            &self.name,
-        );
+/// Deletes the controller's account in the member, and the member's Secret and KubeFedCluster in the host.
+pub async fn unjoin(session: &Session, options: &UnjoinOptions) -> Result<UnjoinReport> {
+    let unjoin = Unjoin::read(session, options).await?;
+    if unjoin.in_member().is_empty() && unjoin.secrets.is_empty() && unjoin.entry.is_none() {
+        let leftovers = unjoin.leftovers().await?;
+        return Ok(UnjoinReport::NotAMember { leftovers });
+    }
+    unjoin.check().await?;
+    let has_last_copies = unjoin.warn_of_last_copies().await;
+    if session.options.dry_run {
+        return Ok(UnjoinReport::Rehearsed(unjoin.steps().await?));
+    }
+    unjoin.ask(has_last_copies)?;
+    Ok(UnjoinReport::Removed(unjoin.remove().await?))
+}
+
+impl<'a> Unjoin<'a> {
+    async fn read(session: &'a Session, options: &'a UnjoinOptions) -> Result<Self> {
+        let name = &options.cluster.member;
+        let system = session.system_namespace();
+        let host = session.host().await?;
         let members = session.members(&host).await?;
         let registration = match members.iter().find(|member| member.metadata.name == *name) {
             Some(member) => Some(Registration::read(&host, member.clone()).await?),
             None => None,
         };
-        let cleanup = match self
-            .survey(session, &host, registration.as_ref(), &members)
-            .await
-        {
-            Ok(cleanup) => Some(cleanup),
-            Err(error) if registration.is_none() => {
-                let known: Vec<&str> = members
-                    .iter()
-                    .map(|member| member.metadata.name.as_str())
-                    .collect();
-                let known = if known.is_empty() {
-                    "none".to_owned()
-                } else {
-                    known.join(", ")
-                };
+        let mut unjoin = Self {
+            session,
+            options,
+            host,
+            registration,
+            cleanup: None,
+            secrets: Vec::new(),
+            entry: None,
+        };
+        let host = &unjoin.host;
+        match unjoin.survey(&members).await {
+            Ok(cleanup) => unjoin.cleanup = Some(cleanup),
+            Err(error) if unjoin.registration.is_none() => {
                 tracing::debug!("{error:#}");
                 bail!(
-                    "cluster {:?} has no member {name:?}; check the name (its members: {known})",
-                    host.name()
+                    "cluster {:?} has no member {name:?}; check the name (its members: {})",
+                    host.name(),
+                    names_of(&members)
                 );
             }
             Err(error) => {
-                self.tolerate(session, Err(error))?;
-                session
-                    .ui
-                    .warn("the controller's account stays in the member; delete it there if the cluster still exists and no other host has taken it over");
-                None
-            }
-        };
-        let mut secrets = Vec::new();
-        for secret in registration::own_secrets(&host, system, name, &members).await? {
-            secrets.push(Release::Delete(
-                Slot::read(&host, &kinds::SECRET, system, &secret.metadata.name).await?,
-            ));
-        }
-        let entry = Some(Slot::read(&host, &kinds::MEMBER, system, name).await?)
-            .filter(|slot| slot.live.is_some());
-        let entry = entry.map(Release::Delete);
-        let in_member = cleanup
-            .as_ref()
-            .map_or(&[][..], |cleanup| &cleanup.releases);
-        if in_member.is_empty() && secrets.is_empty() && entry.is_none() {
-            return self
-                .report_leftovers(session, &host, cleanup.as_ref())
-                .await;
-        }
-
-        for release in in_member
-            .iter()
-            .filter(|_| !self.force)
-            .chain(&secrets)
-            .chain(&entry)
-        {
-            release.apply(true).await?;
-        }
-        let copies = cleanup.as_ref().and_then(|cleanup| cleanup.copies.as_ref());
-        let pause = registration
-            .as_ref()
-            .and_then(|registration| registration.member.metadata.paused());
-        ensure!(
-            pause.is_none_or(|reason| reason == LEAVING)
-                || copies.is_none_or(|(_, named)| named.is_empty()),
-            "member {name:?} is paused, so no copy is deleted there; run `kubefedctl resume --cluster {name}`, or leave out --delete-copies"
-        );
-        for kept in copies.into_iter().flat_map(|(copies, _)| &copies.kept) {
-            session.ui.note(kept);
-        }
-        let last_copies = self.warn_of_last_copies(session, &host).await;
-        if session.options.dry_run {
-            let steps = in_member.iter().chain(&secrets).map(Release::to_string);
-            let steps = steps.chain(
-                copies
-                    .into_iter()
-                    .flat_map(|(_, named)| named)
-                    .map(|it| format!("delete {it}")),
-            );
-            steps
-                .chain(entry.iter().map(Release::to_string))
-                .for_each(|step| session.ui.note(format_args!("Would {step}")));
-            if let Some(cleanup) = &cleanup
-                && let Some(made) = namespace::made_by_join(&cleanup.account.member, system).await?
-            {
-                session.ui.note(format_args!(
-                    "Would delete {made}, if nothing else is in it"
-                ));
-            }
-            return Ok(());
-        }
-        if let Some((_, named)) = copies.filter(|(_, named)| !named.is_empty()) {
-            let copies = if named.len() == 1 { "copy" } else { "copies" };
-            session.ui.confirm(
-                &format!("Delete {} {copies} from member {name:?}?", named.len()),
-                self.yes,
-            )?;
-        } else if last_copies && session.ui.is_interactive() {
-            session
-                .ui
-                .confirm(&format!("Unjoin {name:?} all the same?"), self.yes)?;
-        }
-
-        if let (Some(cleanup), Some(registration)) = (&cleanup, &registration) {
-            mark_leaving(&host, registration, cleanup).await?;
-        }
-        if let Some(registration) = &registration {
-            mark_unjoining(&host, &registration.member).await?;
-        }
-        // With its account and its Secret gone, the controller cannot make the copies again.
-        for release in in_member {
-            self.tolerate(session, perform(session, release).await)?;
-        }
-        for secret in &secrets {
-            perform(session, secret).await?;
-        }
-        let mut fate = "Its copies stay as they are.".to_owned();
-        if let Some((copies, named)) = copies {
-            let deleted = copies.delete().await;
-            fate = if deleted.is_ok() {
-                format!("Copies deleted: {}.", named.len())
-            } else {
-                "Copies remain.".to_owned()
-            };
-            self.tolerate(session, deleted)?;
-        }
-        if let Some(cleanup) = &cleanup {
-            match namespace::remove_if_unused(&cleanup.account.member, system).await {
-                Ok(stays) => stays.into_iter().for_each(|why| session.ui.note(why)),
-                Err(error) => session.ui.warn(format_args!(
-                    "namespace {system:?} stays in the member: {error:#}"
-                )),
+                unjoin.tolerate(Err(error))?;
+                session.warn("the controller's account stays in the member; delete it there if the cluster still exists and no other host has taken it over");
             }
         }
-        // Last, so that an unjoin that is cut short can be run again.
-        if let Some(entry) = &entry {
-            perform(session, entry).await?;
+        for secret in registration::own_secrets(host, system, name, &members).await? {
+            let slot = Slot::read(host, &kinds::SECRET, system, &secret.metadata.name).await?;
+            unjoin.secrets.push(Release::Delete(slot));
         }
-
-        session.ui.note(format_args!(
-            "Cluster {name:?} is no longer a member. {fate}"
-        ));
-        if self.delete_copies && registration.is_none() {
-            self.report_leftovers(session, &host, cleanup.as_ref())
-                .await?;
+        let entry = Slot::read(host, &kinds::MEMBER, system, name).await?;
+        if entry.live.is_some() {
+            unjoin.entry = Some(Release::Delete(entry));
         }
-        Ok(())
-    }
-
-    /// Says whether there are any. An account that may not read the objects can still unjoin.
-    async fn warn_of_last_copies(&self, session: &Session, host: &Cluster) -> bool {
-        let snapshot = host::load(session, host, None).await;
-        let snapshot =
-            snapshot.inspect_err(|error| tracing::debug!("cannot look for last copies: {error:#}"));
-        let titles = snapshot
-            .map(|it| forecast::last_copies(&it, &self.name))
-            .unwrap_or_default();
-        if !titles.is_empty() {
-            session.ui.warn(format_args!(
-            "member {:?} has the last copy of {}; to keep them running in the federation, move them first",
-            self.name, forecast::abridged(&titles)
-        ));
-        }
-        !titles.is_empty()
-    }
-
-    /// Without a record, nothing shows that the copies are this host's, so none is deleted.
-    async fn report_leftovers(
-        &self,
-        session: &Session,
-        host: &Cluster,
-        cleanup: Option<&Cleanup>,
-    ) -> Result<()> {
-        let name = &self.name;
-        let mut titles = Vec::new();
-        if let Some(cleanup) = cleanup {
-            let snapshot = host::control_plane(session, host, None).await?;
-            let mut copies = forecast::managed_copies(&snapshot, &cleanup.account.member).await?;
-            // Workloads first, and the newest of them.
-            copies.sort_by_key(|(kind, copy)| {
-                (
-                    kind.group != "apps",
-                    std::cmp::Reverse(copy.creation_timestamp),
-                )
-            });
-            titles.extend(
-                copies
-                    .iter()
-                    .map(|(kind, copy)| format!("{} {}", kind.kind, copy.key())),
-            );
-        }
-        if titles.is_empty() {
-            session.ui.note(format_args!(
-                "Cluster {name:?} is not a member, and nothing of it is left."
-            ));
-        } else {
-            session.ui.note(format_args!(
-            "Cluster {name:?} is not a member, but still holds {}. To delete the copies of this host's objects, \
-             run `kubefedctl join {name} --paused --reason '{LEAVING}'` and then `kubefedctl unjoin {name} --delete-copies`.",
-            forecast::abridged(&titles)
-        ));
-        }
-        Ok(())
+        Ok(unjoin)
     }
 
     /// Reads all that is to be done in the member, once it is sure to be the right cluster.
-    async fn survey(
-        &self,
-        session: &Session,
-        host: &Cluster,
-        registration: Option<&Registration>,
-        members: &[Member],
-    ) -> Result<Cleanup> {
-        let context = self.member.context(&self.name);
-        let access = session.kubeconfig()?.access(Some(context))?;
-        let member = access.connect(session.deadline()).await?;
-        let cluster_id = member.identity().await?;
-        let is =
-            async |entry| registration::is_at(host, entry, &access, &member, &cluster_id).await;
+    async fn survey(&self, members: &[Member]) -> Result<Cleanup> {
+        let Self {
+            session,
+            options,
+            host,
+            ..
+        } = self;
+        let name = self.name();
+        let context = options.cluster.context();
+        let registration = self.registration.as_ref();
+        let reached = Reached::through(session, context).await?;
         match registration {
-            Some(registration) => ensure!(
-                is(&registration.member).await?,
-                "context {context:?} is another cluster than member {:?} ({}); name the right one with --cluster-context",
-                self.name,
-                registration.member.spec.api_endpoint,
+            Some(Registration { member, .. }) => ensure!(
+                reached.is(session, host, member).await?,
+                "context {context:?} is another cluster than member {name:?} ({}); name the right one with --cluster-context",
+                member.spec.api_endpoint,
             ),
             // Either an earlier unjoin finished, or a join was cut short; unless the name is just wrong.
             None => {
                 for other in members {
                     ensure!(
-                        !is(other).await?,
+                        !reached.is(session, host, other).await?,
                         "context {context:?} is member {:?}",
                         other.metadata.name
                     );
                 }
             }
         }
-        session.ensure_not_superseded(host, &member).await?;
-        let account_name = self.member.account_name(&self.name, host.name());
-        let account =
-            registration::account(session, host, &member, registration, account_name).await?;
-        let mut copies = None;
-        if self.delete_copies && registration.is_some() {
-            let surveyed = Copies::survey(session, host, &self.name, &member).await?;
-            let named = surveyed.present().await?;
-            let named = named
-                .iter()
-                .map(|(resource, copy)| format!("{} {}", resource.kind, copy.key()))
-                .collect();
-            copies = Some((surveyed, named));
-        }
-        Ok(Cleanup {
+        session
+            .ensure_not_superseded(host, &reached.cluster)
+            .await?;
+        let account = reached
+            .account(session, host, &options.cluster, registration)
+            .await?;
+        let mut cleanup = Cleanup {
             releases: account.releases().await?,
             account,
-            cluster_id,
-            copies,
-        })
+            cluster_id: reached.id,
+            copies: None,
+            doomed: Vec::new(),
+        };
+        if options.delete_copies && registration.is_some() {
+            let copies = Copies::survey(session, host, name, &reached.cluster).await?;
+            cleanup.doomed = copies.doomed().await?;
+            cleanup.copies = Some(copies);
+        }
+        Ok(cleanup)
     }
 
-    /// A failure in the member ends the command, unless it is forced.
-    fn tolerate(&self, session: &Session, outcome: Result<()>) -> Result<()> {
-        match outcome {
-            Err(error) if self.force => session.ui.warn(format_args!("{error:#}")),
-            outcome => {
-                outcome.with_context(|| format!("cannot unjoin {:?} without --force", self.name))?
+    fn name(&self) -> &str {
+        &self.options.cluster.member
+    }
+
+    fn in_member(&self) -> &[Release] {
+        self.cleanup
+            .as_ref()
+            .map_or(&[], |cleanup| &cleanup.releases)
+    }
+
+    fn copies(&self) -> Option<&Copies> {
+        self.cleanup.as_ref()?.copies.as_ref()
+    }
+
+    fn doomed(&self) -> &[Target] {
+        self.cleanup.as_ref().map_or(&[], |cleanup| &cleanup.doomed)
+    }
+
+    /// Has the servers judge each write, and says which copies stay.
+    async fn check(&self) -> Result<()> {
+        if !self.options.force {
+            for release in self.in_member() {
+                release.rehearse().await?;
+            }
+        }
+        for release in self.secrets.iter().chain(&self.entry) {
+            release.rehearse().await?;
+        }
+        let name = self.name();
+        let registration = self.registration.as_ref();
+        let pause = registration.and_then(|registration| registration.member.metadata.paused());
+        ensure!(
+            pause.is_none_or(|reason| reason == LEAVING) || self.doomed().is_empty(),
+            "member {name:?} is paused, so no copy is deleted there; run `kubefedctl resume --cluster {name}`, or leave out --delete-copies"
+        );
+        if let Some(copies) = self.copies() {
+            for kept in &copies.kept {
+                self.session.note(kept);
             }
         }
         Ok(())
     }
-}
 
-/// Records what a second run could no longer find out, and stops the controller's writes if copies are to go.
-async fn mark_leaving(
-    host: &Cluster,
-    registration: &Registration,
-    cleanup: &Cleanup,
-) -> Result<()> {
-    let (entry, account) = (&registration.member.metadata, &cleanup.account);
-    let record = registration.record()?.unwrap_or_else(|| Record {
-        service_account: account.name.clone(),
-        holder: account.holder.clone(),
-        server: None,
-        unsigned: true,
-    });
-    let mut annotations = record.annotations(&cleanup.cluster_id)?;
-    if cleanup.copies.is_some() && entry.paused().is_none() {
-        json_patch::merge(
-            &mut annotations,
-            &json!({names::PAUSED: "true", names::PAUSE_REASON: LEAVING}),
-        );
-    }
-    let patch = json!({"metadata": {"annotations": annotations}});
-    host.api(&kinds::MEMBER, entry.namespace.as_str())
-        .merge::<Ignored>(&entry.name, &patch)
-        .await?;
-    Ok(())
-}
-
-/// Tells the controller that the record is about to go on purpose, so that the member's share is not kept for it.
-async fn mark_unjoining(host: &Cluster, member: &Member) -> Result<()> {
-    let patch = json!({"metadata": {"annotations": {names::UNJOINING: "true"}}});
-    let records = host.api(&kinds::MEMBER, member.metadata.namespace.as_str());
-    records
-        .merge::<Ignored>(&member.metadata.name, &patch)
-        .await?;
-    Ok(())
-}
-
-async fn perform(session: &Session, release: &Release) -> Result<()> {
-    tracing::debug!("{release}");
-    release.apply(false).await?;
-    if let Release::Leave(slot, _) = release {
-        session.ui.warn(format_args!(
-            "{slot} stays, since it was there before or another control plane relies on it"
+    /// Says whether there are any. An account that may not read the objects can still unjoin.
+    async fn warn_of_last_copies(&self) -> bool {
+        let workloads = match host::load(self.session, &self.host, None).await {
+            Ok(snapshot) => forecast::last_copies(&snapshot, self.name()),
+            Err(error) => {
+                tracing::debug!("cannot look for last copies: {error:#}");
+                return false;
+            }
+        };
+        if workloads.is_empty() {
+            return false;
+        }
+        self.session.warn(format_args!(
+            "member {:?} has the last copy of {}; to keep them running in the federation, move them first",
+            self.name(),
+            abridged(&workloads)
         ));
+        true
     }
-    Ok(())
+
+    async fn steps(&self) -> Result<Vec<Step>> {
+        let first = self.in_member().iter().chain(&self.secrets);
+        let mut steps: Vec<_> = first.map(Release::step).collect();
+        steps.extend(self.doomed().iter().cloned().map(Step::Delete));
+        steps.extend(self.entry.as_ref().map(Release::step));
+        if let Some(Cleanup { account, .. }) = &self.cleanup
+            && let Some(made) = namespace::made_by_join(&account.member, &account.namespace).await?
+        {
+            steps.push(Step::DeleteIfEmpty(made.target()));
+        }
+        Ok(steps)
+    }
+
+    fn ask(&self, has_last_copies: bool) -> Result<()> {
+        let name = self.name();
+        let question = match self.doomed().len() {
+            // Scripts that were written for KubeFed pass no --yes.
+            0 if has_last_copies && self.session.audience.can_ask() => {
+                format!("Unjoin {name:?} all the same?")
+            }
+            0 => return Ok(()),
+            1 => format!("Delete 1 copy from member {name:?}?"),
+            count => format!("Delete {count} copies from member {name:?}?"),
+        };
+        self.session.confirm(&question, self.options.yes)
+    }
+
+    async fn remove(&self) -> Result<CopiesOutcome> {
+        if let Some(registration) = &self.registration {
+            self.mark_leaving(registration).await?;
+        }
+        // With its account and its Secret gone, the controller cannot make the copies again.
+        for release in self.in_member() {
+            self.tolerate(self.perform(release).await)?;
+        }
+        for secret in &self.secrets {
+            self.perform(secret).await?;
+        }
+        let outcome = self.delete_copies().await?;
+        if let Some(Cleanup { account, .. }) = &self.cleanup {
+            let system = &account.namespace;
+            match namespace::remove_if_unused(&account.member, system).await {
+                Ok(None) => {}
+                Ok(Some(why_it_stays)) => self.session.note(why_it_stays),
+                Err(error) => self.session.warn(format_args!(
+                    "namespace {system:?} stays in the member: {error:#}"
+                )),
+            }
+        }
+        // Last, so that an unjoin that is cut short can be run again.
+        if let Some(entry) = &self.entry {
+            self.perform(entry).await?;
+        }
+        if self.options.delete_copies && self.registration.is_none() {
+            return Ok(CopiesOutcome::Unproven(self.leftovers().await?));
+        }
+        Ok(outcome)
+    }
+
+    /// Records what a second run could no longer find out, and stops the controller's writes if copies are to go.
+    async fn mark_leaving(&self, registration: &Registration) -> Result<()> {
+        let entry = &registration.member.metadata;
+        let mut annotations = Value::Null;
+        if let Some(cleanup) = &self.cleanup {
+            let record = registration.record()?.unwrap_or_else(|| Record {
+                service_account: cleanup.account.name.clone(),
+                holder: cleanup.account.holder.clone(),
+                server: None,
+                unsigned: true,
+            });
+            annotations = record.annotations(&cleanup.cluster_id)?;
+        }
+        if self.copies().is_some() && entry.paused().is_none() {
+            annotations[names::PAUSED] = "true".into();
+            annotations[names::PAUSE_REASON] = LEAVING.into();
+        }
+        // The record is about to go on purpose, so the controller must not keep the member's share for it.
+        annotations[names::UNJOINING] = "true".into();
+        let patch = json!({"metadata": {"annotations": annotations}});
+        let members = self.host.api(&kinds::MEMBER, entry.namespace.as_str());
+        members.merge::<Ignored>(&entry.name, &patch).await?;
+        Ok(())
+    }
+
+    async fn delete_copies(&self) -> Result<CopiesOutcome> {
+        let Some(copies) = self.copies() else {
+            return Ok(CopiesOutcome::Kept);
+        };
+        if let Err(error) = copies.delete().await {
+            self.tolerate(Err(error))?;
+            return Ok(CopiesOutcome::DeletionFailed);
+        }
+        Ok(CopiesOutcome::Deleted(self.doomed().len()))
+    }
+
+    /// The managed copies in the cluster: workloads first, and the newest of them.
+    async fn leftovers(&self) -> Result<Vec<Target>> {
+        let Some(cleanup) = &self.cleanup else {
+            return Ok(Vec::new());
+        };
+        let snapshot = host::control_plane(self.session, &self.host, None).await?;
+        let mut copies = forecast::managed_copies(&snapshot, &cleanup.account.member).await?;
+        copies.sort_by_key(|(kind, copy)| (kind.group != "apps", Reverse(copy.creation_timestamp)));
+        Ok(copies
+            .iter()
+            .map(|(kind, copy)| Target::new(kind, copy))
+            .collect())
+    }
+
+    async fn perform(&self, release: &Release) -> Result<()> {
+        release.apply().await?;
+        if let Release::Leave(slot, _) = release {
+            self.session.warn(format_args!(
+                "{slot} stays, since it was there before or another control plane relies on it"
+            ));
+        }
+        Ok(())
+    }
+
+    /// A failure in the member ends the unjoin, unless it is forced.
+    fn tolerate(&self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if self.options.force => {
+                self.session.warn(format_args!("{error:#}"));
+                Ok(())
+            }
+            outcome => {
+                outcome.with_context(|| format!("cannot unjoin {:?} without --force", self.name()))
+            }
+        }
+    }
+}
+
+fn names_of(members: &[Member]) -> String {
+    if members.is_empty() {
+        return "none".to_owned();
+    }
+    let names: Vec<_> = members
+        .iter()
+        .map(|member| member.metadata.name.as_str())
+        .collect();
+    names.join(", ")
 }

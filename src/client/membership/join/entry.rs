@@ -4,7 +4,10 @@ use anyhow::Result;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Map, Value, json};
 
-use super::{Join, plan::Plan};
+use super::{
+    options::{Existing, JoinOptions},
+    plan::Plan,
+};
 use crate::{
     api::{
         Labels, Object, kinds,
@@ -13,12 +16,12 @@ use crate::{
     },
     client::membership::{
         changes::Change,
-        given,
         registration::{LEAVING, Record, SECRET_OF},
     },
     cluster::credentials,
 };
 
+/// A member's two objects in the host, as they are to be.
 pub struct Entry {
     pub member: Member,
     pub secret: Secret,
@@ -30,23 +33,19 @@ impl Plan {
     /// Before a token is issued there is none, and no `ca.crt` from its Secret.
     pub fn in_host(
         &self,
-        join: &Join,
+        options: &JoinOptions,
         token: Option<&str>,
         issuer: Option<&ByteString>,
     ) -> Result<Entry> {
         let is_new_token = token.is_none() || token != self.kept_token();
         let token = token.unwrap_or_default();
-        let spec = self.spec(join, issuer)?;
-        let kubeconfig = credentials::kubeconfig(
-            &self.name,
-            &spec,
-            self.access
-                .cluster
-                .tls_server_name
-                .as_deref()
-                .filter(|_| !self.bypasses_a_front(&spec)),
-            token,
-        )?;
+        let spec = self.spec(options, issuer)?;
+        let server_name = if self.bypasses_a_front(&spec) {
+            None
+        } else {
+            self.access.cluster.tls_server_name.as_deref()
+        };
+        let kubeconfig = credentials::kubeconfig(&self.name, &spec, server_name, token)?;
         let data = [
             (names::TOKEN_KEY, token),
             (names::KUBECONFIG_KEY, &kubeconfig),
@@ -56,26 +55,25 @@ impl Plan {
             data: Some(data.clone().into()),
             ..Secret::default()
         };
+        let mut data_fields = Map::new();
         // A Secret that gets another token is replaced whole.
-        let old_keys = self
-            .secret
-            .field("data")
-            .as_object()
-            .filter(|_| is_new_token)
-            .into_iter()
-            .flat_map(Map::keys);
-        let data = old_keys
-            .map(|key| (key.clone(), Value::Null))
-            .chain(data.map(|(key, value)| (key, json!(value))));
-        let secret_fields = json!({"metadata": {"annotations": {SECRET_OF: self.name}}, "type": "Opaque", "data": Map::from_iter(data)});
+        if is_new_token && let Some(old) = self.secret.field("data").as_object() {
+            data_fields.extend(old.keys().map(|key| (key.clone(), Value::Null)));
+        }
+        data_fields.extend(data.map(|(key, value)| (key, json!(value))));
+        let secret_fields = json!({
+            "metadata": {"annotations": {SECRET_OF: self.name}},
+            "type": "Opaque",
+            "data": data_fields,
+        });
 
         let mut entry_fields = json!({
-            "metadata": {"annotations": self.annotations(join, is_new_token)?},
+            "metadata": {"annotations": self.annotations(options, is_new_token)?},
             "spec": {"caBundle": null, "disabledTLSValidations": null, "proxyURL": null},
         });
         json_patch::merge(&mut entry_fields["spec"], &json!(spec));
-        if !join.labels.is_empty() {
-            entry_fields["metadata"]["labels"] = json!(Labels::from_iter(join.labels.clone()));
+        if !options.labels.is_empty() {
+            entry_fields["metadata"]["labels"] = json!(Labels::from_iter(options.labels.clone()));
         }
         Ok(Entry {
             member: Object::new(&kinds::MEMBER, self.entry.metadata.clone(), spec),
@@ -94,25 +92,26 @@ impl Plan {
             && spec.ca_bundle != self.authority
     }
 
-    fn spec(&self, join: &Join, issuer: Option<&ByteString>) -> Result<MemberSpec> {
+    fn spec(&self, options: &JoinOptions, issuer: Option<&ByteString>) -> Result<MemberSpec> {
         let cluster = &self.access.cluster;
         let insecure = cluster.insecure_skip_tls_verify == Some(true);
         let stored = self
             .registration
             .as_ref()
             .map(|registration| &registration.member.spec);
+        let mut authority = self.own_authority.as_ref().or(self.authority.as_ref());
         // A context with no authority is verified by the system's, and the cluster's own would be the wrong one.
-        let unused = issuer
-            .or(stored.and_then(|stored| stored.ca_bundle.as_ref()))
-            .filter(|_| insecure);
+        if insecure {
+            let earlier = stored.and_then(|stored| stored.ca_bundle.as_ref());
+            authority = authority.or(issuer).or(earlier);
+        }
         let mut spec = MemberSpec {
-            api_endpoint: given(&join.api_endpoint).unwrap_or(&self.server).to_owned(),
-            ca_bundle: self
-                .own_authority
+            api_endpoint: options
+                .api_endpoint
                 .as_ref()
-                .or(self.authority.as_ref())
-                .or(unused)
-                .cloned(),
+                .unwrap_or(&self.server)
+                .clone(),
+            ca_bundle: authority.cloned(),
             secret_ref: SecretReference {
                 name: self.secret.metadata.name.clone(),
             },
@@ -123,15 +122,13 @@ impl Plan {
             },
             proxy_url: cluster.proxy_url.clone().unwrap_or_default(),
         };
-        if let Some(registration) = self
-            .registration
-            .as_ref()
-            .filter(|_| given(&join.api_endpoint).is_none())
+        if let Some(registration) = &self.registration
+            && options.api_endpoint.is_none()
         {
             let stored = &registration.member.spec;
             let was_chosen = match registration.record()?.and_then(|record| record.server) {
                 Some(server) => server != stored.api_endpoint,
-                None => self.server != stored.api_endpoint && join.error_on_existing != Some(false),
+                None => self.server != stored.api_endpoint && options.existing != Existing::Reuse,
             };
             if was_chosen {
                 spec = MemberSpec {
@@ -143,7 +140,7 @@ impl Plan {
         Ok(spec)
     }
 
-    fn annotations(&self, join: &Join, is_new_token: bool) -> Result<Value> {
+    fn annotations(&self, options: &JoinOptions, is_new_token: bool) -> Result<Value> {
         let record = Record {
             service_account: self.account.name.clone(),
             holder: self.account.holder.clone(),
@@ -152,31 +149,23 @@ impl Plan {
         };
         let mut annotations = record.annotations(&self.cluster_id)?;
         if is_new_token {
-            let issued = self
-                .token
-                .metadata
-                .creation_timestamp
-                .filter(|_| self.lifetime.is_none())
-                .unwrap_or_else(now);
+            let issued = match (self.lifetime, self.token.metadata.creation_timestamp) {
+                (None, Some(created)) => created,
+                _ => now(),
+            };
             annotations[names::TOKEN_ISSUED] = json!(issued);
         }
-        annotations[names::TOKEN_LIFETIME] = json!(self.lifetime.map(|it| it.to_string()));
-        if join.controller_proxy.is_some() {
-            annotations[names::CONTROLLER_PROXY] = json!(given(&join.controller_proxy));
+        annotations[names::TOKEN_LIFETIME] =
+            json!(self.lifetime.map(|lifetime| lifetime.to_string()));
+        if let Some(proxy) = &options.controller_proxy {
+            annotations[names::CONTROLLER_PROXY] = json!((!proxy.is_empty()).then_some(proxy));
         }
         // An unjoin may have been cut short.
         annotations[names::UNJOINING] = Value::Null;
-        if join.paused || self.entry.metadata.paused() == Some(LEAVING) {
-            annotations[names::PAUSED] = json!(join.paused.then_some("true"));
-            annotations[names::PAUSE_REASON] = json!(given(&join.reason));
+        if options.paused || self.entry.metadata.paused() == Some(LEAVING) {
+            annotations[names::PAUSED] = json!(options.paused.then_some("true"));
+            annotations[names::PAUSE_REASON] = json!(options.reason);
         }
         Ok(annotations)
     }
-}
-
-pub fn without_credentials(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.remove("data");
-    }
-    object
 }

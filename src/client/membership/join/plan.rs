@@ -2,34 +2,29 @@
 
 use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::{ConfigMap, Secret},
-};
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 
-use super::{Join, PATIENCE};
+use super::{
+    options::{Existing, JoinOptions, PATIENCE},
+    token::{self, issues},
+};
 use crate::{
-    api::{
-        decode,
-        duration::GoDuration,
-        kinds,
-        member::Member,
-        now,
-        token::{Binding, Claims},
-    },
+    api::{duration::GoDuration, kinds, member::Member, now, token::Claims},
     client::{
         Session,
-        install::is_about_to_take_over,
+        install::fence::is_about_to_take_over,
         membership::{
-            account::{Account, fresh_name, secret_type},
+            account::Account,
             changes::{Change, Release, Slot},
-            given, namespace,
-            registration::{self, GLANCE, Registration},
+            namespace,
+            naming::{fresh_name, valid_name},
+            registration::{self, GLANCE, Reached, Registration},
         },
     },
-    cluster::{Cluster, credentials, kubeconfig::Access},
+    cluster::{Cluster, kubeconfig::Access},
 };
 
+/// What is in the member and in the host, and the changes that a join needs.
 pub struct Plan {
     pub name: String,
     pub host: Cluster,
@@ -59,132 +54,92 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn make(join: &Join, session: &Session, name: &str, context: &str) -> Result<Self> {
+    pub async fn make(session: &Session, options: &JoinOptions) -> Result<Self> {
+        let name = &options.cluster.member;
+        ensure!(
+            valid_name(name) == *name,
+            "{name:?} cannot be a member's name, which has only a-z, 0-9, - and .; choose one, and give the context with --cluster-context"
+        );
+        let context = options.cluster.context();
         let system = session.system_namespace();
         let host = session.host().await?;
-        let access = session.kubeconfig()?.access(Some(context))?;
+        // A mistyped context is told before anything is asked of a server.
+        session.kubeconfig()?.access(Some(context))?;
         let scope = session.config(&host).await?.spec.scope;
-        // Its warnings are not shown: they are about the fixed objects below, which the user cannot change.
-        let member = access.connect(session.deadline()).await?;
-        let cluster_id = member.identity().await?;
+        let reached = Reached::through(session, context).await?;
         // A restore that is held may need new tokens, to show what it would change.
-        if let Err(objection) = session.ensure_not_superseded(&host, &member).await
+        if let Err(objection) = session.ensure_not_superseded(&host, &reached.cluster).await
             && !is_about_to_take_over(&host, system).await?
         {
             return Err(objection);
         }
-        if access.cluster.insecure_skip_tls_verify == Some(true) {
-            session.ui.warn(format_args!(
+        if reached.access.cluster.insecure_skip_tls_verify == Some(true) {
+            session.warn(format_args!(
                 "context {context:?} has insecure-skip-tls-verify, so the controller will not verify this member either"
             ));
         }
 
         let members = session.members(&host).await?;
-        let sames = members
-            .iter()
-            .map(|entry| registration::is_at(&host, entry, &access, &member, &cluster_id));
-        let registration = match own_entry(name, context, &members, try_join_all(sames).await?)? {
+        let are_same = try_join_all(
+            members
+                .iter()
+                .map(|member| reached.is(session, &host, member)),
+        );
+        let registration = match own_entry(name, context, &members, are_same.await?)? {
             Some(entry) => Some(Registration::read(&host, entry.clone()).await?),
             None => None,
         };
-        let account_name = join.member.account_name(name, host.name());
-        let account =
-            registration::account(session, &host, &member, registration.as_ref(), account_name)
-                .await?;
-
-        let namespace = namespace::wanted(&member, system, session.timeout_or(PATIENCE)).await?;
-        let service_account = account.slot(&kinds::SERVICE_ACCOUNT, &account.name).await?;
-        let lifetime = join
-            .token_lifetime
-            .or_else(|| registration.as_ref()?.member.token_lifetime())
-            .filter(|it| !it.0.is_zero());
-        let (token, mut superseded) = choose_token(
-            join,
-            lifetime.is_some(),
-            &account,
-            &service_account,
-            registration.as_ref(),
-        )
-        .await?;
-        let revoked = superseded.iter().filter_map(|token| {
-            if let Release::Delete(slot) = token {
-                Some(slot)
-            } else {
-                None
-            }
-        });
-        let old_tokens = revoked.map(|slot| account.sign(slot.clone())).collect();
-        let in_member = account
-            .changes(service_account, token.clone(), lifetime.is_some(), scope)
+        let registered = registration.as_ref();
+        let account = reached
+            .account(session, &host, &options.cluster, registered)
             .await?;
 
-        let own_secrets = registration::own_secrets(&host, system, name, &members).await?;
-        let mut own_secrets: Vec<String> = own_secrets
-            .into_iter()
-            .map(|secret| secret.metadata.name)
-            .collect();
-        let referenced = registration
-            .as_ref()
-            .map(|registration| &registration.member.spec.secret_ref.name);
-        own_secrets.sort_by_key(|own| Some(own) != referenced);
-        let secret_name = given(&join.secret_name)
-            .map(str::to_owned)
-            .or_else(|| own_secrets.first().cloned());
-        let secret = Slot::read(
-            &host,
-            &kinds::SECRET,
-            system,
-            &secret_name.unwrap_or_else(|| fresh_name(name)),
-        )
-        .await?;
-        let secret_name = &secret.metadata.name;
-        for other in members.iter().filter(|other| other.metadata.name != name) {
-            let (other, in_use) = (
-                &other.metadata.name,
-                other.spec.secret_ref.name == *secret_name,
-            );
-            ensure!(
-                !in_use,
-                "{secret} belongs to member {other:?}; choose another --secret-name"
-            );
-        }
-        for old in own_secrets.iter().filter(|old| *old != secret_name) {
-            superseded.push(Release::Delete(
-                Slot::read(&host, &kinds::SECRET, system, old).await?,
-            ));
-        }
-
-        let entry = Slot::read(&host, &kinds::MEMBER, system, name).await?;
-        let slots = in_member
-            .iter()
-            .map(|change| (&change.slot, account.holds(&change.slot)));
-        let slots = slots.chain([(&secret, own_secrets.contains(secret_name)), (&entry, true)]);
-        for (slot, is_own) in slots.filter(|(slot, _)| slot.live.is_some()) {
-            match join.error_on_existing {
-                Some(true) => {
-                    bail!("{slot} already exists; leave out --error-on-existing to repeat a join")
-                }
-                None if !is_own => bail!(
-                    "{slot} already exists, and this host did not make it; reuse it with --error-on-existing=false, or choose other names with --host-cluster-name and --secret-name"
-                ),
-                _ => {}
+        let namespace =
+            namespace::wanted(&reached.cluster, system, session.timeout_or(PATIENCE)).await?;
+        let service_account = account.slot(&kinds::SERVICE_ACCOUNT, &account.name).await?;
+        let lifetime = options
+            .token_lifetime
+            .or_else(|| registered?.member.token_lifetime())
+            .filter(|lifetime| !lifetime.0.is_zero());
+        let runs_out = lifetime.is_some();
+        let token::Choice {
+            token,
+            mut superseded,
+        } = token::choose(options, runs_out, &account, &service_account, registered).await?;
+        let mut old_tokens = Vec::new();
+        for release in &superseded {
+            if let Release::Delete(revoked) = release {
+                old_tokens.push(account.sign(revoked.clone()));
             }
         }
+        let in_member = account
+            .changes(service_account, token.clone(), runs_out, scope)
+            .await?;
+
+        let secrets = HostSecrets::read(&host, system, options, &members).await?;
+        superseded.extend(secrets.earlier.into_iter().map(Release::Delete));
+        let entry = Slot::read(&host, &kinds::MEMBER, system, name).await?;
+        for change in &in_member {
+            check_existing(options.existing, &change.slot, account.holds(&change.slot))?;
+        }
+        check_existing(options.existing, &secrets.chosen, secrets.is_own)?;
+        check_existing(options.existing, &entry, true)?;
+
         Ok(Self {
-            name: name.to_owned(),
-            server: access.cluster.server.clone().unwrap_or_default(),
-            authority: access.authority()?.map(ByteString),
-            own_authority: own_authority(join, &access, &member).await?,
+            name: name.clone(),
+            server: reached.access.cluster.server.clone().unwrap_or_default(),
+            authority: reached.access.authority()?.map(ByteString),
+            own_authority: own_authority(session, options, &reached).await?,
             lifetime,
             host,
-            access,
-            cluster_id,
+            access: reached.access,
+            cluster_id: reached.id,
             registration,
             account,
             namespace,
             in_member,
             token,
-            secret,
+            secret: secrets.chosen,
             entry,
             old_tokens,
             superseded,
@@ -198,43 +153,107 @@ impl Plan {
             .token()
             .filter(|stored| issues(&self.token, stored))?;
         let is_old = Claims::of(stored)
-            .and_then(|it| it.validity())
-            .is_some_and(|it| it.is_half_over(now()));
+            .and_then(|claims| claims.validity())
+            .is_some_and(|validity| validity.is_half_over(now()));
         (!is_old && registration.member.token_lifetime() == self.lifetime).then_some(stored)
     }
 }
 
+/// The Secrets that the host has, or will have, for a member.
+struct HostSecrets {
+    chosen: Slot,
+    /// Whether the chosen one is the member's already.
+    is_own: bool,
+    earlier: Vec<Slot>,
+}
+
+impl HostSecrets {
+    async fn read(
+        host: &Cluster,
+        system: &str,
+        options: &JoinOptions,
+        members: &[Member],
+    ) -> Result<Self> {
+        let name = &options.cluster.member;
+        let (same, others): (Vec<_>, Vec<_>) = members
+            .iter()
+            .partition(|member| member.metadata.name == *name);
+        let referenced = same.first().map(|member| &member.spec.secret_ref.name);
+        let own = registration::own_secrets(host, system, name, members).await?;
+        let mut own: Vec<_> = own.into_iter().map(|secret| secret.metadata.name).collect();
+        own.sort_by_key(|secret| Some(secret) != referenced);
+
+        let known_name = options.secret_name.as_ref().or(own.first());
+        let chosen_name = known_name.cloned().unwrap_or_else(|| fresh_name(name));
+        let chosen = Slot::read(host, &kinds::SECRET, system, &chosen_name).await?;
+        for other in others {
+            ensure!(
+                other.spec.secret_ref.name != chosen_name,
+                "{chosen} belongs to member {:?}; choose another --secret-name",
+                other.metadata.name
+            );
+        }
+        let mut earlier = Vec::new();
+        for secret in &own {
+            if *secret != chosen_name {
+                earlier.push(Slot::read(host, &kinds::SECRET, system, secret).await?);
+            }
+        }
+        Ok(Self {
+            chosen,
+            is_own: own.contains(&chosen_name),
+            earlier,
+        })
+    }
+}
+
+fn check_existing(policy: Existing, slot: &Slot, is_own: bool) -> Result<()> {
+    match policy {
+        _ if slot.live.is_none() => Ok(()),
+        Existing::Refuse => {
+            bail!("{slot} already exists; leave out --error-on-existing to repeat a join")
+        }
+        Existing::ReuseOwn if !is_own => bail!(
+            "{slot} already exists, and this host did not make it; reuse it with --error-on-existing=false, or choose other names with --host-cluster-name and --secret-name"
+        ),
+        Existing::ReuseOwn | Existing::Reuse => Ok(()),
+    }
+}
+
 async fn own_authority(
-    join: &Join,
-    access: &Access,
-    member: &Cluster,
+    session: &Session,
+    options: &JoinOptions,
+    reached: &Reached,
 ) -> Result<Option<ByteString>> {
-    let cluster = &access.cluster;
-    let is_another = |endpoint: &&str| {
-        Some(*endpoint) != cluster.server.as_deref()
-            && cluster.insecure_skip_tls_verify != Some(true)
-    };
-    let Some(endpoint) = given(&join.api_endpoint).filter(is_another) else {
+    let access = &reached.access;
+    let Some(endpoint) = &options.api_endpoint else {
         return Ok(None);
     };
-    let published = member
-        .api(&kinds::CONFIG_MAP, "kube-system")
-        .get::<ConfigMap>("kube-root-ca.crt")
-        .await?;
-    let own = published
-        .and_then(|it| it.data?.remove("ca.crt"))
-        .map(String::into_bytes);
-    if own.as_deref().map(<[u8]>::trim_ascii)
-        == access.authority()?.as_deref().map(<[u8]>::trim_ascii)
+    if access.cluster.server.as_ref() == Some(endpoint)
+        || access.cluster.insecure_skip_tls_verify == Some(true)
     {
         return Ok(None);
     }
+    let config_maps = reached.cluster.api(&kinds::CONFIG_MAP, "kube-system");
+    let published = config_maps.get::<ConfigMap>("kube-root-ca.crt").await?;
+    let own = published
+        .and_then(|published| published.data?.remove("ca.crt"))
+        .map(String::into_bytes);
+    let of_context = access.authority()?;
+    if own.as_deref().map(<[u8]>::trim_ascii) == of_context.as_deref().map(<[u8]>::trim_ascii) {
+        return Ok(None);
+    }
     // It may be another name of the same front.
-    let is_the_front = match access.anonymous_at(endpoint).connect(GLANCE).await {
-        Ok(there) => !there.version().await.is_err_and(|it| it.is_unreachable()),
-        Err(_) => false,
-    };
-    Ok(own.filter(|_| !is_the_front).map(ByteString))
+    let anonymous = access.anonymous_at(endpoint);
+    if let Ok(there) = session.connector.access(&anonymous, GLANCE).await
+        && !there
+            .version()
+            .await
+            .is_err_and(|error| error.is_unreachable())
+    {
+        return Ok(None);
+    }
+    Ok(own.map(ByteString))
 }
 
 /// The member of this name, given which of `members` are the cluster being joined.
@@ -242,10 +261,10 @@ fn own_entry<'a>(
     name: &str,
     context: &str,
     members: &'a [Member],
-    sames: Vec<bool>,
+    are_same: Vec<bool>,
 ) -> Result<Option<&'a Member>> {
     let mut own = None;
-    for (member, is_same) in members.iter().zip(sames) {
+    for (member, is_same) in members.iter().zip(are_same) {
         let other = &member.metadata.name;
         match (other == name, is_same) {
             (true, true) => own = Some(member),
@@ -262,61 +281,4 @@ fn own_entry<'a>(
         }
     }
     Ok(own)
-}
-
-fn issues(secret: &Slot, token: &str) -> bool {
-    if let Some(binding) = Binding::of(token) {
-        return binding.secret.uid == secret.metadata.uid;
-    }
-    let secret = secret
-        .live
-        .as_ref()
-        .and_then(|live| decode::<Secret>(live).ok());
-    secret.as_ref().and_then(credentials::token) == Some(token)
-}
-
-/// The Secret whose token is to be used, and the releases of the others.
-async fn choose_token(
-    join: &Join,
-    runs_out: bool,
-    account: &Account,
-    service_account: &Slot,
-    registration: Option<&Registration>,
-) -> Result<(Slot, Vec<Release>)> {
-    let stored = registration.and_then(Registration::token);
-    let is_stored = |secret: &Slot| stored.is_some_and(|stored| issues(secret, stored));
-    let mut tokens = account.tokens().await?;
-    // A Secret that is made again under its old name holds the old token again, revoked or not.
-    let name_is_unused =
-        service_account.live.is_none() || (registration.is_none() && tokens.is_empty());
-    tokens.retain(|secret| {
-        is_stored(secret) || account.has_signed(secret) || secret.metadata.name == account.name
-    });
-    tokens.sort_by_key(|secret| !is_stored(secret));
-
-    let reusable = service_account.live.is_some() && !(join.rotate_token && registration.is_some());
-    let fitting = tokens
-        .iter()
-        .position(|secret| reusable && secret.field("type") == secret_type(runs_out));
-    let chosen = match fitting.map(|index| tokens.remove(index)) {
-        Some(secret) => secret,
-        None => {
-            let plain = account.slot(&kinds::SECRET, &account.name).await?;
-            match plain.live {
-                None if name_is_unused => plain,
-                _ => {
-                    account
-                        .slot(&kinds::SECRET, &fresh_name(&account.name))
-                        .await?
-                }
-            }
-        }
-    };
-    Ok((
-        chosen,
-        tokens
-            .into_iter()
-            .filter_map(|secret| account.release(secret))
-            .collect(),
-    ))
 }

@@ -31,6 +31,12 @@ pub struct Edit {
     pub summary: String,
 }
 
+impl Edit {
+    pub fn title(&self) -> String {
+        format!("{} {}", self.resource.kind, self.metadata.key())
+    }
+}
+
 impl WayBack {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (mut way, world) = (Self::default(), snapshot.world());

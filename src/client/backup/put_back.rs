@@ -1,14 +1,14 @@
 //! Putting one object of a backup into a host.
 
 use std::{
-    cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::file::Role;
+use super::file::Section;
 use crate::{
     api::{Meta, Resource, decode, kinds, names},
     client::install::part::Outcome,
@@ -26,13 +26,13 @@ pub enum Newer {
     Backup,
 }
 
+/// One pass over a backup. It remembers the objects' new UIDs, for those that they own.
 pub struct Restorer<'a> {
     host: &'a Cluster,
     newer: Newer,
     is_dry: bool,
     /// The UIDs in the host, by those in the backup.
-    uids: RefCell<HashMap<String, String>>,
-    pub outcomes: RefCell<BTreeMap<String, usize>>,
+    uids: Mutex<HashMap<String, String>>,
 }
 
 impl<'a> Restorer<'a> {
@@ -41,35 +41,36 @@ impl<'a> Restorer<'a> {
             host,
             newer,
             is_dry,
-            uids: RefCell::default(),
-            outcomes: RefCell::default(),
+            uids: Mutex::default(),
         }
     }
 
-    pub async fn put_back(&self, role: Role, resource: &Resource, saved: Value) -> Result<()> {
+    pub async fn put_back(
+        &self,
+        section: Section,
+        resource: &Resource,
+        saved: Value,
+    ) -> Result<Outcome> {
         let metadata: Meta = decode(&saved["metadata"])?;
         let api = self.host.api(resource, metadata.namespace.as_str());
-        let attempt = async || self.attempt(&api, role, resource, &metadata, &saved).await;
-        let outcome = retry_on_conflict(attempt)
-            .await
-            .with_context(|| format!("cannot restore the {} {}", resource.kind, metadata.key()))?;
-        *self
-            .outcomes
-            .borrow_mut()
-            .entry(outcome.to_string())
-            .or_default() += 1;
-        Ok(())
+        let attempt = || self.attempt(&api, section, resource, &metadata, &saved);
+        let outcome = retry_on_conflict(attempt).await;
+        outcome.with_context(|| format!("cannot restore the {} {}", resource.kind, metadata.key()))
+    }
+
+    fn uids(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.uids.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn attempt(
         &self,
         api: &Api,
-        role: Role,
+        section: Section,
         resource: &Resource,
         metadata: &Meta,
         saved: &Value,
     ) -> Result<Outcome> {
-        let Some(wanted) = self.as_new(role, resource, metadata, saved) else {
+        let Some(wanted) = self.as_new(section, resource, metadata, saved) else {
             return Ok(Outcome::Unchanged);
         };
         let found: Option<Value> = api.get(&metadata.name).await?;
@@ -77,10 +78,10 @@ impl<'a> Restorer<'a> {
         ensure!(
             found
                 .as_ref()
-                .is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null()),
+                .is_none_or(|found| found["metadata"]["deletionTimestamp"].is_null()),
             "it is being deleted, which cannot be taken back; run this again once it is gone. A federated object goes at once, and leaves its copies, if you remove its finalizers"
         );
-        let merge = |found| (over(role, self.newer, &found, &wanted), found);
+        let merge = |found| (over(section, self.newer, &found, &wanted), found);
         let (outcome, stored): (_, Value) = match found.map(merge) {
             None if self.is_dry => return Ok(Outcome::Created),
             None => (Outcome::Created, api.create(&wanted).await?),
@@ -93,21 +94,22 @@ impl<'a> Restorer<'a> {
         };
         let now: Meta = decode(&stored["metadata"])?;
         // The status holds decisions.
-        let has_decisions = matches!(role, Role::Member | Role::Object | Role::Record)
+        let has_decisions = matches!(section, Section::Member | Section::Object | Section::Record)
             && saved["status"].is_object();
         let takes_status = stored["status"].is_null() || self.newer == Newer::Backup;
         if has_decisions && takes_status && !self.is_dry {
             let mut status = saved["status"].clone();
             if let Some(observed) = status.get_mut("observedGeneration") {
-                *observed = (now.generation - i64::from(*observed != metadata.generation)).into();
+                let was_behind = *observed != metadata.generation;
+                *observed = (now.generation - i64::from(was_behind)).into();
             }
             api.clone()
                 .metadata_only()
                 .replace_status::<Ignored>(resource, &now, &status)
                 .await?;
         }
-        if role == Role::Object {
-            self.uids.borrow_mut().insert(metadata.uid.clone(), now.uid);
+        if section == Section::Object {
+            self.uids().insert(metadata.uid.clone(), now.uid);
         }
         Ok(outcome)
     }
@@ -115,21 +117,24 @@ impl<'a> Restorer<'a> {
     /// Without what the old host gave it. `None` for a record of something that is not in the backup.
     fn as_new(
         &self,
-        role: Role,
+        section: Section,
         resource: &Resource,
         metadata: &Meta,
         saved: &Value,
     ) -> Option<Value> {
         // An owner that does not exist would have the object collected at once.
         let mut owners = metadata.owner_references.clone();
-        owners.retain_mut(|owner| {
-            self.uids
-                .borrow()
-                .get(&owner.uid)
-                .map(|uid| owner.uid.clone_from(uid))
-                .is_some()
+        owners.retain_mut(|owner| match self.uids().get(&owner.uid) {
+            Some(uid) => {
+                owner.uid.clone_from(uid);
+                true
+            }
+            None => false,
         });
-        if role == Role::Record && owners.len() < metadata.owner_references.len() && !self.is_dry {
+        if section == Section::Record
+            && owners.len() < metadata.owner_references.len()
+            && !self.is_dry
+        {
             return None;
         }
         let Meta {
@@ -158,15 +163,16 @@ impl<'a> Restorer<'a> {
 }
 
 /// What an object that the host has becomes.
-fn over(role: Role, newer: Newer, found: &Value, wanted: &Value) -> Value {
+fn over(section: Section, newer: Newer, found: &Value, wanted: &Value) -> Value {
     let mut merged = found.clone();
-    match (role, newer) {
-        (Role::Member, Newer::Host) => take(&mut merged, wanted, "/metadata", "labels"),
-        (Role::Setting | Role::Object, Newer::Host) => {
+    match (section, newer) {
+        (Section::Member, Newer::Host) => take(&mut merged, wanted, "/metadata", "labels"),
+        (Section::Setting | Section::Object, Newer::Host) => {
             take_content(&mut merged, wanted);
             keep_whereabouts_of_data(&mut merged, found);
         }
-        (Role::Container | Role::FederatedType | Role::Controller, _) | (_, Newer::Host) => {}
+        (Section::Container | Section::FederatedType | Section::Controller, _)
+        | (_, Newer::Host) => {}
         (_, Newer::Backup) => take_content(&mut merged, wanted),
     }
     merged
@@ -175,8 +181,8 @@ fn over(role: Role, newer: Newer, found: &Value, wanted: &Value) -> Value {
 /// All but the status, and the metadata that the server keeps.
 fn take_content(merged: &mut Value, wanted: &Value) {
     let fields = [&*merged, wanted].into_iter().filter_map(Value::as_object);
-    let mut fields: Vec<_> = fields.flat_map(|it| it.keys().cloned()).collect();
-    fields.retain(|it| it != "metadata" && it != "status");
+    let mut fields: Vec<_> = fields.flat_map(|object| object.keys().cloned()).collect();
+    fields.retain(|field| field != "metadata" && field != "status");
     for field in fields {
         take(merged, wanted, "", &field);
     }
@@ -186,7 +192,7 @@ fn take_content(merged: &mut Value, wanted: &Value) {
 
 /// Makes one field as `wanted` has it, or lacks it.
 fn take(merged: &mut Value, wanted: &Value, parent: &str, field: &str) {
-    let value = wanted.pointer(parent).and_then(|it| it.get(field));
+    let value = wanted.pointer(parent).and_then(|parent| parent.get(field));
     if let Some(fields) = merged.pointer_mut(parent).and_then(Value::as_object_mut) {
         match value {
             Some(value) => fields.insert(field.to_owned(), value.clone()),
@@ -198,7 +204,10 @@ fn take(merged: &mut Value, wanted: &Value, parent: &str, field: &str) {
 fn keep_whereabouts_of_data(merged: &mut Value, found: &Value) {
     let now = &found["metadata"]["annotations"];
     // Without it, a workload that goes back to its saved placement would start on the data that it left there.
-    let guard = now.get(names::MOVE_DATA).map(|_| names::MOVE_DATA);
+    let guard = now
+        .get(names::MOVE_DATA)
+        .is_some()
+        .then_some(names::MOVE_DATA);
     for name in WHEREABOUTS_OF_DATA.into_iter().chain(guard) {
         if now[name] != merged["metadata"]["annotations"][name] {
             let patch = json!({"metadata": {"annotations": {name: now[name]}}});
@@ -217,7 +226,7 @@ mod tests {
         let found = json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "new"});
         let saved = json!({names::MOVING: "db", "note": "old"});
         assert_eq!(
-            over(Role::Object, Newer::Host, &object(found), &object(saved)),
+            over(Section::Object, Newer::Host, &object(found), &object(saved)),
             object(json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "old"}))
         );
     }

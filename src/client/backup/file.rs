@@ -7,7 +7,7 @@ use std::io::{Read, Write};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
 const VERSION: u64 = 1;
 const LARGEST: u64 = 2 << 30;
 
+/// Where and when a backup was taken.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
@@ -37,9 +38,9 @@ struct FirstLine<T> {
 }
 
 /// When an object is restored, and whether it replaces one that the host has. If the backup is the newer of the two, as
-/// [`super::put_back::Newer`] tells, it replaces Secrets, members, records and statuses too.
+/// their epochs tell, it replaces Secrets, members, records and statuses too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Role {
+pub enum Section {
     /// A namespace, or the CRD of a type that is federated. It stays.
     Container,
     /// The CRD of a federated type. It is upgraded, as by `init`.
@@ -60,7 +61,8 @@ pub enum Role {
 
 #[derive(Serialize, Deserialize)]
 struct Line<T> {
-    role: Role,
+    #[serde(rename = "role")]
+    section: Section,
     plural: String,
     object: T,
 }
@@ -71,14 +73,15 @@ struct LastLine {
     sha256: String,
 }
 
-pub struct Writer<W> {
-    output: W,
+/// Writes a backup, an object at a time.
+pub struct Writer<'a> {
+    output: &'a mut (dyn Write + Send),
     digest: Sha256,
     objects: usize,
 }
 
-impl<W: Write> Writer<W> {
-    pub fn new(output: W, header: &Header) -> Result<Self> {
+impl<'a> Writer<'a> {
+    pub fn new(output: &'a mut (dyn Write + Send), header: &Header) -> Result<Self> {
         let mut writer = Self {
             output,
             digest: Sha256::new(),
@@ -91,17 +94,14 @@ impl<W: Write> Writer<W> {
         Ok(writer)
     }
 
-    pub fn add(&mut self, role: Role, resource: &Resource, mut object: Value) -> Result<()> {
+    pub fn add(&mut self, section: Section, resource: &Resource, mut object: Value) -> Result<()> {
         // The items of a built-in type come without these.
-        (object["apiVersion"], object["kind"]) =
-            (resource.api_version().into(), resource.kind.clone().into());
-        json_patch::merge(
-            &mut object,
-            &serde_json::json!({"metadata": {"managedFields": null}}),
-        );
+        object["apiVersion"] = resource.api_version().into();
+        object["kind"] = resource.kind.clone().into();
+        json_patch::merge(&mut object, &json!({"metadata": {"managedFields": null}}));
         self.objects += 1;
         self.line(&Line {
-            role,
+            section,
             plural: resource.plural.to_string(),
             object,
         })
@@ -123,6 +123,9 @@ impl<W: Write> Writer<W> {
         Ok(writeln!(self.output, "{json}")?)
     }
 }
+
+/// The objects of one section, each parsed when its turn comes.
+type Objects<'a> = Box<dyn Iterator<Item = Result<(Resource, Value)>> + Send + 'a>;
 
 /// A whole backup. It stays as text, which is many times smaller than its objects.
 pub struct Backup {
@@ -153,7 +156,7 @@ impl Backup {
         );
         let last = all
             .next_back()
-            .and_then(|it| serde_json::from_str::<LastLine>(it).ok());
+            .and_then(|line| serde_json::from_str::<LastLine>(line).ok());
         let last = last.context("it has been cut short; take it again, or use an earlier one")?;
         let digest = all
             .clone()
@@ -170,10 +173,10 @@ impl Backup {
         Ok(Self { header, text })
     }
 
-    pub fn objects(&self, role: Role) -> impl Iterator<Item = Result<(Resource, Value)>> {
+    pub fn objects(&self, section: Section) -> Objects<'_> {
         let all =
             lines(&self.text).filter_map(|line| serde_json::from_str::<Line<&RawValue>>(line).ok());
-        all.filter(move |line| line.role == role).map(|line| {
+        let objects = all.filter(move |line| line.section == section).map(|line| {
             let object: Value = serde_json::from_str(line.object.get())
                 .context("an object is nested too deeply")?;
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -187,7 +190,8 @@ impl Backup {
                 namespaced: object["metadata"]["namespace"].is_string(),
             };
             Ok((resource, object))
-        })
+        });
+        Box::new(objects)
     }
 
     pub fn count(&self) -> usize {
@@ -207,7 +211,7 @@ fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
 mod tests {
     use super::*;
 
-    const SAVED: &str = include_str!("../../../../testdata/backup/version-1.jsonl");
+    const SAVED: &str = include_str!("../../../testdata/backup/version-1.jsonl");
 
     #[test]
     fn a_saved_backup_opens_however_it_was_sent() {
@@ -216,7 +220,7 @@ mod tests {
             format!("\u{feff}{}\r\n", SAVED.replace('\n', "\r\n")),
         ] {
             let backup = Backup::read(text.as_bytes()).unwrap();
-            let (resource, object) = backup.objects(Role::Object).next().unwrap().unwrap();
+            let (resource, object) = backup.objects(Section::Object).next().unwrap().unwrap();
             assert_eq!(
                 (
                     resource.path(Some("shop")).as_str(),
