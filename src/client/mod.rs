@@ -19,6 +19,7 @@ pub mod rollout;
 pub mod selection;
 pub mod session;
 pub mod status;
+pub mod steps;
 pub mod types;
 pub mod waiting;
 

@@ -233,6 +233,11 @@ pub fn given(flag: &Option<String>) -> Option<&str> {
     flag.as_deref().filter(|value| !value.is_empty())
 }
 
+/// The same for a value that is not needed any more.
+pub fn non_empty(flag: Option<String>) -> Option<String> {
+    flag.filter(|value| !value.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use clap::arg;

@@ -182,7 +182,7 @@ impl Line {
                 let resource = match self.command.as_str() {
                     "federate" => served,
                     _ => {
-                        configured_type(&session.ui, &catalog, &types, kind)?
+                        configured_type(session, &catalog, &types, kind)?
                             .context("it is not enabled")?
                             .federated
                     }

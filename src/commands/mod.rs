@@ -1,12 +1,15 @@
 //! The command line: a file per command, grouped by what they act on.
 
 mod advice;
+mod applications;
+pub mod apply_flags;
 pub mod arguments;
 mod backup;
 mod candidates;
 mod cluster_flags;
 mod common_flags;
 mod completion;
+mod controller;
 mod demo;
 mod init;
 mod jobs;
@@ -14,11 +17,14 @@ mod join;
 mod logging;
 pub mod member_flags;
 mod migrate;
+mod operate;
 #[cfg(test)]
 mod reference;
 mod restore;
+mod rollout;
 pub mod selection_flags;
 pub mod table;
+mod types;
 pub mod ui;
 mod uninstall;
 mod unjoin;
@@ -39,7 +45,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use common_flags::CommonFlags;
 pub use ui::Ui;
 
-use crate::client::{Session, applications, inspect, look, moving, operate, rollout, types};
+use crate::client::{inspect, look, moving};
 
 pub const PROGRAM: &str = "kubefedctl";
 
@@ -92,6 +98,7 @@ Examples:
     Inspect(inspect::Command),
     #[command(flatten)]
     Look(look::Command),
+    Controller(controller::Args),
     #[command(flatten)]
     Operate(operate::Command),
     Migrate(migrate::Args),
@@ -156,14 +163,15 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Restore(args) => restore::run(args, &session, ui).await,
             Command::Join(args) => join::run(args, &session, ui).await,
             Command::Unjoin(args) => unjoin::run(args, &session, ui).await,
-            Command::Applications(command) => return command.run(&session).await,
-            Command::Rollout(command) => command.run(&session).await,
+            Command::Applications(command) => command.run(&session, ui).await,
+            Command::Rollout(command) => command.run(&session, ui).await,
             Command::Move(args) => moving::run(args, &session).await,
             Command::Mover(args) => moving::mover::run(args).await,
-            Command::Types(command) => return command.run(&session).await,
+            Command::Types(command) => command.run(&session, ui).await,
             Command::Inspect(command) => return command.run(&session).await,
             Command::Look(command) => return command.run(&session).await,
-            Command::Operate(command) => return command.run(&session).await,
+            Command::Controller(args) => return controller::run(args, &session, ui).await,
+            Command::Operate(command) => command.run(&session, ui).await,
             Command::Migrate(args) => migrate::run(args, &session, ui).await,
             Command::Demo(command) => return command.run(&session).await,
             Command::Version(_) => {

@@ -1,6 +1,7 @@
 //! The arguments that choose federated objects.
 
-use crate::client::{selection::Query, types::application::app_name};
+use super::apply_flags::app_name;
+use crate::client::selection::Query;
 
 #[derive(clap::Args)]
 pub struct SelectionFlags {

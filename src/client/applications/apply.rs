@@ -1,14 +1,15 @@
 //! `apply`: from manifests to a running application.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::{FutureExt, TryStreamExt};
 use serde_json::Value;
 
 use super::{
     lock::{self, Lock},
-    marks,
-    report::Report,
+    marks::Change,
+    report::{Failure, ObjectReport, Report, Reporter},
 };
 use crate::{
     api::{
@@ -18,129 +19,93 @@ use crate::{
     client::{
         Session,
         status::{Applied, WAIT, wait_for_application, wait_until_observed},
+        steps::{OnStep, in_parallel},
         types::{
-            application::{ApplyFlags, Prepared, app_name, application, open_store},
-            storing::{Faults, Input, Outcome, Store, Write, in_parallel},
+            application::{Choices, Prepared, application},
+            enabling,
+            storing::{Faults, Input, Outcome, Store, Write, Writer},
         },
     },
     cluster::Cluster,
-    commands::arguments::given,
-    manifest::Format,
-    plan::{application::Fate, wrapping::Product},
+    plan::{
+        application::{Fate, Stored},
+        wrapping::InputObject,
+    },
 };
 
-const HELP: &str = "\
-Each object ends as created, configured, unchanged, pruned or kept. The command diff, with the same arguments, shows
-what this would do.
-
-Examples:
-  # Ship a folder to all members, and wait until it runs
-  kubefedctl apply -f manifests/ --app shop -n shop --wait
-
-  # In CI: also remove what has left git, once the rest is ready
-  kubectl kustomize prod | kubefedctl apply -f - --app shop -n shop --prune --wait
-
-  # Install or upgrade a chart in some members
-  helm template edge ./chart --include-crds | kubefedctl apply -f - --app edge -n edge --cluster-selector tier=edge";
-
-/// Create or update an application from manifests
-///
-/// Takes plain objects, federated objects and policies. It enables the types that they need, and creates and federates
-/// a namespace that is missing. The application remembers its placement for later applies.
-#[derive(clap::Args)]
-#[command(after_help = HELP)]
-pub struct Args {
-    /// A manifest, a folder of them, or - for stdin; may be repeated
-    #[arg(short, long, value_name = "FILE", required = true)]
-    filename: Vec<PathBuf>,
-    /// The application's name
-    #[arg(long, value_name = "APP", value_parser = app_name)]
-    app: String,
-    /// The application's namespace, and that of manifests that name none [default: the context's]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    #[command(flatten)]
-    flags: ApplyFlags,
-    /// Wait until the input is ready in its members, and prune only then; exit 1 if a copy fails or --timeout (5m) passes
-    #[arg(long)]
-    wait: bool,
-    /// With --wait, pass although up to N members are down, if their copies are whole ones and the others are ready
-    #[arg(long, value_name = "N", requires = "wait")]
-    tolerate_down: Option<usize>,
-    /// Print the result for programs
-    #[arg(short, long, value_enum)]
-    output: Option<Format>,
+/// The application to create or update, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub app: String,
+    /// The application's, and that of manifests that name none, in place of the context's.
+    pub namespace: Option<String>,
+    pub choices: Choices,
+    /// Whether to wait until the input is ready in its members, and prune only then.
+    pub wait: bool,
+    /// How many members may be down when the wait ends.
+    pub tolerate_down: usize,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<()> {
-    let mut faults = Faults::many();
-    let input = Input::read(&args.filename, &session.ui, &mut faults)?;
+/// `faults` are those that were found in reading the input. `on_object` hears what became of each object.
+pub async fn apply(
+    session: &Session,
+    options: &Options,
+    input: &Input,
+    faults: Faults,
+    on_object: &mut OnStep<'_, ObjectReport>,
+) -> Result<Report, Failure> {
     let patience = session.timeout_or(WAIT);
     let session = &session.for_a_long_wait();
     let host = session.host().await?;
-    let app = application(&host, given(&args.namespace), &args.app)?;
+    let app = application(&host, options.namespace.as_deref(), &options.app)?;
     let mut apply = Apply {
-        args: &args,
         session,
+        options,
         host: &host,
+        app: &app,
         patience,
-        report: Report::new(session, &app, args.output),
+        reporter: Reporter::new(&app, session.options.dry_run, on_object),
     };
-    let outcome = apply.all(&app, &input, faults).await;
-    apply.report.conclude(outcome)
+    let outcome = apply.all(input, faults).boxed().await;
+    apply.reporter.conclude(outcome)
 }
 
+/// One run of `apply`.
 struct Apply<'a> {
-    args: &'a Args,
     session: &'a Session,
+    options: &'a Options,
     host: &'a Cluster,
+    app: &'a Application,
     patience: Duration,
-    report: Report<'a>,
+    reporter: Reporter<'a>,
 }
 
 impl Apply<'_> {
-    async fn all(&mut self, app: &Application, input: &Input, mut faults: Faults) -> Result<()> {
-        let (session, host) = (self.session, self.host);
+    async fn all(&mut self, input: &Input, mut faults: Faults) -> Result<()> {
         let (prepared, record) = loop {
-            let record = lock::wait_until_free(&session.ui, host, app, self.patience).await?;
-            let mut store = open_store(session, host).await?;
-            let faults = std::mem::replace(&mut faults, Faults::many());
-            let mut prepared =
-                Prepared::new(&mut store, input, &self.args.flags, &record, faults).await?;
-            if let Some(record) = self.store(&store, &mut prepared, record).await? {
+            let read =
+                lock::wait_until_free(self.session, self.host, self.app, self.patience).await?;
+            let mut store = Store::open(self.session, self.host).await?;
+            let choices = &self.options.choices;
+            let mut prepared = Prepared::new(&mut store, input, choices, &read, faults).await?;
+            if let Some(record) = self.store(&store, &mut prepared, read).await? {
                 break (prepared, record);
             }
+            faults = Faults::many();
         };
 
-        let mut is_ready = Ok(());
-        if self.args.wait && !session.options.dry_run {
-            let tolerate_down = self.args.tolerate_down.unwrap_or(0);
-            let applied = prepared.writes.iter().map(|write| Applied {
-                resource: write.product.resource.clone(),
-                key: write.product.key(),
-                is_changed_policy: write.product.is_policy() && write.outcome != Outcome::Unchanged,
-            });
-            is_ready = wait_for_application(
-                session,
-                host,
-                &record,
-                &applied.collect::<Vec<_>>(),
-                self.patience,
-                tolerate_down,
-            )
-            .await;
-            self.report.ready = Some(is_ready.is_ok());
-        }
+        let readiness = self.wait(&prepared, &record).await;
         for leftover in &prepared.leftovers {
             match &leftover.fate {
-                Fate::Kept(reason) => self.report.kept(&leftover.stored, reason)?,
-                Fate::Pruned if is_ready.is_err() => self
-                    .report
-                    .kept(&leftover.stored, "it is pruned only once the rest is ready")?,
+                Fate::Kept(reason) => self.reporter.kept(&leftover.stored, reason)?,
+                Fate::Pruned if readiness.is_err() => {
+                    let reason = "it is pruned only once the rest is ready";
+                    self.reporter.kept(&leftover.stored, reason)?;
+                }
                 Fate::Pruned => {}
             }
         }
-        is_ready?;
+        readiness?;
         self.prune(&prepared, record).await
     }
 
@@ -151,13 +116,14 @@ impl Apply<'_> {
         prepared: &mut Prepared,
         read: Record,
     ) -> Result<Option<Record>> {
-        let side_work = Session {
-            ui: self.session.ui.for_side_work(),
-            ..self.session.clone()
+        let session = self.session;
+        let mut note = |step: &enabling::Step| {
+            session.note(step);
+            Ok(())
         };
-        store.lay(&prepared.groundwork, &side_work).await?;
+        prepared.prerequisites.carry_out(store, &mut note).await?;
         let is_recorded = read.locked_at.is_none() && read.memory == prepared.release.memory;
-        if self.session.options.dry_run || (is_recorded && !prepared.has_writes()) {
+        if session.options.dry_run || (is_recorded && !prepared.has_writes()) {
             self.write(store, self.host, prepared).await?;
             return Ok(Some(read));
         }
@@ -175,13 +141,10 @@ impl Apply<'_> {
         let Some(mut lock) = Lock::take(self.host, record).await? else {
             return Ok(None);
         };
-        let written = lock
-            .hold(self.host, async |host| {
-                self.write(store, host, prepared).await
-            })
-            .await;
+        let host = lock.host();
+        let written = lock.hold(self.write(store, &host, prepared).boxed()).await;
         if written.is_ok() {
-            lock.record.memory = memory;
+            *lock.memory() = memory;
         }
         let released = lock.release().await;
         written.and(released).map(Some)
@@ -193,84 +156,118 @@ impl Apply<'_> {
         host: &Cluster,
         prepared: &mut Prepared,
     ) -> Result<()> {
-        if !self.session.options.dry_run {
-            // Marked now, what is pruned after the wait leaves a rollout with this change, and needs none of its own.
-            let awaited = prepared
-                .pruned()
-                .filter(|it| self.args.wait && it.is_federated() && prepared.has_writes());
-            let pruned = awaited.chain(prepared.pruned_propagation_policies());
-            let marks = prepared
-                .to_retire()
-                .map(|it| (it, names::RETIRED))
-                .chain(pruned.map(|it| (it, names::PRUNED)));
-            for (stored, annotation) in marks {
-                marks::flag(host, &prepared.record.app, stored, annotation).await?;
+        let dry_run = self.session.options.dry_run;
+        if !dry_run {
+            for (stored, annotation) in self.marks(prepared) {
+                Change::Mark(annotation)
+                    .make(host, self.app, stored)
+                    .await?;
             }
         }
-        let Prepared {
-            namespaces,
-            release,
-            writes,
-            ..
-        } = prepared;
-        let mut report = |write: &Write| self.report.written(write);
-        store
-            .write(host, namespaces, &Prepared::keep_namespace, &mut report)
+        let reporter = &mut self.reporter;
+        let mut report = |write: &Write| reporter.written(write);
+        Prepared::namespace_writer(store)
+            .write(host, &mut prepared.namespaces, &mut report)
             .await?;
-        let merge = |product: &Product, stored: Option<&Value>| release.merge(product, stored);
-        for turn in writes.chunk_by_mut(|a, b| release.turn(&a.product) == release.turn(&b.product))
-        {
-            store.write(host, turn, &merge, &mut report).await?;
-            let new_rollouts = turn
-                .iter()
-                .filter(|it| it.product.is_rollout_policy() && it.outcome != Outcome::Unchanged);
-            for write in new_rollouts.filter(|_| !self.session.options.dry_run) {
-                let observed = wait_until_observed(
-                    host,
-                    &write.product.resource,
-                    &write.product.key(),
-                    self.patience,
-                )
-                .await;
-                observed
-                    .context("nothing was written after it, since that could roll out unguarded")?;
+
+        let release = &prepared.release;
+        let merge = |object: &InputObject, stored: Option<&Value>| release.merge(object, stored);
+        let writer = Writer {
+            store,
+            merge: &merge,
+        };
+        let turns: Vec<_> = prepared
+            .writes
+            .chunk_by_mut(|one, next| release.turn(&one.object) == release.turn(&next.object))
+            .collect();
+        for turn in turns {
+            writer.write(host, turn, &mut report).await?;
+            for Write {
+                object, outcome, ..
+            } in &*turn
+            {
+                if object.is_rollout_policy() && *outcome != Outcome::Unchanged && !dry_run {
+                    wait_until_observed(host, &object.resource, &object.key(), self.patience)
+                        .await
+                        .context(
+                            "nothing was written after it, since that could roll out unguarded",
+                        )?;
+                }
             }
         }
         Ok(())
     }
 
+    /// The annotations that leftovers get before the input is written.
+    fn marks<'a>(&self, prepared: &'a Prepared) -> Vec<(&'a Stored, &'static str)> {
+        let mut pruned = Vec::new();
+        // Marked now, what is pruned after the wait leaves a rollout with this change, and needs none of its own.
+        if self.options.wait && prepared.has_writes() {
+            pruned.extend(prepared.pruned().filter(|stored| stored.is_federated()));
+        }
+        pruned.extend(prepared.pruned_propagation_policies());
+        let retired = prepared.to_retire().map(|stored| (stored, names::RETIRED));
+        let pruned = pruned.into_iter().map(|stored| (stored, names::PRUNED));
+        retired.chain(pruned).collect()
+    }
+
+    async fn wait(&mut self, prepared: &Prepared, record: &Record) -> Result<()> {
+        if !self.options.wait || self.session.options.dry_run {
+            return Ok(());
+        }
+        let applied = Vec::from_iter(prepared.writes.iter().map(|write| Applied {
+            resource: write.object.resource.clone(),
+            key: write.object.key(),
+            is_changed_policy: write.object.is_policy() && write.outcome != Outcome::Unchanged,
+        }));
+        let tolerate_down = self.options.tolerate_down;
+        let readiness = wait_for_application(
+            self.session,
+            self.host,
+            record,
+            &applied,
+            self.patience,
+            tolerate_down,
+        )
+        .await;
+        self.reporter.report.ready = Some(readiness.is_ok());
+        readiness
+    }
+
     async fn prune(&mut self, prepared: &Prepared, record: Record) -> Result<()> {
         let (objects, policies): (Vec<_>, Vec<_>) =
-            prepared.pruned().partition(|it| it.is_federated());
-        if self.session.options.dry_run || prepared.pruned().next().is_none() {
-            return objects
-                .iter()
-                .chain(&policies)
-                .try_for_each(|it| self.report.removed(it, "pruned"));
+            prepared.pruned().partition(|stored| stored.is_federated());
+        // Policies go last, so that nothing moves or changes on its way out.
+        let groups = [objects, policies];
+        if self.session.options.dry_run || groups.iter().all(Vec::is_empty) {
+            let mut pruned = groups.iter().flatten();
+            return pruned.try_for_each(|stored| self.reporter.pruned(stored));
         }
-        let app = &prepared.record.app;
+        let app = self.app;
         let lock = Lock::take(self.host, record).await?;
         let mut lock = lock.with_context(|| {
             format!("another command has changed {app} meanwhile, so nothing was pruned")
         })?;
-        let prune_all = async |host: &Cluster| {
-            // Policies go last, so that nothing moves or changes on its way out.
-            for group in [objects, policies] {
-                let prunes = group
-                    .into_iter()
-                    .map(async |it| marks::prune(host, app, it).await.map(|()| it));
-                in_parallel(&self.session.ui, "Pruning", prunes, |it| {
-                    self.report.removed(it?, "pruned")
-                })
-                .await?;
-            }
-            Ok(())
-        };
-        let pruned = lock.hold(self.host, prune_all).await;
+        let host = lock.host();
+        let pruned = lock.hold(self.prune_each(&host, &groups).boxed()).await;
         if pruned.is_ok() {
-            lock.record.memory.pending_prunes.clear();
+            lock.memory().pending_prunes.clear();
         }
         let released = lock.release().await;
         pruned.and(released).map(drop)
+    }
+
+    async fn prune_each(&mut self, host: &Cluster, groups: &[Vec<&Stored>]) -> Result<()> {
+        let app = self.app;
+        for group in groups {
+            let prunes = group.iter().map(|&stored| async move {
+                Change::Prune.make(host, app, stored).await.map(|()| stored)
+            });
+            let mut pruned = in_parallel(self.session, "Pruning", prunes);
+            while let Some(stored) = pruned.try_next().await? {
+                self.reporter.pruned(stored)?;
+            }
+        }
+        Ok(())
     }
 }

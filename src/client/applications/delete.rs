@@ -1,84 +1,66 @@
 //! `delete`: removes an application, but for its data.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use futures::{FutureExt, TryStreamExt};
+use tokio::time::Instant;
 
 use super::{
     lock::{self, Lock},
-    marks,
-    report::Report,
+    marks::Change,
+    report::{Failure, ObjectReport, Report, Reporter},
 };
 use crate::{
     api::{application::Record, duration::GoDuration, federated::FederatedObject},
     client::{
         Session,
         status::WAIT,
+        steps::{OnStep, in_parallel},
         types::{
-            application::{app_name, open_store, require_record, take_inventory},
-            storing::{Store, in_parallel},
+            application::{require_record, take_inventory},
+            storing::Store,
         },
-        waiting::wait_until,
+        waiting::Patience,
     },
     cluster::Cluster,
-    commands::arguments::given,
-    manifest::Format,
     plan::application::{Fate, Leftover, Pruning, Stored, deletion_order, leftovers},
 };
 
-const HELP: &str = "\
-It returns once the copies are gone from the members. If --timeout (5m) passes first, it exits 1; run it again to go on.
-
-Examples:
-  # See what would go, and what would stay
-  kubefedctl delete --app shop -n shop --dry-run
-
-  # In a script, claims and namespace included
-  kubefedctl delete --app shop -n shop --delete-data --yes";
-
-/// Delete an application from the host and from every member
-///
-/// Namespaces, claims, volumes, CRDs and objects with helm.sh/resource-policy: keep stay, as federated objects of no
-/// application.
-#[derive(clap::Args)]
-#[command(after_help = HELP)]
-pub struct Args {
-    /// The application's name
-    #[arg(long, value_name = "APP", value_parser = app_name)]
-    app: String,
-    /// The application's namespace [default: the context's]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// Also delete Namespaces, claims, volumes, CRDs and what asks to be kept
-    #[arg(long)]
-    delete_data: bool,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Print the result for programs
-    #[arg(short, long, value_enum)]
-    output: Option<Format>,
+/// The application to delete, and how much of it.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub app: String,
+    /// In place of the context's.
+    pub namespace: Option<String>,
+    /// Also Namespaces, claims, volumes, CRDs and what asks to be kept.
+    pub delete_data: bool,
+    /// Whether the user has agreed beforehand.
+    pub yes: bool,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<()> {
+/// Returns once the copies are gone from the members. `on_object` hears what became of each object.
+pub async fn delete(
+    session: &Session,
+    options: &Options,
+    on_object: &mut OnStep<'_, ObjectReport>,
+) -> Result<Report, Failure> {
     let patience = session.timeout_or(WAIT);
     let session = &session.for_a_long_wait();
     let host = session.host().await?;
-    let app = require_record(&host, given(&args.namespace), &args.app)
-        .await?
-        .app;
-    let record = lock::wait_until_free(&session.ui, &host, &app, patience).await?;
-    let store = open_store(session, &host).await?;
+    let found = require_record(&host, options.namespace.as_deref(), &options.app).await?;
+    let record = lock::wait_until_free(session, &host, &found.app, patience).await?;
+    let store = Store::open(session, &host).await?;
     let inventory = take_inventory(&store, &record, &[]).await?;
-    let pruning = if args.delete_data {
+    let pruning = if options.delete_data {
         Pruning::All
     } else {
         Pruning::AllButData
     };
     let objects = leftovers(&record, &inventory, &[], &store.types.configured, pruning);
-    let going: Vec<_> = inventory
+    let going = inventory
         .owned_by(&record)
-        .filter(|it| it.metadata.is_terminating())
+        .filter(|stored| stored.metadata.is_terminating())
         .collect();
 
     let mut deletion = Deletion {
@@ -87,12 +69,13 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         objects: &objects,
         going,
         patience,
-        report: Report::new(session, &app, args.output),
+        reporter: Reporter::new(&record.app, session.options.dry_run, on_object),
     };
-    let outcome = deletion.all(args.yes).await;
-    deletion.report.conclude(outcome)
+    let outcome = deletion.all(options.yes).boxed().await;
+    deletion.reporter.conclude(outcome)
 }
 
+/// One run of `delete`.
 struct Deletion<'a> {
     store: &'a Store<'a>,
     record: &'a Record,
@@ -100,48 +83,57 @@ struct Deletion<'a> {
     /// What has been deleted, and may still have copies.
     going: Vec<&'a Stored>,
     patience: Duration,
-    report: Report<'a>,
+    reporter: Reporter<'a>,
 }
 
 impl Deletion<'_> {
     async fn all(&mut self, yes: bool) -> Result<()> {
-        let (Store { session, host, .. }, app) = (self.store, &self.record.app);
+        let session = self.store.session;
+        let app = &self.record.app;
         if session.options.dry_run {
-            return self.objects.iter().try_for_each(|it| match &it.fate {
-                Fate::Pruned => self.report.removed(&it.stored, "deleted"),
-                Fate::Kept(reason) => self.report.kept(&it.stored, reason),
-            });
+            return self
+                .objects
+                .iter()
+                .try_for_each(|object| match &object.fate {
+                    Fate::Pruned => self.reporter.deleted(&object.stored),
+                    Fate::Kept(reason) => self.reporter.kept(&object.stored, reason),
+                });
         }
         let count = Leftover::pruned(self.objects).count();
         let question = format!(
             "Delete {count} of the {} objects of {app}, with their copies in every member?",
             self.objects.len()
         );
-        session.ui.confirm(&question, yes)?;
+        session.confirm(&question, yes)?;
 
-        let lock = Lock::take(host, self.record.clone()).await?;
+        let lock = Lock::take(self.store.host, self.record.clone()).await?;
         let mut lock = lock.with_context(|| {
             format!("another command has changed {app} meanwhile, so nothing was deleted")
         })?;
-        match lock.hold(host, async |host| self.remove(host).await).await {
+        let host = lock.host();
+        match lock.hold(self.remove(&host).boxed()).await {
             Ok(()) => lock.delete().await,
             failed => failed.and(lock.release().await.map(drop)),
         }
     }
 
     async fn remove(&mut self, host: &Cluster) -> Result<()> {
-        let (ui, app) = (&self.store.session.ui, &self.record.app);
+        let app = &self.record.app;
         let deadline = Instant::now() + self.patience;
-        for group in deletion_order(Leftover::pruned(self.objects), &self.store.types.configured) {
-            let deletes = group
-                .objects
-                .iter()
-                .map(async |it| marks::delete(host, app, it).await.map(|()| *it));
-            in_parallel(ui, "Deleting", deletes, |it| {
-                self.report.removed(it?, "deleted")
-            })
-            .await?;
-            self.going.extend(group.objects);
+        let groups = deletion_order(self.objects, &self.store.types.configured);
+        for group in groups {
+            let deletes = group.objects.into_iter().map(|stored| async move {
+                Change::Delete
+                    .make(host, app, stored)
+                    .await
+                    .map(|()| stored)
+            });
+            let mut deleted = in_parallel(self.store.session, "Deleting", deletes);
+            while let Some(stored) = deleted.try_next().await? {
+                self.reporter.deleted(stored)?;
+                self.going.push(stored);
+            }
+            drop(deleted);
             if group.is_awaited {
                 self.wait_until_gone(deadline).await?;
             }
@@ -149,48 +141,44 @@ impl Deletion<'_> {
         self.wait_until_gone(deadline).await?;
         for Leftover { stored, fate } in self.objects {
             if let Fate::Kept(reason) = fate {
-                marks::release(host, app, stored).await?;
-                self.report.kept(stored, reason)?;
+                Change::Release.make(host, app, stored).await?;
+                self.reporter.kept(stored, reason)?;
             }
         }
         Ok(())
     }
 
     async fn wait_until_gone(&mut self, deadline: Instant) -> Result<()> {
-        let progress = self.store.session.ui.progress(
+        let Store { session, host, .. } = self.store;
+        let progress = session.progress(
             "Waiting for the copies to go",
             Some(self.going.len() as u64),
         );
-        let mut cause = String::new();
-        let are_gone = wait_until(
-            deadline.saturating_duration_since(Instant::now()),
-            async || {
-                while let Some(last) = self.going.last() {
-                    let api = self
-                        .store
-                        .host
-                        .api(&last.resource, last.metadata.namespace.as_str());
-                    let found = api.get::<FederatedObject>(&last.metadata.name).await?;
-                    if let Some(object) = found.filter(|it| it.metadata.uid == last.metadata.uid) {
-                        let why = object
-                            .propagation()
-                            .map_or("the controller has not removed its copies", |it| {
-                                &it.message
-                            });
-                        cause = format!("{} ({why})", last.title());
-                        return Ok(false);
-                    }
-                    self.going.pop();
-                    progress.inc(1);
+        let mut patience = Patience::new(deadline.saturating_duration_since(Instant::now()));
+        while let Some(stored) = self.going.pop() {
+            while let Some(object) = still_there(host, stored).await? {
+                if patience.allows_another_look().await {
+                    continue;
                 }
-                Ok(true)
-            },
-        );
-        ensure!(
-            are_gone.await?,
-            "not gone after {}: {cause}; the same command will do the rest",
-            GoDuration(self.patience)
-        );
+                let why = match object.propagation() {
+                    Some(condition) => &condition.message,
+                    None => "the controller has not removed its copies",
+                };
+                bail!(
+                    "not gone after {}: {} ({why}); the same command will do the rest",
+                    GoDuration(self.patience),
+                    stored.title()
+                );
+            }
+            progress.advance(1);
+        }
         Ok(())
     }
+}
+
+/// The deleted object, and not a successor of the same name.
+async fn still_there(host: &Cluster, deleted: &Stored) -> Result<Option<FederatedObject>> {
+    let api = host.api(&deleted.resource, deleted.metadata.namespace.as_str());
+    let found: Option<FederatedObject> = api.get(&deleted.metadata.name).await?;
+    Ok(found.filter(|object| object.metadata.uid == deleted.metadata.uid))
 }

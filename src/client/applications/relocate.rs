@@ -7,30 +7,30 @@ use anyhow::Result;
 use super::lock::{Lock, wait_until_free};
 use crate::{
     api::{application::Application, selector::ClusterReference},
+    client::Session,
     cluster::Cluster,
-    commands::ui::Ui,
 };
 
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// Puts `to` in the place of `from`, if the placement lists that by name.
 pub async fn follow_move(
-    ui: &Ui,
+    session: &Session,
     host: &Cluster,
     app: &Application,
     from: &str,
     to: &str,
 ) -> Result<()> {
     loop {
-        let mut record = wait_until_free(ui, host, app, PATIENCE).await?;
-        let members = record
-            .memory
-            .placement
-            .as_mut()
-            .and_then(|it| it.clusters.as_mut());
-        let Some(members) = members.filter(|all| all.iter().any(|it| it.name == from)) else {
+        let mut record = wait_until_free(session, host, app, PATIENCE).await?;
+        let placement = record.memory.placement.as_mut();
+        let Some(members) = placement.and_then(|placement| placement.clusters.as_mut()) else {
             return Ok(());
         };
-        members.retain(|it| it.name != from && it.name != to);
+        if members.iter().all(|member| member.name != from) {
+            return Ok(());
+        }
+        members.retain(|member| member.name != from && member.name != to);
         members.push(ClusterReference {
             name: to.to_owned(),
         });

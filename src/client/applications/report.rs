@@ -1,4 +1,6 @@
-//! What became of each object, as lines while it happens or as one document at the end.
+//! What became of each object of an application.
+
+use std::fmt;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -6,77 +8,129 @@ use serde::Serialize;
 use crate::{
     api::{ObjectKey, Resource, application::Application},
     client::{
-        Session,
-        types::storing::{Outcome, Write},
+        steps::OnStep,
+        types::storing::{self, Write},
     },
-    manifest::Format,
     plan::application::Stored,
 };
 
-#[derive(Serialize)]
+/// What an `apply` or a `delete` has done, or in a dry run would.
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report<'a> {
-    #[serde(skip)]
-    session: &'a Session,
-    #[serde(skip)]
-    format: Option<Format>,
-    name: String,
-    namespace: String,
-    dry_run: bool,
-    objects: Vec<Line>,
-    /// Only after `--wait`.
+pub struct Report {
+    pub name: String,
+    pub namespace: String,
+    pub dry_run: bool,
+    pub objects: Vec<ObjectReport>,
+    /// Only after a wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Line {
-    kind: String,
+/// What became of one object.
+#[derive(Debug, Serialize)]
+pub struct ObjectReport {
+    pub kind: String,
     #[serde(skip_serializing_if = "String::is_empty")]
-    namespace: String,
-    name: String,
-    result: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub result: Outcome,
     /// Why it is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
+    pub reason: Option<String>,
 }
 
-impl<'a> Report<'a> {
-    pub fn new(session: &'a Session, app: &Application, format: Option<Format>) -> Self {
+/// The one word that an object ends in.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Created,
+    Configured,
+    Unchanged,
+    Pruned,
+    Deleted,
+    Kept,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// An `apply` or a `delete` that has failed.
+#[derive(Debug)]
+pub struct Failure {
+    pub error: anyhow::Error,
+    /// How far it got, if it got as far as the application.
+    pub report: Option<Box<Report>>,
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
         Self {
-            session,
-            format,
+            error,
+            report: None,
+        }
+    }
+}
+
+/// A report in the making, whose listener hears of each object at once.
+pub(super) struct Reporter<'a> {
+    pub report: Report,
+    on_object: &'a mut OnStep<'a, ObjectReport>,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(
+        app: &Application,
+        dry_run: bool,
+        on_object: &'a mut OnStep<'a, ObjectReport>,
+    ) -> Self {
+        let report = Report {
             name: app.name.clone(),
             namespace: app.namespace.clone(),
-            dry_run: session.options.dry_run,
+            dry_run,
             objects: Vec::new(),
             ready: None,
-            error: None,
-        }
+        };
+        Self { report, on_object }
     }
 
     pub fn written(&mut self, write: &Write) -> Result<()> {
         let result = match write.outcome {
-            Outcome::Created => "created",
-            Outcome::Configured => "configured",
-            Outcome::Unchanged => "unchanged",
+            storing::Outcome::Created => Outcome::Created,
+            storing::Outcome::Configured => Outcome::Configured,
+            storing::Outcome::Unchanged => Outcome::Unchanged,
         };
-        self.add(&write.product.resource, write.product.key(), result, None)
+        self.add(&write.object.resource, write.object.key(), result, None)
     }
 
-    /// `result` is `pruned` or `deleted`.
-    pub fn removed(&mut self, stored: &Stored, result: &'static str) -> Result<()> {
-        self.add(&stored.resource, stored.metadata.key(), result, None)
-    }
-
-    pub fn kept(&mut self, stored: &Stored, reason: &str) -> Result<()> {
+    pub fn pruned(&mut self, stored: &Stored) -> Result<()> {
         self.add(
             &stored.resource,
             stored.metadata.key(),
-            "kept",
-            Some(reason),
+            Outcome::Pruned,
+            None,
+        )
+    }
+
+    pub fn deleted(&mut self, stored: &Stored) -> Result<()> {
+        self.add(
+            &stored.resource,
+            stored.metadata.key(),
+            Outcome::Deleted,
+            None,
+        )
+    }
+
+    pub fn kept(&mut self, stored: &Stored, reason: impl fmt::Display) -> Result<()> {
+        let reason = Some(reason.to_string());
+        self.add(
+            &stored.resource,
+            stored.metadata.key(),
+            Outcome::Kept,
+            reason,
         )
     }
 
@@ -84,35 +138,28 @@ impl<'a> Report<'a> {
         &mut self,
         resource: &Resource,
         key: ObjectKey,
-        result: &'static str,
-        reason: Option<&str>,
+        result: Outcome,
+        reason: Option<String>,
     ) -> Result<()> {
-        let ui = &self.session.ui;
-        if self.format.is_none() {
-            ui.result(format_args!(
-                "{} {key} {}",
-                resource.kind,
-                self.session.outcome(result)
-            ))?;
-            reason.inspect(|reason| ui.note(format_args!("  {reason}")));
-        }
-        let ObjectKey { namespace, name } = key;
-        self.objects.push(Line {
+        let object = ObjectReport {
             kind: resource.kind.to_string(),
-            namespace,
-            name,
+            namespace: key.namespace,
+            name: key.name,
             result,
-            reason: reason.map(str::to_owned),
-        });
+            reason,
+        };
+        (self.on_object)(&object)?;
+        self.report.objects.push(object);
         Ok(())
     }
 
-    /// Prints the document, so that a script learns how far even a failed command got.
-    pub fn conclude(mut self, outcome: Result<()>) -> Result<()> {
-        if let Some(format) = self.format {
-            self.error = outcome.as_ref().err().map(|error| format!("{error:#}"));
-            self.session.ui.document(format.value(&self)?)?;
+    pub fn conclude(self, outcome: Result<()>) -> Result<Report, Failure> {
+        match outcome {
+            Ok(()) => Ok(self.report),
+            Err(error) => Err(Failure {
+                error,
+                report: Some(Box::new(self.report)),
+            }),
         }
-        outcome
     }
 }

@@ -18,6 +18,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::commands::apply_flags::app_name;
+
 pub use objects::Objects;
 
 use self::{context::Move, record::Record};
@@ -28,7 +30,6 @@ use crate::{
         members::require_member,
         selection::{Query, find},
         session::Session,
-        types::application::app_name,
     },
     commands::member_flags::MemberFlags,
 };

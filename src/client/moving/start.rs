@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{carry::Outcome, context::Move};
 use crate::{
     api::{application::Application, clock, data::Moved, federated::FederatedObject, names},
-    client::{applications::follow_move, waiting::wait_until},
+    client::{applications::relocate::follow_move, waiting::wait_until},
     plan::{
         data::{edit::Phase, mover_pod::Role, relocation::Relocation},
         health::{Judge, LiveCopy, State},
@@ -37,7 +37,7 @@ impl Move<'_> {
             .await?;
         if let Some((namespace, name)) = &record.app {
             follow_move(
-                &self.session.ui,
+                self.session,
                 &self.objects.host,
                 &Application::new(namespace, name),
                 from,

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
+use super::targets::Target;
 use crate::{
     api::{
         Meta, Resource, clock,
@@ -14,53 +15,84 @@ use crate::{
         federated::FederatedObject,
         kinds, names,
     },
-    client::{Session, host, waiting::wait_until},
+    client::{Session, host, waiting::Patience},
     cluster::Cluster,
     plan::{is_synced, preview::Snapshot},
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// `paused` holds federated objects or members, as they were stored.
-pub async fn wait(
-    session: &Session,
-    host: &Cluster,
-    mut paused: Vec<(Resource, Meta)>,
-) -> Result<()> {
+/// The paused objects that one list shows: those of a type in a namespace.
+struct Group {
+    kind: Resource,
+    namespace: String,
+    objects: Vec<Meta>,
+}
+
+pub async fn wait(session: &Session, host: &Cluster, paused: Vec<Target>) -> Result<()> {
     let snapshot = host::visible_control_plane(session, host, None).await?;
-    paused.retain(|(kind, object)| {
-        object.time(names::PAUSED_AT).is_some() && is_followed(&snapshot, kind, object)
-    });
-    let _progress = session.ui.progress("Waiting for the controller", None);
-    let patience = session.timeout_or(PATIENCE);
-    let is_over = wait_until(patience, async || {
-        drop_acknowledged(host, &mut paused).await?;
-        if paused.is_empty() {
-            return Ok(true);
-        }
-        match host::leader(host, &snapshot).await {
-            Ok(leader) if leader.is_held_at(clock::now()) => return Ok(false),
-            Ok(_) => session
-                .ui
-                .note("No controller is leading. The next one obeys the pause from its start."),
-            Err(error) if error.code() == Some(403) => {
-                session.ui.note("You may not read the controller's lock, so it may take a moment to obey the pause.");
+    let _progress = session.progress("Waiting for the controller", None);
+    let limit = session.timeout_or(PATIENCE);
+    let mut patience = Patience::new(limit);
+    for group in Group::all(&snapshot, paused) {
+        while let Some(object) = group.first_unacknowledged(host).await? {
+            if let Some(reason) = why_not_to_wait(host, &snapshot).await? {
+                session.note(reason);
+                return Ok(());
             }
-            Err(error) => return Err(error.into()),
+            ensure!(
+                patience.allows_another_look().await,
+                "the controller has not acknowledged the pause of {} {} within {}, so it may still write; the pause stays stored, and running this again waits again",
+                group.kind.kind,
+                object.key(),
+                GoDuration(limit)
+            );
         }
-        Ok(true)
-    });
-    if !is_over.await?
-        && let Some((kind, object)) = paused.first()
-    {
-        bail!(
-            "the controller has not acknowledged the pause of {} {} within {}, so it may still write; the pause stays stored, and running this again waits again",
-            kind.kind,
-            object.key(),
-            GoDuration(patience)
-        );
     }
     Ok(())
+}
+
+async fn why_not_to_wait(host: &Cluster, snapshot: &Snapshot) -> Result<Option<&'static str>> {
+    match host::leader(host, snapshot).await {
+        Ok(leader) if leader.is_held_at(clock::now()) => Ok(None),
+        Ok(_) => Ok(Some("No controller is leading. The next one obeys the pause from its start.")),
+        Err(error) if error.is_forbidden() => Ok(Some("You may not read the controller's lock, so it may take a moment to obey the pause.")),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Group {
+    /// It leaves out what no controller will acknowledge.
+    fn all(snapshot: &Snapshot, paused: Vec<Target>) -> Vec<Self> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for Target { kind, metadata } in paused {
+            if metadata.time(names::PAUSED_AT).is_some() && is_followed(snapshot, &kind, &metadata)
+            {
+                let place = (kind, metadata.namespace.clone());
+                groups.entry(place).or_default().push(metadata);
+            }
+        }
+        let groups = groups.into_iter();
+        groups
+            .map(|((kind, namespace), objects)| Self {
+                kind,
+                namespace,
+                objects,
+            })
+            .collect()
+    }
+
+    async fn first_unacknowledged(&self, host: &Cluster) -> Result<Option<Meta>> {
+        let mut api = host.api(&self.kind, self.namespace.as_str());
+        if let [only] = self.objects.as_slice() {
+            api = api.with_fields(&format!("metadata.name={}", only.name));
+        }
+        let stored: Vec<FederatedObject> = api.list().await?;
+        let waiting = stored.into_iter().filter(awaits_the_leader);
+        Ok(waiting
+            .map(|object| object.metadata)
+            .find(|object| self.objects.iter().any(|ours| ours.uid == object.uid)))
+    }
 }
 
 /// Whether a controller acts on the object at all.
@@ -68,39 +100,13 @@ fn is_followed(snapshot: &Snapshot, kind: &Resource, object: &Meta) -> bool {
     let mut types = snapshot
         .collections
         .iter()
-        .map(|it| &it.kind)
-        .filter(|it| it.federated == *kind);
-    let is_propagated = types.any(|it| {
-        snapshot.propagates(it) && is_synced(it, &object.key(), &snapshot.system_namespace)
+        .map(|collection| &collection.kind);
+    let is_propagated = types.any(|configured| {
+        configured.federated == *kind
+            && snapshot.propagates(configured)
+            && is_synced(configured, &object.key(), &snapshot.system_namespace)
     });
     snapshot.config.enabled(Gate::PushReconciler) && (is_propagated || *kind == kinds::MEMBER)
-}
-
-async fn drop_acknowledged(host: &Cluster, paused: &mut Vec<(Resource, Meta)>) -> Result<()> {
-    let mut lists = BTreeMap::<_, Vec<_>>::new();
-    for (kind, object) in paused.drain(..) {
-        lists
-            .entry((kind, object.namespace.clone()))
-            .or_default()
-            .push(object);
-    }
-    for ((kind, namespace), objects) in lists {
-        let mut api = host.api(&kind, namespace.as_str());
-        if let [only] = objects.as_slice() {
-            api = api.with_fields(&format!("metadata.name={}", only.name));
-        }
-        let stored: Vec<FederatedObject> = api.list().await?;
-        let waiting = stored
-            .into_iter()
-            .filter(awaits_the_leader)
-            .map(|it| it.metadata);
-        paused.extend(
-            waiting
-                .filter(|it| objects.iter().any(|ours| ours.uid == it.uid))
-                .map(|it| (kind.clone(), it)),
-        );
-    }
-    Ok(())
 }
 
 fn awaits_the_leader(object: &FederatedObject) -> bool {

@@ -1,60 +1,59 @@
 //! `cordon` and `uncordon`: take a member out of scheduling, and put it back.
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    api::{kinds, member::Member, names},
+    api::{Meta, kinds, member::Member, names},
     client::Session,
     cluster::{Cluster, Ignored},
 };
 
-/// Give a member no more replicas, and leave it those that it has
-///
-/// It binds policies that divide replicas or choose among members, and ReplicaSchedulingPreferences. An object that
-/// selects the member itself still goes there.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  # Keep new work away from a member that is short of room
-  kubefedctl cordon eu-west")]
-pub struct CordonArgs {
-    /// The member's name
-    #[arg(value_name = "CLUSTER_NAME")]
-    name: String,
-}
-
-/// Let a cordoned or drained member take replicas again
-///
-/// Replicas return at once where `rebalance` is on or the member has a minimum; otherwise on the next scale-up.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  # Put a member back after an upgrade
-  kubefedctl uncordon eu-west")]
-pub struct UncordonArgs {
-    /// The member's name
-    #[arg(value_name = "CLUSTER_NAME")]
-    name: String,
-}
-
 /// What an operator lets a member run.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Admission {
     Open,
     Cordoned,
     Drained,
 }
 
-pub async fn cordon(CordonArgs { name }: CordonArgs, session: &Session) -> Result<()> {
-    mark(session, &session.host().await?, &name, Admission::Cordoned).await
+impl Admission {
+    fn of(member: &Meta) -> Self {
+        if member.flag(names::UNSCHEDULABLE) {
+            Self::Drained
+        } else if member.flag(names::CORDONED) {
+            Self::Cordoned
+        } else {
+            Self::Open
+        }
+    }
 }
 
-pub async fn uncordon(UncordonArgs { name }: UncordonArgs, session: &Session) -> Result<()> {
-    mark(session, &session.host().await?, &name, Admission::Open).await
+/// What a member may run from now on.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub member: String,
+    pub admission: Admission,
+    pub changed: bool,
 }
 
-pub async fn mark(session: &Session, host: &Cluster, name: &str, wanted: Admission) -> Result<()> {
+/// A drained member stays drained.
+pub async fn cordon(session: &Session, member: &str) -> Result<Report> {
+    admit(session, &session.host().await?, member, Admission::Cordoned).await
+}
+
+pub async fn uncordon(session: &Session, member: &str) -> Result<Report> {
+    admit(session, &session.host().await?, member, Admission::Open).await
+}
+
+pub(super) async fn admit(
+    session: &Session,
+    host: &Cluster,
+    name: &str,
+    wanted: Admission,
+) -> Result<Report> {
     let api = host
         .api(&kinds::MEMBER, session.system_namespace())
         .dry_run(session.options.dry_run);
@@ -64,29 +63,22 @@ pub async fn mark(session: &Session, host: &Cluster, name: &str, wanted: Admissi
             host.name()
         )
     })?;
-    let now = match [names::UNSCHEDULABLE, names::CORDONED].map(|it| member.metadata.flag(it)) {
-        [true, _] => Admission::Drained,
-        [_, true] => Admission::Cordoned,
-        _ => Admission::Open,
+    let before = Admission::of(&member.metadata);
+    let admission = match (before, wanted) {
+        (Admission::Drained, Admission::Cordoned) => Admission::Drained,
+        _ => wanted,
     };
-    let state = if wanted == Admission::Open {
-        "uncordoned"
-    } else {
-        "cordoned"
-    };
-    if now == wanted || (now, wanted) == (Admission::Drained, Admission::Cordoned) {
-        return session
-            .ui
-            .result(format_args!("KubeFedCluster {name} already {state}"));
+    if admission != before {
+        let annotations = json!({
+            names::UNSCHEDULABLE: (admission == Admission::Drained).then_some("true"),
+            names::CORDONED: (admission == Admission::Cordoned).then_some("true"),
+        });
+        let patch = json!({"metadata": {"annotations": annotations}});
+        api.merge::<Ignored>(name, &patch).await?;
     }
-    let annotations = json!({
-        names::UNSCHEDULABLE: (wanted == Admission::Drained).then_some("true"),
-        names::CORDONED: (wanted == Admission::Cordoned).then_some("true"),
-    });
-    api.merge::<Ignored>(name, &json!({"metadata": {"annotations": annotations}}))
-        .await?;
-    session.ui.result(format_args!(
-        "KubeFedCluster {name} {}",
-        session.outcome(state)
-    ))
+    Ok(Report {
+        member: name.to_owned(),
+        admission,
+        changed: admission != before,
+    })
 }

@@ -2,25 +2,25 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    process::ExitCode,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 use tokio::time::Instant;
 
-use super::cordon::{Admission, mark};
+use super::cordon::{self, Admission, admit};
 use crate::{
     api::{Partial, application::Application, duration::GoDuration, kinds, names},
     client::{
         Session,
-        applications::follow_move,
+        applications::relocate::follow_move,
         host,
         members::require_member,
         moving::{self, CarryFlags, Mode, Objects, Request},
+        steps::OnStep,
     },
     cluster::Cluster,
-    commands::arguments::given,
     plan::{
         data::{
             edit::Phase,
@@ -34,122 +34,151 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(600);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Move replicas off a member, and give it no more
-///
-/// Replicas that a policy or a ReplicaSchedulingPreference divides leave as their replacements become ready in the
-/// other members. Waits for that, 10 minutes unless --timeout is given, and lists what cannot move. Exits 1 while any
-/// workload remains. The moves go on if the command is interrupted; data is carried only while it runs.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  # See what would move, and what would stay
-  kubefedctl drain eu-west --dry-run
-
-  # Empty a member before an upgrade
-  kubefedctl drain eu-west --timeout 30m
-
-  # Retire a member: all that it runs goes to another, with its volumes
-  kubefedctl drain eu-west --to eu-north --with-data --ignore-add-ons")]
-pub struct Args {
-    /// The member's name
-    #[arg(value_name = "CLUSTER_NAME")]
-    name: String,
-    /// In each placement that lists the member by name, put this one in its place
-    #[arg(long, value_name = "MEMBER")]
-    to: Option<String>,
-    /// Carry the volumes of the workloads that leave, as `move` does
-    #[arg(long)]
-    with_data: bool,
-    /// Do not count workloads that go to every member by design
-    #[arg(long)]
-    ignore_add_ons: bool,
-    #[command(flatten)]
-    carrying: CarryFlags,
+/// The member to empty, and how.
+#[derive(Default)]
+pub struct Options {
+    pub member: String,
+    /// The member to put in its place, in each placement that lists it by name.
+    pub to: Option<String>,
+    /// How to carry the volumes of the workloads that leave, if they are to be.
+    pub with_data: Option<CarryFlags>,
+    /// Whether the workloads that go to every member by design may stay.
+    pub ignore_add_ons: bool,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    let (host, name) = (session.host().await?, args.name.clone());
-    let snapshot = host::load(session, &host, None).await?;
-    let relocation = relocation(&args, &snapshot)?;
-    let mut first = Evacuation::of(relocation.applied_to(&snapshot)?, &name)?;
-    let volumes = if args.with_data {
-        Vec::new()
-    } else {
-        first.volumes.clone()
-    };
-    if session.options.dry_run {
-        mark(session, &host, &name, Admission::Drained).await?;
-    } else {
-        let objects = Objects::of(&host, &snapshot);
-        guard_data(session, &objects, &relocation).await?;
-        mark(session, &host, &name, Admission::Drained).await?;
-        rewrite_lists(session, &objects, &relocation).await?;
-    }
-    if args.with_data && !session.options.dry_run {
-        carry_data(session, &host, &args).await?;
-        first = survey(session, &host, &name).await?;
-    }
-    let last = if session.options.dry_run {
-        first
-    } else {
-        follow(session, &host, &name, first).await?
-    };
+/// One thing that a drain has done.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    Cordoned(cordon::Report),
+    /// This many placements list the member `to`.
+    Listed {
+        placements: usize,
+        to: String,
+    },
+    /// This workload has left.
+    Moved(String),
+}
 
-    let would_carry = args.with_data && session.options.dry_run;
-    for (title, progress) in &last.workloads {
-        match progress {
-            Progress::Moving(_) if session.options.dry_run => {
-                session.ui.result(format_args!("{title} would move"))?
-            }
-            Progress::Moving(detail) => session
-                .ui
-                .result(format_args!("{title} is still moving: {detail}"))?,
-            Progress::AwaitsData if would_carry => session
-                .ui
-                .result(format_args!("{title} would move with its data"))?,
-            Progress::AwaitsData => session.ui.result(format_args!(
-                "{title} stays: its data must move first; add --with-data"
-            ))?,
-            Progress::Stays(why) | Progress::AddOn(why) => {
-                session.ui.result(format_args!("{title} stays: {why}"))?
-            }
+/// What is left in the member.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub member: String,
+    /// By title, such as `FederatedDeployment shop/web`.
+    pub workloads: BTreeMap<String, Outcome>,
+    /// The titles of the objects whose data stays behind.
+    pub volumes: Vec<String>,
+    /// How many workloads cannot leave, not counting those that may stay.
+    pub stuck: usize,
+    /// How long the moves were given.
+    pub patience: GoDuration,
+}
+
+/// Where a workload stands that has not left.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    WouldMove,
+    WouldMoveWithData,
+    /// With what it waits for.
+    StillMoving(String),
+    AwaitsData,
+    /// With the reason.
+    Stays(String),
+}
+
+/// Returns once nothing is moving, or the time is up. Whether the member is then empty is the report's verdict.
+pub async fn drain(
+    session: &Session,
+    options: &Options,
+    on_step: &mut OnStep<'_, Step>,
+) -> Result<Report> {
+    let member = &options.member;
+    let host = session.host().await?;
+    let snapshot = host::load(session, &host, None).await?;
+    let relocation = relocation(options, &snapshot)?;
+    let mut evacuation = Evacuation::of(relocation.applied_to(&snapshot)?, member)?;
+    let volumes = match options.with_data {
+        Some(_) => Vec::new(),
+        None => std::mem::take(&mut evacuation.volumes),
+    };
+    let objects = Objects::of(&host, &snapshot);
+    let dry_run = session.options.dry_run;
+    if !dry_run {
+        guard_data(session, &objects, &relocation).await?;
+    }
+    let cordoned = admit(session, &host, member, Admission::Drained).await?;
+    on_step(&Step::Cordoned(cordoned))?;
+    if !dry_run {
+        if options.to.is_some() {
+            rewrite_lists(session, &objects, &relocation, on_step).await?;
+        }
+        if let Some(carrying) = &options.with_data {
+            carry_data(session, &host, member, carrying).await?;
+            evacuation = survey(session, &host, member).await?;
+        }
+        evacuation = follow(session, &host, member, evacuation, on_step).await?;
+    }
+    Ok(Report::new(session, options, evacuation, volumes))
+}
+
+impl Report {
+    fn new(session: &Session, options: &Options, left: Evacuation, volumes: Vec<String>) -> Self {
+        let dry_run = session.options.dry_run;
+        let would_carry = dry_run && options.with_data.is_some();
+        let mut workloads = BTreeMap::new();
+        let mut stuck = 0;
+        for (title, progress) in left.workloads {
+            let (outcome, is_stuck) = match progress {
+                Progress::Moving(_) if dry_run => (Outcome::WouldMove, false),
+                Progress::Moving(detail) => (Outcome::StillMoving(detail), false),
+                Progress::AwaitsData if would_carry => (Outcome::WouldMoveWithData, false),
+                Progress::AwaitsData => (Outcome::AwaitsData, true),
+                Progress::AddOn(why) => (Outcome::Stays(why), !options.ignore_add_ons),
+                Progress::Stays(why) => (Outcome::Stays(why), true),
+            };
+            stuck += usize::from(is_stuck);
+            workloads.insert(title, outcome);
+        }
+        Self {
+            member: options.member.clone(),
+            workloads,
+            volumes,
+            stuck,
+            patience: GoDuration(session.timeout_or(PATIENCE)),
         }
     }
-    for title in volumes {
-        session.ui.result(format_args!(
-            "{title} keeps its data in {name}: volumes are not copied"
-        ))?;
+
+    /// Fails while any workload remains that should not.
+    pub fn verdict(&self) -> Result<()> {
+        let Self {
+            member,
+            stuck,
+            patience,
+            ..
+        } = self;
+        let is_moving = |outcome: &&Outcome| matches!(outcome, Outcome::StillMoving(_));
+        let unfinished = self.workloads.values().filter(is_moving).count();
+        if unfinished > 0 {
+            bail!(
+                "{unfinished} workload(s) did not leave {member} within {patience}; the moves go on, so check the controller and the new copies with `kubefedctl status`, and run this again"
+            );
+        }
+        if *stuck > 0 {
+            bail!(
+                "{stuck} workload(s) cannot leave {member}; change their placement, or divide them with a policy"
+            );
+        }
+        Ok(())
     }
-    let unfinished = last.moving().count();
-    let stuck = last.workloads.values().filter(|progress| match progress {
-        Progress::Moving(_) => false,
-        Progress::AddOn(_) => !args.ignore_add_ons,
-        Progress::AwaitsData => !would_carry,
-        Progress::Stays(_) => true,
-    });
-    let other = if args.ignore_add_ons { "other " } else { "" };
-    match stuck.count() {
-        _ if unfinished > 0 && !session.options.dry_run => bail!(
-            "{unfinished} workload(s) did not leave {name} within {}; the moves go on, so check the controller and the new copies with `kubefedctl status`, and run this again",
-            GoDuration(session.timeout_or(PATIENCE))
-        ),
-        0 if session.options.dry_run => session.ui.note(format_args!(
-            "No {other}federated workload would remain in {name}."
-        )),
-        0 => session.ui.note(format_args!(
-            "No {other}federated workload runs in {name}. Undo with `kubefedctl uncordon {name}`."
-        )),
-        stuck => bail!(
-            "{stuck} workload(s) cannot leave {name}; change their placement, or divide them with a policy"
-        ),
-    }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// The lists to rewrite, and the workloads that are to wait for their data.
-fn relocation(args: &Args, snapshot: &Snapshot) -> Result<Relocation> {
-    let (plans, from) = (snapshot.plans(&Sightings::default()), &args.name);
-    let mut relocation = match given(&args.to) {
+fn relocation(options: &Options, snapshot: &Snapshot) -> Result<Relocation> {
+    let plans = snapshot.plans(&Sightings::default());
+    let from = &options.member;
+    let mut relocation = match &options.to {
         Some(to) => {
             require_member(snapshot, to).context("--to")?;
             ensure!(to != from, "--to names the member that is being drained");
@@ -162,13 +191,13 @@ fn relocation(args: &Args, snapshot: &Snapshot) -> Result<Relocation> {
             edits: Vec::new(),
         },
     };
-    let is_rewritten = |name: &ObjectName| relocation.edits.iter().any(|it| it.object == *name);
+    let is_rewritten = |name: &ObjectName| relocation.edits.iter().any(|edit| edit.object == *name);
     let with_claims = plans
         .iter()
-        .filter(|it| it.plan.mounts_claims && it.concerns(from))
+        .filter(|planned| planned.plan.mounts_claims && planned.concerns(from))
         .map(ObjectName::of);
     relocation.workloads = with_claims
-        .filter(|it| args.with_data || is_rewritten(it))
+        .filter(|name| options.with_data.is_some() || is_rewritten(name))
         .collect();
     if !relocation.edits.is_empty() {
         let after = relocation.applied_to(snapshot)?;
@@ -197,17 +226,16 @@ async fn rewrite_lists(
     session: &Session,
     objects: &Objects,
     relocation: &Relocation,
+    on_step: &mut OnStep<'_, Step>,
 ) -> Result<()> {
     let Relocation {
         from, to, edits, ..
     } = relocation;
-    if to.is_empty() {
-        return Ok(());
-    }
     objects.bring_to(Phase::During, relocation).await?;
-    session
-        .ui
-        .result(format_args!("{} placement(s) now list {to}", edits.len()))?;
+    on_step(&Step::Listed {
+        placements: edits.len(),
+        to: to.clone(),
+    })?;
     let records = objects
         .host
         .api(&kinds::CONFIG_MAP, None)
@@ -215,42 +243,27 @@ async fn rewrite_lists(
         .metadata_only();
     for record in records.list::<Partial>().await? {
         if let Some(app) = Application::recorded_by(&record.metadata) {
-            follow_move(&session.ui, &objects.host, &app, from, to).await?;
+            follow_move(session, &objects.host, &app, from, to).await?;
         }
     }
     Ok(())
 }
 
-/// The workloads of a namespace that go to one member move together, since they may share claims.
-async fn carry_data(session: &Session, host: &Cluster, args: &Args) -> Result<()> {
-    let snapshot = host::load(session, host, None).await?;
-    let mut moves = BTreeMap::<_, Vec<_>>::new();
-    for planned in snapshot.plans(&Sightings::default()) {
-        let has_begun = planned.object.metadata.annotation(names::MOVING);
-        if planned.plan.data_sources().any(|it| it == args.name)
-            || (has_begun.is_some() && planned.concerns(&args.name))
-        {
-            let waiting = planned.plan.data.as_ref().map(|it| it.waiting.clone());
-            let together = (
-                has_begun.map(str::to_owned),
-                has_begun
-                    .is_none()
-                    .then(|| (planned.key().namespace, waiting)),
-            );
-            moves
-                .entry(together)
-                .or_default()
-                .push(ObjectName::of(&planned));
-        }
-    }
-    for objects in moves.values() {
+async fn carry_data(
+    session: &Session,
+    host: &Cluster,
+    member: &str,
+    carrying: &CarryFlags,
+) -> Result<()> {
+    let moves = moves_from(&host::load(session, host, None).await?, member);
+    for objects in &moves {
         let request = Request {
             objects,
-            from: Some(&args.name),
+            from: Some(member),
             to: None,
             app: None,
             mode: Mode::WithData,
-            flags: &args.carrying,
+            flags: carrying,
             output: None,
         };
         let snapshot = host::load(session, host, None).await?;
@@ -259,42 +272,80 @@ async fn carry_data(session: &Session, host: &Cluster, args: &Args) -> Result<()
     Ok(())
 }
 
-async fn survey(session: &Session, host: &Cluster, name: &str) -> Result<Evacuation> {
-    Evacuation::of(host::load(session, host, None).await?, name)
+/// The objects of each move that takes data out of a member.
+fn moves_from(snapshot: &Snapshot, member: &str) -> Vec<Vec<ObjectName>> {
+    /// What makes objects move together.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    enum Together<'a> {
+        /// The workloads of a namespace that go to the same members may share claims.
+        Waiting {
+            namespace: String,
+            destinations: Vec<&'a String>,
+        },
+        Begun {
+            record: &'a str,
+        },
+    }
+    let plans = snapshot.plans(&Sightings::default());
+    let mut moves = BTreeMap::<_, Vec<_>>::new();
+    for planned in &plans {
+        let is_source = planned.plan.data_sources().any(|source| source == member);
+        let together = match planned.object.metadata.annotation(names::MOVING) {
+            Some(record) if is_source || planned.concerns(member) => Together::Begun { record },
+            None if is_source => Together::Waiting {
+                namespace: planned.key().namespace,
+                destinations: planned
+                    .plan
+                    .data
+                    .iter()
+                    .flat_map(|data| &data.waiting)
+                    .collect(),
+            },
+            _ => continue,
+        };
+        moves
+            .entry(together)
+            .or_default()
+            .push(ObjectName::of(planned));
+    }
+    moves.into_values().collect()
 }
 
-/// Reports each workload as it leaves, until none is moving or the time is up.
+async fn survey(session: &Session, host: &Cluster, member: &str) -> Result<Evacuation> {
+    Evacuation::of(host::load(session, host, None).await?, member)
+}
+
+/// Tells of each workload as it leaves, until none is moving or the time is up.
 async fn follow(
     session: &Session,
     host: &Cluster,
-    name: &str,
+    member: &str,
     mut last: Evacuation,
+    on_step: &mut OnStep<'_, Step>,
 ) -> Result<Evacuation> {
     let deadline = Instant::now() + session.timeout_or(PATIENCE);
-    let bar = session.ui.progress(&format!("Draining {name}"), Some(0));
-    let (mut announced, mut pause) = (BTreeSet::new(), SHORTEST_PAUSE);
+    let total = last.moving().count() as u64;
+    let progress = session.progress(&format!("Draining {member}"), Some(total));
+    let mut announced = BTreeSet::new();
+    let mut pause = SHORTEST_PAUSE;
     while last.moving().next().is_some() && Instant::now() < deadline {
-        for (title, detail) in last
-            .moving()
-            .filter(|(title, _)| announced.insert((*title).clone()))
-        {
-            session.ui.note(format_args!("{title}: {detail}"));
-            bar.inc_length(1);
+        for (title, detail) in last.moving() {
+            if announced.insert(title.clone()) {
+                session.note(format_args!("{title}: {detail}"));
+            }
         }
         tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
         let started = Instant::now();
-        let next = survey(session, host, name)
+        let next = survey(session, host, member)
             .await
-            .with_context(|| format!("{name} is cordoned, and the moves go on"))?;
+            .with_context(|| format!("{member} is cordoned, and the moves go on"))?;
         // A large host spends at most a fifth of its time answering this.
         pause = SHORTEST_PAUSE.max(started.elapsed() * 4);
-        for title in last
-            .workloads
-            .keys()
-            .filter(|title| !next.workloads.contains_key(*title))
-        {
-            session.ui.result(format_args!("{title} moved"))?;
-            bar.inc(1);
+        for title in last.workloads.into_keys() {
+            if !next.workloads.contains_key(&title) {
+                on_step(&Step::Moved(title))?;
+                progress.advance(1);
+            }
         }
         last = next;
     }

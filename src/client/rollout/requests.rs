@@ -1,8 +1,11 @@
 //! `rollout approve`, `undo` and `retry`: an annotation on the policy, which the controller obeys.
+//!
+//! Each returns once the controller has acted, so that a `rollout status` right after sees the effect.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use serde_json::json;
 
 use super::policy::{Found, PolicyName};
@@ -12,58 +15,37 @@ use crate::{
         duration::GoDuration,
         rollout::{Phase, Request},
     },
-    client::{Session, waiting::wait_until},
+    client::{Session, waiting::until_some},
     cluster::Ignored,
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Let the stage begin that is waiting for approval
-///
-/// The approval is for that stage and that revision alone.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  kubefedctl rollout approve shop -n shop
-
-  # Only if it is still the revision that you looked at
-  kubefedctl rollout approve shop -n shop --revision 7")]
-pub struct ApproveArgs {
-    #[command(flatten)]
-    policy: PolicyName,
-    /// Fail unless this is the revision that is waiting
-    #[arg(long, value_name = "N")]
-    revision: Option<u64>,
+/// A request that the controller has obeyed, or in a dry run would be sent.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// The policy's kind and name.
+    pub policy: String,
+    pub revision: u64,
+    pub result: Outcome,
 }
 
-/// Give every member an earlier revision, at once
-///
-/// No federated object is changed, no data is deleted and no Job runs again. The next edit rolls out as usual.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  kubefedctl rollout undo shop -n shop
-  kubefedctl rollout undo shop -n shop --to-revision 5")]
-pub struct UndoArgs {
-    #[command(flatten)]
-    policy: PolicyName,
-    /// The revision to go to [default: the last complete one before what runs]
-    #[arg(long, value_name = "N")]
-    to_revision: Option<u64>,
+/// What became of the revision.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Approved { stage: String },
+    WentBackTo,
+    StartedAgain,
 }
 
-/// Start a revision that was halted or rolled back again, at the first stage
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  kubefedctl rollout retry shop -n shop")]
-pub struct RetryArgs {
-    #[command(flatten)]
-    policy: PolicyName,
-}
-
-pub async fn approve(args: ApproveArgs, session: &Session) -> Result<()> {
-    let found = args.policy.find(&session.host().await?).await?;
+/// Lets the stage begin that is waiting, but only for the `expected` revision if there is one.
+pub async fn approve(
+    session: &Session,
+    policy: &PolicyName,
+    expected: Option<u64>,
+) -> Result<Report> {
+    let found = policy.find(&session.host().await?).await?;
     let status = found.status()?;
     ensure!(
         status.phase == Phase::WaitingForApproval,
@@ -71,43 +53,51 @@ pub async fn approve(args: ApproveArgs, session: &Session) -> Result<()> {
         found.title(),
         status.phase
     );
-    let (revision, stage) = (status.revision, status.stage.clone());
+    let revision = status.revision;
     ensure!(
-        args.revision.is_none_or(|it| it == revision),
+        expected.is_none_or(|expected| expected == revision),
         "it is revision {revision} that waits now; nothing was approved"
     );
-    let done = format!("approved revision {revision} for stage {stage}");
-    ask(session, found, Request::Approve(revision, stage), &done).await
-}
-
-pub async fn undo(args: UndoArgs, session: &Session) -> Result<()> {
-    let found = args.policy.find(&session.host().await?).await?;
-    let status = found.status()?;
-    let has_ended = matches!(status.phase, Phase::Complete | Phase::RolledBack);
-    let mut earlier = status
-        .history
-        .iter()
-        .rev()
-        .filter(|it| it.revision < status.revision);
-    let entry = earlier.find(|it| match args.to_revision {
-        Some(number) => it.revision == number,
-        None if has_ended => it.revision < status.stable_revision && it.phase == Phase::Complete,
-        None => it.revision == status.stable_revision,
-    });
-    let revision = entry.map(|it| it.revision).with_context(|| {
-        format!("{} has no such earlier revision; `kubefedctl rollout history` lists those that are stored", found.title())
-    })?;
     ask(
         session,
-        found,
-        Request::Undo(revision),
-        &format!("went back to revision {revision}"),
+        &found,
+        Request::Approve(revision, status.stage.clone()),
     )
     .await
 }
 
-pub async fn retry(args: RetryArgs, session: &Session) -> Result<()> {
-    let found = args.policy.find(&session.host().await?).await?;
+/// Gives every member an earlier revision: by default, the last complete one before what runs.
+pub async fn undo(
+    session: &Session,
+    policy: &PolicyName,
+    to_revision: Option<u64>,
+) -> Result<Report> {
+    let found = policy.find(&session.host().await?).await?;
+    let status = found.status()?;
+    let has_ended = matches!(status.phase, Phase::Complete | Phase::RolledBack);
+    let entry = status
+        .history
+        .iter()
+        .filter(|entry| entry.revision < status.revision)
+        .rfind(|entry| match to_revision {
+            Some(number) => entry.revision == number,
+            None if has_ended => {
+                entry.revision < status.stable_revision && entry.phase == Phase::Complete
+            }
+            None => entry.revision == status.stable_revision,
+        });
+    let entry = entry.with_context(|| {
+        format!(
+            "{} has no such earlier revision; `kubefedctl rollout history` lists those that are stored",
+            found.title()
+        )
+    })?;
+    ask(session, &found, Request::Undo(entry.revision)).await
+}
+
+/// Starts a revision that was halted or rolled back again, at the first stage.
+pub async fn retry(session: &Session, policy: &PolicyName) -> Result<Report> {
+    let found = policy.find(&session.host().await?).await?;
     let status = found.status()?;
     ensure!(
         status.phase.has_stopped(),
@@ -115,40 +105,21 @@ pub async fn retry(args: RetryArgs, session: &Session) -> Result<()> {
         found.title(),
         status.phase
     );
-    let revision = status.revision;
-    ask(
-        session,
-        found,
-        Request::Retry(revision),
-        &format!("started revision {revision} again"),
-    )
-    .await
+    ask(session, &found, Request::Retry(status.revision)).await
 }
 
-/// Returns once the controller has acted on it, so that a `rollout status` right after sees its effect.
-async fn ask(session: &Session, mut found: Found, request: Request, done: &str) -> Result<()> {
-    let (name, value) = request.annotation(clock::now());
+async fn ask(session: &Session, found: &Found, request: Request) -> Result<Report> {
+    let (annotation, value) = request.annotation(clock::now());
     let api = found.api.clone().dry_run(session.options.dry_run);
-    api.merge::<Ignored>(
-        &found.policy.metadata.name,
-        &json!({"metadata": {"annotations": {name: value}}}),
-    )
-    .await?;
+    let patch = json!({"metadata": {"annotations": {annotation: value}}});
+    api.merge::<Ignored>(&found.policy.metadata.name, &patch)
+        .await?;
     if !session.options.dry_run {
-        let (latest, patience) = (found.status()?.revision, session.timeout_or(PATIENCE));
-        let is_handled = wait_until(patience, async || {
-            found.read_again().await?;
-            Ok(found.status()?.handled.get(name) == Some(&value))
-        });
-        ensure!(
-            is_handled.await?,
-            "no controller has acted on it within {}; the request stays stored",
-            GoDuration(patience)
-        );
-        let status = found.status()?;
+        let handled = wait_until_handled(session, found, annotation, &value).await?;
+        let status = handled.status()?;
         let has_had_effect = match request {
             Request::Undo(revision) => status.stable_revision == revision,
-            _ => status.revision == latest,
+            Request::Approve(revision, _) | Request::Retry(revision) => status.revision == revision,
         };
         ensure!(
             has_had_effect,
@@ -156,14 +127,34 @@ async fn ask(session: &Session, mut found: Found, request: Request, done: &str) 
             found.title()
         );
     }
-    let mood = if session.options.dry_run {
-        "would have "
-    } else {
-        ""
+    let (revision, result) = match request {
+        Request::Approve(revision, stage) => (revision, Outcome::Approved { stage }),
+        Request::Undo(revision) => (revision, Outcome::WentBackTo),
+        Request::Retry(revision) => (revision, Outcome::StartedAgain),
     };
-    session.ui.result(format_args!(
-        "{} {mood}{done}{}",
-        found.title(),
-        session.dry_run_mark()
-    ))
+    Ok(Report {
+        policy: found.title(),
+        revision,
+        result,
+    })
+}
+
+async fn wait_until_handled(
+    session: &Session,
+    found: &Found,
+    annotation: &str,
+    value: &String,
+) -> Result<Found> {
+    let patience = session.timeout_or(PATIENCE);
+    let handled = until_some(patience, || async move {
+        let latest = found.read_again().await?;
+        let is_handled = latest.status()?.handled.get(annotation) == Some(value);
+        Ok(is_handled.then_some(latest))
+    });
+    handled.await?.with_context(|| {
+        format!(
+            "no controller has acted on it within {}; the request stays stored",
+            GoDuration(patience)
+        )
+    })
 }

@@ -11,6 +11,7 @@ use crate::{
     plan::wrapping::Catalog,
 };
 
+/// What `init`, `join` and `enable` have stored in the host.
 pub struct ControlPlane {
     pub config: Config,
     pub types: Vec<FederatedType>,
@@ -45,12 +46,17 @@ impl ControlPlane {
         }
     }
 
+    /// Whether the user is a tenant.
+    pub fn is_hidden(&self) -> bool {
+        self.members.is_none()
+    }
+
     pub fn member_metadata(&self) -> Option<Vec<Meta>> {
         Some(
             self.members
                 .as_ref()?
                 .iter()
-                .map(|it| it.metadata.clone())
+                .map(|member| member.metadata.clone())
                 .collect(),
         )
     }
@@ -73,7 +79,7 @@ fn served_types(catalog: &Catalog) -> Vec<FederatedType> {
         ))
     };
     served
-        .filter(|it| it.group == names::DEFAULT_FEDERATED_GROUP)
+        .filter(|resource| resource.group == names::DEFAULT_FEDERATED_GROUP)
         .filter_map(wrapping)
         .collect()
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{lookup, wait_until};
+use super::lookup;
 use crate::{
     api::{
         Meta, ObjectKey, Partial, Resource,
@@ -15,8 +16,8 @@ use crate::{
         kinds, names,
         type_config::{ControllerState, FederatedType, TypeConfig},
     },
-    client::Session,
-    cluster::{Api, Cluster, Ignored},
+    client::{Session, steps::OnStep, waiting::until},
+    cluster::{Api, Cluster, Ignored, retry_on_conflict},
     plan::wrapping::Catalog,
 };
 
@@ -24,158 +25,151 @@ use crate::{
 const STOP_WITHIN: Duration = Duration::from_secs(20);
 const MAX_LISTED: usize = 20;
 
-/// Stop propagating a type
-///
-/// Deletes the type's FederatedTypeConfig. Copies in members stay as they are, and so do federated objects.
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  # Stop propagating StatefulSets
-  kubefedctl disable statefulsets
-
-  # Also delete the FederatedStatefulSet CRD, which must have no objects
-  kubefedctl disable statefulsets.apps --delete-crd")]
-pub struct Args {
-    /// The type, or the name of its FederatedTypeConfig
-    #[arg(value_name = "TYPE")]
-    name: String,
-    /// Also delete the federated type's CRD, if it has no objects
-    #[arg(long)]
-    delete_crd: bool,
-    /// With --delete-crd, once the FederatedTypeConfig is gone: the version of the type
-    #[arg(long)]
-    version: Option<String>,
-    /// With --delete-crd, once the FederatedTypeConfig is gone: the group of the federated type
-    #[arg(long, value_name = "GROUP", default_value = names::DEFAULT_FEDERATED_GROUP)]
-    federated_group: String,
+/// The type to disable.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The type, or the name of its FederatedTypeConfig.
+    pub name: String,
+    /// Whether the federated type's CRD goes too.
+    pub delete_crd: bool,
+    /// With the next, it finds the CRD once the FederatedTypeConfig is gone.
+    pub version: Option<String>,
+    pub federated_group: String,
 }
 
-impl Args {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        let version = self
-            .version
-            .as_deref()
-            .filter(|version| !version.is_empty());
-        ensure!(
-            self.delete_crd
-                || (version.is_none() && self.federated_group == names::DEFAULT_FEDERATED_GROUP),
-            "--version and --federated-group only serve to find the CRD; add --delete-crd, or leave them out"
-        );
-        let (ui, host) = (&session.ui, session.host().await?);
-        let settings = session.config(&host).await?;
-        let configured = session.federated_types(&host).await?;
-        let name = self
-            .config_name(session, &host, &configured, version)
-            .await?;
-        let kind = configured.iter().find(|kind| kind.name() == name);
-        let plural = name.split('.').next().unwrap_or_default();
-        let crd = kind.map_or_else(
-            || format!("federated{plural}.{}", self.federated_group),
-            |kind| kind.federated.to_string(),
-        );
-        let disabling = Disabling {
-            session,
-            host: &host,
-            configs: host.api(&kinds::TYPE_CONFIG, session.system_namespace()),
-            quoted: format!("\"{}/{name}\"", session.system_namespace()),
-            lock: settings.spec.leader_elect.resource_lock.resource(),
-            confinement: settings.spec.confinement(session.system_namespace()),
-            name: &name,
-        };
+/// One step of disabling a type, with the CRD that it is about, or else the FederatedTypeConfig as `namespace/name`.
+#[derive(Debug, Serialize)]
+pub struct Step {
+    pub subject: String,
+    pub event: Event,
+}
 
-        let config: Option<TypeConfig> = disabling.configs.get(&name).await?;
-        if config.is_none() {
-            ui.result(format_args!(
-                "FederatedTypeConfig {} does not exist",
-                disabling.quoted
-            ))?;
-        }
-        if self.delete_crd {
-            if let Some(other) = configured
-                .iter()
-                .find(|other| other.federated.to_string() == crd && other.name() != name)
-            {
-                bail!(
-                    "the CRD {crd} belongs to {}, not to {name}; check --federated-group",
-                    other.name()
-                );
-            }
-            disabling.unused_crd(&crd).await?;
-        } else if let Some(kind) = kind {
-            disabling.warn_of_objects(kind).await;
-        }
-        if kind.is_some_and(FederatedType::is_namespaces) {
-            ui.warn(
-                "no namespaced type is propagated until you run `kubefedctl enable namespaces`",
+/// What happened in a step. In a dry run, a deletion only would.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Event {
+    ConfigAbsent,
+    PropagationDisabled,
+    WaitingForController,
+    ControllerStopped,
+    CrdAbsent,
+    CrdDeleted,
+    ConfigDeleted,
+}
+
+pub async fn disable(
+    session: &Session,
+    options: &Options,
+    on_step: &mut OnStep<'_, Step>,
+) -> Result<()> {
+    let host = session.host().await?;
+    let settings = session.config(&host).await?;
+    let configured = session.federated_types(&host).await?;
+    let name = config_name(session, &host, &configured, options).await?;
+    let kind = configured.iter().find(|kind| kind.name() == name);
+    let plural = name.split('.').next().unwrap_or_default();
+    let crd = match kind {
+        Some(kind) => kind.federated.to_string(),
+        None => format!("federated{plural}.{}", options.federated_group),
+    };
+    let disabling = Disabling {
+        session,
+        host: &host,
+        configs: host.api(&kinds::TYPE_CONFIG, session.system_namespace()),
+        lock: settings.spec.leader_elect.resource_lock.resource(),
+        confinement: settings.spec.confinement(session.system_namespace()),
+        name: &name,
+    };
+
+    let config: Option<TypeConfig> = disabling.configs.get(&name).await?;
+    if config.is_none() {
+        on_step(&disabling.step(Event::ConfigAbsent))?;
+    }
+    if options.delete_crd {
+        let is_another =
+            |other: &&FederatedType| other.federated.to_string() == crd && other.name() != name;
+        if let Some(other) = configured.iter().find(is_another) {
+            bail!(
+                "the CRD {crd} belongs to {}, not to {name}; check --federated-group",
+                other.name()
             );
         }
-        if session.options.dry_run {
-            if config.is_some() {
-                ui.note(format_args!(
-                    "Would disable and delete FederatedTypeConfig {} (dry run)",
-                    disabling.quoted
-                ));
-            }
-            if self.delete_crd {
-                ui.note(format_args!(
-                    "Would delete the CRD {crd}, if it exists (dry run)"
-                ));
-            }
-            return Ok(());
+        disabling.unused_crd(&crd).await?;
+    } else if let Some(kind) = kind {
+        disabling.warn_of_objects(kind).await;
+    }
+    if kind.is_some_and(FederatedType::is_namespaces) {
+        session
+            .warn("no namespaced type is propagated until you run `kubefedctl enable namespaces`");
+    }
+    if session.options.dry_run {
+        if config.is_some() {
+            on_step(&disabling.step(Event::ConfigDeleted))?;
         }
-
-        if let Some(config) = &config {
-            disabling.stop(config).await?;
+        if options.delete_crd {
+            on_step(&Step {
+                subject: crd,
+                event: Event::CrdDeleted,
+            })?;
         }
-        if self.delete_crd {
-            let deleted = match disabling.unused_crd(&crd).await? {
-                Some(found) => host.api(&kinds::CRD, None).delete(&found).await?,
-                None => false,
-            };
-            ui.result(format_args!(
-                "customresourcedefinition {crd:?} {}",
-                if deleted { "deleted" } else { "does not exist" }
-            ))?;
-        }
-        if let Some(config) = &config {
-            disabling.delete(config).await?;
-        }
-        Ok(())
+        return Ok(());
     }
 
-    async fn config_name(
-        &self,
-        session: &Session,
-        host: &Cluster,
-        configured: &[FederatedType],
-        version: Option<&str>,
-    ) -> Result<String> {
-        if self.name.contains('.') && configured.iter().any(|kind| kind.name() == self.name) {
-            return Ok(self.name.clone());
-        }
-        let catalog = lookup::catalog(&session.ui, host).await?;
-        if let Some(kind) = lookup::configured_type(&session.ui, &catalog, configured, &self.name)?
-        {
-            return Ok(kind.name());
-        }
-        // The target may be gone from the host, as well as its config.
-        if self.name.contains('.') && catalog.matching(&self.name).next().is_none() {
-            return Ok(self.name.clone());
-        }
-        Ok(
-            lookup::served_type(&session.ui, &catalog, &self.name, version)?
-                .resource
-                .to_string(),
-        )
+    if let Some(config) = &config {
+        disabling.stop(config, on_step).await?;
     }
+    if options.delete_crd {
+        let was_there = match disabling.unused_crd(&crd).await? {
+            Some(found) => host.api(&kinds::CRD, None).delete(&found).await?,
+            None => false,
+        };
+        let event = if was_there {
+            Event::CrdDeleted
+        } else {
+            Event::CrdAbsent
+        };
+        on_step(&Step {
+            subject: crd,
+            event,
+        })?;
+    }
+    if let Some(config) = &config {
+        disabling.delete(config).await?;
+        on_step(&disabling.step(Event::ConfigDeleted))?;
+    }
+    Ok(())
 }
 
+async fn config_name(
+    session: &Session,
+    host: &Cluster,
+    configured: &[FederatedType],
+    options: &Options,
+) -> Result<String> {
+    let name = &options.name;
+    if name.contains('.') && configured.iter().any(|kind| kind.name() == *name) {
+        return Ok(name.clone());
+    }
+    let catalog = lookup::catalog(session, host).await?;
+    if let Some(kind) = lookup::configured_type(session, &catalog, configured, name)? {
+        return Ok(kind.name());
+    }
+    // The target may be gone from the host, as well as its config.
+    if name.contains('.') && catalog.matching(name).next().is_none() {
+        return Ok(name.clone());
+    }
+    let served = lookup::served_type(session, &catalog, name, options.version.as_deref())?;
+    Ok(served.resource.to_string())
+}
+
+/// The reads and writes that disable one type.
 struct Disabling<'a> {
     session: &'a Session,
     host: &'a Cluster,
     configs: Api,
-    /// The config's name, and its namespace and name in quotes.
+    /// That of the FederatedTypeConfig.
     name: &'a str,
-    quoted: String,
+    /// The kind of the leader's lock.
     lock: Resource,
     confinement: Option<&'a str>,
 }
@@ -224,13 +218,13 @@ impl Disabling<'_> {
         let federated = &kind.federated;
         match self.objects(federated, self.confinement).await {
             Ok(objects) if objects.is_empty() => {}
-            Ok(objects) => self.session.ui.warn(format_args!(
+            Ok(objects) => self.session.warn(format_args!(
                 "{}\nWhile the type is disabled their copies are not updated, and the finalizer {} holds up the deletion of each, and of its namespace. To let one go and leave its copies:\n  kubectl patch {federated} NAME -n NAMESPACE --type merge -p '{{\"metadata\":{{\"finalizers\":null}}}}'",
                 self.remaining(federated, &objects),
                 names::SYNC_FINALIZER,
             )),
             Err(error) if error.is_not_found() => {}
-            Err(error) => self.session.ui.warn(format_args!("cannot tell whether {federated} remain: {error}")),
+            Err(error) => self.session.warn(format_args!("cannot tell whether {federated} remain: {error}")),
         }
     }
 
@@ -249,46 +243,41 @@ impl Disabling<'_> {
         )
     }
 
-    async fn stop(&self, config: &TypeConfig) -> Result<()> {
-        let (ui, quoted) = (&self.session.ui, &self.quoted);
+    fn step(&self, event: Event) -> Step {
+        let subject = format!("{}/{}", self.session.system_namespace(), self.name);
+        Step { subject, event }
+    }
+
+    async fn stop(&self, config: &TypeConfig, on_step: &mut OnStep<'_, Step>) -> Result<()> {
         if config.spec.propagation == Switch::Enabled {
-            self.configs
-                .merge::<Ignored>(
-                    self.name,
-                    &json!({"spec": {"propagation": Switch::Disabled}}),
-                )
-                .await?;
-            ui.result(format_args!(
-                "Disabled propagation for FederatedTypeConfig {quoted}"
-            ))?;
+            let patch = json!({"spec": {"propagation": Switch::Disabled}});
+            self.configs.merge::<Ignored>(self.name, &patch).await?;
+            on_step(&self.step(Event::PropagationDisabled))?;
         }
-        ui.result(format_args!(
-            "Verifying propagation controller is stopped for FederatedTypeConfig {quoted}"
-        ))?;
+        on_step(&self.step(Event::WaitingForController))?;
         let limit = self.session.timeout_or(STOP_WITHIN);
-        let stopped = wait_until(limit, async || {
-            let config: TypeConfig = self.configs.require(self.name).await?;
-            if config
-                .status
-                .is_some_and(|status| status.propagation_controller == ControllerState::NotRunning)
-            {
-                return Ok(true);
-            }
-            let absent = !self.controller_may_lead().await;
-            if absent {
-                ui.warn("no controller is running, so there is nothing to stop; `kubefedctl status` says more");
-            }
-            Ok(absent)
-        });
         ensure!(
-            stopped.await?,
+            until(limit, || self.has_stopped()).await?,
             "the controller did not stop propagating {} within {}; check its log, then run this command again",
             self.name,
             GoDuration(limit)
         );
-        ui.result(format_args!(
-            "Propagation controller for FederatedTypeConfig {quoted} is stopped"
-        ))
+        on_step(&self.step(Event::ControllerStopped))
+    }
+
+    async fn has_stopped(&self) -> Result<bool> {
+        let config: TypeConfig = self.configs.require(self.name).await?;
+        let state = config.status.map(|status| status.propagation_controller);
+        if state == Some(ControllerState::NotRunning) {
+            return Ok(true);
+        }
+        if self.controller_may_lead().await {
+            return Ok(false);
+        }
+        self.session.warn(
+            "no controller is running, so there is nothing to stop; `kubefedctl status` says more",
+        );
+        Ok(true)
     }
 
     /// False only if the lock shows that nobody leads.
@@ -304,23 +293,23 @@ impl Disabling<'_> {
     /// The finalizer only waits for the type's controllers to stop, which they have; there may be none to remove it.
     async fn delete(&self, config: &TypeConfig) -> Result<()> {
         self.configs.delete(&config.metadata).await?;
-        while let Some(Partial {
-            metadata: mut left, ..
-        }) = self.configs.get(self.name).await?
-            && left.uid == config.metadata.uid
-            && left.has_finalizer(names::TYPE_CONFIG_FINALIZER)
-        {
-            left.finalizers
-                .retain(|finalizer| finalizer != names::TYPE_CONFIG_FINALIZER);
-            let patch = json!({"metadata": {"resourceVersion": left.resource_version, "finalizers": left.finalizers}});
-            match self.configs.merge::<Ignored>(self.name, &patch).await {
-                Err(error) if error.is_conflict() => {}
-                Err(error) if !error.is_not_found() => return Err(error.into()),
-                _ => break,
-            }
+        retry_on_conflict(|| self.remove_finalizer(&config.metadata)).await
+    }
+
+    async fn remove_finalizer(&self, deleted: &Meta) -> Result<()> {
+        let Some(Partial { mut metadata, .. }) = self.configs.get(self.name).await? else {
+            return Ok(());
+        };
+        if metadata.uid != deleted.uid || !metadata.has_finalizer(names::TYPE_CONFIG_FINALIZER) {
+            return Ok(());
         }
-        self.session
-            .ui
-            .result(format_args!("federatedtypeconfig {} deleted", self.quoted))
+        metadata
+            .finalizers
+            .retain(|finalizer| finalizer != names::TYPE_CONFIG_FINALIZER);
+        let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": metadata.finalizers}});
+        match self.configs.merge::<Ignored>(self.name, &patch).await {
+            Err(error) if !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 }

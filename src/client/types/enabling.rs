@@ -1,12 +1,12 @@
 //! The writes that enable one type, shared by `enable` and `federate --enable-type`.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::wait_until;
 use crate::{
     api::{
         ObjectKey, Partial,
@@ -22,8 +22,10 @@ use crate::{
     client::{
         Session,
         install::part::{Outcome, Part},
+        steps::OnStep,
+        waiting::until,
     },
-    cluster::{Cluster, Ignored, credentials},
+    cluster::{Cluster, Ignored},
     plan::wrapping::{Catalog, KnownType, enabling},
 };
 
@@ -31,6 +33,44 @@ const SERVED_WITHIN: Duration = Duration::from_secs(30);
 /// A member is asked only for the sake of a warning.
 const MEMBER_PATIENCE: Duration = Duration::from_secs(3);
 
+/// An object that enabling a type has written, or found as it should be.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Step {
+    Crd {
+        name: String,
+        is_new: bool,
+    },
+    TypeConfig {
+        namespace: String,
+        name: String,
+        is_new: bool,
+    },
+}
+
+/// KubeFed's lines, which scripts read.
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Crd { is_new, .. } | Self::TypeConfig { is_new, .. }) = self;
+        let word = if *is_new { "created" } else { "updated" };
+        match self {
+            Self::Crd { name, .. } => write!(
+                f,
+                "customresourcedefinition.apiextensions.k8s.io/{name} {word}"
+            ),
+            Self::TypeConfig {
+                namespace, name, ..
+            } => {
+                write!(
+                    f,
+                    "federatedtypeconfig.core.kubefed.io/{name} {word} in namespace {namespace}"
+                )
+            }
+        }
+    }
+}
+
+/// One type, with the CRD that is to hold its federated objects.
 pub struct Enabling {
     pub kind: FederatedType,
     crd: CustomResourceDefinition,
@@ -117,16 +157,20 @@ impl Enabling {
     /// Only the fields that `enable` decides are set, so that `statusCollection` and the like stay.
     fn config_part(&self, namespace: &str) -> Part {
         let config = self.kind.to_config(namespace);
-        let (decided, sets_health) = (json!({"spec": config.spec}), self.sets_health);
-        Part::new(kinds::TYPE_CONFIG, config.metadata.key(), &config).upgraded_by(move |stored: &mut Value| {
+        let decided = json!({"spec": config.spec});
+        let sets_health = self.sets_health;
+        let upgrade = move |stored: &mut Value| {
             ensure!(
                 stored["metadata"]["deletionTimestamp"].is_null(),
                 "it is being deleted; finish that with `kubefedctl disable`, then enable the type again"
             );
-            if sets_health { json_patch::merge(stored, &json!({"spec": {"health": null}})); }
-json_patch::merge(stored, &decided);
+            if sets_health {
+                json_patch::merge(stored, &json!({"spec": {"health": null}}));
+            }
+            json_patch::merge(stored, &decided);
             Ok(())
-        })
+        };
+        Part::new(kinds::TYPE_CONFIG, config.metadata.key(), &config).upgraded_by(upgrade)
     }
 
     /// Has the server check every write, and store nothing.
@@ -165,7 +209,7 @@ json_patch::merge(stored, &decided);
             .await
             .map_or(0, |objects| objects.len());
         if count > 0 {
-            session.ui.warn(format_args!(
+            session.warn(format_args!(
                 "the {federated} already in the host ({count}) will be propagated as {target}"
             ));
         }
@@ -177,53 +221,45 @@ json_patch::merge(stored, &decided);
         session: &Session,
         host: &Cluster,
         config: &Config,
+        on_step: &mut OnStep<'_, Step>,
     ) -> Result<()> {
-        let (ui, dry_run, namespace) = (
-            &session.ui,
-            session.options.dry_run,
-            session.system_namespace(),
-        );
-        let word = |outcome| {
-            if outcome == Outcome::Created {
-                "created"
-            } else {
-                "updated"
-            }
-        };
+        let dry_run = session.options.dry_run;
+        let namespace = session.system_namespace();
         let federated = &self.kind.federated;
         match self.grant(session, host, config, dry_run).await? {
             Grant::NotNeeded => {}
-            Grant::Added => ui.note(format_args!(
+            Grant::Added => session.note(format_args!(
                 "{} the controller access to {} in {}",
                 if dry_run { "Would grant" } else { "Granted" },
                 federated.group,
                 rbac::CONTROLLER_ROLE
             )),
-            Grant::OutOfReach => ui.warn(format_args!(
+            Grant::OutOfReach => session.warn(format_args!(
                 "the role {} is absent or not yours to change; make sure that the controller may get, list, watch and update the group {}",
                 rbac::CONTROLLER_ROLE,
                 federated.group
             )),
         }
         let outcome = self.crd_part().apply(host, dry_run).await?;
-        ui.result(format_args!(
-            "customresourcedefinition.apiextensions.k8s.io/{federated} {}",
-            word(outcome)
-        ))?;
+        on_step(&Step::Crd {
+            name: federated.to_string(),
+            is_new: outcome == Outcome::Created,
+        })?;
         if !dry_run {
             self.wait_until_served(session, host).await?;
         }
         let outcome = self.config_part(namespace).apply(host, dry_run).await?;
         let name = self.kind.name();
-        ui.result(format_args!(
-            "federatedtypeconfig.core.kubefed.io/{name} {} in namespace {namespace}",
-            word(outcome)
-        ))?;
+        on_step(&Step::TypeConfig {
+            namespace: namespace.to_owned(),
+            name: name.clone(),
+            is_new: outcome == Outcome::Created,
+        })?;
         if config.spec.confinement(namespace).is_some()
             && !self.kind.target.namespaced
             && !self.kind.is_namespaces()
         {
-            ui.warn(format_args!(
+            session.warn(format_args!(
                 "{name} is cluster-scoped, so this Namespaced control plane will not propagate it"
             ));
         }
@@ -231,16 +267,15 @@ json_patch::merge(stored, &decided);
     }
 
     async fn wait_until_served(&self, session: &Session, host: &Cluster) -> Result<()> {
-        let (federated, limit) = (&self.kind.federated, session.timeout_or(SERVED_WITHIN));
-        let _progress = session
-            .ui
-            .progress(&format!("Waiting for {federated}"), None);
+        let federated = &self.kind.federated;
+        let limit = session.timeout_or(SERVED_WITHIN);
+        let _progress = session.progress(&format!("Waiting for {federated}"), None);
         // The list of all types, which the next command will read, is the last to learn of a new one.
-        let listed = async || {
+        let listed = || async {
             let catalog = Catalog::served(host.discover().await?.types);
             Ok(catalog.of_kind(&federated.group, &federated.kind).is_some())
         };
-        if !wait_until(limit, listed).await? {
+        if !until(limit, listed).await? {
             bail!(
                 "the host did not serve {federated} within {}; `kubectl describe crd {federated}` says why",
                 GoDuration(limit)
@@ -292,21 +327,28 @@ json_patch::merge(stored, &decided);
         }
     }
 
+    async fn is_served_by(
+        &self,
+        session: &Session,
+        host: &Cluster,
+        member: &Member,
+    ) -> Result<bool> {
+        let secrets = host.api(&kinds::SECRET, session.system_namespace());
+        let secret = secrets.get(&member.spec.secret_ref.name).await?;
+        let secret = secret.context("its Secret is missing")?;
+        let cluster = session
+            .connect_member(member, &secret, MEMBER_PATIENCE)
+            .await?;
+        Ok(cluster.serves(&self.kind.target).await?)
+    }
+
     pub async fn warn_of_members_without_it(&self, session: &Session, host: &Cluster) {
         let target = &self.kind.target;
-        let serves = async |member: &Member| -> Result<bool> {
-            let secrets = host.api(&kinds::SECRET, session.system_namespace());
-            let secret = secrets
-                .get(&member.spec.secret_ref.name)
-                .await?
-                .context("its Secret is missing")?;
-            Ok(credentials::connect(member, &secret, MEMBER_PATIENCE)
-                .await?
-                .serves(target)
-                .await?)
-        };
         let members = session.members(host).await.unwrap_or_default();
-        let answers = futures::future::join_all(members.iter().map(serves)).await;
+        let questions = members
+            .iter()
+            .map(|member| self.is_served_by(session, host, member));
+        let answers = futures::future::join_all(Vec::from_iter(questions)).await;
         let mut lacking = Vec::new();
         for (member, answer) in members
             .iter()
@@ -316,13 +358,13 @@ json_patch::merge(stored, &decided);
             match answer {
                 Ok(true) => {}
                 Ok(false) => lacking.push(member),
-                Err(error) => session.ui.warn(format_args!(
+                Err(error) => session.warn(format_args!(
                     "cannot tell whether {member:?} serves {target}: {error:#}"
                 )),
             }
         }
         if !lacking.is_empty() {
-            session.ui.warn(format_args!(
+            session.warn(format_args!(
                 "{target}/{} is not yet served by: {}. For a custom type, run `kubefedctl federate crd {target} --enable-type`",
                 target.version,
                 lacking.join(", ")
@@ -331,6 +373,7 @@ json_patch::merge(stored, &decided);
     }
 }
 
+/// What became of the controller's access to a federated group.
 enum Grant {
     NotNeeded,
     Added,

@@ -10,19 +10,19 @@ use crate::{
     },
     client::Session,
     cluster::Cluster,
-    commands::Ui,
     plan::wrapping::{Catalog, KnownType, Unresolved},
 };
 
+/// A type that the host serves, and does not federate.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is not enabled for federation; run `kubefedctl enable {0}`")]
 pub struct NotEnabled(pub Resource);
 
 /// What the host serves, with a warning for the groups that did not answer.
-pub async fn catalog(ui: &Ui, host: &Cluster) -> Result<Catalog> {
+pub async fn catalog(session: &Session, host: &Cluster) -> Result<Catalog> {
     let discovery = host.discover().await?;
     if !discovery.failed.is_empty() {
-        ui.warn(format_args!(
+        session.warn(format_args!(
             "cluster {:?} did not answer for {}, so those types are left out; see `kubectl get apiservices`",
             host.name(),
             discovery.failed.join(", ")
@@ -33,7 +33,7 @@ pub async fn catalog(ui: &Ui, host: &Cluster) -> Result<Catalog> {
 
 /// The type that a name means. On a terminal, the user picks among several.
 pub fn served_type(
-    ui: &Ui,
+    session: &Session,
     catalog: &Catalog,
     name: &str,
     version: Option<&str>,
@@ -53,7 +53,9 @@ pub fn served_type(
                 served.join(", ")
             )
         }
-        Err(unresolved) => Ok(catalog.resolve(&choose(ui, unresolved)?, version)?.clone()),
+        Err(unresolved) => Ok(catalog
+            .resolve(&choose(session, unresolved)?, version)?
+            .clone()),
     }
 }
 
@@ -64,14 +66,14 @@ pub async fn federated_type(
     name: &str,
 ) -> Result<FederatedType> {
     let (catalog, ControlPlane { types, .. }) = futures::try_join!(
-        catalog(&session.ui, host),
+        catalog(session, host),
         ControlPlane::as_far_as_allowed(session, host)
     )?;
-    if let Some(found) = configured_type(&session.ui, &catalog, &types, name)? {
+    if let Some(found) = configured_type(session, &catalog, &types, name)? {
         return Ok(found);
     }
 
-    let target = served_type(&session.ui, &catalog, name, None)?.resource;
+    let target = served_type(session, &catalog, name, None)?.resource;
     Err(NotEnabled(target).into())
 }
 
@@ -92,7 +94,7 @@ pub(super) async fn readable_types(
 
 /// The one of `types` that a name means, if any.
 pub fn configured_type(
-    ui: &Ui,
+    session: &Session,
     catalog: &Catalog,
     types: &[FederatedType],
     name: &str,
@@ -108,19 +110,23 @@ pub fn configured_type(
         Ok(found) => Ok(Some(found.clone())),
         Err(Unresolved::Unknown { .. }) => Ok(None),
         Err(ambiguous) => Ok(Some(
-            catalog.federated(types, &choose(ui, ambiguous)?)?.clone(),
+            catalog
+                .federated(types, &choose(session, ambiguous)?)?
+                .clone(),
         )),
     }
 }
 
 /// A full name in place of an ambiguous one, or the error.
-fn choose(ui: &Ui, unresolved: Unresolved) -> Result<String> {
+fn choose(session: &Session, unresolved: Unresolved) -> Result<String> {
     match &unresolved {
         Unresolved::Unknown { .. } => {
             bail!("{unresolved} `kubectl api-resources` lists the host's types")
         }
         Unresolved::Ambiguous { name, candidates } => {
-            let picked = ui.choose(&format!("Which type is {name:?}?"), candidates)?;
+            let picked = session
+                .audience
+                .choose(&format!("Which type is {name:?}?"), candidates)?;
             picked
                 .and_then(|index| candidates.get(index).cloned())
                 .ok_or_else(|| unresolved.into())

@@ -12,7 +12,7 @@ use crate::{
         decode,
         federated::{FederatedObject, FederatedStatus},
     },
-    plan::wrapping::{ObjectId, Product},
+    plan::wrapping::{InputObject, ObjectId},
 };
 
 #[derive(Default)]
@@ -61,8 +61,8 @@ impl Inventory {
         self.0.insert(stored.id(), stored);
     }
 
-    pub fn get(&self, product: &Product) -> Option<&Value> {
-        self.0.get(&product.id()).map(|stored| &stored.object)
+    pub fn get(&self, object: &InputObject) -> Option<&Value> {
+        self.0.get(&object.id()).map(|stored| &stored.object)
     }
 
     pub fn owned_by<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Stored> {

@@ -9,13 +9,14 @@ use crate::{
         digest,
         scheduling::copy_takes_its_volumes,
         waves,
-        wrapping::{Catalog, Product},
+        wrapping::{Catalog, InputObject},
     },
 };
 
 /// How much the user has allowed to go.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Pruning {
+    #[default]
     Nothing,
     AllButData,
     All,
@@ -81,11 +82,11 @@ impl<'a> Contents<'a> {
 pub fn leftovers(
     record: &Record,
     inventory: &Inventory,
-    input: &[Product],
+    input: &[InputObject],
     types: &[FederatedType],
     pruning: Pruning,
 ) -> Vec<Leftover> {
-    let ids: BTreeSet<_> = input.iter().map(Product::id).collect();
+    let ids: BTreeSet<_> = input.iter().map(InputObject::id).collect();
     let fate = |stored: &Stored| {
         let kind = types
             .iter()
@@ -100,7 +101,7 @@ pub fn leftovers(
             let of_input = input
                 .iter()
                 .find(|it| contents.has(&it.resource, &it.key().namespace));
-            of_input.map(Product::label).or_else(|| {
+            of_input.map(InputObject::label).or_else(|| {
                 inventory
                     .strangers(record)
                     .find(|it| contents.has(&it.resource, &it.metadata.namespace))
@@ -142,10 +143,7 @@ pub struct Group<'a> {
 }
 
 /// The order in which a whole application goes.
-pub fn deletion_order<'a>(
-    objects: impl Iterator<Item = &'a Stored>,
-    types: &[FederatedType],
-) -> Vec<Group<'a>> {
+pub fn deletion_order<'a>(objects: &'a [Leftover], types: &[FederatedType]) -> Vec<Group<'a>> {
     #[derive(PartialEq, Eq, PartialOrd, Ord)]
     enum Step {
         /// With them gone, the rest goes from all members at once.
@@ -158,7 +156,7 @@ pub fn deletion_order<'a>(
     }
     let built_in = Catalog::built_in();
     let mut steps = BTreeMap::<_, Vec<_>>::new();
-    for stored in objects {
+    for stored in Leftover::pruned(objects) {
         let kind = types
             .iter()
             .find(|kind| kind.federated.is(&stored.resource));

@@ -16,7 +16,7 @@ use crate::{
     plan::{
         digest,
         patch::escape,
-        wrapping::{Product, everywhere},
+        wrapping::{InputObject, everywhere},
     },
 };
 
@@ -36,7 +36,7 @@ struct Applied {
 }
 
 impl Applied {
-    fn of(product: &Product) -> Self {
+    fn of(object: &InputObject) -> Self {
         let names = |map: &Value| {
             Vec::from_iter(
                 map.as_object()
@@ -44,13 +44,13 @@ impl Applied {
                     .flat_map(|map| map.keys().cloned()),
             )
         };
-        let (metadata, spec) = (&product.object["metadata"], &product.object["spec"]);
+        let (metadata, spec) = (&object.body["metadata"], &object.body["spec"]);
         let mut applied = Self {
             labels: names(&metadata["labels"]),
             annotations: names(&metadata["annotations"]),
             ..Self::default()
         };
-        if product.is_federated() {
+        if object.is_federated() {
             applied.spec = names(spec);
             applied.spec.retain(|field| field != "placement");
             applied.placement = digest::of(&spec["placement"]);
@@ -67,17 +67,17 @@ impl Applied {
 
 impl Release {
     /// What to store. It has no resourceVersion if it is to be created, as a pruned object is that comes back.
-    pub fn merge(&self, product: &Product, stored: Option<&Value>) -> Result<Value> {
+    pub fn merge(&self, object: &InputObject, stored: Option<&Value>) -> Result<Value> {
         let notes = self
             .notes
-            .get(&product.id())
+            .get(&object.id())
             .context("it is not part of the release")?;
-        let applied = Applied::of(product);
+        let applied = Applied::of(object);
         let mut merged = match stored {
             Some(stored) if self.may_update(&outline(stored).metadata)? => {
-                updated(product, notes, stored, &applied)
+                updated(object, notes, stored, &applied)
             }
-            _ => product.as_new(),
+            _ => object.as_new(),
         };
         annotate(
             &mut merged,
@@ -112,13 +112,13 @@ impl Release {
     }
 }
 
-fn updated(product: &Product, notes: &Notes, stored: &Value, applied: &Applied) -> Value {
-    let (wanted, metadata) = (&product.object, outline(stored).metadata);
+fn updated(object: &InputObject, notes: &Notes, stored: &Value, applied: &Applied) -> Value {
+    let (wanted, metadata) = (&object.body, outline(stored).metadata);
     let before = Applied::on(&metadata);
-    let mut merged = if product.is_federated() {
+    let mut merged = if object.is_federated() {
         stored.clone()
     } else {
-        product.in_place_of(stored)
+        object.in_place_of(stored)
     };
     for (map, before, now) in [
         ("labels", &before.labels, &applied.labels),
@@ -130,7 +130,7 @@ fn updated(product: &Product, notes: &Notes, stored: &Value, applied: &Applied) 
             before.iter().chain(now),
         );
     }
-    if !product.is_federated() {
+    if !object.is_federated() {
         return merged;
     }
 

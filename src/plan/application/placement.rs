@@ -13,13 +13,14 @@ use crate::{
     },
     plan::{
         scheduling::{Policies, dependencies},
-        wrapping::{ObjectId, Product},
+        wrapping::{InputObject, ObjectId},
     },
 };
 
 /// What the flags of one apply say.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Stated {
+    #[default]
     Nothing,
     Members(Placement),
     /// That the remembered placement is to be forgotten.
@@ -38,8 +39,8 @@ impl Stated {
 }
 
 /// The objects that a workload's Pods name, each by its target's kind and its key.
-pub fn named_by((workload, target): (&Product, &Resource)) -> Vec<ObjectId> {
-    let named = dependencies(target, &workload.object["spec"]["template"]).into_iter();
+pub fn named_by((workload, target): (&InputObject, &Resource)) -> Vec<ObjectId> {
+    let named = dependencies(target, &workload.body["spec"]["template"]).into_iter();
     let namespace = workload.key().namespace;
     named
         .map(|(target, name)| (target.to_string(), ObjectKey::new(&namespace, &name)))
@@ -48,21 +49,21 @@ pub fn named_by((workload, target): (&Product, &Resource)) -> Vec<ObjectId> {
 
 /// The objects that a policy places, and those that their Pods take along; each by its target's kind and its key.
 pub fn left_to_policies<'a>(
-    objects: impl Iterator<Item = (&'a Product, &'a Resource)>,
+    objects: impl Iterator<Item = (&'a InputObject, &'a Resource)>,
     policies: &Policies,
 ) -> BTreeSet<ObjectId> {
     let mut left = BTreeSet::new();
-    for (product, target) in objects.filter(|_| !policies.propagation.is_empty()) {
-        let object = FederatedObject {
-            kind: product.resource.kind.to_string(),
-            ..outline(&product.object)
+    for (object, target) in objects.filter(|_| !policies.propagation.is_empty()) {
+        let federated = FederatedObject {
+            kind: object.resource.kind.to_string(),
+            ..outline(&object.body)
         };
-        let Some(policy) = policies.governing(&object) else {
+        let Some(policy) = policies.governing(&federated) else {
             continue;
         };
-        left.insert((target.to_string(), product.key()));
+        left.insert((target.to_string(), object.key()));
         if policy.spec.propagate_dependencies {
-            left.extend(named_by((product, target)));
+            left.extend(named_by((object, target)));
         }
     }
     left
@@ -81,12 +82,12 @@ pub fn check_namespace(
     members: &[Meta],
     record: &Record,
     inventory: &Inventory,
-    products: &[Product],
+    objects: &[InputObject],
 ) -> Result<()> {
     let Some(placement): Option<Placement> = decode(placement)? else {
         return Ok(());
     };
-    let adopted: BTreeSet<_> = products.iter().map(Product::id).collect();
+    let adopted: BTreeSet<_> = objects.iter().map(InputObject::id).collect();
     for stranger in inventory
         .strangers(record)
         .filter(|it| it.metadata.namespace == namespace && !adopted.contains(&it.id()))

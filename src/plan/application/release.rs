@@ -22,7 +22,7 @@ use crate::{
         digest,
         scheduling::{Policies, can_follow, mounts_claims},
         waves::{self, Order, Place},
-        wrapping::{ObjectId, Product, everywhere, labels, same_content},
+        wrapping::{InputObject, ObjectId, everywhere, labels, same_content},
     },
 };
 
@@ -42,7 +42,7 @@ const OUR_ANNOTATIONS: [&str; 9] = [
 pub struct Request<'a> {
     pub record: &'a Record,
     pub stated: &'a Stated,
-    pub products: &'a [Product],
+    pub objects: &'a [InputObject],
     /// Those that are enabled, and those that will be.
     pub types: &'a [FederatedType],
     pub inventory: &'a Inventory,
@@ -54,7 +54,7 @@ pub struct Request<'a> {
 pub struct Release {
     pub(super) app: Application,
     /// In the order of their turns.
-    pub products: Vec<Product>,
+    pub objects: Vec<InputObject>,
     pub(super) notes: BTreeMap<ObjectId, Notes>,
     /// The objects that are left out, each with the reason.
     pub skipped: Vec<(String, &'static str)>,
@@ -110,15 +110,15 @@ impl Release {
         Self::on(Occasion::Upgrade, request)
     }
 
-    pub fn turn(&self, product: &Product) -> Turn {
+    pub fn turn(&self, object: &InputObject) -> Turn {
         self.notes
-            .get(&product.id())
+            .get(&object.id())
             .map_or(Turn::Containers, |notes| notes.turn)
     }
 
     /// Whether an object that has left the input would hold some of it back, as a migration that failed would for ever.
     pub fn would_wait_for(&self, leftover: &Stored) -> bool {
-        let last = self.products.last().map(|product| self.turn(product));
+        let last = self.objects.last().map(|object| self.turn(object));
         let order = Order::of(&leftover.metadata).filter(|_| leftover.is_federated());
         matches!((last, order), (Some(Turn::Wave(highest, _)), Some(order)) if order.wave < highest)
     }
@@ -126,14 +126,14 @@ impl Release {
     /// Whether every object has the content that it is stored with. Moving it, or running a failed hook again, is no
     /// change of that.
     fn changes_nothing(&self, inventory: &Inventory) -> bool {
-        self.products.iter().all(|product| {
-            let Some(stored) = inventory.get(product) else {
+        self.objects.iter().all(|object| {
+            let Some(stored) = inventory.get(object) else {
                 return false;
             };
             let mut unfailed = stored.clone();
             unfailed["status"] = Value::Null;
-            self.merge(product, Some(&unfailed))
-                .is_ok_and(|merged| match product.is_federated() {
+            self.merge(object, Some(&unfailed))
+                .is_ok_and(|merged| match object.is_federated() {
                     true => merged["spec"]["template"] == stored["spec"]["template"],
                     false => same_content(&merged, stored),
                 })
@@ -148,7 +148,7 @@ impl Release {
         };
         let mut release = Self {
             app: request.record.app.clone(),
-            products: Vec::new(),
+            objects: Vec::new(),
             notes: BTreeMap::new(),
             skipped: Vec::new(),
             faults: Vec::new(),
@@ -159,83 +159,88 @@ impl Release {
                 ..request.record.memory.clone()
             },
         };
-        for product in request.products {
-            if let Err(fault) = release.take(product.clone(), occasion, request) {
-                release.faults.push(fault.context(product.location()));
+        for object in request.objects {
+            if let Err(fault) = release.take(object.clone(), occasion, request) {
+                release.faults.push(fault.context(object.location()));
             }
         }
-        let mut products = std::mem::take(&mut release.products);
-        products.sort_by_cached_key(|product| release.turn(product));
-        release.products = products;
+        let mut objects = std::mem::take(&mut release.objects);
+        objects.sort_by_cached_key(|object| release.turn(object));
+        release.objects = objects;
         release.place(request);
         release.order(request.types);
         release
     }
 
     /// Labels an object and gives it its wave, or leaves it out.
-    fn take(&mut self, mut product: Product, occasion: Occasion, request: &Request) -> Result<()> {
-        let target = target_of(&product, request.types).cloned();
-        let manifest = manifest_metadata(&product)?;
+    fn take(
+        &mut self,
+        mut object: InputObject,
+        occasion: Occasion,
+        request: &Request,
+    ) -> Result<()> {
+        let target = target_of(&object, request.types).cloned();
+        let manifest = manifest_metadata(&object)?;
         let Timing { wave, role } = timing(&manifest, occasion).map_err(anyhow::Error::msg)?;
-        if let Some(reason) = left_out(role, occasion, request.inventory.get(&product).is_some()) {
+        if let Some(reason) = left_out(role, occasion, request.inventory.get(&object).is_some()) {
             // A digest of a Secret would let whoever reads the record test guesses.
             if occasion == Occasion::Install && target != Some(kinds::SECRET) {
                 self.memory.deferred_hooks =
-                    digest::of(&(&self.memory.deferred_hooks, &product.object));
+                    digest::of(&(&self.memory.deferred_hooks, &object.body));
             }
-            self.skipped.push((product.location(), reason));
+            self.skipped.push((object.location(), reason));
             return Ok(());
         }
 
         let is_job = target.as_ref().is_some_and(|it| it.is(&kinds::JOB));
-        if product.wrapped_as.is_some() {
-            lift_annotations(&mut product.object, &manifest);
+        if object.wrapped_as.is_some() {
+            lift_annotations(&mut object.body, &manifest);
         }
-        if product.is_federated() {
-            labels::copy(&mut product.object);
+        if object.is_federated() {
+            labels::copy(&mut object.body);
             let wave = (wave != 0).then(|| wave.to_string());
-            annotate(&mut product.object, names::WAVE, wave);
+            annotate(&mut object.body, names::WAVE, wave);
         }
         if target.as_ref().is_some_and(|it| it.is(&kinds::AUTOSCALER))
-            && scales_a_part(&product, &manifest, request)
+            && scales_a_part(&object, &manifest, request)
         {
             annotate(
-                &mut product.object,
+                &mut object.body,
                 names::FOLLOW_WORKLOAD,
                 Some("true".into()),
             );
         }
         if let Some(target) = &target
             && manifest.annotation(names::MOVE_DATA).is_none()
-            && decode(&product.object["spec"]).is_ok_and(|spec| mounts_claims(target, &spec))
+            && decode(&object.body["spec"]).is_ok_and(|spec| mounts_claims(target, &spec))
         {
-            annotate(&mut product.object, names::MOVE_DATA, Some("true".into()));
+            annotate(&mut object.body, names::MOVE_DATA, Some("true".into()));
         }
         if is_job && role != Role::Ordinary {
-            annotate(&mut product.object, names::REPLACE, Some("true".into()));
+            annotate(&mut object.body, names::REPLACE, Some("true".into()));
         }
         json_patch::merge(
-            &mut product.object,
+            &mut object.body,
             &json!({"metadata": {"labels": self.app.labels()}}),
         );
 
         let turn = match &target {
-            None if product.is_rollout_policy() => Turn::Rollouts,
+            None if object.is_rollout_policy() => Turn::Rollouts,
             None => Turn::Policies,
             Some(target) if !waves::waits(target) => Turn::Containers,
             Some(target) => Turn::Wave(wave, !can_follow(target)),
         };
         let states_its_own =
-            product.wrapped_as.is_none() && !product.object["spec"]["placement"].is_null();
+            object.wrapped_as.is_none() && !object.body["spec"]["placement"].is_null();
         let placed_by = match request.stated {
             Stated::Nothing if !states_its_own => PlacedBy::Default,
             _ => PlacedBy::Statement,
         };
-        if product.wrapped_as.is_some() {
-            json_patch::merge(&mut product.object, &json!({"spec": {"placement": null}}));
+        if object.wrapped_as.is_some() {
+            json_patch::merge(&mut object.body, &json!({"spec": {"placement": null}}));
         }
         self.notes.insert(
-            product.id(),
+            object.id(),
             Notes {
                 turn,
                 role,
@@ -243,45 +248,44 @@ impl Release {
                 placed_by,
             },
         );
-        self.products.push(product);
+        self.objects.push(object);
         Ok(())
     }
 
     /// Gives a placement to each federated object that has none and is not left to a policy.
     fn place(&mut self, request: &Request) {
         let federated = self
-            .products
+            .objects
             .iter()
             .filter_map(|it| Some((it, target_of(it, request.types)?)));
         let named: BTreeSet<_> = federated.clone().flat_map(named_by).collect();
         let left = left_to_policies(federated, request.policies);
-        for product in &mut self.products {
-            let Some(target) = target_of(product, request.types) else {
+        for object in &mut self.objects {
+            let Some(target) = target_of(object, request.types) else {
                 continue;
             };
-            let id = (target.to_string(), product.key());
-            let stored = request.inventory.get(product);
+            let id = (target.to_string(), object.key());
+            let stored = request.inventory.get(object);
             let may_have_hidden_policy = !request.sees_all_policies
                 && stored.is_some_and(|it| it["spec"]["placement"].is_null());
             let serves_only_others = !named.contains(&id) && stored.is_some_and(is_taken_along);
             let is_left = left.contains(&id) || may_have_hidden_policy || serves_only_others;
             let placement = match &self.memory.placement {
-                _ if !product.object["spec"]["placement"].is_null() => continue,
+                _ if !object.body["spec"]["placement"].is_null() => continue,
                 Some(placement) => json!(placement),
                 None if is_left => continue,
                 None => everywhere(),
             };
-            product.object["spec"]["placement"] = placement;
+            object.body["spec"]["placement"] = placement;
         }
     }
 
     /// Tells each object where the lower waves are, so that the controller can make sure that it knows them.
     fn order(&mut self, types: &[FederatedType]) {
         let (mut below, mut beside, mut current) = (BTreeSet::new(), BTreeSet::new(), i64::MIN);
-        for product in &mut self.products {
-            let turn = self.notes.get(&product.id()).map(|notes| notes.turn);
-            let (Some(Turn::Wave(wave, _)), Some(target)) = (turn, target_of(product, types))
-            else {
+        for object in &mut self.objects {
+            let turn = self.notes.get(&object.id()).map(|notes| notes.turn);
+            let (Some(Turn::Wave(wave, _)), Some(target)) = (turn, target_of(object, types)) else {
                 continue;
             };
             if wave > current {
@@ -291,13 +295,13 @@ impl Release {
             beside.insert(
                 Place {
                     kind: target.to_string(),
-                    namespace: product.key().namespace,
+                    namespace: object.key().namespace,
                 }
                 .to_string(),
             );
             let after = Vec::from_iter(below.iter().cloned()).join(",");
             annotate(
-                &mut product.object,
+                &mut object.body,
                 names::AFTER,
                 Some(after).filter(|it| !it.is_empty()),
             );
@@ -318,34 +322,34 @@ fn left_out(role: Role, occasion: Occasion, is_stored: bool) -> Option<&'static 
 }
 
 /// Whether an autoscaler scales a workload of the same input, and does not say itself whether it follows that.
-fn scales_a_part(autoscaler: &Product, manifest: &Meta, request: &Request) -> bool {
-    let Some(following) = Following::of_template(&autoscaler.object["spec"]["template"]) else {
+fn scales_a_part(autoscaler: &InputObject, manifest: &Meta, request: &Request) -> bool {
+    let Some(following) = Following::of_template(&autoscaler.body["spec"]["template"]) else {
         return false;
     };
     let key = ObjectKey::new(&autoscaler.key().namespace, &following.name);
-    let is_its_workload = |it: &Product| {
+    let is_its_workload = |it: &InputObject| {
         it.key() == key && target_of(it, request.types).is_some_and(|it| following.is_of_type(it))
     };
     manifest.annotation(names::FOLLOW_WORKLOAD).is_none()
-        && request.products.iter().any(is_its_workload)
+        && request.objects.iter().any(is_its_workload)
 }
 
 /// The type of a federated object's copies.
-fn target_of<'a>(product: &Product, types: &'a [FederatedType]) -> Option<&'a Resource> {
+fn target_of<'a>(object: &InputObject, types: &'a [FederatedType]) -> Option<&'a Resource> {
     let kind = types
         .iter()
-        .find(|kind| kind.federated.is(&product.resource))?;
+        .find(|kind| kind.federated.is(&object.resource))?;
     Some(&kind.target)
 }
 
 /// The metadata as its author wrote it. On a federated object, that of the template counts too.
-fn manifest_metadata(product: &Product) -> Result<Meta> {
-    let of_template: Option<Meta> = decode(&product.object["spec"]["template"]["metadata"])?;
+fn manifest_metadata(object: &InputObject) -> Result<Meta> {
+    let of_template: Option<Meta> = decode(&object.body["spec"]["template"]["metadata"])?;
     let mut manifest = of_template.unwrap_or_default();
-    if product.wrapped_as.is_none() {
+    if object.wrapped_as.is_none() {
         manifest
             .annotations
-            .extend(outline(&product.object).metadata.annotations);
+            .extend(outline(&object.body).metadata.annotations);
     }
     Ok(manifest)
 }

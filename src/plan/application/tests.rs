@@ -15,7 +15,7 @@ use crate::{
     },
     plan::{
         scheduling::Policies,
-        wrapping::{Product, everywhere, wrap},
+        wrapping::{InputObject, everywhere, wrap},
     },
 };
 
@@ -37,7 +37,7 @@ impl Host {
         }
     }
 
-    fn product(&self, manifest: &Value) -> Product {
+    fn object(&self, manifest: &Value) -> InputObject {
         let kind = self
             .types
             .iter()
@@ -47,7 +47,7 @@ impl Host {
             namespace: "shop".into(),
             ..decode(&manifest["metadata"]).unwrap()
         };
-        Product::wrapped(
+        InputObject::wrapped(
             kind,
             wrap(kind, &metadata, manifest.as_object().unwrap().clone(), None).unwrap(),
         )
@@ -55,23 +55,23 @@ impl Host {
 
     /// The names of the objects that it writes, in their order.
     fn apply(&mut self, stated: Stated, manifests: &[&Value]) -> Vec<String> {
-        let products: Vec<_> = manifests.iter().map(|it| self.product(it)).collect();
+        let objects: Vec<_> = manifests.iter().map(|it| self.object(it)).collect();
         let release = Release::plan(&Request {
             record: &self.record,
             stated: &stated,
-            products: &products,
+            objects: &objects,
             types: &self.types,
             inventory: &self.inventory,
             policies: &self.policies,
             sees_all_policies: true,
         });
         let mut written = Vec::new();
-        for product in &release.products {
-            let merged = release.merge(product, self.inventory.get(product)).unwrap();
-            if self.inventory.get(product) != Some(&merged) {
-                written.push(product.key().name);
+        for object in &release.objects {
+            let merged = release.merge(object, self.inventory.get(object)).unwrap();
+            if self.inventory.get(object) != Some(&merged) {
+                written.push(object.key().name);
                 self.inventory
-                    .add(Stored::new(&product.resource, merged).unwrap());
+                    .add(Stored::new(&object.resource, merged).unwrap());
             }
         }
         self.record.memory = release.memory;
@@ -79,14 +79,14 @@ impl Host {
     }
 
     fn stored(&self, manifest: &Value) -> &Value {
-        self.inventory.get(&self.product(manifest)).unwrap()
+        self.inventory.get(&self.object(manifest)).unwrap()
     }
 
     fn edit(&mut self, manifest: &Value, patch: Value) {
         let mut object = self.stored(manifest).clone();
         json_patch::merge(&mut object, &patch);
         self.inventory
-            .add(Stored::new(&self.product(manifest).resource, object).unwrap());
+            .add(Stored::new(&self.object(manifest).resource, object).unwrap());
     }
 }
 
@@ -282,11 +282,11 @@ fn only_what_holds_no_data_is_pruned_unasked() {
     );
     let all = [namespace, kept, map("plain")];
     host.apply(Stated::Nothing, &all.each_ref());
-    let products = all.each_ref().map(|it| host.product(it));
+    let objects = all.each_ref().map(|it| host.object(it));
     host.record
-        .cover(products.iter().map(|it| (&it.resource, "shop")));
+        .cover(objects.iter().map(|it| (&it.resource, "shop")));
 
-    let pruned = |input: &[Product], pruning| {
+    let pruned = |input: &[InputObject], pruning| {
         let all = leftovers(&host.record, &host.inventory, input, &host.types, pruning).into_iter();
         Vec::from_iter(
             all.filter(|it| it.fate == Fate::Pruned)
@@ -296,5 +296,5 @@ fn only_what_holds_no_data_is_pruned_unasked() {
     assert!(pruned(&[], Pruning::Nothing).is_empty());
     assert_eq!(pruned(&[], Pruning::AllButData), ["plain"]);
     assert_eq!(pruned(&[], Pruning::All), ["plain", "kept", "shop"]);
-    assert_eq!(pruned(&products[2..], Pruning::All), ["kept"]);
+    assert_eq!(pruned(&objects[2..], Pruning::All), ["kept"]);
 }

@@ -3,19 +3,19 @@
 mod built_in;
 mod catalog;
 pub mod enabling;
+mod input_object;
 mod known_type;
 pub mod labels;
 mod local_keys;
-mod product;
 mod refederating;
 mod selector_syntax;
 pub mod sources;
 mod template;
 
 pub use catalog::{Catalog, Unresolved};
+pub use input_object::{InputObject, ObjectId, same_content};
 pub use known_type::{KnownType, split_api_version};
 pub use local_keys::pinned_keys;
-pub use product::{ObjectId, Product, same_content};
 pub use refederating::{Existing, Federating};
 pub use selector_syntax::parse_selector;
 pub use template::{everywhere, pinned_addresses, wrap};

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{labels, product::Product};
+use super::{input_object::InputObject, labels};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Existing {
@@ -21,19 +21,19 @@ pub struct Federating {
 
 impl Federating {
     /// The stored object, with what the user has now stated. Its placement and overrides are otherwise its own.
-    pub fn merge(&self, product: &Product, stored: Option<&Value>) -> Result<Value> {
+    pub fn merge(&self, object: &InputObject, stored: Option<&Value>) -> Result<Value> {
         let Some(stored) = stored else {
-            return Ok(product.as_new());
+            return Ok(object.as_new());
         };
         ensure!(
             stored["metadata"]["deletionTimestamp"].is_null(),
             "it is being deleted; try again once it is gone"
         );
-        let (wanted, is_wrapped) = (&product.object, product.wrapped_as.is_some());
-        let mut updated = if product.is_federated() {
+        let (wanted, is_wrapped) = (&object.body, object.wrapped_as.is_some());
+        let mut updated = if object.is_federated() {
             stored.clone()
         } else {
-            product.in_place_of(stored)
+            object.in_place_of(stored)
         };
         for (field, value) in wanted["spec"].as_object().into_iter().flatten() {
             let stated = match field.as_str() {
@@ -44,7 +44,7 @@ impl Federating {
                 updated["spec"][field] = value.clone();
             }
         }
-        if self.copies_labels && product.is_federated() {
+        if self.copies_labels && object.is_federated() {
             labels::follow_template(stored, &mut updated);
         }
         // A wrapped object's labels are its template's, which has not always been replaced.

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::client::{
     Session,
-    types::application::{app_name, require_record},
+    types::application::require_record,
 };
 use crate::{
     client::{
@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Option<String>,
     /// Audit one application, which is in -n or else the context's namespace
-    #[arg(long, value_name = "APP", value_parser = app_name)]
+    #[arg(long, value_name = "APP", value_parser = crate::commands::apply_flags::app_name)]
     app: Option<String>,
     /// Audit only this member; repeatable
     #[arg(long, value_name = "MEMBER")]

@@ -14,7 +14,7 @@ use crate::{
         },
         types::{
             application::Prepared,
-            storing::{Groundwork, Outcome, Write},
+            storing::{Prerequisites, Outcome, Write},
         },
     },
     commands::Ui,
@@ -83,16 +83,16 @@ impl HostChanges {
         }
     }
 
-    pub fn of_writes(groundwork: &Groundwork, writes: Vec<Write>) -> Self {
+    pub fn of_writes(prerequisites: &Prerequisites, writes: Vec<Write>) -> Self {
         let change = |Write {
-                          product,
+                          object,
                           stored,
                           merged,
                           outcome,
                       }| HostChange {
-            key: product.key(),
-            resource: product.resource,
-            origin: product.origin,
+            key: object.key(),
+            resource: object.resource,
+            origin: object.origin,
             before: stored
                 .filter(|_| outcome != Outcome::Created)
                 .unwrap_or_default(),
@@ -100,15 +100,15 @@ impl HostChanges {
             verb: Verb::Store(outcome),
         };
         Self {
-            new_types: groundwork.types().cloned().collect(),
-            new_namespaces: groundwork.namespaces().cloned().collect(),
+            new_types: prerequisites.types().cloned().collect(),
+            new_namespaces: prerequisites.namespaces().cloned().collect(),
             objects: writes.into_iter().map(change).collect(),
         }
     }
 
     pub fn of_apply(mut prepared: Prepared) -> Self {
         prepared.namespaces.append(&mut prepared.writes);
-        let mut changes = Self::of_writes(&prepared.groundwork, prepared.namespaces);
+        let mut changes = Self::of_writes(&prepared.prerequisites, prepared.namespaces);
         changes
             .objects
             .extend(prepared.leftovers.into_iter().map(|leftover| HostChange {

@@ -9,16 +9,17 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Result, ensure};
 use host_changes::{Detail, HostChanges};
 
+use crate::commands::apply_flags::{ApplyFlags, read_input};
 use crate::{
     api::type_config::FederatedType,
     client::{
         Session,
         members::Members,
         types::{
-            application::{ApplyFlags, Prepared, application, find_record, open_store},
+            application::{Prepared, application, find_record},
             control_plane::{self, ControlPlane},
             federate,
-            storing::{self, Faults, Store},
+            storing::{Faults, Store},
         },
     },
     cluster::Cluster,
@@ -26,9 +27,9 @@ use crate::{
     plan::{
         preview::{Planned, Sightings, Snapshot},
         rollout::View,
-        wrapping::{Existing, Federating},
     },
 };
+use crate::commands::apply_flags::{ApplyFlags, read_input};
 use crate::{
     client::{
         host,
@@ -97,14 +98,8 @@ pub struct Args {
 pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let previews_a_command =
         args.federate || (args.selection.app.is_some() && !args.filename.is_empty());
-    let ApplyFlags {
-        placement,
-        all_clusters,
-        prune,
-        ..
-    } = &args.apply;
     ensure!(
-        previews_a_command || (placement.stated().is_none() && !all_clusters && !prune),
+        previews_a_command || !args.apply.is_given(),
         "a placement and --prune go with --filename and --app; to narrow the diff to a member, use --cluster"
     );
     if previews_a_command {
@@ -197,44 +192,27 @@ async fn of_files(args: Args, session: &Session) -> Result<ExitCode> {
 /// `apply`, or `federate --apply`.
 async fn of_a_command(args: Args, session: &Session) -> Result<ExitCode> {
     let (ui, mut faults) = (&session.ui, Faults::many());
-    let manifests = storing::Input::read(&args.filename, ui, &mut faults)?;
+    let manifests = read_input(&args.filename, ui, &mut faults)?;
     let host = session.host().await?;
     let namespace = given(&args.selection.namespace);
     let (changes, knows_members) = if let Some(name) = &args.selection.app {
         let record = find_record(&host, &application(&host, namespace, name)?).await?;
         let mut store = Store {
             is_preview: true,
-            ..open_store(session, &host).await?
+            ..Store::open(session, &host).await?
         };
-        let prepared = Prepared::new(&mut store, &manifests, &args.apply, &record, faults).await?;
+        let prepared = Prepared::new(&mut store, &manifests, &args.apply.choices(), &record, faults).await?;
         (HostChanges::of_apply(prepared), store.members.is_some())
     } else {
         faults.check()?;
-        let placement = &args.apply.placement;
-        let (store, products) = federate::convert_for_host(
-            session,
-            &host,
-            &manifests,
-            namespace,
-            placement,
-            args.copy_labels,
-        )
-        .await?;
-        let federating = Federating {
-            existing: Existing::Update,
-            states_placement: placement.stated().is_some(),
-            copies_labels: args.copy_labels,
+        let options = federate::Options {
+            namespace: namespace.map(str::to_owned),
+            placement: args.apply.placement.stated(),
+            copy_labels: args.copy_labels,
+            ..federate::Options::default()
         };
-        let store = Store {
-            is_preview: true,
-            ..store
-        };
-        let (groundwork, writes) =
-            federate::rehearse(&store, products, &manifests.crds, federating).await?;
-        (
-            HostChanges::of_writes(&groundwork, writes),
-            store.members.is_some(),
-        )
+        let rehearsal = federate::from_files::preview(session, &host, &manifests, &options).await?;
+        (HostChanges::of_writes(&rehearsal.prerequisites, rehearsal.writes), rehearsal.knows_members)
     };
     if !knows_members {
         return without_members(&args, ui, &changes);

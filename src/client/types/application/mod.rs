@@ -5,5 +5,5 @@ mod prepare;
 mod record;
 
 pub use inventory::take_inventory;
-pub use prepare::{ApplyFlags, Prepared, open_store};
-pub use record::{app_name, application, find_record, require_record};
+pub use prepare::{Choices, Prepared};
+pub use record::{application, find_record, require_record};

@@ -7,88 +7,33 @@ use serde_json::{Map, Value};
 
 use super::inventory::take_inventory;
 use crate::{
-    api::{
-        Meta, Resource, application::Record, decode, kinds, policy::PropagationPolicy,
-        type_config::FederatedType,
+    api::{Meta, Resource, application::Record, decode, kinds, policy::PropagationPolicy},
+    client::types::storing::{
+        Converter, Faults, Input, Outcome, Prerequisites, Store, Write, Writer, last_of_each,
     },
-    client::{
-        Session,
-        types::{
-            control_plane::ControlPlane,
-            lookup,
-            storing::{
-                Converter, Faults, Groundwork, Input, Outcome, PlacementFlags, Store, Types, Write,
-                by_default, last_of_each,
-            },
-        },
-    },
-    cluster::{Cluster, Ignored},
     plan::{
         application::{
             Inventory, Leftover, Pruning, Release, Request, Stated, Stored, check_namespace,
             leftovers,
         },
         scheduling::Policies,
-        wrapping::{Product, wrap},
+        wrapping::{InputObject, wrap},
     },
 };
 
 /// An application must not join, unjoin or reconfigure, least of all by a prune.
 const CONTROL_PLANE_KINDS: [Resource; 3] = [kinds::MEMBER, kinds::CONFIG, kinds::TYPE_CONFIG];
 
-#[derive(clap::Args)]
-pub struct ApplyFlags {
-    #[command(flatten)]
-    pub placement: PlacementFlags,
-    /// Forget the application's placement, so that policies decide or else all members get it
-    #[arg(long, conflicts_with_all = ["clusters", "cluster_selector"])]
-    pub all_clusters: bool,
-    /// Delete the application's objects that are no longer in the input
-    #[arg(long)]
-    pub prune: bool,
-    /// With --prune, also delete Namespaces, claims, volumes, CRDs and what asks to be kept
-    #[arg(long, requires = "prune")]
-    delete_data: bool,
+/// What the user has chosen for an apply, or for its preview.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub placement: Stated,
+    pub pruning: Pruning,
 }
 
-impl ApplyFlags {
-    fn stated(&self) -> Stated {
-        match self.placement.stated() {
-            Some(placement) => Stated::Members(placement),
-            None if self.all_clusters => Stated::Anywhere,
-            None => Stated::Nothing,
-        }
-    }
-
-    fn pruning(&self) -> Pruning {
-        match (self.prune, self.delete_data) {
-            (false, _) => Pruning::Nothing,
-            (true, false) => Pruning::AllButData,
-            (true, true) => Pruning::All,
-        }
-    }
-}
-
-pub async fn open_store<'a>(session: &'a Session, host: &'a Cluster) -> Result<Store<'a>> {
-    let (plane, catalog) = futures::try_join!(
-        ControlPlane::as_far_as_allowed(session, host),
-        lookup::catalog(&session.ui, host)
-    )?;
-    Ok(Store {
-        session,
-        host,
-        members: plane.member_metadata(),
-        config: plane.config,
-        types: Types {
-            catalog,
-            configured: plane.types,
-        },
-        is_preview: false,
-    })
-}
-
+/// One apply, ready to be carried out or shown.
 pub struct Prepared {
-    pub groundwork: Groundwork,
+    pub prerequisites: Prerequisites,
     /// The FederatedNamespaces that the input needs and lacks. They belong to no application, since others may come to
     /// share them.
     pub namespaces: Vec<Write>,
@@ -101,96 +46,63 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// `faults` are those that were found in reading the input.
     pub async fn new(
         store: &mut Store<'_>,
         input: &Input,
-        flags: &ApplyFlags,
+        choices: &Choices,
         record: &Record,
         mut faults: Faults,
     ) -> Result<Self> {
         input.teach(&mut store.types.catalog);
         let store = &*store;
-        let products = convert(store, input, &record.app.namespace, &mut faults)?;
-        let namespaces = unfederated_namespaces(store, &products).await?;
-        let all = [&products[..], &namespaces].concat();
-        let mut needed = Product::namespaces(all.iter());
+        let objects = convert(store, input, &record.app.namespace, &mut faults)?;
+        let namespaces = new_federated_namespaces(store, &objects).await?;
+        let all = [&objects[..], &namespaces].concat();
+        let mut needed = InputObject::namespaces(all.iter());
         needed.insert(record.app.namespace.clone());
-        let missing = store.missing_namespaces(needed).await;
-        let groundwork = store
-            .groundwork(store.missing_types(&all)?, missing, &input.crds)
-            .await?;
-        let types: Vec<_> = store
-            .types
-            .configured
-            .iter()
-            .chain(groundwork.types())
-            .cloned()
-            .collect();
+        let missing = Prerequisites::missing_namespaces(store.host, needed).await;
+        let prerequisites = Prerequisites::rehearse(store, &all, missing, &input.crds).await?;
+        let mut types = store.types.configured.clone();
+        types.extend(prerequisites.types().cloned());
 
-        let inventory = take_inventory(store, record, &products).await?;
-        let leftovers = leftovers(record, &inventory, &products, &types, flags.pruning());
-        let (policies, sees_all_policies) = policies(store, &products, &leftovers).await?;
-        let mut release = Release::plan(&Request {
+        let inventory = take_inventory(store, record, &objects).await?;
+        let leftovers = leftovers(record, &inventory, &objects, &types, choices.pruning);
+        let (policies, sees_all_policies) = policies(store, &objects, &leftovers).await?;
+        let request = Request {
             record,
-            stated: &flags.stated(),
-            products: &products,
+            stated: &choices.placement,
+            objects: &objects,
             types: &types,
             inventory: &inventory,
             policies: &policies,
             sees_all_policies,
-        });
-        release.memory.pending_prunes = Leftover::digest_of_pruned(&leftovers);
-        release
-            .faults
-            .drain(..)
-            .try_for_each(|fault| faults.add(fault))?;
-
-        let merge = |product: &Product, stored: Option<&Value>| {
-            let merged = release.merge(product, stored)?;
-            let (placement, members) = (
-                &merged["spec"]["placement"],
-                store.members.as_deref().unwrap_or_default(),
-            );
-            if product.is_namespace()
-                && stored.is_some_and(|it| it["spec"]["placement"] != *placement)
-            {
-                check_namespace(
-                    &product.key().name,
-                    placement,
-                    members,
-                    record,
-                    &inventory,
-                    &products,
-                )?;
-            }
-            Ok(merged)
         };
-        let objects = release
-            .products
-            .iter()
-            .map(|it| (it.clone(), inventory.get(it).cloned()));
-        let writes = store
-            .rehearse(objects.collect(), &groundwork, &merge, &mut faults)
-            .await?;
+        let mut release = Release::plan(&request);
+        release.memory.pending_prunes = Leftover::digest_of_pruned(&leftovers);
+        for fault in std::mem::take(&mut release.faults) {
+            faults.add(fault)?;
+        }
+
+        let writes = rehearse(store, &request, &release, &prerequisites, &mut faults).await?;
         ensure!(
             !writes.is_empty(),
             "the input holds nothing but hooks that do not run now"
         );
-        let namespaces = namespaces.into_iter().map(|it| (it, None)).collect();
-        let namespaces = store
-            .rehearse(namespaces, &groundwork, &Self::keep_namespace, &mut faults)
+        let namespaces = Vec::from_iter(namespaces.into_iter().map(|object| (object, None)));
+        let namespaces = Self::namespace_writer(store)
+            .rehearse(namespaces, &prerequisites, &mut faults)
             .await?;
         rehearse_prunes(store, &leftovers).await?;
         store.warn_of_what_will_not_arrive(&all).await;
         for (object, reason) in &release.skipped {
             store
                 .session
-                .ui
                 .note(format_args!("{object} is skipped: {reason}"));
         }
         Ok(Self {
             record: covering(record, &inventory, &writes),
-            groundwork,
+            prerequisites,
             namespaces,
             release,
             writes,
@@ -198,9 +110,15 @@ impl Prepared {
         })
     }
 
-    /// The [`crate::client::types::storing::Merge`] of [`Self::namespaces`].
-    pub fn keep_namespace(product: &Product, stored: Option<&Value>) -> Result<Value> {
-        Ok(stored.cloned().unwrap_or_else(|| product.as_new()))
+    /// For [`Self::namespaces`]: one that someone else has made meanwhile stays as it is.
+    pub fn namespace_writer<'a>(store: &'a Store<'a>) -> Writer<'a> {
+        fn keep(object: &InputObject, stored: Option<&Value>) -> Result<Value> {
+            Ok(stored.cloned().unwrap_or_else(|| object.as_new()))
+        }
+        Writer {
+            store,
+            merge: &keep,
+        }
     }
 
     pub fn pruned(&self) -> impl Iterator<Item = &Stored> {
@@ -209,15 +127,16 @@ impl Prepared {
 
     /// The input is given the placements that it is to have once these are gone.
     pub fn pruned_propagation_policies(&self) -> impl Iterator<Item = &Stored> {
-        self.pruned().filter(|it| places_objects(&it.resource))
+        self.pruned()
+            .filter(|stored| places_objects(&stored.resource))
     }
 
     /// The leftovers that the input would otherwise wait for.
     pub fn to_retire(&self) -> impl Iterator<Item = &Stored> {
         self.leftovers
             .iter()
-            .map(|it| &it.stored)
-            .filter(|it| self.release.would_wait_for(it))
+            .map(|leftover| &leftover.stored)
+            .filter(|stored| self.release.would_wait_for(stored))
     }
 
     /// Whether anything is to be written before the prunes.
@@ -225,7 +144,7 @@ impl Prepared {
         let mut writes = self.namespaces.iter().chain(&self.writes);
         writes.any(|write| write.outcome != Outcome::Unchanged)
             || self.to_retire().next().is_some()
-            || !self.groundwork.is_empty()
+            || !self.prerequisites.is_empty()
     }
 }
 
@@ -234,54 +153,40 @@ fn convert(
     input: &Input,
     namespace: &str,
     faults: &mut Faults,
-) -> Result<Vec<Product>> {
-    let mut products = Vec::new();
-    let converter = Converter::new(&store.session.ui, &store.types, Some(namespace), None);
-    converter.for_host().each(input, faults, |product| {
+) -> Result<Vec<InputObject>> {
+    let mut objects = Vec::new();
+    let converter = Converter::new(store.session, &store.types, Some(namespace), None);
+    converter.for_host().each(input, faults, &mut |object| {
         ensure!(
             !CONTROL_PLANE_KINDS
                 .iter()
-                .any(|kind| kind.is(&product.resource)),
+                .any(|kind| kind.is(&object.resource)),
             "{} is part of the control plane, and of no application; apply it with kubectl",
-            product.label()
+            object.label()
         );
-        product.metadata()?;
-        store.missing_types(std::slice::from_ref(&product))?;
-        products.push(product);
+        object.metadata()?;
+        store.types.to_enable_for(&object)?;
+        objects.push(object);
         Ok(())
     })?;
-    Ok(last_of_each(products))
+    Ok(last_of_each(objects))
 }
 
 /// A FederatedNamespace, in all members, for each namespace of the input that has none.
-async fn unfederated_namespaces(store: &Store<'_>, products: &[Product]) -> Result<Vec<Product>> {
-    if store
-        .config
-        .spec
-        .confinement(store.session.system_namespace())
-        .is_some()
-    {
+async fn new_federated_namespaces(
+    store: &Store<'_>,
+    objects: &[InputObject],
+) -> Result<Vec<InputObject>> {
+    if store.confinement().is_some() {
         return Ok(Vec::new());
     }
-    let kind: FederatedType = store
-        .types
-        .config_of(&kinds::NAMESPACE)
-        .cloned()
-        .unwrap_or_else(|| by_default(&kinds::NAMESPACE));
-    let mut missing = Vec::new();
-    for name in Product::namespaces(products.iter().filter(|it| it.is_federated())) {
-        let comes_along = products
-            .iter()
-            .any(|it| it.is_namespace() && it.key().name == name);
-        let api = store.host.api(&kind.federated, name.as_str());
-        if !comes_along && matches!(api.get::<Ignored>(&name).await, Ok(None)) {
-            missing.push(Product::wrapped(
-                &kind,
-                wrap(&kind, &Meta::named("", &name), Map::new(), None)?,
-            ));
-        }
+    let kind = store.namespace_type();
+    let mut namespaces = Vec::new();
+    for name in store.unfederated_namespaces(objects).await {
+        let body = wrap(&kind, &Meta::named("", &name), Map::new(), None)?;
+        namespaces.push(InputObject::wrapped(&kind, body));
     }
-    Ok(missing)
+    Ok(namespaces)
 }
 
 fn places_objects(resource: &Resource) -> bool {
@@ -291,62 +196,89 @@ fn places_objects(resource: &Resource) -> bool {
 /// The propagation policies once the apply is done, and whether the user may read them all.
 async fn policies(
     store: &Store<'_>,
-    products: &[Product],
+    objects: &[InputObject],
     leftovers: &[Leftover],
 ) -> Result<(Policies, bool)> {
     let mut places = vec![(kinds::CLUSTER_PROPAGATED_POLICY, String::new())];
-    let namespaces = Product::namespaces(products.iter()).into_iter();
-    places.extend(namespaces.map(|name| (kinds::PROPAGATED_POLICY, name)));
-    let (mut all, mut sees_all) = (BTreeMap::new(), true);
+    for namespace in InputObject::namespaces(objects.iter()) {
+        places.push((kinds::PROPAGATED_POLICY, namespace));
+    }
+    let mut all = BTreeMap::new();
+    let mut sees_all = true;
     for (kind, namespace) in places {
-        match store
-            .host
-            .api(&kind, namespace.as_str())
-            .list_served::<PropagationPolicy>()
-            .await
-        {
+        let api = store.host.api(&kind, namespace.as_str());
+        match api.list_served::<PropagationPolicy>().await {
             Err(error) if error.is_forbidden() => sees_all = false,
-            listed => all.extend(
-                listed?
-                    .into_iter()
-                    .map(|it| ((kind.to_string(), it.metadata.key()), it)),
-            ),
+            listed => {
+                for policy in listed? {
+                    all.insert((kind.to_string(), policy.metadata.key()), policy);
+                }
+            }
         }
     }
     for stored in Leftover::pruned(leftovers) {
         all.remove(&stored.id());
     }
-    for product in products.iter().filter(|it| places_objects(&it.resource)) {
+    for object in objects {
         // The host says what is wrong with one that cannot be read.
-        all.extend(
-            decode(&product.object)
-                .ok()
-                .map(|policy| (product.id(), policy)),
-        );
+        if places_objects(&object.resource)
+            && let Ok(policy) = decode(&object.body)
+        {
+            all.insert(object.id(), policy);
+        }
     }
-    Ok((
-        Policies {
-            propagation: all.into_values().collect(),
-            ..Policies::default()
-        },
-        sees_all,
-    ))
+    let policies = Policies {
+        propagation: all.into_values().collect(),
+        ..Policies::default()
+    };
+    Ok((policies, sees_all))
+}
+
+async fn rehearse(
+    store: &Store<'_>,
+    request: &Request<'_>,
+    release: &Release,
+    prerequisites: &Prerequisites,
+    faults: &mut Faults,
+) -> Result<Vec<Write>> {
+    let members = store.members.as_deref().unwrap_or_default();
+    let merge = |object: &InputObject, stored: Option<&Value>| {
+        let merged = release.merge(object, stored)?;
+        let placement = &merged["spec"]["placement"];
+        let is_moved = stored.is_some_and(|stored| stored["spec"]["placement"] != *placement);
+        if object.is_namespace() && is_moved {
+            let name = object.key().name;
+            check_namespace(
+                &name,
+                placement,
+                members,
+                request.record,
+                request.inventory,
+                request.objects,
+            )?;
+        }
+        Ok(merged)
+    };
+    let with_stored =
+        |object: &InputObject| (object.clone(), request.inventory.get(object).cloned());
+    let objects = Vec::from_iter(release.objects.iter().map(with_stored));
+    let writer = Writer {
+        store,
+        merge: &merge,
+    };
+    writer.rehearse(objects, prerequisites, faults).await
 }
 
 async fn rehearse_prunes(store: &Store<'_>, leftovers: &[Leftover]) -> Result<()> {
+    let pruned = Vec::from_iter(Leftover::pruned(leftovers));
     let mut seen = BTreeSet::new();
-    for stored in Leftover::pruned(leftovers) {
+    for stored in pruned {
+        let namespace = stored.metadata.namespace.as_str();
         // Rights are given by type and namespace.
-        if seen.insert((&stored.resource, &stored.metadata.namespace)) {
-            let api = store
-                .host
-                .api(&stored.resource, stored.metadata.namespace.as_str());
-            let deleted = api.dry_run(true).delete(&stored.metadata).await;
-            store.excused(
-                deleted
-                    .map(drop)
-                    .with_context(|| format!("cannot prune {}", stored.title())),
-            )?;
+        if seen.insert((&stored.resource, namespace)) {
+            let api = store.host.api(&stored.resource, namespace).dry_run(true);
+            let deleted = api.delete(&stored.metadata).await.map(drop);
+            store.excused(deleted.with_context(|| format!("cannot prune {}", stored.title())))?;
         }
     }
     Ok(())
@@ -355,14 +287,14 @@ async fn rehearse_prunes(store: &Store<'_>, leftovers: &[Leftover]) -> Result<()
 fn covering(record: &Record, inventory: &Inventory, writes: &[Write]) -> Record {
     let keys: Vec<_> = writes
         .iter()
-        .map(|it| (&it.product.resource, it.product.key()))
+        .map(|write| (&write.object.resource, write.object.key()))
         .collect();
     let coming = keys
         .iter()
         .map(|(resource, key)| (*resource, key.namespace.as_str()));
     let owned = inventory
         .owned_by(record)
-        .map(|it| (&it.resource, it.metadata.namespace.as_str()));
+        .map(|stored| (&stored.resource, stored.metadata.namespace.as_str()));
     let mut covering = record.clone();
     covering.cover(coming.chain(owned));
     covering

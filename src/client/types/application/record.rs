@@ -6,22 +6,14 @@ use crate::{
     api::{
         application::{Application, Record},
         kinds,
-        selector::is_dns_subdomain,
     },
-    client::types::storing::check_namespace_flag,
+    client::types::storing::check_namespace_name,
     cluster::Cluster,
 };
 
-/// The name is a label's value, and part of a ConfigMap's name.
-pub fn app_name(name: &str) -> Result<String, &'static str> {
-    let is_valid = name.len() <= 63 && is_dns_subdomain(name);
-    is_valid
-        .then(|| name.to_owned())
-        .ok_or("it must be up to 63 lower-case letters, digits, `-` and `.`")
-}
-
+/// The application of this name in a namespace, or in the context's.
 pub fn application(host: &Cluster, namespace: Option<&str>, name: &str) -> Result<Application> {
-    check_namespace_flag(namespace)?;
+    check_namespace_name(namespace)?;
     Ok(Application::new(
         namespace.unwrap_or(host.default_namespace()),
         name,

@@ -16,15 +16,17 @@ use crate::{
         selector::Placement,
         type_config::{FederatedType, plural_of},
     },
-    commands::Ui,
+    client::Session,
     manifest::Document,
     plan::wrapping::{
-        Catalog, Product, enabling, pinned_addresses, pinned_keys, sources, split_api_version, wrap,
+        Catalog, InputObject, enabling, pinned_addresses, pinned_keys, sources, split_api_version,
+        wrap,
     },
 };
 
+/// Wraps the ordinary objects of one input, and passes on the federation's own.
 pub struct Converter<'a> {
-    ui: &'a Ui,
+    session: &'a Session,
     types: &'a Types,
     /// For the objects that name none.
     namespace: Option<&'a str>,
@@ -39,13 +41,13 @@ pub struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     pub fn new(
-        ui: &'a Ui,
+        session: &'a Session,
         types: &'a Types,
         namespace: Option<&'a str>,
         placement: Option<Placement>,
     ) -> Self {
         Self {
-            ui,
+            session,
             types,
             namespace,
             placement,
@@ -62,38 +64,39 @@ impl<'a> Converter<'a> {
         }
     }
 
+    /// What is wrong with a document, or what `take` finds wrong with it, goes to `faults`.
     pub fn each(
         mut self,
         input: &Input,
         faults: &mut Faults,
-        mut take: impl FnMut(Product) -> Result<()>,
+        take: &mut dyn FnMut(InputObject) -> Result<()>,
     ) -> Result<()> {
         let progress = self
-            .ui
+            .session
             .progress("Converting", Some(input.objects.len() as u64));
         for (origin, json) in &input.objects {
             let document = Document {
                 origin: origin.clone(),
                 object: serde_json::from_str(json)?,
             };
-            let taken = self.convert(document).and_then(|product| match product {
-                Some(product) => take(Product {
+            let taken = self.convert(document).and_then(|object| match object {
+                Some(object) => take(InputObject {
                     origin: Some(origin.to_string()),
-                    ..product
+                    ..object
                 }),
                 None => Ok(()),
             });
             taken.or_else(|fault| faults.add(fault.context(origin.to_string())))?;
-            progress.inc(1);
+            progress.advance(1);
         }
         Ok(())
     }
 
-    fn convert(&mut self, document: Document) -> Result<Option<Product>> {
+    fn convert(&mut self, document: Document) -> Result<Option<InputObject>> {
         let mut meta = decode::<Metadata>(&document.object)?.metadata;
         let what = || format!("{}: {} {:?}", document.origin, document.kind(), meta.name);
         if let Some(events) = sources::idle_hook(&meta) {
-            self.ui.warn(format_args!(
+            self.session.warn(format_args!(
                 "{} is skipped: it is a Helm hook for {events}",
                 what()
             ));
@@ -104,13 +107,13 @@ impl<'a> Converter<'a> {
         }
         let kind = self.wrapping(&document, &meta)?;
         if pinned_addresses(&kind.target, &meta, &document.object) {
-            self.ui.warn(format_args!(
+            self.session.warn(format_args!(
                 "{} loses its cluster IP and node ports, which each member allocates; add them to the template to pin them",
                 what()
             ));
         }
         for (key, platform) in pinned_keys(&meta) {
-            self.ui.warn(format_args!(
+            self.session.warn(format_args!(
                 "{} loses {key}, which {platform} sets in each cluster; add it to the template to pin it",
                 what()
             ));
@@ -121,19 +124,19 @@ impl<'a> Converter<'a> {
             .insert((version.to_owned(), document.kind().to_owned()))
             && let Some(doubt) = self.types.catalog.doubt_version(&kind.target, version)
         {
-            self.ui.warn(format_args!("{}: {doubt}", what()));
+            self.session.warn(format_args!("{}: {doubt}", what()));
         }
         if meta.namespace.is_empty() {
             meta.namespace = self.namespace.unwrap_or_default().to_owned();
         }
-        Ok(Some(Product::wrapped(
+        Ok(Some(InputObject::wrapped(
             &kind,
             wrap(&kind, &meta, document.object, self.placement.as_ref())?,
         )))
     }
 
     /// An object of the federation takes only the namespace and the placement that the flags give.
-    fn pass_on(&self, document: Document, meta: &Meta) -> Result<Product> {
+    fn pass_on(&self, document: Document, meta: &Meta) -> Result<InputObject> {
         ensure!(
             !meta.name.is_empty(),
             "a {} needs a metadata.name",
@@ -147,10 +150,7 @@ impl<'a> Converter<'a> {
             },
             None => self.guess_own(&document),
         };
-        let placement = self
-            .placement
-            .as_ref()
-            .filter(|_| sources::is_federated(document.kind(), &document.object));
+        let is_federated = sources::is_federated(document.kind(), &document.object);
         let mut object = Value::from(document.object);
         ensure!(
             object["spec"].is_object() || object["spec"].is_null(),
@@ -163,27 +163,27 @@ impl<'a> Converter<'a> {
         } else {
             self.namespace
         };
-        if let Some(namespace) = own.filter(|_| resource.namespaced && meta.namespace.is_empty()) {
+        if let Some(namespace) = own
+            && resource.namespaced
+            && meta.namespace.is_empty()
+        {
             json_patch::merge(&mut object, &json!({"metadata": {"namespace": namespace}}));
         }
-        if let Some(placement) = placement {
+        if is_federated && let Some(placement) = &self.placement {
             object["spec"]["placement"] = json!(placement);
         }
-        Ok(Product {
+        Ok(InputObject {
             resource,
             wrapped_as: None,
-            object,
+            body: object,
             origin: None,
         })
     }
 
     /// A federated type has its target's scope, and the federation's other kinds say so if they have no namespace.
     fn guess_own(&self, document: &Document) -> Resource {
-        let target = document
-            .kind()
-            .strip_prefix("Federated")
-            .and_then(|kind| self.types.catalog.resolve(kind, None).ok());
-        match target.map(|known| by_default(&known.resource).federated) {
+        let target = self.types.target_named_by(document.kind());
+        match target.map(|target| by_default(target).federated) {
             Some(federated) => Resource {
                 plural: federated.plural,
                 namespaced: federated.namespaced,
@@ -197,7 +197,8 @@ impl<'a> Converter<'a> {
     }
 
     fn wrapping(&mut self, document: &Document, meta: &Meta) -> Result<FederatedType> {
-        let (group, kind) = (split_api_version(document.api_version()).0, document.kind());
+        let group = split_api_version(document.api_version()).0;
+        let kind = document.kind();
         let key = (group.to_owned(), kind.to_owned());
         if let Some(wrapping) = self.wrappings.get(&key) {
             return Ok(wrapping.clone());
@@ -225,14 +226,14 @@ impl<'a> Converter<'a> {
             None => {
                 // A custom type's group always has a dot.
                 if !group.contains('.') {
-                    self.ui.warn(format_args!(
+                    self.session.warn(format_args!(
                         "{}: Kubernetes has no kind {kind:?} in {}; {}",
                         document.origin,
                         document.api_version(),
                         advice_on_unknown(kind)
                     ));
                 } else if meta.namespace.is_empty() && self.namespace.is_some() {
-                    self.ui.warn(format_args!(
+                    self.session.warn(format_args!(
                         "{}: {kind} is taken to be namespaced; add its CRD to the input if it is not",
                         document.origin
                     ));
@@ -274,12 +275,14 @@ fn advice_on_unknown(kind: &str) -> String {
     }
 }
 
+/// The part of any manifest that has a known shape.
 #[derive(serde::Deserialize)]
 struct Metadata {
     #[serde(default, deserialize_with = "crate::api::or_default")]
     metadata: Meta,
 }
 
+/// The type of a kind that no catalog knows.
 fn guess(document: &Document) -> Resource {
     let (group, version) = split_api_version(document.api_version());
     Resource {

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::api::{Meta, decode, federated::FederatedStatus, selector::Placement};
 
+/// A placement that names a stranger, or selects nothing.
 pub struct DoubtfulPlacement<'a> {
     pub what: String,
     /// The members that it does not select.
@@ -22,7 +23,7 @@ impl<'a> DoubtfulPlacement<'a> {
             (Some(listed), _) => {
                 let stranger = listed
                     .iter()
-                    .find(|it| selected.iter().all(|member| member.name != it.name))?;
+                    .find(|cluster| selected.iter().all(|member| member.name != cluster.name))?;
                 format!(
                     "{:?} is not a member, so it gets no copies until it is joined",
                     stranger.name

@@ -2,6 +2,7 @@
 
 use anyhow::{Error, Result, anyhow};
 
+/// The faults found so far, and how many are worth finding.
 pub struct Faults {
     all: Vec<Error>,
     most: usize,

@@ -1,18 +1,16 @@
 //! The manifests of one run.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::faults::Faults;
 use crate::{
-    api::kinds,
-    commands::Ui,
-    manifest::{self, Document, MAX_INPUT, Origin},
+    api::{kinds, selector::is_dns_subdomain},
+    manifest::{Document, MAX_INPUT, Origin},
     plan::{
         legacy::is_legacy,
-        wrapping::{Catalog, sources, split_api_version},
+        wrapping::{Catalog, InputObject, sources, split_api_version},
     },
 };
 
@@ -20,40 +18,49 @@ use crate::{
 #[derive(Default)]
 pub struct Input {
     pub(super) objects: Vec<(Origin, Box<str>)>,
+    bytes: usize,
     pub crds: Vec<Value>,
     /// The group and kind of each object that needs wrapping.
     pub kinds: BTreeSet<(String, String)>,
 }
 
 impl Input {
-    pub fn read(sources: &[PathBuf], ui: &Ui, faults: &mut Faults) -> Result<Self> {
-        let _progress = ui.progress("Reading", None);
-        let (mut input, mut size) = (Self::default(), 0);
-        let add = |document: Document| {
-            ensure!(
-                !is_legacy(document.api_version()),
-                "{}: {} is a form from before KubeFed v0.1; convert it with `kubefedctl migrate -f`",
-                document.origin,
-                document.api_version()
-            );
-            let json = serde_json::to_string(&document.object)?;
-            size += json.len();
-            ensure!(
-                size <= MAX_INPUT,
-                "{}: the input, aliases expanded, is larger than {} MiB; split it over several runs",
-                document.origin,
-                MAX_INPUT >> 20
-            );
-            input.note_type(&document);
-            input.objects.push((document.origin, json.into()));
-            Ok(())
-        };
-        manifest::read_each(sources, add, |fault| faults.add(fault))?;
-        if input.objects.is_empty() {
-            faults.check()?;
-            bail!("the input holds no objects; check --filename, or the command that feeds it");
+    /// Manifests that come from no file.
+    #[cfg(test)]
+    pub fn of_objects(objects: Vec<Value>) -> Result<Self> {
+        let mut input = Self::default();
+        for (object, line) in objects.into_iter().zip(1..) {
+            let file = "memory".into();
+            input.add(Document {
+                origin: Origin { file, line },
+                object: crate::api::decode(object)?,
+            })?;
         }
         Ok(input)
+    }
+
+    pub fn add(&mut self, document: Document) -> Result<()> {
+        ensure!(
+            !is_legacy(document.api_version()),
+            "{}: {} is a form from before KubeFed v0.1; convert it with `kubefedctl migrate -f`",
+            document.origin,
+            document.api_version()
+        );
+        let json = serde_json::to_string(&document.object)?;
+        self.bytes += json.len();
+        ensure!(
+            self.bytes <= MAX_INPUT,
+            "{}: the input, aliases expanded, is larger than {} MiB; split it over several runs",
+            document.origin,
+            MAX_INPUT >> 20
+        );
+        self.note_type(&document);
+        self.objects.push((document.origin, json.into()));
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
     }
 
     fn note_type(&mut self, document: &Document) {
@@ -67,6 +74,7 @@ impl Input {
         }
     }
 
+    /// Adds the types that its CRDs define.
     pub fn teach(&self, catalog: &mut Catalog) {
         for crd in self.crds.iter().filter_map(Value::as_object) {
             catalog.learn(crd);
@@ -74,7 +82,27 @@ impl Input {
     }
 }
 
+/// Whether a document is one of the federation's own objects, which needs no wrapping.
 pub(super) fn passes_through(document: &Document) -> bool {
     sources::is_federation_group(split_api_version(document.api_version()).0)
         || sources::is_federated(document.kind(), &document.object)
+}
+
+/// Of an object that is given twice the last counts, as with kubectl.
+pub fn last_of_each(mut objects: Vec<InputObject>) -> Vec<InputObject> {
+    let mut seen = BTreeSet::new();
+    objects.reverse();
+    objects.retain(|object| seen.insert(object.id()));
+    objects.reverse();
+    objects
+}
+
+/// Checks the namespace for the manifests that name none.
+pub fn check_namespace_name(namespace: Option<&str>) -> Result<()> {
+    match namespace {
+        Some(name) if !is_dns_subdomain(name) => {
+            bail!("--namespace {name:?} is not the name of a namespace")
+        }
+        _ => Ok(()),
+    }
 }

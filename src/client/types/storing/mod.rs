@@ -3,16 +3,16 @@
 mod convert;
 mod doubtful_placement;
 mod faults;
-mod flags;
-mod groundwork;
 mod input;
 mod known_types;
+mod prerequisites;
 mod store;
+mod write;
 
 pub use convert::{Converter, namesake};
 pub use faults::Faults;
-pub use flags::{PlacementFlags, check_namespace_flag};
-pub use groundwork::Groundwork;
-pub use input::Input;
+pub use input::{Input, check_namespace_name, last_of_each};
 pub use known_types::{Types, by_default};
-pub use store::{Outcome, Store, Write, in_parallel, last_of_each};
+pub use prerequisites::Prerequisites;
+pub use store::Store;
+pub use write::{Outcome, Write, Writer};

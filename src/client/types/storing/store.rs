@@ -1,44 +1,22 @@
-//! Puts objects in the host, once the host has checked them.
+//! The host as a place for manifests: its settings, types and members.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use anyhow::Result;
 
-use super::{
-    doubtful_placement::DoubtfulPlacement, faults::Faults, groundwork::Groundwork,
-    known_types::Types,
-};
+use super::known_types::{Types, by_default};
 use crate::{
-    api::{Meta, config::Config, decode, names},
-    client::{Session, session::is_forbidden},
-    cluster::{self, Api, Cluster, Ignored},
-    commands::Ui,
-    plan::wrapping::{Product, everywhere, same_content},
+    api::{Meta, config::Config, kinds, type_config::FederatedType},
+    client::{
+        Session,
+        session::is_forbidden,
+        types::{control_plane::ControlPlane, lookup},
+    },
+    cluster::{Cluster, Ignored},
+    plan::wrapping::InputObject,
 };
 
-const AT_ONCE: usize = 8;
-const ATTEMPTS: usize = 5;
-
-/// What to store, given what is stored. It is asked again if that changes meanwhile.
-pub type Merge<'a> = dyn Fn(&Product, Option<&Value>) -> Result<Value> + 'a;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
-    Created,
-    Configured,
-    Unchanged,
-}
-
-/// One object, before and after.
-pub struct Write {
-    pub product: Product,
-    pub stored: Option<Value>,
-    pub merged: Value,
-    pub outcome: Outcome,
-}
-
+/// What is known of the host that an input is for.
 pub struct Store<'a> {
     pub session: &'a Session,
     pub host: &'a Cluster,
@@ -50,63 +28,24 @@ pub struct Store<'a> {
     pub is_preview: bool,
 }
 
-impl Store<'_> {
-    /// Works out each write, and has the host check it where it can.
-    pub async fn rehearse(
-        &self,
-        objects: Vec<(Product, Option<Value>)>,
-        groundwork: &Groundwork,
-        merge: &Merge<'_>,
-        faults: &mut Faults,
-    ) -> Result<Vec<Write>> {
-        let rehearsals = objects.into_iter().map(async |(product, stored)| {
-            let mut write = self.plan(product, stored, merge)?;
-            if groundwork.can_do_without(&write.product) {
-                let api = self.api(self.host, &write).dry_run(true);
-                self.excused(self.put(&api, &mut write, merge, true).await)?;
-            }
-            Ok(write)
-        });
-        let mut writes = Vec::new();
-        in_parallel(
-            &self.session.ui,
-            "Checking",
-            rehearsals,
-            |write| match write {
-                Ok(write) => {
-                    writes.push(write);
-                    Ok(())
-                }
-                Err(fault) => faults.add(fault),
+impl<'a> Store<'a> {
+    /// Reads as much of the control plane as the user may.
+    pub async fn open(session: &'a Session, host: &'a Cluster) -> Result<Self> {
+        let (plane, catalog) = futures::try_join!(
+            ControlPlane::as_far_as_allowed(session, host),
+            lookup::catalog(session, host)
+        )?;
+        Ok(Self {
+            session,
+            host,
+            members: plane.member_metadata(),
+            config: plane.config,
+            types: Types {
+                catalog,
+                configured: plane.types,
             },
-        )
-        .await?;
-        faults.check()?;
-
-        let doubts = writes.iter().filter_map(|write| self.doubt(&write.product));
-        for doubt in BTreeSet::from_iter(doubts.map(|doubt| doubt.what)) {
-            self.session.ui.warn(doubt);
-        }
-        Ok(writes)
-    }
-
-    /// Carries out these writes, in no order. `done` hears of each, in theirs.
-    pub async fn write(
-        &self,
-        host: &Cluster,
-        writes: &mut [Write],
-        merge: &Merge<'_>,
-        mut done: impl FnMut(&Write) -> Result<()>,
-    ) -> Result<()> {
-        let work = writes.iter_mut().map(async |write| {
-            if !self.session.options.dry_run {
-                self.put(&self.api(host, write), write, merge, false)
-                    .await?;
-            }
-            Ok(&*write)
-        });
-        let written = in_parallel(&self.session.ui, "Storing", work, |write| done(write?)).await;
-        written.context("stopped part of the way; the same command will do the rest")
+            is_preview: false,
+        })
     }
 
     /// Passes over the refusal of a rehearsal that a preview has no right to.
@@ -117,127 +56,67 @@ impl Store<'_> {
         }
     }
 
-    fn api(&self, host: &Cluster, write: &Write) -> Api {
-        host.api(
-            &write.product.resource,
-            write.product.key().namespace.as_str(),
-        )
+    /// The one namespace that the control plane serves, if it does not serve all.
+    pub fn confinement(&self) -> Option<&str> {
+        self.config
+            .spec
+            .confinement(self.session.system_namespace())
     }
 
-    fn plan(&self, product: Product, stored: Option<Value>, merge: &Merge<'_>) -> Result<Write> {
-        let checked = merge(&product, stored.as_ref()).and_then(|merged| {
-            let moved = stored
-                .as_ref()
-                .filter(|it| it["spec"]["placement"] != merged["spec"]["placement"]);
-            if let Some((stored, doubt)) = moved.zip(self.doubt(&product)) {
-                doubt.refuse_to_take_copies_from(stored)?;
+    /// How namespaces are federated, or would be once enabled.
+    pub fn namespace_type(&self) -> FederatedType {
+        let configured = self.types.config_of(&kinds::NAMESPACE).cloned();
+        configured.unwrap_or_else(|| by_default(&kinds::NAMESPACE))
+    }
+
+    /// The namespaces of these federated objects that have a FederatedNamespace neither among them nor in the host.
+    pub async fn unfederated_namespaces(&self, objects: &[InputObject]) -> Vec<String> {
+        let kind = self.namespace_type();
+        let mut unfederated = Vec::new();
+        for name in federated_namespaces(objects) {
+            if objects
+                .iter()
+                .any(|object| object.federates_namespace(&name))
+            {
+                continue;
             }
-            Ok(merged)
-        });
-        let merged = checked.with_context(|| cannot_store(&product))?;
-        let outcome = match &stored {
-            Some(stored) if *stored == merged => Outcome::Unchanged,
-            _ if merged["metadata"]["resourceVersion"].is_null() => Outcome::Created,
-            _ => Outcome::Configured,
-        };
-        Ok(Write {
-            product,
-            stored,
-            merged,
-            outcome,
-        })
+            let api = self.host.api(&kind.federated, name.as_str());
+            if matches!(api.get::<Ignored>(&name).await, Ok(None)) {
+                unfederated.push(name);
+            }
+        }
+        unfederated
     }
 
-    /// What looks mistyped in the placement that the flags or a file state for an object.
-    fn doubt(&self, product: &Product) -> Option<DoubtfulPlacement<'_>> {
-        let placement = &product.object["spec"]["placement"];
-        let selector_name = match product.wrapped_as {
-            _ if !product.is_federated() => return None,
-            Some(_) if *placement == everywhere() => return None,
-            Some(_) => "--cluster-selector",
-            None => "spec.placement.clusterSelector",
-        };
-        DoubtfulPlacement::find(placement, self.members.as_deref()?, selector_name)
-    }
-
-    /// Sends a write, and plans it anew if the object has changed meanwhile.
-    async fn put(
-        &self,
-        api: &Api,
-        write: &mut Write,
-        merge: &Merge<'_>,
-        is_rehearsal: bool,
-    ) -> Result<()> {
-        let mut retries = 1..ATTEMPTS;
-        loop {
-            match send(api, write, is_rehearsal).await {
-                Err(error) if is_overtaken(&error, write) && retries.next().is_some() => {
-                    let stored = api.get(&write.product.key().name).await?;
-                    *write = self.plan(write.product.clone(), stored, merge)?;
+    pub async fn warn_of_what_will_not_arrive(&self, objects: &[InputObject]) {
+        let session = self.session;
+        for kind in &self.types.configured {
+            let is_of_kind = |object: &InputObject| object.resource.is(&kind.federated);
+            if !kind.enabled && objects.iter().any(is_of_kind) {
+                session.warn(format_args!(
+                    "propagation of {0} is disabled; run `kubefedctl enable {0}`",
+                    kind.name()
+                ));
+            }
+        }
+        if let Some(only) = self.confinement() {
+            for name in federated_namespaces(objects) {
+                if name != only {
+                    session.warn(format_args!(
+                        "nothing in namespace {name:?} is propagated: this control plane serves only {only:?}"
+                    ));
                 }
-                sent => return sent.with_context(|| cannot_store(&write.product)),
             }
+            return;
+        }
+        for name in self.unfederated_namespaces(objects).await {
+            session.warn(format_args!(
+                "namespace {name:?} is not federated, so nothing in it is propagated; run `kubefedctl federate namespace {name}`"
+            ));
         }
     }
 }
 
-fn cannot_store(product: &Product) -> String {
-    match &product.origin {
-        Some(origin) => format!("{origin}: cannot store {}", product.label()),
-        None => format!("cannot store {}", product.label()),
-    }
-}
-
-fn is_overtaken(error: &cluster::Error, write: &Write) -> bool {
-    error.code() == Some(409) || (error.is_not_found() && write.stored.is_some())
-}
-
-async fn send(api: &Api, write: &mut Write, is_rehearsal: bool) -> Result<(), cluster::Error> {
-    let name = write.product.key().name;
-    match (write.outcome, &write.stored) {
-        (Outcome::Unchanged, _) => {}
-        (Outcome::Configured, Some(stored)) => {
-            // The server may default or prune the update into what it already has.
-            if same_content(&api.replace(&name, &write.merged).await?, stored) {
-                write.outcome = Outcome::Unchanged;
-            }
-        }
-        // It was pruned, and waits for its copies to go. They stay, for the object that takes its place.
-        (_, Some(pruned)) => {
-            let mut metadata: Meta = decode(&pruned["metadata"]).unwrap_or_default();
-            metadata.finalizers.retain(|it| it != names::SYNC_FINALIZER);
-            let release = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": metadata.finalizers}});
-            api.merge::<Ignored>(&name, &release).await?;
-            if !is_rehearsal {
-                api.create::<Ignored>(&write.merged).await?;
-            }
-        }
-        (_, None) => drop(api.create::<Ignored>(&write.merged).await?),
-    }
-    Ok(())
-}
-
-/// Runs a few at a time under a progress bar, and hands over the results in order.
-pub async fn in_parallel<T>(
-    ui: &Ui,
-    doing: &str,
-    work: impl ExactSizeIterator<Item = impl Future<Output = Result<T>>>,
-    mut done: impl FnMut(Result<T>) -> Result<()>,
-) -> Result<()> {
-    let progress = ui.progress(doing, Some(work.len() as u64));
-    let mut results = stream::iter(work).buffered(AT_ONCE);
-    while let Some(result) = results.next().await {
-        done(result)?;
-        progress.inc(1);
-    }
-    Ok(())
-}
-
-/// Of an object that is given twice the last counts, as with kubectl.
-pub fn last_of_each(mut products: Vec<Product>) -> Vec<Product> {
-    let mut seen = BTreeSet::new();
-    products.reverse();
-    products.retain(|product| seen.insert(product.id()));
-    products.reverse();
-    products
+fn federated_namespaces(objects: &[InputObject]) -> BTreeSet<String> {
+    InputObject::namespaces(objects.iter().filter(|object| object.is_federated()))
 }

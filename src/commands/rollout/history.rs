@@ -3,8 +3,12 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::policy::PolicyName;
-use crate::{client::Session, commands::table::Table, manifest::Format};
+use super::policy::PolicyArgs;
+use crate::{
+    client::{Session, rollout::status::look},
+    commands::{table::Table, ui::Ui},
+    manifest::Format,
+};
 
 /// List the stored revisions, and what changed in each
 #[derive(clap::Args)]
@@ -13,19 +17,16 @@ Examples:
   kubefedctl rollout history shop -n shop")]
 pub struct Args {
     #[command(flatten)]
-    policy: PolicyName,
+    policy: PolicyArgs,
     /// Print for programs, in place of a table
     #[arg(short, long, value_enum)]
     output: Option<Format>,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<()> {
-    let found = args.policy.find(&session.host().await?).await?;
-    let status = found.status()?;
+pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
+    let status = look(session, &args.policy.name()).await?.status;
     if let Some(format) = args.output {
-        return session
-            .ui
-            .document(format.value(&json!({"history": status.history}))?);
+        return ui.document(format.value(&json!({"history": status.history}))?);
     }
     let mut table = Table::new(["REVISION", "CREATED", "RESULT", "MEMBERS", "CHANGES"]);
     for entry in &status.history {
@@ -33,7 +34,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
         let members = status
             .clusters
             .iter()
-            .filter(|it| it.revision == entry.revision);
+            .filter(|member| member.revision == entry.revision);
         table.row([
             entry.revision.to_string(),
             entry.created_at.to_string(),
@@ -42,9 +43,9 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
             } else {
                 format!("{:?}", entry.phase)
             },
-            Vec::from_iter(members.map(|it| it.name.as_str())).join(" "),
+            Vec::from_iter(members.map(|member| member.name.as_str())).join(" "),
             entry.changes.join(", "),
         ]);
     }
-    table.print(&session.ui)
+    table.print(ui)
 }

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
+use super::ui::Ui;
 use crate::{
     api::config::{Config, ConfigSpec},
     client::Session,
@@ -21,6 +22,7 @@ const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/names
 const HOST_DEADLINE: Duration = Duration::from_secs(20);
 const ONCE_LIMIT: Duration = Duration::from_secs(300);
 
+/// Run the control plane: check members' health, propagate, schedule and publish DNS records
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubefedctl controller
@@ -68,8 +70,8 @@ fn address(text: &str) -> Result<SocketAddr> {
         .context("it names no address")
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    session.ui.result(format_args!(
+pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<ExitCode> {
+    ui.result(format_args!(
         "KubeFed controller-manager version: kubefedctl v{}",
         env!("CARGO_PKG_VERSION")
     ))?;
@@ -80,13 +82,13 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
         !session.options.dry_run,
         "the controller has no dry run; `kubefedctl diff` shows what it would do"
     );
-    let (flags, pod_namespace) = (
-        &session.options,
-        std::fs::read_to_string(POD_NAMESPACE).ok(),
-    );
-    let own_namespace = pod_namespace.as_deref().filter(|_| {
-        flags.system_namespace.is_none() && flags.kubeconfig.is_none() && args.master.is_none()
-    });
+    let flags = &session.options;
+    let pod_namespace = std::fs::read_to_string(POD_NAMESPACE).ok();
+    let is_for_own_cluster = flags.kubeconfig.is_none() && args.master.is_none();
+    let system_namespace = match &pod_namespace {
+        Some(own) if is_for_own_cluster && flags.system_namespace.is_none() => own.trim(),
+        _ => session.system_namespace(),
+    };
     let kubeconfig = session.kubeconfig()?;
     let connect = || {
         kubeconfig.connect(
@@ -103,14 +105,12 @@ pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
             .transpose()?,
         host: connect().await?.keeping_time(),
         host_for_the_lock: connect().await?,
-        system_namespace: own_namespace
-            .map_or(session.system_namespace(), str::trim)
-            .to_owned(),
+        system_namespace: system_namespace.to_owned(),
         shutdown: on_signal()?,
     };
     if args.once {
         return report(
-            session,
+            ui,
             controller::once(options, session.timeout_or(ONCE_LIMIT)).await?,
         );
     }
@@ -139,7 +139,8 @@ fn read_config(path: &Path) -> Result<ConfigSpec> {
 
 fn on_signal() -> Result<CancellationToken> {
     let shutdown = CancellationToken::new();
-    let (interruption, stop) = (system::interruption()?, shutdown.clone());
+    let interruption = system::interruption()?;
+let stop = shutdown.clone();
     tokio::spawn(async move {
         interruption.await;
         stop.cancel();
@@ -148,7 +149,7 @@ fn on_signal() -> Result<CancellationToken> {
 }
 
 fn report(
-    session: &Session,
+    ui: &Ui,
     Summary {
         copies,
         propagated,
@@ -159,9 +160,9 @@ fn report(
     for (label, lines) in [("held", &held), ("failed", &failed)] {
         lines
             .iter()
-            .try_for_each(|line| session.ui.result(format_args!("{label}: {line}")))?;
+            .try_for_each(|line| ui.result(format_args!("{label}: {line}")))?;
     }
-    session.ui.result(format_args!(
+    ui.result(format_args!(
         "objects: {propagated} propagated, {} held, {} failed; copies: {} created, {} updated, {} deleted",
         held.len(),
         failed.len(),

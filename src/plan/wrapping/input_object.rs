@@ -9,11 +9,11 @@ use super::labels;
 use crate::api::{Meta, ObjectKey, Resource, decode, kinds, rollout, type_config::FederatedType};
 
 #[derive(Clone)]
-pub struct Product {
+pub struct InputObject {
     pub resource: Resource,
     /// The type that it was wrapped as; none if it came in as one of the federation's own objects.
     pub wrapped_as: Option<FederatedType>,
-    pub object: Value,
+    pub body: Value,
     /// Its file and line, if it came from a file.
     pub origin: Option<String>,
 }
@@ -21,18 +21,18 @@ pub struct Product {
 /// Names an object of the host: its type as `plural.group`, and its key.
 pub type ObjectId = (String, ObjectKey);
 
-impl Product {
-    pub fn wrapped(kind: &FederatedType, object: Value) -> Self {
+impl InputObject {
+    pub fn wrapped(kind: &FederatedType, body: Value) -> Self {
         Self {
             resource: kind.federated.clone(),
             wrapped_as: Some(kind.clone()),
-            object,
+            body,
             origin: None,
         }
     }
 
     pub fn key(&self) -> ObjectKey {
-        let field = |name: &str| self.object["metadata"][name].as_str().unwrap_or_default();
+        let field = |name: &str| self.body["metadata"][name].as_str().unwrap_or_default();
         ObjectKey::new(
             if self.resource.namespaced {
                 field("namespace")
@@ -48,7 +48,7 @@ impl Product {
     }
 
     pub fn metadata(&self) -> Result<Meta> {
-        decode(&self.object["metadata"])
+        decode(&self.body["metadata"])
     }
 
     pub fn label(&self) -> String {
@@ -81,22 +81,26 @@ impl Product {
         self.resource.kind == "FederatedNamespace"
     }
 
-    pub fn namespaces<'a>(products: impl Iterator<Item = &'a Self>) -> BTreeSet<String> {
-        let namespaces = products.map(|product| product.key().namespace);
+    pub fn federates_namespace(&self, name: &str) -> bool {
+        self.is_namespace() && self.key().name == name
+    }
+
+    pub fn namespaces<'a>(objects: impl Iterator<Item = &'a Self>) -> BTreeSet<String> {
+        let namespaces = objects.map(|object| object.key().namespace);
         namespaces
             .filter(|namespace| !namespace.is_empty())
             .collect()
     }
 
-    pub fn copy_labels_if(&mut self, is_asked: bool) {
-        if is_asked && self.is_federated() {
-            labels::copy(&mut self.object);
+    pub fn copy_labels(&mut self) {
+        if self.is_federated() {
+            labels::copy(&mut self.body);
         }
     }
 
     /// What a create sends.
     pub fn as_new(&self) -> Value {
-        let mut object = self.object.clone();
+        let mut object = self.body.clone();
         // An export names the object that it was taken from, and owners for whose lack it would be deleted.
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata.remove("resourceVersion");
@@ -112,8 +116,7 @@ impl Product {
         let mut updated = stored.clone();
         if let Some(fields) = updated.as_object_mut() {
             fields.retain(|field, _| !is_content(field));
-            fields
-                .extend(content(&self.object).map(|(field, value)| (field.clone(), value.clone())));
+            fields.extend(content(&self.body).map(|(field, value)| (field.clone(), value.clone())));
         }
         updated
     }

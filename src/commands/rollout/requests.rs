@@ -1,0 +1,79 @@
+//! `rollout approve`, `undo` and `retry`.
+
+use anyhow::Result;
+
+use super::policy::PolicyArgs;
+use crate::{
+    client::{Session, rollout::requests::{self, Outcome, Report}},
+    commands::ui::Ui,
+};
+
+/// Let the stage begin that is waiting for approval
+///
+/// The approval is for that stage and that revision alone.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubefedctl rollout approve shop -n shop
+
+  # Only if it is still the revision that you looked at
+  kubefedctl rollout approve shop -n shop --revision 7")]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// Fail unless this is the revision that is waiting
+    #[arg(long, value_name = "N")]
+    revision: Option<u64>,
+}
+
+/// Give every member an earlier revision, at once
+///
+/// No federated object is changed, no data is deleted and no Job runs again. The next edit rolls out as usual.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubefedctl rollout undo shop -n shop
+  kubefedctl rollout undo shop -n shop --to-revision 5")]
+pub struct UndoArgs {
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// The revision to go to [default: the last complete one before what runs]
+    #[arg(long, value_name = "N")]
+    to_revision: Option<u64>,
+}
+
+/// Start a revision that was halted or rolled back again, at the first stage
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubefedctl rollout retry shop -n shop")]
+pub struct RetryArgs {
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+pub async fn approve(args: ApproveArgs, session: &Session, ui: &Ui) -> Result<()> {
+    let report = requests::approve(session, &args.policy.name(), args.revision).await?;
+    print(session, ui, report)
+}
+
+pub async fn undo(args: UndoArgs, session: &Session, ui: &Ui) -> Result<()> {
+    let report = requests::undo(session, &args.policy.name(), args.to_revision).await?;
+    print(session, ui, report)
+}
+
+pub async fn retry(args: RetryArgs, session: &Session, ui: &Ui) -> Result<()> {
+    let report = requests::retry(session, &args.policy.name()).await?;
+    print(session, ui, report)
+}
+
+fn print(session: &Session, ui: &Ui, report: Report) -> Result<()> {
+    let Report { policy, revision, result } = report;
+    let done = match result {
+        Outcome::Approved { stage } => format!("approved revision {revision} for stage {stage}"),
+        Outcome::WentBackTo => format!("went back to revision {revision}"),
+        Outcome::StartedAgain => format!("started revision {revision} again"),
+    };
+    let mood = if session.options.dry_run { "would have " } else { "" };
+    ui.result(format_args!("{policy} {mood}{done}{}", session.dry_run_mark()))
+}
