@@ -7,9 +7,15 @@ use anyhow::{Result, bail};
 use super::ui::Ui;
 use crate::{
     api::selector::{LabelSelector, Placement, is_dns_subdomain},
-    client::types::{application::Choices, storing::{Faults, Input}},
+    client::types::{
+        application::Choices,
+        storing::{Faults, Input},
+    },
     manifest,
-    plan::{application::{Pruning, Stated}, wrapping::parse_selector},
+    plan::{
+        application::{Pruning, Stated},
+        wrapping::parse_selector,
+    },
 };
 
 #[derive(clap::Args)]
@@ -90,7 +96,11 @@ pub fn app_name(name: &str) -> Result<String, &'static str> {
 pub fn read_input(sources: &[PathBuf], ui: &Ui, faults: &mut Faults) -> Result<Input> {
     let _progress = ui.progress("Reading", None);
     let mut input = Input::default();
-    manifest::read_each(sources, |document| input.add(document), |fault| faults.add(fault))?;
+    manifest::read_each(
+        sources,
+        |document| input.add(document),
+        |fault| faults.add(fault),
+    )?;
     if input.is_empty() {
         faults.check()?;
         bail!("the input holds no objects; check --filename, or the command that feeds it");

@@ -140,7 +140,7 @@ fn read_config(path: &Path) -> Result<ConfigSpec> {
 fn on_signal() -> Result<CancellationToken> {
     let shutdown = CancellationToken::new();
     let interruption = system::interruption()?;
-let stop = shutdown.clone();
+    let stop = shutdown.clone();
     tokio::spawn(async move {
         interruption.await;
         stop.cancel();

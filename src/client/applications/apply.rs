@@ -28,7 +28,7 @@ use crate::{
     },
     cluster::Cluster,
     plan::{
-        application::{Fate, Stored},
+        application::{Fate, Stored, WhyKept},
         wrapping::InputObject,
     },
 };
@@ -99,8 +99,8 @@ impl Apply<'_> {
             match &leftover.fate {
                 Fate::Kept(reason) => self.reporter.kept(&leftover.stored, reason)?,
                 Fate::Pruned if readiness.is_err() => {
-                    let reason = "it is pruned only once the rest is ready";
-                    self.reporter.kept(&leftover.stored, reason)?;
+                    self.reporter
+                        .kept(&leftover.stored, &WhyKept::RestNotReady)?;
                 }
                 Fate::Pruned => {}
             }

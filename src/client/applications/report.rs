@@ -11,7 +11,7 @@ use crate::{
         steps::OnStep,
         types::storing::{self, Write},
     },
-    plan::application::Stored,
+    plan::application::{Stored, WhyKept},
 };
 
 /// What an `apply` or a `delete` has done, or in a dry run would.
@@ -124,7 +124,7 @@ impl<'a> Reporter<'a> {
         )
     }
 
-    pub fn kept(&mut self, stored: &Stored, reason: impl fmt::Display) -> Result<()> {
+    pub fn kept(&mut self, stored: &Stored, reason: &WhyKept) -> Result<()> {
         let reason = Some(reason.to_string());
         self.add(
             &stored.resource,

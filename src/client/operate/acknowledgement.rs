@@ -55,8 +55,12 @@ pub async fn wait(session: &Session, host: &Cluster, paused: Vec<Target>) -> Res
 async fn why_not_to_wait(host: &Cluster, snapshot: &Snapshot) -> Result<Option<&'static str>> {
     match host::leader(host, snapshot).await {
         Ok(leader) if leader.is_held_at(clock::now()) => Ok(None),
-        Ok(_) => Ok(Some("No controller is leading. The next one obeys the pause from its start.")),
-        Err(error) if error.is_forbidden() => Ok(Some("You may not read the controller's lock, so it may take a moment to obey the pause.")),
+        Ok(_) => Ok(Some(
+            "No controller is leading. The next one obeys the pause from its start.",
+        )),
+        Err(error) if error.is_forbidden() => Ok(Some(
+            "You may not read the controller's lock, so it may take a moment to obey the pause.",
+        )),
         Err(error) => Err(error.into()),
     }
 }

@@ -117,12 +117,11 @@ async fn has_unrecorded_edits(session: &Session, host: &Cluster, found: &Found) 
         .map(|collection| collection.kind.clone())
         .filter(|kind| plane.propagates(kind) && !kind.is_namespaces())
         .collect();
-    let collections =
-        host::collections(host, kinds.into_iter(), plane.namespace.as_deref(), None).await?;
+    let collections = host::collections(host, kinds, plane.namespace.as_deref(), None).await?;
     let is_unrecorded = |object: &FederatedObject| {
         object
             .readiness()
-            .is_none_or(|ready| ready.reason == Reason::NotRecorded)
+            .is_none_or(|ready| ready.reason == Reason::RolloutPending)
     };
     let mut objects = collections
         .iter()

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{objects::Source, wait::Wait};
 use crate::{
     api::{Object, ObjectKey, Resource, application::Record, policy::PolicyStatus},
-    client::{Session, host, selection::Selection, waiting::wait_until},
+    client::{Session, host, selection::Selection, waiting::until},
     cluster::{Cluster, Ignored},
     plan::preview::Snapshot,
 };
@@ -65,7 +65,7 @@ pub async fn wait_until_observed(
     limit: Duration,
 ) -> Result<()> {
     let api = &host.api(kind, key.namespace.as_str());
-    let is_observed = wait_until(limit, || async move {
+    let is_observed = until(limit, || async move {
         let stored: Object<Ignored, PolicyStatus> = api.require(&key.name).await?;
         let generation = stored.metadata.generation;
         Ok(stored

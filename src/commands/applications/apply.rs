@@ -6,8 +6,16 @@ use anyhow::Result;
 
 use super::report::Printer;
 use crate::{
-    client::{Session, applications::apply::{Options, apply}, types::storing::Faults},
-    commands::{apply_flags::{ApplyFlags, app_name, read_input}, arguments::non_empty, ui::Ui},
+    client::{
+        Session,
+        applications::apply::{Options, apply},
+        types::storing::Faults,
+    },
+    commands::{
+        apply_flags::{ApplyFlags, app_name, read_input},
+        arguments::non_empty,
+        ui::Ui,
+    },
     manifest::Format,
 };
 
@@ -64,7 +72,14 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         wait: args.wait,
         tolerate_down: args.tolerate_down.unwrap_or(0),
     };
-    let printer = Printer { session, ui, format: args.output };
-    let outcome = apply(session, &options, &input, faults, &mut |object| printer.object(object)).await;
+    let printer = Printer {
+        session,
+        ui,
+        format: args.output,
+    };
+    let outcome = apply(session, &options, &input, faults, &mut |object| {
+        printer.object(object)
+    })
+    .await;
     printer.conclude(outcome)
 }

@@ -5,7 +5,10 @@ use serde_json::json;
 
 use crate::{
     api::selector::Placement,
-    client::{Session, applications::list::{Options, list}},
+    client::{
+        Session,
+        applications::list::{Options, list},
+    },
     commands::{arguments::non_empty, table::Table, ui::Ui},
     manifest::Format,
 };
@@ -29,14 +32,19 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
-    let options = Options { namespace: non_empty(args.namespace), all_namespaces: args.all_namespaces };
+    let options = Options {
+        namespace: non_empty(args.namespace),
+        all_namespaces: args.all_namespaces,
+    };
     let report = list(session, &options).await?;
     if let Some(format) = args.output {
         return ui.document(format.value(&json!(report))?);
     }
     if report.applications.is_empty() {
         ui.note(match report.namespace {
-            Some(name) => format!("There is no application in namespace {name:?}; -A looks in all."),
+            Some(name) => {
+                format!("There is no application in namespace {name:?}; -A looks in all.")
+            }
             None => "There is no application; `kubefedctl apply` makes one.".to_owned(),
         });
         return Ok(());
@@ -48,7 +56,9 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
             app.name,
             format!("{}/{}", app.ready_objects, app.objects),
             app.placement.as_ref().map(describe).unwrap_or_default(),
-            app.applied_at.map(|time| time.to_string()).unwrap_or_default(),
+            app.applied_at
+                .map(|time| time.to_string())
+                .unwrap_or_default(),
         ]);
     }
     table.print(ui)
@@ -57,7 +67,9 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
 /// As its flag takes it.
 fn describe(placement: &Placement) -> String {
     match (&placement.clusters, &placement.cluster_selector) {
-        (Some(listed), _) => Vec::from_iter(listed.iter().map(|member| member.name.as_str())).join(","),
+        (Some(listed), _) => {
+            Vec::from_iter(listed.iter().map(|member| member.name.as_str())).join(",")
+        }
         (None, Some(selector)) => selector.to_string(),
         (None, None) => String::new(),
     }

@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use super::report::Printer;
 use crate::{
-    client::{Session, applications::delete::{Options, delete}},
+    client::{
+        Session,
+        applications::delete::{Options, delete},
+    },
     commands::{apply_flags::app_name, arguments::non_empty, ui::Ui},
     manifest::Format,
 };
@@ -50,7 +53,11 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         delete_data: args.delete_data,
         yes: args.yes,
     };
-    let printer = Printer { session, ui, format: args.output };
+    let printer = Printer {
+        session,
+        ui,
+        format: args.output,
+    };
     let outcome = delete(session, &options, &mut |object| printer.object(object)).await;
     printer.conclude(outcome)
 }

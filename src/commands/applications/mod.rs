@@ -11,17 +11,17 @@ use crate::{client::Session, commands::ui::Ui};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-Apply(apply::Args),
-Apps(apps::Args),
-Delete(delete::Args),
+    Apply(apply::Args),
+    Apps(apps::Args),
+    Delete(delete::Args),
 }
 
 impl Command {
     pub async fn run(self, session: &Session, ui: &Ui) -> Result<()> {
         match self {
-Self::Apply(args) => apply::run(args, session, ui).await,
-Self::Apps(args) => apps::run(args, session, ui).await,
-Self::Delete(args) => delete::run(args, session, ui).await,
+            Self::Apply(args) => apply::run(args, session, ui).await,
+            Self::Apps(args) => apps::run(args, session, ui).await,
+            Self::Delete(args) => delete::run(args, session, ui).await,
         }
     }
 }

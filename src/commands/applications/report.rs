@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use crate::{
     api::ObjectKey,
-    client::{Session, applications::report::{Failure, ObjectReport, Report}},
+    client::{
+        Session,
+        applications::report::{Failure, ObjectReport, Report},
+    },
     commands::ui::Ui,
     manifest::Format,
 };
@@ -33,7 +36,8 @@ impl Printer<'_> {
         }
         let key = ObjectKey::new(&object.namespace, &object.name);
         let outcome = self.session.outcome(&object.result.to_string());
-        self.ui.result(format_args!("{} {key} {outcome}", object.kind))?;
+        self.ui
+            .result(format_args!("{} {key} {outcome}", object.kind))?;
         if let Some(reason) = &object.reason {
             self.ui.note(format_args!("  {reason}"));
         }
@@ -47,7 +51,8 @@ impl Printer<'_> {
         };
         if let (Some(format), Some(report)) = (self.format, &report) {
             let error = error.as_ref().map(|error| format!("{error:#}"));
-            self.ui.document(format.value(&Document { report, error })?)?;
+            self.ui
+                .document(format.value(&Document { report, error })?)?;
         }
         error.map_or(Ok(()), Err)
     }

@@ -26,9 +26,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
-    let mood = if session.options.dry_run { "would be " } else { "" };
+    let mood = if session.options.dry_run {
+        "would be "
+    } else {
+        ""
+    };
     let mut print = |copy: &Delayed| {
-        ui.result(format_args!("{}: deleting the copy of {} {mood}confirmed", copy.cluster, copy.title()))
+        ui.result(format_args!(
+            "{}: deleting the copy of {} {mood}confirmed",
+            copy.cluster,
+            copy.title()
+        ))
     };
     confirm(session, &args.cluster, &mut print).await
 }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use crate::{
-    client::{Session, operate::cordon::{self, Admission, Report}},
+    client::{
+        Session,
+        operate::cordon::{self, Admission, Report},
+    },
     commands::ui::Ui,
 };
 
@@ -49,6 +52,10 @@ pub fn print(session: &Session, ui: &Ui, report: &Report) -> Result<()> {
         Admission::Open => "uncordoned",
         Admission::Cordoned | Admission::Drained => "cordoned",
     };
-    let outcome = if report.changed { session.outcome(state) } else { format!("already {state}") };
+    let outcome = if report.changed {
+        session.outcome(state)
+    } else {
+        format!("already {state}")
+    };
     ui.result(format_args!("KubeFedCluster {} {outcome}", report.member))
 }

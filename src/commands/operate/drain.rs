@@ -4,7 +4,11 @@ use anyhow::Result;
 
 use super::cordon;
 use crate::{
-    client::{Session, moving::CarryFlags, operate::drain::{Options, Outcome, Step, drain}},
+    client::{
+        Session,
+        moving::CarryFlags,
+        operate::drain::{Options, Outcome, Step, drain},
+    },
     commands::{arguments::non_empty, ui::Ui},
 };
 
@@ -50,7 +54,9 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
     };
     let mut print = |step: &Step| match step {
         Step::Cordoned(report) => cordon::print(session, ui, report),
-        Step::Listed { placements, to } => ui.result(format_args!("{placements} placement(s) now list {to}")),
+        Step::Listed { placements, to } => {
+            ui.result(format_args!("{placements} placement(s) now list {to}"))
+        }
         Step::Moved(title) => ui.result(format_args!("{title} moved")),
     };
     let report = drain(session, &options, &mut print).await?;
@@ -61,12 +67,16 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
             Outcome::WouldMove => format!("{title} would move"),
             Outcome::WouldMoveWithData => format!("{title} would move with its data"),
             Outcome::StillMoving(detail) => format!("{title} is still moving: {detail}"),
-            Outcome::AwaitsData => format!("{title} stays: its data must move first; add --with-data"),
+            Outcome::AwaitsData => {
+                format!("{title} stays: its data must move first; add --with-data")
+            }
             Outcome::Stays(why) => format!("{title} stays: {why}"),
         })?;
     }
     for title in &report.volumes {
-        ui.result(format_args!("{title} keeps its data in {member}: volumes are not copied"))?;
+        ui.result(format_args!(
+            "{title} keeps its data in {member}: volumes are not copied"
+        ))?;
     }
     report.verdict()?;
     let other = if args.ignore_add_ons { "other " } else { "" };

@@ -24,12 +24,12 @@ pub enum Command {
 impl Command {
     pub async fn run(self, session: &Session, ui: &Ui) -> Result<()> {
         match self {
-Self::Pause(args) => pause::pause(args, session, ui).await,
-Self::Resume(args) => pause::resume(args, session, ui).await,
-Self::Confirm(args) => confirm::run(args, session, ui).await,
-Self::Cordon(args) => cordon::cordon(args, session, ui).await,
-Self::Drain(args) => drain::run(args, session, ui).await,
-Self::Uncordon(args) => cordon::uncordon(args, session, ui).await,
+            Self::Pause(args) => pause::pause(args, session, ui).await,
+            Self::Resume(args) => pause::resume(args, session, ui).await,
+            Self::Confirm(args) => confirm::run(args, session, ui).await,
+            Self::Cordon(args) => cordon::cordon(args, session, ui).await,
+            Self::Drain(args) => drain::run(args, session, ui).await,
+            Self::Uncordon(args) => cordon::uncordon(args, session, ui).await,
         }
     }
 }

@@ -5,7 +5,13 @@ use clap::builder::NonEmptyStringValueParser;
 
 use crate::{
     api::ObjectKey,
-    client::{Session, operate::{Targets, pause::{self, Report}}},
+    client::{
+        Session,
+        operate::{
+            Targets,
+            pause::{self, Report},
+        },
+    },
     commands::{apply_flags::app_name, ui::Ui},
 };
 
@@ -78,7 +84,13 @@ impl From<TargetArgs> for Targets {
 
 pub async fn pause(args: PauseArgs, session: &Session, ui: &Ui) -> Result<()> {
     let mut print = |target: &Report| print(session, ui, target);
-    pause::pause(session, &args.targets.into(), args.reason.as_deref(), &mut print).await
+    pause::pause(
+        session,
+        &args.targets.into(),
+        args.reason.as_deref(),
+        &mut print,
+    )
+    .await
 }
 
 pub async fn resume(args: ResumeArgs, session: &Session, ui: &Ui) -> Result<()> {

@@ -23,12 +23,12 @@ pub enum Command {
 impl Command {
     pub async fn run(self, session: &Session, ui: &Ui) -> Result<()> {
         match self {
-Self::Status(args) => status::run(args, session, ui).await,
-Self::History(args) => history::run(args, session, ui).await,
-Self::Approve(args) => requests::approve(args, session, ui).await,
-Self::Undo(args) => requests::undo(args, session, ui).await,
-Self::Retry(args) => requests::retry(args, session, ui).await,
-Self::Restart(args) => restart::run(args, session, ui).await,
+            Self::Status(args) => status::run(args, session, ui).await,
+            Self::History(args) => history::run(args, session, ui).await,
+            Self::Approve(args) => requests::approve(args, session, ui).await,
+            Self::Undo(args) => requests::undo(args, session, ui).await,
+            Self::Retry(args) => requests::retry(args, session, ui).await,
+            Self::Restart(args) => restart::run(args, session, ui).await,
         }
     }
 }

@@ -13,6 +13,9 @@ pub struct PolicyArgs {
 
 impl PolicyArgs {
     pub fn name(self) -> PolicyName {
-        PolicyName { name: self.name, namespace: non_empty(self.namespace) }
+        PolicyName {
+            name: self.name,
+            namespace: non_empty(self.namespace),
+        }
     }
 }

@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use super::policy::PolicyArgs;
 use crate::{
-    client::{Session, rollout::requests::{self, Outcome, Report}},
+    client::{
+        Session,
+        rollout::requests::{self, Outcome, Report},
+    },
     commands::ui::Ui,
 };
 
@@ -68,12 +71,23 @@ pub async fn retry(args: RetryArgs, session: &Session, ui: &Ui) -> Result<()> {
 }
 
 fn print(session: &Session, ui: &Ui, report: Report) -> Result<()> {
-    let Report { policy, revision, result } = report;
+    let Report {
+        policy,
+        revision,
+        result,
+    } = report;
     let done = match result {
         Outcome::Approved { stage } => format!("approved revision {revision} for stage {stage}"),
         Outcome::WentBackTo => format!("went back to revision {revision}"),
         Outcome::StartedAgain => format!("started revision {revision} again"),
     };
-    let mood = if session.options.dry_run { "would have " } else { "" };
-    ui.result(format_args!("{policy} {mood}{done}{}", session.dry_run_mark()))
+    let mood = if session.options.dry_run {
+        "would have "
+    } else {
+        ""
+    };
+    ui.result(format_args!(
+        "{policy} {mood}{done}{}",
+        session.dry_run_mark()
+    ))
 }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use crate::{
-    client::{Session, rollout::restart::{Options, restart}},
+    client::{
+        Session,
+        rollout::restart::{Options, restart},
+    },
     commands::{arguments::non_empty, ui::Ui},
 };
 
@@ -24,7 +27,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
-    let options = Options { kind: args.kind, name: args.name, namespace: non_empty(args.namespace) };
+    let options = Options {
+        kind: args.kind,
+        name: args.name,
+        namespace: non_empty(args.namespace),
+    };
     let report = restart(session, &options).await?;
-    ui.result(format_args!("{} {}", report.workload, session.outcome("restarted")))
+    ui.result(format_args!(
+        "{} {}",
+        report.workload,
+        session.outcome("restarted")
+    ))
 }

@@ -6,8 +6,17 @@ use anyhow::Result;
 
 use super::policy::PolicyArgs;
 use crate::{
-    client::{Session, rollout::{PolicyName, status::{self, Report}}},
-    commands::{table::Table, ui::{Ui, printable}},
+    client::{
+        Session,
+        rollout::{
+            PolicyName,
+            status::{self, Report},
+        },
+    },
+    commands::{
+        table::Table,
+        ui::{Ui, printable},
+    },
     manifest::Format,
 };
 
@@ -66,7 +75,12 @@ async fn follow(session: &Session, ui: &Ui, policy: &PolicyName) -> Result<Repor
 }
 
 fn headline(Report { policy, status, .. }: &Report) -> String {
-    format!("{policy}, revision {}: {:?}{}", status.revision, status.phase, detail(&status.message))
+    format!(
+        "{policy}, revision {}: {:?}{}",
+        status.revision,
+        status.phase,
+        detail(&status.message)
+    )
 }
 
 fn detail(message: &str) -> String {
@@ -99,7 +113,13 @@ fn picture(ui: &Ui, report: &Report) -> String {
 fn lines(report: &Report) -> Vec<(String, String)> {
     let mut lines = vec![(String::new(), headline(report))];
     for member in &report.status.clusters {
-        let line = format!("  {} (revision {}): {:?}{}", member.name, member.revision, member.state, detail(&member.message));
+        let line = format!(
+            "  {} (revision {}): {:?}{}",
+            member.name,
+            member.revision,
+            member.state,
+            detail(&member.message)
+        );
         lines.push((member.name.clone(), line));
     }
     lines

@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 
 use crate::{
     api::names,
-    client::{Session, types::disable::{Event, Options, Step, disable}},
+    client::{
+        Session,
+        types::disable::{Event, Options, Step, disable},
+    },
     commands::{arguments::non_empty, ui::Ui},
 };
 
@@ -42,7 +45,8 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
     };
     ensure!(
         options.delete_crd
-            || (options.version.is_none() && options.federated_group == names::DEFAULT_FEDERATED_GROUP),
+            || (options.version.is_none()
+                && options.federated_group == names::DEFAULT_FEDERATED_GROUP),
         "--version and --federated-group only serve to find the CRD; add --delete-crd, or leave them out"
     );
     let dry_run = session.options.dry_run;
@@ -58,12 +62,16 @@ fn print(ui: &Ui, Step { subject, event }: &Step, dry_run: bool) -> Result<()> {
             return Ok(());
         }
         Event::CrdDeleted if dry_run => {
-            ui.note(format_args!("Would delete the CRD {subject}, if it exists (dry run)"));
+            ui.note(format_args!(
+                "Would delete the CRD {subject}, if it exists (dry run)"
+            ));
             return Ok(());
         }
         Event::ConfigAbsent => format!("{config} does not exist"),
         Event::PropagationDisabled => format!("Disabled propagation for {config}"),
-        Event::WaitingForController => format!("Verifying propagation controller is stopped for {config}"),
+        Event::WaitingForController => {
+            format!("Verifying propagation controller is stopped for {config}")
+        }
         Event::ControllerStopped => format!("Propagation controller for {config} is stopped"),
         Event::CrdAbsent => format!("customresourcedefinition {subject:?} does not exist"),
         Event::CrdDeleted => format!("customresourcedefinition {subject:?} deleted"),

@@ -7,7 +7,10 @@ use serde::Deserialize;
 
 use crate::{
     api::{names, or_default},
-    client::{Session, types::enable::{self, Options}},
+    client::{
+        Session,
+        types::enable::{self, Options},
+    },
     commands::{arguments::non_empty, ui::Ui},
     manifest::Format,
     plan::health::check_rule,

@@ -13,7 +13,11 @@ use crate::{
             storing::{Faults, Outcome, check_namespace_name},
         },
     },
-    commands::{apply_flags::{PlacementFlags, read_input}, arguments::non_empty, ui::Ui},
+    commands::{
+        apply_flags::{PlacementFlags, read_input},
+        arguments::non_empty,
+        ui::Ui,
+    },
     manifest::{Format, Writer},
     plan::wrapping::Existing,
 };
@@ -95,7 +99,12 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
             !args.apply,
             "--apply goes with --filename; an object of the host is federated without it"
         );
-        let chosen = from_host::Chosen { kind, name, contents: args.contents, skipped_types: args.skip_api_resources };
+        let chosen = from_host::Chosen {
+            kind,
+            name,
+            contents: args.contents,
+            skipped_types: args.skip_api_resources,
+        };
         let Some(format) = args.output else {
             let mut on_step = |step: &Step| print(step, Existing::KeepTemplate);
             return from_host::create(session, &chosen, &options, &mut on_step).await;

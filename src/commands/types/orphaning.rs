@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use crate::{
     api::{ObjectKey, names},
-    client::{Session, types::orphaning::{self, orphaning}},
+    client::{
+        Session,
+        types::orphaning::{self, orphaning},
+    },
     commands::ui::Ui,
 };
 
@@ -52,10 +55,18 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         Action::Disable(subject) => (subject, Some(false)),
         Action::Status(subject) => (subject, None),
     };
-    let subject = orphaning::Subject { kind, name, namespace: args.namespace };
+    let subject = orphaning::Subject {
+        kind,
+        name,
+        namespace: args.namespace,
+    };
     let report = orphaning(session, &subject, wanted).await?;
     if wanted.is_none() {
-        return ui.result(if report.orphans { "Enabled" } else { "Disabled" });
+        return ui.result(if report.orphans {
+            "Enabled"
+        } else {
+            "Disabled"
+        });
     }
     if report.changed && session.options.dry_run {
         ui.note(format_args!(

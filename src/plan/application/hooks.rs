@@ -11,6 +11,7 @@ const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
 /// Hooks are this far below or above wave 0, so that their weights order them only among themselves.
 const HOOK_OFFSET: i64 = 1_000_000;
 
+/// What an apply is, as Helm sees it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
     Install,
@@ -21,18 +22,18 @@ pub enum Occasion {
 #[derive(Debug, PartialEq)]
 pub struct Timing {
     pub wave: i64,
-    pub role: Role,
+    pub hook: Hook,
 }
 
+/// Whether an object is a hook, and for when.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Ordinary,
-    /// A hook of this occasion.
-    Hook,
-    /// A hook of the other occasion.
-    OtherHook,
-    /// A hook that no apply runs, such as one for a failed sync.
-    IdleHook,
+pub enum Hook {
+    No,
+    Due,
+    /// One for the install during an upgrade, or the reverse.
+    OfOtherOccasion,
+    /// One that no apply runs, such as one for a failed sync.
+    Idle,
 }
 
 pub fn timing(manifest: &Meta, occasion: Occasion) -> Result<Timing, String> {
@@ -45,14 +46,13 @@ pub fn timing(manifest: &Meta, occasion: Occasion) -> Result<Timing, String> {
             .annotation(annotation)
             .unwrap_or_default()
             .split(',');
-        events.any(|it| it.trim() == event)
+        events.any(|listed| listed.trim() == event)
     };
     let helm_offset = |occasion: &str| {
-        let offsets = [("pre", -HOOK_OFFSET), ("post", HOOK_OFFSET)].into_iter();
-        offsets
-            .filter(|(when, _)| has(HELM_HOOK, &format!("{when}-{occasion}")))
+        [("pre", -HOOK_OFFSET), ("post", HOOK_OFFSET)]
+            .into_iter()
+            .find(|(when, _)| has(HELM_HOOK, &format!("{when}-{occasion}")))
             .map(|(_, offset)| offset)
-            .next()
     };
     let argo_phases = [
         ("PreSync", -HOOK_OFFSET),
@@ -63,17 +63,17 @@ pub fn timing(manifest: &Meta, occasion: Occasion) -> Result<Timing, String> {
         .into_iter()
         .find(|(phase, _)| has(ARGO_HOOK, phase));
 
-    let (role, offset, weight) = match (helm_offset(own), helm_offset(other), argo_offset) {
-        (Some(offset), ..) => (Role::Hook, offset, HELM_WEIGHT),
-        (_, Some(offset), _) => (Role::OtherHook, offset, HELM_WEIGHT),
-        (.., Some((_, offset))) => (Role::Hook, offset, ARGO_WAVE),
-        _ if manifest.annotation(ARGO_HOOK).is_some() => (Role::IdleHook, 0, ARGO_WAVE),
-        _ => (Role::Ordinary, 0, ARGO_WAVE),
+    let (hook, offset, weight) = match (helm_offset(own), helm_offset(other), argo_offset) {
+        (Some(offset), ..) => (Hook::Due, offset, HELM_WEIGHT),
+        (_, Some(offset), _) => (Hook::OfOtherOccasion, offset, HELM_WEIGHT),
+        (.., Some((_, offset))) => (Hook::Due, offset, ARGO_WAVE),
+        _ if manifest.annotation(ARGO_HOOK).is_some() => (Hook::Idle, 0, ARGO_WAVE),
+        _ => (Hook::No, 0, ARGO_WAVE),
     };
     if manifest.annotation(names::WAVE).is_some() {
         return Ok(Timing {
             wave: wave_of(manifest)?,
-            role,
+            hook,
         });
     }
     let text = manifest.annotation(weight).unwrap_or("0");
@@ -84,6 +84,6 @@ pub fn timing(manifest: &Meta, occasion: Occasion) -> Result<Timing, String> {
     let farthest = HOOK_OFFSET / 2 - 1;
     Ok(Timing {
         wave: offset + i64::from(number).clamp(-farthest, farthest),
-        role,
+        hook,
     })
 }

@@ -15,9 +15,11 @@ use crate::{
     plan::wrapping::{InputObject, ObjectId},
 };
 
+/// Stored objects, by type and key.
 #[derive(Default)]
 pub struct Inventory(BTreeMap<ObjectId, Stored>);
 
+/// One object, as the host has stored.
 #[derive(Clone)]
 pub struct Stored {
     pub resource: Resource,
@@ -68,13 +70,15 @@ impl Inventory {
     pub fn owned_by<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Stored> {
         self.0
             .values()
-            .filter(|it| record.owns(&it.resource, &it.metadata))
+            .filter(|stored| record.owns(&stored.resource, &stored.metadata))
     }
 
     /// The federated objects that are not the application's, and are there to stay.
     pub fn strangers<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Stored> {
-        self.0.values().filter(move |it| {
-            it.is_federated() && !it.metadata.is_terminating() && !record.app.owns(&it.metadata)
+        self.0.values().filter(move |stored| {
+            stored.is_federated()
+                && !stored.metadata.is_terminating()
+                && !record.app.owns(&stored.metadata)
         })
     }
 }

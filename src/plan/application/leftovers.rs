@@ -1,6 +1,9 @@
 //! What becomes of an application's objects that are not in the input.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::inventory::{Inventory, Stored};
 use crate::{
@@ -22,6 +25,7 @@ pub enum Pruning {
     All,
 }
 
+/// An object of the application that is not in the input.
 pub struct Leftover {
     pub stored: Stored,
     pub fate: Fate,
@@ -30,13 +34,15 @@ pub struct Leftover {
 impl Leftover {
     pub fn pruned(all: &[Self]) -> impl Iterator<Item = &Stored> {
         all.iter()
-            .filter(|it| it.fate == Fate::Pruned)
-            .map(|it| &it.stored)
+            .filter(|leftover| leftover.fate == Fate::Pruned)
+            .map(|leftover| &leftover.stored)
     }
 
     /// Empty if nothing is pruned.
     pub fn digest_of_pruned(all: &[Self]) -> String {
-        let uids: Vec<_> = Self::pruned(all).map(|it| &it.metadata.uid).collect();
+        let uids: Vec<_> = Self::pruned(all)
+            .map(|stored| &stored.metadata.uid)
+            .collect();
         if uids.is_empty() {
             return String::new();
         }
@@ -44,11 +50,38 @@ impl Leftover {
     }
 }
 
+/// What becomes of a leftover.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     Pruned,
-    /// With the reason.
-    Kept(String),
+    Kept(WhyKept),
+}
+
+/// Why a leftover is not pruned.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhyKept {
+    NotAskedToPrune,
+    /// Nothing tells what such a type holds, and no controller would remove the copies.
+    TypeNotEnabled,
+    MayHoldData,
+    AsksToStay,
+    /// It is a Namespace or a CRD, and the object with this title would go with it.
+    StillHolds(String),
+    /// The apply waited for the input in vain.
+    RestNotReady,
+}
+
+impl fmt::Display for WhyKept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotAskedToPrune => "it has left the input; --prune removes it",
+            Self::TypeNotEnabled => "its type is not enabled",
+            Self::MayHoldData => "it may hold data; --delete-data removes it",
+            Self::AsksToStay => "it has helm.sh/resource-policy: keep; --delete-data removes it",
+            Self::StillHolds(content) => return write!(f, "it still holds {content}"),
+            Self::RestNotReady => "it is pruned only once the rest is ready",
+        })
+    }
 }
 
 /// The federated objects whose copies a member deletes together with a Namespace or a CRD.
@@ -65,8 +98,12 @@ impl<'a> Contents<'a> {
         if kind.is_namespaces() {
             return Some(Self::InNamespace(&container.metadata.namespace));
         }
-        let mut defined = types.iter().filter(|_| kind.target.is(&kinds::CRD));
-        let defined = defined.find(|it| it.target.to_string() == container.metadata.name)?;
+        if !kind.target.is(&kinds::CRD) {
+            return None;
+        }
+        let defined = types
+            .iter()
+            .find(|kind| kind.target.to_string() == container.metadata.name)?;
         Some(Self::OfType(&defined.federated))
     }
 
@@ -87,43 +124,26 @@ pub fn leftovers(
     pruning: Pruning,
 ) -> Vec<Leftover> {
     let ids: BTreeSet<_> = input.iter().map(InputObject::id).collect();
+    let first_of = |contents: Contents| {
+        let of_input = input
+            .iter()
+            .find(|object| contents.has(&object.resource, &object.key().namespace));
+        of_input.map(InputObject::label).or_else(|| {
+            inventory
+                .strangers(record)
+                .find(|stranger| contents.has(&stranger.resource, &stranger.metadata.namespace))
+                .map(Stored::title)
+        })
+    };
     let fate = |stored: &Stored| {
-        let kind = types
-            .iter()
-            .find(|kind| kind.federated.is(&stored.resource));
-        let template = &stored.object["spec"]["template"];
-        let asks_to_stay = [template, &stored.object]
-            .iter()
-            .any(|it| it["metadata"]["annotations"][names::HELM_RESOURCE_POLICY] == "keep");
-        let holds_data = kind.is_some_and(|kind| kinds::holds_data(&kind.target))
-            || copy_takes_its_volumes(template);
-        let still_holds = |contents: Contents| {
-            let of_input = input
-                .iter()
-                .find(|it| contents.has(&it.resource, &it.key().namespace));
-            of_input.map(InputObject::label).or_else(|| {
-                inventory
-                    .strangers(record)
-                    .find(|it| contents.has(&it.resource, &it.metadata.namespace))
-                    .map(Stored::title)
-            })
+        let still_holds = || {
+            Contents::of(stored, types)
+                .and_then(first_of)
+                .map(WhyKept::StillHolds)
         };
-        let reason = match pruning {
-            Pruning::Nothing => "it has left the input; --prune removes it".to_owned(),
-            // Nothing tells what such a type holds, and no controller would remove the copies.
-            _ if stored.is_federated() && kind.is_none() => "its type is not enabled".to_owned(),
-            Pruning::AllButData if holds_data => {
-                "it may hold data; --delete-data removes it".to_owned()
-            }
-            Pruning::AllButData if asks_to_stay => {
-                "it has helm.sh/resource-policy: keep; --delete-data removes it".to_owned()
-            }
-            _ => match Contents::of(stored, types).and_then(still_holds) {
-                Some(content) => format!("it still holds {content}"),
-                None => return Fate::Pruned,
-            },
-        };
-        Fate::Kept(reason)
+        protection(stored, types, pruning)
+            .or_else(still_holds)
+            .map_or(Fate::Pruned, Fate::Kept)
     };
     inventory
         .owned_by(record)
@@ -133,6 +153,26 @@ pub fn leftovers(
             fate: fate(stored),
         })
         .collect()
+}
+
+/// What keeps an object for its own sake.
+fn protection(stored: &Stored, types: &[FederatedType], pruning: Pruning) -> Option<WhyKept> {
+    let kind = types
+        .iter()
+        .find(|kind| kind.federated.is(&stored.resource));
+    let template = &stored.object["spec"]["template"];
+    let asks_to_stay = [template, &stored.object]
+        .iter()
+        .any(|object| object["metadata"]["annotations"][names::HELM_RESOURCE_POLICY] == "keep");
+    let holds_data = kind.is_some_and(|kind| kinds::holds_data(&kind.target))
+        || copy_takes_its_volumes(template);
+    match pruning {
+        Pruning::Nothing => Some(WhyKept::NotAskedToPrune),
+        _ if stored.is_federated() && kind.is_none() => Some(WhyKept::TypeNotEnabled),
+        Pruning::AllButData if holds_data => Some(WhyKept::MayHoldData),
+        Pruning::AllButData if asks_to_stay => Some(WhyKept::AsksToStay),
+        Pruning::AllButData | Pruning::All => None,
+    }
 }
 
 /// Objects that are deleted together.

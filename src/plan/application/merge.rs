@@ -2,17 +2,18 @@
 //!
 //! What the input states is set. What the last apply set, and this one does not, goes. What others set stays.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    hooks::Role,
+    annotations::annotate,
+    hooks::Hook,
     inventory::outline,
-    release::{Notes, PlacedBy, Release, annotate},
+    notes::{Notes, PlacedBy},
 };
 use crate::{
-    api::{Meta, code::Reason, names},
+    api::{Meta, application::Application, code::Reason, names},
     plan::{
         digest,
         patch::escape,
@@ -44,7 +45,8 @@ impl Applied {
                     .flat_map(|map| map.keys().cloned()),
             )
         };
-        let (metadata, spec) = (&object.body["metadata"], &object.body["spec"]);
+        let metadata = &object.body["metadata"];
+        let spec = &object.body["spec"];
         let mut applied = Self {
             labels: names(&metadata["labels"]),
             annotations: names(&metadata["annotations"]),
@@ -65,55 +67,52 @@ impl Applied {
     }
 }
 
-impl Release {
-    /// What to store. It has no resourceVersion if it is to be created, as a pruned object is that comes back.
-    pub fn merge(&self, object: &InputObject, stored: Option<&Value>) -> Result<Value> {
-        let notes = self
-            .notes
-            .get(&object.id())
-            .context("it is not part of the release")?;
-        let applied = Applied::of(object);
-        let mut merged = match stored {
-            Some(stored) if self.may_update(&outline(stored).metadata)? => {
-                updated(object, notes, stored, &applied)
-            }
-            _ => object.as_new(),
-        };
-        annotate(
-            &mut merged,
-            names::APPLIED,
-            Some(json!(applied).to_string()),
-        );
-        // An apply that was killed may have marked it, and not deleted it.
-        annotate(&mut merged, names::PRUNED, None);
-        annotate(&mut merged, names::RETIRED, None);
-        Ok(merged)
-    }
-
-    /// False for an object that was pruned, and waits for its copies to go.
-    fn may_update(&self, stored: &Meta) -> Result<bool> {
-        if stored.labels.contains_key(names::PART_OF) && !self.app.owns(stored) {
-            let owner = stored
-                .labels
-                .get(names::APP)
-                .map_or("another tool".to_owned(), |name| {
-                    format!("another application, {name:?}")
-                });
-            bail!(
-                "it belongs to {owner}; remove it there, or take the label {} off it",
-                names::PART_OF
-            );
+pub(super) fn merge(
+    app: &Application,
+    object: &InputObject,
+    notes: &Notes,
+    stored: Option<&Value>,
+) -> Result<Value> {
+    let applied = Applied::of(object);
+    let mut merged = match stored {
+        Some(stored) if may_update(app, &outline(stored).metadata)? => {
+            updated(object, notes, stored, &applied)
         }
-        ensure!(
-            !stored.is_terminating() || stored.flag(names::PRUNED),
-            "it is being deleted; try again once it is gone"
+        _ => object.as_new(),
+    };
+    annotate(
+        &mut merged,
+        names::APPLIED,
+        Some(json!(applied).to_string()),
+    );
+    // An apply that was killed may have marked it, and not deleted it.
+    annotate(&mut merged, names::PRUNED, None);
+    annotate(&mut merged, names::RETIRED, None);
+    Ok(merged)
+}
+
+/// False for an object that was pruned, and waits for its copies to go.
+fn may_update(app: &Application, stored: &Meta) -> Result<bool> {
+    if stored.labels.contains_key(names::PART_OF) && !app.owns(stored) {
+        let owner = match stored.labels.get(names::APP) {
+            Some(name) => format!("another application, {name:?}"),
+            None => "another tool".to_owned(),
+        };
+        bail!(
+            "it belongs to {owner}; remove it there, or take the label {} off it",
+            names::PART_OF
         );
-        Ok(!stored.is_terminating())
     }
+    ensure!(
+        !stored.is_terminating() || stored.flag(names::PRUNED),
+        "it is being deleted; try again once it is gone"
+    );
+    Ok(!stored.is_terminating())
 }
 
 fn updated(object: &InputObject, notes: &Notes, stored: &Value, applied: &Applied) -> Value {
-    let (wanted, metadata) = (&object.body, outline(stored).metadata);
+    let wanted = &object.body;
+    let metadata = outline(stored).metadata;
     let before = Applied::on(&metadata);
     let mut merged = if object.is_federated() {
         stored.clone()
@@ -160,7 +159,8 @@ fn updated(object: &InputObject, notes: &Notes, stored: &Value, applied: &Applie
         );
     }
 
-    let (template, old) = (&mut merged["spec"]["template"], &stored["spec"]["template"]);
+    let template = &mut merged["spec"]["template"];
+    let old = &stored["spec"]["template"];
     keep_replicas(template, old);
     let judged = outline(stored);
     let has_run = judged.readiness().is_some_and(|ready| ready.holds());
@@ -169,14 +169,14 @@ fn updated(object: &InputObject, notes: &Notes, stored: &Value, applied: &Applie
             .status
             .clusters
             .iter()
-            .any(|it| !it.failure.is_empty());
+            .any(|entry| !entry.failure.is_empty());
     let has_failed = has_failed
         || judged
             .stall()
-            .is_some_and(|it| it.reason == Reason::CopiesFailed);
-    if notes.role == Role::OtherHook && has_run {
+            .is_some_and(|stall| stall.reason == Reason::CopiesFailed);
+    if notes.hook == Hook::OfOtherOccasion && has_run {
         *template = old.clone();
-    } else if notes.is_job && notes.role != Role::Ordinary {
+    } else if notes.is_job && notes.hook != Hook::No {
         count_attempt(template, old, has_failed);
     }
     merged
@@ -211,7 +211,7 @@ fn count_attempt(template: &mut Value, old: &Value, has_failed: bool) {
     );
     let last = old
         .pointer(&pointer)
-        .and_then(|it| it.as_str()?.parse::<u32>().ok());
+        .and_then(|attempt| attempt.as_str()?.parse::<u32>().ok());
     let numbered = |template: &mut Value, attempt: u32| {
         if let Some(pods) = template.pointer_mut("/spec/template") {
             annotate(pods, names::ATTEMPT, Some(attempt.to_string()));

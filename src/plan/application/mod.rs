@@ -3,16 +3,18 @@
 //! [`Release::plan`] gives each object of the input its labels, wave and placement. [`Release::merge`] lays one over
 //! what is stored, and [`leftovers`] says what becomes of those that have left the input.
 
+mod annotations;
 mod hooks;
 mod inventory;
 mod leftovers;
 mod merge;
+mod notes;
 mod placement;
 mod release;
 #[cfg(test)]
 mod tests;
 
 pub use inventory::{Inventory, Stored};
-pub use leftovers::{Contents, Fate, Leftover, Pruning, deletion_order, leftovers};
+pub use leftovers::{Contents, Fate, Leftover, Pruning, WhyKept, deletion_order, leftovers};
 pub use placement::{Stated, check_namespace};
 pub use release::{Release, Request};

@@ -53,7 +53,7 @@ pub fn left_to_policies<'a>(
     policies: &Policies,
 ) -> BTreeSet<ObjectId> {
     let mut left = BTreeSet::new();
-    for (object, target) in objects.filter(|_| !policies.propagation.is_empty()) {
+    for (object, target) in objects {
         let federated = FederatedObject {
             kind: object.resource.kind.to_string(),
             ..outline(&object.body)
@@ -72,7 +72,7 @@ pub fn left_to_policies<'a>(
 /// Whether a stored object is taken along by a workload, and has no placement of its own.
 pub fn is_taken_along(stored: &Value) -> bool {
     let entries = || outline(stored).status.clusters.into_iter();
-    stored["spec"]["placement"].is_null() && entries().any(|it| !it.needed_by.is_empty())
+    stored["spec"]["placement"].is_null() && entries().any(|entry| !entry.needed_by.is_empty())
 }
 
 /// Refuses a placement of a namespace that would take other people's objects out of a member.
@@ -90,7 +90,7 @@ pub fn check_namespace(
     let adopted: BTreeSet<_> = objects.iter().map(InputObject::id).collect();
     for stranger in inventory
         .strangers(record)
-        .filter(|it| it.metadata.namespace == namespace && !adopted.contains(&it.id()))
+        .filter(|stored| stored.metadata.namespace == namespace && !adopted.contains(&stored.id()))
     {
         let status = outline(&stranger.object).status;
         let mut left_out = members

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    hooks::{Occasion, Role, Timing, timing},
+    annotations::{annotate, lift_annotations},
+    hooks::{Hook, Occasion, Timing, timing},
     inventory::{Inventory, Stored, outline},
+    merge::merge,
+    notes::{Notes, PlacedBy, Turn},
     placement::{Stated, is_taken_along, left_to_policies, named_by},
 };
 use crate::{
@@ -26,19 +29,7 @@ use crate::{
     },
 };
 
-/// These speak to the controller, so they move from a plain manifest to its federated object.
-const OUR_ANNOTATIONS: [&str; 9] = [
-    names::WAVE,
-    names::MOVE_DATA,
-    names::RESTART_ON_CHANGE,
-    names::FOLLOW_WORKLOAD,
-    names::REPLACE,
-    names::IGNORE_FIELDS,
-    names::KEEP_WHEN_DESELECTED,
-    names::ORPHAN,
-    names::DELETE_OPTIONS,
-];
-
+/// All that a release is worked out from.
 pub struct Request<'a> {
     pub record: &'a Record,
     pub stated: &'a Stated,
@@ -51,46 +42,18 @@ pub struct Request<'a> {
     pub sees_all_policies: bool,
 }
 
+/// The objects of one apply with their labels, waves and placements.
 pub struct Release {
-    pub(super) app: Application,
+    app: Application,
     /// In the order of their turns.
     pub objects: Vec<InputObject>,
-    pub(super) notes: BTreeMap<ObjectId, Notes>,
+    notes: BTreeMap<ObjectId, Notes>,
     /// The objects that are left out, each with the reason.
     pub skipped: Vec<(String, &'static str)>,
     /// What is wrong with objects of the input.
     pub faults: Vec<anyhow::Error>,
     /// What the record says once all is written.
     pub memory: Memory,
-}
-
-/// What is known of one object beside its manifest.
-pub(super) struct Notes {
-    pub turn: Turn,
-    pub role: Role,
-    pub is_job: bool,
-    pub placed_by: PlacedBy,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum PlacedBy {
-    /// Its manifest, or the flags of this apply.
-    Statement,
-    /// The flags of an earlier apply, a policy, or nothing.
-    Default,
-}
-
-/// The objects of one turn are all stored before any of the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Turn {
-    /// A new one must learn what runs before that changes.
-    Rollouts,
-    /// Namespaces and CRDs.
-    Containers,
-    /// They come before what they place.
-    Policies,
-    /// With its number, and whether it is past what Pods name.
-    Wave(i64, bool),
 }
 
 impl Release {
@@ -110,6 +73,15 @@ impl Release {
         Self::on(Occasion::Upgrade, request)
     }
 
+    /// What to store. It has no resourceVersion if it is to be created, as a pruned object is that comes back.
+    pub fn merge(&self, object: &InputObject, stored: Option<&Value>) -> Result<Value> {
+        let notes = self
+            .notes
+            .get(&object.id())
+            .context("it is not part of the release")?;
+        merge(&self.app, object, notes, stored)
+    }
+
     pub fn turn(&self, object: &InputObject) -> Turn {
         self.notes
             .get(&object.id())
@@ -118,9 +90,12 @@ impl Release {
 
     /// Whether an object that has left the input would hold some of it back, as a migration that failed would for ever.
     pub fn would_wait_for(&self, leftover: &Stored) -> bool {
-        let last = self.objects.last().map(|object| self.turn(object));
-        let order = Order::of(&leftover.metadata).filter(|_| leftover.is_federated());
-        matches!((last, order), (Some(Turn::Wave(highest, _)), Some(order)) if order.wave < highest)
+        let Some(Turn::Wave(highest, _)) = self.objects.last().map(|object| self.turn(object))
+        else {
+            return false;
+        };
+        leftover.is_federated()
+            && Order::of(&leftover.metadata).is_some_and(|order| order.wave < highest)
     }
 
     /// Whether every object has the content that it is stored with. Moving it, or running a failed hook again, is no
@@ -132,11 +107,13 @@ impl Release {
             };
             let mut unfailed = stored.clone();
             unfailed["status"] = Value::Null;
-            self.merge(object, Some(&unfailed))
-                .is_ok_and(|merged| match object.is_federated() {
-                    true => merged["spec"]["template"] == stored["spec"]["template"],
-                    false => same_content(&merged, stored),
-                })
+            self.merge(object, Some(&unfailed)).is_ok_and(|merged| {
+                if object.is_federated() {
+                    merged["spec"]["template"] == stored["spec"]["template"]
+                } else {
+                    same_content(&merged, stored)
+                }
+            })
         })
     }
 
@@ -181,8 +158,8 @@ impl Release {
     ) -> Result<()> {
         let target = target_of(&object, request.types).cloned();
         let manifest = manifest_metadata(&object)?;
-        let Timing { wave, role } = timing(&manifest, occasion).map_err(anyhow::Error::msg)?;
-        if let Some(reason) = left_out(role, occasion, request.inventory.get(&object).is_some()) {
+        let Timing { wave, hook } = timing(&manifest, occasion).map_err(anyhow::Error::msg)?;
+        if let Some(reason) = left_out(hook, occasion, request.inventory.get(&object).is_some()) {
             // A digest of a Secret would let whoever reads the record test guesses.
             if occasion == Occasion::Install && target != Some(kinds::SECRET) {
                 self.memory.deferred_hooks =
@@ -192,7 +169,7 @@ impl Release {
             return Ok(());
         }
 
-        let is_job = target.as_ref().is_some_and(|it| it.is(&kinds::JOB));
+        let is_job = target.as_ref().is_some_and(|target| target.is(&kinds::JOB));
         if object.wrapped_as.is_some() {
             lift_annotations(&mut object.body, &manifest);
         }
@@ -201,23 +178,10 @@ impl Release {
             let wave = (wave != 0).then(|| wave.to_string());
             annotate(&mut object.body, names::WAVE, wave);
         }
-        if target.as_ref().is_some_and(|it| it.is(&kinds::AUTOSCALER))
-            && scales_a_part(&object, &manifest, request)
-        {
-            annotate(
-                &mut object.body,
-                names::FOLLOW_WORKLOAD,
-                Some("true".into()),
-            );
-        }
-        if let Some(target) = &target
-            && manifest.annotation(names::MOVE_DATA).is_none()
-            && decode(&object.body["spec"]).is_ok_and(|spec| mounts_claims(target, &spec))
-        {
-            annotate(&mut object.body, names::MOVE_DATA, Some("true".into()));
-        }
-        if is_job && role != Role::Ordinary {
-            annotate(&mut object.body, names::REPLACE, Some("true".into()));
+        if let Some(target) = &target {
+            for annotation in implied_annotations(&object, target, &manifest, hook, request) {
+                annotate(&mut object.body, annotation, Some("true".into()));
+            }
         }
         json_patch::merge(
             &mut object.body,
@@ -243,7 +207,7 @@ impl Release {
             object.id(),
             Notes {
                 turn,
-                role,
+                hook,
                 is_job,
                 placed_by,
             },
@@ -257,7 +221,7 @@ impl Release {
         let federated = self
             .objects
             .iter()
-            .filter_map(|it| Some((it, target_of(it, request.types)?)));
+            .filter_map(|object| Some((object, target_of(object, request.types)?)));
         let named: BTreeSet<_> = federated.clone().flat_map(named_by).collect();
         let left = left_to_policies(federated, request.policies);
         for object in &mut self.objects {
@@ -267,7 +231,7 @@ impl Release {
             let id = (target.to_string(), object.key());
             let stored = request.inventory.get(object);
             let may_have_hidden_policy = !request.sees_all_policies
-                && stored.is_some_and(|it| it["spec"]["placement"].is_null());
+                && stored.is_some_and(|stored| stored["spec"]["placement"].is_null());
             let serves_only_others = !named.contains(&id) && stored.is_some_and(is_taken_along);
             let is_left = left.contains(&id) || may_have_hidden_policy || serves_only_others;
             let placement = match &self.memory.placement {
@@ -282,7 +246,9 @@ impl Release {
 
     /// Tells each object where the lower waves are, so that the controller can make sure that it knows them.
     fn order(&mut self, types: &[FederatedType]) {
-        let (mut below, mut beside, mut current) = (BTreeSet::new(), BTreeSet::new(), i64::MIN);
+        let mut below = BTreeSet::new();
+        let mut beside = BTreeSet::new();
+        let mut current = i64::MIN;
         for object in &mut self.objects {
             let turn = self.notes.get(&object.id()).map(|notes| notes.turn);
             let (Some(Turn::Wave(wave, _)), Some(target)) = (turn, target_of(object, types)) else {
@@ -303,22 +269,47 @@ impl Release {
             annotate(
                 &mut object.body,
                 names::AFTER,
-                Some(after).filter(|it| !it.is_empty()),
+                (!after.is_empty()).then_some(after),
             );
         }
     }
 }
 
 /// Why a hook is not written at all. One of the other occasion stays once it is there.
-fn left_out(role: Role, occasion: Occasion, is_stored: bool) -> Option<&'static str> {
-    match (role, occasion) {
-        (Role::IdleHook, _) => Some("it is a hook that no apply runs"),
-        (Role::OtherHook, Occasion::Install) if !is_stored => Some("it is a hook for upgrades"),
-        (Role::OtherHook, Occasion::Upgrade) if !is_stored => {
+fn left_out(hook: Hook, occasion: Occasion, is_stored: bool) -> Option<&'static str> {
+    match (hook, occasion) {
+        (Hook::Idle, _) => Some("it is a hook that no apply runs"),
+        (Hook::OfOtherOccasion, Occasion::Install) if !is_stored => {
+            Some("it is a hook for upgrades")
+        }
+        (Hook::OfOtherOccasion, Occasion::Upgrade) if !is_stored => {
             Some("it is a hook for the first install")
         }
         _ => None,
     }
+}
+
+/// The annotations that being part of an application switches on.
+fn implied_annotations(
+    object: &InputObject,
+    target: &Resource,
+    manifest: &Meta,
+    hook: Hook,
+    request: &Request,
+) -> Vec<&'static str> {
+    let mut implied = Vec::new();
+    if target.is(&kinds::AUTOSCALER) && scales_a_part(object, manifest, request) {
+        implied.push(names::FOLLOW_WORKLOAD);
+    }
+    if manifest.annotation(names::MOVE_DATA).is_none()
+        && decode(&object.body["spec"]).is_ok_and(|spec| mounts_claims(target, &spec))
+    {
+        implied.push(names::MOVE_DATA);
+    }
+    if target.is(&kinds::JOB) && hook != Hook::No {
+        implied.push(names::REPLACE);
+    }
+    implied
 }
 
 /// Whether an autoscaler scales a workload of the same input, and does not say itself whether it follows that.
@@ -327,8 +318,9 @@ fn scales_a_part(autoscaler: &InputObject, manifest: &Meta, request: &Request) -
         return false;
     };
     let key = ObjectKey::new(&autoscaler.key().namespace, &following.name);
-    let is_its_workload = |it: &InputObject| {
-        it.key() == key && target_of(it, request.types).is_some_and(|it| following.is_of_type(it))
+    let is_its_workload = |object: &InputObject| {
+        object.key() == key
+            && target_of(object, request.types).is_some_and(|target| following.is_of_type(target))
     };
     manifest.annotation(names::FOLLOW_WORKLOAD).is_none()
         && request.objects.iter().any(is_its_workload)
@@ -352,21 +344,4 @@ fn manifest_metadata(object: &InputObject) -> Result<Meta> {
             .extend(outline(&object.body).metadata.annotations);
     }
     Ok(manifest)
-}
-
-fn lift_annotations(wrapped: &mut Value, manifest: &Meta) {
-    for name in OUR_ANNOTATIONS {
-        if let Some(value) = manifest.annotation(name) {
-            annotate(&mut wrapped["spec"]["template"], name, None);
-            annotate(wrapped, name, Some(value.to_owned()));
-        }
-    }
-}
-
-/// Sets or removes an annotation, and leaves no empty map behind, as a server leaves none.
-pub(super) fn annotate(object: &mut Value, name: &str, value: Option<String>) {
-    json_patch::merge(object, &json!({"metadata": {"annotations": {name: value}}}));
-    if object["metadata"]["annotations"] == json!({}) {
-        json_patch::merge(object, &json!({"metadata": {"annotations": null}}));
-    }
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    hooks::{Occasion, Role, timing},
+    hooks::{Hook, Occasion, timing},
     *,
 };
 use crate::{
@@ -41,7 +41,7 @@ impl Host {
         let kind = self
             .types
             .iter()
-            .find(|it| manifest["kind"] == *it.target.kind)
+            .find(|kind| manifest["kind"] == *kind.target.kind)
             .unwrap();
         let metadata = Meta {
             namespace: "shop".into(),
@@ -55,7 +55,10 @@ impl Host {
 
     /// The names of the objects that it writes, in their order.
     fn apply(&mut self, stated: Stated, manifests: &[&Value]) -> Vec<String> {
-        let objects: Vec<_> = manifests.iter().map(|it| self.object(it)).collect();
+        let objects: Vec<_> = manifests
+            .iter()
+            .map(|manifest| self.object(manifest))
+            .collect();
         let release = Release::plan(&Request {
             record: &self.record,
             stated: &stated,
@@ -100,7 +103,7 @@ fn web(image: &str) -> Value {
     workload("Deployment", "web", image, json!({}))
 }
 
-fn hook(events: &str, image: &str) -> Value {
+fn job(events: &str, image: &str) -> Value {
     workload("Job", events, image, json!({"helm.sh/hook": events}))
 }
 
@@ -110,53 +113,50 @@ fn map(name: &str) -> Value {
 
 #[test]
 fn waves_come_from_hooks_weights_and_sync_waves() {
-    for (annotations, wave, role) in [
-        (json!({}), 0, Role::Ordinary),
-        (
-            json!({"argocd.argoproj.io/sync-wave": "-2"}),
-            -2,
-            Role::Ordinary,
-        ),
+    for (annotations, wave, hook) in [
+        (json!({}), 0, Hook::No),
+        (json!({"argocd.argoproj.io/sync-wave": "-2"}), -2, Hook::No),
         (
             json!({"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/sync-wave": "3"}),
             -999_997,
-            Role::Hook,
+            Hook::Due,
         ),
         (
             json!({"argocd.argoproj.io/hook": "SyncFail"}),
             0,
-            Role::IdleHook,
+            Hook::Idle,
         ),
         (
             json!({"helm.sh/hook": "post-install, pre-upgrade", "helm.sh/hook-weight": "-5"}),
             -1_000_005,
-            Role::Hook,
+            Hook::Due,
         ),
         (
             json!({"helm.sh/hook": "post-upgrade", "helm.sh/hook-weight": "-2000000000"}),
             500_001,
-            Role::Hook,
+            Hook::Due,
         ),
         (
             json!({"helm.sh/hook": "pre-install"}),
             -1_000_000,
-            Role::OtherHook,
+            Hook::OfOtherOccasion,
         ),
         (
             json!({"helm.sh/hook": "pre-upgrade", "kubefed.io/wave": "7"}),
             7,
-            Role::Hook,
+            Hook::Due,
         ),
     ] {
         let manifest: Meta = decode(json!({"annotations": annotations})).unwrap();
         let found = timing(&manifest, Occasion::Upgrade).unwrap();
-        assert_eq!((found.wave, found.role), (wave, role), "{annotations}");
+        assert_eq!((found.wave, found.hook), (wave, hook), "{annotations}");
     }
 }
 
 #[test]
 fn an_upgrade_hook_waits_for_the_first_change() {
-    let (mut host, migrate) = (Host::new(), hook("pre-upgrade", "1"));
+    let mut host = Host::new();
+    let migrate = job("pre-upgrade", "1");
     assert_eq!(host.apply(Stated::Nothing, &[&web("1"), &migrate]), ["web"]);
     assert!(
         host.apply(Stated::Nothing, &[&web("1"), &migrate])
@@ -179,28 +179,30 @@ fn an_upgrade_hook_waits_for_the_first_change() {
 #[test]
 fn a_change_of_the_upgrade_hook_alone_is_an_upgrade() {
     let mut host = Host::new();
-    host.apply(Stated::Nothing, &[&web("1"), &hook("pre-upgrade", "1")]);
-    host.apply(Stated::Nothing, &[&web("1"), &hook("pre-upgrade", "2")]);
+    host.apply(Stated::Nothing, &[&web("1"), &job("pre-upgrade", "1")]);
+    host.apply(Stated::Nothing, &[&web("1"), &job("pre-upgrade", "2")]);
     assert_eq!(host.record.memory.stage, Stage::Upgraded);
 }
 
 #[test]
 fn an_install_hook_runs_again_only_until_it_has_succeeded() {
-    let (mut host, seed) = (Host::new(), hook("pre-install", "1"));
+    let mut host = Host::new();
+    let seed = job("pre-install", "1");
     let status = |kind| json!({"status": {"conditions": [{"type": kind, "status": "True", "reason": "CopiesFailed"}]}});
     host.apply(Stated::Nothing, &[&seed]);
     host.edit(&seed, status("Stalled"));
     assert_eq!(host.apply(Stated::Nothing, &[&seed]), ["pre-install"]);
     host.edit(&seed, status("Ready"));
     assert!(
-        host.apply(Stated::Nothing, &[&hook("pre-install", "2")])
+        host.apply(Stated::Nothing, &[&job("pre-install", "2")])
             .is_empty()
     );
 }
 
 #[test]
 fn a_remembered_placement_covers_new_objects_and_undoes_no_move() {
-    let (mut host, listed) = (Host::new(), |name| json!(Placement::named([name])));
+    let mut host = Host::new();
+    let listed = |name| json!(Placement::named([name]));
     let in_a = || Stated::Members(Placement::named(["a"]));
     host.apply(in_a(), &[&web("1")]);
     host.edit(&web("1"), json!({"spec": {"placement": listed("b")}}));
@@ -217,7 +219,8 @@ fn a_remembered_placement_covers_new_objects_and_undoes_no_move() {
 
 #[test]
 fn a_remembered_placement_moves_neither_what_is_adopted_nor_what_was_edited() {
-    let (mut host, listed) = (Host::new(), |name| json!(Placement::named([name])));
+    let mut host = Host::new();
+    let listed = |name| json!(Placement::named([name]));
     let all = [map("plain"), map("edited"), map("adopted")];
     host.apply(Stated::Members(Placement::named(["a"])), &all.each_ref());
     host.edit(&all[1], json!({"spec": {"placement": listed("b")}}));
@@ -232,7 +235,7 @@ fn a_remembered_placement_moves_neither_what_is_adopted_nor_what_was_edited() {
     host.apply(Stated::Nothing, &all.each_ref());
     let placements = all
         .each_ref()
-        .map(|it| host.stored(it)["spec"]["placement"].clone());
+        .map(|manifest| host.stored(manifest)["spec"]["placement"].clone());
     assert_eq!(placements, ["c", "b", "b"].map(listed));
 }
 
@@ -245,13 +248,14 @@ fn what_a_policy_places_or_takes_along_gets_no_placement() {
     host.apply(Stated::Nothing, &all.each_ref());
     let placements = all
         .each_ref()
-        .map(|it| host.stored(it)["spec"]["placement"].clone());
+        .map(|manifest| host.stored(manifest)["spec"]["placement"].clone());
     assert_eq!(placements, [Value::Null, Value::Null, everywhere()]);
 }
 
 #[test]
 fn what_left_a_manifest_goes_and_what_others_set_stays() {
-    let (mut host, mut first) = (Host::new(), web("1"));
+    let mut host = Host::new();
+    let mut first = web("1");
     first["metadata"] =
         json!({"name": "web", "labels": {"old": "x"}, "annotations": {names::WAVE: "3"}});
     host.apply(Stated::Nothing, &[&first]);
@@ -282,15 +286,15 @@ fn only_what_holds_no_data_is_pruned_unasked() {
     );
     let all = [namespace, kept, map("plain")];
     host.apply(Stated::Nothing, &all.each_ref());
-    let objects = all.each_ref().map(|it| host.object(it));
+    let objects = all.each_ref().map(|manifest| host.object(manifest));
     host.record
-        .cover(objects.iter().map(|it| (&it.resource, "shop")));
+        .cover(objects.iter().map(|object| (&object.resource, "shop")));
 
     let pruned = |input: &[InputObject], pruning| {
         let all = leftovers(&host.record, &host.inventory, input, &host.types, pruning).into_iter();
         Vec::from_iter(
-            all.filter(|it| it.fate == Fate::Pruned)
-                .map(|it| it.stored.metadata.name.clone()),
+            all.filter(|leftover| leftover.fate == Fate::Pruned)
+                .map(|leftover| leftover.stored.metadata.name.clone()),
         )
     };
     assert!(pruned(&[], Pruning::Nothing).is_empty());

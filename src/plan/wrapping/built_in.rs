@@ -1,11 +1,12 @@
 //! The stored types of Kubernetes 1.34.
 
-use super::{KnownType, split_api_version};
+use super::known_type::{KnownType, split_api_version};
 use crate::api::Resource;
 
 /// A kind, its plural and its short names.
 type Names = (&'static str, &'static str, &'static [&'static str]);
 
+/// The types of one version of an API group.
 struct Group {
     api_version: &'static str,
     namespaced: &'static [Names],

@@ -9,12 +9,13 @@ use serde_json::{Map, Value};
 use super::{built_in, known_type::KnownType};
 use crate::api::{Resource, type_config::FederatedType};
 
-/// Of a type's versions, the preferred one comes first.
+/// The types that are known. Of a type's versions, the preferred one comes first.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     types: Vec<KnownType>,
 }
 
+/// Why a name means no one type.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unresolved {
     #[error("Unable to find api resource named {name:?}.{}", .similar.as_ref().map(|similar| format!(" Did you mean {similar:?}?")).unwrap_or_default())]

@@ -3,12 +3,13 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Catalog, KnownType};
+use super::{catalog::Catalog, known_type::KnownType};
 use crate::api::{Resource, type_config::FederatedType};
 
 /// Refuses a type that would change, or share, the federated type of a configured one.
 pub fn check(wanted: &FederatedType, configured: &[FederatedType]) -> Result<()> {
-    let (name, federated) = (wanted.name(), &wanted.federated);
+    let name = wanted.name();
+    let federated = &wanted.federated;
     for other in configured {
         let theirs = &other.federated;
         if other.name() == name {

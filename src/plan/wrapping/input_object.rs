@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::labels;
 use crate::api::{Meta, ObjectKey, Resource, decode, kinds, rollout, type_config::FederatedType};
 
+/// One object of an input, in the form that the host is to store.
 #[derive(Clone)]
 pub struct InputObject {
     pub resource: Resource,
@@ -104,9 +105,9 @@ impl InputObject {
         // An export names the object that it was taken from, and owners for whose lack it would be deleted.
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata.remove("resourceVersion");
-            metadata
-                .remove("uid")
-                .and_then(|_| metadata.remove("ownerReferences"));
+            if metadata.remove("uid").is_some() {
+                metadata.remove("ownerReferences");
+            }
         }
         object
     }

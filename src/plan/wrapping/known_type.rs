@@ -54,6 +54,7 @@ impl KnownType {
     }
 }
 
+/// How well a name fits a type, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     Exact,

@@ -61,7 +61,9 @@ pub fn hint_for_policy<'a>(
 ) -> Option<String> {
     // This spares reading the templates that cannot matter.
     let is_chosen_by_labels = |object: &&FederatedObject| {
-        let mut of_kind = selectors.iter().filter(|it| it.kind == object.kind);
+        let mut of_kind = selectors
+            .iter()
+            .filter(|selector| selector.kind == object.kind);
         of_kind.any(|selector| selector.label_selector.is_some())
     };
     hint(objects.filter(is_chosen_by_labels), |object| {

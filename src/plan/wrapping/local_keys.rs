@@ -97,13 +97,11 @@ pub(super) fn writer_of(key: &str) -> Option<&'static str> {
 
 /// The platforms' keys, each with its platform, in a manifest that no server exported. Its author may have meant them.
 pub fn pinned_keys(source: &Meta) -> impl Iterator<Item = (&str, &'static str)> {
-    let keys: BTreeSet<_> = source
-        .labels
-        .keys()
-        .chain(source.annotations.keys())
-        .collect();
+    let mut keys = BTreeSet::new();
+    if source.uid.is_empty() {
+        keys.extend(source.labels.keys().chain(source.annotations.keys()));
+    }
     keys.into_iter()
-        .filter(|_| source.uid.is_empty())
         .filter_map(|key| Some((key.as_str(), writer_of(key)?)))
         .filter(|(_, writer)| *writer != KUBERNETES)
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{input_object::InputObject, labels};
 
+/// What becomes of the template of an object that is there.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Existing {
     KeepTemplate,
@@ -29,7 +30,8 @@ impl Federating {
             stored["metadata"]["deletionTimestamp"].is_null(),
             "it is being deleted; try again once it is gone"
         );
-        let (wanted, is_wrapped) = (&object.body, object.wrapped_as.is_some());
+        let wanted = &object.body;
+        let is_wrapped = object.wrapped_as.is_some();
         let mut updated = if object.is_federated() {
             stored.clone()
         } else {

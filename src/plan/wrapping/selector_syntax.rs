@@ -6,9 +6,9 @@ use crate::api::selector::{LabelSelector, Requirement};
 pub fn parse_selector(text: &str) -> Result<LabelSelector, String> {
     let mut selector = LabelSelector::default();
     let mut in_set = false;
-    let ends_term = |c: char| {
-        in_set = (in_set || c == '(') && c != ')';
-        c == ',' && !in_set
+    let ends_term = |letter: char| {
+        in_set = (in_set || letter == '(') && letter != ')';
+        letter == ',' && !in_set
     };
     for term in text.split(ends_term).map(str::trim) {
         let (key, operator, values) = if let Some((key, value)) = term.split_once("!=") {

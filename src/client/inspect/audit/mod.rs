@@ -16,10 +16,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::client::{
-    Session,
-    types::application::require_record,
-};
+use crate::client::{Session, types::application::require_record};
 use crate::{
     client::{
         host,

@@ -14,7 +14,7 @@ use crate::{
         },
         types::{
             application::Prepared,
-            storing::{Prerequisites, Outcome, Write},
+            storing::{Outcome, Prerequisites, Write},
         },
     },
     commands::Ui,

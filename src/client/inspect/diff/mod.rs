@@ -29,7 +29,6 @@ use crate::{
         rollout::View,
     },
 };
-use crate::commands::apply_flags::{ApplyFlags, read_input};
 use crate::{
     client::{
         host,
@@ -201,7 +200,14 @@ async fn of_a_command(args: Args, session: &Session) -> Result<ExitCode> {
             is_preview: true,
             ..Store::open(session, &host).await?
         };
-        let prepared = Prepared::new(&mut store, &manifests, &args.apply.choices(), &record, faults).await?;
+        let prepared = Prepared::new(
+            &mut store,
+            &manifests,
+            &args.apply.choices(),
+            &record,
+            faults,
+        )
+        .await?;
         (HostChanges::of_apply(prepared), store.members.is_some())
     } else {
         faults.check()?;
@@ -212,7 +218,10 @@ async fn of_a_command(args: Args, session: &Session) -> Result<ExitCode> {
             ..federate::Options::default()
         };
         let rehearsal = federate::from_files::preview(session, &host, &manifests, &options).await?;
-        (HostChanges::of_writes(&rehearsal.prerequisites, rehearsal.writes), rehearsal.knows_members)
+        (
+            HostChanges::of_writes(&rehearsal.prerequisites, rehearsal.writes),
+            rehearsal.knows_members,
+        )
     };
     if !knows_members {
         return without_members(&args, ui, &changes);

@@ -12,7 +12,7 @@ mod write;
 pub use convert::{Converter, namesake};
 pub use faults::Faults;
 pub use input::{Input, check_namespace_name, last_of_each};
-pub use known_types::{Types, by_default};
+pub use known_types::Types;
 pub use prerequisites::Prerequisites;
 pub use store::Store;
 pub use write::{Outcome, Write, Writer};

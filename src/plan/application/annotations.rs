@@ -1,0 +1,36 @@
+//! Editing the annotations of manifests.
+
+use serde_json::{Value, json};
+
+use crate::api::{Meta, names};
+
+/// These speak to the controller, so they move from a plain manifest to its federated object.
+const OUR_ANNOTATIONS: [&str; 9] = [
+    names::WAVE,
+    names::MOVE_DATA,
+    names::RESTART_ON_CHANGE,
+    names::FOLLOW_WORKLOAD,
+    names::REPLACE,
+    names::IGNORE_FIELDS,
+    names::KEEP_WHEN_DESELECTED,
+    names::ORPHAN,
+    names::DELETE_OPTIONS,
+];
+
+/// Moves ours from the template to the federated object.
+pub(super) fn lift_annotations(wrapped: &mut Value, manifest: &Meta) {
+    for name in OUR_ANNOTATIONS {
+        if let Some(value) = manifest.annotation(name) {
+            annotate(&mut wrapped["spec"]["template"], name, None);
+            annotate(wrapped, name, Some(value.to_owned()));
+        }
+    }
+}
+
+/// Sets or removes an annotation, and leaves no empty map behind, as a server leaves none.
+pub(super) fn annotate(object: &mut Value, name: &str, value: Option<String>) {
+    json_patch::merge(object, &json!({"metadata": {"annotations": {name: value}}}));
+    if object["metadata"]["annotations"] == json!({}) {
+        json_patch::merge(object, &json!({"metadata": {"annotations": null}}));
+    }
+}

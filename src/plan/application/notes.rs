@@ -1,0 +1,33 @@
+//! What a release knows of each of its objects.
+
+use super::hooks::Hook;
+
+/// What is known of one object beside its manifest.
+pub(super) struct Notes {
+    pub turn: Turn,
+    pub hook: Hook,
+    pub is_job: bool,
+    pub placed_by: PlacedBy,
+}
+
+/// Where an object's placement comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PlacedBy {
+    /// Its manifest, or the flags of this apply.
+    Statement,
+    /// The flags of an earlier apply, a policy, or nothing.
+    Default,
+}
+
+/// The objects of one turn are all stored before any of the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    /// A new one must learn what runs before that changes.
+    Rollouts,
+    /// Namespaces and CRDs.
+    Containers,
+    /// They come before what they place.
+    Policies,
+    /// With its number, and whether it is past what Pods name.
+    Wave(i64, bool),
+}
