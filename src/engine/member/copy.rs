@@ -28,12 +28,14 @@ pub struct CopyState {
     newest: u64,
     /// Whether this process knows the recorded write to be our last.
     is_last_write: bool,
-    work: Work,
-    progress: Progress,
+    /// What it waits in the queue for.
+    queued: Option<(Action, Urgency)>,
+    stage: Stage,
     /// Few copies have any.
     notes: Option<Box<Notes>>,
 }
 
+/// Whether the member has the copy.
 #[derive(Default)]
 pub enum Presence {
     /// The watch shows no copy, and nothing else is known.
@@ -61,14 +63,16 @@ pub enum Checked {
     Deletion,
 }
 
+/// Its [`Progress`], unless that is flagged.
 #[derive(Default)]
-enum Work {
+enum Stage {
     #[default]
-    Idle,
-    Queued(Action, Urgency),
-    Visiting(Box<Visiting>),
+    Nothing,
+    Done,
+    Pending,
 }
 
+/// A visit that is under way.
 struct Visiting {
     action: Action,
     task: Running,
@@ -76,14 +80,18 @@ struct Visiting {
     is_overtaken: bool,
 }
 
+/// What a copy has only while it is worked on, or something is wrong.
 #[derive(Default)]
 struct Notes {
-    setback: Option<Setback>,
-    conflict: Option<Conflict>,
+    visiting: Option<Box<Visiting>>,
+    /// Its progress, if that is flagged.
+    flagged: Option<Progress>,
+    setback: Option<Box<Setback>>,
+    conflict: Option<Box<Conflict>>,
     /// The digest of the wanted copy, once that Job has finished here.
-    finished: String,
+    finished: Box<str>,
     /// Why that Job failed, as its last sighting said.
-    job_failure: Option<String>,
+    job_failure: Option<Box<str>>,
     diagnosis: Option<Box<Diagnosis>>,
     /// When it loses its label for want of a federated object.
     release_at: Option<Instant>,
@@ -138,21 +146,28 @@ impl CopyState {
     }
 
     pub fn is_being_visited(&self) -> bool {
-        matches!(self.work, Work::Visiting(_))
+        self.notes
+            .as_ref()
+            .is_some_and(|notes| notes.visiting.is_some())
     }
 
     pub fn progress(&self) -> &Progress {
-        &self.progress
+        let flagged = self.notes.as_ref().and_then(|notes| notes.flagged.as_ref());
+        flagged.unwrap_or(match self.stage {
+            Stage::Nothing => &Progress::Nothing,
+            Stage::Done => &Progress::Done,
+            Stage::Pending => &Progress::Pending,
+        })
     }
 
     pub fn setback(&self) -> Option<&Setback> {
-        self.notes.as_ref()?.setback.as_ref()
+        self.notes.as_ref()?.setback.as_deref()
     }
 
     /// Only once it has gone on for long enough to be one.
     pub fn conflict(&self) -> Option<&Conflict> {
-        let conflict = self.notes.as_ref()?.conflict.as_ref();
-        conflict.filter(|it| it.backoff.attempts >= ROUNDS_OF_A_CONFLICT)
+        let conflict = self.notes.as_ref()?.conflict.as_deref();
+        conflict.filter(|conflict| conflict.backoff.attempts >= ROUNDS_OF_A_CONFLICT)
     }
 
     pub fn finished(&self) -> &str {
@@ -169,10 +184,9 @@ impl CopyState {
 
     /// Whether it holds nothing worth its memory.
     pub fn is_blank(&self) -> bool {
-        matches!(
-            (&self.presence, &self.work),
-            (Presence::Unknown, Work::Idle)
-        ) && self.progress == Progress::Nothing
+        matches!(self.presence, Presence::Unknown)
+            && self.queued.is_none()
+            && matches!(self.stage, Stage::Nothing)
             && self.notes.is_none()
     }
 }
@@ -200,7 +214,7 @@ impl CopyState {
             .filter(State::has_failed)
             .unwrap_or_else(|| last.health.given(None));
         self.notes().job_failure = match end {
-            State::Failed(cause) => Some(cause),
+            State::Failed(cause) => Some(cause.into()),
             _ => None,
         };
         self.newest = last.revision;
@@ -215,14 +229,23 @@ impl CopyState {
     /// A new list follows. The result of a visit that began before it could not be put in order with it.
     pub fn forget_sighting(&mut self) {
         self.newest = 0;
-        self.work = Work::Idle;
+        self.drop_work();
         if self.sighting().is_some() {
             self.presence = Presence::Possible;
         }
     }
 
+    fn drop_work(&mut self) {
+        self.queued = None;
+        if let Some(notes) = &mut self.notes {
+            notes.visiting = None;
+        }
+    }
+
     fn overtake(&mut self) {
-        if let Work::Visiting(visiting) = &mut self.work {
+        if let Some(notes) = &mut self.notes
+            && let Some(visiting) = &mut notes.visiting
+        {
             visiting.is_overtaken = true;
         }
     }
@@ -256,29 +279,25 @@ impl CopyState {
 impl CopyState {
     /// Says whether it must join the queue for that.
     pub fn ask_for(&mut self, action: Option<Action>, urgency: Urgency) -> bool {
-        let (work, joins) = match (&self.work, action) {
-            (Work::Visiting(_), _) => return false,
-            (_, None) => (Work::Idle, false),
-            (Work::Queued(_, queued), Some(action)) if *queued <= urgency => {
-                (Work::Queued(action, *queued), false)
-            }
-            (_, Some(action)) => (Work::Queued(action, urgency), true),
-        };
-        self.work = work;
-        joins
+        if self.is_being_visited() {
+            return false;
+        }
+        let place = self
+            .queued
+            .map(|(_, queued)| queued)
+            .filter(|queued| *queued <= urgency);
+        self.queued = action.map(|action| (action, place.unwrap_or(urgency)));
+        action.is_some() && place.is_none()
     }
 
     /// Leaves the queue, and says what for.
     pub fn take_turn(&mut self) -> Option<Action> {
-        let Work::Queued(action, _) = self.work else {
-            return None;
-        };
-        self.work = Work::Idle;
-        Some(action)
+        self.queued.take().map(|(action, _)| action)
     }
 
     pub fn visit_began(&mut self, action: Action, task: Running) {
-        self.work = Work::Visiting(Box::new(Visiting {
+        self.queued = None;
+        self.notes().visiting = Some(Box::new(Visiting {
             action,
             task,
             is_overtaken: false,
@@ -290,19 +309,12 @@ impl CopyState {
 
     /// `None` if this is not the visit that it waits for.
     pub fn visit_ended(&mut self, task: TaskId) -> Option<Ended> {
-        let Work::Visiting(visiting) = &self.work else {
-            return None;
-        };
-        if !visiting.task.is(task) {
-            return None;
-        }
-        let (action, is_overtaken) = (visiting.action, visiting.is_overtaken);
-        self.work = Work::Idle;
-        let earlier = self.notes.as_mut().and_then(|notes| notes.setback.take());
+        let notes = self.notes.as_mut()?;
+        let visiting = notes.visiting.take_if(|visiting| visiting.task.is(task))?;
         Some(Ended {
-            action,
-            is_overtaken,
-            earlier,
+            action: visiting.action,
+            is_overtaken: visiting.is_overtaken,
+            earlier: notes.setback.take().map(|setback| *setback),
         })
     }
 
@@ -311,8 +323,11 @@ impl CopyState {
         self.is_last_write = true;
         if let Some(message) = conflict {
             let notes = self.notes();
-            let backoff = Backoff::after(notes.conflict.as_ref().map(|it| it.backoff), now);
-            notes.conflict = Some(Conflict { backoff, message });
+            let backoff = Backoff::after(
+                notes.conflict.as_ref().map(|conflict| conflict.backoff),
+                now,
+            );
+            notes.conflict = Some(Box::new(Conflict { backoff, message }));
         }
     }
 
@@ -327,7 +342,7 @@ impl CopyState {
     }
 
     pub fn set_back(&mut self, setback: Setback) {
-        self.notes().setback = Some(setback);
+        self.notes().setback = Some(Box::new(setback));
     }
 
     pub fn forget_setback_if(&mut self, is_over: impl FnOnce(&Setback) -> bool) {
@@ -345,7 +360,7 @@ impl CopyState {
 
     /// The member's client is a new one, or there is none.
     pub fn reconnect(&mut self) {
-        self.work = Work::Idle;
+        self.drop_work();
         self.forget_setback_if(|_| true);
     }
 }
@@ -359,7 +374,7 @@ impl CopyState {
 
     pub fn set_finished(&mut self, digest: &str) {
         if self.finished() != digest {
-            digest.clone_into(&mut self.notes().finished);
+            self.notes().finished = digest.into();
         }
     }
 
@@ -379,10 +394,12 @@ impl CopyState {
 
     /// Ends all work on behalf of an object that is gone, or that another of its name has replaced.
     pub fn disown(&mut self) {
-        let seen = Some(std::mem::take(&mut self.presence))
-            .filter(|it| matches!(it, Presence::Seen { .. }));
+        let presence = match std::mem::take(&mut self.presence) {
+            seen @ Presence::Seen { .. } => seen,
+            _ => Presence::Unknown,
+        };
         *self = Self {
-            presence: seen.unwrap_or_default(),
+            presence,
             newest: self.newest,
             ..Self::default()
         };
@@ -402,7 +419,10 @@ impl CopyState {
     /// Starts, keeps or ends the diagnosis, and returns it.
     pub fn follow_diagnosis(&mut self, is_wanted: bool, now: Instant) -> Option<&mut Diagnosis> {
         let old = self.notes.as_mut().and_then(|notes| notes.diagnosis.take());
-        let new = Diagnosis::follow(old, self.sighting().filter(|_| is_wanted)?, now)?;
+        if !is_wanted {
+            return None;
+        }
+        let new = Diagnosis::follow(old, self.sighting()?, now)?;
         Some(self.notes().diagnosis.insert(new))
     }
 
@@ -415,8 +435,18 @@ impl CopyState {
         if progress == Progress::Nothing {
             self.set_finished("");
         }
+        let has_changed = *self.progress() != progress;
+        if let Some(notes) = &mut self.notes {
+            notes.flagged = None;
+        }
+        match progress {
+            Progress::Nothing => self.stage = Stage::Nothing,
+            Progress::Done => self.stage = Stage::Done,
+            Progress::Pending => self.stage = Stage::Pending,
+            flagged @ Progress::Flagged(_) => self.notes().flagged = Some(flagged),
+        }
         self.notes.take_if(|notes| notes.is_empty());
-        std::mem::replace(&mut self.progress, progress) != self.progress
+        has_changed
     }
 
     fn notes(&mut self) -> &mut Notes {
@@ -426,7 +456,9 @@ impl CopyState {
 
 impl Notes {
     fn is_empty(&self) -> bool {
-        self.setback.is_none()
+        self.visiting.is_none()
+            && self.flagged.is_none()
+            && self.setback.is_none()
             && self.conflict.is_none()
             && self.finished.is_empty()
             && self.job_failure.is_none()

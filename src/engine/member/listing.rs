@@ -18,12 +18,14 @@ use crate::{
 /// How long a member may pass its health check and answer a watch with errors, before its copies are unknown.
 const LAST_SIGHTINGS_SERVE: Duration = Duration::from_secs(15);
 
+/// The watch of one type in one member.
 pub struct Listing {
     pub kind: Arc<RunningType>,
     watch: Running,
     state: ListState,
 }
 
+/// What that watch has shown.
 pub enum ListState {
     Loading { since: Instant },
     Loaded { failing_since: Option<Instant> },

@@ -1,7 +1,10 @@
 //! One member: its copies, its queue and its backoff. It knows nothing of the others, so none waits for another.
 
+mod acknowledgement;
+mod capacity;
 mod copy;
 mod diagnosis;
+mod link;
 mod listing;
 mod next_step;
 mod sync;

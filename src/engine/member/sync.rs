@@ -1,26 +1,29 @@
 //! [`MemberSync`]: what one member's watches and visits say goes in, and its next visits come out.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
+    acknowledgement::Acknowledgement,
+    capacity::CapacityWatch,
     copy::{CopyState, Ended, Setback},
+    link::{Link, Pace},
     listing::{ListState, Listing},
     next_step::Circumstances,
 };
 use crate::{
-    api::{change::Change, code::Code, error::Error, kinds, member::Member, names},
+    api::{change::Change, code::Code, error::Error, kinds, member::Member},
     engine::{
-        agenda::{Agenda, Effect, Item, Running, Turns},
+        agenda::{Agenda, Effect, Item},
         goal::{CopyReport, DueVisit, Flag, Goal, Progress},
         key::{Key, Name, keys_of},
-        queue::{Queue, Urgency},
+        queue::Urgency,
         sighting::{RunningType, Sighting},
         task::{Task, TaskId},
-        time::{Backoff, PATIENCE},
+        time::Backoff,
         visit::{Action, Operation, Visit, VisitResult},
     },
     plan::{
@@ -32,10 +35,10 @@ use crate::{
 
 pub const VISITS_AT_ONCE: usize = 8;
 const DIAGNOSES_AT_ONCE: usize = 2;
-const ACKNOWLEDGE_AGAIN: Duration = Duration::from_secs(1);
 
 pub type Members = BTreeMap<Name, MemberSync>;
 
+/// One member: what is known of its copies, and the work on them.
 pub struct MemberSync {
     name: Name,
     record: Arc<Member>,
@@ -46,33 +49,7 @@ pub struct MemberSync {
     copies: BTreeMap<Key, CopyState>,
     /// The copies that stay for the sake of something in the member, by namespace.
     held: BTreeMap<Name, BTreeSet<Key>>,
-    acknowledgement: Option<Acknowledgement>,
-}
-
-/// All that ends with one connection.
-struct Link {
-    id: u64,
-    listings: BTreeMap<Name, Listing>,
-    queue: Queue,
-    visits: Turns,
-    pace: Pace,
-    undiagnosed: VecDeque<Key>,
-    diagnoses: Turns,
-    capacity: Option<(Running, Option<Result<Capacity, Error>>)>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Pace {
-    /// It last answered, or was first asked, at this time.
-    Answering(Instant),
-    /// Statuses no longer wait for it.
-    Stalled,
-}
-
-/// Telling `pause --cluster` that nothing more will be written.
-enum Acknowledgement {
-    Sent { paused_at: String, task: Running },
-    RetryAt(Instant),
+    acknowledgement: Acknowledgement,
 }
 
 /// What a watch's report means for the federated objects.
@@ -147,16 +124,23 @@ impl MemberSync {
     }
 
     pub fn sighting(&self, key: &Key) -> Option<&Sighting> {
-        self.last_sighting(key)
-            .filter(|_| self.has_listed(&key.kind))
+        if self.has_listed(&key.kind) {
+            self.last_sighting(key)
+        } else {
+            None
+        }
     }
 
     pub fn running(&self, key: &Key) -> replacements::Running {
         if !self.has_listed(&key.kind) {
             return replacements::Running::Unknown;
         }
-        let live = self.last_sighting(key).filter(|it| !it.is_terminating);
-        live.map_or(replacements::Running::Nothing, |it| it.health.running())
+        let live = self
+            .last_sighting(key)
+            .filter(|sighting| !sighting.is_terminating);
+        live.map_or(replacements::Running::Nothing, |sighting| {
+            sighting.health.running()
+        })
     }
 
     /// The replicas of its copy; absent unless the watch is current.
@@ -173,7 +157,11 @@ impl MemberSync {
 
     pub fn report(&self, key: &Key) -> Option<CopyReport<'_>> {
         let copy = self.copies.get(key)?;
-        let sighting = copy.sighting().filter(|_| self.has_listed(&key.kind));
+        let sighting = if self.has_listed(&key.kind) {
+            copy.sighting()
+        } else {
+            None
+        };
         Some(CopyReport {
             progress: copy.progress(),
             sighting,
@@ -184,14 +172,7 @@ impl MemberSync {
     }
 
     pub fn capacity(&self) -> Option<&Capacity> {
-        self.link
-            .as_ref()?
-            .capacity
-            .as_ref()?
-            .1
-            .as_ref()?
-            .as_ref()
-            .ok()
+        self.link.as_ref()?.capacity.as_ref()?.capacity()
     }
 
     pub fn keys(&self, kind: &Name) -> Vec<Key> {
@@ -206,14 +187,10 @@ impl MemberSync {
 
     /// Whether it has nothing in hand, and has tried everything that fails at least this often.
     pub fn is_settled(&self, attempts: u32) -> bool {
-        let is_idle = |link: &Link| {
-            let is_measuring = matches!(link.capacity, Some((_, None)));
-            link.queue.is_empty() && link.visits.taken() == 0 && !is_measuring
-        };
         let mut setbacks = self.copies.values().filter_map(CopyState::setback);
-        self.link.as_ref().is_none_or(is_idle)
+        self.link.as_ref().is_none_or(Link::is_idle)
             && !self.is_listing_any()
-            && setbacks.all(|it| it.backoff.attempts >= attempts)
+            && setbacks.all(|setback| setback.backoff.attempts >= attempts)
     }
 }
 
@@ -227,7 +204,7 @@ impl MemberSync {
             since: now,
             copies: BTreeMap::new(),
             held: BTreeMap::new(),
-            acknowledgement: None,
+            acknowledgement: Acknowledgement::default(),
         }
     }
 
@@ -237,16 +214,7 @@ impl MemberSync {
         self.record = record;
         if connection != self.connection() {
             self.since = now;
-            self.link = connection.map(|id| Link {
-                id,
-                listings: BTreeMap::new(),
-                queue: Queue::default(),
-                visits: Turns::default(),
-                pace: Pace::Answering(now),
-                undiagnosed: VecDeque::new(),
-                diagnoses: Turns::default(),
-                capacity: None,
-            });
+            self.link = connection.map(|id| Link::new(id, now));
             for copy in self.copies.values_mut() {
                 copy.reconnect();
                 copy.follow_diagnosis(false, now);
@@ -334,10 +302,14 @@ impl MemberSync {
                 agenda.add(Item::Member(self.name.clone()));
                 CopyNews::Listing
             }
-            Change::Failed(error) => match listing.failed(error, agenda.now.instant) {
-                true => CopyNews::Listing,
-                false => CopyNews::Nothing,
-            },
+            Change::Failed(error) => {
+                let is_news = listing.failed(error, agenda.now.instant);
+                if is_news {
+                    CopyNews::Listing
+                } else {
+                    CopyNews::Nothing
+                }
+            }
             Change::Applied((key, sighting)) => self.watched_change(key, sighting, agenda),
             Change::Deleted((key, last)) => {
                 let Some(copy) = self
@@ -404,7 +376,8 @@ impl MemberSync {
         let Some(copy) = self.copies.get_mut(key) else {
             return;
         };
-        let (action, operation) = (ended.action, result.operation());
+        let action = ended.action;
+        let operation = result.operation();
         let backoff = Backoff::after(ended.earlier.map(|earlier| earlier.backoff), now);
         let setback = |flag| Setback {
             action,
@@ -445,7 +418,7 @@ impl MemberSync {
                 copy.set_back(setback(Flag::Fault { code, message }));
             }
         }
-        if let Some(link) = self.link.as_mut().filter(|_| has_answered) {
+        if has_answered && let Some(link) = &mut self.link {
             link.pace = Pace::Answering(now);
         }
         if matches!(operation, Some(Operation::Create | Operation::Adopt)) {
@@ -467,7 +440,7 @@ impl MemberSync {
         self.look_at(key.clone(), agenda);
         agenda.add(Item::Member(self.name.clone()));
         let diagnosis = self.copies.get_mut(key).and_then(CopyState::diagnosis_mut);
-        diagnosis.is_some_and(|it| it.found(task, finding, agenda.now.instant))
+        diagnosis.is_some_and(|diagnosis| diagnosis.found(task, finding, agenda.now.instant))
     }
 
     /// What the member refused for want of a namespace or a CRD is tried again as soon as that is there.
@@ -478,7 +451,7 @@ impl MemberSync {
         let is_a_crd = link
             .listings
             .get(&key.kind)
-            .is_some_and(|it| it.kind.spec.target.is(&kinds::CRD));
+            .is_some_and(|listing| listing.kind.spec.target.is(&kinds::CRD));
         if is_a_crd && let Some(listing) = link.listings.get_mut(&key.name) {
             *listing = Listing::start(&self.name, &listing.kind, agenda);
         }
@@ -510,7 +483,7 @@ impl MemberSync {
             if let Some(copy) = self
                 .copies
                 .get_mut(&key)
-                .filter(|copy| copy.setback().is_some_and(|it| it.flag.is_hold()))
+                .filter(|copy| copy.setback().is_some_and(|setback| setback.flag.is_hold()))
             {
                 copy.retry(|_| Backoff::after(None, agenda.now.instant));
                 self.look_at(key, agenda);
@@ -520,12 +493,8 @@ impl MemberSync {
 
     pub fn measure_capacity(&mut self, period: Duration, agenda: &mut Agenda) {
         if let Some(link) = &mut self.link {
-            link.capacity.get_or_insert_with(|| {
-                (
-                    agenda.start(Task::WatchCapacity(self.name.clone(), period)),
-                    None,
-                )
-            });
+            link.capacity
+                .get_or_insert_with(|| CapacityWatch::start(&self.name, period, agenda));
         }
     }
 
@@ -539,33 +508,22 @@ impl MemberSync {
         let Some(link) = &mut self.link else {
             return false;
         };
-        link.capacity.take_if(|_| !is_wanted);
-        let Some((_, known)) = link
-            .capacity
-            .as_mut()
-            .filter(|(running, _)| running.is(task))
-        else {
-            return false;
-        };
-        match (&known, &capacity) {
-            (Some(Ok(old)), Ok(new)) if old == new => return false,
-            (Some(_), Err(_)) => return false,
-            (None, Err(error)) => tracing::warn!("cannot measure the free capacity: {error}"),
-            _ => {}
+        if !is_wanted {
+            link.capacity = None;
         }
-        *known = Some(capacity);
-        true
+        let watch = link.capacity.as_mut();
+        watch.is_some_and(|watch| watch.measured(task, capacity))
     }
 
     pub fn acknowledged(&mut self, id: TaskId, result: Result<(), Error>, agenda: &mut Agenda) {
-        let is_current = matches!(&self.acknowledgement, Some(Acknowledgement::Sent { task, .. }) if task.is(id));
-        if let (Err(error), true) = (result, is_current) {
+        if let Err(error) = result
+            && let Some(time) = self.acknowledgement.failed(id, agenda.now.instant)
+        {
             tracing::warn!(
                 "cannot acknowledge the pause of member {:?}: {error}",
                 self.name
             );
-            let time = agenda.now.instant + ACKNOWLEDGE_AGAIN;
-            self.acknowledgement = Some(Acknowledgement::RetryAt(time));
+
             agenda.add_at(time, Item::Member(self.name.clone()));
         }
     }
@@ -604,9 +562,13 @@ impl MemberSync {
         };
         let joins_queue = copy.ask_for(step.action, urgency);
         let mut diagnosis = copy.follow_diagnosis(is_owned && is_listed, now);
-        let joins_diagnoses = diagnosis.as_mut().is_some_and(|it| it.enqueue(now));
-        let finding_due = diagnosis.as_ref().and_then(|it| it.is_awaited_until(now));
-        let next_look = diagnosis.and_then(|it| it.next_look());
+        let joins_diagnoses = diagnosis
+            .as_mut()
+            .is_some_and(|diagnosis| diagnosis.enqueue(now));
+        let finding_due = diagnosis
+            .as_ref()
+            .and_then(|diagnosis| diagnosis.is_awaited_until(now));
+        let next_look = diagnosis.and_then(|diagnosis| diagnosis.next_look());
 
         let looked = Looked {
             is_awaited: step.progress == Progress::Pending || finding_due.is_some(),
@@ -618,10 +580,8 @@ impl MemberSync {
         if copy.is_blank() || is_of_no_use {
             self.copies.remove(key);
         }
-        if let Some(link) = self
-            .link
-            .as_mut()
-            .filter(|_| joins_queue || joins_diagnoses)
+        if (joins_queue || joins_diagnoses)
+            && let Some(link) = &mut self.link
         {
             if joins_queue {
                 link.queue.push(key.clone(), urgency);
@@ -643,10 +603,11 @@ impl MemberSync {
 
     /// Lets statuses stop waiting for a member that has gone quiet.
     pub fn notice_stall(&mut self, agenda: &mut Agenda) {
-        let Some(link) = self.link.as_mut().filter(|link| link.visits.taken() > 0) else {
-            return;
-        };
-        if matches!(link.pace, Pace::Answering(since) if since + PATIENCE <= agenda.now.instant) {
+        if let Some(link) = &mut self.link
+            && link
+                .stalls_at()
+                .is_some_and(|time| time <= agenda.now.instant)
+        {
             tracing::warn!("member {:?} is not answering", self.name);
             link.pace = Pace::Stalled;
             self.look_at_all(agenda);
@@ -665,7 +626,7 @@ impl MemberSync {
                 action: copy.take_turn()?,
                 name: copy
                     .sighting()
-                    .and_then(|it| it.name.as_deref())
+                    .and_then(|sighting| sighting.name.as_deref())
                     .map(str::to_owned),
                 may_exist: copy.sighting().is_some() || copy.setback().is_some(),
                 is_last_write: copy.is_last_write(),
@@ -689,13 +650,15 @@ impl MemberSync {
 
     /// Starts what is due beside the visits, and sets the timer that notices a stall.
     pub fn start_the_rest(&mut self, agenda: &mut Agenda) {
-        self.acknowledge_pause(agenda);
+        let is_visiting = self.is_visiting();
+        self.acknowledgement
+            .follow(&self.record.metadata, is_visiting, agenda);
         let Some(link) = &mut self.link else {
             return;
         };
         agenda.emit(Effect::QueueLength(self.name.clone(), link.queue.len()));
-        if let (Pace::Answering(since), 1..) = (link.pace, link.visits.taken()) {
-            agenda.add_at(since + PATIENCE, Item::Member(self.name.clone()));
+        if let Some(time) = link.stalls_at() {
+            agenda.add_at(time, Item::Member(self.name.clone()));
         }
         while link.diagnoses.taken() < DIAGNOSES_AT_ONCE
             && let Some(key) = link.undiagnosed.pop_front()
@@ -714,31 +677,6 @@ impl MemberSync {
                     Task::Diagnose(self.name.clone(), key.clone(), symptom),
                     &link.diagnoses,
                 )
-            });
-        }
-    }
-
-    fn acknowledge_pause(&mut self, agenda: &mut Agenda) {
-        let record = &self.record.metadata;
-        let asked = record
-            .annotation(names::PAUSED_AT)
-            .filter(|_| record.paused().is_some());
-        let Some(asked) =
-            asked.filter(|time| record.annotation(names::PAUSE_ACKNOWLEDGED) != Some(time))
-        else {
-            self.acknowledgement = None;
-            return;
-        };
-        let is_due = match &self.acknowledgement {
-            Some(Acknowledgement::Sent { paused_at, .. }) => paused_at != asked,
-            Some(Acknowledgement::RetryAt(time)) => *time <= agenda.now.instant,
-            None => true,
-        };
-        if is_due && !self.is_visiting() {
-            let task = agenda.start(Task::AcknowledgePause(record.clone(), asked.to_owned()));
-            self.acknowledgement = Some(Acknowledgement::Sent {
-                paused_at: asked.to_owned(),
-                task,
             });
         }
     }

@@ -1,0 +1,67 @@
+//! All that ends with one connection to a member.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Instant,
+};
+
+use super::{capacity::CapacityWatch, listing::Listing};
+use crate::engine::{
+    agenda::Turns,
+    key::{Key, Name},
+    queue::Queue,
+    time::PATIENCE,
+};
+
+/// A member's watches, queues and requests. Dropping it cancels the watches.
+pub struct Link {
+    pub id: u64,
+    /// By type.
+    pub listings: BTreeMap<Name, Listing>,
+    pub queue: Queue,
+    pub visits: Turns,
+    pub pace: Pace,
+    pub undiagnosed: VecDeque<Key>,
+    pub diagnoses: Turns,
+    pub capacity: Option<CapacityWatch>,
+}
+
+/// Whether the member keeps up with its visits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// It last answered, or was first asked, at this time.
+    Answering(Instant),
+    /// Statuses no longer wait for it.
+    Stalled,
+}
+
+impl Link {
+    pub fn new(id: u64, now: Instant) -> Self {
+        Self {
+            id,
+            listings: BTreeMap::new(),
+            queue: Queue::default(),
+            visits: Turns::default(),
+            pace: Pace::Answering(now),
+            undiagnosed: VecDeque::new(),
+            diagnoses: Turns::default(),
+            capacity: None,
+        }
+    }
+
+    /// When it counts as stalled, unless it answers one of its visits first.
+    pub fn stalls_at(&self) -> Option<Instant> {
+        match self.pace {
+            Pace::Answering(since) if self.visits.taken() > 0 => Some(since + PATIENCE),
+            _ => None,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let is_measured = self
+            .capacity
+            .as_ref()
+            .is_none_or(CapacityWatch::has_answered);
+        self.queue.is_empty() && self.visits.taken() == 0 && is_measured
+    }
+}
