@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Labels, Meta, or_default};
+use super::{Labels, Meta, ObjectKey, cache::Cached, or_default};
 
 pub const MARKER_PREFIX: &str = "kubefed-epoch-";
 /// Annotations on the KubeFedConfig of a control plane that was restored.
@@ -22,7 +22,7 @@ pub struct Epoch {
 }
 
 /// The ConfigMap in a member.
-#[derive(Deserialize)]
+#[derive(PartialEq, Deserialize)]
 pub struct Marker {
     pub metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
@@ -58,6 +58,12 @@ impl Epoch {
             |it| it.metadata.clone(),
         );
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"epoch": self.number.to_string()}})
+    }
+}
+
+impl Cached for Marker {
+    fn key(&self) -> ObjectKey {
+        self.metadata.key()
     }
 }
 

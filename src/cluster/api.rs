@@ -18,6 +18,7 @@ const METADATA_LIST: &str =
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
+/// The objects of one type, in one namespace or in all.
 #[derive(Clone)]
 pub struct Api {
     pub(super) cluster: Cluster,

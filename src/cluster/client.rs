@@ -12,9 +12,9 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     Cause, Error,
-    transport::{self, ReplyBody, Transport},
+    transport::{ReplyBody, Transport},
 };
-use crate::api::{Partial, clock, kinds, member::TlsValidation};
+use crate::api::clock;
 
 pub(super) const JSON: &str = "application/json";
 
@@ -25,7 +25,7 @@ type WarningHandler = dyn Fn(&str) + Send + Sync;
 
 type WriteGuard = dyn Fn() -> bool + Send + Sync;
 
-/// Cheap to clone; clones share their connections.
+/// A client of one API server. It is cheap to clone; clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
     name: Arc<str>,
@@ -38,21 +38,6 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Makes a client without contacting the server. `name` is what errors call the cluster.
-    pub async fn new(
-        name: &str,
-        config: kube::Config,
-        unchecked: &[TlsValidation],
-        deadline: Duration,
-    ) -> anyhow::Result<Self> {
-        let default_namespace = config.default_namespace.as_str().into();
-        let transport = transport::client(config, unchecked).await?;
-        Ok(Self {
-            default_namespace,
-            ..Self::over(name, transport, deadline)
-        })
-    }
-
     pub fn over(name: &str, transport: Transport, deadline: Duration) -> Self {
         Self {
             name: name.into(),
@@ -62,6 +47,13 @@ impl Cluster {
             on_warning: None,
             may_write: None,
             keeps_time: false,
+        }
+    }
+
+    pub(super) fn with_default_namespace(self, namespace: &str) -> Self {
+        Self {
+            default_namespace: namespace.into(),
+            ..self
         }
     }
 
@@ -91,7 +83,8 @@ impl Cluster {
     {
         let inner = self.transport.clone();
         let transport: Transport = Arc::new(move |request| {
-            let (inner, permission) = (inner.clone(), (request.method() != Method::GET).then(&ask));
+            let inner = inner.clone();
+            let permission = (request.method() != Method::GET).then(&ask);
             Box::pin(async move {
                 if let Some(permission) = permission {
                     permission.await?;
@@ -161,15 +154,6 @@ impl Cluster {
             on_warning: Some(Arc::new(report)),
             ..self
         }
-    }
-
-    /// The UID of `kube-system`, which tells one cluster from another whatever its name and address.
-    pub async fn identity(&self) -> Result<String, Error> {
-        let namespace: Partial = self
-            .api(&kinds::NAMESPACE, None)
-            .require("kube-system")
-            .await?;
-        Ok(namespace.metadata.uid)
     }
 
     /// The server's `gitVersion`, such as `v1.34.3`.
@@ -251,7 +235,8 @@ impl Cluster {
 
     /// Sends until the server stops saying "too many requests", which means that it did nothing.
     async fn send(&self, request: Request<Bytes>) -> Result<Response<ReplyBody>, Cause> {
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(50);
         loop {
             if request.method() != Method::GET
                 && self
@@ -274,12 +259,12 @@ impl Cluster {
             if self.keeps_time
                 && sent.elapsed() < PROMPT
                 && let Some(Ok(date)) =
-                    header(header::DATE).map(|it| DateTimeParser::new().parse_timestamp(it))
+                    header(header::DATE).map(|date| DateTimeParser::new().parse_timestamp(date))
             {
                 clock::follow(date);
             }
             let asked_pause = header(header::RETRY_AFTER)
-                .and_then(|it| it.parse().ok())
+                .and_then(|seconds| seconds.parse().ok())
                 .map(Duration::from_secs);
             if let Some(report) = &self.on_warning {
                 reply

@@ -69,7 +69,8 @@ pub fn validity(secret: &Secret) -> Option<Validity> {
 
 /// The Secret with another token, in its kubeconfig too.
 pub fn with_token(secret: &Secret, new: &str) -> Option<Secret> {
-    let (old, mut renewed) = (token(secret)?, secret.clone());
+    let old = token(secret)?;
+    let mut renewed = secret.clone();
     for (key, value) in renewed.data.as_mut()? {
         if [names::TOKEN_KEY, names::KUBECONFIG_KEY].contains(&key.as_str()) {
             value.0 = String::from_utf8_lossy(&value.0)
@@ -171,7 +172,11 @@ pub fn kubeconfig(
 ) -> Result<String> {
     let insecure = spec.disabled_tls_validations.contains(&TlsValidation::All);
     // kubectl refuses an authority beside insecure-skip-tls-verify.
-    let authority = spec.ca_bundle.as_ref().filter(|_| !insecure);
+    let authority = if insecure {
+        None
+    } else {
+        spec.ca_bundle.as_ref()
+    };
     let cluster = kube::config::Cluster {
         server: Some(transport::with_scheme(&spec.api_endpoint)),
         insecure_skip_tls_verify: insecure.then_some(true),

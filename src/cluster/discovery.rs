@@ -12,6 +12,7 @@ const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 const PARALLEL_GROUPS: usize = 8;
 
+/// What a server serves.
 #[derive(Debug, Default)]
 pub struct Discovery {
     /// Each with its group and version, and without subresources. A group's preferred version comes first.
@@ -63,6 +64,15 @@ impl Cluster {
         Ok(found)
     }
 
+    /// The UID of `kube-system`, which tells one cluster from another whatever its name and address.
+    pub async fn identity(&self) -> Result<String, Error> {
+        let namespace: Partial = self
+            .api(&kinds::NAMESPACE, None)
+            .require("kube-system")
+            .await?;
+        Ok(namespace.metadata.uid)
+    }
+
     /// Whether this very version of a type is served.
     pub async fn serves(&self, resource: &Resource) -> Result<bool, Error> {
         match self.types_in(&resource.group, &resource.version).await {
@@ -75,7 +85,7 @@ impl Cluster {
     pub async fn is_deleting(&self, resource: &Resource) -> Result<bool, Error> {
         let crds = self.api(&kinds::CRD, None).metadata_only();
         match crds.get::<Partial>(&resource.to_string()).await {
-            Err(error) if error.code() == Some(403) => {}
+            Err(error) if error.is_forbidden() => {}
             crd => return Ok(crd?.is_none_or(|crd| crd.metadata.is_terminating())),
         }
         // An account that is confined to a namespace reads no CRD. Discovery follows it a moment later,

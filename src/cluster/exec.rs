@@ -22,6 +22,7 @@ const STATUS: u8 = 3;
 const RESIZE: u8 = 4;
 const CLOSE: u8 = 255;
 
+/// A command to run in a container.
 pub struct Exec<'a> {
     pub pod: &'a ObjectKey,
     pub container: &'a str,
@@ -31,17 +32,20 @@ pub struct Exec<'a> {
     pub tty: bool,
 }
 
+/// The stdin and the terminal of a running process.
 pub struct ProcessInput {
     cluster: Cluster,
-    messages: Pin<Box<dyn Sink<Message, Error = tungstenite::Error>>>,
+    messages: Pin<Box<dyn Sink<Message, Error = tungstenite::Error> + Send>>,
     can_close: bool,
 }
 
+/// What a running process writes, and how it ends.
 pub struct ProcessOutput {
     cluster: Cluster,
-    messages: Pin<Box<dyn Stream<Item = Result<Message, tungstenite::Error>>>>,
+    messages: Pin<Box<dyn Stream<Item = Result<Message, tungstenite::Error>> + Send>>,
 }
 
+/// One message from a process.
 pub enum Output {
     Stdout(Bytes),
     Stderr(Bytes),
@@ -174,9 +178,9 @@ impl ProcessOutput {
         let mut causes = status
             .details
             .iter()
-            .flat_map(|it| it.causes.iter().flatten());
-        let code = causes.find(|it| it.reason.as_deref() == Some("ExitCode"));
-        code.and_then(|it| it.message.as_ref()?.parse().ok())
+            .flat_map(|details| details.causes.iter().flatten());
+        let code = causes.find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+        code.and_then(|cause| cause.message.as_ref()?.parse().ok())
             .ok_or_else(|| {
                 self.cluster
                     .error(Cause::Malformed(status.message.clone().unwrap_or_default()))

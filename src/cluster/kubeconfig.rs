@@ -1,10 +1,9 @@
-//! The user's kubeconfig, read as kubectl reads it, and connections made from its contexts.
+//! The user's kubeconfig, read as kubectl reads it.
 
 use std::{
     collections::BTreeMap,
     env, fs, io,
     path::{MAIN_SEPARATOR, Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,11 +11,12 @@ use kube::config::{AuthInfo, ExecAuthCluster};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{Cluster, transport};
+use super::transport;
 use crate::api::{decode, or_default};
 
-/// What errors call the cluster when no context names it.
-const IN_CLUSTER: &str = "in-cluster";
+/// Settings of ours on an auth provider, which exist only in memory: where its user is defined.
+pub(super) const ORIGIN_FILE: &str = "kubefedctl-file";
+pub(super) const ORIGIN_USER: &str = "kubefedctl-user";
 const PLUGIN_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
 /// The merged files. An entry is decoded only when it is used, so that an odd one harms no other.
@@ -161,37 +161,8 @@ impl Kubeconfig {
         self.contexts.keys().map(String::as_str)
     }
 
-    /// Connects to a context, or to the current one. `server` replaces its address.
-    ///
-    /// With no kubeconfig at all, it connects to the cluster of the pod that it runs in, or else to `server` alone.
-    pub async fn connect(
-        &self,
-        context: Option<&str>,
-        server: Option<&str>,
-        deadline: Duration,
-    ) -> Result<Cluster> {
-        let (context, server) = (
-            context.filter(|name| !name.is_empty()),
-            server.filter(|url| !url.is_empty()),
-        );
-        if context.is_none() && self.current.is_none() && self.contexts.is_empty() {
-            let server_url = server.map(transport::server_url).transpose()?;
-            let mut config = match (env::var_os("KUBERNETES_SERVICE_HOST"), &server_url) {
-                (Some(_), _) => kube::Config::incluster().context(
-                    "there is no kubeconfig, and this pod has no service account token; mount one, or use --kubeconfig",
-                )?,
-                (None, Some(url)) => kube::Config::new(url.clone()),
-                (None, None) => {
-                    bail!("there is no kubeconfig with a context; name one with --kubeconfig or KUBECONFIG")
-                }
-            };
-            config.cluster_url = server_url.unwrap_or(config.cluster_url);
-            return Cluster::new(server.unwrap_or(IN_CLUSTER), private(config), &[], deadline)
-                .await;
-        }
-        let mut access = self.access(context)?;
-        access.cluster.server = server.map(str::to_owned).or(access.cluster.server);
-        access.connect(deadline).await
+    pub(super) fn is_empty(&self) -> bool {
+        self.current.is_none() && self.contexts.is_empty()
     }
 
     /// Looks up a context, or the current one. It reads no file and runs no plugin.
@@ -248,7 +219,7 @@ impl Kubeconfig {
         ] {
             entry.anchor(path.as_mut());
         }
-        transport::remember_origin(&mut user, name, &entry.file);
+        remember_origin(&mut user, name, &entry.file);
         Ok(user)
     }
 
@@ -256,7 +227,8 @@ impl Kubeconfig {
     fn choices(&self, wanted: &str) -> String {
         const SHOWN: usize = 8;
         let mut names: Vec<&str> = self.contexts().collect();
-        names.sort_by(|a, b| strsim::jaro(b, wanted).total_cmp(&strsim::jaro(a, wanted)));
+        let likeness = |name: &str| strsim::jaro(name, wanted);
+        names.sort_by(|first, second| likeness(second).total_cmp(&likeness(first)));
         let more = if names.len() > SHOWN {
             ", and more that `kubectl config get-contexts` lists"
         } else {
@@ -291,11 +263,9 @@ impl Entry {
 impl Access {
     /// The PEM of the cluster's certificate authority, whether it is inline or in a file.
     pub fn authority(&self) -> Result<Option<Vec<u8>>> {
-        let (data, file) = (
-            &self.cluster.certificate_authority_data,
-            &self.cluster.certificate_authority,
-        );
-        transport::inline_or_file("certificate-authority", data.as_deref(), file.as_deref())
+        let data = self.cluster.certificate_authority_data.as_deref();
+        let file = self.cluster.certificate_authority.as_deref();
+        transport::inline_or_file("certificate-authority", data, file)
     }
 
     /// The same way to another address, with no credentials.
@@ -312,14 +282,7 @@ impl Access {
         }
     }
 
-    pub async fn connect(&self, deadline: Duration) -> Result<Cluster> {
-        let connected = async { Cluster::new(&self.name, self.config()?, &[], deadline).await };
-        connected
-            .await
-            .map_err(|error| unusable(&self.name, &error))
-    }
-
-    fn config(&self) -> Result<kube::Config> {
+    pub(super) fn config(&self) -> Result<kube::Config> {
         let cluster = &self.cluster;
         let server = cluster
             .server
@@ -366,13 +329,23 @@ impl Access {
 }
 
 /// As with kubectl, the user's credentials never travel over plain HTTP.
-fn private(mut config: kube::Config) -> kube::Config {
+pub(super) fn private(mut config: kube::Config) -> kube::Config {
     if config.cluster_url.scheme_str() == Some("http") {
         config.auth_info = AuthInfo::default();
     }
     config
 }
 
-fn unusable(context: &str, error: &anyhow::Error) -> anyhow::Error {
+pub(super) fn unusable(context: &str, error: &anyhow::Error) -> anyhow::Error {
     anyhow!("context {context:?} cannot be used: {error:#}; check its entries in the kubeconfig")
+}
+
+/// Notes where a user with a provider is defined.
+fn remember_origin(user: &mut AuthInfo, name: &str, file: &Path) {
+    if let Some(provider) = &mut user.auth_provider {
+        provider.config.extend([
+            (ORIGIN_USER.into(), name.into()),
+            (ORIGIN_FILE.into(), file.to_string_lossy().into()),
+        ]);
+    }
 }

@@ -12,6 +12,7 @@ use crate::api::{ObjectKey, Resource, kinds};
 /// A longer line comes in pieces.
 const LONGEST_LINE: usize = 64 * 1024;
 
+/// Which part of a log to read, as `kubectl logs` has it.
 #[derive(Clone, Copy, Default)]
 pub struct LogOptions {
     pub follow: bool,
@@ -22,6 +23,7 @@ pub struct LogOptions {
     pub tail: Option<u64>,
 }
 
+/// A log that is being read.
 pub struct Log {
     cluster: Cluster,
     body: ReplyBody,
@@ -50,9 +52,9 @@ impl Cluster {
             Resource::escape(&pod.name),
             Resource::escape(container),
         );
-        path.extend(since.map(|it| format!("&sinceSeconds={}", it.as_secs().max(1))));
-        path.extend(since_time.map(|it| format!("&sinceTime={it:.0}")));
-        path.extend(tail.map(|it| format!("&tailLines={it}")));
+        path.extend(since.map(|age| format!("&sinceSeconds={}", age.as_secs().max(1))));
+        path.extend(since_time.map(|time| format!("&sinceTime={time:.0}")));
+        path.extend(tail.map(|lines| format!("&tailLines={lines}")));
         let body = self.stream(&path, "*/*").await?;
         Ok(Log {
             cluster: self.clone(),

@@ -1,6 +1,8 @@
 //! Telling a server that is away, or on its way back, from one that means its refusal.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Error;
 
@@ -19,6 +21,7 @@ impl Outage {
         if error.is_unreachable() {
             self.last_silence = Some(Instant::now());
         }
-        self.last_silence.is_some_and(|it| it.elapsed() < STARTING)
+        self.last_silence
+            .is_some_and(|silence| silence.elapsed() < STARTING)
     }
 }

@@ -94,7 +94,8 @@ impl Api {
         read: &impl Read<T>,
         report: &mut impl FnMut(Change<T>),
     ) -> Result<String, Error> {
-        let (mut objects, mut unreadable) = (Vec::new(), Vec::new());
+        let mut objects = Vec::new();
+        let mut unreadable = Vec::new();
         let each = |page: Vec<Box<RawValue>>| {
             for item in page {
                 match read(&item) {

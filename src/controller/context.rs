@@ -35,6 +35,7 @@ pub struct Roster {
     pub absences: Absences,
 }
 
+/// One member, as the loops see it.
 #[derive(Clone)]
 pub struct Joined {
     /// With the status that the health check last published.
@@ -43,6 +44,7 @@ pub struct Joined {
     pub connection: Option<Connection>,
 }
 
+/// A ready member's client.
 #[derive(Clone)]
 pub struct Connection {
     pub cluster: Cluster,

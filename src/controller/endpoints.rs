@@ -18,6 +18,7 @@ use crate::cluster::Task;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// The two HTTP servers, which run until this is dropped.
 pub struct Endpoints {
     ready: Arc<AtomicBool>,
     _servers: [Task; 2],

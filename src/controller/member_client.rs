@@ -13,11 +13,12 @@ use crate::{
         token::{Binding, Validity},
     },
     cluster::{Cluster, Error, Ignored, credentials},
-    copies::epoch::{self, EpochGuard},
+    copies::{epoch, epoch_guard::EpochGuard},
 };
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 
+/// A member's client, and what it was made from.
 #[derive(Default)]
 pub struct MemberClient {
     /// The client, or why there is none. Absent until the host has answered.
@@ -76,10 +77,8 @@ impl MemberClient {
     }
 
     async fn connect(&mut self, host: &Cluster, member: &Member) -> Result<bool, Error> {
-        let (namespace, name) = (
-            member.metadata.namespace.as_str(),
-            &member.spec.secret_ref.name,
-        );
+        let namespace = member.metadata.namespace.as_str();
+        let name = &member.spec.secret_ref.name;
         let secret: Option<Secret> = match name.as_str() {
             "" => None,
             name => host.api(&kinds::SECRET, namespace).get(name).await?,
@@ -99,14 +98,16 @@ impl MemberClient {
         metrics::get()
             .connection_time
             .observe(began.elapsed().as_secs_f64());
-        let cluster = cluster.map(|it| it.guarded_like(host));
+        let cluster = cluster.map(|cluster| cluster.guarded_like(host));
         self.fence = cluster
             .as_ref()
             .ok()
             .zip(epoch)
             .map(|(cluster, epoch)| EpochGuard::new(cluster, namespace, &epoch));
-        self.cluster =
-            Some(cluster.map(|it| self.fence.iter().fold(it, |it, fence| fence.guard(it))));
+        self.cluster = Some(match &self.fence {
+            Some(fence) => cluster.map(|cluster| fence.guard(cluster)),
+            None => cluster,
+        });
         self.source = Some(source);
         Ok(true)
     }
@@ -115,13 +116,13 @@ impl MemberClient {
     async fn renew_token(&self, host: &Cluster, member: &Member) -> anyhow::Result<()> {
         let is_due = self
             .validity()
-            .is_some_and(|it| it.is_half_over(clock::now()));
-        let (true, Some(lifetime), Some(secret), Some(Ok(cluster))) = (
-            is_due,
-            member.token_lifetime(),
-            self.secret(),
-            &self.cluster,
-        ) else {
+            .is_some_and(|validity| validity.is_half_over(clock::now()));
+        if !is_due {
+            return Ok(());
+        }
+        let (Some(lifetime), Some(secret), Some(Ok(cluster))) =
+            (member.token_lifetime(), self.secret(), &self.cluster)
+        else {
             return Ok(());
         };
         let binding = credentials::token(secret)

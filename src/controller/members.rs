@@ -12,20 +12,14 @@ use super::{
     probe::Prober,
     shared_probes::SharedProbes,
 };
-use crate::cluster::Task;
+
 use crate::{
-    api::{Meta, Partial, config::ConfigSpec, kinds, member::Member, names},
-    cluster::{Change, Cluster},
-    engine::store::Store,
+    api::{Meta, Partial, cache::Cache, config::ConfigSpec, kinds, member::Member, names},
+    cluster::{Change, Cluster, Task, Watched},
     plan::outage::Probes,
 };
 
-enum News {
-    Members(Box<Change<Member>>),
-    /// The name of one that changed.
-    Secret(String),
-}
-
+/// Starts and ends the probers as members come and go.
 struct Supervisor {
     host: Cluster,
     config: Arc<ConfigSpec>,
@@ -80,55 +74,40 @@ pub async fn start(
 
 impl Supervisor {
     async fn run(mut self, namespace: String) {
-        let (post, mut inbox) = mpsc::unbounded_channel();
-        let (members, secrets) = (post.clone(), post);
         let api = |kind| self.host.api(kind, namespace.as_str());
-        let _watches = [
-            Task::spawn(
-                api(&kinds::MEMBER)
-                    .watch(move |change| drop(members.send(News::Members(Box::new(change))))),
-            ),
-            Task::spawn(api(&kinds::SECRET).metadata_only().watch(
-                move |change: Change<Partial>| {
-                    // Each probe reads its Secret anyway; the watch only makes that sooner.
-                    if let Change::Applied(secret) | Change::Deleted(secret) = change {
-                        drop(secrets.send(News::Secret(secret.metadata.name)));
-                    }
-                },
-            )),
-        ];
-        let mut store = Store::default();
+        let mut members = Watched::<Member>::start(api(&kinds::MEMBER));
+        // Each probe reads its Secret anyway, so none is kept: the watch only makes that sooner.
+        let (post, mut changed_secrets) = mpsc::unbounded_channel();
+        let note = move |change: Change<Partial>| {
+            if let Change::Applied(secret) | Change::Deleted(secret) = change {
+                drop(post.send(secret.metadata.name));
+            }
+        };
+        let _secrets = Task::spawn(api(&kinds::SECRET).metadata_only().watch(note));
         loop {
             let next_end = self.awaited.values().min().copied();
-            let news = tokio::select! {
-                Some(news) = inbox.recv() => news,
-                () = sleep_until(next_end.unwrap_or_else(Instant::now)), if next_end.is_some() => {
-                    self.stop_waiting();
-                    continue;
-                }
-                else => return,
-            };
-            match news {
-                News::Members(change) => {
-                    let changed = store.apply(*change);
-                    match store.failure() {
-                        Some(error) if changed => {
-                            tracing::warn!("cannot follow the members: {error}")
-                        }
-                        None if changed => self.follow(&store),
-                        _ => {}
-                    }
-                }
-                News::Secret(name) => {
-                    let users = store
-                        .objects
-                        .values()
-                        .filter(|member| member.spec.secret_ref.name == name);
-                    users
-                        .filter_map(|member| self.probers.get(&member.metadata.name))
-                        .for_each(|(wake, _)| wake.notify_one());
-                }
+            tokio::select! {
+                _ = members.changed() => match members.failure() {
+                    Some(error) => tracing::warn!("cannot follow the members: {error}"),
+                    None => self.follow(&members),
+                },
+                Some(secret) = changed_secrets.recv() => self.wake_users_of(&secret, &members),
+                () = sleep_until(next_end.unwrap_or_else(Instant::now)), if next_end.is_some() => self.stop_waiting(),
             }
+        }
+    }
+
+    fn wake_users_of(&self, secret: &str, members: &Cache<Member>) {
+        for member in members.objects.values() {
+            if member.spec.secret_ref.name == secret {
+                self.wake(&member.metadata.name);
+            }
+        }
+    }
+
+    fn wake(&self, member: &str) {
+        if let Some((wake, _)) = self.probers.get(member) {
+            wake.notify_one();
         }
     }
 
@@ -171,13 +150,13 @@ impl Supervisor {
         !gone.is_empty()
     }
 
-    fn follow(&mut self, store: &Store<Member>) {
+    fn follow(&mut self, members: &Cache<Member>) {
         // A member that cannot be read has not left; it has no usable settings.
-        let unreadable = store.unreadable.values().map(|metadata| Member {
+        let unreadable = members.unreadable.values().map(|metadata| Member {
             metadata: metadata.clone(),
             ..Member::default()
         });
-        let stored: BTreeMap<_, _> = store
+        let stored: BTreeMap<_, _> = members
             .objects
             .values()
             .cloned()
@@ -219,14 +198,13 @@ impl Supervisor {
                 continue;
             };
             if member.spec != joined.member.spec {
-                self.probers
-                    .get(&name)
-                    .inspect(|(wake, _)| wake.notify_one());
+                self.wake(&name);
             }
             // The prober is the judge of readiness: the host's copy of it may be behind.
             let mut status = joined.member.status.clone().unwrap_or_default();
             let stored = member.status.unwrap_or_default();
-            (status.region, status.zones) = (stored.region, stored.zones);
+            status.region = stored.region;
+            status.zones = stored.zones;
             let metadata = Meta {
                 resource_version: joined.member.metadata.resource_version.clone(),
                 ..member.metadata
@@ -237,7 +215,8 @@ impl Supervisor {
                 ..member
             };
             if member != *joined.member {
-                (joined.member, changed) = (Arc::new(member), true);
+                joined.member = Arc::new(member);
+                changed = true;
             }
         }
         if changed {

@@ -23,6 +23,7 @@ type Timings = Family<Vec<(&'static str, String)>, Histogram, fn() -> Histogram>
 
 const MEMBER_STATES: [&str; 3] = ["ready", "notready", "offline"];
 
+/// Every series of this process.
 pub struct Metrics {
     registry: Registry,
     pub leading: Gauge,
@@ -237,6 +238,7 @@ impl Metrics {
     }
 }
 
+/// A visit to a copy that counts as in progress.
 pub struct Visit(Vec<(&'static str, String)>);
 
 impl Visit {

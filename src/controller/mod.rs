@@ -8,6 +8,7 @@ mod events;
 mod member_client;
 mod members;
 mod metrics;
+mod options;
 mod probe;
 pub mod propagation;
 mod readiness;
@@ -19,30 +20,18 @@ mod types;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow};
-use tokio_util::sync::CancellationToken;
 
-use crate::cluster::Task;
 use crate::{
     api::config::{ConfigSpec, Gate},
-    cluster::Cluster,
+    cluster::Task,
     engine::{Mode, preferences::Unapplied},
 };
 use context::Context;
-use election::Election;
+use election::{Election, Patience};
 use settings::Settings;
 
 pub use crate::engine::Summary;
-
-pub struct Options {
-    pub host: Cluster,
-    /// A second client, so that the lock shares no connection with the work.
-    pub host_for_the_lock: Cluster,
-    pub system_namespace: String,
-    /// Settings to use in place of the stored KubeFedConfig.
-    pub config: Option<ConfigSpec>,
-    /// Ends the work in good order: what is known is stored, and the lock is released.
-    pub shutdown: CancellationToken,
-}
+pub use options::Options;
 
 /// Stands by, then leads, until it is shut down or loses the lock.
 pub async fn run(
@@ -53,28 +42,29 @@ pub async fn run(
     let endpoints = endpoints::Endpoints::serve(health_address, metrics_address);
     let settings = Settings::load(&options).await?;
     endpoints.set_ready();
-    let lock = Election::new(
+    let election = Election::new(
         &options.host_for_the_lock,
         &options.system_namespace,
         settings.subscribe(),
     )?;
-    let acquiring = options
+    let winning = options
         .shutdown
-        .run_until_cancelled(lock.win(election::Patience::StandBy));
-    let Some(lock) = acquiring.await.transpose()? else {
+        .run_until_cancelled(election.win(Patience::StandBy));
+    let Some(election) = winning.await.transpose()? else {
         return Ok(());
     };
     let options = Options {
-        host: lock.guard(&options.host),
+        host: election.guard(&options.host),
         ..options
     };
-    lock.lead(async {
-        while !options.shutdown.is_cancelled() {
-            lead(&options, &settings).await;
-        }
-        Ok(())
-    })
-    .await
+    election
+        .lead(async {
+            while !options.shutdown.is_cancelled() {
+                lead(&options, &settings).await;
+            }
+            Ok(())
+        })
+        .await
 }
 
 /// Runs every loop until the shutdown, or until the settings change.
@@ -122,36 +112,37 @@ pub async fn once(options: Options, limit: Duration) -> Result<Summary> {
         config.enabled(Gate::PushReconciler),
         "the feature gate PushReconciler is off; enable it in the KubeFedConfig"
     );
-    let lock = Election::new(
+    let election = Election::new(
         &options.host_for_the_lock,
         &options.system_namespace,
         settings.subscribe(),
     )?;
-    let lock = stop
-        .run_until_cancelled(lock.win(election::Patience::FailIfLed))
+    let election = stop
+        .run_until_cancelled(election.win(Patience::FailIfLed))
         .await
         .ok_or_else(|| unfinished("waiting for the lock"))??;
     let options = Options {
-        host: lock.guard(&options.host),
+        host: election.guard(&options.host),
         ..options
     };
-    lock.lead(async {
-        let (context, _members) = stop
-            .run_until_cancelled(start_members(&options, config, true))
-            .await
-            .ok_or_else(|| unfinished("probing the members"))?;
-        let summary = match propagation::run(context.clone(), Mode::Once, stop.clone()).await {
-            Err(Unapplied::Pending) => return Err(unfinished("dividing replicas")),
-            ended => ended.context("cannot apply the ReplicaSchedulingPreferences")?,
-        };
-        if !stop.is_cancelled() {
-            stop.run_until_cancelled(dns::settle(&context))
+    election
+        .lead(async {
+            let (context, _members) = stop
+                .run_until_cancelled(start_members(&options, config, true))
                 .await
-                .ok_or_else(|| unfinished("writing DNS records"))??;
-        }
-        Ok(summary)
-    })
-    .await
+                .ok_or_else(|| unfinished("probing the members"))?;
+            let summary = match propagation::run(context.clone(), Mode::Once, stop.clone()).await {
+                Err(Unapplied::Pending) => return Err(unfinished("dividing replicas")),
+                ended => ended.context("cannot apply the ReplicaSchedulingPreferences")?,
+            };
+            if !stop.is_cancelled() {
+                stop.run_until_cancelled(dns::settle(&context))
+                    .await
+                    .ok_or_else(|| unfinished("writing DNS records"))??;
+            }
+            Ok(summary)
+        })
+        .await
 }
 
 async fn start_members(

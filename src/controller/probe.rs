@@ -32,7 +32,7 @@ use crate::{
         member::{Member, MemberStatus},
         token::lock_out,
     },
-    cluster::{Cluster, Error, Ignored},
+    cluster::{Cluster, Error, Ignored, retry_on_conflict},
     engine::event::Event,
     plan::outage::Probe,
 };
@@ -41,6 +41,7 @@ const SECRET_RETRY: Duration = Duration::from_secs(1);
 /// Listing Nodes is dear in a large cluster, and they seldom move: once a region is known, look every so many probes.
 const PROBES_PER_NODE_LIST: u64 = 6;
 
+/// Probes one member, and publishes what it finds in the roster and in the host.
 pub struct Prober {
     host: Cluster,
     check: HealthCheck,
@@ -92,7 +93,8 @@ impl Prober {
     ) {
         if probe_first {
             // The stored result may be days old.
-            (self.check.failure_threshold, self.check.success_threshold) = (1, 1);
+            self.check.failure_threshold = 1;
+            self.check.success_threshold = 1;
         }
         let mut round = 0;
         loop {
@@ -101,11 +103,12 @@ impl Prober {
                 .borrow()
                 .members
                 .get(&self.identity.name)
-                .map(|it| it.member.clone());
+                .map(|joined| joined.member.clone());
             if let Some(member) = &member
                 && self.client.follow(&self.host, member).await
             {
-                (self.connection_id, self.is_placed) = (new_connection_id(), false);
+                self.connection_id = new_connection_id();
+                self.is_placed = false;
             }
             if let Some(client) = self.client.cluster.clone() {
                 if !probe_first {
@@ -115,7 +118,9 @@ impl Prober {
                 self.probe(client, round).await;
                 drop(starting.take());
                 round += 1;
-                if let Some(member) = member.filter(|_| self.readiness.is_ready()) {
+                if let Some(member) = member
+                    && self.readiness.is_ready()
+                {
                     self.client.tend(&self.host, &member).await;
                 }
             }
@@ -132,10 +137,8 @@ impl Prober {
     }
 
     async fn probe(&mut self, client: Result<Cluster, String>, round: u64) {
-        let (began, client) = (
-            Instant::now(),
-            client.map(|client| client.within(self.check.timeout.0)),
-        );
+        let began = Instant::now();
+        let client = client.map(|client| client.within(self.check.timeout.0));
         let began_at = clock::now();
         let outcome = match &client {
             Err(cause) => ProbeResult::Malformed(cause.clone()),
@@ -185,11 +188,7 @@ impl Prober {
                 self.topology = topology(client).await.or(self.topology.take());
             }
         }
-        let mut stored = self.store_status().await;
-        if stored.as_ref().is_err_and(Error::is_conflict) {
-            stored = self.store_status().await;
-        }
-        if let Err(error) = stored {
+        if let Err(error) = retry_on_conflict(|| self.store_status()).await {
             tracing::warn!(
                 "cannot store the status of member {:?}: {error}",
                 self.identity.name
@@ -206,8 +205,8 @@ impl Prober {
             .api(&kinds::MEMBER, self.identity.namespace.as_str())
             .metadata_only();
         let is_host = match records.get::<Partial>(&self.identity.name).await {
-            Ok(found) => found.is_some_and(|it| it.metadata.uid == self.identity.uid),
-            Err(error) if error.code() == Some(403) => false,
+            Ok(found) => found.is_some_and(|record| record.metadata.uid == self.identity.uid),
+            Err(error) if error.is_forbidden() => false,
             Err(_) => return,
         };
         self.probes.lock().set_host(&self.identity.name, is_host);
@@ -215,16 +214,13 @@ impl Prober {
     }
 
     fn publish(&self) {
-        let cluster = self
-            .client
-            .cluster
-            .clone()
-            .and_then(Result::ok)
-            .filter(|_| self.readiness.is_ready());
-        let connection = cluster.map(|cluster| Connection {
-            cluster,
-            id: self.connection_id,
-        });
+        let connection = match &self.client.cluster {
+            Some(Ok(cluster)) if self.readiness.is_ready() => Some(Connection {
+                cluster: cluster.clone(),
+                id: self.connection_id,
+            }),
+            _ => None,
+        };
         self.roster.send_if_modified(|roster| {
             let is_news = self.publish_readiness(roster, connection);
             self.publish_losses(roster) || is_news
@@ -278,13 +274,11 @@ impl Prober {
     }
 
     async fn announce(&self, outcome: &ProbeResult) {
-        let (name, message) = (
-            &self.identity.name,
-            self.readiness
-                .ready()
-                .map(|ready| ready.message.as_str())
-                .unwrap_or_default(),
-        );
+        let name = &self.identity.name;
+        let message = self
+            .readiness
+            .ready()
+            .map_or("", |ready| ready.message.as_str());
         let reason = match outcome {
             ProbeResult::Ready => return tracing::info!("member {name:?} is ready"),
             ProbeResult::NotOk | ProbeResult::Unreachable(_) => {

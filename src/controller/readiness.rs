@@ -7,6 +7,7 @@ use crate::api::{
     now,
 };
 
+/// What one probe of a member found.
 #[derive(Debug)]
 pub enum ProbeResult {
     Ready,
@@ -95,11 +96,9 @@ impl Readiness {
 
     /// Takes a probe into account, and says whether the published reason changed.
     pub fn take(&mut self, outcome: &ProbeResult, check: &HealthCheck) -> bool {
-        let (good, before, now) = (
-            matches!(outcome, ProbeResult::Ready),
-            self.ready().cloned(),
-            now(),
-        );
+        let good = matches!(outcome, ProbeResult::Ready);
+        let before = self.ready().cloned();
+        let now = now();
         self.contrary_run = if good == self.is_ready() {
             0
         } else {

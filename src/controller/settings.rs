@@ -7,23 +7,27 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::Options;
-use crate::cluster::Task;
+
 use crate::{
     api::{
+        Meta,
+        cache::Update,
         config::{Config, ConfigSpec},
         kinds, names,
     },
-    cluster::{Api, Change, Ignored},
+    cluster::{Api, Ignored, Task, Watched, installed},
 };
 
 const SCOPE_VARIABLE: &str = "DEFAULT_KUBEFED_SCOPE";
 
+/// The settings in force, and the watch that follows their edits.
 pub struct Settings {
     published: watch::Sender<Arc<ConfigSpec>>,
     _watch: Option<Task>,
 }
 
 impl Settings {
+    /// Fails if they are invalid, or if the host needs `init`.
     pub async fn load(options: &Options) -> Result<Self> {
         let namespace = &options.system_namespace;
         let api = options.host.api(&kinds::CONFIG, namespace.as_str());
@@ -34,6 +38,7 @@ impl Settings {
         spec.validate().with_context(|| {
             format!("KubeFedConfig \"{namespace}/{}\" is invalid", names::CONFIG)
         })?;
+        installed::require_fit_for_controller(&options.host, namespace, spec.scope).await?;
         tracing::info!(
             "Using valid KubeFedConfig \"{namespace}/{}\"",
             names::CONFIG
@@ -84,7 +89,7 @@ async fn stored_or_default(options: &Options, api: &Api) -> Result<ConfigSpec> {
     };
     let config = Config::new(
         &kinds::CONFIG,
-        crate::api::Meta::named(&options.system_namespace, names::CONFIG),
+        Meta::named(&options.system_namespace, names::CONFIG),
         spec,
     );
     if let Err(error) = api.create::<Ignored>(&config).await {
@@ -95,21 +100,19 @@ async fn stored_or_default(options: &Options, api: &Api) -> Result<ConfigSpec> {
 
 /// Settings that are deleted or invalid leave the last good ones in force.
 async fn follow(api: Api, published: watch::Sender<Arc<ConfigSpec>>) {
-    let api = api.with_fields(&format!("metadata.name={}", names::CONFIG));
-    api.watch(move |change: Change<Config>| {
-        let config = match change {
-            Change::Listed { mut objects, .. } => objects.pop(),
-            Change::Applied(config) => Some(config),
-            Change::Deleted(_) | Change::Failed(_) => None,
+    let by_name = format!("metadata.name={}", names::CONFIG);
+    let mut configs = Watched::<Config>::start(api.with_fields(&by_name));
+    loop {
+        let update = configs.changed().await;
+        let Some(Config { spec, .. }) = configs.objects.values().next() else {
+            continue;
         };
-        let Some(Config { spec, .. }) = config.filter(|config| config.spec != **published.borrow())
-        else {
-            return;
-        };
+        if matches!(update, Update::Failed) || *spec == **published.borrow() {
+            continue;
+        }
         match spec.validate() {
-            Ok(()) => drop(published.send_replace(Arc::new(spec))),
+            Ok(()) => drop(published.send_replace(Arc::new(spec.clone()))),
             Err(error) => tracing::warn!("ignoring the edit of the KubeFedConfig: {error}"),
         }
-    })
-    .await;
+    }
 }

@@ -7,6 +7,7 @@ use crate::{
     cluster::Cluster,
 };
 
+/// Where a member runs.
 #[derive(Clone, Default)]
 pub struct Topology {
     pub region: String,

@@ -3,18 +3,18 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::context::Context;
-use crate::cluster::Task;
+
 use crate::{
     api::{
+        cache::{Cache, Update},
         config::{ConfigSpec, Gate, Scope},
         kinds, names,
         type_config::{ControllerState, FederatedType, TypeConfig, TypeConfigStatus},
     },
-    cluster::{Api, Error, Ignored},
-    engine::store::Store,
+    cluster::{Api, Error, Ignored, Watched},
     plan::{is_propagated, scheduling::can_be_divided},
 };
 
@@ -29,21 +29,21 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
     let api = context
         .host
         .api(&kinds::TYPE_CONFIG, context.system_namespace.as_str());
-    let (post, mut changes) = mpsc::unbounded_channel();
-    let _watch = Task::spawn(api.clone().watch(move |change| drop(post.send(change))));
-    let (mut store, mut current, mut must_retry) = (Store::<TypeConfig>::default(), None, false);
+    let mut configs = Watched::<TypeConfig>::start(api.clone());
+    let mut current = None;
+    let mut must_retry = false;
     loop {
         tokio::select! {
-            Some(change) = changes.recv() => if store.apply(change) && let Some(error) = store.failure() {
+            update = configs.changed() => if let (Update::Failed, Some(error)) = (update, configs.failure()) {
                 tracing::warn!("cannot follow the FederatedTypeConfigs: {error}");
             },
             () = tokio::time::sleep(RETRY), if must_retry => {}
-            else => return,
         }
-        if !store.loaded || !changes.is_empty() {
+        configs.catch_up();
+        if !configs.loaded {
             continue;
         }
-        let mut running = running(&store, context.config.scope);
+        let mut running = running(&configs, context.config.scope);
         let propagates = context.config.enabled(Gate::PushReconciler);
         if !propagates {
             running.retain(|_, kind| can_be_divided(kind) || kind.is_namespaces());
@@ -57,7 +57,7 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
             current = Some(running);
             continue;
         }
-        let reports = store.objects.values().map(|config| {
+        let reports = configs.objects.values().map(|config| {
             report(
                 &api,
                 config,
@@ -80,7 +80,7 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
     }
 }
 
-fn running(store: &Store<TypeConfig>, scope: Scope) -> Running {
+fn running(configs: &Cache<TypeConfig>, scope: Scope) -> Running {
     let live = store
         .objects
         .values()
@@ -102,13 +102,12 @@ async fn report(
     running: Option<&FederatedType>,
     settings: &ConfigSpec,
 ) -> Result<(), Error> {
-    let (metadata, running) = (&config.metadata, running.filter(|kind| kind.enabled));
+    let metadata = &config.metadata;
+    let running = running.filter(|kind| kind.enabled);
     let may_run =
         config.spec.target_type.scope == Scope::Namespaced || settings.scope == Scope::Cluster;
-    let (has_finalizer, wants_finalizer) = (
-        metadata.has_finalizer(names::TYPE_CONFIG_FINALIZER),
-        may_run && !metadata.is_terminating(),
-    );
+    let has_finalizer = metadata.has_finalizer(names::TYPE_CONFIG_FINALIZER);
+    let wants_finalizer = may_run && !metadata.is_terminating();
     if has_finalizer != wants_finalizer {
         // Read again as plain JSON, so that the PUT keeps the fields that a fork added.
         let mut object: Value = api.require(&metadata.name).await?;

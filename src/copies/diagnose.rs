@@ -35,7 +35,7 @@ pub async fn diagnose(symptom: &Symptom, member: &Cluster) -> Result<Finding, Er
     if let Some(uid) = clues.ask_events_of(&symptom.uid) {
         let events = member.api(&kinds::EVENT, namespace);
         let events = events.with_fields(&format!("involvedObject.uid={uid}"));
-        let add = |page: Vec<Event>| page.into_iter().for_each(|it| clues.add_event(it));
+        let add = |page: Vec<Event>| page.into_iter().for_each(|event| clues.add_event(event));
         events.list_pages(add).await?;
     }
     Ok(clues.finding(&symptom.lead))

@@ -113,8 +113,9 @@ impl EvidenceReader {
 
     async fn users_of_kind(&self, kind: Resource, namespace: &str) -> Result<Vec<User>, Error> {
         let mut users = Vec::new();
-        let reduce =
-            |page: Vec<Value>| users.extend(page.iter().filter_map(|it| User::of(&kind, it)));
+        let reduce = |page: Vec<Value>| {
+            users.extend(page.iter().filter_map(|object| User::of(&kind, object)))
+        };
         match self.member.api(&kind, namespace).list_pages(reduce).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(users),
@@ -158,17 +159,23 @@ impl EvidenceReader {
             inside.push(kinds::PERSISTENT_VOLUME_CLAIM);
             let targets = types.iter().map(|kind| kind.target.clone());
             inside.extend(
-                targets.filter(|it| it.namespaced && !it.is(&kinds::PERSISTENT_VOLUME_CLAIM)),
+                targets.filter(|target| {
+                    target.namespaced && !target.is(&kinds::PERSISTENT_VOLUME_CLAIM)
+                }),
             );
         } else {
             let crd: CustomResourceDefinition = self.member.parse(copy.to_string().as_bytes())?;
 
             inside.push(crds::resource_of(&crd));
         }
-        let namespace = copy["metadata"]["name"].as_str().filter(|_| is_namespace);
+        let namespace = if is_namespace {
+            copy["metadata"]["name"].as_str()
+        } else {
+            None
+        };
         let mut contents = Vec::new();
         for kind in &inside {
-            let wrapper = types.iter().find(|it| it.target.is(kind));
+            let wrapper = types.iter().find(|wrapper| wrapper.target.is(kind));
             // The host first: an owner goes after its copy, so a copy without one has really lost it.
             let owners = self.owners(wrapper, namespace).await?;
             let objects = self
@@ -206,12 +213,17 @@ impl EvidenceReader {
             .await
         {
             // Its copies, if any, then count as having no owner, which keeps them.
-            Err(error) if error.code() == Some(403) => Vec::new(),
+            Err(error) if error.is_forbidden() => Vec::new(),
             listed => listed?,
         };
         Ok(objects
             .iter()
-            .map(|it| (it.metadata.key(), Owner::of(&kind.target, it, &self.name)))
+            .map(|object| {
+                (
+                    object.metadata.key(),
+                    Owner::of(&kind.target, object, &self.name),
+                )
+            })
             .collect())
     }
 }
@@ -222,5 +234,5 @@ async fn namespace_in(cluster: &Cluster, name: &str) -> Result<Option<Meta>, Err
         .metadata_only()
         .get(name)
         .await?;
-    Ok(found.map(|it| it.metadata))
+    Ok(found.map(|namespace| namespace.metadata))
 }

@@ -3,6 +3,7 @@
 pub mod capacity;
 pub mod diagnose;
 pub mod epoch;
+pub mod epoch_guard;
 pub mod evidence;
 pub mod overwrite;
 pub mod usage;

@@ -15,6 +15,7 @@ use crate::{
 /// How often a refused write is sent again with fewer carried values.
 const RETREATS: usize = 3;
 
+/// One update of one copy.
 pub struct Overwrite<'a> {
     pub api: &'a Api,
     pub wanted: &'a Wanted,

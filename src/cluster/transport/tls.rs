@@ -81,10 +81,8 @@ pub(super) fn settings(config: &kube::Config, unchecked: &[TlsValidation]) -> Re
 }
 
 fn identity(user: &AuthInfo) -> Result<Option<CertifiedKey>> {
-    let (data, file) = (
-        user.client_certificate_data.as_deref(),
-        user.client_certificate.as_deref(),
-    );
+    let data = user.client_certificate_data.as_deref();
+    let file = user.client_certificate.as_deref();
     let Some(chain) = inline_or_file("client-certificate", data, file)? else {
         return Ok(None);
     };
@@ -257,10 +255,13 @@ mod tests {
 
     #[test]
     fn each_switch_leaves_out_its_own_check_and_no_other() {
-        let (ours, theirs) = (authority("ours", 2999), authority("theirs", 2999));
+        let ours = authority("ours", 2999);
+        let theirs = authority("theirs", 2999);
         let key = KeyPair::generate().unwrap();
         for faults in 0..8 {
-            let (misnamed, expired, foreign) = (faults & 1 != 0, faults & 2 != 0, faults & 4 != 0);
+            let misnamed = faults & 1 != 0;
+            let expired = faults & 2 != 0;
+            let foreign = faults & 4 != 0;
             let leaf = params(
                 if misnamed { "other.test" } else { "api.test" },
                 false,

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
-use super::Inbox;
+use super::news::{Inbox, News};
 use crate::{cluster::Task, plan::dns::Lookups};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const REFRESH: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(5);
 
+/// The addresses of the host names in use.
 pub struct Resolver {
     pub answers: Lookups,
     tasks: BTreeMap<String, Task>,
@@ -48,10 +49,9 @@ impl Resolver {
 
 async fn keep_resolved(host: String, inbox: Inbox) {
     loop {
-        let (answer, host) = (look_up(&host).await, host.clone());
+        let answer = look_up(&host).await;
         let pause = if answer.is_ok() { REFRESH } else { RETRY };
-        inbox
-            .send(move |state| state.resolver.answers.insert(host, answer.clone()) != Some(answer));
+        inbox.send(News::Resolved(host.clone(), answer));
         tokio::time::sleep(pause).await;
     }
 }

@@ -2,17 +2,20 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Inbox, served::Served};
+use super::{
+    news::{Inbox, MemberChange, Origin},
+    served::{Served, Touched},
+};
 use crate::{
     api::{ObjectKey, dns::Source, member::Member},
     controller::context::{Joined, Roster},
     plan::{dns::Sight, outage::Absences},
 };
 
+/// The roster, with the watches of each member that is connected.
 pub struct Members {
     roster: Arc<Roster>,
-    pub served: BTreeMap<(String, Source), Served>,
-
+    served: BTreeMap<(String, Source), Served>,
     inbox: Inbox,
     confinement: Option<String>,
 }
@@ -23,7 +26,6 @@ impl Members {
         Self {
             roster: Arc::default(),
             served: BTreeMap::new(),
-
             inbox,
             confinement,
         }
@@ -46,11 +48,28 @@ impl Members {
                 let running = before
                     .remove(&key)
                     .filter(|served| served.connection == connection.id);
-                let start =
-                    || Served::start(&key, connection, self.confinement.as_deref(), &self.inbox);
-                let served = running.unwrap_or_else(start);
+                let served = running.unwrap_or_else(|| {
+                    let origin = Origin {
+                        member: name.clone(),
+                        source,
+                        connection: connection.id,
+                    };
+                    Served::start(
+                        origin,
+                        &connection.cluster,
+                        self.confinement.as_deref(),
+                        &self.inbox,
+                    )
+                });
                 self.served.insert(key, served);
             }
+        }
+    }
+
+    pub fn apply(&mut self, origin: &Origin, change: MemberChange) -> Touched {
+        match self.served.get_mut(&(origin.member.clone(), origin.source)) {
+            Some(served) if served.connection == origin.connection => served.apply(change),
+            _ => Touched::Only(Vec::new()),
         }
     }
 
@@ -68,7 +87,14 @@ impl Members {
         match self.served.get(&(name.clone(), source)) {
             Some(served) => served.sight(object),
             None if joined.member.lost_since().is_some() => Sight::Lost,
-            None if self.roster.members.values().any(|it| it.member.is_ready()) => Sight::Awaited,
+            None if self
+                .roster
+                .members
+                .values()
+                .any(|other| other.member.is_ready()) =>
+            {
+                Sight::Awaited
+            }
             None => Sight::Unknown(
                 "no member answers, so the host may be the one that is cut off".to_owned(),
             ),

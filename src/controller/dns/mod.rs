@@ -3,36 +3,36 @@
 //! Watches and lookups run as tasks that send their news to one loop. Records compete for names, so each
 //! pass plans them all; it writes only what differs.
 
+mod addresses;
 mod lookups;
 mod members;
+mod news;
 mod publish;
 mod served;
+mod stored;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use serde::de::DeserializeOwned;
-use tokio::{sync::mpsc, time::Instant};
+
+use tokio::time::Instant;
 
 use self::{
     lookups::Resolver,
     members::Members,
-    publish::{ENDPOINT_KINDS, EXTERNAL, Job, OURS},
+    news::{Arrivals, Inbox, News},
+    publish::Job,
+    served::Touched,
+    stored::{OURS, Stored},
 };
 use super::context::Context;
-use crate::cluster::Task;
+
 use crate::{
     api::{
         ObjectKey,
-        dns::{DnsEndpoint, Domain, Record, RecordStatus, Source},
-        kinds,
+        dns::{Record, RecordStatus, Source},
     },
-    cluster::{Api, Change, Error},
-    engine::store::Store,
     plan::dns::{self, Claims, Fault, Holders, Problems, Request},
 };
 
@@ -40,44 +40,15 @@ const CONCURRENT_WRITES: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-/// Updates the loop's state, and says whether a pass is needed.
-type News = Box<dyn FnOnce(&mut State) -> bool + Send>;
-
-#[derive(Clone)]
-struct Inbox(mpsc::UnboundedSender<News>);
-
-impl Inbox {
-    fn send(&self, news: impl FnOnce(&mut State) -> bool + Send + 'static) {
-        // The receiver goes only with the loop, which ends the senders too.
-        let _ = self.0.send(Box::new(news));
-    }
-
-    fn watch<T: DeserializeOwned + Send + 'static>(
-        &self,
-        api: Api,
-        apply: impl Fn(&mut State, Change<T>) -> bool + Clone + Send + 'static,
-    ) -> Task {
-        let inbox = self.clone();
-        Task::spawn(api.watch(move |change| {
-            let apply = apply.clone();
-            inbox.send(move |state| apply(state, change));
-        }))
-    }
-}
-
+/// All that the loop knows.
 struct State {
     context: Context,
-    /// An entry for each kind whose gate is on.
-    records: BTreeMap<Source, Store<Record>>,
-    domains: Store<Domain>,
-    /// In the order of [`ENDPOINT_KINDS`].
-    endpoints: [Store<DnsEndpoint>; 2],
+    stored: Stored,
     members: Members,
     resolver: Resolver,
     holders: Holders,
     /// Set when a pass changes a DNSEndpoint, which may free a name that another record waits for.
     replan: bool,
-    _watches: Vec<Task>,
 }
 
 /// Runs the loops that the feature gates turn on, until dropped.
@@ -121,7 +92,7 @@ pub async fn settle(context: &Context) -> Result<()> {
 
 impl State {
     /// Starts the watches of the host; `None` if both gates are off.
-    fn start(context: Context) -> Option<(Self, mpsc::UnboundedReceiver<News>)> {
+    fn start(context: Context) -> Option<(Self, Arrivals)> {
         let sources: Vec<_> = Source::ALL
             .into_iter()
             .filter(|source| context.config.enabled(source.gate()))
@@ -129,117 +100,93 @@ impl State {
         if sources.is_empty() {
             return None;
         }
-        let (sender, receiver) = mpsc::unbounded_channel();
-        let inbox = Inbox(sender);
-        let (host, confinement) = (&context.host, context.confinement());
-        let domains = host.api(&kinds::DOMAIN, context.system_namespace.as_str());
-        let mut watches = vec![inbox.watch(domains, |state, change| state.domains.apply(change))];
-        for (index, kind) in ENDPOINT_KINDS.iter().enumerate() {
-            let apply = move |state: &mut State, change| state.endpoints[index].apply(change);
-            watches.push(inbox.watch(host.api(kind, confinement), apply));
-        }
-        for &source in &sources {
-            let apply = move |state: &mut State, change| {
-                state.records.entry(source).or_default().apply(change)
-            };
-            watches.push(inbox.watch(host.api(&source.record_kind(), confinement), apply));
-        }
+        let (inbox, arrivals) = Inbox::open();
         let state = Self {
-            records: sources
-                .into_iter()
-                .map(|source| (source, Store::default()))
-                .collect(),
-            domains: Store::default(),
-            endpoints: Default::default(),
-            members: Members::new(inbox.clone(), confinement),
+            stored: Stored::watch(&context, &sources, &inbox),
+            members: Members::new(inbox.clone(), context.confinement()),
             resolver: Resolver::new(inbox),
             holders: Holders::new(),
             replan: false,
-            _watches: watches,
             context,
         };
-        Some((state, receiver))
+        Some((state, arrivals))
     }
 
     /// Takes in news until some needs a pass, or it is time to retry.
-    async fn wait(&mut self, news: &mut mpsc::UnboundedReceiver<News>, retry: Option<Instant>) {
+    async fn wait(&mut self, arrivals: &mut Arrivals, retry: Option<Instant>) {
         let mut due = std::mem::take(&mut self.replan);
         loop {
-            while let Ok(update) = news.try_recv() {
-                due |= update(self);
+            while let Ok(news) = arrivals.try_recv() {
+                due |= self.take_in(*news);
             }
             if due {
                 return;
             }
             due = tokio::select! {
-                Some(update) = news.recv() => update(self),
+                Some(news) = arrivals.recv() => self.take_in(*news),
                 Ok(()) = self.context.members.changed() => true,
                 () = tokio::time::sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => true,
             };
         }
     }
 
-    /// Whether a first answer is still to come from anywhere.
-    fn is_waiting(&self) -> bool {
-        self.records.values().any(Store::is_waiting)
-            || self.domains.is_waiting()
-            || self.endpoints.iter().any(Store::is_waiting)
-            || self.members.is_waiting()
-            || self.resolver.is_waiting()
+    /// Says whether a pass is needed.
+    fn take_in(&mut self, news: News) -> bool {
+        let stored = &mut self.stored;
+        match news {
+            News::Domains(change) => stored.domains.apply(change).is_news(),
+            News::Endpoints(kind, change) => stored.endpoints[kind].apply(change).is_news(),
+            News::Records(source, change) => stored
+                .records
+                .entry(source)
+                .or_default()
+                .apply(change)
+                .is_news(),
+            News::Member(origin, change) => match self.members.apply(&origin, change) {
+                Touched::Only(objects) => objects
+                    .iter()
+                    .any(|object| stored.has_record(origin.source, object)),
+                Touched::All => true,
+            },
+            News::Resolved(host, answer) => {
+                self.resolver.answers.insert(host, answer.clone()) != Some(answer)
+            }
+        }
     }
 
-    /// Why the host's own DNS kinds cannot be followed.
-    fn unread(&self) -> Vec<String> {
-        let records = self
-            .records
-            .iter()
-            .map(|(source, store)| (source.record_kind(), store.failure()));
-        let others = [
-            (kinds::DOMAIN, self.domains.failure()),
-            (kinds::DNS_ENDPOINT, self.endpoints[OURS].failure()),
-        ];
-        let explain = |(kind, failure): (_, Option<&Error>)| {
-            let hint = if matches!(failure?.code(), Some(403 | 404)) {
-                "; run `kubefedctl init --dns`"
-            } else {
-                ""
-            };
-            Some(format!("{kind} cannot be read: {}{hint}", failure?))
-        };
-        records.chain(others).filter_map(explain).collect()
+    /// Whether a first answer is still to come from anywhere.
+    fn is_waiting(&self) -> bool {
+        self.stored.is_waiting() || self.members.is_waiting() || self.resolver.is_waiting()
     }
 
     /// Plans every record and writes what differs. Returns what failed.
     async fn pass(&mut self) -> Vec<String> {
         let roster = self.context.members.borrow_and_update().clone();
         let in_use = self
+            .stored
             .records
             .iter()
-            .filter(|(_, store)| !store.objects.is_empty())
+            .filter(|(_, cache)| !cache.objects.is_empty())
             .map(|(source, _)| *source);
         self.members.follow(roster, &in_use.collect::<Vec<_>>());
-        // Who holds a name is known only once the DNSEndpoints are.
-        if !self.endpoints[OURS].loaded
-            || self.endpoints[EXTERNAL].is_waiting()
-            || !self.domains.loaded
-        {
-            return self.unread();
+        if !self.stored.allows_planning() {
+            return self.stored.failures();
         }
         let jobs = self.plan();
         let host = self.context.host.clone();
         let writes = futures::stream::iter(jobs)
             .map(|job| job.run(&host))
             .buffer_unordered(CONCURRENT_WRITES);
-        let mut failures = self.unread();
+        let mut failures = self.stored.failures();
         for outcome in writes.collect::<Vec<_>>().await {
-            failures.extend(outcome.remember(self));
+            self.replan |= outcome.remember(&mut self.stored, &mut failures);
         }
         failures
     }
 
     fn plan(&mut self) -> Vec<Job> {
-        let mut records: Vec<_> = (self.records.iter())
-            .flat_map(|(source, store)| store.objects.values().map(|record| (*source, record)))
+        let mut records: Vec<_> = (self.stored.records.iter())
+            .flat_map(|(source, cache)| cache.objects.values().map(|record| (*source, record)))
             .collect();
         records.sort_by_key(|(_, record)| record.metadata.creation_timestamp);
         let claimants: BTreeSet<_> = records
@@ -248,11 +195,12 @@ impl State {
             .collect();
         self.holders.retain(|_, holder| claimants.contains(holder));
         let published = self
+            .stored
             .endpoints
             .iter()
-            .flat_map(|store| store.objects.values());
+            .flat_map(|cache| cache.objects.values());
         let mut claims = Claims::new(std::mem::take(&mut self.holders), published);
-        let mut jobs = Job::removals(self);
+        let mut jobs = Job::removals(&self.stored);
         let mut host_names = BTreeSet::new();
         // Garbage collection is at work on a terminating record's DNSEndpoints, to delete or to orphan them.
         for (source, record) in records
@@ -273,13 +221,14 @@ impl State {
         claims: &mut Claims,
         host_names: &mut BTreeSet<String>,
     ) -> Option<Job> {
-        let (key, mut problems) = (record.metadata.key(), Problems::default());
+        let key = record.metadata.key();
+        let mut problems = Problems::default();
         let domain = match self.domain_of(source, record) {
             Ok(domain) => domain,
             Err(message) => {
                 problems.add(Fault::DomainNotFound, message);
                 return Job::update(
-                    self,
+                    &self.stored,
                     source,
                     record,
                     record.status.clone().unwrap_or_default(),
@@ -296,7 +245,7 @@ impl State {
             &mut problems,
         );
         host_names.extend(dns::host_names(&entries).map(str::to_owned));
-        let published = self.endpoints[OURS]
+        let published = self.stored.endpoints[OURS]
             .objects
             .get(&source.endpoint_key(&key))
             .map(|object| &object.metadata);
@@ -318,7 +267,14 @@ impl State {
             dns: entries,
             ..RecordStatus::default()
         };
-        Job::update(self, source, record, status, Some(&publication), problems)
+        Job::update(
+            &self.stored,
+            source,
+            record,
+            status,
+            Some(&publication),
+            problems,
+        )
     }
 
     fn domain_of(&self, source: Source, record: &Record) -> Result<&str, String> {
@@ -327,6 +283,7 @@ impl State {
         }
         let key = ObjectKey::new(&self.context.system_namespace, &record.spec.domain_ref);
         let domain = self
+            .stored
             .domains
             .objects
             .get(&key)

@@ -2,30 +2,25 @@
 //!
 //! A conflict is no failure: the watch is about to bring the newer object, and with it another pass.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
-
-use super::State;
+use super::stored::{ENDPOINT_KINDS, EXTERNAL, Stored};
 use crate::{
     api::{
-        Meta, Resource,
+        Meta,
         dns::{DnsEndpoint, DnsEndpointSpec, Record, RecordStatus, Source},
-        kinds, now,
+        now,
     },
     cluster::{Change, Cluster},
     plan::dns::{Fault, Problems, Publication},
 };
 
-/// Ours, then external-dns's, which is written wherever its CRD is installed.
-pub const ENDPOINT_KINDS: [Resource; 2] = [kinds::DNS_ENDPOINT, kinds::EXTERNAL_DNS_ENDPOINT];
-pub const OURS: usize = 0;
-pub const EXTERNAL: usize = 1;
-
+/// The writes that belong together.
 pub enum Job {
     Update(Box<Update>),
     /// A DNSEndpoint whose record is gone, with the index of its kind.
     Remove(usize, Box<DnsEndpoint>),
 }
 
+/// What one record needs written.
 pub struct Update {
     source: Source,
     record: Record,
@@ -35,6 +30,7 @@ pub struct Update {
     problems: Problems,
 }
 
+/// What came of a [`Job`].
 #[derive(Default)]
 pub struct Published {
     endpoints: Vec<(usize, Change<DnsEndpoint>)>,
@@ -44,19 +40,19 @@ pub struct Published {
 
 impl Job {
     /// Garbage collection would get to these too, but it can be slow to notice a new kind.
-    pub fn removals(state: &State) -> Vec<Self> {
+    pub fn removals(stored: &Stored) -> Vec<Self> {
         let is_abandoned = |object: &&DnsEndpoint| {
-            let mut kinds = state.records.iter();
+            let mut kinds = stored.records.iter();
             !object.metadata.is_terminating()
-                && kinds.any(|(source, store)| {
+                && kinds.any(|(source, cache)| {
                     source
                         .owner_of(&object.metadata)
-                        .is_some_and(|key| store.surely_lacks(&key))
+                        .is_some_and(|key| cache.surely_lacks(&key))
                 })
         };
         let mut jobs = Vec::new();
-        for (kind, store) in state.endpoints.iter().enumerate() {
-            let abandoned = store.objects.values().filter(is_abandoned);
+        for (kind, cache) in stored.endpoints.iter().enumerate() {
+            let abandoned = cache.objects.values().filter(is_abandoned);
             jobs.extend(abandoned.map(|object| Self::Remove(kind, Box::new(object.clone()))));
         }
         jobs
@@ -64,7 +60,7 @@ impl Job {
 
     /// The writes that a record needs, if any. Without a publication, its DNSEndpoints stay as they are.
     pub fn update(
-        state: &State,
+        stored: &Stored,
         source: Source,
         record: &Record,
         status: RecordStatus,
@@ -79,7 +75,7 @@ impl Job {
             problems,
         };
         if let Some(publication) = publication {
-            (0..ENDPOINT_KINDS.len()).for_each(|kind| update.compare(state, kind, publication));
+            (0..ENDPOINT_KINDS.len()).for_each(|kind| update.compare(stored, kind, publication));
         }
         (!update.endpoints.is_empty() || update.changed_status().is_some())
             .then(|| Self::Update(Box::new(update)))
@@ -90,11 +86,13 @@ impl Job {
         match self {
             Self::Update(update) => update.run(host, &mut outcome).await,
             Self::Remove(kind, object) => {
-                let (resource, key) = (&ENDPOINT_KINDS[kind], object.metadata.key());
+                let resource = &ENDPOINT_KINDS[kind];
+                let key = object.metadata.key();
                 tracing::info!("deleting {resource} {key}, whose record is gone");
+                // One that has been orphaned since it was read is spared.
                 match host
                     .api(resource, key.namespace.as_str())
-                    .delete_with(&key.name, unchanged(&object.metadata))
+                    .delete_unchanged(&object.metadata)
                     .await
                 {
                     Ok(_) => outcome.endpoints.push((kind, Change::Deleted(*object))),
@@ -109,33 +107,23 @@ impl Job {
     }
 }
 
-/// Spares an object that has been orphaned since it was read.
-fn unchanged(read: &Meta) -> DeleteOptions {
-    let (uid, resource_version) = (Some(read.uid.clone()), Some(read.resource_version.clone()));
-    DeleteOptions {
-        preconditions: Some(Preconditions {
-            uid,
-            resource_version,
-        }),
-        ..DeleteOptions::default()
-    }
-}
-
 impl Update {
-    fn compare(&mut self, state: &State, kind: usize, publication: &Publication) {
-        let (store, resource) = (&state.endpoints[kind], &ENDPOINT_KINDS[kind]);
+    fn compare(&mut self, stored: &Stored, kind: usize, publication: &Publication) {
+        let cache = &stored.endpoints[kind];
+        let resource = &ENDPOINT_KINDS[kind];
         let key = self.source.endpoint_key(&self.record.metadata.key());
-        match store.failure().filter(|_| kind == EXTERNAL) {
-            Some(error) if error.is_not_found() => return,
-            Some(error) if !store.loaded => {
-                return self.problems.add(
-                    Fault::PublishFailed,
-                    format!("{resource} cannot be read: {}", error.cause),
-                );
+        if kind == EXTERNAL
+            && let Some(error) = cache.failure()
+        {
+            if error.is_not_found() {
+                return;
             }
-            _ => {}
+            if !cache.loaded {
+                let message = format!("{resource} cannot be read: {}", error.cause);
+                return self.problems.add(Fault::PublishFailed, message);
+            }
         }
-        let live = store.objects.get(&key);
+        let live = cache.objects.get(&key);
         // KubeFed set no owner on its own kind, and never wrote the other.
         if kind == EXTERNAL
             && live.is_some_and(|live| self.source.owner_of(&live.metadata).is_none())
@@ -181,15 +169,17 @@ impl Update {
 
     async fn run(mut self, host: &Cluster, outcome: &mut Published) {
         for (kind, wanted) in std::mem::take(&mut self.endpoints) {
-            let (resource, key) = (&ENDPOINT_KINDS[kind], wanted.metadata.key());
+            let resource = &ENDPOINT_KINDS[kind];
+            let key = wanted.metadata.key();
             tracing::debug!("writing {resource} {key}");
             let api = host.api(resource, key.namespace.as_str());
             let is_new = wanted.metadata.uid.is_empty();
-            match if is_new {
+            let written = if is_new {
                 api.create(&wanted).await
             } else {
                 api.replace(&key.name, &wanted).await
-            } {
+            };
+            match written {
                 Ok(written) => outcome.endpoints.push((kind, Change::Applied(written))),
                 Err(error) if error.is_conflict() => return,
                 Err(error) => {
@@ -202,7 +192,8 @@ impl Update {
         let Some(status) = self.changed_status() else {
             return;
         };
-        let (resource, read) = (self.source.record_kind(), &self.record.metadata);
+        let resource = self.source.record_kind();
+        let read = &self.record.metadata;
         match host
             .api(&resource, read.namespace.as_str())
             .replace_status(&resource, read, &status)
@@ -219,18 +210,21 @@ impl Update {
 }
 
 impl Published {
-    /// Puts the replies into the caches, so that the next pass need not wait for the watches. Returns the failures.
-    pub fn remember(self, state: &mut State) -> Vec<String> {
+    /// Puts the replies into the caches, so that the next pass need not wait for the watches.
+    /// Says whether a DNSEndpoint changed.
+    pub fn remember(self, stored: &mut Stored, failures: &mut Vec<String>) -> bool {
+        let mut has_changed = false;
         for (kind, change) in self.endpoints {
-            state.replan |= state.endpoints[kind].apply(change);
+            has_changed |= stored.endpoints[kind].apply(change).is_news();
         }
         if let Some((source, record)) = self.record {
-            state
+            stored
                 .records
                 .entry(source)
                 .or_default()
                 .apply(Change::Applied(record));
         }
-        self.failures
+        failures.extend(self.failures);
+        has_changed
     }
 }

@@ -1,70 +1,68 @@
-//! One member's Services and their endpoints, or its Ingresses, cut down to what DNS needs.
+//! One member's Services and their endpoints, or its Ingresses.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, de::DeserializeOwned};
-
-use super::{Inbox, State};
+use super::{
+    addresses::{Balanced, SERVICE_NAME, Slice},
+    news::{Inbox, MemberChange, News, Origin},
+};
 use crate::{
     api::{
-        Labels, ObjectKey, Resource,
-        dns::{Address, LoadBalancer, Source},
-        kinds, or_default,
+        ObjectKey, Resource,
+        cache::{Cache, Update},
+        dns::Source,
+        kinds,
     },
-    cluster::{Api, Change, Error, Task},
-    controller::context::Connection,
+    cluster::{Change, Cluster, Task},
     plan::dns::Sight,
 };
 
 const ENDPOINT_SLICE: Resource =
     Resource::namespaced("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
-const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
+/// What one member serves of one source.
 pub struct Served {
     pub connection: u64,
-    addresses: Facts<Vec<Address>>,
+    addresses: Cache<Balanced>,
     /// Absent for Ingresses, whose backends are not checked.
-    slices: Option<Facts<ObjectKey>>,
+    slices: Option<Cache<Slice>>,
     /// The Services that have a ready endpoint, each with the slices that say so.
     serving: BTreeSet<(ObjectKey, ObjectKey)>,
     _watches: Vec<Task>,
 }
 
+/// The Services or Ingresses that a change bears on.
+pub enum Touched {
+    Only(Vec<ObjectKey>),
+    All,
+}
+
 impl Served {
-    pub fn start(
-        key: &(String, Source),
-        connection: &Connection,
-        namespace: Option<&str>,
-        inbox: &Inbox,
-    ) -> Self {
-        let api = |kind: &Resource| connection.cluster.api(kind, namespace);
-        let is_service = key.1 == Source::Service;
-        let balanced = api(&if is_service {
-            kinds::SERVICE
-        } else {
-            kinds::INGRESS
-        });
-        let mut watches = vec![watch(
-            inbox,
-            balanced,
-            key,
-            connection.id,
-            Self::learn_addresses,
-        )];
-        if is_service {
-            let slices = api(&ENDPOINT_SLICE).labelled(SERVICE_NAME);
-            watches.push(watch(
-                inbox,
-                slices,
-                key,
-                connection.id,
-                Self::learn_endpoints,
-            ));
-        }
+    pub fn start(origin: Origin, member: &Cluster, namespace: Option<&str>, inbox: &Inbox) -> Self {
+        let connection = origin.connection;
+        let mut watches = Vec::new();
+        let mut slices = None;
+        let kind = match origin.source {
+            Source::Ingress => kinds::INGRESS,
+            Source::Service => {
+                let api = member
+                    .api(&ENDPOINT_SLICE, namespace)
+                    .labelled(SERVICE_NAME);
+                let origin = origin.clone();
+                watches.push(inbox.watch(api, move |change| {
+                    News::Member(origin.clone(), MemberChange::Slices(change))
+                }));
+                slices = Some(Cache::default());
+                kinds::SERVICE
+            }
+        };
+        watches.push(inbox.watch(member.api(&kind, namespace), move |change| {
+            News::Member(origin.clone(), MemberChange::Addresses(change))
+        }));
         Self {
-            connection: connection.id,
-            addresses: Facts::default(),
-            slices: is_service.then(Facts::default),
+            connection,
+            addresses: Cache::default(),
+            slices,
             serving: BTreeSet::new(),
             _watches: watches,
         }
@@ -74,28 +72,65 @@ impl Served {
         if self.is_waiting() {
             return Sight::Awaited;
         }
-        if let Some(error) = self.progress().find_map(Progress::failure) {
+        let failure = self.addresses.failure();
+        if let Some(error) = failure.or_else(|| self.slices.as_ref()?.failure()) {
             return Sight::Unknown(error.cause.to_string());
         }
-        let addresses = self
-            .addresses
-            .known
-            .get(object)
-            .map_or(&[][..], Vec::as_slice);
+        let found = self.addresses.objects.get(object);
         Sight::Seen {
-            addresses,
+            addresses: found
+                .map(|found| found.addresses.as_slice())
+                .unwrap_or_default(),
             serving: self.slices.is_none() || self.serves(object),
         }
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.progress()
-            .any(|progress| matches!(progress, Progress::Waiting))
+        self.addresses.is_waiting() || self.slices.as_ref().is_some_and(Cache::is_waiting)
     }
 
-    fn progress(&self) -> impl Iterator<Item = &Progress> {
-        std::iter::once(&self.addresses.progress)
-            .chain(self.slices.as_ref().map(|slices| &slices.progress))
+    pub fn apply(&mut self, change: MemberChange) -> Touched {
+        match change {
+            MemberChange::Slices(change) => self.apply_to_slices(change),
+            MemberChange::Addresses(change) => match self.addresses.apply(change) {
+                Update::Nothing => Touched::Only(Vec::new()),
+                Update::One { key, .. } => Touched::Only(vec![key]),
+                Update::Listed | Update::Failed => Touched::All,
+            },
+        }
+    }
+
+    fn apply_to_slices(&mut self, change: Change<Slice>) -> Touched {
+        let Some(slices) = &mut self.slices else {
+            return Touched::Only(Vec::new());
+        };
+        match slices.apply(change) {
+            Update::Nothing => Touched::Only(Vec::new()),
+            Update::Listed | Update::Failed => {
+                self.serving = slices
+                    .objects
+                    .iter()
+                    .filter_map(|(key, slice)| Some((slice.ready_service.clone()?, key.clone())))
+                    .collect();
+                Touched::All
+            }
+            Update::One { key, before } => {
+                let mut services = Vec::new();
+                if let Some(service) = before.and_then(|slice| slice.ready_service) {
+                    self.serving.remove(&(service.clone(), key.clone()));
+                    services.push(service);
+                }
+                if let Some(service) = slices
+                    .objects
+                    .get(&key)
+                    .and_then(|slice| slice.ready_service.clone())
+                {
+                    self.serving.insert((service.clone(), key));
+                    services.push(service);
+                }
+                Touched::Only(services)
+            }
+        }
     }
 
     fn serves(&self, service: &ObjectKey) -> bool {
@@ -103,213 +138,5 @@ impl Served {
             .range((service.clone(), ObjectKey::default())..)
             .next()
             .is_some_and(|(found, _)| found == service)
-    }
-
-    fn learn_addresses(&mut self, change: Change<Balanced>) -> Effect {
-        let fact = |object: Balanced| {
-            (
-                object.metadata.key(),
-                Some(object.status.load_balancer.ingress).filter(|ingress| !ingress.is_empty()),
-            )
-        };
-        match self.addresses.learn(change, fact) {
-            Learnt::Nothing => Effect::On(Vec::new()),
-            Learnt::Anew => Effect::OnAll,
-            Learnt::One { key, .. } => Effect::On(vec![key]),
-        }
-    }
-
-    fn learn_endpoints(&mut self, change: Change<Slice>) -> Effect {
-        let Some(slices) = &mut self.slices else {
-            return Effect::On(Vec::new());
-        };
-        match slices.learn(change, Slice::ready_service) {
-            Learnt::Nothing => Effect::On(Vec::new()),
-            Learnt::Anew => {
-                self.serving = slices
-                    .known
-                    .iter()
-                    .map(|(slice, service)| (service.clone(), slice.clone()))
-                    .collect();
-                Effect::OnAll
-            }
-            Learnt::One { key, before } => {
-                let after = slices.known.get(&key).cloned();
-                if let Some(service) = &before {
-                    self.serving.remove(&(service.clone(), key.clone()));
-                }
-                self.serving
-                    .extend(after.clone().map(|service| (service, key)));
-                Effect::On(before.into_iter().chain(after).collect())
-            }
-        }
-    }
-}
-
-/// The Services or Ingresses that a change bears on.
-enum Effect {
-    On(Vec<ObjectKey>),
-    OnAll,
-}
-
-fn watch<T: DeserializeOwned + Send + 'static>(
-    inbox: &Inbox,
-    api: Api,
-    key: &(String, Source),
-    connection: u64,
-    learn: fn(&mut Served, Change<T>) -> Effect,
-) -> Task {
-    let key = key.clone();
-    inbox.watch(api, move |state: &mut State, change| {
-        let served = state
-            .members
-            .served
-            .get_mut(&key)
-            .filter(|served| served.connection == connection);
-        let has_record = |object| {
-            state
-                .records
-                .get(&key.1)
-                .is_some_and(|records| records.objects.contains_key(object))
-        };
-        match &served.map(|served| learn(served, change)) {
-            Some(Effect::On(objects)) => objects.iter().any(has_record),
-            Some(Effect::OnAll) => true,
-            None => false,
-        }
-    })
-}
-
-/// One fact for each object of a collection that has one.
-struct Facts<F> {
-    known: BTreeMap<ObjectKey, F>,
-    progress: Progress,
-}
-
-enum Progress {
-    Waiting,
-    Current,
-    Failed(Error),
-}
-
-impl Progress {
-    fn failure(&self) -> Option<&Error> {
-        if let Self::Failed(error) = self {
-            Some(error)
-        } else {
-            None
-        }
-    }
-}
-
-enum Learnt<F> {
-    Nothing,
-    One { key: ObjectKey, before: Option<F> },
-    Anew,
-}
-
-impl<F> Default for Facts<F> {
-    fn default() -> Self {
-        Self {
-            known: BTreeMap::new(),
-            progress: Progress::Waiting,
-        }
-    }
-}
-
-impl<F: PartialEq> Facts<F> {
-    fn learn<T>(
-        &mut self,
-        change: Change<T>,
-        fact_of: impl Fn(T) -> (ObjectKey, Option<F>),
-    ) -> Learnt<F> {
-        let (key, fact) = match change {
-            Change::Listed { objects, .. } => {
-                self.known = objects
-                    .into_iter()
-                    .map(fact_of)
-                    .filter_map(|(key, fact)| Some((key, fact?)))
-                    .collect();
-                self.progress = Progress::Current;
-                return Learnt::Anew;
-            }
-            // The first failure is the one to report: later ones differ only in wording.
-            Change::Failed(_) if self.progress.failure().is_some() => return Learnt::Nothing,
-            Change::Failed(error) => {
-                self.progress = Progress::Failed(error);
-                return Learnt::Anew;
-            }
-            Change::Applied(object) => fact_of(object),
-            Change::Deleted(object) => (fact_of(object).0, None),
-        };
-        if self.known.get(&key) == fact.as_ref() {
-            return Learnt::Nothing;
-        }
-        let before = self.known.remove(&key);
-        self.known.extend(fact.map(|fact| (key.clone(), fact)));
-        Learnt::One { key, before }
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Identity {
-    name: String,
-    namespace: String,
-    labels: Labels,
-}
-
-impl Identity {
-    fn key(&self) -> ObjectKey {
-        ObjectKey::new(&self.namespace, &self.name)
-    }
-}
-
-/// A Service or an Ingress.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Balanced {
-    metadata: Identity,
-    status: BalancedStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct BalancedStatus {
-    load_balancer: LoadBalancer,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Slice {
-    metadata: Identity,
-    #[serde(deserialize_with = "or_default")]
-    endpoints: Vec<SliceEndpoint>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SliceEndpoint {
-    conditions: SliceConditions,
-}
-
-#[derive(Default, Deserialize)]
-struct SliceConditions {
-    /// Absent means ready.
-    ready: Option<bool>,
-}
-
-impl Slice {
-    /// Its key, and its Service if it has a ready endpoint.
-    fn ready_service(self) -> (ObjectKey, Option<ObjectKey>) {
-        let ready = self
-            .endpoints
-            .iter()
-            .any(|endpoint| endpoint.conditions.ready != Some(false));
-        let service = self.metadata.labels.get(SERVICE_NAME).filter(|_| ready);
-        (
-            self.metadata.key(),
-            service.map(|service| ObjectKey::new(&self.metadata.namespace, service)),
-        )
     }
 }

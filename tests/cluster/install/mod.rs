@@ -3,6 +3,7 @@
 mod admission;
 mod demo;
 mod init;
+mod outdated;
 mod takeover;
 mod tutorial;
 mod uninstall;

@@ -11,22 +11,24 @@ use std::{
 use anyhow::{Context, Result};
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
-use kube::config::AuthInfo;
+
 use serde::{Deserialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use super::{certificates, fixed, inline_or_file, renewing::Credential, server_url};
+use super::credential::Credential;
 use crate::{
     api::{Resource, token::Claims},
-    cluster::{Cluster, client::JSON, kubeconfig::Kubeconfig},
+    cluster::{
+        Cluster,
+        client::JSON,
+        kubeconfig::{Kubeconfig, ORIGIN_FILE, ORIGIN_USER},
+        transport::{certificates, fixed, inline_or_file, server_url},
+    },
 };
 
 type Settings = HashMap<String, String>;
 
-/// Settings of ours, which exist only in memory.
-const FILE: &str = "kubefedctl-file";
-const USER: &str = "kubefedctl-user";
 const ID_TOKEN: &str = "id-token";
 const REFRESH_TOKEN: &str = "refresh-token";
 const MARGIN: SignedDuration = SignedDuration::from_secs(10);
@@ -43,22 +45,12 @@ struct Tokens {
     refresh_token: Option<String>,
 }
 
-/// Notes where a user with a provider is defined.
-pub fn remember_origin(user: &mut AuthInfo, name: &str, file: &Path) {
-    if let Some(provider) = &mut user.auth_provider {
-        provider.config.extend([
-            (USER.into(), name.into()),
-            (FILE.into(), file.to_string_lossy().into()),
-        ]);
-    }
-}
-
 pub(super) async fn credential(settings: &Settings) -> Result<Credential> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
     let _turn = ONE_AT_A_TIME.lock().await;
     // Another client, or kubectl, may have refreshed it since the file was read.
-    let file = Path::new(setting(settings, FILE)?);
-    let user = Kubeconfig::load(Some(file))?.user(setting(settings, USER)?)?;
+    let file = Path::new(setting(settings, ORIGIN_FILE)?);
+    let user = Kubeconfig::load(Some(file))?.user(setting(settings, ORIGIN_USER)?)?;
     let settings = &user
         .auth_provider
         .context("its user has no auth-provider any more")?
@@ -66,7 +58,7 @@ pub(super) async fn credential(settings: &Settings) -> Result<Credential> {
     let expiry = |token: &str| Some(Claims::of(token)?.expires_at()? - MARGIN);
     let token = match settings
         .get(ID_TOKEN)
-        .filter(|it| expiry(it) > Some(Timestamp::now()))
+        .filter(|token| expiry(token) > Some(Timestamp::now()))
     {
         Some(token) => token.clone(),
         None => {
@@ -125,7 +117,7 @@ async fn ask<T: DeserializeOwned>(
 ) -> Result<T> {
     const AUTHORITY: &str = "idp-certificate-authority";
     let url = server_url(url)?;
-    let path = url.path_and_query().map_or("/", |it| it.as_str());
+    let path = url.path_and_query().map_or("/", |path| path.as_str());
     let origin = url.to_string();
     let origin = origin.strip_suffix(path).unwrap_or(&origin);
     let mut config = kube::Config::new(server_url(origin)?);
@@ -143,7 +135,7 @@ async fn ask<T: DeserializeOwned>(
     } else {
         Method::GET
     };
-    let body = form.map(|it| ("application/x-www-form-urlencoded", it.into_bytes()));
+    let body = form.map(|form| ("application/x-www-form-urlencoded", form.into_bytes()));
     Ok(provider.parse(&provider.call(method, path, JSON, body).await?)?)
 }
 
@@ -169,10 +161,10 @@ impl Replacement {
             (ID_TOKEN, Some(&new.id_token)),
             (REFRESH_TOKEN, new.refresh_token.as_ref()),
         ] {
-            if let Some((old, new)) = old.get(name).filter(|it| !it.is_empty()).zip(token) {
-                let is_plain = new
-                    .chars()
-                    .all(|c| c.is_ascii_graphic() && !"\"'\\,{}[]#".contains(c));
+            if let Some((old, new)) = old.get(name).filter(|old| !old.is_empty()).zip(token) {
+                let is_plain = new.chars().all(|character| {
+                    character.is_ascii_graphic() && !"\"'\\,{}[]#".contains(character)
+                });
                 anyhow::ensure!(
                     is_plain,
                     "the provider's {name} has characters that a token does not"
@@ -187,7 +179,7 @@ impl Replacement {
 }
 
 fn replace_word(text: &str, old: &str, new: &str) -> String {
-    let ends_a_word = |c: char| c.is_whitespace() || "\"',}".contains(c);
+    let ends_a_word = |character: char| character.is_whitespace() || "\"',}".contains(character);
     let replaced = |piece: &str| match piece.trim_end_matches(ends_a_word) == old {
         true => piece.replacen(old, new, 1),
         false => piece.to_owned(),

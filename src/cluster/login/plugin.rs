@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::renewing::Credential;
+use super::credential::Credential;
 
 #[derive(Deserialize)]
 struct ExecCredential {

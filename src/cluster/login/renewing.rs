@@ -3,20 +3,21 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
-use base64::{Engine, prelude::BASE64_STANDARD};
+
 use futures::FutureExt;
 use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::{AuthInfo, ExecConfig};
-use serde::Deserialize;
+
 use tokio::sync::Mutex;
 
-use super::{Transport, fixed, oidc, plugin};
-use crate::api::member::TlsValidation;
+use super::{credential::Credential, oidc, plugin};
+use crate::{api::member::TlsValidation, cluster::transport::Transport};
 
 /// A kubelet replaces a Pod's token well before it runs out.
 const READ_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
+/// Where new credentials come from.
 pub(super) enum Issuer {
     File(String),
     Plugin(Box<ExecConfig>),
@@ -24,16 +25,7 @@ pub(super) enum Issuer {
     Oidc(HashMap<String, String>),
 }
 
-/// It has the form in which a plugin prints it.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Credential {
-    pub token: Option<String>,
-    pub client_certificate_data: Option<String>,
-    pub client_key_data: Option<String>,
-    pub expiration_timestamp: Option<Timestamp>,
-}
-
+/// A transport, and what it takes to make the next.
 struct Renewing {
     issuer: Issuer,
     config: kube::Config,
@@ -45,13 +37,17 @@ struct Renewing {
 
 impl Issuer {
     pub(super) fn take_from(user: &mut AuthInfo) -> Option<Self> {
-        let (file, plugin) = (user.token_file.take(), user.exec.take());
-        let provider = user.auth_provider.take_if(|it| it.name == "oidc");
-        let issuer = file
-            .map(Self::File)
-            .or(plugin.map(|it| Self::Plugin(it.into())))
-            .or(provider.map(|it| Self::Oidc(it.config)));
-        issuer.filter(|_| user.token.is_none())
+        let file = user.token_file.take();
+        let plugin = user.exec.take();
+        let provider = user
+            .auth_provider
+            .take_if(|provider| provider.name == "oidc");
+        if user.token.is_some() {
+            return None;
+        }
+        file.map(Self::File)
+            .or(plugin.map(|plugin| Self::Plugin(plugin.into())))
+            .or(provider.map(|provider| Self::Oidc(provider.config)))
     }
 
     async fn issue(&self) -> Result<Credential> {
@@ -105,9 +101,10 @@ impl Renewing {
         if self
             .credential
             .expiration_timestamp
-            .is_some_and(|it| it <= Timestamp::now())
+            .is_some_and(|expiry| expiry <= Timestamp::now())
         {
-            let (old, new) = (&self.credential, self.issuer.issue().await?);
+            let new = self.issuer.issue().await?;
+            let old = &self.credential;
             if (&old.token, &old.client_certificate_data)
                 != (&new.token, &new.client_certificate_data)
             {
@@ -116,22 +113,5 @@ impl Renewing {
             self.credential = new;
         }
         Ok(self.transport.clone())
-    }
-}
-
-impl Credential {
-    fn client(&self, config: &kube::Config, unchecked: &[TlsValidation]) -> Result<Transport> {
-        let mut config = config.clone();
-        let user = &mut config.auth_info;
-        user.token = self.token.as_deref().map(Into::into);
-        if let Some((certificate, key)) = self
-            .client_certificate_data
-            .as_ref()
-            .zip(self.client_key_data.as_ref())
-        {
-            user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
-            user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
-        }
-        fixed(config, unchecked)
     }
 }
