@@ -22,6 +22,7 @@ const LOCKED_AT: &str = "kubefed.io/locked-at";
 const MEMORY_KEY: &str = "application.json";
 const RECORD_PREFIX: &str = "kubefed-app-";
 
+/// Names an application.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Application {
     pub namespace: String,
@@ -73,6 +74,7 @@ impl std::fmt::Display for Application {
     }
 }
 
+/// What the host remembers of an application.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub app: Application,
@@ -220,7 +222,7 @@ impl Record {
         types: impl IntoIterator<Item = &'a FederatedType>,
     ) -> Option<&str> {
         let mut federated = types.into_iter().map(|kind| &kind.federated);
-        let reaches_out = federated.any(|it| !it.namespaced && self.has_kind(it));
+        let reaches_out = federated.any(|kind| !kind.namespaced && self.has_kind(kind));
         (!reaches_out && self.other_namespaces.is_empty()).then_some(&self.app.namespace)
     }
 
@@ -228,7 +230,10 @@ impl Record {
     pub fn owns(&self, resource: &Resource, object: &Meta) -> bool {
         self.app.owns(object)
             && self.has_kind(resource)
-            && (!resource.namespaced || self.namespaces().any(|it| it == object.namespace))
+            && (!resource.namespaced
+                || self
+                    .namespaces()
+                    .any(|namespace| namespace == object.namespace))
     }
 }
 

@@ -1,9 +1,10 @@
 //! The conditions that every status here shares.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::code::Reason;
+use super::{code::Reason, schema::required};
 
 pub const READY: &str = "Ready";
 pub const PROPAGATION: &str = "Propagation";
@@ -13,22 +14,32 @@ pub const STALLED: &str = "Stalled";
 pub const MEMBERS_DOWN: &str = "MembersDown";
 
 /// One fact about an object, as Kubernetes' conventions have it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {
+    /// What is being judged.
     #[serde(rename = "type")]
+    #[schemars(transform = required)]
     pub kind: String,
+    /// True, False or Unknown.
+    #[schemars(transform = required)]
     pub status: String,
+    /// The cause, as one word for programs.
     #[serde(skip_serializing_if = "Reason::is_none")]
+    #[schemars(with = "String")]
     pub reason: Reason,
+    /// The cause, for people.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// Only on a KubeFedCluster.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub last_probe_time: Option<Timestamp>,
     /// Only on a federated object.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub last_update_time: Option<Timestamp>,
+    /// When the status or the reason last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Timestamp>,
 }

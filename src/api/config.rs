@@ -1,45 +1,76 @@
 //! KubeFedConfig: the control plane's settings. A field that is absent takes its default.
 
 use anyhow::{Result, ensure};
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Object, duration::GoDuration, or_default};
+use super::{
+    Object,
+    duration::{GoDuration, above_zero},
+    or_default,
+    schema::{keyed_by_name, required, rule},
+};
 
 pub type Config = Object<ConfigSpec, serde_json::Value>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Whether something spans a cluster, or lives in a namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Scope {
     #[default]
     Cluster,
     Namespaced,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// On or off, as KubeFed writes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Switch {
     #[default]
     Enabled,
     Disabled,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The settings of one control plane.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ConfigSpec {
+    /// Cluster federates every namespace, and Namespaced only this one.
+    #[schemars(transform = required)]
+    #[schemars(length(max = 16))]
+    #[schemars(transform = rule(
+        "self == oldSelf",
+        "the scope cannot change"
+    ))]
     pub scope: Scope,
+    /// Delays and limits.
     pub controller_duration: ControllerDuration,
+    /// How the controller's replicas choose the one that works.
     pub leader_elect: LeaderElect,
+    /// Features to turn on or off; one not listed has its default.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(transform = keyed_by_name)]
     pub feature_gates: Vec<FeatureGate>,
+    /// How members are probed.
     pub cluster_health_check: HealthCheck,
+    /// How copies are written.
     pub sync_controller: SyncController,
+    /// How the copies' status is collected.
     pub status_controller: StatusController,
+    /// The brake on deletions that may be slips.
     pub deletion_guard: DeletionGuard,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The controller's delays and limits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ControllerDuration {
+    /// How long after a member becomes ready replicas may move to it.
+    #[schemars(transform = above_zero)]
     pub available_delay: GoDuration,
+    /// How long after a member stops being ready its replicas move away.
+    #[schemars(transform = above_zero)]
     pub unavailable_delay: GoDuration,
+    /// How long the first load of objects may take.
+    #[schemars(transform = above_zero)]
     pub cache_sync_timeout: GoDuration,
 }
 
@@ -53,13 +84,41 @@ impl Default for ControllerDuration {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The timings of the leader lock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(transform = ordered_timings)]
 pub struct LeaderElect {
+    /// How long others wait before they take a lock that is not renewed.
+    #[schemars(transform = above_zero)]
     pub lease_duration: GoDuration,
+    /// How long a leader goes on without having renewed the lock.
+    #[schemars(transform = above_zero)]
     pub renew_deadline: GoDuration,
+    /// The pause between attempts to take or renew the lock.
+    #[schemars(transform = above_zero)]
     pub retry_period: GoDuration,
+    /// The type of the lock object.
     pub resource_lock: ResourceLock,
+}
+
+fn ordered_timings(timings: &mut Schema) {
+    let outlasts_the_deadline = "duration(self.leaseDuration) > duration(self.renewDeadline)";
+    rule(
+        outlasts_the_deadline,
+        "leaseDuration must be above renewDeadline",
+    )(timings);
+    // CEL cannot multiply a duration.
+    let times = |count, field| vec![format!("duration(self.{field})"); count].join(" + ");
+    let allows_a_retry = format!(
+        "{} > {}",
+        times(5, "renewDeadline"),
+        times(6, "retryPeriod")
+    );
+    rule(
+        &allows_a_retry,
+        "renewDeadline must be above 1.2 times retryPeriod",
+    )(timings);
 }
 
 impl Default for LeaderElect {
@@ -73,7 +132,8 @@ impl Default for LeaderElect {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The type of the object that stores the leader lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ResourceLock {
     ConfigMaps,
@@ -81,12 +141,15 @@ pub enum ResourceLock {
 }
 
 /// The name is free text, since forks have gates of their own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FeatureGate {
+    /// The feature.
     pub name: String,
+    /// Whether it is on.
     pub configuration: Switch,
 }
 
+/// A feature that this program can turn on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
     PushReconciler,
@@ -117,12 +180,21 @@ impl Gate {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How members are probed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct HealthCheck {
+    /// The pause between probes.
+    #[schemars(transform = above_zero)]
     pub period: GoDuration,
+    /// How long one probe may take.
+    #[schemars(transform = above_zero)]
     pub timeout: GoDuration,
+    /// How many probes in a row must fail before a member is not ready.
+    #[schemars(range(min = 1))]
     pub failure_threshold: i64,
+    /// How many must succeed before it is ready again.
+    #[schemars(range(min = 1))]
     pub success_threshold: i64,
 }
 
@@ -137,10 +209,14 @@ impl Default for HealthCheck {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How copies are written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SyncController {
+    /// KubeFed's number of workers for each type.
+    #[schemars(range(min = 1))]
     pub max_concurrent_reconciles: i64,
+    /// Whether to take over an object that a member has.
     pub adopt_resources: Switch,
 }
 
@@ -153,9 +229,12 @@ impl Default for SyncController {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How the copies' status is collected.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct StatusController {
+    /// KubeFed's number of workers for each type.
+    #[schemars(range(min = 1))]
     pub max_concurrent_reconciles: i64,
 }
 
@@ -167,15 +246,15 @@ impl Default for StatusController {
     }
 }
 
-/// The brake on deletions that nobody may have meant.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The wait before deletions that nobody may have meant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DeletionGuard {
-    /// How many copies one change may delete at once.
+    /// How many copies one change may delete without a wait.
     pub threshold: usize,
-    /// Zero turns the brake off.
+    /// How long wider deletions wait; 0s turns the guard off.
     pub delay: GoDuration,
-    /// Whether only `kubefedctl confirm` ends the wait.
+    /// Whether only kubefedctl confirm ends the wait.
     pub confirm: bool,
 }
 
@@ -201,13 +280,11 @@ impl ConfigSpec {
         (self.scope == Scope::Namespaced).then_some(system_namespace)
     }
 
-    /// The CRD's rules again, for a host with an older CRD and for a file.
+    /// The CRD's rules again, for a host with KubeFed's CRD and for a file.
     pub fn validate(&self) -> Result<()> {
-        let (delays, lock, health) = (
-            &self.controller_duration,
-            &self.leader_elect,
-            &self.cluster_health_check,
-        );
+        let delays = &self.controller_duration;
+        let lock = &self.leader_elect;
+        let health = &self.cluster_health_check;
         for (field, duration) in [
             ("controllerDuration.availableDelay", delays.available_delay),
             (

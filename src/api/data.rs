@@ -46,6 +46,6 @@ impl Moved {
     pub fn has_copied(&self, member: &str, claim_uid: &str) -> bool {
         self.copied_claims
             .get(member)
-            .is_some_and(|it| it.contains(claim_uid))
+            .is_some_and(|claims| claims.contains(claim_uid))
     }
 }

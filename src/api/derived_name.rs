@@ -19,7 +19,7 @@ pub fn federated_name(name: &str) -> Cow<'_, str> {
     if !needs_deriving(name) {
         return name.into();
     }
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    let words = name.split(|character: char| !character.is_ascii_alphanumeric());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     let mut stem = words.join("-").to_ascii_lowercase();
     stem.truncate(LONGEST_STEM);

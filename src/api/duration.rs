@@ -1,12 +1,16 @@
 //! Durations as Go writes them: `20s`, `1m30s`, `1.5h`, `500ms`.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+
+use super::schema::rule;
 
 /// Go's own limit, about 292 years. It also keeps sums with an instant from overflowing.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 
+/// A duration that is read and written in Go's syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct GoDuration(pub Duration);
@@ -15,6 +19,23 @@ impl GoDuration {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
+}
+
+impl JsonSchema for GoDuration {
+    fn schema_name() -> Cow<'static, str> {
+        "GoDuration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let pattern = r"^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$";
+        json_schema!({"type": "string", "maxLength": 64, "pattern": pattern})
+    }
+}
+
+/// Has a CRD refuse a duration of zero.
+pub(super) fn above_zero(duration: &mut Schema) {
+    let message = "must be a duration above 0, such as 30s or 1m30s";
+    rule("duration(self) > duration('0s')", message)(duration);
 }
 
 impl FromStr for GoDuration {
@@ -29,11 +50,11 @@ impl FromStr for GoDuration {
 
 // jiff reads most of this syntax, but not a fraction before a smaller unit (`1.5h30m`) or units out of order.
 fn parse(text: &str) -> Option<Duration> {
-    let numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let numeric = |character: char| character.is_ascii_digit() || character == '.';
     let mut rest = text.strip_prefix('+').unwrap_or(text);
     let mut total = Duration::ZERO;
     while rest != "0" {
-        let (number, tail) = rest.split_at(rest.find(|c| !numeric(c))?);
+        let (number, tail) = rest.split_at(rest.find(|character| !numeric(character))?);
         let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
         let unit = match unit {
             "ns" => 1e-9,

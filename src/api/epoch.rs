@@ -12,6 +12,7 @@ pub const MARKER_PREFIX: &str = "kubefed-epoch-";
 const IDENTITY: &str = "kubefed.io/control-plane";
 const NUMBER: &str = "kubefed.io/epoch";
 
+/// A control plane's identity, and how often it has been restored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Epoch {
@@ -38,7 +39,7 @@ impl Epoch {
                 .to_owned(),
             number: config
                 .annotation(NUMBER)
-                .and_then(|it| it.parse().ok())
+                .and_then(|number| number.parse().ok())
                 .unwrap_or(0),
         }
     }
@@ -55,7 +56,7 @@ impl Epoch {
     pub fn marker(&self, old: Option<&Marker>) -> Value {
         let metadata = old.map_or_else(
             || Meta::named("", &self.marker_name()),
-            |it| it.metadata.clone(),
+            |old| old.metadata.clone(),
         );
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"epoch": self.number.to_string()}})
     }
@@ -71,7 +72,7 @@ impl Marker {
     pub fn number(&self) -> i64 {
         self.data
             .get("epoch")
-            .and_then(|it| it.parse().ok())
+            .and_then(|number| number.parse().ok())
             .unwrap_or(0)
     }
 }

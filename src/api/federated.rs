@@ -4,6 +4,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -15,6 +16,7 @@ use super::{
     decode,
     derived_name::{federated_name, is_derived},
     if_it_fits, or_default,
+    schema::{self, Opaque, add_field, items, open, required},
     selector::Placement,
 };
 
@@ -81,15 +83,21 @@ impl FederatedObject {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What goes where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FederatedSpec {
+    /// The object to keep in each chosen member.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Opaque")]
     pub template: Option<Map<String, Value>>,
+    /// The members that get a copy; none if neither field is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    /// How the copy differs from the template in some members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrides: Option<Vec<MemberOverrides>>,
+    /// Leaves spec.replicas to each member, for its autoscaler.
     #[serde(
         skip_serializing_if = "std::ops::Not::not",
         deserialize_with = "or_default"
@@ -107,59 +115,79 @@ impl FederatedSpec {
 }
 
 /// The order of the fields, here and in [`Patch`], is part of KubeFed's digest.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct MemberOverrides {
+    /// The member; each may appear once.
     pub cluster_name: String,
+    /// The steps, applied in order.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub cluster_overrides: Vec<Patch>,
 }
 
 /// One step of a JSON Patch.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Patch {
-    /// `add`, `remove` or `replace`; empty means `replace`.
+    /// add, remove or replace, which is the default.
     #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(regex(pattern = "^(add|remove|replace)?$"))]
     pub op: String,
+    /// A JSON pointer into the copy; write a / within a key as ~1.
+    #[schemars(transform = required)]
     pub path: String,
+    /// The value to add or replace with.
     #[serde(skip_serializing_if = "Value::is_null")]
+    #[schemars(transform = open)]
     pub value: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How the propagation of one object went.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FederatedStatus {
+    /// The generation that this status describes.
     pub observed_generation: i64,
+    /// What holds, and why or why not.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    #[schemars(transform = with_update_time)]
     pub conditions: Vec<Condition>,
-    /// In the order of their names.
+    /// Each member that has, or should have, a copy.
+    // In the order of their names.
     #[serde(
         skip_serializing_if = "Vec::is_empty",
         deserialize_with = "sorted_entries"
     )]
     pub clusters: Vec<ClusterEntry>,
-    /// Summed over the copies, for kinds that have replicas: asked for, then ready, updated and available.
+    /// The replicas asked of all members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
+    /// The ready replicas in all members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_replicas: Option<i64>,
+    /// The up-to-date replicas in all members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_replicas: Option<i64>,
+    /// The available replicas in all members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub available_replicas: Option<i64>,
+    /// What a propagation policy decided.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Opaque")]
     pub scheduling: Option<Decision>,
+    /// Where a workload's data is, and which members wait for it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Opaque")]
     pub data: Option<Box<DataStatus>>,
-    /// A workload's selector of Pods, for the `scale` subresource.
+    /// A workload's selector of Pods, for the scale subresource.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub selector: String,
-    /// The digest of the placement that this status is about, by which an edit of it is told.
+    /// The digest of the placement that was acted on.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub placement_digest: String,
     /// What a fork of KubeFed keeps here.
     #[serde(flatten)]
+    #[schemars(skip)]
     pub unknown: Map<String, Value>,
 }
 
@@ -183,15 +211,21 @@ impl FederatedStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How it went in one member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterEntry {
+    /// The member.
+    #[schemars(transform = required)]
     pub name: String,
+    /// What went wrong there, as a code; absent on success.
     #[serde(skip_serializing_if = "Code::is_ok")]
+    #[schemars(with = "String")]
     pub status: Code,
+    /// The cause, often in the member's own words.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The digest of the wanted copy, once that Job has finished in this member.
+    /// The digest of the wanted copy, once that Job has finished there.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub finished: String,
     /// Why that Job failed, if it did.
@@ -199,17 +233,20 @@ pub struct ClusterEntry {
     pub failure: String,
     /// The types of the workloads that took the copy along.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
     pub needed_by: BTreeSet<String>,
-    /// Whether copies in other members stay until this one is ready.
+    /// Whether copies elsewhere stay until this one is ready.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub arriving: bool,
-    /// Whether a workload with claims is starting here, while its data is in other members.
+    /// Whether it is starting there while its data is elsewhere.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_data: bool,
-    /// When the deletion guard began to hold this copy's deletion back.
+    /// When the deletion guard began to hold the copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delayed_since: Option<Timestamp>,
+    /// The copy's status, if it is collected.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Opaque")]
     pub remote_status: Option<Value>,
 }
 
@@ -275,20 +312,38 @@ impl Decision {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// One member's part of an object's replicas.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(transform = open)]
 pub struct Share {
+    /// The member.
+    #[schemars(transform = required)]
     pub name: String,
-    /// What the member is asked to run now; absent when replicas are not divided.
+    /// Its replicas.
+    // What the member is asked to run now; absent when replicas are not divided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
     /// What it will run once the replacements elsewhere are ready.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub target: Option<i64>,
     /// Whether its copy goes then.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
     pub leaving: bool,
     /// Whether other members wait for this one's replicas to become ready.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
     pub arriving: bool,
+}
+
+fn with_update_time(conditions: &mut Schema) {
+    let description = "When the condition or the members last changed.";
+    add_field(
+        items(conditions),
+        "lastUpdateTime",
+        description,
+        schema::of::<Timestamp>(),
+    );
 }

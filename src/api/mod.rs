@@ -27,6 +27,7 @@ pub mod policy;
 pub mod preference;
 mod resource;
 pub mod rollout;
+mod schema;
 pub mod selector;
 pub mod token;
 pub mod type_config;

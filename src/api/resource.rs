@@ -74,7 +74,8 @@ impl Resource {
             "" => "/api".to_owned(),
             group => format!("/apis/{}", Self::escape(group)),
         };
-        let (version, plural) = (Self::escape(&self.version), Self::escape(&self.plural));
+        let version = Self::escape(&self.version);
+        let plural = Self::escape(&self.plural);
         match namespace.filter(|namespace| self.namespaced && !namespace.is_empty()) {
             Some(namespace) => format!(
                 "{root}/{version}/namespaces/{}/{plural}",

@@ -1,11 +1,16 @@
 //! RolloutPolicy and ClusterRolloutPolicy: new content reaches the members in stages.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Labels, Meta, Object, Resource, condition::Condition, kinds, policy::ResourceSelector,
-    selector::Placement,
+    Labels, Meta, Object, Resource,
+    condition::Condition,
+    kinds,
+    policy::ResourceSelector,
+    schema::{MOST_ITEMS, count, keyed_by_name, positive_count, required, rule},
+    selector::{DNS_LABEL, Placement, checked_placement},
 };
 
 /// An empty namespace tells the cluster-scoped kind.
@@ -19,15 +24,30 @@ pub fn kind_in(namespace: &str) -> Resource {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What rolls, and through which stages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(transform = rule(
+    "has(self.app) != has(self.resourceSelectors)",
+    "set exactly one of app and resourceSelectors"
+))]
 pub struct RolloutSpec {
-    /// An application's name. On a ClusterRolloutPolicy it may be `NAMESPACE/NAME`.
+    /// Selects an application's objects. On a ClusterRolloutPolicy it may be NAMESPACE/NAME.
+    #[schemars(length(min = 1))]
     pub app: String,
+    /// Selects what any of these matches.
+    #[schemars(length(min = 1, max = MOST_ITEMS))]
     pub resource_selectors: Vec<ResourceSelector>,
+    /// A member is in the first that matches it; one without clusters or a clusterSelector matches all. Any others go last.
+    #[schemars(transform = required, length(min = 1, max = 64), transform = keyed_by_name)]
     pub stages: Vec<Stage>,
+    /// How long a member may take to become ready; 600 if absent.
+    #[schemars(transform = positive_count)]
     pub progress_deadline_seconds: i64,
+    /// Halt, the default, or Rollback.
     pub on_failure: OnFailure,
+    /// How many revisions to keep; 10 if absent.
+    #[schemars(range(min = 1, max = 100))]
     pub revision_history_limit: usize,
 }
 
@@ -44,47 +64,70 @@ impl Default for RolloutSpec {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The members that get a revision together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(transform = checked_placement)]
 pub struct Stage {
+    /// What status and approvals call it.
+    #[schemars(transform = required, length(max = 63), regex(pattern = format!("^{DNS_LABEL}$")))]
     pub name: String,
     /// All that are left when neither of its fields is set.
     #[serde(flatten)]
     pub members: Placement,
+    /// How long each member must stay ready.
+    #[schemars(transform = count)]
     pub soak_seconds: i64,
+    /// How many members it updates at once; all if absent.
+    #[schemars(transform = positive_count)]
     pub max_concurrent: Option<usize>,
+    /// Whether it begins only after `kubefedctl rollout approve`.
     pub approval: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// What a rollout does when a member fails.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum OnFailure {
     Halt,
     Rollback,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How far a rollout is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RolloutStatus {
+    /// The generation that this status describes.
     pub observed_generation: i64,
+    /// How many federated objects it selects.
+    #[schemars(with = "i64")]
     pub matched: usize,
+    /// Progressing, WaitingForApproval, Halted, RolledBack or Complete.
+    #[schemars(with = "String")]
     pub phase: Phase,
-    /// The newest.
+    /// The newest revision.
+    #[schemars(with = "i64")]
     pub revision: u64,
+    /// The revision that members run before their turn, and go back to.
+    #[schemars(with = "i64")]
     pub stable_revision: u64,
+    /// The stage that is under way, or that stopped.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stage: String,
+    /// What it waits for, or why it stopped.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// What holds, and why or why not.
     pub conditions: Vec<Condition>,
-    /// In the order of their stages.
+    /// The members, in the order of their stages.
     pub clusters: Vec<MemberProgress>,
-    /// Oldest first.
+    /// The stored revisions, oldest first.
     pub history: Vec<HistoryEntry>,
-    /// The value of each [`Request`]'s annotation, as it was last acted on.
+    /// The annotations that were last acted on.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub handled: Labels,
 }
 
+/// Where a rollout as a whole stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
     #[default]
@@ -105,18 +148,27 @@ impl Phase {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How far one member is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MemberProgress {
+    /// The member.
+    #[schemars(transform = required)]
     pub name: String,
+    /// Its stage.
     pub stage: String,
-    /// The one that it is due.
+    /// The revision that it is due.
+    #[schemars(with = "i64")]
     pub revision: u64,
+    /// Waiting, Updating, Soaking, Ready, Skipped, Failed or RolledBack.
+    #[schemars(with = "String")]
     pub state: MemberState,
+    /// Why it is not ready.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
 
+/// Where one member stands in a rollout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum MemberState {
     /// Its turn has not come.
@@ -131,14 +183,19 @@ pub enum MemberState {
     RolledBack,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// One stored revision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct HistoryEntry {
+    /// Its number.
+    #[schemars(transform = required, with = "i64")]
     pub revision: u64,
+    /// When it was recorded.
     pub created_at: Timestamp,
     /// The phase that it last had.
+    #[schemars(with = "String")]
     pub phase: Phase,
-    /// The first few of the objects that differ from the revision before it.
+    /// Objects that differ from the revision before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
 }

@@ -1,26 +1,39 @@
 //! Label selectors, and the choice of members by name or by label.
 
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, or_default};
+use super::{
+    Labels, or_default,
+    schema::{self, MOST_ITEMS, field, items, required, rule},
+};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Kubernetes' selector of objects by their labels.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LabelSelector {
+    /// Labels that must all be present.
     #[serde(
         skip_serializing_if = "Labels::is_empty",
         deserialize_with = "or_default"
     )]
     pub match_labels: Labels,
+    /// Requirements that must all hold.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// One comparison of a label.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Requirement {
+    /// The label.
+    #[schemars(transform = required)]
     pub key: String,
+    /// In, NotIn, Exists or DoesNotExist.
+    #[schemars(transform = required)]
     pub operator: String,
+    /// The values, for In and NotIn.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub values: Vec<String>,
 }
@@ -105,11 +118,13 @@ impl std::fmt::Display for LabelSelector {
 /// Checks a label's key, and each value that it may have.
 pub fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
     let is_word = |text: &str| {
-        let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+        let alphanumeric = |character: char| character.is_ascii_alphanumeric();
         text.len() <= 63
             && text.starts_with(alphanumeric)
             && text.ends_with(alphanumeric)
-            && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
+            && text
+                .chars()
+                .all(|character| alphanumeric(character) || "-_.".contains(character))
     };
     let valid_key = match key.split_once('/') {
         Some((prefix, name)) => is_dns_subdomain(prefix) && is_word(name),
@@ -127,29 +142,39 @@ pub fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
     }
 }
 
+/// The pattern of one part of a DNS-1123 subdomain.
+pub(super) const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+
 /// Whether this is a DNS-1123 subdomain, as the names of most objects must be.
 pub fn is_dns_subdomain(name: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let alphanumeric =
+        |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     name.len() <= 253
         && name.split('.').all(|part| {
             part.starts_with(alphanumeric)
                 && part.ends_with(alphanumeric)
-                && part.chars().all(|c| alphanumeric(c) || c == '-')
+                && part
+                    .chars()
+                    .all(|character| alphanumeric(character) || character == '-')
         })
 }
 
 /// Chooses members. A list, even an empty one, beats the selector.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Placement {
+    /// Members by name. If present, even empty, the selector is ignored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<Vec<ClusterReference>>,
+    /// Members by label; {} means all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_selector: Option<LabelSelector>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A member, by name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterReference {
+    /// The name of its KubeFedCluster.
     pub name: String,
 }
 
@@ -184,6 +209,31 @@ impl Placement {
                 .map(|selector| selector.matches(&member.labels)),
         }
     }
+}
+
+/// Has a CRD refuse a [`LabelSelector`] with invalid operators. KubeFed's kinds take any, so only ours do this.
+pub(super) fn checked_selector(selector: &mut Schema) {
+    let requirements = field(selector, "matchExpressions");
+    schema::set(requirements, "maxItems", MOST_ITEMS);
+    let requirement = items(requirements);
+    let has_fitting_values = rule(
+        "(self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)",
+        "In and NotIn need values; Exists and DoesNotExist take none",
+    );
+    has_fitting_values(requirement);
+    let operator = field(requirement, "operator");
+    schema::set(operator, "description", "How to compare.");
+    schema::set(
+        operator,
+        "enum",
+        vec!["In", "NotIn", "Exists", "DoesNotExist"],
+    );
+    schema::set(operator, "maxLength", 16);
+}
+
+/// The same for a [`Placement`].
+pub(super) fn checked_placement(placement: &mut Schema) {
+    checked_selector(field(placement, "clusterSelector"));
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 /// However long credentials last, a warning comes no earlier than this.
 const LONGEST_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
+/// When a token was issued, and when it runs out.
 #[derive(Deserialize)]
 pub struct Claims {
     iat: Option<i64>,
@@ -21,6 +22,7 @@ pub struct Binding {
     pub secret: Reference,
 }
 
+/// An object that a token is bound to.
 #[derive(Deserialize)]
 pub struct Reference {
     pub name: String,
@@ -62,7 +64,7 @@ impl Binding {
             #[serde(rename = "kubernetes.io")]
             binding: Binding,
         }
-        payload::<Bound>(token).map(|it| it.binding)
+        payload::<Bound>(token).map(|bound| bound.binding)
     }
 }
 
@@ -115,8 +117,8 @@ impl Validity {
 /// Why a member answers 401, as far as is known, and what to do.
 pub fn lock_out(member: &str, validity: Option<Validity>, now: Timestamp) -> String {
     let expired = validity
-        .filter(|it| it.expires_at <= now)
-        .and_then(|it| it.warning(member, now));
+        .filter(|validity| validity.expires_at <= now)
+        .and_then(|validity| validity.warning(member, now));
     expired.unwrap_or_else(|| {
         format!(
             "it rejects the stored credentials (Unauthorized); {}",

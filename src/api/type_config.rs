@@ -1,5 +1,6 @@
 //! FederatedTypeConfig: pairs a type that members serve with the federated type that wraps it.
 
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -7,56 +8,100 @@ use super::{
     config::{ConfigSpec, Gate, Scope, Switch},
     derived_name::federated_name,
     kinds,
+    schema::{self, field, required},
+    selector::DNS_LABEL,
 };
 
 pub type TypeConfig = Object<TypeConfigSpec, TypeConfigStatus>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A pair of types, and what is done for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TypeConfigSpec {
+    /// The type of the copies in members.
     pub target_type: ApiReference,
+    /// The type that wraps it in the host.
+    #[schemars(transform = in_a_custom_group)]
     pub federated_type: ApiReference,
+    /// Whether objects of this type are propagated.
     pub propagation: Switch,
+    /// The type of the separate object that collects the copies' status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = in_a_custom_group)]
     pub status_type: Option<ApiReference>,
+    /// Whether the copies' status is collected; not if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status_collection: Option<Switch>,
+    /// How to tell how a copy is doing, in CEL over its metadata, spec and status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthRules>,
 }
 
 pub const LONGEST_HEALTH_RULE: usize = 1024;
+const LOWER_CASE_NAME: &str = "^[a-z]([-a-z0-9]*[a-z0-9])?$";
+
+/// An [`ApiReference`] to a type that a CRD defines.
+fn in_a_custom_group(reference: &mut Schema) {
+    let group = field(reference, "group");
+    required(group);
+    schema::set(group, "description", "The API group, which contains a dot.");
+    schema::set(group, "pattern", format!(r"^{DNS_LABEL}(\.{DNS_LABEL})+$"));
+}
 
 /// Expressions in CEL. An empty one is not set.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HealthRules {
+    /// When a copy is ready; by its conditions if absent.
     #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = LONGEST_HEALTH_RULE))]
     pub ready: String,
+    /// When a copy has failed, so that waiting is of no use.
     #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = LONGEST_HEALTH_RULE))]
     pub failed: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A type, as KubeFed names it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ApiReference {
+    /// The API group; absent for the core group.
     #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253), regex(pattern = format!(r"^({DNS_LABEL}(\.{DNS_LABEL})*)?$")))]
     pub group: String,
+    /// The API version.
+    #[schemars(transform = required, length(max = 63), regex(pattern = LOWER_CASE_NAME))]
     pub version: String,
+    /// The kind.
+    #[schemars(transform = required)]
+    #[schemars(length(max = 63))]
+    #[schemars(regex(pattern = "^[A-Za-z]([-A-Za-z0-9]*[A-Za-z0-9])?$"))]
     pub kind: String,
+    /// The kind's plural, in lower case.
+    #[schemars(transform = required, length(max = 63), regex(pattern = LOWER_CASE_NAME))]
     pub plural_name: String,
+    /// Whether its objects live in namespaces.
+    #[schemars(transform = required)]
     pub scope: Scope,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What the controller runs for a type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TypeConfigStatus {
+    /// The generation that this status describes.
+    #[schemars(transform = required, range(min = 0))]
     pub observed_generation: i64,
+    /// Whether propagation runs.
+    #[schemars(transform = required)]
     pub propagation_controller: ControllerState,
+    /// Whether status is collected into objects of statusType.
     pub status_controller: ControllerState,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Whether one part of the work on a type is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ControllerState {
     Running,
     #[default]
@@ -175,7 +220,8 @@ impl FederatedType {
 
 impl From<&TypeConfig> for FederatedType {
     fn from(config: &TypeConfig) -> Self {
-        let (spec, name) = (&config.spec, config.metadata.name.as_str());
+        let spec = &config.spec;
+        let name = config.metadata.name.as_str();
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         let namespaced = spec.target_type.scope == Scope::Namespaced;
         let mut target = spec.target_type.filled(group, "", plural, namespaced);

@@ -1,8 +1,9 @@
 //! PropagatedVersion and ClusterPropagatedVersion: what was last written to each member.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Meta, Resource, kinds, or_default};
+use super::{Meta, Resource, kinds, or_default, schema::required};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -14,12 +15,18 @@ pub struct PropagatedVersion {
     pub status: Option<VersionStatus>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What was last written for one federated object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct VersionStatus {
+    /// The digest of the template.
+    #[schemars(transform = required)]
     pub template_version: String,
+    /// The digest of the overrides.
+    #[schemars(transform = required)]
     pub overrides_version: String,
-    /// In the order of their names.
+    /// The copy in each member.
+    // In the order of their names.
     #[serde(
         skip_serializing_if = "Vec::is_empty",
         deserialize_with = "sorted_entries"
@@ -60,15 +67,21 @@ impl VersionStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What was last written to one member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterVersion {
+    /// The member.
+    #[schemars(transform = required)]
     pub cluster_name: String,
+    /// The copy's generation as gen:N, or else its resourceVersion as rv:N.
+    #[schemars(transform = required)]
     pub version: String,
-    /// The copy's UID. Absent, like `digest`, in a record that KubeFed wrote.
+    /// The copy's UID.
+    // The copy's UID. Absent, like `digest`, in a record that KubeFed wrote.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
-    /// The digest of the wanted copy that was written.
+    /// The digest of the copy that was wanted.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub digest: String,
 }

@@ -14,7 +14,9 @@ use super::{
 };
 
 use crate::{
-    api::{Meta, Partial, cache::Cache, config::ConfigSpec, kinds, member::Member, names},
+    api::{
+        Meta, Partial, Resource, cache::Cache, config::ConfigSpec, kinds, member::Member, names,
+    },
     cluster::{Change, Cluster, Task, Watched},
     plan::outage::Probes,
 };
@@ -74,7 +76,7 @@ pub async fn start(
 
 impl Supervisor {
     async fn run(mut self, namespace: String) {
-        let api = |kind| self.host.api(kind, namespace.as_str());
+        let api = |kind: &Resource| self.host.api(kind, namespace.as_str());
         let mut members = Watched::<Member>::start(api(&kinds::MEMBER));
         // Each probe reads its Secret anyway, so none is kept: the watch only makes that sooner.
         let (post, mut changed_secrets) = mpsc::unbounded_channel();

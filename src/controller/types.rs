@@ -81,7 +81,7 @@ pub async fn run(context: Context, switch_to: impl Fn(Running, oneshot::Sender<(
 }
 
 fn running(configs: &Cache<TypeConfig>, scope: Scope) -> Running {
-    let live = store
+    let live = configs
         .objects
         .values()
         .filter(|config| !config.metadata.is_terminating());

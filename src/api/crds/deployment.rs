@@ -27,7 +27,8 @@ pub fn metrics_service() -> Value {
 
 /// It names no user: the image does, and OpenShift assigns one.
 pub fn controller(namespace: &str, image: &str, pull_secrets: &[String]) -> Value {
-    let (selector, labels) = (selector(), labels());
+    let selector = selector();
+    let labels = labels();
     let probe = |path| json!({"httpGet": {"path": path, "port": 8080}, "timeoutSeconds": 5});
     let mut deployment = json!({
         "apiVersion": "apps/v1",

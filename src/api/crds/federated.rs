@@ -2,10 +2,12 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 
-use super::{CustomResourceDefinition, schema::*};
+use super::{CustomResourceDefinition, definition::Definition};
 use crate::api::{
     condition::{PROPAGATION, READY},
+    federated::{FederatedSpec, FederatedStatus},
     kinds, names,
+    schema::{self, field, of},
     type_config::FederatedType,
 };
 
@@ -42,46 +44,18 @@ pub fn federated(
     has_replicas: bool,
 ) -> CustomResourceDefinition {
     let target = &kind.target.kind;
-    let overrides = object()
-        .field("clusterName", "The member; each may appear once.", string())
-        .field(
-            "clusterOverrides",
-            "The steps, applied in order.",
-            list(patch(string())),
-        );
-    let mut spec = object()
-        .field(
-            "template",
-            &format!("The {target} to keep in each chosen member."),
-            object().open(),
-        )
-        .field(
-            "placement",
-            "The members that get a copy; none if neither field is set.",
-            placement(list(requirement())),
-        )
-        .field(
-            "overrides",
-            "How the copy differs from the template in some members.",
-            list(overrides),
-        );
-    if has_replicas {
-        spec = spec.field(
-            "retainReplicas",
-            "Leaves spec.replicas to each member, for its autoscaler.",
-            boolean(),
-        );
+    let mut spec = of::<FederatedSpec>();
+    let template = format!("The {target} to keep in each chosen member.");
+    schema::set(field(&mut spec, "template"), "description", template);
+    if !has_replicas {
+        schema::remove_fields(&mut spec, &["retainReplicas"]);
     }
-    let root = object().required("spec", "What goes where.", spec).field(
-        "status",
-        "How that went.",
-        status(),
-    );
     let mut definition = Definition::new(
         &kind.federated,
         &format!("Keeps a {target} in chosen members."),
-        root,
     )
+    .spec("What goes where.", spec)
+    .status("How that went.", of::<FederatedStatus>())
     .short_names(short_names.iter().map(|name| format!("f{name}")))
     .category("federated")
     .condition_column("propagated", PROPAGATION, "status")
@@ -127,148 +101,4 @@ pub fn has_spec_field(crd: &CustomResourceDefinition, name: &str) -> bool {
             .and_then(|spec| field(spec, name))
             .is_some()
     })
-}
-
-fn status() -> Schema {
-    let entry = object()
-        .required("name", "The member.", string())
-        .field(
-            "status",
-            "What went wrong there, as a code; absent on success.",
-            string(),
-        )
-        .field(
-            "message",
-            "The cause, often in the member's own words.",
-            string(),
-        )
-        .field(
-            "finished",
-            "The digest of the wanted copy, once that Job has finished there.",
-            string(),
-        )
-        .field("failure", "Why that Job failed, if it did.", string())
-        .field(
-            "neededBy",
-            "The types of the workloads that took the copy along.",
-            list(string()),
-        )
-        .field(
-            "arriving",
-            "Whether copies elsewhere stay until this one is ready.",
-            boolean(),
-        )
-        .field(
-            "withoutData",
-            "Whether it is starting there while its data is elsewhere.",
-            boolean(),
-        )
-        .field(
-            "delayedSince",
-            "When the deletion guard began to hold the copy.",
-            time(),
-        )
-        .field(
-            "remoteStatus",
-            "The copy's status, if it is collected.",
-            object().open(),
-        );
-    observed_status(condition().field(
-        "lastUpdateTime",
-        "When the condition or the members last changed.",
-        time(),
-    ))
-    .field(
-        "clusters",
-        "Each member that has, or should have, a copy.",
-        list(entry),
-    )
-    .field("replicas", "The replicas asked of all members.", int64())
-    .field(
-        "readyReplicas",
-        "The ready replicas in all members.",
-        int64(),
-    )
-    .field(
-        "updatedReplicas",
-        "The up-to-date replicas in all members.",
-        int64(),
-    )
-    .field(
-        "availableReplicas",
-        "The available replicas in all members.",
-        int64(),
-    )
-    .field(
-        "selector",
-        "A workload's selector of Pods, for the scale subresource.",
-        string(),
-    )
-    .field(
-        "placementDigest",
-        "The digest of the placement that was acted on.",
-        string(),
-    )
-    .field(
-        "data",
-        "Where a workload's data is, and which members wait for it.",
-        object().open(),
-    )
-    .field(
-        "scheduling",
-        "What a propagation policy decided.",
-        object().open(),
-    )
-}
-
-pub(super) fn requirement() -> Schema {
-    object()
-        .required("key", "The label.", string())
-        .required("operator", "In, NotIn, Exists or DoesNotExist.", string())
-        .field("values", "The values, for In and NotIn.", list(string()))
-}
-
-pub(super) fn label_selector(requirements: Schema) -> Schema {
-    object()
-        .field(
-            "matchLabels",
-            "Labels that must all be present.",
-            map(string()),
-        )
-        .field(
-            "matchExpressions",
-            "Requirements that must all hold.",
-            requirements,
-        )
-}
-
-pub(super) fn placement(requirements: Schema) -> Schema {
-    let member = object().required("name", "The name of its KubeFedCluster.", string());
-    object()
-        .field(
-            "clusters",
-            "Members by name. If present, even empty, the selector is ignored.",
-            list(member),
-        )
-        .field(
-            "clusterSelector",
-            "Members by label; {} means all.",
-            label_selector(requirements),
-        )
-}
-
-/// One step of a JSON Patch.
-pub(super) fn patch(path: Schema) -> Schema {
-    object()
-        .field(
-            "op",
-            "add, remove or replace, which is the default.",
-            string().pattern("^(add|remove|replace)?$"),
-        )
-        .required(
-            "path",
-            "A JSON pointer into the copy; write a / within a key as ~1.",
-            path,
-        )
-        .field("value", "The value to add or replace with.", anything())
 }

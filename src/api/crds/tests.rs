@@ -1,4 +1,4 @@
-//! A field that the schemas lack would be dropped in silence. The cluster tests show that a host keeps all of
+//! A field that a schema skips would be dropped in silence. The cluster tests show that a host keeps all of
 //! `populated.yaml`; this shows that the file has all that the wire types have.
 
 use std::{collections::BTreeSet, fmt::Debug};
@@ -52,7 +52,8 @@ fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
             _ => String::new(),
         });
 
-    let (mut empty, mut filled) = (BTreeSet::new(), BTreeSet::new());
+    let mut empty = BTreeSet::new();
+    let mut filled = BTreeSet::new();
     for dump in dumps {
         let mut structs = Vec::new();
         for line in dump.lines().map(str::trim) {
@@ -84,5 +85,29 @@ fn the_examples_fill_every_field_of_the_wire_types() {
     assert_eq!(
         Vec::from_iter(unfilled_fields(&examples)),
         ["Endpoint.other", "FederatedStatus.unknown"]
+    );
+}
+
+#[test]
+fn a_stored_crd_lacks_fields_until_it_is_upgraded() {
+    let stored = include_str!("../../../testdata/version-1/crds.jsonl").lines();
+    let stored =
+        stored.map(|line| crate::api::decode::<super::CustomResourceDefinition>(line).unwrap());
+    let fixed = super::fixed(&[]);
+    let mut missing = Vec::new();
+    for mut stored in stored {
+        let Some(wanted) = fixed
+            .iter()
+            .find(|crd| crd.metadata.name == stored.metadata.name)
+        else {
+            continue;
+        };
+        missing.extend(super::missing_field(&stored, wanted));
+        super::upgrade(&mut stored, wanted);
+        assert_eq!(super::missing_field(&stored, wanted), None);
+    }
+    assert!(
+        missing.contains(&"spec.deletionGuard".to_owned()),
+        "{missing:?}"
     );
 }

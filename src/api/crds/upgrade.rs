@@ -34,6 +34,51 @@ pub fn upgrade(stored: &mut CustomResourceDefinition, wanted: &CustomResourceDef
     }
 }
 
+/// The path of a field that `wanted` has and that the stored CRD would drop, if there is one. Rules and descriptions
+/// do not count, and nor does what a later version has added.
+pub fn missing_field(
+    stored: &CustomResourceDefinition,
+    wanted: &CustomResourceDefinition,
+) -> Option<String> {
+    fn root(version: &CustomResourceDefinitionVersion) -> Option<&JSONSchemaProps> {
+        version.schema.as_ref()?.open_api_v3_schema.as_ref()
+    }
+    wanted.spec.versions.iter().find_map(|wanted| {
+        let mut versions = stored.spec.versions.iter();
+        let stored = versions.find(|stored| stored.name == wanted.name)?;
+        missing_below(root(stored)?, root(wanted)?)
+    })
+}
+
+fn missing_below(stored: &JSONSchemaProps, wanted: &JSONSchemaProps) -> Option<String> {
+    fn element(schema: &JSONSchemaProps) -> Option<&JSONSchemaProps> {
+        match (&schema.items, &schema.additional_properties) {
+            (Some(JSONSchemaPropsOrArray::Schema(element)), _)
+            | (_, Some(JSONSchemaPropsOrBool::Schema(element))) => Some(element),
+            _ => None,
+        }
+    }
+    if let Some(wanted) = element(wanted) {
+        return missing_below(element(stored)?, wanted);
+    }
+    let keeps_unknown = stored.x_kubernetes_preserve_unknown_fields == Some(true);
+    wanted
+        .properties
+        .iter()
+        .flatten()
+        .find_map(|(name, wanted)| {
+            match stored
+                .properties
+                .as_ref()
+                .and_then(|fields| fields.get(name))
+            {
+                Some(stored) => Some(format!("{name}.{}", missing_below(stored, wanted)?)),
+                None if keeps_unknown => None,
+                None => Some(name.clone()),
+            }
+        })
+}
+
 fn upgrade_version(
     stored: &mut CustomResourceDefinitionVersion,
     wanted: &CustomResourceDefinitionVersion,
@@ -42,7 +87,7 @@ fn upgrade_version(
     unite(
         &mut stored.additional_printer_columns,
         &wanted.additional_printer_columns,
-        |a, b| a.name == b.name,
+        |stored, wanted| stored.name == wanted.name,
     );
     if let Some(wanted) = &wanted.subresources {
         let stored = stored.subresources.get_or_insert_default();
@@ -94,7 +139,7 @@ fn upgrade_schema(stored: &mut JSONSchemaProps, wanted: &JSONSchemaProps) {
     unite(
         &mut stored.x_kubernetes_validations,
         &wanted.x_kubernetes_validations,
-        |a, b| a.rule == b.rule || a.message == b.message,
+        |stored, wanted| stored.rule == wanted.rule || stored.message == wanted.message,
     );
     for (name, wanted) in wanted.properties.iter().flatten() {
         upgrade_schema(
