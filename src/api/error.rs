@@ -6,6 +6,7 @@ use kube::core::Status;
 
 use super::duration::GoDuration;
 
+/// A failed call, with the cluster that it went to.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cluster {cluster:?}: {cause}")]
 pub struct Error {
@@ -13,6 +14,7 @@ pub struct Error {
     pub cause: Cause,
 }
 
+/// How far the call got.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Cause {
     /// The server answered with an error, in its own words.

@@ -127,13 +127,6 @@ pub const EXTERNAL_DNS_ENDPOINT: Resource = Resource::namespaced(
     "dnsendpoints",
 );
 
-/// Whether deleting an object of this type destroys data, or objects that are not copies.
-pub fn holds_data(target: &Resource) -> bool {
-    [NAMESPACE, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, CRD]
-        .iter()
-        .any(|kind| kind.is(target))
-}
-
 /// What users write beside federated objects. The controller reads each, and writes its status.
 pub const POLICIES_AND_DNS_RECORDS: [Resource; 9] = [
     PREFERENCE,

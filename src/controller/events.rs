@@ -8,7 +8,7 @@ use k8s_openapi::{
 use crate::{
     api::{Meta, Resource, kinds, now},
     cluster::{Cluster, Ignored},
-    engine::event::{Event, LONGEST_MESSAGE},
+    engine::event::Event,
 };
 
 /// An Event is a courtesy: one that cannot be stored is dropped.
@@ -29,7 +29,7 @@ pub async fn record(news: Event, host: &Cluster, kind: &Resource, about: &Meta) 
         },
         type_: some(if news.is_warning { "Warning" } else { "Normal" }),
         reason: Some(news.reason.to_string()),
-        message: Some(news.message.chars().take(LONGEST_MESSAGE).collect()),
+        message: Some(news.message()),
         source: Some(EventSource {
             component: Some(format!("{}-controller", kind.kind.to_lowercase())),
             host: None,

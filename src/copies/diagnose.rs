@@ -8,8 +8,43 @@ use k8s_openapi::api::{
 use crate::{
     api::kinds,
     cluster::{Cluster, Error},
-    plan::health::{Clues, Finding, Lead, Symptom},
+    plan::health::{Clues, Finding, Health, Judge, Lead, LiveCopy, Replicas, State, Symptom},
 };
+
+/// The health of a copy, with the cause if its Pods or Events tell one.
+pub async fn examine(
+    judge: &Judge,
+    copy: &LiveCopy,
+    member: &Cluster,
+) -> (State, Option<Replicas>) {
+    let health = judge.health(copy);
+    let finding = follow_lead(&health, copy, member).await;
+    (health.given(finding.as_ref()), health.replicas)
+}
+
+/// The same verdict, for those who judge many copies: the member is asked only where its answer could change that.
+pub async fn verdict(
+    judge: &Judge,
+    copy: &LiveCopy,
+    member: &Cluster,
+) -> (State, Option<Replicas>) {
+    let health = judge.health(copy);
+    let finding = if health.may_be_ready() {
+        follow_lead(&health, copy, member).await
+    } else {
+        None
+    };
+    (health.given(finding.as_ref()), health.replicas)
+}
+
+async fn follow_lead(health: &Health, copy: &LiveCopy, member: &Cluster) -> Option<Finding> {
+    let symptom = Symptom {
+        copy: copy.metadata.key(),
+        uid: copy.metadata.uid.clone(),
+        lead: health.lead.as_deref()?.clone(),
+    };
+    diagnose(&symptom, member).await.ok()
+}
 
 pub async fn diagnose(symptom: &Symptom, member: &Cluster) -> Result<Finding, Error> {
     let mut clues = Clues::default();

@@ -16,11 +16,10 @@ use crate::{
     },
     cluster::{Cluster, Error},
     plan::{
-        Why,
+        HeldData, Why,
         removal::{
             Cause, Content, Evidence, FederatedNamespace, MemberNamespace, Owner, Removal, User,
         },
-        scheduling::copy_takes_its_volumes,
         update::was_adopted,
     },
 };
@@ -60,7 +59,7 @@ impl EvidenceReader {
     ) -> Result<Evidence, Error> {
         let namespace = &removal.owner.namespace;
         let mut evidence = Evidence {
-            takes_its_volumes: copy_takes_its_volumes(copy),
+            data: HeldData::of_copy(&kind.target, copy),
             was_adopted: was_adopted(copy),
             ..Evidence::default()
         };

@@ -9,7 +9,7 @@ use crate::api::{
     federated::FederatedStatus,
 };
 
-pub const LONGEST_MESSAGE: usize = 1000;
+const LONGEST_MESSAGE: usize = 1000;
 const BURST: f64 = 100.0;
 const PER_SECOND: f64 = 5.0;
 
@@ -17,7 +17,8 @@ const PER_SECOND: f64 = 5.0;
 pub struct Event {
     pub is_warning: bool,
     pub reason: Reason,
-    pub message: String,
+    /// What it says, most important first.
+    remarks: Vec<String>,
 }
 
 impl Event {
@@ -25,7 +26,7 @@ impl Event {
         Self {
             is_warning: false,
             reason,
-            message: message.to_owned(),
+            remarks: vec![message.to_owned()],
         }
     }
 
@@ -36,20 +37,26 @@ impl Event {
         }
     }
 
+    pub fn message(&self) -> String {
+        self.remarks
+            .join("; ")
+            .chars()
+            .take(LONGEST_MESSAGE)
+            .collect()
+    }
+
     /// Makes one Event of all that a pass did. A warning gives it its reason.
-    pub fn join(self, pending: &mut Option<Box<Event>>) {
+    pub fn join(mut self, pending: &mut Option<Box<Event>>) {
         let Some(pending) = pending else {
             return *pending = Some(Box::new(self));
         };
         if self.is_warning && !pending.is_warning {
-            **pending = Self {
-                message: format!("{}; {}", self.message, pending.message),
-                ..self
-            };
-        } else if pending.message.len() < LONGEST_MESSAGE
-            && !pending.message.contains(&self.message)
-        {
-            pending.message = format!("{}; {}", pending.message, self.message);
+            self.remarks.append(&mut pending.remarks);
+            **pending = self;
+        } else if pending.remarks.iter().map(String::len).sum::<usize>() < LONGEST_MESSAGE {
+            self.remarks
+                .retain(|remark| !pending.remarks.contains(remark));
+            pending.remarks.append(&mut self.remarks);
         }
     }
 }

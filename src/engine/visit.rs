@@ -12,6 +12,7 @@ use crate::{
     plan::{Hold, SpecVersions, Wanted, removal::Removal},
 };
 
+/// What a copy needs done.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Write,
@@ -30,6 +31,7 @@ impl Action {
     }
 }
 
+/// One action on one copy, with all that it takes to carry it out.
 pub struct Visit {
     pub key: Key,
     pub member: Name,
@@ -39,6 +41,7 @@ pub struct Visit {
     pub purpose: Purpose,
 }
 
+/// An [`Action`], with what it was decided from.
 pub enum Purpose {
     Write(Box<Write>),
     /// Delete the copy, if its fate says so.
@@ -46,6 +49,7 @@ pub enum Purpose {
     Unlabel(Basis),
 }
 
+/// The copy to make or to restore, and how far a visit may go for that.
 pub struct Write {
     pub wanted: Wanted,
     pub digest: String,
@@ -69,6 +73,7 @@ pub enum Replace {
     While(Basis),
 }
 
+/// How a visit ended.
 pub enum VisitResult {
     /// The copy is as wanted.
     InPlace {

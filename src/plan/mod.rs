@@ -12,6 +12,7 @@ pub mod digest;
 pub mod dns;
 pub mod doing;
 pub mod health;
+mod held_data;
 mod hold;
 mod label_set;
 pub mod legacy;
@@ -39,6 +40,7 @@ mod why;
 pub mod wrapping;
 
 pub use doing::Doing;
+pub use held_data::HeldData;
 pub use hold::{Hold, SettingsWait, WaveWait};
 pub use label_set::LabelSet;
 pub use pause::Pause;

@@ -72,6 +72,7 @@ pub struct Probes {
     reconnected: Timestamp,
 }
 
+/// What one member's probes have shown.
 #[derive(Default)]
 struct History {
     is_host: bool,
@@ -128,14 +129,18 @@ impl Probes {
         if was_cut_off {
             self.reconnected = probe.ended;
         }
-        let last_answer = self.witnesses().filter_map(|it| it.last_passed).max();
+        let last_answer = self
+            .witnesses()
+            .filter_map(|history| history.last_passed)
+            .max();
         for history in self.members.values_mut() {
             let needed = if history.recorded.is_some() {
                 1
             } else {
                 self.failure_threshold
             };
-            let is_down = history.failures >= needed && history.last.is_some_and(|it| !it.is_ready);
+            let is_down =
+                history.failures >= needed && history.last.is_some_and(|probe| !probe.is_ready);
             if is_down && last_answer.is_some_and(|answer| answer >= history.failing_since) {
                 history
                     .lost_since
@@ -146,15 +151,19 @@ impl Probes {
 
     /// The controller reaches the host without the network that it needs for the others.
     fn witnesses(&self) -> impl Iterator<Item = &History> {
-        let others = self.members.values().filter(|it| !it.is_host).count();
+        let others = self
+            .members
+            .values()
+            .filter(|history| !history.is_host)
+            .count();
         self.members
             .values()
-            .filter(move |it| !it.is_host || others < 2)
+            .filter(move |history| !history.is_host || others < 2)
     }
 
     fn is_cut_off(&self) -> bool {
         self.witnesses()
-            .all(|it| it.last.is_some_and(|probe| !probe.passed))
+            .all(|history| history.last.is_some_and(|probe| !probe.passed))
     }
 }
 

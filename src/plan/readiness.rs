@@ -1,12 +1,13 @@
 //! Whether all that a federated object asks for runs.
 
 use super::{
-    Plan, Verdict, Why,
     doing::Doing,
     health::State,
+    pause::Pause,
     removal::replacements::WITHOUT_DATA,
-    rollout::Trial,
     standing::{Standing, describe, summarise},
+    verdict::{Plan, Verdict},
+    why::Why,
 };
 use crate::api::{
     code::{Code, Reason},
@@ -60,21 +61,18 @@ pub fn conditions(
     standings: &[Standing],
     propagation: &Condition,
 ) -> Vec<Condition> {
-    let trial = plan.staging.as_ref().and_then(|it| it.trial.as_ref());
-    let Some(Trial {
-        reason,
-        message,
-        has_stopped,
-    }) = trial
-    else {
+    let staging = plan.staging.as_ref();
+    let Some(unproven) = staging.and_then(|staging| staging.unproven.as_ref()) else {
         return of_copies(object, plan, standings, propagation);
     };
+    let condition =
+        |kind, holds| Condition::new(kind, holds, unproven.reason.clone(), &unproven.message);
+    let mut conditions = vec![condition(READY, false)];
     // Whether a copy's failure ends the wait is the rollout's to say, since a member may still run the release before.
-    let stalled = has_stopped.then(|| Condition::new(STALLED, true, reason.clone(), message));
-    [Condition::new(READY, false, reason.clone(), message)]
-        .into_iter()
-        .chain(stalled)
-        .collect()
+    if unproven.has_stopped {
+        conditions.push(condition(STALLED, true));
+    }
+    conditions
 }
 
 fn of_copies(
@@ -91,23 +89,26 @@ fn of_copies(
     }
     let parts: Vec<_> = standings
         .iter()
-        .map(|it| (&it.entry, part(plan, it)))
+        .map(|standing| (&standing.entry, part(plan, standing)))
         .collect();
     let troubles = |is_wanted: fn(&State) -> bool| {
         summarise(parts.iter().filter_map(|(entry, part)| match part {
             Part::Copy(state) if is_wanted(state) => {
                 let trouble = format!("{}: {}", entry.name, state.cause()?);
-                Some(match entry.without_data {
-                    true => format!("{trouble}, and {WITHOUT_DATA}"),
-                    false => trouble,
+                Some(if entry.without_data {
+                    format!("{trouble}, and {WITHOUT_DATA}")
+                } else {
+                    trouble
                 })
             }
             _ => None,
         }))
     };
     let has = |wanted: Part| parts.iter().any(|(_, part)| *part == wanted);
-    let (unready, failed) = (troubles(|_| true), troubles(State::has_failed));
-    let is_stopped = is_terminating || plan.problem.is_some() || object.metadata.paused().is_some();
+    let unready = troubles(|_| true);
+    let failed = troubles(State::has_failed);
+    let is_stopped =
+        is_terminating || plan.problem.is_some() || Pause::of_object(&object.metadata).is_some();
     let is_astray = has(Part::Astray) || (is_stopped && !propagation.holds());
 
     let ready = if is_astray {
@@ -116,7 +117,7 @@ fn of_copies(
         let causes = [&unready, &propagation.message].into_iter();
         not_ready(
             Reason::NotPropagated,
-            summarise(causes.filter(|it| !it.is_empty()).cloned()),
+            summarise(causes.filter(|cause| !cause.is_empty()).cloned()),
         )
     } else if unready.is_empty() {
         Condition::new(READY, true, Reason::None, "")

@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 
 use super::{
-    Plan, Why, data,
+    data,
     health::Replicas,
     pause::Pause,
     readiness,
     removal::replacements::WITHOUT_DATA,
     standing::{Standing, describe, summarise},
+    verdict::Plan,
+    why::Why,
 };
 use crate::api::{
     code::Reason,
@@ -50,7 +52,7 @@ pub fn status(
             condition.last_transition_time = Some(at);
         }
         let unchanged = Condition::find(&old.conditions, &condition.kind).filter(|old| {
-            same_clusters && (&old.status, &old.reason) == (&condition.status, &condition.reason)
+            same_clusters && old.status == condition.status && old.reason == condition.reason
         });
         condition.last_update_time = unchanged.and_then(|old| old.last_update_time).or(Some(now));
         condition
@@ -97,7 +99,7 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
     } else if flagged().next().is_some() {
         let starting = standings
             .iter()
-            .map(|it| &it.entry)
+            .map(|standing| &standing.entry)
             .filter(|entry| entry.without_data);
         let starting = starting.map(|entry| format!("{}: {WITHOUT_DATA}", entry.name));
         Condition::new(

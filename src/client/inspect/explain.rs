@@ -105,7 +105,7 @@ async fn print(ui: &Ui, planned: &Planned<'_>, links: &Members) -> Result<()> {
         )?;
     }
     if let Some(staging) = &planned.plan.staging {
-        let trial = staging.trial.as_ref().map(|it| it.message.clone());
+        let trial = staging.unproven.as_ref().map(|it| it.message.clone());
         paragraph(
             ui,
             &trial.unwrap_or_else(|| {

@@ -11,7 +11,7 @@ use crate::{
     api::{ObjectKey, data::Moved, decode, kinds},
     cluster::{Cluster, Ignored},
     plan::{
-        LabelSet,
+        HeldData, LabelSet,
         data::{
             claims::{self, Claims, class_of, name_of, uid_of},
             relocation::{beside, copy_in},
@@ -121,8 +121,8 @@ impl Survey<'_> {
             planned.object.metadata.namespace.as_str(),
         );
         for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
-            let comes_by_itself =
-                kinds::holds_data(&kind) || (kind.is(&kinds::SERVICE_ACCOUNT) && name == "default");
+            let comes_by_itself = HeldData::of_kind(&kind).is_any()
+                || (kind.is(&kinds::SERVICE_ACCOUNT) && name == "default");
             if comes_by_itself || beside(planned, self.plans, &kind, &name).is_some() {
                 continue;
             }

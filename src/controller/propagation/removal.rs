@@ -3,10 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use serde_json::{json, value::RawValue};
 
-use super::visit::{CONFLICT_RETRIES, Failure, Visitor, failed};
+use super::visit::{Failure, Visitor, failed};
 use crate::{
     api::{Meta, code::Code, names},
-    cluster::{Error, Ignored},
+    cluster::{Error, Ignored, retry_on_conflict},
     copies::evidence::EvidenceReader,
     engine::{
         basis::Basis,
@@ -28,14 +28,8 @@ pub async fn remove(
         Some(_) => failed(Code::DeletionFailed, Code::DeletionTimedOut),
         None => failed(Code::LabelRemovalFailed, Code::LabelRemovalTimedOut),
     };
-    let mut retries = 0..CONFLICT_RETRIES;
-    loop {
-        match attempt(visitor, deletion, basis).await {
-            Ok(result) => return result,
-            Err(error) if error.is_conflict() && retries.next().is_some() => {}
-            Err(error) => return failure(error).into(),
-        }
-    }
+    let outcome = retry_on_conflict(|| attempt(visitor, deletion, basis)).await;
+    outcome.unwrap_or_else(|error| failure(error).into())
 }
 
 async fn attempt(
@@ -81,12 +75,12 @@ async fn attempt(
 
     let options = match delete_options(&removal.owner) {
         Ok(options) => options,
-        Err(message) => return Ok(Failure(Code::DeletionFailed, message).into()),
+        Err(message) => return Ok(Failure::new(Code::DeletionFailed, message).into()),
     };
     if !visitor.still_holds(basis).await? {
         return Ok(VisitResult::Outdated);
     }
-    visitor.delete_exactly(&copy.metadata, options).await?;
+    api.delete_unchanged_with(&copy.metadata, options).await?;
     let remains = api
         .get::<LiveCopy>(name)
         .await?
@@ -120,10 +114,10 @@ async fn release(
 
 /// The annotation speaks of the object's own deletion, not of a member that is no longer selected.
 fn delete_options(owner: &Meta) -> Result<DeleteOptions, String> {
-    let json = owner
-        .annotation(names::DELETE_OPTIONS)
-        .filter(|_| owner.is_terminating())
-        .unwrap_or("{}");
+    let json = match owner.annotation(names::DELETE_OPTIONS) {
+        Some(json) if owner.is_terminating() => json,
+        _ => return Ok(DeleteOptions::default()),
+    };
     serde_json::from_str(json).map_err(|error| {
         format!(
             "the annotation {} is not DeleteOptions in JSON: {error}",

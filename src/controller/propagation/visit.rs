@@ -1,11 +1,11 @@
 //! Writing one copy. With `removal`, this is the only code of the controller that writes to members.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     api::{Meta, Partial, code::Code, names, version::ClusterVersion},
-    cluster::{Api, Cause, Cluster, Error, Ignored},
+    cluster::{Api, Cause, Cluster, Conflicts, Error, Ignored, MayConflict},
     copies::overwrite::{Obstacle, Overwrite, may_adopt},
     engine::{
         RunningType,
@@ -13,16 +13,13 @@ use crate::{
         visit::{Operation, Replace, VisitResult, Write},
     },
     plan::{
-        Hold, Proof,
+        HeldData, Proof,
         copy::{Change, History, change, only_scaled, replacing_could_help, unserved},
         health::LiveCopy,
-        scheduling::copy_takes_its_volumes,
         update::{Ownership, Role, Update},
     },
 };
 
-/// How often a request is built anew at once because the copy changed under it.
-pub const CONFLICT_RETRIES: usize = 3;
 const LONGEST_MESSAGE: usize = 1000;
 
 /// One copy, and the way to it.
@@ -33,53 +30,74 @@ pub struct Visitor<'a> {
     pub name: &'a str,
 }
 
-pub struct Failure(pub Code, pub String);
-
-/// Names a failure by what was tried, and by whether time ran out.
-pub fn failed(refused: Code, timed_out: Code) -> impl Fn(Error) -> Failure {
-    move |error| {
-        Failure(
-            if matches!(error.cause, Cause::TimedOut(_)) {
-                timed_out.clone()
-            } else {
-                refused.clone()
-            },
-            error.cause.to_string(),
-        )
-    }
+/// Why a visit did not reach its goal.
+pub struct Failure {
+    code: Code,
+    message: String,
+    /// Whether the copy changed, came or went meanwhile, so that another attempt may succeed.
+    is_overtaken: bool,
 }
 
-impl From<Failure> for VisitResult {
-    fn from(Failure(code, message): Failure) -> Self {
-        Self::Failed {
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self {
             code,
-            message: message.chars().take(LONGEST_MESSAGE).collect(),
+            message: message.into(),
+            is_overtaken: false,
+        }
+    }
+
+    fn overtaken_if(self, is_overtaken: bool) -> Self {
+        Self {
+            is_overtaken,
+            ..self
         }
     }
 }
 
-/// How an attempt at a write ended, short of a failure.
-enum Attempt {
-    Ended(VisitResult),
-    /// The copy changed, came or went meanwhile, and this is the failure if that goes on.
-    Overtaken(Failure),
+impl MayConflict for Failure {
+    fn lost_a_race(&self) -> bool {
+        self.is_overtaken
+    }
+}
+
+/// Names a failure by what was tried, and by whether time ran out.
+pub fn failed(refused: Code, timed_out: Code) -> impl Fn(Error) -> Failure {
+    move |error| {
+        let code = match error.cause {
+            Cause::TimedOut(_) => &timed_out,
+            _ => &refused,
+        };
+        Failure::new(code.clone(), error.cause.to_string())
+    }
+}
+
+impl From<Failure> for VisitResult {
+    fn from(failure: Failure) -> Self {
+        Self::Failed {
+            code: failure.code,
+            message: failure.message.chars().take(LONGEST_MESSAGE).collect(),
+        }
+    }
 }
 
 impl Visitor<'_> {
     pub async fn write(&self, write: &Write) -> VisitResult {
         let mut may_exist = write.may_exist;
-        let mut retries = 0..CONFLICT_RETRIES;
-        let Failure(code, message) = loop {
+        let mut conflicts = Conflicts::default();
+        loop {
             match self.attempt(write, may_exist).await {
-                Ok(Attempt::Ended(result)) => return result,
-                Ok(Attempt::Overtaken(_)) if retries.next().is_some() => may_exist = true,
-                Ok(Attempt::Overtaken(failure)) | Err(failure) => break failure,
+                Ok(result) => return result,
+                Err(failure) if conflicts.allow_retry(&failure) => may_exist = true,
+                Err(failure) => {
+                    let message = write.wanted.redact(&failure.message);
+                    return Failure { message, ..failure }.into();
+                }
             }
-        };
-        Failure(code, write.wanted.redact(&message)).into()
+        }
     }
 
-    async fn attempt(&self, write: &Write, may_exist: bool) -> Result<Attempt, Failure> {
+    async fn attempt(&self, write: &Write, may_exist: bool) -> Result<VisitResult, Failure> {
         if may_exist {
             let live = self.api.get::<Box<RawValue>>(self.name).await;
             if let Some(live) = live.map_err(failed(Code::RetrievalFailed, Code::UpdateTimedOut))? {
@@ -87,14 +105,13 @@ impl Visitor<'_> {
             }
         }
         if let Some(hold) = &write.hold {
-            return Ok(held(hold));
+            return Ok(VisitResult::Held(hold.clone()));
         }
         let error = match self.api.create(&write.wanted.object).await {
             Ok(created) => {
-                let conflict = write
-                    .last
-                    .as_ref()
-                    .map(|_| "something keeps deleting the copy".to_owned());
+                let was_written_before = write.last.is_some();
+                let conflict =
+                    was_written_before.then(|| "something keeps deleting the copy".to_owned());
                 return Ok(self.in_place(
                     write,
                     created,
@@ -104,7 +121,7 @@ impl Visitor<'_> {
                 ));
             }
             Err(error) if error.is_unserved() => {
-                return Err(Failure(
+                return Err(Failure::new(
                     Code::CreationFailed,
                     unserved(&write.wanted.resource),
                 ));
@@ -117,16 +134,12 @@ impl Visitor<'_> {
                 && !error.is_unreachable()
                 && matches!(self.api.get::<Ignored>(self.name).await, Ok(Some(_))));
         let failure = failed(Code::CreationFailed, Code::CreationTimedOut)(error);
-        if exists {
-            Ok(Attempt::Overtaken(failure))
-        } else {
-            Err(failure)
-        }
+        Err(failure.overtaken_if(exists))
     }
 
-    async fn update(&self, write: &Write, json: &RawValue) -> Result<Attempt, Failure> {
+    async fn update(&self, write: &Write, json: &RawValue) -> Result<VisitResult, Failure> {
         let unreadable = |_| {
-            Failure(
+            Failure::new(
                 Code::RetrievalFailed,
                 "the copy is nested too deeply to be read".to_owned(),
             )
@@ -142,14 +155,14 @@ impl Visitor<'_> {
             may_adopt: may_adopt.map_err(failed(Code::RetrievalFailed, Code::RetrievalFailed))?,
         };
         let (update, operation) = match change(&write.wanted, &live, &metadata, history) {
-            Change::Refuse(refusal) => return Err(Failure(refusal.code, refusal.message)),
+            Change::Refuse(refusal) => return Err(Failure::new(refusal.code, refusal.message)),
             Change::Skip(_) => return Ok(self.in_place(write, copy, proof, None, None)),
             Change::Update(update) => (update, Operation::Update),
             Change::Adopt(update) => (update, Operation::Adopt),
         };
 
         let not_updated = failed(Code::UpdateFailed, Code::UpdateTimedOut);
-        let was_written_so = proof.is_about(&metadata.uid);
+
         let overwrite = Overwrite {
             api: self.api,
             wanted: &write.wanted,
@@ -158,12 +171,12 @@ impl Visitor<'_> {
         };
         if let Some(hold) = &write.hold {
             match self.scale_if_more_would_change(&overwrite, &update).await {
-                Ok(true) => return Ok(held(hold)),
+                Ok(true) => return Ok(VisitResult::Held(hold.clone())),
                 Ok(false) => {}
-                Err(error) if error.is_conflict() => {
-                    return Ok(Attempt::Overtaken(not_updated(error)));
+                Err(error) => {
+                    let is_overtaken = error.is_conflict();
+                    return Err(not_updated(error).overtaken_if(is_overtaken));
                 }
-                Err(error) => return Err(not_updated(error)),
             }
         }
         match overwrite.send::<LiveCopy>(&update).await {
@@ -171,12 +184,14 @@ impl Visitor<'_> {
                 Ok(self.in_place(write, stored, proof, None, None))
             }
             Ok(stored) => {
-                let undone = update.differs_at.filter(|_| was_written_so);
-                let conflict = undone.and_then(|path| conflict_over(&live, &path));
+                let conflict = match update.differs_at {
+                    Some(path) if proof.is_about(&metadata.uid) => conflict_over(&live, &path),
+                    _ => None,
+                };
                 Ok(self.in_place(write, stored, proof, Some(operation), conflict))
             }
             Err(error) if error.is_conflict() || error.is_not_found() => {
-                Ok(Attempt::Overtaken(not_updated(error)))
+                Err(not_updated(error).overtaken_if(true))
             }
             Err(error) if !replacing_could_help(&metadata, proof) => Err(not_updated(error)),
             Err(error) => match (overwrite.obstacle(&error).await, &write.replace) {
@@ -186,7 +201,10 @@ impl Visitor<'_> {
                 (Obstacle::TheOldCopy, Replace::Never(advice)) => {
                     let words = write.wanted.redact(&error.cause.to_string());
                     let words = abridge(&words, LONGEST_MESSAGE - advice.len());
-                    Err(Failure(Code::UpdateFailed, format!("{words}; {advice}")))
+                    Err(Failure::new(
+                        Code::UpdateFailed,
+                        format!("{words}; {advice}"),
+                    ))
                 }
                 (Obstacle::TheNewCopy(refusal), Replace::While(_)) => Err(not_updated(refusal)),
                 _ => Err(not_updated(error)),
@@ -222,23 +240,25 @@ impl Visitor<'_> {
         basis: &Basis,
         copy: &Meta,
         live: &Value,
-    ) -> Result<Attempt, Failure> {
+    ) -> Result<VisitResult, Failure> {
         let not_deleted = failed(Code::DeletionFailed, Code::DeletionTimedOut);
         if !self.still_holds(basis).await.map_err(&not_deleted)? {
-            return Ok(Attempt::Ended(VisitResult::Outdated));
+            return Ok(VisitResult::Outdated);
         }
         if copy.is_terminating() {
-            return Err(Failure(
+            return Err(Failure::new(
                 Code::UpdateFailed,
                 "the old copy is still being deleted".to_owned(),
             ));
         }
+        let takes_its_claims = HeldData::of_copy(&write.wanted.resource, live) == HeldData::Claims;
         // Its Pods and claims wait for the new copy, which adopts them.
         let options = DeleteOptions {
-            propagation_policy: copy_takes_its_volumes(live).then(|| "Orphan".to_owned()),
+            propagation_policy: takes_its_claims.then(|| "Orphan".to_owned()),
             ..DeleteOptions::default()
         };
-        self.delete_exactly(copy, options)
+        self.api
+            .delete_unchanged_with(copy, options)
             .await
             .map_err(&not_deleted)?;
         let created = self.api.create(&write.wanted.object).await;
@@ -253,7 +273,7 @@ impl Visitor<'_> {
         proof: Proof,
         operation: Option<Operation>,
         conflict: Option<String>,
-    ) -> Attempt {
+    ) -> VisitResult {
         let sighting = self.kind.sighting(copy);
         let mut entry = ClusterVersion {
             version: sighting.version.to_string(),
@@ -263,13 +283,13 @@ impl Visitor<'_> {
             entry.uid = sighting.uid.to_string();
             entry.digest.clone_from(&write.digest);
         }
-        Attempt::Ended(VisitResult::InPlace {
+        VisitResult::InPlace {
             sighting,
             entry,
             versions: write.versions.clone(),
             operation,
             conflict,
-        })
+        }
     }
 
     /// Whether the host still says what the decision was made from.
@@ -295,30 +315,6 @@ impl Visitor<'_> {
         }
         Ok(true)
     }
-
-    /// Deletes the copy only if it is still exactly what was read, label included.
-    pub async fn delete_exactly(&self, copy: &Meta, options: DeleteOptions) -> Result<(), Error> {
-        let asked = options.preconditions.unwrap_or_default();
-        let options = DeleteOptions {
-            preconditions: Some(Preconditions {
-                uid: asked.uid.or_else(|| Some(copy.uid.clone())),
-                resource_version: asked
-                    .resource_version
-                    .or_else(|| Some(copy.resource_version.clone())),
-            }),
-            // The server's default for a Job would leave its Pods running.
-            propagation_policy: options
-                .propagation_policy
-                .or_else(|| Some("Background".to_owned())),
-            grace_period_seconds: options.grace_period_seconds,
-            ..DeleteOptions::default()
-        };
-        self.api.delete_with(self.name, options).await.map(drop)
-    }
-}
-
-fn held(hold: &Hold) -> Attempt {
-    Attempt::Ended(VisitResult::Held(hold.clone()))
 }
 
 /// Who keeps changing a field that a write has put back, unless it is a person.
@@ -339,7 +335,8 @@ fn conflict_over(live: &Value, path: &str) -> Option<String> {
 
 /// Cuts out the middle, where a server quotes the whole field between its name and what is wrong with it.
 fn abridge(text: &str, longest: usize) -> String {
-    let (length, half) = (text.chars().count(), longest / 4);
+    let length = text.chars().count();
+    let half = longest / 4;
     if length <= longest / 2 {
         text.to_owned()
     } else {

@@ -19,6 +19,7 @@ pub struct Diagnosis {
     state: State,
 }
 
+/// The state of the copy that a diagnosis is about.
 #[derive(PartialEq)]
 struct Subject {
     uid: Box<str>,
@@ -28,6 +29,7 @@ struct Subject {
     is_urgent: bool,
 }
 
+/// How far the next look is.
 enum State {
     Resting(Instant),
     Queued,

@@ -10,7 +10,7 @@ use crate::{
     api::{Resource, application::Record, kinds, names, rollout, type_config::FederatedType},
     plan::{
         digest,
-        scheduling::copy_takes_its_volumes,
+        held_data::HeldData,
         waves,
         wrapping::{Catalog, InputObject},
     },
@@ -164,8 +164,8 @@ fn protection(stored: &Stored, types: &[FederatedType], pruning: Pruning) -> Opt
     let asks_to_stay = [template, &stored.object]
         .iter()
         .any(|object| object["metadata"]["annotations"][names::HELM_RESOURCE_POLICY] == "keep");
-    let holds_data = kind.is_some_and(|kind| kinds::holds_data(&kind.target))
-        || copy_takes_its_volumes(template);
+    let target = kind.map_or(&stored.resource, |kind| &kind.target);
+    let holds_data = HeldData::of_copy(target, template).is_any();
     match pruning {
         Pruning::Nothing => Some(WhyKept::NotAskedToPrune),
         _ if stored.is_federated() && kind.is_none() => Some(WhyKept::TypeNotEnabled),

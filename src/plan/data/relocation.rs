@@ -18,8 +18,8 @@ use crate::{
     },
     plan::{
         Why,
+        held_data::HeldData,
         preview::{Planned, Snapshot},
-        removal::guards_data,
         scheduling::{dependencies, is_workload},
     },
 };
@@ -303,7 +303,9 @@ impl Relocation {
                 needed.why(to)
             );
             ensure!(
-                !kinds::holds_data(&kind) || !must_stay(needed) || needed.plan.selects(from),
+                !HeldData::of_kind(&kind).is_any()
+                    || !must_stay(needed)
+                    || needed.plan.selects(from),
                 "the {} would be deleted in {from}; remove its annotation {}",
                 needed.title(),
                 names::KEEP_WHEN_DESELECTED
@@ -382,8 +384,8 @@ fn listed(planned: &Planned) -> Option<Vec<String>> {
 
 /// Whether taking it out of the source would delete data, or other people's objects.
 fn must_stay(planned: &Planned) -> bool {
-    let target = &planned.kind.target;
-    kinds::holds_data(target) && !guards_data(target, &planned.object.metadata, false)
+    let held = HeldData::of_kind(&planned.kind.target);
+    held.is_any() && !held.is_guarded(&planned.object.metadata)
 }
 
 fn source<'a>(

@@ -1,8 +1,9 @@
 //! Every kind that is no workload, by the conventions that kstatus, and so Flux and kpt, follow.
 
 use super::{
-    Lead, State,
+    diagnosis::Lead,
     live_copy::{Condition, Reading, UNSEEN},
+    state::State,
 };
 use crate::api::{Resource, kinds};
 
@@ -60,14 +61,16 @@ fn by_conditions(copy: &Reading) -> State {
         let observed = condition.observed_generation;
         observed.is_some_and(|observed| observed < copy.metadata.generation)
     };
-    let summaries = status
-        .conditions
-        .iter()
-        .filter(|it| ["Ready", "Available", "Established"].contains(&it.r#type.as_str()));
+    let summaries = status.conditions.iter().filter(|condition| {
+        ["Ready", "Available", "Established"].contains(&condition.r#type.as_str())
+    });
     if copy.is_behind() || summaries.clone().any(is_old) {
         return State::Progressing(UNSEEN.into());
     }
-    if let Some(stalled) = status.condition("Stalled", "True").filter(|it| !is_old(it)) {
+    if let Some(stalled) = status
+        .condition("Stalled", "True")
+        .filter(|condition| !is_old(condition))
+    {
         return State::Failed(describe(stalled));
     }
     // A custom kind may have replicas and yet not count the ready ones.
@@ -75,10 +78,14 @@ fn by_conditions(copy: &Reading) -> State {
     State::unless([
         summaries
             .clone()
-            .find(|it| it.status != "True")
+            .find(|condition| condition.status != "True")
             .map(describe),
         status.condition("Reconciling", "True").map(describe),
-        copy.lacks_ready_replicas().filter(|_| counts_replicas),
+        if counts_replicas {
+            copy.lacks_ready_replicas()
+        } else {
+            None
+        },
     ])
 }
 

@@ -32,6 +32,7 @@ pub enum Lead {
     },
 }
 
+/// What came of following a lead.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
     Nothing,
@@ -75,7 +76,8 @@ struct Suspect {
 
 impl Clues {
     pub fn add_pod(&mut self, pod: Pod) {
-        let (metadata, status) = (pod.metadata, pod.status.unwrap_or_default());
+        let metadata = pod.metadata;
+        let status = pod.status.unwrap_or_default();
         let created = metadata.creation_timestamp.map(|time| time.0);
         self.newest_pod = self.newest_pod.max(created);
         let is_well = condition(&status, "Ready", "True").is_some()
@@ -140,7 +142,8 @@ impl Clues {
 /// The words of a condition that has this status.
 fn condition(status: &PodStatus, name: &str, wanted: &str) -> Option<String> {
     let mut conditions = status.conditions.iter().flatten();
-    let found = conditions.find(|it| it.type_ == name && it.status == wanted)?;
+    let found =
+        conditions.find(|condition| condition.type_ == name && condition.status == wanted)?;
     Some(words(&found.reason, &found.message))
 }
 
@@ -152,8 +155,8 @@ fn words(reason: &Option<String>, message: &Option<String>) -> String {
 fn trouble(status: &PodStatus) -> Option<String> {
     let containers = [&status.init_container_statuses, &status.container_statuses];
     let mut containers = containers.into_iter().flatten().flatten();
-    let of_container = |it: &ContainerStatus| {
-        container_trouble(it).map(|cause| format!("container {}: {cause}", it.name))
+    let of_container = |container: &ContainerStatus| {
+        container_trouble(container).map(|cause| format!("container {}: {cause}", container.name))
     };
     // Such as `Evicted`.
     let of_pod = || {
@@ -173,7 +176,10 @@ fn progress(status: &PodStatus) -> String {
 }
 
 fn container_trouble(container: &ContainerStatus) -> Option<String> {
-    let state = container.state.as_ref().filter(|_| !container.ready)?;
+    if container.ready {
+        return None;
+    }
+    let state = container.state.as_ref()?;
     let last_exit = container.last_state.as_ref();
     let last_exit = last_exit.and_then(|state| state.terminated.as_ref());
     if let Some(waiting) = &state.waiting {
@@ -196,10 +202,10 @@ fn exited(exit: &ContainerStateTerminated) -> String {
         exit.reason.as_deref(),
         Some("StartError" | "ContainerCannotRun")
     );
-    let message = exit.message.clone().filter(|_| never_ran);
+    let message = if never_ran { &exit.message } else { &None };
     format!(
         "it exited with code {} ({})",
         exit.exit_code,
-        words(&exit.reason, &message)
+        words(&exit.reason, message)
     )
 }

@@ -4,7 +4,7 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::Replicas;
+use super::state::Replicas;
 use crate::api::{Meta, if_it_fits};
 
 pub const UNSEEN: &str = "its controller has not seen the latest change";
@@ -17,6 +17,7 @@ pub struct LiveCopy {
     pub status: Option<Box<RawValue>>,
 }
 
+/// A [`LiveCopy`] with its spec and status parsed.
 pub struct Reading<'a> {
     pub metadata: &'a Meta,
     pub spec: Spec,
@@ -131,7 +132,7 @@ pub fn short_of(count: i64, wanted: i64, what: &str) -> Option<String> {
 impl Status {
     pub fn condition(&self, name: &str, status: &str) -> Option<&Condition> {
         let mut conditions = self.conditions.iter();
-        conditions.find(|it| it.r#type == name && it.status == status)
+        conditions.find(|condition| condition.r#type == name && condition.status == status)
     }
 
     pub fn is(&self, name: &str) -> bool {

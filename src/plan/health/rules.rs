@@ -12,19 +12,21 @@ use cel::{
 use serde_json::{Value, json};
 
 use super::{
-    LiveCopy, State,
-    live_copy::{Status, quote, read},
+    live_copy::{LiveCopy, Status, quote, read},
+    state::State,
 };
 use crate::api::type_config::{HealthRules, LONGEST_HEALTH_RULE};
 
 /// The parser's own limit would overflow a thread's stack.
 const DEEPEST_RULE: u16 = 16;
 
+/// The rules of one type, parsed.
 pub struct Rules {
     ready: Option<Rule>,
     failed: Option<Rule>,
 }
 
+/// One of them.
 struct Rule {
     /// Such as `spec.health.ready`.
     field: String,
@@ -75,6 +77,7 @@ impl Rules {
     }
 }
 
+/// Why a rule gives no answer.
 enum Obstacle {
     /// As before the copy's controller has written a status.
     MissingField(String),
@@ -136,8 +139,8 @@ fn parse(text: &str) -> Result<Expression, String> {
         .parse(text);
     parsed.map_err(|errors| {
         let first = errors.errors.first();
-        let place = first.map_or(String::new(), |it| {
-            format!(" at column {}: {}", it.pos.1, it.msg)
+        let place = first.map_or(String::new(), |error| {
+            format!(" at column {}: {}", error.pos.1, error.msg)
         });
         format!("it is not CEL{place}")
     })
@@ -166,7 +169,9 @@ fn to_cel(value: &Value) -> cel::Value {
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(name, it)| (name.clone(), to_cel(it)));
+            let fields = fields
+                .iter()
+                .map(|(name, field)| (name.clone(), to_cel(field)));
             fields.collect::<HashMap<_, _>>().into()
         }
     }

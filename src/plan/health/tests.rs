@@ -1,7 +1,10 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::type_config::HealthRules;
+use crate::api::{
+    Resource, kinds,
+    type_config::{FederatedType, HealthRules},
+};
 
 const WIDGET: Resource = Resource::namespaced("example.com", "v1", "Widget", "widgets");
 
@@ -177,7 +180,8 @@ fn a_types_own_rules_come_first() {
         };
         said(health_by(rules, &WIDGET, json!({"size": 2}), yaml(status)).given(None))
     };
-    let (ready, failed) = ("status.up + 1 > self.spec.size", "status.phase == 'Failed'");
+    let ready = "status.up + 1 > self.spec.size";
+    let failed = "status.phase == 'Failed'";
     for (status, expected) in [
         (
             "{up: 2, conditions: [{type: Ready, status: 'False'}]}",
@@ -258,18 +262,14 @@ fn the_cause_is_in_the_words_of_the_pod_that_tells_most() {
         selector: "app=web".into(),
     };
     let cause = |words: &str| Finding::Cause(words.into());
-    let (ready, starting) = (
-        "{conditions: [{type: Ready, status: 'True'}]}",
-        "{phase: Pending}",
-    );
+    let ready = "{conditions: [{type: Ready, status: 'True'}]}";
+    let starting = "{phase: Pending}";
     let crashing =
         "{initContainerStatuses: [{name: db, state: {waiting: {reason: CrashLoopBackOff}},
         lastState: {terminated: {exitCode: 3, reason: Error, message: password=hunter2}}}]}";
     let refusal = "{reason: FailedCreate, message: quota, lastTimestamp: '2020-01-01T00:00:10Z'}";
-    let (mount, probe) = (
-        "{reason: FailedMount, message: no Secret}",
-        "{reason: Unhealthy, message: hunter2}",
-    );
+    let mount = "{reason: FailedMount, message: no Secret}";
+    let probe = "{reason: Unhealthy, message: hunter2}";
     assert_eq!(
         finding(&lead, &[ready, crashing, starting], &[mount]),
         cause("Pod p1: container db: CrashLoopBackOff: it exited with code 3 (Error)")

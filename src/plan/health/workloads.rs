@@ -1,8 +1,9 @@
 //! The built-in kinds that make Pods. Where `kubectl rollout status` gives a verdict, this gives the same.
 
 use super::{
-    Lead, State,
+    diagnosis::Lead,
     live_copy::{Reading, UNSEEN, read, short_of},
+    state::State,
 };
 use crate::api::{Labels, Resource, kinds, selector::LabelSelector};
 
@@ -35,8 +36,13 @@ pub fn explain(state: State, copy: &Reading) -> (State, Option<Lead>) {
     }
     // Pods that no controller has looked at yet explain nothing. A Job's status has no generation.
     let has_begun = copy.status.observed_generation.is_some() || copy.spec.replicas.is_none();
-    let selector = pod_selector(copy).filter(|_| has_begun && !copy.is_behind());
-    (state, selector.map(|selector| Lead::Pods { selector }))
+    if !has_begun || copy.is_behind() {
+        return (state, None);
+    }
+    (
+        state,
+        pod_selector(copy).map(|selector| Lead::Pods { selector }),
+    )
 }
 
 fn pod_selector(copy: &Reading) -> Option<String> {
@@ -55,20 +61,20 @@ fn deployment(copy: &Reading) -> State {
     if let Some(expired) = expired {
         return State::Failed(expired.words());
     }
-    let (wanted, updated) = (copy.spec.replicas.unwrap_or(0), status.updated_replicas);
-    let (old, available) = (
-        status.replicas.saturating_sub(updated),
-        status.available_replicas,
-    );
+    let wanted = copy.spec.replicas.unwrap_or(0);
+    let updated = status.updated_replicas;
+    let old = status.replicas.saturating_sub(updated);
+    let available = status.available_replicas;
     let state = State::unless([
         copy.lacks_ready_replicas(),
         short_of(updated, wanted, "replicas are updated"),
         (old > 0).then(|| format!("{old} of {} replicas are old", status.replicas)),
         short_of(available, updated, "updated replicas are available"),
     ]);
-    match copy.spec.paused {
-        true => state.because("its rollout is paused"),
-        false => state,
+    if copy.spec.paused {
+        state.because("its rollout is paused")
+    } else {
+        state
     }
 }
 
@@ -78,7 +84,8 @@ fn rolls(copy: &Reading) -> bool {
 }
 
 fn stateful_set(copy: &Reading) -> State {
-    let (status, wanted) = (&copy.status, copy.spec.replicas.unwrap_or(0));
+    let status = &copy.status;
+    let wanted = copy.spec.replicas.unwrap_or(0);
     let updated = |due| short_of(status.updated_replicas, due, "replicas are updated");
     let rollout = match &copy.spec.update_strategy.rolling_update {
         _ if !rolls(copy) => None,
@@ -92,19 +99,21 @@ fn stateful_set(copy: &Reading) -> State {
 fn daemon_set(copy: &Reading) -> State {
     let status = &copy.status;
     let wanted = status.desired_number_scheduled;
+    let to_update = if rolls(copy) { wanted } else { 0 };
     State::unless([
         short_of(status.number_ready, wanted, "Pods are ready"),
-        short_of(status.updated_number_scheduled, wanted, "Pods are updated")
-            .filter(|_| rolls(copy)),
+        short_of(
+            status.updated_number_scheduled,
+            to_update,
+            "Pods are updated",
+        ),
         short_of(status.number_available, wanted, "Pods are available"),
     ])
 }
 
 fn replica_set(copy: &Reading) -> State {
-    let (available, wanted) = (
-        copy.status.available_replicas,
-        copy.spec.replicas.unwrap_or(0),
-    );
+    let available = copy.status.available_replicas;
+    let wanted = copy.spec.replicas.unwrap_or(0);
     State::unless([
         copy.lacks_ready_replicas(),
         short_of(available, wanted, "replicas are available"),

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{
     autoscaling::{self, Division, Following},
     data,
+    held_data::HeldData,
     label_set::LabelSet,
-    removal::guards_data,
-    rollout::{Due, Staging},
+    rollout::{self, Due},
     scheduling::{self, Candidate, Request, Ruling},
     services,
     subject::{Observed, Subject},
@@ -55,7 +55,7 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         Some(following) => place_autoscaler(world, subject, &following),
         None => place(world, subject, observed),
     };
-    let staging = Staging::of(world, subject).map(Box::new);
+    let staging = rollout::stage(world, subject).map(Box::new);
     for (member, verdict) in placed.members.iter_mut().filter(|(_, it)| it.is_selected()) {
         if matches!(
             staging.as_ref().and_then(|it| it.members.get(member)),
@@ -386,7 +386,7 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
         }),
         (None, Some(None)) => Verdict::Excluded(Why::NothingSelected),
         // An object that only follows workloads leaves with them. Otherwise this is how a restored object looks.
-        (None, None) if !subject.needed_in.is_empty() && !holds_data(subject) => {
+        (None, None) if !subject.needed_in.is_empty() && !held_data(subject).is_any() => {
             Verdict::Excluded(Why::NoPlacement)
         }
         (None, None) => Verdict::Kept(Why::NoPlacement),
@@ -408,13 +408,14 @@ fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> 
     let follows = !subject.spec.lists_members() && (was_needed || !subject.needed_in.is_empty());
     let owner = &subject.object.metadata;
     let leaves_with_namespace = matches!(why, Why::OutsideNamespace | Why::NamespaceNotFederated);
-    let target = &subject.kind.target;
-    let takes_its_volumes = scheduling::takes_its_volumes(subject.spec)
-        && !data::has_left(subject.object, &member.metadata.name);
+    let held = match held_data(subject) {
+        HeldData::Claims if data::has_left(subject.object, &member.metadata.name) => HeldData::None,
+        held => held,
+    };
     let keep = owner.flag(names::KEEP_WHEN_DESELECTED)
         || (leaves_with_namespace && owner.flag(names::ORPHAN))
-        || guards_data(target, owner, takes_its_volumes)
-        || ((by_policy || follows) && (kinds::holds_data(target) || takes_its_volumes));
+        || held.is_guarded(owner)
+        || ((by_policy || follows) && held.is_any());
     if keep {
         Verdict::Kept(why)
     } else {
@@ -422,8 +423,8 @@ fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> 
     }
 }
 
-fn holds_data(subject: &Subject) -> bool {
-    kinds::holds_data(&subject.kind.target) || scheduling::takes_its_volumes(subject.spec)
+fn held_data(subject: &Subject) -> HeldData {
+    HeldData::of_spec(&subject.kind.target, subject.spec)
 }
 
 /// Copies go only from members where this very object put them: a restore may bring it back before its namespace.

@@ -9,6 +9,7 @@ use crate::{
     plan::verdict::Plan,
 };
 
+/// A copy that is to go, with all that the host knows of it.
 #[derive(Clone, Copy)]
 pub struct Departure<'a> {
     pub target: &'a Resource,

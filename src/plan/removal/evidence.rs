@@ -7,6 +7,8 @@ use crate::{
     api::{Meta, Resource, code::Code, federated::FederatedObject, kinds, names},
     plan::{
         LabelSet,
+        held_data::HeldData,
+        pause::Pause,
         scheduling::{dependencies, pod_labels},
     },
 };
@@ -22,8 +24,8 @@ pub struct Evidence {
     /// Whether the copy is the host's own Namespace, seen through a member that is the host.
     pub is_hosts_namespace: bool,
     pub member_namespace: MemberNamespace,
-    /// Whether the copy, as it really is, has its claims deleted with it.
-    pub takes_its_volumes: bool,
+    /// Of the copy as it really is.
+    pub data: HeldData,
     /// Whether the copy was in its member before a rollout adopted it.
     pub was_adopted: bool,
     /// What uses the copy in its member, workloads before their Pods.
@@ -126,8 +128,10 @@ fn is_done(kind: &Resource, metadata: &Meta, object: &Value) -> bool {
     if kind.is(&kinds::POD) {
         return status["phase"] == "Succeeded" || status["phase"] == "Failed";
     }
-    let ends_a_job =
-        |it: &Value| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True";
+    let ends_a_job = |condition: &Value| {
+        (condition["type"] == "Complete" || condition["type"] == "Failed")
+            && condition["status"] == "True"
+    };
     let has_finished = kind.is(&kinds::JOB)
         && status["conditions"]
             .as_array()
@@ -145,11 +149,12 @@ pub struct Content {
     /// Such as `PersistentVolumeClaim data`.
     pub title: String,
     is_claim: bool,
-    tie: Tie,
+    origin: Origin,
 }
 
+/// What an object has to do with the federation.
 #[derive(Clone, Copy, Debug)]
-enum Tie {
+enum Origin {
     /// With its federated object, if that exists.
     Copy(Option<Owner>),
     Orphan,
@@ -169,9 +174,10 @@ impl Owner {
         let metadata = &object.metadata;
         let entry = object.status.entry(member);
         Self {
-            is_paused_or_orphaning: metadata.paused().is_some() || metadata.flag(names::ORPHAN),
+            is_paused_or_orphaning: Pause::of_object(metadata).is_some()
+                || metadata.flag(names::ORPHAN),
             keeps_its_copy: metadata.flag(names::KEEP_WHEN_DESELECTED)
-                || guards_data(target, metadata, false)
+                || HeldData::of_kind(target).is_guarded(metadata)
                 || entry.is_some_and(|entry| entry.has_code(Code::KeptWhenDeselected)),
             lives_on: !metadata.is_terminating(),
         }
@@ -187,46 +193,38 @@ impl Content {
         owner: Option<Owner>,
     ) -> Option<Self> {
         // What a controller makes from a copy may inherit its label.
-        let tie = match object.controller() {
-            None if object.is_managed() => Tie::Copy(owner),
-            None if object.flag(names::ORPHANED) => Tie::Orphan,
-            _ => Tie::Unmanaged,
+        let origin = match object.controller() {
+            None if object.is_managed() => Origin::Copy(owner),
+            None if object.flag(names::ORPHANED) => Origin::Orphan,
+            _ => Origin::Unmanaged,
         };
         let is_claim = kind.is(&kinds::PERSISTENT_VOLUME_CLAIM);
-        let counts = is_claim || container.is(&kinds::CRD) || !matches!(tie, Tie::Unmanaged);
+        let counts = is_claim || container.is(&kinds::CRD) || !matches!(origin, Origin::Unmanaged);
         (counts && !object.is_terminating()).then(|| Self {
             title: format!("{} {}", kind.kind, object.name),
             is_claim,
-            tie,
+            origin,
         })
     }
 
     pub(super) fn outlives_deselection(&self) -> bool {
-        match self.tie {
-            Tie::Copy(Some(owner)) => {
+        match self.origin {
+            Origin::Copy(Some(owner)) => {
                 owner.is_paused_or_orphaning || (owner.keeps_its_copy && owner.lives_on)
             }
-            Tie::Copy(None) | Tie::Orphan | Tie::Unmanaged => true,
+            Origin::Copy(None) | Origin::Orphan | Origin::Unmanaged => true,
         }
     }
 
     pub(super) fn outlives_a_deletion(&self, host_namespace_is_terminating: bool) -> bool {
-        match self.tie {
-            Tie::Copy(Some(owner)) => {
+        match self.origin {
+            Origin::Copy(Some(owner)) => {
                 owner.is_paused_or_orphaning
                     || (self.is_claim && owner.lives_on && !host_namespace_is_terminating)
             }
             // It is about to become an orphan.
-            Tie::Copy(None) | Tie::Orphan => true,
-            Tie::Unmanaged => false,
+            Origin::Copy(None) | Origin::Orphan => true,
+            Origin::Unmanaged => false,
         }
     }
-}
-
-/// Whether a copy holds data of its own, and its owner has not opted out of keeping that.
-pub fn guards_data(target: &Resource, owner: &Meta, takes_its_volumes: bool) -> bool {
-    let is_volume =
-        target.is(&kinds::PERSISTENT_VOLUME_CLAIM) || target.is(&kinds::PERSISTENT_VOLUME);
-    (is_volume || takes_its_volumes)
-        && owner.annotation(names::KEEP_WHEN_DESELECTED) != Some("false")
 }

@@ -5,10 +5,11 @@ use std::fmt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::evidence::{Content, Evidence, MemberNamespace, User, guards_data};
+use super::evidence::{Content, Evidence, MemberNamespace, User};
 use crate::{
     api::{Meta, Resource, config::Scope, federated::FederatedObject, kinds, names},
     plan::{
+        held_data::HeldData,
         hold::{Hold, Spared},
         pause::Pause,
         scheduling::can_follow,
@@ -157,10 +158,8 @@ impl FederatedNamespace {
 
 /// Why a copy whose change is refused may not be deleted and made again, if it may not.
 pub fn obstacle_to_replacing(target: &Resource, owner: &Meta) -> Option<String> {
-    let keeps_data =
-        kinds::holds_data(target) && owner.annotation(names::KEEP_WHEN_DESELECTED) != Some("false");
     let allow = format!("annotate the federated object with {}=true", names::REPLACE);
-    if keeps_data {
+    if HeldData::of_kind(target).is_valued(owner) {
         Some(format!(
             "to delete the copy with all its data and recreate it, {allow} and {}=false",
             names::KEEP_WHEN_DESELECTED
@@ -276,7 +275,7 @@ impl Removal {
     }
 
     fn spared_when_unjoined(&self, evidence: &Evidence) -> Option<Hold> {
-        let why = if kinds::holds_data(&self.target) {
+        let why = if HeldData::of_kind(&self.target).is_any() {
             Spared::MayHoldData
         } else if Pause::of_object(&self.owner).is_some() {
             Spared::Paused
@@ -290,7 +289,7 @@ impl Removal {
     }
 
     fn spared_for_volumes(&self, evidence: &Evidence) -> Option<Hold> {
-        let stays = evidence.takes_its_volumes && guards_data(&self.target, &self.owner, true);
+        let stays = evidence.data == HeldData::Claims && evidence.data.is_guarded(&self.owner);
         stays.then_some(Hold::Claims)
     }
 

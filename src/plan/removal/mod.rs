@@ -12,7 +12,6 @@ pub mod replacements;
 #[cfg(test)]
 mod tests;
 
-pub use evidence::guards_data;
 pub use evidence::{Content, Evidence, MemberNamespace, Owner, User};
 pub use fate::{
     Cause, Fate, FederatedNamespace, Orphaned, Release, Removal, obstacle_to_replacing,

@@ -4,7 +4,10 @@
 
 use crate::{
     api::{code::Code, federated::FederatedObject},
-    plan::{Plan, Verdict, Why},
+    plan::{
+        verdict::{Plan, Verdict},
+        why::Why,
+    },
 };
 
 /// What a member is known to run of one object.

@@ -37,7 +37,8 @@ fn a_namespace_is_judged_by_its_contents() {
     let managed = json!({"labels": {names::MANAGED: "true"}});
     let child = json!({"labels": {names::MANAGED: "true"}, "ownerReferences": [{"apiVersion": "v1", "kind": "Service", "name": "web", "uid": "1", "controller": true}]});
     let annotated = |key: &str, value: &str| Some(json!({"annotations": {key: value}}));
-    let (claim, map) = (&kinds::PERSISTENT_VOLUME_CLAIM, &kinds::CONFIG_MAP);
+    let claim = &kinds::PERSISTENT_VOLUME_CLAIM;
+    let map = &kinds::CONFIG_MAP;
     for (kind, copy, owner, when_deselected, when_deleted) in [
         (map, json!({}), None, "delete", "delete"),
         (map, child, None, "delete", "delete"),
@@ -88,11 +89,11 @@ fn a_namespace_is_judged_by_its_contents() {
         ),
     ] {
         let case = format!("{kind} {copy} {owner:?}");
-        let owner = owner.map(|it| FederatedObject {
-            metadata: metadata(it),
+        let owner = owner.map(|owner| FederatedObject {
+            metadata: metadata(owner),
             ..FederatedObject::default()
         });
-        let owner = owner.map(|it| Owner::of(kind, &it, "a"));
+        let owner = owner.map(|owner| Owner::of(kind, &owner, "a"));
         let contents = Content::of(&kinds::NAMESPACE, kind, &metadata(copy), owner)
             .into_iter()
             .collect();
@@ -166,7 +167,8 @@ fn only_what_nobody_may_have_meant_is_braked() {
     let nobody = json!({"clusterSelector": {"matchLabels": {"tier": "egde"}}});
     let status =
         |generation| json!({"observedGeneration": generation, "clusters": [{"name": "b"}]});
-    let (edited, unedited) = (status(1), status(2));
+    let edited = status(1);
+    let unedited = status(2);
     let digest = Case::new(&kinds::CONFIG_MAP, json!({"spec": {"placement": edge}}))
         .plan(Scope::Namespaced, None)
         .placement_digest;

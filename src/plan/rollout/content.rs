@@ -49,6 +49,7 @@ impl std::fmt::Display for ObjectRef {
     }
 }
 
+/// The staged part of one object.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Content {
@@ -110,7 +111,7 @@ impl Content {
         let count = current
             .template
             .as_ref()
-            .and_then(|it| it.get("spec")?.get("replicas"));
+            .and_then(|template| template.get("spec")?.get("replicas"));
         if let (Some(count), Some(Value::Object(spec))) = (count, template.get_mut("spec")) {
             spec.insert("replicas".into(), count.clone());
         }
@@ -191,7 +192,9 @@ impl Revision {
 
     pub fn digest(&self) -> String {
         digest::of(&Vec::from_iter(
-            self.objects.iter().map(|(object, it)| (object, &it.digest)),
+            self.objects
+                .iter()
+                .map(|(object, recorded)| (object, &recorded.digest)),
         ))
     }
 }

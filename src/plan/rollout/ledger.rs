@@ -17,6 +17,7 @@ use crate::api::{
     rollout::{HistoryEntry, MemberState, Phase, kind_in},
 };
 
+/// A unit's state, with the content of its revisions.
 #[derive(Clone, Default)]
 pub struct Ledger {
     pub state: State,
@@ -26,6 +27,7 @@ pub struct Ledger {
     pub stored_as: Meta,
 }
 
+/// How far a rollout is.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct State {
@@ -84,22 +86,29 @@ impl State {
     }
 
     pub fn enter(&mut self, phase: Phase, message: impl Into<String>) {
-        (self.phase, self.message) = (phase, message.into());
-        if let Some(entry) = self.history.last_mut().filter(|_| self.refused.is_none()) {
+        self.phase = phase;
+        self.message = message.into();
+        if self.refused.is_none()
+            && let Some(entry) = self.history.last_mut()
+        {
             entry.phase = phase;
         }
     }
 
     /// Whether a rollout that is under way has seen a failure that may yet pass.
     pub fn is_failing(&self) -> bool {
-        self.phase.is_under_way() && self.members.values().any(|it| it.failing_since.is_some())
+        self.phase.is_under_way()
+            && self
+                .members
+                .values()
+                .any(|position| position.failing_since.is_some())
     }
 
     /// The revisions that some member is due, or would be if it joined.
     pub fn in_use(&self) -> BTreeSet<u64> {
         self.members
             .values()
-            .map(|it| it.revision)
+            .map(|position| position.revision)
             .chain([self.stable])
             .collect()
     }
@@ -118,10 +127,10 @@ impl Ledger {
             .valid_from
             .get(object)
             .is_none_or(|first| number >= *first);
-        self.revisions
-            .get(&number)
-            .filter(|_| is_valid)
-            .map(Arc::as_ref)
+        if !is_valid {
+            return None;
+        }
+        self.revisions.get(&number).map(Arc::as_ref)
     }
 
     pub fn digest_in(&self, number: u64, object: &ObjectRef) -> Option<&str> {
@@ -143,11 +152,17 @@ impl Ledger {
             .any(|number| self.digest_in(number, object) != latest)
     }
 
+    /// The pruned objects that a rollback has brought back, unless an object of that name exists.
+    pub fn revived(&self) -> impl Iterator<Item = (&ObjectRef, &Tombstone)> {
+        let pruned = self.state.pruned.iter();
+        pruned.filter(|(_, tombstone)| tombstone.is_revived)
+    }
+
     /// All that its revisions name.
     pub fn objects(&self) -> BTreeSet<&ObjectRef> {
         self.revisions
             .values()
-            .flat_map(|it| it.objects())
+            .flat_map(|revision| revision.objects())
             .collect()
     }
 }

@@ -5,9 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use super::content::ObjectRef;
 use super::{
-    content::Revision,
+    content::{ObjectRef, Revision},
     ledger::Ledger,
     secrets::{LARGEST_REVISION, pack},
     situation::{Part, Situation},
@@ -25,21 +24,20 @@ pub fn release(ledger: &mut Ledger, situation: &Situation) {
     let has_live_objects = situation
         .parts
         .iter()
-        .any(|it| situation.is_selected(it) && !it.object.metadata.is_terminating());
+        .any(|part| situation.is_selected(part) && !part.object.metadata.is_terminating());
     for part in situation
         .parts
         .iter()
-        .filter(|it| !Tombstone::is_ghost(it.object))
+        .filter(|part| !Tombstone::is_ghost(part.object))
     {
         let object = part.reference();
         let is_untouched = ledger.digest_in(ledger.state.latest, object)
             == Some(&part.staging.digest)
             && !part.is_leaving();
-        let stays = match situation.is_selected(part) {
-            true => has_live_objects,
-            false => {
-                part.staging.unit == *situation.unit && is_untouched && ledger.holds_back(object)
-            }
+        let stays = if situation.is_selected(part) {
+            has_live_objects
+        } else {
+            part.staging.unit == *situation.unit && is_untouched && ledger.holds_back(object)
         };
         if !stays && ledger.claims(object) {
             ledger
@@ -77,7 +75,7 @@ pub fn missing(ledger: &Ledger, situation: &Situation) -> Option<ObjectRef> {
     let present: BTreeSet<_> = situation.parts.iter().map(Part::reference).collect();
     let mut named = ledger.revisions.get(&latest)?.objects();
     named
-        .find(|it| !present.contains(it) && ledger.digest_in(latest, it).is_some())
+        .find(|object| !present.contains(object) && ledger.digest_in(latest, object).is_some())
         .cloned()
 }
 
@@ -85,7 +83,7 @@ pub fn missing(ledger: &Ledger, situation: &Situation) -> Option<ObjectRef> {
 pub fn digest(ledger: &Ledger, situation: &Situation) -> String {
     let parts = recorded(ledger, situation).into_iter();
     crate::plan::digest::of(&BTreeMap::from_iter(
-        parts.map(|it| (it.reference(), &it.staging.digest)),
+        parts.map(|part| (part.reference(), &part.staging.digest)),
     ))
 }
 
@@ -97,10 +95,9 @@ pub fn is_held_elsewhere(situation: &Situation) -> bool {
             .values()
             .any(|due| matches!(due, Due::Revision(..) | Due::Withdrawn))
     };
-    situation
-        .parts
-        .iter()
-        .any(|it| situation.is_selected(it) && it.staging.unit != *situation.unit && is_held(it))
+    situation.parts.iter().any(|part| {
+        situation.is_selected(part) && part.staging.unit != *situation.unit && is_held(part)
+    })
 }
 
 /// Makes the unit's content the next revision, or says why it cannot be stored.
@@ -119,9 +116,10 @@ pub fn record(ledger: &mut Ledger, situation: &Situation) -> Result<(), String> 
         ));
     }
 
-    let (before, number) = (ledger.state.latest, ledger.state.latest + 1);
+    let before = ledger.state.latest;
+    let number = ledger.state.latest + 1;
     let mut changes = Vec::new();
-    for part in situation.parts.iter().filter(|it| it.is_leaving()) {
+    for part in situation.parts.iter().filter(|part| part.is_leaving()) {
         if ledger.digest_in(before, part.reference()).is_some() {
             changes.push(format!("{} (pruned)", part.reference()));
             ledger
@@ -130,19 +128,8 @@ pub fn record(ledger: &mut Ledger, situation: &Situation) -> Result<(), String> 
                 .insert(part.reference().clone(), part.tombstone());
         }
     }
-    let known: BTreeSet<_> = ledger.objects().into_iter().cloned().collect();
-    for part in parts.iter().filter(|_| before > 0) {
-        let object = part.reference();
-        if ledger.digest_in(before, object) != revision.digest_of(object) {
-            changes.push(object.to_string());
-        }
-        let was_pruned = ledger.state.pruned.remove(object).is_some();
-        match (known.contains(object) || was_pruned, part.is_new) {
-            (true, _) => {}
-            (false, true) => drop(ledger.state.introduced.insert(object.clone())),
-            // It was running before it joined, so no earlier revision can say that it should not be there.
-            (false, false) => drop(ledger.state.valid_from.insert(object.clone(), number)),
-        }
+    if before > 0 {
+        changes.extend(admit(ledger, &parts, &revision));
     }
     if changes.len() > MOST_CHANGES {
         let more = changes.split_off(MOST_CHANGES - 1).len();
@@ -160,6 +147,30 @@ pub fn record(ledger: &mut Ledger, situation: &Situation) -> Result<(), String> 
     Ok(())
 }
 
+/// Notes the objects that join the unit with the next revision, and names those that it changes.
+fn admit(ledger: &mut Ledger, parts: &[&Part], next: &Revision) -> Vec<String> {
+    let latest = ledger.state.latest;
+    let known: BTreeSet<_> = ledger.objects().into_iter().cloned().collect();
+    let mut changes = Vec::new();
+    for part in parts {
+        let object = part.reference();
+        if ledger.digest_in(latest, object) != next.digest_of(object) {
+            changes.push(object.to_string());
+        }
+        let was_pruned = ledger.state.pruned.remove(object).is_some();
+        if was_pruned || known.contains(object) {
+            continue;
+        }
+        if part.is_new {
+            ledger.state.introduced.insert(object.clone());
+        } else {
+            // It was running before it joined, so no earlier revision can say that it should not be there.
+            ledger.state.valid_from.insert(object.clone(), latest + 1);
+        }
+    }
+    changes
+}
+
 /// Forgets the oldest revisions beyond the limit that no member is due, and what only they knew.
 pub fn trim(ledger: &mut Ledger, limit: usize) {
     let state = &mut ledger.state;
@@ -168,9 +179,9 @@ pub fn trim(ledger: &mut Ledger, limit: usize) {
         .iter()
         .rev()
         .take(limit.max(1))
-        .map(|it| it.revision);
+        .map(|entry| entry.revision);
     let kept: BTreeSet<_> = newest.chain(state.in_use()).collect();
-    state.history.retain(|it| kept.contains(&it.revision));
+    state.history.retain(|entry| kept.contains(&entry.revision));
     state.digests.retain(|number, _| kept.contains(number));
     ledger.revisions.retain(|number, _| kept.contains(number));
 

@@ -5,6 +5,7 @@
 //! and from nothing else.
 
 mod content;
+mod due;
 mod ledger;
 mod membership;
 mod secrets;
@@ -18,11 +19,12 @@ mod step;
 mod tests;
 mod tombstone;
 
+pub use due::stage;
 pub use ledger::Ledger;
 pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};
 pub use selection::{Rollouts, View, selects};
-pub use situation::{Condition as MemberCondition, Copies, MemberView, Part, Situation, observe};
-pub use staging::{Due, Staging, Trial};
+pub use situation::{Copies, MemberCondition, MemberView, Part, Situation, observe};
+pub use staging::{Due, Staging, Unproven};
 pub use status::status;
 pub use step::{Next, step};
 pub use tombstone::Tombstone;

@@ -26,6 +26,7 @@ const STATE: &str = "state.json.gz";
 const REVISION: &str = "revision.json.gz";
 const RESTART_KEY: &str = "restart-key";
 
+/// One of those Secrets, as it is read.
 #[derive(Deserialize)]
 pub struct StoredSecret {
     pub metadata: Meta,
@@ -45,7 +46,7 @@ impl Archive {
     pub fn read(secrets: &[StoredSecret]) -> Self {
         let by_name: BTreeMap<_, _> = secrets
             .iter()
-            .map(|it| (it.metadata.name.as_str(), it))
+            .map(|secret| (secret.metadata.name.as_str(), secret))
             .collect();
         let ledger = |secret: &StoredSecret| {
             let state: State = secret.unpack(STATE)?;
@@ -55,7 +56,8 @@ impl Archive {
                     .unpack(REVISION)?;
                 (revision.digest() == *digest).then(|| (*number, Arc::new(revision)))
             });
-            let (revisions, stored_as) = (revisions.collect(), secret.metadata.clone());
+            let revisions = revisions.collect();
+            let stored_as = secret.metadata.clone();
             Some((
                 state.unit(),
                 Arc::new(Ledger {
@@ -65,7 +67,9 @@ impl Archive {
                 }),
             ))
         };
-        let key = secrets.iter().find_map(|it| it.data.get(RESTART_KEY));
+        let key = secrets
+            .iter()
+            .find_map(|secret| secret.data.get(RESTART_KEY));
         Self {
             ledgers: secrets.iter().filter_map(ledger).collect(),
             restart_key: key.map(|key| key.0.clone()),

@@ -20,6 +20,7 @@ use crate::{
     plan::scheduling,
 };
 
+/// All that the host stores of rollouts.
 #[derive(Clone, Default)]
 pub struct Rollouts {
     pub policies: Vec<RolloutPolicy>,
@@ -59,9 +60,9 @@ impl Rollouts {
     }
 
     pub fn policy(&self, unit: &ObjectKey) -> Option<&RolloutPolicy> {
-        self.policies
-            .iter()
-            .find(|it| (&it.metadata.namespace, &it.metadata.name) == (&unit.namespace, &unit.name))
+        self.policies.iter().find(|policy| {
+            policy.metadata.namespace == unit.namespace && policy.metadata.name == unit.name
+        })
     }
 
     /// A rollout, as `Kind/name`, in which some member is not due the latest content.
@@ -71,9 +72,9 @@ impl Rollouts {
                 || self
                     .ledgers
                     .get(unit)
-                    .is_some_and(|it| it.state.phase != Phase::Complete)
+                    .is_some_and(|ledger| ledger.state.phase != Phase::Complete)
         };
-        let of_policies = self.policies.iter().map(|it| it.metadata.key());
+        let of_policies = self.policies.iter().map(|policy| policy.metadata.key());
         of_policies
             .chain(self.ledgers.keys().cloned())
             .find(is_held)
@@ -82,8 +83,8 @@ impl Rollouts {
 
     /// Whether members may be due revisions that are not known here.
     pub fn hides(&self, unit: &ObjectKey) -> bool {
-        let status = self.policy(unit).and_then(|it| it.status.as_ref());
-        self.view == View::Hidden && status.is_some_and(|it| it.phase != Phase::Complete)
+        let status = self.policy(unit).and_then(|policy| policy.status.as_ref());
+        self.view == View::Hidden && status.is_some_and(|status| status.phase != Phase::Complete)
     }
 
     /// The unit that says what the members are due. An object stays in its old one until the new one has a ledger.
@@ -95,7 +96,7 @@ impl Rollouts {
         let claiming = || {
             self.ledgers
                 .iter()
-                .find(|(_, it)| it.claims(object))
+                .find(|(_, ledger)| ledger.claims(object))
                 .map(|(unit, _)| unit)
         };
         let begun = selected_by.filter(|unit| self.ledgers.contains_key(unit));
@@ -105,7 +106,8 @@ impl Rollouts {
 
 /// Whether a policy matches an object, be it the one that wins or not.
 pub fn selects(policy: &RolloutPolicy, object: &FederatedObject) -> bool {
-    let (spec, metadata) = (&policy.spec, &object.metadata);
+    let spec = &policy.spec;
+    let metadata = &object.metadata;
     let is_in_reach =
         policy.metadata.namespace.is_empty() || policy.metadata.namespace == metadata.namespace;
     match spec.app.split_once('/') {

@@ -15,12 +15,14 @@ use crate::{
     api::{Meta, ObjectKey, federated::FederatedObject, rollout::RolloutPolicy},
     plan::{
         health::State,
+        pause::Pause,
         scheduling::Policies,
         verdict::{Plan, Verdict},
         why::Why,
     },
 };
 
+/// One unit at one moment.
 pub struct Situation<'a> {
     pub unit: &'a ObjectKey,
     pub policies: &'a Policies,
@@ -71,22 +73,27 @@ impl Part<'_> {
     }
 
     pub(super) fn tombstone(&self) -> Tombstone {
-        Tombstone::of(
-            self.object,
-            &self.object.read_spec().unwrap_or_default(),
-            self.plan,
-        )
+        let members = self.plan.members.iter();
+        let placed: Vec<_> = members
+            .filter_map(|(member, verdict)| match verdict {
+                Verdict::Selected { replicas, .. } => Some((member.as_str(), *replicas)),
+                _ => None,
+            })
+            .collect();
+        let spec = self.object.read_spec().unwrap_or_default();
+        Tombstone::of(self.object, &spec, &placed)
     }
 }
 
+/// One member, as a rollout sees it.
 pub struct MemberView<'a> {
     pub metadata: &'a Meta,
-    pub condition: Condition,
+    pub condition: MemberCondition,
 }
 
 /// How the unit stands in one member, at the revision that the member is due.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Condition {
+pub enum MemberCondition {
     /// Nothing of the unit is placed there.
     Absent,
     /// It has no share of the divided replicas, so it can prove nothing.
@@ -112,9 +119,9 @@ pub fn observe(
     parts: &[Part],
     ledger: Option<&Ledger>,
     member: &str,
-    outage: Option<Condition>,
+    outage: Option<MemberCondition>,
     copies: &impl Copies,
-) -> Condition {
+) -> MemberCondition {
     let placed = || {
         parts
             .iter()
@@ -122,16 +129,16 @@ pub fn observe(
             .filter(|(_, part)| !part.is_leaving())
     };
     let is_changed = |part: &Part| {
-        ledger.is_none_or(|it| {
-            it.digest_in(it.state.stable, part.reference()) != Some(&part.staging.digest)
+        ledger.is_none_or(|ledger| {
+            ledger.digest_in(ledger.state.stable, part.reference()) != Some(&part.staging.digest)
         })
     };
     let is_divided = |part: &Part| {
-        part.plan.has_preference || part.plan.shares().any(|it| it.replicas > Some(0))
+        part.plan.has_preference || part.plan.shares().any(|share| share.replicas > Some(0))
     };
     let is_candidate = |part: &Part| {
         let verdict = part.plan.members.get(member);
-        verdict.is_some_and(|it| it.is_selected() || it.why() == Why::NotInRevision)
+        verdict.is_some_and(|verdict| verdict.is_selected() || verdict.why() == Why::NotInRevision)
             || (is_divided(part) && verdict == Some(&Verdict::Excluded(Why::NotChosenByPolicy)))
     };
     // This is how an object looks whose namespace or policy has yet to be restored. It may well belong in the member.
@@ -143,18 +150,18 @@ pub fn observe(
     if let Some((_, part)) =
         placed().find(|(index, part)| is_changed(part) && is_unplaced(*index, part))
     {
-        return Condition::Unavailable(format!("{} cannot be placed", part.reference()));
+        return MemberCondition::Unavailable(format!("{} cannot be placed", part.reference()));
     }
     if !placed().any(|(_, part)| is_candidate(part)) {
-        return Condition::Absent;
+        return MemberCondition::Absent;
     }
     if let Some(outage) = outage {
         return outage;
     }
-    if let Some((_, part)) =
-        placed().find(|(_, it)| it.plan.selects(member) && it.object.metadata.paused().is_some())
-    {
-        return Condition::Unavailable(format!("{} is paused", part.reference()));
+    if let Some((_, part)) = placed().find(|(_, part)| {
+        part.plan.selects(member) && Pause::of_object(&part.object.metadata).is_some()
+    }) {
+        return MemberCondition::Unavailable(format!("{} is paused", part.reference()));
     }
 
     // Where the change is to a divided workload, only its Pods prove anything.
@@ -168,14 +175,14 @@ pub fn observe(
         _ => part
             .plan
             .share(member)
-            .is_some_and(|it| it.replicas > Some(0)),
+            .is_some_and(|share| share.replicas > Some(0)),
     };
     if telling.peek().is_some() && !telling.any(runs) {
-        return Condition::Idle;
+        return MemberCondition::Idle;
     }
 
-    let mut condition = Condition::Copies(State::Ready);
-    for (index, part) in placed().filter(|(_, it)| it.plan.selects(member)) {
+    let mut condition = MemberCondition::Copies(State::Ready);
+    for (index, part) in placed().filter(|(_, part)| part.plan.selects(member)) {
         if matches!(part.staging.members.get(member), Some(Due::AsItIs)) {
             continue;
         }
@@ -187,10 +194,14 @@ pub fn observe(
             )
         };
         match copies.state(index) {
-            Some(State::Failed(cause)) => return Condition::Copies(State::Failed(titled(cause))),
-            None => condition = Condition::Unknown,
-            Some(State::Progressing(cause)) if condition == Condition::Copies(State::Ready) => {
-                condition = Condition::Copies(State::Progressing(titled(cause)));
+            Some(State::Failed(cause)) => {
+                return MemberCondition::Copies(State::Failed(titled(cause)));
+            }
+            None => condition = MemberCondition::Unknown,
+            Some(State::Progressing(cause))
+                if condition == MemberCondition::Copies(State::Ready) =>
+            {
+                condition = MemberCondition::Copies(State::Progressing(titled(cause)));
             }
             Some(_) => {}
         }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     ledger::{Ledger, Position, State},
-    situation::{Condition, MemberView},
+    situation::{MemberCondition, MemberView},
 };
 use crate::{
     api::rollout::{MemberState, OnFailure, Phase, RolloutSpec, Stage},
@@ -28,7 +28,9 @@ pub fn assign<'a>(
     let mut left: Vec<_> = members.iter().collect();
     let stages = spec.stages.iter().cloned().chain([last]).map(|stage| {
         let own = left
-            .extract_if(.., |it| stage.members.selects(it.metadata) != Some(false))
+            .extract_if(.., |member| {
+                stage.members.selects(member.metadata) != Some(false)
+            })
             .collect();
         (stage, own)
     });
@@ -45,17 +47,18 @@ pub fn begin(state: &mut State) {
             went_back,
             ..
         } = *position;
-        *position = match is_proven && state.digests.get(&revision) == content {
-            true => Position {
+        *position = if is_proven && state.digests.get(&revision) == content {
+            Position {
                 revision: state.latest,
                 state: MemberState::Ready,
                 ..Position::default()
-            },
-            false => Position {
+            }
+        } else {
+            Position {
                 revision,
                 went_back,
                 ..Position::default()
-            },
+            }
         };
     }
     state.passed.clear();
@@ -69,7 +72,7 @@ pub fn go_back(ledger: &mut Ledger, number: u64, message: String) {
     for position in state
         .members
         .values_mut()
-        .filter(|it| it.revision != number)
+        .filter(|position| position.revision != number)
     {
         *position = Position {
             revision: number,
@@ -82,7 +85,7 @@ pub fn go_back(ledger: &mut Ledger, number: u64, message: String) {
         tombstone.is_revived |= ledger
             .revisions
             .get(&number)
-            .is_some_and(|it| it.get(object).is_some());
+            .is_some_and(|revision| revision.get(object).is_some());
     }
     state.stable = number;
     state.enter(Phase::RolledBack, message);
@@ -106,7 +109,10 @@ pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], 
     }
 
     let state = &mut ledger.state;
-    if members.iter().all(|it| it.condition == Condition::Absent) {
+    if members
+        .iter()
+        .all(|member| member.condition == MemberCondition::Absent)
+    {
         return state.enter(
             Phase::Progressing,
             "no member can verify it, since nothing of it is placed in any",
@@ -116,7 +122,7 @@ pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], 
         let is_last = stages[index + 1..]
             .iter()
             .flat_map(|(_, later)| later)
-            .all(|it| it.condition == Condition::Absent);
+            .all(|member| member.condition == MemberCondition::Absent);
         if !state.passed.contains(&stage.name)
             && let Some((phase, message)) = work_on(state, stage, members, is_last, spec, now)
         {
@@ -140,7 +146,7 @@ pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], 
     }
     state
         .members
-        .retain(|name, _| members.iter().any(|it| it.metadata.name == *name));
+        .retain(|name, _| members.iter().any(|member| member.metadata.name == *name));
     state.stable = state.latest;
     state.stage.clear();
     state.enter(Phase::Complete, "");
@@ -165,14 +171,14 @@ fn work_on(
     let name = &stage.name;
     let concerned: Vec<_> = members
         .iter()
-        .filter(|it| it.condition != Condition::Absent)
+        .filter(|member| member.condition != MemberCondition::Absent)
         .collect();
     let state_of = |state: &State, member: &MemberView| state.position(&member.metadata.name).state;
     if stage.approval
         && !state.approved.contains(name)
         && concerned
             .iter()
-            .any(|it| state_of(state, it) != MemberState::Ready)
+            .any(|member| state_of(state, member) != MemberState::Ready)
     {
         return Some((
             Phase::WaitingForApproval,
@@ -180,13 +186,16 @@ fn work_on(
         ));
     }
 
-    let is_active = |state: &State, it: &MemberView| {
+    let is_active = |state: &State, member: &MemberView| {
         matches!(
-            state_of(state, it),
+            state_of(state, member),
             MemberState::Updating | MemberState::Soaking
         )
     };
-    let mut active = concerned.iter().filter(|it| is_active(state, it)).count();
+    let mut active = concerned
+        .iter()
+        .filter(|member| is_active(state, member))
+        .count();
     let mut is_awaited = active > 0;
     for member in &concerned {
         if !matches!(
@@ -197,7 +206,7 @@ fn work_on(
         }
         let mut position = state.position(&member.metadata.name);
         match member.condition {
-            Condition::Copies(_) if stage.max_concurrent.is_none_or(|most| active < most) => {
+            MemberCondition::Copies(_) if stage.max_concurrent.is_none_or(|most| active < most) => {
                 let deadline = after(now, spec.progress_deadline_seconds);
                 position = Position {
                     revision: state.latest,
@@ -205,9 +214,10 @@ fn work_on(
                     deadline,
                     ..Position::default()
                 };
-                (active, is_awaited) = (active + 1, true);
+                active += 1;
+                is_awaited = true;
             }
-            Condition::Copies(_) | Condition::Unknown => is_awaited = true,
+            MemberCondition::Copies(_) | MemberCondition::Unknown => is_awaited = true,
             _ => position.state = MemberState::Skipped,
         }
         state.members.insert(member.metadata.name.clone(), position);
@@ -218,10 +228,13 @@ fn work_on(
 
     let is_verified = concerned
         .iter()
-        .any(|it| state_of(state, it) == MemberState::Ready);
+        .any(|member| state_of(state, member) == MemberState::Ready);
     // With no stage after it and no replica in it, there is nothing that a proof would protect.
     let needs_no_proof = concerned.is_empty()
-        || (is_last && concerned.iter().all(|it| it.condition == Condition::Idle));
+        || (is_last
+            && concerned
+                .iter()
+                .all(|member| member.condition == MemberCondition::Idle));
     let stuck = format!(
         "no member of stage {name} can verify it: each is down, paused or without a share of the replicas"
     );
@@ -236,7 +249,7 @@ impl Position {
     /// Takes in how the member is doing with the revision that it was given to try. An error is why it has failed.
     fn follow(
         &mut self,
-        condition: &Condition,
+        condition: &MemberCondition,
         stage: &Stage,
         spec: &RolloutSpec,
         now: Timestamp,
@@ -248,8 +261,8 @@ impl Position {
             return Ok(());
         };
         let health = match condition {
-            Condition::Copies(health) => health,
-            Condition::Unknown => return Ok(()),
+            MemberCondition::Copies(health) => health,
+            MemberCondition::Unknown => return Ok(()),
             _ if self.state == MemberState::Ready => return Ok(()),
             _ => {
                 *self = Self {
@@ -275,10 +288,10 @@ impl Position {
                     // A member that is ready only now and then must still come to an end.
                     self.deadline = after(deadline, stage.soak_seconds);
                 }
-                let since = self
-                    .ready_since
-                    .filter(|_| state == MemberState::Soaking)
-                    .unwrap_or(now);
+                let since = match self.ready_since {
+                    Some(since) if state == MemberState::Soaking => since,
+                    _ => now,
+                };
                 let is_soaked = after(since, stage.soak_seconds).is_some_and(|end| end <= now);
                 self.ready_since = Some(since);
                 self.state = if is_soaked {

@@ -2,7 +2,7 @@
 
 use super::{
     ledger::Ledger,
-    situation::{Condition as MemberCondition, Situation},
+    situation::{MemberCondition, Situation},
     stages,
 };
 use crate::api::{
@@ -19,7 +19,10 @@ pub fn status(
 ) -> Option<RolloutStatus> {
     let policy = situation.policy()?;
     let blank = Ledger::default();
-    let state = &situation.ledger().or(failure.map(|_| &blank))?.state;
+    let state = &situation
+        .ledger()
+        .or(failure.is_some().then_some(&blank))?
+        .state;
     let (phase, message) = match (failure, is_edited) {
         (Some(cause), _) => (
             Phase::Progressing,
@@ -36,7 +39,7 @@ pub fn status(
     for (stage, members) in stages::assign(&policy.spec, situation.members) {
         for member in members
             .into_iter()
-            .filter(|it| it.condition != MemberCondition::Absent)
+            .filter(|member| member.condition != MemberCondition::Absent)
         {
             let position = state.position(&member.metadata.name);
             let has_latest = position.revision == state.latest && state.phase == Phase::Complete;
@@ -67,7 +70,7 @@ pub fn status(
     let matched = situation
         .parts
         .iter()
-        .filter(|it| situation.is_selected(it))
+        .filter(|part| situation.is_selected(part))
         .count();
     let reason = match phase {
         Phase::Progressing => Reason::Progressing,
@@ -88,7 +91,10 @@ pub fn status(
     let stalled = phase
         .has_stopped()
         .then(|| Condition::new(STALLED, true, reason, &message));
-    let before = policy.status.as_ref().map_or(&[][..], |it| &it.conditions);
+    let before = policy
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
     Some(RolloutStatus {
         observed_generation: policy.metadata.generation,
         matched,
@@ -100,7 +106,7 @@ pub fn status(
         conditions: [ready]
             .into_iter()
             .chain(stalled)
-            .map(|it| it.since(before, situation.now))
+            .map(|condition| condition.since(before, situation.now))
             .collect(),
         clusters,
         history: state.history.clone(),

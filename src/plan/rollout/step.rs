@@ -9,6 +9,7 @@ use super::{
 };
 use crate::api::rollout::{MemberState, Phase, Request, RolloutPolicy};
 
+/// What a step comes to.
 pub struct Next {
     /// `None` once the unit is over. It need not be stored unless its state differs.
     pub ledger: Option<Ledger>,
@@ -32,7 +33,9 @@ pub fn step(situation: &Situation) -> Next {
                     && ledger.holds_back(object)
             };
             let holds_any = ledger.objects().iter().any(is_held);
-            next.ledger.take_if(|_| !holds_any);
+            if !holds_any {
+                next.ledger = None;
+            }
         }
         (Some(policy), Some(ledger)) => next.is_edited = follow(ledger, policy, situation),
     }
@@ -67,7 +70,7 @@ fn first(policy: &RolloutPolicy, situation: &Situation) -> Ledger {
     ledger.state.members = situation
         .members
         .iter()
-        .map(|it| (it.metadata.name.clone(), running.clone()))
+        .map(|member| (member.metadata.name.clone(), running.clone()))
         .collect();
     ledger.state.enter(Phase::Complete, "");
     ledger
@@ -90,7 +93,9 @@ fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) ->
 
     for (name, value) in Request::annotations_of(&policy.metadata) {
         let before = ledger.state.handled.insert(name.clone(), value.clone());
-        if let Some(request) = Request::read(&name, &value).filter(|_| before != Some(value)) {
+        if before.as_ref() != Some(&value)
+            && let Some(request) = Request::read(&name, &value)
+        {
             obey(ledger, request);
         }
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     ledger::{Ledger, State as Stored},
-    situation::{Condition, MemberView},
+    situation::{MemberCondition, MemberView},
     stages,
 };
 use crate::{
@@ -15,14 +15,14 @@ use crate::{
     plan::health::State,
 };
 
-const READY: Condition = Condition::Copies(State::Ready);
+const READY: MemberCondition = MemberCondition::Copies(State::Ready);
 
-fn starting() -> Condition {
-    Condition::Copies(State::Progressing("0 of 1".into()))
+fn starting() -> MemberCondition {
+    MemberCondition::Copies(State::Progressing("0 of 1".into()))
 }
 
-fn down() -> Condition {
-    Condition::Unavailable("it is down".into())
+fn down() -> MemberCondition {
+    MemberCondition::Unavailable("it is down".into())
 }
 
 /// Revision 2 on its way to `a`, then to `b` and `c`, and then to `d`.
@@ -53,7 +53,7 @@ impl Scene {
     }
 
     /// The revision of each member, after this many seconds in which they were in these conditions.
-    fn after(&mut self, seconds: i64, conditions: [Condition; 4]) -> String {
+    fn after(&mut self, seconds: i64, conditions: [MemberCondition; 4]) -> String {
         self.now += jiff::SignedDuration::from_secs(seconds);
         let names = ["a", "b", "c", "d"].map(|name| Meta::named("", name));
         let members: Vec<_> = names
@@ -69,7 +69,13 @@ impl Scene {
         }
         names
             .iter()
-            .map(|it| self.ledger.state.position(&it.name).revision.to_string())
+            .map(|member| {
+                self.ledger
+                    .state
+                    .position(&member.name)
+                    .revision
+                    .to_string()
+            })
             .collect()
     }
 
@@ -113,17 +119,25 @@ fn the_members_of_a_stage_take_turns() {
 
 #[test]
 fn a_stage_passes_only_with_a_member_verified_and_then_for_all_of_its_members() {
-    for unproving in [down(), Condition::Idle, Condition::Unknown] {
+    for unproving in [down(), MemberCondition::Idle, MemberCondition::Unknown] {
         let mut scene = Scene::new(json!({}), json!({}));
         assert_eq!(scene.after(999, [unproving, READY, READY, READY]), "1111");
     }
     let mut scene = Scene::new(json!({}), json!({}));
     assert_eq!(
-        scene.after(0, [Condition::Absent, down(), READY, READY]),
+        scene.after(0, [MemberCondition::Absent, down(), READY, READY]),
         "2121"
     );
     assert_eq!(
-        scene.after(0, [Condition::Absent, down(), READY, Condition::Idle]),
+        scene.after(
+            0,
+            [
+                MemberCondition::Absent,
+                down(),
+                READY,
+                MemberCondition::Idle
+            ]
+        ),
         "2222"
     );
     assert_eq!(scene.phase(), Phase::Complete);
@@ -149,7 +163,7 @@ fn a_failure_in_a_stage_that_has_passed_rolls_every_member_back() {
     scene.spec.on_failure = crate::api::rollout::OnFailure::Rollback;
     let failing = || {
         [
-            Condition::Copies(State::Failed("it crashed".into())),
+            MemberCondition::Copies(State::Failed("it crashed".into())),
             starting(),
             starting(),
             READY,

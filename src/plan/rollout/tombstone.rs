@@ -4,24 +4,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 
-use super::{
-    content::{ObjectRef, REPLICAS},
-    ledger::Ledger,
-};
-use crate::{
-    api::{
-        Meta,
-        federated::{FederatedObject, FederatedSpec, MemberOverrides, Patch},
-        names,
-        selector::Placement,
-        type_config::FederatedType,
-    },
-    plan::verdict::{Plan, Verdict},
+use super::content::{ObjectRef, REPLICAS};
+use crate::api::{
+    Meta,
+    federated::{FederatedObject, FederatedSpec, MemberOverrides, Patch},
+    names,
+    selector::Placement,
+    type_config::FederatedType,
 };
 
 /// Stands in for the UID of an object that no longer exists.
-const GHOST: &str = "pruned";
+const REVIVED_UID: &str = "pruned";
 
+/// What is remembered of a pruned object.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Tombstone {
@@ -32,22 +27,20 @@ pub struct Tombstone {
 }
 
 impl Tombstone {
-    pub fn of(object: &FederatedObject, spec: &FederatedSpec, plan: &Plan) -> Self {
-        let shares = plan.members.iter().filter_map(|(member, verdict)| {
-            let Verdict::Selected {
-                replicas: Some(count),
-                ..
-            } = verdict
-            else {
-                return None;
-            };
+    /// `placed` has each member that it was in, with its share if its replicas were divided.
+    pub fn of(
+        object: &FederatedObject,
+        spec: &FederatedSpec,
+        placed: &[(&str, Option<i64>)],
+    ) -> Self {
+        let shares = placed.iter().filter_map(|&(member, share)| {
             let patch = Patch {
                 op: String::new(),
                 path: REPLICAS.into(),
-                value: json!(count),
+                value: json!(share?),
             };
             Some(MemberOverrides {
-                cluster_name: member.clone(),
+                cluster_name: member.to_owned(),
                 cluster_overrides: vec![patch],
             })
         });
@@ -56,13 +49,13 @@ impl Tombstone {
         if let Some(count) = spec
             .template
             .as_ref()
-            .and_then(|it| it.get("spec")?.get("replicas"))
+            .and_then(|template| template.get("spec")?.get("replicas"))
         {
             template.insert("spec".into(), json!({"replicas": count}));
         }
         let spec = FederatedSpec {
             template: Some(template),
-            placement: Some(Placement::named(plan.selected())),
+            placement: Some(Placement::named(placed.iter().map(|(member, _)| *member))),
             overrides: Some(shares.collect()),
             retain_replicas: spec.retain_replicas,
         };
@@ -79,7 +72,7 @@ impl Tombstone {
             api_version: kind.federated.api_version(),
             kind: kind.federated.kind.to_string(),
             metadata: Meta {
-                uid: GHOST.into(),
+                uid: REVIVED_UID.into(),
                 deletion_timestamp: Some(Timestamp::UNIX_EPOCH),
                 finalizers: vec![names::SYNC_FINALIZER.into()],
                 annotations: [(names::PRUNED.into(), "true".into())].into(),
@@ -91,16 +84,6 @@ impl Tombstone {
     }
 
     pub fn is_ghost(object: &FederatedObject) -> bool {
-        object.metadata.uid == GHOST
-    }
-}
-
-impl Ledger {
-    /// The pruned objects that need a ghost, unless an object of that name exists.
-    pub fn revived(&self) -> impl Iterator<Item = (&ObjectRef, &Tombstone)> {
-        self.state
-            .pruned
-            .iter()
-            .filter(|(_, tombstone)| tombstone.is_revived)
+        object.metadata.uid == REVIVED_UID
     }
 }

@@ -9,7 +9,6 @@ use super::{
     handover::{self, Goals},
     planner::{Slot, tie_break},
     request::{Candidate, Offered, Question, Ruling, Subject},
-    workload,
 };
 use crate::{
     api::{
@@ -18,7 +17,7 @@ use crate::{
         policy::Strategy,
         preference::{Weight, weight_of},
     },
-    plan::short_digest::short_digest,
+    plan::{held_data::HeldData, short_digest::short_digest},
 };
 
 /// One workload's replicas, and the members among which they may be divided.
@@ -234,7 +233,8 @@ impl<'a> Division<'a> {
     /// The members that have a copy even without replicas: the object names them, or deleting it would delete volumes.
     fn keeping_a_copy(&self) -> Vec<&'a str> {
         let case = self.case;
-        let asked = if workload::takes_its_volumes(case.request.spec) {
+        let held = HeldData::of_spec(case.request.target, case.request.spec);
+        let asked = if held == HeldData::Claims {
             case.asked(self.total)
         } else {
             Vec::new()

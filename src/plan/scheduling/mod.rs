@@ -35,6 +35,5 @@ pub use preference::{
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{
-    apply_rule, can_follow, copy_takes_its_volumes, dependencies, images, mounts_claims,
-    pod_labels, pod_spec, takes_its_volumes,
+    apply_rule, can_follow, dependencies, images, mounts_claims, pod_labels, pod_spec,
 };

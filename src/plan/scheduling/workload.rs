@@ -11,7 +11,6 @@ use crate::api::{
     policy::{EnvRule, ImageRule, OverrideRule},
 };
 
-const WHEN_DELETED: &str = "/persistentVolumeClaimRetentionPolicy/whenDeleted";
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 /// Whether the kind always has a replica count, and reports how many are ready.
@@ -37,18 +36,6 @@ pub(super) fn replicas(target: &Resource, spec: &FederatedSpec) -> Result<Option
             None => Ok(None),
         },
     }
-}
-
-/// Whether it is a StatefulSet whose claims are deleted with it.
-pub fn takes_its_volumes(spec: &FederatedSpec) -> bool {
-    in_template(spec, WHEN_DELETED).is_some_and(|policy| policy == "Delete")
-}
-
-/// The same of a live copy.
-pub fn copy_takes_its_volumes(copy: &Value) -> bool {
-    copy["spec"]
-        .pointer(WHEN_DELETED)
-        .is_some_and(|policy| policy == "Delete")
 }
 
 /// Whether its Pods mount claims.

@@ -4,12 +4,15 @@ use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::local_keys::{OPENSHIFT_PULL_SECRET, writer_of};
-use crate::api::{
-    Labels, Meta, Resource,
-    derived_name::needs_deriving,
-    kinds, names,
-    selector::{Placement, is_dns_subdomain},
-    type_config::FederatedType,
+use crate::{
+    api::{
+        Labels, Meta, Resource,
+        derived_name::needs_deriving,
+        kinds, names,
+        selector::{Placement, is_dns_subdomain},
+        type_config::FederatedType,
+    },
+    plan::held_data::HeldData,
 };
 
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -77,7 +80,7 @@ pub fn wrap(
         },
         &key.name,
     );
-    if kinds::holds_data(&kind.target)
+    if HeldData::of_kind(&kind.target).is_any()
         || source.annotation(names::HELM_RESOURCE_POLICY) == Some("keep")
     {
         metadata

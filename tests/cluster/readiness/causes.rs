@@ -80,6 +80,14 @@ fn a_claim_that_waits_for_its_first_pod_is_ready_and_one_of_no_class_is_not() {
         app.objects().inside("a").field("web", "/status/phase"),
         "Pending"
     );
+    let audit = app
+        .fed
+        .kubefedctl(&format!("audit -n {} -o json", app.ns))
+        .output()
+        .json();
+    let mut objects = audit["objects"].as_array().unwrap().iter();
+    let audited = objects.find(|object| object["kind"] == app.kind).unwrap();
+    assert_eq!(audited["copies"]["a"]["runs"]["health"], "ready");
 
     let app = App::new("PersistentVolumeClaim");
     app.create(with(claim, json!({"storageClassName": "absent"})));

@@ -13,8 +13,14 @@ use super::{
     written::Written,
 };
 use crate::{
-    api::{code::Reason, condition::Condition, federated::FederatedObject, preference::SCHEDULED},
-    plan::scheduling::{case::Flag, handover, workload},
+    api::{
+        code::Reason, condition::Condition, federated::FederatedObject, kinds,
+        preference::SCHEDULED,
+    },
+    plan::{
+        held_data::HeldData,
+        scheduling::{case::Flag, handover},
+    },
 };
 
 pub fn evaluate_preference(situation: &Situation) -> Evaluation {
@@ -77,7 +83,7 @@ fn schedule(
     members::require_listed(situation, &written)?;
     let participants = members::assign(situation, &spec, &written, evaluation)?;
     let mut split = split::divide(situation, &target.metadata.key().to_string(), &participants);
-    if workload::takes_its_volumes(&spec) {
+    if HeldData::of_spec(&kinds::STATEFUL_SET, &spec) == HeldData::Claims {
         let names = situation
             .members
             .iter()

@@ -1,0 +1,147 @@
+//! Working out, from the ledgers alone, what each member is due of one object.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    content::{Content, ObjectRef},
+    ledger::Ledger,
+    selection::View,
+    staging::{Due, Staging, Unproven, is_leaving},
+};
+use crate::{
+    api::{code::Reason, federated::FederatedObject, kinds, rollout::Phase},
+    plan::{held_data::HeldData, subject::Subject, verdict::World},
+};
+
+/// `None` for an object that is in no rollout.
+pub fn stage(world: &World, subject: &Subject) -> Option<Staging> {
+    let rollouts = world.rollouts;
+    if rollouts.policies.is_empty() && rollouts.ledgers.is_empty() {
+        return None;
+    }
+    let Subject {
+        kind, object, spec, ..
+    } = *subject;
+    let reference = ObjectRef::new(
+        &kind.name(),
+        &object.metadata.namespace,
+        &object.metadata.name,
+    );
+    let selected_by = rollouts
+        .selecting(&kind.target, object)
+        .map(|policy| policy.metadata.key());
+    let unit = rollouts.governing(&reference, selected_by.as_ref())?;
+    let mut staging = Staging {
+        digest: Content::of(object, spec, world.policies, &unit).digest(),
+        object: reference,
+        unit,
+        selected_by,
+        members: BTreeMap::new(),
+        going_back: BTreeSet::new(),
+        unproven: None,
+    };
+    if rollouts.view != View::Due {
+        return Some(staging);
+    }
+    let ledger = rollouts.ledgers.get(&staging.unit);
+    for member in world.members.iter().map(|member| &member.metadata.name) {
+        let due = match ledger {
+            Some(ledger) => due(&staging, ledger, subject, member),
+            None => Some(Due::AsItIs),
+        };
+        staging.members.extend(due.map(|due| (member.clone(), due)));
+        if ledger.is_some_and(|ledger| ledger.state.position(member).went_back) {
+            staging.going_back.insert(member.clone());
+        }
+    }
+    if let Some(ledger) = ledger {
+        let is_edited = rollouts.edited.contains(&staging.unit);
+        staging.unproven = unproven(&staging, ledger, is_edited, object);
+    }
+    Some(staging)
+}
+
+/// `None` if the member is due the object as it is.
+fn due(staging: &Staging, ledger: &Ledger, subject: &Subject, member: &str) -> Option<Due> {
+    let target = &subject.kind.target;
+    let position = ledger.state.position(member);
+    let is_deleted = subject.object.metadata.is_terminating();
+    let Some(revision) = ledger.revision_for(position.revision, &staging.object) else {
+        return (!is_deleted || ledger.claims(&staging.object) || ledger.state.refused.is_some())
+            .then_some(Due::AsItIs);
+    };
+    // Going back must lose no data, and run no Job again.
+    let stays = position.went_back
+        && (target.is(&kinds::JOB) || (HeldData::of_kind(target).is_any() && !is_deleted));
+    match revision.get(&staging.object) {
+        Some(recorded) if recorded.digest == staging.digest && !is_deleted => None,
+        None if is_deleted => None,
+        _ if stays => Some(Due::AsItIs),
+        Some(recorded) => Some(Due::Revision(position.revision, recorded.clone())),
+        None if position.went_back && ledger.state.introduced.contains(&staging.object) => {
+            Some(Due::Withdrawn)
+        }
+        None => Some(Due::AsItIs),
+    }
+}
+
+fn unproven(
+    staging: &Staging,
+    ledger: &Ledger,
+    is_unit_edited: bool,
+    object: &FederatedObject,
+) -> Option<Unproven> {
+    let state = &ledger.state;
+    let is_in = |number| ledger.digest_in(number, &staging.object) == Some(&staging.digest);
+    if object.metadata.is_terminating()
+        || is_leaving(&object.metadata)
+        || (is_in(state.stable) && staging.members.is_empty())
+    {
+        return None;
+    }
+    let policy = staging.title();
+    let latest = state.latest;
+    let is_refused = state.refused.is_some() && !is_unit_edited;
+    let (reason, message) = if staging.selected_by.as_ref() != Some(&staging.unit) {
+        let advice = "edit the object, or let a policy select it";
+        (
+            Reason::PolicyGone,
+            format!(
+                "{policy} is gone or no longer selects it, so the members keep their revisions; {advice}"
+            ),
+        )
+    } else if !is_refused && (is_unit_edited || !is_in(latest)) {
+        (
+            Reason::RolloutPending,
+            format!("{policy} has yet to record the latest edit"),
+        )
+    } else {
+        match state.phase {
+            Phase::Halted => (
+                Reason::RolloutHalted,
+                format!("{policy} has halted: {}", state.message),
+            ),
+            Phase::RolledBack => (
+                Reason::RolledBack,
+                format!(
+                    "{policy} has gone back to revision {}: {}",
+                    state.stable, state.message
+                ),
+            ),
+            _ => (
+                Reason::RolloutInProgress,
+                format!("{policy}, revision {latest}: {}", state.message),
+            ),
+        }
+    };
+    let has_stopped = match reason {
+        Reason::PolicyGone => true,
+        Reason::RolloutPending => false,
+        _ => state.phase.has_stopped(),
+    };
+    Some(Unproven {
+        reason,
+        message,
+        has_stopped,
+    })
+}
