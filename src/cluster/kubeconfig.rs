@@ -103,7 +103,7 @@ impl Kubeconfig {
     }
 
     /// Reads a kubeconfig that is no file.
-    pub(super) fn parse(text: &[u8]) -> Result<Self> {
+    pub fn parse(text: &[u8]) -> Result<Self> {
         let mut parsed = Self::default();
         parsed.add(text, Path::new(""))?;
         Ok(parsed)

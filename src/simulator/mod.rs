@@ -1,108 +1,119 @@
-//! A seeded simulation of the real engine, and of the real requests behind its tasks, against models of API servers.
+//! A seeded simulation of the real engine and the real commands, down to their requests, against models of API servers.
 //!
 //! `SEEDS=1-500` chooses other seeds. A single one, as in `SEEDS=7`, also prints all that happens.
 
 mod actions;
-mod episodes;
-mod health;
+mod application;
+mod clock;
+mod command;
+mod controller;
+mod network;
 mod preview;
-mod process;
 mod referee;
 mod rest;
-mod rollouts;
-mod rules;
 mod scene;
 mod server;
-mod watch;
+mod stories;
 mod wire;
 mod workloads;
 mod world;
 
-use std::{ops::RangeInclusive, panic};
+use std::{collections::BTreeMap, ops::RangeInclusive, panic};
 
 use self::{
-    episodes::{EPISODES, storm},
-    world::World,
+    clock::Clock,
+    server::Clusters,
+    stories::{episodes, rollouts},
+    world::{Tally, World},
 };
 
-/// Every episode three times, in about a minute.
-const USUAL_SEEDS: RangeInclusive<u64> = 0..=65;
-
-/// Plays a story in a fleet that is at rest.
-fn play(seed: u64, is_verbose: bool, story: fn(&mut World, u64)) -> World {
-    // The clients set deadlines, which need a runtime. It never runs.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .build()
-        .unwrap();
-    let _context = runtime.enter();
-    let mut world = World::new(seed, is_verbose);
-    world.come_to_rest();
-    story(&mut world, seed);
-    world
+/// What a test plays.
+struct Story {
+    /// How the test's name starts.
+    test: &'static str,
+    usual_seeds: RangeInclusive<u64>,
+    scene: fn() -> Clusters,
+    play: fn(&mut World, u64),
 }
 
-fn episode_and_storm(world: &mut World, seed: u64) {
-    let (name, episode) = EPISODES[seed as usize % EPISODES.len()];
-    world.action(name);
-    episode(world);
-    world.come_to_rest();
-    for _ in 0..2 {
-        world.edit_as_previewed();
-        world.come_to_rest();
+const EPISODES: Story = Story {
+    test: "no_rule",
+    // Every episode three times.
+    usual_seeds: 0..=65,
+    scene: scene::federation,
+    play: episodes::play,
+};
+
+const ROLLOUTS: Story = Story {
+    test: "rollouts",
+    usual_seeds: 0..=11,
+    scene: scene::federation,
+    play: rollouts::play,
+};
+
+#[test]
+fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
+    EPISODES.play_all();
+}
+
+#[test]
+fn rollouts_keep_to_their_stages_whatever_happens() {
+    ROLLOUTS.play_all();
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let [first, again, other] = [1, 1, 17].map(|seed| EPISODES.play_one(seed, false).1);
+    assert_eq!(first, again);
+    assert_ne!(first, other);
+}
+
+impl Story {
+    /// Returns what happened, and its fingerprint.
+    fn play_one(&self, seed: u64, is_verbose: bool) -> (Tally, u64) {
+        Clock::with(|clock| {
+            let mut world = World::new(clock, (self.scene)(), seed, is_verbose);
+            (self.play)(&mut world, seed);
+            (world.tally.clone(), world.fingerprint())
+        })
     }
-    storm(world);
-    world.come_to_rest();
-    world.edit_as_previewed();
+
+    /// Returns how often each command succeeded.
+    fn play_all(&self) -> BTreeMap<&'static str, u64> {
+        let seeds = chosen_seeds().unwrap_or(self.usual_seeds.clone());
+        let is_verbose = seeds.start() == seeds.end();
+        let mut total = Tally::default();
+        let mut failed = Vec::new();
+        for seed in seeds {
+            let Ok((tally, _)) = panic::catch_unwind(|| self.play_one(seed, is_verbose)) else {
+                println!(
+                    "seed {seed} failed; replay it with SEEDS={seed} cargo test --lib simulator::{}",
+                    self.test
+                );
+                failed.push(seed);
+                continue;
+            };
+            total.operations += tally.operations;
+            total.actions += tally.actions;
+            for (name, count) in tally.successes {
+                *total.successes.entry(name).or_default() += count;
+            }
+        }
+        println!(
+            "{} operations passed, {} of them users' actions and faults; commands that succeeded: {:?}",
+            total.operations, total.actions, total.successes
+        );
+        assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+        total.successes
+    }
 }
 
-fn seeds(usual: RangeInclusive<u64>) -> RangeInclusive<u64> {
-    let Ok(text) = std::env::var("SEEDS") else {
-        return usual;
-    };
+fn chosen_seeds() -> Option<RangeInclusive<u64>> {
+    let text = std::env::var("SEEDS").ok()?;
     let (first, last) = text.split_once('-').unwrap_or((&text, &text));
     let number = |text: &str| {
         text.parse()
             .expect("SEEDS is a number, or a range such as 1-500")
     };
-    number(first)..=number(last)
-}
-
-#[test]
-fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
-    play_all(seeds(USUAL_SEEDS), "no_rule", episode_and_storm);
-}
-
-#[test]
-fn rollouts_keep_to_their_stages_whatever_happens() {
-    play_all(seeds(0..=11), "rollouts", |world, _| rollouts::storm(world));
-}
-
-fn play_all(seeds: RangeInclusive<u64>, test: &str, story: fn(&mut World, u64)) {
-    let is_verbose = seeds.start() == seeds.end();
-    let (mut operations, mut actions, mut failed) = (0, 0, Vec::new());
-    for seed in seeds {
-        match panic::catch_unwind(|| play(seed, is_verbose, story).tally) {
-            Ok(tally) => {
-                operations += tally.operations;
-                actions += tally.actions;
-            }
-            Err(_) => {
-                println!(
-                    "seed {seed} failed; replay it with SEEDS={seed} cargo test --lib simulator::{test}"
-                );
-                failed.push(seed);
-            }
-        }
-    }
-    println!("{operations} operations passed, {actions} of them users' actions and faults");
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-}
-
-#[test]
-fn a_seed_replays_exactly() {
-    let [first, again, other] =
-        [1, 1, 17].map(|seed| play(seed, false, episode_and_storm).fingerprint());
-    assert_eq!(first, again);
-    assert_ne!(first, other);
+    Some(number(first)..=number(last))
 }

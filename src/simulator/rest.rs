@@ -1,10 +1,14 @@
 //! Once users and faults stop, the fleet must come to hold what is asked, and then go quiet.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
 use super::{
     preview::Expected,
-    rules::is_wanted,
-    scene::{self, HOST, MEMBERS},
-    server::{Id, is_managed, is_terminating, items},
+    referee::deletions::is_wanted,
+    scene::{self, HOST, MEMBERS, SHOP},
+    server::{Id, flag, is_managed, is_terminating, items},
     world::World,
 };
 use crate::api::names;
@@ -23,22 +27,14 @@ impl World {
     pub fn go_quiet(&mut self) {
         self.heal();
         self.pods_stand_still = false;
-        let paused = self
-            .host()
-            .all()
-            .filter(|(_, it)| super::rules::flag(it, names::PAUSED));
-        for id in paused.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+        let is_paused = |_: &Id, object: &Value| flag(object, names::PAUSED);
+        for id in self.host().ids_where(is_paused) {
             match &*id.plural {
                 "kubefedclusters" => self.pause(&id.name, false),
                 _ => self.annotate(&id, names::PAUSED, false),
             }
         }
-        let is_quiet = (0..LONGEST_SETTLING).any(|_| {
-            let writes = self.tally.writes;
-            self.run(QUIET);
-            self.tally.writes == writes
-        });
-        assert!(is_quiet, "the controller never stops writing");
+        self.run_until_quiet();
         for prediction in self.preview() {
             assert!(
                 prediction.holds(self),
@@ -47,45 +43,61 @@ impl World {
         }
     }
 
-    fn check_objects(&self) {
-        let host = &self.clusters[HOST];
-        for (id, object) in host
-            .all()
-            .filter(|(id, _)| id.namespace == scene::SHOP && id.plural.starts_with("federated"))
-        {
+    pub fn run_until_quiet(&mut self) {
+        for _ in 0..LONGEST_SETTLING {
+            let writes = self.tally.writes;
+            self.run(QUIET);
+            if self.tally.writes == writes {
+                return;
+            }
+        }
+        panic!("the controller never stops writing");
+    }
+
+    /// Every federated object has been dealt with, and its copies are as its template says.
+    pub fn check_objects(&self) {
+        let objects = self.clusters[HOST].all();
+        for (id, object) in objects.filter(|(id, _)| scene::is_federated(id)) {
             assert!(!is_terminating(object), "the deletion hangs: {object}");
             assert_eq!(
                 object["status"]["observedGeneration"], object["metadata"]["generation"],
                 "{object}"
             );
             for member in MEMBERS {
-                self.check_copy(id, member);
+                self.check_copy(id, object, member);
             }
         }
     }
 
-    fn check_copy(&self, id: &Id, member: &str) {
+    fn check_copy(&self, id: &Id, object: &Value, member: &str) {
         let host = &self.clusters[HOST];
-        let object = host.get(id).unwrap();
         let copy = self.clusters[member]
             .get(&scene::copy_of(id))
-            .filter(|it| is_managed(it));
+            .filter(|copy| is_managed(copy));
         let has_entry = items(&object["status"]["clusters"]).any(|entry| entry["name"] == member);
         assert!(
             has_entry || copy.is_none(),
             "the status hides a copy in {member}: {object}"
         );
-        if is_wanted(host, id, member) {
-            let copy = copy.unwrap_or_else(|| panic!("{member} lacks a copy of {object}"));
-            for field in ["spec", "data"] {
-                let wanted = &object["spec"]["template"][field];
-                let is_empty =
-                    |it: &serde_json::Value| it.as_object().is_none_or(|it| it.is_empty());
-                assert!(
-                    copy[field] == *wanted || (is_empty(wanted) && is_empty(&copy[field])),
-                    "{member} holds {copy} for {object}"
-                );
+        if !is_wanted(host, id, member) {
+            return;
+        }
+        let copy = copy.unwrap_or_else(|| panic!("{member} lacks a copy of {object}"));
+        let autoscaler = scene::federated("horizontalpodautoscalers", &id.name);
+        let has_own_count =
+            host.get(&autoscaler).is_some() || object["spec"]["overrides"].is_array();
+        let content = |object: &Value, field: &str| {
+            let mut fields = object[field].as_object().cloned().unwrap_or_default();
+            if has_own_count {
+                fields.remove("replicas");
             }
+            fields
+        };
+        for field in ["spec", "data"] {
+            assert!(
+                content(copy, field) == content(&object["spec"]["template"], field),
+                "{member} holds {copy} for {object}"
+            );
         }
     }
 
@@ -96,9 +108,9 @@ impl World {
         let (stays, mut changes): (Vec<_>, Vec<_>) = self
             .preview()
             .into_iter()
-            .partition(|it| matches!(it.outcome, Expected::Stays));
+            .partition(|prediction| matches!(prediction.outcome, Expected::Stays));
         self.run_until(8.0, |world| {
-            changes.retain(|it| !it.holds(world));
+            changes.retain(|change| !change.holds(world));
             false
         });
         assert!(
@@ -111,5 +123,32 @@ impl World {
                 "this was previewed and did not happen: {prediction:?}"
             );
         }
+    }
+
+    /// The UID and the generation of all that the members hold in the namespace.
+    pub fn identities(&self) -> BTreeMap<(&'static str, Id), [Value; 2]> {
+        let mut identities = BTreeMap::new();
+        for member in MEMBERS {
+            let objects = self.clusters[member].all();
+            for (id, object) in objects.filter(|(id, _)| id.namespace == SHOP || id.name == SHOP) {
+                let identity = ["uid", "generation"].map(|field| object["metadata"][field].clone());
+                identities.insert((member, id.clone()), identity);
+            }
+        }
+        identities
+    }
+
+    /// No object in any member may be deleted, made again or given another spec by this.
+    pub fn changes_nothing(&mut self, happening: impl FnOnce(&mut Self)) {
+        let before = self.identities();
+        happening(self);
+        self.come_to_rest();
+        assert_eq!(self.identities(), before, "the members have changed");
+    }
+
+    pub fn deletes_nothing(&mut self, happening: impl FnOnce(&mut Self)) {
+        let before = self.tally.deletions;
+        happening(self);
+        assert_eq!(self.tally.deletions, before, "copies were deleted");
     }
 }

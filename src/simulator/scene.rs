@@ -1,22 +1,23 @@
-//! The clusters, and the application that users keep in them.
+//! The clusters as a story finds them, and the federated objects that users keep there with kubectl.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::server::{Id, Server};
-use crate::api::{config::ConfigSpec, kinds, names, type_config::FederatedType};
+use super::server::{Clusters, Id, Server};
+use crate::api::{config::ConfigSpec, crds, decode, kinds, names, type_config::FederatedType};
 
 pub const HOST: &str = "host";
 pub const MEMBERS: [&str; 3] = ["a", "b", "c"];
+pub const CLUSTERS: [&str; 4] = ["a", "b", "c", HOST];
 pub const SHOP: &str = "shop";
 pub const SYSTEM: &str = names::DEFAULT_SYSTEM_NAMESPACE;
 /// Of the Deployment `api`, which a policy divides. `web` is placed by itself.
 pub const API_REPLICAS: i64 = 9;
 pub const BAD_IMAGE: &str = "bad";
 
-pub type Clusters = BTreeMap<&'static str, Server>;
-
+/// The types that are enabled from the start.
 pub static TYPES: LazyLock<Vec<FederatedType>> = LazyLock::new(|| {
     let targets = [
         kinds::NAMESPACE,
@@ -35,6 +36,26 @@ pub static TYPES: LazyLock<Vec<FederatedType>> = LazyLock::new(|| {
     targets.iter().map(wrap).collect()
 });
 
+/// A host with a control plane and nothing else. It is made once, since the CRDs are large.
+static INSTALLED: LazyLock<Server> = LazyLock::new(|| {
+    let mut host = Server::new(HOST);
+    host.apply(&Id::new("namespaces", "", SYSTEM), &json!({}));
+    let federated = TYPES.iter().map(|kind| {
+        let has_replicas = kind.target == kinds::DEPLOYMENT;
+        crds::federated(kind, &[], has_replicas)
+    });
+    for crd in crds::fixed(&[]).into_iter().chain(federated) {
+        let name = crd.metadata.name.as_deref().unwrap();
+        host.apply(&Id::new(&kinds::CRD.plural, "", name), &json!(crd));
+    }
+    host.apply(&settings(), &json!({"spec": config()}));
+    for kind in TYPES.iter() {
+        let id = Id::new(&kinds::TYPE_CONFIG.plural, SYSTEM, &kind.name());
+        host.apply(&id, &json!(kind.to_config(SYSTEM)));
+    }
+    host
+});
+
 pub fn config() -> ConfigSpec {
     let config = json!({
         "scope": "Cluster",
@@ -42,12 +63,25 @@ pub fn config() -> ConfigSpec {
         "controllerDuration": {"unavailableDelay": "30s", "cacheSyncTimeout": "40s"},
         "clusterHealthCheck": {"period": "2s", "timeout": "1s", "failureThreshold": 3},
     });
-    serde_json::from_value(config).unwrap()
+    decode(&config).unwrap()
+}
+
+/// The host's KubeFedConfig.
+pub fn settings() -> Id {
+    Id::new(&kinds::CONFIG.plural, SYSTEM, names::CONFIG)
+}
+
+pub fn cluster_named(name: &str) -> &'static str {
+    CLUSTERS.into_iter().find(|known| *known == name).unwrap()
 }
 
 /// A federated object, by the plural of its copies.
 pub fn federated(plural: &str, name: &str) -> Id {
     Id::new(&format!("federated{plural}"), SHOP, name)
+}
+
+pub fn is_federated(id: &Id) -> bool {
+    id.namespace == SHOP && id.plural.starts_with("federated")
 }
 
 pub fn namespace() -> Id {
@@ -60,15 +94,21 @@ pub fn owner_of(copy: &Id) -> Id {
 
 pub fn copy_of(owner: &Id) -> Id {
     let plural = owner.plural.trim_start_matches("federated");
-    Id::new(
-        plural,
-        if plural == "namespaces" { "" } else { SHOP },
-        &owner.name,
-    )
+    let namespace = if plural == "namespaces" { "" } else { SHOP };
+    Id::new(plural, namespace, &owner.name)
 }
 
+/// A member's KubeFedCluster.
 pub fn record(member: &str) -> Id {
-    Id::new("kubefedclusters", SYSTEM, member)
+    Id::new(&kinds::MEMBER.plural, SYSTEM, member)
+}
+
+/// The token that the host stores for a member.
+pub fn stored_token(host: &Server, member: &str) -> Option<String> {
+    let name = host.get(&record(member))?["spec"]["secretRef"]["name"].as_str()?;
+    let secret = host.get(&Id::new("secrets", SYSTEM, name))?;
+    let encoded = secret["data"][names::TOKEN_KEY].as_str()?;
+    String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
 }
 
 pub fn policy() -> Id {
@@ -79,12 +119,13 @@ pub fn override_policy() -> Id {
     Id::new(&kinds::OVERRIDE_POLICY.plural, SHOP, "mirror")
 }
 
+pub fn rollout_policy() -> Id {
+    Id::new(&kinds::ROLLOUT_POLICY.plural, SHOP, "staged")
+}
+
 pub fn definition(plural: &str) -> Id {
-    Id::new(
-        "customresourcedefinitions",
-        "",
-        &format!("{plural}.{}", names::DEFAULT_FEDERATED_GROUP),
-    )
+    let name = format!("{plural}.{}", names::DEFAULT_FEDERATED_GROUP);
+    Id::new(&kinds::CRD.plural, "", &name)
 }
 
 pub fn listing(members: &[&str]) -> Value {
@@ -106,62 +147,72 @@ pub fn pods(app: &str, image: &str, settings: &str) -> Value {
     }})
 }
 
-pub fn member_record() -> Value {
-    json!({"metadata": {"labels": {"env": "prod", "tier": "old"}}})
+pub fn deployment(name: &str, replicas: i64, image: &str, settings: &str) -> Value {
+    json!({"spec": {
+        "replicas": replicas,
+        "selector": {"matchLabels": {"app": name}},
+        "template": pods(name, image, settings),
+    }})
 }
 
-/// The application as it is in git.
+pub fn member_record(member: &str) -> Value {
+    json!({
+        "metadata": {"labels": {"env": "prod", "tier": "old"}},
+        "spec": {"apiEndpoint": format!("https://{member}"), "secretRef": {"name": member}},
+    })
+}
+
+fn federated_manifest(plural: &str, name: &str, placement: Value, template: Value) -> (Id, Value) {
+    let mut types = TYPES.iter();
+    let kind = types.find(|kind| kind.target.plural == plural).unwrap();
+    let object = json!({
+        "apiVersion": kind.federated.api_version(),
+        "kind": kind.federated.kind,
+        "spec": {"placement": placement, "template": template},
+    });
+    (federated(plural, name), object)
+}
+
+/// The federated objects and policies as they are in git.
 pub fn manifests() -> Vec<(Id, Value)> {
-    let object = |plural: &str, name: &str, placement: Value, template: Value| {
-        let kind = TYPES
-            .iter()
-            .find(|kind| kind.target.plural == plural)
-            .unwrap();
-        let spec = json!({"placement": placement, "template": template});
-        (
-            federated(plural, name),
-            json!({"apiVersion": kind.federated.api_version(), "kind": kind.federated.kind, "spec": spec}),
-        )
+    let map = |name, placement| {
+        let template = json!({"data": {"key": "1"}});
+        federated_manifest("configmaps", name, placement, template)
     };
-    let deployment = |name, replicas, settings| json!({"spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": pods(name, "app:1", settings)}});
-    let map =
-        |name, placement| object("configmaps", name, placement, json!({"data": {"key": "1"}}));
-    let service = |name| json!({"spec": {"selector": {"app": name}}});
-    let selectors = json!([{"kind": "FederatedDeployment", "name": "api"}, {"kind": "FederatedService", "name": "api"}]);
+    let service = |name, placement| {
+        let template = json!({"spec": {"selector": {"app": name}}});
+        federated_manifest("services", name, placement, template)
+    };
+    let selectors = json!([
+        {"kind": "FederatedDeployment", "name": "api"},
+        {"kind": "FederatedService", "name": "api"},
+    ]);
     let spread = json!({"spec": {
         "resourceSelectors": selectors,
         "distribution": {"strategy": "WeightedDistribution", "rebalance": true},
         "failover": {"tolerationSeconds": 10},
         "propagateDependencies": true,
     }});
-    let rule =
-        json!({"targetClusters": listing(&["b"]), "images": [{"registry": "mirror.example"}]});
+    let mirror = json!({"spec": {
+        "resourceSelectors": [selectors[0]],
+        "rules": [{"targetClusters": listing(&["b"]), "images": [{"registry": "mirror.example"}]}],
+    }});
+    let api = deployment("api", API_REPLICAS, "app:1", "v1");
+    let web = deployment("web", 2, "app:1", "pages");
+    let claim = json!({"spec": {}});
     vec![
-        object("namespaces", SHOP, matching("env", "prod"), json!({})),
+        federated_manifest("namespaces", SHOP, matching("env", "prod"), json!({})),
         (policy(), spread),
-        (
-            override_policy(),
-            json!({"spec": {"resourceSelectors": [selectors[0]], "rules": [rule]}}),
-        ),
-        object(
-            "deployments",
-            "api",
-            Value::Null,
-            deployment("api", API_REPLICAS, "v1"),
-        ),
-        object(
-            "deployments",
-            "web",
-            listing(&["a"]),
-            deployment("web", 2, "pages"),
-        ),
-        object("services", "api", Value::Null, service("api")),
-        object("services", "web", listing(&["a"]), service("web")),
-        object(
+        (override_policy(), mirror),
+        federated_manifest("deployments", "api", Value::Null, api),
+        federated_manifest("deployments", "web", listing(&["a"]), web),
+        service("api", Value::Null),
+        service("web", listing(&["a"])),
+        federated_manifest(
             "persistentvolumeclaims",
             "data",
             listing(&["a", "b"]),
-            json!({"spec": {}}),
+            claim,
         ),
         map("v1", json!({})),
         map("v2", Value::Null),
@@ -170,29 +221,31 @@ pub fn manifests() -> Vec<(Id, Value)> {
     ]
 }
 
-/// A host with the application, and members with nothing.
-pub fn clusters() -> Clusters {
-    let mut host = Server::new(HOST);
-    for name in [SHOP, SYSTEM] {
-        host.apply(
-            &Id::new("namespaces", "", name),
-            &json!({"metadata": {"labels": {"of": HOST}}}),
-        );
-    }
-    for kind in TYPES.iter() {
-        host.apply(&definition(&kind.federated.plural), &json!({}));
-        let config = json!(kind.to_config(SYSTEM));
-        host.apply(
-            &Id::new("federatedtypeconfigs", SYSTEM, &kind.name()),
-            &config,
-        );
-    }
+/// A host with a control plane, and three clusters that have not joined.
+pub fn unjoined() -> Clusters {
+    let members = MEMBERS.map(|name| (name, Server::new(name)));
+    let host = (HOST, INSTALLED.clone());
+    members.into_iter().chain([host]).collect()
+}
+
+/// A host with three members, which were joined by hand, and with the [`manifests`].
+pub fn federation() -> Clusters {
+    let mut clusters = unjoined();
     for member in MEMBERS {
-        host.apply(&record(member), &member_record());
+        let server = clusters.get_mut(member).unwrap();
+        let token = server.issue_token(&Id::new("secrets", "kube-system", "controller"));
+        let secret = json!({"data": {names::TOKEN_KEY: BASE64_STANDARD.encode(token)}});
+        let host = clusters.get_mut(HOST).unwrap();
+        host.apply(&Id::new("secrets", SYSTEM, member), &secret);
+        host.apply(&record(member), &member_record(member));
     }
+    let host = clusters.get_mut(HOST).unwrap();
+    host.apply(
+        &Id::new("namespaces", "", SHOP),
+        &json!({"metadata": {"labels": {"of": HOST}}}),
+    );
     for (id, object) in manifests() {
         host.apply(&id, &object);
     }
-    let members = MEMBERS.map(|name| (name, Server::new(name)));
-    members.into_iter().chain([(HOST, host)]).collect()
+    clusters
 }

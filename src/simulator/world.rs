@@ -1,90 +1,105 @@
-//! The clusters, the controllers and the network between them. A seed decides what happens next.
+//! The clusters, the controllers, the users' commands and the network between them. A seed decides what happens next.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
+    rc::Rc,
+    task::Poll,
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
+use http::Method;
 
 use super::{
-    process::{Flight, Process},
-    referee::Referee,
-    rules::{self, WANTED},
-    scene::{self, Clusters, HOST, MEMBERS},
-    server::{Id, Request, Server, is_managed, refusal},
+    clock::Clock,
+    command::{Action, Command, Success},
+    controller::{Process, election},
+    network::Network,
+    referee::{Referee, Write, deletions},
+    scene::{HOST, MEMBERS},
+    server::{Answer, Clusters, Server},
+    wire::{Flight, Wire},
     workloads,
 };
-use crate::{
-    api::names,
-    engine::{Input, Now},
-};
+use crate::engine::{Input, Now, task::TaskId};
 
 /// How long a Pod takes for one step of its start.
 const POD_STEP: Duration = Duration::from_millis(1500);
+/// The `--timeout` of every command.
+pub const TIMEOUT: Duration = Duration::from_secs(40);
 
+/// One simulation.
 pub struct World {
     pub random: fastrand::Rng,
     pub now: Now,
     pub clusters: Clusters,
     /// The last is the leader. Any other has lost its lease, and has not noticed yet.
     pub processes: Vec<Process>,
+    pub commands: Vec<Command>,
     pub network: Network,
     pub pods_stand_still: bool,
-    /// For each member: when its controllers next act, and how much of its log they have seen through.
-    next_pod_steps: BTreeMap<&'static str, (Instant, usize)>,
+    pub referee: Referee,
     pub tally: Tally,
-    /// Set by the tests of rollouts, which it judges after every step.
-    pub referee: Option<Referee>,
+    /// Why the command that ended last failed, if it did.
+    pub last_failure: Option<anyhow::Error>,
+    clock: Rc<Clock>,
+    next_election: Instant,
+    /// For each member: when its own controllers next act, and the version that they last saw.
+    next_pod_steps: BTreeMap<&'static str, (Instant, u64)>,
     trace: DefaultHasher,
     is_verbose: bool,
 }
 
-#[derive(Default)]
-pub struct Network {
-    /// The clusters that no controller reaches.
-    pub cut: BTreeSet<&'static str>,
-    /// Those that pass their probes, and deal with no request for now.
-    pub slow: BTreeSet<&'static str>,
-    /// Whether some requests fail, and some replies are lost.
-    pub is_flaky: bool,
-}
-
-#[derive(Clone, Copy, Default)]
+/// How much has happened.
+#[derive(Clone, Default)]
 pub struct Tally {
-    /// Everything that happened: each request, reply, watch event and timer, and each of the `actions`.
+    /// Everything: each request, reply, watch event and timer, and each of the `actions`.
     pub operations: u64,
-    /// Users' edits and slips, and faults.
+    /// Users' commands, edits and slips, and faults.
     pub actions: u64,
+    /// The controller's, to any cluster.
     pub writes: u64,
+    /// The controller's, of copies.
     pub deletions: u64,
+    /// Of commands, by the name of the action.
+    pub successes: BTreeMap<&'static str, u64>,
 }
 
-/// Something that could happen now, in one of the processes.
+/// Something that could happen now.
 #[derive(Clone, Copy)]
 enum Move {
-    Watch(usize),
-    Flight(usize),
-    Alarm,
+    Hear { process: usize, watch: usize },
+    Tick { process: usize },
+    Fly { sender: Sender, flight: usize },
+    Wake(Sender),
+}
+
+/// Real code that sends requests.
+#[derive(Clone, Copy)]
+enum Sender {
+    Job { process: usize, task: TaskId },
+    Command(usize),
 }
 
 impl World {
-    pub fn new(seed: u64, is_verbose: bool) -> Self {
-        let now = Now {
-            instant: Instant::now(),
-            date: Timestamp::constant(1_800_000_000, 0),
-        };
+    pub fn new(clock: Rc<Clock>, clusters: Clusters, seed: u64, is_verbose: bool) -> Self {
+        // Real code makes names and jitter from the thread's generator.
+        fastrand::seed(seed);
+        let now = clock.now();
         Self {
             random: fastrand::Rng::with_seed(seed),
             now,
-            clusters: scene::clusters(),
-            processes: vec![Process::start(now)],
+            clusters,
+            processes: Vec::new(),
+            commands: Vec::new(),
             network: Network::default(),
             pods_stand_still: false,
-            next_pod_steps: MEMBERS.map(|name| (name, (now.instant, 0))).into(),
+            referee: Referee::default(),
             tally: Tally::default(),
-            referee: None,
+            last_failure: None,
+            clock,
+            next_election: now.instant,
+            next_pod_steps: MEMBERS.map(|name| (name, (now.instant, 0))).into(),
             trace: DefaultHasher::new(),
             is_verbose,
         }
@@ -102,6 +117,10 @@ impl World {
         choices[self.random.usize(..choices.len())].clone()
     }
 
+    pub fn one_in(&mut self, chances: u8) -> bool {
+        self.random.u8(..chances) == 0
+    }
+
     /// The same for two runs in which the same things happened.
     pub fn fingerprint(&self) -> u64 {
         self.trace.finish()
@@ -111,20 +130,43 @@ impl World {
     pub fn action(&mut self, what: impl AsRef<str>) {
         self.tally.actions += 1;
         self.tally.operations += 1;
-        self.note(what.as_ref());
+        self.trace(what.as_ref());
     }
 
-    fn note(&mut self, line: &str) {
+    fn trace(&mut self, line: &str) {
         (line, self.now.date).hash(&mut self.trace);
+        self.show(line);
+    }
+
+    fn show(&self, line: &str) {
         if self.is_verbose {
             println!("{:.3} {line}", self.now.date);
         }
     }
 
-    /// The controller is killed, and another starts.
-    pub fn restart(&mut self) {
-        self.action("the controller restarts");
-        self.processes = vec![Process::start(self.now)];
+    /// A controller starts, if it can take the lock.
+    pub fn elect(&mut self) {
+        self.next_election = self.now.instant + election::RENEW_EVERY;
+        if !election::may_lead(self.host()) {
+            self.processes.clear();
+            return;
+        }
+        election::renew(self.host());
+        if !self.processes.iter().any(Process::leads) {
+            self.processes.push(Process::start(self.now));
+        }
+    }
+
+    /// A user starts a command, which goes on as time passes.
+    pub fn start(&mut self, action: impl Action + 'static) {
+        self.action(format!("{action:?} starts"));
+        self.commands.push(Command::new(Rc::new(action), TIMEOUT));
+        if self.commands.len() > 1 {
+            for command in &mut self.commands {
+                command.runs_alone = false;
+            }
+        }
+        self.resume(Sender::Command(self.commands.len() - 1));
     }
 
     pub fn run(&mut self, seconds: f64) {
@@ -136,9 +178,7 @@ impl World {
         let end = self.now.instant + Duration::from_secs_f64(seconds);
         while self.now.instant < end {
             self.step(end);
-            if let Some(referee) = &mut self.referee {
-                referee.watch(&self.clusters, self.now.instant);
-            }
+            self.referee.watch(&self.clusters, self.now.instant);
             if is_done(self) {
                 return true;
             }
@@ -147,212 +187,239 @@ impl World {
     }
 
     fn step(&mut self, end: Instant) {
-        self.probe_and_run_pods();
+        if self.next_election <= self.now.instant {
+            self.elect();
+        }
+        self.probe();
+        self.run_pods();
         let moves = self.moves();
-        let passed = if moves.is_empty() {
-            self.next_due().min(end) - self.now.instant
+        if moves.is_empty() {
+            self.clock.skip_to(self.next_due().min(end), &self.wires());
         } else {
             self.tally.operations += 1;
-            match self.pick(&moves) {
-                (process, Move::Watch(index)) => self.deliver_watch(process, index),
-                (process, Move::Flight(index)) => self.fly(process, index),
-                (process, Move::Alarm) => {
-                    self.processes[process].alarm = None;
-                    self.processes[process].handle(Input::Tick, self.now);
-                }
-            }
-            Duration::from_micros(self.random.u64(100..4000))
-        };
-        self.now = Now {
-            instant: self.now.instant + passed,
-            date: self.now.date + passed,
-        };
+            let chosen = self.pick(&moves);
+            self.make(chosen);
+            let passed = Duration::from_micros(self.random.u64(100..4000));
+            self.clock.advance(passed);
+        }
+        self.now = self.clock.now();
     }
 
-    fn probe_and_run_pods(&mut self) {
+    fn probe(&mut self) {
         let now = self.now;
-        for process in self
-            .processes
-            .iter_mut()
-            .filter(|it| it.health.next_due().is_some_and(|due| due <= now.instant))
-        {
+        for process in &mut self.processes {
             if process
-                .health
-                .probe(now, |member| !self.network.cut.contains(member))
+                .members
+                .next_due()
+                .is_none_or(|due| due > now.instant)
             {
-                process.handle(Input::Members(process.health.roster()), now);
+                continue;
+            }
+            if process.members.probe(now, &self.clusters, &self.network) {
+                process.handle(Input::Members(process.members.roster()), now);
+            }
+            if process.leads() && !self.network.cut.contains(HOST) {
+                let host = self.clusters.get_mut(HOST).unwrap();
+                process.members.store_statuses(host);
             }
         }
-        for (name, (due, seen)) in self
-            .next_pod_steps
-            .iter_mut()
-            .filter(|(_, (due, _))| *due <= now.instant)
-        {
-            *due = now.instant + POD_STEP.mul_f64(0.5 + self.random.f64());
+    }
+
+    fn run_pods(&mut self) {
+        for (name, (due, seen)) in &mut self.next_pod_steps {
+            if *due > self.now.instant {
+                continue;
+            }
+            *due = self.now.instant + POD_STEP.mul_f64(0.5 + self.random.f64());
             let member = self.clusters.get_mut(name).unwrap();
-            let logged = member.log("deployments").len();
-            if *seen < logged && !self.pods_stand_still {
-                *seen = logged;
+            if *seen < member.version() && !self.pods_stand_still {
+                *seen = member.version();
                 workloads::advance(member);
             }
         }
     }
 
-    fn reachable(&self, cluster: &str) -> Option<&Server> {
-        self.clusters
-            .get(cluster)
-            .filter(|_| !self.network.cut.contains(cluster))
+    fn senders(&self) -> Vec<(Sender, &Wire, &[Flight])> {
+        let mut senders = Vec::new();
+        for (process, controller) in self.processes.iter().enumerate() {
+            for (&task, job) in &controller.jobs {
+                let sender = Sender::Job { process, task };
+                senders.push((sender, &job.work.wire, &job.work.flights[..]));
+            }
+        }
+        for (index, Command { work, .. }) in self.commands.iter().enumerate() {
+            senders.push((Sender::Command(index), &work.wire, &work.flights[..]));
+        }
+        senders
     }
 
-    fn moves(&self) -> Vec<(usize, Move)> {
+    fn wires(&self) -> Vec<&Wire> {
+        let senders = self.senders().into_iter();
+        senders.map(|(_, wire, _)| wire).collect()
+    }
+
+    fn moves(&self) -> Vec<Move> {
         let now = self.now.instant;
         let mut moves = Vec::new();
-        for (number, process) in self.processes.iter().enumerate() {
-            for (index, watch) in process.watches.iter().enumerate() {
-                if watch.late_until <= now && watch.has_news(self.reachable(watch.cluster)) {
-                    moves.push((number, Move::Watch(index)));
+        for (process, controller) in self.processes.iter().enumerate() {
+            for (index, watch) in controller.watches.iter().enumerate() {
+                let server = watch.server(&self.clusters, &self.network);
+                if watch.has_news(server) && watch.late_until <= now {
+                    moves.push(Move::Hear {
+                        process,
+                        watch: index,
+                    });
                 }
             }
-            let flights = process
-                .flights
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| !self.network.slow.contains(it.call.cluster));
-            moves.extend(flights.map(|(index, _)| (number, Move::Flight(index))));
-            moves.extend(
-                process
-                    .alarm
-                    .filter(|time| *time <= now)
-                    .map(|_| (number, Move::Alarm)),
-            );
+            if controller.alarm.is_some_and(|time| time <= now) {
+                moves.push(Move::Tick { process });
+            }
+        }
+        for (sender, wire, flights) in self.senders() {
+            for (flight, Flight { cluster, .. }) in flights.iter().enumerate() {
+                if !self.network.slow.contains(cluster) {
+                    moves.push(Move::Fly { sender, flight });
+                }
+            }
+            if wire.is_woken() {
+                moves.push(Move::Wake(sender));
+            }
         }
         moves
     }
 
+    /// Timers of real code are not among these: the clock knows them.
     fn next_due(&self) -> Instant {
         let of_processes = self.processes.iter().flat_map(|process| {
             let late = process.watches.iter().map(|watch| watch.late_until);
-            late.chain(process.alarm).chain(process.health.next_due())
+            late.chain(process.alarm).chain(process.members.next_due())
         });
         let of_pods = self.next_pod_steps.values().map(|(due, _)| *due);
         of_processes
             .chain(of_pods)
             .filter(|time| *time > self.now.instant)
-            .min()
-            .unwrap()
+            .fold(self.next_election, Instant::min)
     }
 
-    fn deliver_watch(&mut self, process: usize, index: usize) {
-        let process = &mut self.processes[process];
-        let cluster = process.watches[index].cluster;
-        let server = self
-            .clusters
-            .get(cluster)
-            .filter(|_| !self.network.cut.contains(cluster));
-        process.hear(index, server, self.now, &mut self.random);
+    fn make(&mut self, chosen: Move) {
+        match chosen {
+            Move::Hear { process, watch } => {
+                let process = &mut self.processes[process];
+                let server = process.watches[watch].server(&self.clusters, &self.network);
+                process.hear(watch, server, self.now, &mut self.random);
+            }
+            Move::Tick { process } => {
+                self.processes[process].alarm = None;
+                self.processes[process].handle(Input::Tick, self.now);
+            }
+            Move::Fly { sender, flight } => self.fly(sender, flight),
+            Move::Wake(sender) => self.resume(sender),
+        }
+    }
+
+    fn flights(&mut self, sender: Sender) -> &mut Vec<Flight> {
+        match sender {
+            Sender::Job { process, task } => {
+                let job = self.processes[process].jobs.get_mut(&task).unwrap();
+                &mut job.work.flights
+            }
+            Sender::Command(index) => &mut self.commands[index].work.flights,
+        }
     }
 
     /// A request reaches its server, or its reply comes back.
-    fn fly(&mut self, process: usize, index: usize) {
-        let mut flight = self.processes[process].flights.remove(index);
-        let goes_wrong = self.network.is_flaky && self.random.u8(..20) == 0;
-        let is_cut = self.network.cut.contains(flight.call.cluster);
+    fn fly(&mut self, sender: Sender, index: usize) {
+        let mut flight = self.flights(sender).remove(index);
+        let goes_wrong = self.network.is_flaky && self.one_in(20);
+        let is_cut = self.network.cut.contains(flight.cluster);
         if flight.answer.is_some() || is_cut {
-            flight
-                .call
-                .end(flight.answer.filter(|_| !goes_wrong && !is_cut));
-            return self.processes[process].resume(flight.task, self.now);
+            if goes_wrong || is_cut {
+                flight.answer = None;
+            }
+            flight.land();
+            return self.resume(sender);
         }
-        self.follow_objections(process, &flight);
-        let (cluster, request) = (flight.call.cluster, &flight.call.request);
+        if let Sender::Job { process, task } = sender {
+            let job = self.processes[process].jobs.get_mut(&task).unwrap();
+            deletions::follow_objections(job, &self.clusters);
+        }
         flight.answer = Some(if goes_wrong {
             let (code, reason) = self.pick(&[(409, "Conflict"), (500, "InternalError")]);
-            refusal(code, reason)
+            Answer::refusal(code, reason)
         } else {
-            let before = self.clusters[cluster].get(&request.id).map(is_managed);
-            let answer = self.cluster(cluster).answer(request);
-            if request.is_write() && answer.0 < 300 {
-                self.check_write(process, &flight, before == Some(true));
-            }
-            answer
+            self.serve(sender, &flight)
         });
-        self.processes[process].flights.push(flight);
+        self.flights(sender).push(flight);
     }
 
-    /// No controller can know what changes after its last read, so an objection counts only if it held all along.
-    fn follow_objections(&mut self, process: usize, flight: &Flight) {
-        let job = self.processes[process].jobs.get_mut(&flight.task).unwrap();
-        if let Some((member, copy)) = &job.visits
-            && job.objections.as_ref().is_none_or(|held| !held.is_empty())
-        {
-            let now = rules::objections(&self.clusters, member, copy);
-            job.objections = Some(
-                job.objections
-                    .as_ref()
-                    .map_or_else(|| now.clone(), |held| held & &now),
-            );
+    fn serve(&mut self, sender: Sender, flight: &Flight) -> Answer {
+        let Flight {
+            cluster, request, ..
+        } = flight;
+        let before = self.clusters[cluster].stored(&request.id);
+        let answer = self.cluster(cluster).answer(request);
+        if !request.is_write() || !answer.is_success() {
+            return answer;
         }
-    }
-
-    fn check_write(&mut self, process: usize, flight: &Flight, was_managed: bool) {
-        let (cluster, Request { method, id, .. }) = (flight.call.cluster, &flight.call.request);
-        self.tally.writes += 1;
-        let what = format!(
-            "{method} {}/{} in {cluster}",
-            id.plural,
-            if id.plural == "events" { "" } else { &id.name }
-        );
-        self.note(&what);
-        let process = &self.processes[process];
-        assert!(process.leads(), "{what}: this controller no longer leads");
-        let job = &process.jobs[&flight.task];
-        if cluster == HOST {
-            return self.check_release(process, id);
-        }
-
-        let record = self.clusters[HOST].get(&scene::record(cluster));
-        let annotations = record.map(|it| &it["metadata"]["annotations"]);
-        let is_acknowledged = annotations.is_some_and(|it| {
-            it[names::PAUSED_AT].is_string()
-                && it[names::PAUSED_AT] == it[names::PAUSE_ACKNOWLEDGED]
-        });
-        // A pause does not wait for a member that has stopped answering.
-        let is_prompt =
-            self.now.instant < job.began + Duration::from_secs(1) && self.network.slow.is_empty();
-        assert!(
-            !(is_acknowledged && is_prompt),
-            "{what}: the member's pause was acknowledged"
-        );
-        let objections = job.objections.as_ref().unwrap();
-        match method.as_str() {
-            "DELETE" => {
-                assert!(was_managed, "{what}: it is not managed");
-                assert!(objections.is_empty(), "{what}: {objections:?}");
-                self.tally.deletions += 1;
+        let write = Write {
+            cluster,
+            request,
+            before: before.as_ref().map(|object| &***object),
+            clusters: &self.clusters,
+            is_led: self.processes.iter().any(Process::leads),
+        };
+        (write.to_string(), self.now.date).hash(&mut self.trace);
+        match sender {
+            Sender::Job { process, task } => {
+                self.show(&write.to_string());
+                self.tally.writes += 1;
+                let is_of_copy = *cluster != HOST;
+                self.tally.deletions += u64::from(is_of_copy && request.method == Method::DELETE);
+                let process = &self.processes[process];
+                let job = &process.jobs[&task];
+                // A pause does not wait for a member that has stopped answering.
+                let is_prompt = self.now.instant < job.began + Duration::from_secs(1)
+                    && self.network.slow.is_empty();
+                self.referee.check_write(&write, process, job, is_prompt);
             }
-            "PATCH" => assert!(!objections.contains(WANTED), "{what}: {WANTED}"),
-            _ => {}
+            Sender::Command(index) => {
+                let action = &self.commands[index].action;
+                self.show(&format!("{}: {write}", action.name()));
+                action.check_write(&write);
+            }
+        }
+        answer
+    }
+
+    fn resume(&mut self, sender: Sender) {
+        match sender {
+            Sender::Job { process, task } => self.processes[process].resume(task, self.now),
+            Sender::Command(index) => self.resume_command(index),
         }
     }
 
-    /// An object must not go while a create of its copy is on its way.
-    fn check_release(&self, process: &Process, id: &Id) {
-        let log = self.clusters[HOST].log(&id.plural);
-        let Some((Some(gone), None)) = log.last().filter(|_| id.plural.starts_with("federated"))
-        else {
+    fn resume_command(&mut self, index: usize) {
+        let outcome = self.commands[index].work.resume();
+        let name = self.commands[index].action.name();
+        for line in self.commands[index].take_output() {
+            self.show(&format!("{name} says: {line}"));
+        }
+        let Poll::Ready(outcome) = outcome else {
             return;
         };
-        let creates_it = |flight: &Flight| {
-            flight.answer.is_none()
-                && flight.call.request.method == "POST"
-                && flight.call.request.id == scene::copy_of(id)
-        };
-        let is_wrong = self.clusters[HOST].get(id).is_none()
-            && !rules::flag(gone, names::ORPHAN)
-            && process.flights.iter().any(creates_it);
-        assert!(
-            !is_wrong,
-            "{id:?} was released while a create of its copy is in flight"
-        );
+        let command = self.commands.remove(index);
+        if let Err(error) = &outcome {
+            self.trace(&format!("{name} fails"));
+            self.show(&format!("{name} says: {error:#}"));
+        } else {
+            self.trace(&format!("{name} succeeds"));
+            *self.tally.successes.entry(name).or_default() += 1;
+            command.action.check_success(Success {
+                clusters: &self.clusters,
+                referee: &mut self.referee,
+                ran_alone: command.runs_alone,
+            });
+        }
+        self.last_failure = outcome.err();
     }
 }

@@ -2,23 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    referee::{Referee, SOAK_SECONDS, release_in},
-    scene::{self, HOST, MEMBERS, SHOP, federated, listing},
-    server::Id,
-    world::World,
+use crate::{
+    api::rollout::Request,
+    simulator::{
+        referee::stages::{SOAK_SECONDS, Stages, release_in},
+        scene::{self, CLUSTERS, HOST, MEMBERS, SHOP, federated, listing, rollout_policy},
+        world::World,
+    },
 };
-use crate::api::{kinds, rollout::Request};
-
-fn policy() -> Id {
-    Id::new(&kinds::ROLLOUT_POLICY.plural, SHOP, "staged")
-}
 
 impl World {
     fn rollout(&self) -> Value {
         self.clusters[HOST]
-            .get(&policy())
-            .map(|it| it["status"].clone())
+            .get(&rollout_policy())
+            .map(|policy| policy["status"].clone())
             .unwrap_or_default()
     }
 
@@ -38,7 +35,7 @@ impl World {
     fn ask(&mut self, request: Request) {
         let (name, value) = request.annotation(self.now.date);
         self.patch(
-            &policy(),
+            &rollout_policy(),
             json!({"metadata": {"annotations": {name: value}}}),
         );
     }
@@ -46,7 +43,7 @@ impl World {
     fn approve(&mut self, newest_release: u64) {
         let status = self.rollout();
         if status["phase"] == "WaitingForApproval" {
-            self.referee.as_mut().unwrap().approved = newest_release;
+            self.referee.stages.as_mut().unwrap().approved = newest_release;
             self.ask(Request::Approve(
                 status["revision"].as_u64().unwrap(),
                 "second".into(),
@@ -58,18 +55,21 @@ impl World {
     fn replace_a_member(&mut self) {
         self.delete(&scene::record("c"));
         self.run(6.0);
-        let copies: Vec<_> = self.cluster("c").all().map(|(id, _)| id.clone()).collect();
-        copies.iter().for_each(|id| self.cluster("c").delete(id));
+        let member = self.cluster("c");
+        for copy in member.ids_where(|id, _| id.namespace == SHOP || id.name == SHOP) {
+            member.delete(&copy);
+        }
         self.action("c joins");
         self.host()
-            .apply(&scene::record("c"), &scene::member_record());
+            .apply(&scene::record("c"), &scene::member_record("c"));
     }
 
     fn settle_without_a_mix(&mut self) {
         self.go_quiet();
         for member in MEMBERS {
-            let [api, pages] = ["api", "pages"]
-                .map(|it| release_in(&self.clusters, member, it).map(|(release, _)| release));
+            let [api, pages] = ["api", "pages"].map(|object| {
+                release_in(&self.clusters, member, object).map(|(release, _)| release)
+            });
             assert!(
                 pages.is_some() && (api.is_none() || api == pages),
                 "{member} has api {api:?} and pages {pages:?}"
@@ -78,32 +78,41 @@ impl World {
     }
 }
 
-pub fn storm(world: &mut World) {
+pub fn play(world: &mut World, _seed: u64) {
+    world.come_to_rest();
     let stages = json!([
         {"name": "first", "clusters": listing(&["a"])["clusters"], "soakSeconds": SOAK_SECONDS},
         {"name": "second", "clusters": listing(&["b"])["clusters"], "approval": true},
     ]);
     let selectors = json!([{"kind": "FederatedDeployment"}, {"kind": "FederatedConfigMap"}]);
     let on_failure = world.pick(&["Halt", "Rollback"]);
-    let spec = json!({"resourceSelectors": selectors, "stages": stages, "progressDeadlineSeconds": 20, "onFailure": on_failure, "revisionHistoryLimit": 3});
+    let spec = json!({
+        "resourceSelectors": selectors,
+        "stages": stages,
+        "progressDeadlineSeconds": 20,
+        "onFailure": on_failure,
+        "revisionHistoryLimit": 3,
+    });
     let logs = |world: &World| {
-        MEMBERS.map(|it| {
-            ["deployments", "configmaps"].map(|plural| world.clusters[it].log(plural).len())
+        MEMBERS.map(|member| {
+            ["deployments", "configmaps"].map(|plural| world.clusters[member].log(plural).len())
         })
     };
     let before = logs(world);
-    world.host().apply(&policy(), &json!({"spec": spec}));
+    world
+        .host()
+        .apply(&rollout_policy(), &json!({"spec": spec}));
     world.come_to_rest();
     assert_eq!(logs(world), before, "making the policy wrote to a member");
 
-    world.referee = Some(Referee::default());
+    world.referee.stages = Some(Stages::default());
     let mut release = 1;
     for round in 0..45 {
         let status = world.rollout();
         match world.random.u8(..20) {
             0..4 => {
                 release += 1;
-                let is_bad = world.random.u8(..3) == 0;
+                let is_bad = world.one_in(3);
                 world.ship(release, is_bad);
             }
             4 => world.ask(Request::Retry(status["revision"].as_u64().unwrap_or(0))),
@@ -111,18 +120,19 @@ pub fn storm(world: &mut World) {
                 status["stableRevision"].as_u64().unwrap_or(0),
             )),
             6 => world.replace_a_member(),
-            7 => world.restore(),
+            7 => world.restore_without_status(),
             8 => {
-                let (member, is_paused) = (world.pick(&MEMBERS), world.random.bool());
+                let member = world.pick(&MEMBERS);
+                let is_paused = world.random.bool();
                 world.pause(member, is_paused);
             }
             9 => {
-                let cluster = world.pick(&["a", "b", "c", HOST]);
-                world.action(format!("{cluster} is cut off"));
-                world.network.cut.insert(cluster);
+                let cluster = world.pick(&CLUSTERS);
+                world.cut_off(cluster);
             }
             10 => {
-                let (member, object) = (world.pick(&MEMBERS), federated("configmaps", "pages"));
+                let member = world.pick(&MEMBERS);
+                let object = federated("configmaps", "pages");
                 world.action(format!("someone deletes pages in {member}"));
                 world.cluster(member).delete(&scene::copy_of(&object));
             }
@@ -132,7 +142,7 @@ pub fn storm(world: &mut World) {
         }
         let pause = world.pick(&[0.05, 0.5, 2.0, 8.0, 15.0, 25.0]);
         world.run(pause);
-        if world.random.u8(..3) > 0 {
+        if !world.one_in(3) {
             world.approve(release);
         }
         if round % 15 == 14 {

@@ -1,72 +1,68 @@
 //! Slips and outages that befall a fleet at rest, each with what must hold throughout. A storm is all of it at once.
 
-use std::collections::BTreeMap;
+use serde_json::json;
 
-use serde_json::{Value, json};
-
-use super::{
-    scene::{self, API_REPLICAS, BAD_IMAGE, MEMBERS, SHOP, federated, listing, matching},
-    server::Id,
-    workloads::serving,
-    world::World,
+use crate::{
+    api::names,
+    simulator::{
+        scene::{self, API_REPLICAS, BAD_IMAGE, MEMBERS, SHOP, federated, listing, matching},
+        server::{Id, annotation},
+        workloads::{image, serving},
+        world::World,
+    },
 };
-use crate::api::names;
 
-pub type Episode = fn(&mut World);
+type Episode = fn(&mut World);
 
-pub const EPISODES: [(&str, Episode); 22] = [
-    ("a list moves a workload", a_list_moves_a_workload),
-    ("a policy moves replicas", a_policy_moves_replicas),
-    (
-        "a bad release swaps its settings",
-        a_bad_release_swaps_its_settings,
-    ),
-    ("a namespace moves", a_namespace_moves),
-    (
-        "a paused workload swaps its settings",
-        a_paused_workload_swaps_its_settings,
-    ),
-    ("a restore meets slow members", a_restore_meets_slow_members),
-    ("a label is mistyped", a_label_is_mistyped),
-    ("a label stays wrong", a_label_stays_wrong),
-    ("a list names nobody", a_list_names_nobody),
-    ("the controller is cut off", the_controller_is_cut_off),
-    ("the members' records vanish", the_members_records_vanish),
-    ("the host is restored", the_host_is_restored),
-    ("a CRD is deleted", a_crd_is_deleted),
-    ("a namespace is orphaned", a_namespace_is_orphaned),
-    ("a policy cannot be read", a_policy_cannot_be_read),
-    (
-        "watches show a state that never was",
-        watches_show_a_state_that_never_was,
-    ),
-    (
-        "a copy is claimed as it is being deleted",
-        a_copy_is_claimed_as_it_is_being_deleted,
-    ),
-    (
-        "a paused member has a create in flight",
-        a_paused_member_has_a_create_in_flight,
-    ),
-    (
-        "a leader dies or freezes in mid-write",
-        a_leader_dies_or_freezes_in_mid_write,
-    ),
-    (
-        "a member is paused in mid-write",
-        a_member_is_paused_in_mid_write,
-    ),
-    (
-        "a Service moves without its workload",
-        a_service_moves_without_its_workload,
-    ),
-    (
-        "a lower wave is heard of late",
-        a_lower_wave_is_heard_of_late,
-    ),
+/// Each with its name.
+macro_rules! named {
+    ($($episode:ident,)*) => {
+        [$((stringify!($episode), $episode as Episode)),*]
+    };
+}
+
+pub const EPISODES: [(&str, Episode); 22] = named![
+    a_list_moves_a_workload,
+    a_policy_moves_replicas,
+    a_bad_release_swaps_its_settings,
+    a_namespace_moves,
+    a_paused_workload_swaps_its_settings,
+    a_restore_meets_slow_members,
+    a_label_is_mistyped,
+    a_label_stays_wrong,
+    a_list_names_nobody,
+    the_controller_is_cut_off,
+    the_members_records_vanish,
+    the_host_is_restored,
+    a_crd_is_deleted,
+    a_namespace_is_orphaned,
+    a_policy_cannot_be_read,
+    watches_show_a_state_that_never_was,
+    a_copy_is_claimed_as_it_is_being_deleted,
+    a_paused_member_has_a_create_in_flight,
+    a_leader_dies_or_freezes_in_mid_write,
+    a_member_is_paused_in_mid_write,
+    a_service_moves_without_its_workload,
+    a_lower_wave_is_heard_of_late,
 ];
 
-pub fn storm(world: &mut World) {
+/// The seed's episode, some edits that are previewed, and a storm.
+pub fn play(world: &mut World, seed: u64) {
+    world.come_to_rest();
+    let (name, episode) = EPISODES[seed as usize % EPISODES.len()];
+    world.action(name);
+    episode(world);
+    world.come_to_rest();
+    for _ in 0..2 {
+        world.edit_as_previewed();
+        world.come_to_rest();
+    }
+    storm(world);
+    world.come_to_rest();
+    world.edit_as_previewed();
+}
+
+fn storm(world: &mut World) {
     for _ in 0..30 {
         match world.random.u8(..10) {
             0..6 => world.edit_at_random(),
@@ -90,11 +86,12 @@ impl World {
     /// Lets time pass under mild faults, while no app may have fewer ready replicas than it asks for.
     fn run_and_keep_serving(&mut self, seconds: usize) {
         for _ in 0..seconds {
-            if self.random.u8(..5) == 0 {
+            if self.one_in(5) {
                 self.mild_fault();
             }
             self.run_until(1.0, |world| {
-                let [api, web] = ["api", "web"].map(|app| world.serving(app));
+                let api = world.serving("api");
+                let web = world.serving("web");
                 assert!(
                     api >= API_REPLICAS && web >= 2,
                     "only {api} replicas of api serve, and {web} of web"
@@ -102,38 +99,6 @@ impl World {
                 false
             });
         }
-    }
-
-    fn copies(&self) -> BTreeMap<(&'static str, Id), [Value; 2]> {
-        let all = MEMBERS.into_iter().flat_map(|name| {
-            self.clusters[name]
-                .all()
-                .map(move |(id, it)| (name, id, it))
-        });
-        all.map(|(name, id, it)| {
-            (
-                (name, id.clone()),
-                [
-                    it["metadata"]["uid"].clone(),
-                    it["metadata"]["generation"].clone(),
-                ],
-            )
-        })
-        .collect()
-    }
-
-    /// No object in any member may be deleted, made again or given another spec by this.
-    fn changes_nothing(&mut self, happening: impl FnOnce(&mut Self)) {
-        let before = self.copies();
-        happening(self);
-        self.come_to_rest();
-        assert_eq!(self.copies(), before, "the members have changed");
-    }
-
-    fn deletes_nothing(&mut self, happening: impl FnOnce(&mut Self)) {
-        let before = self.tally.deletions;
-        happening(self);
-        assert_eq!(self.tally.deletions, before, "copies were deleted");
     }
 }
 
@@ -259,21 +224,21 @@ fn the_controller_is_cut_off(world: &mut World) {
 
 fn the_members_records_vanish(world: &mut World) {
     world.changes_nothing(|world| {
-        MEMBERS
-            .into_iter()
-            .for_each(|member| world.delete(&scene::record(member)));
+        for member in MEMBERS {
+            world.delete(&scene::record(member));
+        }
         for member in MEMBERS {
             world.run(3.0);
             world
                 .host()
-                .apply(&scene::record(member), &scene::member_record());
+                .apply(&scene::record(member), &scene::member_record(member));
         }
     });
 }
 
 fn the_host_is_restored(world: &mut World) {
     world.deletes_nothing(|world| {
-        world.restore();
+        world.restore_without_status();
         world.run_and_keep_serving(10);
         world.come_to_rest();
     });
@@ -286,22 +251,20 @@ fn a_crd_is_deleted(world: &mut World) {
         "federatedconfigmaps",
     ]);
     let definition = scene::definition(plural);
+    let spec = world.host().get(&definition).unwrap()["spec"].clone();
     world.deletes_nothing(|world| {
         world.patch(
             &definition,
             json!({"metadata": {"finalizers": ["cleanup"]}}),
         );
         world.delete(&definition);
-        let objects: Vec<_> = world
-            .host()
-            .list(plural)
-            .map(|(id, _)| id.clone())
-            .collect();
-        objects.iter().for_each(|id| world.delete(id));
+        for id in world.host().ids_where(|id, _| id.plural == plural) {
+            world.delete(&id);
+        }
         world.run(10.0);
     });
     world.patch(&definition, json!({"metadata": {"finalizers": null}}));
-    world.host().apply(&definition, &json!({}));
+    world.host().apply(&definition, &json!({"spec": spec}));
     world.create_what_is_missing();
 }
 
@@ -327,9 +290,9 @@ fn a_policy_cannot_be_read(world: &mut World) {
 fn watches_show_a_state_that_never_was(world: &mut World) {
     world.changes_nothing(|world| {
         world.delay_watches(40.0, |plural| plural == "kubefedclusters");
-        MEMBERS
-            .into_iter()
-            .for_each(|member| world.label(member, "zone", "one"));
+        for member in MEMBERS {
+            world.label(member, "zone", "one");
+        }
         world.place(&federated("configmaps", "notes"), matching("zone", "one"));
     });
 }
@@ -337,14 +300,10 @@ fn watches_show_a_state_that_never_was(world: &mut World) {
 /// Runs until the leader has sent a request with this method to a member, and returns the member.
 fn until_sent(world: &mut World, method: &str) -> &'static str {
     let sent = |world: &World| {
-        let mut unanswered = world.processes[0]
-            .flights
-            .iter()
-            .filter(|it| it.answer.is_none())
-            .map(|it| &it.call);
-        unanswered
-            .find(|call| call.request.method == method && call.cluster != scene::HOST)
-            .map(|call| call.cluster)
+        let mut flights = world.processes[0].unanswered();
+        flights
+            .find(|flight| flight.request.method == method && flight.cluster != scene::HOST)
+            .map(|flight| flight.cluster)
     };
     world.run_until(10.0, |world| sent(world).is_some());
     sent(world).expect("the request")
@@ -401,7 +360,7 @@ fn a_member_is_paused_in_mid_write(world: &mut World) {
     world.run(2.0);
     let record = world.host().get(&scene::record(member)).unwrap();
     assert!(
-        record["metadata"]["annotations"][names::PAUSE_ACKNOWLEDGED].is_string(),
+        annotation(record, names::PAUSE_ACKNOWLEDGED).is_some(),
         "{record}"
     );
 }
@@ -419,17 +378,19 @@ fn a_service_moves_without_its_workload(world: &mut World) {
 }
 
 fn a_lower_wave_is_heard_of_late(world: &mut World) {
-    let (pages, web) = (
-        federated("configmaps", "pages"),
-        federated("deployments", "web"),
-    );
+    let pages = federated("configmaps", "pages");
+    let web = federated("deployments", "web");
     let join = |world: &mut World, app: Option<&str>| {
         let labels = json!({names::APP: app});
         world.patch(
             &pages,
             json!({"metadata": {"labels": labels, "annotations": {names::WAVE: "-1"}}}),
         );
-        world.patch(&web, json!({"metadata": {"labels": labels, "annotations": {names::AFTER: "configmaps/shop"}}}));
+        let after = json!({names::AFTER: "configmaps/shop"});
+        world.patch(
+            &web,
+            json!({"metadata": {"labels": labels, "annotations": after}}),
+        );
     };
     join(world, Some("shop"));
     world.come_to_rest();
@@ -443,7 +404,7 @@ fn a_lower_wave_is_heard_of_late(world: &mut World) {
     let has_arrived = world.run_until(20.0, |world| {
         let [pages, web] =
             [&pages, &web].map(|id| world.clusters["a"].get(&scene::copy_of(id)).unwrap());
-        let is_released = web["spec"]["template"]["spec"]["containers"][0]["image"] == "app:2";
+        let is_released = image(web) == "app:2";
         assert!(
             !is_released || pages["data"]["key"] == "2",
             "web went ahead of its lower wave"

@@ -1,0 +1,191 @@
+//! What goes wrong around the controller and the commands, and what people do in members behind their backs.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{
+    api::names,
+    simulator::{
+        network::Network,
+        scene::{self, CLUSTERS, HOST, MEMBERS, SHOP},
+        server::{Answer, Id, is_terminating},
+        world::World,
+    },
+};
+
+impl World {
+    /// The controller is killed, and another starts.
+    pub fn restart(&mut self) {
+        self.action("the controller restarts");
+        self.processes.clear();
+        self.elect();
+    }
+
+    pub fn cut_off(&mut self, cluster: &'static str) {
+        self.action(format!("{cluster} is cut off"));
+        self.network.cut.insert(cluster);
+    }
+
+    pub fn heal(&mut self) {
+        self.action("the network heals");
+        self.network = Network::default();
+    }
+
+    pub fn delay_watches(&mut self, seconds: f64, mut is_late: impl FnMut(&str) -> bool) {
+        self.action("some watches are late");
+        for process in &mut self.processes {
+            for watch in &mut process.watches {
+                if is_late(&watch.plural) {
+                    watch.late_until = self.now.instant + Duration::from_secs_f64(seconds);
+                }
+            }
+        }
+    }
+
+    fn expire_watches(&mut self, cluster: &str) {
+        self.action(format!("the watches of {cluster} expire"));
+        for process in &mut self.processes {
+            for watch in &mut process.watches {
+                if watch.cluster == cluster {
+                    watch.expire();
+                }
+            }
+        }
+    }
+
+    /// One that takes no replica away, so that no rule may bend under it.
+    pub fn mild_fault(&mut self) {
+        match self.random.u8(..5) {
+            0 => self.restart(),
+            1 => {
+                let cluster = self.pick(&CLUSTERS);
+                self.expire_watches(cluster);
+            }
+            2 => {
+                self.network.is_flaky ^= true;
+                self.action(format!("the network is flaky: {}", self.network.is_flaky));
+            }
+            _ => {
+                let seconds = self.random.f64() * 4.0;
+                let mut random = self.random.fork();
+                self.delay_watches(seconds, |_| random.u8(..4) == 0);
+            }
+        }
+    }
+
+    /// One that leaves the servers' objects alone.
+    pub fn outage(&mut self) {
+        let cluster = self.pick(&CLUSTERS);
+        match self.random.u8(..10) {
+            0..2 => self.cut_off(cluster),
+            2 => {
+                self.action(format!("{cluster} is slow"));
+                self.network.slow.insert(cluster);
+            }
+            3..6 => self.heal(),
+            _ => self.mild_fault(),
+        }
+    }
+
+    pub fn any_fault(&mut self) {
+        match self.random.u8(..48) {
+            0..4 => self.freeze_the_leader(Self::edit_at_random),
+            4 => self.restore_without_status(),
+            _ => self.outage(),
+        }
+    }
+
+    /// The leader stands still for longer than its lease, and then goes on beside its successor for a moment.
+    pub fn freeze_the_leader(&mut self, meanwhile: impl FnOnce(&mut Self)) {
+        let Some(mut frozen) = self.processes.pop() else {
+            return;
+        };
+        self.action("the leader freezes");
+        frozen.lose_the_lease();
+        self.elect();
+        // What it had sent is long gone, and it will find those connections broken.
+        for job in frozen.jobs.values_mut() {
+            for flight in &mut job.work.flights {
+                let failure = Answer::refusal(500, "InternalError");
+                flight.answer.get_or_insert(failure);
+            }
+        }
+        meanwhile(self);
+        self.run(3.0);
+        self.action("the old leader thaws");
+        self.processes.insert(0, frozen);
+        self.run(1.0);
+        self.processes.retain(|process| process.leads());
+    }
+
+    /// The host loses the namespace's objects. Another tool brings them back without status, one at a time.
+    pub fn restore_without_status(&mut self) {
+        self.action("the host is restored");
+        let mut backup = Vec::new();
+        for id in self.host().ids_where(|id, _| id.namespace == SHOP) {
+            let object = self.host().lose(&id).unwrap();
+            if id.plural != "propagatedversions" && !is_terminating(&object) {
+                backup.push((id, object));
+            }
+        }
+        self.random.shuffle(&mut backup);
+        self.expire_watches(HOST);
+        let is_running = self.random.bool();
+        for (id, mut object) in backup {
+            if is_running {
+                let pause = self.random.f64();
+                self.run(pause);
+            }
+            let without_status = json!({"status": null, "metadata": {"finalizers": null}});
+            json_patch::merge(&mut object, &without_status);
+            self.action(format!("{id} is back"));
+            self.host().apply(&id, &object);
+        }
+        if !is_running {
+            self.restart();
+        }
+    }
+
+    /// Something that someone does in a member, or to it.
+    pub fn meddle_at_random(&mut self) {
+        let copy = scene::copy_of(&self.any_object());
+        let member = self.pick(&MEMBERS);
+        let namespace = scene::copy_of(&scene::namespace());
+        let has_namespace = self.cluster(member).get(&namespace).is_some();
+        match self.random.u8(..7) {
+            0 => {
+                self.action(format!("someone deletes {copy} in {member}"));
+                self.cluster(member).delete(&copy);
+            }
+            1 => {
+                self.action(format!("someone edits configmaps/pages in {member}"));
+                let pages = Id::new("configmaps", SHOP, "pages");
+                self.cluster(member).edit(&pages, |copy| {
+                    if let Some(value) = copy.pointer_mut("/data/key") {
+                        *value = json!("by hand");
+                    }
+                });
+            }
+            2 => {
+                self.action(format!("someone takes the label off {copy} in {member}"));
+                let unlabel = json!({"metadata": {"labels": {names::MANAGED: null}}});
+                self.cluster(member).merge(&copy, unlabel);
+            }
+            3 if has_namespace => {
+                self.action(format!("someone makes a claim in {member}"));
+                let claim = Id::new("persistentvolumeclaims", SHOP, "local");
+                self.cluster(member).apply(&claim, &json!({}));
+            }
+            4 => {
+                let confirmed = json!({names::DELETIONS_CONFIRMED: self.now.date});
+                let patch = json!({"metadata": {"annotations": confirmed}});
+                self.patch(&scene::record(member), patch);
+            }
+            _ => {
+                let is_paused = self.one_in(3);
+                self.pause(member, is_paused);
+            }
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! All that can be done to a world: users' commands, their edits with kubectl, and faults.
+
+mod edits;
+mod faults;

@@ -1,0 +1,42 @@
+//! Which promise is checked when.
+
+use std::time::Instant;
+
+use super::{autoscaling, deletions, pauses::Pauses, stages::Stages, waves, write::Write};
+use crate::simulator::{
+    controller::{Job, Process},
+    scene::HOST,
+    server::Clusters,
+};
+
+/// Panics as soon as the controller breaks a promise.
+#[derive(Default)]
+pub struct Referee {
+    pub pauses: Pauses,
+    /// Set by the story that has such stages.
+    pub stages: Option<Stages>,
+}
+
+impl Referee {
+    /// After every step.
+    pub fn watch(&mut self, clusters: &Clusters, now: Instant) {
+        self.pauses.forget_resumed(&clusters[HOST]);
+        if let Some(stages) = &mut self.stages {
+            stages.watch(clusters, now);
+        }
+    }
+
+    /// After every write of a controller. `is_prompt` says that no slow server has held it up.
+    pub fn check_write(&self, write: &Write, process: &Process, job: &Job, is_prompt: bool) {
+        assert!(process.leads(), "{write}: this controller no longer leads");
+        if write.cluster == HOST {
+            return deletions::check_release(write, process);
+        }
+        if is_prompt {
+            self.pauses.check_write(write);
+        }
+        deletions::check_write(write, job);
+        waves::check_write(write);
+        autoscaling::check_write(write);
+    }
+}

@@ -1,0 +1,13 @@
+//! The manual's promises, said again from what the servers really hold. Nothing here uses `plan`.
+//!
+//! These are about the controller. What a command promises is with its action.
+
+mod autoscaling;
+mod calls;
+pub mod deletions;
+mod pauses;
+pub mod stages;
+mod waves;
+mod write;
+
+pub use self::{calls::Referee, write::Write};

@@ -1,0 +1,56 @@
+//! Hooks and waves run in order: a member gets a release of an object only after it has run the lower waves of it.
+
+use serde_json::Value;
+
+use super::{deletions::is_wanted, write::Write};
+use crate::simulator::{
+    application::{WAVES, release_of},
+    scene,
+    server::{Id, Server, is_managed},
+    workloads::{has_completed, is_rolled_out},
+};
+
+pub fn check_write(write: &Write) {
+    let Some(release) = write
+        .after()
+        .filter(|copy| is_managed(copy))
+        .and_then(release_of)
+    else {
+        return;
+    };
+    if write.before.and_then(release_of) == Some(release) {
+        return;
+    }
+    let is_written =
+        |(plural, name): &(&str, &str)| write.id().plural == *plural && write.id().name == *name;
+    let Some(wave) = WAVES.iter().position(|wave| wave.iter().any(is_written)) else {
+        return;
+    };
+    for (plural, name) in WAVES[..wave].iter().copied().flatten() {
+        let owner = scene::federated(plural, name);
+        if !is_wanted(write.host(), &owner, write.cluster) {
+            continue;
+        }
+        // A restore may have put an older one back.
+        let template = &write.host().get(&owner).unwrap()["spec"]["template"];
+        let due = release.min(release_of(template).unwrap());
+        let member = &write.clusters[write.cluster];
+        assert!(
+            has_run(member, &scene::copy_of(&owner), due),
+            "{write}: release {release} went ahead of {owner}"
+        );
+    }
+}
+
+/// Whether the copy was ever ready with this release, or a later one.
+fn has_run(member: &Server, id: &Id, release: u64) -> bool {
+    let is_ready = |copy: &Value| match &*id.plural {
+        "jobs" => has_completed(copy),
+        "deployments" => is_rolled_out(copy),
+        _ => true,
+    };
+    let log = member.log(&id.plural).iter().rev();
+    log.filter_map(|(_, after)| after.as_ref()).any(|copy| {
+        copy["metadata"]["name"] == *id.name && release_of(copy) >= Some(release) && is_ready(copy)
+    })
+}

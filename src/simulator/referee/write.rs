@@ -1,0 +1,57 @@
+//! What the referee is shown of a write.
+
+use std::fmt;
+
+use http::Method;
+use serde_json::Value;
+
+use crate::simulator::{
+    scene::HOST,
+    server::{Clusters, Id, Request, Server},
+};
+
+/// A write that a server has just accepted.
+pub struct Write<'a> {
+    pub cluster: &'static str,
+    pub request: &'a Request,
+    pub before: Option<&'a Value>,
+    /// As they are after it.
+    pub clusters: &'a Clusters,
+    /// Whether a controller is at work.
+    pub is_led: bool,
+}
+
+impl Write<'_> {
+    pub fn id(&self) -> &Id {
+        &self.request.id
+    }
+
+    pub fn after(&self) -> Option<&Value> {
+        self.clusters[self.cluster].get(self.id())
+    }
+
+    pub fn host(&self) -> &Server {
+        &self.clusters[HOST]
+    }
+
+    pub fn is_delete(&self) -> bool {
+        self.request.method == Method::DELETE
+    }
+}
+
+impl fmt::Display for Write<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let method = &self.request.method;
+        let part = if self.request.is_status {
+            "/status"
+        } else {
+            ""
+        };
+        write!(
+            formatter,
+            "{method} {}{part} in {}",
+            self.id(),
+            self.cluster
+        )
+    }
+}
