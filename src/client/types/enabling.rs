@@ -25,7 +25,7 @@ use crate::{
         steps::OnStep,
         waiting::until,
     },
-    cluster::{Cluster, Ignored},
+    cluster::{Cluster, Ignored, installed},
     plan::wrapping::{Catalog, KnownType, enabling},
 };
 
@@ -176,15 +176,8 @@ impl Enabling {
     /// Has the server check every write, and store nothing.
     pub async fn rehearse(&self, session: &Session, host: &Cluster, config: &Config) -> Result<()> {
         if self.kind.health != HealthRules::default() {
-            // An older definition would drop the rules without a word.
-            let definition = host
-                .api(&kinds::CRD, None)
-                .require(&kinds::TYPE_CONFIG.to_string())
-                .await?;
-            ensure!(
-                crds::has_spec_field(&definition, "health"),
-                "the host's FederatedTypeConfigs cannot hold health rules yet; run `kubefedctl init` to upgrade them"
-            );
+            // KubeFed's definition would drop the rules without a word.
+            installed::require_current_crds(host).await?;
         }
         let crd = self.crd_part().apply(host, true).await?;
         let type_config = self

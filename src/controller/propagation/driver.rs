@@ -32,6 +32,7 @@ use crate::{
 const WIND_DOWN: Duration = Duration::from_secs(2);
 const QUESTIONS_AT_ONCE: usize = 8;
 
+/// Carries out the engine's effects, and holds the tasks that they start.
 struct Driver {
     engine: Engine,
     context: Context,
@@ -136,7 +137,7 @@ impl Driver {
         for (name, joined) in &roster.members {
             members.push((
                 joined.member.clone(),
-                joined.connection.as_ref().map(|it| it.id),
+                joined.connection.as_ref().map(|connection| connection.id),
             ));
             let Some(connection) = &joined.connection else {
                 continue;
@@ -179,11 +180,11 @@ impl Driver {
         };
         let post = self.post.clone();
         let reply = move |reply| drop(post.send(Input::Reply(id, Box::new(reply))));
-        let turns = matches!(task, task::Task::AskScheduler(..)).then(|| self.questions.clone());
+        let permits = matches!(task, task::Task::AskScheduler(..)).then(|| self.questions.clone());
         let work = perform(task, clusters, reply);
         let running = Task::spawn(async move {
-            let _turn = match &turns {
-                Some(turns) => turns.acquire().await.ok(),
+            let _permit = match &permits {
+                Some(permits) => permits.acquire().await.ok(),
                 None => None,
             };
             work.await;

@@ -54,10 +54,11 @@ pub async fn write(host: &Cluster, write: &LedgerWrite) -> Result<Meta, Error> {
         BTreeSet::from_iter(
             ledger
                 .iter()
-                .flat_map(|it| it.state.digests.keys().copied()),
+                .flat_map(|ledger| ledger.state.digests.keys().copied()),
         )
     };
-    let (before, after) = (numbers(write.old.as_deref()), numbers(write.new.as_ref()));
+    let before = numbers(write.old.as_deref());
+    let after = numbers(write.new.as_ref());
     let mut stored = Meta::default();
     match (&write.old, &write.new) {
         (old, Some(new)) => {
@@ -83,17 +84,12 @@ pub async fn write(host: &Cluster, write: &LedgerWrite) -> Result<Meta, Error> {
         (Some(old), None) => drop(api.delete(&old.stored_as).await?),
         (None, None) => {}
     }
-    let mut unused = Vec::new();
     if let Some(old) = &write.old {
-        unused.extend(
-            before
-                .difference(&after)
-                .map(|it| old.state.revision_name(*it)),
-        );
-    }
-    for name in unused {
-        if let Err(error) = api.delete_named(&name).await {
-            tracing::warn!("cannot delete the old revision {name}: {error}");
+        for number in before.difference(&after) {
+            let name = old.state.revision_name(*number);
+            if let Err(error) = api.delete_named(&name).await {
+                tracing::warn!("cannot delete the old revision {name}: {error}");
+            }
         }
     }
     Ok(stored)

@@ -24,6 +24,7 @@ use crate::{
 
 const LIST_AGAIN: Duration = Duration::from_secs(2);
 
+/// The way to one ready member.
 #[derive(Clone)]
 pub struct MemberClient {
     pub cluster: Cluster,

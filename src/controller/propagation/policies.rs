@@ -81,11 +81,9 @@ fn watch<T: DeserializeOwned + Send + 'static>(
     counts: bool,
     wrap: impl Fn(Change<T>) -> PolicyChange + Send + Sync + 'static,
 ) -> Task {
-    let (host, post, api) = (
-        context.host.clone(),
-        post.clone(),
-        context.host.api(&kind, namespace),
-    );
+    let host = context.host.clone();
+    let post = post.clone();
+    let api = host.api(&kind, namespace);
     Task::spawn(async move {
         let report = |change| drop(post.send(Input::Policies(Box::new(wrap(change)))));
         let report_none = || {
@@ -107,7 +105,9 @@ fn watch<T: DeserializeOwned + Send + 'static>(
         }
         let mut failing = false;
         api.watch(|change| {
-            if let (Change::Failed(error), false) = (&change, failing) {
+            if let Change::Failed(error) = &change
+                && !failing
+            {
                 tracing::warn!("cannot follow {kind}: {error}");
             }
             failing = matches!(change, Change::Failed(_));

@@ -14,7 +14,8 @@ use crate::{
 };
 
 pub async fn write(host: &Cluster, write: RecordsWrite) -> RecordsWritten {
-    let (kind, owner) = (&write.kind.spec, &write.owner);
+    let kind = &write.kind.spec;
+    let owner = &write.owner;
     let mut written = RecordsWritten {
         versions: None,
         collected: None,
