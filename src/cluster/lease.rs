@@ -247,3 +247,150 @@ impl<L: Lock> Lease<L> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use super::*;
+    use crate::api::error::{Cause, Error};
+
+    const TERMS: Terms = Terms {
+        duration: Duration::from_secs(10),
+        good_for: Duration::from_secs(7),
+        renew_every: Duration::from_secs(2),
+        retry_every: Duration::from_secs(1),
+    };
+
+    #[derive(Default)]
+    struct Server {
+        holder: Option<&'static str>,
+        version: u64,
+        is_deleted: bool,
+        is_down: bool,
+    }
+
+    struct Contender {
+        name: &'static str,
+        version: u64,
+        server: Arc<Mutex<Server>>,
+    }
+
+    fn refusal(code: u16) -> anyhow::Error {
+        let cause = Cause::refused(code, b"");
+        Error {
+            cluster: "host".into(),
+            cause,
+        }
+        .into()
+    }
+
+    impl Contender {
+        fn write(&mut self, holder: Option<&'static str>) -> Result<()> {
+            let mut server = self.server.lock().unwrap();
+            if server.version != self.version {
+                return Err(refusal(409));
+            }
+            self.version += 1;
+            *server = Server {
+                holder,
+                version: self.version,
+                ..Server::default()
+            };
+            Ok(())
+        }
+    }
+
+    impl Lock for Contender {
+        fn terms(&self) -> Terms {
+            TERMS
+        }
+
+        async fn read(&mut self) -> Result<Holder> {
+            let server = self.server.lock().unwrap();
+            self.version = server.version;
+            Ok(match server.holder {
+                _ if server.is_down => return Err(refusal(500)),
+                _ if server.is_deleted => Holder::Absent,
+                None => Holder::Nobody,
+                Some(name) if name == self.name => Holder::Us,
+                Some(name) => Holder::Other(Rival {
+                    name: name.into(),
+                    renewal: server.version.to_string(),
+                    duration: None,
+                }),
+            })
+        }
+
+        async fn claim(&mut self) -> Result<()> {
+            self.write(Some(self.name))
+        }
+
+        async fn vacate(&mut self) -> Result<()> {
+            self.write(None)
+        }
+    }
+
+    /// The first holds the lock.
+    async fn contenders() -> (Arc<Mutex<Server>>, Lease<Contender>, Lease<Contender>) {
+        let server = Arc::<Mutex<Server>>::default();
+        let lease = |name| {
+            Lease::new(Contender {
+                name,
+                version: 0,
+                server: server.clone(),
+            })
+        };
+        let mut first = lease("first");
+        first.take().await.unwrap();
+        (server.clone(), first, lease("second"))
+    }
+
+    async fn seconds_until_free(lease: &mut Lease<Contender>) -> u64 {
+        let began = Instant::now();
+        lease.wait_until_free(|_| Ok(())).await.unwrap();
+        began.elapsed().as_secs()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lock_is_free_only_once_it_is_released_or_its_holder_is_silent() {
+        let (_, mut first, mut second) = contenders().await;
+        assert!(second.take().await.is_err());
+        let working = async {
+            first
+                .hold(sleep(Duration::from_millis(59_500)))
+                .await
+                .unwrap();
+            first.release().await.unwrap();
+        };
+        let ((), waited) = tokio::join!(working, seconds_until_free(&mut second));
+        assert_eq!(waited, 60);
+        second.take().await.unwrap();
+        assert_eq!(seconds_until_free(&mut first).await, 11);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lock_that_is_deleted_under_its_holder_is_not_released() {
+        let (server, _, mut second) = contenders().await;
+        second.look().await.unwrap();
+        server.lock().unwrap().is_deleted = true;
+        assert_eq!(seconds_until_free(&mut second).await, 11);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_holder_stops_when_it_is_ousted_or_before_its_lease_is_over() {
+        let (server, mut first, mut second) = contenders().await;
+        second.seize().await.unwrap();
+        let lost = first.hold(std::future::pending::<()>()).await.unwrap_err();
+        assert_eq!(lost.to_string(), "lost the lock to \"second\"");
+        assert!(*first.good_until.borrow() <= Instant::now());
+        assert!(first.release().await.is_err());
+
+        second.renew().await.unwrap();
+        server.lock().unwrap().is_down = true;
+        let began = Instant::now();
+        let lost = second.hold(std::future::pending::<()>()).await.unwrap_err();
+        assert!(matches!(lost, Lost::Expired(_)));
+        assert_eq!(began.elapsed(), TERMS.good_for);
+    }
+}
