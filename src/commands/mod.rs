@@ -17,6 +17,8 @@ mod join;
 mod logging;
 pub mod member_flags;
 mod migrate;
+mod mover;
+mod moving;
 mod operate;
 #[cfg(test)]
 mod reference;
@@ -45,7 +47,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use common_flags::CommonFlags;
 pub use ui::Ui;
 
-use crate::client::{inspect, look, moving};
+use crate::client::{inspect, look};
 
 pub const PROGRAM: &str = "kubefedctl";
 
@@ -91,7 +93,7 @@ Examples:
     )]
     Rollout(rollout::Command),
     Move(moving::Args),
-    Mover(moving::mover::Args),
+    Mover(mover::Args),
     #[command(flatten)]
     Types(types::Command),
     #[command(flatten)]
@@ -165,8 +167,8 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Unjoin(args) => unjoin::run(args, &session, ui).await,
             Command::Applications(command) => command.run(&session, ui).await,
             Command::Rollout(command) => command.run(&session, ui).await,
-            Command::Move(args) => moving::run(args, &session).await,
-            Command::Mover(args) => moving::mover::run(args).await,
+            Command::Move(args) => moving::run(args, &session, ui).await,
+            Command::Mover(args) => mover::run(args).await,
             Command::Types(command) => command.run(&session, ui).await,
             Command::Inspect(command) => return command.run(&session).await,
             Command::Look(command) => return command.run(&session).await,

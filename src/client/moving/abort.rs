@@ -3,14 +3,12 @@
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::{
-    cargo::volumes,
-    context::{Move, Sides, each},
-    record::Step,
+    context::{Move, Sides}, record::Step, report::MoveReport, volumes::volumes,
 };
 use crate::{
     mover::Job,
     plan::{
-        data::{claims::uid_of, edit::Phase, mover_pod::Role, relocation::Relocation},
+        data::{claims::uid_of, edit::Phase, mover_pod::MoverKind, relocation::Relocation},
         preview::{Sightings, Snapshot},
     },
 };
@@ -41,51 +39,43 @@ impl Move<'_> {
             sides.source.remove().await?;
             return Ok(None);
         }
-        let Some(stored) = self.record.as_stored(&self.objects).await? else {
+        let Some(stored) = self.record.as_stored().await? else {
             return Ok(None);
         };
-        self.record = stored;
+        *self.record = stored;
         if self.record.step == Step::Stopping {
             self.restart_source().await?;
         }
         // The source comes first, since the destination may be what has failed.
         for movers in [&mut sides.source, &mut sides.destination] {
-            movers
-                .remove()
-                .await
-                .unwrap_or_else(|error| self.session.ui.warn(format_args!("{error:#}")));
-        }
+            if let Err(error) = movers.remove().await {
+self.session.warn(format_args!("{error:#}"));
+}
+}
         if self.record.step == Step::Preparing {
             self.objects
                 .bring_to(Phase::Before, &self.record.relocation)
                 .await?;
-            self.record.remove(&self.objects).await?;
+            self.record.remove().await?;
         }
         Ok(Some(self.record.step))
     }
 
-    pub async fn abort(&mut self, snapshot: &Snapshot) -> Result<()> {
+    pub async fn abort(&mut self, snapshot: &Snapshot) -> Result<MoveReport> {
         let Relocation { from, to, .. } = self.record.relocation.clone();
         ensure!(
             self.record.step < Step::Starting,
             "it may already run in {to}, so it is too late to abort; run this again without --abort, and then move it back with --to {from}"
         );
-        let done = format!(
-            "Move from {from} to {to} {}",
-            self.session.outcome("aborted")
-        );
         if self.session.options.dry_run {
-            return self.session.ui.result(done);
-        }
-        self.record.take_over(&self.objects).await?;
+return Ok(MoveReport::Aborted { from, to });
+}
+self.record.take_over().await?;
         if self.record.step == Step::Stopping {
             self.restart_source().await?;
         }
         if !self.record.without_data {
-            self.movers(Role::Source, String::new())
-                .await?
-                .remove()
-                .await?;
+            self.remove_movers(MoverKind::Source).await?;
         }
         // The movers there need the workload's account and pull secrets, which go with the placement.
         let has_a_destination = snapshot.member(&to).is_some() && !self.record.without_data;
@@ -98,13 +88,13 @@ impl Move<'_> {
             .bring_to(Phase::Before, &self.record.relocation)
             .await?;
         cleared.with_context(|| format!("it runs in {from}, but half of its data is still in {to}; run this again, if need be after deleting its claims there"))?;
-        self.record.remove(&self.objects).await?;
-        self.session.ui.result(done)
+        self.record.remove().await?;
+        Ok(MoveReport::Aborted { from, to })
     }
 
     /// Nothing may ever start on half of the data.
     async fn clear_destination(&self, snapshot: &Snapshot) -> Result<()> {
-        let mut movers = self.movers(Role::Destination, String::new()).await?;
+        let mut movers = self.movers(MoverKind::Destination, String::new()).await?;
         movers.remove().await?;
         if self.record.step == Step::Preparing {
             return Ok(());
@@ -115,16 +105,13 @@ impl Move<'_> {
         for group in &mut groups {
             group
                 .volumes
-                .retain(|it| self.record.overwritten.contains(uid_of(&it.destination)));
+                .retain(|volume| self.record.overwritten.contains(uid_of(&volume.destination)));
         }
         movers.image = self.image().await?;
         let cleared = async {
-            movers.start(&groups).await?;
-            each(volumes(&groups), async |it| {
-                movers.ask(Job::Clear, &it.key).await
-            })
-            .await
-        };
+            movers.start(&Vec::from_iter(&groups)).await?;
+movers.ask_of_each(Job::Clear, volumes(&groups)).await
+};
         let cleared = cleared.await;
         movers.remove().await?;
         cleared.map(drop)

@@ -3,33 +3,30 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{
-    CarryFlags, Objects, PATIENCE,
-    cargo::{Survey, Volume},
-    movers::Movers,
-    record::Record,
-};
+use super::{lock::LockedRecord, movers::Movers, objects::Objects, report::ShowPlan, request::CarryOptions, survey::Survey};
 use crate::{
     api::{crds::deployment, kinds},
     client::{Session, members::Members},
     cluster::Cluster,
-    mover::Summary,
-    plan::{data::mover_pod::Role, preview::Planned},
+    plan::{data::mover_pod::MoverKind, preview::Planned},
 };
 
-const VOLUMES_AT_ONCE: usize = 4;
+/// For each thing that is waited for: a claim, a mover, the end of the Pods, the start of the new ones.
+const PATIENCE: Duration = Duration::from_secs(600);
 
+/// One run of a move.
 pub struct Move<'a> {
     pub session: &'a Session,
-    pub flags: &'a CarryFlags,
+    pub options: &'a CarryOptions,
+    pub show: ShowPlan<'a>,
     pub objects: Objects,
     pub members: Members,
-    pub record: Record,
+    pub record: LockedRecord,
 }
 
+/// The movers in both members.
 pub struct Sides {
     pub source: Movers,
     pub destination: Movers,
@@ -48,27 +45,32 @@ impl Move<'_> {
     pub async fn sides(&self) -> Result<Sides> {
         let image = self.image().await?;
         Ok(Sides {
-            source: self.movers(Role::Source, image.clone()).await?,
-            destination: self.movers(Role::Destination, image).await?,
+            source: self.movers(MoverKind::Source, image.clone()).await?,
+            destination: self.movers(MoverKind::Destination, image).await?,
         })
     }
 
-    pub async fn movers(&self, role: Role, image: String) -> Result<Movers> {
-        let member = match role {
-            Role::Source => self.source()?,
-            Role::Destination | Role::Inspector => self.destination()?,
+    pub async fn movers(&self, kind: MoverKind, image: String) -> Result<Movers> {
+        let member = match kind {
+            MoverKind::Source => self.source()?,
+            MoverKind::Destination | MoverKind::Inspector => self.destination()?,
         };
         self.ensure_not_superseded(member).await?;
         Ok(Movers {
             member: member.clone(),
-            role,
+            kind,
             label: self.record.label(),
             namespaces: self.namespaces(),
             image,
-            as_root: self.flags.as_root,
+            as_root: self.options.as_root,
             patience: self.patience(),
             pods: Default::default(),
         })
+    }
+
+    /// Deletes the movers of this move and of its earlier runs in one member.
+    pub async fn remove_movers(&self, kind: MoverKind) -> Result<()> {
+        self.movers(kind, String::new()).await?.remove().await
     }
 
     /// A host that has taken over may have finished this move, so that the destination's claims are in use.
@@ -78,7 +80,7 @@ impl Move<'_> {
     }
 
     pub async fn image(&self) -> Result<String> {
-        if let Some(image) = &self.flags.image {
+        if let Some(image) = &self.options.image {
             return Ok(image.clone());
         }
         let deployments = self
@@ -87,7 +89,7 @@ impl Move<'_> {
             .api(&kinds::DEPLOYMENT, self.session.system_namespace());
         let controller: Option<Value> = deployments.get(deployment::NAME).await?;
         let image = controller.as_ref().and_then(deployment::image);
-        Ok(image.context("the controller does not run from an image in the host, so name the mover's with --image")?.to_owned())
+        image.map(str::to_owned).context("the controller does not run from an image in the host, so name the mover's with --image")
     }
 
     pub fn source(&self) -> Result<&Cluster> {
@@ -99,28 +101,13 @@ impl Move<'_> {
     }
 
     pub fn namespaces(&self) -> Vec<String> {
-        let all = self
-            .record
-            .relocation
-            .workloads
-            .iter()
-            .map(|it| it.namespace.clone());
-        Vec::from_iter(BTreeSet::from_iter(all))
-    }
+        let workloads = self.record.relocation.workloads.iter();
+let namespaces: BTreeSet<_> = workloads.map(|workload| workload.namespace.clone()).collect();
+Vec::from_iter(namespaces)
+}
 
     pub fn patience(&self) -> Duration {
         self.session.timeout_or(PATIENCE)
     }
 }
 
-/// Does something for each volume, a few at a time.
-pub async fn each<'g>(
-    volumes: impl Iterator<Item = &'g Volume>,
-    work: impl AsyncFn(&Volume) -> Result<Summary>,
-) -> Result<Vec<(&'g Volume, Summary)>> {
-    let results = stream::iter(volumes).map(async |volume| Ok((volume, work(volume).await?)));
-    results
-        .buffer_unordered(VOLUMES_AT_ONCE)
-        .try_collect()
-        .await
-}

@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::HumanBytes;
+
 
 use super::{
-    cargo::{Group, Origin, Volume, volumes},
-    context::{Move, each},
-    movers::Movers,
+    context::Move, movers::Movers, size::ByteSize, volumes::{Group, Origin, Summaries, Volume, volumes},
 };
 use crate::{
     api::{ObjectKey, Partial, kinds},
-    client::waiting::poll,
-    mover::{Job, Summary},
-    plan::data::mover_pod::Role,
+    client::waiting::until_some,
+    mover::Job,
+    plan::data::mover_pod::MoverKind,
 };
 
 /// The UID of each claim in the destination.
@@ -25,7 +23,7 @@ impl Move<'_> {
     pub async fn prepare_destination(
         &mut self,
         groups: &[Group],
-        sizes: &[(&Volume, Summary)],
+        sizes: &Summaries<'_>,
         movers: &mut Movers,
     ) -> Result<()> {
         let mut uids = Uids::new();
@@ -34,19 +32,13 @@ impl Move<'_> {
         }
 
         let own = &self.record.overwritten;
-        let doubtful = groups.iter().filter(|it| it.could_change_others_files(own));
-        let mut inspectors = self.movers(Role::Inspector, movers.image.clone()).await?;
-        inspectors.start(doubtful.clone()).await?;
-        self.check_claims(
-            doubtful.flat_map(|it| &it.volumes),
-            &uids,
-            sizes,
-            &inspectors,
-        )
-        .await?;
-        inspectors.remove().await?;
+        let doubtful: Vec<_> = groups.iter().filter(|group| group.could_change_others_files(own)).collect();
+        let mut inspectors = self.movers(MoverKind::Inspector, movers.image.clone()).await?;
+        inspectors.start(&doubtful).await?;
+        self.check_claims(volumes(doubtful), &uids, sizes, &inspectors).await?;
+inspectors.remove().await?;
 
-        movers.start(groups).await?;
+        movers.start(&Vec::from_iter(groups)).await?;
         self.check_claims(volumes(groups), &uids, sizes, movers)
             .await?;
         self.record.overwritten.extend(uids.into_values());
@@ -59,7 +51,7 @@ impl Move<'_> {
         let api = self
             .destination()?
             .api(&kinds::PERSISTENT_VOLUME_CLAIM, key.namespace.as_str());
-        let find = async || {
+        let find = || async {
             if volume.origin != Origin::ThisMove {
                 return Ok(api.get::<Partial>(&key.name).await?);
             }
@@ -69,7 +61,7 @@ impl Move<'_> {
                 created => Ok(Some(created?)),
             }
         };
-        let claim = poll(self.patience(), find).await?.with_context(|| {
+        let claim = until_some(self.patience(), find).await?.with_context(|| {
             format!(
                 "the claim {key} did not reach {}; see `kubefedctl status`",
                 self.record.relocation.to
@@ -78,15 +70,15 @@ impl Move<'_> {
         Ok(claim.metadata.uid)
     }
 
-    async fn check_claims<'g>(
+    async fn check_claims(
         &self,
-        volumes: impl Iterator<Item = &'g Volume>,
+        volumes: Vec<&Volume>,
         uids: &Uids<'_>,
-        sizes: &[(&Volume, Summary)],
+        sizes: &Summaries<'_>,
         movers: &Movers,
     ) -> Result<()> {
         let to = &self.record.relocation.to;
-        let contents = each(volumes, async |it| movers.ask(Job::Index, &it.key).await).await?;
+        let contents = movers.ask_of_each(Job::Index, volumes).await?;
         for (Volume { key, .. }, there) in contents {
             let is_own = uids
                 .get(key)
@@ -97,14 +89,14 @@ impl Move<'_> {
             );
             let needed = sizes
                 .iter()
-                .find(|(it, _)| it.key == *key)
-                .map_or(0, |(_, it)| it.bytes);
+                .find(|(volume, _)| volume.key == *key)
+                .map_or(0, |(_, size)| size.bytes);
             let room = there.free_bytes.saturating_add(there.bytes);
             ensure!(
                 needed <= room,
                 "the claim {key} in {to} has room for {}, and needs {}; enlarge it",
-                HumanBytes(room),
-                HumanBytes(needed)
+                ByteSize(room),
+                ByteSize(needed)
             );
         }
         Ok(())

@@ -3,22 +3,23 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodStatus};
 
-use super::{cargo::Group, mover::command_line};
+use super::{command_line, volumes::Group};
 use crate::{
     api::{ObjectKey, Partial, duration::GoDuration, kinds, names},
-    client::waiting::{poll, wait_until},
-    cluster::{Api, Cluster},
+    client::waiting::{Patience, until, until_some},
+    cluster::{Api, Cluster, Error},
     plan::data::{
         claims::name_of,
-        mover_pod::{MoverPod, Role},
+        mover_pod::{MoverPod, MoverKind},
     },
 };
 
+/// The movers of one kind that a move has in a member.
 pub struct Movers {
     pub member: Cluster,
-    pub role: Role,
+    pub kind: MoverKind,
     pub label: String,
     pub namespaces: Vec<String>,
     pub image: String,
@@ -30,19 +31,20 @@ pub struct Movers {
 
 impl Movers {
     /// Starts a mover for each group that has none, and waits until they run.
-    pub async fn start<'a>(&mut self, groups: impl IntoIterator<Item = &'a Group>) -> Result<()> {
+    pub async fn start(&mut self, groups: &[&Group]) -> Result<()> {
         let mut started = Vec::new();
         for group in groups {
             if group
                 .volumes
                 .iter()
-                .all(|it| self.pods.contains_key(&it.key))
+                .all(|volume| self.pods.contains_key(&volume.key))
             {
                 continue;
             }
             let pod = self.create(group).await.context("cannot start a mover")?;
-            self.pods
-                .extend(group.volumes.iter().map(|it| (it.key.clone(), pod.clone())));
+            for volume in &group.volumes {
+self.pods.insert(volume.key.clone(), pod.clone());
+}
             started.push(pod);
         }
         for pod in started {
@@ -57,28 +59,28 @@ impl Movers {
     /// Deletes those of earlier runs too, and waits until they have let go of their volumes.
     pub async fn remove(&mut self) -> Result<()> {
         self.pods.clear();
-        let are_gone = async || {
-            let mut are_gone = true;
-            for namespace in &self.namespaces {
-                let api = self
-                    .api(namespace)
-                    .labelled(&format!("{}={}", names::MOVER, self.label));
-                for Partial { metadata, .. } in api.clone().metadata_only().list().await? {
-                    are_gone = false;
-                    if !metadata.is_terminating() {
-                        api.delete(&metadata).await?;
-                    }
-                }
-            }
-            Ok(are_gone)
-        };
-        ensure!(
-            wait_until(self.patience, are_gone).await?,
-            "a mover in {} does not end; check the nodes of the Pods that are labelled {}",
+        ensure!(until(self.patience, || self.delete_all()).await?,
+"a mover in {} does not end; check the nodes of the Pods that are labelled {}",
             self.member.name(),
             names::MOVER
         );
         Ok(())
+    }
+
+    /// Says whether none is left.
+    async fn delete_all(&self) -> Result<bool> {
+        let selector = format!("{}={}", names::MOVER, self.label);
+        let mut are_gone = true;
+        for namespace in &self.namespaces {
+            let pods = self.api(namespace).labelled(&selector).metadata_only();
+            for Partial { metadata, .. } in pods.list().await? {
+                are_gone = false;
+                if !metadata.is_terminating() {
+                    pods.delete(&metadata).await?;
+                }
+            }
+        }
+        Ok(are_gone)
     }
 
     fn api(&self, namespace: &str) -> Api {
@@ -86,94 +88,74 @@ impl Movers {
     }
 
     async fn create(&self, group: &Group) -> Result<ObjectKey> {
-        let is_source = self.role == Role::Source;
+        let (workload, node) = match self.kind {
+            MoverKind::Source => (&group.source_pod, group.node.as_deref()),
+            MoverKind::Inspector | MoverKind::Destination => (&group.destination_pod, None),
+        };
+        let claims: Vec<_> = group.volumes.iter().map(|volume| name_of(&volume.source)).collect();
         let pod = MoverPod {
             label: &self.label,
-            workload: if is_source {
-                &group.source_pod
-            } else {
-                &group.destination_pod
-            },
-            claims: &group
-                .volumes
-                .iter()
-                .map(|it| name_of(&it.source))
-                .collect::<Vec<_>>(),
-            role: self.role,
-            node: group.node.as_deref().filter(|_| is_source),
+            workload,
+            claims: &claims,
+            kind: self.kind,
+            node,
             image: &self.image,
-            command: &command_line(None),
+            command: &command_line::of_pod(),
             as_root: self.as_root,
         }
         .build();
-        let create = async || match self.api(&group.namespace).create::<Partial>(&pod).await {
-            // It is on its way, as is the rest of the namespace.
-            Err(error)
-                if error.is_forbidden()
-                    && error
-                        .to_string()
-                        .contains("error looking up service account") =>
-            {
-                Ok(None)
+        let pods = self.api(&group.namespace);
+        let create = || async {
+            match pods.create::<Partial>(&pod).await {
+                // It is on its way, as is the rest of the namespace.
+                Err(error) if lacks_its_account(&error) => Ok(None),
+                created => Ok(Some(created?.metadata.key())),
             }
-            created => Ok(Some(created?.metadata.key())),
         };
-        poll(self.patience, create)
-            .await?
-            .with_context(|| format!("its ServiceAccount is not in {}", self.member.name()))
+        let created = until_some(self.patience, create).await?;
+        created.with_context(|| format!("its ServiceAccount is not in {}", self.member.name()))
     }
 
     async fn wait_until_running(&self, pod: &ObjectKey) -> Result<()> {
-        let mut delay = String::new();
-        let is_running = async || {
-            let status = self
-                .api(&pod.namespace)
-                .require::<Pod>(&pod.name)
-                .await?
-                .status
-                .unwrap_or_default();
-            let state = status
-                .container_statuses
-                .into_iter()
-                .flatten()
-                .find_map(|it| it.state)
-                .unwrap_or_default();
-            let hint = "name an image of this version, which the member can pull, with --image";
-            if let Some(ended) = state.terminated {
-                bail!(
-                    "{}; {hint}",
-                    ended.message.or(ended.reason).unwrap_or_default().trim()
-                );
-            }
-            if let Some(waiting) = state.waiting.filter(|it| {
-                it.reason
-                    .as_ref()
-                    .is_some_and(|it| it.contains("Image") || it.ends_with("Error"))
-            }) {
-                bail!(
-                    "{}; {hint}",
-                    waiting.message.or(waiting.reason).unwrap_or_default()
-                );
-            }
-            ensure!(
-                status.phase.as_deref() != Some("Failed"),
-                "{}",
-                status.message.unwrap_or_default()
-            );
-            delay = status
-                .conditions
-                .into_iter()
-                .flatten()
-                .find_map(|it| it.message)
-                .unwrap_or_default();
-            Ok(state.running.is_some())
-        };
-        let runs = wait_until(self.patience, is_running).await?;
-        ensure!(
-            runs,
-            "it has waited for {}: {delay}",
-            GoDuration(self.patience)
-        );
-        Ok(())
+        let pods = self.api(&pod.namespace);
+        let mut patience = Patience::new(self.patience);
+        loop {
+            let live: Pod = pods.require(&pod.name).await?;
+            let Some(delay) = delay_of(live.status.unwrap_or_default())? else {
+                return Ok(());
+            };
+            ensure!(patience.allows_another_look().await, "it has waited for {}: {delay}", GoDuration(self.patience));
+        }
     }
+}
+
+/// The server says so only in words.
+fn lacks_its_account(error: &Error) -> bool {
+    error.is_forbidden() && error.to_string().contains("error looking up service account")
+}
+
+/// Why a mover does not run yet; `None` once it does. It is an error if it never will.
+fn delay_of(status: PodStatus) -> Result<Option<String>> {
+    const HINT: &str = "name an image of this version, which the member can pull, with --image";
+    let mut containers = status.container_statuses.into_iter().flatten();
+    let state = containers.find_map(|container| container.state).unwrap_or_default();
+    if let Some(ended) = state.terminated {
+        let cause = ended.message.or(ended.reason).unwrap_or_default();
+        bail!("{}; {HINT}", cause.trim());
+    }
+    if let Some(waiting) = state.waiting
+        && let Some(reason) = waiting.reason
+        && (reason.contains("Image") || reason.ends_with("Error"))
+    {
+        bail!("{}; {HINT}", waiting.message.unwrap_or(reason));
+    }
+    if status.phase.as_deref() == Some("Failed") {
+        bail!("{}", status.message.unwrap_or_default());
+    }
+    if state.running.is_some() {
+        return Ok(None);
+    }
+    let mut conditions = status.conditions.into_iter().flatten();
+    let delay = conditions.find_map(|condition| condition.message);
+    Ok(Some(delay.unwrap_or_default()))
 }

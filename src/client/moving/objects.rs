@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        data::DataStatus, duration::GoDuration, federated::FederatedObject,
+        Meta, data::DataStatus, duration::GoDuration, federated::FederatedObject,
         type_config::FederatedType,
     },
-    client::waiting::wait_until,
+    client::waiting::until,
     cluster::{Api, Cluster, Ignored, retry_on_conflict},
     plan::{
         data::{
@@ -21,6 +21,8 @@ use crate::{
     },
 };
 
+/// The host's federated objects, by [`ObjectName`].
+#[derive(Clone)]
 pub struct Objects {
     pub host: Cluster,
     types: Vec<FederatedType>,
@@ -33,13 +35,13 @@ impl Objects {
             types: snapshot
                 .collections
                 .iter()
-                .map(|it| it.kind.clone())
+                .map(|collection| collection.kind.clone())
                 .collect(),
         }
     }
 
     pub fn kind(&self, name: &ObjectName) -> Result<&FederatedType> {
-        let kind = self.types.iter().find(|it| it.name() == name.kind);
+        let kind = self.types.iter().find(|kind| kind.name() == name.kind);
         kind.with_context(|| {
             format!(
                 "{0} is no longer federated; run `kubefedctl enable {0}`",
@@ -58,21 +60,23 @@ impl Objects {
         name: &ObjectName,
         patch: impl Fn(&FederatedObject) -> Result<Value>,
     ) -> Result<()> {
-        retry_on_conflict(async || {
+        retry_on_conflict(|| async {
             let Some(object) = self.get(name).await? else {
                 return Ok(());
             };
-            let mut patch = patch(&object)?;
-            patch["metadata"]["resourceVersion"] = json!(object.metadata.resource_version);
-            let edited = self.api(name)?.merge::<Ignored>(&name.name, &patch).await;
-            edited
-                .map(drop)
-                .with_context(|| format!("cannot edit {name}"))
+            self.patch_unchanged(name, &object.metadata, patch(&object)?).await
         })
         .await
     }
 
-    pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()> {
+    /// It is a conflict if the object has changed since it was read.
+    pub async fn patch_unchanged(&self, name: &ObjectName, read: &Meta, mut patch: Value) -> Result<()> {
+        patch["metadata"]["resourceVersion"] = json!(read.resource_version);
+        let edited = self.api(name)?.merge::<Ignored>(&name.name, &patch).await;
+        edited.map(drop).with_context(|| format!("cannot edit {name}"))
+    }
+
+pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()> {
         self.edit(name, |_| {
             Ok(json!({"metadata": {"annotations": annotations}}))
         })
@@ -97,16 +101,14 @@ impl Objects {
         holds: impl Fn(&DataStatus) -> bool,
     ) -> Result<()> {
         for name in workloads {
-            let has_answered = async || {
-                let object = self
-                    .get(name)
-                    .await?
-                    .with_context(|| format!("{name} has been deleted"))?;
-                Ok(object.propagation().is_some()
-                    && object.status.data.is_some_and(|it| holds(&it)))
+            let has_answered = || async {
+                let object = self.get(name).await?;
+let object = object.with_context(|| format!("{name} has been deleted"))?;
+Ok(object.propagation().is_some()
+                    && object.status.data.is_some_and(|data| holds(&data)))
             };
             ensure!(
-                wait_until(patience, has_answered).await?,
+                until(patience, has_answered).await?,
                 "the controller did not act on {name} within {}; check with `kubefedctl status` that it runs, and that it and `kubefedctl init` are of this version",
                 GoDuration(patience)
             );

@@ -2,34 +2,55 @@
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    cargo::{Group, volumes},
+    volumes::{Group, volumes},
     context::Move,
     record::Step,
 };
 use crate::{
-    api::{Partial, clock, kinds},
-    client::waiting::wait_until,
+    api::{Meta, ObjectKey, Partial, clock, if_it_fits, kinds, or_default},
+    client::waiting::until,
     cluster::{Api, Ignored},
     plan::data::{claims, relocation::ObjectName, stop::Stop},
 };
+
+/// What tells whether a copy has stopped.
+#[derive(Deserialize)]
+struct Workload {
+    metadata: Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    status: WorkloadStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WorkloadStatus {
+    /// Some custom types have text here.
+    #[serde(deserialize_with = "if_it_fits")]
+    observed_generation: Option<i64>,
+    #[serde(deserialize_with = "if_it_fits")]
+    replicas: Option<i64>,
+}
+
+impl Workload {
+    /// Whether its own controller has yet to act on its spec.
+    fn is_behind(&self) -> bool {
+        let observed = self.status.observed_generation;
+        observed.is_some_and(|observed| observed < self.metadata.generation)
+    }
+}
 
 impl Move<'_> {
     /// Returns once no Pod uses the claims, with the generation of each stopped copy.
     pub async fn stop_source(&mut self, groups: &[Group]) -> Result<Vec<i64>> {
         if self.record.step < Step::Stopping {
-            self.record.stops.clear();
-            for name in &self.record.relocation.workloads {
-                if let Some(copy) = self.copies(name)?.get::<Value>(&name.name).await? {
-                    let stop = Stop::of(&self.objects.kind(name)?.target, &copy)?;
-                    self.record.stops.push((name.clone(), stop));
-                }
-            }
-            self.record.stopped_at = Some(clock::now());
+            self.record.stops = self.read_stops().await?;
+self.record.stopped_at = Some(clock::now());
         }
-        self.record.advance(&self.objects, Step::Stopping).await?;
+        self.record.advance(Step::Stopping).await?;
         for (name, stop) in &self.record.stops {
             if let Some(retain) = &stop.retain {
                 self.retain_claims(name, retain, groups).await?;
@@ -40,11 +61,8 @@ impl Move<'_> {
             let copy: Partial = self.copies(name)?.merge(&name.name, &stop.stop).await?;
             generations.push(copy.metadata.generation);
         }
-        let has_stopped = wait_until(self.patience(), async || {
-            self.has_stopped(groups, &generations).await
-        })
-        .await?;
-        ensure!(
+        let has_stopped = until(self.patience(), || self.has_stopped(groups, &generations)).await?;
+ensure!(
             has_stopped,
             "Pods in {} still use the claims",
             self.record.relocation.from
@@ -52,28 +70,37 @@ impl Move<'_> {
         Ok(generations)
     }
 
+    /// How to stop each copy that is there, and how to start it again as it is.
+    async fn read_stops(&self) -> Result<Vec<(ObjectName, Stop)>> {
+        let mut stops = Vec::new();
+        for name in &self.record.relocation.workloads {
+            if let Some(copy) = self.copies(name)?.get::<Value>(&name.name).await? {
+                let stop = Stop::of(&self.objects.kind(name)?.target, &copy)?;
+                stops.push((name.clone(), stop));
+            }
+        }
+        Ok(stops)
+    }
+
     /// Fails if a copy has changed since it was stopped, since it may then have run.
     pub async fn has_stopped(&self, groups: &[Group], generations: &[i64]) -> Result<bool> {
         for ((name, _), generation) in self.record.stops.iter().zip(generations) {
-            let copy: Value = self.copies(name)?.require(&name.name).await?;
+            let copy: Workload = self.copies(name)?.require(&name.name).await?;
             ensure!(
-                copy["metadata"]["generation"] == *generation,
+                copy.metadata.generation == *generation,
                 "something has changed the stopped copy of {name}"
             );
             // Until its controller has caught up, that may yet make a Pod.
-            if is_behind(&copy) || copy["status"]["replicas"].as_i64() > Some(0) {
+            if copy.is_behind() || copy.status.replicas > Some(0) {
                 return Ok(false);
             }
         }
         for namespace in self.namespaces() {
-            let pods: Vec<Pod> = self
-                .source()?
-                .api(&kinds::POD, namespace.as_str())
-                .list()
-                .await?;
-            let mut ours = volumes(groups).filter(|it| it.key.namespace == namespace);
-            if ours.any(|volume| pods.iter().any(|pod| claims::uses(pod, &volume.key.name))) {
-                return Ok(false);
+            let api = self.source()?.api(&kinds::POD, namespace.as_str());
+let pods: Vec<Pod> = api.list().await?;
+let is_used = |key: &ObjectKey| key.namespace == namespace && pods.iter().any(|pod| claims::uses(pod, &key.name));
+if volumes(groups).iter().any(|volume| is_used(&volume.key)) {
+return Ok(false);
             }
         }
         Ok(true)
@@ -81,16 +108,12 @@ impl Move<'_> {
 
     pub async fn restart_source(&mut self) -> Result<()> {
         for (name, stop) in &self.record.stops {
-            match self
-                .copies(name)?
-                .merge::<Ignored>(&name.name, &stop.restore)
-                .await
-            {
-                Err(error) if error.is_not_found() => {}
-                restored => drop(restored.with_context(|| format!("cannot start {name} again"))?),
-            }
-        }
-        self.record.advance(&self.objects, Step::Copying).await
+            let copies = self.copies(name)?;
+if let Err(error) = copies.merge::<Ignored>(&name.name, &stop.restore).await && !error.is_not_found() {
+    return Err(error).with_context(|| format!("cannot start {name} again"));
+}
+}
+        self.record.advance(Step::Copying).await
     }
 
     async fn retain_claims(
@@ -106,18 +129,18 @@ impl Move<'_> {
             .api(&kinds::PERSISTENT_VOLUME_CLAIM, name.namespace.as_str())
             .metadata_only();
         let is_its = |claim: &Partial| {
-            let is_carried = volumes(groups).any(|it| it.key == claim.metadata.key());
+            let is_carried = volumes(groups).iter().any(|volume| volume.key == claim.metadata.key());
             let owners = &claim.metadata.owner_references;
             owners
                 .iter()
-                .any(|it| it.uid == copy.metadata.uid || (is_carried && it.kind == "Pod"))
+                .any(|owner| owner.uid == copy.metadata.uid || (is_carried && owner.kind == "Pod"))
         };
-        let are_free = async || {
-            Ok(!is_behind(&copies.require(&name.name).await?)
-                && !claims.list().await?.iter().any(is_its))
-        };
-        ensure!(
-            wait_until(self.patience(), are_free).await?,
+        let are_free = || async {
+    let live: Workload = copies.require(&name.name).await?;
+    Ok(!live.is_behind() && !claims.list().await?.iter().any(is_its))
+};
+ensure!(
+            until(self.patience(), are_free).await?,
             "a claim of {name} still has an owner, and would be deleted with it; remove its owner reference"
         );
         Ok(())
@@ -130,7 +153,3 @@ impl Move<'_> {
     }
 }
 
-fn is_behind(copy: &Value) -> bool {
-    let observed = copy["status"]["observedGeneration"].as_i64();
-    observed.is_some() && observed < copy["metadata"]["generation"].as_i64()
-}

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use tokio::time::timeout;
 
-use super::{mover::command_line, movers::Movers};
+use super::{command_line, movers::Movers, volumes::{Summaries, Volume, each}};
 use crate::{
     api::{ObjectKey, duration::GoDuration},
     cluster::exec::{Exec, Output, ProcessInput, ProcessOutput},
     mover::{Job, Summary},
-    plan::data::mover_pod::{CONTAINER, index_path, mount_path},
+    plan::data::mover_pod::CONTAINER,
 };
 
 /// A mover reports twice a second.
@@ -25,6 +25,10 @@ const LONGEST_TEXT: usize = 16 * 1024;
 #[error("{0}")]
 pub struct Refusal(String);
 
+/// Is told how many more bytes a mover has read.
+type OnRead<'a> = &'a (dyn Fn(u64) + Sync);
+
+/// What one job of a mover writes.
 struct Reader {
     output: ProcessOutput,
     title: String,
@@ -35,28 +39,36 @@ struct Reader {
 
 impl Movers {
     /// For a job that takes no input.
-    pub async fn ask(&self, job: Job, claim: &ObjectKey) -> Result<Summary> {
+    pub async fn ask_of_each<'g>(&self, job: Job, volumes: Vec<&'g Volume>) -> Result<Summaries<'g>> {
+        each(volumes, |volume| self.ask(job, &volume.key)).await
+    }
+
+    async fn ask(&self, job: Job, claim: &ObjectKey) -> Result<Summary> {
         let (_input, mut reader) = self.begin(job, claim).await?;
         reader.summary().await
     }
 
-    /// Makes the destination's volume like this one. `progress` is told how many more bytes have been read.
+    /// Makes the destination's volume like this one. 
     pub async fn pass(
         &self,
         destination: &Movers,
         claim: &ObjectKey,
-        progress: &impl Fn(u64),
+        on_read: OnRead<'_>,
     ) -> Result<Summary> {
-        let ((_input, mut index), (mut to_sender, mut sender), (mut to_receiver, mut receiver)) = futures::try_join!(
+        let (listing, sending, receiving) = futures::try_join!(
             destination.begin(Job::List, claim),
             self.begin(Job::Send, claim),
             destination.begin(Job::Receive, claim),
         )?;
-        let mut summary = std::pin::pin!(receiver.summary());
+        let (_input, mut index) = listing;
+        let (mut to_sender, mut sender) = sending;
+        let (mut to_receiver, mut receiver) = receiving;
+let mut summary = std::pin::pin!(receiver.summary());
         let broken = tokio::select! {
+            biased;
             summary = &mut summary => return summary,
             Err(error) = index.relay(&mut to_sender, &|_| ()) => error,
-            Err(error) = sender.relay(&mut to_receiver, progress) => error,
+            Err(error) = sender.relay(&mut to_receiver, on_read) => error,
         };
         match timeout(LAST_WORDS, summary).await {
             Ok(Err(error)) if error.is::<Refusal>() => Err(error),
@@ -72,12 +84,8 @@ impl Movers {
                 .get(claim)
                 .with_context(|| format!("{title} has no mover"))?,
             container: CONTAINER,
-            command: &command_line(Some((
-                job,
-                mount_path(&claim.name),
-                index_path(&claim.name),
-            ))),
-            stdin: true,
+            command: &command_line::of_job(job, &claim.name),
+stdin: true,
             tty: false,
         };
         let (input, output) = self
@@ -99,9 +107,9 @@ impl Movers {
 
 impl Reader {
     /// Ends only with an error: a mover stays until it is hung up on.
-    async fn relay(&mut self, to: &mut ProcessInput, progress: &impl Fn(u64)) -> Result<()> {
+    async fn relay(&mut self, to: &mut ProcessInput, on_read: OnRead<'_>) -> Result<()> {
         loop {
-            let bytes = self.next(progress).await?;
+            let bytes = self.next(on_read).await?;
             to.write(&bytes)
                 .await
                 .context("the connection to a mover was lost")?;
@@ -117,7 +125,7 @@ impl Reader {
             .with_context(|| format!("the mover of {} gave no result", self.title))
     }
 
-    async fn next(&mut self, progress: &impl Fn(u64)) -> Result<Bytes> {
+    async fn next(&mut self, on_read: OnRead<'_>) -> Result<Bytes> {
         loop {
             let output = timeout(SILENCE, self.output.next()).await;
             let output = output.map_err(|_| {
@@ -129,7 +137,7 @@ impl Reader {
             })?;
             match output.with_context(|| format!("the mover of {} was lost", self.title))? {
                 Output::Stdout(bytes) => return Ok(bytes),
-                Output::Stderr(bytes) => self.take_in(&String::from_utf8_lossy(&bytes), progress),
+                Output::Stderr(bytes) => self.take_in(&String::from_utf8_lossy(&bytes), on_read),
                 Output::Exit(_) if self.stderr.contains("Error: ") => {
                     bail!(Refusal(format!(
                         "{}: {}",
@@ -145,11 +153,12 @@ impl Reader {
         }
     }
 
-    fn take_in(&mut self, stderr: &str, progress: &impl Fn(u64)) {
+    fn take_in(&mut self, stderr: &str, on_read: OnRead<'_>) {
         for line in stderr.split_inclusive('\n') {
             match line.trim_end().parse::<u64>() {
                 Ok(bytes) => {
-                    progress(bytes.saturating_sub(std::mem::replace(&mut self.bytes_read, bytes)))
+                    on_read(bytes.saturating_sub(self.bytes_read));
+self.bytes_read = bytes;
                 }
                 Err(_) if self.stderr.len() < LONGEST_TEXT => self.stderr.push_str(line),
                 Err(_) => {}

@@ -11,7 +11,7 @@ pub const CONTAINER: &str = "mover";
 const LONGEST_LIFE_SECONDS: u32 = 48 * 3600;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum MoverKind {
     Source,
     /// It looks into a claim of the destination that may turn out to be someone else's.
     Inspector,
@@ -22,7 +22,7 @@ pub struct MoverPod<'a> {
     pub label: &'a str,
     pub workload: &'a PodSpec,
     pub claims: &'a [&'a str],
-    pub role: Role,
+    pub kind: MoverKind,
     /// Where the claims are mounted already.
     pub node: Option<&'a str>,
     pub image: &'a str,
@@ -41,7 +41,7 @@ pub fn index_path(claim: &str) -> String {
 impl MoverPod<'_> {
     pub fn build(&self) -> Value {
         let workload = self.workload;
-        let read_only = self.role == Role::Source;
+        let read_only = self.kind == MoverKind::Source;
         let mut volumes = vec![json!({"name": "indexes", "emptyDir": {}})];
         let mut mounts = vec![json!({"name": "indexes", "mountPath": index_path("")})];
         for (number, claim) in self.claims.iter().enumerate() {
@@ -91,7 +91,7 @@ impl MoverPod<'_> {
     /// disk that has never been mounted must first be formatted.
     fn pod_security_context(&self) -> Option<PodSecurityContext> {
         let mut context = self.workload.security_context.clone()?;
-        if let Some(group) = context.fs_group.take_if(|_| self.role == Role::Inspector) {
+        if let Some(group) = context.fs_group.take_if(|_| self.kind == MoverKind::Inspector) {
             context
                 .supplemental_groups
                 .get_or_insert_default()

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 
+
+use super::PROGRAM;
 use crate::{
-    commands::PROGRAM,
+    
     mover::{self, Job, PROTOCOL},
     system::interruption,
 };
@@ -36,12 +37,22 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
-/// The command line of a mover's Pod, and with a job that of a process in it.
-pub(super) fn command_line(job: Option<(Job, String, String)>) -> Vec<String> {
-    let mut words = vec![PROGRAM.to_owned(), "mover".to_owned(), PROTOCOL.to_string()];
-    if let Some((job, volume, index)) = job {
-        words.extend(job.to_possible_value().map(|it| it.get_name().to_owned()));
-        words.extend([volume, index]);
+#[cfg(test)]
+mod tests {
+    use clap::{Parser, ValueEnum};
+
+    use super::*;
+    use crate::{client::moving::command_line, commands::{Cli, Command}};
+
+    #[test]
+    fn it_understands_what_move_asks_of_it() {
+        for &job in Job::value_variants() {
+            let words = command_line::of_job(job, "data");
+            let Command::Mover(args) = Cli::try_parse_from(words).unwrap().command else {
+                panic!("{job:?} is asked of another command");
+            };
+            assert_eq!(format!("{:?}", args.job), format!("{:?}", Some(job)));
+            assert_eq!(args.volume, Some("/volumes/data".into()));
+        }
     }
-    words
 }

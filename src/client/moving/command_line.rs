@@ -1,0 +1,23 @@
+//! What is run in a mover's Pod: the hidden command `mover`.
+
+use crate::{mover::{Job, PROTOCOL}, plan::data::mover_pod::{index_path, mount_path}};
+
+/// It only keeps the Pod running.
+pub fn of_pod() -> Vec<String> {
+    vec!["kubefedctl".to_owned(), "mover".to_owned(), PROTOCOL.to_string()]
+}
+
+/// It does one job on the volume of a claim.
+pub fn of_job(job: Job, claim: &str) -> Vec<String> {
+    let name = match job {
+        Job::Survey => "survey",
+        Job::Index => "index",
+        Job::List => "list",
+        Job::Send => "send",
+        Job::Receive => "receive",
+        Job::Clear => "clear",
+    };
+    let mut words = of_pod();
+    words.extend([name.to_owned(), mount_path(claim), index_path(claim)]);
+    words
+}

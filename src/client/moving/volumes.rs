@@ -1,0 +1,76 @@
+//! The volumes that a move carries.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, PodSpec};
+use serde::Serialize;
+
+use crate::{api::ObjectKey, mover::Summary, plan::data::claims::{self, uid_of}};
+
+const VOLUMES_AT_ONCE: usize = 4;
+
+/// The claims that one Pod mounts. They get one mover on each side, so that they end up on one node.
+pub struct Group {
+    pub namespace: String,
+    pub volumes: Vec<Volume>,
+    pub source_pod: PodSpec,
+    pub destination_pod: PodSpec,
+    /// Where the workload has them mounted.
+    pub node: Option<String>,
+}
+
+/// A claim in the source, and its counterpart in the destination.
+pub struct Volume {
+    pub key: ObjectKey,
+    pub source: Claim,
+    pub destination: Claim,
+    pub origin: Origin,
+}
+
+/// Where the destination's claim comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Origin {
+    ThisMove,
+    Controller,
+    Existing,
+    /// An earlier move has copied it out of that member.
+    LeftBehind,
+}
+
+impl Group {
+    pub fn must_stop_first(&self) -> bool {
+        self.volumes
+            .iter()
+            .any(|volume| claims::is_for_one_pod(&volume.source))
+    }
+
+    /// Whether a mover with the workload's `fsGroup` could change the files of a claim that is someone else's.
+    pub fn could_change_others_files(&self, own: &BTreeSet<String>) -> bool {
+        let context = self.destination_pod.security_context.as_ref();
+        let is_unknown =
+            |volume: &Volume| volume.origin == Origin::Existing && !own.contains(uid_of(&volume.destination));
+        context.is_some_and(|context| context.fs_group.is_some()) && self.volumes.iter().any(is_unknown)
+    }
+}
+
+pub fn volumes<'g>(groups: impl IntoIterator<Item = &'g Group>) -> Vec<&'g Volume> {
+    groups.into_iter().flat_map(|group| &group.volumes).collect()
+}
+
+/// Each volume, with what a mover says that it holds.
+pub type Summaries<'g> = Vec<(&'g Volume, Summary)>;
+
+/// Does something for each volume, a few at a time.
+pub async fn each<'g, Work>(volumes: Vec<&'g Volume>, work: impl Fn(&'g Volume) -> Work) -> Result<Summaries<'g>>
+where
+    Work: Future<Output = Result<Summary>>,
+{
+    let mut all = Vec::new();
+    for volume in volumes {
+        all.push(work(volume).map_ok(move |summary| (volume, summary)));
+    }
+    stream::iter(all).buffer_unordered(VOLUMES_AT_ONCE).try_collect().await
+}
