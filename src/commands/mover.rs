@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-
 use super::PROGRAM;
 use crate::{
-    
     mover::{self, Job, PROTOCOL},
     system::interruption,
 };
@@ -42,7 +40,10 @@ mod tests {
     use clap::{Parser, ValueEnum};
 
     use super::*;
-    use crate::{client::moving::command_line, commands::{Cli, Command}};
+    use crate::{
+        client::moving::command_line,
+        commands::{Cli, Command},
+    };
 
     #[test]
     fn it_understands_what_move_asks_of_it() {

@@ -4,7 +4,13 @@ use anyhow::{Context, Result};
 
 use super::{Ui, apply_flags::app_name, arguments::given, member_flags::MemberFlags, table::Table};
 use crate::{
-    client::{Session, moving::{self, ByteSize, CarryOptions, Figures, Mode, MoveOptions, MovePlan, MoveReport, Origin}, selection::Query},
+    client::{
+        Session,
+        moving::{
+            self, ByteSize, CarryOptions, Figures, Mode, MoveOptions, MovePlan, MoveReport, Origin,
+        },
+        selection::Query,
+    },
     manifest::Format,
 };
 
@@ -99,10 +105,22 @@ impl CarryFlags {
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
     let options = MoveOptions {
-        objects: Query { kind: args.kind, name: args.name, namespace: args.namespace, app: args.app, ..Query::default() },
+        objects: Query {
+            kind: args.kind,
+            name: args.name,
+            namespace: args.namespace,
+            app: args.app,
+            ..Query::default()
+        },
         from: given(&args.from).map(str::to_owned),
         to: given(&args.to).map(str::to_owned),
-        mode: if args.abort { Mode::Abort } else if args.without_data { Mode::WithoutData } else { Mode::WithData },
+        mode: if args.abort {
+            Mode::Abort
+        } else if args.without_data {
+            Mode::WithoutData
+        } else {
+            Mode::WithData
+        },
         carrying: args.carrying.options(),
     };
     let show = |plan: MovePlan| {
@@ -115,7 +133,11 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
 
 pub fn print_plan(plan: &MovePlan, session: &Session, ui: &Ui) {
     let MovePlan { from, to, .. } = plan;
-    let verb = if session.options.dry_run { "would move" } else { "moves" };
+    let verb = if session.options.dry_run {
+        "would move"
+    } else {
+        "moves"
+    };
     for workload in &plan.workloads {
         ui.note(format_args!("{workload} {verb} from {from} to {to}"));
     }
@@ -129,7 +151,11 @@ pub fn print_plan(plan: &MovePlan, session: &Session, ui: &Ui) {
             Origin::Existing => "exists, and must be empty",
             Origin::LeftBehind => "left behind; its files are replaced",
         };
-        let note = if claim.must_stop_first { "ReadWriteOncePod: all is copied after the stop" } else { "" };
+        let note = if claim.must_stop_first {
+            "ReadWriteOncePod: all is copied after the stop"
+        } else {
+            ""
+        };
         let class = claim.class.as_deref().unwrap_or_default();
         let new_class = claim.new_class.as_deref().unwrap_or("(the default)");
         table.row([&claim.name, class, new_class, state, note]);
@@ -139,18 +165,30 @@ pub fn print_plan(plan: &MovePlan, session: &Session, ui: &Ui) {
     }
 }
 
-pub fn print_report(report: &MoveReport, output: Option<Format>, session: &Session, ui: &Ui) -> Result<()> {
+pub fn print_report(
+    report: &MoveReport,
+    output: Option<Format>,
+    session: &Session,
+    ui: &Ui,
+) -> Result<()> {
     match report {
-        MoveReport::AlreadyThere { to } => {
-            ui.note(format_args!("It is in {to} already; `kubefedctl status --wait` waits until it is ready."))
+        MoveReport::AlreadyThere { to } => ui.note(format_args!(
+            "It is in {to} already; `kubefedctl status --wait` waits until it is ready."
+        )),
+        MoveReport::NothingWaits => {
+            ui.note("Nothing waits for its data; to move something, add --to MEMBER.")
         }
-        MoveReport::NothingWaits => ui.note("Nothing waits for its data; to move something, add --to MEMBER."),
         MoveReport::Rehearsed => {}
         MoveReport::Aborted { from, to } => {
             let outcome = session.outcome("aborted");
             return ui.result(format_args!("Move from {from} to {to} {outcome}"));
         }
-        MoveReport::Moved { from, to, with_data, figures } => {
+        MoveReport::Moved {
+            from,
+            to,
+            with_data,
+            figures,
+        } => {
             return match output {
                 Some(format) => ui.document(format.value(figures)?),
                 None if *with_data => print_carried(from, to, figures, ui),
@@ -170,6 +208,8 @@ fn print_carried(from: &str, to: &str, figures: &Figures, ui: &Ui) -> Result<()>
         ByteSize(figures.bytes),
         figures.downtime_seconds
     ))?;
-    ui.note(format_args!("The claims in {from} are as they were. Delete them once you no longer need them."));
+    ui.note(format_args!(
+        "The claims in {from} are as they were. Delete them once you no longer need them."
+    ));
     Ok(())
 }

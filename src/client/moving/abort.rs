@@ -3,7 +3,10 @@
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::{
-    context::{Move, Sides}, record::Step, report::MoveReport, volumes::volumes,
+    context::{Move, Sides},
+    record::Step,
+    report::MoveReport,
+    volumes::volumes,
 };
 use crate::{
     mover::Job,
@@ -49,9 +52,9 @@ impl Move<'_> {
         // The source comes first, since the destination may be what has failed.
         for movers in [&mut sides.source, &mut sides.destination] {
             if let Err(error) = movers.remove().await {
-self.session.warn(format_args!("{error:#}"));
-}
-}
+                self.session.warn(format_args!("{error:#}"));
+            }
+        }
         if self.record.step == Step::Preparing {
             self.objects
                 .bring_to(Phase::Before, &self.record.relocation)
@@ -68,9 +71,9 @@ self.session.warn(format_args!("{error:#}"));
             "it may already run in {to}, so it is too late to abort; run this again without --abort, and then move it back with --to {from}"
         );
         if self.session.options.dry_run {
-return Ok(MoveReport::Aborted { from, to });
-}
-self.record.take_over().await?;
+            return Ok(MoveReport::Aborted { from, to });
+        }
+        self.record.take_over().await?;
         if self.record.step == Step::Stopping {
             self.restart_source().await?;
         }
@@ -103,15 +106,17 @@ self.record.take_over().await?;
         let plans = after.plans(&Sightings::default());
         let mut groups = self.survey(&plans)?.groups().await?;
         for group in &mut groups {
-            group
-                .volumes
-                .retain(|volume| self.record.overwritten.contains(uid_of(&volume.destination)));
+            group.volumes.retain(|volume| {
+                self.record
+                    .overwritten
+                    .contains(uid_of(&volume.destination))
+            });
         }
         movers.image = self.image().await?;
         let cleared = async {
             movers.start(&Vec::from_iter(&groups)).await?;
-movers.ask_of_each(Job::Clear, volumes(&groups)).await
-};
+            movers.ask_of_each(Job::Clear, volumes(&groups)).await
+        };
         let cleared = cleared.await;
         movers.remove().await?;
         cleared.map(drop)

@@ -1,6 +1,9 @@
 //! The steps of a move, in order. Each can be taken again, so a run simply starts from the first.
 
-use std::{sync::atomic::{AtomicU64, Ordering}, time::Duration};
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::Instant;
@@ -46,7 +49,12 @@ impl Move<'_> {
         }
         interruptible(&*session.audience, self.start_destination(&mut figures)).await??;
         let Relocation { from, to, .. } = self.record.relocation.clone();
-        Ok(MoveReport::Moved { from, to, with_data, figures })
+        Ok(MoveReport::Moved {
+            from,
+            to,
+            with_data,
+            figures,
+        })
     }
 
     async fn leave_the_data(&mut self, plans: &[Planned<'_>]) -> Result<()> {
@@ -81,43 +89,71 @@ impl Move<'_> {
     async fn measure<'g>(&self, groups: &'g [Group], sides: &mut Sides) -> Result<Summaries<'g>> {
         let _progress = self.session.progress("Checking the volumes", None);
         futures::try_join!(sides.source.remove(), sides.destination.remove())?;
-        let readable = groups.iter().filter(|group| !group.must_stop_first()).collect();
+        let readable = groups
+            .iter()
+            .filter(|group| !group.must_stop_first())
+            .collect();
         self.check_files(readable, &mut sides.source).await
     }
 
-    async fn check_files<'g>(&self, groups: Vec<&'g Group>, source: &mut Movers) -> Result<Summaries<'g>> {
+    async fn check_files<'g>(
+        &self,
+        groups: Vec<&'g Group>,
+        source: &mut Movers,
+    ) -> Result<Summaries<'g>> {
         source.start(&groups).await?;
         match source.ask_of_each(Job::Survey, volumes(groups)).await {
-            Err(error) if error.is::<Refusal>() && !self.options.as_root => Err(anyhow!("{error}; try --as-root")),
+            Err(error) if error.is::<Refusal>() && !self.options.as_root => {
+                Err(anyhow!("{error}; try --as-root"))
+            }
             surveyed => surveyed,
         }
     }
 
-    async fn copy(&mut self, groups: &[Group], sizes: &Summaries<'_>, sides: &mut Sides, figures: &mut Figures) -> Result<()> {
+    async fn copy(
+        &mut self,
+        groups: &[Group],
+        sizes: &Summaries<'_>,
+        sides: &mut Sides,
+        figures: &mut Figures,
+    ) -> Result<()> {
         let Relocation { from, to, .. } = self.record.relocation.clone();
         let all = volumes(groups);
         if !self.record.is_stored() {
-            let old = all.iter().filter(|volume| volume.origin == Origin::LeftBehind);
-            self.record.overwritten = old.map(|volume| uid_of(&volume.destination).to_owned()).collect();
+            let old = all
+                .iter()
+                .filter(|volume| volume.origin == Origin::LeftBehind);
+            self.record.overwritten = old
+                .map(|volume| uid_of(&volume.destination).to_owned())
+                .collect();
         }
         self.place().await?;
 
         self.session.note(format_args!("Making the claims in {to}"));
-        self.prepare_destination(groups, sizes, &mut sides.destination).await?;
-        self.record.copied = all.iter().map(|volume| uid_of(&volume.source).to_owned()).collect();
+        self.prepare_destination(groups, sizes, &mut sides.destination)
+            .await?;
+        self.record.copied = all
+            .iter()
+            .map(|volume| uid_of(&volume.source).to_owned())
+            .collect();
 
         if self.record.step < Step::Stopping {
             self.record.advance(Step::Copying).await?;
-            self.session.note(format_args!("Copying while it runs in {from}"));
+            self.session
+                .note(format_args!("Copying while it runs in {from}"));
             self.first_pass(sizes, sides, figures).await?;
         }
 
         self.session.note(format_args!("Stopping it in {from}"));
         let generations = self.stop_source(groups).await?;
-        let unread = groups.iter().filter(|group| group.must_stop_first()).collect();
+        let unread = groups
+            .iter()
+            .filter(|group| group.must_stop_first())
+            .collect();
         self.check_files(unread, &mut sides.source).await?;
 
-        self.session.note("Copying what changed, and verifying every file");
+        self.session
+            .note("Copying what changed, and verifying every file");
         self.last_pass(all, sides, figures).await?;
 
         // The workload may need the volumes on another node, and no mover may write once it runs.
@@ -140,14 +176,30 @@ impl Move<'_> {
             self.record.take_over().await?;
         }
         let relocation = &self.record.relocation;
-        let Relocation { from, to, workloads, .. } = relocation;
-        self.objects.wait_for_controller(workloads, self.patience(), |data| data.members.contains(from)).await?;
+        let Relocation {
+            from,
+            to,
+            workloads,
+            ..
+        } = relocation;
+        self.objects
+            .wait_for_controller(workloads, self.patience(), |data| {
+                data.members.contains(from)
+            })
+            .await?;
         self.objects.bring_to(Phase::During, relocation).await?;
-        self.objects.wait_for_controller(workloads, self.patience(), |data| data.waiting.contains(to)).await
+        self.objects
+            .wait_for_controller(workloads, self.patience(), |data| data.waiting.contains(to))
+            .await
     }
 
     /// Of the volumes that can be read while the workload runs.
-    async fn first_pass(&self, sizes: &Summaries<'_>, sides: &Sides, figures: &mut Figures) -> Result<()> {
+    async fn first_pass(
+        &self,
+        sizes: &Summaries<'_>,
+        sides: &Sides,
+        figures: &mut Figures,
+    ) -> Result<()> {
         let started = Instant::now();
         let readable = sizes.iter().map(|(volume, _)| *volume).collect();
         for (_, summary) in self.pass(readable, total(sizes), sides).await? {
@@ -157,7 +209,12 @@ impl Move<'_> {
         Ok(())
     }
 
-    async fn last_pass(&self, volumes: Vec<&Volume>, sides: &Sides, figures: &mut Figures) -> Result<()> {
+    async fn last_pass(
+        &self,
+        volumes: Vec<&Volume>,
+        sides: &Sides,
+        figures: &mut Figures,
+    ) -> Result<()> {
         let Relocation { from, to, .. } = &self.record.relocation;
         let started = Instant::now();
         for (volume, summary) in self.pass(volumes, 0, sides).await? {
@@ -172,19 +229,33 @@ impl Move<'_> {
         Ok(())
     }
 
-    async fn pass<'g>(&self, volumes: Vec<&'g Volume>, total: u64, sides: &Sides) -> Result<Summaries<'g>> {
-        let Sides { source, destination } = sides;
+    async fn pass<'g>(
+        &self,
+        volumes: Vec<&'g Volume>,
+        total: u64,
+        sides: &Sides,
+    ) -> Result<Summaries<'g>> {
+        let Sides {
+            source,
+            destination,
+        } = sides;
         self.ensure_not_superseded(&destination.member).await?;
         let progress = self.session.progress("Read", None);
         let read = AtomicU64::new(0);
         let on_read = |bytes| {
-            let so_far = ByteSize(read.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes));
+            let so_far = ByteSize(
+                read.fetch_add(bytes, Ordering::Relaxed)
+                    .saturating_add(bytes),
+            );
             progress.describe(&match total {
                 0 => so_far.to_string(),
                 _ => format!("{so_far} of {}", ByteSize(total)),
             });
         };
-        each(volumes, |volume| source.pass(destination, &volume.key, &on_read)).await
+        each(volumes, |volume| {
+            source.pass(destination, &volume.key, &on_read)
+        })
+        .await
     }
 }
 

@@ -1,10 +1,17 @@
 //! What is run in a mover's Pod: the hidden command `mover`.
 
-use crate::{mover::{Job, PROTOCOL}, plan::data::mover_pod::{index_path, mount_path}};
+use crate::{
+    mover::{Job, PROTOCOL},
+    plan::data::mover_pod::{index_path, mount_path},
+};
 
 /// It only keeps the Pod running.
 pub fn of_pod() -> Vec<String> {
-    vec!["kubefedctl".to_owned(), "mover".to_owned(), PROTOCOL.to_string()]
+    vec![
+        "kubefedctl".to_owned(),
+        "mover".to_owned(),
+        PROTOCOL.to_string(),
+    ]
 }
 
 /// It does one job on the volume of a claim.

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{lock::LockedRecord, movers::Movers, objects::Objects, report::ShowPlan, request::CarryOptions, survey::Survey};
+use super::{
+    lock::LockedRecord, movers::Movers, objects::Objects, report::ShowPlan, request::CarryOptions,
+    survey::Survey,
+};
 use crate::{
     api::{crds::deployment, kinds},
     client::{Session, members::Members},
@@ -102,12 +105,13 @@ impl Move<'_> {
 
     pub fn namespaces(&self) -> Vec<String> {
         let workloads = self.record.relocation.workloads.iter();
-let namespaces: BTreeSet<_> = workloads.map(|workload| workload.namespace.clone()).collect();
-Vec::from_iter(namespaces)
-}
+        let namespaces: BTreeSet<_> = workloads
+            .map(|workload| workload.namespace.clone())
+            .collect();
+        Vec::from_iter(namespaces)
+    }
 
     pub fn patience(&self) -> Duration {
         self.session.timeout_or(PATIENCE)
     }
 }
-

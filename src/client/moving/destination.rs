@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
-
 use super::{
-    context::Move, movers::Movers, size::ByteSize, volumes::{Group, Origin, Summaries, Volume, volumes},
+    context::Move,
+    movers::Movers,
+    size::ByteSize,
+    volumes::{Group, Origin, Summaries, Volume, volumes},
 };
 use crate::{
     api::{ObjectKey, Partial, kinds},
@@ -32,11 +34,17 @@ impl Move<'_> {
         }
 
         let own = &self.record.overwritten;
-        let doubtful: Vec<_> = groups.iter().filter(|group| group.could_change_others_files(own)).collect();
-        let mut inspectors = self.movers(MoverKind::Inspector, movers.image.clone()).await?;
+        let doubtful: Vec<_> = groups
+            .iter()
+            .filter(|group| group.could_change_others_files(own))
+            .collect();
+        let mut inspectors = self
+            .movers(MoverKind::Inspector, movers.image.clone())
+            .await?;
         inspectors.start(&doubtful).await?;
-        self.check_claims(volumes(doubtful), &uids, sizes, &inspectors).await?;
-inspectors.remove().await?;
+        self.check_claims(volumes(doubtful), &uids, sizes, &inspectors)
+            .await?;
+        inspectors.remove().await?;
 
         movers.start(&Vec::from_iter(groups)).await?;
         self.check_claims(volumes(groups), &uids, sizes, movers)

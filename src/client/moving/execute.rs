@@ -11,7 +11,11 @@ use super::{
     request::{Mode, MoveOptions, Request},
 };
 use crate::{
-    client::{Session, host, members::require_member, selection::{Selection, find}},
+    client::{
+        Session, host,
+        members::require_member,
+        selection::{Selection, find},
+    },
     cluster::Cluster,
     plan::{
         data::relocation::{ObjectName, Relocation},
@@ -20,7 +24,11 @@ use crate::{
 };
 
 /// Moves the objects that a user has named.
-pub async fn move_objects(session: &Session, options: &MoveOptions, show: ShowPlan<'_>) -> Result<MoveReport> {
+pub async fn move_objects(
+    session: &Session,
+    options: &MoveOptions,
+    show: ShowPlan<'_>,
+) -> Result<MoveReport> {
     let host = session.for_a_long_wait().host().await?;
     let selection = options.objects.clone().resolve(session, &host).await?;
     let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
@@ -29,7 +37,9 @@ pub async fn move_objects(session: &Session, options: &MoveOptions, show: ShowPl
         objects: &objects,
         from: options.from.as_deref(),
         to: options.to.as_deref(),
-        app: selection.app.map(|record| (record.app.namespace, record.app.name)),
+        app: selection
+            .app
+            .map(|record| (record.app.namespace, record.app.name)),
         mode: options.mode,
         carrying: &options.carrying,
     };
@@ -41,14 +51,20 @@ fn selected(selection: &Selection, snapshot: &Snapshot) -> Result<Vec<ObjectName
     if let Some((kind, key)) = selection.object() {
         find(snapshot, &plans, kind, &key)?;
     }
-    let chosen = plans
-        .iter()
-        .filter(|planned| selection.has_kind(planned.kind) && selection.has(planned.kind, &planned.object.metadata));
+    let chosen = plans.iter().filter(|planned| {
+        selection.has_kind(planned.kind) && selection.has(planned.kind, &planned.object.metadata)
+    });
     Ok(chosen.map(ObjectName::of).collect())
 }
 
 /// Moves objects of a snapshot. `show` gets the plan of a new move before its question is asked.
-pub async fn execute(session: &Session, host: &Cluster, snapshot: &Snapshot, request: Request<'_>, show: ShowPlan<'_>) -> Result<MoveReport> {
+pub async fn execute(
+    session: &Session,
+    host: &Cluster,
+    snapshot: &Snapshot,
+    request: Request<'_>,
+    show: ShowPlan<'_>,
+) -> Result<MoveReport> {
     let plans = snapshot.plans(&Sightings::default());
     let chosen = request.objects.iter().map(|name| name.find(&plans));
     let chosen: Vec<_> = chosen.collect::<Result<_>>()?;
@@ -70,9 +86,19 @@ pub async fn execute(session: &Session, host: &Cluster, snapshot: &Snapshot, req
         }
     };
     let options = request.carrying;
-    let members = options.members.connect(&session.for_a_long_wait(), host, snapshot).await?;
+    let members = options
+        .members
+        .connect(&session.for_a_long_wait(), host, snapshot)
+        .await?;
     let record = LockedRecord::new(record, objects.clone());
-    let mut work = Move { session, options, show, objects, members, record };
+    let mut work = Move {
+        session,
+        options,
+        show,
+        objects,
+        members,
+        record,
+    };
     match request.mode {
         Mode::Abort => Box::pin(work.abort(snapshot)).await,
         Mode::WithData | Mode::WithoutData => Box::pin(work.run(snapshot)).await,
@@ -80,7 +106,11 @@ pub async fn execute(session: &Session, host: &Cluster, snapshot: &Snapshot, req
 }
 
 /// Of a new move. `None` if there is nothing to do.
-fn relocation(request: &Request, chosen: &[&Planned], snapshot: &Snapshot) -> Result<Option<Relocation>> {
+fn relocation(
+    request: &Request,
+    chosen: &[&Planned],
+    snapshot: &Snapshot,
+) -> Result<Option<Relocation>> {
     if request.mode == Mode::Abort {
         bail!(
             "no move has begun, so there is nothing to abort; to stop a workload from waiting for its data, undo the change of its placement"
@@ -90,6 +120,9 @@ fn relocation(request: &Request, chosen: &[&Planned], snapshot: &Snapshot) -> Re
         return Relocation::pending(chosen, request.from);
     };
     require_member(snapshot, to).context("--to")?;
-    ensure!(request.from != Some(to), "--from and --to name the same member");
+    ensure!(
+        request.from != Some(to),
+        "--from and --to name the same member"
+    );
     Relocation::to(chosen, request.from, to)
 }

@@ -2,16 +2,25 @@
 //!
 //! It never expires and nobody waits for it. A later run takes it over, and the earlier one fails at its next step.
 
-use std::{ops::{Deref, DerefMut}, time::Duration};
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
 
 use anyhow::{Error, Result, anyhow, ensure};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{objects::Objects, record::{Record, Step}};
+use super::{
+    objects::Objects,
+    record::{Record, Step},
+};
 use crate::{
     api::{Meta, names},
-    cluster::{Conflicts, lease::{Holder, Lease, Lock, Lost, Rival, Terms}},
+    cluster::{
+        Conflicts,
+        lease::{Holder, Lease, Lock, Lost, Rival, Terms},
+    },
 };
 
 const TAKEN: &str = "another command is at work on this move";
@@ -31,7 +40,12 @@ struct Annotation {
 
 impl LockedRecord {
     pub fn new(record: Record, objects: Objects) -> Self {
-        Self(Lease::new(Annotation { objects, ours: record, workload: None, stored: None }))
+        Self(Lease::new(Annotation {
+            objects,
+            ours: record,
+            workload: None,
+            stored: None,
+        }))
     }
 
     /// Makes the move this run's, provided that no other run has gone a step further since the record was read.
@@ -87,7 +101,11 @@ impl LockedRecord {
 }
 
 fn as_taken(error: Error) -> Error {
-    if error.is::<Lost>() { anyhow!(TAKEN) } else { error }
+    if error.is::<Lost>() {
+        anyhow!(TAKEN)
+    } else {
+        error
+    }
 }
 
 impl Deref for LockedRecord {
@@ -106,7 +124,8 @@ impl DerefMut for LockedRecord {
 
 impl Annotation {
     async fn write(&self, record: Option<&Record>) -> Result<()> {
-        let (Some(name), Some(workload)) = (self.ours.relocation.workloads.first(), &self.workload) else {
+        let (Some(name), Some(workload)) = (self.ours.relocation.workloads.first(), &self.workload)
+        else {
             return Ok(());
         };
         let annotations = json!({
@@ -122,7 +141,12 @@ impl Annotation {
 impl Lock for Annotation {
     /// It is only ever taken over, so no time is waited out or vouched for.
     fn terms(&self) -> Terms {
-        Terms { duration: Duration::MAX, good_for: Duration::ZERO, renew_every: Duration::MAX, retry_every: Duration::MAX }
+        Terms {
+            duration: Duration::MAX,
+            good_for: Duration::ZERO,
+            renew_every: Duration::MAX,
+            retry_every: Duration::MAX,
+        }
     }
 
     async fn read(&mut self) -> Result<Holder> {
@@ -142,7 +166,11 @@ impl Lock for Annotation {
             return Ok(Holder::Us);
         }
         // A record that is gone was ended by another run, perhaps the other way than this one is going.
-        Ok(Holder::Other(Rival { name: run.unwrap_or_default(), renewal, duration: None }))
+        Ok(Holder::Other(Rival {
+            name: run.unwrap_or_default(),
+            renewal,
+            duration: None,
+        }))
     }
 
     async fn claim(&mut self) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::{
     cluster::{Api, Cluster, Error},
     plan::data::{
         claims::name_of,
-        mover_pod::{MoverPod, MoverKind},
+        mover_pod::{MoverKind, MoverPod},
     },
 };
 
@@ -43,8 +43,8 @@ impl Movers {
             }
             let pod = self.create(group).await.context("cannot start a mover")?;
             for volume in &group.volumes {
-self.pods.insert(volume.key.clone(), pod.clone());
-}
+                self.pods.insert(volume.key.clone(), pod.clone());
+            }
             started.push(pod);
         }
         for pod in started {
@@ -59,8 +59,9 @@ self.pods.insert(volume.key.clone(), pod.clone());
     /// Deletes those of earlier runs too, and waits until they have let go of their volumes.
     pub async fn remove(&mut self) -> Result<()> {
         self.pods.clear();
-        ensure!(until(self.patience, || self.delete_all()).await?,
-"a mover in {} does not end; check the nodes of the Pods that are labelled {}",
+        ensure!(
+            until(self.patience, || self.delete_all()).await?,
+            "a mover in {} does not end; check the nodes of the Pods that are labelled {}",
             self.member.name(),
             names::MOVER
         );
@@ -92,7 +93,11 @@ self.pods.insert(volume.key.clone(), pod.clone());
             MoverKind::Source => (&group.source_pod, group.node.as_deref()),
             MoverKind::Inspector | MoverKind::Destination => (&group.destination_pod, None),
         };
-        let claims: Vec<_> = group.volumes.iter().map(|volume| name_of(&volume.source)).collect();
+        let claims: Vec<_> = group
+            .volumes
+            .iter()
+            .map(|volume| name_of(&volume.source))
+            .collect();
         let pod = MoverPod {
             label: &self.label,
             workload,
@@ -124,21 +129,30 @@ self.pods.insert(volume.key.clone(), pod.clone());
             let Some(delay) = delay_of(live.status.unwrap_or_default())? else {
                 return Ok(());
             };
-            ensure!(patience.allows_another_look().await, "it has waited for {}: {delay}", GoDuration(self.patience));
+            ensure!(
+                patience.allows_another_look().await,
+                "it has waited for {}: {delay}",
+                GoDuration(self.patience)
+            );
         }
     }
 }
 
 /// The server says so only in words.
 fn lacks_its_account(error: &Error) -> bool {
-    error.is_forbidden() && error.to_string().contains("error looking up service account")
+    error.is_forbidden()
+        && error
+            .to_string()
+            .contains("error looking up service account")
 }
 
 /// Why a mover does not run yet; `None` once it does. It is an error if it never will.
 fn delay_of(status: PodStatus) -> Result<Option<String>> {
     const HINT: &str = "name an image of this version, which the member can pull, with --image";
     let mut containers = status.container_statuses.into_iter().flatten();
-    let state = containers.find_map(|container| container.state).unwrap_or_default();
+    let state = containers
+        .find_map(|container| container.state)
+        .unwrap_or_default();
     if let Some(ended) = state.terminated {
         let cause = ended.message.or(ended.reason).unwrap_or_default();
         bail!("{}; {HINT}", cause.trim());

@@ -64,19 +64,27 @@ impl Objects {
             let Some(object) = self.get(name).await? else {
                 return Ok(());
             };
-            self.patch_unchanged(name, &object.metadata, patch(&object)?).await
+            self.patch_unchanged(name, &object.metadata, patch(&object)?)
+                .await
         })
         .await
     }
 
     /// It is a conflict if the object has changed since it was read.
-    pub async fn patch_unchanged(&self, name: &ObjectName, read: &Meta, mut patch: Value) -> Result<()> {
+    pub async fn patch_unchanged(
+        &self,
+        name: &ObjectName,
+        read: &Meta,
+        mut patch: Value,
+    ) -> Result<()> {
         patch["metadata"]["resourceVersion"] = json!(read.resource_version);
         let edited = self.api(name)?.merge::<Ignored>(&name.name, &patch).await;
-        edited.map(drop).with_context(|| format!("cannot edit {name}"))
+        edited
+            .map(drop)
+            .with_context(|| format!("cannot edit {name}"))
     }
 
-pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()> {
+    pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()> {
         self.edit(name, |_| {
             Ok(json!({"metadata": {"annotations": annotations}}))
         })
@@ -103,8 +111,8 @@ pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()
         for name in workloads {
             let has_answered = || async {
                 let object = self.get(name).await?;
-let object = object.with_context(|| format!("{name} has been deleted"))?;
-Ok(object.propagation().is_some()
+                let object = object.with_context(|| format!("{name} has been deleted"))?;
+                Ok(object.propagation().is_some()
                     && object.status.data.is_some_and(|data| holds(&data)))
             };
             ensure!(

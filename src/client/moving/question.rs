@@ -2,15 +2,24 @@
 
 use anyhow::Result;
 
-use super::{context::Move, report::{ClaimPlan, MovePlan}, size::ByteSize, volumes::{Group, Origin}};
-use crate::plan::{data::{claims::class_of, relocation::Relocation}, preview::Planned};
+use super::{
+    context::Move,
+    report::{ClaimPlan, MovePlan},
+    size::ByteSize,
+    volumes::{Group, Origin},
+};
+use crate::plan::{
+    data::{claims::class_of, relocation::Relocation},
+    preview::Planned,
+};
 
 impl Move<'_> {
     /// Shows the plan, and asks unless the move has begun or is only rehearsed.
     pub fn agree(&self, plans: &[Planned], groups: &[Group], bytes: Option<u64>) -> Result<()> {
         let Relocation { from, to, .. } = &self.record.relocation;
         if self.record.is_stored() {
-            self.session.note(format_args!("Resuming the move from {from} to {to}"));
+            self.session
+                .note(format_args!("Resuming the move from {from} to {to}"));
             return Ok(());
         }
         let plan = describe(&self.record.relocation, plans, groups)?;
@@ -25,11 +34,19 @@ impl Move<'_> {
     fn question(&self, plan: &MovePlan, bytes: Option<u64>) -> String {
         let MovePlan { from, to, .. } = plan;
         if self.record.without_data {
-            format!("Start it in {to} without its data? It gets empty volumes, or whatever its claims there hold.")
+            format!(
+                "Start it in {to} without its data? It gets empty volumes, or whatever its claims there hold."
+            )
         } else if plan.workloads.is_empty() {
             format!("Move to {to}?")
-        } else if plan.claims.iter().any(|claim| claim.origin == Origin::LeftBehind) {
-            format!("Replace the files that were left behind in {to}, for good, and stop it in {from}?")
+        } else if plan
+            .claims
+            .iter()
+            .any(|claim| claim.origin == Origin::LeftBehind)
+        {
+            format!(
+                "Replace the files that were left behind in {to}, for good, and stop it in {from}?"
+            )
         } else if let Some(bytes) = bytes {
             format!("Copy {}, and stop it in {from}?", ByteSize(bytes))
         } else {
@@ -53,17 +70,19 @@ fn describe(relocation: &Relocation, plans: &[Planned], groups: &[Group]) -> Res
         if !relocation.workloads.contains(&edit.object)
             && let Some(members) = edit.after.as_ref().or(edit.during.as_ref())
         {
-            plan.others.push((edit.object.find(plans)?.title(), members.clone()));
+            plan.others
+                .push((edit.object.find(plans)?.title(), members.clone()));
         }
     }
     for group in groups {
-        plan.claims.extend(group.volumes.iter().map(|volume| ClaimPlan {
-            name: volume.key.to_string(),
-            class: class_of(&volume.source).map(str::to_owned),
-            new_class: class_of(&volume.destination).map(str::to_owned),
-            origin: volume.origin,
-            must_stop_first: group.must_stop_first(),
-        }));
+        plan.claims
+            .extend(group.volumes.iter().map(|volume| ClaimPlan {
+                name: volume.key.to_string(),
+                class: class_of(&volume.source).map(str::to_owned),
+                new_class: class_of(&volume.destination).map(str::to_owned),
+                origin: volume.origin,
+                must_stop_first: group.must_stop_first(),
+            }));
     }
     Ok(plan)
 }

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use uuid::Uuid;
 
-use super::{objects::Objects, request::{Mode, Request}};
+use super::{
+    objects::Objects,
+    request::{Mode, Request},
+};
 use crate::{
     api::{data::Moved, federated::FederatedObject, names},
     plan::{
@@ -64,7 +67,8 @@ impl Record {
             step: Step::Preparing,
             relocation,
             without_data: request.mode == Mode::WithoutData,
-            app: request.app.clone(), classes: request.carrying.classes.clone(),
+            app: request.app.clone(),
+            classes: request.carrying.classes.clone(),
             copied: BTreeSet::new(),
             overwritten: BTreeSet::new(),
             stops: Vec::new(),
@@ -81,10 +85,10 @@ impl Record {
             return Ok(None);
         };
         match objects.get(&first).await? {
-Some(object) => Self::on(&object),
-None => Ok(None),
-}
-}
+            Some(object) => Self::on(&object),
+            None => Ok(None),
+        }
+    }
 
     pub fn on(object: &FederatedObject) -> Result<Option<Self>> {
         let record = object
@@ -105,10 +109,10 @@ None => Ok(None),
     }
 
     pub fn carries_data(&self) -> bool {
-!self.without_data && !self.relocation.workloads.is_empty()
-}
+        !self.without_data && !self.relocation.workloads.is_empty()
+    }
 
-/// The label of its movers. It comes from the workload's name, so a later run finds the movers of one that was killed.
+    /// The label of its movers. It comes from the workload's name, so a later run finds the movers of one that was killed.
     pub fn label(&self) -> String {
         digest::of(&self.relocation.workloads.first())
     }
@@ -139,5 +143,4 @@ None => Ok(None),
         );
         Ok(())
     }
-
-    }
+}

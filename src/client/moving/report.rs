@@ -36,14 +36,24 @@ pub type ShowPlan<'a> = &'a (dyn Fn(MovePlan) -> Result<()> + Sync);
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum MoveReport {
-    AlreadyThere { to: String },
+    AlreadyThere {
+        to: String,
+    },
     /// No destination was named, and nothing waits for its data.
     NothingWaits,
     /// A dry run found nothing against it.
     Rehearsed,
-    Moved { from: String, to: String, with_data: bool, figures: Figures },
+    Moved {
+        from: String,
+        to: String,
+        with_data: bool,
+        figures: Figures,
+    },
     /// In a dry run, it would be.
-    Aborted { from: String, to: String },
+    Aborted {
+        from: String,
+        to: String,
+    },
 }
 
 /// They are those of this run, but for the downtime.

@@ -21,7 +21,13 @@ mod tests {
 
     #[test]
     fn every_size_has_a_unit() {
-        for (bytes, shown) in [(0, "0 B"), (1023, "1023 B"), (1024, "1.00 KiB"), (3 << 29, "1.50 GiB"), (u64::MAX, "16.00 EiB")] {
+        for (bytes, shown) in [
+            (0, "0 B"),
+            (1023, "1023 B"),
+            (1024, "1.00 KiB"),
+            (3 << 29, "1.50 GiB"),
+            (u64::MAX, "16.00 EiB"),
+        ] {
             assert_eq!(ByteSize(bytes).to_string(), shown);
         }
     }

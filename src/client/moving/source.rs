@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    volumes::{Group, volumes},
     context::Move,
     record::Step,
+    volumes::{Group, volumes},
 };
 use crate::{
     api::{Meta, ObjectKey, Partial, clock, if_it_fits, kinds, or_default},
@@ -48,7 +48,7 @@ impl Move<'_> {
     pub async fn stop_source(&mut self, groups: &[Group]) -> Result<Vec<i64>> {
         if self.record.step < Step::Stopping {
             self.record.stops = self.read_stops().await?;
-self.record.stopped_at = Some(clock::now());
+            self.record.stopped_at = Some(clock::now());
         }
         self.record.advance(Step::Stopping).await?;
         for (name, stop) in &self.record.stops {
@@ -62,7 +62,7 @@ self.record.stopped_at = Some(clock::now());
             generations.push(copy.metadata.generation);
         }
         let has_stopped = until(self.patience(), || self.has_stopped(groups, &generations)).await?;
-ensure!(
+        ensure!(
             has_stopped,
             "Pods in {} still use the claims",
             self.record.relocation.from
@@ -97,10 +97,12 @@ ensure!(
         }
         for namespace in self.namespaces() {
             let api = self.source()?.api(&kinds::POD, namespace.as_str());
-let pods: Vec<Pod> = api.list().await?;
-let is_used = |key: &ObjectKey| key.namespace == namespace && pods.iter().any(|pod| claims::uses(pod, &key.name));
-if volumes(groups).iter().any(|volume| is_used(&volume.key)) {
-return Ok(false);
+            let pods: Vec<Pod> = api.list().await?;
+            let is_used = |key: &ObjectKey| {
+                key.namespace == namespace && pods.iter().any(|pod| claims::uses(pod, &key.name))
+            };
+            if volumes(groups).iter().any(|volume| is_used(&volume.key)) {
+                return Ok(false);
             }
         }
         Ok(true)
@@ -109,10 +111,12 @@ return Ok(false);
     pub async fn restart_source(&mut self) -> Result<()> {
         for (name, stop) in &self.record.stops {
             let copies = self.copies(name)?;
-if let Err(error) = copies.merge::<Ignored>(&name.name, &stop.restore).await && !error.is_not_found() {
-    return Err(error).with_context(|| format!("cannot start {name} again"));
-}
-}
+            if let Err(error) = copies.merge::<Ignored>(&name.name, &stop.restore).await
+                && !error.is_not_found()
+            {
+                return Err(error).with_context(|| format!("cannot start {name} again"));
+            }
+        }
         self.record.advance(Step::Copying).await
     }
 
@@ -129,17 +133,19 @@ if let Err(error) = copies.merge::<Ignored>(&name.name, &stop.restore).await && 
             .api(&kinds::PERSISTENT_VOLUME_CLAIM, name.namespace.as_str())
             .metadata_only();
         let is_its = |claim: &Partial| {
-            let is_carried = volumes(groups).iter().any(|volume| volume.key == claim.metadata.key());
+            let is_carried = volumes(groups)
+                .iter()
+                .any(|volume| volume.key == claim.metadata.key());
             let owners = &claim.metadata.owner_references;
             owners
                 .iter()
                 .any(|owner| owner.uid == copy.metadata.uid || (is_carried && owner.kind == "Pod"))
         };
         let are_free = || async {
-    let live: Workload = copies.require(&name.name).await?;
-    Ok(!live.is_behind() && !claims.list().await?.iter().any(is_its))
-};
-ensure!(
+            let live: Workload = copies.require(&name.name).await?;
+            Ok(!live.is_behind() && !claims.list().await?.iter().any(is_its))
+        };
+        ensure!(
             until(self.patience(), are_free).await?,
             "a claim of {name} still has an owner, and would be deleted with it; remove its owner reference"
         );
@@ -152,4 +158,3 @@ ensure!(
             .api(&self.objects.kind(name)?.target, name.namespace.as_str()))
     }
 }
-

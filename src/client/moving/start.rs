@@ -9,7 +9,11 @@ use crate::{
     api::{application::Application, clock, data::Moved, federated::FederatedObject, names},
     client::{applications::relocate::follow_move, waiting::Patience},
     plan::{
-        data::{edit::Phase, mover_pod::MoverKind, relocation::{ObjectName, Relocation}},
+        data::{
+            edit::Phase,
+            mover_pod::MoverKind,
+            relocation::{ObjectName, Relocation},
+        },
         doing::Doing,
         health::{Judge, LiveCopy},
     },
@@ -30,14 +34,18 @@ impl Move<'_> {
             ready
         };
         let tidying = async {
-            if self.record.carries_data() && let Err(error) = self.remove_movers(MoverKind::Source).await {
+            if self.record.carries_data()
+                && let Err(error) = self.remove_movers(MoverKind::Source).await
+            {
                 self.session.warn(format_args!("{error:#}"));
             }
         };
         let (ready, ()) = futures::join!(starting, tidying);
         self.record.remove().await?;
         figures.moved = true;
-        ready.with_context(|| format!("it has moved to {to}, but is not ready there; see `kubefedctl status`"))
+        ready.with_context(|| {
+            format!("it has moved to {to}, but is not ready there; see `kubefedctl status`")
+        })
     }
 
     /// Tells the controller that the data has come, and gives each object its last placement.
@@ -86,7 +94,9 @@ impl Move<'_> {
             return Ok(Doing::of(entry, None));
         }
         let kind = self.objects.kind(name)?;
-        let copies = self.destination()?.api(&kind.target, name.namespace.as_str());
+        let copies = self
+            .destination()?
+            .api(&kind.target, name.namespace.as_str());
         let copy = copies.get::<LiveCopy>(&name.name).await?;
         let health = copy.map(|copy| Judge::new(kind).health(&copy).given(None));
         Ok(Doing::of(entry, health))

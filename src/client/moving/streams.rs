@@ -6,7 +6,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use tokio::time::timeout;
 
-use super::{command_line, movers::Movers, volumes::{Summaries, Volume, each}};
+use super::{
+    command_line,
+    movers::Movers,
+    volumes::{Summaries, Volume, each},
+};
 use crate::{
     api::{ObjectKey, duration::GoDuration},
     cluster::exec::{Exec, Output, ProcessInput, ProcessOutput},
@@ -39,7 +43,11 @@ struct Reader {
 
 impl Movers {
     /// For a job that takes no input.
-    pub async fn ask_of_each<'g>(&self, job: Job, volumes: Vec<&'g Volume>) -> Result<Summaries<'g>> {
+    pub async fn ask_of_each<'g>(
+        &self,
+        job: Job,
+        volumes: Vec<&'g Volume>,
+    ) -> Result<Summaries<'g>> {
         each(volumes, |volume| self.ask(job, &volume.key)).await
     }
 
@@ -48,7 +56,7 @@ impl Movers {
         reader.summary().await
     }
 
-    /// Makes the destination's volume like this one. 
+    /// Makes the destination's volume like this one.
     pub async fn pass(
         &self,
         destination: &Movers,
@@ -63,7 +71,7 @@ impl Movers {
         let (_input, mut index) = listing;
         let (mut to_sender, mut sender) = sending;
         let (mut to_receiver, mut receiver) = receiving;
-let mut summary = std::pin::pin!(receiver.summary());
+        let mut summary = std::pin::pin!(receiver.summary());
         let broken = tokio::select! {
             biased;
             summary = &mut summary => return summary,
@@ -85,7 +93,7 @@ let mut summary = std::pin::pin!(receiver.summary());
                 .with_context(|| format!("{title} has no mover"))?,
             container: CONTAINER,
             command: &command_line::of_job(job, &claim.name),
-stdin: true,
+            stdin: true,
             tty: false,
         };
         let (input, output) = self
@@ -158,7 +166,7 @@ impl Reader {
             match line.trim_end().parse::<u64>() {
                 Ok(bytes) => {
                     on_read(bytes.saturating_sub(self.bytes_read));
-self.bytes_read = bytes;
+                    self.bytes_read = bytes;
                 }
                 Err(_) if self.stderr.len() < LONGEST_TEXT => self.stderr.push_str(line),
                 Err(_) => {}

@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim as Claim, Pod};
 use serde_json::{Value, json};
 
-use super::{record::Record, volumes::{Group, Origin, Volume, volumes}};
+use super::{
+    record::Record,
+    volumes::{Group, Origin, Volume, volumes},
+};
 use crate::{
     api::{ObjectKey, data::Moved, decode, kinds},
     cluster::{Cluster, Ignored},
@@ -62,28 +65,31 @@ impl Survey<'_> {
         let mut all: Vec<Group> = Vec::new();
         for workload in &self.record.relocation.workloads {
             let planned = workload.find(self.plans)?;
-            let taken = volumes(&all).into_iter().map(|volume| volume.key.clone()).collect();
-let groups = self.groups_of(planned, &taken).await;
-all.extend(groups.with_context(|| planned.title())?);
-}
+            let taken = volumes(&all)
+                .into_iter()
+                .map(|volume| volume.key.clone())
+                .collect();
+            let groups = self.groups_of(planned, &taken).await;
+            all.extend(groups.with_context(|| planned.title())?);
+        }
         Ok(all)
     }
 
     /// Refuses if the destination lacks something that the Pods name, that the source has, and that nothing will bring.
     async fn check_unfederated(&self, planned: &Planned<'_>) -> Result<()> {
         let to = &self.record.relocation.to;
-let namespace = planned.object.metadata.namespace.as_str();
-for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
+        let namespace = planned.object.metadata.namespace.as_str();
+        for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
             let comes_by_itself =
                 HeldData::of_kind(&kind).is_any() || (kind.is(&kinds::SERVICE_ACCOUNT) && name == "default");
             if comes_by_itself || beside(planned, self.plans, &kind, &name).is_some() {
                 continue;
             }
             let has = async |member: &Cluster| {
-    let api = member.api(&kind, namespace).metadata_only();
-    anyhow::Ok(api.get::<Ignored>(&name).await?.is_some())
-};
-ensure!(
+                let api = member.api(&kind, namespace).metadata_only();
+                anyhow::Ok(api.get::<Ignored>(&name).await?.is_some())
+            };
+            ensure!(
                 has(self.destination).await? || !has(self.source).await?,
                 "it needs the {} {name:?}, which is neither federated nor in {to}; federate it, or make it there",
                 kind.kind
@@ -98,9 +104,9 @@ ensure!(
         taken: &BTreeSet<ObjectKey>,
     ) -> Result<Vec<Group>> {
         let Relocation { from, to, .. } = &self.record.relocation;
-let target = &planned.kind.target;
-let key = planned.copy_key();
-let is_divided = planned.plan.is_divided() || planned.plan.has_preference;
+        let target = &planned.kind.target;
+        let key = planned.copy_key();
+        let is_divided = planned.plan.is_divided() || planned.plan.has_preference;
         ensure!(
             !is_divided || !target.is(&kinds::STATEFUL_SET),
             "its replicas are divided, so a Pod's claim has no counterpart in {to}; use --without-data"
@@ -118,11 +124,14 @@ let is_divided = planned.plan.is_divided() || planned.plan.has_preference;
         let new = copy_in(planned, to)?;
         let old_claims = Claims::of(target, &old);
         let new_claims = Claims::of(target, &new);
-let (here, there) = futures::try_join!(
+        let (here, there) = futures::try_join!(
             Contents::read(self.source, &key.namespace),
             Contents::read(self.destination, &key.namespace)
         )?;
-        let carried: Vec<_> = here.bound_claims().filter(|claim| old_claims.has(name_of(claim))).collect();
+        let carried: Vec<_> = here
+            .bound_claims()
+            .filter(|claim| old_claims.has(name_of(claim)))
+            .collect();
         self.check_old_data(planned, &carried, &new_claims, &there)?;
 
         let mut groups = BTreeMap::new();
@@ -131,15 +140,15 @@ let (here, there) = futures::try_join!(
             if taken.contains(&ObjectKey::new(&key.namespace, name)) {
                 continue;
             }
-self.check_source(claim, &key.namespace, &here)
+            self.check_source(claim, &key.namespace, &here)
                 .with_context(|| format!("the claim {name:?} in {from}"))?;
             ensure!(
                 new_claims.has(name),
                 "its Pods in {to} would not mount the claim {name:?}; give both members the same volumes"
             );
             let (template, ordinal) = new_claims.template_of(name).unzip();
-let volume = self.volume(planned, claim, template, &there).await;
-let volume = volume.with_context(|| format!("the claim {name:?} in {to}"))?;
+            let volume = self.volume(planned, claim, template, &there).await;
+            let volume = volume.with_context(|| format!("the claim {name:?} in {to}"))?;
             let pod_of = |copy| decode(pod_spec(target, copy).unwrap_or(&Value::Null));
             let new_group = Group {
                 namespace: key.namespace.clone(),
@@ -160,7 +169,13 @@ let volume = volume.with_context(|| format!("the claim {name:?} in {to}"))?;
     }
 
     /// Refuses if the workload would come back to a claim that it has left behind, and that nothing overwrites.
-    fn check_old_data(&self, planned: &Planned, carried: &[&Claim], mounted: &Claims, there: &Contents) -> Result<()> {
+    fn check_old_data(
+        &self,
+        planned: &Planned,
+        carried: &[&Claim],
+        mounted: &Claims,
+        there: &Contents,
+    ) -> Result<()> {
         let Relocation { from, to, .. } = &self.record.relocation;
         let data = planned.plan.data.as_ref();
         if !data.is_some_and(|data| data.left_behind.contains(to)) {
@@ -183,7 +198,7 @@ let volume = volume.with_context(|| format!("the claim {name:?} in {to}"))?;
             .filter_map(|workload| workload.find(self.plans).ok())
             .collect();
         for pod in here.users(name_of(claim)) {
-ensure!(
+            ensure!(
                 moving.iter().any(|workload| is_pod_of(workload, pod)),
                 "the Pod {:?} uses it too, and would not be stopped; remove that, or move the whole --app",
                 name_of_pod(pod)
@@ -204,8 +219,8 @@ ensure!(
         let last_move = Moved::on(&planned.object.metadata).unwrap_or_default();
         let was_copied = |claim| last_move.has_copied(&self.record.relocation.to, uid_of(claim));
         let federated = beside(planned, self.plans, &kinds::PERSISTENT_VOLUME_CLAIM, name);
-let (destination, origin) = match (existing, federated) {
-(Some(claim), _) if was_copied(claim) => (claim.clone(), Origin::LeftBehind),
+        let (destination, origin) = match (existing, federated) {
+            (Some(claim), _) if was_copied(claim) => (claim.clone(), Origin::LeftBehind),
             (Some(claim), _) => (claim.clone(), Origin::Existing),
             (None, Some(federated)) => (
                 decode(copy_in(federated, &self.record.relocation.to)?)?,
@@ -218,13 +233,13 @@ let (destination, origin) = match (existing, federated) {
         };
         claims::check_destination(&destination, source)?;
         if let Some(pod) = there.users(name).next() {
-            bail!(
-                "the Pod {:?} uses it; stop that first",
-                name_of_pod(pod)
-            );
+            bail!("the Pod {:?} uses it; stop that first", name_of_pod(pod));
         }
-        if let Some(class) = class_of(&destination) && !class.is_empty() && !claims::is_bound(&destination) {
-ensure!(
+        if let Some(class) = class_of(&destination)
+            && !class.is_empty()
+            && !claims::is_bound(&destination)
+        {
+            ensure!(
                 self.offers(class).await?,
                 "that member has no storage class {class:?}; name another with --storage-class {class}=NEW"
             );
@@ -240,8 +255,8 @@ ensure!(
     /// Volumes that were made by hand need no StorageClass. An account for one namespace cannot tell.
     async fn offers(&self, class: &str) -> Result<bool> {
         let classes = self.destination.api(&kinds::STORAGE_CLASS, None);
-match classes.get::<Ignored>(class).await {
-Ok(None) => {}
+        match classes.get::<Ignored>(class).await {
+            Ok(None) => {}
             Err(error) if !error.is_forbidden() => return Err(error.into()),
             _ => return Ok(true),
         }
@@ -259,6 +274,7 @@ fn name_of_pod(pod: &Pod) -> &str {
 fn is_pod_of(workload: &Planned, pod: &Pod) -> bool {
     let labels = LabelSet::of(Some(&json!(pod.metadata.labels)));
     // The Pods of a Job need no labels of their own.
-    let is_of_its_job = workload.kind.target.group == "batch" && name_of_pod(pod).starts_with(&workload.copy_key().name);
+    let is_of_its_job = workload.kind.target.group == "batch"
+        && name_of_pod(pod).starts_with(&workload.copy_key().name);
     is_of_its_job || workload.plan.pod_labels.selects(&labels)
 }

@@ -7,7 +7,11 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, PodSpec};
 use serde::Serialize;
 
-use crate::{api::ObjectKey, mover::Summary, plan::data::claims::{self, uid_of}};
+use crate::{
+    api::ObjectKey,
+    mover::Summary,
+    plan::data::claims::{self, uid_of},
+};
 
 const VOLUMES_AT_ONCE: usize = 4;
 
@@ -50,21 +54,29 @@ impl Group {
     /// Whether a mover with the workload's `fsGroup` could change the files of a claim that is someone else's.
     pub fn could_change_others_files(&self, own: &BTreeSet<String>) -> bool {
         let context = self.destination_pod.security_context.as_ref();
-        let is_unknown =
-            |volume: &Volume| volume.origin == Origin::Existing && !own.contains(uid_of(&volume.destination));
-        context.is_some_and(|context| context.fs_group.is_some()) && self.volumes.iter().any(is_unknown)
+        let is_unknown = |volume: &Volume| {
+            volume.origin == Origin::Existing && !own.contains(uid_of(&volume.destination))
+        };
+        context.is_some_and(|context| context.fs_group.is_some())
+            && self.volumes.iter().any(is_unknown)
     }
 }
 
 pub fn volumes<'g>(groups: impl IntoIterator<Item = &'g Group>) -> Vec<&'g Volume> {
-    groups.into_iter().flat_map(|group| &group.volumes).collect()
+    groups
+        .into_iter()
+        .flat_map(|group| &group.volumes)
+        .collect()
 }
 
 /// Each volume, with what a mover says that it holds.
 pub type Summaries<'g> = Vec<(&'g Volume, Summary)>;
 
 /// Does something for each volume, a few at a time.
-pub async fn each<'g, Work>(volumes: Vec<&'g Volume>, work: impl Fn(&'g Volume) -> Work) -> Result<Summaries<'g>>
+pub async fn each<'g, Work>(
+    volumes: Vec<&'g Volume>,
+    work: impl Fn(&'g Volume) -> Work,
+) -> Result<Summaries<'g>>
 where
     Work: Future<Output = Result<Summary>>,
 {
@@ -72,5 +84,8 @@ where
     for volume in volumes {
         all.push(work(volume).map_ok(move |summary| (volume, summary)));
     }
-    stream::iter(all).buffer_unordered(VOLUMES_AT_ONCE).try_collect().await
+    stream::iter(all)
+        .buffer_unordered(VOLUMES_AT_ONCE)
+        .try_collect()
+        .await
 }

@@ -34,13 +34,13 @@ impl Claims {
             named: named.map(|(_, name)| name).collect(),
             templates: templates
                 .into_iter()
-                .map(|it| (format!("{}-{workload}-", name_of(&it)), it))
+                .map(|template| (format!("{}-{workload}-", name_of(&template)), template))
                 .collect(),
         }
     }
 
     pub fn has(&self, claim: &str) -> bool {
-        self.named.iter().any(|it| it == claim) || self.template_of(claim).is_some()
+        self.named.iter().any(|name| name == claim) || self.template_of(claim).is_some()
     }
 
     /// The template that a StatefulSet's claim is made from, and the ordinal of its Pod.
@@ -69,43 +69,42 @@ pub fn is_bound(claim: &Claim) -> bool {
     claim
         .spec
         .as_ref()
-        .is_some_and(|it| it.volume_name.is_some())
+        .is_some_and(|spec| spec.volume_name.is_some())
 }
 
 /// Whether no mover can mount it while the workload does.
 pub fn is_for_one_pod(claim: &Claim) -> bool {
     access_modes(claim)
         .iter()
-        .any(|it| it == "ReadWriteOncePod")
+        .any(|mode| mode == "ReadWriteOncePod")
 }
 
 pub fn has_ended(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 /// Whether the Pod has the claim mounted, or will have.
 pub fn uses(pod: &Pod, claim: &str) -> bool {
-    let is_mover = pod
-        .metadata
-        .labels
-        .as_ref()
-        .is_some_and(|it| it.contains_key(names::MOVER));
-    let mut volumes = pod.spec.iter().flat_map(|it| it.volumes.iter().flatten());
-    !has_ended(pod)
-        && !is_mover
-        && volumes.any(|it| {
-            it.persistent_volume_claim
-                .as_ref()
-                .is_some_and(|it| it.claim_name == claim)
-        })
+    let labels = pod.metadata.labels.as_ref();
+    let is_mover = labels.is_some_and(|labels| labels.contains_key(names::MOVER));
+    let volumes = pod
+        .spec
+        .iter()
+        .flat_map(|spec| spec.volumes.iter().flatten());
+    let mut mounted = volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref());
+    !has_ended(pod) && !is_mover && mounted.any(|source| source.claim_name == claim)
 }
 
 pub fn check_source(claim: &Claim) -> Result<()> {
     check_file_system(claim)?;
     // A StatefulSet gives its claims up once it is told to retain them.
     let mut owners = claim.metadata.owner_references.iter().flatten();
-    if let Some(owner) = owners.find(|it| !matches!(it.kind.as_str(), "StatefulSet" | "Pod")) {
+    if let Some(owner) = owners.find(|owner| !matches!(owner.kind.as_str(), "StatefulSet" | "Pod"))
+    {
         bail!(
             "it would be deleted with the {} {:?}; remove its owner reference",
             owner.kind,
@@ -118,11 +117,11 @@ pub fn check_source(claim: &Claim) -> Result<()> {
 /// The claim to make in place of `source`. A StatefulSet's follows its template there, but is no smaller.
 pub fn replacement(source: &Claim, template: Option<&Claim>, classes: &Classes) -> Claim {
     let larger = template
-        .filter(|it| size_of(it) > size_of(source))
+        .filter(|template| size_of(template) > size_of(source))
         .unwrap_or(source);
     let model = template.unwrap_or(source);
     let class = class_of(source)
-        .and_then(|it| classes.get(it))
+        .and_then(|old| classes.get(old))
         .map(String::as_str)
         .or(class_of(model));
     let mut labels = source.metadata.labels.clone().unwrap_or_default();
@@ -132,13 +131,13 @@ pub fn replacement(source: &Claim, template: Option<&Claim>, classes: &Classes) 
             name: source.metadata.name.clone(),
             namespace: source.metadata.namespace.clone(),
             labels: Some(labels),
-            annotations: template.and_then(|it| it.metadata.annotations.clone()),
+            annotations: template.and_then(|template| template.metadata.annotations.clone()),
             ..ObjectMeta::default()
         },
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(access_modes(model).to_vec()),
             storage_class_name: class.map(str::to_owned),
-            resources: larger.spec.as_ref().and_then(|it| it.resources.clone()),
+            resources: larger.spec.as_ref().and_then(|spec| spec.resources.clone()),
             ..PersistentVolumeClaimSpec::default()
         }),
         status: None,
@@ -153,10 +152,14 @@ pub fn check_destination(claim: &Claim, source: &Claim) -> Result<()> {
     );
     let modes = access_modes(claim);
     ensure!(
-        modes.iter().any(|it| it.starts_with("ReadWrite")),
+        modes.iter().any(|mode| mode.starts_with("ReadWrite")),
         "its access modes let nothing write to it"
     );
-    let is_shared = |claim| access_modes(claim).iter().any(|it| it == "ReadWriteMany");
+    let is_shared = |claim| {
+        access_modes(claim)
+            .iter()
+            .any(|mode| mode == "ReadWriteMany")
+    };
     ensure!(
         is_shared(claim) || !is_shared(source),
         "it lacks ReadWriteMany, which the claim that it replaces has"
@@ -165,7 +168,10 @@ pub fn check_destination(claim: &Claim, source: &Claim) -> Result<()> {
 }
 
 fn check_file_system(claim: &Claim) -> Result<()> {
-    let mode = claim.spec.as_ref().and_then(|it| it.volume_mode.as_deref());
+    let mode = claim
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.volume_mode.as_deref());
     ensure!(
         mode != Some("Block"),
         "it is a block volume, which cannot be carried; copy it by other means, and use --without-data"
@@ -181,7 +187,7 @@ fn access_modes(claim: &Claim) -> &[String] {
     claim
         .spec
         .as_ref()
-        .and_then(|it| it.access_modes.as_deref())
+        .and_then(|spec| spec.access_modes.as_deref())
         .unwrap_or_default()
 }
 

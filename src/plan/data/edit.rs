@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::relocation::ObjectName;
+use super::object_name::ObjectName;
 use crate::{
     api::{
         federated::{FederatedObject, MemberOverrides, Patch},
@@ -13,6 +13,7 @@ use crate::{
     plan::preview::Planned,
 };
 
+/// One object's placement in each phase of a move. It is stored in the move's record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
     pub object: ObjectName,
@@ -25,6 +26,7 @@ pub struct Edit {
     pub overrides: Vec<Patch>,
 }
 
+/// Relative to the carrying of the data.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
     Before,
@@ -34,7 +36,11 @@ pub enum Phase {
 
 impl Edit {
     pub(super) fn of(planned: &Planned) -> Self {
-        let before = planned.object.read_spec().ok().and_then(|it| it.placement);
+        let before = planned
+            .object
+            .read_spec()
+            .ok()
+            .and_then(|spec| spec.placement);
         Self {
             object: ObjectName::of(planned),
             before,
@@ -46,27 +52,31 @@ impl Edit {
 
     /// The merge patch that brings the object to a phase.
     pub fn patch(&self, phase: Phase, to: &str, object: &FederatedObject) -> Result<Value> {
-        let list =
-            |members: &Option<Vec<String>>| members.as_ref().map(|it| json!(Placement::named(it)));
+        let list = |members: &Option<Vec<String>>| {
+            members
+                .as_ref()
+                .map(|members| json!(Placement::named(members)))
+        };
         let placement = match phase {
             Phase::Before if self.during.is_none() => None,
             Phase::Before => Some(json!(
                 self.before
                     .as_ref()
-                    .map(|it| json!({"clusters": it.clusters}))
+                    .map(|placement| json!({"clusters": placement.clusters}))
             )),
             Phase::During => list(&self.during),
             Phase::After => list(&self.after),
         };
-        if placement.is_some() {
+        let mut patch = json!({});
+        if let Some(placement) = placement {
             self.check_unedited(object)?;
+            patch["spec"]["placement"] = placement;
         }
-        let mut patch = placement.map_or(json!({}), |it| json!({"spec": {"placement": it}}));
         if phase == Phase::During && !self.overrides.is_empty() {
             let mut all = object.read_spec()?.overrides.unwrap_or_default();
             let mut own = all
-                .extract_if(.., |it| it.cluster_name == to)
-                .flat_map(|it| it.cluster_overrides)
+                .extract_if(.., |entry| entry.cluster_name == to)
+                .flat_map(|entry| entry.cluster_overrides)
                 .collect::<Vec<_>>();
             own.retain(|old| self.overrides.iter().all(|new| new.path != old.path));
             own.extend(self.overrides.clone());
@@ -81,14 +91,17 @@ impl Edit {
 
     /// The patch replaces the whole list, so it would delete the copies in a member that someone has added since.
     fn check_unedited(&self, object: &FederatedObject) -> Result<()> {
-        let now = object.read_spec()?.placement.and_then(|it| it.clusters);
+        let now = object
+            .read_spec()?
+            .placement
+            .and_then(|placement| placement.clusters);
         let own = [&self.during, &self.after]
             .into_iter()
             .flatten()
             .map(Placement::named);
         let mut known = own.chain([self.before.clone().unwrap_or_default()]);
         ensure!(
-            known.any(|it| it.clusters == now),
+            known.any(|placement| placement.clusters == now),
             "spec.placement.clusters of {} was edited after the move began; undo that edit, end the move, and then make it again",
             self.object
         );

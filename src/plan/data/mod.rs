@@ -5,6 +5,7 @@
 pub mod claims;
 pub mod edit;
 pub mod mover_pod;
+pub mod object_name;
 pub mod relocation;
 pub mod stop;
 #[cfg(test)]
@@ -32,7 +33,9 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
         .as_deref()
         .cloned()
         .unwrap_or_else(|| first_status(object));
-    let staying = plan.selected().filter(|it| !plan.is_handing_over(it));
+    let staying = plan
+        .selected()
+        .filter(|member| !plan.is_handing_over(member));
     let staying: BTreeSet<_> = staying.map(str::to_owned).collect();
     let mut data = DataStatus {
         waiting: BTreeSet::new(),
@@ -40,17 +43,20 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
     };
 
     let moved = Moved::on(metadata);
-    if let Some(moved) = moved.as_ref().filter(|it| it.id != before.last_move) {
+    if let Some(moved) = &moved
+        && moved.id != before.last_move
+    {
         data.last_move.clone_from(&moved.id);
         data.members
-            .retain(|it| staying.contains(it) && *it != moved.from);
-        data.members
-            .extend((!moved.without_data).then(|| moved.to.clone()));
+            .retain(|member| staying.contains(member) && *member != moved.from);
+        if !moved.without_data {
+            data.members.insert(moved.to.clone());
+        }
     }
     // Half of the data is worse than none, so nothing but `move` ends the wait while that is at work.
     if metadata.annotation(names::MOVING).is_none() {
         data.members
-            .retain(|it| staying.contains(it) || !plan.ruling.failed_over.contains(it));
+            .retain(|member| staying.contains(member) || !plan.ruling.failed_over.contains(member));
     }
 
     let leaving = &data.members - &staying;
@@ -58,11 +64,11 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
         data.waiting = &staying - &data.members;
     }
     if data.waiting.is_empty() && !staying.is_empty() {
-        data.members.retain(|it| staying.contains(it));
+        data.members.retain(|member| staying.contains(member));
     }
     data.left_behind.extend(before.members);
     data.left_behind
-        .retain(|it| !data.members.contains(it) && plan.members.contains_key(it));
+        .retain(|member| !data.members.contains(member) && plan.members.contains_key(member));
 
     if !data.waiting.is_empty() {
         for (_, verdict) in plan
@@ -74,7 +80,11 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
         }
     }
     // A policy would keep the stopped source until its replacement is ready, and so start it again.
-    if let Some(source) = moved.filter(|it| !it.without_data).map(|it| it.from)
+    if let Some(Moved {
+        from: source,
+        without_data: false,
+        ..
+    }) = moved
         && !data.members.contains(&source)
         && plan.is_handing_over(&source)
     {
@@ -87,12 +97,14 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
 /// For a workload that has just been annotated, or whose CRD is too old to store `status.data`.
 fn first_status(object: &FederatedObject) -> DataStatus {
     let entries = &object.status.clusters;
-    let some_wait = entries.iter().any(|it| it.has_code(Code::WaitingForData));
-    let holders = entries
+    let some_wait = entries
         .iter()
-        .filter(|it| !it.has_code(Code::WaitingForData) && (some_wait || !it.is_deselected()));
+        .any(|entry| entry.has_code(Code::WaitingForData));
+    let holders = entries.iter().filter(|entry| {
+        !entry.has_code(Code::WaitingForData) && (some_wait || !entry.is_deselected())
+    });
     DataStatus {
-        members: holders.map(|it| it.name.clone()).collect(),
+        members: holders.map(|entry| entry.name.clone()).collect(),
         ..DataStatus::default()
     }
 }
@@ -100,7 +112,7 @@ fn first_status(object: &FederatedObject) -> DataStatus {
 /// What to store: a member holds data from the moment that its copy is in place.
 pub(super) fn status(plan: &Plan, standings: &[Standing]) -> Option<Box<DataStatus>> {
     let mut data = plan.data.clone()?;
-    for entry in standings.iter().map(|it| &it.entry) {
+    for entry in standings.iter().map(|standing| &standing.entry) {
         if entry.is_ok() && plan.selects(&entry.name) && !plan.is_handing_over(&entry.name) {
             data.left_behind.remove(&entry.name);
             data.members.insert(entry.name.clone());
@@ -111,23 +123,23 @@ pub(super) fn status(plan: &Plan, standings: &[Standing]) -> Option<Box<DataStat
 
 /// Whether `move` has stopped the copy in this member, and has made sure that its claims outlive it.
 pub(super) fn has_left(object: &FederatedObject, member: &str) -> bool {
-    Moved::on(&object.metadata).is_some_and(|it| !it.without_data && it.from == member)
+    Moved::on(&object.metadata).is_some_and(|moved| !moved.without_data && moved.from == member)
 }
 
 impl Plan {
     pub fn waits_for_data(&self, member: &str) -> bool {
         self.data
             .as_ref()
-            .is_some_and(|it| it.waiting.contains(member))
+            .is_some_and(|data| data.waiting.contains(member))
     }
 
     /// The members whose data others wait for.
     pub fn data_sources(&self) -> impl Iterator<Item = &str> {
-        let awaited = self.data.iter().filter(|it| !it.waiting.is_empty());
+        let awaited = self.data.iter().filter(|data| !data.waiting.is_empty());
         awaited
-            .flat_map(|it| &it.members)
+            .flat_map(|data| &data.members)
             .map(String::as_str)
-            .filter(|it| !self.selects(it))
+            .filter(|member| !self.selects(member))
     }
 
     /// That the member waits for its data, if it does.
@@ -140,12 +152,14 @@ impl Plan {
 
     /// Whether the workload's data has come to this member, or will before it starts.
     pub(super) fn brings_data_to(&self, object: &FederatedObject, member: &str) -> bool {
-        let has_come =
-            || Moved::on(&object.metadata).is_some_and(|it| !it.without_data && it.to == member);
+        let has_come = || {
+            Moved::on(&object.metadata)
+                .is_some_and(|moved| !moved.without_data && moved.to == member)
+        };
         self.waits_for_data(member)
             || self
                 .data
                 .as_ref()
-                .is_some_and(|it| it.members.contains(member) && has_come())
+                .is_some_and(|data| data.members.contains(member) && has_come())
     }
 }

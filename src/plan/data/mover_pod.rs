@@ -10,6 +10,7 @@ pub const CONTAINER: &str = "mover";
 /// What a killed command leaves behind ends by itself.
 const LONGEST_LIFE_SECONDS: u32 = 48 * 3600;
 
+/// Which member a mover runs in, and what for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MoverKind {
     Source,
@@ -18,6 +19,7 @@ pub enum MoverKind {
     Destination,
 }
 
+/// What a mover's Pod is made from.
 pub struct MoverPod<'a> {
     pub label: &'a str,
     pub workload: &'a PodSpec,
@@ -47,13 +49,17 @@ impl MoverPod<'_> {
         for (number, claim) in self.claims.iter().enumerate() {
             let name = format!("volume-{number}");
             // Read-only here too, or the kubelet would give every file the `fsGroup`.
-            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim, "readOnly": read_only}}));
+            let source = json!({"claimName": claim, "readOnly": read_only});
+            volumes.push(json!({"name": name, "persistentVolumeClaim": source}));
             mounts
                 .push(json!({"name": name, "mountPath": mount_path(claim), "readOnly": read_only}));
         }
         let labels = json!({names::MOVER: self.label});
         // A local volume is made where its first Pod runs, and replicas seldom belong on one node.
-        let apart = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}});
+        let apart = json!({
+            "weight": 100,
+            "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}},
+        });
         json!({
             "apiVersion": "v1",
             "kind": "Pod",
@@ -70,7 +76,7 @@ impl MoverPod<'_> {
                 "nodeSelector": workload.node_selector,
                 "tolerations": workload.tolerations,
                 "affinity": {
-                    "nodeAffinity": workload.affinity.as_ref().map(|it| &it.node_affinity),
+                    "nodeAffinity": workload.affinity.as_ref().map(|affinity| &affinity.node_affinity),
                     "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]},
                 },
                 "volumes": volumes,
@@ -91,7 +97,9 @@ impl MoverPod<'_> {
     /// disk that has never been mounted must first be formatted.
     fn pod_security_context(&self) -> Option<PodSecurityContext> {
         let mut context = self.workload.security_context.clone()?;
-        if let Some(group) = context.fs_group.take_if(|_| self.kind == MoverKind::Inspector) {
+        if self.kind == MoverKind::Inspector
+            && let Some(group) = context.fs_group.take()
+        {
             context
                 .supplemental_groups
                 .get_or_insert_default()
@@ -106,17 +114,15 @@ impl MoverPod<'_> {
         // A volume that the Pod does not list comes from a StatefulSet's template.
         let is_claim = |name: &str| {
             volumes()
-                .find(|it| it.name == name)
-                .is_none_or(|it| it.persistent_volume_claim.is_some())
+                .find(|volume| volume.name == name)
+                .is_none_or(|volume| volume.persistent_volume_claim.is_some())
         };
         let mut containers = self.workload.containers.iter();
-        let user = containers.find(|it| {
-            it.volume_mounts
-                .iter()
-                .flatten()
-                .any(|it| is_claim(&it.name))
+        let user = containers.find(|container| {
+            let mut mounts = container.volume_mounts.iter().flatten();
+            mounts.any(|mount| is_claim(&mount.name))
         });
-        let mut context = json!(user.and_then(|it| it.security_context.as_ref()));
+        let mut context = json!(user.and_then(|container| container.security_context.as_ref()));
         if self.as_root {
             let capabilities = json!({"add": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]});
             json_patch::merge(

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{
     claims::Classes,
     edit::{Edit, Phase},
+    object_name::ObjectName,
 };
 use crate::{
     api::{
@@ -24,42 +25,7 @@ use crate::{
     },
 };
 
-/// Names a federated object, by the type of its copies.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ObjectName {
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
-
-impl ObjectName {
-    pub fn of(planned: &Planned) -> Self {
-        let ObjectKey { namespace, name } = planned.key();
-        Self {
-            kind: planned.kind.name(),
-            namespace,
-            name,
-        }
-    }
-
-    pub fn key(&self) -> ObjectKey {
-        ObjectKey::new(&self.namespace, &self.name)
-    }
-
-    pub fn find<'a>(&self, plans: &'a [Planned<'a>]) -> Result<&'a Planned<'a>> {
-        plans
-            .iter()
-            .find(|it| Self::of(it) == *self)
-            .with_context(|| format!("{self} is no longer propagated"))
-    }
-}
-
-impl std::fmt::Display for ObjectName {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.kind, self.key())
-    }
-}
-
+/// A move, as far as the host's objects are concerned. It is stored in the move's record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Relocation {
     pub from: String,
@@ -72,22 +38,19 @@ pub struct Relocation {
 impl Relocation {
     /// Of what already waits for its data. `None` if nothing does.
     pub fn pending(chosen: &[&Planned], from: Option<&str>) -> Result<Option<Self>> {
-        let waiting: Vec<_> = chosen
-            .iter()
-            .filter(|it| {
-                it.plan
-                    .data_sources()
-                    .any(|it| from.is_none_or(|from| from == it))
-            })
-            .collect();
+        let is_source = |member: &str| from.is_none_or(|from| from == member);
+        let mut waiting = chosen.to_vec();
+        waiting.retain(|planned| planned.plan.data_sources().any(is_source));
         if waiting.is_empty() {
             return Ok(None);
         }
-        let sources = waiting.iter().flat_map(|it| it.plan.data_sources());
+        let sources = waiting
+            .iter()
+            .flat_map(|planned| planned.plan.data_sources());
         let destinations = waiting
             .iter()
-            .flat_map(|it| &it.plan.data)
-            .flat_map(|it| &it.waiting);
+            .flat_map(|planned| &planned.plan.data)
+            .flat_map(|data| &data.waiting);
         let to = the_one(destinations.map(String::as_str)).map_err(|all| {
             anyhow!(
                 "data is awaited in {all}, and goes to one member at a time; choose it with --to"
@@ -96,36 +59,34 @@ impl Relocation {
         Ok(Some(Self {
             from: source(from, sources)?,
             to,
-            workloads: waiting.iter().map(|it| ObjectName::of(it)).collect(),
+            workloads: waiting.into_iter().map(ObjectName::of).collect(),
             edits: Vec::new(),
         }))
     }
 
     /// Of a move that `--to` asks for. `None` if all is there already.
     pub fn to(chosen: &[&Planned], from: Option<&str>, to: &str) -> Result<Option<Self>> {
-        let with_claims: Vec<_> = chosen.iter().filter(|it| it.plan.mounts_claims).collect();
-        let leaders = match with_claims.is_empty() {
-            true => chosen
-                .iter()
-                .filter(|it| is_workload(it.kind, &it.object))
-                .collect(),
-            false => with_claims.clone(),
-        };
+        let mut leaders = chosen.to_vec();
+        if chosen.iter().any(|planned| planned.plan.mounts_claims) {
+            leaders.retain(|planned| planned.plan.mounts_claims);
+        } else {
+            leaders.retain(|planned| is_workload(planned.kind, &planned.object));
+        }
         ensure!(
             !leaders.is_empty(),
             "no workload is chosen; to move other objects, edit their spec.placement"
         );
         let elsewhere: BTreeSet<_> = leaders
             .iter()
-            .flat_map(|it| homes(it))
-            .filter(|it| *it != to)
+            .flat_map(|leader| homes(leader))
+            .filter(|home| *home != to)
             .collect();
         if from.map_or(elsewhere.is_empty(), |from| !elsewhere.contains(from)) {
-            let astray = leaders.iter().find(|it| !homes(it).contains(to));
+            let astray = leaders.iter().find(|leader| !homes(leader).contains(to));
             return match astray {
-                Some(it) => bail!(
+                Some(leader) => bail!(
                     "{} does not run in {}; see `kubefedctl explain`",
-                    it.title(),
+                    leader.title(),
                     from.unwrap_or("any member")
                 ),
                 None => Ok(None),
@@ -146,8 +107,9 @@ impl Relocation {
 
     /// Of every object that lists a member which is being drained.
     pub fn of_lists(plans: &[Planned], from: &str, to: &str) -> Self {
-        let lists_it = |it: &&Planned| {
-            !it.plan.has_preference && listed(it).is_some_and(|all| all.iter().any(|it| it == from))
+        let lists_it = |planned: &&Planned| {
+            let members = listed(planned).unwrap_or_default();
+            !planned.plan.has_preference && members.iter().any(|member| member == from)
         };
         let mut relocation = Self {
             from: from.to_owned(),
@@ -166,11 +128,12 @@ impl Relocation {
     }
 
     fn take(&mut self, planned: &Planned) -> Result<()> {
-        let (plan, homes) = (&planned.plan, homes(planned));
+        let plan = &planned.plan;
+        let homes = homes(planned);
         let follows = plan
             .members
             .get(&self.from)
-            .is_some_and(|it| matches!(it.why(), Why::Dependency | Why::FollowsWorkload));
+            .is_some_and(|verdict| matches!(verdict.why(), Why::Dependency | Why::FollowsWorkload));
         if !homes.contains(self.from.as_str()) || follows {
             return Ok(());
         }
@@ -207,8 +170,10 @@ impl Relocation {
     fn members_of(&self, planned: &Planned, keeps_source: bool) -> Vec<String> {
         let mut members =
             listed(planned).unwrap_or_else(|| planned.plan.selected().map(str::to_owned).collect());
-        members.retain(|it| {
-            *it != self.to && (keeps_source || *it != self.from) && !planned.plan.waits_for_data(it)
+        members.retain(|member| {
+            *member != self.to
+                && (keeps_source || *member != self.from)
+                && !planned.plan.waits_for_data(member)
         });
         members.push(self.to.clone());
         members
@@ -225,11 +190,8 @@ impl Relocation {
             let claims = claims.filter_map(|(kind, name)| beside(workload, plans, kind, name));
             for planned in claims.chain([workload]) {
                 let overrides = class_overrides(&copy_in(planned, &self.to)?, classes);
-                match self
-                    .edits
-                    .iter_mut()
-                    .find(|it| it.object == ObjectName::of(planned))
-                {
+                let name = ObjectName::of(planned);
+                match self.edits.iter_mut().find(|edit| edit.object == name) {
                     Some(edit) => edit.overrides = overrides,
                     None if overrides.is_empty() => {}
                     None => self.edits.push(Edit {
@@ -263,21 +225,20 @@ impl Relocation {
         let names: BTreeSet<_> = self
             .edits
             .iter()
-            .map(|it| &it.object)
+            .map(|edit| &edit.object)
             .chain(&self.workloads)
             .collect();
-        for planned in plans
-            .iter()
-            .filter(|it| names.contains(&ObjectName::of(it)))
-        {
-            self.check_one(planned, plans)
-                .with_context(|| planned.title())?;
+        for planned in plans {
+            if names.contains(&ObjectName::of(planned)) {
+                self.check_one(planned, plans)
+                    .with_context(|| planned.title())?;
+            }
         }
         Ok(())
     }
 
     fn check_one(&self, planned: &Planned, plans: &[Planned]) -> Result<()> {
-        let (from, to) = (&self.from, &self.to);
+        let Self { from, to, .. } = self;
         ensure!(
             planned.plan.selects(to),
             "it cannot go to {to}, since {}; change that first",
@@ -285,7 +246,7 @@ impl Relocation {
         );
         let mut both = [from, to]
             .into_iter()
-            .filter_map(|it| planned.snapshot.member(it));
+            .filter_map(|name| planned.snapshot.member(name));
         if let Some(pause) = both.find_map(|member| planned.pause(member)) {
             bail!(
                 "{pause}; run `{}` first",
@@ -339,7 +300,7 @@ pub fn beside<'a>(
     let key = ObjectKey::new(&workload.object.metadata.namespace, name);
     plans
         .iter()
-        .find(|it| it.kind.target.is(kind) && it.key() == key)
+        .find(|planned| planned.kind.target.is(kind) && planned.key() == key)
 }
 
 fn patch_in(
@@ -350,8 +311,9 @@ fn patch_in(
     let collection = snapshot
         .collections
         .iter_mut()
-        .find(|it| it.kind.name() == name.kind);
-    if let Some(object) = collection.and_then(|it| it.objects.get_mut(&name.key())) {
+        .find(|collection| collection.kind.name() == name.kind);
+    if let Some(object) = collection.and_then(|collection| collection.objects.get_mut(&name.key()))
+    {
         let mut json = json!(object);
         json_patch::merge(&mut json, &patch(object)?);
         *object = serde_json::from_str(&json.to_string())?;
@@ -361,25 +323,17 @@ fn patch_in(
 
 /// The members in which it runs, or has its data.
 fn homes<'a>(planned: &'a Planned) -> BTreeSet<&'a str> {
-    let running = planned
-        .plan
+    let plan = &planned.plan;
+    let running = plan
         .selected()
-        .filter(|it| !planned.plan.waits_for_data(it));
-    running
-        .chain(
-            planned
-                .plan
-                .data
-                .iter()
-                .flat_map(|it| &it.members)
-                .map(String::as_str),
-        )
-        .collect()
+        .filter(|member| !plan.waits_for_data(member));
+    let with_data = plan.data.iter().flat_map(|data| &data.members);
+    running.chain(with_data.map(String::as_str)).collect()
 }
 
 fn listed(planned: &Planned) -> Option<Vec<String>> {
     let clusters = planned.object.read_spec().ok()?.placement?.clusters?;
-    Some(clusters.into_iter().map(|it| it.name).collect())
+    Some(clusters.into_iter().map(|member| member.name).collect())
 }
 
 /// Whether taking it out of the source would delete data, or other people's objects.
@@ -392,9 +346,11 @@ fn source<'a>(
     stated: Option<&'a str>,
     candidates: impl Iterator<Item = &'a str>,
 ) -> Result<String> {
-    stated
-        .map_or_else(|| the_one(candidates), |it| Ok(it.to_owned()))
-        .map_err(|all| anyhow!("it could leave any of {all}; choose one with --from"))
+    match stated {
+        Some(member) => Ok(member.to_owned()),
+        None => the_one(candidates)
+            .map_err(|all| anyhow!("it could leave any of {all}; choose one with --from")),
+    }
 }
 
 /// The only name, or else all of them in words.

@@ -67,7 +67,9 @@ impl Scene {
         };
         let mut plan = Plan {
             mounts_claims: true,
-            members: MEMBERS.map(|it| (it.to_owned(), verdict(it))).into(),
+            members: MEMBERS
+                .map(|member| (member.to_owned(), verdict(member)))
+                .into(),
             ..Plan::default()
         };
         plan.ruling.failed_over.clone_from(&self.failed_over);
@@ -101,7 +103,7 @@ impl Scene {
 /// The members whose copies the controller keeps running.
 fn running(plan: &Plan) -> Vec<&str> {
     plan.selected()
-        .filter(|it| !plan.waits_for_data(it))
+        .filter(|member| !plan.waits_for_data(member))
         .collect()
 }
 
@@ -174,7 +176,10 @@ fn a_workload_in_one_member_only_ever_runs_where_its_data_is() {
                 }
                 _ => scene.place(&[member]),
             };
-            assert!(running(&plan).iter().all(|it| *it == home), "seed {seed}");
+            assert!(
+                running(&plan).iter().all(|member| *member == home),
+                "seed {seed}"
+            );
         }
     }
 }

@@ -8,13 +8,14 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Conversion, Input, fields::Fields};
+use super::{conversion::Conversion, fields::Fields, input::Input};
 use crate::api::{
     Meta, ObjectKey, kinds,
     member::{Member, MemberSpec, SecretReference},
     names,
 };
 
+/// What the registry's Cluster says of reaching it.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Endpoints {
@@ -31,7 +32,7 @@ struct ServerEndpoint {
     address: String,
 }
 
-#[derive(Default)]
+/// What a member's old Secret holds.
 struct Credentials {
     token: Option<Vec<u8>>,
     authority: Option<Vec<u8>>,
@@ -53,10 +54,10 @@ pub fn convert(
     };
     for cluster in of_kind("FederatedCluster") {
         let name = &cluster.metadata.name;
-        let converted = match of_kind("Cluster")
+        let entries: Vec<_> = of_kind("Cluster")
             .filter(|entry| entry.metadata.name == *name)
-            .collect::<Vec<_>>()[..]
-        {
+            .collect();
+        let converted = match entries[..] {
             [entry] => converter.convert(cluster, entry),
             [] => Err(anyhow!(
                 "its address is in the clusterregistry.k8s.io Cluster {name}; add that to the input"
@@ -76,6 +77,7 @@ pub fn convert(
     converter.secrets
 }
 
+/// The conversion of all members, which may share Secrets.
 struct Converter<'a> {
     current: &'a [Input],
     namespace: &'a str,
@@ -241,9 +243,11 @@ impl Credentials {
         let entry = |part: &str, name: &Value| {
             let entries = config[format!("{part}s")].as_array()?;
             let named = entries.iter().find(|entry| entry["name"] == *name);
-            named
-                .or(entries.first().filter(|_| entries.len() == 1))?
-                .get(part)
+            let only = match entries.as_slice() {
+                [only] => Some(only),
+                _ => None,
+            };
+            named.or(only)?.get(part)
         };
         let context = entry("context", &config["current-context"]).unwrap_or(&Value::Null);
         let text = |part: &str, field: &str| {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::{Conversion, Input, fields::Fields, overrides::Target};
+use super::{conversion::Conversion, input::Input, overrides::Target, placement::read_placement};
 use crate::api::{
     Meta, ObjectKey,
     federated::FederatedSpec,
@@ -15,8 +15,9 @@ use crate::api::{
 
 const NAMESPACE: &str = "Namespace";
 
+/// What one legacy object gives to a federated object.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
+enum Piece {
     Template,
     Placement,
     Override,
@@ -26,7 +27,7 @@ enum Role {
 struct Set<'a> {
     kind: &'a str,
     key: ObjectKey,
-    parts: BTreeMap<Role, &'a Input>,
+    parts: BTreeMap<Piece, &'a Input>,
 }
 
 pub fn is_part(input: &Input) -> bool {
@@ -45,7 +46,7 @@ fn is_whole(input: &Input) -> bool {
 }
 
 /// The target's kind, and what this part gives.
-fn role_of(input: &Input) -> (&str, Role) {
+fn piece_of(input: &Input) -> (&str, Piece) {
     let kind = input.kind.strip_prefix("Federated").unwrap_or_default();
     // A target's own kind may end in Placement or Override.
     let is_template = is_whole(input)
@@ -57,9 +58,9 @@ fn role_of(input: &Input) -> (&str, Role) {
         kind.strip_suffix("Placement"),
         kind.strip_suffix("Override"),
     ) {
-        (Some(kind), _) if !is_template => (kind, Role::Placement),
-        (_, Some(kind)) if !is_template => (kind, Role::Override),
-        _ => (kind, Role::Template),
+        (Some(kind), _) if !is_template => (kind, Piece::Placement),
+        (_, Some(kind)) if !is_template => (kind, Piece::Override),
+        _ => (kind, Piece::Template),
     }
 }
 
@@ -92,7 +93,8 @@ pub fn convert(parts: &[&Input], legacy: &[Input], current: &[Input], conversion
 fn gather<'a>(parts: &[&'a Input], conversion: &mut Conversion) -> Vec<Set<'a>> {
     let mut sets = BTreeMap::new();
     for &input in parts {
-        let ((kind, role), mut key) = (role_of(input), input.metadata.key());
+        let (kind, piece) = piece_of(input);
+        let mut key = input.metadata.key();
         if kind == NAMESPACE && key.namespace.is_empty() {
             key.namespace.clone_from(&key.name);
         }
@@ -109,7 +111,7 @@ fn gather<'a>(parts: &[&'a Input], conversion: &mut Conversion) -> Vec<Set<'a>> 
             key,
             parts: BTreeMap::new(),
         });
-        if let Some(first) = set.parts.insert(role, input) {
+        if let Some(first) = set.parts.insert(piece, input) {
             conversion.errors.push(format!(
                 "{input}: it repeats the one at {}; keep one",
                 first.origin
@@ -126,14 +128,11 @@ impl Set<'_> {
         current: &[Input],
         conversion: &mut Conversion,
     ) -> Option<(Meta, FederatedSpec)> {
-        let (&role, &main) = self.parts.first_key_value()?;
+        let (&piece, &main) = self.parts.first_key_value()?;
         let is_namespace = self.kind == NAMESPACE;
-        if role != Role::Template && !(is_namespace && role == Role::Placement) {
-            let lacking = format!(
-                "Federated{}{}",
-                self.kind,
-                if is_namespace { "Placement" } else { "" }
-            );
+        if piece != Piece::Template && !(is_namespace && piece == Piece::Placement) {
+            let suffix = if is_namespace { "Placement" } else { "" };
+            let lacking = format!("Federated{}{suffix}", self.kind);
             for part in self.parts.values() {
                 conversion.warn(
                     part,
@@ -145,24 +144,13 @@ impl Set<'_> {
         let mut metadata = conversion.metadata_of(main);
         metadata.namespace.clone_from(&self.key.namespace);
         let mut spec = FederatedSpec::default();
-        if role != Role::Template {
+        if piece != Piece::Template {
             spec.template = self.host_namespace(main, current, conversion);
         }
-        for (&role, &part) in &self.parts {
-            let read = self.read_part(role, part, &mut spec, (legacy, current), conversion);
+        for (&piece, &part) in &self.parts {
+            let read = self.read_part(piece, part, &mut spec, legacy, current, conversion);
             conversion.check(part, read)?;
-            let is_kept = |(key, value): (&String, &String)| {
-                metadata.labels.get(key) == Some(value)
-                    || metadata.annotations.get(key) == Some(value)
-            };
-            if !std::ptr::eq(part, main)
-                && !part
-                    .metadata
-                    .labels
-                    .iter()
-                    .chain(&part.annotations())
-                    .all(is_kept)
-            {
+            if !std::ptr::eq(part, main) && !has_labels_and_annotations_of(&metadata, part) {
                 conversion.warn(
                     part,
                     format!(
@@ -175,16 +163,14 @@ impl Set<'_> {
         if spec
             .placement
             .as_ref()
-            .is_none_or(|it| *it == Placement::default())
+            .is_none_or(|placement| *placement == Placement::default())
         {
             conversion
                 .warn(main, "the input places it nowhere, so it goes to no member; set spec.placement if it should");
         }
         if let Some(template) = spec.template.take().map(Value::Object) {
-            if template["metadata"]["finalizers"]
-                .as_array()
-                .is_some_and(|finalizers| !finalizers.is_empty())
-            {
+            let finalizers = template["metadata"]["finalizers"].as_array();
+            if finalizers.is_some_and(|finalizers| !finalizers.is_empty()) {
                 let advice =
                     "to keep them, override /metadata/finalizers with `op: add` for each member";
                 conversion.warn(
@@ -203,16 +189,15 @@ impl Set<'_> {
     /// Adds what one part gives to `spec`, whose template stays in its legacy shape.
     fn read_part(
         &self,
-        role: Role,
+        piece: Piece,
         part: &Input,
         spec: &mut FederatedSpec,
-        (legacy, current): (&[Input], &[Input]),
+        legacy: &[Input],
+        current: &[Input],
         conversion: &mut Conversion,
     ) -> Result<()> {
-        if let Some(whole) = self
-            .parts
-            .values()
-            .find(|other| is_whole(other) && role != Role::Template)
+        if piece != Piece::Template
+            && let Some(whole) = self.parts.values().find(|other| is_whole(other))
         {
             bail!(
                 "the {} at {} is of a later form, which has no such part; keep one form",
@@ -221,25 +206,25 @@ impl Set<'_> {
             );
         }
         let mut fields = conversion.spec_of(part)?;
-        if role == Role::Template {
+        if piece == Piece::Template {
             spec.template = fields.take("template")?;
             if spec.template.is_none() && self.kind == NAMESPACE {
                 spec.template = self.host_namespace(part, current, conversion);
             }
             // These were always overwritten; today an apiVersion here would be obeyed.
-            spec.template.iter_mut().for_each(|template| {
-                template.retain(|key, _| key != "apiVersion" && key != "kind")
-            });
+            if let Some(template) = &mut spec.template {
+                template.retain(|key, _| key != "apiVersion" && key != "kind");
+            }
             spec.retain_replicas = fields.take("retainReplicas")?.unwrap_or_default();
         }
         if is_whole(part) {
             let mut placement = fields.nested("placement")?;
             spec.placement = Some(read_placement(&mut placement)?);
             conversion.warn_of_rest(part, placement);
-        } else if role == Role::Placement {
+        } else if piece == Piece::Placement {
             spec.placement = Some(read_placement(&mut fields)?);
         }
-        if is_whole(part) || role == Role::Override {
+        if is_whole(part) || piece == Piece::Override {
             let template = Value::Object(spec.template.clone().unwrap_or_default());
             let overrides = Target::new(self.kind, &template, legacy).convert(part, &mut fields)?;
             spec.overrides = Some(overrides).filter(|overrides| !overrides.is_empty());
@@ -281,7 +266,8 @@ impl Set<'_> {
         namespaces: &mut BTreeMap<String, Option<Placement>>,
         conversion: &mut Conversion,
     ) {
-        let (Some(main), namespace) = (self.parts.get(&Role::Template), &self.key.namespace) else {
+        let namespace = &self.key.namespace;
+        let Some(main) = self.parts.get(&Piece::Template) else {
             return;
         };
         let Some(limit) = namespaces.get(namespace) else {
@@ -308,35 +294,10 @@ impl Set<'_> {
     }
 }
 
-fn read_placement(fields: &mut Fields) -> Result<Placement> {
-    let named = fields
-        .take_either_case::<Vec<String>>("clusterNames")?
-        .and_then(|names| Placement::named(names).clusters);
-    let clusters = match (named, fields.take("clusters")?) {
-        (Some(_), Some(_)) => bail!(
-            "{} and clusters are both set; keep one",
-            fields.path("clusterNames")
-        ),
-        (named, listed) => named.or(listed),
-    };
-    let mut placement = Placement {
-        clusters,
-        cluster_selector: None,
-    };
-    let path = fields.path("clusterSelector");
-    if let Some(selector) = fields.take::<Map<String, Value>>("clusterSelector")? {
-        // Without the field that was misspelt, the selector would choose every member.
-        if let Some(field) = selector
-            .keys()
-            .find(|key| *key != "matchLabels" && *key != "matchExpressions")
-        {
-            bail!(
-                "{path}.{field} is not a field of a selector; use matchLabels or matchExpressions"
-            );
-        }
-        placement.cluster_selector =
-            Some(crate::api::decode(&selector).map_err(|error| anyhow!("{path}.{error}"))?);
-    }
-    placement.validate().map_err(|cause| anyhow!(cause))?;
-    Ok(placement)
+fn has_labels_and_annotations_of(metadata: &Meta, part: &Input) -> bool {
+    let annotations = part.annotations();
+    let mut all = part.metadata.labels.iter().chain(&annotations);
+    all.all(|(key, value)| {
+        metadata.labels.get(key) == Some(value) || metadata.annotations.get(key) == Some(value)
+    })
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+/// What is left of one map of the input.
 pub struct Fields {
     /// The path to the map, ending in a dot unless it is the root.
     prefix: String,
@@ -30,15 +31,12 @@ impl Fields {
         crate::api::decode(value).map(Some).map_err(|error| {
             let error = error.to_string();
             let error = error.trim_start_matches('.');
-            anyhow!(
-                "{}{}{error}",
-                self.path(name),
-                if error.starts_with([':', '[']) {
-                    ""
-                } else {
-                    "."
-                }
-            )
+            let separator = if error.starts_with([':', '[']) {
+                ""
+            } else {
+                "."
+            };
+            anyhow!("{}{separator}{error}", self.path(name))
         })
     }
 

@@ -1,6 +1,6 @@
 //! An Ingress of `extensions/v1beta1` in the shape of `networking.k8s.io/v1`.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 pub fn modernise(ingress: &mut Value) {
     let Some(Value::Object(spec)) = ingress.get_mut("spec") else {
@@ -21,9 +21,9 @@ pub fn modernise(ingress: &mut Value) {
     for path in paths.filter_map(Value::as_object_mut) {
         path.entry("pathType")
             .or_insert_with(|| "ImplementationSpecific".into());
-        path.get_mut("backend")
-            .into_iter()
-            .for_each(modernise_backend);
+        if let Some(backend) = path.get_mut("backend") {
+            modernise_backend(backend);
+        }
     }
 }
 
@@ -41,19 +41,15 @@ fn modernise_backend(backend: &mut Value) {
     let Value::Object(backend) = backend else {
         return;
     };
-    let name = backend.remove("serviceName").map(|name| ("name", name));
-    let port = backend.remove("servicePort");
-    let port = port.map(|port| {
-        (
-            "port",
-            if port.is_string() {
-                json!({"name": port})
-            } else {
-                json!({"number": port})
-            },
-        )
-    });
-    if name.is_some() || port.is_some() {
-        backend.insert("service".to_owned(), name.into_iter().chain(port).collect());
+    let mut service = Map::new();
+    if let Some(name) = backend.remove("serviceName") {
+        service.insert("name".to_owned(), name);
+    }
+    if let Some(port) = backend.remove("servicePort") {
+        let field = if port.is_string() { "name" } else { "number" };
+        service.insert("port".to_owned(), json!({field: port}));
+    }
+    if !service.is_empty() {
+        backend.insert("service".to_owned(), service.into());
     }
 }

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Input, fields::Fields, ingress};
+use super::{fields::Fields, ingress, input::Input};
 use crate::{
-    api::federated::{MemberOverrides, Patch},
+    api::{
+        decode,
+        federated::{MemberOverrides, Patch},
+    },
     plan::patch,
 };
 
@@ -39,38 +42,40 @@ impl<'a> Target<'a> {
             "ConfigMap" | "Secret" => Some("data"),
             _ => None,
         };
-        let mut paths: Vec<(Option<&str>, Path)> =
-            Vec::from_iter(built_in.map(|path| (None, undot(path))));
-        let configs = legacy
-            .iter()
-            .filter(|input| input.kind == "FederatedTypeConfig");
-        for spec in configs
-            .filter_map(|config| config.object.get("spec"))
-            .filter(|spec| spec["target"]["kind"] == kind)
-        {
-            paths.extend(
-                serde_json::from_value(spec["overridePath"].clone())
-                    .ok()
-                    .map(|path| (None, path)),
-            );
-            let named = spec["overridePaths"].as_array().into_iter().flatten();
-            paths.extend(named.filter_map(|entry| {
-                Some((entry["name"].as_str(), undot(entry["path"].as_str()?)))
-            }));
-        }
-        let named = |(name, path): (Option<&str>, Path)| {
-            Some((
-                name.filter(|name| !name.is_empty())
-                    .or(path.last().map(String::as_str))?
-                    .to_owned(),
-                path,
-            ))
-        };
-        Self {
+        let mut target = Self {
             kind,
             template,
-            per_kind: paths.into_iter().filter_map(named).collect(),
+            per_kind: BTreeMap::new(),
+        };
+        if let Some(path) = built_in {
+            target.add_field("", undot(path));
         }
+        let specs = legacy
+            .iter()
+            .filter(|input| input.kind == "FederatedTypeConfig")
+            .filter_map(|config| config.object.get("spec"))
+            .filter(|spec| spec["target"]["kind"] == kind);
+        for spec in specs {
+            if let Ok(path) = decode(&spec["overridePath"]) {
+                target.add_field("", path);
+            }
+            for entry in spec["overridePaths"].as_array().into_iter().flatten() {
+                if let Some(path) = entry["path"].as_str() {
+                    target.add_field(entry["name"].as_str().unwrap_or_default(), undot(path));
+                }
+            }
+        }
+        target
+    }
+
+    /// A field without a name of its own has that of its path's last key.
+    fn add_field(&mut self, name: &str, path: Path) {
+        let name = match (name, path.last()) {
+            ("", Some(last)) => last,
+            ("", None) => return,
+            _ => name,
+        };
+        self.per_kind.insert(name.to_owned(), path);
     }
 
     /// The template, or a member's version of it, in today's shape.
@@ -110,13 +115,12 @@ impl<'a> Target<'a> {
     }
 
     fn entry(&self, input: &Input, mut entry: Fields) -> Result<Vec<Patch>> {
-        let (mut sets, mut pointers) = (Vec::new(), Vec::new());
+        let mut sets = Vec::new();
+        let mut pointers = Vec::new();
         for (field, path) in &self.per_kind {
-            sets.extend(
-                entry
-                    .take::<Value>(field)?
-                    .map(|value| (path.clone(), value)),
-            );
+            if let Some(value) = entry.take::<Value>(field)? {
+                sets.push((path.clone(), value));
+            }
         }
         for mut step in entry.list("clusterOverrides")? {
             let path: String = step
@@ -153,6 +157,11 @@ impl<'a> Target<'a> {
             !needs_field || !sets.is_empty(),
             "the entry overrides nothing; give it its field, or remove it"
         );
+        self.check_paths(&sets, &pointers)?;
+        Ok(self.patches(sets)?.into_iter().chain(pointers).collect())
+    }
+
+    fn check_paths(&self, sets: &[(Path, Value)], pointers: &[Patch]) -> Result<()> {
         let mut seen = BTreeSet::new();
         for path in sets
             .iter()
@@ -173,17 +182,15 @@ impl<'a> Target<'a> {
                 || patch.path.starts_with("/spec/backend")
                 || patch.path.starts_with("/spec/rules")
         };
-        if let Some(patch) = pointers
-            .iter()
-            .filter(|_| self.kind == "Ingress")
-            .find(reshaped)
+        if self.kind == "Ingress"
+            && let Some(patch) = pointers.iter().find(reshaped)
         {
             bail!(
                 "{} is in the shape of extensions/v1beta1; remove it, and add it to the result by hand",
                 patch.path
             );
         }
-        Ok(self.patches(sets)?.into_iter().chain(pointers).collect())
+        Ok(())
     }
 
     /// Sets the values as the old controller did, then describes the result with one patch for each part that changed.
@@ -203,7 +210,8 @@ impl<'a> Target<'a> {
                 path
             });
         }
-        let (base, result) = (self.modernised(base), self.modernised(result));
+        let base = self.modernised(base);
+        let result = self.modernised(result);
         let is_missing = |path: &[String]| base.pointer(&pointer(path)).is_none_or(Value::is_null);
         let first_missing = |path: &Path| {
             (1..path.len())

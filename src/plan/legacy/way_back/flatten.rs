@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::template_of;
 use crate::{
     api::{
         federated::{FederatedSpec, MemberOverrides, Patch},
@@ -47,14 +46,11 @@ pub fn overrides(
             spec: &spec,
             ..*subject
         };
-        let alone = Plan::default().wanted(
-            &World {
-                policies: &Default::default(),
-                ..*world
-            },
-            &subject,
-            member,
-        );
+        let without_policies = World {
+            policies: &Default::default(),
+            ..*world
+        };
+        let alone = Plan::default().wanted(&without_policies, &subject, member);
         [alone, plan.wanted(world, &subject, member)]
             .into_iter()
             .all(|built| {
@@ -76,7 +72,7 @@ pub fn overrides(
         .iter()
         .filter(|edit| edit.source != Source::Override);
     let is_divided = by_policy.any(|edit| {
-        edit.source == Source::Division && own.iter().all(|it| !overlap(&it.path, &edit.path))
+        edit.source == Source::Division && own.iter().all(|patch| !overlap(&patch.path, &edit.path))
     });
     if !is_divided && gives_the_same(&own) {
         return Ok(None);
@@ -86,7 +82,8 @@ pub fn overrides(
         .iter()
         .filter(|edit| edit.source != Source::Override)
         .map(|edit| edit.path.as_str());
-    let (template, mut copy) = (base(subject.spec), wanted.object.clone());
+    let template = base(subject.spec);
+    let mut copy = wanted.object.clone();
     if let Some(Value::Object(labels)) = copy.pointer_mut("/metadata/labels") {
         labels.remove(names::MANAGED);
     }
@@ -114,6 +111,10 @@ fn set_fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
         .into_iter()
         .flatten()
         .filter(|(_, value)| !value.is_null())
+}
+
+pub fn template_of(spec: &FederatedSpec) -> Value {
+    spec.template.clone().unwrap_or_default().into()
 }
 
 /// What KubeFed applies overrides to. An existing copy brings its annotations, which setting the whole map would wipe.
@@ -159,13 +160,12 @@ impl Anchors<'_> {
                 .iter()
                 .all(|other| other == path || !patch::is_within(path, other))
         });
+        let op = |path: &str| match self.template.pointer(path) {
+            Some(_) => "",
+            None => "add",
+        };
         let set = |path: &String| Patch {
-            op: if self.template.pointer(path).is_some() {
-                ""
-            } else {
-                "add"
-            }
-            .to_owned(),
+            op: op(path).to_owned(),
             path: path.clone(),
             value: self.copy.pointer(path).cloned().unwrap_or_default(),
         };

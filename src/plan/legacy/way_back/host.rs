@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Carried, Loss, carry, loss};
+use super::{
+    carried::{Carried, carry},
+    loss::{self, Loss},
+};
 use crate::{
     api::{Meta, Resource, federated::FederatedObject},
     plan::{
@@ -13,6 +16,7 @@ use crate::{
     },
 };
 
+/// All that a return to KubeFed would change, and lose.
 #[derive(Default)]
 pub struct WayBack {
     /// In the order in which to make them.
@@ -21,6 +25,7 @@ pub struct WayBack {
     pub losses: BTreeMap<Loss, Vec<String>>,
 }
 
+/// A change of one object in the host.
 pub struct Edit {
     pub resource: Resource,
     /// Of the object as it was planned.
@@ -39,36 +44,35 @@ impl Edit {
 
 impl WayBack {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let (mut way, world) = (Self::default(), snapshot.world());
+        let mut way = Self::default();
+        let world = snapshot.world();
         let plans = snapshot.plans(&Sightings::default());
-        for planned in plans
+        let (going, staying): (Vec<_>, Vec<_>) = plans
             .iter()
-            .filter(|planned| !planned.object.metadata.is_terminating())
-        {
-            match planned.object.read_spec() {
-                Ok(spec) => way.add(
-                    &planned.kind.federated,
-                    &planned.object,
-                    carry(&world, &planned.subject(&spec), &planned.plan),
-                ),
+            .partition(|planned| planned.object.metadata.is_terminating());
+        for planned in staying {
+            let object = &planned.object;
+            match object.read_spec() {
+                Ok(spec) => {
+                    let carried = carry(&world, &planned.subject(&spec), &planned.plan);
+                    way.add(&planned.kind.federated, object, carried);
+                }
                 Err(error) => way.lose(
                     Loss::NotWritten,
-                    &planned.object.kind,
-                    &planned.object.metadata,
+                    &object.kind,
+                    &object.metadata,
                     &error.to_string(),
                 ),
             }
         }
-        for planned in plans
-            .iter()
-            .filter(|planned| planned.object.metadata.is_terminating())
-        {
-            let (object, members) = (&planned.object, snapshot.members.iter());
-            let holders =
-                members.filter(|member| object.status.entry(&member.metadata.name).is_some());
-            for member in holders.filter(|member| planned.pause(member).is_some()) {
-                let detail = format!("whose deletion from {} is paused", member.metadata.name);
-                way.lose(Loss::KeptCopy, &object.kind, &object.metadata, &detail);
+        for planned in going {
+            let object = &planned.object;
+            for member in &snapshot.members {
+                let name = &member.metadata.name;
+                if object.status.entry(name).is_some() && planned.pause(member).is_some() {
+                    let detail = format!("whose deletion from {name} is paused");
+                    way.lose(Loss::KeptCopy, &object.kind, &object.metadata, &detail);
+                }
             }
         }
         for collection in &snapshot.collections {
@@ -81,28 +85,19 @@ impl WayBack {
         way.edits
             .sort_by_key(|edit| Some(&edit.resource) == namespaces);
         for preference in &snapshot.preferences {
-            loss::of_preference(preference)
-                .for_each(|loss| way.lose(loss, &preference.kind, &preference.metadata, ""));
+            for loss in loss::of_preference(preference) {
+                way.lose(loss, &preference.kind, &preference.metadata, "");
+            }
         }
-        let propagation = snapshot
-            .policies
-            .propagation
-            .iter()
-            .map(|policy| (&policy.kind, &policy.metadata));
-        let overrides = snapshot
-            .policies
-            .overrides
-            .iter()
-            .map(|policy| (&policy.kind, &policy.metadata));
-        let rollouts = snapshot
-            .rollouts
-            .policies
-            .iter()
-            .map(|policy| (&policy.kind, &policy.metadata));
-        propagation
-            .chain(overrides)
-            .chain(rollouts)
-            .for_each(|(kind, metadata)| way.lose(Loss::Policy, kind, metadata, ""));
+        for policy in &snapshot.policies.propagation {
+            way.lose(Loss::Policy, &policy.kind, &policy.metadata, "");
+        }
+        for policy in &snapshot.policies.overrides {
+            way.lose(Loss::Policy, &policy.kind, &policy.metadata, "");
+        }
+        for policy in &snapshot.rollouts.policies {
+            way.lose(Loss::Policy, &policy.kind, &policy.metadata, "");
+        }
         way
     }
 
@@ -119,10 +114,9 @@ impl WayBack {
             self.lose(*loss, &resource.kind, &object.metadata, detail);
         }
         if let Some(patch) = carried.patch(object) {
-            let (resource, metadata) = (resource.clone(), object.metadata.clone());
             self.edits.push(Edit {
-                resource,
-                metadata,
+                resource: resource.clone(),
+                metadata: object.metadata.clone(),
                 patch,
                 summary: carried.to_string(),
             });
@@ -130,18 +124,16 @@ impl WayBack {
     }
 
     /// The objects that are not propagated themselves.
-    fn add_unplanned(
-        &mut self,
-        snapshot: &Snapshot,
-        Collection {
+    fn add_unplanned(&mut self, snapshot: &Snapshot, collection: &Collection) {
+        let Collection {
             kind,
             objects,
             unlisted,
-        }: &Collection,
-    ) {
-        let (world, needed_in, propagates) =
-            (snapshot.world(), BTreeSet::new(), snapshot.propagates(kind));
-        if let Some(cause) = unlisted.as_ref().filter(|_| propagates) {
+        } = collection;
+        let world = snapshot.world();
+        let needed_in = BTreeSet::new();
+        let propagates = snapshot.propagates(kind);
+        if propagates && let Some(cause) = unlisted {
             self.losses
                 .entry(Loss::NotWritten)
                 .or_default()
@@ -162,15 +154,8 @@ impl WayBack {
                     has_preference: false,
                     needed_in: &needed_in,
                 };
-                self.add(
-                    &kind.federated,
-                    object,
-                    carry(
-                        &world,
-                        &subject,
-                        &plan::plan(&world, &subject, &Observed::default()),
-                    ),
-                );
+                let plan = plan::plan(&world, &subject, &Observed::default());
+                self.add(&kind.federated, object, carry(&world, &subject, &plan));
             } else if !propagates && object.status.scheduling.is_some() {
                 self.lose(
                     Loss::NotWritten,

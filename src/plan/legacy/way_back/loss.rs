@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::template_of;
+use super::flatten::template_of;
 use crate::{
     api::{
-        federated::{Decision, FederatedSpec, Patch},
+        federated::{Decision, FederatedObject, FederatedSpec, Patch},
         member::Member,
         names,
         preference::Preference,
@@ -13,6 +13,7 @@ use crate::{
     plan::{Plan, Subject},
 };
 
+/// One way in which the fleet would fare differently under KubeFed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     NotWritten,
@@ -51,8 +52,8 @@ impl fmt::Display for Loss {
             Self::Drained => "KubeFed does not drain, and its preferences will give these members replicas",
             Self::NoToken => "KubeFed reads only a token, which these members' Secrets lack. Join them again",
             Self::TokenLifetime => "KubeFed does not renew these members' tokens. Join them again with --token-lifetime 0",
-Self::ControllerProxy => "KubeFed does not know --controller-proxy. Put it in these members' spec.proxyURL",
-Self::Preference => {
+            Self::ControllerProxy => "KubeFed does not know --controller-proxy. Put it in these members' spec.proxyURL",
+            Self::Preference => {
                 "KubeFed drives only a Deployment or ReplicaSet named like the preference, unlike these"
             }
             Self::FinishedJob => "KubeFed runs a finished Job again once its copy is gone",
@@ -66,7 +67,9 @@ Self::Preference => {
 }
 
 pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
-    let (metadata, status) = (&subject.object.metadata, &subject.object.status);
+    let FederatedObject {
+        metadata, status, ..
+    } = subject.object;
     let shares =
         |decision: &Option<Decision>| decision.as_ref().map(|decision| decision.clusters.clone());
     let mut current = plan

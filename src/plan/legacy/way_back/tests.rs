@@ -1,6 +1,12 @@
 use proptest::{prelude::*, sample::subsequence, test_runner::RngSeed};
 
-use super::*;
+use serde_json::{Value, json};
+
+use super::{
+    carried::{Carried, carry},
+    loss::Loss,
+};
+
 use crate::{
     api::{Resource, config::Scope, kinds},
     plan::placement::tests::Case,

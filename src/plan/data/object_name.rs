@@ -1,0 +1,44 @@
+//! How a move's record names a federated object.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{api::ObjectKey, plan::preview::Planned};
+
+/// Names a federated object, by the type of its copies.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectName {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectName {
+    pub fn of(planned: &Planned) -> Self {
+        let ObjectKey { namespace, name } = planned.key();
+        Self {
+            kind: planned.kind.name(),
+            namespace,
+            name,
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    pub fn find<'a>(&self, plans: &'a [Planned<'a>]) -> Result<&'a Planned<'a>> {
+        plans
+            .iter()
+            .find(|planned| Self::of(planned) == *self)
+            .with_context(|| format!("{self} is no longer propagated"))
+    }
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key())
+    }
+}
