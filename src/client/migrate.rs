@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     api::{Partial, config::Gate, dns::Source, kinds},
-    client::{Session, host},
+    client::{Session, host, steps::OnStep},
     cluster::{Cluster, Conflicts, Ignored, credentials},
     plan::{
         legacy::way_back::{self, Edit, Loss, WayBack},
@@ -33,7 +33,7 @@ pub struct MigrationReport {
 pub async fn to_kubefed(
     session: &Session,
     yes: bool,
-    show: &(dyn Fn(&WayBack) -> Result<()> + Sync),
+    show: &mut OnStep<'_, WayBack>,
 ) -> Result<MigrationReport> {
     let host = session.host().await?;
     let snapshot = host::load(session, &host, None).await?;
@@ -138,3 +138,10 @@ async fn write(host: &Cluster, edit: &Edit, dry_run: bool) -> Result<()> {
         version = live.resource_version;
     }
 }
+
+/// Does not compile unless every workflow can be run on any thread.
+#[cfg(test)]
+const _: fn(&crate::client::Session) = |session| {
+    fn is_send(_: impl Send) {}
+    is_send(to_kubefed(session, true, &mut |_| Ok(())));
+};

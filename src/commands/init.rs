@@ -74,11 +74,11 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
     if let Some(format) = args.output {
         return ui.document(format.objects(install::manifests(namespace, &options)?)?);
     }
-    let print_step = |step| match step {
-        InitStep::Takeover(action) => ui.result(done(&action)),
+    let mut print_step = |step: &InitStep| match step {
+        InitStep::Takeover(action) => ui.result(done(action)),
         InitStep::Part(part, outcome) => ui.result(format_args!("{part} {outcome}")),
     };
-    let report = install::init(session, &options, &print_step).await?;
+    let report = install::init(session, &options, &mut print_step).await?;
     let host = report.host;
     match report.outcome {
         InitOutcome::Rehearsed(rehearsal) => {

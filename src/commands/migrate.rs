@@ -90,7 +90,7 @@ fn from_legacy(args: &Args, session: &Session, ui: &Ui) -> Result<()> {
 }
 
 async fn to_kubefed(args: &Args, session: &Session, ui: &Ui) -> Result<()> {
-    let print_plan = |way: &WayBack| {
+    let mut print_plan = |way: &WayBack| {
         for edit in &way.edits {
             ui.result(format_args!("{}: {}", edit.title(), edit.summary))?;
         }
@@ -99,7 +99,7 @@ async fn to_kubefed(args: &Args, session: &Session, ui: &Ui) -> Result<()> {
         }
         Ok(())
     };
-    let report = migrate::to_kubefed(session, args.yes, &print_plan).await?;
+    let report = migrate::to_kubefed(session, args.yes, &mut print_plan).await?;
     ui.result(match report.edits {
         0 => "Nothing to change".to_owned(),
         count if session.options.dry_run => {

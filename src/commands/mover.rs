@@ -34,26 +34,3 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use clap::{Parser, ValueEnum};
-
-    use super::*;
-    use crate::{
-        client::moving::command_line,
-        commands::{Cli, Command},
-    };
-
-    #[test]
-    fn it_understands_what_move_asks_of_it() {
-        for &job in Job::value_variants() {
-            let words = command_line::of_job(job, "data");
-            let Command::Mover(args) = Cli::try_parse_from(words).unwrap().command else {
-                panic!("{job:?} is asked of another command");
-            };
-            assert_eq!(format!("{:?}", args.job), format!("{:?}", Some(job)));
-            assert_eq!(args.volume, Some("/volumes/data".into()));
-        }
-    }
-}

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use super::{Ui, apply_flags::app_name, arguments::given, member_flags::MemberFlags, table::Table};
+use super::{
+    Ui, apply_flags::app_name, arguments::non_empty, member_flags::MemberFlags, table::Table,
+};
 use crate::{
     client::{
         Session,
@@ -112,8 +114,8 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
             app: args.app,
             ..Query::default()
         },
-        from: given(&args.from).map(str::to_owned),
-        to: given(&args.to).map(str::to_owned),
+        from: non_empty(args.from),
+        to: non_empty(args.to),
         mode: if args.abort {
             Mode::Abort
         } else if args.without_data {
@@ -123,11 +125,11 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         },
         carrying: args.carrying.options(),
     };
-    let show = |plan: MovePlan| {
-        print_plan(&plan, session, ui);
+    let mut show = |plan: &MovePlan| {
+        print_plan(plan, session, ui);
         Ok(())
     };
-    let report = moving::move_objects(session, &options, &show).await?;
+    let report = moving::move_objects(session, &options, &mut show).await?;
     print_report(&report, args.output, session, ui)
 }
 

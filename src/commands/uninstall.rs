@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Ui;
 use crate::client::{
     Session,
-    install::{self, UninstallOutcome},
+    install::{self, UninstallOutcome, part::PartName},
 };
 
 /// Remove the control plane from the host, and leave every copy running
@@ -26,8 +26,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
-    let print_deleted = |part| ui.result(format_args!("{part} deleted"));
-    let report = install::uninstall(session, args.yes, &print_deleted).await?;
+    let mut print_deleted = |part: &PartName| ui.result(format_args!("{part} deleted"));
+    let report = install::uninstall(session, args.yes, &mut print_deleted).await?;
     let place = report.place;
     match report.outcome {
         UninstallOutcome::NotInstalled => ui.result(format_args!("There is no control plane in {place}.")),

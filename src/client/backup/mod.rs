@@ -12,3 +12,10 @@ pub use finish::finish_restore;
 pub use request::{HELD, RestoreOptions, RestoreReport, RestoreStep};
 pub use restore::restore;
 pub use save::save;
+
+/// Does not compile unless every workflow can be run on any thread.
+#[cfg(test)]
+const _: fn(&crate::client::Session) = |session| {
+    fn is_send(_: impl Send) {}
+    is_send(save(session, &mut Vec::new()));
+};

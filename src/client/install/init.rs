@@ -20,7 +20,7 @@ use crate::{
         kinds,
         selector::is_dns_subdomain,
     },
-    client::Session,
+    client::{Session, steps::OnStep},
     cluster::Cluster,
 };
 
@@ -41,12 +41,12 @@ pub struct InitOptions {
 }
 
 /// A write that has been made.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum InitStep {
     Takeover(TakeoverAction),
     Part(PartName, Outcome),
 }
-
-type OnStep<'a> = &'a (dyn Fn(InitStep) -> Result<()> + Sync);
 
 #[derive(Debug, Serialize)]
 pub struct InitReport {
@@ -85,7 +85,7 @@ pub fn manifests(namespace: &str, options: &InitOptions) -> Result<Vec<Value>> {
 pub async fn init(
     session: &Session,
     options: &InitOptions,
-    on_step: OnStep<'_>,
+    on_step: &mut OnStep<'_, InitStep>,
 ) -> Result<InitReport> {
     let mut installation = new_installation(session.system_namespace(), options)?;
     let host = session.host().await?;
@@ -113,8 +113,8 @@ pub async fn init(
     }
 
     if let Some(takeover) = &takeover {
-        let on_done = |action| on_step(InitStep::Takeover(action));
-        takeover.stop_kubefed(&host, &on_done).await?;
+        let mut on_done = |action: &TakeoverAction| on_step(&InitStep::Takeover(action.clone()));
+        takeover.stop_kubefed(&host, &mut on_done).await?;
     }
     let written = install(session, &host, &installation, on_step).await;
     written.context("the installation is incomplete; mend this and run the command again")?;
@@ -269,7 +269,7 @@ async fn install(
     session: &Session,
     host: &Cluster,
     installation: &Installation,
-    on_step: OnStep<'_>,
+    on_step: &mut OnStep<'_, InitStep>,
 ) -> Result<()> {
     let definitions = installation.definitions();
     write(host, &definitions, CONCURRENT_WRITES, on_step).await?;
@@ -279,7 +279,12 @@ async fn install(
     write(host, &installation.controller(), 1, on_step).await
 }
 
-async fn write(host: &Cluster, parts: &[Part], at_once: usize, on_step: OnStep<'_>) -> Result<()> {
+async fn write(
+    host: &Cluster,
+    parts: &[Part],
+    at_once: usize,
+    on_step: &mut OnStep<'_, InitStep>,
+) -> Result<()> {
     let writes: Vec<_> = parts
         .iter()
         .map(|part| async move { anyhow::Ok((part.name(), part.apply(host, false).await?)) })
@@ -288,7 +293,7 @@ async fn write(host: &Cluster, parts: &[Part], at_once: usize, on_step: OnStep<'
     while let Some((part, outcome)) = written.try_next().await? {
         match outcome {
             Outcome::Unchanged => tracing::debug!("{part} {outcome}"),
-            Outcome::Created | Outcome::Configured => on_step(InitStep::Part(part, outcome))?,
+            Outcome::Created | Outcome::Configured => on_step(&InitStep::Part(part, outcome))?,
         }
     }
     Ok(())

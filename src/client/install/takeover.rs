@@ -13,13 +13,14 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, config::Scope, federated::FederatedObject, kinds, names},
+    client::steps::OnStep,
     cluster::{Cluster, Ignored},
 };
 
 const WEBHOOK_CERTIFICATE: &str = "kubefed-admission-webhook-serving-cert";
 
 /// One of the writes that stop KubeFed.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum TakeoverAction {
     /// Takes the objects that we go on using out of the Helm release of this name.
@@ -139,16 +140,16 @@ impl Takeover {
     pub async fn stop_kubefed(
         &self,
         host: &Cluster,
-        on_done: &(dyn Fn(TakeoverAction) -> Result<()> + Sync),
+        on_done: &mut OnStep<'_, TakeoverAction>,
     ) -> Result<()> {
         if let Some((release, trimmed)) = self.untrimmed() {
             let stored = trimmed.store().await;
             stored.context("cannot update Helm's record of the release; nothing was changed")?;
-            on_done(TakeoverAction::TrimRelease(release.name.clone()))?;
+            on_done(&TakeoverAction::TrimRelease(release.name.clone()))?;
         }
         for (resource, webhook) in &self.kubefed.webhooks {
             host.api(resource, None).delete(webhook).await?;
-            on_done(TakeoverAction::DeleteWebhook(PartName::new(
+            on_done(&TakeoverAction::DeleteWebhook(PartName::new(
                 resource,
                 &webhook.name,
             )))?;
@@ -159,7 +160,7 @@ impl Takeover {
             deployments
                 .merge::<Ignored>(&controller.name, &stop)
                 .await?;
-            on_done(TakeoverAction::StopController(controller.name.clone()))?;
+            on_done(&TakeoverAction::StopController(controller.name.clone()))?;
         }
         Ok(())
     }

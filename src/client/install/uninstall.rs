@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, kinds, names},
-    client::{Session, waiting::until},
+    client::{Session, steps::OnStep, waiting::until},
     cluster::{Cluster, Ignored},
 };
 
@@ -82,8 +82,6 @@ impl fmt::Display for Consequence {
     }
 }
 
-type OnDeleted<'a> = &'a (dyn Fn(PartName) -> Result<()> + Sync);
-
 /// The merge patch of an object's metadata, if it needs one.
 type MetadataEdit = fn(&Meta) -> Option<Value>;
 
@@ -93,14 +91,13 @@ struct Uninstall<'a> {
     host: Cluster,
     stored: Stored,
     inventory: Inventory,
-    on_deleted: OnDeleted<'a>,
 }
 
 /// Deletes all that the host has of the control plane, but for its namespace. With `yes`, it does not ask.
 pub async fn uninstall(
     session: &Session,
     yes: bool,
-    on_deleted: OnDeleted<'_>,
+    on_deleted: &mut OnStep<'_, PartName>,
 ) -> Result<UninstallReport> {
     let namespace = session.system_namespace();
     let host = session.host().await?;
@@ -128,14 +125,18 @@ pub async fn uninstall(
         host,
         stored,
         inventory,
-        on_deleted,
     };
-    let outcome = uninstall.run(&place, yes).await?;
+    let outcome = uninstall.run(&place, yes, on_deleted).await?;
     Ok(UninstallReport { place, outcome })
 }
 
 impl Uninstall<'_> {
-    async fn run(&self, place: &Place, yes: bool) -> Result<UninstallOutcome> {
+    async fn run(
+        &self,
+        place: &Place,
+        yes: bool,
+        on_deleted: &mut OnStep<'_, PartName>,
+    ) -> Result<UninstallOutcome> {
         let all: Vec<_> = self.inventory.stages.iter().flatten().collect();
         if all.is_empty() {
             return Ok(UninstallOutcome::NotInstalled);
@@ -159,7 +160,7 @@ impl Uninstall<'_> {
         }
         let question = format!("{consequence} Remove the control plane in {place}?");
         self.session.confirm(&question, yes)?;
-        let removed = self.behind_fence().await;
+        let removed = self.behind_fence(on_deleted).await;
         removed.context("the removal is incomplete; mend this and run the command again")?;
         Ok(UninstallOutcome::Removed)
     }
@@ -177,25 +178,25 @@ impl Uninstall<'_> {
     }
 
     /// A controller would answer the deletion of a federated object by deleting its copies.
-    async fn behind_fence(&self) -> Result<()> {
+    async fn behind_fence(&self, on_deleted: &mut OnStep<'_, PartName>) -> Result<()> {
         let namespace = &self.stored.namespace;
         let namespaces = self.host.api(&kinds::NAMESPACE, None);
         let home: Option<Partial> = namespaces.get(namespace).await?;
         if home.is_none_or(|home| home.metadata.is_terminating()) {
             // The lock goes with its namespace, and nobody can make another.
-            return self.remove().await;
+            return self.remove(on_deleted).await;
         }
         let lock = self.stored.lock();
         let (fence, ousted) =
             Fence::raise(&self.host, &lock, namespace, Purpose::Uninstall).await?;
         let work = async {
             ousted.outwait(self.session).await;
-            self.remove().await
+            self.remove(on_deleted).await
         };
         fence.hold_and_remove(work).await
     }
 
-    async fn remove(&self) -> Result<()> {
+    async fn remove(&self, on_deleted: &mut OnStep<'_, PartName>) -> Result<()> {
         for resource in &self.inventory.federated {
             self.edit_all(resource, without_our_finalizers).await?;
         }
@@ -211,7 +212,7 @@ impl Uninstall<'_> {
             }
             for found in stage {
                 self.wait_until_gone(found).await?;
-                (self.on_deleted)(found.name())?;
+                on_deleted(&found.name())?;
             }
         }
         Ok(())

@@ -12,13 +12,13 @@ use super::{
     context::{Move, Sides},
     movers::Movers,
     record::Step,
-    report::{Figures, MoveReport},
+    report::{Figures, MovePlan, MoveReport},
     size::ByteSize,
     streams::Refusal,
     volumes::{Group, Origin, Summaries, Volume, each, volumes},
 };
 use crate::{
-    client::interruptible,
+    client::{interruptible, steps::OnStep},
     mover::Job,
     plan::{
         data::{claims::uid_of, edit::Phase, relocation::Relocation},
@@ -27,7 +27,11 @@ use crate::{
 };
 
 impl Move<'_> {
-    pub async fn run(&mut self, snapshot: &Snapshot) -> Result<MoveReport> {
+    pub async fn run(
+        &mut self,
+        snapshot: &Snapshot,
+        show: &mut OnStep<'_, MovePlan>,
+    ) -> Result<MoveReport> {
         let session = self.session;
         let with_data = self.record.carries_data();
         let mut figures = Figures::default();
@@ -39,9 +43,9 @@ impl Move<'_> {
             let plans = after.plans(&Sightings::default());
             self.record.relocation.check(&plans)?;
             if with_data {
-                self.carry_the_data(&plans, &mut figures).await?;
+                self.carry_the_data(&plans, &mut figures, show).await?;
             } else {
-                self.leave_the_data(&plans).await?;
+                self.leave_the_data(&plans, show).await?;
             }
         }
         if session.options.dry_run {
@@ -57,8 +61,12 @@ impl Move<'_> {
         })
     }
 
-    async fn leave_the_data(&mut self, plans: &[Planned<'_>]) -> Result<()> {
-        self.agree(plans, &[], None)?;
+    async fn leave_the_data(
+        &mut self,
+        plans: &[Planned<'_>],
+        show: &mut OnStep<'_, MovePlan>,
+    ) -> Result<()> {
+        self.agree(plans, &[], None, show)?;
         if !self.session.options.dry_run {
             self.place().await?;
             self.record.advance(Step::Starting).await?;
@@ -66,17 +74,22 @@ impl Move<'_> {
         Ok(())
     }
 
-    async fn carry_the_data(&mut self, plans: &[Planned<'_>], figures: &mut Figures) -> Result<()> {
+    async fn carry_the_data(
+        &mut self,
+        plans: &[Planned<'_>],
+        figures: &mut Figures,
+        show: &mut OnStep<'_, MovePlan>,
+    ) -> Result<()> {
         let audience = &*self.session.audience;
         let groups = self.survey(plans)?.groups().await?;
         let mut sides = self.sides().await?;
         if self.session.options.dry_run {
-            return self.agree(plans, &groups, None);
+            return self.agree(plans, &groups, None, show);
         }
         let carried = async {
             let sizes = self.measure(&groups, &mut sides).await?;
             let is_all_measured = sizes.len() == volumes(&groups).len();
-            self.agree(plans, &groups, is_all_measured.then(|| total(&sizes)))?;
+            self.agree(plans, &groups, is_all_measured.then(|| total(&sizes)), show)?;
             self.copy(&groups, &sizes, &mut sides, figures).await
         };
         match interruptible(audience, carried).await.flatten() {

@@ -16,15 +16,7 @@ pub fn of_pod() -> Vec<String> {
 
 /// It does one job on the volume of a claim.
 pub fn of_job(job: Job, claim: &str) -> Vec<String> {
-    let name = match job {
-        Job::Survey => "survey",
-        Job::Index => "index",
-        Job::List => "list",
-        Job::Send => "send",
-        Job::Receive => "receive",
-        Job::Clear => "clear",
-    };
     let mut words = of_pod();
-    words.extend([name.to_owned(), mount_path(claim), index_path(claim)]);
+    words.extend([job.name().to_owned(), mount_path(claim), index_path(claim)]);
     words
 }

@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    lock::LockedRecord, movers::Movers, objects::Objects, report::ShowPlan, request::CarryOptions,
-    survey::Survey,
+    lock::LockedRecord, movers::Movers, objects::Objects, request::CarryOptions, survey::Survey,
 };
 use crate::{
     api::{crds::deployment, kinds},
@@ -23,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub struct Move<'a> {
     pub session: &'a Session,
     pub options: &'a CarryOptions,
-    pub show: ShowPlan<'a>,
+
     pub objects: Objects,
     pub members: Members,
     pub record: LockedRecord,

@@ -7,7 +7,7 @@ use super::{
     lock::LockedRecord,
     objects::Objects,
     record::Record,
-    report::{MoveReport, ShowPlan},
+    report::{MovePlan, MoveReport},
     request::{Mode, MoveOptions, Request},
 };
 use crate::{
@@ -15,10 +15,11 @@ use crate::{
         Session, host,
         members::require_member,
         selection::{Selection, find},
+        steps::OnStep,
     },
     cluster::Cluster,
     plan::{
-        data::relocation::{ObjectName, Relocation},
+        data::{object_name::ObjectName, relocation::Relocation},
         preview::{Planned, Sightings, Snapshot},
     },
 };
@@ -27,7 +28,7 @@ use crate::{
 pub async fn move_objects(
     session: &Session,
     options: &MoveOptions,
-    show: ShowPlan<'_>,
+    show: &mut OnStep<'_, MovePlan>,
 ) -> Result<MoveReport> {
     let host = session.for_a_long_wait().host().await?;
     let selection = options.objects.clone().resolve(session, &host).await?;
@@ -63,7 +64,7 @@ pub async fn execute(
     host: &Cluster,
     snapshot: &Snapshot,
     request: Request<'_>,
-    show: ShowPlan<'_>,
+    show: &mut OnStep<'_, MovePlan>,
 ) -> Result<MoveReport> {
     let plans = snapshot.plans(&Sightings::default());
     let chosen = request.objects.iter().map(|name| name.find(&plans));
@@ -94,14 +95,13 @@ pub async fn execute(
     let mut work = Move {
         session,
         options,
-        show,
         objects,
         members,
         record,
     };
     match request.mode {
         Mode::Abort => Box::pin(work.abort(snapshot)).await,
-        Mode::WithData | Mode::WithoutData => Box::pin(work.run(snapshot)).await,
+        Mode::WithData | Mode::WithoutData => Box::pin(work.run(snapshot, show)).await,
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod abort;
 mod carry;
-pub mod command_line;
+mod command_line;
 mod context;
 mod destination;
 mod execute;

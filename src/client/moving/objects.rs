@@ -13,10 +13,7 @@ use crate::{
     client::waiting::until,
     cluster::{Api, Cluster, Ignored, retry_on_conflict},
     plan::{
-        data::{
-            edit::Phase,
-            relocation::{ObjectName, Relocation},
-        },
+        data::{edit::Phase, object_name::ObjectName, relocation::Relocation},
         preview::Snapshot,
     },
 };

@@ -8,6 +8,7 @@ use super::{
     size::ByteSize,
     volumes::{Group, Origin},
 };
+use crate::client::steps::OnStep;
 use crate::plan::{
     data::{claims::class_of, relocation::Relocation},
     preview::Planned,
@@ -15,7 +16,13 @@ use crate::plan::{
 
 impl Move<'_> {
     /// Shows the plan, and asks unless the move has begun or is only rehearsed.
-    pub fn agree(&self, plans: &[Planned], groups: &[Group], bytes: Option<u64>) -> Result<()> {
+    pub fn agree(
+        &self,
+        plans: &[Planned],
+        groups: &[Group],
+        bytes: Option<u64>,
+        show: &mut OnStep<'_, MovePlan>,
+    ) -> Result<()> {
         let Relocation { from, to, .. } = &self.record.relocation;
         if self.record.is_stored() {
             self.session
@@ -23,12 +30,12 @@ impl Move<'_> {
             return Ok(());
         }
         let plan = describe(&self.record.relocation, plans, groups)?;
-        let question = self.question(&plan, bytes);
-        (self.show)(plan)?;
+        show(&plan)?;
         if self.session.options.dry_run {
             return Ok(());
         }
-        self.session.confirm(&question, self.options.yes)
+        self.session
+            .confirm(&self.question(&plan, bytes), self.options.yes)
     }
 
     fn question(&self, plan: &MovePlan, bytes: Option<u64>) -> String {

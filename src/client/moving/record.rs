@@ -15,11 +15,7 @@ use super::{
 use crate::{
     api::{data::Moved, federated::FederatedObject, names},
     plan::{
-        data::{
-            claims::Classes,
-            relocation::{ObjectName, Relocation},
-            stop::Stop,
-        },
+        data::{claims::Classes, object_name::ObjectName, relocation::Relocation, stop::Stop},
         digest,
         preview::Planned,
     },

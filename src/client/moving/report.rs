@@ -1,12 +1,11 @@
 //! What a move tells: its plan before it asks, and what came of it.
 
-use anyhow::Result;
 use serde::Serialize;
 
 use super::volumes::Origin;
 
 /// What is about to move. Objects are named by their titles, such as `FederatedStatefulSet shop/db`.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct MovePlan {
     pub from: String,
     pub to: String,
@@ -18,7 +17,7 @@ pub struct MovePlan {
 }
 
 /// One claim that is to be carried.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClaimPlan {
     /// `namespace/name`.
@@ -30,8 +29,6 @@ pub struct ClaimPlan {
     /// Whether nothing can be copied while the workload runs.
     pub must_stop_first: bool,
 }
-
-pub type ShowPlan<'a> = &'a (dyn Fn(MovePlan) -> Result<()> + Sync);
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]

@@ -2,7 +2,7 @@
 
 use crate::{
     client::{members::MemberContexts, selection::Query},
-    plan::data::{claims::Classes, relocation::ObjectName},
+    plan::data::{claims::Classes, object_name::ObjectName},
 };
 
 /// A move as a user asks for it.

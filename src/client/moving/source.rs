@@ -14,7 +14,7 @@ use crate::{
     api::{Meta, ObjectKey, Partial, clock, if_it_fits, kinds, or_default},
     client::waiting::until,
     cluster::{Api, Ignored},
-    plan::data::{claims, relocation::ObjectName, stop::Stop},
+    plan::data::{claims, object_name::ObjectName, stop::Stop},
 };
 
 /// What tells whether a copy has stopped.

@@ -10,9 +10,7 @@ use crate::{
     client::{applications::relocate::follow_move, waiting::Patience},
     plan::{
         data::{
-            edit::Phase,
-            mover_pod::MoverKind,
-            relocation::{ObjectName, Relocation},
+            edit::Phase, mover_pod::MoverKind, object_name::ObjectName, relocation::Relocation,
         },
         doing::Doing,
         health::{Judge, LiveCopy},

@@ -80,8 +80,8 @@ impl Survey<'_> {
         let to = &self.record.relocation.to;
         let namespace = planned.object.metadata.namespace.as_str();
         for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
-            let comes_by_itself =
-                HeldData::of_kind(&kind).is_any() || (kind.is(&kinds::SERVICE_ACCOUNT) && name == "default");
+            let comes_by_itself = HeldData::of_kind(&kind).is_any()
+                || (kind.is(&kinds::SERVICE_ACCOUNT) && name == "default");
             if comes_by_itself || beside(planned, self.plans, &kind, &name).is_some() {
                 continue;
             }

@@ -17,14 +17,15 @@ use crate::{
         applications::relocate::follow_move,
         host,
         members::require_member,
-        moving::{self, CarryFlags, Mode, Objects, Request},
+        moving::{self, CarryOptions, Mode, MovePlan, MoveReport, Objects, Request},
         steps::OnStep,
     },
     cluster::Cluster,
     plan::{
         data::{
             edit::Phase,
-            relocation::{ObjectName, Relocation, guarding},
+            object_name::ObjectName,
+            relocation::{Relocation, guarding},
         },
         preview::{Sightings, Snapshot},
         scheduling::{Evacuation, Progress},
@@ -41,7 +42,7 @@ pub struct Options {
     /// The member to put in its place, in each placement that lists it by name.
     pub to: Option<String>,
     /// How to carry the volumes of the workloads that leave, if they are to be.
-    pub with_data: Option<CarryFlags>,
+    pub with_data: Option<CarryOptions>,
     /// Whether the workloads that go to every member by design may stay.
     pub ignore_add_ons: bool,
 }
@@ -56,6 +57,9 @@ pub enum Step {
         placements: usize,
         to: String,
     },
+    /// Data is about to be carried, if the user agrees.
+    MovePlanned(MovePlan),
+    DataMoved(MoveReport),
     /// This workload has left.
     Moved(String),
 }
@@ -115,7 +119,7 @@ pub async fn drain(
             rewrite_lists(session, &objects, &relocation, on_step).await?;
         }
         if let Some(carrying) = &options.with_data {
-            carry_data(session, &host, member, carrying).await?;
+            carry_data(session, &host, member, carrying, on_step).await?;
             evacuation = survey(session, &host, member).await?;
         }
         evacuation = follow(session, &host, member, evacuation, on_step).await?;
@@ -253,7 +257,8 @@ async fn carry_data(
     session: &Session,
     host: &Cluster,
     member: &str,
-    carrying: &CarryFlags,
+    carrying: &CarryOptions,
+    on_step: &mut OnStep<'_, Step>,
 ) -> Result<()> {
     let moves = moves_from(&host::load(session, host, None).await?, member);
     for objects in &moves {
@@ -263,11 +268,12 @@ async fn carry_data(
             to: None,
             app: None,
             mode: Mode::WithData,
-            flags: carrying,
-            output: None,
+            carrying,
         };
         let snapshot = host::load(session, host, None).await?;
-        moving::execute(session, host, &snapshot, request).await?;
+        let mut show = |plan: &MovePlan| on_step(&Step::MovePlanned(plan.clone()));
+        let report = moving::execute(session, host, &snapshot, request, &mut show).await?;
+        on_step(&Step::DataMoved(report))?;
     }
     Ok(())
 }

@@ -6,10 +6,13 @@ use super::cordon;
 use crate::{
     client::{
         Session,
-        moving::CarryFlags,
         operate::drain::{Options, Outcome, Step, drain},
     },
-    commands::{arguments::non_empty, ui::Ui},
+    commands::{
+        arguments::non_empty,
+        moving::{self, CarryFlags},
+        ui::Ui,
+    },
 };
 
 /// Move replicas off a member, and give it no more
@@ -49,7 +52,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
     let options = Options {
         member: args.name,
         to: non_empty(args.to),
-        with_data: args.with_data.then_some(args.carrying),
+        with_data: args.with_data.then(|| args.carrying.options()),
         ignore_add_ons: args.ignore_add_ons,
     };
     let mut print = |step: &Step| match step {
@@ -57,6 +60,11 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         Step::Listed { placements, to } => {
             ui.result(format_args!("{placements} placement(s) now list {to}"))
         }
+        Step::MovePlanned(plan) => {
+            moving::print_plan(plan, session, ui);
+            Ok(())
+        }
+        Step::DataMoved(report) => moving::print_report(report, None, session, ui),
         Step::Moved(title) => ui.result(format_args!("{title} moved")),
     };
     let report = drain(session, &options, &mut print).await?;

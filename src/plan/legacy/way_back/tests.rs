@@ -9,7 +9,7 @@ use super::{
 
 use crate::{
     api::{Resource, config::Scope, kinds},
-    plan::placement::tests::Case,
+    plan::{Verdict, Why, placement::tests::Case},
 };
 
 const CONTAINERS: &str = "/spec/template/spec/containers";
