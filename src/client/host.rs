@@ -58,7 +58,7 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
         unreadable: Vec::new(),
     };
     snapshot.rollouts = rollouts(host, &snapshot, confined).await?;
-    snapshot.add_ghosts();
+    snapshot.add_revived();
     if let Some(cause) = snapshot
         .namespaces()
         .and_then(|namespaces| namespaces.unlisted.as_ref())

@@ -3,10 +3,10 @@
 //! Each cache has its own watch, so together they can show a state that never was: an object's new selector,
 //! say, without the label that a member got just before.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
-use super::key::Name;
-use crate::api::{Meta, Resource};
+use crate::{
+    api::{Meta, Resource},
+    plan::{host::fingerprint, key::Name},
+};
 
 /// The facts that a decision rests on, in the order in which to read them again.
 pub type Basis = Vec<Fact>;
@@ -38,24 +38,6 @@ impl Fact {
     pub fn matches<'a>(&self, found: impl IntoIterator<Item = &'a Meta>) -> bool {
         sum(found) == self.fingerprints
     }
-}
-
-/// Changes with everything about an object that a plan depends on.
-pub fn fingerprint(metadata: &Meta) -> u64 {
-    let Meta {
-        uid,
-        generation,
-        labels,
-        annotations,
-        ..
-    } = metadata;
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((
-        uid,
-        generation,
-        labels,
-        annotations,
-        metadata.is_terminating(),
-    ))
 }
 
 fn sum<'a>(objects: impl IntoIterator<Item = &'a Meta>) -> u64 {

@@ -8,9 +8,7 @@ use crate::{
         code::Code,
         federated::{ClusterEntry, FederatedObject},
     },
-    plan::{
-        Doing, Hold, Proof, Refusal, WantedDigest, health::State, removal::departure::Departure,
-    },
+    plan::{Doing, Hold, health::State, holds::Want},
 };
 
 /// What a member is to do about one copy.
@@ -29,21 +27,6 @@ pub struct Owner<'a> {
     pub urgency: Urgency,
     /// Whether its PropagatedVersion has an entry for the member.
     pub is_recorded: bool,
-}
-
-/// What an owner asks of one member.
-pub enum Want<'a> {
-    /// A hold counts only without a proof: what the member was given before is not new.
-    Copy(&'a WantedDigest, Proof<'a>, Option<Hold>),
-    /// A copy is wanted, and none can be built.
-    Unbuildable(&'a Refusal),
-    /// Nothing is written and nothing is deleted.
-    Held(Hold),
-    NoCopy(Departure<'a>),
-    Orphan,
-
-    /// The copy is to go, but the deletion guard is still counting.
-    Undecided,
 }
 
 /// How far a member is with its goal.

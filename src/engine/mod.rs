@@ -15,7 +15,6 @@ pub mod event;
 mod fleet;
 mod goal;
 pub mod input;
-mod key;
 mod member;
 pub mod preferences;
 mod queue;
@@ -27,12 +26,10 @@ pub mod task;
 mod time;
 pub mod visit;
 
+pub use crate::plan::key::{self, Key, Name};
 pub use agenda::Effect;
 pub use fleet::Summary;
 pub use input::Input;
-pub use key::Key;
-#[cfg(test)]
-pub use key::Name;
 pub use member::VISITS_AT_ONCE;
 pub use router::Engine;
 pub use settings::{Mode, Settings};

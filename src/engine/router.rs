@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{
     agenda::{Agenda, Effect, Item},
-    fleet::{Counts, Fleet, Gone, Summary},
+    fleet::{Counts, Fleet, Summary},
     input::{Input, Roster},
     key::{Key, Name},
     member::{CopyNews, MemberSync, Members},
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::api::{change::Change, config::Gate};
 
+/// The fleet, the members and the preferences, with the agenda that they share.
 pub struct Engine {
     fleet: Fleet,
     members: Members,
@@ -49,6 +50,7 @@ impl Engine {
         self.preferences
             .observe(&input, &self.fleet, &self.members, now.instant);
         self.take_in(input);
+        self.take_news_of_the_host();
         let mut next_division = None;
         if !self.is_stopping {
             self.preferences
@@ -81,8 +83,7 @@ impl Engine {
         self.agenda
             .next_timer()
             .into_iter()
-            .chain(self.fleet.next_write(self.is_stopping))
-            .chain(self.fleet.next_rollout_step().filter(|_| !self.is_stopping))
+            .chain(self.fleet.next_due(self.is_stopping))
             .min()
     }
 
@@ -119,11 +120,7 @@ impl Engine {
                 }
             }
             Input::Members(roster) => self.follow_roster(roster),
-            Input::Policies(change) => {
-                if self.fleet.observe_policies(*change, agenda) {
-                    self.look_for_strays();
-                }
-            }
+            Input::Policies(change) => self.fleet.observe_policies(*change, agenda),
             Input::Reply(task, reply) => self.take_reply(task, *reply),
             Input::Tick => {}
             Input::Stop => self.is_stopping = true,
@@ -149,8 +146,8 @@ impl Engine {
 
         for (record, connection) in &listed {
             let known = self.members.get(record.metadata.name.as_str());
-            if known.is_some_and(|it| {
-                Arc::ptr_eq(it.record(), record) && it.connection() == *connection
+            if known.is_some_and(|member| {
+                Arc::ptr_eq(member.record(), record) && member.connection() == *connection
             }) {
                 continue;
             }
@@ -161,8 +158,7 @@ impl Engine {
             member.follow(record.clone(), *connection, agenda);
             member.follow_types(&self.fleet.enabled_types(), agenda);
             if are_the_same {
-                self.fleet
-                    .member_changed(&name, record.clone(), has_reconnected, agenda);
+                self.fleet.member_changed(member, has_reconnected, agenda);
             }
         }
         if !are_the_same {
@@ -175,28 +171,16 @@ impl Engine {
     fn take_reply(&mut self, task: TaskId, reply: Reply) {
         let agenda = &mut self.agenda;
         match reply {
-            Reply::Objects(kind, change) => {
-                let (gone, has_loaded) = self.fleet.observe_objects(task, &kind, change, agenda);
-                self.disown(gone);
-                if has_loaded {
-                    self.look_for_strays();
-                }
-            }
-            Reply::Records(records) => {
-                self.fleet.observe_records(task, records, agenda);
-                self.look_for_strays();
-            }
+            Reply::Objects(kind, change) => self.fleet.observe_objects(task, &kind, change, agenda),
+            Reply::Records(records) => self.fleet.observe_records(task, records, agenda),
             Reply::Waves(app, listed) => self.fleet.waves_listed(task, &app, listed, agenda),
-            Reply::Ledgers(unit, archive) => {
-                if self.fleet.ledgers_read(task, unit, archive, agenda) {
-                    self.look_for_strays();
-                }
-            }
+            Reply::Ledgers(unit, archive) => self.fleet.ledgers_read(task, unit, archive, agenda),
             Reply::LedgerWritten(unit, stored) => {
                 self.fleet.ledger_written(task, &unit, stored, agenda)
             }
             Reply::RolloutReported { unit, is_stored } => {
-                self.fleet.rollout_reported(task, &unit, is_stored, agenda)
+                self.fleet
+                    .rollout_reported(task, &unit, is_stored, agenda.now.instant)
             }
             Reply::Copies(member, kind, change) => self.watched(task, &member, &kind, change),
             Reply::Visited(member, key, result) => self.visited(task, &member, key, result),
@@ -204,14 +188,14 @@ impl Engine {
                 if let Some(member) = self.members.get_mut(&name)
                     && member.diagnosed(task, &key, finding, agenda)
                 {
-                    self.fleet.copy_changed(key, &name, member, false, agenda);
+                    self.fleet.copy_changed(key, member, false, agenda);
                 }
             }
             Reply::Capacity(name, capacity) => {
-                let member = self.members.get_mut(&name);
-                if member.is_some_and(|it| it.measured(task, capacity, self.fleet.wants_capacity()))
+                if let Some(member) = self.members.get_mut(&name)
+                    && member.measured(task, capacity, self.fleet.wants_capacity())
                 {
-                    self.fleet.capacity_changed(agenda);
+                    self.fleet.capacity_changed();
                 }
             }
             Reply::PauseAcknowledged(name, result) => {
@@ -220,10 +204,11 @@ impl Engine {
                 }
             }
             Reply::SchedulerAnswered(key, answer) => {
-                self.fleet.scheduler_answered(task, key, answer, agenda)
+                self.fleet
+                    .scheduler_answered(task, &key, answer, agenda.now.instant)
             }
             Reply::ObjectWritten(key, stored) => {
-                self.fleet.object_written(task, key, stored, agenda)
+                self.fleet.object_written(task, &key, stored, agenda)
             }
             Reply::RecordsWritten(key, written) => {
                 self.fleet.records_written(task, &key, written, agenda)
@@ -234,15 +219,6 @@ impl Engine {
                 self.fleet
                     .policy_statuses_written(task, all, agenda.now.instant)
             }
-        }
-    }
-
-    fn disown(&mut self, gone: Vec<Gone>) {
-        for gone in gone {
-            for member in self.members.values_mut() {
-                member.disown(&gone.key, gone.was_deleted, &mut self.agenda);
-            }
-            self.agenda.add(Item::Object(gone.key));
         }
     }
 
@@ -260,9 +236,14 @@ impl Engine {
         match member.watched(task, kind, change, &mut self.agenda) {
             CopyNews::Nothing => {}
             CopyNews::Listing => {
-                for key in self.fleet.keys(kind).into_iter().chain(member.keys(kind)) {
-                    self.fleet
-                        .copy_changed(key, name, member, true, &mut self.agenda);
+                for key in self
+                    .fleet
+                    .host()
+                    .keys(kind, None)
+                    .into_iter()
+                    .chain(member.keys(kind))
+                {
+                    self.fleet.copy_changed(key, member, true, &mut self.agenda);
                 }
             }
             CopyNews::One {
@@ -274,7 +255,7 @@ impl Engine {
                     self.fleet.hurry(&key);
                 }
                 self.fleet
-                    .copy_changed(key, name, member, readiness_changed, &mut self.agenda);
+                    .copy_changed(key, member, readiness_changed, &mut self.agenda);
             }
         }
     }
@@ -290,24 +271,35 @@ impl Engine {
         let earlier = ended.earlier.as_ref().map(|setback| setback.flag.code());
         let is_repeated =
             matches!(&result, VisitResult::Failed { code, .. } if Some(code) == earlier.as_ref());
-        self.fleet
-            .visited(&key, name, &result, is_repeated, agenda.now.instant);
+        self.fleet.visited(&key, name, &result, is_repeated, agenda);
         if let Some(operation) = result.operation() {
             self.written.add(operation);
         }
-        self.fleet.setting_written(&key, name, agenda);
         member.visited(&key, ended, result, agenda);
-        self.fleet.copy_changed(key, name, member, true, agenda);
+        self.fleet.copy_changed(key, member, true, agenda);
     }
 
-    /// More of the host has become known, so a copy may now be known to have no owner.
+    /// Tells the members which of their copies may have no owner.
+    fn take_news_of_the_host(&mut self) {
+        let news = self.fleet.take_news(&mut self.agenda);
+        for gone in news.gone {
+            for member in self.members.values_mut() {
+                member.disown(&gone.key, gone.was_deleted, &mut self.agenda);
+            }
+            self.agenda.add(Item::Object(gone.key));
+        }
+        if news.has_loaded {
+            self.look_for_strays();
+        }
+    }
+
     fn look_for_strays(&mut self) {
         for kind in self.fleet.enabled_types() {
             for (name, member) in &self.members {
                 let keys = member
                     .keys(&kind.name)
                     .into_iter()
-                    .filter(|key| !self.fleet.has(key));
+                    .filter(|key| self.fleet.host().find(key).is_none());
                 self.agenda
                     .copies
                     .extend(keys.map(|key| (key, name.clone())));
@@ -322,8 +314,6 @@ impl Engine {
                 member.notice_stall(&mut self.agenda);
             }
         }
-        let ghosts = self.fleet.follow_ghosts(&mut self.agenda);
-        self.disown(ghosts);
         // A wave that has become ready, or unready, changes the goals of the higher ones.
         loop {
             self.work_once();
@@ -334,52 +324,23 @@ impl Engine {
     }
 
     fn work_once(&mut self) {
+        let agenda = &mut self.agenda;
         // All plans come first, since one object's plan can change another's.
-        let mut objects = BTreeSet::new();
-        while let Some(key) = self.agenda.objects.pop_first() {
-            self.plan(&key);
-            objects.insert(key);
-        }
-        let mut copies = std::mem::take(&mut self.agenda.copies);
-        copies.retain(|(key, name)| !objects.contains(key) && self.members.contains_key(name));
-
-        // And all brakes next, since each depends on how many copies go.
-        for key in &objects {
-            for (name, member) in &self.members {
-                self.fleet.follow_brake(key, name, member, &mut self.agenda);
-            }
-        }
-        for (key, name) in &copies {
-            self.fleet
-                .follow_brake(key, name, &self.members[name], &mut self.agenda);
-        }
-        copies.extend(self.fleet.count_brakes(&self.members, &mut self.agenda));
+        self.fleet.plan(&mut self.members, agenda);
+        let objects = std::mem::take(&mut agenda.objects);
+        let mut copies = std::mem::take(&mut agenda.copies);
+        copies.retain(|(key, _)| !objects.contains(key));
+        let settled = self
+            .fleet
+            .guard_deletions(&objects, &copies, &self.members, agenda);
+        copies.extend(settled);
 
         for key in &objects {
-            self.fleet.enter_phase(key, &self.members);
-            for (name, member) in &mut self.members {
-                pursue(&mut self.fleet, key, name, member, &mut self.agenda);
-            }
-            self.fleet.queue_writes(key, &mut self.agenda);
+            self.fleet.pursue_object(key, &mut self.members, agenda);
         }
         for (key, name) in &copies {
             if let Some(member) = self.members.get_mut(name) {
-                pursue(&mut self.fleet, key, name, member, &mut self.agenda);
-                self.fleet.queue_writes(key, &mut self.agenda);
-            }
-        }
-    }
-
-    fn plan(&mut self, key: &Key) {
-        for replanned in self.fleet.plan(key, &self.members, &mut self.agenda) {
-            for (name, member) in &mut self.members {
-                member.replanned(
-                    &replanned.key,
-                    replanned.changed.binary_search(name).is_ok(),
-                );
-                if let Some(period) = replanned.measure_every {
-                    member.measure_capacity(period, &mut self.agenda);
-                }
+                self.fleet.pursue(key, &mut std::iter::once(member), agenda);
             }
         }
     }
@@ -394,23 +355,13 @@ impl Engine {
                 && let Some(due) = member.next_visit()
             {
                 let action = due.action;
-                if let Some(visit) = self.fleet.visit(due, &name, member) {
+                if let Some(visit) = self.fleet.begin_visit(due, &name, agenda.now.instant) {
                     member.start_visit(action, visit, agenda);
-                    self.fleet.note_work(agenda.now.instant);
                 }
             }
             member.start_the_rest(agenda);
         }
-        self.fleet.start_wave_checks(agenda);
         self.fleet
-            .start_writes(&self.members, self.is_stopping, agenda);
+            .start_requests(&self.members, self.is_stopping, agenda);
     }
-}
-
-/// Gives a member its goal for one copy, and the fleet its report.
-fn pursue(fleet: &mut Fleet, key: &Key, name: &Name, member: &mut MemberSync, agenda: &mut Agenda) {
-    let looked = member.pursue(key, &fleet.goal(key, name), agenda);
-    fleet.take_report(key, name, looked);
-    fleet.follow_wave(key, name, member, agenda);
-    fleet.follow_rollout(key, agenda);
 }

@@ -5,7 +5,6 @@ use serde_json::value::RawValue;
 use super::key::{Key, Name};
 use crate::{
     api::{
-        Meta,
         config::{ConfigSpec, Gate},
         derived_name::needs_deriving,
         type_config::FederatedType,
@@ -14,6 +13,7 @@ use crate::{
     plan::{
         MetadataDigest,
         health::{Health, Judge, LiveCopy},
+        host::revision,
         scheduling::Usage,
         wrapping::sources::inherits_its_labels,
     },
@@ -107,9 +107,4 @@ impl RunningType {
             self.sighting(copy),
         )
     }
-}
-
-/// A resourceVersion as a number; 0, which is never taken as older, if it is not one.
-pub fn revision(metadata: &Meta) -> u64 {
-    metadata.resource_version.parse().unwrap_or(0)
 }

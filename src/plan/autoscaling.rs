@@ -5,12 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    scheduling::apportion,
-    services::Backend,
-    verdict::{Verdict, World},
-    wanted::pinned_replicas,
-    why::Why,
-    wrapping::split_api_version,
+    scheduling::apportion, services::Backend, verdict::Verdict, wanted::pinned_replicas, why::Why,
+    world::World, wrapping::split_api_version,
 };
 use crate::api::{
     Resource, federated::FederatedObject, kinds, names, policy::Strategy, preference::weight_of,

@@ -19,6 +19,11 @@ impl LabelSet {
         )
     }
 
+    /// Each label, as a number.
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().copied()
+    }
+
     /// A Service without a selector selects nothing.
     pub fn selects(&self, pod: &Self) -> bool {
         !self.0.is_empty() && self.0.iter().all(|label| pod.0.contains(label))

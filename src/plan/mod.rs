@@ -1,6 +1,7 @@
 //! Every decision, as pure functions: no client, clock, environment or terminal.
 //!
-//! [`plan`] says where an object belongs, [`Plan::wanted`] what each member should hold, [`Proof`] whether it
+//! [`host`] holds what is stored, [`planner`] keeps the plans of all of it up to date, and [`holds`] says why a copy waits.
+//! For one object, [`plan`] says where an object belongs, [`Plan::wanted`] what each member should hold, [`Proof`] whether it
 //! already does, and [`update`] what to send if not. The controller applies these; the previews print them.
 
 pub mod application;
@@ -14,12 +15,17 @@ pub mod doing;
 pub mod health;
 mod held_data;
 mod hold;
+pub mod holds;
+pub mod host;
+pub mod ids;
+pub mod key;
 mod label_set;
 pub mod legacy;
 pub mod outage;
 mod patch;
 mod pause;
 mod placement;
+pub mod planner;
 pub mod preview;
 mod proof;
 mod readiness;
@@ -37,17 +43,19 @@ mod verdict;
 mod wanted;
 pub mod waves;
 mod why;
+mod world;
 pub mod wrapping;
 
 pub use doing::Doing;
 pub use held_data::HeldData;
-pub use hold::{Hold, SettingsWait, WaveWait};
+pub use hold::Hold;
 pub use label_set::LabelSet;
 pub use pause::Pause;
-pub use placement::{is_propagated, is_synced, plan, pod_selector};
+pub use placement::{is_propagated, is_synced, plan};
 pub use proof::{MetadataDigest, Proof, SpecVersions, WantedDigest};
 pub use standing::Standing;
-pub use subject::{Observed, Subject};
-pub use verdict::{Plan, Verdict, World};
-pub use wanted::{Dependency, Refusal, Source, Wanted};
+pub use subject::Subject;
+pub use verdict::{Plan, Verdict};
+pub use wanted::{Source, Wanted, named_by};
 pub use why::Why;
+pub use world::World;

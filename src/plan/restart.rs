@@ -12,8 +12,9 @@ use super::{
     rollout::Due,
     scheduling::dependencies,
     subject::Subject,
-    verdict::{Plan, World},
+    verdict::Plan,
     wanted::Wanted,
+    world::World,
 };
 use crate::{
     api::{Resource, federated::FederatedObject, kinds, member::Member, names},

@@ -1,42 +1,32 @@
 //! A plan: the verdict on each member, and why.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::{
     autoscaling::Division,
+    ids::PerMember,
     label_set::LabelSet,
-    outage::Absences,
     restart::Stamp,
-    rollout::{Due, Rollouts, Staging},
+    rollout::{Due, Staging},
     scheduling::{Policies, Ruling},
     why::Why,
+    world::World,
 };
 use crate::api::{
     code::Reason,
-    config::Scope,
     data::DataStatus,
-    federated::{FederatedObject, Share},
+    federated::{Decision, FederatedObject, Share},
     member::Member,
     names,
+    policy::PropagationPolicy,
     selector::Placement,
 };
 
-/// What all objects are planned against.
-#[derive(Clone, Copy)]
-pub struct World<'a> {
-    pub scope: Scope,
-    pub members: &'a [Arc<Member>],
-    pub policies: &'a Policies,
-    pub rollouts: &'a Rollouts,
-    pub absences: &'a Absences,
-    /// Whether a lost member's replicas may move.
-    pub failover: bool,
-}
-
+/// Where one federated object belongs, and what else its copies are built from.
 #[derive(Default)]
 pub struct Plan {
     /// A verdict for every member.
-    pub members: BTreeMap<String, Verdict>,
+    pub members: PerMember<Verdict>,
     pub problem: Option<Problem>,
     pub ruling: Ruling,
     /// Whether a selector, a list with names in it or a policy places it.
@@ -76,6 +66,7 @@ pub struct Problem {
     pub message: String,
 }
 
+/// What a plan says of one member.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     /// The member gets a copy; `replicas` is its share if they are divided.
@@ -102,11 +93,7 @@ impl Plan {
     /// The plan of an object that cannot be placed, as when its spec cannot be read: every copy stays as it is.
     pub fn failed(world: &World, object: &FederatedObject, message: String) -> Self {
         Self {
-            members: world
-                .members
-                .iter()
-                .map(|member| (member.metadata.name.clone(), Verdict::Kept(Why::Undecided)))
-                .collect(),
+            members: PerMember::new(world.members, |_| Verdict::Kept(Why::Undecided)),
             problem: Some(Problem {
                 reason: Reason::ComputePlacementFailed,
                 message,
@@ -127,15 +114,18 @@ impl Plan {
         before: &Member,
         after: &Member,
     ) -> bool {
-        // An older revision has rules of its own.
-        if self.ruling.decision.is_some()
-            || self.staging.is_some()
-            || policies.governing(object).is_some()
-        {
-            return true;
+        let is_relabelled = before.metadata.labels != after.metadata.labels;
+        let policy = policies.governing(object);
+        if policy.is_some() || self.ruling.decision.is_some() {
+            return is_relabelled
+                || !policy.is_some_and(|policy| self.passes_over(policy, object, after));
         }
-        if before.metadata.labels == after.metadata.labels {
+        if !is_relabelled {
             return false;
+        }
+        // An older revision has rules of its own.
+        if self.staging.is_some() {
+            return true;
         }
         let differs = |placement: &Placement| {
             placement.selects(&before.metadata) != placement.selects(&after.metadata)
@@ -144,6 +134,29 @@ impl Plan {
         let overriding = policies.overriding(object);
         let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
         own.as_ref().is_some_and(differs) || rules.any(|rule| differs(&rule.target_clusters))
+    }
+
+    /// Whether a policy's decision is at rest, and is made without a look at how this member is doing.
+    fn passes_over(
+        &self,
+        policy: &PropagationPolicy,
+        object: &FederatedObject,
+        member: &Member,
+    ) -> bool {
+        let is_at_rest = |decision: &Decision| {
+            !decision.basis.is_empty()
+                && decision.share(&member.metadata.name).is_none()
+                && object.status.scheduling.as_ref() == Some(decision)
+        };
+        self.ruling.decision.as_ref().is_some_and(is_at_rest)
+            && policy.spec.placement.members.selects(&member.metadata) == Some(false)
+            && object.read_spec().is_ok_and(|spec| !spec.lists_members())
+    }
+
+    /// Whether it waits for what runs in the members, as replicas that are moving wait for their replacements.
+    pub fn follows_readiness(&self) -> bool {
+        let is_moving = |share: &Share| share.target.is_some() || share.leaving || share.arriving;
+        self.ruling.awaits_members || self.shares().any(is_moving)
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &str> {
@@ -160,14 +173,12 @@ impl Plan {
             .ruling
             .decision
             .as_ref()
-            .is_some_and(|it| it.reason == Reason::NoEligibleMember);
+            .is_some_and(|decision| decision.reason == Reason::NoEligibleMember);
         self.asks_for_members
             && (self.problem.is_none() || is_flagged)
-            && self.selected().next().is_none()
-            && self
+            && !self
                 .members
-                .values()
-                .all(|it| it.why() != Why::NotInRevision)
+                .any(|verdict| verdict.is_selected() || verdict.why() == Why::NotInRevision)
     }
 
     /// What keeps it from being placed.
@@ -182,11 +193,14 @@ impl Plan {
     }
 
     pub fn shares(&self) -> impl Iterator<Item = &Share> {
-        self.ruling.decision.iter().flat_map(|it| &it.clusters)
+        self.ruling
+            .decision
+            .iter()
+            .flat_map(|decision| &decision.clusters)
     }
 
     pub fn share(&self, member: &str) -> Option<&Share> {
-        self.shares().find(|share| share.name == member)
+        self.ruling.decision.as_ref()?.share(member)
     }
 
     /// What a rollout gives a member in place of the object's own content.
@@ -196,12 +210,10 @@ impl Plan {
 
     /// That `retainReplicas` has no effect, if it has none.
     pub fn remark_on_retaining(&self) -> Option<String> {
-        let policy = &self
-            .ruling
-            .decision
-            .as_ref()
-            .filter(|_| self.retains_in_vain)?
-            .policy;
+        if !self.retains_in_vain {
+            return None;
+        }
+        let policy = &self.ruling.decision.as_ref()?.policy;
         Some(format!(
             "{policy} divides the replicas, which overrules retainReplicas; to let the members scale, annotate their autoscaler {}=true",
             names::FOLLOW_WORKLOAD
@@ -218,9 +230,7 @@ impl Plan {
     }
 
     pub fn is_undecided(&self) -> bool {
-        self.members
-            .values()
-            .any(|verdict| verdict.why() == Why::Undecided)
+        self.members.any(|verdict| verdict.why() == Why::Undecided)
     }
 
     pub fn selects(&self, member: &str) -> bool {

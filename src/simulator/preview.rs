@@ -110,7 +110,7 @@ impl World {
             },
             ..Snapshot::default()
         };
-        snapshot.add_ghosts();
+        snapshot.add_revived();
         snapshot
     }
 

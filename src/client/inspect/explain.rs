@@ -237,7 +237,7 @@ fn member_row(
                 .map(|pause| pause.to_string())
                 .or(not_ready)
                 .or(failure)
-                .or_else(|| planned.wait(name))
+                .or_else(|| planned.hold(member).map(|hold| hold.to_string()))
                 .map(|hold| format!("but: {hold}")),
         );
     }

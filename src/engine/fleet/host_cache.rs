@@ -1,24 +1,26 @@
 //! What the fleet lets preferences read.
 
-use super::state::Fleet;
+use super::parts::Fleet;
 use crate::{
     api::federated::FederatedObject,
     engine::{
-        key::{Key, Name, keys_of},
         preferences::{HostCache, Unknown},
         sighting::RunningType,
     },
-    plan::rollout::Tombstone,
+    plan::key::{Key, Name},
 };
 
 impl HostCache for Fleet {
     fn types(&self) -> Option<Vec<&RunningType>> {
-        let types = self.kinds.iter().map(|kind| &*kind.running);
-        self.kinds.are_configured().then(|| types.collect())
+        let types = self.running_types().map(|kind| &**kind);
+        self.host()
+            .kinds()
+            .are_configured()
+            .then(|| types.collect())
     }
 
     fn require_listed(&self, kind: &Name) -> Result<(), Unknown> {
-        let Some(kind) = self.kinds.get(kind) else {
+        let Some(kind) = self.host().kinds().get(kind) else {
             return Ok(());
         };
         match kind.failure() {
@@ -29,12 +31,12 @@ impl HostCache for Fleet {
     }
 
     fn stored(&self, key: &Key) -> Option<&FederatedObject> {
-        self.object(key)
-            .filter(|object| !Tombstone::is_ghost(object))
+        let stored = self.host().find(key)?;
+        (!self.host().revived().contains(key)).then_some(stored.object)
     }
 
     fn stored_in(&self, kind: &Name, namespace: &str) -> Vec<&FederatedObject> {
-        let keys = keys_of(&self.objects, kind, Some(namespace));
+        let keys = self.host().keys(kind, Some(namespace));
         keys.iter().filter_map(|key| self.stored(key)).collect()
     }
 }

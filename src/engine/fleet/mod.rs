@@ -1,36 +1,19 @@
-//! The host: its objects, policies, decisions and records. It gives each member a goal for each copy.
+//! The host's side of the engine. It gives each member a goal for each copy, and stores what they report.
 //!
-//! [`Fleet`] is declared in `state`. What it does is in the order of an edit's way: `observe`, `planning`, `guard`,
-//! `goals`, `status`. The other files are its parts, each with fields of its own.
+//! [`Fleet`] passes news between five parts, each with state of its own: `Host`, `Planner` and `Holds` of `plan`, which
+//! previews use too, and `rollouts` and `writer` here. The other files ask for what those need to know.
 
-mod autoscalers;
-mod brakes;
-mod dependencies;
-mod ghosts;
-mod goals;
-mod guard;
 mod host_cache;
-mod kinds;
-mod observe;
-mod ordering;
-mod planned;
-mod planning;
-mod policies;
-mod policy_status;
+mod observer;
+mod parts;
 mod records;
-mod restarts;
-mod rollout_steps;
-mod rollout_view;
 mod rollouts;
-mod scheduler;
-mod state;
-mod status;
+mod schedulers;
 mod summary;
-mod tracked;
-mod units;
-mod wave_check;
-mod waves;
+mod visits;
+mod watches;
+mod wave_checks;
+mod writer;
 
-pub use observe::Gone;
-pub use state::Fleet;
+pub use parts::Fleet;
 pub use summary::{Counts, Summary};

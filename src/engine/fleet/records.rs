@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Instant};
 
 use serde_json::Value;
 
-use super::planned::Planned;
 use crate::{
     api::{
         Meta,
@@ -20,7 +19,7 @@ use crate::{
         task::{RecordsWrite, RecordsWritten, Task, TaskId},
         time::Backoff,
     },
-    plan::{Proof, SpecVersions},
+    plan::{Proof, SpecVersions, planner::ObjectPlan},
 };
 
 /// Those of one object.
@@ -85,7 +84,7 @@ impl Records {
     }
 
     /// Keeps the versions exact: they have the current digests, and only entries that are about the wanted copies.
-    pub fn align(&mut self, object: &FederatedObject, planned: &Planned) {
+    pub fn align(&mut self, object: &FederatedObject, planned: &ObjectPlan) {
         if *self.owner != object.metadata.uid {
             self.owner = object.metadata.uid.as_str().into();
             self.versions = None;

@@ -1,19 +1,21 @@
-//! When the work is done, and how it went.
+//! When the objects' work is done, and how it went.
 
-use super::{state::Fleet, tracked::Tracked};
+use super::writer::{HostWriter, Reports};
 use crate::{
     api::{
         code::{Code, Reason},
+        condition::Condition,
         federated::ClusterEntry,
         names,
     },
-    engine::{goal::Progress, key::Key, member::Members, visit::Operation},
-    plan::{is_synced, rollout::Tombstone},
+    engine::{goal::Progress, member::Members, visit::Operation},
+    plan::host::Stored,
 };
 
 /// With no controller to come back to it, a failure is tried this often before it counts.
-const ATTEMPTS: u32 = 4;
+pub const ATTEMPTS: u32 = 4;
 
+/// How many copies were written.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub created: usize,
@@ -31,6 +33,7 @@ impl Counts {
     }
 }
 
+/// What `controller --once` reports.
 #[derive(Default)]
 pub struct Summary {
     pub copies: Counts,
@@ -41,112 +44,85 @@ pub struct Summary {
     pub failed: Vec<String>,
 }
 
-impl Fleet {
-    /// Whether all that is known has reached the host.
-    pub fn is_stored(&self) -> bool {
-        let writes = &self.writes;
-        writes.queue.is_empty()
-            && writes.backlog.is_empty()
-            && writes.turns.taken() + writes.backlog_turns.taken() == 0
-    }
-
-    /// Whether waiting longer would change nothing.
-    pub fn is_settled(&self, members: &Members) -> bool {
-        self.is_stored()
-            && !self.is_loading()
-            && self.next_write(false).is_none()
-            && !self.writes.policy_statuses.are_being_written()
-            && self.units.are_settled(ATTEMPTS)
-            && self
-                .waves
-                .checks
-                .values()
-                .all(|check| check.failures() >= ATTEMPTS)
-            && members.values().all(|member| member.is_settled(ATTEMPTS))
-            && self
-                .objects
-                .iter()
-                .all(|(key, tracked)| is_settled(key, tracked, members))
-    }
-
-    pub fn summary(&self, members: &Members, copies: Counts) -> Summary {
-        let mut summary = Summary {
+impl Summary {
+    pub(super) fn of(reports: Reports, writer: &HostWriter, copies: Counts) -> Self {
+        let host = reports.host;
+        let mut summary = Self {
             copies,
-            ..Summary::default()
+            ..Self::default()
         };
-        if !self.kinds.are_configured() || !self.policies.is_loaded() {
+        if !host.kinds().are_configured() || !host.has_policies() {
             summary
                 .failed
                 .push("the types and policies could not be loaded".to_owned());
         }
-        for kind in self.kinds.iter().filter(|kind| !kind.is_loaded()) {
-            let cause = kind
-                .failure()
-                .map_or("not loaded in time".to_owned(), |error| {
-                    error.cause.to_string()
-                });
+        for kind in host.kinds().iter().filter(|kind| !kind.is_loaded()) {
+            let cause = match kind.failure() {
+                Some(error) => error.cause.to_string(),
+                None => "not loaded in time".to_owned(),
+            };
             summary
                 .failed
-                .push(format!("{}: {cause}", kind.running.spec.federated));
+                .push(format!("{}: {cause}", kind.spec.federated));
         }
-        for (key, tracked) in &self.objects {
-            let object = &tracked.object;
-            let is_propagated = self.running_type(key).is_some_and(|kind| {
-                kind.spec.enabled
-                    && is_synced(&kind.spec, &key.object(), &self.settings.system_namespace)
-            });
-            let is_released = object.metadata.is_terminating()
-                && !object.metadata.has_finalizer(names::SYNC_FINALIZER);
-            if !is_propagated || is_released || Tombstone::is_ghost(object) {
-                continue;
-            }
-            let line = |message: &str| format!("{} {}: {message}", object.kind, key.object());
-            let is_held = |reason: &Reason| {
-                matches!(reason, Reason::Paused | Reason::CheckClusters)
-                    && object
-                        .status
-                        .clusters
-                        .iter()
-                        .all(|entry| is_on_purpose(key, entry, members))
-            };
-            match (
-                tracked.host_failure.as_deref(),
-                object.propagation().filter(|_| !tracked.is_pending()),
-            ) {
-                (Some((_, cause)), _) => summary.failed.push(line(cause)),
-                (None, None) => summary.failed.push(line("not settled in time")),
-                (None, Some(condition)) if condition.holds() => summary.propagated += 1,
-                (None, Some(condition)) if is_held(&condition.reason) => {
-                    summary.held.push(line(&condition.message))
-                }
-                (None, Some(condition)) => summary.failed.push(line(&condition.message)),
+        for stored in host.objects() {
+            let metadata = &stored.object.metadata;
+            let is_released =
+                metadata.is_terminating() && !metadata.has_finalizer(names::SYNC_FINALIZER);
+            if host.propagates(stored) && !is_released && !host.revived().contains(stored.key) {
+                summary.add(reports, writer, stored);
             }
         }
         summary
     }
+
+    fn add(&mut self, reports: Reports, writer: &HostWriter, stored: Stored) {
+        let line =
+            |message: &str| format!("{} {}: {message}", stored.object.kind, stored.key.object());
+        if let Some((cause, _)) = writer.failure(stored.id) {
+            return self.failed.push(line(cause));
+        }
+        match stored.object.propagation() {
+            Some(condition) if !writer.is_pending(reports.planner, stored) => {
+                if condition.holds() {
+                    self.propagated += 1;
+                } else if is_held(stored, condition, reports.members) {
+                    self.held.push(line(&condition.message));
+                } else {
+                    self.failed.push(line(&condition.message));
+                }
+            }
+            _ => self.failed.push(line("not settled in time")),
+        }
+    }
 }
 
-fn is_on_purpose(key: &Key, entry: &ClusterEntry, members: &Members) -> bool {
-    let report = members
-        .get(&*entry.name)
-        .and_then(|member| member.report(key));
-    entry.is_ok()
-        || entry.has_code(Code::Paused)
-        || entry.has_code(Code::KeptWhenDeselected)
-        || report.is_some_and(
-            |it| matches!(it.progress, Progress::Flagged(flag) if flag.is_on_purpose()),
-        )
+/// Whether all that keeps an object from being propagated is on purpose.
+fn is_held(stored: Stored, propagation: &Condition, members: &Members) -> bool {
+    let is_on_purpose = |entry: &ClusterEntry| {
+        let member = members.get(&*entry.name);
+        let progress = member
+            .and_then(|member| member.report(stored.key))
+            .map(|report| report.progress);
+        matches!(
+            entry.status,
+            Code::Ok | Code::Paused | Code::KeptWhenDeselected
+        ) || matches!(progress, Some(Progress::Flagged(flag)) if flag.is_on_purpose())
+    };
+    matches!(propagation.reason, Reason::Paused | Reason::CheckClusters)
+        && stored.object.status.clusters.iter().all(is_on_purpose)
 }
 
-fn is_settled(key: &Key, tracked: &Tracked, members: &Members) -> bool {
-    if let Some((backoff, _)) = tracked.host_failure.as_deref() {
-        return backoff.attempts >= ATTEMPTS;
+/// Whether waiting longer would change nothing about an object.
+pub fn is_settled(reports: Reports, writer: &HostWriter, stored: Stored) -> bool {
+    if let Some((_, attempts)) = writer.failure(stored.id) {
+        return attempts >= ATTEMPTS;
     }
     let is_going = |entry: &ClusterEntry| {
-        let copy = members
-            .get(&*entry.name)
-            .and_then(|member| member.last_sighting(key));
-        entry.has_code(Code::WaitingForRemoval) && copy.is_some_and(|it| it.is_terminating)
+        let member = reports.members.get(&*entry.name);
+        let copy = member.and_then(|member| member.last_sighting(stored.key));
+        entry.has_code(Code::WaitingForRemoval) && copy.is_some_and(|copy| copy.is_terminating)
     };
-    !tracked.is_pending() && !tracked.object.status.clusters.iter().any(is_going)
+    !writer.is_pending(reports.planner, stored)
+        && !stored.object.status.clusters.iter().any(is_going)
 }

@@ -9,14 +9,15 @@ use super::{
 use crate::{
     api::{Meta, code::Code, kinds},
     engine::{
-        goal::{Flag, Goal, Owner, Progress, Want},
+        goal::{Flag, Goal, Owner, Progress},
         time::PATIENCE,
         visit::Action,
     },
     plan::{
         Hold, Pause, Proof, WantedDigest,
         copy::{ran_unseen, unserved},
-        removal::{Evidence, brake::Brake, departure::Departure},
+        holds::Want,
+        removal::{Evidence, departure::Departure, guard::GuardState},
     },
 };
 
@@ -245,7 +246,7 @@ impl Circumstances<'_> {
     }
 
     fn remove(&self, owner: Owner, departure: &Departure, copy: &mut CopyState) -> Step {
-        if matches!(departure.brake, Brake::On(_))
+        if matches!(departure.guard_state, GuardState::On(_))
             && let Some(delayed) = held_back(departure, copy)
         {
             return delayed;

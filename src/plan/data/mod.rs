@@ -71,13 +71,13 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
         .retain(|member| !data.members.contains(member) && plan.members.contains_key(member));
 
     if !data.waiting.is_empty() {
-        for (_, verdict) in plan
-            .members
-            .iter_mut()
-            .filter(|(member, _)| leaving.contains(*member))
-        {
-            *verdict = Verdict::Kept(Why::HoldsData);
-        }
+        plan.members = plan.members.map(|member, verdict| {
+            if leaving.contains(member) {
+                Verdict::Kept(Why::HoldsData)
+            } else {
+                verdict.clone()
+            }
+        });
     }
     // A policy would keep the stopped source until its replacement is ready, and so start it again.
     if let Some(Moved {
@@ -88,8 +88,13 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
         && !data.members.contains(&source)
         && plan.is_handing_over(&source)
     {
-        plan.members
-            .insert(source, Verdict::Excluded(Why::NotChosenByPolicy));
+        plan.members = plan.members.map(|member, verdict| {
+            if member == source {
+                Verdict::Excluded(Why::NotChosenByPolicy)
+            } else {
+                verdict.clone()
+            }
+        });
     }
     plan.data = Some(Box::new(data));
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::api::federated::{ClusterEntry, Decision, Share};
+use crate::plan::ids::{MemberList, PerMember};
 
 const MEMBERS: [&str; 3] = ["a", "b", "c"];
 
@@ -58,18 +59,19 @@ impl Scene {
     }
 
     fn settle(&mut self) -> Plan {
-        let verdict = |name| match self.selected.contains(name) || self.handing_over == Some(name) {
-            true => Verdict::Selected {
-                why: Why::Listed,
-                replicas: None,
-            },
-            false => Verdict::Excluded(Why::NotListed),
-        };
+        let verdict =
+            |name: &str| match self.selected.contains(name) || self.handing_over == Some(name) {
+                true => Verdict::Selected {
+                    why: Why::Listed,
+                    replicas: None,
+                },
+                false => Verdict::Excluded(Why::NotListed),
+            };
         let mut plan = Plan {
             mounts_claims: true,
-            members: MEMBERS
-                .map(|member| (member.to_owned(), verdict(member)))
-                .into(),
+            members: PerMember::new(&MemberList::named(&MEMBERS), |member| {
+                verdict(&member.metadata.name)
+            }),
             ..Plan::default()
         };
         plan.ruling.failed_over.clone_from(&self.failed_over);

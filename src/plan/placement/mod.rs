@@ -8,14 +8,16 @@ use super::{
     autoscaling::{self, Division, Following},
     data,
     held_data::HeldData,
+    ids::PerMember,
     label_set::LabelSet,
     rollout::{self, Due},
     scheduling::{self, Candidate, Request, Ruling},
     services,
     subject::{Observed, Subject},
-    verdict::{Plan, Problem, Verdict, World},
+    verdict::{Plan, Problem, Verdict},
     wanted,
     why::Why,
+    world::World,
 };
 use crate::{
     api::{
@@ -56,13 +58,15 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         None => place(world, subject, observed),
     };
     let staging = rollout::stage(world, subject).map(Box::new);
-    for (member, verdict) in placed.members.iter_mut().filter(|(_, it)| it.is_selected()) {
-        if matches!(
-            staging.as_ref().and_then(|it| it.members.get(member)),
-            Some(Due::Withdrawn)
-        ) {
-            *verdict = Verdict::Excluded(Why::NotInRevision);
-        }
+    if let Some(staging) = &staging {
+        placed.members = placed
+            .members
+            .map(|member, verdict| match staging.members.get(member) {
+                Some(Due::Withdrawn) if verdict.is_selected() => {
+                    Verdict::Excluded(Why::NotInRevision)
+                }
+                _ => verdict.clone(),
+            });
     }
     let own = spec.placement.as_ref();
     let names_members = |own: &Placement| {
@@ -118,11 +122,11 @@ fn place_autoscaler(world: &World, subject: &Subject, following: &Following) -> 
         );
         return Plan::failed(world, subject.object, message);
     };
-    let verdicts = workload.plan.members.iter();
     Plan {
-        members: verdicts
-            .map(|(member, verdict)| (member.clone(), autoscaling::follow(verdict)))
-            .collect(),
+        members: workload
+            .plan
+            .members
+            .map(|_, verdict| autoscaling::follow(verdict)),
         bounds: Division::of(world, workload).map(Box::new),
         ..Plan::default()
     }
@@ -130,10 +134,10 @@ fn place_autoscaler(world: &World, subject: &Subject, following: &Following) -> 
 
 /// What a Service selects; nothing for any other kind.
 pub fn pod_selector(kind: &FederatedType, spec: &FederatedSpec) -> LabelSet {
-    let template = spec
-        .template
-        .as_ref()
-        .filter(|_| kind.target.is(&kinds::SERVICE));
+    if !kind.target.is(&kinds::SERVICE) {
+        return LabelSet::default();
+    }
+    let template = spec.template.as_ref();
     LabelSet::of(template.and_then(|template| template.get("spec")?.get("selector")))
 }
 
@@ -183,7 +187,7 @@ fn place(world: &World, subject: &Subject, observed: &Observed) -> Plan {
             format!("{policy} cannot be read, and may apply to it"),
         );
     }
-    let namespace = subject.namespace.filter(|_| kind.target.namespaced);
+    let namespace = subject.namespace;
     let name = &object.metadata.namespace;
     if let Some(problem) = namespace.and_then(|namespace| namespace.problem.as_ref()) {
         return Plan::failed(
@@ -242,11 +246,7 @@ fn place(world: &World, subject: &Subject, observed: &Observed) -> Plan {
             (own, _) => own,
         }
     };
-    let members = world
-        .members
-        .iter()
-        .map(|member| (member.metadata.name.clone(), verdict(member)))
-        .collect();
+    let members = PerMember::new(world.members, verdict);
     Plan {
         members,
         ruling,
@@ -258,6 +258,11 @@ fn is_by_policy(verdict: &Verdict) -> bool {
     verdict.why() == Why::NotChosenByPolicy
 }
 
+/// Whether a policy, or the last decision of one, has a say. No other plan depends on how the members are doing.
+pub fn is_decided_by_policy(world: &World, subject: &Subject) -> bool {
+    subject.object.status.scheduling.is_some() || world.policies.governing(subject.object).is_some()
+}
+
 fn rule(
     world: &World,
     subject: &Subject,
@@ -267,17 +272,15 @@ fn rule(
     let Subject {
         kind, object, spec, ..
     } = *subject;
-    let (policy, previous) = (
-        world.policies.governing(object),
-        object.status.scheduling.as_ref(),
-    );
+    let policy = world.policies.governing(object);
+    let previous = object.status.scheduling.as_ref();
     if subject.has_preference {
         return Ruling {
             decision: scheduling::until_preference_acts(previous, spec),
             ..Ruling::default()
         };
     }
-    if policy.is_none() && previous.is_none() {
+    if !is_decided_by_policy(world, subject) {
         return Ruling::default();
     }
     let overriding = world.policies.overriding(object);
@@ -296,8 +299,9 @@ fn rule(
             }
         })
         .collect();
-    let follows = match policy.filter(|_| !spec.placement.as_ref().is_some_and(narrows)) {
-        Some(policy) if !subject.backends.is_empty() => {
+    let places_itself = spec.placement.as_ref().is_some_and(narrows);
+    let follows = match policy {
+        Some(policy) if !places_itself && !subject.backends.is_empty() => {
             services::followed_members(subject.backends, &scheduling::title(policy))
         }
         _ => BTreeSet::new(),
@@ -332,16 +336,11 @@ fn ready_replicas(
             .asked_replicas
             .get(member)
             .is_some_and(|asked| ready >= *asked);
-    let share = previous
-        .iter()
-        .flat_map(|it| &it.clusters)
-        .find(|it| it.name == member)
-        .and_then(|it| it.replicas);
-    Some(
-        share
-            .filter(|_| has_all && subject.autoscaled_from.is_some())
-            .unwrap_or(ready),
-    )
+    if !has_all || subject.autoscaled_from.is_none() {
+        return Some(ready);
+    }
+    let share = previous.and_then(|decision| decision.share(member)?.replicas);
+    Some(share.unwrap_or(ready))
 }
 
 /// The spec with this count, unless it has one.
@@ -356,7 +355,8 @@ fn with_a_count(spec: &FederatedSpec, count: i64) -> FederatedSpec {
 
 /// The verdict before the namespace has its say.
 fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) -> Verdict {
-    let (name, placement) = (&member.metadata.name, subject.spec.placement.as_ref());
+    let name = &member.metadata.name;
+    let placement = subject.spec.placement.as_ref();
     let has_list = subject.spec.lists_members();
     let selected = |why| Verdict::Selected {
         why,
@@ -366,7 +366,7 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
         decision,
         placement.map(|placement| placement.selects(&member.metadata)),
     ) {
-        (Some(decision), _) => match decision.clusters.iter().find(|share| share.name == *name) {
+        (Some(decision), _) => match decision.share(name) {
             Some(share) => Verdict::Selected {
                 why: Why::ChosenByPolicy,
                 replicas: share.replicas,
@@ -441,11 +441,7 @@ fn without_namespace(world: &World, subject: &Subject) -> Plan {
         "namespace {name:?} has no FederatedNamespace; run `kubefedctl federate namespace {name}`"
     );
     Plan {
-        members: world
-            .members
-            .iter()
-            .map(|member| (member.metadata.name.clone(), verdict(member)))
-            .collect(),
+        members: PerMember::new(world.members, verdict),
         problem: Some(Problem {
             reason: Reason::NamespaceNotFederated,
             message,

@@ -1,11 +1,9 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{
     api::federated::FederatedObject,
-    plan::{outage::Absences, scheduling::Policies},
+    plan::{ids::MemberList, outage::Absences, scheduling::Policies},
 };
 
 /// Members `a` (tier=edge) and `b`, and a federated object with this body.
@@ -13,7 +11,7 @@ pub struct Case {
     pub kind: FederatedType,
     pub object: FederatedObject,
     pub spec: FederatedSpec,
-    pub members: Vec<Arc<Member>>,
+    pub members: MemberList,
     pub policies: Policies,
     pub absences: Absences,
     pub needed_in: BTreeSet<String>,
@@ -29,7 +27,7 @@ impl Case {
             kind: FederatedType::wrapping(target, "types.kubefed.io", "v1beta1"),
             spec: object.read_spec().unwrap(),
             object,
-            members: serde_json::from_value(members).unwrap(),
+            members: MemberList::new(serde_json::from_value(members).unwrap()),
             policies: Policies::default(),
             absences: Absences::default(),
             needed_in: BTreeSet::new(),

@@ -1,18 +1,18 @@
-//! The planner run over a whole host at once, and the differences that the previews print.
+//! A preview: a whole host fed at once into the planner and the holds that the controller uses.
 
 mod applied;
-mod moves;
+mod outlook;
 mod planned;
-mod planning;
 mod remarks;
-mod removals;
 mod shape;
-mod sightings;
 mod snapshot;
+#[cfg(test)]
+mod tests;
+mod usages;
 
 pub use super::difference::{Difference, FieldChange, HIDDEN, additions, masked};
 pub use applied::{applied, as_stored};
 pub use planned::{Goal, Planned};
 pub use shape::unknown_fields;
-pub use sightings::Sightings;
 pub use snapshot::{Collection, Snapshot};
+pub use usages::Sightings;

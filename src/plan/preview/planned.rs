@@ -1,33 +1,37 @@
-//! One federated object with its plan, and what that means in each member.
+//! One federated object of a preview, and what its plan means in each member.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet, HashMap},
-    rc::Rc,
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
+
+use super::{
+    outlook::Outlook,
+    snapshot::Snapshot,
+    usages::{Looking, Sightings},
 };
-
-use super::{Sightings, Snapshot, moves::Moves};
 use crate::{
     api::{
-        Meta, ObjectKey, Resource,
-        code::Code,
+        Meta, ObjectKey,
         federated::{FederatedObject, FederatedSpec, Share},
-        kinds,
         member::Member,
         type_config::FederatedType,
         version::version_of,
     },
     plan::{
-        Dependency, Hold, MetadataDigest, Plan, Proof, SpecVersions, Subject, Verdict, Wanted,
-        WantedDigest, Why,
-        autoscaling::Following,
-        copy::{Aim, aim, ran_unseen},
-        plan, pod_selector,
-        removal::Removal,
-        restart::Stamp,
-        rollout::{Due, View},
+        copy::ran_unseen,
+        hold::{Hold, SettingsWait},
+        holds::{History, PlannedCopy, Want},
+        host::Stored,
+        ids::ObjectId,
+        key::{Key, Name},
+        planner::{ObjectPlan, Observer},
+        proof::{MetadataDigest, Proof, WantedDigest},
+        removal::{Removal, replacements::starts_without_data},
+        rollout::View,
         scheduling::Evaluation,
-        services::Backend,
+        subject::Subject,
+        verdict::{Plan, Verdict},
+        wanted::Wanted,
+        why::Why,
+        world::World,
     },
 };
 
@@ -37,20 +41,18 @@ pub struct Planned<'a> {
     pub kind: &'a FederatedType,
     /// As it is once its ReplicaSchedulingPreference, if any, has acted.
     pub object: Cow<'a, FederatedObject>,
-    pub plan: Rc<Plan>,
+    pub plan: Arc<Plan>,
     /// The name of that preference, and what it made of the object.
-    pub preference: Option<(&'a str, Evaluation)>,
+    pub preference: Option<(String, Evaluation)>,
     /// What the plan depends on that is not known here.
     pub doubt: Option<String>,
-    ties: Ties,
-    pub(super) moves: Moves,
-}
-
-/// What other objects mean for one object's plan; see [`Subject`].
-pub(super) struct Ties {
-    pub namespace: Option<Rc<Plan>>,
-    pub needed_in: BTreeSet<String>,
-    pub autoscaled_from: Option<i64>,
+    outlook: Arc<Outlook<'a>>,
+    id: ObjectId,
+    key: Key,
+    planned: Arc<ObjectPlan>,
+    /// The deselected members whose copies have ready replicas.
+    serving: BTreeSet<String>,
+    without_data: BTreeSet<String>,
 }
 
 /// What the controller does about one object in one member.
@@ -64,144 +66,117 @@ pub enum Goal {
     Fail(String),
 }
 
-pub(super) type Needs = HashMap<(String, ObjectKey), BTreeSet<String>>;
-
-impl<'a> Planned<'a> {
-    pub(super) fn new(
-        snapshot: &'a Snapshot,
-        kind: &'a FederatedType,
-        object: &'a FederatedObject,
-        ties: Ties,
-        earlier: &[Planned],
-        sightings: &Sightings,
-    ) -> Self {
-        let (world, observed) = (snapshot.world(), sightings.observed(snapshot, kind, object));
-        let mut preference = (snapshot.preference_for(object)).map(|it| {
-            (
-                it.metadata.name.as_str(),
-                sightings.evaluate(snapshot, it, kind, object),
-            )
-        });
-        let object = match preference
-            .as_mut()
-            .and_then(|(_, evaluation)| evaluation.spec.take())
-        {
-            Some(spec) => Cow::Owned(FederatedObject {
-                spec: serde_json::value::to_raw_value(&spec).ok(),
-                ..object.clone()
-            }),
-            None => Cow::Borrowed(object),
-        };
-        let mut planned = Self {
-            snapshot,
-            kind,
-            object,
-            plan: Rc::default(),
-            preference,
-            doubt: None,
-            ties,
-            moves: Moves::default(),
-        };
-        let spec = planned.object.read_spec();
-        let backends = spec
-            .as_ref()
-            .map(|spec| planned.backends_among(earlier, spec))
-            .unwrap_or_default();
-        planned.plan = Rc::new(match &spec {
-            Ok(spec) => plan(
-                &world,
-                &Subject {
-                    backends: &backends,
-                    ..planned.subject(spec)
-                },
-                &observed,
-            ),
-            Err(error) => Plan::failed(&world, &planned.object, error.to_string()),
-        });
-        planned.moves = Moves::of(kind, &planned.object, &planned.plan, &backends, sightings);
-        let ruling = &planned.plan.ruling;
-        if let Some(question) = &ruling.ask {
-            planned.doubt = Some(format!(
-                "the scheduler {:?} has yet to divide the replicas",
-                question.scheduler
-            ));
-        } else if ruling.wants_capacity
-            && sightings.capacity.is_empty()
-            && planned.is_decided_anew()
-        {
-            planned.doubt =
-                Some("the division of the replicas depends on the members' free room".to_owned());
-        } else if let Some(staging) = planned
-            .plan
-            .staging
-            .as_ref()
-            .filter(|it| snapshot.rollouts.hides(&it.unit))
-        {
-            planned.doubt = Some(format!(
-                "{} holds revisions that you may not read",
-                staging.title()
-            ));
-        }
-        planned
+impl Snapshot {
+    /// The plans of all objects that are propagated, by type and then by name.
+    pub fn plans(&self, usages: &Sightings) -> Vec<Planned<'_>> {
+        let mut plans = self.all_plans(usages);
+        plans.retain(Planned::is_propagated);
+        plans
     }
 
-    fn backends_among<'b>(&self, others: &'b [Planned], spec: &FederatedSpec) -> Vec<Backend<'b>> {
-        let following = Following::of(&self.kind.target, &self.object);
-        if !self.kind.target.is(&kinds::SERVICE) && following.is_none() {
-            return Vec::new();
-        }
-        let selector = pod_selector(self.kind, spec);
-        let neighbours = others
-            .iter()
-            .filter(|it| it.object.metadata.namespace == self.object.metadata.namespace);
-        let selected = neighbours.filter(|it| match &following {
-            Some(following) => {
-                following.is_of_type(&it.kind.target) && following.name == it.object.metadata.name
+    /// The same with the FederatedNamespaces that get no copies.
+    pub fn all_plans(&self, usages: &Sightings) -> Vec<Planned<'_>> {
+        let (outlook, mut evaluations) = Outlook::of(self, usages);
+        let outlook = Arc::new(outlook);
+        let looking = Looking {
+            snapshot: self,
+            usages,
+        };
+        let mut plans = Vec::new();
+        for collection in self.followed() {
+            let kind = Name::from(collection.kind.name());
+            for object in collection.objects.values() {
+                let key = Key::new(&kind, &object.metadata.namespace, &object.metadata.name);
+                let preference = evaluations.remove(&key);
+                plans.extend(Planned::new(
+                    &outlook,
+                    &key,
+                    &collection.kind,
+                    object,
+                    preference,
+                    looking,
+                ));
             }
-            None => selector.selects(&it.plan.pod_labels),
-        });
-        selected
-            .map(|it| Backend {
-                object: &it.object,
-                plan: &it.plan,
-            })
-            .collect()
+        }
+        plans.sort_by_key(|planned| (!planned.kind.is_namespaces(), &planned.kind.target.kind));
+        plans
+    }
+}
+
+impl<'a> Planned<'a> {
+    fn new(
+        outlook: &Arc<Outlook<'a>>,
+        key: &Key,
+        kind: &'a FederatedType,
+        as_read: &'a FederatedObject,
+        preference: Option<(String, Evaluation)>,
+        looking: Looking,
+    ) -> Option<Self> {
+        let stored = outlook.host.find(key)?;
+        let planned = outlook.planner.shared(stored.id)?;
+        let plan = &planned.plan;
+        let members_where = |holds: &dyn Fn(&str) -> bool| {
+            plan.members
+                .keys()
+                .filter(|member| holds(member))
+                .cloned()
+                .collect()
+        };
+        let running = |member: &str| looking.running(stored, member);
+        Some(Self {
+            snapshot: outlook.snapshot,
+            kind,
+            object: match preference {
+                Some(_) => Cow::Owned(stored.object.clone()),
+                None => Cow::Borrowed(as_read),
+            },
+            plan: plan.clone(),
+            preference,
+            doubt: doubt(stored.object, plan, looking),
+            outlook: outlook.clone(),
+            id: stored.id,
+            key: stored.key.clone(),
+            serving: members_where(&|member| !plan.selects(member) && running(member).serves()),
+            without_data: members_where(&|member| {
+                plan.mounts_claims
+                    && starts_without_data(stored.object, plan, member, running(member))
+            }),
+            planned: planned.clone(),
+        })
+    }
+
+    fn stored(&self) -> Stored<'_> {
+        Stored {
+            id: self.id,
+            key: &self.key,
+            kind: self.kind,
+            object: &self.object,
+        }
+    }
+
+    fn copy_in<'b>(&'b self, member: &'b Member) -> PlannedCopy<'b> {
+        PlannedCopy {
+            stored: self.stored(),
+            planned: &self.planned,
+            member,
+        }
+    }
+
+    pub(in crate::plan) fn world(&self) -> World<'_> {
+        self.outlook.host.world()
     }
 
     pub(in crate::plan) fn subject<'b>(&'b self, spec: &'b FederatedSpec) -> Subject<'b> {
-        Subject {
-            kind: self.kind,
-            object: &self.object,
-            spec,
-            namespace: self.ties.namespace.as_deref(),
-            autoscaled_from: self.ties.autoscaled_from,
-            has_preference: self.preference.is_some(),
-            needed_in: &self.ties.needed_in,
-            backends: &[],
-        }
+        self.outlook
+            .planner
+            .subject(&self.outlook.host, self.stored(), spec)
     }
 
-    pub(super) fn take_along(&self, needs: &mut Needs) {
-        if self.plan.takes_along_under.is_none() {
-            return;
-        }
-        let Ok(spec) = self.object.read_spec() else {
-            return;
-        };
-        for Dependency {
-            target,
-            name,
-            member,
-        } in self
-            .plan
-            .dependencies(&self.snapshot.world(), &self.subject(&spec))
-        {
-            let key = ObjectKey::new(&self.object.metadata.namespace, &name);
-            needs
-                .entry((target.to_string(), key))
-                .or_default()
-                .insert(member);
-        }
+    /// Whether it gets copies at all.
+    pub fn is_propagated(&self) -> bool {
+        let host = &self.outlook.host;
+        host.get(self.id)
+            .is_some_and(|stored| host.propagates(stored))
     }
 
     pub fn key(&self) -> ObjectKey {
@@ -229,92 +204,86 @@ impl<'a> Planned<'a> {
         format!("{} {}", self.kind.federated.kind, self.copy_key())
     }
 
-    fn is_decided_anew(&self) -> bool {
-        let (planned, recorded) = (&self.plan.ruling.decision, &self.object.status.scheduling);
-        planned.as_ref().map(|decision| &decision.basis)
-            != recorded.as_ref().map(|decision| &decision.basis)
-    }
-
     /// How a preference or a policy divides it, if one does.
     pub fn shares(&self) -> &[Share] {
-        let by_policy = self
-            .plan
-            .ruling
-            .decision
-            .as_ref()
-            .map(|decision| &decision.clusters);
-        self.preference
-            .as_ref()
-            .map(|(_, it)| &it.status.clusters)
-            .or(by_policy)
-            .map_or(&[], Vec::as_slice)
+        match (&self.preference, &self.plan.ruling.decision) {
+            (Some((_, evaluation)), _) => &evaluation.status.clusters,
+            (None, Some(decision)) => &decision.clusters,
+            (None, None) => &[],
+        }
     }
 
     /// Whether a policy or a preference is at work on it, so that what runs in the members may change the plan.
     pub fn is_in_motion(&self) -> bool {
         let decision = &self.plan.ruling.decision;
         self.preference.is_some()
-            || self.is_leaving_a_member()
+            || self.outlook.holds.is_leaving(self.id)
             || self.shares().iter().any(|share| share.arriving)
             || (decision.is_some() && *decision != self.object.status.scheduling)
     }
 
     pub fn goal(&self, member: &Member) -> Goal {
         let name = &member.metadata.name;
-        match (aim(&self.object, &self.plan, name), &self.plan.problem) {
-            (Aim::Write, _) => match self
-                .object
-                .status
-                .entry(name)
-                .filter(|it| it.has_code(Code::WaitingForRollout))
-            {
-                // A copy that already has the content is not held, and only the controller knows which do.
-                Some(entry) if matches!(self.plan.due(name), Some(Due::AsItIs)) => {
-                    Goal::Keep(entry.message.clone())
-                }
-                _ => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
-            },
-            (Aim::Remove | Aim::Orphan, _) if self.object.metadata.is_terminating() => {
-                Goal::Remove(
-                    "the federated object is being deleted".into(),
-                    self.removal(member),
-                )
+        let copy = self.copy_in(member);
+        let wanted = || self.wanted(member).map_or_else(Goal::Fail, Goal::Copy);
+        match self.outlook.holds.want(self.outlook.known(), copy) {
+            // Without a status, as in files, nothing is known of the rollout but where it ends.
+            Some(Want::Copy(_, _, Some(hold @ Hold::Rollout { .. }))) if copy.entry().is_some() => {
+                Goal::Keep(hold.to_string())
             }
-            (Aim::Remove | Aim::Orphan, _) => Goal::Remove(self.why(name), self.removal(member)),
-            (Aim::AwaitData, _) => self.wanted(member).map_or_else(Goal::Fail, Goal::Copy),
-            (Aim::Keep(Why::Undecided), Some(problem)) => Goal::Fail(problem.message.clone()),
-            (Aim::Keep(_), _) => Goal::Keep(self.why(name)),
+            Some(Want::Unbuildable(refusal)) => Goal::Fail(refusal.message.clone()),
+            Some(Want::Held(Hold::Kept(why))) => match &self.plan.problem {
+                Some(problem) if why == Why::Undecided => Goal::Fail(problem.message.clone()),
+                _ => Goal::Keep(self.why(name)),
+            },
+            Some(Want::Copy(..) | Want::Held(_)) | None => wanted(),
+            Some(Want::NoCopy(_) | Want::Orphan | Want::Undecided) => {
+                let why = if self.object.metadata.is_terminating() {
+                    "the federated object is being deleted".to_owned()
+                } else {
+                    self.why(name)
+                };
+                Goal::Remove(why, Box::new(self.removal(copy)))
+            }
+        }
+    }
+
+    /// Of a copy that is taken to be there.
+    fn removal(&self, copy: PlannedCopy) -> Removal {
+        let holds = &self.outlook.holds;
+        let known = self.outlook.known();
+        let guard_state = holds.guard_state_if_present(known, copy, self.snapshot.taken);
+        Removal {
+            delay: guard_state.delay(&self.snapshot.config.deletion_guard),
+            ..holds.removal(known, copy, self.serving.contains(copy.member_name()))
         }
     }
 
     pub fn wanted(&self, member: &Member) -> Result<Wanted, String> {
-        let spec = self.object.read_spec().map_err(|error| error.to_string())?;
-        self.plan
-            .wanted(&self.snapshot.world(), &self.subject(&spec), member)
-            .map_err(|refusal| refusal.message)
+        self.outlook
+            .planner
+            .wanted(&self.outlook.host, self.stored(), member)
     }
 
-    /// The copy that a member is to have now, if one is known.
-    pub(super) fn due_copy(&self, member: &Member) -> Option<Wanted> {
-        self.plan
-            .gives_content_to(&self.object, &member.metadata.name)
-            .then(|| self.wanted(member).ok())?
+    /// What a write to the member waits for, or would wait for once the snapshot is stored.
+    pub fn hold(&self, member: &Member) -> Option<Hold> {
+        let copy = self.copy_in(member);
+        let hold = self.outlook.holds.hold(self.outlook.known(), copy)?;
+        // That the key for restarts was not read does not mean that there is none.
+        let is_a_guess = hold == Hold::Settings(SettingsWait::NoKey)
+            && copy
+                .entry()
+                .is_none_or(|entry| !entry.has_code(hold.code()));
+        (!is_a_guess).then_some(hold)
     }
 
-    pub(super) fn stamps(
-        &self,
-        setting: impl Fn(&Resource, &str, &Member) -> Option<Wanted>,
-    ) -> BTreeMap<String, Vec<Stamp>> {
-        let spec = self
-            .plan
-            .may_have_stamps(&self.object)
-            .then(|| self.object.read_spec().ok())
-            .flatten();
-        let stamps = spec.map(|spec| {
-            self.plan
-                .stamps(&self.snapshot.world(), &self.subject(&spec), setting)
-        });
-        stamps.unwrap_or_default()
+    /// What holds back every write of this object to the member.
+    pub fn pause(&self, member: &Member) -> Option<Hold> {
+        Hold::pause(&self.object.metadata, &member.metadata)
+    }
+
+    pub fn starts_without_data(&self, member: &str) -> bool {
+        self.without_data.contains(member)
     }
 
     /// That a rollout keeps the member at an older revision, or will stage a change, if it does.
@@ -330,55 +299,29 @@ impl<'a> Planned<'a> {
 
     /// A preference or a policy as `Kind/name`, or in words what else places it.
     pub fn placed_by(&self) -> String {
-        let follows = |it: &Verdict| matches!(it.why(), Why::Dependency | Why::FollowsWorkload);
+        let follows =
+            |verdict: &Verdict| matches!(verdict.why(), Why::Dependency | Why::FollowsWorkload);
         match (&self.preference, &self.plan.ruling.decision) {
             (Some((name, _)), _) => format!("ReplicaSchedulingPreference/{name}"),
             (None, Some(decision)) => decision.policy.clone(),
-            (None, None) if self.plan.members.values().any(follows) => "its workload".to_owned(),
+            (None, None) if self.plan.members.any(follows) => "its workload".to_owned(),
             (None, None) => "its own spec".to_owned(),
         }
     }
 
     /// Why the member is in or out.
     pub fn why(&self, member: &str) -> String {
-        let why = self
-            .plan
-            .members
-            .get(member)
-            .map_or(Why::Undecided, Verdict::why);
-        let by_policy = self
-            .plan
-            .ruling
-            .left_out
-            .get(member)
-            .filter(|_| why == Why::NotChosenByPolicy);
-        match (
-            why,
-            self.preference
-                .as_ref()
-                .filter(|_| !self.shares().is_empty()),
-        ) {
-            (Why::Listed, Some(_)) => "the preference gives it a share".to_owned(),
-            (Why::NotListed, Some(_)) => "the preference gives it no share".to_owned(),
-            _ => by_policy.cloned().unwrap_or_else(|| why.to_string()),
+        let verdict = self.plan.members.get(member);
+        let why = verdict.map_or(Why::Undecided, Verdict::why);
+        let is_by_preference = self.preference.is_some() && !self.shares().is_empty();
+        match (why, self.plan.ruling.left_out.get(member)) {
+            (Why::Listed, _) if is_by_preference => "the preference gives it a share".to_owned(),
+            (Why::NotListed, _) if is_by_preference => {
+                "the preference gives it no share".to_owned()
+            }
+            (Why::NotChosenByPolicy, Some(reason)) => reason.clone(),
+            _ => why.to_string(),
         }
-    }
-
-    /// What holds back every write of this object to the member.
-    pub fn pause(&self, member: &Member) -> Option<Hold> {
-        Hold::pause(&self.object.metadata, &member.metadata)
-    }
-
-    /// What new content waits for in the member, as the controller last said.
-    pub fn wait(&self, member: &str) -> Option<String> {
-        if let Some(hold) = self.plan.data_hold(&self.object, member) {
-            return Some(hold.to_string());
-        }
-        let entry = self.object.status.entry(member)?;
-        let is_current = self.object.propagation().is_some();
-        (is_current
-            && (entry.has_code(Code::WaitingForWave) || entry.has_code(Code::WaitingForSettings)))
-        .then(|| entry.message.clone())
     }
 
     /// Whether the member should hold a copy or, by the object's status, may.
@@ -397,30 +340,35 @@ impl<'a> Planned<'a> {
 
     /// The record of the last write, and whether it proves that this copy needs no other.
     pub fn proof(&self, member: &str, wanted: &Wanted, copy: &Meta) -> (Proof<'a>, bool) {
-        let (record, wanted_digest) = (
-            self.snapshot.record(self.kind, &self.key()),
-            WantedDigest::of(wanted),
+        let wanted_digest = WantedDigest::of(wanted);
+        let record = History::versions(self.snapshot, self.stored());
+        let proof = Proof::find(record, member, &self.planned.versions, &wanted_digest);
+        let version = version_of(&self.kind.target, copy);
+        let holds = proof.holds(
+            &wanted_digest,
+            &copy.uid,
+            &version,
+            &MetadataDigest::of(copy),
         );
-        // Only a record of KubeFed's needs the digests of the spec.
-        let by_kubefed = record.is_some_and(|record| {
-            record
-                .cluster_versions
-                .iter()
-                .any(|it| it.digest.is_empty())
-        });
-        let spec = by_kubefed.then(|| self.object.read_spec().ok()).flatten();
-        let versions = spec
-            .map(|spec| SpecVersions::of(&self.object, &spec))
-            .unwrap_or_default();
-        let proof = Proof::find(record, member, &versions, &wanted_digest);
-        (
-            proof,
-            proof.holds(
-                &wanted_digest,
-                &copy.uid,
-                &version_of(&self.kind.target, copy),
-                &MetadataDigest::of(copy),
-            ),
-        )
+        (proof, holds)
     }
+}
+
+/// What a plan depends on that a preview does not know.
+fn doubt(object: &FederatedObject, plan: &Plan, looking: Looking) -> Option<String> {
+    let ruling = &plan.ruling;
+    if let Some(question) = &ruling.ask {
+        let scheduler = &question.scheduler;
+        return Some(format!(
+            "the scheduler {scheduler:?} has yet to divide the replicas"
+        ));
+    }
+    let [planned, recorded] = [&ruling.decision, &object.status.scheduling]
+        .map(|decision| decision.as_ref().map(|decision| &decision.basis));
+    if ruling.wants_capacity && looking.usages.capacity.is_empty() && planned != recorded {
+        return Some("the division of the replicas depends on the members' free room".to_owned());
+    }
+    let staging = plan.staging.as_ref()?;
+    let is_hidden = looking.snapshot.rollouts.hides(&staging.unit);
+    is_hidden.then(|| format!("{} holds revisions that you may not read", staging.title()))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Planned, Snapshot};
+use super::{planned::Planned, snapshot::Snapshot};
 use crate::{
     api::{Meta, policy::ResourceSelector, selector::Placement},
     plan::{
@@ -28,15 +28,10 @@ impl Planned<'_> {
             .find(|why| why_all(*why))
         {
             remarks.push(format!("it goes nowhere: {why}"));
-        } else if !self
-            .plan
-            .members
-            .keys()
-            .any(|member| self.plan.selects(member))
+        } else if self.plan.selected().next().is_none()
             && self
                 .plan
                 .members
-                .values()
                 .any(|verdict| verdict.why() == Why::OutsideNamespace)
         {
             remarks.push(
@@ -50,28 +45,24 @@ impl Planned<'_> {
             .filter(|name| self.snapshot.member(name).is_none());
         remarks.extend(strangers.map(|name| format!("it names {name:?}, which is not a member")));
         // Other problems are reported for each member.
-        remarks.extend(
-            self.plan
-                .problem
-                .iter()
-                .filter(|_| !why_all(Why::Undecided))
-                .map(|it| it.message.clone()),
-        );
-        let flagged = self
-            .plan
-            .ruling
-            .decision
-            .iter()
-            .filter(|it| !it.message.is_empty() && self.plan.problem.is_none());
-        remarks
-            .extend(flagged.map(|decision| format!("{}: {}", decision.policy, decision.message)));
+        if let Some(problem) = &self.plan.problem
+            && !why_all(Why::Undecided)
+        {
+            remarks.push(problem.message.clone());
+        }
+        if let Some(decision) = &self.plan.ruling.decision
+            && !decision.message.is_empty()
+            && self.plan.problem.is_none()
+        {
+            remarks.push(format!("{}: {}", decision.policy, decision.message));
+        }
         if let Some((name, evaluation)) = &self.preference {
             let failed = evaluation
                 .status
                 .conditions
                 .iter()
-                .filter(|it| !it.holds())
-                .map(|it| &it.message);
+                .filter(|condition| !condition.holds())
+                .map(|condition| &condition.message);
             remarks.extend(
                 failed
                     .chain(&evaluation.status.warnings)
@@ -88,7 +79,7 @@ impl Planned<'_> {
         let stated = template
             .get("apiVersion")?
             .as_str()
-            .filter(|it| !it.is_empty())?;
+            .filter(|version| !version.is_empty())?;
         Catalog::built_in().doubt_version(&self.kind.target, stated)
     }
 
@@ -100,13 +91,13 @@ impl Planned<'_> {
             .and_then(|placement| placement.clusters)
             .into_iter()
             .flatten()
-            .map(|it| it.name);
+            .map(|member| member.name);
         listed
             .chain(
                 spec.overrides
                     .into_iter()
                     .flatten()
-                    .map(|it| it.cluster_name),
+                    .map(|overrides| overrides.cluster_name),
             )
             .collect()
     }
@@ -172,7 +163,7 @@ impl Snapshot {
         for preference in self
             .preferences
             .iter()
-            .filter(|it| objects().all(|object| driving([*it], object).is_none()))
+            .filter(|preference| objects().all(|object| driving([*preference], object).is_none()))
         {
             let remark = format!(
                 "there is no {} {:?} for it to divide",

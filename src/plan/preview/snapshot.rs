@@ -9,25 +9,20 @@ use jiff::Timestamp;
 
 use crate::{
     api::{
-        ObjectKey,
-        config::{ConfigSpec, Gate, Scope},
-        error::Error,
-        federated::FederatedObject,
-        member::Member,
-        preference::Preference,
-        type_config::FederatedType,
-        version::VersionStatus,
+        ObjectKey, config::ConfigSpec, error::Error, federated::FederatedObject, member::Member,
+        preference::Preference, type_config::FederatedType, version::VersionStatus,
     },
     plan::{
-        World,
-        autoscaling::Following,
-        is_propagated,
+        holds::{History, PlannedCopy},
+        host::{Stored, revived_objects},
         outage::Absences,
+        placement::is_propagated,
         rollout::Rollouts,
-        scheduling::{Policies, driving},
+        scheduling::Policies,
     },
 };
 
+/// One read of the host, or some files in its place. A preview changes it as a command would change the host.
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub system_namespace: String,
@@ -47,7 +42,7 @@ pub struct Snapshot {
     pub preferences: Vec<Preference>,
     pub policies: Policies,
     pub rollouts: Rollouts,
-    /// Only a running controller knows of any.
+    /// The names that keep their shares, although they are not among the members.
     pub absences: Absences,
     /// The PropagatedVersions of both scopes.
     pub versions: HashMap<ObjectKey, VersionStatus>,
@@ -73,22 +68,6 @@ impl Collection {
 }
 
 impl Snapshot {
-    pub(in crate::plan) fn world(&self) -> World<'_> {
-        World {
-            // In this scope, an object without a FederatedNamespace goes by its own placement.
-            scope: if self.partial {
-                Scope::Namespaced
-            } else {
-                self.config.scope
-            },
-            members: &self.members,
-            policies: &self.policies,
-            rollouts: &self.rollouts,
-            absences: &self.absences,
-            failover: true,
-        }
-    }
-
     pub fn member(&self, name: &str) -> Option<&Member> {
         self.members
             .iter()
@@ -104,45 +83,25 @@ impl Snapshot {
     }
 
     /// Adds the pruned objects that a rollback has brought back to some member.
-    pub fn add_ghosts(&mut self) {
-        for ledger in self.rollouts.ledgers.values() {
-            for (object, tombstone) in ledger.revived().filter(|(object, _)| ledger.claims(object))
-            {
-                let (kind, key) = object.parts();
-                let is_in_reach = self
+    pub fn add_revived(&mut self) {
+        for collection in &mut self.collections {
+            for object in revived_objects(&self.rollouts, &collection.kind) {
+                let key = object.metadata.key();
+                if self
                     .namespace
                     .as_ref()
-                    .is_none_or(|it| *it == key.namespace);
-                if let Some(Collection { kind, objects, .. }) = self
-                    .collections
-                    .iter_mut()
-                    .find(|it| is_in_reach && it.kind.name() == kind)
+                    .is_none_or(|only| *only == key.namespace)
                 {
-                    objects
-                        .entry(key)
-                        .or_insert_with(|| tombstone.ghost(kind, object));
+                    collection.objects.entry(key).or_insert(object);
                 }
             }
         }
     }
 
-    /// The autoscalers that follow a workload, each with its namespace.
-    pub(super) fn autoscalers(&self) -> Vec<(&str, Following)> {
-        let collections = self
-            .collections
-            .iter()
-            .filter(|it| self.propagates(&it.kind));
-        let objects =
-            collections.flat_map(|it| it.objects.values().map(|object| (&it.kind.target, object)));
-        objects
-            .filter(|(_, object)| !object.metadata.is_terminating())
-            .filter_map(|(target, object)| {
-                Some((
-                    object.metadata.namespace.as_str(),
-                    Following::of(target, object)?,
-                ))
-            })
-            .collect()
+    /// The types that the controller follows. The FederatedNamespaces limit their contents even if they get no copies.
+    pub(super) fn followed(&self) -> impl Iterator<Item = &Collection> {
+        let all = self.collections.iter();
+        all.filter(|Collection { kind, .. }| self.propagates(kind) || kind.is_namespaces())
     }
 
     pub fn is_federated(&self, namespace: &str) -> bool {
@@ -158,21 +117,23 @@ impl Snapshot {
         is_propagated(kind, self.config.scope, has_namespaces)
     }
 
-    /// The ReplicaSchedulingPreference that drives an object.
-    pub(super) fn preference_for(&self, object: &FederatedObject) -> Option<&Preference> {
-        driving(&self.preferences, object)
-            .filter(|_| self.config.enabled(Gate::SchedulerPreferences))
-    }
-
     pub(super) fn namespace_of(&self, object: &FederatedObject) -> Option<&FederatedObject> {
         let name = &object.metadata.namespace;
         self.namespaces()?.objects.get(&ObjectKey::new(name, name))
     }
+}
 
-    pub(super) fn record(&self, kind: &FederatedType, key: &ObjectKey) -> Option<&VersionStatus> {
-        self.versions.get(&ObjectKey::new(
-            &key.namespace,
-            &kind.version_name(&key.name),
-        ))
+impl History for Snapshot {
+    fn versions(&self, object: Stored) -> Option<&VersionStatus> {
+        let name = object.kind.version_name(&object.key.name);
+        self.versions
+            .get(&ObjectKey::new(&object.key.namespace, &name))
+    }
+
+    /// Where the records were not read, a status that is current has to do.
+    fn vouches_for(&self, copy: PlannedCopy) -> bool {
+        self.versions(copy.stored).is_none()
+            && copy.stored.object.propagation().is_some()
+            && copy.entry().is_some_and(|entry| entry.is_ok())
     }
 }

@@ -1,8 +1,8 @@
 //! Putting together what the host can tell of a copy that is to go.
 
 use super::{
-    brake::Brake,
     fate::{FederatedNamespace, Removal},
+    guard::GuardState,
 };
 use crate::{
     api::{Resource, config::DeletionGuard, error::Error, federated::FederatedObject},
@@ -18,7 +18,7 @@ pub struct Departure<'a> {
     pub member: &'a str,
     pub namespace: FederatedNamespace,
     pub guard: &'a DeletionGuard,
-    pub brake: Brake,
+    pub guard_state: GuardState,
     /// The members whose copies have yet to be ready; see [`super::replacements::awaited`].
     pub awaited: &'a [String],
     /// The types whose federated objects are known.
@@ -32,7 +32,7 @@ impl Departure<'_> {
     pub fn removal(&self, serves: bool) -> Removal {
         Removal {
             namespace: self.namespace,
-            delay: self.brake.delay(self.guard),
+            delay: self.guard_state.delay(self.guard),
             replacements: if serves {
                 self.awaited.to_vec()
             } else {

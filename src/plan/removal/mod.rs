@@ -4,10 +4,10 @@
 //! no [`Evidence`], it says what the host alone can tell. Nothing is deleted without asking it again with
 //! what the member holds.
 
-pub mod brake;
 pub mod departure;
 mod evidence;
 mod fate;
+pub mod guard;
 pub mod replacements;
 #[cfg(test)]
 mod tests;

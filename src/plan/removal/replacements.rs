@@ -42,7 +42,7 @@ pub fn awaited(
     let mut is_moving = false;
     // Replicas that the last status did not count have no replacement in particular.
     let mut awaits_all = false;
-    for (member, verdict) in &plan.members {
+    for (member, verdict) in plan.members.iter() {
         // What a rollback takes back has no replacement.
         if !matches!(verdict, Verdict::Excluded(why) if *why != Why::NotInRevision) {
             continue;

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{
     Cause, Content, Evidence, Fate, Owner, Removal, User,
-    brake::{Brake, UnwantedCopy},
+    guard::{GuardState, UnwantedCopy},
     replacements::{Running, awaited},
 };
 use crate::{
@@ -141,7 +141,7 @@ fn what_will_start_no_container_again_uses_nothing() {
 }
 
 /// The brake on the copy in `b`, which the placement leaves out, when one change dooms `count` copies.
-fn brake_in_b(placement: Value, status: Value, count: usize) -> Brake {
+fn brake_in_b(placement: Value, status: Value, count: usize) -> GuardState {
     let body =
         json!({"metadata": {"generation": 2}, "spec": {"placement": placement}, "status": status});
     let case = Case::new(&kinds::CONFIG_MAP, body);
@@ -154,8 +154,8 @@ fn brake_in_b(placement: Value, status: Value, count: usize) -> Brake {
         was_written: false,
         now: Timestamp::from_second(100).unwrap(),
     };
-    match unwanted.brake(None) {
-        Brake::Uncounted => unwanted.after_count(count),
+    match unwanted.state(None) {
+        GuardState::Uncounted => unwanted.after_count(count),
         brake => brake,
     }
 }
@@ -176,29 +176,34 @@ fn only_what_nobody_may_have_meant_is_braked() {
         json!({"observedGeneration": 1, "placementDigest": digest, "clusters": [{"name": "b"}]});
     let delayed = |second| json!({"observedGeneration": 2, "clusters": [{"name": "b", "delayedSince": at(second)}]});
     for (placement, status, count, brake) in [
-        (&edge, unedited.clone(), 10, Brake::Off),
-        (&edge, unedited, 11, Brake::On(at(100))),
-        (&edge, edited.clone(), 11, Brake::Off),
-        (&edge, template_edited, 11, Brake::On(at(100))),
-        (&nobody, edited.clone(), 1, Brake::On(at(100))),
+        (&edge, unedited.clone(), 10, GuardState::Off),
+        (&edge, unedited, 11, GuardState::On(at(100))),
+        (&edge, edited.clone(), 11, GuardState::Off),
+        (&edge, template_edited, 11, GuardState::On(at(100))),
+        (&nobody, edited.clone(), 1, GuardState::On(at(100))),
         (
             &json!({"clusters": [{"name": "typo"}]}),
             edited.clone(),
             1,
-            Brake::On(at(100)),
+            GuardState::On(at(100)),
         ),
         (
             &json!({"clusters": [{"name": "a"}]}),
             edited.clone(),
             11,
-            Brake::Off,
+            GuardState::Off,
         ),
-        (&json!({"clusters": []}), edited.clone(), 11, Brake::Off),
-        (&json!({}), edited, 11, Brake::Off),
+        (
+            &json!({"clusters": []}),
+            edited.clone(),
+            11,
+            GuardState::Off,
+        ),
+        (&json!({}), edited, 11, GuardState::Off),
         // As restored before its policy.
-        (&json!({}), json!({}), 1, Brake::On(at(100))),
-        (&edge, delayed(41), 1, Brake::On(at(41))),
-        (&edge, delayed(40), 1, Brake::Released(at(40))),
+        (&json!({}), json!({}), 1, GuardState::On(at(100))),
+        (&edge, delayed(41), 1, GuardState::On(at(41))),
+        (&edge, delayed(40), 1, GuardState::Released(at(40))),
     ] {
         assert_eq!(
             brake_in_b(placement.clone(), status.clone(), count),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{code::Reason, federated::FederatedObject, kinds, rollout::Phase},
-    plan::{held_data::HeldData, subject::Subject, verdict::World},
+    plan::{held_data::HeldData, subject::Subject, world::World},
 };
 
 /// `None` for an object that is in no rollout.

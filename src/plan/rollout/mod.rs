@@ -27,4 +27,3 @@ pub use situation::{Copies, MemberCondition, MemberView, Part, Situation, observ
 pub use staging::{Due, Staging, Unproven};
 pub use status::status;
 pub use step::{Next, step};
-pub use tombstone::Tombstone;

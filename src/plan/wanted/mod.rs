@@ -7,17 +7,19 @@ use serde_json::{Map, Value, json};
 use super::{
     Plan, Subject, Verdict, World, digest, patch,
     rollout::Due,
-    scheduling::{self, override_title},
+    scheduling::{self, Policies, override_title},
     waves::wave_of,
 };
 use crate::api::{
     Resource,
     code::Code,
-    federated::{FederatedSpec, Patch},
+    config::Scope,
+    federated::{FederatedObject, FederatedSpec, Patch},
     kinds,
     member::Member,
     names,
     policy::{OverridePolicy, OverrideRule},
+    type_config::FederatedType,
 };
 
 const REPLICAS: &str = "/spec/replicas";
@@ -145,8 +147,12 @@ impl Plan {
     }
 
     /// Whether nothing but its share of the replicas sets this member's copy apart from the template.
-    pub fn is_plain_in(&self, world: &World, subject: &Subject, member: &Member) -> bool {
-        let overriding = world.policies.overriding(subject.object);
+    pub fn is_plain_in(
+        &self,
+        overriding: &[&OverridePolicy],
+        subject: &Subject,
+        member: &Member,
+    ) -> bool {
         let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
         let name = &member.metadata.name;
         let is_special =
@@ -158,7 +164,6 @@ impl Plan {
 
     /// The objects in its namespace that this workload takes along, and to which member.
     pub fn dependencies(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
-        let decision = self.ruling.decision.as_ref();
         if self.takes_along_under.is_none() {
             return Vec::new();
         }
@@ -169,19 +174,14 @@ impl Plan {
             let goes = matches!(self.members.get(name), Some(Verdict::Excluded(_)))
                 && subject.object.metadata.paused().is_none();
             let has_copy = self.selects(name)
-                || decision.is_some_and(|decision| {
-                    decision.clusters.iter().any(|share| share.name == *name)
-                })
+                || self.share(name).is_some()
                 || subject
                     .object
                     .status
                     .entry(name)
                     .is_some_and(|entry| entry.finished.is_empty());
             if has_copy && !goes {
-                let copy = self
-                    .wanted(world, subject, member)
-                    .map_or_else(|_| json!(subject.spec.template), |wanted| wanted.object);
-                let named = scheduling::dependencies(&subject.kind.target, &copy);
+                let named = self.named_in(world, subject, member);
                 all.extend(named.into_iter().map(|(target, object)| Dependency {
                     target,
                     name: object,
@@ -191,8 +191,51 @@ impl Plan {
         }
         all
     }
+
+    /// What the copy for a member names. If none can be built, the template has to do.
+    fn named_in(
+        &self,
+        world: &World,
+        subject: &Subject,
+        member: &Member,
+    ) -> Vec<(Resource, String)> {
+        let copy = self
+            .wanted(world, subject, member)
+            .map_or_else(|_| json!(subject.spec.template), |wanted| wanted.object);
+        scheduling::dependencies(&subject.kind.target, &copy)
+    }
 }
 
+/// The objects in its namespace that a workload's copy in this member names, with the overrides applied.
+pub fn named_by(
+    kind: &FederatedType,
+    object: &FederatedObject,
+    spec: &FederatedSpec,
+    member: &Member,
+    policies: &Policies,
+) -> Vec<(Resource, String)> {
+    let world = World {
+        scope: Scope::Namespaced,
+        members: &Default::default(),
+        policies,
+        rollouts: &Default::default(),
+        absences: &Default::default(),
+        failover: false,
+    };
+    let subject = Subject {
+        kind,
+        object,
+        spec,
+        namespace: None,
+        has_preference: false,
+        needed_in: &BTreeSet::new(),
+        backends: &[],
+        autoscaled_from: None,
+    };
+    Plan::default().named_in(&world, &subject, member)
+}
+
+/// An object that a workload takes along to a member.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dependency {
     pub target: Resource,

@@ -141,9 +141,8 @@ impl<'a> Judge<'a> {
         let mut finding = judged.unwrap_or_else(unknown);
         finding.notes.extend(
             planned
-                .pause(self.member)
-                .map(|pause| pause.to_string())
-                .or_else(|| planned.wait(&self.link.name))
+                .hold(self.member)
+                .map(|hold| hold.to_string())
                 .filter(|_| finding.state != State::InSync),
         );
         Some(finding)

@@ -36,7 +36,7 @@ pub fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
         losses: loss::of_object(subject, plan),
         ..Carried::default()
     };
-    for (member, verdict) in &plan.members {
+    for (member, verdict) in plan.members.iter() {
         if let Verdict::Kept(why) = verdict
             && object.status.entry(member).is_some()
         {

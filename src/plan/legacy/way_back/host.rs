@@ -1,6 +1,6 @@
 //! The way back for a whole host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -10,10 +10,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Resource, federated::FederatedObject},
-    plan::{
-        self, Observed, Subject,
-        preview::{Collection, Sightings, Snapshot},
-    },
+    plan::preview::{Collection, Planned, Sightings, Snapshot},
 };
 
 /// All that a return to KubeFed would change, and lose.
@@ -45,8 +42,8 @@ impl Edit {
 impl WayBack {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut way = Self::default();
-        let world = snapshot.world();
-        let plans = snapshot.plans(&Sightings::default());
+        let all = snapshot.all_plans(&Sightings::default());
+        let (plans, limits): (Vec<_>, Vec<_>) = all.into_iter().partition(Planned::is_propagated);
         let (going, staying): (Vec<_>, Vec<_>) = plans
             .iter()
             .partition(|planned| planned.object.metadata.is_terminating());
@@ -54,7 +51,7 @@ impl WayBack {
             let object = &planned.object;
             match object.read_spec() {
                 Ok(spec) => {
-                    let carried = carry(&world, &planned.subject(&spec), &planned.plan);
+                    let carried = carry(&planned.world(), &planned.subject(&spec), &planned.plan);
                     way.add(&planned.kind.federated, object, carried);
                 }
                 Err(error) => way.lose(
@@ -73,6 +70,15 @@ impl WayBack {
                     let detail = format!("whose deletion from {name} is paused");
                     way.lose(Loss::KeptCopy, &object.kind, &object.metadata, &detail);
                 }
+            }
+        }
+        for planned in limits {
+            let key = planned.key();
+            if key.name == key.namespace
+                && let Ok(spec) = planned.object.read_spec()
+            {
+                let carried = carry(&planned.world(), &planned.subject(&spec), &planned.plan);
+                way.add(&planned.kind.federated, &planned.object, carried);
             }
         }
         for collection in &snapshot.collections {
@@ -130,8 +136,6 @@ impl WayBack {
             objects,
             unlisted,
         } = collection;
-        let world = snapshot.world();
-        let needed_in = BTreeSet::new();
         let propagates = snapshot.propagates(kind);
         if propagates && let Some(cause) = unlisted {
             self.losses
@@ -140,23 +144,8 @@ impl WayBack {
                 .push(format!("{}: {cause}", kind.federated));
         }
         for (key, object) in objects {
-            let only_limits = kind.is_namespaces()
-                && key.name == key.namespace
-                && !(propagates && plan::is_synced(kind, key, &snapshot.system_namespace));
-            if only_limits && let Ok(spec) = object.read_spec() {
-                let subject = Subject {
-                    backends: &[],
-                    autoscaled_from: None,
-                    kind,
-                    object,
-                    spec: &spec,
-                    namespace: None,
-                    has_preference: false,
-                    needed_in: &needed_in,
-                };
-                let plan = plan::plan(&world, &subject, &Observed::default());
-                self.add(&kind.federated, object, carry(&world, &subject, &plan));
-            } else if !propagates && object.status.scheduling.is_some() {
+            let only_limits = kind.is_namespaces() && key.name == key.namespace;
+            if !only_limits && !propagates && object.status.scheduling.is_some() {
                 self.lose(
                     Loss::NotWritten,
                     &object.kind,

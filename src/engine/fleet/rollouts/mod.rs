@@ -1,0 +1,8 @@
+//! Takes rollouts a step further. Each step is stored, and only then acted on.
+
+mod steps;
+mod units;
+mod view;
+
+pub use steps::Rollouts;
+pub use view::Scene;

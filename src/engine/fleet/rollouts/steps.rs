@@ -1,0 +1,298 @@
+//! [`Rollouts`]: what is heard of each rollout, and the reads and writes that its steps take.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    units::{Units, Work},
+    view::Scene,
+};
+use crate::{
+    api::{Meta, ObjectKey, error::Error, names, rollout::Phase},
+    engine::{
+        agenda::{Agenda, Running},
+        task::{LedgerWrite, Task, TaskId},
+        time::Backoff,
+    },
+    plan::{
+        Plan,
+        host::{Host, Touched},
+        planner::Planner,
+        rollout::{Archive, Ledger, Staging, unit_selector},
+    },
+};
+
+/// Soaks and deadlines are counted in whole seconds.
+const TICK: Duration = Duration::from_secs(1);
+
+/// All rollouts. The ledgers that it stores go to the [`Host`], from which each member's due follows.
+#[derive(Default)]
+pub struct Rollouts {
+    units: Units,
+    /// The first read of all ledgers, and later the making of the restart key.
+    reading: Option<Running>,
+}
+
+/// Hearing.
+impl Rollouts {
+    /// It must come before the planner's, which forgets the plan of an object that is gone.
+    pub fn follow(&mut self, host: &Host, planner: &Planner, touched: &Touched, now: Instant) {
+        match touched {
+            Touched::Gone(gone) => {
+                if let Some(staging) = staging_of(planner.plan(gone.id)) {
+                    self.touch(staging, true, now);
+                }
+            }
+            Touched::AllRules => {
+                let rollouts = host.rollouts();
+                let of_policies = rollouts.policies.iter().map(|policy| policy.metadata.key());
+                for unit in of_policies.chain(rollouts.ledgers.keys().cloned()) {
+                    self.units.touch(&unit, now);
+                }
+            }
+            Touched::RolloutPolicies(news) => {
+                for unit in &news.named {
+                    self.units.get(unit).awaited_until = news.were_deleted.then_some(now);
+                    self.units.touch(unit, now);
+                }
+                for policy in &news.changed {
+                    self.units.touch(&policy.metadata.key(), now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn replanned(&mut self, object: &Meta, old: Option<&Plan>, new: &Plan, now: Instant) {
+        let stagings = [old, Some(new)].map(staging_of);
+        let [was, is] = stagings.map(|staging| staging.map(|staging| &staging.digest));
+        let is_edit = was != is || object.is_terminating() || object.flag(names::PRUNED);
+        for staging in stagings.into_iter().flatten() {
+            self.touch(staging, is_edit, now);
+        }
+    }
+
+    /// Something is new about one of an object's copies.
+    pub fn copy_changed(&mut self, plan: Option<&Plan>, now: Instant) {
+        if let Some(staging) = staging_of(plan) {
+            self.units.touch(&staging.unit, now);
+        }
+    }
+
+    fn touch(&mut self, staging: &Staging, is_edit: bool, now: Instant) {
+        for unit in std::iter::once(&staging.unit).chain(&staging.selected_by) {
+            self.units.touch(unit, now);
+            if is_edit {
+                self.units.note_edit(unit, now);
+            }
+        }
+    }
+
+    /// Without a unit, this was the read of all ledgers.
+    pub fn ledgers_read(
+        &mut self,
+        task: TaskId,
+        unit: Option<ObjectKey>,
+        mut archive: Archive,
+        host: &mut Host,
+        now: Instant,
+    ) -> Option<Touched> {
+        let Some(unit) = unit else {
+            self.reading.take_if(|running| running.is(task))?;
+            return Some(host.observe_archive(archive));
+        };
+        self.units.end(&unit, task)?;
+        self.units.get(&unit).is_in_doubt = false;
+        Some(self.act_on(&unit, archive.ledgers.remove(&unit), host, now))
+    }
+
+    pub fn ledger_written(
+        &mut self,
+        task: TaskId,
+        unit: &ObjectKey,
+        stored: Result<Meta, Error>,
+        host: &mut Host,
+        now: Instant,
+    ) -> Option<Touched> {
+        let Work::Storing(ledger) = self.units.end(unit, task)? else {
+            return None;
+        };
+        self.units.touch(unit, now);
+        let state = self.units.get(unit);
+        let earlier = state.failure.take().map(|(backoff, _)| backoff);
+        match stored {
+            Ok(stored_as) => {
+                let ledger = ledger.map(|ledger| {
+                    Arc::new(Ledger {
+                        stored_as,
+                        ..*ledger
+                    })
+                });
+                Some(self.act_on(unit, ledger, host, now))
+            }
+            Err(error) => {
+                tracing::warn!("cannot store the rollout {unit}: {error}");
+                state.failure = Some((Backoff::after(earlier, now), error.cause.to_string()));
+                state.is_in_doubt = true;
+                None
+            }
+        }
+    }
+
+    pub fn reported(&mut self, task: TaskId, unit: &ObjectKey, is_stored: bool, now: Instant) {
+        if self.units.end(unit, task).is_some() && !is_stored {
+            self.units.get(unit).look_by(now + TICK);
+        }
+    }
+
+    fn act_on(
+        &mut self,
+        unit: &ObjectKey,
+        ledger: Option<Arc<Ledger>>,
+        host: &mut Host,
+        now: Instant,
+    ) -> Touched {
+        let old = host.rollouts().ledgers.get(unit);
+        if let Some(new) = ledger.as_ref().map(|ledger| &ledger.state)
+            && old.is_none_or(|old| old.state.phase != new.phase)
+        {
+            tracing::info!(
+                "the rollout {unit} is {:?} at revision {}: {}",
+                new.phase,
+                new.latest,
+                new.message
+            );
+        }
+        self.units.touch(unit, now);
+        host.store_ledger(unit, ledger)
+    }
+}
+
+/// Stepping.
+impl Rollouts {
+    pub fn next_due(&self) -> Option<Instant> {
+        self.units.next_due()
+    }
+
+    /// Whether only time could take a rollout further. A failure counts once it has been tried this often.
+    pub fn are_settled(&self, attempts: u32) -> bool {
+        self.reading.is_none() && self.units.are_settled(attempts)
+    }
+
+    /// Takes the steps that are due. It must follow the members' look at their goals.
+    pub fn step(&mut self, host: &mut Host, scene: Scene, agenda: &mut Agenda) -> Vec<Touched> {
+        let needs_key = host.rollouts().restart_key.is_none() && scene.planner.has_restarts();
+        if self.reading.is_none() && (!host.has_ledgers() || needs_key) {
+            self.reading = Some(agenda.start(Task::ReadLedgers {
+                namespace: host.system_namespace().to_owned(),
+                selector: names::ROLLOUT.to_owned(),
+                unit: None,
+                makes_key: host.has_ledgers(),
+            }));
+        }
+        let mut touched = Vec::new();
+        for unit in self.units.take_due(agenda.now.instant) {
+            if self.may_step(&unit, host, scene, agenda) {
+                touched.extend(self.step_unit(&unit, host, scene, agenda));
+            }
+        }
+        touched
+    }
+
+    /// If it may not, sees to it that it will.
+    fn may_step(
+        &mut self,
+        unit: &ObjectKey,
+        host: &Host,
+        scene: Scene,
+        agenda: &mut Agenda,
+    ) -> bool {
+        let now = agenda.now.instant;
+        let state = self.units.get(unit);
+        if state.is_in_doubt {
+            let read = Task::ReadLedgers {
+                namespace: host.system_namespace().to_owned(),
+                selector: unit_selector(unit),
+                unit: Some(unit.clone()),
+                makes_key: false,
+            };
+            state.work = Some((agenda.start(read), Work::Reading));
+            return false;
+        }
+        // A policy that has vanished may be on its way back, as in a restore.
+        let rollouts = host.rollouts();
+        if rollouts.policy(unit).is_none() && rollouts.ledgers.contains_key(unit) {
+            let grace = scene.watching.settings.grace_for_the_missing();
+            let end = *state.awaited_until.get_or_insert(now + grace);
+            if end > now {
+                state.forget_edits();
+                state.look_by(end);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn step_unit(
+        &mut self,
+        unit: &ObjectKey,
+        host: &mut Host,
+        scene: Scene,
+        agenda: &mut Agenda,
+    ) -> Option<Touched> {
+        let now = agenda.now.instant;
+        let state = self.units.get(unit);
+        let quiet_at = state.quiet_at().filter(|time| *time > now);
+        let failure = state.failure.as_ref().map(|(_, cause)| cause.as_str());
+        let Some((next, status)) = scene.next_step(host, unit, quiet_at.is_none(), failure) else {
+            state.look_by(now + TICK);
+            return None;
+        };
+
+        if next.is_edited {
+            state.look_by(quiet_at.unwrap_or(now + TICK));
+        } else {
+            state.forget_edits();
+        }
+        let new = next.ledger.as_ref().map(|ledger| &ledger.state);
+        if new.is_some_and(|new| new.phase == Phase::Progressing || new.is_failing()) {
+            state.look_by(now + TICK);
+        }
+        let stored = host.rollouts().ledgers.get(unit).cloned();
+        let is_changed = stored.as_ref().map(|ledger| &ledger.state) != new;
+        // A failure is reported before the next attempt, or it would never show.
+        if let Some((policy, status)) = status
+            && (!is_changed || state.failure.is_some())
+        {
+            let report = Task::WriteRolloutStatus(policy, Box::new(status));
+            state.work = Some((agenda.start(report), Work::Reporting));
+            if is_changed {
+                state.look_by(now + TICK);
+            }
+        } else if is_changed {
+            let write = Task::WriteLedger(Box::new(LedgerWrite {
+                unit: unit.clone(),
+                namespace: host.system_namespace().to_owned(),
+                old: stored,
+                new: next.ledger.clone(),
+            }));
+            state.work = Some((
+                agenda.start(write),
+                Work::Storing(next.ledger.map(Box::new)),
+            ));
+        } else if state.failure.take().is_some() {
+            state.look_by(now);
+        }
+        // An edit that is going into a ledger counts as one until that is stored.
+        if is_changed && !next.is_edited {
+            return None;
+        }
+        host.mark_edited(unit, next.is_edited)
+    }
+}
+
+fn staging_of(plan: Option<&Plan>) -> Option<&Staging> {
+    plan?.staging.as_deref()
+}

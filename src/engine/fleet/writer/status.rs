@@ -1,0 +1,131 @@
+//! What an object needs written to the host, from its plan and the members' reports.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    api::federated::{ClusterEntry, FederatedStatus},
+    engine::{
+        fleet::watches::Watches,
+        member::{MemberSync, Members},
+        sighting::StatusCollection,
+    },
+    plan::{
+        self, Plan, Standing,
+        holds::Holds,
+        host::{Host, Stored},
+        key::Key,
+        planner::{Phase, Planner},
+        removal::{guard::GuardState, replacements::starts_without_data},
+    },
+};
+
+/// All that statuses are made from.
+#[derive(Clone, Copy)]
+pub struct Reports<'a> {
+    pub host: &'a Host<'a>,
+    pub planner: &'a Planner,
+    pub holds: &'a Holds,
+    pub watches: &'a Watches,
+    pub members: &'a Members,
+}
+
+/// One write.
+pub enum Due {
+    Finalizer { is_wanted: bool },
+    Status(Box<FederatedStatus>),
+}
+
+impl Reports<'_> {
+    pub(super) fn due(
+        self,
+        stored: Stored,
+        collection: StatusCollection,
+        now: Timestamp,
+    ) -> Option<Due> {
+        let object = stored.object;
+        let plan = self.planner.plan(stored.id)?;
+        let status = match self.planner.phase(stored.id) {
+            Phase::Unplanned | Phase::Idle => return None,
+            Phase::NeedsFinalizer => return Some(Due::Finalizer { is_wanted: true }),
+            Phase::StoringDecision => FederatedStatus {
+                scheduling: plan.ruling.decision.clone(),
+                ..object.status.clone()
+            },
+            Phase::Propagating => {
+                let standing = |member| self.standing(stored, plan, collection, member);
+                let standings: Vec<_> = self.members.values().filter_map(standing).collect();
+                if standings.is_empty() && object.metadata.is_terminating() {
+                    return Some(Due::Finalizer { is_wanted: false });
+                }
+                plan::status::status(object, plan, standings, now)
+            }
+        };
+        (status != object.status).then(|| Due::Status(Box::new(status)))
+    }
+
+    /// `None` for a member that has no copy and should have none.
+    fn standing(
+        self,
+        stored: Stored,
+        plan: &Plan,
+        collection: StatusCollection,
+        member: &MemberSync,
+    ) -> Option<Standing> {
+        let Stored { key, object, .. } = stored;
+        let name = &member.record().metadata.name;
+        let report = member.report(key)?;
+        let reported = report.entry(object.status.entry(name))?;
+        let remote_status = match collection {
+            StatusCollection::IntoTheOwner => status_of(member, key).filter(Value::is_object),
+            StatusCollection::IntoAnObject | StatusCollection::Off => None,
+        };
+        let entry = ClusterEntry {
+            name: name.clone(),
+            needed_by: self.needed_by(stored, plan, name),
+            arriving: self.holds.awaited(stored.id).binary_search(name).is_ok(),
+            without_data: starts_without_data(object, plan, name, member.running(key)),
+            delayed_since: self
+                .holds
+                .guard_state(key, name)
+                .and_then(GuardState::since),
+            remote_status,
+            ..reported
+        };
+        Some(Standing {
+            entry,
+            replicas: report.sighting.and_then(|copy| copy.health.replicas),
+            state: report.state,
+            is_down: member.is_down(&key.kind),
+        })
+    }
+
+    /// A type is forgotten only once it is seen not to need a copy that is there for another reason.
+    fn needed_by(self, stored: Stored, plan: &Plan, member: &str) -> BTreeSet<String> {
+        let mut types = self.planner.types_needing(stored.key, member);
+        if let Some(entry) = stored.object.status.entry(member) {
+            let stays =
+                |kind: &&String| !plan.selects(member) || !self.host.kinds().known().contains(kind);
+            types.extend(entry.needed_by.iter().filter(stays).cloned());
+        }
+        types
+    }
+
+    /// The whole status of each copy, for an object of the type's `statusType`.
+    pub(super) fn collected_statuses(self, key: &Key) -> Value {
+        self.members
+            .iter()
+            .filter(|(_, member)| member.has_listed(&key.kind))
+            .map(|(name, member)| {
+                let status = status_of(member, key).unwrap_or(json!({}));
+                json!({"clusterName": name, "status": status})
+            })
+            .collect()
+    }
+}
+
+fn status_of(member: &MemberSync, key: &Key) -> Option<Value> {
+    serde_json::from_str(member.sighting(key)?.status.as_ref()?.get()).ok()
+}

@@ -1,0 +1,173 @@
+//! The objects of each application by wave, and which of them are not ready in each member.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::recheck::Recheck;
+use crate::plan::{
+    hold::WaveWait,
+    host::{Host, Stored},
+    ids::MemberList,
+    key::{Key, Name},
+    waves::{self, AppKey, Order},
+};
+
+/// All applications.
+#[derive(Default)]
+pub struct Waves {
+    orders: BTreeMap<Key, Order>,
+    apps: BTreeMap<AppKey, App>,
+    /// The edits whose lower waves may not have been heard of yet.
+    unchecked: BTreeSet<Key>,
+}
+
+/// Objects in the order of their waves.
+type ByWave = BTreeSet<(i64, Key)>;
+
+#[derive(Default)]
+struct App {
+    objects: ByWave,
+    /// By member.
+    unready: BTreeMap<Name, ByWave>,
+}
+
+impl App {
+    fn above(&self, wave: i64) -> impl Iterator<Item = Key> {
+        let from_the_top = self.objects.iter().rev();
+        from_the_top
+            .take_while(move |(other, _)| *other > wave)
+            .map(|(_, key)| key.clone())
+    }
+}
+
+impl Waves {
+    pub fn order(&self, key: &Key) -> Option<&Order> {
+        self.orders.get(key)
+    }
+
+    pub fn objects(&self, app: &AppKey) -> impl Iterator<Item = &(i64, Key)> {
+        self.apps.get(app).into_iter().flat_map(|app| &app.objects)
+    }
+
+    pub fn is_unchecked(&self, key: &Key) -> bool {
+        self.unchecked.contains(key)
+    }
+
+    /// What new content waits for in a member.
+    pub(super) fn wait(&self, host: &Host, stored: Stored, member: &str) -> Option<WaveWait> {
+        let order = self.order(stored.key)?;
+        if !waves::waits(&stored.kind.target) {
+            return None;
+        }
+        if let Some((wave, lower)) = self.first_unready(stored.key, order, member) {
+            return Some(WaveWait::Unready {
+                kind: lower.kind.to_string(),
+                wave: *wave,
+            });
+        }
+        let known = host.kinds().known();
+        if let Some(place) = order
+            .after
+            .iter()
+            .find(|place| !known.contains(&place.kind))
+        {
+            return Some(WaveWait::Unfollowed(place.kind.clone()));
+        }
+        let may_miss_some = self.is_unchecked(stored.key) || (order.wave > 0 && host.is_loading());
+        may_miss_some.then_some(WaveWait::Unchecked)
+    }
+
+    fn first_unready(&self, key: &Key, order: &Order, member: &str) -> Option<&(i64, Key)> {
+        let unready = self.apps.get(&order.app)?.unready.get(member)?;
+        unready
+            .iter()
+            .take_while(|(wave, _)| *wave < order.wave)
+            .find(|(_, lower)| order.heeds(&key.namespace, &lower.kind, &lower.namespace))
+    }
+
+    /// Takes in an object that is new or was edited, or without an order one that has left its application.
+    pub(super) fn set(&mut self, key: &Key, order: Option<Order>, rechecks: &mut Vec<Recheck>) {
+        if let Some(old) = self.orders.remove(key) {
+            let stays = order
+                .as_ref()
+                .is_some_and(|new| new.app == old.app && new.wave == old.wave);
+            if !stays {
+                self.leave(key, &old, rechecks);
+            }
+        }
+        let Some(order) = order else {
+            self.unchecked.remove(key);
+            return;
+        };
+        let app = self.apps.entry(order.app.clone()).or_default();
+        app.objects.insert((order.wave, key.clone()));
+        self.orders.insert(key.clone(), order);
+    }
+
+    fn leave(&mut self, key: &Key, order: &Order, rechecks: &mut Vec<Recheck>) {
+        let Some(app) = self.apps.get_mut(&order.app) else {
+            return;
+        };
+        let entry = (order.wave, key.clone());
+        app.objects.remove(&entry);
+        for unready in app.unready.values_mut() {
+            unready.remove(&entry);
+        }
+        rechecks.extend(app.above(order.wave).map(Recheck::Object));
+        if app.objects.is_empty() {
+            self.apps.remove(&order.app);
+        }
+    }
+
+    pub(super) fn retain_members(&mut self, members: &MemberList) {
+        for app in self.apps.values_mut() {
+            app.unready
+                .retain(|member, _| members.get(member).is_some());
+        }
+    }
+
+    pub(super) fn set_checked(&mut self, key: &Key, is_checked: bool) {
+        if is_checked {
+            self.unchecked.remove(key);
+        } else {
+            self.unchecked.insert(key.clone());
+        }
+    }
+
+    /// Notes how an object stands in a member. The higher waves there are looked at again if that can matter to them.
+    pub(super) fn note(
+        &mut self,
+        key: &Key,
+        member: &Name,
+        is_ready: bool,
+        rechecks: &mut Vec<Recheck>,
+    ) {
+        let Some(order) = self.orders.get(key) else {
+            return;
+        };
+        let Some(app) = self.apps.get_mut(&order.app) else {
+            return;
+        };
+        let unready = app.unready.entry(member.clone()).or_default();
+        let entry = (order.wave, key.clone());
+        let is_news = if is_ready {
+            unready.remove(&entry)
+        } else {
+            unready.insert(entry)
+        };
+        if !is_news {
+            return;
+        }
+        let is_alike = |(wave, other): &&(i64, Key)| {
+            *wave == order.wave && other.kind == key.kind && other.namespace == key.namespace
+        };
+        let first = (order.wave, Key::new(&key.kind, &key.namespace, ""));
+        let is_alone = unready
+            .range(first..)
+            .take_while(is_alike)
+            .all(|(_, other)| other == key);
+        if is_alone {
+            let higher = app.above(order.wave);
+            rechecks.extend(higher.map(|higher| Recheck::Copy(higher, member.clone())));
+        }
+    }
+}
