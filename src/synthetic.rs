@@ -180,7 +180,7 @@ impl SyntheticFleet {
             bail!("the synthetic fleet removes no copy");
         };
         self.copies += 1;
-        let uid = format!("{:036}", self.version);
+        let uid = uuid::Uuid::from_u128(self.version.into()).to_string();
         let copy = json!({
             "metadata": {"uid": uid, "generation": 1, "labels": write.wanted.object["metadata"]["labels"]},
             "spec": {"replicas": 2},
@@ -188,8 +188,8 @@ impl SyntheticFleet {
         });
         let sighting = kind.sighting(serde_json::from_str(&copy.to_string())?);
         let entry = ClusterVersion {
-            version: sighting.version.to_string(),
-            uid,
+            version: sighting.version.clone(),
+            uid: sighting.uid.clone(),
             digest: write.digest,
             ..ClusterVersion::default()
         };

@@ -11,7 +11,7 @@ macro_rules! stored_by_name {
         $name:ident { $(#[$about_empty:meta])* $empty:ident; $($(#[$about_variant:meta])* $variant:ident,)* }
     ) => {
         $(#[$about])*
-        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         pub enum $name {
             $(#[$about_empty])*
             #[default]

@@ -1,6 +1,6 @@
 //! Federated<Kind>: a template, where it goes, how it differs there, and how that went.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -16,6 +16,7 @@ use super::{
     decode,
     derived_name::{federated_name, is_derived},
     if_it_fits, or_default,
+    pool::Pool,
     schema::{self, Opaque, add_field, items, open, required},
     selector::Placement,
 };
@@ -154,11 +155,9 @@ pub struct FederatedStatus {
     pub conditions: Vec<Condition>,
     /// Each member that has, or should have, a copy.
     // In the order of their names.
-    #[serde(
-        skip_serializing_if = "Vec::is_empty",
-        deserialize_with = "sorted_entries"
-    )]
-    pub clusters: Vec<ClusterEntry>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    #[schemars(with = "Vec<ClusterEntry>")]
+    pub clusters: Entries,
     /// The replicas asked of all members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
@@ -191,11 +190,66 @@ pub struct FederatedStatus {
     pub unknown: Map<String, Value>,
 }
 
-fn sorted_entries<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<ClusterEntry>, D::Error> {
-    let mut entries: Vec<ClusterEntry> = or_default(source)?;
-    entries.sort_by(|left, right| left.name.cmp(&right.name));
-    entries.shrink_to_fit();
-    Ok(entries)
+/// A status's entries, in the order of their names. Unless something is wrong with one copy, a member's entry is the
+/// same for every object, and is kept once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Entries(Box<[Arc<ClusterEntry>]>);
+
+static ENTRIES: Pool<ClusterEntry> = Pool::empty();
+
+type EachEntry<'a> = std::iter::Map<
+    std::slice::Iter<'a, Arc<ClusterEntry>>,
+    fn(&Arc<ClusterEntry>) -> &ClusterEntry,
+>;
+
+impl Entries {
+    pub fn iter(&self) -> EachEntry<'_> {
+        self.0.iter().map(|entry| entry)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn get(&self, member: &str) -> Option<&ClusterEntry> {
+        let found = self
+            .0
+            .binary_search_by(|entry| entry.name.as_str().cmp(member));
+        found.ok().map(|index| &*self.0[index])
+    }
+}
+
+impl<'a> IntoIterator for &'a Entries {
+    type Item = &'a ClusterEntry;
+    type IntoIter = EachEntry<'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl FromIterator<ClusterEntry> for Entries {
+    fn from_iter<I: IntoIterator<Item = ClusterEntry>>(entries: I) -> Self {
+        // A collected status is large, and seldom the same twice.
+        let keep = |entry: ClusterEntry| match entry.remote_status {
+            Some(_) => Arc::new(entry),
+            None => ENTRIES.share(entry),
+        };
+        let mut entries: Box<[_]> = entries.into_iter().map(keep).collect();
+        entries.sort_by(|one, other| one.name.cmp(&other.name));
+        Self(entries)
+    }
+}
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let entries: Vec<ClusterEntry> = or_default(source)?;
+        Ok(entries.into_iter().collect())
+    }
 }
 
 impl FederatedStatus {
@@ -204,15 +258,12 @@ impl FederatedStatus {
     }
 
     pub fn entry(&self, member: &str) -> Option<&ClusterEntry> {
-        let found = self
-            .clusters
-            .binary_search_by(|entry| entry.name.as_str().cmp(member));
-        found.ok().map(|index| &self.clusters[index])
+        self.clusters.get(member)
     }
 }
 
 /// How it went in one member.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterEntry {
     /// The member.

@@ -21,7 +21,7 @@ mod queue;
 mod router;
 mod settings;
 mod sighting;
-pub mod store;
+
 pub mod task;
 mod time;
 pub mod visit;

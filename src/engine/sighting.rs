@@ -1,5 +1,7 @@
 //! What is kept of a copy: its identity, its versions, and as much of its status as is used.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 
 use super::key::{Key, Name};
@@ -7,8 +9,10 @@ use crate::{
     api::{
         config::{ConfigSpec, Gate},
         derived_name::needs_deriving,
+        packed::Uid,
+        pool::Pool,
         type_config::FederatedType,
-        version::version_of,
+        version::Version,
     },
     plan::{
         MetadataDigest,
@@ -19,23 +23,39 @@ use crate::{
     },
 };
 
+/// Most copies are doing the same as many others.
+static HEALTH: Pool<Health> = Pool::empty();
+
+/// A copy as its member last showed it.
 pub struct Sighting {
-    /// Only if it is not the name of its federated object.
-    pub name: Option<Box<str>>,
-    pub uid: Box<str>,
+    pub uid: Uid,
     pub revision: u64,
-    /// As a PropagatedVersion records it.
-    pub version: Box<str>,
+    pub version: Version,
     pub metadata_digest: MetadataDigest,
     pub is_terminating: bool,
     /// Whether it may have the managed label only because what it was made from has it.
     pub may_inherit: bool,
-    pub health: Health,
-    /// Only if it is collected.
-    pub status: Option<Box<RawValue>>,
+    pub health: Arc<Health>,
+    extras: Option<Box<Extras>>,
+}
+
+/// What few copies need.
+struct Extras {
+    name: Option<Box<str>>,
+    status: Option<Box<RawValue>>,
 }
 
 impl Sighting {
+    /// Only if it is not the name of its federated object.
+    pub fn name(&self) -> Option<&str> {
+        self.extras.as_ref()?.name.as_deref()
+    }
+
+    /// Only if it is collected.
+    pub fn status(&self) -> Option<&RawValue> {
+        self.extras.as_ref()?.status.as_deref()
+    }
+
     /// What its status says of its replicas.
     pub fn usage(&self) -> Usage {
         let replicas = self.health.replicas.unwrap_or_default();
@@ -83,19 +103,24 @@ impl RunningType {
 
     /// Cuts a copy down to what is kept.
     pub fn sighting(&self, copy: LiveCopy) -> Box<Sighting> {
-        let (metadata, target) = (&copy.metadata, &self.spec.target);
+        let health = HEALTH.share(self.judge.health(&copy));
+        let metadata = &copy.metadata;
+        let target = &self.spec.target;
+        let name = needs_deriving(&metadata.name).then(|| metadata.name.as_str().into());
+        let status = match self.collection {
+            StatusCollection::Off => None,
+            StatusCollection::IntoTheOwner | StatusCollection::IntoAnObject => copy.status,
+        };
+        let has_extras = name.is_some() || status.is_some();
         Box::new(Sighting {
-            name: needs_deriving(&metadata.name).then(|| metadata.name.as_str().into()),
-            uid: metadata.uid.as_str().into(),
+            uid: Uid::new(&metadata.uid),
             revision: revision(metadata),
-            version: version_of(target, metadata).into(),
+            version: Version::of(target, metadata),
             metadata_digest: MetadataDigest::of(metadata),
             is_terminating: metadata.is_terminating(),
             may_inherit: inherits_its_labels(target, metadata),
-            health: self.judge.health(&copy),
-            status: copy
-                .status
-                .filter(|_| self.collection != StatusCollection::Off),
+            health,
+            extras: has_extras.then(|| Box::new(Extras { name, status })),
         })
     }
 

@@ -8,7 +8,7 @@ use super::{
     sighting::{RunningType, Sighting},
 };
 use crate::{
-    api::{code::Code, version::ClusterVersion},
+    api::{code::Code, packed::Digest, version::ClusterVersion},
     plan::{Hold, SpecVersions, Wanted, removal::Removal},
 };
 
@@ -52,7 +52,7 @@ pub enum Purpose {
 /// The copy to make or to restore, and how far a visit may go for that.
 pub struct Write {
     pub wanted: Wanted,
-    pub digest: String,
+    pub digest: Digest,
     pub versions: SpecVersions,
     /// The record's entry, if it is about this wanted copy.
     pub last: Option<ClusterVersion>,

@@ -11,7 +11,7 @@ use super::{
     why::Why,
 };
 use crate::api::{
-    Meta, Resource, code::Code, federated::FederatedObject, names, version::version_of,
+    Meta, Resource, code::Code, federated::FederatedObject, names, packed::Uid, version::Version,
 };
 
 /// What an object asks of one member, before anything is known of what the member holds.
@@ -58,7 +58,7 @@ pub fn only_scaled(kind: &Resource, live: &Value, updated: &Value) -> Option<Val
 /// Whether deleting a copy could help with an update that is refused. What is adopted is not ours to delete, and if
 /// this very copy was made from this very template, a new one would be refused just the same.
 pub fn replacing_could_help(copy: &Meta, proof: Proof) -> bool {
-    copy.is_managed() && !proof.is_about(&copy.uid)
+    copy.is_managed() && !proof.is_about(&Uid::new(&copy.uid))
 }
 
 /// What to do about the object that a member has under the name of a wanted copy.
@@ -106,12 +106,12 @@ pub fn change(wanted: &Wanted, live: &Value, metadata: &Meta, history: History) 
     // A later write of ours would have moved the version, or left something in the metadata.
     let has_no_later_write = || {
         let keeps = |field| update.body["metadata"][field] == live["metadata"][field];
-        history
-            .proof
-            .is_at(&metadata.uid, &version_of(&wanted.resource, metadata))
-            && ["labels", "annotations", "ownerReferences"]
-                .into_iter()
-                .all(keeps)
+        history.proof.is_at(
+            &Uid::new(&metadata.uid),
+            &Version::of(&wanted.resource, metadata),
+        ) && ["labels", "annotations", "ownerReferences"]
+            .into_iter()
+            .all(keeps)
     };
     if !metadata.is_managed() {
         Change::Adopt(update)

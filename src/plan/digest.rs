@@ -38,6 +38,7 @@ pub fn of_overrides(overrides: Option<&[MemberOverrides]>) -> String {
     of(&Overrides { overrides })
 }
 
+/// KubeFed reads every number of an override as a float.
 fn through_doubles(value: &mut Value) {
     match value {
         Value::Number(number) => *value = number.as_f64().into(),
@@ -47,6 +48,7 @@ fn through_doubles(value: &mut Value) {
     }
 }
 
+/// Writes numbers and escapes as Go's `encoding/json` does.
 struct GoFormatter;
 
 impl Formatter for GoFormatter {
@@ -68,7 +70,7 @@ impl Formatter for GoFormatter {
         let mut written = 0;
         for (at, special) in text
             .char_indices()
-            .filter(|(_, c)| matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}'))
+            .filter(|(_, symbol)| matches!(symbol, '<' | '>' | '&' | '\u{2028}' | '\u{2029}'))
         {
             write!(out, "{}\\u{:04x}", &text[written..at], u32::from(special))?;
             written = at + special.len_utf8();

@@ -80,9 +80,14 @@ pub fn is_last_copy(object: &FederatedObject, member: &str) -> bool {
     status.entry(member).is_some_and(may_run) && !others.any(has_a_copy_that_stays)
 }
 
+/// Whether it was a Job that has ended. That stays so while its member is paused or down.
+pub fn has_ended(entry: &ClusterEntry) -> bool {
+    !entry.finished.is_empty()
+}
+
 fn may_run(entry: &ClusterEntry) -> bool {
     let was_never_made = matches!(entry.status, Code::CreationFailed | Code::WaitingForData);
-    entry.finished.is_empty() && !was_never_made
+    !has_ended(entry) && !was_never_made
 }
 
 /// Most codes leave open whether there is a copy: a member that is paused, down or waiting may never have had one.
@@ -138,10 +143,11 @@ mod tests {
             ("WaitingForData", "KeptWhenDeselected", false),
         ] {
             let mut object = FederatedObject::default();
-            object.status.clusters = vec![
-                entry(json!({"name": "a", "status": here})),
-                entry(json!({"name": "b", "status": elsewhere})),
+            let entries = [
+                json!({"name": "a", "status": here}),
+                json!({"name": "b", "status": elsewhere}),
             ];
+            object.status.clusters = entries.into_iter().map(entry).collect();
             assert_eq!(is_last_copy(&object, "a"), is_last, "{here} {elsewhere}");
         }
     }

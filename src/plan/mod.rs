@@ -12,6 +12,7 @@ mod difference;
 pub mod digest;
 pub mod dns;
 pub mod doing;
+pub mod evacuation;
 pub mod health;
 mod held_data;
 mod hold;

@@ -1,12 +1,17 @@
 //! Whether a PropagatedVersion proves that a copy needs no write.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use super::{Wanted, digest};
 use crate::api::{
     Meta,
     federated::{FederatedObject, FederatedSpec},
-    version::{ClusterVersion, VersionStatus},
+    packed::{Digest, Uid},
+    pool::Pool,
+    version::{ClusterVersion, Version, VersionStatus},
 };
 
 /// KubeFed's two digests of a spec.
@@ -34,8 +39,14 @@ impl SpecVersions {
 }
 
 /// Labels and annotations, reduced to what it takes to compare them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct MetadataDigest {
+#[derive(Clone, Debug, PartialEq)]
+pub struct MetadataDigest(Arc<MetadataHashes>);
+
+/// An object's copies mostly have the same.
+static METADATA: Pool<MetadataHashes> = Pool::empty();
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct MetadataHashes {
     labels: u64,
     annotations: Box<[u64]>,
 }
@@ -46,10 +57,10 @@ impl MetadataDigest {
         annotations: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Self {
         let hash = |pair| BuildHasherDefault::<DefaultHasher>::new().hash_one(pair);
-        Self {
+        Self(METADATA.share(MetadataHashes {
             labels: labels.map(hash).fold(0, u64::wrapping_add),
             annotations: annotations.map(hash).collect(),
-        }
+        }))
     }
 
     pub fn of(copy: &Meta) -> Self {
@@ -64,7 +75,7 @@ impl MetadataDigest {
 /// A wanted copy, reduced to what it takes to recognise it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WantedDigest {
-    pub digest: String,
+    pub digest: Digest,
     metadata_digest: MetadataDigest,
     shaped_by_policy: bool,
     /// Whether it is a Job that its member removes once it has finished.
@@ -87,7 +98,7 @@ impl WantedDigest {
             map.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))
         });
         Self {
-            digest: wanted.digest(),
+            digest: Digest::new(&wanted.digest()),
             metadata_digest: MetadataDigest::new(labels, annotations),
             shaped_by_policy: wanted.is_shaped_by_policy(),
             cleans_itself: wanted.cleans_itself(),
@@ -147,17 +158,17 @@ impl<'a> Proof<'a> {
     }
 
     /// Whether what was written is the object with this UID.
-    pub fn is_about(&self, uid: &str) -> bool {
+    pub fn is_about(&self, uid: &Uid) -> bool {
         match self {
             Self::None => false,
-            Self::Ours(entry) => entry.uid == uid,
+            Self::Ours(entry) => entry.uid == *uid,
             Self::KubeFeds(_) => true,
         }
     }
 
-    /// Whether the copy is still at the version that was written; see [`crate::api::version::version_of`].
-    pub fn is_at(&self, uid: &str, version: &str) -> bool {
-        matches!(self, Self::Ours(entry) | Self::KubeFeds(entry) if entry.version == version)
+    /// Whether the copy is still at the version that was written.
+    pub fn is_at(&self, uid: &Uid, version: &Version) -> bool {
+        matches!(self, Self::Ours(entry) | Self::KubeFeds(entry) if entry.version == *version)
             && self.is_about(uid)
     }
 
@@ -165,21 +176,21 @@ impl<'a> Proof<'a> {
     pub fn holds(
         &self,
         wanted_digest: &WantedDigest,
-        uid: &str,
-        version: &str,
+        uid: &Uid,
+        version: &Version,
         metadata_digest: &MetadataDigest,
     ) -> bool {
-        let annotated = || {
-            wanted_digest
-                .metadata_digest
+        let wanted = &wanted_digest.metadata_digest.0;
+        let live = &metadata_digest.0;
+        let is_annotated = || {
+            wanted
                 .annotations
                 .iter()
-                .all(|annotation| metadata_digest.annotations.contains(annotation))
+                .all(|annotation| live.annotations.contains(annotation))
         };
         self.is_at(uid, version)
-            && (version.starts_with("rv:")
-                || (wanted_digest.metadata_digest.labels == metadata_digest.labels
-                    && (self.is_dormant() || annotated())))
+            && (version.covers_metadata()
+                || (wanted.labels == live.labels && (self.is_dormant() || is_annotated())))
     }
 
     /// Whether the template's annotations wait for the object's next edit.
@@ -201,6 +212,7 @@ mod tests {
         let wanted_digest = WantedDigest::of(
             &build(&kinds::DEPLOYMENT, json!({}), json!({"template": template})).unwrap(),
         );
+        let ours = wanted_digest.digest.to_string();
         let spec = SpecVersions {
             template: "t".into(),
             overrides: "o".into(),
@@ -220,28 +232,28 @@ mod tests {
             .unwrap();
             Proof::find(Some(&record), "a", &spec, &wanted_digest).holds(
                 &wanted_digest,
-                uid,
-                version,
+                &Uid::new(uid),
+                &serde_json::from_value(version.into()).unwrap(),
                 &MetadataDigest::of(&copy),
             )
         };
         assert!(holds(
             "old",
-            &wanted_digest.digest,
+            &ours,
             "1",
             "gen:2",
             json!({"a": "b", "theirs": "c"})
         ));
         assert!(
-            !holds("t", &wanted_digest.digest, "2", "gen:2", json!({"a": "b"})),
+            !holds("t", &ours, "2", "gen:2", json!({"a": "b"})),
             "recreated"
         );
         assert!(
-            !holds("t", &wanted_digest.digest, "1", "gen:3", json!({"a": "b"})),
+            !holds("t", &ours, "1", "gen:3", json!({"a": "b"})),
             "edited"
         );
         assert!(
-            !holds("t", &wanted_digest.digest, "1", "gen:2", json!({})),
+            !holds("t", &ours, "1", "gen:2", json!({})),
             "annotation removed"
         );
         assert!(

@@ -15,7 +15,7 @@ use super::{
 use crate::api::{
     code::Reason,
     condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
-    federated::{FederatedObject, FederatedStatus},
+    federated::{Entries, FederatedObject, FederatedStatus},
     names,
 };
 
@@ -35,14 +35,11 @@ pub fn status(
         .collect();
     let sum = |count: fn(&Replicas) -> i64| counts.iter().map(count).reduce(i64::saturating_add);
     let data = data::status(plan, &standings);
-    let clusters: Vec<_> = standings
+    let clusters: Entries = standings
         .into_iter()
         .map(|standing| standing.entry)
         .collect();
-    let same_clusters = old.clusters.len() == clusters.len()
-        && clusters
-            .iter()
-            .all(|entry| old.entry(&entry.name) == Some(entry));
+    let same_clusters = old.clusters == clusters;
     let stamp = |condition: Condition| {
         let mut condition = condition.since(&old.conditions, now);
         // This is how `pause` learns that the leader has seen it.

@@ -27,8 +27,8 @@ use crate::{
             object_name::ObjectName,
             relocation::{Relocation, guarding},
         },
+        evacuation::{Evacuation, Progress},
         preview::{Sightings, Snapshot},
-        scheduling::{Evacuation, Progress},
     },
 };
 

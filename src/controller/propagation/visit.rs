@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    api::{Meta, Partial, code::Code, names, version::ClusterVersion},
+    api::{Meta, Partial, code::Code, names, packed::Uid, version::ClusterVersion},
     cluster::{Api, Cause, Cluster, Conflicts, Error, Ignored, MayConflict},
     copies::overwrite::{Obstacle, Overwrite, may_adopt},
     engine::{
@@ -185,7 +185,9 @@ impl Visitor<'_> {
             }
             Ok(stored) => {
                 let conflict = match update.differs_at {
-                    Some(path) if proof.is_about(&metadata.uid) => conflict_over(&live, &path),
+                    Some(path) if proof.is_about(&Uid::new(&metadata.uid)) => {
+                        conflict_over(&live, &path)
+                    }
                     _ => None,
                 };
                 Ok(self.in_place(write, stored, proof, Some(operation), conflict))
@@ -276,11 +278,11 @@ impl Visitor<'_> {
     ) -> VisitResult {
         let sighting = self.kind.sighting(copy);
         let mut entry = ClusterVersion {
-            version: sighting.version.to_string(),
+            version: sighting.version.clone(),
             ..ClusterVersion::default()
         };
         if !proof.is_dormant() {
-            entry.uid = sighting.uid.to_string();
+            entry.uid = sighting.uid.clone();
             entry.digest.clone_from(&write.digest);
         }
         VisitResult::InPlace {

@@ -49,6 +49,7 @@ impl<T: Clone> Unsaved<T> {
     }
 }
 
+/// How far their next write is.
 #[derive(Default)]
 enum Writing {
     #[default]
@@ -80,7 +81,7 @@ impl Records {
     }
 
     pub fn versions(&self) -> Option<&VersionStatus> {
-        self.versions.as_ref().map(|it| &it.value)
+        self.versions.as_ref().map(|versions| &versions.value)
     }
 
     /// Keeps the versions exact: they have the current digests, and only entries that are about the wanted copies.
@@ -93,7 +94,9 @@ impl Records {
         }
         // A rollout may still keep the copies of an object that is being deleted.
         if object.metadata.is_terminating() && planned.plan.staging.is_none() {
-            self.versions.iter_mut().for_each(|it| it.is_stale = false);
+            self.versions
+                .iter_mut()
+                .for_each(|versions| versions.is_stale = false);
             return;
         }
         // What was written stays so, whatever the mistake that keeps the object from being placed.
@@ -114,10 +117,12 @@ impl Records {
         {
             return;
         }
+        let mut standing: Vec<_> = entries().filter(stands).cloned().collect();
+        standing.shrink_to_fit();
         let value = VersionStatus {
             template_version: planned.versions.template.clone(),
             overrides_version: planned.versions.overrides.clone(),
-            cluster_versions: entries().filter(stands).cloned().collect(),
+            cluster_versions: standing,
         };
         self.versions = Some(Unsaved {
             value,
@@ -148,8 +153,14 @@ impl Records {
     }
 
     pub fn want_a_turn(&self) -> bool {
-        let is_behind = self.versions.as_ref().is_some_and(|it| it.is_stale)
-            || self.collected.as_ref().is_some_and(|it| it.is_stale)
+        let is_behind = self
+            .versions
+            .as_ref()
+            .is_some_and(|versions| versions.is_stale)
+            || self
+                .collected
+                .as_ref()
+                .is_some_and(|collected| collected.is_stale)
             || self.event.is_some();
         is_behind && matches!(self.writing, Writing::No)
     }
@@ -196,7 +207,10 @@ impl Records {
             },
             versions: self.versions.as_mut().and_then(Unsaved::take_if_stale),
             stored_as: self.stored_as.as_deref().cloned(),
-            collected: self.collected.as_mut().and_then(|it| it.take_if_stale()),
+            collected: self
+                .collected
+                .as_mut()
+                .and_then(|collected| collected.take_if_stale()),
             event: self.event.take(),
         };
         self.writing = Writing::Running(Box::new(

@@ -466,3 +466,17 @@ impl Notes {
             && self.release_at.is_none()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::version::ClusterVersion;
+
+    /// Each byte here is a megabyte for a thousand objects in a thousand members.
+    #[test]
+    fn a_copy_that_is_in_place_stays_small() {
+        assert!(size_of::<CopyState>() <= 40);
+        assert!(size_of::<Sighting>() <= 80);
+        assert!(size_of::<ClusterVersion>() <= 72);
+    }
+}

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::{
+    api::{packed::Uid, version::Version},
     engine::{agenda::Running, sighting::Sighting, task::TaskId, time::PATIENCE},
     plan::health::{Finding, Lead},
 };
@@ -22,8 +23,8 @@ pub struct Diagnosis {
 /// The state of the copy that a diagnosis is about.
 #[derive(PartialEq)]
 struct Subject {
-    uid: Box<str>,
-    version: Box<str>,
+    uid: Uid,
+    version: Version,
     lead: Lead,
     /// Whether the status waits for the first finding.
     is_urgent: bool,
@@ -89,7 +90,7 @@ impl Diagnosis {
     }
 
     /// Starts the look, given the copy's UID and the lead, if it still waits for one.
-    pub fn look(&mut self, start: impl FnOnce(&str, &Lead) -> Running) {
+    pub fn look(&mut self, start: impl FnOnce(&Uid, &Lead) -> Running) {
         if matches!(self.state, State::Queued) {
             self.state = State::Looking(start(&self.about.uid, &self.about.lead));
         }

@@ -7,7 +7,7 @@ use super::{
     listing::{ListState, Listing},
 };
 use crate::{
-    api::{Meta, code::Code, kinds},
+    api::{Meta, code::Code, kinds, packed::Digest},
     engine::{
         goal::{Flag, Goal, Owner, Progress},
         time::PATIENCE,
@@ -169,7 +169,7 @@ impl Circumstances<'_> {
         copy: &mut CopyState,
     ) -> Step {
         if !copy.is_being_visited() && self.has_finished(owner, wanted_digest, proof, copy) {
-            copy.set_finished(&wanted_digest.digest);
+            copy.set_finished(&wanted_digest.digest.to_string());
         }
         let is_in_place = !copy.is_being_visited()
             && match copy.presence() {
@@ -182,7 +182,7 @@ impl Circumstances<'_> {
                     ) || (*checked == Checked::Metadata
                         && proof.is_at(&sighting.uid, &sighting.version))
                 }
-                _ => copy.finished() == wanted_digest.digest,
+                _ => Digest::new(copy.finished()) == wanted_digest.digest,
             };
         copy.forget_conflict_if_over(self.now);
         if is_in_place {

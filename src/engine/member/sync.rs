@@ -624,10 +624,7 @@ impl MemberSync {
             let copy = self.copies.get_mut(&key)?;
             Some(DueVisit {
                 action: copy.take_turn()?,
-                name: copy
-                    .sighting()
-                    .and_then(|sighting| sighting.name.as_deref())
-                    .map(str::to_owned),
+                name: copy.sighting().and_then(Sighting::name).map(str::to_owned),
                 may_exist: copy.sighting().is_some() || copy.setback().is_some(),
                 is_last_write: copy.is_last_write(),
                 key,
@@ -670,7 +667,7 @@ impl MemberSync {
             diagnosis.look(|uid, lead| {
                 let symptom = Symptom {
                     copy: key.object(),
-                    uid: uid.to_owned(),
+                    uid: uid.to_string(),
                     lead: lead.clone(),
                 };
                 agenda.start_in_turn(

@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cache::Unknown;
-use crate::{
-    api::{ObjectKey, change::Change, preference::Preference},
-    engine::store::Store,
-};
+use crate::api::{ObjectKey, cache::Cache, change::Change, preference::Preference};
 
 #[derive(Default)]
 pub struct Catalog {
-    stored: Store<Preference>,
+    stored: Cache<Preference>,
     by_target: BTreeMap<ObjectKey, BTreeSet<ObjectKey>>,
 }
 

@@ -71,8 +71,11 @@ pub fn left_to_policies<'a>(
 
 /// Whether a stored object is taken along by a workload, and has no placement of its own.
 pub fn is_taken_along(stored: &Value) -> bool {
-    let entries = || outline(stored).status.clusters.into_iter();
-    stored["spec"]["placement"].is_null() && entries().any(|entry| !entry.needed_by.is_empty())
+    let is_needed = || {
+        let entries = outline(stored).status.clusters;
+        entries.iter().any(|entry| !entry.needed_by.is_empty())
+    };
+    stored["spec"]["placement"].is_null() && is_needed()
 }
 
 /// Refuses a placement of a namespace that would take other people's objects out of a member.

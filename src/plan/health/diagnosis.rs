@@ -19,7 +19,7 @@ pub struct Symptom {
 }
 
 /// Where to look for what a copy's own status does not say.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Lead {
     Pods {
         selector: String,

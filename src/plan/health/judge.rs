@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// All that is kept of how a copy is doing.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Health {
     /// By the copy's own status; see [`Self::given`].
     state: State,

@@ -1,7 +1,7 @@
 //! The verdict on one copy, and its counts.
 
 /// Whether a copy is doing its job.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum State {
     #[default]
     Ready,
@@ -40,7 +40,7 @@ impl State {
 }
 
 /// What a workload asks for, and how many of those it has.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Replicas {
     pub wanted: i64,
     pub ready: i64,

@@ -12,8 +12,9 @@ use crate::{
         Meta, ObjectKey,
         federated::{FederatedObject, FederatedSpec, Share},
         member::Member,
+        packed::{Digest, Uid},
         type_config::FederatedType,
-        version::version_of,
+        version::Version,
     },
     plan::{
         copy::ran_unseen,
@@ -334,7 +335,7 @@ impl<'a> Planned<'a> {
         let wanted_digest = WantedDigest::of(wanted);
         let (proof, _) = self.proof(member, wanted, &Meta::default());
         let entry = self.object.status.entry(member);
-        entry.is_some_and(|entry| entry.finished == wanted_digest.digest)
+        entry.is_some_and(|entry| Digest::new(&entry.finished) == wanted_digest.digest)
             || ran_unseen(&self.object, member, &wanted_digest, proof)
     }
 
@@ -343,10 +344,10 @@ impl<'a> Planned<'a> {
         let wanted_digest = WantedDigest::of(wanted);
         let record = History::versions(self.snapshot, self.stored());
         let proof = Proof::find(record, member, &self.planned.versions, &wanted_digest);
-        let version = version_of(&self.kind.target, copy);
+        let version = Version::of(&self.kind.target, copy);
         let holds = proof.holds(
             &wanted_digest,
-            &copy.uid,
+            &Uid::new(&copy.uid),
             &version,
             &MetadataDigest::of(copy),
         );

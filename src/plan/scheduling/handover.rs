@@ -9,7 +9,7 @@ use crate::api::federated::Share;
 pub(super) type Goals<'a> = BTreeMap<&'a str, i64>;
 
 /// What a share will be once any move is over.
-pub(super) fn goal(share: &Share) -> i64 {
+pub fn goal(share: &Share) -> i64 {
     if share.leaving {
         0
     } else {

@@ -8,7 +8,7 @@ mod case;
 mod decide;
 mod divided;
 mod division;
-mod evacuation;
+
 mod handover;
 mod matching;
 mod planner;
@@ -25,7 +25,7 @@ pub use capacity::{Capacity, Placed};
 pub(super) use decide::title;
 pub use decide::{decide, until_preference_acts};
 pub(super) use division::apportion;
-pub use evacuation::{Evacuation, Progress, is_workload};
+pub(super) use handover::goal;
 pub use matching::{Policies, override_title, selects};
 pub use preference::{
     evaluate::evaluate_preference,
@@ -35,5 +35,5 @@ pub use preference::{
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{
-    apply_rule, can_follow, dependencies, images, mounts_claims, pod_labels, pod_spec,
+    apply_rule, can_follow, dependencies, images, is_workload, mounts_claims, pod_labels, pod_spec,
 };

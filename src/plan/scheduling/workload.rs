@@ -6,9 +6,10 @@ use serde_json::{Map, Value, json};
 
 use crate::api::{
     Resource,
-    federated::FederatedSpec,
+    federated::{FederatedObject, FederatedSpec},
     kinds,
     policy::{EnvRule, ImageRule, OverrideRule},
+    type_config::FederatedType,
 };
 
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
@@ -19,6 +20,17 @@ pub(super) fn is_scalable(target: &Resource) -> bool {
         (&*target.group, &*target.kind),
         ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") | ("", "ReplicationController")
     )
+}
+
+/// Whether the object runs Pods, or has replicas.
+pub fn is_workload(kind: &FederatedType, object: &FederatedObject) -> bool {
+    let containers = format!("{}/containers", pod_spec_pointer(&kind.target));
+    is_scalable(&kind.target)
+        || object.read_spec().is_ok_and(|spec| {
+            in_template(&spec, &containers)
+                .or(in_template(&spec, "/replicas"))
+                .is_some()
+        })
 }
 
 /// The template's count; `None` for an object without one.

@@ -16,7 +16,7 @@ use foreign::{Carrier, Node};
 use serde_json::{Value, json};
 
 use super::{Proof, Wanted, patch::escape};
-use crate::api::{kinds, names};
+use crate::api::{kinds, names, packed::Uid};
 
 pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
     update_without(wanted, live, proof, &[])
@@ -101,7 +101,9 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
     let managers = ownership.taken_over(&set_by_us, adopting);
     let needless = intact
         && managers.is_none()
-        && proof.is_about(live["metadata"]["uid"].as_str().unwrap_or_default());
+        && proof.is_about(&Uid::new(
+            live["metadata"]["uid"].as_str().unwrap_or_default(),
+        ));
     if let Some(managers) = managers {
         allocated::set(&mut body, "/metadata/managedFields", json!(managers));
     }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    api::{Resource, version::ClusterVersion},
+    api::{Resource, packed::Uid, version::ClusterVersion},
     plan::wanted::tests::build,
 };
 
@@ -29,7 +29,7 @@ fn updated(wanted: &Wanted, live: &Value) -> Update {
         wanted,
         live,
         Proof::Ours(&ClusterVersion {
-            uid: "1".into(),
+            uid: Uid::new("1"),
             ..ClusterVersion::default()
         }),
     )

@@ -264,8 +264,7 @@ impl HostWriter {
             entry, versions, ..
         } = result
         {
-            let mut entry = entry.clone();
-            entry.cluster_name = member.to_string();
+            let entry = entry.clone().in_member(member);
             writes.records.enter(entry, versions);
         }
     }

@@ -127,5 +127,5 @@ impl Reports<'_> {
 }
 
 fn status_of(member: &MemberSync, key: &Key) -> Option<Value> {
-    serde_json::from_str(member.sighting(key)?.status.as_ref()?.get()).ok()
+    serde_json::from_str(member.sighting(key)?.status()?.get()).ok()
 }

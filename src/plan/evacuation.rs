@@ -4,26 +4,19 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail};
 
-use super::{
-    Evaluation, driving,
-    handover::goal,
-    workload::{in_template, is_scalable, pod_spec_pointer},
-};
 use crate::{
-    api::{
-        code::Reason,
-        federated::{FederatedObject, Share},
-        member::Member,
-        names,
-        type_config::FederatedType,
-    },
+    api::{code::Reason, federated::Share, member::Member, names},
     plan::{
-        Verdict, Why,
+        doing::has_ended,
         preview::{Goal, Planned, Sightings, Snapshot},
         removal::{Evidence, Fate},
+        scheduling::{Evaluation, driving, goal, is_workload},
+        verdict::Verdict,
+        why::Why,
     },
 };
 
+/// How it stands with one workload in a drained member.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     /// With what it waits for.
@@ -36,6 +29,7 @@ pub enum Progress {
     AwaitsData,
 }
 
+/// What a drained member still holds.
 #[derive(Debug, Default)]
 pub struct Evacuation {
     /// By title, such as `FederatedDeployment shop/web`.
@@ -71,27 +65,22 @@ impl Evacuation {
         let mut evacuation = Self::default();
         for collection in &snapshot.collections {
             let kind = &collection.kind;
-            if let Some(cause) = collection
-                .unlisted
-                .as_ref()
-                .filter(|_| snapshot.propagates(kind))
-            {
+            let is_propagated = snapshot.propagates(kind);
+            if is_propagated && let Some(cause) = &collection.unlisted {
                 bail!(
                     "what {name} holds cannot be told without the {}: {cause}",
                     kind.federated
                 );
             }
-            let frozen = collection
-                .objects
-                .iter()
-                .filter(|_| !snapshot.propagates(kind));
-            for (key, _) in
-                frozen.filter(|(_, it)| it.status.entry(name).is_some() && is_workload(kind, it))
-            {
-                let stays = Progress::Stays(format!("{} is not enabled", kind.target));
-                evacuation
-                    .workloads
-                    .insert(format!("{} {key}", kind.federated.kind), stays);
+            if is_propagated {
+                continue;
+            }
+            for (key, object) in &collection.objects {
+                if object.status.entry(name).is_some() && is_workload(kind, object) {
+                    let title = format!("{} {key}", kind.federated.kind);
+                    let stays = Progress::Stays(format!("{} is not enabled", kind.target));
+                    evacuation.workloads.insert(title, stays);
+                }
             }
         }
         for planned in snapshot
@@ -102,12 +91,11 @@ impl Evacuation {
             if has_data(planned) {
                 evacuation.volumes.push(planned.title());
             }
-            let progress = is_workload(planned.kind, &planned.object)
-                .then(|| progress(planned, member))
-                .flatten();
-            evacuation
-                .workloads
-                .extend(progress.map(|progress| (planned.title(), progress)));
+            if is_workload(planned.kind, &planned.object)
+                && let Some(progress) = progress(planned, member)
+            {
+                evacuation.workloads.insert(planned.title(), progress);
+            }
         }
         Ok(evacuation)
     }
@@ -122,16 +110,6 @@ impl Evacuation {
     }
 }
 
-pub fn is_workload(kind: &FederatedType, object: &FederatedObject) -> bool {
-    let containers = format!("{}/containers", pod_spec_pointer(&kind.target));
-    is_scalable(&kind.target)
-        || object.read_spec().is_ok_and(|spec| {
-            in_template(&spec, &containers)
-                .or(in_template(&spec, "/replicas"))
-                .is_some()
-        })
-}
-
 fn has_data(planned: &Planned) -> bool {
     let target = &planned.kind.target;
     (target.group.is_empty() && target.kind.starts_with("PersistentVolume"))
@@ -140,27 +118,24 @@ fn has_data(planned: &Planned) -> bool {
 
 /// `None` once it runs nothing in the member.
 fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
-    let (name, snapshot) = (&member.metadata.name, planned.snapshot);
+    let name = &member.metadata.name;
     let status = &planned.object.status;
-    let emptied = |share: &Share| share.name == *name && share.replicas == Some(0);
     // The plan only guesses at what is ready; the controller's record says whether the member has let go.
-    let preference =
-        driving(&snapshot.preferences, &planned.object).and_then(|it| it.status.as_ref());
-    let recorded = preference
-        .map(|it| &it.clusters)
-        .or(status.scheduling.as_ref().map(|it| &it.clusters));
-    let idle = status.observed_generation == planned.object.metadata.generation
-        && recorded.into_iter().flatten().any(emptied);
+    let recorded = recorded_shares(planned)
+        .iter()
+        .find(|share| share.name == *name);
+    let is_idle = status.observed_generation == planned.object.metadata.generation
+        && recorded.is_some_and(|share| share.replicas == Some(0));
     if status
         .entry(name)
-        .is_some_and(|entry| !entry.finished.is_empty() || (idle && entry.is_ok()))
+        .is_some_and(|entry| has_ended(entry) || (is_idle && entry.is_ok()))
     {
         return None;
     }
     if let Some(pause) = planned.pause(member) {
         return Some(Progress::Stays(pause.to_string()));
     }
-    if planned.plan.data_sources().any(|it| it == name) {
+    if planned.plan.data_sources().any(|source| source == name) {
         return Some(Progress::AwaitsData);
     }
     let leaving = match &planned.preference {
@@ -183,36 +158,43 @@ fn progress(planned: &Planned, member: &Member) -> Option<Progress> {
             Fate::Delete => {}
         }
     }
+    Some(if planned.plan.selects(name) || recorded.is_some() {
+        Progress::Moving(format!(
+            "waiting for ready replicas in {}",
+            destinations(&shares, name)
+        ))
+    } else if member.is_ready() {
+        Progress::Moving("waiting for its copy to be deleted".to_owned())
+    } else {
+        Progress::Stays(format!("its copy is deleted when {name} is ready again"))
+    })
+}
+
+/// The split that the controller last stored, for a preference or else for a policy.
+fn recorded_shares<'a>(planned: &'a Planned) -> &'a [Share] {
+    let preference = driving(&planned.snapshot.preferences, &planned.object);
+    let by_preference = preference.and_then(|preference| preference.status.as_ref());
+    match (by_preference, &planned.object.status.scheduling) {
+        (Some(status), _) => &status.clusters,
+        (None, Some(decision)) => &decision.clusters,
+        (None, None) => &[],
+    }
+}
+
+fn destinations(shares: &[Share], drained: &str) -> String {
     let others = shares
         .iter()
-        .filter(|share| share.name != *name && !share.leaving);
-    let show = |share: &Share| {
-        share.replicas.map_or(share.name.clone(), |_| {
-            format!("{} ({})", share.name, goal(share))
-        })
+        .filter(|share| share.name != drained && !share.leaving);
+    let show = |share: &Share| match share.replicas {
+        Some(_) => format!("{} ({})", share.name, goal(share)),
+        None => share.name.clone(),
     };
-    Some(
-        if planned.plan.selects(name)
-            || recorded
-                .into_iter()
-                .flatten()
-                .any(|share| share.name == *name)
-        {
-            let others: Vec<_> = others.map(show).collect();
-            Progress::Moving(format!(
-                "waiting for ready replicas in {}",
-                if others.is_empty() {
-                    "other members".to_owned()
-                } else {
-                    others.join(", ")
-                }
-            ))
-        } else if member.is_ready() {
-            Progress::Moving("waiting for its copy to be deleted".to_owned())
-        } else {
-            Progress::Stays(format!("its copy is deleted when {name} is ready again"))
-        },
-    )
+    let others: Vec<_> = others.map(show).collect();
+    if others.is_empty() {
+        "other members".to_owned()
+    } else {
+        others.join(", ")
+    }
 }
 
 fn goes_everywhere(planned: &Planned) -> bool {
