@@ -186,10 +186,10 @@ impl SyntheticFleet {
             "spec": {"replicas": 2},
             "status": {"observedGeneration": 1, "replicas": 2, "readyReplicas": 2, "updatedReplicas": 2, "availableReplicas": 2},
         });
-        let sighting = kind.sighting(serde_json::from_str(&copy.to_string())?);
+        let seen = kind.reduce(serde_json::from_str(&copy.to_string())?);
         let entry = ClusterVersion {
-            version: sighting.version.clone(),
-            uid: sighting.uid.clone(),
+            version: seen.version.clone(),
+            uid: seen.uid.clone(),
             digest: write.digest,
             ..ClusterVersion::default()
         };
@@ -198,7 +198,7 @@ impl SyntheticFleet {
             member,
             key,
             VisitResult::InPlace {
-                sighting,
+                seen,
                 entry,
                 versions: write.versions,
                 operation,

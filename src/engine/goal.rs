@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{key::Key, queue::Urgency, sighting::Sighting, visit::Action};
+use super::{key::Key, queue::Urgency, seen::SeenCopy, visit::Action};
 use crate::{
     api::{
         code::Code,
@@ -91,7 +91,7 @@ impl From<Flag> for Progress {
 pub struct CopyReport<'a> {
     pub progress: &'a Progress,
     /// Absent if there is no copy, or the member's copies are not known.
-    pub sighting: Option<&'a Sighting>,
+    pub seen: Option<&'a SeenCopy>,
     pub state: Option<State>,
     /// The digest of the wanted copy, once that Job has finished here.
     pub finished: &'a str,

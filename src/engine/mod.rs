@@ -19,8 +19,9 @@ mod member;
 pub mod preferences;
 mod queue;
 mod router;
+mod running_type;
+mod seen;
 mod settings;
-mod sighting;
 
 pub mod task;
 mod time;
@@ -32,6 +33,6 @@ pub use fleet::Summary;
 pub use input::Input;
 pub use member::VISITS_AT_ONCE;
 pub use router::Engine;
+pub use running_type::RunningType;
 pub use settings::{Mode, Settings};
-pub use sighting::RunningType;
 pub use time::Now;

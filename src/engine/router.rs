@@ -9,8 +9,8 @@ use super::{
     key::{Key, Name},
     member::{CopyNews, MemberSync, Members},
     preferences::{Preferences, Unapplied},
+    seen::SeenCopy,
     settings::Settings,
-    sighting::Sighting,
     task::{Reply, TaskId},
     time::Now,
     visit::VisitResult,
@@ -227,12 +227,12 @@ impl Engine {
         task: TaskId,
         name: &Name,
         kind: &Name,
-        change: Change<(Key, Box<Sighting>)>,
+        change: Change<(Key, Box<SeenCopy>)>,
     ) {
         let Some(member) = self.members.get_mut(name) else {
             return;
         };
-        let change = change.map(|(key, sighting)| (self.fleet.shared(key), sighting));
+        let change = change.map(|(key, seen)| (self.fleet.shared(key), seen));
         match member.watched(task, kind, change, &mut self.agenda) {
             CopyNews::Nothing => {}
             CopyNews::Listing => {
@@ -268,7 +268,7 @@ impl Engine {
         let Some(ended) = member.visit_ended(task, &key, agenda) else {
             return;
         };
-        let earlier = ended.earlier.as_ref().map(|setback| setback.flag.code());
+        let earlier = ended.earlier.as_ref().map(|retry| retry.flag.code());
         let is_repeated =
             matches!(&result, VisitResult::Failed { code, .. } if Some(code) == earlier.as_ref());
         self.fleet.visited(&key, name, &result, is_repeated, agenda);

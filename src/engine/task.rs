@@ -8,7 +8,8 @@ use super::{
     event::Event,
     key::{Key, Name},
     preferences::request::{Request, Response},
-    sighting::{RunningType, Sighting},
+    running_type::RunningType,
+    seen::SeenCopy,
     visit::{Visit, VisitResult},
 };
 use crate::{
@@ -113,7 +114,7 @@ pub struct RecordsWrite {
 pub enum Reply {
     Objects(Name, Change<FederatedObject>),
     /// With the member, and then the type.
-    Copies(Name, Name, Change<(Key, Box<Sighting>)>),
+    Copies(Name, Name, Change<(Key, Box<SeenCopy>)>),
     Capacity(Name, Result<Capacity, Error>),
     Records(Vec<PropagatedVersion>),
     Waves(AppKey, Result<Vec<(Key, Meta)>, Error>),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{
     basis::Basis,
     key::{Key, Name},
-    sighting::{RunningType, Sighting},
+    running_type::RunningType,
+    seen::SeenCopy,
 };
 use crate::{
     api::{code::Code, packed::Digest, version::ClusterVersion},
@@ -77,7 +78,7 @@ pub enum Replace {
 pub enum VisitResult {
     /// The copy is as wanted.
     InPlace {
-        sighting: Box<Sighting>,
+        seen: Box<SeenCopy>,
         /// It has no digest while the template's annotations are dormant.
         entry: ClusterVersion,
         versions: SpecVersions,
@@ -87,7 +88,7 @@ pub enum VisitResult {
     },
     /// There is no copy, or only one that is being deleted.
     Removed {
-        remains: Option<Box<Sighting>>,
+        remains: Option<Box<SeenCopy>>,
         operation: Option<Operation>,
     },
     /// A Namespace or a CRD was only unlabelled, for the sake of what it holds.

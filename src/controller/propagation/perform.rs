@@ -65,7 +65,7 @@ pub fn perform(
             let kind_name = kind.name.clone();
             let report =
                 move |change| reply(Reply::Copies(name.clone(), kind_name.clone(), change));
-            api.watch_reduced(move |copy| kind.keyed_sighting(copy), report)
+            api.watch_reduced(move |copy| kind.reduce_with_key(copy), report)
                 .boxed()
         }
         (Task::WatchCapacity(name, period), Some(member)) => Box::pin(async move {

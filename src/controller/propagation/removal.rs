@@ -65,7 +65,7 @@ async fn attempt(
         .evidence(&kind.spec, removal, &api.parse(&json)?)
         .await?;
     if copy.metadata.is_terminating() && !evidence.is_hosts_namespace {
-        return Ok(untouched(Some(kind.sighting(copy))));
+        return Ok(untouched(Some(kind.reduce(copy))));
     }
     match removal.fate(&evidence) {
         Fate::Held(hold) => return Ok(VisitResult::Held(hold)),
@@ -86,7 +86,7 @@ async fn attempt(
         .await?
         .filter(|copy| copy.metadata.is_managed());
     Ok(VisitResult::Removed {
-        remains: remains.map(|copy| kind.sighting(copy)),
+        remains: remains.map(|copy| kind.reduce(copy)),
         operation: Some(Operation::Delete),
     })
 }

@@ -276,17 +276,17 @@ impl Visitor<'_> {
         operation: Option<Operation>,
         conflict: Option<String>,
     ) -> VisitResult {
-        let sighting = self.kind.sighting(copy);
+        let seen = self.kind.reduce(copy);
         let mut entry = ClusterVersion {
-            version: sighting.version.clone(),
+            version: seen.version.clone(),
             ..ClusterVersion::default()
         };
         if !proof.is_dormant() {
-            entry.uid = sighting.uid.clone();
+            entry.uid = seen.uid.clone();
             entry.digest.clone_from(&write.digest);
         }
         VisitResult::InPlace {
-            sighting,
+            seen,
             entry,
             versions: write.versions.clone(),
             operation,

@@ -5,7 +5,7 @@ use crate::{
     api::federated::FederatedObject,
     engine::{
         preferences::{HostCache, Unknown},
-        sighting::RunningType,
+        running_type::RunningType,
     },
     plan::key::{Key, Name},
 };

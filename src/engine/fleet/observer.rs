@@ -53,7 +53,7 @@ impl Observer for Watching<'_> {
         let Some(member) = self.members.get(member.metadata.name.as_str()) else {
             return MemberFacts::default();
         };
-        let replicas = member.sighting(object.key).map(|copy| copy.health.replicas);
+        let replicas = member.seen(object.key).map(|copy| copy.health.replicas);
         MemberFacts {
             is_ready: member.connection().is_some(),
             is_unheard: member.is_listing(&object.key.kind) || self.awaits_until(member).is_some(),
@@ -73,7 +73,7 @@ impl Observer for Watching<'_> {
             return Presence::Absent;
         };
         let was_written = member.has_written(object.key);
-        match member.last_sighting(object.key) {
+        match member.last_seen(object.key) {
             Some(copy) if !copy.is_terminating => Presence::Present { was_written },
             None if !member.has_listed(&object.key.kind) => Presence::Unknown { was_written },
             _ => Presence::Absent,

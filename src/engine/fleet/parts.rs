@@ -26,8 +26,8 @@ use crate::{
         agenda::{Agenda, Effect, Item},
         goal::{DueVisit, Goal, Owner},
         member::{MemberSync, Members},
+        running_type::RunningType,
         settings::{Mode, Settings},
-        sighting::RunningType,
         task::{RecordsWritten, TaskId},
         visit::{Visit, VisitResult},
     },
@@ -424,7 +424,7 @@ impl Fleet {
             if readiness_changed && let Some(plan) = self.planner.plan(stored.id) {
                 let is_excluded = matches!(plan.members.get(name), Some(Verdict::Excluded(_)));
                 let is_leaving = self.holds.is_leaving(stored.id)
-                    || (is_excluded && member.last_sighting(&key).is_some());
+                    || (is_excluded && member.last_seen(&key).is_some());
                 if plan.follows_readiness() {
                     self.planner.outdate(stored);
                 } else if is_leaving {

@@ -15,7 +15,7 @@ use crate::{
         agenda::{Agenda, Running, Turns},
         event::Event,
         key::Key,
-        sighting::RunningType,
+        running_type::RunningType,
         task::{RecordsWrite, RecordsWritten, Task, TaskId},
         time::Backoff,
     },

@@ -120,7 +120,7 @@ pub fn is_settled(reports: Reports, writer: &HostWriter, stored: Stored) -> bool
     }
     let is_going = |entry: &ClusterEntry| {
         let member = reports.members.get(&*entry.name);
-        let copy = member.and_then(|member| member.last_sighting(stored.key));
+        let copy = member.and_then(|member| member.last_seen(stored.key));
         entry.has_code(Code::WaitingForRemoval) && copy.is_some_and(|copy| copy.is_terminating)
     };
     !writer.is_pending(reports.planner, stored)

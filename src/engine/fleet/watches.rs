@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     engine::{
         agenda::{Agenda, Running},
-        sighting::RunningType,
+        running_type::RunningType,
         task::{Task, TaskId},
     },
     plan::{host::Host, key::Name},

@@ -8,7 +8,7 @@ use crate::{
         agenda::Running,
         goal::{Flag, Progress},
         queue::Urgency,
-        sighting::Sighting,
+        seen::SeenCopy,
         task::TaskId,
         time::Backoff,
         visit::Action,
@@ -42,7 +42,7 @@ pub enum Presence {
     #[default]
     Unknown,
     Seen {
-        sighting: Box<Sighting>,
+        seen: Box<SeenCopy>,
         checked: Checked,
     },
     /// The watch shows no copy, but a write was sent, or an earlier list had one.
@@ -86,19 +86,19 @@ struct Notes {
     visiting: Option<Box<Visiting>>,
     /// Its progress, if that is flagged.
     flagged: Option<Progress>,
-    setback: Option<Box<Setback>>,
+    retry: Option<Box<Retry>>,
     conflict: Option<Box<Conflict>>,
     /// The digest of the wanted copy, once that Job has finished here.
     finished: Box<str>,
-    /// Why that Job failed, as its last sighting said.
+    /// Why that Job failed, as it was last seen.
     job_failure: Option<Box<str>>,
     diagnosis: Option<Box<Diagnosis>>,
     /// When it loses its label for want of a federated object.
     release_at: Option<Instant>,
 }
 
-/// A visit that did not reach its goal.
-pub struct Setback {
+/// A visit that did not reach its goal, and when to make it again.
+pub struct Retry {
     pub action: Action,
     pub flag: Flag,
     pub backoff: Backoff,
@@ -120,7 +120,7 @@ impl Conflict {
 pub struct Ended {
     pub action: Action,
     pub is_overtaken: bool,
-    pub earlier: Option<Setback>,
+    pub earlier: Option<Retry>,
 }
 
 /// What is known.
@@ -129,16 +129,16 @@ impl CopyState {
         &self.presence
     }
 
-    pub fn sighting(&self) -> Option<&Sighting> {
+    pub fn seen(&self) -> Option<&SeenCopy> {
         match &self.presence {
-            Presence::Seen { sighting, .. } => Some(sighting),
+            Presence::Seen { seen, .. } => Some(seen),
             _ => None,
         }
     }
 
     pub fn state(&self) -> Option<State> {
         let finding = self.diagnosis().and_then(Diagnosis::finding);
-        Some(self.sighting()?.health.given(finding))
+        Some(self.seen()?.health.given(finding))
     }
 
     pub fn is_last_write(&self) -> bool {
@@ -160,8 +160,8 @@ impl CopyState {
         })
     }
 
-    pub fn setback(&self) -> Option<&Setback> {
-        self.notes.as_ref()?.setback.as_deref()
+    pub fn retry(&self) -> Option<&Retry> {
+        self.notes.as_ref()?.retry.as_deref()
     }
 
     /// Only once it has gone on for long enough to be one.
@@ -194,21 +194,21 @@ impl CopyState {
 /// What the watch says.
 impl CopyState {
     /// Whether a later state than this one is known.
-    pub fn knows_better_than(&self, sighting: &Sighting) -> bool {
-        sighting.revision != 0 && sighting.revision < self.newest
+    pub fn knows_better_than(&self, seen: &SeenCopy) -> bool {
+        seen.revision != 0 && seen.revision < self.newest
     }
 
     /// Says whether that is news.
-    pub fn watched(&mut self, sighting: Box<Sighting>) -> bool {
-        if sighting.revision != 0 && sighting.revision <= self.newest {
+    pub fn watched(&mut self, seen: Box<SeenCopy>) -> bool {
+        if seen.revision != 0 && seen.revision <= self.newest {
             return false;
         }
         self.overtake();
-        self.see(sighting, Checked::Nothing);
+        self.see(seen, Checked::Nothing);
         true
     }
 
-    pub fn watched_go(&mut self, last: &Sighting) {
+    pub fn watched_go(&mut self, last: &SeenCopy) {
         let end = self
             .state()
             .filter(State::has_failed)
@@ -227,10 +227,10 @@ impl CopyState {
     }
 
     /// A new list follows. The result of a visit that began before it could not be put in order with it.
-    pub fn forget_sighting(&mut self) {
+    pub fn forget_seen(&mut self) {
         self.newest = 0;
         self.drop_work();
-        if self.sighting().is_some() {
+        if self.seen().is_some() {
             self.presence = Presence::Possible;
         }
     }
@@ -250,19 +250,19 @@ impl CopyState {
         }
     }
 
-    fn see(&mut self, sighting: Box<Sighting>, checked: Checked) {
-        if self.knows_better_than(&sighting) {
+    fn see(&mut self, seen: Box<SeenCopy>, checked: Checked) {
+        if self.knows_better_than(&seen) {
             return;
         }
         let still_holds = match &self.presence {
             Presence::Seen {
                 checked: Checked::Metadata,
-                sighting: old,
-            } if old.metadata_digest == sighting.metadata_digest => Checked::Metadata,
+                seen: old,
+            } if old.metadata_digest == seen.metadata_digest => Checked::Metadata,
             Presence::Seen {
                 checked: Checked::Deletion,
                 ..
-            } if sighting.is_terminating => Checked::Deletion,
+            } if seen.is_terminating => Checked::Deletion,
             _ => Checked::Nothing,
         };
         let checked = if checked == Checked::Nothing {
@@ -270,8 +270,8 @@ impl CopyState {
         } else {
             checked
         };
-        self.newest = sighting.revision;
-        self.presence = Presence::Seen { sighting, checked };
+        self.newest = seen.revision;
+        self.presence = Presence::Seen { seen, checked };
     }
 }
 
@@ -302,7 +302,7 @@ impl CopyState {
             task,
             is_overtaken: false,
         }));
-        if action == Action::Write && self.sighting().is_none() {
+        if action == Action::Write && self.seen().is_none() {
             self.presence = Presence::Possible;
         }
     }
@@ -314,12 +314,12 @@ impl CopyState {
         Some(Ended {
             action: visiting.action,
             is_overtaken: visiting.is_overtaken,
-            earlier: notes.setback.take().map(|setback| *setback),
+            earlier: notes.retry.take().map(|retry| *retry),
         })
     }
 
-    pub fn written(&mut self, sighting: Box<Sighting>, conflict: Option<String>, now: Instant) {
-        self.see(sighting, Checked::Metadata);
+    pub fn written(&mut self, seen: Box<SeenCopy>, conflict: Option<String>, now: Instant) {
+        self.see(seen, Checked::Metadata);
         self.is_last_write = true;
         if let Some(message) = conflict {
             let notes = self.notes();
@@ -331,37 +331,37 @@ impl CopyState {
         }
     }
 
-    pub fn removed(&mut self, remains: Option<Box<Sighting>>, is_overtaken: bool) {
+    pub fn removed(&mut self, remains: Option<Box<SeenCopy>>, is_overtaken: bool) {
         match remains {
-            Some(sighting) if sighting.is_terminating => self.see(sighting, Checked::Deletion),
-            Some(sighting) => self.see(sighting, Checked::Nothing),
-            // A sighting since the visit began may be of a newer copy, and costs at most one more visit.
-            None if is_overtaken && self.sighting().is_some() => {}
+            Some(seen) if seen.is_terminating => self.see(seen, Checked::Deletion),
+            Some(seen) => self.see(seen, Checked::Nothing),
+            // What was seen since the visit began may be a newer copy, and costs at most one more visit.
+            None if is_overtaken && self.seen().is_some() => {}
             None => self.presence = Presence::Absent,
         }
     }
 
-    pub fn set_back(&mut self, setback: Setback) {
-        self.notes().setback = Some(Box::new(setback));
+    pub fn retry_later(&mut self, retry: Retry) {
+        self.notes().retry = Some(Box::new(retry));
     }
 
-    pub fn forget_setback_if(&mut self, is_over: impl FnOnce(&Setback) -> bool) {
+    pub fn forget_retry_if(&mut self, is_over: impl FnOnce(&Retry) -> bool) {
         if let Some(notes) = &mut self.notes {
-            notes.setback.take_if(|setback| is_over(setback));
+            notes.retry.take_if(|retry| is_over(retry));
         }
     }
 
-    /// Cuts short the wait after a setback.
-    pub fn retry(&mut self, backoff: impl FnOnce(Backoff) -> Backoff) {
-        if let Some(setback) = self.notes.as_mut().and_then(|notes| notes.setback.as_mut()) {
-            setback.backoff = backoff(setback.backoff);
+    /// Cuts short the wait for the retry.
+    pub fn hasten_retry(&mut self, backoff: impl FnOnce(Backoff) -> Backoff) {
+        if let Some(retry) = self.notes.as_mut().and_then(|notes| notes.retry.as_mut()) {
+            retry.backoff = backoff(retry.backoff);
         }
     }
 
     /// The member's client is a new one, or there is none.
     pub fn reconnect(&mut self) {
         self.drop_work();
-        self.forget_setback_if(|_| true);
+        self.forget_retry_if(|_| true);
     }
 }
 
@@ -369,7 +369,7 @@ impl CopyState {
 impl CopyState {
     pub fn is_in_place(&mut self) {
         self.is_last_write = true;
-        self.forget_setback_if(|_| true);
+        self.forget_retry_if(|_| true);
     }
 
     pub fn set_finished(&mut self, digest: &str) {
@@ -381,7 +381,7 @@ impl CopyState {
     /// A new wanted copy gets a fresh start: no backoff, and no conflict.
     pub fn forget_trouble(&mut self) {
         if let Some(notes) = &mut self.notes {
-            notes.setback = None;
+            notes.retry = None;
             notes.conflict = None;
         }
     }
@@ -422,7 +422,7 @@ impl CopyState {
         if !is_wanted {
             return None;
         }
-        let new = Diagnosis::follow(old, self.sighting()?, now)?;
+        let new = Diagnosis::follow(old, self.seen()?, now)?;
         Some(self.notes().diagnosis.insert(new))
     }
 
@@ -458,7 +458,7 @@ impl Notes {
     fn is_empty(&self) -> bool {
         self.visiting.is_none()
             && self.flagged.is_none()
-            && self.setback.is_none()
+            && self.retry.is_none()
             && self.conflict.is_none()
             && self.finished.is_empty()
             && self.job_failure.is_none()
@@ -476,7 +476,7 @@ mod tests {
     #[test]
     fn a_copy_that_is_in_place_stays_small() {
         assert!(size_of::<CopyState>() <= 40);
-        assert!(size_of::<Sighting>() <= 80);
+        assert!(size_of::<SeenCopy>() <= 80);
         assert!(size_of::<ClusterVersion>() <= 72);
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{
     api::{packed::Uid, version::Version},
-    engine::{agenda::Running, sighting::Sighting, task::TaskId, time::PATIENCE},
+    engine::{agenda::Running, seen::SeenCopy, task::TaskId, time::PATIENCE},
     plan::health::{Finding, Lead},
 };
 
@@ -39,13 +39,13 @@ enum State {
 }
 
 impl Diagnosis {
-    /// The diagnosis that this sighting calls for, which is the old one if that still applies.
-    pub fn follow(old: Option<Box<Self>>, sighting: &Sighting, now: Instant) -> Option<Box<Self>> {
+    /// The diagnosis that this seen calls for, which is the old one if that still applies.
+    pub fn follow(old: Option<Box<Self>>, seen: &SeenCopy, now: Instant) -> Option<Box<Self>> {
         let about = Subject {
-            lead: sighting.health.lead.as_deref()?.clone(),
-            uid: sighting.uid.clone(),
-            version: sighting.version.clone(),
-            is_urgent: sighting.health.needs_its_finding(),
+            lead: seen.health.lead.as_deref()?.clone(),
+            uid: seen.uid.clone(),
+            version: seen.version.clone(),
+            is_urgent: seen.health.needs_its_finding(),
         };
         if let Some(old) = old.filter(|old| old.about == about) {
             return Some(old);

@@ -10,13 +10,13 @@ use crate::{
     engine::{
         agenda::{Agenda, Running},
         key::Name,
-        sighting::RunningType,
+        running_type::RunningType,
         task::{Task, TaskId},
     },
 };
 
 /// How long a member may pass its health check and answer a watch with errors, before its copies are unknown.
-const LAST_SIGHTINGS_SERVE: Duration = Duration::from_secs(15);
+const LAST_SEEN_SERVES: Duration = Duration::from_secs(15);
 
 /// The watch of one type in one member.
 pub struct Listing {
@@ -57,7 +57,7 @@ impl Listing {
         };
     }
 
-    /// Says whether that is news. Through a short outage the last sightings serve, and the health check says when a
+    /// Says whether that is news. Through a short outage what was last seen serves, and the health check says when a
     /// member is gone.
     pub fn failed(&mut self, error: Error, now: Instant) -> bool {
         let is_news = match &mut self.state {
@@ -65,7 +65,7 @@ impl Listing {
             ListState::Loaded { failing_since } => {
                 let since = *failing_since.get_or_insert(now);
                 let is_reachable = !matches!(error.cause, Cause::Unreachable(_));
-                (is_reachable && now >= since + LAST_SIGHTINGS_SERVE)
+                (is_reachable && now >= since + LAST_SEEN_SERVES)
                     || matches!(error.code(), Some(403 | 404))
             }
             ListState::Failed(old) => old.code() != error.code(),

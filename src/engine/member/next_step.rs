@@ -173,14 +173,13 @@ impl Circumstances<'_> {
         }
         let is_in_place = !copy.is_being_visited()
             && match copy.presence() {
-                Presence::Seen { sighting, checked } => {
+                Presence::Seen { seen, checked } => {
                     proof.holds(
                         wanted_digest,
-                        &sighting.uid,
-                        &sighting.version,
-                        &sighting.metadata_digest,
-                    ) || (*checked == Checked::Metadata
-                        && proof.is_at(&sighting.uid, &sighting.version))
+                        &seen.uid,
+                        &seen.version,
+                        &seen.metadata_digest,
+                    ) || (*checked == Checked::Metadata && proof.is_at(&seen.uid, &seen.version))
                 }
                 _ => Digest::new(copy.finished()) == wanted_digest.digest,
             };
@@ -191,7 +190,7 @@ impl Circumstances<'_> {
             return self.wait(hold, wanted_digest, copy);
         }
         match copy.conflict() {
-            Some(conflict) if copy.setback().is_none() => {
+            Some(conflict) if copy.retry().is_none() => {
                 let must_wait = !is_in_place && conflict.backoff.until > self.now;
                 Step {
                     action: (!is_in_place && !must_wait).then_some(Action::Write),
@@ -211,7 +210,7 @@ impl Circumstances<'_> {
     /// New content waits, and a new replica count does not.
     fn wait(&self, hold: &Hold, wanted_digest: &WantedDigest, copy: &mut CopyState) -> Step {
         let asked = copy
-            .sighting()
+            .seen()
             .and_then(|seen| seen.health.replicas)
             .map(|replicas| replicas.wanted);
         if asked
@@ -220,7 +219,7 @@ impl Circumstances<'_> {
         {
             return self.attempt(Action::Write, copy);
         }
-        copy.forget_setback_if(|_| true);
+        copy.forget_retry_if(|_| true);
         hold.clone().into()
     }
 
@@ -233,13 +232,11 @@ impl Circumstances<'_> {
         copy: &CopyState,
     ) -> bool {
         match copy.presence() {
-            Presence::Seen { sighting, .. } => {
-                sighting.health.finished && proof.is_about(&sighting.uid)
-            }
+            Presence::Seen { seen, .. } => seen.health.finished && proof.is_about(&seen.uid),
             Presence::Deleted { was_a_finished_job } => *was_a_finished_job && proof != Proof::None,
             Presence::Absent => false,
             Presence::Unknown | Presence::Possible => {
-                copy.setback().is_none()
+                copy.retry().is_none()
                     && ran_unseen(owner.object, &self.member.name, wanted_digest, proof)
             }
         }
@@ -266,7 +263,7 @@ impl Circumstances<'_> {
             // A create that was sent may still arrive.
             (Presence::Seen { .. } | Presence::Possible, Some(paused)) => paused,
             (_, Some(_)) => Step::default(),
-            (Presence::Seen { sighting, checked }, None) if sighting.is_terminating => {
+            (Presence::Seen { seen, checked }, None) if seen.is_terminating => {
                 // The host's own Namespace waits for its FederatedNamespace, which must therefore not wait for it.
                 if departure.target.is(&kinds::NAMESPACE) && *checked != Checked::Deletion {
                     self.attempt(Action::Delete, copy)
@@ -286,8 +283,8 @@ impl Circumstances<'_> {
             Some(_) => return Step::default(),
             None => {}
         }
-        let is_there = copy.sighting().is_some_and(|seen| !seen.is_terminating);
-        if !is_there || copy.setback().is_some() || self.is_stalled {
+        let is_there = copy.seen().is_some_and(|seen| !seen.is_terminating);
+        if !is_there || copy.retry().is_some() || self.is_stalled {
             return Step::default();
         }
         match self.paused(owner) {
@@ -299,7 +296,7 @@ impl Circumstances<'_> {
 
     fn keep(&self, owner: Owner, hold: &Hold, copy: &CopyState) -> Step {
         let holds = match self.unlisted(owner) {
-            None => copy.sighting().is_some(),
+            None => copy.seen().is_some(),
             Some(Unlisted::ForNow(wake)) => return waiting(wake),
             Some(Unlisted::Unserved(_)) => false,
             Some(Unlisted::Lasting(..)) => self.may_hold(owner, copy),
@@ -317,7 +314,7 @@ impl Circumstances<'_> {
     /// A host that is being restored gets time to bring the owner back.
     fn release_stray(&self, copy: &mut CopyState, grace: Duration) -> Step {
         if copy
-            .sighting()
+            .seen()
             .is_none_or(|seen| seen.is_terminating || seen.may_inherit)
         {
             return Step::default();
@@ -340,10 +337,10 @@ impl Circumstances<'_> {
 
     /// Asks for an action, once its backoff has passed.
     fn attempt(&self, action: Action, copy: &mut CopyState) -> Step {
-        copy.forget_setback_if(|setback| setback.action != action);
-        let Some(setback) = copy.setback() else {
+        copy.forget_retry_if(|retry| retry.action != action);
+        let Some(retry) = copy.retry() else {
             let progress = if self.is_stalled {
-                let code = action.timed_out(copy.sighting().is_some());
+                let code = action.timed_out(copy.seen().is_some());
                 Flag::fault(code, "the member is not answering").into()
             } else {
                 Progress::Pending
@@ -355,10 +352,10 @@ impl Circumstances<'_> {
             };
         };
 
-        let wake = Some(setback.backoff.until).filter(|until| *until > self.now);
+        let wake = Some(retry.backoff.until).filter(|until| *until > self.now);
         Step {
             action: wake.is_none().then_some(action),
-            progress: setback.flag.clone().into(),
+            progress: retry.flag.clone().into(),
             wake,
         }
     }
@@ -374,7 +371,7 @@ fn waiting(wake: Option<Instant>) -> Step {
 /// What keeps the copy in place, as far as that can be told without a look at the member.
 fn held_back(departure: &Departure, copy: &CopyState) -> Option<Step> {
     let serves = copy
-        .sighting()
+        .seen()
         .is_some_and(|seen| seen.health.running().serves());
     let fate = departure.removal(serves).fate(&Evidence::default());
     Some(fate.hold()?.clone().into())

@@ -9,7 +9,7 @@ use std::{
 use super::{
     acknowledgement::Acknowledgement,
     capacity::CapacityWatch,
-    copy::{CopyState, Ended, Setback},
+    copy::{CopyState, Ended, Retry},
     link::{Link, Pace},
     listing::{ListState, Listing},
     next_step::Circumstances,
@@ -21,7 +21,8 @@ use crate::{
         goal::{CopyReport, DueVisit, Flag, Goal, Progress},
         key::{Key, Name, keys_of},
         queue::Urgency,
-        sighting::{RunningType, Sighting},
+        running_type::RunningType,
+        seen::SeenCopy,
         task::{Task, TaskId},
         time::Backoff,
         visit::{Action, Operation, Visit, VisitResult},
@@ -119,13 +120,13 @@ impl MemberSync {
     }
 
     /// The copy as it was last seen, even if that is no longer known to hold.
-    pub fn last_sighting(&self, key: &Key) -> Option<&Sighting> {
-        self.copies.get(key)?.sighting()
+    pub fn last_seen(&self, key: &Key) -> Option<&SeenCopy> {
+        self.copies.get(key)?.seen()
     }
 
-    pub fn sighting(&self, key: &Key) -> Option<&Sighting> {
+    pub fn seen(&self, key: &Key) -> Option<&SeenCopy> {
         if self.has_listed(&key.kind) {
-            self.last_sighting(key)
+            self.last_seen(key)
         } else {
             None
         }
@@ -135,19 +136,15 @@ impl MemberSync {
         if !self.has_listed(&key.kind) {
             return replacements::Running::Unknown;
         }
-        let live = self
-            .last_sighting(key)
-            .filter(|sighting| !sighting.is_terminating);
-        live.map_or(replacements::Running::Nothing, |sighting| {
-            sighting.health.running()
-        })
+        let live = self.last_seen(key).filter(|seen| !seen.is_terminating);
+        live.map_or(replacements::Running::Nothing, |seen| seen.health.running())
     }
 
     /// The replicas of its copy; absent unless the watch is current.
     pub fn usage(&self, key: &Key) -> Option<Usage> {
-        let copy = self.last_sighting(key);
+        let copy = self.last_seen(key);
         self.is_current(&key.kind)
-            .then(|| copy.map(Sighting::usage).unwrap_or_default())
+            .then(|| copy.map(SeenCopy::usage).unwrap_or_default())
     }
 
     /// Whether this process has written the copy, or found it as recorded.
@@ -157,15 +154,15 @@ impl MemberSync {
 
     pub fn report(&self, key: &Key) -> Option<CopyReport<'_>> {
         let copy = self.copies.get(key)?;
-        let sighting = if self.has_listed(&key.kind) {
-            copy.sighting()
+        let seen = if self.has_listed(&key.kind) {
+            copy.seen()
         } else {
             None
         };
         Some(CopyReport {
             progress: copy.progress(),
-            sighting,
-            state: sighting.and_then(|_| copy.state()),
+            seen,
+            state: seen.and_then(|_| copy.state()),
             finished: copy.finished(),
             failure: copy.job_failure(),
         })
@@ -187,10 +184,10 @@ impl MemberSync {
 
     /// Whether it has nothing in hand, and has tried everything that fails at least this often.
     pub fn is_settled(&self, attempts: u32) -> bool {
-        let mut setbacks = self.copies.values().filter_map(CopyState::setback);
+        let mut retries = self.copies.values().filter_map(CopyState::retry);
         self.link.as_ref().is_none_or(Link::is_idle)
             && !self.is_listing_any()
-            && setbacks.all(|setback| setback.backoff.attempts >= attempts)
+            && retries.all(|retry| retry.backoff.attempts >= attempts)
     }
 }
 
@@ -244,7 +241,7 @@ impl MemberSync {
     pub fn disown(&mut self, key: &Key, was_deleted: bool, agenda: &mut Agenda) {
         if let Some(copy) = self.copies.get_mut(key) {
             copy.disown();
-            if was_deleted && copy.sighting().is_some() {
+            if was_deleted && copy.seen().is_some() {
                 copy.release_at(agenda.now.instant);
             }
             agenda.add(Item::Member(self.name.clone()));
@@ -255,7 +252,7 @@ impl MemberSync {
     pub fn replanned(&mut self, key: &Key, wants_another_copy: bool) {
         match self.copies.get_mut(key) {
             Some(copy) if wants_another_copy => copy.forget_trouble(),
-            Some(copy) => copy.forget_setback_if(|setback| setback.flag.is_hold()),
+            Some(copy) => copy.forget_retry_if(|retry| retry.flag.is_hold()),
             None => {}
         }
     }
@@ -278,7 +275,7 @@ impl MemberSync {
         &mut self,
         task: TaskId,
         kind: &Name,
-        change: Change<(Key, Box<Sighting>)>,
+        change: Change<(Key, Box<SeenCopy>)>,
         agenda: &mut Agenda,
     ) -> CopyNews {
         let listing = self
@@ -292,12 +289,10 @@ impl MemberSync {
             Change::Listed { objects, .. } => {
                 listing.listed();
                 for key in self.keys(kind) {
-                    self.copies
-                        .entry(key)
-                        .and_modify(CopyState::forget_sighting);
+                    self.copies.entry(key).and_modify(CopyState::forget_seen);
                 }
-                for (key, sighting) in objects {
-                    self.copies.entry(key).or_default().watched(sighting);
+                for (key, seen) in objects {
+                    self.copies.entry(key).or_default().watched(seen);
                 }
                 agenda.add(Item::Member(self.name.clone()));
                 CopyNews::Listing
@@ -310,7 +305,7 @@ impl MemberSync {
                     CopyNews::Nothing
                 }
             }
-            Change::Applied((key, sighting)) => self.watched_change(key, sighting, agenda),
+            Change::Applied((key, seen)) => self.watched_change(key, seen, agenda),
             Change::Deleted((key, last)) => {
                 let Some(copy) = self
                     .copies
@@ -330,21 +325,15 @@ impl MemberSync {
         }
     }
 
-    fn watched_change(
-        &mut self,
-        key: Key,
-        sighting: Box<Sighting>,
-        agenda: &mut Agenda,
-    ) -> CopyNews {
+    fn watched_change(&mut self, key: Key, seen: Box<SeenCopy>, agenda: &mut Agenda) -> CopyNews {
         let copy = self.copies.entry(key.clone()).or_default();
-        let old = copy.sighting();
+        let old = copy.seen();
         let is_new = old.is_none();
         let is_changed = old.is_some_and(|old| {
-            old.version != sighting.version || old.metadata_digest != sighting.metadata_digest
+            old.version != seen.version || old.metadata_digest != seen.metadata_digest
         });
-        let readiness_changed =
-            old.map(|old| old.health.running()) != Some(sighting.health.running());
-        if !copy.watched(sighting) {
+        let readiness_changed = old.map(|old| old.health.running()) != Some(seen.health.running());
+        if !copy.watched(seen) {
             return CopyNews::Nothing;
         }
         let has_drifted = is_changed && !copy.is_being_visited();
@@ -379,17 +368,15 @@ impl MemberSync {
         let action = ended.action;
         let operation = result.operation();
         let backoff = Backoff::after(ended.earlier.map(|earlier| earlier.backoff), now);
-        let setback = |flag| Setback {
+        let retry = |flag| Retry {
             action,
             flag,
             backoff,
         };
         let mut has_answered = true;
         match result {
-            VisitResult::InPlace {
-                sighting, conflict, ..
-            } => {
-                copy.written(sighting, conflict, now);
+            VisitResult::InPlace { seen, conflict, .. } => {
+                copy.written(seen, conflict, now);
                 if operation == Some(Operation::Create) {
                     copy.set_finished("");
                 }
@@ -397,7 +384,7 @@ impl MemberSync {
             VisitResult::Removed { remains, .. } => copy.removed(remains, ended.is_overtaken),
             VisitResult::Spared(_) => copy.removed(None, false),
             VisitResult::Held(hold) => {
-                copy.set_back(setback(Flag::Held(hold)));
+                copy.retry_later(retry(Flag::Held(hold)));
                 self.held
                     .entry(key.namespace.clone())
                     .or_default()
@@ -408,14 +395,14 @@ impl MemberSync {
                     Action::Write => Code::UpdateFailed,
                     Action::Delete | Action::Unlabel => Code::WaitingForRemoval,
                 };
-                copy.set_back(setback(Flag::fault(
+                copy.retry_later(retry(Flag::fault(
                     code,
                     "waiting for the host's latest changes",
                 )));
             }
             VisitResult::Failed { code, message } => {
                 has_answered = code != action.timed_out(true) && code != action.timed_out(false);
-                copy.set_back(setback(Flag::Fault { code, message }));
+                copy.retry_later(retry(Flag::Fault { code, message }));
             }
         }
         if has_answered && let Some(link) = &mut self.link {
@@ -466,9 +453,9 @@ impl MemberSync {
             if let Some(copy) = self
                 .copies
                 .get_mut(&key)
-                .filter(|copy| copy.setback().is_some())
+                .filter(|copy| copy.retry().is_some())
             {
-                copy.retry(|backoff| Backoff {
+                copy.hasten_retry(|backoff| Backoff {
                     until: agenda.now.instant,
                     ..backoff
                 });
@@ -483,9 +470,9 @@ impl MemberSync {
             if let Some(copy) = self
                 .copies
                 .get_mut(&key)
-                .filter(|copy| copy.setback().is_some_and(|setback| setback.flag.is_hold()))
+                .filter(|copy| copy.retry().is_some_and(|retry| retry.flag.is_hold()))
             {
-                copy.retry(|_| Backoff::after(None, agenda.now.instant));
+                copy.hasten_retry(|_| Backoff::after(None, agenda.now.instant));
                 self.look_at(key, agenda);
             }
         }
@@ -574,9 +561,8 @@ impl MemberSync {
             is_awaited: step.progress == Progress::Pending || finding_due.is_some(),
             progress_changed: copy.report(step.progress),
         };
-        let is_of_no_use = matches!(goal, Goal::Ownerless(_))
-            && copy.sighting().is_none()
-            && !copy.is_being_visited();
+        let is_of_no_use =
+            matches!(goal, Goal::Ownerless(_)) && copy.seen().is_none() && !copy.is_being_visited();
         if copy.is_blank() || is_of_no_use {
             self.copies.remove(key);
         }
@@ -624,8 +610,8 @@ impl MemberSync {
             let copy = self.copies.get_mut(&key)?;
             Some(DueVisit {
                 action: copy.take_turn()?,
-                name: copy.sighting().and_then(Sighting::name).map(str::to_owned),
-                may_exist: copy.sighting().is_some() || copy.setback().is_some(),
+                name: copy.seen().and_then(SeenCopy::name).map(str::to_owned),
+                may_exist: copy.seen().is_some() || copy.retry().is_some(),
                 is_last_write: copy.is_last_write(),
                 key,
             })

@@ -4,7 +4,7 @@ use crate::{
     api::{error::Error, federated::FederatedObject},
     engine::{
         key::{Key, Name},
-        sighting::RunningType,
+        running_type::RunningType,
     },
 };
 

@@ -21,8 +21,8 @@ use crate::{
         input::{Input, PolicyChange},
         key::{Key, Name},
         member::{MemberSync, Members},
+        seen::SeenCopy,
         settings::{Mode, Settings},
-        sighting::Sighting,
         task::{Reply, TaskId},
     },
     plan::{outage::Absences, scheduling::can_be_divided},
@@ -287,7 +287,7 @@ fn is_edited(old: &Meta, new: &Meta) -> bool {
 fn concerned_by_copy(
     member: &MemberSync,
     kind: &Name,
-    change: &Change<(Key, Box<Sighting>)>,
+    change: &Change<(Key, Box<SeenCopy>)>,
 ) -> Concerned {
     match change {
         Change::Listed { .. } => Concerned::All,

@@ -16,7 +16,7 @@ use crate::{
         agenda::{Agenda, Running},
         key::{Key, Name},
         member::{MemberSync, Members},
-        sighting::RunningType,
+        running_type::RunningType,
         task::{Task, TaskId},
     },
     plan::{

@@ -164,7 +164,7 @@ impl Scene {
             Task::WatchCopies(member, kind) => {
                 let mut copies = Vec::new();
                 if &*member == "a" && !kind.spec.is_namespaces() {
-                    copies.push(kind.keyed_sighting(parse(json!({
+                    copies.push(kind.reduce_with_key(parse(json!({
                         "metadata": {"namespace": "shop", "name": "web"},
                         "spec": {"replicas": 2},
                         "status": {"readyReplicas": self.ready_in_a},

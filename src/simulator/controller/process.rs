@@ -262,7 +262,7 @@ impl Process {
                 reply(task, Reply::Objects(kind.name.clone(), watch.next(server)?))
             }
             Feed::Copies(task, member, kind) => {
-                let change = watch.next(server)?.map(|copy| kind.keyed_sighting(copy));
+                let change = watch.next(server)?.map(|copy| kind.reduce_with_key(copy));
                 reply(task, Reply::Copies(member, kind.name.clone(), change))
             }
         })

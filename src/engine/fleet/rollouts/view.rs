@@ -125,7 +125,7 @@ impl<'a> Scene<'a> {
 /// After a restore an object has no status, so the members count too.
 fn has_no_copy(stored: Stored, members: &Members) -> bool {
     let may_have_one = |member: &MemberSync| {
-        member.last_sighting(stored.key).is_some() || member.is_listing(&stored.key.kind)
+        member.last_seen(stored.key).is_some() || member.is_listing(&stored.key.kind)
     };
     !stored
         .object
@@ -160,7 +160,7 @@ impl Copies for MemberCopies<'_> {
     }
 
     fn exists(&self, part: usize) -> bool {
-        self.member.last_sighting(self.objects[part].key).is_some()
+        self.member.last_seen(self.objects[part].key).is_some()
     }
 
     fn replicas(&self, part: usize) -> Option<i64> {

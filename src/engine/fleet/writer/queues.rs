@@ -26,7 +26,7 @@ use crate::{
         fleet::records::Records,
         member::{Looked, VISITS_AT_ONCE},
         queue::{Queue, Urgency},
-        sighting::StatusCollection,
+        running_type::StatusCollection,
         task::{ObjectWrite, RecordsWritten, Task, TaskId},
         time::Backoff,
         visit::VisitResult,

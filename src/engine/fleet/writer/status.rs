@@ -10,7 +10,7 @@ use crate::{
     engine::{
         fleet::watches::Watches,
         member::{MemberSync, Members},
-        sighting::StatusCollection,
+        running_type::StatusCollection,
     },
     plan::{
         self, Plan, Standing,
@@ -96,7 +96,7 @@ impl Reports<'_> {
         };
         Some(Standing {
             entry,
-            replicas: report.sighting.and_then(|copy| copy.health.replicas),
+            replicas: report.seen.and_then(|copy| copy.health.replicas),
             state: report.state,
             is_down: member.is_down(&key.kind),
         })
@@ -127,5 +127,5 @@ impl Reports<'_> {
 }
 
 fn status_of(member: &MemberSync, key: &Key) -> Option<Value> {
-    serde_json::from_str(member.sighting(key)?.status()?.get()).ok()
+    serde_json::from_str(member.seen(key)?.status()?.get()).ok()
 }
