@@ -163,7 +163,7 @@ impl Meta {
 }
 
 /// Names an object within its type.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ObjectKey {
     pub namespace: String,
     pub name: String,

@@ -3,110 +3,139 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
+use super::{Session, listed::Listed, types::control_plane::ControlPlane};
 use crate::{
     api::{
         Partial, Resource, config::LeaderRecord, federated::FederatedObject, kinds, names,
         type_config::FederatedType, version::PropagatedVersion,
     },
-    client::{Session, types::control_plane::ControlPlane},
     cluster::{self, Cluster},
     plan::{
         preview::{Collection, Snapshot},
-        rollout::{Archive, Rollouts, View},
-        scheduling::Policies,
+        rollout::{Archive, View},
     },
 };
 
 pub const LISTS_AT_ONCE: usize = 8;
 
+/// The kinds that say where and how federated objects go.
+pub const RULE_KINDS: [Resource; 7] = [
+    kinds::PREFERENCE,
+    kinds::PROPAGATED_POLICY,
+    kinds::OVERRIDE_POLICY,
+    kinds::CLUSTER_PROPAGATED_POLICY,
+    kinds::CLUSTER_OVERRIDE_POLICY,
+    kinds::ROLLOUT_POLICY,
+    kinds::CLUSTER_ROLLOUT_POLICY,
+];
+
 /// All that plans are made from, for one namespace or for all. A type that cannot be listed is marked as such.
 pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
     let mut snapshot = control_plane(session, host, namespace).await?;
     let namespace = snapshot.namespace.as_deref();
-    let confined = snapshot
-        .config
-        .confinement(&snapshot.system_namespace)
-        .is_some();
     let kinds = snapshot
         .collections
         .iter()
         .map(|collection| collection.kind.clone())
         .collect();
-    let (collections, preferences, propagation, overrides) = futures::try_join!(
+    let preference_kind = [kinds::PREFERENCE];
+    let (collections, preferences, propagation, overrides, rollouts, archive) = futures::try_join!(
         collections(host, kinds, namespace, None),
-        both_scopes(host, kinds::PREFERENCE, namespace, None),
-        both_scopes(
+        Listed::read(host, &preference_kind, namespace),
+        policies(
             host,
-            kinds::PROPAGATED_POLICY,
-            namespace,
-            (!confined).then_some(kinds::CLUSTER_PROPAGATED_POLICY)
+            &snapshot,
+            [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY]
         ),
-        both_scopes(
+        policies(
             host,
-            kinds::OVERRIDE_POLICY,
-            namespace,
-            (!confined).then_some(kinds::CLUSTER_OVERRIDE_POLICY)
+            &snapshot,
+            [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY]
         ),
+        policies(
+            host,
+            &snapshot,
+            [kinds::ROLLOUT_POLICY, kinds::CLUSTER_ROLLOUT_POLICY]
+        ),
+        archive(host, &snapshot.system_namespace),
     )?;
-    (snapshot.collections, snapshot.preferences) = (collections, preferences);
-    snapshot.policies = Policies {
-        propagation,
-        overrides,
-        unreadable: Vec::new(),
+    snapshot.collections = collections;
+    snapshot.preferences = preferences.objects;
+    snapshot.policies.propagation = propagation.objects;
+    snapshot.policies.overrides = overrides.objects;
+    snapshot.rollouts.policies = rollouts.objects;
+    let unreadable_policies = [
+        propagation.unreadable,
+        overrides.unreadable,
+        rollouts.unreadable,
+    ];
+    for rule in unreadable_policies
+        .iter()
+        .flatten()
+        .chain(&preferences.unreadable)
+    {
+        session.warn_once(format!(
+            "{} {} cannot be read: {}",
+            rule.kind,
+            rule.metadata.key(),
+            rule.cause
+        ));
+    }
+    let unreadable_policies = unreadable_policies.into_iter().flatten();
+    snapshot.policies.unreadable = unreadable_policies
+        .map(|policy| (policy.kind, policy.metadata))
+        .collect();
+    snapshot.rollouts.view = if archive.is_some() {
+        View::Due
+    } else {
+        View::Hidden
     };
-    snapshot.rollouts = rollouts(host, &snapshot, confined).await?;
+    let archive = archive.unwrap_or_default();
+    snapshot.rollouts.ledgers = archive.ledgers;
+    snapshot.rollouts.restart_key = archive.restart_key;
     snapshot.add_revived();
-    if let Some(cause) = snapshot
-        .namespaces()
-        .and_then(|namespaces| namespaces.unlisted.as_ref())
+    if let Some(Collection {
+        unlisted: Some(cause),
+        ..
+    }) = snapshot.namespaces()
     {
         bail!("nothing can be planned without the FederatedNamespaces: {cause}");
     }
     Ok(snapshot)
 }
 
-async fn rollouts(host: &Cluster, snapshot: &Snapshot, is_confined: bool) -> Result<Rollouts> {
-    let cluster_scoped = (!is_confined).then_some(kinds::CLUSTER_ROLLOUT_POLICY);
-    let secrets = host
-        .api(&kinds::SECRET, snapshot.system_namespace.as_str())
-        .labelled(names::ROLLOUT);
-    let (policies, secrets) = futures::join!(
-        both_scopes(
-            host,
-            kinds::ROLLOUT_POLICY,
-            snapshot.namespace.as_deref(),
-            cluster_scoped
-        ),
-        secrets.list(),
-    );
-    let policies = match policies {
-        // A role from before these kinds existed still serves for everything else.
-        Err(error) if error.is_forbidden() => Vec::new(),
-        listed => listed?,
-    };
-    let (
-        Archive {
-            ledgers,
-            restart_key,
-        },
-        view,
-    ) = match secrets {
-        Err(error) if error.is_forbidden() => (Archive::default(), View::Hidden),
-        listed => (Archive::read(&listed?), View::Due),
-    };
-    Ok(Rollouts {
-        policies,
-        ledgers,
-        restart_key,
-        view,
-        ..Rollouts::default()
-    })
+/// The policies of a namespaced kind and of its cluster-scoped twin, which a namespaced control plane ignores.
+async fn policies<T: DeserializeOwned>(
+    host: &Cluster,
+    snapshot: &Snapshot,
+    kinds: [Resource; 2],
+) -> Result<Listed<T>, cluster::Error> {
+    let is_confined = snapshot
+        .config
+        .confinement(&snapshot.system_namespace)
+        .is_some();
+    let kinds = if is_confined { &kinds[..1] } else { &kinds };
+    Listed::read(host, kinds, snapshot.namespace.as_deref()).await
 }
 
-/// The same with the PropagatedVersions, which spare a comparison most of its dry runs.
+/// What rollouts have stored; `None` if the user may not read it.
+async fn archive(
+    host: &Cluster,
+    system_namespace: &str,
+) -> Result<Option<Archive>, cluster::Error> {
+    let secrets = host
+        .api(&kinds::SECRET, system_namespace)
+        .labelled(names::ROLLOUT);
+    match secrets.list().await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        listed => Ok(Some(Archive::read(&listed?))),
+    }
+}
+
+/// The same as [`load`] with the PropagatedVersions, which spare a comparison most of its dry runs.
 pub async fn load_with_versions(
     session: &Session,
     host: &Cluster,
@@ -114,25 +143,22 @@ pub async fn load_with_versions(
 ) -> Result<Snapshot> {
     let mut snapshot = load(session, host, namespace).await?;
     let namespace = snapshot.namespace.as_deref();
-    let cluster_scoped = namespace
-        .is_none()
-        .then_some(kinds::CLUSTER_PROPAGATED_VERSION);
-    match both_scopes::<PropagatedVersion>(
-        host,
-        kinds::PROPAGATED_VERSION,
-        namespace,
-        cluster_scoped,
-    )
-    .await
-    {
-        Ok(records) => {
-            let records = records
+    let mut kinds = vec![kinds::PROPAGATED_VERSION];
+    if namespace.is_none() {
+        kinds.push(kinds::CLUSTER_PROPAGATED_VERSION);
+    }
+    for kind in &kinds {
+        let add = |page: Vec<PropagatedVersion>| {
+            let records = page
                 .into_iter()
                 .filter_map(|record| Some((record.metadata.key(), record.status?)));
-            snapshot.versions = records.collect();
+            snapshot.versions.extend(records);
+        };
+        match host.api(kind, namespace).list_pages(add).await {
+            Ok(_) => {}
+            Err(error) if error.is_unreachable() => return Err(error.into()),
+            Err(error) => tracing::debug!("every copy needs a dry run: {error}"),
         }
-        Err(error) if error.is_unreachable() => return Err(error.into()),
-        Err(error) => tracing::debug!("every copy needs a dry run: {error}"),
     }
     Ok(snapshot)
 }
@@ -162,12 +188,11 @@ fn snapshot_of(
     plane: ControlPlane,
     namespace: Option<&str>,
 ) -> Result<Snapshot> {
-    let (config, types) = (plane.config.spec, plane.types);
+    let config = plane.config.spec;
     let system_namespace = session.system_namespace();
     let confinement = config.confinement(system_namespace);
-    if let Some((asked, only)) = namespace
-        .zip(confinement)
-        .filter(|(asked, only)| asked != only)
+    if let Some((asked, only)) = namespace.zip(confinement)
+        && asked != only
     {
         bail!(
             "this control plane manages only the namespace {only:?}, not {asked:?}; check --kubefed-namespace"
@@ -180,7 +205,7 @@ fn snapshot_of(
         config,
         is_hidden: plane.members.is_none(),
         members: plane.members.into_iter().flatten().map(Arc::new).collect(),
-        collections: types.into_iter().map(Collection::empty).collect(),
+        collections: plane.types.into_iter().map(Collection::empty).collect(),
         ..Snapshot::default()
     })
 }
@@ -188,10 +213,8 @@ fn snapshot_of(
 /// The record on the controller's lock; empty if there is none.
 pub async fn leader(host: &Cluster, snapshot: &Snapshot) -> Result<LeaderRecord, cluster::Error> {
     let kind = snapshot.config.leader_elect.resource_lock.resource();
-    let lock: Option<Partial> = host
-        .api(&kind, snapshot.system_namespace.as_str())
-        .get(names::LEADER_LOCK)
-        .await?;
+    let api = host.api(&kind, snapshot.system_namespace.as_str());
+    let lock: Option<Partial> = api.get(names::LEADER_LOCK).await?;
     Ok(lock
         .and_then(|lock| LeaderRecord::on(&lock.metadata))
         .unwrap_or_default())
@@ -204,46 +227,44 @@ pub async fn collections(
     namespace: Option<&str>,
     selector: Option<&str>,
 ) -> Result<Vec<Collection>, cluster::Error> {
-    let lists = stream::iter(kinds).map(|kind| async move {
-        let mut collection = Collection::empty(kind);
-        if namespace.is_some() && !collection.kind.federated.namespaced {
-            return Ok(collection);
-        }
-        let api = host.api(&collection.kind.federated, namespace);
-        let api = if let Some(selector) = selector {
-            api.labelled(selector)
-        } else {
-            api
-        };
-        let listed = api.list_pages(|page: Vec<FederatedObject>| {
-            for mut object in page {
-                // It repeats the spec, a Secret's values included.
-                object.metadata.annotations.remove(names::LAST_APPLIED);
-                collection.objects.insert(object.metadata.key(), object);
-            }
-        });
-        match listed.await {
-            Ok(_) => {}
-            Err(error) if error.is_unreachable() || error.code() == Some(400) => return Err(error),
-            Err(error) => {
-                collection.objects.clear();
-                collection.unlisted = Some(error);
-            }
-        }
-        Ok(collection)
-    });
-    futures::TryStreamExt::try_collect(lists.buffered(LISTS_AT_ONCE)).await
+    let lists: Vec<_> = kinds
+        .into_iter()
+        .map(|kind| collection(host, kind, namespace, selector))
+        .collect();
+    stream::iter(lists)
+        .buffered(LISTS_AT_ONCE)
+        .try_collect()
+        .await
 }
 
-async fn both_scopes<T: DeserializeOwned>(
+async fn collection(
     host: &Cluster,
-    kind: Resource,
+    kind: FederatedType,
     namespace: Option<&str>,
-    cluster_scoped: Option<Resource>,
-) -> Result<Vec<T>, cluster::Error> {
-    let mut all = host.api(&kind, namespace).list_served().await?;
-    if let Some(kind) = cluster_scoped {
-        all.extend(host.api(&kind, None).list_served().await?);
+    selector: Option<&str>,
+) -> Result<Collection, cluster::Error> {
+    let mut collection = Collection::empty(kind);
+    if namespace.is_some() && !collection.kind.federated.namespaced {
+        return Ok(collection);
     }
-    Ok(all)
+    let mut api = host.api(&collection.kind.federated, namespace);
+    if let Some(selector) = selector {
+        api = api.labelled(selector);
+    }
+    let listed = api.list_pages(|page: Vec<FederatedObject>| {
+        for mut object in page {
+            // It repeats the spec, a Secret's values included.
+            object.metadata.annotations.remove(names::LAST_APPLIED);
+            collection.objects.insert(object.metadata.key(), object);
+        }
+    });
+    match listed.await {
+        Ok(_) => {}
+        Err(error) if error.is_unreachable() || error.code() == Some(400) => return Err(error),
+        Err(error) => {
+            collection.objects.clear();
+            collection.unlisted = Some(error);
+        }
+    }
+    Ok(collection)
 }

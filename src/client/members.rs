@@ -39,6 +39,7 @@ pub struct Members {
 /// The way to one member, or why there is none.
 pub struct Link {
     pub name: String,
+    pub member: Arc<Member>,
     /// Of the stored credentials, if they are used and run out.
     pub validity: Option<Validity>,
     connection: Result<Connection, String>,
@@ -106,6 +107,7 @@ impl MemberContexts {
         });
         Link {
             name,
+            member: member.clone(),
             validity,
             connection: connection.map_err(|error| format!("{error:#}")),
             outage: OnceLock::new(),
@@ -166,6 +168,14 @@ impl StoredCredentials {
     }
 
     async fn connect(self) -> Result<(Cluster, Option<Validity>)> {
+        // Only a record that could not be read lacks settings.
+        if self.member.spec.secret_ref.name.is_empty() {
+            let readiness = self.member.readiness();
+            anyhow::bail!(
+                "{}",
+                readiness.map_or("it names no credentials", |condition| &condition.message)
+            );
+        }
         let secret = self.secrets.require(&self.member.spec.secret_ref.name);
         let secret: Secret = secret.await.map_err(|error| {
             let name = &self.member.metadata.name;

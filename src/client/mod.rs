@@ -4,23 +4,33 @@
 
 pub mod applications;
 mod audience;
+pub mod audit;
 pub mod backup;
+mod claims;
+pub mod compare;
 mod connector;
+pub mod diff;
+pub mod explain;
+pub mod files;
 pub mod host;
-pub mod inspect;
 pub mod install;
+mod listed;
 pub mod look;
 pub mod members;
 pub mod membership;
 pub mod migrate;
 pub mod moving;
 pub mod operate;
+pub mod render;
 pub mod rollout;
 pub mod selection;
+#[cfg(test)]
+mod send_tests;
 pub mod session;
 pub mod status;
 pub mod steps;
 pub mod types;
+mod usage;
 pub mod waiting;
 
 pub use audience::{Audience, Progress, interruptible};

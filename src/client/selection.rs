@@ -184,20 +184,35 @@ pub fn find<'a>(
     kind: &FederatedType,
     key: &ObjectKey,
 ) -> Result<&'a Planned<'a>> {
-    plans.iter().find(|planned| planned.kind.target.is(&kind.target) && planned.key() == *key).ok_or_else(|| {
-        let title = format!("{} {key}", kind.federated.kind);
-        match snapshot.collections.iter().find(|collection| collection.kind.target.is(&kind.target)) {
-            Some(Collection { unlisted: Some(cause), .. }) => anyhow!("{cause}"),
-            Some(collection) if !collection.objects.contains_key(key) => not_found(kind, key),
-            _ if !is_synced(kind, key, &snapshot.system_namespace) => {
-                anyhow!("{title} is never propagated; it can only limit where the namespace's contents go")
-            }
-            _ => anyhow!(
-                "{title} is not propagated, since its type is disabled; run `kubefedctl enable {}`",
-                kind.target
-            ),
+    let is_it = |planned: &&Planned| planned.kind.target.is(&kind.target) && planned.key() == *key;
+    plans
+        .iter()
+        .find(is_it)
+        .ok_or_else(|| why_unplanned(snapshot, kind, key))
+}
+
+fn why_unplanned(snapshot: &Snapshot, kind: &FederatedType, key: &ObjectKey) -> anyhow::Error {
+    let title = format!("{} {key}", kind.federated.kind);
+    let collection = snapshot
+        .collections
+        .iter()
+        .find(|collection| collection.kind.target.is(&kind.target));
+    match collection {
+        Some(Collection {
+            unlisted: Some(cause),
+            ..
+        }) => anyhow!("{cause}"),
+        Some(collection) if !collection.objects.contains_key(key) => not_found(kind, key),
+        _ if !is_synced(kind, key, &snapshot.system_namespace) => {
+            anyhow!(
+                "{title} is never propagated; it can only limit where the namespace's contents go"
+            )
         }
-    })
+        _ => anyhow!(
+            "{title} is not propagated, since its type is disabled; run `kubefedctl enable {}`",
+            kind.target
+        ),
+    }
 }
 
 pub fn not_found(kind: &FederatedType, key: &ObjectKey) -> anyhow::Error {

@@ -76,6 +76,14 @@ impl Session {
         self.audience.warn(&text.to_string());
     }
 
+    /// For what a workflow that reads again and again would otherwise repeat.
+    pub fn warn_once(&self, text: String) {
+        let shown = self.warnings_shown.lock();
+        if shown.is_ok_and(|mut shown| shown.insert(text.clone())) {
+            self.warn(text);
+        }
+    }
+
     pub fn progress(&self, doing: &str, total: Option<u64>) -> Box<dyn Progress> {
         self.audience.progress(doing, total)
     }

@@ -12,9 +12,11 @@ mod completion;
 mod controller;
 mod demo;
 mod init;
+mod inspect;
 mod jobs;
 mod join;
 mod logging;
+mod look;
 pub mod member_flags;
 mod migrate;
 mod mover;
@@ -46,8 +48,6 @@ use arguments::Arguments;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use common_flags::CommonFlags;
 pub use ui::Ui;
-
-use crate::client::{inspect, look};
 
 pub const PROGRAM: &str = "kubefedctl";
 
@@ -170,8 +170,8 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Move(args) => moving::run(args, &session, ui).await,
             Command::Mover(args) => mover::run(args).await,
             Command::Types(command) => command.run(&session, ui).await,
-            Command::Inspect(command) => return command.run(&session).await,
-            Command::Look(command) => return command.run(&session).await,
+            Command::Inspect(command) => return command.run(&session, ui).await,
+            Command::Look(command) => return command.run(&session, ui).await,
             Command::Controller(args) => return controller::run(args, &session, ui).await,
             Command::Operate(command) => command.run(&session, ui).await,
             Command::Migrate(args) => migrate::run(args, &session, ui).await,

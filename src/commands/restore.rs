@@ -87,5 +87,6 @@ fn print_step(step: RestoreStep<'_>, session: &Session, ui: &Ui) -> Result<()> {
             }
             Ok(())
         }
+        RestoreStep::Compared(changes) => super::inspect::diff::print(ui, changes).map(drop),
     }
 }

@@ -3,15 +3,16 @@
 use anyhow::Result;
 use comfy_table::{ColumnConstraint, ContentArrangement, presets::NOTHING};
 
-use crate::commands::{
-    Ui,
-    ui::{printable, wrapped},
+use crate::{
+    commands::{Ui, ui::wrapped},
+    manifest::printable,
 };
 
 const GAP: u16 = 2;
 /// The least that a column of prose is left with before names are broken too.
 const NARROWEST_PROSE: usize = 16;
 
+/// A row of headings, and the rows under it.
 pub struct Table {
     rows: Vec<Vec<String>>,
 }
@@ -49,53 +50,58 @@ impl Table {
 
     /// Columns in which no row has anything are left out.
     fn text(&self, width: Option<u16>) -> String {
-        let (header, body) = self
-            .rows
-            .split_first()
-            .map_or((&[][..], &[][..]), |(header, body)| (header, body));
-        let cells = |column: usize| body.iter().filter_map(move |row| row.get(column));
-        let columns: Vec<_> = (0..header.len())
-            .filter(|column| cells(*column).any(|cell| !cell.is_empty()))
+        let count = self.rows.first().map_or(0, Vec::len);
+        let columns: Vec<_> = (0..count)
+            .filter(|&column| self.cells(column).any(|cell| !cell.is_empty()))
             .collect();
         let mut table = comfy_table::Table::new();
         table.load_style(NOTHING);
-        table.add_rows(self.rows.iter().map(|row| {
-            columns
-                .iter()
-                .map(|at| row.get(*at).map_or("", String::as_str))
-        }));
-        table
-            .column_iter_mut()
-            .for_each(|column| _ = column.set_padding((0, GAP)));
-        if let Some(width) = width.map(|width| width.saturating_add(GAP)) {
-            table
-                .set_content_arrangement(ContentArrangement::Dynamic)
-                .set_width(width);
-            let widths = table
-                .column_max_content_widths()
-                .into_iter()
-                .map(usize::from);
-            let is_prose = |(column, width): (&usize, usize)| {
-                (
-                    width > NARROWEST_PROSE && cells(*column).any(|cell| cell.contains(' ')),
-                    width,
-                )
-            };
-            let shapes: Vec<_> = columns.iter().zip(widths).map(is_prose).collect();
-            let least = shapes.iter().map(
-                |(prose, width)| if *prose { NARROWEST_PROSE } else { *width } + usize::from(GAP),
+        for row in &self.rows {
+            table.add_row(
+                columns
+                    .iter()
+                    .map(|&column| row.get(column).map_or("", String::as_str)),
             );
-            if least.sum::<usize>() <= width.into() {
-                for (column, _) in table
-                    .column_iter_mut()
-                    .zip(shapes)
-                    .filter(|(_, (prose, _))| !prose)
-                {
-                    column.set_constraint(ColumnConstraint::ContentWidth);
-                }
-            }
+        }
+        for column in table.column_iter_mut() {
+            column.set_padding((0, GAP));
+        }
+        if let Some(width) = width {
+            self.fit(&mut table, &columns, width.saturating_add(GAP));
         }
         table.trim_fmt()
+    }
+
+    /// Wraps the columns of prose, and the others only if that is not enough.
+    fn fit(&self, table: &mut comfy_table::Table, columns: &[usize], width: u16) {
+        table
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(width);
+        let mut least = 0;
+        let mut are_prose = Vec::new();
+        for (&column, widest) in columns.iter().zip(table.column_max_content_widths()) {
+            let widest = usize::from(widest);
+            let is_prose =
+                widest > NARROWEST_PROSE && self.cells(column).any(|cell| cell.contains(' '));
+            least += usize::from(GAP) + if is_prose { NARROWEST_PROSE } else { widest };
+            are_prose.push(is_prose);
+        }
+        if least > width.into() {
+            return;
+        }
+        for (column, is_prose) in table.column_iter_mut().zip(are_prose) {
+            if !is_prose {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+        }
+    }
+
+    /// Without the heading.
+    fn cells(&self, column: usize) -> impl Iterator<Item = &String> {
+        self.rows
+            .iter()
+            .skip(1)
+            .filter_map(move |row| row.get(column))
     }
 }
 

@@ -1,7 +1,6 @@
 //! The only code that touches the terminal. Results go to stdout; everything else goes to stderr.
 
 use std::{
-    borrow::Cow,
     fmt::Display,
     io::{self, IsTerminal, Write},
     sync::atomic::{AtomicBool, Ordering},
@@ -13,10 +12,8 @@ use comfy_table::{ContentArrangement, presets::NOTHING};
 use futures::future::BoxFuture;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::{
-    client::{Audience, Progress},
-    manifest::steers_a_terminal,
-};
+use crate::client::{Audience, Progress};
+pub use crate::manifest::printable;
 
 /// Room for the ` [y/N] yes` after a question.
 const ANSWER: u16 = 11;
@@ -306,29 +303,5 @@ impl Drop for RawTerminal {
     fn drop(&mut self) {
         // There is nothing else to try.
         let _ = crossterm::terminal::disable_raw_mode();
-    }
-}
-
-/// The text with the characters that would steer a terminal spelled out.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_a_terminal) {
-        return text.into();
-    }
-    text.chars()
-        .map(|character| {
-            if steers_a_terminal(character) {
-                character.escape_default().to_string()
-            } else {
-                character.to_string()
-            }
-        })
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn escapes_become_text() {
-        assert_eq!(super::printable("a\u{1b}[2J\r集\n"), "a\\u{1b}[2J\\r集\n");
     }
 }

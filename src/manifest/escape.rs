@@ -1,5 +1,7 @@
 //! Spelling out the characters that a reader would not see, in a way that reads back as the same value.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
@@ -11,6 +13,22 @@ pub fn steers_a_terminal(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t')
         || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')
         || is_format_control(c)
+}
+
+/// The text with the characters that would steer a terminal spelled out.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_a_terminal) {
+        return text.into();
+    }
+    text.chars()
+        .map(|character| {
+            if steers_a_terminal(character) {
+                character.escape_default().to_string()
+            } else {
+                character.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Unicode's invisible controls of direction, joining and hyphenation, and its tags.
@@ -111,6 +129,11 @@ mod tests {
 
     use super::*;
     use crate::manifest::parse;
+
+    #[test]
+    fn escapes_become_text() {
+        assert_eq!(super::printable("a\u{1b}[2J\r集\n"), "a\\u{1b}[2J\\r集\n");
+    }
 
     #[test]
     fn only_what_is_invisible_is_spelled_out() {

@@ -11,6 +11,6 @@ mod value;
 mod write;
 
 pub use document::{Document, MAX_INPUT, Origin};
-pub use escape::steers_a_terminal;
+pub use escape::printable;
 pub use read::{read, read_each};
 pub use write::{Format, Writer};

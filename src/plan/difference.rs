@@ -1,6 +1,7 @@
 //! How two versions of a copy differ. Nothing that leaves here holds a Secret's value.
 
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -23,7 +24,8 @@ const BOOKKEEPING: [&str; 6] = [
 ];
 /// Deployment tools keep whole manifests in annotations.
 const SECRET_MAPS: [&str; 3] = ["/data", "/stringData", "/metadata/annotations"];
-const FEDERATED_SECRET_MAPS: [&str; 4] = [
+const FEDERATED_SECRET_MAPS: [&str; 5] = [
+    "/metadata/annotations",
     "/spec/template/data",
     "/spec/template/stringData",
     "/spec/template/metadata/annotations",
@@ -32,7 +34,7 @@ const FEDERATED_SECRET_MAPS: [&str; 4] = [
 pub const HIDDEN: &str = "***";
 
 /// One field of a live copy.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FieldChange {
     /// A JSON pointer.
     pub path: String,
@@ -53,28 +55,9 @@ pub struct Difference {
 
 impl Difference {
     pub fn between(kind: &Resource, before: &Value, after: &Value) -> Self {
-        let secret: &[_] = if kind.is(&kinds::SECRET) {
-            &SECRET_MAPS
-        } else {
-            &[]
-        };
-        Self::hiding(secret, kind, before, after)
-    }
-
-    /// The same of an object in the host, such as a federated one.
-    pub fn in_host(kind: &Resource, before: &Value, after: &Value) -> Self {
-        let secret: &[_] = if kind.kind == "FederatedSecret" {
-            &FEDERATED_SECRET_MAPS
-        } else {
-            &[]
-        };
-        Self::hiding(secret, kind, before, after)
-    }
-
-    fn hiding(paths: &[&str], kind: &Resource, before: &Value, after: &Value) -> Self {
         let mut before = shown(kind, before);
         let mut after = shown(kind, after);
-        for path in paths {
+        for path in secret_maps(kind) {
             let old = before.pointer(path).cloned();
             hide(before.pointer_mut(path), after.pointer(path), "before");
             hide(after.pointer_mut(path), old.as_ref(), "after");
@@ -128,6 +111,24 @@ impl FieldChange {
             manager: writer.map(|writer| writer.name.clone()),
             time: writer.and_then(|writer| writer.time),
         }
+    }
+}
+
+/// Where an object of a kind has, or may repeat, a Secret's values.
+fn secret_maps(kind: &Resource) -> &'static [&'static str] {
+    if kind.is(&kinds::SECRET) {
+        &SECRET_MAPS
+    } else if kind.kind == "FederatedSecret" {
+        &FEDERATED_SECRET_MAPS
+    } else {
+        &[]
+    }
+}
+
+/// Replaces a Secret's values by a mark, and leaves the rest of the object as it is.
+pub fn hide_secret_values(kind: &Resource, object: &mut Value) {
+    for path in secret_maps(kind) {
+        hide(object.pointer_mut(path), None, "");
     }
 }
 

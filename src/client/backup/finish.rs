@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
 use serde_json::json;
 
-use super::request::{HELD, OnStep, RestoreOptions, RestoreReport};
+use super::request::{HELD, OnStep, RestoreOptions, RestoreReport, RestoreStep};
 use crate::{
     api::{
         clock,
@@ -12,7 +12,7 @@ use crate::{
         kinds, names,
         token::lock_out,
     },
-    client::{Session, host, inspect::diff, install::fence, members::Link},
+    client::{Session, diff, host, install::fence, members::Link},
     cluster::{Cluster, Ignored},
     copies::epoch,
 };
@@ -30,7 +30,7 @@ pub(super) async fn finish_in(
     session: &Session,
     host: &Cluster,
     options: &RestoreOptions,
-    _on_step: OnStep<'_>,
+    on_step: OnStep<'_>,
 ) -> Result<RestoreReport> {
     let system = session.system_namespace();
     let fence = fence::of_unfinished_restore(host, system).await?;
@@ -44,7 +44,8 @@ pub(super) async fn finish_in(
     let members = options.members.connect(session, host, &snapshot).await?;
     let links = &members.links;
     let markers = join_all(links.iter().map(|link| marker(session, link, &epoch))).await;
-    diff::of_everything(session, host, &members).await?;
+    let changes = diff::of_everything(session, host, &members).await?;
+    on_step(RestoreStep::Compared(&changes))?;
     if options.hold || session.options.dry_run {
         return Ok(RestoreReport::Held);
     }

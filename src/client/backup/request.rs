@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::client::{install::part::Outcome, members::MemberContexts};
+use crate::client::{diff::Diff, install::part::Outcome, members::MemberContexts};
 
 /// What to do about a restore that has not taken over.
 pub const HELD: &str = "The controller is held. Edit what should not change in the members, and then run `kubefedctl restore --finish`.";
@@ -23,6 +23,8 @@ pub struct RestoreOptions {
 pub enum RestoreStep<'a> {
     /// How many objects had each outcome, or would have.
     PutBack(&'a BTreeMap<Outcome, usize>),
+    /// What the controller would change in the members.
+    Compared(&'a Diff),
 }
 
 pub type OnStep<'a> = &'a (dyn Fn(RestoreStep<'_>) -> Result<()> + Sync);

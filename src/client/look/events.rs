@@ -1,6 +1,6 @@
-//! `events`: the Events of every member, oldest first.
+//! The Events of every member.
 
-use std::{collections::BTreeSet, process::ExitCode};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -8,99 +8,94 @@ use k8s_openapi::api::core::v1::Event;
 use serde_json::value::RawValue;
 
 use super::{
-    fleet::{FleetFlags, resolve, type_and_name},
-    listing::{ListFlags, Listing},
+    fleet::{Coverage, Fleet, Scope, catalog},
+    listing::{ListOptions, Listing, Source, Viewer},
+    pods::type_and_name,
 };
 use crate::{
-    api::{Partial, kinds},
+    api::{Partial, Resource, kinds},
     client::Session,
     cluster::Cluster,
 };
 
-/// List the Events in the members, oldest first
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  # What has gone wrong in a namespace
-  kubefedctl events -n shop --types Warning
+/// The kinds that make their Pods themselves.
+const POD_MAKERS: [&str; 4] = ["StatefulSet", "DaemonSet", "ReplicaSet", "Job"];
 
-  # All that happens to one workload and its Pods
-  kubefedctl events -n shop --for deployment/web --watch")]
-pub struct Args {
-    /// Only those of this object, and of the ReplicaSets, Jobs and Pods that it makes
-    #[arg(long = "for", value_name = "TYPE/NAME")]
-    about: Option<String>,
-    /// Only those of these types
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = ["Normal", "Warning"], ignore_case = true)]
-    types: Vec<String>,
-    #[command(flatten)]
-    list: ListFlags,
-    #[command(flatten)]
-    fleet: FleetFlags,
+/// Which Events are wanted.
+pub struct EventQuery {
+    pub scope: Scope,
+    /// Only those of this `TYPE/NAME`, and of the ReplicaSets, Jobs and Pods that it makes.
+    pub about: Option<String>,
+    /// Only those of these types, such as `Warning`, if any are named.
+    pub types: Vec<String>,
+    pub list: ListOptions,
 }
 
 /// An object and what it makes. Those are told by their names, since their Events outlive them.
 struct Family {
     kind: String,
     name: String,
-    /// The ReplicaSets or Jobs that share its name's beginning, and that it did not make.
+    /// The ReplicaSets or Jobs that it did not make, whose names may still begin with its own.
     strangers: BTreeSet<String>,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    let about = args
-        .about
-        .as_deref()
-        .map(|it| type_and_name(it, ""))
-        .transpose()?;
-    let fleet = args.fleet.open(session).await?;
-    let listing = Listing::new(&fleet, &args.list, false);
-    let answers = fleet.ask(async |name, member| {
-        let family = match about {
-            Some((kind, name)) => Some(Family::of(member, listing.namespace(), kind, name).await?),
-            None => None,
-        };
-        let types = args.types.clone();
-        let sieve = move |json: &RawValue| {
-            let event: Event = serde_json::from_str(json.get()).ok()?;
-            let has_type = types.is_empty()
-                || types
-                    .iter()
-                    .any(|it| it.eq_ignore_ascii_case(event.type_.as_deref().unwrap_or_default()));
-            (has_type && family.as_ref().is_none_or(|it| it.has(&event))).then(|| last_seen(&event))
-        };
-        let mut source = listing.source(
-            name,
-            kinds::EVENT,
-            member.api(&kinds::EVENT, listing.namespace()),
-            Some(Box::new(sieve)),
-        );
-        listing.read(&mut source).await?;
-        Ok(source)
-    });
-    let sources = answers
-        .await
-        .into_iter()
-        .map(|(_, source)| source)
-        .collect();
-    if !listing.print(sources).await? && !fleet.has_failed() && !args.list.watch {
-        session
-            .ui
-            .note("No member has such an Event. They are kept for about an hour.");
+pub async fn events(
+    session: &Session,
+    query: &EventQuery,
+    viewer: &dyn Viewer,
+) -> Result<Coverage> {
+    let about = match &query.about {
+        Some(text) => Some(type_and_name(text, "")?),
+        None => None,
+    };
+    let fleet = Fleet::open(session, &query.scope).await?;
+    let listing = Listing::new(&fleet, query.list, viewer);
+    let sources = fleet
+        .ask(|name, member| list_in(&listing, about, &query.types, name, member))
+        .await;
+    listing.show(sources).await?;
+    if !listing.has_items() && fleet.coverage() == Coverage::Whole && !query.list.watch {
+        session.note("No member has such an Event. They are kept for about an hour.");
     }
-    Ok(fleet.exit_code())
+    Ok(fleet.coverage())
+}
+
+async fn list_in<'a>(
+    listing: &Listing<'a>,
+    about: Option<(&str, &str)>,
+    types: &[String],
+    name: &'a str,
+    member: &Cluster,
+) -> Result<Source<'a>> {
+    let family = match about {
+        Some((kind, name)) => Some(Family::of(member, listing.namespace(), kind, name).await?),
+        None => None,
+    };
+    let types = types.to_vec();
+    let filter = move |json: &RawValue| {
+        let event: Event = serde_json::from_str(json.get()).ok()?;
+        let its_type = event.type_.as_deref().unwrap_or_default();
+        let has_type = types.is_empty()
+            || types
+                .iter()
+                .any(|wanted| wanted.eq_ignore_ascii_case(its_type));
+        let is_related = family.as_ref().is_none_or(|family| family.has(&event));
+        (has_type && is_related).then(|| last_seen(&event))
+    };
+    let api = member.api(&kinds::EVENT, listing.namespace());
+    let mut source = listing.source(name, kinds::EVENT, api, Some(Box::new(filter)));
+    listing.read(&mut source).await?;
+    Ok(source)
 }
 
 impl Family {
     async fn of(member: &Cluster, namespace: Option<&str>, kind: &str, name: &str) -> Result<Self> {
+        let catalog = catalog(member).await?;
         let mut family = Self {
-            kind: String::new(),
+            kind: catalog.resolve(kind, None)?.resource.kind.to_string(),
             name: name.to_owned(),
             strangers: BTreeSet::new(),
         };
-        for resolved in resolve(member, &[kind]).await? {
-            family.kind = resolved?.kind.into_owned();
-        }
         let Some(middle) = family.middle() else {
             return Ok(family);
         };
@@ -109,15 +104,16 @@ impl Family {
             .metadata_only()
             .list()
             .await?;
-        let strangers = all
-            .into_iter()
-            .filter(|it| it.metadata.controller().is_none_or(|it| it.name != name));
-        family.strangers = strangers.map(|it| it.metadata.name).collect();
+        for Partial { metadata, .. } in all {
+            if metadata.controller().is_none_or(|owner| owner.name != name) {
+                family.strangers.insert(metadata.name);
+            }
+        }
         Ok(family)
     }
 
     /// What it makes in order to have Pods.
-    fn middle(&self) -> Option<crate::api::Resource> {
+    fn middle(&self) -> Option<Resource> {
         match self.kind.as_str() {
             "Deployment" => Some(kinds::REPLICA_SET),
             "CronJob" => Some(kinds::JOB),
@@ -126,24 +122,14 @@ impl Family {
     }
 
     fn has(&self, event: &Event) -> bool {
-        let about = &event.involved_object;
-        let (kind, name) = (
-            about.kind.as_deref().unwrap_or_default(),
-            about.name.as_deref().unwrap_or_default(),
-        );
-        let is_its = |made: &str| stem(made) == self.name && !self.strangers.contains(made);
+        let kind = event.involved_object.kind.as_deref().unwrap_or_default();
+        let name = event.involved_object.name.as_deref().unwrap_or_default();
+        let has_made = |made: &str| stem(made) == self.name && !self.strangers.contains(made);
         match self.middle() {
             _ if kind == self.kind => name == self.name,
-            Some(middle) if kind == middle.kind => is_its(name),
-            Some(_) => kind == "Pod" && is_its(stem(name)),
-            None => {
-                kind == "Pod"
-                    && matches!(
-                        self.kind.as_str(),
-                        "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job"
-                    )
-                    && is_its(name)
-            }
+            Some(middle) if kind == middle.kind => has_made(name),
+            Some(_) => kind == "Pod" && has_made(stem(name)),
+            None => kind == "Pod" && POD_MAKERS.contains(&self.kind.as_str()) && has_made(name),
         }
     }
 }
@@ -157,14 +143,16 @@ fn last_seen(event: &Event) -> Timestamp {
     let of_series = event
         .series
         .as_ref()
-        .and_then(|it| it.last_observed_time.as_ref())
-        .map(|it| it.0);
-    let others = [
-        event.last_timestamp.as_ref().map(|it| it.0),
-        event.event_time.as_ref().map(|it| it.0),
-        event.metadata.creation_timestamp.as_ref().map(|it| it.0),
+        .and_then(|series| series.last_observed_time.as_ref());
+    let times = [
+        of_series.map(|time| time.0),
+        event.last_timestamp.as_ref().map(|time| time.0),
+        event.event_time.as_ref().map(|time| time.0),
+        event
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .map(|time| time.0),
     ];
-    of_series
-        .or(others.into_iter().flatten().next())
-        .unwrap_or_default()
+    times.into_iter().flatten().next().unwrap_or_default()
 }

@@ -1,122 +1,123 @@
-//! The members that a command looks into. They are asked at once, and one that fails costs only its own answer.
+//! The members that are looked into. They are asked at once, and one that fails costs only its own answer.
 
-use std::{cell::Cell, process::ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Error, Result, ensure};
 use futures::future::join_all;
+use serde::Serialize;
 
 use crate::{
-    api::Resource,
-    client::{Session, host, members::Link},
-    cluster::Cluster,
-    commands::{arguments::given, member_flags::MemberFlags, ui::Ui},
-    plan::wrapping::{Catalog, Unresolved},
+    client::{
+        Session, host,
+        members::{Link, MemberContexts},
+    },
+    cluster::{self, Cluster},
+    plan::wrapping::Catalog,
 };
 
-#[derive(clap::Args)]
-pub struct FleetFlags {
-    /// The namespace in the members [default: the context's]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// Only this member; repeatable
-    #[arg(long, value_name = "MEMBER")]
-    cluster: Vec<String>,
-    #[command(flatten)]
-    members: MemberFlags,
+/// Where to look.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// In place of the context's.
+    pub namespace: Option<String>,
+    /// Only these members, if any are named.
+    pub clusters: Vec<String>,
+    pub contexts: MemberContexts,
 }
 
+/// Whether every member that was asked has answered. The others were named in warnings.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub enum Coverage {
+    Whole,
+    Partial,
+}
+
+/// The members of a scope, and whether any has failed so far.
 pub struct Fleet {
-    pub ui: Ui,
+    pub session: Session,
     pub namespace: String,
-    pub links: Vec<Link>,
-    has_failed: Cell<bool>,
-}
-
-impl FleetFlags {
-    pub async fn open(&self, session: &Session) -> Result<Fleet> {
-        let host = session.host().await?;
-        let snapshot = host::control_plane(session, &host, None).await?;
-        let members = self
-            .members
-            .contexts()
-            .connect(session, &host, &snapshot)
-            .await?
-            .only(&snapshot, &self.cluster)?;
-        ensure!(
-            !members.links.is_empty(),
-            "there are no members; `kubefedctl join NAME` adds one"
-        );
-        Ok(Fleet {
-            ui: session.ui.clone(),
-            namespace: given(&self.namespace)
-                .unwrap_or(host.default_namespace())
-                .to_owned(),
-            links: members.links,
-            has_failed: Cell::new(false),
-        })
-    }
+    links: Vec<Link>,
+    has_failed: AtomicBool,
 }
 
 impl Fleet {
-    /// The answers, by member. A member that gives none is named at once.
-    pub async fn ask<'a, T>(
+    pub async fn open(session: &Session, scope: &Scope) -> Result<Self> {
+        let host = session.host().await?;
+        let snapshot = host::control_plane(session, &host, None).await?;
+        let members = scope.contexts.connect(session, &host, &snapshot).await?;
+        let links = members.only(&snapshot, &scope.clusters)?.links;
+        ensure!(
+            !links.is_empty(),
+            "there are no members; `kubefedctl join NAME` adds one"
+        );
+        let namespace = scope
+            .namespace
+            .as_deref()
+            .unwrap_or(host.default_namespace());
+        Ok(Self {
+            session: session.clone(),
+            namespace: namespace.to_owned(),
+            links,
+            has_failed: AtomicBool::new(false),
+        })
+    }
+
+    /// The members' answers. A member that gives none is named at once.
+    pub async fn ask<'a, T, Answer: Future<Output = Result<T>>>(
         &'a self,
-        question: impl AsyncFn(&'a str, &'a Cluster) -> Result<T>,
-    ) -> Vec<(&'a str, T)> {
-        let answers = self.links.iter().map(async |link| {
-            let answer = async { question(&link.name, link.cluster()?).await };
-            match answer.await {
-                Ok(answer) => Some((link.name.as_str(), answer)),
-                Err(error) => {
-                    let error = match error.downcast() {
-                        Ok(refusal) => link.with_cure(refusal).into(),
-                        Err(other) => other,
-                    };
-                    self.fail(&link.name, &error);
-                    None
-                }
+        question: impl Fn(&'a str, &'a Cluster) -> Answer,
+    ) -> Vec<T> {
+        let mut answers = Vec::new();
+        for link in &self.links {
+            match link.cluster() {
+                Ok(member) => answers.push(self.hear(link, question(&link.name, member))),
+                Err(error) => self.fail(&link.name, &error),
             }
-        });
+        }
         join_all(answers).await.into_iter().flatten().collect()
     }
 
-    pub fn fail(&self, member: &str, error: &Error) {
-        self.has_failed.set(true);
-        self.ui.warn(format_args!("{member}: {}", cause(error)));
+    async fn hear<T>(&self, link: &Link, answer: impl Future<Output = Result<T>>) -> Option<T> {
+        let error = match answer.await {
+            Ok(answer) => return Some(answer),
+            Err(error) => error,
+        };
+        match error.downcast() {
+            Ok(refusal) => self.fail(&link.name, &link.with_cure(refusal).into()),
+            Err(other) => self.fail(&link.name, &other),
+        }
+        None
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.has_failed.get()
+    /// `place` is a member, or something in one.
+    pub fn fail(&self, place: &str, error: &Error) {
+        self.has_failed.store(true, Ordering::Relaxed);
+        self.session.warn(format!("{place}: {}", cause(error)));
     }
 
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(u8::from(self.has_failed()))
+    pub fn warn_of_retry(&self, member: &str, error: &Error) {
+        self.session
+            .warn(format!("{member}: {}; trying again", cause(error)));
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        if self.has_failed.load(Ordering::Relaxed) {
+            Coverage::Partial
+        } else {
+            Coverage::Whole
+        }
     }
 }
 
 /// Without the name of the cluster, which may be that of a context.
-pub fn cause(error: &Error) -> String {
-    error
-        .downcast_ref::<crate::cluster::Error>()
-        .map_or_else(|| format!("{error:#}"), |it| it.cause.to_string())
+fn cause(error: &Error) -> String {
+    match error.downcast_ref::<cluster::Error>() {
+        Some(error) => error.cause.to_string(),
+        None => format!("{error:#}"),
+    }
 }
 
-/// The types that these names mean in a member. It may well lack one that another member has.
-pub async fn resolve(
-    member: &Cluster,
-    names: &[&str],
-) -> Result<Vec<Result<Resource, Unresolved>>> {
-    let catalog = Catalog::served(member.discover().await?.types);
-    Ok(names
-        .iter()
-        .map(|name| Ok(catalog.resolve(name, None)?.resource.clone()))
-        .collect())
-}
-
-/// `TYPE/NAME`, or a bare name of the default type.
-pub fn type_and_name<'a>(text: &'a str, default: &'a str) -> Result<(&'a str, &'a str)> {
-    let pair = text.split_once('/').unwrap_or((default, text));
-    Some(pair)
-        .filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
-        .with_context(|| format!("{text:?} is not TYPE/NAME, such as deployment/web"))
+/// The types of a member. It may well lack one that another member has.
+pub async fn catalog(member: &Cluster) -> Result<Catalog> {
+    Ok(Catalog::served(member.discover().await?.types))
 }

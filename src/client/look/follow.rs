@@ -1,6 +1,6 @@
-//! `logs --follow`: a watch of each member's Pods, and a stream for each container.
+//! Following logs: a watch of each member's Pods, and a stream for each container.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, mem, pin::pin, time::Duration};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -10,9 +10,9 @@ use tokio::{sync::mpsc, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    fleet::{Fleet, cause},
-    logs::{Args, print_line},
-    pods::{Target, key_of},
+    fleet::Fleet,
+    log_lines::{LogLine, LogQuery, Reader},
+    pods::key_of,
 };
 use crate::{
     api::{ObjectKey, kinds},
@@ -24,27 +24,37 @@ const RETRY: Duration = Duration::from_secs(2);
 /// Each is a connection.
 const MOST_STREAMS_PER_MEMBER: usize = 100;
 
+/// Follows the logs of one member.
 struct Follower<'a> {
     fleet: &'a Fleet,
-    args: &'a Args,
+    query: &'a LogQuery,
+    reader: Reader<'a>,
     name: &'a str,
     member: &'a Cluster,
     done: &'a CancellationToken,
 }
 
-/// Goes on until nobody reads the output any more.
-pub async fn run(fleet: &Fleet, target: Target<'_>, args: &Args) -> Result<()> {
+/// The log of one container, through all its runs.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Log {
+    pod: ObjectKey,
+    pod_uid: Option<String>,
+    container: String,
+}
+
+/// Goes on until the reader wants no more.
+pub async fn follow(fleet: &Fleet, query: &LogQuery, reader: Reader<'_>) -> Result<()> {
     let done = &CancellationToken::new();
-    let following = fleet.ask(async |name, member| {
+    let following = fleet.ask(|name, member| {
         Follower {
             fleet,
-            args,
+            query,
+            reader,
             name,
             member,
             done,
         }
-        .follow(target)
-        .await
+        .follow()
     });
     let ended = done.run_until_cancelled(following).await;
     ensure!(ended.is_none(), "no member is left to follow");
@@ -52,14 +62,19 @@ pub async fn run(fleet: &Fleet, target: Target<'_>, args: &Args) -> Result<()> {
 }
 
 impl Follower<'_> {
-    async fn follow(&self, target: Target<'_>) -> Result<()> {
-        let (api, is_late) = self.wait_for(target).await?;
+    async fn follow(self) -> Result<()> {
+        let (api, is_late) = self.wait_for_target().await?;
         let (post, mut inbox) = mpsc::unbounded_channel();
-        let mut watch =
-            std::pin::pin!(api.watch(move |change: Change<Pod>| drop(post.send(change))));
-        let (mut streams, mut known) = (FuturesUnordered::new(), BTreeSet::new());
-        // --tail and --since are about what was there before. A later Pod is shown from its start.
-        let (mut is_first, mut is_down) = (!is_late, false);
+        let mut watch = pin!(api.watch(move |change: Change<Pod>| drop(post.send(change))));
+        let mut streams = FuturesUnordered::new();
+        let mut known = BTreeSet::<Log>::new();
+        // A tail and a starting time are about what was there before. A later Pod is shown from its start.
+        let mut first_options = if is_late {
+            LogOptions::default()
+        } else {
+            self.query.options
+        };
+        let mut is_down = false;
         let mut outage = Outage::default();
         loop {
             let change = tokio::select! {
@@ -71,61 +86,71 @@ impl Follower<'_> {
                 Change::Listed { objects, .. } => objects,
                 Change::Applied(pod) => vec![pod],
                 Change::Deleted(pod) => {
-                    known.retain(|(uid, _)| *uid != pod.metadata.uid);
+                    known.retain(|log| log.pod_uid != pod.metadata.uid);
                     continue;
                 }
                 Change::Failed(error) => {
                     if !outage.explains(&error) && matches!(error.code(), Some(400 | 403)) {
                         return Err(error.into());
                     }
-                    self.note_outage(&mut is_down, &error.into());
+                    self.warn_once(&mut is_down, &error.into());
                     continue;
                 }
             };
-            if std::mem::take(&mut is_down) {
-                self.fleet.ui.note(format_args!("{} is back", self.name));
+            if mem::take(&mut is_down) {
+                self.fleet.session.note(format!("{} is back", self.name));
             }
-            let options = if std::mem::take(&mut is_first) {
-                self.args.options()
-            } else {
-                LogOptions::default()
-            };
-            for pod in &pods {
-                for container in self.args.containers(pod) {
-                    if !known.insert((pod.metadata.uid.clone(), container.to_owned())) {
-                        continue;
-                    }
-                    if streams.len() < MOST_STREAMS_PER_MEMBER {
-                        streams.push(self.stream(
-                            key_of(pod),
-                            pod.metadata.uid.clone(),
-                            container.to_owned(),
-                            options,
-                        ));
-                    } else {
-                        self.fleet.ui.warn(format_args!("{}/{} is left out: at most {MOST_STREAMS_PER_MEMBER} logs are followed in a member", self.name, key_of(pod).name));
-                    }
+            let options = mem::take(&mut first_options);
+            for log in self.logs_of(&pods) {
+                if !known.insert(log.clone()) {
+                    continue;
+                }
+                if streams.len() < MOST_STREAMS_PER_MEMBER {
+                    streams.push(self.stream(log, options));
+                } else {
+                    self.fleet.session.warn(format!(
+                        "{}/{} is left out: at most {MOST_STREAMS_PER_MEMBER} logs are followed in a member",
+                        self.name, log.pod.name
+                    ));
                 }
             }
         }
     }
 
-    /// Also says whether the object was made only after the command began.
-    async fn wait_for(&self, target: Target<'_>) -> Result<(Api, bool)> {
-        let (mut is_down, mut is_absent) = (false, false);
+    fn logs_of(&self, pods: &[Pod]) -> Vec<Log> {
+        let mut logs = Vec::new();
+        for pod in pods {
+            logs.extend(self.query.containers(pod).into_iter().map(|container| Log {
+                pod: key_of(pod),
+                pod_uid: pod.metadata.uid.clone(),
+                container: container.to_owned(),
+            }));
+        }
+        logs
+    }
+
+    /// Also says whether the target was made only after the following began.
+    async fn wait_for_target(&self) -> Result<(Api, bool)> {
+        let target = &self.query.target;
+        let mut is_down = false;
+        let mut was_absent = false;
         let mut outage = Outage::default();
         loop {
             match target.pods(self.member, &self.fleet.namespace).await {
-                Ok(Some(api)) => return Ok((api, is_absent)),
-                Ok(None) if is_absent => {}
+                Ok(Some(api)) => return Ok((api, was_absent)),
+                Ok(None) if was_absent => {}
                 Ok(None) => {
-                    is_absent = true;
+                    was_absent = true;
                     self.fleet
-                        .ui
-                        .note(format_args!("{} has no {target} yet", self.name));
+                        .session
+                        .note(format!("{} has no {target} yet", self.name));
                 }
-                Err(error) if error.downcast_ref().is_some_and(|it| outage.explains(it)) => {
-                    self.note_outage(&mut is_down, &error)
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|cause| outage.explains(cause)) =>
+                {
+                    self.warn_once(&mut is_down, &error);
                 }
                 Err(error) => return Err(error),
             }
@@ -133,101 +158,85 @@ impl Follower<'_> {
         }
     }
 
-    fn note_outage(&self, is_down: &mut bool, error: &anyhow::Error) {
-        if !std::mem::replace(is_down, true) {
-            self.fleet.ui.warn(format_args!(
-                "{}: {}; trying again",
-                self.name,
-                cause(error)
-            ));
+    fn warn_once(&self, has_warned: &mut bool, error: &anyhow::Error) {
+        if !mem::replace(has_warned, true) {
+            self.fleet.warn_of_retry(self.name, error);
         }
     }
 
     /// Follows one container through restarts and lost connections, until its Pod has ended.
-    async fn stream(
-        &self,
-        pod: ObjectKey,
-        uid: Option<String>,
-        container: String,
-        first: LogOptions,
-    ) {
-        let (mut last, mut has_warned) = (None, false);
+    async fn stream(&self, log: Log, first: LogOptions) {
+        let pods = self.member.api(&kinds::POD, log.pod.namespace.as_str());
+        let mut last = None;
+        let mut has_warned = false;
         loop {
-            let options = last.map_or(first, |time| LogOptions {
-                since_time: Some(time),
-                ..LogOptions::default()
-            });
-            let copied = self
-                .copy(
-                    &pod,
-                    &container,
-                    LogOptions {
-                        follow: true,
-                        timestamps: true,
-                        ..options
-                    },
-                    &mut last,
-                )
-                .await;
+            let start = match last {
+                None => first,
+                since_time => LogOptions {
+                    since_time,
+                    ..LogOptions::default()
+                },
+            };
+            let options = LogOptions {
+                follow: true,
+                timestamps: true,
+                ..start
+            };
+            let copied = self.copy(&log, options, &mut last).await;
             sleep(RETRY).await;
-            let Ok(now) = self
-                .member
-                .api(&kinds::POD, pod.namespace.as_str())
-                .get::<Pod>(&pod.name)
-                .await
-            else {
-                continue;
+            let has_finished = match pods.get::<Pod>(&log.pod.name).await {
+                Ok(Some(pod)) if pod.metadata.uid == log.pod_uid => has_ended(&pod),
+                Ok(_) => return,
+                Err(_) => continue,
             };
-            let Some(now) = now.filter(|it| it.metadata.uid == uid) else {
-                return;
-            };
-            let has_finished = has_ended(&now);
             match copied {
-                Ok(()) if has_finished => return,
-                Err(error) if !error.is_unreachable() => {
-                    self.note_outage(&mut has_warned, &error.into());
-                    if has_finished {
-                        return;
-                    }
-                }
-                _ => {}
+                Err(error) if error.is_unreachable() => continue,
+                Err(error) => self.warn_once(&mut has_warned, &error.into()),
+                Ok(()) => {}
+            }
+            if has_finished {
+                return;
             }
         }
     }
 
-    /// `last` is the time of the last line that was printed. A server resumes only at a whole second.
+    /// `last` is the time of the last line that was handed on. A server resumes only at a whole second.
     async fn copy(
         &self,
-        pod: &ObjectKey,
-        container: &str,
+        log: &Log,
         options: LogOptions,
         last: &mut Option<Timestamp>,
     ) -> Result<(), cluster::Error> {
-        let (prefix, printed) = (self.args.prefix(self.name, &pod.name, container), *last);
-        let mut log = self.member.log(pod, container, options).await?;
-        let (mut is_at_start, mut is_new) = (true, true);
-        while let Some(line) = log.next_line().await? {
+        let seen_until = *last;
+        let mut lines = self.member.log(&log.pod, &log.container, options).await?;
+        let mut is_at_start = true;
+        let mut is_new = true;
+        while let Some(line) = lines.next_line().await? {
             let mut text = &line[..];
-            if let Some((time, rest)) = split_time(text).filter(|_| is_at_start) {
-                is_new = Some(time) > printed;
+            if is_at_start && let Some((time, rest)) = split_time(text) {
+                is_new = Some(time) > seen_until;
                 *last = Some(time).max(*last);
-                text = if self.args.timestamps { text } else { rest };
+                if !self.query.options.timestamps {
+                    text = rest;
+                }
             }
             is_at_start = line.ends_with(b"\n");
-            if is_new
-                && (print_line(self.fleet, &prefix, text).is_err() || !self.fleet.ui.has_reader())
-            {
-                self.done.cancel();
+            if is_new {
+                self.hand_on(LogLine::new(self.name, &log.pod.name, &log.container, text));
             }
         }
         Ok(())
+    }
+
+    fn hand_on(&self, line: LogLine) {
+        if !(self.reader)(line).is_ok_and(|flow| flow.is_continue()) {
+            self.done.cancel();
+        }
     }
 }
 
 fn split_time(line: &[u8]) -> Option<(Timestamp, &[u8])> {
     let space = line.iter().position(|byte| *byte == b' ')?;
-    Some((
-        str::from_utf8(&line[..space]).ok()?.parse().ok()?,
-        &line[space + 1..],
-    ))
+    let time = str::from_utf8(&line[..space]).ok()?.parse().ok()?;
+    Some((time, &line[space + 1..]))
 }

@@ -1,153 +1,174 @@
-//! `get`: objects of any type, from every member.
+//! Objects of any type, from every member.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet},
-    process::ExitCode,
-};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
 use super::{
-    fleet::{FleetFlags, resolve, type_and_name},
-    listing::{ListFlags, Listing},
+    fleet::{Coverage, Fleet, Scope, catalog},
+    listing::{ListOptions, Listing, Source, Viewer},
+    pods::type_and_name,
 };
-use crate::{client::Session, commands::arguments::given, plan::wrapping::Unresolved};
+use crate::{client::Session, cluster::Cluster, plan::wrapping::Unresolved};
 
-/// List objects of any type in the members, federated or not
-///
-/// The columns are the servers' own. A member that does not answer is named on stderr, and makes the exit code 1.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  # An application's Pods in every member
-  kubefedctl get pods -n shop -l app=web
-
-  # One object, as one member has it
-  kubefedctl get deployment/web -n shop --cluster eu -o yaml
-
-  # Follow a release
-  kubefedctl get deployments,pods -n shop --watch")]
-pub struct Args {
-    /// Types such as pods or deploy,svc; or TYPE/NAME
-    #[arg(value_name = "TYPE")]
-    kind: String,
-    /// Only the objects with these names
-    #[arg(value_name = "NAME")]
-    names: Vec<String>,
-    /// Only objects with these labels, such as app=web
-    #[arg(short = 'l', long)]
-    selector: Option<String>,
-    /// Only objects with these fields, such as status.phase!=Running
-    #[arg(long, value_name = "SELECTOR")]
-    field_selector: Option<String>,
-    /// Print the values of Secrets
-    #[arg(long)]
-    show_secrets: bool,
-    #[command(flatten)]
-    list: ListFlags,
-    #[command(flatten)]
-    fleet: FleetFlags,
+/// Objects, as kubectl's `get` names them.
+pub struct GetQuery {
+    pub scope: Scope,
+    /// Types such as `pods` or `deploy,svc`; or `TYPE/NAME`, and then the names have that form too.
+    pub kind: String,
+    pub names: Vec<String>,
+    pub selector: Option<String>,
+    pub field_selector: Option<String>,
+    pub list: ListOptions,
 }
 
-impl Args {
-    /// Each list to make: a type, and perhaps one name.
-    fn wanted(&self) -> Result<Vec<(&str, Option<&str>)>> {
-        if self.kind.contains('/') {
-            let all = [&self.kind].into_iter().chain(&self.names);
-            return all
-                .map(|it| type_and_name(it, "").map(|(kind, name)| (kind, Some(name))))
-                .collect();
+/// One list to make in each member.
+struct Request<'a> {
+    kind: &'a str,
+    name: Option<&'a str>,
+}
+
+/// What one member made of the requests.
+#[derive(Default)]
+struct Answer<'a> {
+    sources: Vec<Source<'a>>,
+    /// For each request.
+    results: Vec<Listed>,
+}
+
+enum Listed {
+    Objects(usize),
+    /// An earlier request means the same.
+    Repeated,
+    UnknownType(Unresolved),
+}
+
+pub async fn get(session: &Session, query: &GetQuery, viewer: &dyn Viewer) -> Result<Coverage> {
+    let requests = query.requests()?;
+    let fleet = Fleet::open(session, &query.scope).await?;
+    let listing = Listing::new(&fleet, query.list, viewer);
+    let answers = fleet
+        .ask(|name, member| query.list_in(&listing, &requests, name, member))
+        .await;
+    let mut absent = None;
+    for (index, request) in requests.iter().enumerate() {
+        let results: Vec<_> = answers
+            .iter()
+            .map(|answer| &answer.results[index])
+            .collect();
+        if count(&results)? == Some(0) {
+            absent = absent.or(request.name.map(|name| format!("{}/{name}", request.kind)));
         }
-        let mut names: Vec<_> = self.names.iter().map(|it| Some(it.as_str())).collect();
-        names.extend(names.is_empty().then_some(None));
-        Ok(self
-            .kind
-            .split(',')
-            .flat_map(|kind| names.iter().map(move |name| (kind, *name)))
-            .collect())
     }
+    let sources: Vec<_> = answers
+        .into_iter()
+        .flat_map(|answer| answer.sources)
+        .collect();
+    listing.show(sources).await?;
+    if query.list.watch {
+        return Ok(fleet.coverage());
+    }
+    let place = match listing.namespace() {
+        Some(namespace) => format!(" in namespace {namespace:?}"),
+        None => String::new(),
+    };
+    if let Some(absent) = absent {
+        bail!("no member that answered has {absent}{place}; check the name and -n");
+    }
+    if !listing.has_items() && fleet.coverage() == Coverage::Whole {
+        session.note(format!("No member has any{place}."));
+    }
+    Ok(fleet.coverage())
+}
 
-    fn fields(&self, name: Option<&str>) -> String {
-        let escaped = |name: &str| {
-            name.replace('\\', r"\\")
-                .replace(',', r"\,")
-                .replace('=', r"\=")
-        };
-        let by_name = name.map(|it| format!("metadata.name={}", escaped(it)));
-        Vec::from_iter(
-            by_name
-                .as_deref()
-                .into_iter()
-                .chain(given(&self.field_selector)),
-        )
-        .join(",")
+/// How many objects the members found for one request, if any made the list. Fails if none knows the type.
+fn count(results: &[&Listed]) -> Result<Option<usize>> {
+    let mut total = None;
+    let mut unknown = None;
+    for result in results {
+        match result {
+            Listed::Objects(count) => *total.get_or_insert(0) += count,
+            Listed::UnknownType(error) => unknown = Some(error),
+            Listed::Repeated => {}
+        }
+    }
+    match (total, unknown) {
+        (None, Some(error)) => bail!("{error} No member that answered has such a type."),
+        _ => Ok(total),
     }
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<ExitCode> {
-    let wanted = args.wanted()?;
-    let types: Vec<_> = wanted.iter().map(|(kind, _)| *kind).collect();
-    let fleet = args.fleet.open(session).await?;
-    let listing = Listing::new(&fleet, &args.list, args.show_secrets);
-    // By the index in `wanted`: how many objects there are, and why a member does not know the type.
-    let (counts, unknown) = (RefCell::new(BTreeMap::new()), RefCell::new(BTreeMap::new()));
-    let answers = fleet.ask(async |name, member| {
-        let (mut sources, mut listed) = (Vec::new(), BTreeSet::new());
-        for (index, kind) in resolve(member, &types).await?.into_iter().enumerate() {
-            let kind = match kind {
+impl GetQuery {
+    fn requests(&self) -> Result<Vec<Request<'_>>> {
+        let mut requests = Vec::new();
+        if self.kind.contains('/') {
+            for text in [&self.kind].into_iter().chain(&self.names) {
+                let (kind, name) = type_and_name(text, "")?;
+                requests.push(Request {
+                    kind,
+                    name: Some(name),
+                });
+            }
+            return Ok(requests);
+        }
+        for kind in self.kind.split(',') {
+            if self.names.is_empty() {
+                requests.push(Request { kind, name: None });
+            }
+            requests.extend(self.names.iter().map(|name| Request {
+                kind,
+                name: Some(name),
+            }));
+        }
+        Ok(requests)
+    }
+
+    async fn list_in<'a>(
+        &self,
+        listing: &Listing<'a>,
+        requests: &[Request<'_>],
+        name: &'a str,
+        member: &Cluster,
+    ) -> Result<Answer<'a>> {
+        let catalog = catalog(member).await?;
+        let mut answer = Answer::default();
+        let mut listed = BTreeSet::new();
+        for request in requests {
+            let kind = match catalog.resolve(request.kind, None) {
                 Err(error @ Unresolved::Unknown { .. }) => {
-                    unknown.borrow_mut().insert(index, error);
+                    answer.results.push(Listed::UnknownType(error));
                     continue;
                 }
-                kind => kind?,
+                known => known?.resource.clone(),
             };
-            if !listed.insert((kind.clone(), wanted[index].1)) {
+            if !listed.insert((kind.clone(), request.name)) {
+                answer.results.push(Listed::Repeated);
                 continue;
             }
             let api = member
                 .api(&kind, listing.namespace())
-                .labelled(given(&args.selector).unwrap_or_default());
-            let mut source = listing.source(
-                name,
-                kind,
-                api.with_fields(&args.fields(wanted[index].1)),
-                None,
-            );
+                .labelled(self.selector.as_deref().unwrap_or_default())
+                .with_fields(&self.fields(request.name));
+            let mut source = listing.source(name, kind, api, None);
             let count = listing.read(&mut source).await?;
-            *counts.borrow_mut().entry(index).or_insert(0) += count;
-            sources.push(source);
+            answer.results.push(Listed::Objects(count));
+            answer.sources.push(source);
         }
-        Ok(sources)
-    });
-    let sources = answers
-        .await
-        .into_iter()
-        .flat_map(|(_, sources)| sources)
-        .collect();
-    let counts = counts.into_inner();
-    if let Some((_, error)) = unknown
-        .into_inner()
-        .into_iter()
-        .find(|(index, _)| !counts.contains_key(index))
-    {
-        bail!("{error} No member that answered has such a type.");
+        Ok(answer)
     }
-    let found = listing.print(sources).await?;
-    let place = listing
-        .namespace()
-        .map(|it| format!(" in namespace {it:?}"))
-        .unwrap_or_default();
-    for (index, _) in counts
-        .iter()
-        .filter(|(_, count)| **count == 0 && !args.list.watch)
-    {
-        if let (kind, Some(name)) = wanted[*index] {
-            bail!("no member that answered has {kind}/{name}{place}; check the name and -n");
-        }
+
+    fn fields(&self, name: Option<&str>) -> String {
+        let by_name = name.map(|name| {
+            let escaped = name
+                .replace('\\', r"\\")
+                .replace(',', r"\,")
+                .replace('=', r"\=");
+            format!("metadata.name={escaped}")
+        });
+        let terms: Vec<_> = by_name
+            .into_iter()
+            .chain(self.field_selector.clone())
+            .collect();
+        terms.join(",")
     }
-    if !found && !fleet.has_failed() && !args.list.watch {
-        session.ui.note(format_args!("No member has any{place}."));
-    }
-    Ok(fleet.exit_code())
 }

@@ -1,106 +1,169 @@
-//! Lists and watches across the members, as `get` and `events` print them.
+//! Lists and watches across the members, handed to a viewer object by object, so that a long list is never held whole.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use std::{
+    ops::ControlFlow,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use anyhow::Result;
+use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    columns::{Column, Columns, ServerTable, cell},
-    fleet::{Fleet, cause},
-    objects,
-};
+use super::fleet::Fleet;
 use crate::{
-    api::{Meta, Resource, or_default},
+    api::{Resource, or_default},
     cluster::{self, Api, Change, Outage},
-    manifest::Format,
+    plan::difference::hide_secret_values,
 };
 
 const RETRY: Duration = Duration::from_secs(2);
+/// Added to the objects that are handed out, and stored nowhere.
+const MEMBER: &str = "kubefed.io/member";
 
-#[derive(clap::Args)]
-pub struct ListFlags {
-    /// All namespaces
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+/// What `get` and `events` have in common.
+#[derive(Clone, Copy)]
+pub struct ListOptions {
     pub all_namespaces: bool,
-    /// More columns, whole objects, or a member and a name on each line
-    #[arg(short, long, value_enum, value_name = "FORMAT")]
-    pub output: Option<Style>,
-    /// After the list, print changes as they happen
-    #[arg(short, long)]
+    pub shape: Shape,
+    /// Go on after the list, with each change.
     pub watch: bool,
-    /// Leave out the table's first line
-    #[arg(long)]
-    pub no_headers: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Style {
-    Wide,
-    Json,
-    Yaml,
+/// How much of each object is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// The columns that its server chooses.
+    Row,
     Name,
+    Object {
+        shows_secrets: bool,
+    },
 }
 
-/// Says whether an object is shown, and with what time it is sorted.
-pub type Sieve = Box<dyn Fn(&RawValue) -> Option<Timestamp>>;
+/// One object of one member.
+#[derive(Serialize)]
+pub struct Item<'a> {
+    pub member: &'a str,
+    pub kind: &'a Resource,
+    pub namespace: String,
+    pub name: String,
+    /// When an Event last happened.
+    pub time: Option<Timestamp>,
+    pub content: Content<'a>,
+}
+
+/// An object in the [`Shape`] that was asked for.
+#[derive(Serialize)]
+pub enum Content<'a> {
+    Row {
+        columns: &'a [Column],
+        cells: Vec<Value>,
+    },
+    Name,
+    Object(Value),
+}
+
+/// A column of a server's table.
+#[derive(Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// Above 0 for one that only a wide table shows.
+    #[serde(default)]
+    pub priority: i32,
+}
+
+/// Whoever is shown the objects.
+pub trait Viewer: Sync {
+    fn take(&self, item: Item) -> Result<()>;
+
+    /// Called once every member has been listed, and after each change. Says whether more is wanted.
+    fn show(&self) -> Result<ControlFlow<()>>;
+}
+
+/// The time of an object that is to be shown, and `None` for any other.
+pub type Filter = Box<dyn Fn(&RawValue) -> Option<Timestamp> + Send + Sync>;
 
 /// One list in one member.
 pub struct Source<'a> {
-    pub member: &'a str,
-    pub kind: Resource,
+    member: &'a str,
+    kind: Resource,
     api: Api,
-    sieve: Option<Sieve>,
+    filter: Option<Filter>,
     /// The table's columns, which a watch sends only with its first row.
     columns: Vec<Column>,
     /// The resource version of the list, from which a watch goes on.
     version: Option<String>,
 }
 
+/// The way from the members' lists to a viewer.
 pub struct Listing<'a> {
-    pub fleet: &'a Fleet,
-    pub flags: &'a ListFlags,
-    pub shows_secrets: bool,
-    /// By group and kind.
-    tables: RefCell<BTreeMap<(String, String), Table<'a>>>,
+    fleet: &'a Fleet,
+    options: ListOptions,
+    viewer: &'a dyn Viewer,
+    has_items: AtomicBool,
 }
 
-#[derive(Default)]
-struct Table<'a> {
-    columns: Columns,
-    /// What has yet to be printed.
-    rows: Vec<(Timestamp, &'a str, Box<str>)>,
-    has_headings: bool,
-}
-
+/// A page of a list of objects.
 #[derive(Deserialize)]
-struct List {
+struct ObjectPage {
     metadata: ListMeta,
     #[serde(default, deserialize_with = "or_default")]
     items: Vec<Box<RawValue>>,
 }
 
+/// A page of a server's table, or one event of a watch.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TablePage {
+    metadata: ListMeta,
+    #[serde(default, deserialize_with = "or_default")]
+    column_definitions: Vec<Column>,
+    #[serde(default, deserialize_with = "or_default")]
+    rows: Vec<TableRow>,
+}
+
+#[derive(Deserialize)]
+struct TableRow {
+    cells: Vec<Value>,
+    object: Box<RawValue>,
+}
+
+/// No more of an object than what names it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Named {
-    metadata: Meta,
+    metadata: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Name {
+    namespace: String,
+    name: String,
 }
 
 impl<'a> Listing<'a> {
-    pub fn new(fleet: &'a Fleet, flags: &'a ListFlags, shows_secrets: bool) -> Self {
+    pub fn new(fleet: &'a Fleet, options: ListOptions, viewer: &'a dyn Viewer) -> Self {
         Self {
             fleet,
-            flags,
-            shows_secrets,
-            tables: RefCell::default(),
+            options,
+            viewer,
+            has_items: AtomicBool::new(false),
         }
     }
 
-    pub fn namespace(&self) -> Option<&str> {
-        Some(self.fleet.namespace.as_str()).filter(|_| !self.flags.all_namespaces)
+    /// `None` for all.
+    pub fn namespace(&self) -> Option<&'a str> {
+        (!self.options.all_namespaces).then_some(&self.fleet.namespace)
+    }
+
+    pub fn has_items(&self) -> bool {
+        self.has_items.load(Ordering::Relaxed)
     }
 
     pub fn source(
@@ -108,18 +171,18 @@ impl<'a> Listing<'a> {
         member: &'a str,
         kind: Resource,
         api: Api,
-        sieve: Option<Sieve>,
+        filter: Option<Filter>,
     ) -> Source<'a> {
-        let api = match self.flags.output {
-            None | Some(Style::Wide) => api.tabulated(sieve.is_some()),
-            Some(Style::Name) if sieve.is_none() => api.metadata_only(),
-            Some(_) => api,
+        let api = match self.options.shape {
+            Shape::Row => api.tabulated(filter.is_some()),
+            Shape::Name if filter.is_none() => api.metadata_only(),
+            Shape::Name | Shape::Object { .. } => api,
         };
         Source {
             member,
             kind,
             api,
-            sieve,
+            filter,
             columns: Vec::new(),
             version: None,
         }
@@ -127,19 +190,20 @@ impl<'a> Listing<'a> {
 
     /// Returns how many objects it found.
     pub async fn read(&self, source: &mut Source<'a>) -> Result<usize, cluster::Error> {
-        let (api, mut count) = (source.api.clone(), 0);
-        let version = if self.is_table() {
-            api.pages(|page: ServerTable| {
+        let api = source.api.clone();
+        let mut count = 0;
+        let version = if self.options.shape == Shape::Row {
+            api.pages(|page: TablePage| {
                 count += page.rows.len();
                 self.take_table(source, page)
             })
             .await?
         } else {
-            api.pages(|page: List| {
+            api.pages(|page: ObjectPage| {
                 count += page.items.len();
-                page.items
-                    .iter()
-                    .for_each(|item| self.take_object(source, item));
+                for object in &page.items {
+                    self.take(source, object, Vec::new());
+                }
                 page.metadata
             })
             .await?
@@ -148,195 +212,137 @@ impl<'a> Listing<'a> {
         Ok(count)
     }
 
-    /// Prints what was read, and with `--watch` all that follows. Says whether there was anything.
-    pub async fn print(&self, sources: Vec<Source<'a>>) -> Result<bool> {
-        let found = self.tables.borrow().values().any(|it| !it.rows.is_empty());
-        self.flush()?;
-        if self.flags.watch && !sources.is_empty() {
+    /// Has the viewer show what was read and, in a watch, all that follows.
+    pub async fn show(&self, sources: Vec<Source<'a>>) -> Result<()> {
+        if self.viewer.show()?.is_continue() && self.options.watch {
             let done = CancellationToken::new();
-            let watches = sources.into_iter().map(|source| self.watch(source, &done));
-            done.run_until_cancelled(futures::future::join_all(watches))
-                .await;
+            let watches = join_all(sources.into_iter().map(|source| self.watch(source, &done)));
+            done.run_until_cancelled(watches).await;
         }
-        Ok(found)
+        Ok(())
     }
 
     async fn watch(&self, mut source: Source<'a>, done: &CancellationToken) {
-        let (api, mut is_down) = (source.api.clone(), false);
+        let mut is_down = false;
         let mut outage = Outage::default();
-        let flush = || {
-            if self.flush().is_err() || !self.fleet.ui.has_reader() {
-                done.cancel();
-            }
-        };
         loop {
             let error = match source.version.take() {
+                Some(version) => self.follow(&mut source, version, done).await,
                 None => match self.read(&mut source).await {
                     Ok(_) => {
                         is_down = false;
-                        flush();
+                        self.show_or_end(done);
                         continue;
                     }
                     Err(error) => error,
                 },
-                Some(version) => {
-                    let show = |change: Change<Box<RawValue>>| {
-                        let (Change::Applied(json) | Change::Deleted(json)) = change else {
-                            return;
-                        };
-                        if !self.is_table() {
-                            self.take_object(&source, &json);
-                        } else if let Ok(table) = api.parse(&json) {
-                            self.take_table(&mut source, table);
-                        }
-                        flush();
-                    };
-                    api.watch_from(version, show).await
-                }
             };
             if !outage.explains(&error) && error.is_forbidden() {
-                let cause = cause(&error.into());
-                return self.fleet.ui.warn(format_args!(
-                    "{}: {cause}; it is not watched",
-                    source.member
-                ));
+                let warning = format!("{}: {}; it is not watched", source.member, error.cause);
+                return self.fleet.session.warn(warning);
             }
-            if error.code() != Some(410) && !std::mem::replace(&mut is_down, true) {
-                self.fleet.ui.warn(format_args!(
-                    "{}: {}; trying again",
-                    source.member,
-                    cause(&error.into())
-                ));
+            let has_expired = error.code() == Some(410);
+            if !has_expired && !is_down {
+                is_down = true;
+                self.fleet.warn_of_retry(source.member, &error.into());
             }
             tokio::time::sleep(RETRY).await;
         }
     }
 
-    fn is_table(&self) -> bool {
-        matches!(self.flags.output, None | Some(Style::Wide))
+    /// Returns what ended the watch.
+    async fn follow(
+        &self,
+        source: &mut Source<'a>,
+        version: String,
+        done: &CancellationToken,
+    ) -> cluster::Error {
+        let api = source.api.clone();
+        let show = |change: Change<Box<RawValue>>| {
+            let (Change::Applied(json) | Change::Deleted(json)) = change else {
+                return;
+            };
+            if self.options.shape != Shape::Row {
+                self.take(source, &json, Vec::new());
+            } else if let Ok(table) = api.parse(&json) {
+                self.take_table(source, table);
+            }
+            self.show_or_end(done);
+        };
+        api.watch_from(version, show).await
     }
 
-    fn format(&self) -> Option<Format> {
-        match self.flags.output? {
-            Style::Json => Some(Format::Json),
-            Style::Yaml => Some(Format::Yaml),
-            Style::Wide | Style::Name => None,
+    fn show_or_end(&self, done: &CancellationToken) {
+        if !self.viewer.show().is_ok_and(|flow| flow.is_continue()) {
+            done.cancel();
         }
     }
 
-    fn take_table(&self, source: &mut Source<'a>, page: ServerTable) -> ListMeta {
+    fn take_table(&self, source: &mut Source, page: TablePage) -> ListMeta {
         if !page.column_definitions.is_empty() {
             source.columns = page.column_definitions;
         }
         for row in page.rows {
-            self.take(source, &row.object, |columns| {
-                let mut cells = vec![("Member", source.member.to_owned())];
-                if self.flags.all_namespaces && source.kind.namespaced {
-                    cells.push((
-                        "Namespace",
-                        serde_json::from_str::<Named>(row.object.get())?
-                            .metadata
-                            .namespace,
-                    ));
-                }
-                let shown = source
-                    .columns
-                    .iter()
-                    .zip(&row.cells)
-                    .filter(|(it, _)| it.priority == 0 || self.flags.output.is_some());
-                Ok(columns.row(
-                    cells
-                        .into_iter()
-                        .chain(shown.map(|(column, value)| (column.name.as_str(), cell(value)))),
-                ))
-            });
+            self.take(source, &row.object, row.cells);
         }
         page.metadata
     }
 
-    fn take_object(&self, source: &Source<'a>, json: &RawValue) {
-        let Source { member, kind, .. } = source;
-        self.take(source, json, |_| {
-            let Some(format) = self.format() else {
-                let name = serde_json::from_str::<Named>(json.get())?.metadata.name;
-                let kind = format!("{}.{}", kind.kind.to_lowercase(), kind.group);
-                return Ok(format!("{member} {}/{name}", kind.trim_end_matches('.')).into());
-            };
-            let object = objects::presented(
-                serde_json::from_str(json.get())?,
-                kind,
-                member,
-                self.shows_secrets,
-            );
-            match (self.flags.watch, format) {
-                (false, _) => objects::item(format, &object),
-                (true, Format::Json) => Ok(format.value(&object)?.into()),
-                (true, Format::Yaml) => Ok(format!("---\n{}", format.value(&object)?).into()),
-            }
-        });
-    }
-
-    fn take(
-        &self,
-        source: &Source<'a>,
-        json: &RawValue,
-        text: impl FnOnce(&mut Columns) -> Result<Box<str>>,
-    ) {
-        let Some(time) = source
-            .sieve
-            .as_ref()
-            .map_or(Some(Timestamp::MIN), |sieve| sieve(json))
-        else {
+    fn take(&self, source: &Source, json: &RawValue, cells: Vec<Value>) {
+        let time = source.filter.as_ref().and_then(|filter| filter(json));
+        if source.filter.is_some() && time.is_none() {
             return;
-        };
-        let mut tables = self.tables.borrow_mut();
-        let table = tables
-            .entry((source.kind.group.to_string(), source.kind.kind.to_string()))
-            .or_default();
-        match text(&mut table.columns) {
-            Ok(text) => table.rows.push((time, source.member, text)),
+        }
+        let item = self.item(source, json, cells, time);
+        match item.and_then(|item| self.viewer.take(item)) {
+            Ok(()) => self.has_items.store(true, Ordering::Relaxed),
             Err(error) => self.fleet.fail(source.member, &error),
         }
     }
 
-    fn flush(&self) -> Result<()> {
-        let (ui, mut tables) = (&self.fleet.ui, self.tables.borrow_mut());
-        for table in tables.values_mut() {
-            table.rows.sort_by_key(|(time, member, _)| (*time, *member));
-        }
-        let mut all = tables
-            .values()
-            .flat_map(|table| &table.rows)
-            .map(|(.., text)| &**text);
-        match self.format() {
-            Some(_) if self.flags.watch => all.try_for_each(|text| ui.pass_on(text.as_bytes()))?,
-            Some(format) => objects::print_list(ui, format, all)?,
-            None if !self.is_table() => all.try_for_each(|line| ui.result(line))?,
-            None => {
-                for (index, table) in tables
-                    .values_mut()
-                    .filter(|it| !it.rows.is_empty())
-                    .enumerate()
-                {
-                    if index > 0 {
-                        ui.result("")?;
-                    }
-                    let is_first = !std::mem::replace(&mut table.has_headings, true);
-                    let headings =
-                        (is_first && !self.flags.no_headers).then(|| table.columns.headings());
-                    table.columns.print(
-                        ui,
-                        headings
-                            .as_deref()
-                            .into_iter()
-                            .chain(table.rows.iter().map(|(.., row)| &**row)),
-                    )?;
+    fn item<'b>(
+        &self,
+        source: &'b Source,
+        json: &RawValue,
+        cells: Vec<Value>,
+        time: Option<Timestamp>,
+    ) -> Result<Item<'b>> {
+        let named: Option<Named> = serde_json::from_str(json.get())?;
+        let Name { namespace, name } = named.unwrap_or_default().metadata;
+        let content = match self.options.shape {
+            Shape::Row => Content::Row {
+                columns: &source.columns,
+                cells,
+            },
+            Shape::Name => Content::Name,
+            Shape::Object { shows_secrets } => {
+                let mut object = serde_json::from_str(json.get())?;
+                if !shows_secrets {
+                    hide_secret_values(&source.kind, &mut object);
                 }
+                source.present(&mut object);
+                Content::Object(object)
             }
-        }
-        tables
-            .values_mut()
-            .for_each(|table| table.rows = Vec::new());
-        Ok(())
+        };
+        Ok(Item {
+            member: source.member,
+            kind: &source.kind,
+            namespace,
+            name,
+            time,
+            content,
+        })
+    }
+}
+
+impl Source<'_> {
+    /// Gives an object its kind and its member, and drops what only a server reads.
+    fn present(&self, object: &mut Value) {
+        let patch = json!({
+            "apiVersion": self.kind.api_version(),
+            "kind": self.kind.kind,
+            "metadata": {"managedFields": null, "annotations": {MEMBER: self.member}},
+        });
+        json_patch::merge(object, &patch);
     }
 }

@@ -1,37 +1,20 @@
-//! Looking into the members: `get`, `logs`, `events` and `exec`.
+//! Looking into the members, at objects that may or may not be federated: `get`, `events`, `logs` and `exec`.
 
-mod columns;
 mod events;
 mod exec;
 mod fleet;
 mod follow;
 mod get;
 mod listing;
+mod log_lines;
 mod logs;
-mod objects;
 mod pods;
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-
-use super::session::Session;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Get(get::Args),
-    Logs(logs::Args),
-    Events(events::Args),
-    Exec(exec::Args),
-}
-
-impl Command {
-    pub async fn run(self, session: &Session) -> Result<ExitCode> {
-        match self {
-            Self::Get(args) => get::run(args, session).await,
-            Self::Logs(args) => logs::run(args, session).await,
-            Self::Events(args) => events::run(args, session).await,
-            Self::Exec(args) => exec::run(args, session).await,
-        }
-    }
-}
+pub use events::{EventQuery, events};
+pub use exec::find_container;
+pub use fleet::{Coverage, Scope};
+pub use get::{GetQuery, get};
+pub use listing::{Content, Item, ListOptions, Shape, Viewer};
+pub use log_lines::{LogLine, LogQuery};
+pub use logs::logs;
+pub use pods::Target;

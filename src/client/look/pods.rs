@@ -1,10 +1,12 @@
 //! From `deployment/web`, a Pod's name or a selector to the Pods of one member.
 
-use anyhow::{Context, Result};
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde_json::{Value, json};
 
-use super::fleet::resolve;
+use super::fleet::catalog;
 use crate::{
     api::{ObjectKey, decode, kinds, selector::LabelSelector},
     cluster::{Api, Cluster},
@@ -12,54 +14,78 @@ use crate::{
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-#[derive(Clone, Copy)]
-pub enum Target<'a> {
-    Object { kind: &'a str, name: &'a str },
-    Labels(&'a str),
+/// Some Pods, as a user names them.
+pub enum Target {
+    /// A Pod, or a workload or Service that selects some.
+    Object {
+        kind: String,
+        name: String,
+    },
+    Labels(String),
 }
 
-impl Target<'_> {
+impl Target {
+    /// `TYPE/NAME`, or the name of a Pod.
+    pub fn named(text: &str) -> Result<Self> {
+        let (kind, name) = type_and_name(text, "pod")?;
+        Ok(Self::Object {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+        })
+    }
+
     /// Its Pods; `None` if the member has no such object.
-    pub async fn pods(self, member: &Cluster, namespace: &str) -> Result<Option<Api>> {
+    pub(super) async fn pods(&self, member: &Cluster, namespace: &str) -> Result<Option<Api>> {
         let pods = member.api(&kinds::POD, namespace);
         let (kind, name) = match self {
             Self::Labels(selector) => return Ok(Some(pods.labelled(selector))),
             Self::Object { kind, name } => (kind, name),
         };
-        let kind = resolve(member, &[kind])
-            .await?
-            .pop()
-            .context("no type is named")??;
-        let Some(object) = member.api(&kind, namespace).get::<Value>(name).await? else {
+        let catalog = catalog(member).await?;
+        let kind = &catalog.resolve(kind, None)?.resource;
+        let Some(object) = member.api(kind, namespace).get::<Value>(name).await? else {
             return Ok(None);
         };
         if kind.is(&kinds::POD) {
             return Ok(Some(pods.with_fields(&format!("metadata.name={name}"))));
         }
-        let selector = &object["spec"]["selector"];
-        // A Service has a plain map of labels.
-        let selector = decode::<LabelSelector>(json!({"matchLabels": selector}))
-            .or_else(|_| decode(selector))
-            .ok();
-        let selector = selector
-            .map(|it| it.to_string())
-            .filter(|it| !it.is_empty());
-        Ok(Some(pods.labelled(&selector.with_context(|| {
+        let selector = selector_of(&object).with_context(|| {
             format!(
                 "the {} {name:?} selects no Pods; name a Pod or a workload",
                 kind.kind
             )
-        })?)))
+        })?;
+        Ok(Some(pods.labelled(&selector)))
     }
 }
 
-impl std::fmt::Display for Target<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object { kind, name } => write!(f, "{kind}/{name}"),
             Self::Labels(selector) => f.write_str(selector),
         }
     }
+}
+
+/// The object may be of any kind. A Service has a plain map of labels.
+fn selector_of(object: &Value) -> Option<String> {
+    let stated = &object["spec"]["selector"];
+    let selector: LabelSelector = decode(json!({"matchLabels": stated}))
+        .or_else(|_| decode(stated))
+        .ok()?;
+    let text = selector.to_string();
+    (!text.is_empty()).then_some(text)
+}
+
+/// `TYPE/NAME`, or a bare name of the default type.
+pub fn type_and_name<'a>(text: &'a str, default: &'a str) -> Result<(&'a str, &'a str)> {
+    let (kind, name) = text.split_once('/').unwrap_or((default, text));
+    ensure!(
+        !kind.is_empty() && !name.is_empty(),
+        "{text:?} is not TYPE/NAME, such as deployment/web"
+    );
+    Ok((kind, name))
 }
 
 pub fn key_of(pod: &Pod) -> ObjectKey {
@@ -71,25 +97,21 @@ pub fn key_of(pod: &Pod) -> ObjectKey {
 
 /// The one that kubectl would take.
 pub fn default_container(pod: &Pod) -> &str {
-    let annotated = pod
-        .metadata
-        .annotations
-        .as_ref()
-        .and_then(|it| it.get(DEFAULT_CONTAINER));
-    let first = pod
-        .spec
-        .as_ref()
-        .and_then(|it| it.containers.first())
-        .map(|it| &it.name);
-    annotated.or(first).map_or("", String::as_str)
+    let annotations = pod.metadata.annotations.as_ref();
+    let annotated = annotations.and_then(|annotations| annotations.get(DEFAULT_CONTAINER));
+    let first = pod.spec.as_ref().and_then(|spec| spec.containers.first());
+    annotated
+        .or(first.map(|container| &container.name))
+        .map_or("", String::as_str)
 }
 
 /// Those of the init containers come first.
 pub fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status.iter().flat_map(|it| {
-        it.init_container_statuses
+    pod.status.iter().flat_map(|status| {
+        status
+            .init_container_statuses
             .iter()
-            .chain(&it.container_statuses)
+            .chain(&status.container_statuses)
             .flatten()
     })
 }

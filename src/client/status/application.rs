@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{objects::Source, wait::Wait};
 use crate::{
     api::{Object, ObjectKey, Resource, application::Record, policy::PolicyStatus},
-    client::{Session, host, selection::Selection, waiting::until},
+    client::{Session, host, selection::Selection, waiting},
     cluster::{Cluster, Ignored},
     plan::preview::Snapshot,
 };
@@ -54,7 +54,7 @@ pub async fn wait_for_application(
     };
     let objects = wait.run(session, source.read().await?, &source).await?;
     objects.warn_of_gaps(session);
-    wait.conclude(session, wait.outcome(&objects))
+    wait.conclude(session, wait.state_of(&objects))
 }
 
 /// Waits until the controller has acted on a policy as it is stored.
@@ -65,7 +65,7 @@ pub async fn wait_until_observed(
     limit: Duration,
 ) -> Result<()> {
     let api = &host.api(kind, key.namespace.as_str());
-    let is_observed = until(limit, || async move {
+    let is_observed = waiting::until(limit, || async move {
         let stored: Object<Ignored, PolicyStatus> = api.require(&key.name).await?;
         let generation = stored.metadata.generation;
         Ok(stored

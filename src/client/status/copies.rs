@@ -1,30 +1,31 @@
 //! One federated object, member by member.
 
+use std::fmt;
+
 use anyhow::Result;
 use futures::future::join_all;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::{Report, fraction, in_member, objects::Summary};
+use super::summary::Summary;
 use crate::{
     api::{
         ObjectKey,
-        code::{Code, Reason},
+        code::Code,
         federated::{ClusterEntry, FederatedObject},
         member::Member,
         type_config::FederatedType,
     },
     client::{
-        Session, host,
-        inspect::claims::left_behind,
+        Session,
+        claims::LeftBehind,
+        host,
         members::{Link, MemberContexts},
         selection::find,
     },
     cluster::{self, Cluster},
-    commands::{
-        Ui,
-        table::{Table, paragraph},
-    },
+    copies::diagnose::examine,
     plan::{
+        Doing,
         health::{Judge, LiveCopy, Replicas, State},
         preview::{Planned, Sightings},
         removal::replacements::WITHOUT_DATA,
@@ -32,229 +33,211 @@ use crate::{
     },
 };
 
+/// An object and its copies.
 #[derive(Serialize)]
 pub struct Copies {
     #[serde(flatten)]
-    object: Summary,
-    clusters: Vec<Copy>,
+    pub object: Summary,
+    pub clusters: Vec<MemberCopy>,
+    /// Whether the members were asked, so that the copies can tell why the object is not ready.
     #[serde(skip)]
-    is_explained_by_rows: bool,
-    /// The words that name it to `logs` and `events`, if it has Pods.
+    pub were_members_asked: bool,
+    /// The kind of its copies, if they have Pods.
     #[serde(skip)]
-    pods: Option<String>,
+    pub workload_kind: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+/// The object in one member.
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Copy {
-    name: String,
-    selected: bool,
-    /// `Ready`, `NotReady`, `Failed`, `Missing`, `Pending`, `Finished`, `NotSelected`, `Unknown`, or the controller's code.
-    state: String,
-    message: String,
+pub struct MemberCopy {
+    pub name: String,
+    pub selected: bool,
+    pub state: CopyState,
+    pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    replicas: Option<i64>,
+    pub replicas: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    ready_replicas: Option<i64>,
+    pub ready_replicas: Option<i64>,
 }
 
-pub async fn read(
-    session: &Session,
-    host: &Cluster,
-    flags: &MemberContexts,
-    only: &[String],
-    kind: &FederatedType,
-    key: &ObjectKey,
-) -> Result<Copies> {
-    let snapshot = host::load(
-        session,
-        host,
-        Some(key.namespace.as_str()).filter(|name| !name.is_empty()),
-    )
-    .await?;
-    let plans = snapshot.plans(&Sightings::default());
-    let planned = find(&snapshot, &plans, kind, key)?;
-    let members = flags
-        .connect(session, host, &snapshot)
-        .await?
-        .only(&snapshot, only)?;
-    let copies = members
-        .links
-        .iter()
-        .filter_map(|link| Some((snapshot.member(&link.name)?, link)))
-        .map(async |(member, link)| {
-            let (mut copy, left) =
-                futures::join!(copy(planned, member, link), left_behind(planned, link));
-            let remarks = [copy.message]
-                .into_iter()
-                .chain(left)
-                .filter(|it| !it.is_empty());
-            copy.message = Vec::from_iter(remarks).join("; ");
-            copy
-        });
-    Ok(Copies {
-        object: Summary::of(&planned.object, true),
-        clusters: join_all(copies).await,
-        is_explained_by_rows: true,
-        pods: is_workload(kind, &planned.object).then(|| {
-            format!(
-                "{}/{} -n {}",
-                kind.target.kind.to_lowercase(),
-                key.name,
-                key.namespace
-            )
-        }),
-    })
+/// A [`Doing`], or why there is none to tell. It is written as the name of its variant, or as the controller's code.
+#[derive(Debug, PartialEq)]
+pub enum CopyState {
+    Ready,
+    NotReady,
+    Failed,
+    Missing,
+    Finished,
+    Flagged(Code),
+    /// The controller has yet to act on the object's latest change.
+    Pending,
+    NotSelected,
+    Unknown,
 }
 
-/// The same from the object's status alone, for a user who may not read the members.
-pub async fn as_recorded(host: &Cluster, kind: &FederatedType, key: &ObjectKey) -> Result<Copies> {
-    let object: FederatedObject = host
-        .api(&kind.federated, key.namespace.as_str())
-        .require(&key.name)
-        .await?;
-    let summary = Summary::of(&object, true);
-    let row = |entry: &ClusterEntry| {
-        let (state, message) = match entry.status.as_str() {
-            "" if summary.ready => ("Ready", ""),
-            "" => ("Unknown", "you may not ask the member"),
-            code => (code, entry.message.as_str()),
-        };
-        Copy {
-            name: entry.name.clone(),
-            selected: !entry.is_deselected(),
-            state: state.into(),
-            message: message.into(),
-            ..Copy::default()
+impl fmt::Display for CopyState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flagged(code) => fmt::Display::fmt(code, f),
+            named => fmt::Debug::fmt(named, f),
         }
-    };
-    let clusters = object.status.clusters.iter().map(row).collect();
-    // The rows cannot say why it is not ready.
-    Ok(Copies {
-        is_explained_by_rows: false,
-        pods: None,
-        object: summary,
-        clusters,
+    }
+}
+
+impl Serialize for CopyState {
+    fn serialize<S: Serializer>(&self, target: S) -> Result<S::Ok, S::Error> {
+        target.collect_str(self)
+    }
+}
+
+impl Copies {
+    /// In all members, unless `only` names some.
+    pub(super) async fn read(
+        session: &Session,
+        host: &Cluster,
+        contexts: &MemberContexts,
+        only: &[String],
+        kind: &FederatedType,
+        key: &ObjectKey,
+    ) -> Result<Self> {
+        let namespace = (!key.namespace.is_empty()).then_some(key.namespace.as_str());
+        let snapshot = host::load(session, host, namespace).await?;
+        let plans = snapshot.plans(&Sightings::default());
+        let planned = find(&snapshot, &plans, kind, key)?;
+        let members = contexts.connect(session, host, &snapshot).await?;
+        let members = members.only(&snapshot, only)?;
+        let copies = members
+            .links
+            .iter()
+            .map(|link| MemberCopy::read(planned, link));
+        Ok(Self {
+            clusters: join_all(copies).await,
+            object: Summary::of(&planned.object, true),
+            were_members_asked: true,
+            workload_kind: is_workload(kind, &planned.object).then(|| kind.target.kind.to_string()),
+        })
+    }
+
+    /// The same from the object's status alone, for a user who may not read the members.
+    pub(super) async fn as_recorded(
+        host: &Cluster,
+        kind: &FederatedType,
+        key: &ObjectKey,
+    ) -> Result<Self> {
+        let api = host.api(&kind.federated, key.namespace.as_str());
+        let object: FederatedObject = api.require(&key.name).await?;
+        let summary = Summary::of(&object, true);
+        let copy = |entry: &ClusterEntry| {
+            let (state, message) = match &entry.status {
+                Code::Ok if summary.ready => (CopyState::Ready, ""),
+                Code::Ok => (CopyState::Unknown, "you may not ask the member"),
+                code => (CopyState::Flagged(code.clone()), entry.message.as_str()),
+            };
+            MemberCopy {
+                name: entry.name.clone(),
+                selected: !entry.is_deselected(),
+                state,
+                message: message.to_owned(),
+                replicas: None,
+                ready_replicas: None,
+            }
+        };
+        Ok(Self {
+            clusters: object.status.clusters.iter().map(copy).collect(),
+            object: summary,
+            were_members_asked: false,
+            workload_kind: None,
+        })
+    }
+}
+
+/// How a member's copy is doing, if it has one.
+type Live = Result<Option<(State, Option<Replicas>)>, cluster::Error>;
+
+impl MemberCopy {
+    async fn read(planned: &Planned<'_>, link: &Link) -> Self {
+        let (live, left_behind) =
+            futures::join!(live(planned, link), LeftBehind::find(planned, link));
+        let replicas = live.as_ref().ok().and_then(|live| live.as_ref()?.1);
+        let (state, mut message) = describe(planned, &link.name, live);
+        if let Some(claims) = left_behind {
+            let separator = if message.is_empty() { "" } else { "; " };
+            message = format!("{message}{separator}{claims}");
+        }
+        Self {
+            name: link.name.clone(),
+            selected: planned.plan.selects(&link.name),
+            state,
+            message,
+            replicas: replicas.map(|replicas| replicas.wanted),
+            ready_replicas: replicas.map(|replicas| replicas.ready),
+        }
+    }
+}
+
+async fn live(planned: &Planned<'_>, link: &Link) -> Live {
+    if !planned.concerns(&link.name) || is_known_to_be_down(planned, &link.member) {
+        return Ok(None);
+    }
+    let key = &planned.copy_key();
+    link.call(|member| async move {
+        let api = member.api(&planned.kind.target, key.namespace.as_str());
+        Ok(match api.get::<LiveCopy>(&key.name).await? {
+            Some(copy) if copy.metadata.is_managed() => {
+                Some(examine(&Judge::new(planned.kind), &copy, member).await)
+            }
+            _ => None,
+        })
     })
+    .await
+}
+
+/// Asking such a member would cost a timeout.
+fn is_known_to_be_down(planned: &Planned, member: &Member) -> bool {
+    let entry = planned.object.status.entry(&member.metadata.name);
+    !member.is_ready() && entry.is_some_and(|entry| entry.status == Code::ClusterNotReady)
 }
 
 /// The controller's entry says what went wrong; the member itself, what runs.
-async fn copy(planned: &Planned<'_>, member: &Member, link: &Link) -> Copy {
-    let name = &member.metadata.name;
-    let copy = Copy {
-        name: name.clone(),
-        selected: planned.plan.selects(name),
-        ..Copy::default()
-    };
-    if !planned.concerns(name) {
-        return Copy {
-            state: "NotSelected".into(),
-            message: planned.why(name),
-            ..copy
-        };
-    }
-    // The controller has found it down, and asking would cost a timeout.
-    let is_down = !member.is_ready()
-        && planned
-            .object
-            .status
-            .entry(name)
-            .is_some_and(|it| it.has_code(Code::ClusterNotReady));
-    let live = if is_down {
-        Ok(None)
-    } else {
-        link.call(async |member| examine(planned, member).await)
-            .await
-    };
-    let replicas = live.as_ref().ok().and_then(|live| live.as_ref()?.1);
+fn describe(planned: &Planned, member: &str, live: Live) -> (CopyState, String) {
     let entry = planned
         .object
         .status
-        .entry(name)
+        .entry(member)
         .cloned()
         .unwrap_or_default();
-    let (state, message) = match live {
-        _ if !entry.is_ok() => (entry.status.as_str(), entry.message),
-        Err(error) => ("Unknown", error.cause.to_string()),
-        Ok(None) if !entry.failure.is_empty() => ("Failed", entry.failure),
-        Ok(None) if !entry.finished.is_empty() => {
-            ("Finished", "the Job finished and was removed".into())
-        }
-        Ok(None) if !copy.selected => ("NotSelected", planned.why(name)),
-        Ok(None) => ("Missing", "the member has no copy".into()),
-        Ok(Some(_)) if planned.object.propagation().is_none() => {
-            ("Pending", "the copy may lack the latest change".into())
-        }
-        Ok(Some((State::Failed(cause), _))) => ("Failed", cause),
-        Ok(Some(_)) if entry.without_data => ("NotReady", WITHOUT_DATA.into()),
-        Ok(Some((State::Progressing(cause), _))) => ("NotReady", cause),
-        Ok(Some((State::Ready, _))) => ("Ready", planned.staging_remark(name).unwrap_or_default()),
+    let health = match live {
+        Err(error) if entry.is_ok() => return (CopyState::Unknown, error.cause.to_string()),
+        live => live.ok().flatten().map(|(health, _)| health),
     };
-    Copy {
-        state: state.into(),
-        message,
-        replicas: replicas.map(|it| it.wanted),
-        ready_replicas: replicas.map(|it| it.ready),
-        ..copy
-    }
-}
-
-/// How the member's copy is doing, if it has one.
-async fn examine(
-    planned: &Planned<'_>,
-    member: &Cluster,
-) -> Result<Option<(State, Option<Replicas>)>, cluster::Error> {
-    let key = planned.copy_key();
-    let api = member.api(&planned.kind.target, key.namespace.as_str());
-    let live = api.get::<LiveCopy>(&key.name).await?;
-    let Some(live) = live.filter(|live| live.metadata.is_managed()) else {
-        return Ok(None);
-    };
-    Ok(Some(
-        in_member::examine(&Judge::new(planned.kind), &live, member).await,
-    ))
-}
-
-impl Report for Copies {
-    fn print_tables(&self, ui: &Ui) -> Result<()> {
-        let object = &self.object;
-        let verdict = match (object.ready, object.failed) {
-            (true, _) => "is ready",
-            (false, true) => "has failed",
-            (false, false) => "is not ready",
-        };
-        // The rows repeat what these reasons say.
-        let is_in_rows = matches!(
-            object.reason,
-            Reason::CheckClusters | Reason::CopiesNotHealthy
+    if health.is_some() && entry.is_ok() && planned.object.propagation().is_none() {
+        return (
+            CopyState::Pending,
+            "the copy may lack the latest change".into(),
         );
-        let cause = if object.reason.is_none() || (is_in_rows && self.is_explained_by_rows) {
-            ".".to_owned()
-        } else {
-            format!(": {}", object.cause())
-        };
-        paragraph(
-            ui,
-            &format!("{} {} {verdict}{cause}", object.kind, object.key()),
-        )?;
-        let mut table = Table::new(["MEMBER", "STATE", "REPLICAS", "DETAIL"]);
-        for copy in &self.clusters {
-            table.row([
-                &copy.name,
-                &copy.state,
-                &fraction(copy.ready_replicas, copy.replicas),
-                &copy.message,
-            ]);
+    }
+    match Doing::of(&entry, health) {
+        Doing::Flagged(code, message) => (CopyState::Flagged(code), message),
+        Doing::Failed(cause) => (CopyState::Failed, cause),
+        Doing::Finished => (
+            CopyState::Finished,
+            "the Job finished and was removed".into(),
+        ),
+        Doing::Missing if !planned.plan.selects(member) => {
+            (CopyState::NotSelected, planned.why(member))
         }
-        ui.result("")?;
-        table.print(ui)?;
-        let unhealthy = self
-            .clusters
-            .iter()
-            .find(|it| it.state == "NotReady" || it.state == "Failed");
-        if let Some((pods, Copy { name, .. })) = self.pods.as_ref().zip(unhealthy) {
-            ui.note(format_args!("\nLook closer:\n  kubefedctl events --for {pods} --cluster {name}\n  kubefedctl logs {pods} --cluster {name} --previous"));
+        missing @ Doing::Missing => (
+            CopyState::Missing,
+            missing.cause().unwrap_or_default().into(),
+        ),
+        Doing::Ready | Doing::NotReady(_) if entry.without_data => {
+            (CopyState::NotReady, WITHOUT_DATA.into())
         }
-        Ok(())
+        Doing::NotReady(cause) => (CopyState::NotReady, cause),
+        Doing::Ready => (
+            CopyState::Ready,
+            planned.staging_remark(member).unwrap_or_default(),
+        ),
     }
 }

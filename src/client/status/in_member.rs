@@ -1,54 +1,49 @@
-//! `status --cluster`: how objects are doing in one member. Their status only sums that up, so the member is asked.
+//! How objects are doing in one member. Their status only sums that up, so the member is asked.
 
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
 
-use super::objects::{Spread, Summary};
+use super::summary::Summary;
 use crate::{
-    api::{
-        ObjectKey, code::Reason, condition::Condition, federated::FederatedObject, names,
-        type_config::FederatedType,
-    },
+    api::{ObjectKey, code::Reason, federated::FederatedObject, names, type_config::FederatedType},
     client::{host::LISTS_AT_ONCE, members::Link},
-    cluster::{self, Cluster},
-    copies::diagnose::diagnose,
+    cluster::Cluster,
+    copies::diagnose::examine,
     plan::{
-        health::{Judge, LiveCopy, Replicas, State, Symptom},
-        preview::Snapshot,
+        Doing, ObjectState,
+        health::{Judge, LiveCopy},
     },
 };
 
-type Copies = Result<HashMap<ObjectKey, LiveCopy>, cluster::Error>;
+/// A member's copies of one type.
+struct Listed<'a> {
+    member: &'a Cluster,
+    /// By the key of the federated object.
+    copies: HashMap<ObjectKey, LiveCopy>,
+    judge: Judge,
+}
 
 /// Of the objects that are in the member, or that the controller has yet to place.
 pub async fn summaries(
-    snapshot: &Snapshot,
-    kind: &FederatedType,
-    objects: Vec<&FederatedObject>,
     link: &Link,
+    kind: &FederatedType,
+    namespace: Option<&str>,
+    mut objects: Vec<&FederatedObject>,
 ) -> Vec<Summary> {
-    let objects: Vec<_> = objects
-        .into_iter()
-        .filter(|it| it.status.entry(&link.name).is_some() || it.propagation().is_none())
-        .collect();
-    let is_in_place =
-        |it: &&FederatedObject| it.status.entry(&link.name).is_some_and(|it| it.is_ok());
-    let mut copies = Ok(HashMap::new());
-    if let (true, Ok(member)) = (objects.iter().any(is_in_place), link.cluster()) {
-        let api = member
-            .api(&kind.target, snapshot.namespace.as_deref())
-            .labelled(names::MANAGED_SELECTOR);
-        copies = api.list::<LiveCopy>().await.map(|all| {
-            all.into_iter()
-                .map(|it| (kind.owner_of(&it.metadata), it))
-                .collect()
-        });
-    }
-    let judge = Judge::new(kind);
+    let name = &link.name;
+    objects.retain(|object| object.status.entry(name).is_some() || object.propagation().is_none());
+    let has_copies = objects
+        .iter()
+        .any(|object| object.status.entry(name).is_some_and(|entry| entry.is_ok()));
+    let listed = if has_copies {
+        list(link, kind, namespace).await
+    } else {
+        Err(String::new())
+    };
     let summaries: Vec<_> = objects
         .into_iter()
-        .map(|object| summary(object, &copies, &judge, link))
+        .map(|object| summary(object, name, &listed))
         .collect();
     stream::iter(summaries)
         .buffered(LISTS_AT_ONCE)
@@ -56,70 +51,71 @@ pub async fn summaries(
         .await
 }
 
-async fn summary(object: &FederatedObject, copies: &Copies, judge: &Judge, link: &Link) -> Summary {
-    let whole = Summary::of(object, true);
-    let is_current = object.propagation().is_some() && !object.metadata.is_terminating();
-    let Some(entry) = object.status.entry(&link.name).filter(|_| is_current) else {
-        return whole;
-    };
-    let with = |is_ready, reason: Reason, message: &str| {
-        Summary::new(
-            &object.kind,
-            &object.metadata,
-            &Condition::new("", is_ready, reason, message),
-        )
-    };
-    if !entry.is_ok() {
-        let spread = Spread {
-            flagged: vec![link.name.clone()],
-            ..whole.spread
-        };
-        return Summary {
-            spread,
-            ..with(
-                entry.is_deselected(),
-                Reason::from(&entry.status),
-                &entry.message,
-            )
-        };
-    }
-    let (state, replicas) = match (
-        link.cluster(),
-        copies.as_ref().map(|all| all.get(&object.metadata.key())),
-    ) {
-        (Err(error), _) => return with(false, Reason::Unknown, &error.to_string()),
-        (_, Err(error)) => return with(false, Reason::Unknown, &error.cause.to_string()),
-        (Ok(member), Ok(Some(copy))) => examine(judge, copy, member).await,
-        _ if !entry.failure.is_empty() => (State::Failed(entry.failure.clone()), None),
-        _ if !entry.finished.is_empty() => (State::Ready, None),
-        _ => return with(false, Reason::Missing, "the member has no copy"),
-    };
-    Summary {
-        failed: state.has_failed(),
-        replicas: replicas.map(|it| it.wanted),
-        ready_replicas: replicas.map(|it| it.ready),
-        ..state.cause().map_or_else(
-            || with(true, Reason::None, ""),
-            |cause| with(false, Reason::CopiesNotHealthy, cause),
-        )
-    }
+/// A wait outlasts an outage, so the member is asked even if it has failed before.
+async fn list<'a>(
+    link: &'a Link,
+    kind: &FederatedType,
+    namespace: Option<&str>,
+) -> Result<Listed<'a>, String> {
+    let member = link.cluster().map_err(|error| error.to_string())?;
+    let api = member
+        .api(&kind.target, namespace)
+        .labelled(names::MANAGED_SELECTOR);
+    let copies: Vec<LiveCopy> = api.list().await.map_err(|error| error.cause.to_string())?;
+    Ok(Listed {
+        member,
+        copies: copies
+            .into_iter()
+            .map(|copy| (kind.owner_of(&copy.metadata), copy))
+            .collect(),
+        judge: Judge::new(kind),
+    })
 }
 
-/// How a copy is doing, with the cause if its Pods or Events tell one.
-pub async fn examine(
-    judge: &Judge,
-    copy: &LiveCopy,
-    member: &Cluster,
-) -> (State, Option<Replicas>) {
-    let health = judge.health(copy);
-    let mut finding = None;
-    if let Some(lead) = health.lead.as_deref().cloned() {
-        let symptom = Symptom {
-            copy: copy.metadata.key(),
-            uid: copy.metadata.uid.clone(),
-            lead,
+async fn summary(
+    object: &FederatedObject,
+    member: &str,
+    listed: &Result<Listed<'_>, String>,
+) -> Summary {
+    let whole = Summary::of(object, true);
+    let is_current = object.propagation().is_some() && !object.metadata.is_terminating();
+    let entry = match object.status.entry(member) {
+        Some(entry) if is_current => entry,
+        _ => return whole,
+    };
+    let with = |state| Summary::new(&object.kind, &object.metadata, state);
+    let mut live = None;
+    let mut replicas = None;
+    if entry.is_ok() {
+        let listed = match listed {
+            Ok(listed) => listed,
+            Err(cause) => return with(ObjectState::not_ready(Reason::Unknown, cause)),
         };
-        finding = diagnose(&symptom, member).await.ok();
+        if let Some(copy) = listed.copies.get(&object.metadata.key()) {
+            let (state, counts) = examine(&listed.judge, copy, listed.member).await;
+            live = Some(state);
+            replicas = counts;
+        }
     }
-    (health.given(finding.as_ref()), health.replicas)
+    let doing = Doing::of(entry, live);
+    let mut summary = with(ObjectState {
+        is_ready: doing.is_ready() || entry.is_deselected(),
+        has_failed: doing.has_failed(),
+        reason: match &doing {
+            Doing::Ready | Doing::Finished => Reason::None,
+            Doing::NotReady(_) | Doing::Failed(_) => Reason::CopiesNotHealthy,
+            Doing::Missing => Reason::Missing,
+            Doing::Flagged(code, _) => code.into(),
+        },
+        message: doing.cause().unwrap_or_default().to_owned(),
+        ..ObjectState::default()
+    });
+    summary.replicas = replicas.map(|replicas| replicas.wanted);
+    summary.ready_replicas = replicas.map(|replicas| replicas.ready);
+    if !entry.is_ok() {
+        summary.flagged = vec![member.to_owned()];
+        summary.has_other_copies = whole.has_other_copies;
+        summary.has_pods = whole.has_pods;
+    }
+    summary
 }

@@ -3,92 +3,108 @@
 use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, ser::SerializeStruct};
 
 use super::{
-    Report,
     delayed::Delayed,
-    objects::{Objects, Summary},
-    troubles::{self, Outage},
-    yes_or_no,
+    objects::{Objects, Source},
+    summary::Summary,
 };
 use crate::{
     api::{
         Labels, Object, Resource, clock,
         condition::Condition,
-        dns::{DnsEndpoint, Source},
+        dns::{self, DnsEndpoint},
         kinds,
         member::Member,
         names, or_default,
     },
-    client::{Session, host::leader, members::MemberContexts, selection::Selection},
-    cluster::{Api, Cluster, Ignored},
-    commands::{
-        Ui,
-        table::{Table, heading, paragraph},
+    client::{
+        Session,
+        host::{self, RULE_KINDS},
+        members::MemberContexts,
     },
-    plan::{Pause, preview::Snapshot},
+    cluster::{Api, Cluster, Ignored},
+    plan::Pause,
 };
 
+/// The controller, the members, and whatever needs attention.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
-    controller: Controller,
-    members: Vec<MemberRow>,
-    types: Vec<TypeRow>,
-    objects: usize,
-    ready_objects: usize,
-    attention: Vec<Summary>,
+    pub controller: Controller,
+    pub members: Vec<MemberState>,
+    pub types: Vec<TypeState>,
+    pub objects: usize,
+    pub ready_objects: usize,
+    pub attention: Vec<Summary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    delayed_deletions: Vec<Delayed>,
-    dns: Vec<DnsRow>,
+    pub delayed_deletions: Vec<Delayed>,
+    pub dns: Vec<DnsName>,
     #[serde(skip)]
-    knows_members: bool,
-    /// What could not be listed.
+    pub knows_members: bool,
+    /// The types that could not be listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    unread: Vec<String>,
+    pub unread: Vec<String>,
 }
 
+/// Who holds the controller's lock.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Controller {
+pub struct Controller {
     /// `None` if the lock cannot be read.
-    leading: Option<bool>,
-    holder: String,
-    renew_time: Option<Timestamp>,
+    pub leading: Option<bool>,
+    pub holder: String,
+    pub renew_time: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct MemberRow {
-    name: String,
-    ready: bool,
-    version: String,
-    region: String,
-    labels: Labels,
-    /// Why it is not ready, and whether it is paused or drained.
-    notes: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    down_since: Option<Timestamp>,
+/// How a member is doing, and what an operator has done to it.
+pub struct MemberState {
+    pub name: String,
+    pub version: String,
+    pub region: String,
+    pub labels: Labels,
+    /// Absent if it is ready.
+    pub outage: Option<Outage>,
+    pub pause: Option<Pause>,
+    pub is_drained: bool,
+    pub is_cordoned: bool,
     /// That its credentials are running out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<String>,
+    pub warning: Option<String>,
 }
 
+/// Why a member is not ready.
+pub struct Outage {
+    pub cause: String,
+    pub since: Option<Timestamp>,
+}
+
+/// A type that has a FederatedTypeConfig.
 #[derive(Serialize)]
-struct TypeRow {
-    name: String,
-    enabled: bool,
+pub struct TypeState {
+    pub name: String,
+    pub enabled: bool,
 }
 
+/// A name that the controller has published.
 #[derive(Serialize)]
-struct DnsRow {
-    name: String,
-    r#type: String,
-    targets: Vec<String>,
-    namespace: String,
+pub struct DnsName {
+    pub name: String,
+    pub r#type: String,
+    pub targets: Vec<String>,
+    pub namespace: String,
 }
 
+/// What kind of attention an object needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trouble {
+    ShortOfReplicas,
+    /// Members that are down are all that is wrong with it.
+    WaitsForMembers,
+    Other,
+}
+
+/// The status of any kind that has conditions.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Conditions {
@@ -96,314 +112,227 @@ struct Conditions {
     conditions: Vec<Condition>,
 }
 
-pub async fn read(
-    session: &Session,
-    host: &Cluster,
-    flags: &MemberContexts,
-    snapshot: &Snapshot,
-    selection: &Selection,
-    Objects {
-        objects,
-        delayed,
-        unlisted,
-        forbidden,
-    }: Objects,
-) -> Result<Overview> {
-    let (ui, namespace) = (&session.ui, snapshot.namespace.as_deref());
-    let chosen = |kind: &Resource| {
-        let api = host.api(kind, namespace);
-        if let Some(selector) = &selection.selector {
-            api.labelled(selector)
-        } else {
-            api
-        }
-    };
-    let rules = [
-        kinds::PREFERENCE,
-        kinds::PROPAGATED_POLICY,
-        kinds::OVERRIDE_POLICY,
-        kinds::CLUSTER_PROPAGATED_POLICY,
-        kinds::CLUSTER_OVERRIDE_POLICY,
-        kinds::ROLLOUT_POLICY,
-        kinds::CLUSTER_ROLLOUT_POLICY,
-    ];
-    let others = rules
-        .into_iter()
-        .chain(Source::ALL.map(Source::record_kind));
-    let others = others
-        .filter(|kind| kind.namespaced || namespace.is_none())
-        .map(async |kind| failing(ui, chosen(&kind)).await.ok_or(kind.to_string()));
-    let (controller, others, dns) = futures::join!(
-        controller(ui, host, snapshot),
-        join_all(others),
-        dns_names(ui, chosen(&kinds::DNS_ENDPOINT))
-    );
-    let unlisted = unlisted
-        .iter()
-        .filter_map(|it| it.split(' ').next())
-        .map(str::to_owned);
-    let unread = unlisted
-        .chain(forbidden)
-        .chain(others.iter().filter_map(|it| it.clone().err()))
-        .collect();
-    let mut members: Vec<_> = snapshot
-        .members
-        .iter()
-        .map(|member| MemberRow::of(member))
-        .collect();
-    // Without a controller, what the host says of the members may be long out of date.
-    if controller.leading == Some(false) {
-        let links = flags.connect(session, host, snapshot).await?.links;
-        let versions = join_all(
-            links
+impl Overview {
+    pub(super) async fn read(
+        session: &Session,
+        contexts: &MemberContexts,
+        source: &Source<'_>,
+        objects: Objects,
+    ) -> Result<Self> {
+        let snapshot = source.snapshot;
+        let other_kinds: Vec<_> = RULE_KINDS
+            .into_iter()
+            .chain(dns::Source::ALL.map(dns::Source::record_kind))
+            .filter(|kind| kind.namespaced || snapshot.namespace.is_none())
+            .collect();
+        let others = join_all(
+            other_kinds
                 .iter()
-                .map(|link| link.call(async |member| member.version().await)),
-        )
-        .await;
-        for ((row, member), version) in members.iter_mut().zip(&snapshot.members).zip(versions) {
-            (row.ready, row.notes, row.down_since) = (version.is_ok(), holds_on(member), None);
-            match version {
-                Ok(version) => row.version = version,
-                Err(error) => row.notes.insert(0, error.cause.to_string()),
+                .map(|kind| failing(session, chosen(source, kind))),
+        );
+        let (controller, others, dns) = futures::join!(
+            Controller::read(session, source),
+            others,
+            dns_names(session, chosen(source, &kinds::DNS_ENDPOINT))
+        );
+        let mut members: Vec<_> = snapshot
+            .members
+            .iter()
+            .map(|member| MemberState::of(member))
+            .collect();
+        // Without a controller, what the host says of the members may be long out of date.
+        if controller.leading == Some(false) {
+            let links = contexts
+                .connect(session, source.host, snapshot)
+                .await?
+                .links;
+            let versions = join_all(links.iter().map(|link| link.call(Cluster::version))).await;
+            for (member, version) in members.iter_mut().zip(versions) {
+                member.outage = None;
+                match version {
+                    Ok(version) => member.version = version,
+                    Err(error) => {
+                        member.outage = Some(Outage {
+                            cause: error.cause.to_string(),
+                            since: None,
+                        })
+                    }
+                }
             }
+        }
+        let types = snapshot.collections.iter().map(|collection| TypeState {
+            name: collection.kind.name(),
+            enabled: collection.kind.enabled,
+        });
+        let unlisted = objects.unlisted.into_iter().map(|unlisted| unlisted.kind);
+        let mut overview = Self {
+            controller,
+            members,
+            types: types.collect(),
+            objects: objects.objects.len(),
+            ready_objects: objects.objects.iter().filter(|object| object.ready).count(),
+            attention: objects
+                .objects
+                .into_iter()
+                .filter(Summary::needs_attention)
+                .collect(),
+            delayed_deletions: objects.delayed,
+            dns,
+            knows_members: !snapshot.is_hidden,
+            unread: unlisted.chain(objects.forbidden).collect(),
+        };
+        for (kind, failing) in other_kinds.iter().zip(others) {
+            match failing {
+                Some(failing) => overview.attention.extend(failing),
+                None => overview.unread.push(kind.to_string()),
+            }
+        }
+        Ok(overview)
+    }
+
+    /// A whole copy in a member that is down is no lack while others serve. A share of divided replicas is.
+    pub fn trouble_of(&self, object: &Summary) -> Trouble {
+        let is_down = |name: &String| {
+            self.members
+                .iter()
+                .any(|member| member.name == *name && member.outage.is_some())
+        };
+        let others_serve = !object.members_down.is_empty();
+        let has_lost_replicas =
+            object.has_pods && !others_serve && object.flagged.iter().any(is_down);
+        let are_others_well = object.ready || others_serve || !object.has_other_copies;
+        if !object.ready && (object.ready_replicas < object.replicas || has_lost_replicas) {
+            Trouble::ShortOfReplicas
+        } else if are_others_well
+            && !object.flagged.is_empty()
+            && object.flagged.iter().all(is_down)
+        {
+            Trouble::WaitsForMembers
+        } else {
+            Trouble::Other
         }
     }
-    let types = snapshot.collections.iter().map(|it| TypeRow {
-        name: it.kind.name(),
-        enabled: it.kind.enabled,
-    });
-    Ok(Overview {
-        knows_members: !snapshot.is_hidden,
-        unread,
-        controller,
-        members,
-        types: types.collect(),
-        objects: objects.len(),
-        delayed_deletions: delayed,
-        ready_objects: objects.iter().filter(|object| object.ready).count(),
-        attention: objects
-            .into_iter()
-            .filter(Summary::needs_attention)
-            .chain(others.into_iter().flatten().flatten())
-            .collect(),
-        dns,
-    })
 }
 
-async fn controller(ui: &Ui, host: &Cluster, snapshot: &Snapshot) -> Controller {
-    match leader(host, snapshot).await {
-        Ok(record) => {
-            let leading = record.is_held_at(clock::now())
-                && !record.holder_identity.starts_with(names::RESTORE_HOLDER);
-            Controller {
-                leading: Some(leading),
-                holder: record.holder_identity,
-                renew_time: record.renew_time,
+impl Controller {
+    async fn read(session: &Session, source: &Source<'_>) -> Self {
+        let record = match host::leader(source.host, source.snapshot).await {
+            Ok(record) => record,
+            Err(error) => {
+                if !source.snapshot.is_hidden {
+                    session.warn(error);
+                }
+                return Self::default();
             }
+        };
+        let is_held = record.is_held_at(clock::now());
+        let mut controller = Self {
+            leading: None,
+            holder: record.holder_identity,
+            renew_time: record.renew_time,
+        };
+        controller.leading = Some(is_held && !controller.is_held_by_a_restore());
+        controller
+    }
+
+    pub fn is_held_by_a_restore(&self) -> bool {
+        self.holder.starts_with(names::RESTORE_HOLDER)
+    }
+}
+
+impl MemberState {
+    fn of(member: &Member) -> Self {
+        let metadata = &member.metadata;
+        let status = member.status.clone().unwrap_or_default();
+        let probed = member.readiness().or(status.conditions.first());
+        let outage = (!member.is_ready()).then(|| Outage {
+            cause: probed
+                .map_or("it has not been probed yet", |condition| &condition.message)
+                .to_owned(),
+            since: probed.and_then(|condition| condition.last_transition_time),
+        });
+        Self {
+            name: metadata.name.clone(),
+            version: status.kubernetes_version,
+            region: status.region,
+            labels: metadata.labels.clone(),
+            outage,
+            pause: Pause::of_member(metadata),
+            is_drained: metadata.flag(names::UNSCHEDULABLE),
+            is_cordoned: metadata.flag(names::CORDONED),
+            warning: status
+                .credentials
+                .and_then(|validity| validity.warning(&metadata.name, clock::now())),
         }
-        Err(_) if snapshot.is_hidden => Controller::default(),
-        Err(error) => {
-            ui.warn(error);
-            Controller::default()
+    }
+
+    /// What an operator has done to it, in words.
+    pub fn restrictions(&self) -> Vec<String> {
+        let restrictions = [
+            self.pause.as_ref().map(|pause| pause.said_of("it")),
+            self.is_drained.then(|| "it is drained".to_owned()),
+            self.is_cordoned.then(|| "it is cordoned".to_owned()),
+        ];
+        restrictions.into_iter().flatten().collect()
+    }
+}
+
+/// In the form that the manual promises, where `notes` has the outage and the restrictions in words.
+impl Serialize for MemberState {
+    fn serialize<S: serde::Serializer>(&self, target: S) -> Result<S::Ok, S::Error> {
+        let cause = self.outage.as_ref().map(|outage| outage.cause.clone());
+        let notes: Vec<_> = cause.into_iter().chain(self.restrictions()).collect();
+        let mut fields = target.serialize_struct("MemberState", 8)?;
+        fields.serialize_field("name", &self.name)?;
+        fields.serialize_field("ready", &self.outage.is_none())?;
+        fields.serialize_field("version", &self.version)?;
+        fields.serialize_field("region", &self.region)?;
+        fields.serialize_field("labels", &self.labels)?;
+        fields.serialize_field("notes", &notes)?;
+        if let Some(since) = self.outage.as_ref().and_then(|outage| outage.since) {
+            fields.serialize_field("downSince", &since)?;
         }
+        if let Some(warning) = &self.warning {
+            fields.serialize_field("warning", warning)?;
+        }
+        fields.end()
+    }
+}
+
+/// The objects of a kind that are in the chosen namespace and have the chosen labels.
+fn chosen(source: &Source, kind: &Resource) -> Api {
+    let api = source.host.api(kind, source.snapshot.namespace.as_deref());
+    match &source.selection.selector {
+        Some(selector) => api.labelled(selector),
+        None => api,
     }
 }
 
 /// The policies, preferences or DNS records that have a condition that does not hold; `None` if they cannot be listed.
-async fn failing(ui: &Ui, api: Api) -> Option<Vec<Summary>> {
-    let objects: Vec<Object<Ignored, Conditions>> = api
-        .list_served()
-        .await
-        .inspect_err(|error| ui.warn(error))
-        .ok()?;
-    let summary = |object: &Object<Ignored, Conditions>| {
-        let failed = object
-            .status
-            .as_ref()?
-            .conditions
-            .iter()
-            .find(|condition| !condition.holds())?;
-        Some(Summary::new(&object.kind, &object.metadata, failed))
-    };
-    Some(objects.iter().filter_map(summary).collect())
+async fn failing(session: &Session, api: Api) -> Option<Vec<Summary>> {
+    let listed = api.list_served::<Object<Ignored, Conditions>>().await;
+    let objects = listed.inspect_err(|error| session.warn(error)).ok()?;
+    let summaries = objects.iter().filter_map(|object| {
+        let conditions = &object.status.as_ref()?.conditions;
+        let failed = conditions.iter().find(|condition| !condition.holds())?;
+        Some(Summary::new(&object.kind, &object.metadata, failed.into()))
+    });
+    Some(summaries.collect())
 }
 
-async fn dns_names(ui: &Ui, api: Api) -> Vec<DnsRow> {
-    let all: Vec<DnsEndpoint> = api
-        .list_served()
-        .await
-        .inspect_err(|error| ui.warn(error))
-        .unwrap_or_default();
-    let rows = all
-        .into_iter()
-        .flat_map(|DnsEndpoint { metadata, spec, .. }| {
-            spec.endpoints.into_iter().map(move |it| DnsRow {
-                name: it.dns_name,
-                r#type: it.record_type,
-                targets: it.targets,
-                namespace: metadata.namespace.clone(),
-            })
-        });
-    rows.collect()
-}
-
-/// What an operator has done to the member.
-fn holds_on(member: &Member) -> Vec<String> {
-    let drained = member
-        .metadata
-        .flag(names::UNSCHEDULABLE)
-        .then(|| "it is drained".to_owned());
-    Pause::of_member(&member.metadata)
-        .map(|pause| pause.said_of("it"))
-        .into_iter()
-        .chain(drained)
-        .chain(
-            member
-                .metadata
-                .flag(names::CORDONED)
-                .then(|| "it is cordoned".to_owned()),
-        )
-        .collect()
-}
-
-impl MemberRow {
-    fn of(member: &Member) -> Self {
-        let status = member.status.clone().unwrap_or_default();
-        let cause = member
-            .readiness()
-            .or(status.conditions.first())
-            .map_or("it has not been probed yet", |it| &it.message);
-        Self {
-            name: member.metadata.name.clone(),
-            ready: member.is_ready(),
-            notes: (!member.is_ready())
-                .then(|| cause.to_owned())
-                .into_iter()
-                .chain(holds_on(member))
-                .collect(),
-            down_since: member
-                .readiness()
-                .or(status.conditions.first())
-                .and_then(|it| it.last_transition_time)
-                .filter(|_| !member.is_ready()),
-            warning: status
-                .credentials
-                .and_then(|it| it.warning(&member.metadata.name, clock::now())),
-            version: status.kubernetes_version,
-            region: status.region,
-            labels: member.metadata.labels.clone(),
-        }
+async fn dns_names(session: &Session, api: Api) -> Vec<DnsName> {
+    let listed = api.list_served::<DnsEndpoint>().await;
+    let mut names = Vec::new();
+    for DnsEndpoint { metadata, spec, .. } in listed
+        .inspect_err(|error| session.warn(error))
+        .unwrap_or_default()
+    {
+        names.extend(spec.endpoints.into_iter().map(|endpoint| DnsName {
+            name: endpoint.dns_name,
+            r#type: endpoint.record_type,
+            targets: endpoint.targets,
+            namespace: metadata.namespace.clone(),
+        }));
     }
-}
-
-impl Report for Overview {
-    fn print_tables(&self, ui: &Ui) -> Result<()> {
-        if self.controller.holder.starts_with(names::RESTORE_HOLDER) {
-            paragraph(
-                ui,
-                "A restore holds the controller; `kubefedctl restore --finish` lets it go.",
-            )?;
-        }
-        if self.controller.leading == Some(false) {
-            paragraph(
-                ui,
-                "Controller: none is leading, so nothing propagates, and what follows about objects may be out of date",
-            )?;
-        }
-        for member in self.members.iter().filter(|it| it.ready) {
-            if let Some(warning) = &member.warning {
-                paragraph(ui, &format!("Member {}: {warning}", member.name))?;
-            }
-        }
-        let down = self.members.iter().filter(|it| !it.ready);
-        let outages = down.map(|it| Outage {
-            member: &it.name,
-            since: it.down_since,
-            cause: it.notes.first().map_or("", String::as_str),
-        });
-        troubles::print(
-            ui,
-            &outages.collect::<Vec<_>>(),
-            &self.attention,
-            &self.unread,
-        )?;
-        ui.result("")?;
-        match self.controller.leading {
-            Some(true) => paragraph(
-                ui,
-                &format!("Controller: {} is leading", self.controller.holder),
-            )?,
-            Some(false) => {}
-            None => paragraph(ui, "Controller: unknown")?,
-        }
-        let enabled: Vec<_> = self
-            .types
-            .iter()
-            .filter(|kind| kind.enabled)
-            .map(|kind| kind.name.as_str())
-            .collect();
-        paragraph(
-            ui,
-            &format!(
-                "Enabled types: {}",
-                if enabled.is_empty() {
-                    "none".into()
-                } else {
-                    enabled.join(", ")
-                }
-            ),
-        )?;
-        paragraph(
-            ui,
-            &format!(
-                "Federated objects: {} of {} ready",
-                self.ready_objects, self.objects
-            ),
-        )?;
-        if self.knows_members {
-            self.print_members(ui)?;
-        }
-        if !self.dns.is_empty() {
-            heading(ui, "DNS")?;
-            let mut table = Table::new(["NAME", "TYPE", "TARGETS"]);
-            self.dns
-                .iter()
-                .for_each(|row| table.row([&row.name, &row.r#type, &row.targets.join(", ")]));
-            table.print(ui)?;
-        }
-        Ok(())
-    }
-}
-
-impl Overview {
-    fn print_members(&self, ui: &Ui) -> Result<()> {
-        heading(ui, "Members")?;
-        if self.members.is_empty() {
-            return ui.result("None; `kubefedctl join NAME` adds one.");
-        }
-        let mut table = Table::new(["NAME", "READY", "VERSION", "REGION", "LABELS"]);
-        for it in &self.members {
-            let labels: Vec<_> = it
-                .labels
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"))
-                .collect();
-            table.row([
-                &it.name,
-                yes_or_no(it.ready),
-                &it.version,
-                &it.region,
-                &labels.join(" "),
-            ]);
-        }
-        table.print(ui)?;
-        for member in &self.members {
-            // Why it is down has been said.
-            let notes = &member.notes[usize::from(!member.ready)..];
-            if !notes.is_empty() {
-                paragraph(ui, &format!("{}: {}", member.name, notes.join("; ")))?;
-            }
-        }
-        Ok(())
-    }
+    names
 }

@@ -6,7 +6,7 @@ use crate::{
     api::{
         Meta, Resource, config::Config, crds, member::Member, names, type_config::FederatedType,
     },
-    client::{Session, session::is_forbidden},
+    client::{Session, listed, session::is_forbidden},
     cluster::Cluster,
     plan::wrapping::Catalog,
 };
@@ -22,8 +22,10 @@ pub struct ControlPlane {
 impl ControlPlane {
     pub async fn read(session: &Session, host: &Cluster) -> Result<Self> {
         let config = session.config(host).await?;
-        let (members, types) =
-            futures::try_join!(session.members(host), session.federated_types(host))?;
+        let (members, types) = futures::try_join!(
+            listed::members(session, host),
+            session.federated_types(host)
+        )?;
         Ok(Self {
             config,
             types,

@@ -65,6 +65,26 @@ fn a_failed_migration_holds_new_content_back_and_no_replica_count() {
 }
 
 #[test]
+fn diff_says_that_an_edit_will_wait_for_a_wave() {
+    let app = App::new(shared_with_nodes(), "foresee");
+    let release = |db, web| {
+        [
+            annotated(deployment("db", db, 1), "kubefed.io/wave", "-1"),
+            deployment("web", web, 1),
+        ]
+    };
+    app.apply("--wait --clusters a", &release("db:1", "web:1"));
+    let wait = "it waits for the deployments.apps of wave -1";
+    for command in ["diff", "diff --host-only"] {
+        let both = app.feed(command, &release("db:2", "web:2")).exits(1);
+        both.says(&format!("/web would be changed\n#   {wait}"));
+        assert_eq!(both.stdout.matches(wait).count(), 1, "{}", both.stdout);
+        let alone = app.feed(command, &release("db:1", "web:2")).exits(1);
+        assert!(!alone.stdout.contains(wait), "{}", alone.stdout);
+    }
+}
+
+#[test]
 fn drift_is_repaired_while_a_lower_wave_is_not_ready() {
     let fed = shared_with_nodes();
     let app = App::new(fed, "drift");

@@ -5,6 +5,7 @@ mod diff;
 mod fleet;
 mod predictions;
 mod status;
+mod unreadable;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,10 @@
+//! What the controller would change in the members, now or once files are applied to the host.
+
+mod host_changes;
+mod old_plans;
+mod preview;
+mod report;
+
+pub use host_changes::{HostAction, HostChange};
+pub use preview::{DiffOptions, of_apply, of_everything, of_federate, of_files, of_host};
+pub use report::{Basis, CopyDiff, Diff, MemberDiff};

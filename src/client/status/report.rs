@@ -1,0 +1,105 @@
+//! From what a user has chosen to the view that fits it.
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::{
+    copies::Copies,
+    delayed::Delayed,
+    objects::{Objects, Source},
+    overview::Overview,
+    wait::{Wait, WaitState},
+};
+use crate::client::{
+    Session, host, members::MemberContexts, selection::Query, types::control_plane,
+};
+
+#[derive(Clone, Default)]
+pub struct StatusOptions {
+    pub query: Query,
+    /// Only the copies in this member, which is asked how they are doing.
+    pub cluster: Option<String>,
+    pub wait: Option<Wait>,
+    pub contexts: MemberContexts,
+}
+
+/// How the chosen objects are doing.
+#[derive(Serialize)]
+pub struct Status {
+    pub view: View,
+    pub delayed: Vec<Delayed>,
+    /// How they stood when the wait ended, if there was one.
+    pub waited: Option<WaitState>,
+}
+
+/// The more closely the objects were chosen, the more is told of each.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum View {
+    Federation(Overview),
+    Objects(Objects),
+    Object(Copies),
+}
+
+pub async fn status(session: &Session, options: &StatusOptions) -> Result<Status> {
+    let host = session.host().await?;
+    let session = &match options.wait {
+        Some(_) => session.for_a_long_wait(),
+        None => session.clone(),
+    };
+    let host = host.within(session.deadline());
+    let selection = options.query.clone().resolve(session, &host).await?;
+    let mut snapshot =
+        host::visible_control_plane(session, &host, selection.namespace.as_deref()).await?;
+    let only = options.cluster.as_slice();
+    let mut links = Vec::new();
+    if !only.is_empty() {
+        ensure!(
+            !snapshot.is_hidden,
+            "--cluster needs the members, which you may not read; leave it out"
+        );
+        let members = options.contexts.connect(session, &host, &snapshot).await?;
+        links = members.only(&snapshot, only)?.links;
+        snapshot
+            .members
+            .retain(|member| only.contains(&member.metadata.name));
+    }
+    let source = Source {
+        host: &host,
+        snapshot: &snapshot,
+        selection: &selection,
+        member: links.first(),
+        only: None,
+    };
+    let mut objects = source.read().await?;
+    if let Some(wait) = options.wait {
+        ensure!(
+            !objects.objects.is_empty(),
+            "no federated object is chosen, so there is nothing to wait for; check -n and -l"
+        );
+        objects = wait.run(session, objects, &source).await?;
+    }
+    objects.warn_of_gaps(session);
+    if snapshot.is_hidden {
+        session.note(control_plane::HIDDEN);
+    }
+    let waited = options.wait.map(|wait| wait.state_of(&objects));
+    let delayed = objects.delayed.clone();
+    let view = match selection.object() {
+        Some((kind, key)) if snapshot.is_hidden => {
+            View::Object(Copies::as_recorded(&host, kind, &key).await?)
+        }
+        Some((kind, key)) => {
+            View::Object(Copies::read(session, &host, &options.contexts, only, kind, &key).await?)
+        }
+        None if selection.kind.is_some() || selection.app.is_some() => View::Objects(objects),
+        None => {
+            View::Federation(Overview::read(session, &options.contexts, &source, objects).await?)
+        }
+    };
+    Ok(Status {
+        view,
+        delayed,
+        waited,
+    })
+}

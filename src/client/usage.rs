@@ -1,0 +1,121 @@
+//! Plans that take into account what runs in the members, where scheduling depends on that.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::future::join_all;
+
+use super::members::{Link, Members};
+use crate::{
+    api::{ObjectKey, Resource, names},
+    cluster::{self, Cluster},
+    copies::{capacity::capacity, usage::usage},
+    plan::{
+        preview::{Planned, Sightings, Snapshot},
+        scheduling::{Running, Usage},
+    },
+};
+
+/// The objects that have replicas, by the kind of their copies.
+type Workloads<'a> = BTreeMap<&'a Resource, Vec<&'a Planned<'a>>>;
+
+/// The plans of all objects. While every decision is at rest, no member is asked.
+pub async fn plans<'a>(snapshot: &'a Snapshot, members: &Members) -> Vec<Planned<'a>> {
+    let plans = snapshot.plans(&Sightings::default());
+    let moving: Vec<_> = plans
+        .iter()
+        .filter(|planned| planned.is_in_motion())
+        .collect();
+    if moving.is_empty() {
+        return plans;
+    }
+    snapshot.plans(&ask(&moving, members).await)
+}
+
+/// What the members say that bears on these objects.
+pub async fn ask(plans: &[&Planned<'_>], members: &Members) -> Sightings {
+    let wants_capacity = plans
+        .iter()
+        .any(|planned| planned.plan.ruling.wants_capacity);
+    let mut workloads = Workloads::new();
+    for planned in plans {
+        if has_replicas(planned) {
+            workloads
+                .entry(&planned.kind.target)
+                .or_default()
+                .push(planned);
+        }
+    }
+    let answers = members
+        .links
+        .iter()
+        .map(|link| ask_one(link, &workloads, wants_capacity));
+    let mut all = Sightings::default();
+    for answer in join_all(answers).await {
+        all.capacity.extend(answer.capacity);
+        for (object, by_member) in answer.usage {
+            all.usage.entry(object).or_default().extend(by_member);
+        }
+    }
+    all
+}
+
+/// What a member does not tell is left out.
+async fn ask_one(link: &Link, workloads: &Workloads<'_>, wants_capacity: bool) -> Sightings {
+    let mut answer = Sightings::default();
+    for (&kind, plans) in workloads {
+        for (key, usage) in link
+            .call(|member| running(member, kind, plans))
+            .await
+            .unwrap_or_default()
+        {
+            let by_member = answer.usage.entry((kind.clone(), key)).or_default();
+            by_member.insert(link.name.clone(), usage);
+        }
+    }
+    if wants_capacity && let Ok(room) = link.call(capacity).await {
+        answer.capacity.insert(link.name.clone(), room);
+    }
+    answer
+}
+
+fn has_replicas(planned: &Planned) -> bool {
+    let template = planned
+        .object
+        .read_spec()
+        .ok()
+        .and_then(|spec| spec.template)
+        .unwrap_or_default();
+    planned.kind.target.group == "apps"
+        || template
+            .get("spec")
+            .is_some_and(|spec| spec["replicas"].is_number())
+}
+
+async fn running(
+    member: &Cluster,
+    kind: &Resource,
+    plans: &[&Planned<'_>],
+) -> Result<Vec<(ObjectKey, Usage)>, cluster::Error> {
+    let namespace = plans
+        .first()
+        .and_then(|planned| planned.snapshot.namespace.as_deref());
+    let api = member
+        .api(kind, namespace)
+        .labelled(names::MANAGED_SELECTOR);
+    let copies: Vec<Running> = api.list_served().await?;
+    let copies: HashMap<_, _> = copies
+        .iter()
+        .map(|copy| (copy.metadata.key(), copy))
+        .collect();
+    let mut all = Vec::new();
+    for planned in plans {
+        let usage = match copies.get(&planned.copy_key()) {
+            // Only a preference looks at Pods.
+            Some(copy) if planned.preference.is_some() => usage(member, copy).await?,
+            Some(copy) => copy.usage(),
+            None => Usage::default(),
+        };
+        all.push((planned.key(), usage));
+    }
+    Ok(all)
+}

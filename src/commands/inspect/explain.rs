@@ -1,0 +1,154 @@
+//! `explain`: why an object is where it is, and as it is.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::{
+    client::{
+        Session,
+        explain::{EditedValue, Explanation, InMember, Presence, explain},
+        selection::Query,
+    },
+    commands::{
+        Ui,
+        member_flags::MemberFlags,
+        table::{Table, heading, paragraph},
+    },
+};
+
+const HELP: &str = "\
+Examples:
+  # Why is there no copy in one member, and who set that image?
+  kubefedctl explain deployment web -n shop";
+
+/// Say why an object is in or out of each member, and what shaped its copies
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Args {
+    /// A type, such as deploy or federateddeployments
+    #[arg(value_name = "TYPE")]
+    kind: String,
+    /// The federated object
+    name: String,
+    /// Its namespace [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    members: MemberFlags,
+}
+
+pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<ExitCode> {
+    let query = Query {
+        kind: Some(args.kind),
+        name: Some(args.name),
+        namespace: args.namespace,
+        ..Query::default()
+    };
+    let explanation = explain(session, query, &args.members.contexts()).await?;
+    for sentence in introduction(&explanation) {
+        paragraph(ui, &sentence)?;
+    }
+    let mut members = Table::new(["MEMBER", "COPY", "REPLICAS", "WHY"]);
+    let mut fields = Table::new(["MEMBER", "FIELD", "SET BY"]);
+    for member in &explanation.members {
+        members.row(member_row(member));
+        for edit in &member.edits {
+            let value = match &edit.value {
+                EditedValue::Set(value) => &format!("= {value}"),
+                EditedValue::Removed => "(removed)",
+                EditedValue::Overridden => "(overridden below)",
+                EditedValue::ListItem => "(an item of the list)",
+            };
+            fields.row([
+                &member.name,
+                &format!("{} {value}", edit.path),
+                &edit.set_by,
+            ]);
+        }
+    }
+    ui.result("")?;
+    members.print(ui)?;
+    if !explanation.scheduling.is_empty() {
+        heading(ui, "Scheduling")?;
+        explanation
+            .scheduling
+            .iter()
+            .try_for_each(|step| paragraph(ui, step))?;
+    }
+    if !fields.is_empty() {
+        heading(ui, "Fields that differ from the template")?;
+        fields.print(ui)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn introduction(explanation: &Explanation) -> Vec<String> {
+    let mut sentences = vec![format!(
+        "{} is placed by {}.",
+        explanation.title, explanation.placed_by
+    )];
+    sentences.extend(
+        explanation
+            .remarks
+            .iter()
+            .map(|remark| format!("Note: {remark}")),
+    );
+    if let Some(wave) = &explanation.wave {
+        sentences.push(format!(
+            "It is in wave {} of the application {}.",
+            wave.number, wave.app
+        ));
+    }
+    if let Some(rollout) = &explanation.rollout {
+        let at_rest = format!("Its changes roll out in stages, under {}.", rollout.policy);
+        sentences.push(rollout.progress.clone().unwrap_or(at_rest));
+    }
+    if let Some(failures) = &explanation.failures {
+        sentences.push(format!("It has failed in {failures}"));
+    }
+    for (verdict, rule) in [
+        ("is ready", &explanation.ready_rule),
+        ("has failed", &explanation.failed_rule),
+    ] {
+        if !rule.is_empty() {
+            sentences.push(format!("A copy {verdict} when {rule}"));
+        }
+    }
+    sentences
+}
+
+fn member_row(member: &InMember) -> [String; 4] {
+    let presence = match member.presence {
+        Presence::Wanted => "yes",
+        Presence::WaitsForData => "waiting",
+        Presence::CannotBeBuilt => "fails",
+        Presence::Kept => "kept",
+        Presence::Leaving => "leaving",
+        Presence::Absent => "no",
+    };
+    let mut why = member.reasons.clone();
+    why.extend(
+        member
+            .obstacle
+            .iter()
+            .map(|obstacle| format!("but: {}", obstacle.message)),
+    );
+    why.extend(member.left_behind.iter().map(ToString::to_string));
+    why.extend(
+        member
+            .handed_over
+            .iter()
+            .map(|path| format!("{path} is left to the member")),
+    );
+    let replicas = member
+        .replicas
+        .map(|count| count.to_string())
+        .unwrap_or_default();
+    [
+        member.name.clone(),
+        presence.to_owned(),
+        replicas,
+        why.join("\n"),
+    ]
+}
