@@ -50,6 +50,45 @@ fn unjoin_names_a_workload_that_loses_its_last_copy() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn unjoin_warns_and_asks_if_the_only_other_entry_has_no_copy() {
+    let scene = Scene::new("only");
+    let ns = &scene.ns;
+    let invalid = json!({"path": "/spec/replicas", "value": -1});
+    let overrides = json!([{"clusterName": "b", "clusterOverrides": [invalid]}]);
+    let web = with(deployment("web", 1), placed_in(&["b", "c"]));
+    let web = with(web, json!({"spec": {"overrides": overrides}}));
+    let deployments = scene.objects("Deployment");
+    deployments.create(&web, "CheckClusters b=CreationFailed c");
+
+    let guarded = json!({"metadata": {"annotations": {"kubefed.io/move-data": "true"}}});
+    let db = with(
+        workload("StatefulSet", "db", 1, mounting_claim("data")),
+        guarded,
+    );
+    let sets = scene.objects("StatefulSet");
+    sets.create(&with(db, placed_in(&["c"])), "True c");
+    sets.on_host().merge("db", placed_in(&["b"]));
+    sets.on_host().wait_until("db", "wait for its data", |db| {
+        db["status"]["clusters"][0]["status"] == "WaitingForData"
+    });
+
+    let declined = scene.kubefedctl("unjoin c").typing("n").fails();
+    declined
+        .says("has the last copy of")
+        .says(&format!("FederatedDeployment {ns}/web"))
+        .says(&format!("FederatedStatefulSet {ns}/db"))
+        .says("Unjoin \"c\" all the same?")
+        .says("cancelled");
+    scene
+        .kubefedctl("join c --dry-run")
+        .ok()
+        .says("already a member");
+    scene.clear("Deployment");
+    scene.clear("StatefulSet");
+}
+
+#[test]
 fn a_second_unjoin_says_what_still_runs() {
     let scene = Scene::new("again");
     scene

@@ -82,6 +82,28 @@ impl Run {
         }
     }
 
+    /// Gives it a terminal, on which these keys are typed. All that it prints then comes as stdout.
+    #[cfg(target_os = "linux")]
+    pub fn typing(self, keys: &str) -> Self {
+        let words = [self.command.get_program()]
+            .into_iter()
+            .chain(self.command.get_args());
+        let words: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+        let mut command = Command::new("script");
+        command.args([
+            "--quiet",
+            "--return",
+            "--command",
+            &words.join(" "),
+            "/dev/null",
+        ]);
+        let variables = self.command.get_envs();
+        command
+            .env_clear()
+            .envs(variables.filter_map(|(name, value)| Some((name, value?))));
+        Self { command, ..self }.stdin(keys)
+    }
+
     /// Runs it and expects exit code 0.
     #[track_caller]
     pub fn ok(self) -> Output {
