@@ -17,7 +17,7 @@ use crate::{
         selection::{Selection, find},
         steps::OnStep,
     },
-    cluster::Cluster,
+    cluster::{Cluster, installed::require_current_crds},
     plan::{
         data::{object_name::ObjectName, relocation::Relocation},
         preview::{Planned, Sightings, Snapshot},
@@ -82,6 +82,7 @@ pub async fn execute(
                     None => MoveReport::NothingWaits,
                 });
             };
+            require_current_crds(host).await?;
             relocation.map_classes(&plans, &request.carrying.classes)?;
             (Record::new(relocation, &request), snapshot)
         }

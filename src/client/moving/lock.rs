@@ -124,8 +124,8 @@ impl DerefMut for LockedRecord {
 
 impl Annotation {
     async fn write(&self, record: Option<&Record>) -> Result<()> {
-        let (Some(name), Some(workload)) = (self.ours.relocation.workloads.first(), &self.workload)
-        else {
+        let first = self.ours.relocation.workloads.first();
+        let Some((name, workload)) = first.zip(self.workload.as_ref()) else {
             return Ok(());
         };
         let annotations = json!({

@@ -26,3 +26,11 @@ pub use report::{Figures, MovePlan, MoveReport};
 pub use request::{CarryOptions, Mode, MoveOptions, Request};
 pub use size::ByteSize;
 pub use volumes::Origin;
+
+/// Does not compile unless every workflow can be run on any thread.
+#[cfg(test)]
+const _: fn(&crate::client::Session) = |session| {
+    fn is_send(_: impl Send) {}
+    let options = MoveOptions::default();
+    is_send(move_objects(session, &options, &mut |_| Ok(())));
+};

@@ -114,7 +114,7 @@ impl Objects {
             };
             ensure!(
                 until(patience, has_answered).await?,
-                "the controller did not act on {name} within {}; check with `kubefedctl status` that it runs, and that it and `kubefedctl init` are of this version",
+                "the controller did not act on {name} within {}; check with `kubefedctl status` that it runs, and that it is of this version",
                 GoDuration(patience)
             );
         }

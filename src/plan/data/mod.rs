@@ -99,7 +99,7 @@ pub(super) fn guard(object: &FederatedObject, plan: &mut Plan) {
     plan.data = Some(Box::new(data));
 }
 
-/// For a workload that has just been annotated, or whose CRD is too old to store `status.data`.
+/// For a workload that has just been annotated, or whose CRD is KubeFed's and so drops `status.data`.
 fn first_status(object: &FederatedObject) -> DataStatus {
     let entries = &object.status.clusters;
     let some_wait = entries

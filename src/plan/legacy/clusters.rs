@@ -97,7 +97,7 @@ impl Converter<'_> {
             Some(name) => self.secret(cluster, name)?,
             None => None,
         };
-        let (Some(name), Some(authority)) = (secret, stored) else {
+        let Some((name, authority)) = secret.zip(stored) else {
             let join = format!("kubefedctl join {}", cluster.metadata.name);
             self.conversion.warn(
                 cluster,
