@@ -16,12 +16,14 @@ use crate::{
     },
     engine::{
         Effect, Engine, Input, Mode, Now, Settings,
-        input::{PolicyChange, Reach, Roster},
+        input::Roster,
         task::{ObjectWrite, RecordsWritten, Reply, Task},
         visit::{Operation, Purpose, Visit, VisitResult},
     },
+    plan::host::{PolicyChange, Reach},
 };
 
+/// An engine, and stand-ins for the host and the members.
 pub struct SyntheticFleet {
     engine: Engine,
     roster: Roster,

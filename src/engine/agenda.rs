@@ -7,11 +7,12 @@ use std::{
 };
 
 use super::{
-    key::{Key, Name},
     task::{Task, TaskId},
     time::Now,
 };
+use crate::plan::key::{Key, Name};
 
+/// What the engine asks of its driver.
 pub enum Effect {
     Start(TaskId, Box<Task>),
     /// Every task gets this in the end, even one that has replied.
@@ -24,6 +25,7 @@ pub enum Effect {
     DelayedDeletions(Vec<Name>),
 }
 
+/// Something to look at.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Item {
     /// An object, with its copies in all members.
@@ -33,6 +35,7 @@ pub enum Item {
     Member(Name),
 }
 
+/// What all parts of the engine share: the time, the work that is due, and the way to start a task.
 pub struct Agenda {
     pub now: Now,
     pub objects: BTreeSet<Key>,
@@ -47,15 +50,15 @@ pub struct Agenda {
 pub struct Running {
     id: TaskId,
     effects: mpsc::Sender<Effect>,
-    _turn: Option<Arc<()>>,
+    _counted: Option<Arc<()>>,
 }
 
 /// Counts the tasks of one sort that exist, however they end.
 #[derive(Default)]
-pub struct Turns(Arc<()>);
+pub struct TaskCount(Arc<()>);
 
-impl Turns {
-    pub fn taken(&self) -> usize {
+impl TaskCount {
+    pub fn running(&self) -> usize {
         Arc::strong_count(&self.0) - 1
     }
 }
@@ -120,13 +123,13 @@ impl Agenda {
         Running {
             id,
             effects: self.effects.0.clone(),
-            _turn: None,
+            _counted: None,
         }
     }
 
-    pub fn start_in_turn(&mut self, task: Task, turns: &Turns) -> Running {
+    pub fn start_counted(&mut self, task: Task, count: &TaskCount) -> Running {
         let mut running = self.start(task);
-        running._turn = Some(turns.0.clone());
+        running._counted = Some(count.0.clone());
         running
     }
 

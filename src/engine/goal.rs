@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{key::Key, queue::Urgency, seen::SeenCopy, visit::Action};
+use super::{queue::Urgency, seen::SeenCopy, visit::Action};
 use crate::{
     api::{
         code::Code,
         federated::{ClusterEntry, FederatedObject},
     },
-    plan::{Doing, Hold, health::State, holds::Want},
+    plan::{Doing, Hold, health::State, holds::Want, key::Key},
 };
 
 /// What a member is to do about one copy.

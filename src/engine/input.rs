@@ -3,10 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::task::{Reply, TaskId};
-pub use crate::plan::host::{PolicyChange, Reach};
 use crate::{
     api::{member::Member, type_config::FederatedType},
-    plan::outage::Absences,
+    plan::{host::PolicyChange, outage::Absences},
 };
 
 /// One piece of news.

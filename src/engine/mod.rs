@@ -27,7 +27,6 @@ pub mod task;
 mod time;
 pub mod visit;
 
-pub use crate::plan::key::{self, Key, Name};
 pub use agenda::Effect;
 pub use fleet::Summary;
 pub use input::Input;

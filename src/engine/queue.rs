@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::key::Key;
+use crate::plan::key::Key;
 
+/// In every queue, the first of these goes first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// Somebody has just changed it.

@@ -6,7 +6,6 @@ use super::{
     agenda::{Agenda, Effect, Item},
     fleet::{Counts, Fleet, Summary},
     input::{Input, Roster},
-    key::{Key, Name},
     member::{CopyNews, MemberSync, Members},
     preferences::{Preferences, Unapplied},
     seen::SeenCopy,
@@ -15,7 +14,10 @@ use super::{
     time::Now,
     visit::VisitResult,
 };
-use crate::api::{change::Change, config::Gate};
+use crate::{
+    api::{change::Change, config::Gate},
+    plan::key::{Key, Name},
+};
 
 /// The fleet, the members and the preferences, with the agenda that they share.
 pub struct Engine {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::api::config::ConfigSpec;
 
+/// The KubeFedConfig, and how the controller was started.
 pub struct Settings {
     pub config: Arc<ConfigSpec>,
     pub system_namespace: String,
@@ -17,6 +18,7 @@ impl Settings {
     }
 }
 
+/// For how long the controller runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Continuous,

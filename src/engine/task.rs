@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::{
     event::Event,
-    key::{Key, Name},
     preferences::request::{Request, Response},
     running_type::RunningType,
     seen::SeenCopy,
@@ -24,15 +23,18 @@ use crate::{
     },
     plan::{
         health::{Finding, Symptom},
+        key::{Key, Name},
         rollout::{Archive, Ledger},
         scheduling::{Answer, Capacity, Question},
         waves::AppKey,
     },
 };
 
+/// Ties a reply to its task. None is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(pub(super) u64);
 
+/// Requests to the host, to a member or to a scheduler.
 pub enum Task {
     /// Replies with every change, until it is cancelled.
     WatchObjects(Arc<RunningType>),
@@ -82,6 +84,7 @@ impl Task {
     }
 }
 
+/// A write of a federated object.
 pub enum ObjectWrite {
     /// The whole object, with our finalizer added or removed.
     Finalizers(Box<FederatedObject>),
@@ -89,6 +92,7 @@ pub enum ObjectWrite {
     Status(Box<(Meta, FederatedStatus)>),
 }
 
+/// One step of a rollout, to be stored.
 pub struct LedgerWrite {
     pub unit: ObjectKey,
     /// That of the control plane.
@@ -110,6 +114,7 @@ pub struct RecordsWrite {
     pub event: Option<Box<Event>>,
 }
 
+/// What a task found, or how it ended.
 #[expect(clippy::large_enum_variant, reason = "it travels in a box")]
 pub enum Reply {
     Objects(Name, Change<FederatedObject>),

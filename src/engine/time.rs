@@ -10,6 +10,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// A status waits for a member while that makes progress, and no longer than this without any.
 pub const PATIENCE: Duration = Duration::from_secs(3);
 
+/// One moment, on both clocks.
 #[derive(Clone, Copy)]
 pub struct Now {
     /// For waits, which a change of the date must not disturb.
@@ -25,6 +26,7 @@ impl Now {
     }
 }
 
+/// The wait after a failure, which doubles with each.
 #[derive(Clone, Copy)]
 pub struct Backoff {
     pub attempts: u32,

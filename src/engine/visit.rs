@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{
-    basis::Basis,
-    key::{Key, Name},
-    running_type::RunningType,
-    seen::SeenCopy,
-};
+use super::{basis::Basis, running_type::RunningType, seen::SeenCopy};
 use crate::{
     api::{code::Code, packed::Digest, version::ClusterVersion},
-    plan::{Hold, SpecVersions, Wanted, removal::Removal},
+    plan::{
+        Hold, SpecVersions, Wanted,
+        key::{Key, Name},
+        removal::Removal,
+    },
 };
 
 /// What a copy needs done.

@@ -1,11 +1,9 @@
 //! Autoscalers that follow their workload: where they go, and each member's part of their bounds.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::{
-    scheduling::apportion, services::Backend, verdict::Verdict, wanted::pinned_replicas, why::Why,
+    bounds::Division, services::Backend, verdict::Verdict, wanted::pinned_replicas, why::Why,
     world::World, wrapping::split_api_version,
 };
 use crate::api::{
@@ -25,7 +23,10 @@ impl Following {
     /// `None` unless the object is a federated autoscaler that asks to follow.
     pub fn of(target: &Resource, object: &FederatedObject) -> Option<Self> {
         let asks = target.is(&kinds::AUTOSCALER) && object.metadata.flag(names::FOLLOW_WORKLOAD);
-        Self::of_template(&asks.then(|| object.read_spec().ok()?.template)??.into())
+        if !asks {
+            return None;
+        }
+        Self::of_template(&object.read_spec().ok()?.template?.into())
     }
 
     pub fn of_template(template: &Value) -> Option<Self> {
@@ -57,92 +58,42 @@ pub fn follow(verdict: &Verdict) -> Verdict {
     }
 }
 
-/// How the bounds of an autoscaler are divided.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Division {
-    /// Of the members that are to run replicas.
-    weights: BTreeMap<String, i64>,
-    /// What each of the others still runs while it hands its replicas over.
-    leaving: BTreeMap<String, i64>,
-}
-
-impl Division {
-    /// `None` if the workload is not divided.
-    pub fn of(world: &World, workload: &Backend) -> Option<Self> {
-        let (plan, mut division) = (workload.plan, Self::default());
-        if plan.has_preference {
-            let spec = workload.object.read_spec().ok()?;
-            let members = world
-                .members
-                .iter()
-                .filter(|it| plan.selects(&it.metadata.name));
-            let shares = members.filter_map(|it| {
-                Some((it.metadata.name.clone(), pinned_replicas(&spec, &[], it)?))
-            });
-            division.weights = shares.filter(|(_, share)| *share > 0).collect();
-            return Some(division);
-        }
-        let distribution = world
-            .policies
-            .governing(workload.object)
-            .map(|it| &it.spec.distribution);
-        let weighted = distribution
-            .filter(|it| it.strategy == Strategy::WeightedDistribution && it.scheduler.is_none());
-        for share in plan.shares() {
-            let replicas = share.replicas?;
-            let goal = if share.leaving {
-                0
-            } else {
-                share.target.unwrap_or(replicas)
-            };
-            // Any other strategy has no weights but the shares that it gave.
-            let weight = weighted.map_or(goal, |it| {
-                weight_of(&it.clusters, &share.name)
-                    .and_then(|it| it.weight)
-                    .unwrap_or(1)
-            });
-            match goal {
-                1.. => division.weights.insert(share.name.clone(), weight),
-                _ => division.leaving.insert(share.name.clone(), replicas),
-            };
-        }
-        plan.is_divided().then_some(division)
-    }
-
-    /// A member's `minReplicas` and `maxReplicas`, from the autoscaler's own.
-    pub fn bounds(&self, member: &str, min: i64, max: i64) -> (i64, i64) {
-        let Some(index) = self.weights.keys().position(|name| name == member) else {
-            let still = self.leaving.get(member).copied().unwrap_or(0).max(1);
-            return (still, still);
-        };
-        let part = |total: i64| {
-            let mut parts = apportion(&self.weights, total);
-            // Wherever it runs it needs one, which comes from the member that has most.
-            for _ in 0..parts.iter().filter(|part| **part == 0).count() {
-                if let Some(most) = parts.iter_mut().filter(|part| **part > 1).max() {
-                    *most -= 1;
-                }
+/// How an autoscaler's bounds are divided. `None` if its workload is not.
+pub fn division(world: &World, workload: &Backend) -> Option<Division> {
+    let plan = workload.plan;
+    let mut division = Division::default();
+    if plan.has_preference {
+        let spec = workload.object.read_spec().ok()?;
+        for member in world.members {
+            let name = &member.metadata.name;
+            if plan.selects(name)
+                && let Some(share @ 1..) = pinned_replicas(&spec, &[], member)
+            {
+                division.weights.insert(name.clone(), share);
             }
-            parts[index].max(1)
-        };
-        (part(min), part(max).max(part(min)))
+        }
+        return Some(division);
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bounds_add_up_and_leave_no_member_without_a_replica() {
-        let weights =
-            [("a", 4), ("b", 3), ("c", 2)].map(|(name, weight)| (name.to_owned(), weight));
-        let division = Division {
-            weights: weights.into(),
-            leaving: [("d".to_owned(), 2)].into(),
-        };
-        let bounds = |min, max| ["a", "b", "c", "d"].map(|name| division.bounds(name, min, max));
-        assert_eq!(bounds(9, 18), [(4, 8), (3, 6), (2, 4), (2, 2)]);
-        assert_eq!(bounds(1, 3), [(1, 1), (1, 1), (1, 1), (2, 2)]);
+    let policy = world.policies.governing(workload.object);
+    let weighted = policy
+        .map(|policy| &policy.spec.distribution)
+        .filter(|distribution| {
+            distribution.strategy == Strategy::WeightedDistribution
+                && distribution.scheduler.is_none()
+        });
+    for share in plan.shares() {
+        let replicas = share.replicas?;
+        let goal = share.target.unwrap_or(replicas);
+        if share.leaving || goal < 1 {
+            division.leaving.insert(share.name.clone(), replicas);
+            continue;
+        }
+        // Any other strategy has no weights but the shares that it gave.
+        let weight = weighted.map_or(goal, |distribution| {
+            let stated = weight_of(&distribution.clusters, &share.name);
+            stated.and_then(|stated| stated.weight).unwrap_or(1)
+        });
+        division.weights.insert(share.name.clone(), weight);
     }
+    plan.is_divided().then_some(division)
 }

@@ -6,6 +6,7 @@
 
 pub mod application;
 pub mod autoscaling;
+mod bounds;
 pub mod copy;
 pub mod data;
 pub mod difference;
@@ -37,6 +38,7 @@ pub mod rollout;
 pub mod scheduling;
 pub mod services;
 mod short_digest;
+mod stamp;
 mod standing;
 pub mod status;
 mod subject;

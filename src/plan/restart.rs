@@ -11,35 +11,13 @@ use super::{
     digest,
     rollout::Due,
     scheduling::dependencies,
+    stamp::Stamp,
     subject::Subject,
     verdict::Plan,
     wanted::Wanted,
     world::World,
 };
-use crate::{
-    api::{Resource, federated::FederatedObject, kinds, member::Member, names},
-    plan::short_digest::short_digest,
-};
-
-/// What one ConfigMap or Secret adds to the pod template in one member.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Stamp {
-    pub target: Resource,
-    pub name: String,
-    /// `None` while its content is not known, which leaves the annotation as it is.
-    pub value: Option<String>,
-}
-
-impl Stamp {
-    /// One for each object, so that one that is missing for a while, as in a restore, restarts nothing.
-    pub fn annotation(&self) -> String {
-        format!(
-            "restart.kubefed.io/{}-{}",
-            self.target.kind.to_lowercase(),
-            short_digest(&self.name)
-        )
-    }
-}
+use crate::api::{Resource, federated::FederatedObject, kinds, member::Member, names};
 
 /// Whether a change of an object of this type can restart Pods.
 pub fn is_setting(target: &Resource) -> bool {
@@ -58,7 +36,7 @@ impl Plan {
             || self
                 .staging
                 .as_ref()
-                .is_some_and(|it| !it.members.is_empty())
+                .is_some_and(|staging| !staging.members.is_empty())
     }
 
     /// Whether a member is to have a copy, with content that is known.
@@ -82,12 +60,12 @@ impl Plan {
         for member in world
             .members
             .iter()
-            .filter(|it| self.selects(&it.metadata.name))
+            .filter(|member| self.selects(&member.metadata.name))
         {
             let Some(workload) = self
                 .wanted(world, subject, member)
                 .ok()
-                .filter(|it| it.restarts_on_change)
+                .filter(|copy| copy.restarts_on_change)
             else {
                 continue;
             };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Plan;
+use super::verdict::Plan;
 use crate::api::federated::FederatedObject;
 
 /// A federated workload whose Pods a Service selects.
@@ -16,9 +16,9 @@ pub struct Backend<'a> {
 pub(super) fn followed_members(backends: &[Backend], policy: &str) -> BTreeSet<String> {
     let leading = backends
         .iter()
-        .filter(|it| it.plan.takes_along_under.as_deref() == Some(policy));
+        .filter(|backend| backend.plan.takes_along_under.as_deref() == Some(policy));
     leading
-        .flat_map(|it| it.plan.selected())
+        .flat_map(|backend| backend.plan.selected())
         .map(str::to_owned)
         .collect()
 }

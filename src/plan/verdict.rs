@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    autoscaling::Division,
+    bounds::Division,
     ids::PerMember,
     label_set::LabelSet,
-    restart::Stamp,
     rollout::{Due, Staging},
     scheduling::{Policies, Ruling},
+    stamp::Stamp,
     why::Why,
     world::World,
 };

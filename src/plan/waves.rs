@@ -1,7 +1,8 @@
 //! The order within an application: new content reaches a member once the lower waves are ready there.
 
-use crate::api::{Meta, Resource, kinds, names};
 use std::fmt;
+
+use crate::api::{Meta, Resource, kinds, names};
 
 /// Where one object stands in its application.
 #[derive(Clone, Debug, PartialEq)]

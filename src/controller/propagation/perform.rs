@@ -15,11 +15,11 @@ use crate::{
     controller::metrics,
     copies::{capacity::capacity, diagnose::diagnose, evidence::EvidenceReader},
     engine::{
-        Key, RunningType, VISITS_AT_ONCE,
+        RunningType, VISITS_AT_ONCE,
         task::{ObjectWrite, Reply, Task},
         visit::{Operation, Purpose, Visit, VisitResult},
     },
-    plan::{health::Finding, scheduling::Answer},
+    plan::{health::Finding, key::Key, scheduling::Answer},
 };
 
 const LIST_AGAIN: Duration = Duration::from_secs(2);

@@ -9,10 +9,8 @@ use crate::{
     api::{Resource, config::Gate, kinds},
     cluster::{Change, Task},
     controller::context::Context,
-    engine::{
-        Input,
-        input::{PolicyChange, Reach},
-    },
+    engine::Input,
+    plan::host::{PolicyChange, Reach},
 };
 
 const LOOK_FOR_TYPE: Duration = Duration::from_secs(3);

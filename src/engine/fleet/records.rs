@@ -12,14 +12,13 @@ use crate::{
         version::{ClusterVersion, PropagatedVersion, VersionStatus},
     },
     engine::{
-        agenda::{Agenda, Running, Turns},
+        agenda::{Agenda, Running, TaskCount},
         event::Event,
-        key::Key,
         running_type::RunningType,
         task::{RecordsWrite, RecordsWritten, Task, TaskId},
         time::Backoff,
     },
-    plan::{Proof, SpecVersions, planner::ObjectPlan},
+    plan::{Proof, SpecVersions, key::Key, planner::ObjectPlan},
 };
 
 /// Those of one object.
@@ -195,7 +194,7 @@ impl Records {
         key: &Key,
         kind: &Arc<RunningType>,
         uid: &str,
-        turns: &Turns,
+        count: &TaskCount,
         agenda: &mut Agenda,
     ) {
         let write = RecordsWrite {
@@ -214,7 +213,7 @@ impl Records {
             event: self.event.take(),
         };
         self.writing = Writing::Running(Box::new(
-            agenda.start_in_turn(Task::WriteRecords(Box::new(write)), turns),
+            agenda.start_counted(Task::WriteRecords(Box::new(write)), count),
         ));
     }
 

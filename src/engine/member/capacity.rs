@@ -6,10 +6,9 @@ use crate::{
     api::error::Error,
     engine::{
         agenda::{Agenda, Running},
-        key::Name,
         task::{Task, TaskId},
     },
-    plan::scheduling::Capacity,
+    plan::{key::Name, scheduling::Capacity},
 };
 
 pub struct CapacityWatch {

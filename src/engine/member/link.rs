@@ -6,11 +6,9 @@ use std::{
 };
 
 use super::{capacity::CapacityWatch, listing::Listing};
-use crate::engine::{
-    agenda::Turns,
-    key::{Key, Name},
-    queue::Queue,
-    time::PATIENCE,
+use crate::{
+    engine::{agenda::TaskCount, queue::Queue, time::PATIENCE},
+    plan::key::{Key, Name},
 };
 
 /// A member's watches, queues and requests. Dropping it cancels the watches.
@@ -19,10 +17,10 @@ pub struct Link {
     /// By type.
     pub listings: BTreeMap<Name, Listing>,
     pub queue: Queue,
-    pub visits: Turns,
+    pub visits: TaskCount,
     pub pace: Pace,
     pub undiagnosed: VecDeque<Key>,
-    pub diagnoses: Turns,
+    pub diagnoses: TaskCount,
     pub capacity: Option<CapacityWatch>,
 }
 
@@ -41,10 +39,10 @@ impl Link {
             id,
             listings: BTreeMap::new(),
             queue: Queue::default(),
-            visits: Turns::default(),
+            visits: TaskCount::default(),
             pace: Pace::Answering(now),
             undiagnosed: VecDeque::new(),
-            diagnoses: Turns::default(),
+            diagnoses: TaskCount::default(),
             capacity: None,
         }
     }
@@ -52,7 +50,7 @@ impl Link {
     /// When it counts as stalled, unless it answers one of its visits first.
     pub fn stalls_at(&self) -> Option<Instant> {
         match self.pace {
-            Pace::Answering(since) if self.visits.taken() > 0 => Some(since + PATIENCE),
+            Pace::Answering(since) if self.visits.running() > 0 => Some(since + PATIENCE),
             _ => None,
         }
     }
@@ -62,6 +60,6 @@ impl Link {
             .capacity
             .as_ref()
             .is_none_or(CapacityWatch::has_answered);
-        self.queue.is_empty() && self.visits.taken() == 0 && is_measured
+        self.queue.is_empty() && self.visits.running() == 0 && is_measured
     }
 }

@@ -9,10 +9,10 @@ use crate::{
     api::error::{Cause, Error},
     engine::{
         agenda::{Agenda, Running},
-        key::Name,
         running_type::RunningType,
         task::{Task, TaskId},
     },
+    plan::key::Name,
 };
 
 /// How long a member may pass its health check and answer a watch with errors, before its copies are unknown.

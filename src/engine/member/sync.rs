@@ -19,7 +19,6 @@ use crate::{
     engine::{
         agenda::{Agenda, Effect, Item},
         goal::{CopyReport, DueVisit, Flag, Goal, Progress},
-        key::{Key, Name, keys_of},
         queue::Urgency,
         running_type::RunningType,
         seen::SeenCopy,
@@ -29,6 +28,7 @@ use crate::{
     },
     plan::{
         health::{Finding, Symptom},
+        key::{Key, Name, keys_of},
         removal::replacements,
         scheduling::{Capacity, Usage},
     },
@@ -179,7 +179,7 @@ impl MemberSync {
     pub fn is_visiting(&self) -> bool {
         self.link
             .as_ref()
-            .is_some_and(|link| link.visits.taken() > 0 && link.pace != Pace::Stalled)
+            .is_some_and(|link| link.visits.running() > 0 && link.pace != Pace::Stalled)
     }
 
     /// Whether it has nothing in hand, and has tried everything that fails at least this often.
@@ -605,7 +605,7 @@ impl MemberSync {
         let link = self
             .link
             .as_mut()
-            .filter(|link| link.visits.taken() < VISITS_AT_ONCE)?;
+            .filter(|link| link.visits.running() < VISITS_AT_ONCE)?;
         std::iter::from_fn(|| link.queue.pop()).find_map(|key| {
             let copy = self.copies.get_mut(&key)?;
             Some(DueVisit {
@@ -622,12 +622,12 @@ impl MemberSync {
         let (Some(link), Some(copy)) = (&mut self.link, self.copies.get_mut(&visit.key)) else {
             return;
         };
-        if link.visits.taken() == 0 && link.pace != Pace::Stalled {
+        if link.visits.running() == 0 && link.pace != Pace::Stalled {
             link.pace = Pace::Answering(agenda.now.instant);
         }
         copy.visit_began(
             action,
-            agenda.start_in_turn(Task::Visit(visit), &link.visits),
+            agenda.start_counted(Task::Visit(visit), &link.visits),
         );
     }
 
@@ -643,7 +643,7 @@ impl MemberSync {
         if let Some(time) = link.stalls_at() {
             agenda.add_at(time, Item::Member(self.name.clone()));
         }
-        while link.diagnoses.taken() < DIAGNOSES_AT_ONCE
+        while link.diagnoses.running() < DIAGNOSES_AT_ONCE
             && let Some(key) = link.undiagnosed.pop_front()
         {
             let Some(diagnosis) = self.copies.get_mut(&key).and_then(CopyState::diagnosis_mut)
@@ -656,7 +656,7 @@ impl MemberSync {
                     uid: uid.to_string(),
                     lead: lead.clone(),
                 };
-                agenda.start_in_turn(
+                agenda.start_counted(
                     Task::Diagnose(self.name.clone(), key.clone(), symptom),
                     &link.diagnoses,
                 )

@@ -2,10 +2,8 @@
 
 use crate::{
     api::{error::Error, federated::FederatedObject},
-    engine::{
-        key::{Key, Name},
-        running_type::RunningType,
-    },
+    engine::running_type::RunningType,
+    plan::key::{Key, Name},
 };
 
 pub trait HostCache {

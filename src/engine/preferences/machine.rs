@@ -18,14 +18,18 @@ use crate::{
     api::{Meta, ObjectKey, change::Change, config::ConfigSpec, federated::FederatedObject, names},
     engine::{
         agenda::Agenda,
-        input::{Input, PolicyChange},
-        key::{Key, Name},
+        input::Input,
         member::{MemberSync, Members},
         seen::SeenCopy,
         settings::{Mode, Settings},
         task::{Reply, TaskId},
     },
-    plan::{outage::Absences, scheduling::can_be_divided},
+    plan::{
+        host::PolicyChange,
+        key::{Key, Name},
+        outage::Absences,
+        scheduling::can_be_divided,
+    },
 };
 
 const PASSES_AT_ONCE: usize = 16;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{ObjectKey, error::Error},
-    engine::key::Key,
+    plan::key::Key,
 };
 
 /// Why a single run propagates nothing.

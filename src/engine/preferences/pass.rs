@@ -14,12 +14,12 @@ use crate::{
     },
     engine::{
         agenda::{Agenda, Running},
-        key::{Key, Name},
         member::{MemberSync, Members},
         running_type::RunningType,
         task::{Task, TaskId},
     },
     plan::{
+        key::{Key, Name},
         outage::Absences,
         scheduling::{Evaluation, Situation, Usage, can_be_divided, evaluate_preference},
     },

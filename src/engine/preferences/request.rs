@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Meta, ObjectKey, Resource, error::Error, preference::PreferenceStatus},
-    engine::key::Name,
-    plan::scheduling::Usage,
+    plan::{key::Name, scheduling::Usage},
 };
 
 pub enum Request {

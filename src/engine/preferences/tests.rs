@@ -22,13 +22,16 @@ use crate::{
     },
     engine::{
         agenda::Effect,
-        input::{Input, PolicyChange, Reach, Roster},
+        input::{Input, Roster},
         router::Engine,
         settings::{Mode, Settings},
         task::{Reply, Task, TaskId},
         time::Now,
     },
-    plan::scheduling::Usage,
+    plan::{
+        host::{PolicyChange, Reach},
+        scheduling::Usage,
+    },
 };
 
 /// Four replicas of `shop/web`, to be divided evenly between the members `a` and `b`.

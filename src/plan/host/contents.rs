@@ -384,7 +384,7 @@ impl<'a> Host<'a> {
     }
 
     /// Takes in the reply to our write of a status, or without one of the finalizers, that replaced `based_on`.
-    /// What was sent counts as stored even if the server pruned some of it, or it would be written for ever.
+    /// What was sent counts as stored even if KubeFed's CRD pruned some of it, or it would be written for ever.
     pub fn confirm_write(
         &mut self,
         id: ObjectId,
@@ -513,6 +513,6 @@ pub fn revived_objects(rollouts: &Rollouts, kind: &FederatedType) -> Vec<Federat
         .flat_map(|ledger| ledger.revived());
     revived
         .filter(|(object, _)| object.parts().0 == name)
-        .map(|(object, tombstone)| tombstone.ghost(kind, object))
+        .map(|(object, tombstone)| tombstone.stand_in(kind, object))
         .collect()
 }

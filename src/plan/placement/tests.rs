@@ -1,9 +1,23 @@
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::*;
+use super::plan;
 use crate::{
-    api::federated::FederatedObject,
-    plan::{ids::MemberList, outage::Absences, scheduling::Policies},
+    api::{
+        config::Scope,
+        federated::{FederatedObject, FederatedSpec},
+        kinds, names,
+        type_config::FederatedType,
+    },
+    plan::{
+        ids::MemberList,
+        outage::Absences,
+        scheduling::Policies,
+        subject::{Observed, Subject},
+        verdict::{Plan, Verdict},
+        world::World,
+    },
 };
 
 /// Members `a` (tier=edge) and `b`, and a federated object with this body.
@@ -264,13 +278,11 @@ fn dependencies_follow_a_workload_that_a_preference_has_taken_from_its_policy() 
         json!({"spec": {"template": {"spec": {"serviceAccountName": "web"}}}}),
     );
     case.spec.placement = Some(crate::api::selector::Placement::named(&["a".to_owned()]));
-    let (world, subject) = (
-        case.world(Scope::Namespaced),
-        Subject {
-            has_preference: true,
-            ..case.subject(None)
-        },
-    );
+    let world = case.world(Scope::Namespaced);
+    let subject = Subject {
+        has_preference: true,
+        ..case.subject(None)
+    };
     let needs = plan(&world, &subject, &Observed::default()).dependencies(&world, &subject);
     assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.member)), ["a"]);
 }

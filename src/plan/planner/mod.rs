@@ -10,6 +10,8 @@ mod phase;
 mod plans;
 mod relations;
 mod stale;
+#[cfg(test)]
+mod tests;
 
 pub use object_plan::ObjectPlan;
 pub use observer::{MemberFacts, Observer, Presence};

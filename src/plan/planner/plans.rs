@@ -27,7 +27,8 @@ use crate::{
         label_set::LabelSet,
         placement::{self, pod_selector},
         restart::is_setting,
-        rollout, scheduling,
+        rollout::{self, Staging},
+        scheduling,
         services::Backend,
         subject::{Observed, Subject},
         verdict::Plan,
@@ -240,7 +241,9 @@ impl Planner {
             }),
             Touched::Rollout(unit) => {
                 // A revived object is part of no unit while no member is due a revision that names it.
-                let keys = self.staged_by(unit) | host.revived();
+                let mut keys = host.revived().clone();
+                let staged = self.staged_by(unit).iter();
+                keys.extend(staged.filter(|key| !self.stays_at_rest(host, key)).cloned());
                 self.outdate_keys(host, keys);
             }
             Touched::Schedulers => self.outdate_where(host, |_, plan| plan.ruling.ask.is_some()),
@@ -277,6 +280,24 @@ impl Planner {
         for stored in keys.into_iter().filter_map(|key| host.find(&key)) {
             self.outdate(stored);
         }
+    }
+
+    /// Whether every member was due the object's own content before a rollout's step, and still is. Most of a unit's
+    /// objects are not part of any one change.
+    fn stays_at_rest(&self, host: &Host, key: &Key) -> bool {
+        let is_at_rest =
+            |staging: &Staging| staging.members.is_empty() && staging.unproven.is_none();
+        if let Some(stored) = host.find(key)
+            && let Some(old) = self
+                .plan(stored.id)
+                .and_then(|plan| plan.staging.as_deref())
+            && is_at_rest(old)
+            && let Ok(spec) = stored.object.read_spec()
+            && let Some(new) = rollout::stage(&host.world(), &self.subject(host, stored, &spec))
+        {
+            return is_at_rest(&new) && new.unit == old.unit && new.going_back == old.going_back;
+        }
+        false
     }
 
     /// Its dependencies are needed wherever its status shows a copy, and its data is where its status says.

@@ -158,7 +158,7 @@ impl UnwantedCopy<'_> {
         let entry = self.object.status.entry(self.name())?;
         match entry.delayed_since {
             Some(since) => Some(GuardState::On(since)),
-            // A CRD without that field drops the time, so the wait starts again.
+            // KubeFed's CRD drops the time, so the wait starts again.
             None if entry.has_code(Code::DeletionDelayed) => Some(GuardState::On(self.start())),
             None => entry
                 .has_code(Code::WaitingForRemoval)

@@ -28,7 +28,7 @@ pub fn release(ledger: &mut Ledger, situation: &Situation) {
     for part in situation
         .parts
         .iter()
-        .filter(|part| !Tombstone::is_ghost(part.object))
+        .filter(|part| !Tombstone::is_stand_in(part.object))
     {
         let object = part.reference();
         let is_untouched = ledger.digest_in(ledger.state.latest, object)

@@ -66,7 +66,7 @@ impl Tombstone {
     }
 
     /// A federated object that is planned like one that is being deleted: it has copies only where a revision names it.
-    pub fn ghost(&self, kind: &FederatedType, object: &ObjectRef) -> FederatedObject {
+    pub fn stand_in(&self, kind: &FederatedType, object: &ObjectRef) -> FederatedObject {
         let (_, key) = object.parts();
         FederatedObject {
             api_version: kind.federated.api_version(),
@@ -83,7 +83,7 @@ impl Tombstone {
         }
     }
 
-    pub fn is_ghost(object: &FederatedObject) -> bool {
+    pub fn is_stand_in(object: &FederatedObject) -> bool {
         object.metadata.uid == REVIVED_UID
     }
 }

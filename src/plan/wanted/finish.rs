@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{Edit, REPLICAS, Source, Wanted};
+use super::copy::{Edit, REPLICAS, Source, Wanted};
 use crate::{
     api::{federated::Patch, member::Member, names},
     plan::{
-        autoscaling::Division, patch::escape, restart::can_restart, subject::Subject, verdict::Plan,
+        bounds::Division, patch::escape, restart::can_restart, subject::Subject, verdict::Plan,
     },
 };
 

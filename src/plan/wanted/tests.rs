@@ -1,5 +1,7 @@
+use serde_json::{Value, json};
+
 use super::{super::placement::tests::Case, *};
-use crate::api::config::Scope;
+use crate::api::{Resource, code::Code, config::Scope, kinds, names};
 
 /// The copy for member `a` of an object with this metadata and spec.
 pub fn build(target: &Resource, metadata: Value, mut spec: Value) -> Result<Wanted, Refusal> {

@@ -24,9 +24,9 @@ use crate::{
     copies::evidence::EvidenceReader,
     engine::{
         Effect, Engine, Input, Mode, Now, Settings,
-        input::{PolicyChange, Reach},
         task::{Reply, Task, TaskId},
     },
+    plan::host::{PolicyChange, Reach},
     simulator::{
         scene::{self, HOST, SYSTEM, cluster_named},
         server::{Id, Server},

@@ -12,7 +12,8 @@ use crate::{
         decode,
         error::{Cause, Error},
     },
-    engine::{Name, RunningType, input::Reach, task::TaskId},
+    engine::{RunningType, task::TaskId},
+    plan::{host::Reach, key::Name},
     simulator::{
         network::Network,
         scene::HOST,

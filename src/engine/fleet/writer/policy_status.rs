@@ -14,10 +14,10 @@ use crate::{
     },
     engine::{
         agenda::{Agenda, Running},
-        input::Reach,
         task::{Task, TaskId},
     },
     plan::{
+        host::Reach,
         scheduling::{Policies, selects},
         wrapping::labels,
     },

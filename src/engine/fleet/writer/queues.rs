@@ -21,7 +21,7 @@ use crate::{
         version::{PropagatedVersion, VersionStatus},
     },
     engine::{
-        agenda::{Agenda, Item, Turns},
+        agenda::{Agenda, Item, TaskCount},
         event::{self, Event, RateLimit},
         fleet::records::Records,
         member::{Looked, VISITS_AT_ONCE},
@@ -54,10 +54,10 @@ pub struct HostWriter {
     early_records: BTreeMap<Key, Records>,
     /// Finalizers and statuses.
     queue: Queue,
-    writes: Turns,
+    writes: TaskCount,
     /// Records and Events, oldest first. They wait for a pause in the other work.
     backlog: VecDeque<(Instant, Key)>,
-    backlog_writes: Turns,
+    backlog_writes: TaskCount,
     policy_statuses: PolicyStatuses,
     /// When other work last started or ended.
     busy_at: Instant,
@@ -101,7 +101,7 @@ impl HostWriter {
     pub fn is_stored(&self) -> bool {
         self.queue.is_empty()
             && self.backlog.is_empty()
-            && self.writes.taken() + self.backlog_writes.taken() == 0
+            && self.writes.running() + self.backlog_writes.running() == 0
     }
 
     /// The same, for the policies too.
@@ -119,9 +119,9 @@ impl HostWriter {
             objects: ObjectMap::default(),
             early_records: BTreeMap::new(),
             queue: Queue::default(),
-            writes: Turns::default(),
+            writes: TaskCount::default(),
             backlog: VecDeque::new(),
-            backlog_writes: Turns::default(),
+            backlog_writes: TaskCount::default(),
             policy_statuses: PolicyStatuses::default(),
             busy_at: now,
             events: RateLimit::new(now),
@@ -377,7 +377,7 @@ impl HostWriter {
     /// Starts as many writes as the host has room for.
     pub fn start(&mut self, reports: Reports, is_stopping: bool, agenda: &mut Agenda) {
         let host = reports.host;
-        while self.writes.taken() < WRITES_AT_ONCE
+        while self.writes.running() < WRITES_AT_ONCE
             && let Some(key) = self.queue.pop()
         {
             self.start_object_write(&key, reports, agenda);
@@ -408,7 +408,7 @@ impl HostWriter {
 
     fn records_due(&self, is_stopping: bool) -> Option<Instant> {
         let (since, _) = self.backlog.front()?;
-        self.turn_of(*since, self.backlog_writes.taken(), is_stopping)
+        self.turn_of(*since, self.backlog_writes.running(), is_stopping)
     }
 
     fn policy_statuses_due(&self, host: &Host, is_stopping: bool) -> Option<Instant> {
@@ -502,7 +502,7 @@ impl HostWriter {
             let task = Task::WriteObject(key.clone(), kind.clone(), write);
             let event_of = |new| event::of_status_change(&object.metadata, &object.status, new);
             writes.write = Write::Sent(Box::new(Sent {
-                task: agenda.start_in_turn(task, &self.writes),
+                task: agenda.start_counted(task, &self.writes),
                 based_on: object.metadata.resource_version.clone(),
                 event: status.as_ref().and_then(event_of),
                 status,

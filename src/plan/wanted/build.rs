@@ -1,0 +1,342 @@
+//! Stacking a division, override policies and the object's own overrides on the template.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    copy::{Edit, REPLICAS, Refusal, Source, Wanted},
+    overrides::{check_overrides, own_overrides, pinned_replicas, targets},
+};
+use crate::{
+    api::{
+        code::Code,
+        federated::Patch,
+        member::Member,
+        names,
+        policy::{OverridePolicy, OverrideRule},
+    },
+    plan::{
+        patch,
+        rollout::Due,
+        scheduling::{self, override_title},
+        subject::Subject,
+        verdict::{Plan, Verdict},
+        waves::wave_of,
+        world::World,
+    },
+};
+
+/// Metadata that only a server sets.
+const SERVER_SET: [&str; 8] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+impl Plan {
+    /// The copy for a member that this plan selects.
+    pub fn wanted(
+        &self,
+        world: &World,
+        subject: &Subject,
+        member: &Member,
+    ) -> Result<Wanted, Refusal> {
+        let unbuildable = |message| Refusal {
+            code: Code::ComputeResourceFailed,
+            message,
+        };
+        let unpatchable = |message| Refusal {
+            code: Code::ApplyOverridesFailed,
+            message,
+        };
+        let overriding = world.policies.overriding(subject.object);
+        let rules =
+            |policy: &&'_ OverridePolicy| (override_title(policy), policy.spec.rules.clone());
+        let (Some(staging), Some(Due::Revision(_, recorded))) =
+            (&self.staging, self.due(&member.metadata.name))
+        else {
+            let mut wanted = Wanted::from_template(subject).map_err(unbuildable)?;
+            let policies: Vec<_> = overriding.iter().map(rules).collect();
+            wanted
+                .stack(self, &policies, subject, member)
+                .map_err(unpatchable)?;
+            return Ok(wanted.finished(self, subject, member));
+        };
+
+        // The content is that of the revision, and every replica count is today's.
+        let content = recorded.content().map_err(unbuildable)?;
+        let (object, spec) = content.restored(subject.object, subject.spec);
+        let former = Subject {
+            object: &object,
+            spec: &spec,
+            ..*subject
+        };
+        let is_unstaged = |policy: &&&OverridePolicy| {
+            policy.metadata.namespace.is_empty() && !staging.unit.namespace.is_empty()
+        };
+        let mut policies: Vec<_> = overriding
+            .iter()
+            .filter(is_unstaged)
+            .map(rules)
+            .chain(content.policies)
+            .collect();
+        let pin = OverrideRule {
+            replicas: pinned_replicas(subject.spec, &overriding, member),
+            ..OverrideRule::default()
+        };
+        policies.push(("an override of the replicas".to_owned(), vec![pin]));
+        let mut wanted = Wanted::from_template(&former).map_err(unbuildable)?;
+        wanted
+            .stack(self, &policies, &former, member)
+            .map_err(unpatchable)?;
+        Ok(wanted.finished(self, &former, member))
+    }
+
+    /// Whether nothing but its share of the replicas sets this member's copy apart from the template.
+    pub fn is_plain_in(
+        &self,
+        overriding: &[&OverridePolicy],
+        subject: &Subject,
+        member: &Member,
+    ) -> bool {
+        let mut rules = overriding.iter().flat_map(|policy| &policy.spec.rules);
+        let name = &member.metadata.name;
+        let is_special =
+            self.due(name).is_some() || self.stamps.contains_key(name) || self.bounds.is_some();
+        !is_special
+            && own_overrides(subject.spec, member).next().is_none()
+            && !rules.any(|rule| targets(rule, member))
+    }
+}
+
+impl Wanted {
+    fn from_template(subject: &Subject) -> Result<Self, String> {
+        let target = &subject.kind.target;
+        let owner = &subject.object.metadata;
+        let mut object = subject.spec.template.clone().unwrap_or_default();
+        let metadata =
+            map_at(&mut object, "metadata").ok_or("spec.template.metadata is not an object")?;
+        metadata.remove("finalizers");
+        metadata.remove("namespace");
+        metadata.insert("name".into(), json!(copy_name(subject)?));
+        if target.namespaced {
+            metadata.insert("namespace".into(), json!(owner.namespace));
+        }
+        object.insert("kind".into(), json!(target.kind));
+        if object
+            .get("apiVersion")
+            .is_none_or(|version| version.is_null() || version == "")
+        {
+            object.insert("apiVersion".into(), json!(target.api_version()));
+        }
+        let ignored = owner
+            .annotation(names::IGNORE_FIELDS)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim);
+        let mut handed_over: Vec<_> = ignored
+            .filter(|path| !path.is_empty())
+            .map(str::to_owned)
+            .collect();
+        if let Some(path) = handed_over.iter().find(|path| !path.starts_with('/')) {
+            return Err(format!(
+                "{}: {path:?} is not a JSON pointer such as /spec/replicas",
+                names::IGNORE_FIELDS
+            ));
+        }
+        if owner.labels.contains_key(names::APP) {
+            wave_of(owner)?;
+        }
+        if subject.spec.retain_replicas {
+            handed_over.push(REPLICAS.to_owned());
+        }
+        let mut wanted = Self {
+            object: object.into(),
+            resource: target.clone(),
+            edits: Vec::new(),
+            handed_over,
+            is_autoscaled: false,
+            restarts_on_change: false,
+            is_staged: false,
+        };
+        wanted
+            .seal(subject)
+            .map_err(|cause| format!("spec.template: {cause}"))?;
+        Ok(wanted)
+    }
+
+    /// `policies` are the rules of each override policy, after its title.
+    fn stack(
+        &mut self,
+        plan: &Plan,
+        policies: &[(String, Vec<OverrideRule>)],
+        subject: &Subject,
+        member: &Member,
+    ) -> Result<(), String> {
+        if let Some(division) = &plan.bounds {
+            self.divide_bounds(division, &member.metadata.name)?;
+        }
+        if let Some(Verdict::Selected {
+            replicas: Some(replicas),
+            ..
+        }) = plan.members.get(&member.metadata.name)
+        {
+            self.patch(
+                &Patch {
+                    op: String::new(),
+                    path: REPLICAS.into(),
+                    value: json!(replicas),
+                },
+                Source::Division,
+            )?;
+        }
+        for (title, rules) in policies {
+            for rule in rules {
+                self.apply_rule(rule, member, title)
+                    .map_err(|cause| format!("{title}: {cause}"))?;
+            }
+        }
+        check_overrides(subject.spec)?;
+        for patch in own_overrides(subject.spec, member) {
+            self.patch(patch, Source::Override)?;
+        }
+        self.seal(subject)
+            .map_err(|cause| format!("after the overrides, {cause}"))
+    }
+
+    fn apply_rule(
+        &mut self,
+        rule: &OverrideRule,
+        member: &Member,
+        title: &str,
+    ) -> Result<(), String> {
+        rule.target_clusters.validate()?;
+        if !targets(rule, member) {
+            return Ok(());
+        }
+        let before = self.object.clone();
+        scheduling::apply_rule(rule, &self.resource, &mut self.object)?;
+        let mut paths = Vec::new();
+        changed_paths(&before, &self.object, "", &mut paths);
+        if rule.replicas.is_some() && !paths.iter().any(|path| path == REPLICAS) {
+            paths.push(REPLICAS.to_owned());
+        }
+        self.edits.extend(paths.into_iter().map(|path| Edit {
+            path,
+            source: Source::PolicyRule(title.to_owned()),
+        }));
+        rule.patches
+            .iter()
+            .try_for_each(|patch| self.patch(patch, Source::PolicyPatch(title.to_owned())))
+    }
+
+    pub(super) fn patch(&mut self, patch: &Patch, source: Source) -> Result<(), String> {
+        patch::apply(&mut self.object, patch)?;
+        self.edits.push(Edit {
+            path: patch.path.clone(),
+            source,
+        });
+        Ok(())
+    }
+
+    /// Checks that the copy is still the object that its owner may write, and marks it as managed.
+    fn seal(&mut self, subject: &Subject) -> Result<(), String> {
+        let target = &subject.kind.target;
+        let owner = &subject.object.metadata;
+        let namespace = if target.namespaced {
+            json!(owner.namespace)
+        } else {
+            Value::Null
+        };
+        for (path, value) in [
+            ("/kind", json!(target.kind)),
+            ("/metadata/name", json!(copy_name(subject)?)),
+            ("/metadata/namespace", namespace),
+        ] {
+            if *self.object.pointer(path).unwrap_or(&Value::Null) != value {
+                return Err(format!("{path} must stay {value}"));
+            }
+        }
+        let api_version = self.object["apiVersion"].as_str().unwrap_or_default();
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        if group != target.group
+            || version.is_empty()
+            || !version
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
+        {
+            return Err(format!(
+                "apiVersion {api_version:?} is not a version of {target}"
+            ));
+        }
+        self.resource.version = version.to_owned().into();
+        let metadata = self.object["metadata"]
+            .as_object_mut()
+            .ok_or("metadata is not an object")?;
+        metadata.retain(|field, value| !SERVER_SET.contains(&field.as_str()) && !value.is_null());
+        if metadata
+            .get("annotations")
+            .is_some_and(|annotations| !annotations.is_object())
+        {
+            return Err("metadata.annotations is not an object".into());
+        }
+        map_at(metadata, "labels")
+            .ok_or("metadata.labels is not an object")?
+            .insert(names::MANAGED.into(), json!("true"));
+        Ok(())
+    }
+}
+
+fn copy_name<'a>(subject: &Subject<'a>) -> Result<Cow<'a, str>, String> {
+    let lacking =
+        "spec.template.metadata.name must be the name that this object's name was derived from";
+    subject.object.copy_name().ok_or_else(|| lacking.to_owned())
+}
+
+/// The object under a key, made if the key is absent or null.
+pub fn map_at<'a>(
+    parent: &'a mut Map<String, Value>,
+    key: &str,
+) -> Option<&'a mut Map<String, Value>> {
+    let child = parent.entry(key).or_insert(Value::Null);
+    if child.is_null() {
+        *child = json!({});
+    }
+    child.as_object_mut()
+}
+
+fn changed_paths(before: &Value, after: &Value, path: &str, changed: &mut Vec<String>) {
+    match (before, after) {
+        _ if before == after => {}
+        (Value::Object(old), Value::Object(new)) => {
+            for key in old
+                .keys()
+                .chain(new.keys().filter(|key| !old.contains_key(*key)))
+            {
+                changed_paths(
+                    &before[key],
+                    &after[key],
+                    &format!("{path}/{}", patch::escape(key)),
+                    changed,
+                );
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() <= new.len() => {
+            (0..new.len()).for_each(|index| {
+                changed_paths(
+                    &before[index],
+                    &after[index],
+                    &format!("{path}/{index}"),
+                    changed,
+                )
+            });
+        }
+        _ => changed.push(path.to_owned()),
+    }
+}
