@@ -13,9 +13,9 @@ use super::{
     notes::{Notes, PlacedBy},
 };
 use crate::{
-    api::{Meta, application::Application, code::Reason, names},
+    api::{Meta, application::Application, code::Reason, federated::FederatedObject, names},
     plan::{
-        digest,
+        Doing, digest,
         patch::escape,
         wrapping::{InputObject, everywhere},
     },
@@ -164,22 +164,27 @@ fn updated(object: &InputObject, notes: &Notes, stored: &Value, applied: &Applie
     keep_replicas(template, old);
     let judged = outline(stored);
     let has_run = judged.readiness().is_some_and(|ready| ready.holds());
-    let has_failed = judged.propagation().is_some()
-        && judged
-            .status
-            .clusters
-            .iter()
-            .any(|entry| !entry.failure.is_empty());
-    let has_failed = has_failed
-        || judged
-            .stall()
-            .is_some_and(|stall| stall.reason == Reason::CopiesFailed);
     if notes.hook == Hook::OfOtherOccasion && has_run {
         *template = old.clone();
     } else if notes.is_job && notes.hook != Hook::No {
-        count_attempt(template, old, has_failed);
+        count_attempt(template, old, has_failed(&judged));
     }
     merged
+}
+
+/// Whether a copy of a hook's Job has failed, be it still there or not.
+fn has_failed(hook: &FederatedObject) -> bool {
+    let mut copies = hook
+        .status
+        .clusters
+        .iter()
+        .map(|entry| Doing::of(entry, None));
+    let is_remembered =
+        hook.propagation().is_some() && copies.any(|copy| matches!(copy, Doing::Failed(_)));
+    is_remembered
+        || hook
+            .stall()
+            .is_some_and(|stall| stall.reason == Reason::CopiesFailed)
 }
 
 /// Makes these fields as `wanted` has them, or lacks them.

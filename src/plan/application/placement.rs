@@ -8,11 +8,17 @@ use serde_json::Value;
 use super::inventory::{Inventory, outline};
 use crate::{
     api::{
-        Meta, ObjectKey, Resource, application::Record, decode, federated::FederatedObject,
+        Meta, ObjectKey,
+        application::Record,
+        decode,
+        federated::{FederatedObject, FederatedSpec},
+        member::Member,
         selector::Placement,
+        type_config::FederatedType,
     },
     plan::{
-        scheduling::{Policies, dependencies},
+        named_by,
+        scheduling::Policies,
         wrapping::{InputObject, ObjectId},
     },
 };
@@ -38,35 +44,50 @@ impl Stated {
     }
 }
 
-/// The objects that a workload's Pods name, each by its target's kind and its key.
-pub fn named_by((workload, target): (&InputObject, &Resource)) -> Vec<ObjectId> {
-    let named = dependencies(target, &workload.body["spec"]["template"]).into_iter();
-    let namespace = workload.key().namespace;
-    named
-        .map(|(target, name)| (target.to_string(), ObjectKey::new(&namespace, &name)))
-        .collect()
-}
-
-/// The objects that a policy places, and those that their Pods take along; each by its target's kind and its key.
-pub fn left_to_policies<'a>(
-    objects: impl Iterator<Item = (&'a InputObject, &'a Resource)>,
+/// The objects that a workload's Pods name in any member, each by its target's kind and its key.
+pub fn dependencies(
+    kind: &FederatedType,
+    workload: &Value,
+    members: &[Meta],
     policies: &Policies,
 ) -> BTreeSet<ObjectId> {
-    let mut left = BTreeSet::new();
-    for (object, target) in objects {
-        let federated = FederatedObject {
-            kind: object.resource.kind.to_string(),
-            ..outline(&object.body)
+    // The host says what is wrong with one that cannot be read.
+    let Ok(spec) = decode::<FederatedSpec>(&workload["spec"]) else {
+        return BTreeSet::new();
+    };
+    let object = for_policies(kind, workload);
+    // A member may join later, or be hidden from the user: one that an override names, or one that none does.
+    let overridden = spec
+        .overrides
+        .iter()
+        .flatten()
+        .map(|entry| entry.cluster_name.as_str());
+    let unknown = overridden
+        .filter(|name| members.iter().all(|member| member.name != *name))
+        .chain([""])
+        .map(|name| Meta::named("", name));
+    let mut named = BTreeSet::new();
+    for metadata in members.iter().cloned().chain(unknown) {
+        let member = Member {
+            metadata,
+            ..Member::default()
         };
-        let Some(policy) = policies.governing(&federated) else {
-            continue;
-        };
-        left.insert((target.to_string(), object.key()));
-        if policy.spec.propagate_dependencies {
-            left.extend(named_by((object, target)));
+        for (target, name) in named_by(kind, &object, &spec, &member, policies) {
+            named.insert((
+                target.to_string(),
+                ObjectKey::new(&object.metadata.namespace, &name),
+            ));
         }
     }
-    left
+    named
+}
+
+/// As much of a federated object as a policy's selectors see.
+pub fn for_policies(kind: &FederatedType, object: &Value) -> FederatedObject {
+    FederatedObject {
+        kind: kind.federated.kind.to_string(),
+        ..outline(object)
+    }
 }
 
 /// Whether a stored object is taken along by a workload, and has no placement of its own.

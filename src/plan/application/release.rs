@@ -11,7 +11,7 @@ use super::{
     inventory::{Inventory, Stored, outline},
     merge::merge,
     notes::{Notes, PlacedBy, Turn},
-    placement::{Stated, is_taken_along, left_to_policies, named_by},
+    placement::{Stated, dependencies, for_policies, is_taken_along},
 };
 use crate::{
     api::{
@@ -40,6 +40,8 @@ pub struct Request<'a> {
     /// As they are once this apply is done.
     pub policies: &'a Policies,
     pub sees_all_policies: bool,
+    /// None if the user may not list them.
+    pub members: &'a [Meta],
 }
 
 /// The objects of one apply with their labels, waves and placements.
@@ -218,22 +220,16 @@ impl Release {
 
     /// Gives a placement to each federated object that has none and is not left to a policy.
     fn place(&mut self, request: &Request) {
-        let federated = self
-            .objects
-            .iter()
-            .filter_map(|object| Some((object, target_of(object, request.types)?)));
-        let named: BTreeSet<_> = federated.clone().flat_map(named_by).collect();
-        let left = left_to_policies(federated, request.policies);
+        let left = self.left_to_policies(request);
         for object in &mut self.objects {
             let Some(target) = target_of(object, request.types) else {
                 continue;
             };
-            let id = (target.to_string(), object.key());
             let stored = request.inventory.get(object);
             let may_have_hidden_policy = !request.sees_all_policies
                 && stored.is_some_and(|stored| stored["spec"]["placement"].is_null());
-            let serves_only_others = !named.contains(&id) && stored.is_some_and(is_taken_along);
-            let is_left = left.contains(&id) || may_have_hidden_policy || serves_only_others;
+            let is_left =
+                left.contains(&(target.to_string(), object.key())) || may_have_hidden_policy;
             let placement = match &self.memory.placement {
                 _ if !object.body["spec"]["placement"].is_null() => continue,
                 Some(placement) => json!(placement),
@@ -242,6 +238,46 @@ impl Release {
             };
             object.body["spec"]["placement"] = placement;
         }
+    }
+
+    /// The objects that a policy places, and those that workloads take along; each by its target's kind and its key.
+    fn left_to_policies(&self, request: &Request) -> BTreeSet<ObjectId> {
+        let federated: Vec<_> = self
+            .objects
+            .iter()
+            .filter_map(|object| Some((object, type_of(object, request.types)?)))
+            .collect();
+        let id =
+            |object: &InputObject, kind: &FederatedType| (kind.target.to_string(), object.key());
+        let mut serving_only_others: BTreeSet<_> = federated
+            .iter()
+            .filter(|(object, _)| request.inventory.get(object).is_some_and(is_taken_along))
+            .map(|(object, kind)| id(object, kind))
+            .collect();
+        let mut left = BTreeSet::new();
+        for (object, kind) in federated {
+            let policy = request
+                .policies
+                .governing(&for_policies(kind, &object.body));
+            if policy.is_some() {
+                left.insert(id(object, kind));
+            }
+            let takes_along = policy.is_some_and(|policy| policy.spec.propagate_dependencies);
+            if !takes_along && serving_only_others.is_empty() {
+                continue;
+            }
+            // The overrides that others have given it stay, and count. An object that cannot be merged is refused later.
+            let Ok(merged) = self.merge(object, request.inventory.get(object)) else {
+                continue;
+            };
+            let named = dependencies(kind, &merged, request.members, request.policies);
+            serving_only_others.retain(|id| !named.contains(id));
+            if takes_along {
+                left.extend(named);
+            }
+        }
+        left.extend(serving_only_others);
+        left
     }
 
     /// Tells each object where the lower waves are, so that the controller can make sure that it knows them.
@@ -326,12 +362,15 @@ fn scales_a_part(autoscaler: &InputObject, manifest: &Meta, request: &Request) -
         && request.objects.iter().any(is_its_workload)
 }
 
+fn type_of<'a>(object: &InputObject, types: &'a [FederatedType]) -> Option<&'a FederatedType> {
+    types
+        .iter()
+        .find(|kind| kind.federated.is(&object.resource))
+}
+
 /// The type of a federated object's copies.
 fn target_of<'a>(object: &InputObject, types: &'a [FederatedType]) -> Option<&'a Resource> {
-    let kind = types
-        .iter()
-        .find(|kind| kind.federated.is(&object.resource))?;
-    Some(&kind.target)
+    Some(&type_of(object, types)?.target)
 }
 
 /// The metadata as its author wrote it. On a federated object, that of the template counts too.

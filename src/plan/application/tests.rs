@@ -67,6 +67,7 @@ impl Host {
             inventory: &self.inventory,
             policies: &self.policies,
             sees_all_policies: true,
+            members: &[Meta::named("", "a")],
         });
         let mut written = Vec::new();
         for object in &release.objects {
@@ -250,6 +251,32 @@ fn what_a_policy_places_or_takes_along_gets_no_placement() {
         .each_ref()
         .map(|manifest| host.stored(manifest)["spec"]["placement"].clone());
     assert_eq!(placements, [Value::Null, Value::Null, everywhere()]);
+}
+
+#[test]
+fn what_only_an_override_names_is_taken_along_too() {
+    let mut host = Host::new();
+    let selectors = json!([{"kind": "FederatedDeployment"}]);
+    let spec = json!({"resourceSelectors": selectors, "propagateDependencies": true});
+    host.policies.propagation = vec![decode(json!({"spec": spec})).unwrap()];
+    let mount =
+        |name| json!([{"path": "/spec/template/spec/volumes/0/configMap/name", "value": name}]);
+    let rule = json!({"targetClusters": Placement::named(["a"]), "patches": mount("of-policy")});
+    let spec = json!({"resourceSelectors": selectors, "rules": [rule]});
+    host.policies.overrides = vec![decode(json!({"spec": spec})).unwrap()];
+    host.apply(Stated::Nothing, &[&web("1")]);
+    let overrides = json!([{"clusterName": "b", "clusterOverrides": mount("of-override")}]);
+    host.edit(&web("1"), json!({"spec": {"overrides": overrides}}));
+
+    let all = [web("1"), map("of-policy"), map("of-override"), map("other")];
+    host.apply(Stated::Nothing, &all.each_ref());
+    let placements = all
+        .each_ref()
+        .map(|manifest| host.stored(manifest)["spec"]["placement"].clone());
+    assert_eq!(
+        placements,
+        [Value::Null, Value::Null, Value::Null, everywhere()]
+    );
 }
 
 #[test]

@@ -310,6 +310,30 @@ fn an_apply_that_only_prunes_gives_way_to_its_revert() {
 }
 
 #[test]
+fn what_only_an_override_names_goes_where_its_workload_does_and_nowhere_else() {
+    let app = App::new(shared(), "overridden");
+    let policy = |kind: &str, mut spec: Value| {
+        spec["resourceSelectors"] = json!([{"kind": "FederatedDeployment"}]);
+        json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": kind, "metadata": {"name": "web"}, "spec": spec})
+    };
+    let placing =
+        json!({"propagateDependencies": true, "placement": {"clusters": [{"name": "a"}]}});
+    let patch =
+        json!({"path": "/spec/template/spec/volumes/0/configMap/name", "value": "regional"});
+    let input = [
+        mounting(deployment("web", "web:1", 0), "settings"),
+        config_map("regional", "1"),
+        policy("PropagatedPolicy", placing),
+        policy("OverridePolicy", json!({"rules": [{"patches": [patch]}]})),
+    ];
+    app.apply("", &input);
+    app.api("a", "ConfigMap").wait_for("regional");
+    let maps = app.api("host", "FederatedConfigMap");
+    assert!(maps.field("regional", "/spec/placement").is_null());
+    assert!(app.api("b", "ConfigMap").get("regional").is_none());
+}
+
+#[test]
 fn with_its_policy_pruned_a_workload_and_what_it_took_along_go_where_the_preview_says() {
     let app = App::new(shared(), "unruled");
     let spec = json!({"resourceSelectors": [{"kind": "FederatedDeployment"}], "propagateDependencies": true, "placement": {"clusters": [{"name": "a"}]}});

@@ -1,6 +1,7 @@
 //! An application in the host: finding it, and working out an apply. `apply` carries that out, and `diff` shows it.
 
 mod inventory;
+mod policies;
 mod prepare;
 mod record;
 

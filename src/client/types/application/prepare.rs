@@ -1,13 +1,13 @@
 //! Everything that one apply would do, worked out and checked before the first write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
-use super::inventory::take_inventory;
+use super::{inventory::take_inventory, policies::policies_after};
 use crate::{
-    api::{Meta, Resource, application::Record, decode, kinds, policy::PropagationPolicy},
+    api::{Meta, Resource, application::Record, kinds},
     client::types::storing::{
         Converter, Faults, Input, Outcome, Prerequisites, Store, Write, Writer, last_of_each,
     },
@@ -16,7 +16,6 @@ use crate::{
             Inventory, Leftover, Pruning, Release, Request, Stated, Stored, check_namespace,
             leftovers,
         },
-        scheduling::Policies,
         wrapping::{InputObject, wrap},
     },
 };
@@ -68,7 +67,8 @@ impl Prepared {
 
         let inventory = take_inventory(store, record, &objects).await?;
         let leftovers = leftovers(record, &inventory, &objects, &types, choices.pruning);
-        let (policies, sees_all_policies) = policies(store, &objects, &leftovers).await?;
+        let (policies, sees_all_policies) =
+            policies_after(store.host, &objects, &leftovers).await?;
         let request = Request {
             record,
             stated: &choices.placement,
@@ -77,6 +77,7 @@ impl Prepared {
             inventory: &inventory,
             policies: &policies,
             sees_all_policies,
+            members: store.members.as_deref().unwrap_or_default(),
         };
         let mut release = Release::plan(&request);
         release.memory.pending_prunes = Leftover::digest_of_pruned(&leftovers);
@@ -193,47 +194,6 @@ fn places_objects(resource: &Resource) -> bool {
     resource.is(&kinds::PROPAGATED_POLICY) || resource.is(&kinds::CLUSTER_PROPAGATED_POLICY)
 }
 
-/// The propagation policies once the apply is done, and whether the user may read them all.
-async fn policies(
-    store: &Store<'_>,
-    objects: &[InputObject],
-    leftovers: &[Leftover],
-) -> Result<(Policies, bool)> {
-    let mut places = vec![(kinds::CLUSTER_PROPAGATED_POLICY, String::new())];
-    for namespace in InputObject::namespaces(objects.iter()) {
-        places.push((kinds::PROPAGATED_POLICY, namespace));
-    }
-    let mut all = BTreeMap::new();
-    let mut sees_all = true;
-    for (kind, namespace) in places {
-        let api = store.host.api(&kind, namespace.as_str());
-        match api.list_served::<PropagationPolicy>().await {
-            Err(error) if error.is_forbidden() => sees_all = false,
-            listed => {
-                for policy in listed? {
-                    all.insert((kind.to_string(), policy.metadata.key()), policy);
-                }
-            }
-        }
-    }
-    for stored in Leftover::pruned(leftovers) {
-        all.remove(&stored.id());
-    }
-    for object in objects {
-        // The host says what is wrong with one that cannot be read.
-        if places_objects(&object.resource)
-            && let Ok(policy) = decode(&object.body)
-        {
-            all.insert(object.id(), policy);
-        }
-    }
-    let policies = Policies {
-        propagation: all.into_values().collect(),
-        ..Policies::default()
-    };
-    Ok((policies, sees_all))
-}
-
 async fn rehearse(
     store: &Store<'_>,
     request: &Request<'_>,
@@ -241,7 +201,6 @@ async fn rehearse(
     prerequisites: &Prerequisites,
     faults: &mut Faults,
 ) -> Result<Vec<Write>> {
-    let members = store.members.as_deref().unwrap_or_default();
     let merge = |object: &InputObject, stored: Option<&Value>| {
         let merged = release.merge(object, stored)?;
         let placement = &merged["spec"]["placement"];
@@ -251,7 +210,7 @@ async fn rehearse(
             check_namespace(
                 &name,
                 placement,
-                members,
+                request.members,
                 request.record,
                 request.inventory,
                 request.objects,
