@@ -106,3 +106,10 @@ async fn federated_resource(session: &Session, host: &Cluster, name: &str) -> Re
     }
     Ok(resource)
 }
+
+/// Does not compile unless every workflow can be run on any thread.
+#[cfg(test)]
+const _: fn(&crate::client::Session, &Subject) = |session, subject| {
+    fn is_send(_: impl Send) {}
+    is_send(orphaning(session, subject, None));
+};
