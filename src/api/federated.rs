@@ -57,8 +57,10 @@ impl FederatedObject {
 
     /// The condition, if the controller has judged the current spec.
     fn current(&self, kind: &str) -> Option<&Condition> {
+        if self.status.observed_generation != self.metadata.generation {
+            return None;
+        }
         Condition::find(&self.status.conditions, kind)
-            .filter(|_| self.status.observed_generation == self.metadata.generation)
     }
 
     pub fn propagation(&self) -> Option<&Condition> {

@@ -285,7 +285,7 @@ impl Api {
         self.delete_with(name, DeleteOptions::default()).await
     }
 
-    pub async fn delete_with(&self, name: &str, mut options: DeleteOptions) -> Result<bool, Error> {
+    async fn delete_with(&self, name: &str, mut options: DeleteOptions) -> Result<bool, Error> {
         // With a body, the server ignores the query.
         options.dry_run = self.dry_run.then(|| vec!["All".to_owned()]);
         match self

@@ -27,7 +27,7 @@ struct Kubelet {
 
 pub async fn run(cluster: Cluster, client: Client, images: Images) {
     let on_this_node = format!("spec.nodeName={NAME}");
-    let pods = Mirror::<Pod>::of(cluster.api(&kinds::POD, None).with_fields(&on_this_node));
+    let mut pods = Mirror::<Pod>::of(cluster.api(&kinds::POD, None).with_fields(&on_this_node));
     let mut kubelet = Kubelet {
         client,
         last_address: Ipv4Addr::new(10, 1, 0, 0),

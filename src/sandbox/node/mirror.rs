@@ -1,52 +1,43 @@
 //! The objects of a collection, as its watch last saw them.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
-use serde::de::DeserializeOwned;
-use tokio::{sync::watch, task::JoinSet};
+use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::cluster::{Api, Change};
+use crate::{
+    api::{ObjectKey, cache::Cached},
+    cluster::{Api, Watched},
+};
 
 /// How often the node acts on what it has seen. A write that failed is tried again then.
 pub const PERIOD: Duration = Duration::from_millis(100);
 
-type ByUid<T> = BTreeMap<Option<String>, Arc<T>>;
+/// A watched collection of one of Kubernetes' own types.
+pub struct Mirror<T>(Watched<Shared<T>>);
 
-pub struct Mirror<T> {
-    objects: watch::Receiver<ByUid<T>>,
-    _watch: JoinSet<()>,
+#[derive(PartialEq, Deserialize)]
+#[serde(transparent)]
+struct Shared<T>(Arc<T>);
+
+impl<T: ResourceExt + PartialEq> Cached for Shared<T> {
+    fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.0.namespace().unwrap_or_default(), &self.0.name_any())
+    }
 }
 
-impl<T: ResourceExt + DeserializeOwned + Send + Sync + 'static> Mirror<T> {
+impl<T: ResourceExt + PartialEq + DeserializeOwned + Send + Sync + 'static> Mirror<T> {
     pub fn of(api: Api) -> Self {
-        let (sender, objects) = watch::channel(ByUid::new());
-        let mut task = JoinSet::new();
-        task.spawn(api.watch(move |change| sender.send_modify(|known| record(known, change))));
-        Self {
-            objects,
-            _watch: task,
-        }
+        Self(Watched::start(api))
     }
 
-    pub fn objects(&self) -> Vec<Arc<T>> {
-        self.objects.borrow().values().cloned().collect()
-    }
-}
-
-fn record<T: ResourceExt>(known: &mut ByUid<T>, change: Change<T>) {
-    match change {
-        Change::Listed { objects, .. } => {
-            let entry = |object: T| (object.uid(), Arc::new(object));
-            *known = objects.into_iter().map(entry).collect();
-        }
-        Change::Applied(object) => {
-            known.insert(object.uid(), Arc::new(object));
-        }
-        Change::Deleted(object) => {
-            known.remove(&object.uid());
-        }
+    pub fn objects(&mut self) -> Vec<Arc<T>> {
+        self.0.catch_up();
         // Nothing can be done about a server that is away until it is back.
-        Change::Failed(_) => known.clear(),
+        if self.0.failure().is_some() {
+            return Vec::new();
+        }
+        let objects = self.0.objects.values();
+        objects.map(|object| object.0.clone()).collect()
     }
 }

@@ -32,8 +32,8 @@ pub async fn create_default_class(cluster: &Cluster) -> Result<Ignored, Error> {
 
 pub async fn run(cluster: Cluster) {
     let api = cluster.api(&kinds::PERSISTENT_VOLUME, None);
-    let volumes = Mirror::<PersistentVolume>::of(api.clone());
-    let claims =
+    let mut volumes = Mirror::<PersistentVolume>::of(api.clone());
+    let mut claims =
         Mirror::<PersistentVolumeClaim>::of(cluster.api(&kinds::PERSISTENT_VOLUME_CLAIM, None));
     loop {
         tokio::time::sleep(PERIOD).await;
