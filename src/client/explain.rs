@@ -23,7 +23,7 @@ use crate::{
     },
     plan::{
         Hold, Source, Wanted, Why,
-        preview::{Goal, Planned, Sightings, masked},
+        preview::{Goal, Planned, Usages, masked},
         removal::{Evidence, Fate, replacements::WITHOUT_DATA},
         waves::Order,
     },
@@ -134,7 +134,7 @@ pub async fn explain(
     let (kind, key) = selection.object().context("name one object")?;
     let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
     let members = contexts.connect(session, &host, &snapshot).await?;
-    let mut plans = snapshot.plans(&Sightings::default());
+    let mut plans = snapshot.plans(&Usages::default());
     let planned = find(&snapshot, &plans, kind, &key)?;
     if planned.is_in_motion() || planned.plan.ruling.wants_capacity {
         plans = snapshot.plans(&usage::ask(&[planned], &members).await);

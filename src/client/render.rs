@@ -16,7 +16,7 @@ use crate::{
     api::{kinds, member::Member, type_config::FederatedType},
     plan::{
         Wanted,
-        preview::{Goal, Planned, Sightings, Snapshot, masked, unknown_fields},
+        preview::{Goal, Planned, Snapshot, Usages, masked, unknown_fields},
     },
 };
 
@@ -61,7 +61,7 @@ pub struct Problem {
 /// Members that the files lack come from the host; nothing else does.
 pub async fn render(session: &Session, files: Files, options: &RenderOptions) -> Result<Rendering> {
     let (snapshot, documents) = load(session, files, options).await?;
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     documents.warn(session, &snapshot, &plans);
     let mut rendering = Rendering::default();
     let mut members = Vec::new();
@@ -197,7 +197,7 @@ async fn load(
 }
 
 fn lacks_a_named_member(snapshot: &Snapshot, options: &RenderOptions) -> bool {
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     let mut named = plans
         .iter()
         .flat_map(Planned::named_members)

@@ -10,7 +10,7 @@ use crate::{
     cluster::{self, Cluster},
     copies::{capacity::capacity, usage::usage},
     plan::{
-        preview::{Planned, Sightings, Snapshot},
+        preview::{Planned, Snapshot, Usages},
         scheduling::{Running, Usage},
     },
 };
@@ -20,7 +20,7 @@ type Workloads<'a> = BTreeMap<&'a Resource, Vec<&'a Planned<'a>>>;
 
 /// The plans of all objects. While every decision is at rest, no member is asked.
 pub async fn plans<'a>(snapshot: &'a Snapshot, members: &Members) -> Vec<Planned<'a>> {
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     let moving: Vec<_> = plans
         .iter()
         .filter(|planned| planned.is_in_motion())
@@ -32,7 +32,7 @@ pub async fn plans<'a>(snapshot: &'a Snapshot, members: &Members) -> Vec<Planned
 }
 
 /// What the members say that bears on these objects.
-pub async fn ask(plans: &[&Planned<'_>], members: &Members) -> Sightings {
+pub async fn ask(plans: &[&Planned<'_>], members: &Members) -> Usages {
     let wants_capacity = plans
         .iter()
         .any(|planned| planned.plan.ruling.wants_capacity);
@@ -49,7 +49,7 @@ pub async fn ask(plans: &[&Planned<'_>], members: &Members) -> Sightings {
         .links
         .iter()
         .map(|link| ask_one(link, &workloads, wants_capacity));
-    let mut all = Sightings::default();
+    let mut all = Usages::default();
     for answer in join_all(answers).await {
         all.capacity.extend(answer.capacity);
         for (object, by_member) in answer.usage {
@@ -60,8 +60,8 @@ pub async fn ask(plans: &[&Planned<'_>], members: &Members) -> Sightings {
 }
 
 /// What a member does not tell is left out.
-async fn ask_one(link: &Link, workloads: &Workloads<'_>, wants_capacity: bool) -> Sightings {
-    let mut answer = Sightings::default();
+async fn ask_one(link: &Link, workloads: &Workloads<'_>, wants_capacity: bool) -> Usages {
+    let mut answer = Usages::default();
     for (&kind, plans) in workloads {
         for (key, usage) in link
             .call(|member| running(member, kind, plans))

@@ -8,7 +8,7 @@ use crate::{
     api::{code::Reason, federated::Share, member::Member, names},
     plan::{
         doing::has_ended,
-        preview::{Goal, Planned, Sightings, Snapshot},
+        preview::{Goal, Planned, Snapshot, Usages},
         removal::{Evidence, Fate},
         scheduling::{Evaluation, driving, goal, is_workload},
         verdict::Verdict,
@@ -84,7 +84,7 @@ impl Evacuation {
             }
         }
         for planned in snapshot
-            .plans(&Sightings::default())
+            .plans(&Usages::default())
             .iter()
             .filter(|planned| planned.concerns(name))
         {

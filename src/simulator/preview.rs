@@ -23,7 +23,7 @@ use crate::{
     },
     copies::evidence::EvidenceReader,
     plan::{
-        preview::{Collection, Goal, Sightings, Snapshot},
+        preview::{Collection, Goal, Snapshot, Usages},
         removal::Fate,
         rollout::{Archive, Rollouts},
         scheduling::{Policies, Usage},
@@ -114,7 +114,7 @@ impl World {
         snapshot
     }
 
-    fn sightings(&self) -> Sightings {
+    fn sightings(&self) -> Usages {
         let usage = |member: &str, name| {
             let copy = self.clusters[member]
                 .get(&Id::new("deployments", SHOP, name))
@@ -132,9 +132,9 @@ impl World {
                 MEMBERS.map(|member| usage(member, name)).into(),
             )
         };
-        Sightings {
+        Usages {
             usage: ["api", "web"].map(of_app).into(),
-            ..Sightings::default()
+            ..Usages::default()
         }
     }
 

@@ -8,7 +8,7 @@ use crate::{
     api::{ObjectKey, member::Member},
     client::compare::{Comparison, Finding, State},
     plan::{
-        preview::{Difference, Goal, Planned, Sightings, Snapshot},
+        preview::{Difference, Goal, Planned, Snapshot, Usages},
         removal::{Evidence, Fate, Removal, replacements::WITHOUT_DATA},
     },
 };
@@ -18,7 +18,7 @@ pub struct OldPlans<'a>(HashMap<(String, ObjectKey), Planned<'a>>);
 
 impl<'a> OldPlans<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let plans = snapshot.plans(&Sightings::default()).into_iter();
+        let plans = snapshot.plans(&Usages::default()).into_iter();
         Self(
             plans
                 .map(|planned| ((planned.kind.name(), planned.key()), planned))

@@ -27,7 +27,7 @@ use crate::{
     },
     cluster::Cluster,
     plan::{
-        preview::{Planned, Sightings, Snapshot},
+        preview::{Planned, Snapshot, Usages},
         rollout::View,
     },
 };
@@ -189,12 +189,12 @@ async fn in_members(
         require_member(&after, name)?;
     }
     let old = OldPlans::of(&before);
-    let affected = |usages: &Sightings| {
+    let affected = |usages: &Usages| {
         let mut plans = after.plans(usages);
         plans.retain(|planned| documents.has(planned) || old.differ_from(planned));
         plans
     };
-    let mut plans = affected(&Sightings::default());
+    let mut plans = affected(&Usages::default());
     if options.host_only {
         documents.warn(session, &after, &plans);
         let mut comparison = old.compare(&after, &plans);

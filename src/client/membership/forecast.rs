@@ -18,7 +18,7 @@ use crate::{
     cluster::Cluster,
     plan::{
         doing::is_last_copy,
-        preview::{Goal, Sightings, Snapshot},
+        preview::{Goal, Snapshot, Usages},
         removal::Evidence,
         scheduling::is_workload,
     },
@@ -75,7 +75,7 @@ pub async fn deselected_by_joining(
         .members
         .retain(|member| member.metadata.name != record.metadata.name);
     snapshot.members.push(Arc::new(record.clone()));
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     let plans: HashMap<_, _> = plans
         .iter()
         .map(|planned| ((planned.kind.target.clone(), planned.copy_key()), planned))

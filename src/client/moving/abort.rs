@@ -12,7 +12,7 @@ use crate::{
     mover::Job,
     plan::{
         data::{claims::uid_of, edit::Phase, mover_pod::MoverKind, relocation::Relocation},
-        preview::{Sightings, Snapshot},
+        preview::{Snapshot, Usages},
     },
 };
 
@@ -103,7 +103,7 @@ impl Move<'_> {
             return Ok(());
         }
         let after = self.record.relocation.applied_to(snapshot)?;
-        let plans = after.plans(&Sightings::default());
+        let plans = after.plans(&Usages::default());
         let mut groups = self.survey(&plans)?.groups().await?;
         for group in &mut groups {
             group.volumes.retain(|volume| {

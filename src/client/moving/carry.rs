@@ -22,7 +22,7 @@ use crate::{
     mover::Job,
     plan::{
         data::{claims::uid_of, edit::Phase, relocation::Relocation},
-        preview::{Planned, Sightings, Snapshot},
+        preview::{Planned, Snapshot, Usages},
     },
 };
 
@@ -40,7 +40,7 @@ impl Move<'_> {
         }
         if self.record.step < Step::Starting {
             let after = self.record.relocation.applied_to(snapshot)?;
-            let plans = after.plans(&Sightings::default());
+            let plans = after.plans(&Usages::default());
             self.record.relocation.check(&plans)?;
             if with_data {
                 self.carry_the_data(&plans, &mut figures, show).await?;

@@ -20,7 +20,7 @@ use crate::{
     cluster::{Cluster, installed::require_current_crds},
     plan::{
         data::{object_name::ObjectName, relocation::Relocation},
-        preview::{Planned, Sightings, Snapshot},
+        preview::{Planned, Snapshot, Usages},
     },
 };
 
@@ -48,7 +48,7 @@ pub async fn move_objects(
 }
 
 fn selected(selection: &Selection, snapshot: &Snapshot) -> Result<Vec<ObjectName>> {
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     if let Some((kind, key)) = selection.object() {
         find(snapshot, &plans, kind, &key)?;
     }
@@ -66,7 +66,7 @@ pub async fn execute(
     request: Request<'_>,
     show: &mut OnStep<'_, MovePlan>,
 ) -> Result<MoveReport> {
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     let chosen = request.objects.iter().map(|name| name.find(&plans));
     let chosen: Vec<_> = chosen.collect::<Result<_>>()?;
     let objects = Objects::of(host, snapshot);

@@ -28,7 +28,7 @@ use crate::{
             relocation::{Relocation, guarding},
         },
         evacuation::{Evacuation, Progress},
-        preview::{Sightings, Snapshot},
+        preview::{Snapshot, Usages},
     },
 };
 
@@ -180,7 +180,7 @@ impl Report {
 
 /// The lists to rewrite, and the workloads that are to wait for their data.
 fn relocation(options: &Options, snapshot: &Snapshot) -> Result<Relocation> {
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     let from = &options.member;
     let mut relocation = match &options.to {
         Some(to) => {
@@ -209,7 +209,7 @@ fn relocation(options: &Options, snapshot: &Snapshot) -> Result<Relocation> {
             workloads: Vec::new(),
             ..relocation.clone()
         };
-        rewritten.check(&after.plans(&Sightings::default()))?;
+        rewritten.check(&after.plans(&Usages::default()))?;
     }
     Ok(relocation)
 }
@@ -292,7 +292,7 @@ fn moves_from(snapshot: &Snapshot, member: &str) -> Vec<Vec<ObjectName>> {
             record: &'a str,
         },
     }
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     let mut moves = BTreeMap::<_, Vec<_>>::new();
     for planned in &plans {
         let is_source = planned.plan.data_sources().any(|source| source == member);

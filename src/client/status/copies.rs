@@ -27,7 +27,7 @@ use crate::{
     plan::{
         Doing,
         health::{Judge, LiveCopy, Replicas, State},
-        preview::{Planned, Sightings},
+        preview::{Planned, Usages},
         removal::replacements::WITHOUT_DATA,
         scheduling::is_workload,
     },
@@ -103,7 +103,7 @@ impl Copies {
     ) -> Result<Self> {
         let namespace = (!key.namespace.is_empty()).then_some(key.namespace.as_str());
         let snapshot = host::load(session, host, namespace).await?;
-        let plans = snapshot.plans(&Sightings::default());
+        let plans = snapshot.plans(&Usages::default());
         let planned = find(&snapshot, &plans, kind, key)?;
         let members = contexts.connect(session, host, &snapshot).await?;
         let members = members.only(&snapshot, only)?;

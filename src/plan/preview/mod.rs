@@ -15,4 +15,4 @@ pub use applied::{applied, as_stored};
 pub use planned::{Goal, Planned};
 pub use shape::unknown_fields;
 pub use snapshot::{Collection, Snapshot};
-pub use usages::Sightings;
+pub use usages::Usages;

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     snapshot::{Collection, Snapshot},
-    usages::{Looking, Sightings},
+    usages::{Looking, Usages},
 };
 use crate::{
     api::{
@@ -42,7 +42,7 @@ pub struct Outlook<'a> {
 pub type Evaluations = BTreeMap<Key, (String, Evaluation)>;
 
 impl<'a> Outlook<'a> {
-    pub fn of(snapshot: &'a Snapshot, usages: &Sightings) -> (Self, Evaluations) {
+    pub fn of(snapshot: &'a Snapshot, usages: &Usages) -> (Self, Evaluations) {
         let mut outlook = Self {
             snapshot,
             host: Host::new(Terms {

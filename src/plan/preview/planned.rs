@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 use super::{
     outlook::Outlook,
     snapshot::Snapshot,
-    usages::{Looking, Sightings},
+    usages::{Looking, Usages},
 };
 use crate::{
     api::{
@@ -69,14 +69,14 @@ pub enum Goal {
 
 impl Snapshot {
     /// The plans of all objects that are propagated, by type and then by name.
-    pub fn plans(&self, usages: &Sightings) -> Vec<Planned<'_>> {
+    pub fn plans(&self, usages: &Usages) -> Vec<Planned<'_>> {
         let mut plans = self.all_plans(usages);
         plans.retain(Planned::is_propagated);
         plans
     }
 
     /// The same with the FederatedNamespaces that get no copies.
-    pub fn all_plans(&self, usages: &Sightings) -> Vec<Planned<'_>> {
+    pub fn all_plans(&self, usages: &Usages) -> Vec<Planned<'_>> {
         let (outlook, mut evaluations) = Outlook::of(self, usages);
         let outlook = Arc::new(outlook);
         let looking = Looking {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Collection, Goal, Planned, Sightings, Snapshot};
+use super::{Collection, Goal, Planned, Snapshot, Usages};
 use crate::{
     api::{
         Meta, Resource, decode, federated::FederatedObject, kinds, names,
@@ -65,7 +65,7 @@ fn status(entry: Value) -> Value {
 }
 
 fn ask<T>(snapshot: &Snapshot, name: &str, question: impl FnOnce(&Planned) -> T) -> T {
-    let plans = snapshot.plans(&Sightings::default());
+    let plans = snapshot.plans(&Usages::default());
     question(
         plans
             .iter()
@@ -79,7 +79,7 @@ fn a_preview_can_be_held_across_an_await() {
     fn is_shareable<T: Send + Sync>(plans: &[T]) -> usize {
         plans.len()
     }
-    assert_eq!(is_shareable(&host().plans(&Sightings::default())), 0);
+    assert_eq!(is_shareable(&host().plans(&Usages::default())), 0);
 }
 
 #[test]

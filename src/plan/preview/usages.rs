@@ -24,7 +24,7 @@ use crate::{
 
 /// What a look at the members found. The default has looked at none.
 #[derive(Default)]
-pub struct Sightings {
+pub struct Usages {
     /// By target type and object, then by member. A member that is absent could not be asked.
     pub usage: HashMap<(Resource, ObjectKey), BTreeMap<String, Usage>>,
     pub capacity: BTreeMap<String, Capacity>,
@@ -34,7 +34,7 @@ pub struct Sightings {
 #[derive(Clone, Copy)]
 pub(super) struct Looking<'a> {
     pub snapshot: &'a Snapshot,
-    pub usages: &'a Sightings,
+    pub usages: &'a Usages,
 }
 
 impl<'a> Looking<'a> {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Resource, federated::FederatedObject},
-    plan::preview::{Collection, Planned, Sightings, Snapshot},
+    plan::preview::{Collection, Planned, Snapshot, Usages},
 };
 
 /// All that a return to KubeFed would change, and lose.
@@ -42,7 +42,7 @@ impl Edit {
 impl WayBack {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut way = Self::default();
-        let all = snapshot.all_plans(&Sightings::default());
+        let all = snapshot.all_plans(&Usages::default());
         let (plans, limits): (Vec<_>, Vec<_>) = all.into_iter().partition(Planned::is_propagated);
         let (going, staying): (Vec<_>, Vec<_>) = plans
             .iter()
