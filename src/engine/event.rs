@@ -160,3 +160,20 @@ impl RateLimit {
         is_granted
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_joined_event_says_each_thing_once_and_a_warning_first() {
+        let mut pending = None;
+        for message in ["Updating a-b", "Updating a", "Updating a-b"] {
+            Event::normal(Reason::UpdateInCluster, message).join(&mut pending);
+        }
+        Event::warning(Reason::KeptForContents, "c stays").join(&mut pending);
+        let joined = pending.unwrap();
+        assert_eq!(joined.reason, Reason::KeptForContents);
+        assert_eq!(joined.message(), "c stays; Updating a-b; Updating a");
+    }
+}

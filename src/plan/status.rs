@@ -87,10 +87,8 @@ fn propagation(object: &FederatedObject, plan: &Plan, standings: &[Standing]) ->
     };
     if let Some(pause) = Pause::of_object(&object.metadata) {
         Condition::new(PROPAGATION, false, Reason::Paused, pause.to_string())
-    } else if let Some(problem) = plan
-        .problem
-        .as_ref()
-        .filter(|_| !object.metadata.is_terminating())
+    } else if let Some(problem) = &plan.problem
+        && !object.metadata.is_terminating()
     {
         Condition::new(PROPAGATION, false, problem.reason.clone(), &problem.message)
     } else if flagged().next().is_some() {

@@ -71,8 +71,9 @@ pub fn awaited(
             entry.arriving || entry.is_deselected() || entry.has_code(Code::WaitingForData)
         });
         let grows = plan.share(member).is_some_and(|share| share.arriving);
-        (awaits_all || is_new || grows)
-            && !running(member).has_arrived(replicas.filter(|_| !plan.is_autoscaled))
+        // An autoscaler in the member overrules its share.
+        let share = if plan.is_autoscaled { None } else { *replicas };
+        (awaits_all || is_new || grows) && !running(member).has_arrived(share)
     };
     plan.members
         .iter()

@@ -1,20 +1,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    Cause, Content, Evidence, Fate, Owner, Removal, User,
-    guard::{GuardState, UnwantedCopy},
-    replacements::{Running, awaited},
-};
-use crate::{
-    api::{
-        Meta,
-        config::{DeletionGuard, Scope},
-        federated::FederatedObject,
-        kinds, names,
-    },
-    plan::{Hold, Why, placement::tests::Case},
-};
+use super::{Cause, Content, Evidence, Fate, Owner, Removal, User, fate::Delay, guard::{GuardState, UnwantedCopy}, replacements::{Running, awaited}};
+use crate::{api::{Meta, code::Code, config::{DeletionGuard, Scope}, federated::FederatedObject, kinds, names}, plan::{HeldData, Hold, Why, placement::tests::Case}};
 
 const DESELECTED: Cause = Cause::Deselected(Why::DoesNotMatch);
 
@@ -246,4 +234,42 @@ fn a_serving_copy_waits_only_for_members_that_were_added() {
         let awaited = awaited(&case.object, &case.plan(Scope::Namespaced, None), running);
         assert_eq!(awaited == ["a"], waits, "{entries} {in_a:?} {in_b:?}");
     }
+}
+
+#[test]
+fn of_several_holds_the_first_counts() {
+    let pod = json!({"metadata": {"name": "web"}, "spec": {}});
+    let mut evidence = Evidence {
+        data: HeldData::Claims,
+        users: User::of(&kinds::POD, &pod).into_iter().collect(),
+        ..Evidence::default()
+    };
+    let mut removal = Removal {
+        delay: Some(Delay { until: None }),
+        replacements: vec!["b".into()],
+        unknown_users: Some("jobs.batch".into()),
+        ..Removal::new(&kinds::STATEFUL_SET, &Meta::default(), DESELECTED)
+    };
+    let mut seen = Vec::new();
+    while let Fate::Held(hold) = removal.fate(&evidence) {
+        match hold {
+            Hold::DeletionGuard { .. } => removal.delay = None,
+            Hold::Replacements(_) => removal.replacements.clear(),
+            Hold::UnknownUsers(_) => removal.unknown_users = None,
+            Hold::Claims => evidence.data = HeldData::None,
+            Hold::Used { .. } => evidence.users.clear(),
+            _ => panic!("nothing here calls for {hold:?}"),
+        }
+        seen.push((hold.code(), hold.is_on_purpose(), hold.command()));
+    }
+    assert_eq!(
+        seen,
+        [
+            (Code::DeletionDelayed, true, Some("kubefedctl confirm")),
+            (Code::WaitingForRemoval, true, None),
+            (Code::WaitingForRemoval, false, None),
+            (Code::KeptWhenDeselected, true, None),
+            (Code::WaitingForRemoval, true, None),
+        ]
+    );
 }
