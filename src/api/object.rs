@@ -144,12 +144,6 @@ impl Meta {
         self.finalizers.iter().any(|held| held == finalizer)
     }
 
-    /// The reason, possibly empty, if this object or member is paused.
-    pub fn paused(&self) -> Option<&str> {
-        self.flag(names::PAUSED)
-            .then(|| self.annotation(names::PAUSE_REASON).unwrap_or_default())
-    }
-
     /// A reference that lets garbage collection remove a dependent with this object.
     pub fn as_owner(&self, resource: &Resource) -> OwnerReference {
         OwnerReference {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::api::Meta;
+use crate::api::{Meta, names};
 
 /// What is paused, with the operator's reason, which may be empty.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,11 +18,11 @@ impl Pause {
     }
 
     pub fn of_object(object: &Meta) -> Option<Self> {
-        Some(Self::Object(object.paused()?.to_owned()))
+        stored_reason(object).map(Self::Object)
     }
 
     pub fn of_member(member: &Meta) -> Option<Self> {
-        Some(Self::Member(member.paused()?.to_owned()))
+        stored_reason(member).map(Self::Member)
     }
 
     pub fn reason(&self) -> &str {
@@ -37,6 +37,17 @@ impl Pause {
             reason => format!("{subject} is paused: {reason}"),
         }
     }
+}
+
+/// The only place that reads the annotations.
+fn stored_reason(metadata: &Meta) -> Option<String> {
+    let reason = || {
+        metadata
+            .annotation(names::PAUSE_REASON)
+            .unwrap_or_default()
+            .to_owned()
+    };
+    metadata.flag(names::PAUSED).then(reason)
 }
 
 impl fmt::Display for Pause {

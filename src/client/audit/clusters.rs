@@ -8,6 +8,7 @@ use crate::{
     api::{self, Partial, kinds, names},
     client::members::{Link, Members},
     cluster::Cluster,
+    plan::Pause,
 };
 
 pub async fn host(host: &Cluster) -> Host {
@@ -47,7 +48,7 @@ async fn describe(host: &Cluster, link: &Link, now: Timestamp) -> Member {
         credentials_warning: validity.and_then(|validity| validity.warning(&link.name, now)),
         tls_verified: member.spec.disabled_tls_validations.is_empty()
             && !member.spec.api_endpoint.starts_with("http://"),
-        paused: member.metadata.paused().map(str::to_owned),
+        paused: Pause::of_member(&member.metadata).map(|pause| pause.reason().to_owned()),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     api::{Meta, ObjectKey, kinds, names, type_config::FederatedType},
     client::compare,
     plan::{
-        health,
+        Pause, health,
         preview::{FieldChange, Goal, HIDDEN, Planned, Snapshot},
     },
 };
@@ -30,7 +30,7 @@ pub fn inventory(
         id: id(planned.kind, planned.copy_key()),
         generation: Some(planned.object.metadata.generation),
         owner: owners.of_object(&planned.object),
-        paused: planned.object.metadata.paused().map(str::to_owned),
+        paused: Pause::of_object(&planned.object.metadata).map(|pause| pause.reason().to_owned()),
         problem: planned.plan.obstacle().map(str::to_owned),
         app: planned.object.metadata.labels.get(names::APP).cloned(),
         placed_by: Some(planned.placed_by()),

@@ -19,6 +19,7 @@ use crate::{
     api::{kinds, member::Member, names},
     client::{Session, host},
     cluster::{Cluster, Ignored},
+    plan::Pause,
 };
 
 #[derive(Clone, Default)]
@@ -222,9 +223,10 @@ impl<'a> Unjoin<'a> {
         }
         let name = self.name();
         let registration = self.registration.as_ref();
-        let pause = registration.and_then(|registration| registration.member.metadata.paused());
+        let pause =
+            registration.and_then(|registration| Pause::of_member(&registration.member.metadata));
         ensure!(
-            pause.is_none_or(|reason| reason == LEAVING) || self.doomed().is_empty(),
+            pause.is_none_or(|pause| pause.reason() == LEAVING) || self.doomed().is_empty(),
             "member {name:?} is paused, so no copy is deleted there; run `kubefedctl resume --cluster {name}`, or leave out --delete-copies"
         );
         if let Some(copies) = self.copies() {
@@ -327,7 +329,7 @@ impl<'a> Unjoin<'a> {
             });
             annotations = record.annotations(&cleanup.cluster_id)?;
         }
-        if self.copies().is_some() && entry.paused().is_none() {
+        if self.copies().is_some() && Pause::of_member(entry).is_none() {
             annotations[names::PAUSED] = "true".into();
             annotations[names::PAUSE_REASON] = LEAVING.into();
         }

@@ -17,7 +17,7 @@ use crate::{
     },
     client::{Session, host, waiting::Patience},
     cluster::Cluster,
-    plan::{is_synced, preview::Snapshot},
+    plan::{Pause, is_synced, preview::Snapshot},
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -120,5 +120,7 @@ fn awaits_the_leader(object: &FederatedObject) -> bool {
         _ => metadata.time(names::PAUSE_ACKNOWLEDGED),
     };
     let is_released = metadata.is_terminating() && !metadata.has_finalizer(names::SYNC_FINALIZER);
-    metadata.paused().is_some() && !is_released && acknowledged != metadata.time(names::PAUSED_AT)
+    Pause::of_object(metadata).is_some()
+        && !is_released
+        && acknowledged != metadata.time(names::PAUSED_AT)
 }

@@ -18,6 +18,7 @@ use crate::{
         steps::{OnStep, in_parallel},
     },
     cluster::Cluster,
+    plan::Pause,
 };
 
 /// What became of one federated object or member.
@@ -84,7 +85,9 @@ enum State<'a> {
 
 impl State<'_> {
     fn outcome_for(self, target: &Meta) -> Outcome {
-        match (self, target.paused()) {
+        // Only the reason counts here, which a member stores as an object does.
+        let pause = Pause::of_object(target);
+        match (self, pause.as_ref().map(Pause::reason)) {
             (Self::Running, None) => Outcome::Unchanged,
             (Self::Running, Some(_)) => Outcome::Resumed,
             (Self::Paused { reason }, Some(stored))

@@ -8,6 +8,7 @@ use crate::{
         agenda::{Agenda, Running},
         task::{Task, TaskId},
     },
+    plan::Pause,
 };
 
 const TRY_AGAIN: Duration = Duration::from_secs(1);
@@ -55,7 +56,7 @@ impl Acknowledgement {
 }
 
 fn unacknowledged_pause(record: &Meta) -> Option<&str> {
-    record.paused()?;
+    Pause::of_member(record)?;
     let asked = record.annotation(names::PAUSED_AT)?;
     (record.annotation(names::PAUSE_ACKNOWLEDGED) != Some(asked)).then_some(asked)
 }

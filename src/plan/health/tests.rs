@@ -246,12 +246,10 @@ fn finding(lead: &Lead, pods: &[&str], events: &[&str]) -> Finding {
             serde_json::from_value(json!({"metadata": metadata, "status": yaml(status)})).unwrap(),
         );
     }
-    for event in events
-        .iter()
-        .filter(|_| clues.ask_events_of("uid").is_some())
-        .collect::<Vec<_>>()
-    {
-        clues.add_event(serde_json::from_value(yaml(event)).unwrap());
+    if clues.ask_events_of("uid").is_some() {
+        for event in events {
+            clues.add_event(serde_json::from_value(yaml(event)).unwrap());
+        }
     }
     clues.finding(lead)
 }

@@ -1,8 +1,22 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Cause, Content, Evidence, Fate, Owner, Removal, User, fate::Delay, guard::{GuardState, UnwantedCopy}, replacements::{Running, awaited}};
-use crate::{api::{Meta, code::Code, config::{DeletionGuard, Scope}, federated::FederatedObject, kinds, names}, plan::{HeldData, Hold, Why, placement::tests::Case}};
+use super::{
+    Cause, Content, Evidence, Fate, Owner, Removal, User,
+    fate::Delay,
+    guard::{GuardState, UnwantedCopy},
+    replacements::{Running, awaited},
+};
+use crate::{
+    api::{
+        Meta,
+        code::Code,
+        config::{DeletionGuard, Scope},
+        federated::FederatedObject,
+        kinds, names,
+    },
+    plan::{HeldData, Hold, Why, placement::tests::Case},
+};
 
 const DESELECTED: Cause = Cause::Deselected(Why::DoesNotMatch);
 

@@ -6,12 +6,15 @@ use super::{
     handover::{self, Goals},
     request::{Candidate, Request, Ruling},
 };
-use crate::api::{
-    code::Reason,
-    duration::GoDuration,
-    federated::{Decision, Share},
-    policy::PropagationSpec,
-    selector::Placement,
+use crate::{
+    api::{
+        code::Reason,
+        duration::GoDuration,
+        federated::{Decision, Share},
+        policy::PropagationSpec,
+        selector::Placement,
+    },
+    plan::pause::Pause,
 };
 
 /// Why a decision needs attention.
@@ -177,7 +180,8 @@ impl<'a> Case<'a> {
                 GoDuration::seconds(toleration.into())
             ));
         }
-        let movable = member.pinned.is_none() && member.member.metadata.paused().is_none();
+        let movable =
+            member.pinned.is_none() && Pause::of_member(&member.member.metadata).is_none();
         (member.is_drained() && movable).then(|| "drained".to_owned())
     }
 

@@ -17,7 +17,7 @@ use crate::{
         policy::Strategy,
         preference::{Weight, weight_of},
     },
-    plan::{held_data::HeldData, short_digest::short_digest},
+    plan::{held_data::HeldData, pause::Pause, short_digest::short_digest},
 };
 
 /// One workload's replicas, and the members among which they may be divided.
@@ -209,7 +209,7 @@ impl<'a> Division<'a> {
                 (Some(pinned), _) => _ = given.insert(member.name(), handover::count(Some(pinned))),
                 _ if member.takes_more() => open.push(member),
                 // Nothing is written to a paused member, so it goes on running its whole share.
-                (None, Some(share)) if member.member.metadata.paused().is_some() => {
+                (None, Some(share)) if Pause::of_member(&member.member.metadata).is_some() => {
                     given.insert(member.name(), self.total.min(*share));
                 }
                 // Cordoned or out of reach is not empty: it keeps its share, less its part of a scale-down.

@@ -16,7 +16,10 @@ use crate::{
         names,
         policy::PropagationPolicy,
     },
-    plan::outage::{Absences, Outage},
+    plan::{
+        outage::{Absences, Outage},
+        pause::Pause,
+    },
 };
 
 /// One member, as far as it bears on where one object goes.
@@ -48,7 +51,7 @@ impl<'a> Candidate<'a> {
 
     /// Whether a change to its copy would be written now.
     pub(super) fn is_writable(&self) -> bool {
-        self.outage.is_none() && self.member.metadata.paused().is_none()
+        self.outage.is_none() && Pause::of_member(&self.member.metadata).is_none()
     }
 
     /// Whether it can be given more than it has.

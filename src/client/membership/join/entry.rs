@@ -19,6 +19,7 @@ use crate::{
         registration::{LEAVING, Record, SECRET_OF},
     },
     cluster::credentials,
+    plan::Pause,
 };
 
 /// A member's two objects in the host, as they are to be.
@@ -162,7 +163,8 @@ impl Plan {
         }
         // An unjoin may have been cut short.
         annotations[names::UNJOINING] = Value::Null;
-        if options.paused || self.entry.metadata.paused() == Some(LEAVING) {
+        let pause = Pause::of_member(&self.entry.metadata);
+        if options.paused || pause.is_some_and(|pause| pause.reason() == LEAVING) {
             annotations[names::PAUSED] = json!(options.paused.then_some("true"));
             annotations[names::PAUSE_REASON] = json!(options.reason);
         }

@@ -27,6 +27,7 @@ use crate::{
     api::member::Member,
     client::{Session, interruptible},
     cluster,
+    plan::Pause,
 };
 
 /// Makes an account for the controller in the cluster, tries its token, and registers the member in the host.
@@ -112,8 +113,8 @@ async fn warn_of_deselection(
     let labels_before = record.metadata.labels.clone();
     record.metadata.labels.extend(options.labels.clone());
     let changes_nothing = plan.registration.is_some() && record.metadata.labels == labels_before;
-    let pause = record.metadata.paused();
-    let stays_paused = options.paused || pause.is_some_and(|reason| reason != LEAVING);
+    let pause = Pause::of_member(&record.metadata);
+    let stays_paused = options.paused || pause.is_some_and(|pause| pause.reason() != LEAVING);
     if changes_nothing || stays_paused {
         return;
     }

@@ -10,7 +10,7 @@ use crate::{
         names,
         preference::Preference,
     },
-    plan::{Plan, Subject},
+    plan::{Plan, Subject, pause::Pause},
 };
 
 /// One way in which the fleet would fare differently under KubeFed.
@@ -83,7 +83,7 @@ pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
     let annotations = &template_of(subject.spec)["metadata"]["annotations"];
     let plain = [
         (Loss::Unsettled, is_moving || is_unseen),
-        (Loss::Paused, metadata.paused().is_some()),
+        (Loss::Paused, Pause::of_object(metadata).is_some()),
         (
             Loss::FinishedJob,
             status
@@ -116,7 +116,7 @@ pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
 
 pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss> {
     let all = [
-        (Loss::Paused, member.metadata.paused().is_some()),
+        (Loss::Paused, Pause::of_member(&member.metadata).is_some()),
         (
             Loss::Drained,
             member.metadata.flag(names::UNSCHEDULABLE) || member.metadata.flag(names::CORDONED),
@@ -139,7 +139,10 @@ pub fn of_preference(preference: &Preference) -> impl Iterator<Item = Loss> {
     let is_ours = preference.target_name() != preference.metadata.name
         || preference.spec.target_kind == "FederatedStatefulSet";
     let all = [
-        (Loss::Paused, preference.metadata.paused().is_some()),
+        (
+            Loss::Paused,
+            Pause::of_object(&preference.metadata).is_some(),
+        ),
         (Loss::Preference, is_ours),
     ];
     all.into_iter()

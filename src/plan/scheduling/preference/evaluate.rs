@@ -19,6 +19,7 @@ use crate::{
     },
     plan::{
         held_data::HeldData,
+        pause::Pause,
         scheduling::{case::Flag, handover},
     },
 };
@@ -53,7 +54,9 @@ fn schedule(
     target: &FederatedObject,
     evaluation: &mut Evaluation,
 ) -> Result<Flag, Flag> {
-    if target.metadata.paused().is_some() || situation.preference.metadata.paused().is_some() {
+    if Pause::of_object(&target.metadata).is_some()
+        || Pause::of_object(&situation.preference.metadata).is_some()
+    {
         return Err(Flag::new(
             Reason::Paused,
             "it or its target is paused, so no replica moves",

@@ -17,6 +17,7 @@ use crate::{
     },
     plan::{
         outage::Outage,
+        pause::Pause,
         scheduling::{case::Flag, handover::count},
     },
 };
@@ -95,7 +96,7 @@ pub(super) fn assign<'a>(
                 Some(share) if delay != Some(Duration::ZERO) => Ok(Part::Frozen(share)),
                 _ => Err("not ready"),
             }
-        } else if member.metadata.paused().is_some() {
+        } else if Pause::of_member(&member.metadata).is_some() {
             share.map(Part::Frozen).ok_or("paused")
         } else if member.metadata.flag(names::UNSCHEDULABLE) {
             share

@@ -11,9 +11,12 @@ use crate::{
         federated::Share,
         preference::{Weight, weight_of},
     },
-    plan::scheduling::{
-        handover::{self, Goals, settled},
-        planner::{self, Planned, Slot},
+    plan::{
+        pause::Pause,
+        scheduling::{
+            handover::{self, Goals, settled},
+            planner::{self, Planned, Slot},
+        },
     },
 };
 
@@ -137,7 +140,7 @@ fn frozen_shares<'a>(situation: &Situation, participants: &[Participant<'a>]) ->
     };
     let frozen = |participant: &Participant<'a>| match participant.part {
         Part::Frozen(share)
-            if last_total > total && participant.member.metadata.paused().is_none() =>
+            if last_total > total && Pause::of_member(&participant.member.metadata).is_none() =>
         {
             Some((
                 participant.name(),
