@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use super::{Session, listed::Listed, types::control_plane::ControlPlane};
+use super::{Session, control_plane::ControlPlane, listed::Listed};
 use crate::{
     api::{
         Partial, Resource, config::LeaderRecord, federated::FederatedObject, kinds, names,

@@ -10,11 +10,9 @@ use crate::{
     },
     client::{
         Session,
-        types::{
-            application::require_record,
-            control_plane::ControlPlane,
-            lookup::{NotEnabled, federated_type},
-        },
+        applications::record::require_record,
+        control_plane::ControlPlane,
+        types::lookup::{NotEnabled, federated_type},
     },
     cluster::Cluster,
     plan::{

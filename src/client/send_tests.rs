@@ -2,7 +2,7 @@
 
 use super::{
     Session, audit, diff, explain, look, render, status,
-    types::storing::{Faults, Input},
+    storing::{Faults, Input},
 };
 
 /// Builds only if the future that `start` returns is `Send`.

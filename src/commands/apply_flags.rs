@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use super::ui::Ui;
 use crate::{
     api::selector::{LabelSelector, Placement, is_dns_subdomain},
-    client::types::{
-        application::Choices,
+    client::{
+        applications::prepare::Choices,
         storing::{Faults, Input},
     },
     manifest,

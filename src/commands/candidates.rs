@@ -16,10 +16,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, application::Application, kinds, names},
-    client::{
-        Session,
-        types::{control_plane::ControlPlane, lookup::configured_type},
-    },
+    client::{Session, control_plane::ControlPlane, types::lookup::configured_type},
     cluster::Cluster,
     plan::wrapping::Catalog,
 };

@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::{
     lock::{self, Lock},
     marks::Change,
+    prepare::{Choices, Prepared},
+    record::application,
     report::{Failure, ObjectReport, Report, Reporter},
 };
 use crate::{
@@ -20,11 +22,8 @@ use crate::{
         Session,
         status::{Applied, WAIT, wait_for_application, wait_until_observed},
         steps::{OnStep, in_parallel},
-        types::{
-            application::{Choices, Prepared, application},
-            enabling,
-            storing::{Faults, Input, Outcome, Store, Write, Writer},
-        },
+        storing::{Faults, Input, Outcome, Store, Write, Writer},
+        types::enabling,
     },
     cluster::Cluster,
     plan::{

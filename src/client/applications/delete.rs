@@ -7,8 +7,10 @@ use futures::{FutureExt, TryStreamExt};
 use tokio::time::Instant;
 
 use super::{
+    inventory::take_inventory,
     lock::{self, Lock},
     marks::Change,
+    record::require_record,
     report::{Failure, ObjectReport, Report, Reporter},
 };
 use crate::{
@@ -17,10 +19,7 @@ use crate::{
         Session,
         status::WAIT,
         steps::{OnStep, in_parallel},
-        types::{
-            application::{require_record, take_inventory},
-            storing::Store,
-        },
+        storing::Store,
         waiting::Patience,
     },
     cluster::Cluster,

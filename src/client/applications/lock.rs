@@ -10,13 +10,14 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::record::find_record;
 use crate::{
     api::{
         Partial,
         application::{Application, Memory, Record},
         clock, kinds,
     },
-    client::{Session, types::application::find_record},
+    client::Session,
     cluster::{
         self, Api, Cluster, MayConflict,
         lease::{self, Availability, Holder, Lease, Rival, Terms},

@@ -1,10 +1,14 @@
-//! Whole applications: `apply`, `delete` and `apps`.
+//! Whole applications: `apply`, `delete` and `apps`. `diff` shows what [`prepare`] works out.
 
 pub mod apply;
 pub mod delete;
+mod inventory;
 pub mod list;
 mod lock;
 mod marks;
+mod policies;
+pub mod prepare;
+pub mod record;
 pub mod relocate;
 pub mod report;
 
@@ -12,7 +16,7 @@ pub mod report;
 #[cfg(test)]
 const _: fn(&crate::client::Session) = |session| {
     fn is_send(_: impl Send) {}
-    let faults = crate::client::types::storing::Faults::many();
+    let faults = crate::client::storing::Faults::many();
     is_send(apply::apply(
         session,
         &Default::default(),

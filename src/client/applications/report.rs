@@ -9,7 +9,7 @@ use crate::{
     api::{ObjectKey, Resource, application::Application},
     client::{
         steps::OnStep,
-        types::storing::{self, Write},
+        storing::{self, Write},
     },
     plan::application::{Stored, WhyKept},
 };

@@ -10,11 +10,11 @@ use super::{
 };
 use crate::client::{
     Session,
+    applications::record::require_record,
     compare::{Extras, compare},
     host,
     members::MemberContexts,
     selection::Selection,
-    types::application::require_record,
     usage,
 };
 

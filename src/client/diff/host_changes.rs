@@ -6,12 +6,10 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, Resource, names, type_config::FederatedType},
     client::{
+        applications::prepare::Prepared,
         compare::unified,
         files::{Documents, Merged},
-        types::{
-            application::Prepared,
-            storing::{Outcome, Prerequisites, Write},
-        },
+        storing::{Outcome, Prerequisites, Write},
     },
     plan::{
         application::Fate,

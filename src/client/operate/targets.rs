@@ -7,8 +7,7 @@ use crate::{
         Meta, Partial, Resource, derived_name::federated_name, kinds, type_config::FederatedType,
     },
     client::{
-        Session,
-        types::{application::require_record, control_plane::ControlPlane, lookup},
+        Session, applications::record::require_record, control_plane::ControlPlane, types::lookup,
     },
     cluster::Cluster,
 };

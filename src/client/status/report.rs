@@ -10,9 +10,7 @@ use super::{
     overview::Overview,
     wait::{Wait, WaitState},
 };
-use crate::client::{
-    Session, host, members::MemberContexts, selection::Query, types::control_plane,
-};
+use crate::client::{Session, control_plane, host, members::MemberContexts, selection::Query};
 
 #[derive(Clone, Default)]
 pub struct StatusOptions {

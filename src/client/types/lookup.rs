@@ -2,13 +2,12 @@
 
 use anyhow::{Result, bail};
 
-use super::control_plane::ControlPlane;
 use crate::{
     api::{
         Resource, kinds,
         type_config::{FederatedType, TypeConfig},
     },
-    client::Session,
+    client::{Session, control_plane::ControlPlane},
     cluster::Cluster,
     plan::wrapping::{Catalog, KnownType, Unresolved},
 };
@@ -78,10 +77,7 @@ pub async fn federated_type(
 }
 
 /// The host's federated types; none if it has no control plane, or the user may not see it.
-pub(super) async fn readable_types(
-    session: &Session,
-    host: &Cluster,
-) -> Result<Vec<FederatedType>> {
+pub async fn readable_types(session: &Session, host: &Cluster) -> Result<Vec<FederatedType>> {
     match host
         .api(&kinds::TYPE_CONFIG, session.system_namespace())
         .list::<TypeConfig>()

@@ -1,14 +1,9 @@
-//! Types and single objects: `enable`, `disable`, `federate` and `orphaning-deletion`.
+//! Types: what a name means, `enable` and `disable`.
 
-pub mod application;
-pub mod control_plane;
 pub mod disable;
 pub mod enable;
 pub mod enabling;
-pub mod federate;
 pub mod lookup;
-pub mod orphaning;
-pub mod storing;
 
 /// Does not compile unless every workflow can be run on any thread.
 #[cfg(test)]

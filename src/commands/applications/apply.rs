@@ -9,7 +9,7 @@ use crate::{
     client::{
         Session,
         applications::apply::{Options, apply},
-        types::storing::Faults,
+        storing::Faults,
     },
     commands::{
         apply_flags::{ApplyFlags, app_name, read_input},

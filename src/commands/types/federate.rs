@@ -8,10 +8,8 @@ use crate::{
     api::ObjectKey,
     client::{
         Session,
-        types::{
-            federate::{Options, Step, Stored, from_files, from_host},
-            storing::{Faults, Outcome, check_namespace_name},
-        },
+        federate::{Options, Step, Stored, from_files, from_host},
+        storing::{Faults, Outcome, check_namespace_name},
     },
     commands::{
         apply_flags::{PlacementFlags, read_input},

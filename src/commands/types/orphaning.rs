@@ -6,7 +6,7 @@ use crate::{
     api::{ObjectKey, names},
     client::{
         Session,
-        types::orphaning::{self, orphaning},
+        orphaning::{self, orphaning},
     },
     commands::ui::Ui,
 };

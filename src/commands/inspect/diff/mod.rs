@@ -11,8 +11,9 @@ use crate::{
     client::{
         Session,
         diff::{self, DiffOptions},
+        federate,
         files::Files,
-        types::{federate, storing::Faults},
+        storing::Faults,
     },
     commands::{
         Ui,

@@ -10,7 +10,7 @@ use crate::{
     api::{Resource, application::Record},
     client::{
         steps::in_parallel,
-        types::storing::{Store, Types},
+        storing::{Store, Types},
     },
     plan::{
         application::{Contents, Inventory, Stored},

@@ -4,10 +4,9 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::lookup;
 use crate::{
     api::{ObjectKey, Partial, Resource, derived_name::federated_name, names},
-    client::Session,
+    client::{Session, types::lookup},
     cluster::{Cluster, Ignored},
 };
 
@@ -109,7 +108,7 @@ async fn federated_resource(session: &Session, host: &Cluster, name: &str) -> Re
 
 /// Does not compile unless every workflow can be run on any thread.
 #[cfg(test)]
-const _: fn(&crate::client::Session, &Subject) = |session, subject| {
+const _: fn(&Session, &Subject) = |session, subject| {
     fn is_send(_: impl Send) {}
     is_send(orphaning(session, subject, None));
 };

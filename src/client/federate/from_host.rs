@@ -15,7 +15,8 @@ use crate::{
     client::{
         Session,
         steps::{OnStep, in_parallel},
-        types::{lookup, storing::Types},
+        storing::Types,
+        types::lookup,
     },
     cluster::Cluster,
     plan::wrapping::{

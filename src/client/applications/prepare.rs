@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{inventory::take_inventory, policies::policies_after};
 use crate::{
     api::{Meta, Resource, application::Record, kinds},
-    client::types::storing::{
+    client::storing::{
         Converter, Faults, Input, Outcome, Prerequisites, Store, Write, Writer, last_of_each,
     },
     plan::{

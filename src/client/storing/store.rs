@@ -7,11 +7,7 @@ use anyhow::Result;
 use super::known_types::{Types, by_default};
 use crate::{
     api::{Meta, config::Config, kinds, type_config::FederatedType},
-    client::{
-        Session,
-        session::is_forbidden,
-        types::{control_plane::ControlPlane, lookup},
-    },
+    client::{Session, control_plane::ControlPlane, session::is_forbidden, types::lookup},
     cluster::{Cluster, Ignored},
     plan::wrapping::InputObject,
 };

@@ -13,7 +13,7 @@ use crate::{
     client::{
         Session,
         steps::OnStep,
-        types::storing::{Converter, Faults, Input, Store, Types, namesake},
+        storing::{Converter, Faults, Input, Store, Types, namesake},
     },
     cluster::Cluster,
     plan::wrapping::{Catalog, Existing, InputObject},

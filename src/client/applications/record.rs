@@ -7,7 +7,7 @@ use crate::{
         application::{Application, Record},
         kinds,
     },
-    client::types::storing::check_namespace_name,
+    client::storing::check_namespace_name,
     cluster::Cluster,
 };
 

@@ -9,10 +9,8 @@ use crate::{
     client::{
         Session,
         steps::{OnStep, in_parallel},
-        types::{
-            enabling,
-            storing::{Faults, Outcome, Prerequisites, Store, Types, Write, Writer, last_of_each},
-        },
+        storing::{Faults, Outcome, Prerequisites, Store, Types, Write, Writer, last_of_each},
+        types::enabling,
     },
     cluster::Cluster,
     plan::wrapping::{Federating, InputObject},
