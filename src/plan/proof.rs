@@ -25,11 +25,10 @@ impl SpecVersions {
     pub fn of(object: &FederatedObject, spec: &FederatedSpec) -> Self {
         Self {
             template: spec.template.as_ref().map(digest::of).unwrap_or_default(),
-            overrides: object
-                .spec
-                .as_ref()
-                .map(|_| digest::of_overrides(spec.overrides.as_deref()))
-                .unwrap_or_default(),
+            overrides: match object.spec {
+                Some(_) => digest::of_overrides(spec.overrides.as_deref()),
+                None => String::new(),
+            },
         }
     }
 

@@ -39,7 +39,7 @@ enum State {
 }
 
 impl Diagnosis {
-    /// The diagnosis that this seen calls for, which is the old one if that still applies.
+    /// The diagnosis that this copy calls for, which is the old one if that still applies.
     pub fn follow(old: Option<Box<Self>>, seen: &SeenCopy, now: Instant) -> Option<Box<Self>> {
         let about = Subject {
             lead: seen.health.lead.as_deref()?.clone(),

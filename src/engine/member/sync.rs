@@ -162,7 +162,7 @@ impl MemberSync {
         Some(CopyReport {
             progress: copy.progress(),
             seen,
-            state: seen.and_then(|_| copy.state()),
+            state: if seen.is_some() { copy.state() } else { None },
             finished: copy.finished(),
             failure: copy.job_failure(),
         })
