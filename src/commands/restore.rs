@@ -50,15 +50,15 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         yes: args.yes,
         members: args.members.contexts(),
     };
-    let on_step = |step: RestoreStep<'_>| print_step(step, session, ui);
+    let mut on_step = |step: &RestoreStep| print_step(step, session, ui);
     let report = match &args.filename {
         Some(path) => {
             let unreadable =
                 || format!("cannot restore {}, so nothing was changed", path.display());
             let saved = open(path).with_context(unreadable)?;
-            backup::restore(session, saved, &options, &on_step).await?
+            backup::restore(session, saved, &options, &mut on_step).await?
         }
-        None => backup::finish_restore(session, &options, &on_step).await?,
+        None => backup::finish_restore(session, &options, &mut on_step).await?,
     };
     match report {
         RestoreReport::Rehearsed => {}
@@ -78,7 +78,7 @@ fn open(path: &Path) -> Result<Backup> {
     }
 }
 
-fn print_step(step: RestoreStep<'_>, session: &Session, ui: &Ui) -> Result<()> {
+fn print_step(step: &RestoreStep, session: &Session, ui: &Ui) -> Result<()> {
     match step {
         RestoreStep::PutBack(counts) => {
             for (outcome, count) in counts {

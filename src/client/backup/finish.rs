@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
 use serde_json::json;
 
-use super::request::{HELD, OnStep, RestoreOptions, RestoreReport, RestoreStep};
+use super::request::{HELD, RestoreOptions, RestoreReport, RestoreStep};
 use crate::{
     api::{
         clock,
@@ -12,7 +12,7 @@ use crate::{
         kinds, names,
         token::lock_out,
     },
-    client::{Session, diff, host, install::fence, members::Link},
+    client::{Session, diff, host, install::fence, members::Link, steps::OnStep},
     cluster::{Cluster, Ignored},
     copies::epoch,
 };
@@ -21,7 +21,7 @@ use crate::{
 pub async fn finish_restore(
     session: &Session,
     options: &RestoreOptions,
-    on_step: OnStep<'_>,
+    on_step: &mut OnStep<'_, RestoreStep>,
 ) -> Result<RestoreReport> {
     finish_in(session, &session.host().await?, options, on_step).await
 }
@@ -30,7 +30,7 @@ pub(super) async fn finish_in(
     session: &Session,
     host: &Cluster,
     options: &RestoreOptions,
-    on_step: OnStep<'_>,
+    on_step: &mut OnStep<'_, RestoreStep>,
 ) -> Result<RestoreReport> {
     let system = session.system_namespace();
     let fence = fence::of_unfinished_restore(host, system).await?;
@@ -45,7 +45,7 @@ pub(super) async fn finish_in(
     let links = &members.links;
     let markers = join_all(links.iter().map(|link| marker(session, link, &epoch))).await;
     let changes = diff::of_everything(session, host, &members).await?;
-    on_step(RestoreStep::Compared(&changes))?;
+    on_step(&RestoreStep::Compared(Box::new(changes)))?;
     if options.hold || session.options.dry_run {
         return Ok(RestoreReport::Held);
     }

@@ -15,7 +15,10 @@ pub use save::save;
 
 /// Does not compile unless every workflow can be run on any thread.
 #[cfg(test)]
-const _: fn(&crate::client::Session) = |session| {
+const _: fn(&crate::client::Session, Backup) = |session, backup| {
     fn is_send(_: impl Send) {}
+    let options = RestoreOptions::default();
+    is_send(restore(session, backup, &options, &mut |_| Ok(())));
+    is_send(finish_restore(session, &options, &mut |_| Ok(())));
     is_send(save(session, &mut Vec::new()));
 };

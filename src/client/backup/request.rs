@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use serde::Serialize;
 
 use crate::client::{diff::Diff, install::part::Outcome, members::MemberContexts};
@@ -20,14 +19,14 @@ pub struct RestoreOptions {
 }
 
 /// What its user must see before the restore goes on.
-pub enum RestoreStep<'a> {
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RestoreStep {
     /// How many objects had each outcome, or would have.
-    PutBack(&'a BTreeMap<Outcome, usize>),
+    PutBack(BTreeMap<Outcome, usize>),
     /// What the controller would change in the members.
-    Compared(&'a Diff),
+    Compared(Box<Diff>),
 }
-
-pub type OnStep<'a> = &'a (dyn Fn(RestoreStep<'_>) -> Result<()> + Sync);
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

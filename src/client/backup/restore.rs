@@ -10,7 +10,7 @@ use super::{
     file::{Backup, Section},
     finish::finish_in,
     put_back::{Newer, Restorer},
-    request::{OnStep, RestoreOptions, RestoreReport, RestoreStep},
+    request::{RestoreOptions, RestoreReport, RestoreStep},
 };
 use crate::{
     api::{
@@ -31,6 +31,7 @@ use crate::{
             serving::{check_host, wait_until_served},
             stored::{Settings, Stored},
         },
+        steps::OnStep,
     },
     cluster::Cluster,
 };
@@ -61,7 +62,7 @@ pub async fn restore(
     session: &Session,
     backup: Backup,
     options: &RestoreOptions,
-    on_step: OnStep<'_>,
+    on_step: &mut OnStep<'_, RestoreStep>,
 ) -> Result<RestoreReport> {
     let namespace = &backup.header.namespace;
     let mut session = session.clone();
@@ -86,20 +87,24 @@ pub async fn restore(
 }
 
 impl Restore<'_> {
-    async fn run(self, options: &RestoreOptions, on_step: OnStep<'_>) -> Result<()> {
+    async fn run(
+        self,
+        options: &RestoreOptions,
+        on_step: &mut OnStep<'_, RestoreStep>,
+    ) -> Result<()> {
         const INCOMPLETE: &str =
             "the restore is incomplete, and may hold the controller; mend this and run it again";
         self.check().await?;
         let installation = self.installation().context("nothing was changed")?;
         if self.session.options.dry_run {
-            return on_step(RestoreStep::PutBack(&self.rehearse().await?));
+            return on_step(&RestoreStep::PutBack(self.rehearse().await?));
         }
         if self.stored.config.is_some() {
             self.rehearse().await?;
         }
         self.ask(options)?;
         let outcomes = self.write(&installation).await.context(INCOMPLETE)?;
-        on_step(RestoreStep::PutBack(&outcomes))
+        on_step(&RestoreStep::PutBack(outcomes))
     }
 
     async fn check(&self) -> Result<()> {
