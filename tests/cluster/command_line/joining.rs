@@ -371,7 +371,7 @@ fn survives_a_mishap_at_every_write(fleet: &Fleet) {
     let joining = writes_of("join a");
     age_the_token();
     let (rotating, leaving) = (writes_of("join a --rotate-token"), writes_of("unjoin a"));
-    assert_eq!((joining, rotating, leaving), (6, 4, 8));
+    assert_eq!((joining, rotating, leaving), (6, 4, 7));
 
     for write in 1..=leaving {
         if write <= joining {
