@@ -338,24 +338,24 @@ impl Planner {
         new: Option<&Plan>,
     ) {
         let mut followers = self.services_following(host, key, old, new);
-        followers.extend(
-            self.relations
-                .autoscalers_naming(key)
-                .iter()
-                .filter(|autoscaler| {
-                    // An autoscaler is often named after its workload, and must not follow itself.
-                    self.relations.followed_workload(host, autoscaler).as_ref() == Some(key)
-                        && *autoscaler != key
-                })
-                .cloned(),
-        );
+        // Autoscalers that name each other would otherwise be planned for ever.
+        if self.relations.following(key).is_none() {
+            let follows_it = |autoscaler: &&Key| {
+                self.relations.followed_workload(host, autoscaler).as_ref() == Some(key)
+            };
+            let naming = self.relations.autoscalers_naming(key).iter();
+            followers.extend(naming.filter(follows_it).cloned());
+        }
         let [were, are] = [old, new].map(|plan| plan.map(|plan| (&plan.members, &plan.problem)));
         if key.is_of_namespaces() && were != are {
             followers.extend(host.contents_of(&key.namespace));
         }
         self.outdate_keys(host, followers);
-        for workload in self.relations.restarted_by(key) {
-            self.stale.add_for_restart(workload);
+        // So would a ConfigMap that is shaped like a workload, and names itself.
+        if new.is_none_or(|plan| plan.stamps.is_empty()) {
+            for workload in self.relations.restarted_by(key) {
+                self.stale.add_for_restart(workload);
+            }
         }
     }
 

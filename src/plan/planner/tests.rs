@@ -86,8 +86,13 @@ impl Scene {
             ..Policies::default()
         };
         host.replace_rules(policies, Rollouts::default(), Vec::new());
-        let types = [kinds::CONFIG_MAP, kinds::DEPLOYMENT, kinds::SERVICE]
-            .map(|target| FederatedType::wrapping(&target, "types.kubefed.io", "v1beta1"));
+        let types = [
+            kinds::AUTOSCALER,
+            kinds::CONFIG_MAP,
+            kinds::DEPLOYMENT,
+            kinds::SERVICE,
+        ]
+        .map(|target| FederatedType::wrapping(&target, "types.kubefed.io", "v1beta1"));
         host.switch_types(
             types
                 .iter()
@@ -118,7 +123,9 @@ impl Scene {
     fn apply(&mut self, target: &Resource, name: &str, mut object: Value) {
         self.version += 1;
         object["kind"] = format!("Federated{}", target.kind).into();
+        let annotations = object["metadata"]["annotations"].take();
         object["metadata"] = json!({
+            "annotations": annotations,
             "namespace": "shop", "name": name, "generation": self.version, "resourceVersion": self.version.to_string(),
         });
         let object: FederatedObject = serde_json::from_str(&object.to_string()).unwrap();
@@ -138,6 +145,7 @@ impl Scene {
     fn plan(&mut self) -> Vec<String> {
         let mut planned = Vec::new();
         while let Some(Step::Planned { id, .. }) = self.planner.plan_next(&self.host, &Idle) {
+            assert!(planned.len() < 100, "planning does not end: {planned:?}");
             let stored = self.host.get(id).unwrap();
             planned.push(format!("{}/{}", stored.kind.target.kind, stored.key.name));
         }
@@ -190,4 +198,22 @@ fn a_member_that_a_policy_passes_over_costs_no_plan() {
         scene.follow(touched);
         assert_eq!(scene.plan().len(), plans, "{name}");
     }
+}
+
+#[test]
+fn objects_that_follow_each_other_are_not_planned_for_ever() {
+    let mut scene = Scene::new();
+    for (name, other) in [("one", "two"), ("two", "one")] {
+        let target = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "name": other});
+        let autoscaler = json!({
+            "metadata": {"annotations": {names::FOLLOW_WORKLOAD: "true"}},
+            "spec": {"template": {"spec": {"scaleTargetRef": target}}},
+        });
+        scene.apply(&kinds::AUTOSCALER, name, autoscaler);
+    }
+    let mut settings = workload("own");
+    settings["metadata"] = json!({"annotations": {names::RESTART_ON_CHANGE: "true"}});
+    settings["spec"]["placement"] = json!({"clusterSelector": {}});
+    scene.apply(&kinds::CONFIG_MAP, "own", settings);
+    assert_eq!(scene.plan().len(), 3);
 }

@@ -24,6 +24,6 @@ pub use ledger::Ledger;
 pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};
 pub use selection::{Rollouts, View, selects};
 pub use situation::{Copies, MemberCondition, MemberView, Part, Situation, observe};
-pub use staging::{Due, Staging, Unproven};
+pub use staging::{Due, Staging};
 pub use status::status;
 pub use step::{Next, step};
