@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     api::{Partial, config::Gate, dns::Source, kinds},
-    client::{Session, host, steps::OnStep},
+    client::{Advice, Session, host, steps::OnStep},
     cluster::{Cluster, Conflicts, Ignored, credentials},
     plan::{
         legacy::way_back::{self, Edit, Loss, WayBack},
@@ -64,7 +64,10 @@ pub async fn to_kubefed(
         let progress = session.progress("Writing", Some(way.edits.len() as u64));
         for edit in &way.edits {
             let written = write(&host, edit, false).await;
-            written.context("stopped part-way; keep the policies, and run the command again")?;
+            written.context(Advice::new(
+                "stopped part-way",
+                "keep the policies, and run the command again",
+            ))?;
             progress.advance(1);
         }
     }

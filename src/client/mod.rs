@@ -2,6 +2,7 @@
 //!
 //! Every workflow takes a [`Session`], which has the way to the clusters and the [`Audience`] that hears how it goes.
 
+mod advice;
 pub mod applications;
 mod audience;
 pub mod audit;
@@ -37,6 +38,7 @@ pub mod types;
 mod usage;
 pub mod waiting;
 
+pub use advice::Advice;
 pub use audience::{Audience, Progress, interruptible};
 pub use connector::{Connector, Network};
 pub use session::{Options, Session};

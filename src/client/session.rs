@@ -12,7 +12,6 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{Audience, Connector, Progress};
-use crate::commands::Ui;
 use crate::{
     api::{
         config::Config,
@@ -48,9 +47,7 @@ pub struct Session {
     pub options: Options,
     pub connector: Arc<dyn Connector>,
     pub audience: Arc<dyn Audience>,
-    /// For the workflows that still print.
-    pub ui: Ui,
-    pub warnings_shown: Arc<Mutex<HashSet<String>>>,
+    warnings_shown: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Session {
@@ -63,7 +60,6 @@ impl Session {
             options,
             connector,
             audience,
-            ui: Ui::default(),
             warnings_shown: Arc::default(),
         }
     }

@@ -2,14 +2,14 @@
 
 use anyhow::{Error, anyhow};
 
-use crate::cluster::{self, Cause};
+use crate::{
+    client::Advice,
+    cluster::{self, Cause},
+};
 
 /// The error with a next step, if a cluster caused it and the command gave none.
 pub fn with_next_step(error: Error) -> Error {
-    let has_one = error
-        .chain()
-        .take_while(|link| !link.is::<cluster::Error>())
-        .any(|link| link.to_string().contains("; "));
+    let has_one = error.is::<Advice>();
     match error
         .chain()
         .find_map(|link| link.downcast_ref())

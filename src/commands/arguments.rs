@@ -7,6 +7,8 @@ use std::{collections::VecDeque, ffi::OsString};
 
 use clap::{Arg, ArgAction, Command};
 
+pub const PROGRAM: &str = "kubefedctl";
+
 #[derive(Debug, Default)]
 pub struct Arguments {
     /// The command's name, then its subcommand's.

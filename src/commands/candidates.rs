@@ -50,18 +50,16 @@ struct Line {
 }
 
 /// The commands, with names offered for each argument whose placeholder says what it takes.
-pub fn tree(words: Vec<OsString>) -> Command {
-    let mut root = super::tree();
+pub fn with_names(tree: &Command, words: Vec<OsString>) -> Command {
+    let mut root = tree.clone();
     root.build();
     let words: Vec<_> = [PROGRAM.into()]
         .into_iter()
         .chain(Arguments::read(&root, words).words())
         .collect();
-    let matches = super::tree()
-        .ignore_errors(true)
-        .try_get_matches_from(words);
+    let matches = tree.clone().ignore_errors(true).try_get_matches_from(words);
     offering_names(
-        super::tree(),
+        tree.clone(),
         &matches
             .map(|matches| Line::read(&root, &matches))
             .unwrap_or_default(),
@@ -120,7 +118,7 @@ impl Line {
     /// None, if they cannot be had at once.
     fn candidates(&self, names: Names) -> Vec<CompletionCandidate> {
         let session = self.flags.session(&Ui::default());
-        let found = super::block_on(async {
+        let found = super::runtime::block_on(async {
             tokio::time::timeout(PATIENCE, self.list(names, &session)).await?
         });
         let mut names = found.unwrap_or_default();

@@ -47,10 +47,7 @@ impl CommonFlags {
         let network = Network {
             kubeconfig: self.kubeconfig.clone(),
         };
-        Session {
-            ui: ui.clone(),
-            ..Session::new(options, Arc::new(network), Arc::new(ui.clone()))
-        }
+        Session::new(options, Arc::new(network), Arc::new(ui.clone()))
     }
 }
 

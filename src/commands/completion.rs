@@ -8,7 +8,7 @@ use clap_complete::{
     env::{self as shells, EnvCompleter},
 };
 
-use super::{PROGRAM, Ui, candidates::tree};
+use super::{PROGRAM, Ui, candidates::with_names};
 
 /// Set by the scripts, to ask for completions.
 const VARIABLE: &str = "KUBEFEDCTL_COMPLETE";
@@ -53,19 +53,19 @@ impl Shell {
 }
 
 /// Answers a script, if one is asking.
-pub fn answer_script() -> Result<bool> {
+pub fn answer_script(tree: fn() -> clap::Command) -> Result<bool> {
     // After the program, `--`, and the program again.
     let line = || env::args_os().skip(3).collect();
-    let asked = CompleteEnv::with_factory(|| tree(line())).var(VARIABLE);
+    let asked = CompleteEnv::with_factory(|| with_names(&tree(), line())).var(VARIABLE);
     Ok(asked.try_complete(env::args_os(), env::current_dir().ok().as_deref())?)
 }
 
 /// Answers kubectl, which runs `kubectl_complete-kubefed` with the words so far.
-pub fn answer_kubectl(line: Vec<OsString>, ui: &Ui) -> Result<()> {
+pub fn answer_kubectl(tree: &clap::Command, line: Vec<OsString>, ui: &Ui) -> Result<()> {
     let index = line.len();
     let words = [vec![PROGRAM.into()], line.clone()].concat();
     let found = clap_complete::engine::complete(
-        &mut tree(line),
+        &mut with_names(tree, line),
         words,
         index,
         env::current_dir().ok().as_deref(),

@@ -2,8 +2,8 @@
 
 mod advice;
 mod applications;
-pub mod apply_flags;
-pub mod arguments;
+mod apply_flags;
+mod arguments;
 mod backup;
 mod candidates;
 mod cluster_flags;
@@ -17,7 +17,7 @@ mod jobs;
 mod join;
 mod logging;
 mod look;
-pub mod member_flags;
+mod member_flags;
 mod migrate;
 mod mover;
 mod moving;
@@ -26,10 +26,11 @@ mod operate;
 mod reference;
 mod restore;
 mod rollout;
-pub mod selection_flags;
-pub mod table;
+mod runtime;
+mod selection_flags;
+mod table;
 mod types;
-pub mod ui;
+mod ui;
 mod uninstall;
 mod unjoin;
 mod usage;
@@ -44,12 +45,11 @@ use std::{
 };
 
 use anyhow::Result;
-use arguments::Arguments;
+use arguments::{Arguments, PROGRAM};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use common_flags::CommonFlags;
-pub use ui::Ui;
-
-pub const PROGRAM: &str = "kubefedctl";
+use runtime::block_on;
+use ui::Ui;
 
 /// Run one application across many Kubernetes clusters
 #[derive(Parser)]
@@ -119,7 +119,7 @@ pub fn run() -> ExitCode {
     match program.file_stem().and_then(OsStr::to_str) {
         Some("kubectl-kubefed") => root = root.bin_name("kubectl kubefed"),
         Some("kubectl_complete-kubefed") => {
-            return completion::answer_kubectl(words, &ui)
+            return completion::answer_kubectl(&tree(), words, &ui)
                 .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
         Some("controller-manager") => words.insert(0, "controller".into()),
@@ -147,7 +147,7 @@ fn tree() -> clap::Command {
 }
 
 fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCode> {
-    if completion::answer_script()? {
+    if completion::answer_script(tree)? {
         return Ok(ExitCode::SUCCESS);
     }
     let Some(matches) = usage::parse(root, arguments, ui)? else {
@@ -175,7 +175,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Controller(args) => return controller::run(args, &session, ui).await,
             Command::Operate(command) => command.run(&session, ui).await,
             Command::Migrate(args) => migrate::run(args, &session, ui).await,
-            Command::Demo(command) => return command.run(&session).await,
+            Command::Demo(command) => return command.run(&session, ui).await,
             Command::Version(_) => {
                 ui.result(format_args!("{PROGRAM} version: {}", version::info()))
             }
@@ -183,14 +183,4 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
         };
         printed.map(|()| ExitCode::SUCCESS)
     })
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    // The work is waiting on servers; a second thread would only add wake-ups.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    outcome
 }

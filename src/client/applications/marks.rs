@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Meta, Partial, application::Application, names},
+    client::Advice,
     cluster::{self, Api, Cluster, Conflicts},
     plan::application::Stored,
 };
@@ -35,7 +36,10 @@ impl Change {
                 Err(error) if error.is_not_found() => return Ok(()),
                 sent => {
                     return sent.with_context(|| {
-                        format!("cannot change {title}; the same command will do the rest")
+                        Advice::new(
+                            format!("cannot change {title}"),
+                            "the same command will do the rest",
+                        )
                     });
                 }
             }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::{Meta, ObjectKey, Partial, Resource, decode, kinds, member::Member},
     client::{
-        Session,
+        Advice, Session,
         steps::{OnStep, in_parallel},
         storing::Types,
         types::lookup,
@@ -219,7 +219,10 @@ async fn contents(
                 continue;
             }
             listed => listed.with_context(|| {
-                format!("cannot list {target}; try again, or add --skip-api-resources {target}")
+                Advice::new(
+                    format!("cannot list {target}"),
+                    format!("try again, or add --skip-api-resources {target}"),
+                )
             })?,
         };
         for object in objects {

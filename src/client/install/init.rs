@@ -20,7 +20,7 @@ use crate::{
         kinds,
         selector::is_dns_subdomain,
     },
-    client::{Session, steps::OnStep},
+    client::{Advice, Session, steps::OnStep},
     cluster::Cluster,
 };
 
@@ -117,7 +117,10 @@ pub async fn init(
         takeover.stop_kubefed(&host, &mut on_done).await?;
     }
     let written = install(session, &host, &installation, on_step).await;
-    written.context("the installation is incomplete; mend this and run the command again")?;
+    written.context(Advice::new(
+        "the installation is incomplete",
+        "mend this and run the command again",
+    ))?;
     if let Some(takeover) = &takeover {
         takeover.finish(&host).await?;
     }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, config::Scope, federated::FederatedObject, kinds, names},
-    client::steps::OnStep,
+    client::{Advice, steps::OnStep},
     cluster::{Cluster, Ignored},
 };
 
@@ -144,7 +144,10 @@ impl Takeover {
     ) -> Result<()> {
         if let Some((release, trimmed)) = self.untrimmed() {
             let stored = trimmed.store().await;
-            stored.context("cannot update Helm's record of the release; nothing was changed")?;
+            stored.context(Advice::new(
+                "cannot update Helm's record of the release",
+                "nothing was changed",
+            ))?;
             on_done(&TakeoverAction::TrimRelease(release.name.clone()))?;
         }
         for (resource, webhook) in &self.kubefed.webhooks {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, kinds, names},
-    client::{Session, steps::OnStep, waiting::until},
+    client::{Advice, Session, steps::OnStep, waiting::until},
     cluster::{Cluster, Ignored},
 };
 
@@ -161,7 +161,10 @@ impl Uninstall<'_> {
         let question = format!("{consequence} Remove the control plane in {place}?");
         self.session.confirm(&question, yes)?;
         let removed = self.behind_fence(on_deleted).await;
-        removed.context("the removal is incomplete; mend this and run the command again")?;
+        removed.context(Advice::new(
+            "the removal is incomplete",
+            "mend this and run the command again",
+        ))?;
         Ok(UninstallOutcome::Removed)
     }
 

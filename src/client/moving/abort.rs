@@ -9,6 +9,7 @@ use super::{
     volumes::volumes,
 };
 use crate::{
+    client::Advice,
     mover::Job,
     plan::{
         data::{claims::uid_of, edit::Phase, mover_pod::MoverKind, relocation::Relocation},
@@ -90,7 +91,12 @@ impl Move<'_> {
         self.objects
             .bring_to(Phase::Before, &self.record.relocation)
             .await?;
-        cleared.with_context(|| format!("it runs in {from}, but half of its data is still in {to}; run this again, if need be after deleting its claims there"))?;
+        cleared.with_context(|| {
+            Advice::new(
+                format!("it runs in {from}, but half of its data is still in {to}"),
+                "run this again, if need be after deleting its claims there",
+            )
+        })?;
         self.record.remove().await?;
         Ok(MoveReport::Aborted { from, to })
     }

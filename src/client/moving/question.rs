@@ -8,10 +8,12 @@ use super::{
     size::ByteSize,
     volumes::{Group, Origin},
 };
-use crate::client::steps::OnStep;
-use crate::plan::{
-    data::{claims::class_of, relocation::Relocation},
-    preview::Planned,
+use crate::{
+    client::steps::OnStep,
+    plan::{
+        data::{claims::class_of, relocation::Relocation},
+        preview::Planned,
+    },
 };
 
 impl Move<'_> {

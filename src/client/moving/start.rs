@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{context::Move, report::Figures};
 use crate::{
     api::{application::Application, clock, data::Moved, federated::FederatedObject, names},
-    client::{applications::relocate::follow_move, waiting::Patience},
+    client::{Advice, applications::relocate::follow_move, waiting::Patience},
     plan::{
         data::{
             edit::Phase, mover_pod::MoverKind, object_name::ObjectName, relocation::Relocation,
@@ -42,7 +42,10 @@ impl Move<'_> {
         self.record.remove().await?;
         figures.moved = true;
         ready.with_context(|| {
-            format!("it has moved to {to}, but is not ready there; see `kubefedctl status`")
+            Advice::new(
+                format!("it has moved to {to}, but is not ready there"),
+                "see `kubefedctl status`",
+            )
         })
     }
 

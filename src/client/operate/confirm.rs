@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     api::{kinds, names},
-    client::{Session, host, members::require_member, status::Delayed, steps::OnStep},
+    client::{Advice, Session, host, members::require_member, status::Delayed, steps::OnStep},
     cluster::Ignored,
     plan::preview::Snapshot,
 };
@@ -36,8 +36,10 @@ pub async fn confirm(
     for (member, copies) in &waiting {
         // The controller's own times, so that no other clock can confirm a deletion that was not listed.
         let latest = copies.iter().filter_map(|copy| copy.since).max();
-        let latest = latest
-            .context("the host's CRDs are too old to confirm deletions; run `kubefedctl init`")?;
+        let latest = latest.context(Advice::new(
+            "the host's CRDs are too old to confirm deletions",
+            "run `kubefedctl init`",
+        ))?;
         let patch = json!({"metadata": {"annotations": {names::DELETIONS_CONFIRMED: latest}}});
         api.merge::<Ignored>(member, &patch).await?;
         copies.iter().try_for_each(&mut *on_deletion)?;

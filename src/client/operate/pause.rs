@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{Meta, Partial, clock, names},
     client::{
-        Session,
+        Advice, Session,
         steps::{OnStep, in_parallel},
     },
     cluster::Cluster,
@@ -152,11 +152,8 @@ async fn annotate(
 ) -> Result<Meta> {
     let api = host.api(kind, metadata.namespace.as_str());
     let stored: Partial = api.merge(&metadata.name, patch).await.with_context(|| {
-        format!(
-            "cannot annotate {} {}; run this again to finish",
-            kind.kind,
-            metadata.key()
-        )
+        let failure = format!("cannot annotate {} {}", kind.kind, metadata.key());
+        Advice::new(failure, "run this again to finish")
     })?;
     Ok(stored.metadata)
 }

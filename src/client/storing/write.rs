@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     api::{Meta, decode, names},
-    client::steps::{OnStep, in_parallel},
+    client::{
+        Advice,
+        steps::{OnStep, in_parallel},
+    },
     cluster::{self, Api, Cluster, Conflicts, Ignored},
     plan::wrapping::{InputObject, everywhere, same_content},
 };
@@ -103,9 +106,10 @@ impl Writer<'_> {
         });
         let mut written = in_parallel(session, "Storing", work);
         while let Some(write) = written.next().await {
-            write
-                .and_then(&mut *on_write)
-                .context("stopped part of the way; the same command will do the rest")?;
+            write.and_then(&mut *on_write).context(Advice::new(
+                "stopped part of the way",
+                "the same command will do the rest",
+            ))?;
         }
         Ok(())
     }

@@ -43,11 +43,9 @@ pub struct Args {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<ExitCode> {
+    pub async fn run(self, session: &Session, ui: &Ui) -> Result<ExitCode> {
         let Self::Demo(args) = self;
-        let Session {
-            options: flags, ui, ..
-        } = session;
+        let flags = &session.options;
         ensure!(
             flags.kubeconfig.is_none()
                 && flags.host_context.is_none()
@@ -66,14 +64,18 @@ impl Command {
         } else {
             Ending::Remove
         };
-        performance::run(session, ending).await?;
+        performance::run(session, ui, ending).await?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 #[cfg(not(unix))]
 mod performance {
-    pub async fn run(_: &super::Session, _: super::Ending) -> anyhow::Result<()> {
+    pub async fn run(
+        _: &crate::client::Session,
+        _: &crate::commands::Ui,
+        _: crate::commands::demo::Ending,
+    ) -> anyhow::Result<()> {
         anyhow::bail!(
             "the demo runs Kubernetes' own servers, which are not built for Windows; run it in WSL, or add --dry-run to read its steps"
         )

@@ -17,8 +17,7 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub async fn run(session: &Session, ending: Ending) -> Result<()> {
-    let ui = &session.ui;
+pub async fn run(session: &Session, ui: &Ui, ending: Ending) -> Result<()> {
     let programs = find_programs(ui)?;
     let sandbox = start_clusters(ui, &programs).await?;
     for images in sandbox

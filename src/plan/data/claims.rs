@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, PersistentVolumeClaimSpec, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim as Claim, PersistentVolumeClaimSpec, Pod},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use serde_json::Value;
 
 use crate::{

@@ -3,8 +3,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::*;
-use crate::api::federated::{ClusterEntry, Decision, Share};
-use crate::plan::ids::{MemberList, PerMember};
+use crate::{
+    api::federated::{ClusterEntry, Decision, Share},
+    plan::ids::{MemberList, PerMember},
+};
 
 const MEMBERS: [&str; 3] = ["a", "b", "c"];
 

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     api::member::Member,
-    client::{Session, interruptible},
+    client::{Advice, Session, interruptible},
     cluster,
     plan::Pause,
 };
@@ -198,7 +198,10 @@ async fn entry_with_token(session: &Session, options: &JoinOptions, plan: &Plan)
 async fn revoke_superseded(session: &Session, plan: &Plan) -> Result<()> {
     for release in &plan.superseded {
         let released = release.apply().await;
-        released.context("the member is joined; join again to finish tidying up")?;
+        released.context(Advice::new(
+            "the member is joined",
+            "join again to finish tidying up",
+        ))?;
         if let Release::Leave(slot, _) = release {
             session.warn(format_args!(
                 "the token in {slot} still works, since others rely on it"
