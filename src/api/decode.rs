@@ -45,6 +45,24 @@ impl<T: Json + ?Sized> Json for &T {
     }
 }
 
+/// A field that does not fit its type.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", self.field())]
+pub struct Misfit {
+    /// As in `.spec.ports[1].name`. Empty for the value as a whole.
+    pub path: String,
+    pub cause: String,
+}
+
+impl Misfit {
+    fn field(&self) -> &str {
+        match self.path.trim_matches('.') {
+            "" => ".",
+            field => field,
+        }
+    }
+}
+
 /// Deserialises with an error that names the field and leaves out its value, which may be a Secret's.
 pub fn decode<T: DeserializeOwned>(source: impl Json) -> Result<T> {
     decode_bytes(&source.bytes()?)
@@ -71,10 +89,11 @@ fn explain(json: &[u8], error: &Error, fault_in: &dyn Fn(&[u8]) -> Option<Error>
             _ => sound = middle,
         }
     }
-    anyhow!("{}: {cause}", path_at_end(&json[..faulty]))
+    let path = path_at_end(&json[..faulty]);
+    Misfit { path, cause }.into()
 }
 
-/// As in `spec.ports[1].name`, of the value that the last byte belongs to.
+/// The path of the value that the last byte belongs to.
 fn path_at_end(json: &[u8]) -> String {
     enum Step<'a> {
         /// Absent between fields.
@@ -111,11 +130,7 @@ fn path_at_end(json: &[u8]) -> String {
         Step::Field(name) => format!(".{}", String::from_utf8_lossy(name.unwrap_or_default())),
         Step::Item(index) => format!("[{index}]"),
     });
-    let path: String = spelled.collect();
-    match path.trim_matches('.') {
-        "" => ".".to_owned(),
-        path => path.to_owned(),
-    }
+    spelled.collect()
 }
 
 fn without_value(error: &Error) -> String {

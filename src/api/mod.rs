@@ -35,6 +35,6 @@ pub mod token;
 pub mod type_config;
 pub mod version;
 
-pub use decode::decode;
+pub use decode::{Misfit, decode};
 pub use object::{Labels, Meta, Object, ObjectKey, Partial, if_it_fits, now, or_default};
 pub use resource::Resource;

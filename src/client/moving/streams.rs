@@ -146,12 +146,8 @@ impl Reader {
             match output.with_context(|| format!("the mover of {} was lost", self.title))? {
                 Output::Stdout(bytes) => return Ok(bytes),
                 Output::Stderr(bytes) => self.take_in(&String::from_utf8_lossy(&bytes), on_read),
-                Output::Exit(_) if self.stderr.contains("Error: ") => {
-                    bail!(Refusal(format!(
-                        "{}: {}",
-                        self.title,
-                        self.stderr.replace("Error: ", "").trim()
-                    )))
+                Output::Exit(1) if !self.stderr.trim().is_empty() => {
+                    bail!(Refusal(format!("{}: {}", self.title, self.stderr.trim())))
                 }
                 Output::Exit(code) => bail!(
                     "the mover of {} ended with code {code}, as it does when its Pod is evicted",

@@ -28,16 +28,14 @@ impl Fields {
         let Some(value) = self.map.remove(name).filter(|value| !value.is_null()) else {
             return Ok(None);
         };
-        crate::api::decode(value).map(Some).map_err(|error| {
-            let error = error.to_string();
-            let error = error.trim_start_matches('.');
-            let separator = if error.starts_with([':', '[']) {
-                ""
-            } else {
-                "."
-            };
-            anyhow!("{}{separator}{error}", self.path(name))
-        })
+        crate::api::decode(value)
+            .map(Some)
+            .map_err(|error| match error.downcast_ref() {
+                Some(crate::api::Misfit { path, cause }) => {
+                    anyhow!("{}{path}: {cause}", self.path(name))
+                }
+                None => error.context(self.path(name)),
+            })
     }
 
     /// Takes a field that the first release spelled in lower case.
