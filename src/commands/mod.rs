@@ -168,7 +168,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Applications(command) => command.run(&session, ui).await,
             Command::Rollout(command) => command.run(&session, ui).await,
             Command::Move(args) => moving::run(args, &session, ui).await,
-            Command::Mover(args) => mover::run(args).await,
+            Command::Mover(args) => return Ok(mover::run(args, ui).await),
             Command::Types(command) => command.run(&session, ui).await,
             Command::Inspect(command) => return command.run(&session, ui).await,
             Command::Look(command) => return command.run(&session, ui).await,

@@ -1,10 +1,10 @@
 //! `mover`: the hidden command that `move` runs in its Pods.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 
-use super::PROGRAM;
+use super::{arguments::PROGRAM, ui::Ui};
 use crate::{
     mover::{self, Job, PROTOCOL},
     system::interruption,
@@ -21,7 +21,18 @@ pub struct Args {
     index: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+/// `move` passes on what a failed job has written, so that is the bare cause.
+pub async fn run(args: Args, ui: &Ui) -> ExitCode {
+    match work(args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            ui.note(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn work(args: Args) -> Result<()> {
     ensure!(
         args.protocol == PROTOCOL,
         "this image is of another version of {PROGRAM}"

@@ -23,18 +23,9 @@ static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
 #[derive(Clone, Default)]
 pub struct Ui {
     bars: MultiProgress,
-    results_are_notes: bool,
 }
 
 impl Ui {
-    /// For the steps of a command that has a result of its own: their results go to stderr.
-    pub fn for_side_work(&self) -> Self {
-        Self {
-            results_are_notes: true,
-            ..self.clone()
-        }
-    }
-
     /// A line of the result, for people and for scripts.
     pub fn result(&self, line: impl Display) -> Result<()> {
         self.styled(Style::new(), line)
@@ -42,10 +33,6 @@ impl Ui {
 
     /// A line of the result, in colour where the terminal has it.
     pub fn styled(&self, style: Style, line: impl Display) -> Result<()> {
-        if self.results_are_notes {
-            self.note(line);
-            return Ok(());
-        }
         let line = line.to_string();
         written(
             self.bars
