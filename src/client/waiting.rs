@@ -67,26 +67,3 @@ where
     }
     Ok(true)
 }
-
-/// As [`until_some`], for a caller whose future need not be `Send`.
-pub async fn poll<T>(
-    limit: Duration,
-    mut ask: impl AsyncFnMut() -> Result<Option<T>>,
-) -> Result<Option<T>> {
-    let mut patience = Patience::new(limit);
-    loop {
-        let answer = ask().await?;
-        if answer.is_some() || !patience.allows_another_look().await {
-            return Ok(answer);
-        }
-    }
-}
-
-/// As [`until`], for a caller whose future need not be `Send`.
-pub async fn wait_until(
-    limit: Duration,
-    mut done: impl AsyncFnMut() -> Result<bool>,
-) -> Result<bool> {
-    let answer = poll(limit, async || Ok(done().await?.then_some(()))).await?;
-    Ok(answer.is_some())
-}

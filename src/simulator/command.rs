@@ -41,14 +41,19 @@ pub trait Action: Debug {
     fn check_write(&self, write: &Write);
 
     /// Panics if its success was a false one. It may also tell the referee what must hold from now on.
-    fn check_success(&self, success: Success);
+    fn check_success(&self, _success: Success) {}
+
+    /// Whether it can undo what another command does meanwhile.
+    fn interferes(&self) -> bool {
+        true
+    }
 }
 
 /// The moment at which an action returns without an error.
 pub struct Success<'a> {
     pub clusters: &'a Clusters,
     pub referee: &'a mut Referee,
-    /// Whether no other command ran meanwhile, which could have undone its work.
+    /// Whether no command that interferes ran meanwhile.
     pub ran_alone: bool,
 }
 
@@ -57,6 +62,7 @@ pub struct Command {
     pub action: Rc<dyn Action>,
     pub work: Work<'static, Result<()>>,
     pub runs_alone: bool,
+    pub writes: u64,
     user: Arc<User>,
 }
 
@@ -75,6 +81,7 @@ impl Command {
             action,
             work: Work::new(wire, future.boxed_local()),
             runs_alone: true,
+            writes: 0,
             user,
         }
     }

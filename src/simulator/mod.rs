@@ -18,12 +18,12 @@ mod wire;
 mod workloads;
 mod world;
 
-use std::{collections::BTreeMap, ops::RangeInclusive, panic};
+use std::{ops::RangeInclusive, panic};
 
 use self::{
     clock::Clock,
     server::Clusters,
-    stories::{episodes, rollouts},
+    stories::{episodes, operations, rollouts},
     world::{Tally, World},
 };
 
@@ -51,14 +51,29 @@ const ROLLOUTS: Story = Story {
     play: rollouts::play,
 };
 
+const OPERATIONS: Story = Story {
+    test: "commands",
+    // Every drill once.
+    usual_seeds: 0..=7,
+    scene: scene::unjoined,
+    play: operations::play,
+};
+
 #[test]
 fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
-    EPISODES.play_all();
+    EPISODES.play_all(&[]);
 }
 
 #[test]
 fn rollouts_keep_to_their_stages_whatever_happens() {
-    ROLLOUTS.play_all();
+    ROLLOUTS.play_all(&rollouts::ACTIONS);
+}
+
+#[test]
+fn commands_keep_their_promises_though_they_overlap_and_are_killed() {
+    let choices = operations::CHOICES.iter();
+    let actions: Vec<_> = choices.flat_map(|choice| choice.actions).copied().collect();
+    OPERATIONS.play_all(&actions);
 }
 
 #[test]
@@ -66,6 +81,8 @@ fn a_seed_replays_exactly() {
     let [first, again, other] = [1, 1, 17].map(|seed| EPISODES.play_one(seed, false).1);
     assert_eq!(first, again);
     assert_ne!(first, other);
+    let [first, again] = [7, 7].map(|seed| OPERATIONS.play_one(seed, false).1);
+    assert_eq!(first, again);
 }
 
 impl Story {
@@ -78,8 +95,8 @@ impl Story {
         })
     }
 
-    /// Returns how often each command succeeded.
-    fn play_all(&self) -> BTreeMap<&'static str, u64> {
+    /// With the usual seeds, each of these actions must succeed at least once, or its checks would be hollow.
+    fn play_all(&self, actions: &[&str]) {
         let seeds = chosen_seeds().unwrap_or(self.usual_seeds.clone());
         let is_verbose = seeds.start() == seeds.end();
         let mut total = Tally::default();
@@ -104,7 +121,14 @@ impl Story {
             total.operations, total.actions, total.successes
         );
         assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-        total.successes
+        if chosen_seeds().is_none() {
+            for action in actions {
+                assert!(
+                    total.successes.contains_key(action),
+                    "{action} never succeeded"
+                );
+            }
+        }
     }
 }
 

@@ -17,19 +17,22 @@ use crate::{
         ObjectKey,
         code::{Code, Reason},
         condition::{Condition, READY},
+        decode,
         federated::FederatedObject,
         kinds,
         member::Member,
+        type_config::FederatedType,
     },
     copies::evidence::EvidenceReader,
     plan::{
         preview::{Collection, Goal, Snapshot, Usages},
-        removal::Fate,
+        removal::{Fate, Removal},
         rollout::{Archive, Rollouts},
         scheduling::{Policies, Usage},
     },
 };
 
+/// What a preview says of one copy.
 #[derive(Debug)]
 pub struct Prediction {
     member: &'static str,
@@ -37,6 +40,7 @@ pub struct Prediction {
     pub outcome: Expected,
 }
 
+/// What is to become of a copy.
 #[derive(Debug)]
 pub enum Expected {
     Written(Value),
@@ -51,10 +55,8 @@ impl Prediction {
         let goes_with_its_namespace = member.get(&scene::copy_of(&scene::namespace())).is_none();
         match (&self.outcome, member.get(&self.copy)) {
             (Expected::Written(wanted), Some(live)) => {
-                let field = |object: &Value, name| {
-                    Some(object[name].clone())
-                        .filter(|it| it.as_object().is_some_and(|it| !it.is_empty()))
-                };
+                let field =
+                    |object: &Value, name| object[name].as_object().cloned().unwrap_or_default();
                 is_managed(live)
                     && ["spec", "data"]
                         .into_iter()
@@ -69,8 +71,8 @@ impl Prediction {
 }
 
 fn read<T: DeserializeOwned>(host: &Server, plural: &str) -> Vec<T> {
-    host.list(plural)
-        .map(|(_, object)| serde_json::from_str(&object.to_string()).unwrap())
+    host.list_stored(plural)
+        .map(|(_, object)| decode(object.json.as_str()).unwrap())
         .collect()
 }
 
@@ -85,7 +87,9 @@ impl World {
         let collections = TYPES.iter().map(|kind| {
             let objects = read::<FederatedObject>(host, &kind.federated.plural).into_iter();
             Collection {
-                objects: objects.map(|it| (it.metadata.key(), it)).collect(),
+                objects: objects
+                    .map(|object| (object.metadata.key(), object))
+                    .collect(),
                 ..Collection::empty(kind.clone())
             }
         });
@@ -114,68 +118,40 @@ impl World {
         snapshot
     }
 
-    fn sightings(&self) -> Usages {
-        let usage = |member: &str, name| {
-            let copy = self.clusters[member]
-                .get(&Id::new("deployments", SHOP, name))
-                .filter(|it| is_managed(it));
-            let usage = |it: &Value| Usage {
-                asked: it["spec"]["replicas"].as_i64().unwrap(),
-                ready: serving(it),
-                unschedulable: 0,
+    fn usages(&self) -> Usages {
+        let mut usages = Usages::default();
+        for name in ["api", "web"] {
+            let in_member = |member: &str| {
+                let copy = self.managed_copy(member, &Id::new("deployments", SHOP, name));
+                let usage = copy.map(|copy| Usage {
+                    asked: copy["spec"]["replicas"].as_i64().unwrap(),
+                    ready: serving(copy),
+                    unschedulable: 0,
+                });
+                (member.to_owned(), usage.unwrap_or_default())
             };
-            (member.to_owned(), copy.map(usage).unwrap_or_default())
-        };
-        let of_app = |name| {
-            (
-                (kinds::DEPLOYMENT, ObjectKey::new(SHOP, name)),
-                MEMBERS.map(|member| usage(member, name)).into(),
-            )
-        };
-        Usages {
-            usage: ["api", "web"].map(of_app).into(),
-            ..Usages::default()
+            let workload = (kinds::DEPLOYMENT, ObjectKey::new(SHOP, name));
+            usages.usage.insert(workload, MEMBERS.map(in_member).into());
         }
+        usages
     }
 
     /// A copy that waits for something else has no prediction.
     pub fn preview(&mut self) -> Vec<Prediction> {
-        let (snapshot, wire) = (self.snapshot(), Wire::default());
+        let snapshot = self.snapshot();
         let mut predictions = Vec::new();
-        for planned in snapshot.plans(&self.sightings()) {
-            let copy = scene::copy_of(&scene::federated(
-                &planned.kind.target.plural,
-                &planned.object.metadata.name,
-            ));
+        for planned in snapshot.plans(&self.usages()) {
+            let plural = &planned.kind.target.plural;
+            let copy = scene::copy_of(&scene::federated(plural, &planned.object.metadata.name));
             for (member, record) in MEMBERS.into_iter().zip(&snapshot.members) {
-                let live = self.clusters[member]
-                    .get(&copy)
-                    .filter(|it| is_managed(it))
-                    .cloned();
+                let live = self.managed_copy(member, &copy).cloned();
                 let outcome = match (planned.goal(record), live) {
                     (_, live) if planned.pause(record).is_some() => live.map(|_| Expected::Stays),
                     (Goal::Copy(wanted), _) => Some(Expected::Written(wanted.object)),
                     (_, None) => None,
                     (Goal::Keep(_) | Goal::Fail(_), Some(_)) => Some(Expected::Stays),
                     (Goal::Remove(_, removal), Some(live)) => {
-                        let evidence_reader = EvidenceReader::new(
-                            &wire.client(HOST),
-                            SYSTEM,
-                            member,
-                            &wire.client(member),
-                        );
-                        let evidence = wire.complete(
-                            &mut self.clusters,
-                            evidence_reader.evidence(planned.kind, &removal, &live),
-                        );
-                        match removal.fate(&evidence.unwrap()) {
-                            Fate::Delete => Some(Expected::Deleted),
-                            Fate::Release(_) => Some(Expected::Unlabelled),
-                            Fate::Held(hold) if hold.code() != Code::WaitingForRemoval => {
-                                Some(Expected::Stays)
-                            }
-                            Fate::Held(_) => None,
-                        }
+                        self.preview_removal(member, planned.kind, &removal, &live)
                     }
                 };
                 predictions.extend(outcome.map(|outcome| Prediction {
@@ -186,5 +162,23 @@ impl World {
             }
         }
         predictions
+    }
+
+    fn preview_removal(
+        &mut self,
+        member: &'static str,
+        kind: &FederatedType,
+        removal: &Removal,
+        live: &Value,
+    ) -> Option<Expected> {
+        let wire = Wire::default();
+        let reader = EvidenceReader::new(&wire.client(HOST), SYSTEM, member, &wire.client(member));
+        let evidence = wire.complete(&mut self.clusters, reader.evidence(kind, removal, live));
+        match removal.fate(&evidence.unwrap()) {
+            Fate::Delete => Some(Expected::Deleted),
+            Fate::Release(_) => Some(Expected::Unlabelled),
+            Fate::Held(hold) if hold.code() != Code::WaitingForRemoval => Some(Expected::Stays),
+            Fate::Held(_) => None,
+        }
     }
 }

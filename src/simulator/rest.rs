@@ -8,7 +8,8 @@ use super::{
     preview::Expected,
     referee::deletions::is_wanted,
     scene::{self, HOST, MEMBERS, SHOP},
-    server::{Id, flag, is_managed, is_terminating, items},
+    server::{Id, annotation, flag, is_terminating, items},
+    workloads::serving,
     world::World,
 };
 use crate::api::names;
@@ -71,9 +72,7 @@ impl World {
 
     fn check_copy(&self, id: &Id, object: &Value, member: &str) {
         let host = &self.clusters[HOST];
-        let copy = self.clusters[member]
-            .get(&scene::copy_of(id))
-            .filter(|copy| is_managed(copy));
+        let copy = self.managed_copy(member, &scene::copy_of(id));
         let has_entry = items(&object["status"]["clusters"]).any(|entry| entry["name"] == member);
         assert!(
             has_entry || copy.is_none(),
@@ -86,6 +85,11 @@ impl World {
         let autoscaler = scene::federated("horizontalpodautoscalers", &id.name);
         let has_own_count =
             host.get(&autoscaler).is_some() || object["spec"]["overrides"].is_array();
+        let mut template = object["spec"]["template"].clone();
+        if let Some(time) = annotation(object, names::RESTARTED_AT) {
+            template["spec"]["template"]["metadata"]["annotations"][names::RESTARTED_AT] =
+                time.into();
+        }
         let content = |object: &Value, field: &str| {
             let mut fields = object[field].as_object().cloned().unwrap_or_default();
             if has_own_count {
@@ -95,7 +99,7 @@ impl World {
         };
         for field in ["spec", "data"] {
             assert!(
-                content(copy, field) == content(&object["spec"]["template"], field),
+                content(copy, field) == content(&template, field),
                 "{member} holds {copy} for {object}"
             );
         }
@@ -123,6 +127,14 @@ impl World {
                 "this was previewed and did not happen: {prediction:?}"
             );
         }
+    }
+
+    /// How many replicas of a Deployment serve, in all members.
+    pub fn serving(&self, app: &str) -> i64 {
+        let copies = MEMBERS
+            .into_iter()
+            .filter_map(|name| self.clusters[name].get(&Id::new("deployments", SHOP, app)));
+        copies.map(serving).sum()
     }
 
     /// The UID and the generation of all that the members hold in the namespace.

@@ -9,6 +9,7 @@ use std::{
 };
 
 use http::Method;
+use serde_json::Value;
 
 use super::{
     clock::Clock,
@@ -16,17 +17,19 @@ use super::{
     controller::{Process, election},
     network::Network,
     referee::{Referee, Write, deletions},
-    scene::{HOST, MEMBERS},
-    server::{Answer, Clusters, Server},
+    scene::{self, HOST, MEMBERS},
+    server::{Answer, Clusters, Id, Server, is_managed},
     wire::{Flight, Wire},
     workloads,
 };
 use crate::engine::{Input, Now, task::TaskId};
 
-/// How long a Pod takes for one step of its start.
-const POD_STEP: Duration = Duration::from_millis(1500);
+/// The longest that a Pod takes for one step of its start.
+const POD_STEP: Duration = Duration::from_millis(2250);
 /// The `--timeout` of every command.
-pub const TIMEOUT: Duration = Duration::from_secs(40);
+const TIMEOUT: Duration = Duration::from_secs(40);
+/// In seconds. A command may wait that long several times over.
+const LONGEST_COMMAND: f64 = 600.0;
 
 /// One simulation.
 pub struct World {
@@ -44,8 +47,8 @@ pub struct World {
     pub last_failure: Option<anyhow::Error>,
     clock: Rc<Clock>,
     next_election: Instant,
-    /// For each member: when its own controllers next act, and the version that they last saw.
-    next_pod_steps: BTreeMap<&'static str, (Instant, u64)>,
+    /// For each member: when its own controllers next act, if they have work, and the version that they last saw.
+    next_pod_steps: BTreeMap<&'static str, (Option<Instant>, u64)>,
     trace: DefaultHasher,
     is_verbose: bool,
 }
@@ -99,7 +102,7 @@ impl World {
             last_failure: None,
             clock,
             next_election: now.instant,
-            next_pod_steps: MEMBERS.map(|name| (name, (now.instant, 0))).into(),
+            next_pod_steps: MEMBERS.map(|name| (name, (None, 0))).into(),
             trace: DefaultHasher::new(),
             is_verbose,
         }
@@ -111,6 +114,12 @@ impl World {
 
     pub fn cluster(&mut self, name: &str) -> &mut Server {
         self.clusters.get_mut(name).unwrap()
+    }
+
+    pub fn managed_copy(&self, member: &str, id: &Id) -> Option<&Value> {
+        self.clusters[member]
+            .get(id)
+            .filter(|copy| is_managed(copy))
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -160,13 +169,31 @@ impl World {
     /// A user starts a command, which goes on as time passes.
     pub fn start(&mut self, action: impl Action + 'static) {
         self.action(format!("{action:?} starts"));
-        self.commands.push(Command::new(Rc::new(action), TIMEOUT));
-        if self.commands.len() > 1 {
-            for command in &mut self.commands {
-                command.runs_alone = false;
-            }
+        let mut command = Command::new(Rc::new(action), TIMEOUT);
+        for other in &mut self.commands {
+            other.runs_alone &= !command.action.interferes();
+            command.runs_alone &= !other.action.interferes();
         }
+        self.commands.push(command);
         self.resume(Sender::Command(self.commands.len() - 1));
+    }
+
+    /// Lets time pass until no command runs. `meanwhile` is called after every step.
+    pub fn finish_commands(&mut self, mut meanwhile: impl FnMut(&mut Self)) {
+        let have_ended = self.run_until(LONGEST_COMMAND, |world| {
+            meanwhile(world);
+            world.commands.is_empty()
+        });
+        assert!(have_ended, "a command hangs");
+    }
+
+    /// The revision of the RolloutPolicy, if that waits for an approval.
+    pub fn revision_that_waits(&self) -> Option<u64> {
+        let status = &self.clusters[HOST].get(&scene::rollout_policy())?["status"];
+        if status["phase"] != "WaitingForApproval" {
+            return None;
+        }
+        status["revision"].as_u64()
     }
 
     pub fn run(&mut self, seconds: f64) {
@@ -220,21 +247,26 @@ impl World {
             }
             if process.leads() && !self.network.cut.contains(HOST) {
                 let host = self.clusters.get_mut(HOST).unwrap();
-                process.members.store_statuses(host);
+                process
+                    .members
+                    .store_statuses(host, !self.commands.is_empty());
             }
         }
     }
 
     fn run_pods(&mut self) {
         for (name, (due, seen)) in &mut self.next_pod_steps {
-            if *due > self.now.instant {
+            let member = self.clusters.get_mut(name).unwrap();
+            let is_due = due.take_if(|due| *due <= self.now.instant).is_some();
+            if self.pods_stand_still {
                 continue;
             }
-            *due = self.now.instant + POD_STEP.mul_f64(0.5 + self.random.f64());
-            let member = self.clusters.get_mut(name).unwrap();
-            if *seen < member.version() && !self.pods_stand_still {
+            if is_due {
                 *seen = member.version();
                 workloads::advance(member);
+            }
+            if due.is_none() && *seen < member.version() {
+                *due = Some(self.now.instant + POD_STEP.mul_f64(self.random.f64()));
             }
         }
     }
@@ -294,7 +326,7 @@ impl World {
             let late = process.watches.iter().map(|watch| watch.late_until);
             late.chain(process.alarm).chain(process.members.next_due())
         });
-        let of_pods = self.next_pod_steps.values().map(|(due, _)| *due);
+        let of_pods = self.next_pod_steps.values().filter_map(|(due, _)| *due);
         of_processes
             .chain(of_pods)
             .filter(|time| *time > self.now.instant)
@@ -383,6 +415,7 @@ impl World {
                 self.referee.check_write(&write, process, job, is_prompt);
             }
             Sender::Command(index) => {
+                self.commands[index].writes += 1;
                 let action = &self.commands[index].action;
                 self.show(&format!("{}: {write}", action.name()));
                 action.check_write(&write);

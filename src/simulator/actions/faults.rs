@@ -1,6 +1,6 @@
 //! What goes wrong around the controller and the commands, and what people do in members behind their backs.
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use serde_json::json;
 
@@ -20,6 +20,27 @@ impl World {
         self.action("the controller restarts");
         self.processes.clear();
         self.elect();
+    }
+
+    /// The latest command is killed after a few of its writes, or after a while.
+    pub fn kill_a_command_soon(&mut self) {
+        let Some(victim) = self.commands.last() else {
+            return;
+        };
+        let action = victim.action.clone();
+        let position = |world: &Self| {
+            let mut commands = world.commands.iter();
+            commands.position(|command| Rc::ptr_eq(&command.action, &action))
+        };
+        let most = self.pick(&[3, 10, 60]);
+        let writes = self.random.u64(..most);
+        self.run_until(30.0, |world| {
+            position(world).is_none_or(|index| world.commands[index].writes > writes)
+        });
+        if let Some(index) = position(self) {
+            self.action(format!("{} is killed", action.name()));
+            self.commands.remove(index);
+        }
     }
 
     pub fn cut_off(&mut self, cluster: &'static str) {

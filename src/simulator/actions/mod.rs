@@ -1,4 +1,11 @@
 //! All that can be done to a world: users' commands, their edits with kubectl, and faults.
+//!
+//! To add a command, implement `Action` for it here, and give it a line in `stories::operations::CHOICES`.
 
+pub mod applications;
+pub mod backups;
 mod edits;
 mod faults;
+pub mod members;
+pub mod pauses;
+pub mod rollouts;

@@ -6,6 +6,7 @@ use std::{
     time::Instant,
 };
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
@@ -36,6 +37,7 @@ struct Probed {
     /// While it is ready: the number of the connection, and its token.
     connection: Option<(u64, String)>,
     failures: i64,
+    last_probe: Option<Timestamp>,
     next_probe: Instant,
 }
 
@@ -75,6 +77,8 @@ impl Members {
             && known.record.metadata.uid == member.metadata.uid
         {
             member.status.clone_from(&known.record.status);
+            let version = &known.record.metadata.resource_version;
+            member.metadata.resource_version.clone_from(version);
             known.record = Arc::new(member);
             return;
         }
@@ -85,6 +89,7 @@ impl Members {
             record: Arc::new(member),
             connection: None,
             failures: 0,
+            last_probe: None,
             next_probe: now + period.mul_f64(random.f64()),
         };
         self.members.insert(name, probed);
@@ -123,6 +128,7 @@ impl Members {
             if member.next_probe > now.instant {
                 continue;
             }
+            member.last_probe = Some(now.date);
             member.next_probe = now.instant + check.period.0;
             let token = scene::stored_token(&clusters[HOST], name)
                 .filter(|token| network.reach(clusters, name, Some(token)).is_some());
@@ -164,8 +170,8 @@ impl Members {
         has_changed
     }
 
-    /// Commands learn from the host which members are ready.
-    pub fn store_statuses(&self, host: &mut Server) {
+    /// Commands learn from the host which members are ready. The time of a probe is stored only if `is_read`.
+    pub fn store_statuses(&self, host: &mut Server, is_read: bool) {
         for (name, member) in &self.members {
             let id = scene::record(name);
             let (Some(status), Some(stored)) = (&member.record.status, host.get(&id)) else {
@@ -174,8 +180,12 @@ impl Members {
             let is_ready = stored["status"]["conditions"][0]["status"] == "True";
             let is_current = is_ready == member.record.is_ready()
                 && stored["status"]["lostSince"] == json!(status.lost_since);
-            if !is_current && stored["metadata"]["uid"] == *member.record.metadata.uid {
-                host.edit(&id, |record| record["status"] = json!(status));
+            if (is_read || !is_current) && stored["metadata"]["uid"] == *member.record.metadata.uid
+            {
+                host.edit(&id, |record| {
+                    record["status"] = json!(status);
+                    record["status"]["conditions"][0]["lastProbeTime"] = json!(member.last_probe);
+                });
             }
         }
     }

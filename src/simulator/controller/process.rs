@@ -237,8 +237,14 @@ impl Process {
         Some(match watch.feed.clone() {
             Feed::Members => {
                 let change = watch.next(server)?;
+                let is_list = matches!(change, Change::Listed { .. });
+                let before = self.members.roster();
                 self.members.observe(change, now.instant, random);
-                Input::Members(self.members.roster())
+                let roster = self.members.roster();
+                if !is_list && roster.members == before.members {
+                    return None;
+                }
+                Input::Members(roster)
             }
             Feed::Types => {
                 let entry = |config: TypeConfig| (config.metadata.name.clone(), (&config).into());

@@ -23,6 +23,8 @@ pub struct Stages {
     ready_since: BTreeMap<(&'static str, &'static str, u64), Instant>,
     /// The newest release that existed when a user last approved the stage of `b`.
     pub approved: u64,
+    /// Those of the members when it last looked.
+    versions: [u64; 3],
 }
 
 /// The release of `api` or of `pages` that a member has, and whether it is ready.
@@ -45,6 +47,10 @@ pub fn release_in(clusters: &Clusters, member: &str, object: &str) -> Option<(u6
 impl Stages {
     pub fn watch(&mut self, clusters: &Clusters, now: Instant) {
         for (stage, member) in MEMBERS.into_iter().enumerate() {
+            let version = clusters[member].version();
+            if std::mem::replace(&mut self.versions[stage], version) == version {
+                continue;
+            }
             for object in ["api", "pages"] {
                 let Some((release, is_ready)) = release_in(clusters, member, object) else {
                     continue;

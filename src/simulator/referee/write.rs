@@ -34,6 +34,13 @@ impl Write<'_> {
         &self.clusters[HOST]
     }
 
+    pub fn check_only_annotations_changed(&self) {
+        let content = |object: Option<&Value>| {
+            object.map(|object| [object["spec"].clone(), object["metadata"]["labels"].clone()])
+        };
+        assert_eq!(content(self.before), content(self.after()), "{self}");
+    }
+
     pub fn is_delete(&self) -> bool {
         self.request.method == Method::DELETE
     }

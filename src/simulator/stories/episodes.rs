@@ -7,7 +7,7 @@ use crate::{
     simulator::{
         scene::{self, API_REPLICAS, BAD_IMAGE, MEMBERS, SHOP, federated, listing, matching},
         server::{Id, annotation},
-        workloads::{image, serving},
+        workloads::image,
         world::World,
     },
 };
@@ -76,13 +76,6 @@ fn storm(world: &mut World) {
 }
 
 impl World {
-    fn serving(&self, app: &str) -> i64 {
-        let copies = MEMBERS
-            .into_iter()
-            .filter_map(|name| self.clusters[name].get(&Id::new("deployments", SHOP, app)));
-        copies.map(serving).sum()
-    }
-
     /// Lets time pass under mild faults, while no app may have fewer ready replicas than it asks for.
     fn run_and_keep_serving(&mut self, seconds: usize) {
         for _ in 0..seconds {

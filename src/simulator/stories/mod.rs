@@ -1,4 +1,7 @@
 //! What happens to a world, from its start to its last rest.
 
+mod drills;
 pub mod episodes;
+pub mod operations;
 pub mod rollouts;
+mod team;

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    api::rollout::Request,
-    simulator::{
-        referee::stages::{SOAK_SECONDS, Stages, release_in},
-        scene::{self, CLUSTERS, HOST, MEMBERS, SHOP, federated, listing, rollout_policy},
-        world::World,
-    },
+use crate::simulator::{
+    actions::rollouts::Steer,
+    referee::stages::{SOAK_SECONDS, Stages, release_in},
+    scene::{self, CLUSTERS, HOST, MEMBERS, SHOP, federated, listing, rollout_policy},
+    world::World,
 };
+
+/// The names of the actions that it starts.
+pub const ACTIONS: [&str; 3] = ["rollout approve", "rollout undo", "rollout retry"];
 
 impl World {
     fn rollout(&self) -> Value {
@@ -32,22 +33,10 @@ impl World {
         );
     }
 
-    fn ask(&mut self, request: Request) {
-        let (name, value) = request.annotation(self.now.date);
-        self.patch(
-            &rollout_policy(),
-            json!({"metadata": {"annotations": {name: value}}}),
-        );
-    }
-
     fn approve(&mut self, newest_release: u64) {
-        let status = self.rollout();
-        if status["phase"] == "WaitingForApproval" {
+        if let Some(revision) = self.revision_that_waits() {
             self.referee.stages.as_mut().unwrap().approved = newest_release;
-            self.ask(Request::Approve(
-                status["revision"].as_u64().unwrap(),
-                "second".into(),
-            ));
+            self.start(Steer::Approve(Some(revision)));
         }
     }
 
@@ -108,17 +97,14 @@ pub fn play(world: &mut World, _seed: u64) {
     world.referee.stages = Some(Stages::default());
     let mut release = 1;
     for round in 0..45 {
-        let status = world.rollout();
         match world.random.u8(..20) {
             0..4 => {
                 release += 1;
                 let is_bad = world.one_in(3);
                 world.ship(release, is_bad);
             }
-            4 => world.ask(Request::Retry(status["revision"].as_u64().unwrap_or(0))),
-            5 => world.ask(Request::Undo(
-                status["stableRevision"].as_u64().unwrap_or(0),
-            )),
+            4 => world.start(Steer::Retry),
+            5 => world.start(Steer::Undo),
             6 => world.replace_a_member(),
             7 => world.restore_without_status(),
             8 => {
