@@ -58,7 +58,7 @@ struct Scene {
 }
 
 fn member(name: &str) -> Arc<Member> {
-    Arc::new(decode(&json!({"metadata": {"name": name}})).unwrap())
+    Arc::new(decode(json!({"metadata": {"name": name}})).unwrap())
 }
 
 fn workload(app: &str) -> Value {
@@ -82,7 +82,7 @@ impl Scene {
             "propagateDependencies": true,
         });
         let policies = Policies {
-            propagation: vec![decode(&json!({"metadata": {"name": "all"}, "spec": spec})).unwrap()],
+            propagation: vec![decode(json!({"metadata": {"name": "all"}, "spec": spec})).unwrap()],
             ..Policies::default()
         };
         host.replace_rules(policies, Rollouts::default(), Vec::new());
