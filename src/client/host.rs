@@ -34,6 +34,33 @@ pub const RULE_KINDS: [Resource; 7] = [
 
 /// All that plans are made from, for one namespace or for all. A type that cannot be listed is marked as such.
 pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+    let (snapshot, faults) = read(session, host, namespace).await?;
+    for fault in faults {
+        session.warn_once(fault);
+    }
+    Ok(snapshot)
+}
+
+/// The same for a command that acts on the plans. It fails if a policy or a preference cannot be read: a controller that
+/// has read it before goes on with it, and so may move what looks undecided here.
+pub async fn load_to_act(
+    session: &Session,
+    host: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Snapshot> {
+    let (snapshot, faults) = read(session, host, namespace).await?;
+    if let Some(fault) = faults.first() {
+        bail!("{fault}; correct or delete it first");
+    }
+    Ok(snapshot)
+}
+
+/// With a line about each policy or preference that cannot be read.
+async fn read(
+    session: &Session,
+    host: &Cluster,
+    namespace: Option<&str>,
+) -> Result<(Snapshot, Vec<String>)> {
     let mut snapshot = control_plane(session, host, namespace).await?;
     let namespace = snapshot.namespace.as_deref();
     let kinds = snapshot
@@ -72,12 +99,13 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
         overrides.unreadable,
         rollouts.unreadable,
     ];
+    let mut faults = Vec::new();
     for rule in unreadable_policies
         .iter()
         .flatten()
         .chain(&preferences.unreadable)
     {
-        session.warn_once(format!(
+        faults.push(format!(
             "{} {} cannot be read: {}",
             rule.kind,
             rule.metadata.key(),
@@ -104,7 +132,7 @@ pub async fn load(session: &Session, host: &Cluster, namespace: Option<&str>) ->
     {
         bail!("nothing can be planned without the FederatedNamespaces: {cause}");
     }
-    Ok(snapshot)
+    Ok((snapshot, faults))
 }
 
 /// The policies of a namespaced kind and of its cluster-scoped twin, which a namespaced control plane ignores.

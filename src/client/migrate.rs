@@ -36,7 +36,7 @@ pub async fn to_kubefed(
     show: &mut OnStep<'_, WayBack>,
 ) -> Result<MigrationReport> {
     let host = session.host().await?;
-    let snapshot = host::load(session, &host, None).await?;
+    let snapshot = host::load_to_act(session, &host, None).await?;
     if let Some(policy) = snapshot.rollouts.holding() {
         bail!(
             "{policy} holds a revision back, which KubeFed would release to every member at once; let the rollout complete, or put the content that runs back into the objects"

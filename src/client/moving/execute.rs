@@ -32,7 +32,7 @@ pub async fn move_objects(
 ) -> Result<MoveReport> {
     let host = session.for_a_long_wait().host().await?;
     let selection = options.objects.clone().resolve(session, &host).await?;
-    let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
+    let snapshot = host::load_to_act(session, &host, selection.namespace.as_deref()).await?;
     let objects = selected(&selection, &snapshot)?;
     let request = Request {
         objects: &objects,
@@ -73,7 +73,7 @@ pub async fn execute(
     let (record, snapshot) = match Record::find(&objects, &chosen).await? {
         Some(record) => {
             record.check_that_it_is(&request)?;
-            (record, &host::load(session, host, None).await?)
+            (record, &host::load_to_act(session, host, None).await?)
         }
         None => {
             let Some(mut relocation) = relocation(&request, &chosen, snapshot)? else {

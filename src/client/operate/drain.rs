@@ -100,7 +100,7 @@ pub async fn drain(
 ) -> Result<Report> {
     let member = &options.member;
     let host = session.host().await?;
-    let snapshot = host::load(session, &host, None).await?;
+    let snapshot = host::load_to_act(session, &host, None).await?;
     let relocation = relocation(options, &snapshot)?;
     let mut evacuation = Evacuation::of(relocation.applied_to(&snapshot)?, member)?;
     let volumes = match options.with_data {
@@ -260,7 +260,7 @@ async fn carry_data(
     carrying: &CarryOptions,
     on_step: &mut OnStep<'_, Step>,
 ) -> Result<()> {
-    let moves = moves_from(&host::load(session, host, None).await?, member);
+    let moves = moves_from(&host::load_to_act(session, host, None).await?, member);
     for objects in &moves {
         let request = Request {
             objects,
@@ -270,7 +270,7 @@ async fn carry_data(
             mode: Mode::WithData,
             carrying,
         };
-        let snapshot = host::load(session, host, None).await?;
+        let snapshot = host::load_to_act(session, host, None).await?;
         let mut show = |plan: &MovePlan| on_step(&Step::MovePlanned(plan.clone()));
         let report = moving::execute(session, host, &snapshot, request, &mut show).await?;
         on_step(&Step::DataMoved(report))?;
@@ -318,7 +318,7 @@ fn moves_from(snapshot: &Snapshot, member: &str) -> Vec<Vec<ObjectName>> {
 }
 
 async fn survey(session: &Session, host: &Cluster, member: &str) -> Result<Evacuation> {
-    Evacuation::of(host::load(session, host, None).await?, member)
+    Evacuation::of(host::load_to_act(session, host, None).await?, member)
 }
 
 /// Tells of each workload as it leaves, until none is moving or the time is up.

@@ -53,6 +53,10 @@ fn a_policy_or_a_member_that_cannot_be_parsed_harms_only_itself() {
     fed.kubefedctl(&format!("explain configmap settings -n {spoilt}"))
         .ok()
         .says("OverridePolicy/odd cannot be read, and may apply to it");
+    // What acts on the plans does not guess.
+    fed.kubefedctl("drain a")
+        .exits(1)
+        .says("correct or delete it first");
 
     drop_schema(&fed, "kubefedclusters.core.kubefed.io");
     let members = fed.host().api("KubeFedCluster", SYSTEM);
