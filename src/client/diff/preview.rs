@@ -190,9 +190,14 @@ async fn in_members(
         require_member(&after, name)?;
     }
     let old = OldPlans::of(&before);
+    let has_rules = documents.has_rules();
     let affected = |usages: &Usages| {
         let mut plans = after.plans(usages);
-        plans.retain(|planned| documents.has(planned) || old.differ_from(planned));
+        plans.retain(|planned| {
+            // Under a policy that cannot be read, it is undecided before and after, whatever a rule would do to it.
+            let is_unknown = has_rules && after.policies.unreadable_over(&planned.object).is_some();
+            is_unknown || documents.has(planned) || old.differ_from(planned)
+        });
         plans
     };
     let mut plans = affected(&Usages::default());

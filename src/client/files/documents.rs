@@ -18,7 +18,10 @@ use crate::{
         selector::is_dns_subdomain,
         type_config::FederatedType,
     },
-    client::{Session, host::LISTS_AT_ONCE},
+    client::{
+        Session,
+        host::{LISTS_AT_ONCE, RULE_KINDS},
+    },
     cluster::Cluster,
     plan::preview::{Collection, Planned, Snapshot, applied},
 };
@@ -58,6 +61,13 @@ impl Documents {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether one is a policy, a member or the like, which bears on objects that it does not name.
+    pub fn has_rules(&self) -> bool {
+        self.0
+            .values()
+            .any(|entry| RULE_KINDS.contains(&entry.kind) || SYSTEM_KINDS.contains(&entry.kind))
     }
 
     /// The one namespace that all their effects lie in, if there is one.

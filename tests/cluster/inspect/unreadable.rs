@@ -53,6 +53,17 @@ fn a_policy_or_a_member_that_cannot_be_parsed_harms_only_itself() {
     fed.kubefedctl(&format!("explain configmap settings -n {spoilt}"))
         .ok()
         .says("OverridePolicy/odd cannot be read, and may apply to it");
+    let other_policy = json!({
+        "apiVersion": "policy.kubefed.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "green"},
+        "spec": {
+            "resourceSelectors": [{"kind": "FederatedConfigMap"}],
+            "rules": [{"patches": [{"path": "/data/colour", "value": "green"}]}],
+        },
+    });
+    let other_policy = other_policy.to_string();
+    fed.kubefedctl(&format!("diff --host-only -n {spoilt} -f -"))
+        .stdin(&other_policy)
+        .exits(2);
     // What acts on the plans does not guess.
     fed.kubefedctl("drain a")
         .exits(1)
