@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, anyhow};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Error, Map, Value};
 
 /// JSON, as text or as a tree.
@@ -77,7 +77,8 @@ fn decode_bytes<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
 /// lie beyond it.
 fn explain(json: &[u8], error: &Error, fault_in: &dyn Fn(&[u8]) -> Option<Error>) -> anyhow::Error {
     let cause = without_value(error);
-    if !error.is_data() {
+    // The reader calls it a fault of syntax when an enum is given a number, a list or null.
+    if !error.is_data() && serde_json::from_slice::<IgnoredAny>(json).is_err() {
         return anyhow!(cause);
     }
     let mut sound = 0;
@@ -170,6 +171,8 @@ mod tests {
             soak: Option<crate::api::duration::GoDuration>,
             #[serde(default)]
             inner: Vec<Stage>,
+            #[serde(default)]
+            strategy: crate::api::policy::Strategy,
         }
         let cases = [
             (r#"{"name": 55}"#, "name"),
@@ -182,6 +185,8 @@ mod tests {
                 "inner[1].soak",
             ),
             (r#"{"name": "", "typo": 1}"#, "typo"),
+            (r#"{"name": "", "strategy": null}"#, "strategy"),
+            (r#"{"name": "", "strategy": [1]}"#, "strategy"),
             ("{}", "."),
         ];
         for (json, path) in cases {
