@@ -2,7 +2,6 @@
 
 use anyhow::{Result, anyhow};
 
-use crate::client::host;
 use crate::{
     api::{
         Meta, ObjectKey, application::Record, derived_name::federated_name,
@@ -12,6 +11,7 @@ use crate::{
         Session,
         applications::record::require_record,
         control_plane::ControlPlane,
+        host,
         types::lookup::{NotEnabled, federated_type},
     },
     cluster::Cluster,

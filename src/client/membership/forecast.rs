@@ -67,7 +67,7 @@ pub async fn deselected_by_joining(
     if copies.is_empty() {
         return Ok(0);
     }
-    let mut snapshot = host::load(session, host, None).await?;
+    let mut snapshot = host::load_to_act(session, host, None).await?;
     let mut record = record.clone();
     record.status.get_or_insert_default().conditions =
         vec![Condition::new(READY, true, Reason::None, "")];

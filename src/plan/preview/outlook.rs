@@ -20,7 +20,7 @@ use crate::{
         type_config::FederatedType,
     },
     plan::{
-        doing::Doing,
+        doing::{Doing, has_ended},
         health::State,
         holds::{Holds, Known, PlannedCopy},
         host::{Host, Terms},
@@ -204,7 +204,6 @@ fn is_ready(known: Known, copy: PlannedCopy, member_waits: bool) -> bool {
         }
         _ => State::Ready,
     };
-    let is_a_finished_job = !entry.finished.is_empty();
-    let live = (!is_a_finished_job).then_some(health);
+    let live = (!has_ended(entry)).then_some(health);
     known.is_written(copy) && Doing::of(entry, live).is_ready()
 }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::fate::Delay;
 use crate::{
     api::{code::Code, config::DeletionGuard, federated::FederatedObject, member::Member, names},
-    plan::{Plan, Verdict, Why, pause::Pause},
+    plan::{Plan, Verdict, Why, doing::has_ended, pause::Pause},
 };
 
 /// How the guard stands towards one copy that is to go.
@@ -93,7 +93,7 @@ impl UnwantedCopy<'_> {
     /// still there cannot be told from the host.
     pub fn counts(&self) -> bool {
         let entry = self.object.status.entry(self.name());
-        self.is_collateral() && entry.is_none_or(|entry| entry.finished.is_empty())
+        self.is_collateral() && !entry.is_some_and(has_ended)
     }
 
     /// Whether it goes because of a change to something other than its own object.
