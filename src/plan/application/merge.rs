@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{Meta, application::Application, code::Reason, federated::FederatedObject, names},
     plan::{
-        Doing, digest,
+        digest,
         patch::escape,
         wrapping::{InputObject, everywhere},
     },
@@ -174,13 +174,10 @@ fn updated(object: &InputObject, notes: &Notes, stored: &Value, applied: &Applie
 
 /// Whether a copy of a hook's Job has failed, be it still there or not.
 fn has_failed(hook: &FederatedObject) -> bool {
-    let mut copies = hook
-        .status
-        .clusters
-        .iter()
-        .map(|entry| Doing::of(entry, None));
+    // The entry remembers the failure also while its member is paused or down, when the copy only counts as flagged.
+    let mut entries = hook.status.clusters.iter();
     let is_remembered =
-        hook.propagation().is_some() && copies.any(|copy| matches!(copy, Doing::Failed(_)));
+        hook.propagation().is_some() && entries.any(|entry| !entry.failure.is_empty());
     is_remembered
         || hook
             .stall()

@@ -201,6 +201,18 @@ fn an_install_hook_runs_again_only_until_it_has_succeeded() {
 }
 
 #[test]
+fn a_hook_that_failed_in_a_member_that_is_now_paused_runs_again() {
+    let mut host = Host::new();
+    let seed = job("pre-install", "1");
+    host.apply(Stated::Nothing, &[&seed]);
+    let entry = json!({"name": "a", "status": "Paused", "finished": "1", "failure": "exit 1"});
+    let condition = json!({"type": "Propagation", "status": "False"});
+    let status = json!({"conditions": [condition], "clusters": [entry]});
+    host.edit(&seed, json!({"status": status}));
+    assert_eq!(host.apply(Stated::Nothing, &[&seed]), ["pre-install"]);
+}
+
+#[test]
 fn a_remembered_placement_covers_new_objects_and_undoes_no_move() {
     let mut host = Host::new();
     let listed = |name| json!(Placement::named([name]));
