@@ -9,7 +9,7 @@ use crate::{
     plan::{
         Wanted,
         patch::escape,
-        update::{Ownership, Role},
+        update::{Ownership, Party},
     },
 };
 
@@ -153,7 +153,7 @@ pub fn additions(wanted: &Wanted, live: &Value, carried: &[String]) -> Vec<Field
                 .writer(live, path)
                 .filter(|writer| writer.name != "kube-controller-manager");
             wanted.object.pointer(path).is_none()
-                && writer.is_some_and(|writer| writer.role != Role::Us)
+                && writer.is_some_and(|writer| writer.party != Party::Us)
         });
     let field = |path: String| {
         Some(FieldChange::new(

@@ -16,7 +16,7 @@ use crate::{
         HeldData, Proof,
         copy::{Change, History, change, only_scaled, replacing_could_help, unserved},
         health::LiveCopy,
-        update::{Ownership, Role, Update},
+        update::{Ownership, Party, Update},
     },
 };
 
@@ -322,12 +322,14 @@ impl Visitor<'_> {
 /// Who keeps changing a field that a write has put back, unless it is a person.
 fn conflict_over(live: &Value, path: &str) -> Option<String> {
     match Ownership::of(live).writer(live, path) {
-        Some(writer) if writer.role == Role::Program && path == "/spec/replicas" => Some(format!(
-            "{:?} keeps changing {path}; if that is an autoscaler, federate it with the annotation {}=true",
-            writer.name,
-            names::FOLLOW_WORKLOAD
-        )),
-        Some(writer) if writer.role == Role::Program => {
+        Some(writer) if writer.party == Party::Program && path == "/spec/replicas" => {
+            Some(format!(
+                "{:?} keeps changing {path}; if that is an autoscaler, federate it with the annotation {}=true",
+                writer.name,
+                names::FOLLOW_WORKLOAD
+            ))
+        }
+        Some(writer) if writer.party == Party::Program => {
             Some(format!("{:?} keeps changing {path}", writer.name))
         }
         Some(_) => None,

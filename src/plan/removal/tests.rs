@@ -142,7 +142,7 @@ fn what_will_start_no_container_again_uses_nothing() {
     }
 }
 
-/// The brake on the copy in `b`, which the placement leaves out, when one change dooms `count` copies.
+/// The deletion guard's state for the copy in `b`, which the placement leaves out, when one change dooms `count` copies.
 fn brake_in_b(placement: Value, status: Value, count: usize) -> GuardState {
     let body =
         json!({"metadata": {"generation": 2}, "spec": {"placement": placement}, "status": status});
@@ -158,7 +158,7 @@ fn brake_in_b(placement: Value, status: Value, count: usize) -> GuardState {
     };
     match unwanted.state(None) {
         GuardState::Uncounted => unwanted.after_count(count),
-        brake => brake,
+        state => state,
     }
 }
 
@@ -177,7 +177,7 @@ fn only_what_nobody_may_have_meant_is_braked() {
     let template_edited =
         json!({"observedGeneration": 1, "placementDigest": digest, "clusters": [{"name": "b"}]});
     let delayed = |second| json!({"observedGeneration": 2, "clusters": [{"name": "b", "delayedSince": at(second)}]});
-    for (placement, status, count, brake) in [
+    for (placement, status, count, state) in [
         (&edge, unedited.clone(), 10, GuardState::Off),
         (&edge, unedited, 11, GuardState::On(at(100))),
         (&edge, edited.clone(), 11, GuardState::Off),
@@ -209,7 +209,7 @@ fn only_what_nobody_may_have_meant_is_braked() {
     ] {
         assert_eq!(
             brake_in_b(placement.clone(), status.clone(), count),
-            brake,
+            state,
             "{placement} {status} {count}"
         );
     }

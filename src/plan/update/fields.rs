@@ -28,11 +28,12 @@ pub struct Manager {
     fields_type: String,
     fields_v1: Fields,
     #[serde(skip)]
-    pub role: Role,
+    pub party: Party,
 }
 
+/// Who is behind a field manager.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Role {
+pub enum Party {
     /// This controller, or the one that labelled the copy as managed.
     Us,
     /// A person with kubectl.
@@ -61,11 +62,11 @@ impl Ownership {
             .collect();
         for manager in &mut managers {
             if manager.name.starts_with("kubectl") {
-                manager.role = Role::Hand;
+                manager.party = Party::Hand;
             } else if manager.name == names::FIELD_MANAGER
                 || (labellers.contains(&manager.name) && manager.subresource.is_empty())
             {
-                manager.role = Role::Us;
+                manager.party = Party::Us;
             }
         }
         Self(managers)
@@ -78,18 +79,18 @@ impl Ownership {
             .0
             .iter()
             .filter(|manager| owns(&manager.fields_v1, live, &segments));
-        writers.max_by_key(|manager| (manager.role != Role::Us, manager.time))
+        writers.max_by_key(|manager| (manager.party != Party::Us, manager.time))
     }
 
     pub(super) fn is_known(&self) -> bool {
         !self.0.is_empty()
     }
 
-    pub(super) fn fields(&self, role: Role) -> Fields {
+    pub(super) fn fields(&self, party: Party) -> Fields {
         let mut all = Fields::new();
         self.0
             .iter()
-            .filter(|manager| manager.role == role)
+            .filter(|manager| manager.party == party)
             .for_each(|manager| unite(&mut all, &manager.fields_v1));
         all
     }
@@ -114,7 +115,7 @@ impl Ownership {
     pub(super) fn shares_an_atomic_value(&self, wanted: &Value) -> bool {
         self.0
             .iter()
-            .any(|manager| manager.role != Role::Us && has_atomic(&manager.fields_v1, wanted))
+            .any(|manager| manager.party != Party::Us && has_atomic(&manager.fields_v1, wanted))
     }
 
     /// The `managedFields` that credit us with all that `wanted` sets, if they do not already.
@@ -124,7 +125,7 @@ impl Ownership {
     pub(super) fn taken_over(mut self, wanted: &Value, adopting: bool) -> Option<Vec<Manager>> {
         let mut taken = Fields::new();
         for manager in &mut self.0 {
-            if manager.role != Role::Us
+            if manager.party != Party::Us
                 && manager.subresource != "status"
                 && (adopting || manager.operation == "Update")
             {

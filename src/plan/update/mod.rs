@@ -11,7 +11,7 @@ mod tests;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use doubts::Update;
-pub use fields::{Ownership, Role};
+pub use fields::{Ownership, Party};
 use foreign::{Carrier, Node};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
 pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[String]) -> Update {
     let ownership = Ownership::of(live);
     let adopting = live["metadata"]["labels"][names::MANAGED] != "true";
-    let ours = ownership.fields(Role::Us);
+    let ours = ownership.fields(Party::Us);
     let mut body = wanted.object.clone();
     if wanted.resource.is(&kinds::SECRET) {
         fold_string_data(&mut body);
@@ -57,7 +57,7 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
         }
         carrier
     };
-    let of_programs = carry(&ownership.fields(Role::Program));
+    let of_programs = carry(&ownership.fields(Party::Program));
     let credited = ownership.credited(&wanted.resource.api_version());
     let admitted = carry(&admitted::fields(live, &credited.unwrap_or_default()));
     shared::keep_pull_secrets(wanted, live, &ownership, &mut body);
@@ -85,7 +85,7 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
     let differs_at = differing.into_iter().min_by_key(|path| {
         ownership
             .writer(live, path)
-            .is_some_and(|writer| writer.role == Role::Us)
+            .is_some_and(|writer| writer.party == Party::Us)
     });
     let intact = differs_at.is_none()
         && ownership.is_known()
@@ -195,7 +195,7 @@ fn carry_annotations_and_finalizers(
 }
 
 fn has_additions_by_hand(body: &Value, live: &Value, ownership: &Ownership) -> bool {
-    let mut by_hand = ownership.fields(Role::Hand);
+    let mut by_hand = ownership.fields(Party::Hand);
     by_hand.remove("f:status");
     let mut carrier = Carrier::new(&|_| false);
     carrier.merge(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ownership, Role, allocated::set};
+use super::{Ownership, Party, allocated::set};
 use crate::{
     api::{kinds, names},
     plan::{Wanted, patch::escape, scheduling::thousandths},
@@ -27,7 +27,7 @@ pub fn grown_size<'a>(
     let size = live.pointer(CLAIM_SIZE)?;
     let is_larger = amount(size) > amount(wanted.object.pointer(CLAIM_SIZE)?);
     let writer = ownership.writer(live, CLAIM_SIZE);
-    (is_larger && writer.is_none_or(|writer| writer.role != Role::Us)).then_some(size)
+    (is_larger && writer.is_none_or(|writer| writer.party != Party::Us)).then_some(size)
 }
 
 /// Keeps the pull secrets that a program added to a ServiceAccount's list. The server credits the whole list to its
@@ -38,7 +38,7 @@ pub fn keep_pull_secrets(wanted: &Wanted, live: &Value, ownership: &Ownership, b
     }
     let stated = names_in(&wanted.object);
     let writer = ownership.writer(live, PULL_SECRETS);
-    let is_a_programs = writer.is_some_and(|writer| writer.role == Role::Program);
+    let is_a_programs = writer.is_some_and(|writer| writer.party == Party::Program);
     let written: Vec<_> = match live["metadata"]["annotations"][names::OUR_PULL_SECRETS].as_str() {
         Some(noted) => noted.split(',').collect(),
         None if is_a_programs && !stated.is_empty() => Vec::new(),
