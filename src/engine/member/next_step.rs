@@ -171,8 +171,11 @@ impl Circumstances<'_> {
         if !copy.is_being_visited() && self.has_finished(owner, wanted_digest, proof, copy) {
             copy.set_finished(&wanted_digest.digest.to_string());
         }
+        let has_run = || Digest::new(copy.finished()) == wanted_digest.digest;
         let is_in_place = !copy.is_being_visited()
             && match copy.presence() {
+                // A visit could find the finished Job gone, and would then run it again.
+                Presence::Seen { seen, .. } if seen.is_terminating && has_run() => true,
                 Presence::Seen { seen, checked } => {
                     proof.holds(
                         wanted_digest,
@@ -181,7 +184,7 @@ impl Circumstances<'_> {
                         &seen.metadata_digest,
                     ) || (*checked == Checked::Metadata && proof.is_at(&seen.uid, &seen.version))
                 }
-                _ => Digest::new(copy.finished()) == wanted_digest.digest,
+                _ => has_run(),
             };
         copy.forget_conflict_if_over(self.now);
         if is_in_place {

@@ -139,12 +139,17 @@ fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
     // With no completions to wait for, Kubernetes finishes it at once.
     let instant =
         json!({"spec": {"template": {"spec": {"completions": 0, "ttlSecondsAfterFinished": 0}}}});
-    jobs.create(&with(job("setup"), instant), "True a");
-    jobs.on_host().wait_until("setup", "finished", |object| {
-        object["status"]["clusters"][0]["finished"].is_string()
-    });
-    jobs.inside("a").wait_gone("setup");
-    let created = fed.cluster("a").writes("jobs");
+    // Each is a chance for the member's deletion to overtake the controller.
+    let names = [
+        "one", "two", "three", "four", "five", "six", "seven", "setup",
+    ];
+    for name in names {
+        jobs.create(&with(job(name), instant.clone()), "True a");
+        jobs.on_host().wait_until(name, "finished", |object| {
+            object["status"]["clusters"][0]["finished"].is_string()
+        });
+        jobs.inside("a").wait_gone(name);
+    }
     let mistyped = json!({"matchExpressions": [{"key": "tier", "operator": "Is"}]});
     let selecting = |selector| json!({"spec": {"placement": {"clusterSelector": selector}}});
     jobs.edit("setup", selecting(mistyped), "ComputePlacementFailed a");
@@ -154,9 +159,9 @@ fn an_application_at_rest_causes_no_writes_and_a_finished_job_runs_once() {
         "True a",
     );
     assert_eq!(
-        fed.cluster("a").writes("jobs"),
-        created,
-        "the Job ran again"
+        fed.cluster("a").requests("jobs", &["POST"]),
+        names.len() as u64,
+        "a Job ran again"
     );
     fed.controller.stop();
     let writes =

@@ -166,6 +166,12 @@ impl Cluster {
     /// It counts everyone's, so it suits only a private fleet.
     #[track_caller]
     pub fn writes(&self, resource: &str) -> u64 {
+        self.requests(resource, &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
+    }
+
+    /// The same for requests with these verbs.
+    #[track_caller]
+    pub fn requests(&self, resource: &str, verbs: &[&str]) -> u64 {
         let has = |line: &str, label: &str, value: &str| {
             [',', '{']
                 .iter()
@@ -176,9 +182,7 @@ impl Cluster {
             line.starts_with("apiserver_request_total{")
                 && has(line, "resource", resource)
                 && has(line, "dry_run", "")
-                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
-                    .iter()
-                    .any(|verb| has(line, "verb", verb))
+                && verbs.iter().any(|verb| has(line, "verb", verb))
         });
         counts
             .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64)
