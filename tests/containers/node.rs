@@ -139,7 +139,8 @@ fn write_settings(fleet: &Fleet, name: &str, socket: &Path, pods: &str) {
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
         // The machine's cgroups, swap, DNS and disk are not its to manage.
-        "featureGates": {"KubeletInUserNamespace": true},
+        // With no cgroup for each Pod, the kubelet can crash as it resizes one.
+        "featureGates": {"KubeletInUserNamespace": true, "InPlacePodVerticalScaling": false},
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "failSwapOn": false,
