@@ -129,12 +129,19 @@ impl Api {
         read: &impl Read<T>,
         report: &mut impl FnMut(Change<T>),
     ) -> Error {
+        let mut was_open = false;
         loop {
             let started = tokio::time::Instant::now();
             let body = match self.open_watch(&version).await {
                 Ok(body) => body,
+                // A server that has restarted refuses all until it has read its roles. If it means it, the next list says so.
+                Err(error) if was_open && error.is_forbidden() => {
+                    let why = "it refused to resume a watch, as a server does while it starts";
+                    return self.cluster.error(Cause::Unreachable(why.into()));
+                }
                 Err(error) => return error,
             };
+            was_open = true;
             match self.read_events(body, &mut version, read, report).await {
                 // A load balancer may close or drop a quiet connection. A server that was restored is away for longer.
                 Err(error) if error.is_unreachable() && started.elapsed() > ESTABLISHED => {
@@ -213,5 +220,41 @@ impl Api {
             .resource_version
             .clone_into(version);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    };
+
+    use http_body_util::Empty;
+
+    use super::*;
+    use crate::{
+        api::kinds,
+        cluster::{Cluster, Transport},
+    };
+
+    /// How a watch ends whose server closes this many at once, and then refuses.
+    async fn end_after(allowed: usize) -> Error {
+        let asked = AtomicUsize::new(0);
+        let transport: Transport = Arc::new(move |_| {
+            let is_allowed = asked.fetch_add(1, Ordering::Relaxed) < allowed;
+            let code = if is_allowed { 200 } else { 403 };
+            let body = Empty::new().map_err(|never| match never {}).boxed_unsync();
+            Box::pin(async move { Ok(http::Response::builder().status(code).body(body)?) })
+        });
+        let cluster = Cluster::over("a", transport, Duration::from_secs(1));
+        let pods = cluster.api(&kinds::POD, None);
+        pods.watch_from("1".into(), |_: Change<Partial>| {}).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_to_resume_is_an_outage_and_a_first_refusal_is_not() {
+        assert!(end_after(1).await.is_unreachable());
+        assert!(end_after(0).await.is_forbidden());
     }
 }
