@@ -101,6 +101,9 @@ pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";
 /// What `kubectl apply` last sent, on any object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Annotation on a claim: its [`Mark`](super::mark::Mark).
+pub const DATA: &str = "kubefed.io/data";
+
 /// Label on a mover's Pod: the ID of its move.
 pub const MOVER: &str = "kubefed.io/mover";
 

@@ -3,17 +3,9 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
+pub use crate::api::moves::ObjectName;
 use crate::{api::ObjectKey, plan::preview::Planned};
-
-/// Names a federated object, by the type of its copies.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ObjectName {
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
 
 impl ObjectName {
     pub fn of(planned: &Planned) -> Self {
