@@ -182,6 +182,17 @@ stored_by_name! {
         RolledBack,
         Complete,
 
+        // A Move.
+        Moving,
+        WaitingForConsent,
+        Moved,
+        /// Its checks found something against it, and nothing was changed.
+        Refused,
+        ConsentOutdated,
+        Aborted,
+        MoveFailed,
+        DestinationNotReady,
+
         // A member.
         ClusterReady,
         ClusterNotReady,

@@ -33,6 +33,7 @@ mod resource;
 pub mod rollout;
 mod schema;
 pub mod selector;
+pub mod size;
 pub mod token;
 pub mod type_config;
 pub mod version;

@@ -1,15 +1,22 @@
 //! Move: workloads go to another member together with their data.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
-    Object,
-    condition::Condition,
-    schema::{positive_count, required},
+    Meta, Object, ObjectKey,
+    code::Reason,
+    condition::{Condition, STALLED},
+    kinds,
+    schema::{Opaque, positive_count, required},
 };
+
+/// For each thing that is waited for: a claim, a mover, the end of the Pods, the start of the new ones.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// One in the control plane's namespace may name objects of any other. Elsewhere it reaches only its own.
 pub type Move = Object<MoveSpec, MoveStatus>;
@@ -30,6 +37,8 @@ pub struct MoveSpec {
     /// The member to go to.
     #[schemars(transform = required)]
     pub to: String,
+    /// Edits no placement, and takes only the workloads that already wait for their data in the destination.
+    pub keep_placement: bool,
     /// Carry, the default; LeaveBehind, to start on whatever the destination has; or UseDestination, to make its claims the current ones.
     pub data: DataChoice,
     /// New storage classes, by the old ones.
@@ -44,6 +53,71 @@ pub struct MoveSpec {
     /// The claims that it may use, as status.plan gives them. Nothing is changed until this is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consent: Option<Consent>,
+    /// Goes back, as deleting the Move does, but leaves the Move to tell how that ended.
+    pub abort: bool,
+}
+
+impl MoveSpec {
+    pub fn patience(&self) -> Duration {
+        let seconds = self.timeout_seconds.map(i64::unsigned_abs);
+        seconds.map_or(PATIENCE, Duration::from_secs)
+    }
+
+    /// Why a Move in `namespace` may not ask for this, unless that is the control plane's.
+    pub fn privilege_needed(&self, namespace: &str) -> Option<&'static str> {
+        let is_foreign = |other: &str| !other.is_empty() && other != namespace;
+        let app_namespace = self.app.split_once('/').map(|(namespace, _)| namespace);
+        let mut namespaces = self.objects.iter().map(|object| object.namespace.as_str());
+        if !self.mover.image.is_empty() {
+            Some("choose the mover's image")
+        } else if self.mover.is_root() {
+            Some("run the mover as root")
+        } else if app_namespace.is_some_and(is_foreign) || namespaces.any(is_foreign) {
+            Some("move objects of another namespace")
+        } else {
+            None
+        }
+    }
+}
+
+impl Move {
+    /// One to create. The server completes its name.
+    pub fn of(namespace: &str, spec: MoveSpec) -> Self {
+        let first = spec.objects.first().map(|object| object.name.as_str());
+        let subject = first.or(spec.app.rsplit('/').next()).unwrap_or_default();
+        let words = subject.chars().filter(char::is_ascii_alphanumeric);
+        let subject: String = words.take(40).collect();
+        let metadata = Meta {
+            generate_name: Some(format!("move-{}-", subject.to_lowercase())),
+            ..Meta::named(namespace, "")
+        };
+        Self::new(&kinds::MOVE, metadata, spec)
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.status
+            .as_ref()
+            .map_or(Phase::Checking, |status| status.phase)
+    }
+
+    /// The application that it moves, if it names one.
+    pub fn app(&self) -> Option<ObjectKey> {
+        let own = (self.metadata.namespace.as_str(), self.spec.app.as_str());
+        let (namespace, name) = self.spec.app.split_once('/').unwrap_or(own);
+        (!name.is_empty()).then(|| ObjectKey::new(namespace, name))
+    }
+
+    /// Whether it has not ended, and names the object or has found that it must take it.
+    pub fn takes(&self, object: &ObjectName) -> bool {
+        let mut found = self.status.iter().flat_map(MoveStatus::objects);
+        let is_named = self.spec.objects.contains(object);
+        !self.phase().has_ended() && (is_named || found.any(|taken| taken == object))
+    }
+
+    /// Whether someone has asked it to go back.
+    pub fn is_called_off(&self) -> bool {
+        self.spec.abort || self.metadata.is_terminating()
+    }
 }
 
 /// Names a federated object, by the type of its copies.
@@ -54,7 +128,7 @@ pub struct MoveSpec {
 pub struct ObjectName {
     /// The name of its FederatedTypeConfig, such as statefulsets.apps.
     pub kind: String,
-    /// Its namespace.
+    /// Its namespace; the Move's if absent.
     pub namespace: String,
     /// Its name.
     pub name: String,
@@ -88,6 +162,14 @@ pub struct MoverSpec {
     pub exclude: Vec<String>,
 }
 
+impl MoverSpec {
+    /// Root's group counts too.
+    fn is_root(&self) -> bool {
+        let mut ids = self.run_as.split(':');
+        self.as_root || ids.any(|id| id.trim().parse() == Ok(0_i64))
+    }
+}
+
 /// What someone has agreed to. The move fails if it finds other claims, so no old consent can be replayed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -115,6 +197,12 @@ pub struct ClaimVersion {
     pub generation: u64,
 }
 
+impl ClaimVersion {
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+}
+
 /// How far a move is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -123,14 +211,170 @@ pub struct MoveStatus {
     pub observed_generation: i64,
     /// The step that it is at.
     pub phase: Phase,
+    /// When that began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     /// The member that it leaves.
     pub from: String,
     /// The workloads with claims that it takes.
     pub workloads: Vec<ObjectName>,
     /// Everything else that it takes.
     pub others: Vec<ObjectName>,
-    /// Ready once it has moved; Stalled once it has failed.
+    /// What it would do, once it has been checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<MovePlan>,
+    /// Of the pass over the files that is under way.
+    pub progress: Progress,
+    /// What it has carried, and how long that took.
+    pub figures: Figures,
+    /// Why it goes back, or has done so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// What it could not tidy up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// What the next leader needs in order to go on, or to go back.
+    pub memory: Memory,
+    /// Ready once it has moved and runs. Stalled once it has failed, or while it needs a person.
     pub conditions: Vec<Condition>,
+}
+
+impl MoveStatus {
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectName> {
+        self.workloads.iter().chain(&self.others)
+    }
+
+    /// Why it has failed, or gets no further without a person.
+    pub fn stalled(&self) -> Option<&Condition> {
+        Condition::find(&self.conditions, STALLED).filter(|stalled| stalled.holds())
+    }
+}
+
+/// What is about to move. Objects are named by their titles, such as `FederatedStatefulSet shop/db`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MovePlan {
+    /// The member that it leaves.
+    pub from: String,
+    /// The member that it goes to.
+    pub to: String,
+    /// Those that have claims.
+    pub workloads: Vec<String>,
+    /// The other objects whose placement changes.
+    pub others: Vec<OtherPlan>,
+    /// The claims that are carried.
+    pub claims: Vec<ClaimPlan>,
+    /// The size of their files; absent if some cannot be read while the workload runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    /// What spec.consent must be for this plan to go ahead.
+    pub consent: Consent,
+}
+
+/// An object without claims that goes along.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OtherPlan {
+    /// Its title.
+    pub object: String,
+    /// The members that it ends up in.
+    pub members: Vec<String>,
+}
+
+/// One claim that is to be carried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClaimPlan {
+    /// NAMESPACE/NAME in the source.
+    pub name: String,
+    /// The same in the destination, if it differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_name: Option<String>,
+    /// Its storage class in the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// Absent for the destination's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_class: Option<String>,
+    /// Where the destination's claim comes from.
+    pub origin: Origin,
+    /// Whether nothing can be copied while the workload runs.
+    pub must_stop_first: bool,
+    /// The size of its files, once they were measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+}
+
+/// Where the destination's claim comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Origin {
+    #[default]
+    ThisMove,
+    /// It is federated.
+    Controller,
+    /// It is there, and must be empty.
+    Existing,
+    /// It holds an older copy of this data, which is replaced.
+    LeftBehind,
+}
+
+/// How far one pass is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// So far.
+    pub bytes_read: u64,
+    /// 0 if it is not known.
+    pub bytes_total: u64,
+}
+
+/// What `move -o json` prints.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Figures {
+    /// Whether anything has moved.
+    pub moved: bool,
+    /// What was sent to the destination.
+    pub bytes: u64,
+    /// Copying while the source ran.
+    pub first_pass_seconds: f64,
+    /// Copying what changed, and verifying.
+    pub last_pass_seconds: f64,
+    /// From the stop of the source until the destination was ready.
+    pub downtime_seconds: f64,
+    /// The part of that in which the new Pods started.
+    pub start_up_seconds: f64,
+}
+
+/// Why a move does not arrive.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Failure {
+    /// Refused, if nothing was changed; ConsentOutdated; Aborted; or MoveFailed.
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// The cause, for people.
+    pub message: String,
+}
+
+/// What a move has done so far, as far as the members cannot tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Memory {
+    /// The edits of federated objects, with what they replace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Opaque>")]
+    pub relocation: Option<Value>,
+    /// The destination's claims that it fills, as they were before.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub filled: Vec<ClaimVersion>,
+    /// When the source was told to stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<Timestamp>,
+    /// A container may have run in the destination, so its claims are kept.
+    pub has_started: bool,
+    /// A Pod has been ready in the destination, so there is no way back.
+    pub has_been_ready: bool,
 }
 
 /// Each is stored before it is begun.
@@ -151,6 +395,11 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// An ended Move holds nothing, and stays until someone deletes it.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Moved | Self::Failed)
+    }
+
     /// Whether the workloads are the move's: edits wait, and what they need is brought to the destination.
     pub fn is_under_way(self) -> bool {
         !matches!(

@@ -13,11 +13,11 @@ use super::{
     movers::Movers,
     record::Step,
     report::{Figures, MovePlan, MoveReport},
-    size::ByteSize,
     streams::Refusal,
     volumes::{Group, Origin, Summaries, Volume, each, volumes},
 };
 use crate::{
+    api::size::ByteSize,
     client::{interruptible, steps::OnStep},
     mover::Job,
     plan::{

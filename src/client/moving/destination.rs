@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use super::{
     context::Move,
     movers::Movers,
-    size::ByteSize,
     volumes::{Group, Origin, Summaries, Volume, volumes},
 };
 use crate::{
+    api::size::ByteSize,
     api::{ObjectKey, Partial, kinds},
     client::waiting::until_some,
     mover::Job,

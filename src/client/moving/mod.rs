@@ -13,18 +13,17 @@ mod question;
 mod record;
 mod report;
 mod request;
-mod size;
 mod source;
 mod start;
 mod streams;
 mod survey;
 mod volumes;
 
+pub use crate::api::size::ByteSize;
 pub use execute::{execute, move_objects};
 pub use objects::Objects;
 pub use report::{Figures, MovePlan, MoveReport};
 pub use request::{CarryOptions, Mode, MoveOptions, Request};
-pub use size::ByteSize;
 pub use volumes::Origin;
 
 /// Does not compile unless every workflow can be run on any thread.

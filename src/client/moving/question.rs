@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::{
     context::Move,
     report::{ClaimPlan, MovePlan},
-    size::ByteSize,
     volumes::{Group, Origin},
 };
 use crate::{
+    api::size::ByteSize,
     client::steps::OnStep,
     plan::{
         data::{claims::class_of, relocation::Relocation},
