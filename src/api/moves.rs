@@ -371,7 +371,16 @@ pub struct Memory {
     /// When the source was told to stop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_at: Option<Timestamp>,
-    /// A container may have run in the destination, so its claims are kept.
+    /// Who the movers of each claim run as, where that was learnt from the source.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub users: BTreeMap<String, String>,
+    /// The generation of each workload's stopped copy during the last pass; 0 where there was none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub verified_generations: Vec<i64>,
+    /// When the destination's claims became the current ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handed_over_at: Option<Timestamp>,
+    /// A container has run in the destination, so only a person sends it back.
     pub has_started: bool,
     /// A Pod has been ready in the destination, so there is no way back.
     pub has_been_ready: bool,

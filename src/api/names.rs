@@ -111,6 +111,7 @@ pub const MOVER: &str = "kubefed.io/mover";
 pub const ROLLOUT: &str = "kubefed.io/rollout";
 
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
+pub const MOVE_FINALIZER: &str = "kubefed.io/move";
 pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";
 
 /// Keys of a member's Secret in the host.

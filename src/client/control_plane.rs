@@ -6,8 +6,9 @@ use crate::{
     api::{
         Meta, Resource, config::Config, crds, member::Member, names, type_config::FederatedType,
     },
-    client::{Session, listed, session::is_forbidden},
+    client::{Session, session::is_forbidden},
     cluster::Cluster,
+    copies::listed,
     plan::wrapping::Catalog,
 };
 
@@ -23,7 +24,7 @@ impl ControlPlane {
     pub async fn read(session: &Session, host: &Cluster) -> Result<Self> {
         let config = session.config(host).await?;
         let (members, types) = futures::try_join!(
-            listed::members(session, host),
+            listed::members(host, session.system_namespace()),
             session.federated_types(host)
         )?;
         Ok(Self {

@@ -17,7 +17,6 @@ pub mod federate;
 pub mod files;
 pub mod host;
 pub mod install;
-mod listed;
 pub mod look;
 pub mod members;
 pub mod membership;

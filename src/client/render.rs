@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::{
     Session,
     files::{Documents, Files, put_member, put_types},
-    listed,
     members::require_member,
 };
 use crate::{
     api::{kinds, member::Member, type_config::FederatedType},
+    copies::listed,
     plan::{
         Wanted,
         preview::{Goal, Planned, Snapshot, Usages, masked, unknown_fields},
@@ -212,7 +212,7 @@ async fn add_hosts_members(
 ) -> Result<Vec<FederatedType>> {
     let host = session.host().await?;
     session.config(&host).await?;
-    for member in listed::members(session, &host).await? {
+    for member in listed::members(&host, session.system_namespace()).await? {
         if snapshot.member(&member.metadata.name).is_none() {
             put_member(snapshot, member)?;
         }

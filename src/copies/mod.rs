@@ -5,5 +5,7 @@ pub mod diagnose;
 pub mod epoch;
 pub mod epoch_guard;
 pub mod evidence;
+pub mod host;
+pub mod listed;
 pub mod overwrite;
 pub mod usage;

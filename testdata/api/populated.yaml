@@ -155,6 +155,57 @@ kind: Scheduler
 metadata: {name: full}
 spec: {url: "https://scheduler.example/divide", caBundle: cm9vdHM=, timeout: 5s}
 ---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: Move
+metadata: {name: full}
+spec:
+  objects: [&db {kind: statefulsets.apps, namespace: shop, name: db}]
+  from: a
+  to: b
+  keepPlacement: true
+  data: Carry
+  storageClasses: {gp3: standard}
+  mover: {image: example.com/mover, asRoot: true, runAs: "70:70", noOwners: true, exclude: [.snapshot]}
+  timeoutSeconds: 60
+  consent: &consent
+    read: [{namespace: shop, name: data-db-0, uid: one, generation: 2}]
+    overwrite: [&old {namespace: shop, name: data-db-1, uid: two, generation: 1}]
+  abort: true
+status:
+  observedGeneration: 2
+  phase: Returning
+  since: "2024-01-01T00:00:00Z"
+  from: a
+  workloads: [*db]
+  others: [{kind: configmaps, namespace: shop, name: settings}]
+  plan:
+    from: a
+    to: b
+    workloads: [FederatedStatefulSet shop/db]
+    others: [{object: FederatedConfigMap shop/settings, members: [b]}]
+    claims: [{name: shop/data-db-0, newName: shop/data-db-1, class: gp3, newClass: standard, origin: LeftBehind, mustStopFirst: true, bytes: 9}]
+    bytes: 9
+    consent: *consent
+  progress: {bytesRead: 4, bytesTotal: 9}
+  figures: {moved: true, bytes: 9, firstPassSeconds: 1.5, lastPassSeconds: 0.5, downtimeSeconds: 2.5, startUpSeconds: 1.5}
+  failure: {reason: Aborted, message: it was aborted}
+  warnings: [a mover is left]
+  memory:
+    relocation: {from: a, edits: [{during: [b]}]}
+    filled: [*old]
+    stoppedAt: "2024-01-01T00:00:00Z"
+    users: {shop/data-db-0: "70:70"}
+    verifiedGenerations: [3]
+    handedOverAt: "2024-01-01T00:00:00Z"
+    hasStarted: true
+    hasBeenReady: true
+  conditions: [{type: Ready, status: "False", reason: Moving, message: going back, lastTransitionTime: "2024-01-01T00:00:00Z"}]
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: Move
+metadata: {name: of-an-app}
+spec: {app: shop, to: b}
+---
 apiVersion: multiclusterdns.kubefed.io/v1alpha1
 kind: Domain
 metadata: {name: full}

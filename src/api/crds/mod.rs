@@ -8,6 +8,7 @@ pub mod deployment;
 mod dns;
 mod federated;
 mod fixed;
+mod moves;
 mod policies;
 pub mod rbac;
 #[cfg(test)]

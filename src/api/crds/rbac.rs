@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
-use super::{default_types, has_spec_field};
+use super::{default_types, deployment, has_spec_field};
 use crate::api::{Resource, config::Scope, kinds, names};
 
 /// The controller's ServiceAccount.
@@ -16,6 +16,9 @@ pub const SYSTEM_BINDING: &str = "kubefed-config-rolebinding";
 
 /// Holds [`reader_rules`]. Nobody is bound to it.
 pub const READER_ROLE: &str = "kubefed-reader";
+
+/// Holds [`mover_rules`]. Nobody is bound to it, and it is part of no other role.
+pub const MOVER_ROLE: &str = "kubefed-mover";
 
 const LOCKS: [Resource; 2] = [kinds::CONFIG_MAP, kinds::ENDPOINTS];
 const READ: &[&str] = &["get", "list", "watch"];
@@ -62,6 +65,10 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
         rules(&records, "/finalizers", &["update"]),
         rules(&owned, "", &[READ, WRITE].concat()),
         rules(&versions, "/status", UPDATE),
+        rules(&[kinds::MOVE], "", &[READ, UPDATE].concat()),
+        rules(&[kinds::MOVE], "/status", UPDATE),
+        // The record of an application that moves. RBAC cannot narrow this by a prefix or a label.
+        rules(&[kinds::CONFIG_MAP], "", &["get", "update"]),
         rules(&reachable(&[kinds::NAMESPACE]), "", READ),
         // To tell an object that somebody deleted from one that goes with its CRD.
         rules(&reachable(&[kinds::CRD]), "", &["get"]),
@@ -90,6 +97,8 @@ pub fn system_rules() -> Vec<PolicyRule> {
         // RBAC cannot narrow a create by name.
         rules(&LOCKS, "", &["create"]),
         lock_rules(&["get", "update"]),
+        // Its own image is the mover's.
+        only(deployment::NAME, rules(&[kinds::DEPLOYMENT], "", &["get"])),
     ]
     .concat()
 }
@@ -119,6 +128,7 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
         kinds::DNS_ENDPOINT,
         kinds::DOMAIN,
         kinds::SERVICE_STATUS,
+        kinds::MOVE,
         kinds::MEMBER,
         kinds::TYPE_CONFIG,
         kinds::CONFIG,
@@ -162,12 +172,22 @@ pub fn reader_rules(scope: Scope) -> Vec<PolicyRule> {
     [rules(&read, "", READ), lock_rules(&["get"])].concat()
 }
 
+/// What a tenant needs in order to move workloads with their data. The status is the controller's alone.
+pub fn mover_rules() -> Vec<PolicyRule> {
+    rules(&[kinds::MOVE], "", &[READ, WRITE].concat())
+}
+
 fn lock_rules(verbs: &[&str]) -> Vec<PolicyRule> {
-    let own_lock = |rule| PolicyRule {
-        resource_names: Some(vec![names::LEADER_LOCK.into()]),
+    only(names::LEADER_LOCK, rules(&LOCKS, "", verbs))
+}
+
+/// Narrows rules to the objects of one name.
+fn only(name: &str, rules: Vec<PolicyRule>) -> Vec<PolicyRule> {
+    let narrow = |rule| PolicyRule {
+        resource_names: Some(vec![name.into()]),
         ..rule
     };
-    rules(&LOCKS, "", verbs).into_iter().map(own_lock).collect()
+    rules.into_iter().map(narrow).collect()
 }
 
 /// One rule for each group.

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, fmt::Debug};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::api::{config, dns, federated, member, policy, preference, type_config, version};
+use crate::api::{config, dns, federated, member, moves, policy, preference, type_config, version};
 
 /// The fields of the wire types that no example fills.
 fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
@@ -44,6 +44,7 @@ fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
             "RolloutPolicy" | "ClusterRolloutPolicy" => {
                 read::<crate::api::rollout::RolloutSpec, crate::api::rollout::RolloutStatus>(object)
             }
+            "Move" => read::<moves::MoveSpec, moves::MoveStatus>(object),
             "Scheduler" => read::<policy::SchedulerSpec, ()>(object),
             "ServiceDNSRecord" | "IngressDNSRecord" => {
                 read::<dns::RecordSpec, dns::RecordStatus>(object)

@@ -155,6 +155,7 @@ impl Installation {
                 rbac::READER_ROLE,
                 rbac::reader_rules(self.scope),
             ),
+            self.role(role_kind.clone(), rbac::MOVER_ROLE, rbac::mover_rules()),
             self.binding(rbac::CONTROLLER_BINDING, &role_kind, rbac::CONTROLLER_ROLE),
             self.binding(rbac::SYSTEM_BINDING, &kinds::ROLE, rbac::SYSTEM_ROLE),
         ];

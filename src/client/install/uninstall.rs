@@ -16,12 +16,16 @@ use super::{
     stored::Stored,
 };
 use crate::{
-    api::{Meta, Partial, Resource, kinds, names},
+    api::{Meta, Partial, Resource, kinds, moves::Move, names},
     client::{Advice, Session, steps::OnStep, waiting::until},
     cluster::{Cluster, Ignored},
 };
 
-const FINALIZERS: [&str; 2] = [names::SYNC_FINALIZER, names::TYPE_CONFIG_FINALIZER];
+const FINALIZERS: [&str; 3] = [
+    names::SYNC_FINALIZER,
+    names::MOVE_FINALIZER,
+    names::TYPE_CONFIG_FINALIZER,
+];
 const PATIENCE: Duration = Duration::from_secs(300);
 const CONCURRENT_WRITES: usize = 16;
 
@@ -147,6 +151,7 @@ impl Uninstall<'_> {
                 self.inventory.members.join(", ")
             ));
         }
+        self.ensure_nothing_moves().await?;
         let consequence = self.consequence().await?;
         for found in &all {
             let api = found.api(&self.host).dry_run(true);
@@ -166,6 +171,19 @@ impl Uninstall<'_> {
             "mend this and run the command again",
         ))?;
         Ok(UninstallOutcome::Removed)
+    }
+
+    /// Without the controller, nothing would start a source that a move has stopped.
+    async fn ensure_nothing_moves(&self) -> Result<()> {
+        let moves: Vec<Move> = self.host.api(&kinds::MOVE, None).list_served().await?;
+        for other in moves {
+            ensure!(
+                !other.phase().is_under_way() || !self.stored.reaches(&other.metadata),
+                "the Move {} is under way; let it end, or delete it while the controller runs",
+                other.metadata.key()
+            );
+        }
+        Ok(())
     }
 
     async fn consequence(&self) -> Result<Consequence> {
@@ -203,6 +221,7 @@ impl Uninstall<'_> {
         for resource in &self.inventory.federated {
             self.edit_all(resource, without_our_finalizers).await?;
         }
+        self.edit_all(&kinds::MOVE, without_our_finalizers).await?;
         self.edit_all(&kinds::TYPE_CONFIG, without_our_finalizers)
             .await?;
         if self.stored.neighbours.is_empty() {

@@ -29,6 +29,7 @@ fn the_schemas_keep_every_field_and_enforce_every_rule() {
     propagation_policy_rules(&edits("ClusterPropagatedPolicy"));
     override_policy_rules(&edits("OverridePolicy"));
     scheduler_rules(&edits("Scheduler"));
+    move_rules(&edits("Move"));
     settings_get_their_defaults(host);
 
     let table = fleet
@@ -412,6 +413,15 @@ fn override_policy_rules(policy: &Edits) {
         json!(["", "spec.replicas"]),
         "path",
     );
+}
+
+fn move_rules(stored: &Edits) {
+    stored.refuses("/spec/to", json!(["c"]), "to cannot be changed");
+    stored.refuses("/spec/from", json!(["c", null]), "from cannot be changed");
+    stored.refuses("/spec/objects", json!([[]]), "either an app or some");
+    stored.refuses("/spec/mover/image", json!(["other"]), "mover cannot be");
+    stored.refuses("/spec/consent", json!([{}, null]), "consent cannot be");
+    stored.refuses("/spec/abort", json!([false, null]), "cannot be taken back");
 }
 
 fn scheduler_rules(scheduler: &Edits) {

@@ -4,7 +4,6 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Session;
 use crate::{
     api::{
         Meta, Partial, Resource,
@@ -62,9 +61,8 @@ impl<T: DeserializeOwned> Listed<T> {
 }
 
 /// The members by name. One that cannot be read has not left; it is not ready, and has no usable settings.
-pub async fn members(session: &Session, host: &Cluster) -> Result<Vec<Member>> {
-    let listed =
-        Listed::<Member>::read(host, &[kinds::MEMBER], Some(session.system_namespace())).await?;
+pub async fn members(host: &Cluster, system_namespace: &str) -> Result<Vec<Member>> {
+    let listed = Listed::<Member>::read(host, &[kinds::MEMBER], Some(system_namespace)).await?;
     let mut members = listed.objects;
     for Unreadable {
         kind,

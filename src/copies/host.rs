@@ -1,0 +1,169 @@
+//! Reading the host's objects and rules into a [`Snapshot`], for a command or for a move.
+
+use anyhow::{Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+
+use super::listed::Listed;
+use crate::{
+    api::{Resource, federated::FederatedObject, kinds, names, type_config::FederatedType},
+    cluster::{self, Cluster},
+    plan::{
+        preview::{Collection, Snapshot},
+        rollout::{Archive, View},
+    },
+};
+
+pub const LISTS_AT_ONCE: usize = 8;
+
+/// Completes a snapshot that has its settings, members and types. Returns a line about each rule that cannot be read.
+pub async fn fill(host: &Cluster, snapshot: &mut Snapshot) -> Result<Vec<String>> {
+    let namespace = snapshot.namespace.as_deref();
+    let kinds = snapshot
+        .collections
+        .iter()
+        .map(|collection| collection.kind.clone())
+        .collect();
+    let preference_kind = [kinds::PREFERENCE];
+    let (collections, preferences, propagation, overrides, rollouts, archive) = futures::try_join!(
+        collections(host, kinds, namespace, None),
+        Listed::read(host, &preference_kind, namespace),
+        policies(
+            host,
+            snapshot,
+            [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY]
+        ),
+        policies(
+            host,
+            snapshot,
+            [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY]
+        ),
+        policies(
+            host,
+            snapshot,
+            [kinds::ROLLOUT_POLICY, kinds::CLUSTER_ROLLOUT_POLICY]
+        ),
+        archive(host, &snapshot.system_namespace),
+    )?;
+    snapshot.collections = collections;
+    snapshot.preferences = preferences.objects;
+    snapshot.policies.propagation = propagation.objects;
+    snapshot.policies.overrides = overrides.objects;
+    snapshot.rollouts.policies = rollouts.objects;
+    let unreadable_policies = [
+        propagation.unreadable,
+        overrides.unreadable,
+        rollouts.unreadable,
+    ];
+    let mut faults = Vec::new();
+    for rule in unreadable_policies
+        .iter()
+        .flatten()
+        .chain(&preferences.unreadable)
+    {
+        faults.push(format!(
+            "{} {} cannot be read: {}",
+            rule.kind,
+            rule.metadata.key(),
+            rule.cause
+        ));
+    }
+    let unreadable_policies = unreadable_policies.into_iter().flatten();
+    snapshot.policies.unreadable = unreadable_policies
+        .map(|policy| (policy.kind, policy.metadata))
+        .collect();
+    snapshot.rollouts.view = if archive.is_some() {
+        View::Due
+    } else {
+        View::Hidden
+    };
+    let archive = archive.unwrap_or_default();
+    snapshot.rollouts.ledgers = archive.ledgers;
+    snapshot.rollouts.restart_key = archive.restart_key;
+    snapshot.add_revived();
+    if let Some(Collection {
+        unlisted: Some(cause),
+        ..
+    }) = snapshot.namespaces()
+    {
+        bail!("nothing can be planned without the FederatedNamespaces: {cause}");
+    }
+    Ok(faults)
+}
+
+/// The policies of a namespaced kind and of its cluster-scoped twin, which a namespaced control plane ignores.
+async fn policies<T: DeserializeOwned>(
+    host: &Cluster,
+    snapshot: &Snapshot,
+    kinds: [Resource; 2],
+) -> Result<Listed<T>, cluster::Error> {
+    let is_confined = snapshot
+        .config
+        .confinement(&snapshot.system_namespace)
+        .is_some();
+    let kinds = if is_confined { &kinds[..1] } else { &kinds };
+    Listed::read(host, kinds, snapshot.namespace.as_deref()).await
+}
+
+/// What rollouts have stored; `None` if the user may not read it.
+async fn archive(
+    host: &Cluster,
+    system_namespace: &str,
+) -> Result<Option<Archive>, cluster::Error> {
+    let secrets = host
+        .api(&kinds::SECRET, system_namespace)
+        .labelled(names::ROLLOUT);
+    match secrets.list().await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        listed => Ok(Some(Archive::read(&listed?))),
+    }
+}
+
+/// The federated objects of each type. With a namespace, the cluster-scoped types stay empty.
+pub async fn collections(
+    host: &Cluster,
+    kinds: Vec<FederatedType>,
+    namespace: Option<&str>,
+    selector: Option<&str>,
+) -> Result<Vec<Collection>, cluster::Error> {
+    let lists: Vec<_> = kinds
+        .into_iter()
+        .map(|kind| collection(host, kind, namespace, selector))
+        .collect();
+    stream::iter(lists)
+        .buffered(LISTS_AT_ONCE)
+        .try_collect()
+        .await
+}
+
+async fn collection(
+    host: &Cluster,
+    kind: FederatedType,
+    namespace: Option<&str>,
+    selector: Option<&str>,
+) -> Result<Collection, cluster::Error> {
+    let mut collection = Collection::empty(kind);
+    if namespace.is_some() && !collection.kind.federated.namespaced {
+        return Ok(collection);
+    }
+    let mut api = host.api(&collection.kind.federated, namespace);
+    if let Some(selector) = selector {
+        api = api.labelled(selector);
+    }
+    let listed = api.list_pages(|page: Vec<FederatedObject>| {
+        for mut object in page {
+            // It repeats the spec, a Secret's values included.
+            object.metadata.annotations.remove(names::LAST_APPLIED);
+            collection.objects.insert(object.metadata.key(), object);
+        }
+    });
+    match listed.await {
+        Ok(_) => {}
+        Err(error) if error.is_unreachable() || error.code() == Some(400) => return Err(error),
+        Err(error) => {
+            collection.objects.clear();
+            collection.unlisted = Some(error);
+        }
+    }
+    Ok(collection)
+}
