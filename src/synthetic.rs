@@ -88,6 +88,7 @@ impl SyntheticFleet {
         let mut policies = vec![
             PolicyChange::Schedulers(listed(Vec::new())),
             PolicyChange::Preferences(listed(Vec::new())),
+            PolicyChange::Moves(listed(Vec::new())),
         ];
         for reach in Reach::BOTH {
             policies.push(PolicyChange::Propagation(reach, listed(Vec::new())));

@@ -101,6 +101,13 @@ pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";
 /// What `kubectl apply` last sent, on any object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Annotation on a Job's copy that stands for a run in the member that it names, and itself runs nothing.
+pub const RAN_ELSEWHERE: &str = "kubefed.io/ran-elsewhere";
+/// Set by a move: new storage classes by the old ones. On a federated object it has them for each member.
+pub const STORAGE_CLASSES: &str = "kubefed.io/storage-classes";
+/// Set by `apply` on a new object: `TYPE/NAME` of the workload with claims that it has placed in the same way.
+pub const BESIDE: &str = "kubefed.io/beside";
+
 /// Annotation on a claim: its [`Mark`](super::mark::Mark).
 pub const DATA: &str = "kubefed.io/data";
 

@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 
 use super::listed::Listed;
 use crate::{
-    api::{Resource, federated::FederatedObject, kinds, names, type_config::FederatedType},
+    api::{
+        Resource, federated::FederatedObject, kinds, moves::Move, names, type_config::FederatedType,
+    },
     cluster::{self, Cluster},
     plan::{
         preview::{Collection, Snapshot},
@@ -25,7 +27,7 @@ pub async fn fill(host: &Cluster, snapshot: &mut Snapshot) -> Result<Vec<String>
         .map(|collection| collection.kind.clone())
         .collect();
     let preference_kind = [kinds::PREFERENCE];
-    let (collections, preferences, propagation, overrides, rollouts, archive) = futures::try_join!(
+    let (collections, preferences, propagation, overrides, rollouts, archive, moves) = futures::try_join!(
         collections(host, kinds, namespace, None),
         Listed::read(host, &preference_kind, namespace),
         policies(
@@ -44,8 +46,10 @@ pub async fn fill(host: &Cluster, snapshot: &mut Snapshot) -> Result<Vec<String>
             [kinds::ROLLOUT_POLICY, kinds::CLUSTER_ROLLOUT_POLICY]
         ),
         archive(host, &snapshot.system_namespace),
+        moves(host, snapshot),
     )?;
     snapshot.collections = collections;
+    snapshot.moves = moves;
     snapshot.preferences = preferences.objects;
     snapshot.policies.propagation = propagation.objects;
     snapshot.policies.overrides = overrides.objects;
@@ -103,6 +107,23 @@ async fn policies<T: DeserializeOwned>(
         .is_some();
     let kinds = if is_confined { &kinds[..1] } else { &kinds };
     Listed::read(host, kinds, snapshot.namespace.as_deref()).await
+}
+
+/// Those in the control plane's namespace reach into every other. A tenant goes without the ones that are hidden.
+async fn moves(host: &Cluster, snapshot: &Snapshot) -> Result<Vec<Move>, cluster::Error> {
+    let system = snapshot.system_namespace.as_str();
+    let mut namespaces = vec![snapshot.namespace.as_deref()];
+    if namespaces[0].is_some_and(|only| only != system) {
+        namespaces.push(Some(system));
+    }
+    let mut moves = Vec::new();
+    for namespace in namespaces {
+        match Listed::read(host, &[kinds::MOVE], namespace).await {
+            Err(error) if error.is_forbidden() => {}
+            listed => moves.extend(listed?.objects),
+        }
+    }
+    Ok(moves)
 }
 
 /// What rollouts have stored; `None` if the user may not read it.

@@ -99,6 +99,7 @@ impl World {
                 ledgers: Archive::read(&read(host, "secrets")).ledgers,
                 ..Rollouts::default()
             },
+            moves: read(host, &kinds::MOVE.plural),
             system_namespace: SYSTEM.into(),
             taken: self.now.date,
             config: scene::config(),

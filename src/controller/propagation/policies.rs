@@ -1,4 +1,4 @@
-//! The watches of policies, schedulers and preferences.
+//! The watches of policies, schedulers, preferences and Moves.
 
 use std::time::Duration;
 
@@ -35,6 +35,14 @@ pub fn watch_all(context: &Context, post: &UnboundedSender<Input>) -> Vec<Task> 
             confinement,
             has_preferences,
             PolicyChange::Preferences,
+        ),
+        watch(
+            context,
+            post,
+            kinds::MOVE,
+            confinement,
+            true,
+            PolicyChange::Moves,
         ),
     ];
     for reach in Reach::BOTH {

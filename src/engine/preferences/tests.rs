@@ -105,6 +105,7 @@ impl Scene {
             ..Roster::default()
         }));
         scene.hear(PolicyChange::Schedulers(listed(Vec::new())));
+        scene.hear(PolicyChange::Moves(listed(Vec::new())));
         for reach in Reach::BOTH {
             scene.hear(PolicyChange::Propagation(reach, listed(Vec::new())));
             scene.hear(PolicyChange::Overrides(reach, listed(Vec::new())));

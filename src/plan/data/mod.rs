@@ -10,6 +10,7 @@ pub mod relocation;
 pub mod stop;
 #[cfg(test)]
 mod tests;
+pub mod under_way;
 
 use std::collections::BTreeSet;
 

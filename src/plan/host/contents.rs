@@ -26,6 +26,7 @@ use crate::{
         type_config::FederatedType,
     },
     plan::{
+        data::under_way::Moves,
         ids::{MemberList, ObjectId},
         key::{Key, Name},
         outage::Absences,
@@ -54,6 +55,7 @@ pub struct Host<'a> {
     members: MemberList,
     absences: Absences,
     policies: PolicyCaches,
+    moves: Moves,
     objects: Objects<'a>,
     /// The pruned objects that stand in for copies that a rollback has brought back.
     revived: BTreeSet<Key>,
@@ -88,12 +90,18 @@ impl Host<'_> {
         &self.policies.rollouts
     }
 
+    /// Those that are under way.
+    pub fn moves(&self) -> &Moves {
+        &self.moves
+    }
+
     pub fn world(&self) -> World<'_> {
         World {
             scope: self.scope(),
             members: &self.members,
             policies: self.policies(),
             rollouts: self.rollouts(),
+            moves: &self.moves,
             absences: &self.absences,
             failover: self.terms.failover,
         }
@@ -211,6 +219,7 @@ impl Host<'_> {
             members: MemberList::default(),
             absences: Absences::default(),
             policies: PolicyCaches::default(),
+            moves: Moves::none(),
             objects: Objects::default(),
             revived: BTreeSet::new(),
             revived_are_stale: false,
@@ -268,8 +277,19 @@ impl Host<'_> {
     }
 
     pub fn observe_policies(&mut self, change: PolicyChange) -> Option<Touched> {
-        Some(match self.policies.apply(change) {
+        let is_of_moves = matches!(change, PolicyChange::Moves(_));
+        let news = self.policies.apply(change);
+        let mut moved = Vec::new();
+        if is_of_moves {
+            let all = self.policies.moves.objects.values();
+            let moves = Moves::under_way(all, self.system_namespace());
+            moved = moves.changed_since(&self.moves);
+            self.moves = moves;
+        }
+        Some(match news {
             PolicyNews::Nothing => return None,
+            PolicyNews::Moves if moved.is_empty() => return None,
+            PolicyNews::Moves => Touched::Moves(moved),
             PolicyNews::Selecting(policies) if policies.is_empty() => return None,
             PolicyNews::Selecting(policies) => Touched::Policies(policies),
             PolicyNews::All => Touched::AllRules,

@@ -1,4 +1,4 @@
-//! The policies, schedulers and preferences, as their watches report them.
+//! The policies, schedulers, preferences and Moves, as their watches report them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +12,7 @@ use crate::{
         cache::Cache,
         change::Change,
         federated::FederatedObject,
+        moves::Move,
         policy::{OverridePolicy, PropagationPolicy, ResourceSelector, Scheduler},
         preference::Preference,
         rollout::RolloutPolicy,
@@ -35,6 +36,7 @@ pub(super) struct PolicyCaches {
     pub schedulers: Cache<Scheduler>,
     preferences: Cache<Preference>,
     preferences_by_target: BTreeMap<Target, BTreeSet<ObjectKey>>,
+    pub moves: Cache<Move>,
     pub current: Policies,
     pub rollouts: Rollouts,
     /// Whether the ledgers of the rollouts have been read.
@@ -51,6 +53,7 @@ pub(super) enum PolicyNews {
     Rollouts(RolloutNews),
     Schedulers,
     Preferences(BTreeSet<Target>),
+    Moves,
 }
 
 impl PolicyCaches {
@@ -75,6 +78,7 @@ impl PolicyCaches {
                 && self.rollout_policies.iter().all(|cache| cache.loaded)
                 && self.schedulers.loaded
                 && self.preferences.loaded
+                && self.moves.loaded
                 && self.has_ledgers)
     }
 
@@ -137,6 +141,10 @@ impl PolicyCaches {
             }
             PolicyChange::Preferences(change) => {
                 PolicyNews::Preferences(self.follow_preferences(change))
+            }
+            PolicyChange::Moves(change) => {
+                self.moves.apply(change);
+                PolicyNews::Moves
             }
         };
         let unreadable = self.unreadable();

@@ -1,9 +1,10 @@
-//! News of the policies, schedulers and preferences.
+//! News of the policies, schedulers, preferences and Moves.
 
 use crate::api::{
     Resource,
     change::Change,
     kinds,
+    moves::Move,
     policy::{OverridePolicy, PropagationPolicy, Scheduler},
     preference::Preference,
     rollout::RolloutPolicy,
@@ -16,6 +17,7 @@ pub enum PolicyChange {
     Rollouts(Reach, Change<RolloutPolicy>),
     Schedulers(Change<Scheduler>),
     Preferences(Change<Preference>),
+    Moves(Change<Move>),
 }
 
 /// Each policy comes as two kinds.

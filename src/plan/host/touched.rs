@@ -36,6 +36,8 @@ pub enum Touched {
     Schedulers,
     /// These objects have gained or lost a preference.
     Preferences(Vec<Key>),
+    /// A Move that takes these objects has begun, ended or entered another phase.
+    Moves(Vec<Key>),
 }
 
 /// How an object was learned of.

@@ -11,6 +11,7 @@ use crate::{
         type_config::FederatedType,
     },
     plan::{
+        data::under_way::Moves,
         ids::MemberList,
         outage::Absences,
         scheduling::Policies,
@@ -51,6 +52,7 @@ impl Case {
     pub fn world(&self, scope: Scope) -> World<'_> {
         World {
             rollouts: &NO_ROLLOUTS,
+            moves: &NO_MOVES,
             scope,
             members: &self.members,
             policies: &self.policies,
@@ -287,5 +289,6 @@ fn dependencies_follow_a_workload_that_a_preference_has_taken_from_its_policy() 
     assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.member)), ["a"]);
 }
 
+static NO_MOVES: Moves = Moves::none();
 static NO_ROLLOUTS: std::sync::LazyLock<crate::plan::rollout::Rollouts> =
     std::sync::LazyLock::new(Default::default);

@@ -247,7 +247,9 @@ impl Planner {
                 self.outdate_keys(host, keys);
             }
             Touched::Schedulers => self.outdate_where(host, |_, plan| plan.ruling.ask.is_some()),
-            Touched::Preferences(keys) => self.outdate_keys(host, keys.clone()),
+            Touched::Preferences(keys) | Touched::Moves(keys) => {
+                self.outdate_keys(host, keys.clone())
+            }
         }
     }
 

@@ -23,7 +23,7 @@ use crate::{
         doing::{Doing, has_ended},
         health::State,
         holds::{Holds, Known, PlannedCopy},
-        host::{Host, Terms},
+        host::{Host, PolicyChange, Terms},
         key::{Key, Name},
         planner::{Planner, Purpose},
         scheduling::Evaluation,
@@ -88,6 +88,10 @@ impl<'a> Outlook<'a> {
             snapshot.rollouts.clone(),
             preferences,
         );
+        host.observe_policies(PolicyChange::Moves(Change::Listed {
+            objects: snapshot.moves.clone(),
+            unreadable: Vec::new(),
+        }));
         let types: BTreeMap<_, _> = snapshot
             .followed()
             .map(|Collection { kind, .. }| {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::{
     api::{
         ObjectKey, config::ConfigSpec, error::Error, federated::FederatedObject, member::Member,
-        preference::Preference, type_config::FederatedType, version::VersionStatus,
+        moves::Move, preference::Preference, type_config::FederatedType, version::VersionStatus,
     },
     plan::{
         holds::{History, PlannedCopy},
@@ -42,6 +42,8 @@ pub struct Snapshot {
     pub preferences: Vec<Preference>,
     pub policies: Policies,
     pub rollouts: Rollouts,
+    /// Those that the user may list.
+    pub moves: Vec<Move>,
     /// The names that keep their shares, although they are not among the members.
     pub absences: Absences,
     /// The PropagatedVersions of both scopes.

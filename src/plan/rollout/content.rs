@@ -50,7 +50,7 @@ impl std::fmt::Display for ObjectRef {
 }
 
 /// The staged part of one object.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Content {
     template: Map<String, Value>,

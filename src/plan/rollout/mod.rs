@@ -19,6 +19,7 @@ mod step;
 mod tests;
 mod tombstone;
 
+pub use content::Content;
 pub use due::stage;
 pub use ledger::Ledger;
 pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};

@@ -79,6 +79,7 @@ pub fn named_by(
         members: &Default::default(),
         policies,
         rollouts: &Default::default(),
+        moves: &Default::default(),
         absences: &Default::default(),
         failover: false,
     };

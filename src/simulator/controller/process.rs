@@ -99,6 +99,7 @@ impl Process {
         let mut feeds = vec![
             (kinds::TYPE_CONFIG, Feed::Types),
             (kinds::PREFERENCE, Feed::Preferences),
+            (kinds::MOVE, Feed::Moves),
         ];
         for reach in Reach::BOTH {
             feeds.push((reach.propagation_kind(), Feed::Propagation(reach)));
@@ -259,6 +260,7 @@ impl Process {
                 Input::Types(self.types.clone())
             }
             Feed::Preferences => policies(PolicyChange::Preferences(watch.next(server)?)),
+            Feed::Moves => policies(PolicyChange::Moves(watch.next(server)?)),
             Feed::Propagation(reach) => {
                 policies(PolicyChange::Propagation(reach, watch.next(server)?))
             }

@@ -27,6 +27,7 @@ pub enum Feed {
     Members,
     Types,
     Preferences,
+    Moves,
     Propagation(Reach),
     Overrides(Reach),
     Rollouts(Reach),

@@ -1,0 +1,131 @@
+//! The Moves that are under way, as far as plans depend on them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{
+        Labels, ObjectKey, decode,
+        federated::FederatedObject,
+        moves::{DataChoice, Move, ObjectName, Phase},
+        type_config::FederatedType,
+    },
+    plan::{key::Key, rollout::Content},
+};
+
+/// What a workload is built from in both members until its move is over, however it is edited meanwhile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Frozen {
+    pub object: ObjectName,
+    /// What the source had.
+    pub content: Content,
+    /// The digest of the object's own content at the time, by which an edit is told.
+    pub own_digest: String,
+    /// By member: the annotations by which ConfigMaps and Secrets restart its Pods.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stamps: BTreeMap<String, Labels>,
+}
+
+/// One object's part in a Move. The progress of copying is left out, so that it outdates no plan.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Moving {
+    /// Of the Move.
+    pub name: ObjectKey,
+    pub from: String,
+    pub to: String,
+    pub phase: Phase,
+    pub data: DataChoice,
+    /// New storage classes, by the old ones.
+    pub classes: BTreeMap<String, String>,
+    /// Whether it is one of the workloads whose claims move.
+    pub has_data: bool,
+    /// Absent for an object that runs no Pods.
+    pub frozen: Option<Frozen>,
+}
+
+/// By the objects that they take.
+#[derive(Default)]
+pub struct Moves(BTreeMap<Key, Arc<Moving>>);
+
+/// The part of a stored relocation that plans read.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Remembered {
+    frozen: Vec<Frozen>,
+}
+
+impl Moves {
+    pub const fn none() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    pub fn under_way<'a>(all: impl Iterator<Item = &'a Move>, system_namespace: &str) -> Self {
+        let mut moves = Self::default();
+        for one in all.filter(|one| one.phase().is_under_way()) {
+            moves.add(one, system_namespace);
+        }
+        moves
+    }
+
+    fn add(&mut self, one: &Move, system_namespace: &str) {
+        let Some(status) = &one.status else {
+            return;
+        };
+        let relocation = status.memory.relocation.as_ref();
+        let remembered: Remembered = relocation
+            .and_then(|relocation| decode(relocation).ok())
+            .unwrap_or_default();
+        let home = &one.metadata.namespace;
+        let is_in_reach =
+            |object: &&ObjectName| home == system_namespace || object.namespace == *home;
+        for object in status.objects().filter(is_in_reach) {
+            let mut frozen = remembered.frozen.iter();
+            let moving = Moving {
+                name: one.metadata.key(),
+                from: status.from.clone(),
+                to: one.spec.to.clone(),
+                phase: status.phase,
+                data: one.spec.data,
+                classes: one.spec.storage_classes.clone(),
+                has_data: status.workloads.contains(object),
+                frozen: frozen.find(|frozen| frozen.object == *object).cloned(),
+            };
+            let key = Key::new(
+                &object.kind.as_str().into(),
+                &object.namespace,
+                &object.name,
+            );
+            self.0.entry(key).or_insert(Arc::new(moving));
+        }
+    }
+
+    pub fn of(&self, key: &Key) -> Option<&Arc<Moving>> {
+        self.0.get(key)
+    }
+
+    pub fn of_object(
+        &self,
+        kind: &FederatedType,
+        object: &FederatedObject,
+    ) -> Option<&Arc<Moving>> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let metadata = &object.metadata;
+        self.of(&Key::new(
+            &kind.name().into(),
+            &metadata.namespace,
+            &metadata.name,
+        ))
+    }
+
+    /// The objects whose parts are others than `before`.
+    pub fn changed_since(&self, before: &Self) -> Vec<Key> {
+        let all = self.0.keys().chain(before.0.keys());
+        all.filter(|key| self.of(key) != before.of(key))
+            .cloned()
+            .collect()
+    }
+}
