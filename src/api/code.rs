@@ -98,6 +98,12 @@ stored_by_name! {
         WaitingForSettings,
         /// The member replaces one that holds the workload's data.
         WaitingForData,
+        /// The copy must not run, for the sake of its data.
+        Stopped,
+        /// The same, and it could not be stopped.
+        StopFailed,
+        /// A StatefulSet has yet to let go of its claims, before it loses Pods.
+        RetainingClaims,
     }
 }
 

@@ -61,6 +61,8 @@ pub const APPLIED: &str = "kubefed.io/applied";
 pub const RETIRED: &str = "kubefed.io/retired";
 /// Set by `apply --prune` on what it is about to delete.
 pub const PRUNED: &str = "kubefed.io/pruned";
+/// Set by `apply --prune` and `delete` on what they are about to delete: `false` with `--delete-data`.
+pub const KEEP_CLAIMS: &str = "kubefed.io/keep-claims";
 /// Annotation on a hook's pod template. A Job cannot be updated there, so a new number replaces it.
 pub const ATTEMPT: &str = "kubefed.io/attempt";
 
@@ -94,6 +96,16 @@ pub const UNJOINING: &str = "kubefed.io/unjoining";
 pub const ORPHANED: &str = "kubefed.io/orphaned";
 /// Annotation on a copy that a rollout adopted. A rollback must not delete what it did not make.
 pub const ADOPTED: &str = "kubefed.io/adopted";
+
+/// Annotation on a copy that the controller has stopped: its earlier replica count, or `true` if it has none. Also the
+/// node selector that stops a DaemonSet.
+pub const STOPPED: &str = "kubefed.io/stopped";
+/// Annotation on a copy whose template states no count: the one that it was started again with.
+pub const RESTARTED_WITH: &str = "kubefed.io/restarted-with";
+/// Annotation on a StatefulSet's copy that was told to retain its claims: the policies that would be `Delete`.
+pub const RETAINED: &str = "kubefed.io/retained";
+/// Annotation on the copy of a divided StatefulSet with `whenScaled: Delete`: the division that it was written under.
+pub const DIVISION: &str = "kubefed.io/division";
 
 /// Annotation on a ServiceAccount's copy to which a program added pull secrets: those that came from the template.
 pub const OUR_PULL_SECRETS: &str = "kubefed.io/pull-secrets";

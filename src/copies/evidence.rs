@@ -1,17 +1,24 @@
 //! Reading, just before a copy goes, what its fate depends on. The previews and `unjoin` read it the same way.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
+use super::retention::claim_owners;
 use crate::{
     api::{
         Meta, ObjectKey, Partial, Resource,
         crds::{self, CustomResourceDefinition},
         federated::FederatedObject,
-        kinds, names,
+        kinds,
+        mark::{Home, Mark},
+        names,
         type_config::{FederatedType, TypeConfig},
     },
     cluster::{Cluster, Error},
@@ -30,6 +37,9 @@ const USERS_STAY_FRESH: Duration = Duration::from_secs(1);
 /// By namespace, with the time of the list.
 type Users = HashMap<String, (Instant, Arc<[User]>)>;
 
+/// The same for the UIDs of what owns claims.
+type ClaimOwners = HashMap<String, (Instant, BTreeSet<String>)>;
+
 /// Reads the evidence about one member's copies.
 #[derive(Clone)]
 pub struct EvidenceReader {
@@ -38,6 +48,7 @@ pub struct EvidenceReader {
     name: String,
     member: Cluster,
     users: Arc<Mutex<Users>>,
+    claim_owners: Arc<Mutex<ClaimOwners>>,
 }
 
 impl EvidenceReader {
@@ -48,6 +59,7 @@ impl EvidenceReader {
             name: name.to_owned(),
             member: member.clone(),
             users: Arc::default(),
+            claim_owners: Arc::default(),
         }
     }
 
@@ -63,6 +75,14 @@ impl EvidenceReader {
             was_adopted: was_adopted(copy),
             ..Evidence::default()
         };
+        let metadata: Meta = self.member.parse(copy["metadata"].to_string().as_bytes())?;
+        if kind.target.is(&kinds::PERSISTENT_VOLUME_CLAIM) {
+            let mark = Mark::on(&metadata);
+            evidence.is_of_one_home = mark.is_some_and(|mark| mark.home == Home::One);
+        }
+        if removal.spares_claims() && !removal.retains_claims() {
+            evidence.owns_claims = self.owns_claims(&kind.target, &metadata).await?;
+        }
         if removal.depends_on_users() {
             let users = self.users(namespace).await?;
             evidence.users = users
@@ -95,6 +115,23 @@ impl EvidenceReader {
             evidence.namespaces_are_being_deleted = self.namespaces_are_being_deleted().await?;
         }
         Ok(evidence)
+    }
+
+    async fn owns_claims(&self, kind: &Resource, copy: &Meta) -> Result<bool, Error> {
+        let is_built_in = !kind.group.contains('.') || kind.group.ends_with(".k8s.io");
+        if is_built_in && !kind.namespaced {
+            return Ok(false);
+        }
+        let mut known = self.claim_owners.lock().await;
+        known.retain(|_, (listed, _)| listed.elapsed() < USERS_STAY_FRESH);
+        if let Some((_, owners)) = known.get(&copy.namespace) {
+            return Ok(owners.contains(&copy.uid));
+        }
+        let namespace = kind.namespaced.then_some(copy.namespace.as_str());
+        let owners = claim_owners(&self.member, namespace).await?;
+        let owns_one = owners.contains(&copy.uid);
+        known.insert(copy.namespace.clone(), (Instant::now(), owners));
+        Ok(owns_one)
     }
 
     /// Everything in a namespace of the member that may use other objects.

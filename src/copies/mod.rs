@@ -8,4 +8,6 @@ pub mod evidence;
 pub mod host;
 pub mod listed;
 pub mod overwrite;
+pub mod retention;
+pub mod stopped;
 pub mod usage;

@@ -110,6 +110,8 @@ fn warning_for(code: &Code) -> Option<Reason> {
         Code::Ok
         | Code::Paused
         | Code::KeptWhenDeselected
+        | Code::RetainingClaims
+        | Code::Stopped
         | Code::WaitingForData
         | Code::WaitingForRemoval
         | Code::WaitingForRollout
@@ -128,6 +130,7 @@ fn warning_for(code: &Code) -> Option<Reason> {
         | Code::DeletionTimedOut
         | Code::LabelRemovalTimedOut => Reason::OperationTimeoutError,
         Code::UpdateFailed
+        | Code::StopFailed
         | Code::FieldConflict
         | Code::ManagedLabelFalse
         | Code::ComputeResourceFailed

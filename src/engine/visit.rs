@@ -1,4 +1,4 @@
-//! A visit to one copy: the requests that it takes to write, delete or unlabel it, and how they ended.
+//! A visit to one copy: the requests that it takes to write, stop, delete or unlabel it, and how they ended.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use crate::{
     api::{code::Code, packed::Digest, version::ClusterVersion},
     plan::{
         Hold, SpecVersions, Wanted,
+        data::stop::StopReason,
         key::{Key, Name},
         removal::Removal,
     },
@@ -16,6 +17,9 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Write,
+    Stop,
+    /// Of a stopped copy that cannot be written.
+    Start,
     Delete,
     Unlabel,
 }
@@ -25,6 +29,7 @@ impl Action {
         match self {
             Self::Write if exists => Code::UpdateTimedOut,
             Self::Write => Code::CreationTimedOut,
+            Self::Stop | Self::Start => Code::UpdateTimedOut,
             Self::Delete => Code::DeletionTimedOut,
             Self::Unlabel => Code::LabelRemovalTimedOut,
         }
@@ -44,6 +49,8 @@ pub struct Visit {
 /// An [`Action`], with what it was decided from.
 pub enum Purpose {
     Write(Box<Write>),
+    Stop(StopReason),
+    Start,
     /// Delete the copy, if its fate says so.
     Delete(Box<Removal>, Basis),
     Unlabel(Basis),
@@ -62,7 +69,7 @@ pub struct Write {
     pub may_exist: bool,
     pub adopts: bool,
     pub replace: Replace,
-    /// With one, no more than the replica count is written.
+    /// With one, the copy is only started again and given its replica count.
     pub hold: Option<Hold>,
 }
 
@@ -85,12 +92,17 @@ pub enum VisitResult {
         /// Who keeps changing what, if the write undid that.
         conflict: Option<String>,
     },
+    /// The copy has been stopped or started, or needed neither.
+    Switched {
+        seen: Box<SeenCopy>,
+        operation: Option<Operation>,
+    },
     /// There is no copy, or only one that is being deleted.
     Removed {
         remains: Option<Box<SeenCopy>>,
         operation: Option<Operation>,
     },
-    /// A Namespace or a CRD was only unlabelled, for the sake of what it holds.
+    /// It was only unlabelled, for the sake of what would go with it.
     Spared(String),
     /// Something in the member keeps the copy there.
     Held(Hold),
@@ -108,6 +120,7 @@ pub enum Operation {
     Create,
     Adopt,
     Update,
+    Stop,
     Delete,
     Unlabel,
 }
@@ -115,7 +128,9 @@ pub enum Operation {
 impl VisitResult {
     pub fn operation(&self) -> Option<Operation> {
         match self {
-            Self::InPlace { operation, .. } | Self::Removed { operation, .. } => *operation,
+            Self::InPlace { operation, .. }
+            | Self::Switched { operation, .. }
+            | Self::Removed { operation, .. } => *operation,
             Self::Spared(_) => Some(Operation::Unlabel),
             Self::Held(_) | Self::Outdated | Self::Failed { .. } => None,
         }

@@ -3,6 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
+    data::{
+        retention::{Deletes, POLICY},
+        stop,
+    },
     difference::Difference,
     proof::{Proof, WantedDigest},
     update::{Update, update},
@@ -21,15 +25,25 @@ pub enum Aim {
     Write,
     /// To start nothing, and to change nothing, until the data has come.
     AwaitData,
+    /// To run nothing. A copy that it has is stopped, and stays.
+    Stop,
     /// To leave a copy as it is.
     Keep(Why),
-    /// To hold no copy, if [`super::removal`] lets it go.
+    /// To hold no copy, if [`super::removal`] lets it go. One that must not run is stopped meanwhile.
     Remove,
     /// To take the managed label off a copy.
     Orphan,
 }
 
 pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
+    match aim_unless_stopped(object, plan, member) {
+        aim @ (Aim::Remove | Aim::Orphan) => aim,
+        _ if plan.stops.contains_key(member) => Aim::Stop,
+        aim => aim,
+    }
+}
+
+fn aim_unless_stopped(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
     let metadata = &object.metadata;
     match plan.members.get(member) {
         _ if metadata.is_terminating() && metadata.flag(names::ORPHAN) => Aim::Orphan,
@@ -44,14 +58,36 @@ pub fn aim(object: &FederatedObject, plan: &Plan, member: &str) -> Aim {
     }
 }
 
-/// What to write in place of an update that is held and that would make `live` into `updated`: the copy as it is, with
-/// the new replica count. `None` if the update changes nothing else, so that it need not wait.
+/// What to write in place of an update that is held and that would make `live` into `updated`: the copy as it is, but
+/// running, with the new replica count and with what that means for its claims. `None` if the update changes nothing
+/// else, so that it need not wait.
 pub fn only_scaled(kind: &Resource, live: &Value, updated: &Value) -> Option<Value> {
-    let mut scaled = live.clone();
-    json_patch::merge(
-        &mut scaled,
-        &json!({"spec": {"replicas": updated["spec"]["replicas"]}}),
-    );
+    let mut patch = json!({"spec": {"replicas": updated["spec"]["replicas"]}});
+    if Deletes::set_aside(live)
+        .or(Deletes::set_aside(updated))
+        .is_some()
+    {
+        patch["spec"][POLICY] = updated["spec"][POLICY].clone();
+    }
+    let mut scaled = stop::started(kind, live).into_owned();
+    for note in [names::RETAINED, names::DIVISION, names::RESTARTED_WITH] {
+        let due = &updated["metadata"]["annotations"][note];
+        if scaled["metadata"]["annotations"][note] != *due {
+            patch["metadata"]["annotations"][note] = due.clone();
+        }
+    }
+    json_patch::merge(&mut scaled, &patch);
+    // A server stores no empty map.
+    for (parent, field) in [
+        ("/metadata", "annotations"),
+        ("/spec/template/spec", "nodeSelector"),
+    ] {
+        if let Some(Value::Object(fields)) = scaled.pointer_mut(parent)
+            && fields.get(field) == Some(&json!({}))
+        {
+            fields.remove(field);
+        }
+    }
     (!Difference::between(kind, &scaled, updated).is_empty()).then_some(scaled)
 }
 

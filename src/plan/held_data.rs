@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::{Meta, Resource, federated::FederatedSpec, kinds, names};
+use crate::api::{Meta, Resource, kinds, names};
 
 const WHEN_DELETED: &str = "/persistentVolumeClaimRetentionPolicy/whenDeleted";
 
@@ -23,12 +23,6 @@ impl HeldData {
     /// What every object of a type holds.
     pub fn of_kind(target: &Resource) -> Self {
         Self::of(target, None)
-    }
-
-    /// What the copies of a federated object hold, by its template.
-    pub fn of_spec(target: &Resource, spec: &FederatedSpec) -> Self {
-        let template = spec.template.as_ref();
-        Self::of(target, template.and_then(|template| template.get("spec")))
     }
 
     pub fn of_copy(target: &Resource, copy: &Value) -> Self {
@@ -71,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_template_and_its_copy_hold_the_same_data() {
+    fn a_copy_holds_data_by_its_kind_or_by_its_retention_policy() {
         let retention = |policy| json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}}});
         let mut opted_out = Meta::default();
         opted_out
@@ -99,12 +93,7 @@ mod tests {
                 true,
             ),
         ] {
-            let spec = FederatedSpec {
-                template: copy.as_object().cloned(),
-                ..FederatedSpec::default()
-            };
             assert_eq!(HeldData::of_copy(&target, &copy), data, "{target} {copy}");
-            assert_eq!(HeldData::of_spec(&target, &spec), data, "{target} {copy}");
             assert_eq!(
                 data.is_guarded(&Meta::default()),
                 is_guarded,

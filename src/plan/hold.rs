@@ -7,7 +7,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{pause::Pause, why::Why};
+use super::{data::stop::StopReason, pause::Pause, why::Why};
 use crate::api::{Meta, code::Code};
 
 /// What holds one copy back. Of several, the one that is first here counts.
@@ -15,11 +15,16 @@ use crate::api::{Meta, code::Code};
 pub enum Hold {
     // These hold back every write.
     Paused(Pause),
+    /// The copy must not run, and a pause keeps it from being stopped.
+    Unstopped(Box<(Pause, StopReason)>),
     /// The workload's data is in other members.
     Data {
         sources: Vec<String>,
         is_moving: bool,
     },
+    Stopped(StopReason),
+    /// A StatefulSet is about to lose Pods, and may still own claims.
+    Retaining,
 
     // These hold back new content. What the member was given before is still repaired, and a replica count follows.
     /// The member's revision lacks the object.
@@ -51,6 +56,8 @@ pub enum Hold {
     },
     /// Deleting the workload would delete its claims.
     Claims,
+    /// It is a claim of a workload that has one home.
+    Volume,
     Used {
         /// Such as `Deployment web`.
         user: String,
@@ -101,15 +108,19 @@ impl Hold {
     /// The code of the member's entry in the object's status.
     pub fn code(&self) -> Code {
         match self {
-            Self::Paused(_) => Code::Paused,
+            Self::Paused(_) | Self::Unstopped(_) => Code::Paused,
+            Self::Stopped(_) => Code::Stopped,
+            Self::Retaining => Code::RetainingClaims,
             Self::Data { .. } => Code::WaitingForData,
             Self::Rollout { .. } => Code::WaitingForRollout,
             Self::Wave(_) => Code::WaitingForWave,
             Self::Settings(_) => Code::WaitingForSettings,
             Self::DeletionGuard { .. } => Code::DeletionDelayed,
-            Self::Kept(_) | Self::Unjoined(_) | Self::NamespaceLost { .. } | Self::Claims => {
-                Code::KeptWhenDeselected
-            }
+            Self::Kept(_)
+            | Self::Unjoined(_)
+            | Self::NamespaceLost { .. }
+            | Self::Claims
+            | Self::Volume => Code::KeptWhenDeselected,
             Self::Used { is_lasting, .. } | Self::Contents { is_lasting, .. } if *is_lasting => {
                 Code::KeptWhenDeselected
             }
@@ -122,7 +133,7 @@ impl Hold {
 
     /// Whether the copy waits by the rules, so that nothing is wrong.
     pub fn is_on_purpose(&self) -> bool {
-        !matches!(self, Self::UnknownUsers(_))
+        !matches!(self, Self::UnknownUsers(_) | Self::Unstopped(_))
     }
 
     /// Whether an unwanted copy stays until somebody changes something, and not merely until its turn has come.
@@ -138,7 +149,9 @@ impl Hold {
     /// The command that ends it, if one does.
     pub fn command(&self) -> Option<&'static str> {
         match self {
-            Self::Paused(_) | Self::Unjoined(Spared::Paused) => Some("kubefedctl resume"),
+            Self::Paused(_) | Self::Unstopped(_) | Self::Unjoined(Spared::Paused) => {
+                Some("kubefedctl resume")
+            }
             Self::Data { .. } => Some("kubefedctl move"),
             Self::DeletionGuard { .. } => Some("kubefedctl confirm"),
             _ => None,
@@ -151,6 +164,15 @@ impl fmt::Display for Hold {
         let command = self.command().unwrap_or_default();
         match self {
             Self::Paused(pause) => pause.fmt(f),
+            Self::Unstopped(both) => {
+                let (pause, reason) = &**both;
+                write!(
+                    f,
+                    "{pause}; it still runs although {reason}, and `{command}` stops it"
+                )
+            }
+            Self::Stopped(reason) => write!(f, "it is stopped, since {reason}"),
+            Self::Retaining => f.write_str("it waits until its claims are sure to be retained"),
             Self::Data { sources, is_moving } => {
                 let sources = sources.join(", ");
                 if *is_moving {
@@ -212,6 +234,7 @@ impl fmt::Display for Hold {
                 f.write_str("its FederatedNamespace is missing, but was not seen to be deleted")
             }
             Self::Claims => f.write_str("deleting it would delete its claims"),
+            Self::Volume => f.write_str("it holds data of a workload that runs in one member"),
             Self::Used { user, is_lasting } if *is_lasting => write!(f, "{user} uses it"),
             Self::Used { user, .. } => write!(f, "it stays while {user} uses it"),
             Self::Contents {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     bounds::Division,
+    data::stop::StopReason,
     ids::PerMember,
     label_set::LabelSet,
     rollout::{Due, Staging},
@@ -40,6 +41,8 @@ pub struct Plan {
     pub mounts_claims: bool,
     /// Of a workload that does not move without its data.
     pub data: Option<Box<DataStatus>>,
+    /// The members whose copies must not run, whatever their verdicts. None is created in order to be stopped.
+    pub stops: BTreeMap<String, StopReason>,
     /// Whether a ReplicaSchedulingPreference divides its replicas.
     pub has_preference: bool,
     pub pod_labels: LabelSet,

@@ -27,7 +27,7 @@ use crate::{
     },
     cluster::Cluster,
     plan::{
-        application::{Fate, Stored, WhyKept},
+        application::{Fate, Pruning, Stored, WhyKept},
         wrapping::InputObject,
     },
 };
@@ -258,9 +258,13 @@ impl Apply<'_> {
 
     async fn prune_each(&mut self, host: &Cluster, groups: &[Vec<&Stored>]) -> Result<()> {
         let app = self.app;
+        let deletes_data = self.options.choices.pruning == Pruning::All;
         for group in groups {
             let prunes = group.iter().map(|&stored| async move {
-                Change::Prune.make(host, app, stored).await.map(|()| stored)
+                Change::Prune { deletes_data }
+                    .make(host, app, stored)
+                    .await
+                    .map(|()| stored)
             });
             let mut pruned = in_parallel(self.session, "Pruning", prunes);
             while let Some(stored) = pruned.try_next().await? {

@@ -67,6 +67,7 @@ pub async fn delete(
         record: &record,
         objects: &objects,
         going,
+        deletes_data: options.delete_data,
         patience,
         reporter: Reporter::new(&record.app, session.options.dry_run, on_object),
     };
@@ -81,6 +82,7 @@ struct Deletion<'a> {
     objects: &'a [Leftover],
     /// What has been deleted, and may still have copies.
     going: Vec<&'a Stored>,
+    deletes_data: bool,
     patience: Duration,
     reporter: Reporter<'a>,
 }
@@ -120,9 +122,10 @@ impl Deletion<'_> {
         let app = &self.record.app;
         let deadline = Instant::now() + self.patience;
         let groups = deletion_order(self.objects, &self.store.types.configured);
+        let deletes_data = self.deletes_data;
         for group in groups {
             let deletes = group.objects.into_iter().map(|stored| async move {
-                Change::Delete
+                Change::Delete { deletes_data }
                     .make(host, app, stored)
                     .await
                     .map(|()| stored)

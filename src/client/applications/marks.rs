@@ -7,7 +7,7 @@ use crate::{
     api::{Meta, Partial, application::Application, names},
     client::Advice,
     cluster::{self, Api, Cluster, Conflicts},
-    plan::application::Stored,
+    plan::{application::Stored, data::retention::spares_claims},
 };
 
 /// What is done to an object that has left the input.
@@ -16,8 +16,12 @@ pub enum Change {
     /// Sets this annotation to `true`.
     Mark(&'static str),
     /// Deletes it, with the mark that lets its copies stay while they are in use.
-    Prune,
-    Delete,
+    Prune {
+        deletes_data: bool,
+    },
+    Delete {
+        deletes_data: bool,
+    },
     /// Makes it an object of no application.
     Release,
 }
@@ -31,7 +35,7 @@ impl Change {
         let mut read = stored.metadata.clone();
         let mut conflicts = Conflicts::default();
         loop {
-            match self.send(&api, &read).await {
+            match self.send(&api, &read, stored.is_federated()).await {
                 Err(error) if conflicts.allow_retry(&error) => {}
                 Err(error) if error.is_not_found() => return Ok(()),
                 sent => {
@@ -59,17 +63,26 @@ impl Change {
     }
 
     fn deletes(self) -> bool {
-        matches!(self, Self::Prune | Self::Delete)
+        matches!(self, Self::Prune { .. } | Self::Delete { .. })
     }
 
-    async fn send(self, api: &Api, read: &Meta) -> Result<(), cluster::Error> {
+    async fn send(self, api: &Api, read: &Meta, has_copies: bool) -> Result<(), cluster::Error> {
         match self {
             Self::Mark(annotation) => mark(api, read, annotation).await.map(drop),
-            Self::Prune => {
-                let marked = mark(api, read, names::PRUNED).await?;
+            Self::Prune { deletes_data } => {
+                let keeps = (!deletes_data).to_string();
+                let marks =
+                    json!({"annotations": {names::PRUNED: "true", names::KEEP_CLAIMS: keeps}});
+                let marked = patch(api, read, marks).await?;
                 api.delete_unchanged(&marked).await.map(drop)
             }
-            Self::Delete => api.delete_unchanged(read).await.map(drop),
+            Self::Delete { deletes_data } if has_copies && spares_claims(read) == deletes_data => {
+                let keeps = (!deletes_data).to_string();
+                let marks = json!({"annotations": {names::KEEP_CLAIMS: keeps}});
+                let marked = patch(api, read, marks).await?;
+                api.delete_unchanged(&marked).await.map(drop)
+            }
+            Self::Delete { .. } => api.delete_unchanged(read).await.map(drop),
             Self::Release => {
                 let metadata = json!({
                     "labels": {names::APP: null, names::PART_OF: null},

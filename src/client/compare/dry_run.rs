@@ -7,18 +7,25 @@ use super::{
     live::Live,
 };
 use crate::{
-    api::{Resource, config::Switch, names},
+    api::{Resource, config::Switch, decode, names},
     client::members::Link,
     cluster::{Api, Cluster, Conflicts, Error},
     copies::overwrite::{Obstacle, Overwrite, may_adopt},
     plan::{
         Wanted,
         copy::{Change, History, change, replacing_could_help, unserved},
+        data::{
+            retention::{Deletes, is_at_stake},
+            stop::{StopReason, stopping},
+        },
+        health::activity,
         preview::{Difference, Goal, Planned, additions},
         removal::{Fate, Release, Removal, obstacle_to_replacing, replacements::WITHOUT_DATA},
         update::update,
     },
 };
+
+const CLAIMS_STAY: &str = "its claims are kept, whatever its retention policy says";
 
 /// One federated object and one member, which is sent nothing that it would store.
 #[derive(Clone, Copy)]
@@ -31,6 +38,9 @@ pub struct DryRun<'a> {
 impl<'a> DryRun<'a> {
     /// The finding, if the record of the last write proves the copy to be in sync.
     pub fn at_a_glance(self, live: &Live) -> Option<Finding<'a>> {
+        if self.stop_reason().is_some() {
+            return None;
+        }
         let Goal::Copy(wanted) = self.planned.goal(&self.link.member) else {
             return None;
         };
@@ -53,7 +63,10 @@ impl<'a> DryRun<'a> {
             return Some(unknown(doubt.clone()));
         }
         let copy = live.as_ref().filter(|live| live.metadata.is_managed());
-        let examined = match self.planned.goal(&self.link.member) {
+        let goal = self.planned.goal(&self.link.member);
+        let stop = copy.and_then(|copy| self.stop(copy));
+        let examined = match goal {
+            Goal::Copy(_) | Goal::Keep(_) | Goal::Fail(_) if stop.is_some() => return stop,
             Goal::Fail(cause) => return Some(unknown(format!("no copy can be planned: {cause}"))),
             Goal::Keep(why) => {
                 return copy
@@ -65,7 +78,10 @@ impl<'a> DryRun<'a> {
                 examined.map_err(|error| wanted.redact(&error.cause.to_string()))
             }
             Goal::Remove(why, removal) => {
-                let examined = self.remove(copy?, why, &removal).await;
+                let mut examined = self.remove(copy?, why, &removal).await;
+                if let (Ok(finding), Some(stop)) = (&mut examined, stop) {
+                    finding.notes.extend(stop.notes.into_iter().take(1));
+                }
                 examined.map_err(|error| error.to_string())
             }
         };
@@ -73,6 +89,37 @@ impl<'a> DryRun<'a> {
             examined
                 .unwrap_or_else(unknown)
                 .waiting_for(self.planned.hold(&self.link.member)),
+        )
+    }
+
+    fn stop_reason(self) -> Option<&'a StopReason> {
+        self.planned.plan.stops.get(&self.link.name)
+    }
+
+    /// The finding, if the copy runs and must not.
+    fn stop(self, live: &Live) -> Option<Finding<'a>> {
+        let reason = self.stop_reason()?;
+        let kind = &self.planned.kind.target;
+        let copy = live.value();
+        if reason.is_met_by(activity(kind, &decode(&copy).ok()?)) {
+            return None;
+        }
+        let mut stopped = copy.clone();
+        let deletes = Deletes::of(&copy);
+        let retaining = deletes.ever().then(|| deletes.retaining());
+        for patch in retaining.into_iter().chain(stopping(kind, &copy)) {
+            json_patch::merge(&mut stopped, &patch);
+        }
+        let difference = Difference::between(kind, &copy, &stopped);
+        let finding = Finding {
+            fields: difference.fields(&copy),
+            ..Finding::of(self.planned, &self.link.name, State::Drifted)
+        };
+        Some(
+            finding
+                .noting(format!("it is to be stopped, since {reason}"))
+                .showing(&difference)
+                .waiting_for(self.planned.pause(&self.link.member)),
         )
     }
 
@@ -208,6 +255,9 @@ impl<'a> DryRun<'a> {
                 names::REPLACE
             ));
         }
+        if (is_replaced || update.is_our_scale_down) && is_at_stake(live) {
+            finding = finding.noting(CLAIMS_STAY);
+        }
         if !metadata.is_managed() {
             finding = finding.noting("an object of that name exists, and would be adopted");
         }
@@ -238,6 +288,14 @@ impl<'a> DryRun<'a> {
             .with_fate(why, fate);
         if kind.is_namespaces() {
             finding = finding.noting("everything in the namespace goes too");
+        }
+        let deletes = Deletes::set_aside(&copy).unwrap_or(Deletes::of(&copy));
+        if deletes.when_deleted {
+            finding = finding.noting(if removal.spares_claims() {
+                CLAIMS_STAY
+            } else {
+                "the claims of its replicas go too"
+            });
         }
         if live.metadata.is_terminating() {
             finding = finding.noting("it is already being deleted");

@@ -59,6 +59,8 @@ pub struct Edits {
     pub new_types: Vec<FederatedType>,
     new_namespaces: Vec<String>,
     objects: Vec<Edit>,
+    /// Whether what is pruned takes its claims along.
+    pub deletes_data: bool,
 }
 
 /// One object before and after, with `Null` for none.
@@ -116,6 +118,7 @@ impl Edits {
             new_types: prerequisites.types().cloned().collect(),
             new_namespaces: prerequisites.namespaces().cloned().collect(),
             objects: writes.into_iter().map(edit).collect(),
+            deletes_data: false,
         }
     }
 
@@ -164,7 +167,10 @@ impl Edits {
             let object = match edit.effect {
                 Effect::LeftOver(Fate::Kept(_)) => continue,
                 Effect::LeftOver(Fate::Pruned) => {
-                    let marks = json!({"deletionTimestamp": crate::api::now(), "annotations": {names::PRUNED: "true"}});
+                    let keeps = (!self.deletes_data).to_string();
+                    let annotations = json!({names::PRUNED: "true", names::KEEP_CLAIMS: keeps});
+                    let marks =
+                        json!({"deletionTimestamp": crate::api::now(), "annotations": annotations});
                     let mut pruned = edit.before.clone();
                     json_patch::merge(&mut pruned, &json!({"metadata": marks}));
                     pruned

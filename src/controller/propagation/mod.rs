@@ -8,6 +8,8 @@ mod preferences;
 mod records;
 mod removal;
 mod scheduler;
+mod stopping;
 mod visit;
+mod visitor;
 
 pub use driver::run;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 
-use super::{ledgers, preferences, records, removal, scheduler::ask, visit::Visitor};
+use super::{ledgers, preferences, records, removal, scheduler::ask, stopping, visitor::Visitor};
 use crate::{
     api::{
         Meta, Partial, Resource, kinds, names, policy::PolicyStatus, rollout::kind_in,
@@ -224,12 +224,15 @@ async fn measured_visit(host: &Cluster, member: &MemberClient, visit: &Visit) ->
     let api = member.cluster.api(target, &*visit.key.namespace);
     let visitor = Visitor {
         host,
+        member: &member.cluster,
         api: &api,
         kind: &visit.kind,
         name: &visit.name,
     };
     let result = match &visit.purpose {
         Purpose::Write(write) => visitor.write(write).await,
+        Purpose::Stop(reason) => stopping::stop(&visitor, reason).boxed().await,
+        Purpose::Start => stopping::start(&visitor).boxed().await,
         Purpose::Delete(removal, basis) => {
             removal::remove(&visitor, Some((removal, &member.evidence_reader)), basis)
                 .boxed()
@@ -244,7 +247,7 @@ async fn measured_visit(host: &Cluster, member: &MemberClient, visit: &Visit) ->
     if let Some(operation) = result.operation() {
         let action = match operation {
             Operation::Create => "create",
-            Operation::Adopt | Operation::Update | Operation::Unlabel => "update",
+            Operation::Adopt | Operation::Update | Operation::Stop | Operation::Unlabel => "update",
             Operation::Delete => "delete",
         };
         metrics::get().operated(action, began.elapsed());

@@ -1,9 +1,9 @@
 //! Deleting one copy, or taking its label off.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
-use super::visit::{Failure, Visitor, failed};
+use super::visitor::{Failure, Visitor, failed};
 use crate::{
     api::{Meta, code::Code, names},
     cluster::{Error, Ignored, retry_on_conflict},
@@ -61,8 +61,9 @@ async fn attempt(
         .await;
     };
 
+    let whole: Value = api.parse(&json)?;
     let evidence = evidence_reader
-        .evidence(&kind.spec, removal, &api.parse(&json)?)
+        .evidence(&kind.spec, removal, &whole)
         .await?;
     if copy.metadata.is_terminating() && !evidence.is_hosts_namespace {
         return Ok(untouched(Some(kind.reduce(copy))));
@@ -80,7 +81,21 @@ async fn attempt(
     if !visitor.still_holds(basis).await? {
         return Ok(VisitResult::Outdated);
     }
+    let set = visitor.set(&copy.metadata, &whole);
+    if removal.retains_claims()
+        && let Some(hold) = set.retain_claims().await?
+    {
+        return Ok(VisitResult::Held(hold));
+    }
+    let is_orphaning = options.propagation_policy.as_deref() == Some("Orphan");
+    let mut claims = Vec::new();
+    if !removal.spares_claims() && !is_orphaning {
+        claims = set.claims_due_to_go().await?;
+    }
     api.delete_unchanged_with(&copy.metadata, options).await?;
+    for claim in &claims {
+        set.claims().delete(claim).await?;
+    }
     let remains = api
         .get::<LiveCopy>(name)
         .await?
@@ -104,7 +119,7 @@ async fn release(
     patch["metadata"]["resourceVersion"] = json!(copy.resource_version);
     visitor.api.merge::<Ignored>(visitor.name, &patch).await?;
     Ok(match how {
-        Release::Holds(_) => VisitResult::Spared(how.to_string()),
+        Release::Holds(_) | Release::OwnsClaims => VisitResult::Spared(how.to_string()),
         _ => VisitResult::Removed {
             remains: None,
             operation: Some(Operation::Unlabel),

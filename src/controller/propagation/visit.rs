@@ -1,85 +1,30 @@
-//! Writing one copy. With `removal`, this is the only code of the controller that writes to members.
+//! Writing one copy. With `stopping` and `removal`, this is the only code of the controller that changes a copy.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use serde_json::{Value, value::RawValue};
 
+use super::{
+    stopping,
+    visitor::{Failure, LONGEST_MESSAGE, Visitor, failed},
+};
 use crate::{
-    api::{Meta, Partial, code::Code, names, packed::Uid, version::ClusterVersion},
-    cluster::{Api, Cause, Cluster, Conflicts, Error, Ignored, MayConflict},
-    copies::overwrite::{Obstacle, Overwrite, may_adopt},
+    api::{Meta, code::Code, kinds, names, packed::Uid, version::ClusterVersion},
+    cluster::{Conflicts, Error, Ignored},
+    copies::{
+        overwrite::{Obstacle, Overwrite, may_adopt},
+        retention::claim_owners,
+    },
     engine::{
-        RunningType,
         basis::Basis,
         visit::{Operation, Replace, VisitResult, Write},
     },
     plan::{
         HeldData, Proof,
         copy::{Change, History, change, only_scaled, replacing_could_help, unserved},
+        data::retention::is_at_stake,
         health::LiveCopy,
         update::{Ownership, Party, Update},
     },
 };
-
-const LONGEST_MESSAGE: usize = 1000;
-
-/// One copy, and the way to it.
-pub struct Visitor<'a> {
-    pub host: &'a Cluster,
-    pub api: &'a Api,
-    pub kind: &'a RunningType,
-    pub name: &'a str,
-}
-
-/// Why a visit did not reach its goal.
-pub struct Failure {
-    code: Code,
-    message: String,
-    /// Whether the copy changed, came or went meanwhile, so that another attempt may succeed.
-    is_overtaken: bool,
-}
-
-impl Failure {
-    pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self {
-            code,
-            message: message.into(),
-            is_overtaken: false,
-        }
-    }
-
-    fn overtaken_if(self, is_overtaken: bool) -> Self {
-        Self {
-            is_overtaken,
-            ..self
-        }
-    }
-}
-
-impl MayConflict for Failure {
-    fn lost_a_race(&self) -> bool {
-        self.is_overtaken
-    }
-}
-
-/// Names a failure by what was tried, and by whether time ran out.
-pub fn failed(refused: Code, timed_out: Code) -> impl Fn(Error) -> Failure {
-    move |error| {
-        let code = match error.cause {
-            Cause::TimedOut(_) => &timed_out,
-            _ => &refused,
-        };
-        Failure::new(code.clone(), error.cause.to_string())
-    }
-}
-
-impl From<Failure> for VisitResult {
-    fn from(failure: Failure) -> Self {
-        Self::Failed {
-            code: failure.code,
-            message: failure.message.chars().take(LONGEST_MESSAGE).collect(),
-        }
-    }
-}
 
 impl Visitor<'_> {
     pub async fn write(&self, write: &Write) -> VisitResult {
@@ -101,7 +46,15 @@ impl Visitor<'_> {
         if may_exist {
             let live = self.api.get::<Box<RawValue>>(self.name).await;
             if let Some(live) = live.map_err(failed(Code::RetrievalFailed, Code::UpdateTimedOut))? {
-                return Box::pin(self.update(write, &live)).await;
+                let outcome = Box::pin(self.update(write, &live)).await;
+                let is_refused = outcome.as_ref().is_err_and(|failure| {
+                    failure.code == Code::UpdateFailed && !failure.is_overtaken
+                });
+                // New content that the member refuses must not keep the old from running.
+                if is_refused && live.get().contains(names::STOPPED) {
+                    Box::pin(stopping::start(self)).await;
+                }
+                return outcome;
             }
         }
         if let Some(hold) = &write.hold {
@@ -162,6 +115,12 @@ impl Visitor<'_> {
         };
 
         let not_updated = failed(Code::UpdateFailed, Code::UpdateTimedOut);
+        if update.is_our_scale_down
+            && is_at_stake(&live)
+            && let Some(waiting) = self.retain_claims(&metadata, &live).await?
+        {
+            return Ok(waiting);
+        }
 
         let overwrite = Overwrite {
             api: self.api,
@@ -214,6 +173,22 @@ impl Visitor<'_> {
         }
     }
 
+    /// How the visit ends, unless the claims are safe.
+    async fn retain_claims(
+        &self,
+        copy: &Meta,
+        live: &Value,
+    ) -> Result<Option<VisitResult>, Failure> {
+        match self.set(copy, live).retain_claims().await {
+            Ok(hold) => Ok(hold.map(VisitResult::Held)),
+            Err(error) => {
+                let is_overtaken = error.is_conflict();
+                Err(failed(Code::UpdateFailed, Code::UpdateTimedOut)(error)
+                    .overtaken_if(is_overtaken))
+            }
+        }
+    }
+
     /// Says whether the update must go on waiting.
     async fn scale_if_more_would_change(
         &self,
@@ -253,14 +228,24 @@ impl Visitor<'_> {
                 "the old copy is still being deleted".to_owned(),
             ));
         }
-        let takes_its_claims = HeldData::of_copy(&write.wanted.resource, live) == HeldData::Claims;
-        // Its Pods and claims wait for the new copy, which adopts them.
-        let options = DeleteOptions {
-            propagation_policy: takes_its_claims.then(|| "Orphan".to_owned()),
-            ..DeleteOptions::default()
-        };
+        let kind = &write.wanted.resource;
+        if kind.is(&kinds::STATEFUL_SET) {
+            if let Some(waiting) = self.retain_claims(copy, live).await? {
+                return Ok(waiting);
+            }
+        } else {
+            let namespace = kind.namespaced.then_some(copy.namespace.as_str());
+            let owners = claim_owners(self.member, namespace).await;
+            if owners.map_err(&not_deleted)?.contains(&copy.uid)
+                || HeldData::of_copy(kind, live) == HeldData::Claims
+            {
+                let message = "the copy must be replaced, and deleting it would delete its claims; \
+                    remove their owner references, or delete it in the member";
+                return Err(Failure::new(Code::UpdateFailed, message));
+            }
+        }
         self.api
-            .delete_unchanged_with(copy, options)
+            .delete_unchanged(copy)
             .await
             .map_err(&not_deleted)?;
         let created = self.api.create(&write.wanted.object).await;
@@ -292,30 +277,6 @@ impl Visitor<'_> {
             operation,
             conflict,
         }
-    }
-
-    /// Whether the host still says what the decision was made from.
-    pub async fn still_holds(&self, basis: &Basis) -> Result<bool, Error> {
-        for fact in basis {
-            let api = self
-                .host
-                .api(&fact.resource, &*fact.namespace)
-                .metadata_only();
-            let found: Vec<Partial> = match &fact.name {
-                Some(name) => api.get(name).await?.into_iter().collect(),
-                None => match api.list().await {
-                    // A host with KubeFed's CRDs and RBAC has no policies.
-                    Err(error) if fact.matches([]) && matches!(error.code(), Some(403 | 404)) => {
-                        Vec::new()
-                    }
-                    list => list?,
-                },
-            };
-            if !fact.matches(found.iter().map(|object| &object.metadata)) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }
 

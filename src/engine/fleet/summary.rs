@@ -27,7 +27,9 @@ impl Counts {
     pub fn add(&mut self, operation: Operation) {
         match operation {
             Operation::Create => self.created += 1,
-            Operation::Adopt | Operation::Update | Operation::Unlabel => self.updated += 1,
+            Operation::Adopt | Operation::Update | Operation::Stop | Operation::Unlabel => {
+                self.updated += 1
+            }
             Operation::Delete => self.deleted += 1,
         }
     }

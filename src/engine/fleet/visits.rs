@@ -30,6 +30,14 @@ pub fn assemble(
     let member = host.members().get(name)?;
     let purpose = match due.action {
         Action::Write => Purpose::Write(Box::new(write(&due, member, known, holds)?)),
+        Action::Stop => {
+            let plan = &known.find_copy(key, member)?.planned.plan;
+            Purpose::Stop(plan.stops.get(&**name)?.clone())
+        }
+        Action::Start => match holds.want(known, known.find_copy(key, member)?)? {
+            Want::Unbuildable(_) => Purpose::Start,
+            _ => return None,
+        },
         Action::Delete => {
             // Its replacements were waited for before the visit was queued.
             let removal = holds.removal(known, known.find_copy(key, member)?, false);

@@ -331,6 +331,10 @@ impl CopyState {
         }
     }
 
+    pub fn switched(&mut self, seen: Box<SeenCopy>) {
+        self.see(seen, Checked::Nothing);
+    }
+
     pub fn removed(&mut self, remains: Option<Box<SeenCopy>>, is_overtaken: bool) {
         match remains {
             Some(seen) if seen.is_terminating => self.see(seen, Checked::Deletion),

@@ -16,6 +16,7 @@ use crate::{
     plan::{
         Hold, Pause, Proof, WantedDigest,
         copy::{ran_unseen, unserved},
+        data::stop::{Activity, StopReason},
         holds::Want,
         removal::{Evidence, departure::Departure, guard::GuardState},
     },
@@ -94,9 +95,26 @@ impl Circumstances<'_> {
                 Some(step) => step,
                 None => self.write(owner, wanted_digest, *proof, hold.as_ref(), copy),
             },
-            Want::Unbuildable(refusal) => self
-                .obstacle_to_writing(owner)
-                .unwrap_or_else(|| Flag::fault(refusal.code.clone(), &refusal.message).into()),
+            Want::Unbuildable(refusal) => match self.obstacle_to_writing(owner) {
+                Some(step) => step,
+                None if awaits_a_start(copy) => self.attempt(Action::Start, copy),
+                None => Flag::fault(refusal.code.clone(), &refusal.message).into(),
+            },
+            Want::Stopped {
+                reason,
+                hold,
+                is_selected,
+            } => match self.stop(owner, reason, copy) {
+                Some(step) => step,
+                None => {
+                    copy.forget_retry_if(|_| true);
+                    if *is_selected {
+                        hold.clone().into()
+                    } else {
+                        self.keep(owner, hold, copy)
+                    }
+                }
+            },
             Want::Held(hold @ Hold::Kept(_)) => self.keep(owner, hold, copy),
             Want::Held(hold) => self.paused(owner).unwrap_or_else(|| hold.clone().into()),
             Want::NoCopy(departure) => self.remove(owner, departure, copy),
@@ -210,15 +228,16 @@ impl Circumstances<'_> {
         }
     }
 
-    /// New content waits, and a new replica count does not.
+    /// New content waits. A new replica count does not, nor does the start of a copy that we stopped.
     fn wait(&self, hold: &Hold, wanted_digest: &WantedDigest, copy: &mut CopyState) -> Step {
         let asked = copy
             .seen()
             .and_then(|seen| seen.health.replicas)
             .map(|replicas| replicas.wanted);
-        if asked
-            .zip(wanted_digest.replicas)
-            .is_some_and(|(asked, wanted)| asked != wanted)
+        if awaits_a_start(copy)
+            || asked
+                .zip(wanted_digest.replicas)
+                .is_some_and(|(asked, wanted)| asked != wanted)
         {
             return self.attempt(Action::Write, copy);
         }
@@ -245,7 +264,45 @@ impl Circumstances<'_> {
         }
     }
 
+    /// `None` if the member runs nothing that would have to be stopped.
+    fn stop(&self, owner: Owner, reason: &StopReason, copy: &mut CopyState) -> Option<Step> {
+        match self.unlisted(owner) {
+            Some(Unlisted::ForNow(wake)) => return Some(waiting(wake)),
+            Some(Unlisted::Lasting(code, cause)) if self.may_hold(owner, copy) => {
+                return Some(Flag::fault(code, cause).into());
+            }
+            Some(_) => return None,
+            None => {}
+        }
+        let activity = copy.seen()?.health.activity;
+        if reason.is_met_by(activity) {
+            return None;
+        }
+        if activity == Activity::Unstoppable {
+            copy.forget_retry_if(|_| true);
+            let message = format!(
+                "it must not run, since {reason}, and has no spec.replicas to be stopped by; stop or delete it in the member"
+            );
+            return Some(Flag::fault(Code::StopFailed, message).into());
+        }
+        Some(match Pause::of(&owner.object.metadata, self.member) {
+            Some(pause) => Hold::Unstopped(Box::new((pause, reason.clone()))).into(),
+            None => self.attempt(Action::Stop, copy),
+        })
+    }
+
     fn remove(&self, owner: Owner, departure: &Departure, copy: &mut CopyState) -> Step {
+        // Nothing that delays its deletion may keep it running.
+        if let Some(reason) = departure.plan.stops.get(&self.member.name)
+            && self.unlisted(owner).is_none()
+            && copy
+                .seen()
+                .is_some_and(|seen| seen.health.activity != Activity::Unstoppable)
+            && let Some(step) = self.stop(owner, reason, copy)
+        {
+            return step;
+        }
+        copy.forget_retry_if(|retry| retry.action == Action::Stop);
         if matches!(departure.guard_state, GuardState::On(_))
             && let Some(delayed) = held_back(departure, copy)
         {
@@ -378,6 +435,10 @@ fn held_back(departure: &Departure, copy: &CopyState) -> Option<Step> {
         .is_some_and(|seen| seen.health.running().serves());
     let fate = departure.removal(serves).fate(&Evidence::default());
     Some(fate.hold()?.clone().into())
+}
+
+fn awaits_a_start(copy: &CopyState) -> bool {
+    copy.seen().is_some_and(|seen| seen.health.awaits_a_start)
 }
 
 fn is_paused(owner: Owner) -> bool {

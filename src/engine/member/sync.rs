@@ -381,6 +381,7 @@ impl MemberSync {
                     copy.set_finished("");
                 }
             }
+            VisitResult::Switched { seen, .. } => copy.switched(seen),
             VisitResult::Removed { remains, .. } => copy.removed(remains, ended.is_overtaken),
             VisitResult::Spared(_) => copy.removed(None, false),
             VisitResult::Held(hold) => {
@@ -392,7 +393,7 @@ impl MemberSync {
             }
             VisitResult::Outdated => {
                 let code = match action {
-                    Action::Write => Code::UpdateFailed,
+                    Action::Write | Action::Stop | Action::Start => Code::UpdateFailed,
                     Action::Delete | Action::Unlabel => Code::WaitingForRemoval,
                 };
                 copy.retry_later(retry(Flag::fault(

@@ -87,6 +87,7 @@ pub(super) fn merge(
     );
     // An apply that was killed may have marked it, and not deleted it.
     annotate(&mut merged, names::PRUNED, None);
+    annotate(&mut merged, names::KEEP_CLAIMS, None);
     annotate(&mut merged, names::RETIRED, None);
     Ok(merged)
 }

@@ -7,6 +7,7 @@ pub mod edit;
 pub mod mover_pod;
 pub mod object_name;
 pub mod relocation;
+pub mod retention;
 pub mod stop;
 #[cfg(test)]
 mod tests;
@@ -125,11 +126,6 @@ pub(super) fn status(plan: &Plan, standings: &[Standing]) -> Option<Box<DataStat
         }
     }
     Some(data)
-}
-
-/// Whether `move` has stopped the copy in this member, and has made sure that its claims outlive it.
-pub(super) fn has_left(object: &FederatedObject, member: &str) -> bool {
-    Moved::on(&object.metadata).is_some_and(|moved| !moved.without_data && moved.from == member)
 }
 
 impl Plan {

@@ -1,7 +1,7 @@
 //! From a live copy to its health.
 
 use super::{
-    conventions,
+    activity, conventions,
     diagnosis::{Finding, Lead},
     live_copy::{LiveCopy, Reading, UNSEEN},
     rules::Rules,
@@ -9,8 +9,8 @@ use super::{
     workloads,
 };
 use crate::{
-    api::{Resource, kinds, type_config::FederatedType},
-    plan::removal::replacements::Running,
+    api::{Resource, kinds, names, type_config::FederatedType},
+    plan::{data::stop::Activity, removal::replacements::Running},
 };
 
 /// All that is kept of how a copy is doing.
@@ -23,6 +23,9 @@ pub struct Health {
     pub replicas: Option<Replicas>,
     /// Whether it is a Job that has completed or failed.
     pub finished: bool,
+    pub activity: Activity,
+    /// Whether we have stopped it, and not started it again.
+    pub awaits_a_start: bool,
     /// What a DaemonSet wants and has ready, which are not replicas to be summed.
     daemons: Option<(i64, i64)>,
 }
@@ -102,6 +105,8 @@ impl Judge {
             state,
             replicas: copy.replicas(),
             finished: kind.is(&kinds::JOB) && (status.is("Complete") || status.is("Failed")),
+            activity: activity::of_reading(kind, live, &copy),
+            awaits_a_start: live.metadata.annotation(names::STOPPED).is_some(),
             daemons: kind.is(&kinds::DAEMON_SET).then_some(daemons),
         }
     }

@@ -1,7 +1,10 @@
 //! The fields that a copy's health depends on. Any kind may use these names for something else, so a field of another
 //! shape counts as absent, and the rest still counts.
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::value::RawValue;
 
 use super::state::Replicas;
@@ -72,6 +75,7 @@ lenient! {
         updated_number_scheduled: i64,
         number_ready: i64,
         number_available: i64,
+        active: Vec<IgnoredAny>,
         phase: String,
         reason: String,
         message: String,

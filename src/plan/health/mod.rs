@@ -4,6 +4,7 @@
 //! other by Kubernetes' conventions (`conventions`) or by its type's own rules (`rules`). What that status cannot tell,
 //! such as why a Pod does not start, is a [`Lead`] to follow in the member (`diagnosis`).
 
+mod activity;
 mod conventions;
 mod diagnosis;
 mod judge;
@@ -14,6 +15,7 @@ mod state;
 mod tests;
 mod workloads;
 
+pub use activity::activity;
 pub use diagnosis::{Clues, Finding, Lead, Symptom};
 pub use judge::{Health, Judge};
 pub use live_copy::LiveCopy;

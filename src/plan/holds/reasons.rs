@@ -64,6 +64,15 @@ impl Holds {
                 Err(refusal) => Want::Unbuildable(refusal),
             },
             Aim::AwaitData => Want::Held(plan.data_hold(object, member)?),
+            Aim::Stop => {
+                let reason = plan.stops.get(member)?;
+                let stopped = || Hold::Stopped(reason.clone());
+                Want::Stopped {
+                    reason,
+                    hold: plan.data_hold(object, member).unwrap_or_else(stopped),
+                    is_selected: plan.selects(member),
+                }
+            }
             Aim::Keep(why) => Want::Held(Hold::Kept(why)),
             Aim::Orphan => Want::Orphan,
             Aim::Remove => match self.departure(known, copy) {

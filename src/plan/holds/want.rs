@@ -1,6 +1,7 @@
 //! What a federated object asks of one member.
 
 use crate::plan::{
+    data::stop::StopReason,
     hold::Hold,
     proof::{Proof, WantedDigest},
     removal::departure::Departure,
@@ -15,6 +16,12 @@ pub enum Want<'a> {
     Unbuildable(&'a Refusal),
     /// Nothing is written and nothing is deleted.
     Held(Hold),
+    /// Nothing is to run. The hold is what shows once nothing does.
+    Stopped {
+        reason: &'a StopReason,
+        hold: Hold,
+        is_selected: bool,
+    },
     NoCopy(Departure<'a>),
     Orphan,
     /// The copy is to go, but the deletion guard is still counting.

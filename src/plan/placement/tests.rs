@@ -219,13 +219,13 @@ fn moved_to_b(target: &crate::api::Resource, template: Value) -> Case {
 }
 
 #[test]
-fn no_policy_deletes_a_stateful_set_that_would_take_its_volumes_along() {
-    for (retention, expected) in [("Delete", "KS"), ("Retain", "XS")] {
+fn a_stateful_set_leaves_whatever_its_retention_policy() {
+    for retention in ["Delete", "Retain"] {
         let template =
             json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": retention}}});
         assert_eq!(
             letters(&moved_to_b(&kinds::STATEFUL_SET, template).plan(Scope::Namespaced, None)),
-            expected
+            "XS"
         );
     }
 }

@@ -11,7 +11,6 @@ use crate::{
     },
     plan::{
         autoscaling::{self, Following},
-        data,
         held_data::HeldData,
         ids::PerMember,
         scheduling::Ruling,
@@ -167,7 +166,10 @@ fn own_verdict(subject: &Subject, decision: Option<&Decision>, member: &Member) 
         }),
         (None, Some(None)) => Verdict::Excluded(Why::NothingSelected),
         // An object that only follows workloads leaves with them. Otherwise this is how a restored object looks.
-        (None, None) if !subject.needed_in.is_empty() && !held_data(subject).is_any() => {
+        (None, None)
+            if !subject.needed_in.is_empty()
+                && !HeldData::of_kind(&subject.kind.target).is_any() =>
+        {
             Verdict::Excluded(Why::NoPlacement)
         }
         (None, None) => Verdict::Kept(Why::NoPlacement),
@@ -189,10 +191,8 @@ fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> 
     let follows = !subject.spec.lists_members() && (was_needed || !subject.needed_in.is_empty());
     let owner = &subject.object.metadata;
     let leaves_with_namespace = matches!(why, Why::OutsideNamespace | Why::NamespaceNotFederated);
-    let held = match held_data(subject) {
-        HeldData::Claims if data::has_left(subject.object, &member.metadata.name) => HeldData::None,
-        held => held,
-    };
+    // A set's claims are retained before it goes, so they are no reason for it to stay.
+    let held = HeldData::of_kind(&subject.kind.target);
     let keep = owner.flag(names::KEEP_WHEN_DESELECTED)
         || (leaves_with_namespace && owner.flag(names::ORPHAN))
         || held.is_guarded(owner)
@@ -202,10 +202,6 @@ fn deselected(subject: &Subject, member: &Member, why: Why, by_policy: bool) -> 
     } else {
         Verdict::Excluded(why)
     }
-}
-
-fn held_data(subject: &Subject) -> HeldData {
-    HeldData::of_spec(&subject.kind.target, subject.spec)
 }
 
 /// Copies go only from members where this very object put them: a restore may bring it back before its namespace.

@@ -237,7 +237,16 @@ impl<'a> Planned<'a> {
                 Some(problem) if why == Why::Undecided => Goal::Fail(problem.message.clone()),
                 _ => Goal::Keep(self.why(name)),
             },
-            Some(Want::Copy(..) | Want::Held(_)) | None => wanted(),
+            Some(Want::Stopped {
+                hold: hold @ Hold::Stopped(_),
+                ..
+            }) => Goal::Keep(hold.to_string()),
+            Some(Want::Stopped {
+                hold,
+                is_selected: false,
+                ..
+            }) => Goal::Keep(hold.to_string()),
+            Some(Want::Copy(..) | Want::Held(_) | Want::Stopped { .. }) | None => wanted(),
             Some(Want::NoCopy(_) | Want::Orphan | Want::Undecided) => {
                 let why = if self.object.metadata.is_terminating() {
                     "the federated object is being deleted".to_owned()

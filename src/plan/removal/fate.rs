@@ -9,6 +9,7 @@ use super::evidence::{Content, Evidence, MemberNamespace, User};
 use crate::{
     api::{Meta, Resource, config::Scope, federated::FederatedObject, kinds, names},
     plan::{
+        data::retention::spares_claims,
         held_data::HeldData,
         hold::{Hold, Spared},
         pause::Pause,
@@ -82,6 +83,8 @@ pub enum Release {
     Orphan(Orphaned),
     /// It is a Namespace or a CRD that holds this.
     Holds(String),
+    /// It is pruned, and its claims would go with it.
+    OwnsClaims,
     HostsNamespace,
 }
 
@@ -100,7 +103,7 @@ impl Release {
     /// The merge patch that releases a copy.
     pub fn patch(&self) -> Value {
         let mut patch = json!({"metadata": {"labels": {names::MANAGED: null}}});
-        if matches!(self, Self::Orphan(_)) {
+        if matches!(self, Self::Orphan(_) | Self::OwnsClaims) {
             patch["metadata"]["annotations"] = json!({names::ORPHANED: "true"});
         }
         patch
@@ -120,6 +123,9 @@ impl fmt::Display for Release {
                 Orphaned::Ownerless => "it has no federated object",
             }),
             Self::Holds(content) => write!(f, "it holds {content}, so it is only unlabelled"),
+            Self::OwnsClaims => {
+                f.write_str("deleting it would delete its claims, so it is only unlabelled")
+            }
             Self::HostsNamespace => f.write_str("the host's own Namespace is only unlabelled"),
         }
     }
@@ -204,6 +210,24 @@ impl Removal {
         }
     }
 
+    /// Whether every claim must outlive the copy. Only a user's deletion of the federated object takes any along.
+    pub fn spares_claims(&self) -> bool {
+        self.cause != Cause::Deleted || spares_claims(&self.owner)
+    }
+
+    /// Whether the copy is a StatefulSet, and is told to retain its claims before it goes.
+    pub fn retains_claims(&self) -> bool {
+        // No controller is left in a member that is unjoined, to see that through.
+        self.target.is(&kinds::STATEFUL_SET)
+            && self.spares_claims()
+            && self.cause != Cause::Unjoined
+    }
+
+    fn takes_claims_along(&self, evidence: &Evidence) -> bool {
+        let would = evidence.owns_claims || evidence.data == HeldData::Claims;
+        would && self.spares_claims() && !self.retains_claims()
+    }
+
     pub fn fate(&self, evidence: &Evidence) -> Fate {
         let spared = match self.cause {
             Cause::Deleted => self.spared_when_deleted(evidence),
@@ -224,6 +248,8 @@ impl Removal {
             Release::HostsNamespace
         } else if let Some(user) = evidence.users.first() {
             return Some(Fate::Held(used_by(user, false)));
+        } else if self.takes_claims_along(evidence) {
+            Release::OwnsClaims
         } else {
             let outlives = |content: &&Content| {
                 content.outlives_a_deletion(evidence.host_namespace_is_terminating)
@@ -289,8 +315,10 @@ impl Removal {
     }
 
     fn spared_for_volumes(&self, evidence: &Evidence) -> Option<Hold> {
-        let stays = evidence.data == HeldData::Claims && evidence.data.is_guarded(&self.owner);
-        stays.then_some(Hold::Claims)
+        if evidence.is_of_one_home {
+            return Some(Hold::Volume);
+        }
+        self.takes_claims_along(evidence).then_some(Hold::Claims)
     }
 
     fn namespace_is_orphaned(&self, evidence: &Evidence) -> bool {

@@ -262,7 +262,7 @@ fn of_several_holds_the_first_counts() {
         delay: Some(Delay { until: None }),
         replacements: vec!["b".into()],
         unknown_users: Some("jobs.batch".into()),
-        ..Removal::new(&kinds::STATEFUL_SET, &Meta::default(), DESELECTED)
+        ..Removal::new(&kinds::DEPLOYMENT, &Meta::default(), DESELECTED)
     };
     let mut seen = Vec::new();
     while let Fate::Held(hold) = removal.fate(&evidence) {

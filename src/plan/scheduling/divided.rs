@@ -17,7 +17,7 @@ use crate::{
         policy::Strategy,
         preference::{Weight, weight_of},
     },
-    plan::{held_data::HeldData, pause::Pause, short_digest::short_digest},
+    plan::{pause::Pause, short_digest::short_digest},
 };
 
 /// One workload's replicas, and the members among which they may be divided.
@@ -230,19 +230,10 @@ impl<'a> Division<'a> {
         (given, open)
     }
 
-    /// The members that have a copy even without replicas: the object names them, or deleting it would delete volumes.
+    /// The members that have a copy even without replicas, since the object names them.
     fn keeping_a_copy(&self) -> Vec<&'a str> {
         let case = self.case;
-        let held = HeldData::of_spec(case.request.target, case.request.spec);
-        let asked = if held == HeldData::Claims {
-            case.asked(self.total)
-        } else {
-            Vec::new()
-        };
-        let with_volumes: BTreeSet<_> = asked.iter().map(|share| share.name.as_str()).collect();
-        let keeps = |member: &&Candidate| {
-            (case.listed && case.selects(member)) || with_volumes.contains(member.name())
-        };
+        let keeps = |member: &&Candidate| case.listed && case.selects(member);
         let candidates = case.request.candidates.iter();
         candidates.filter(keeps).map(Candidate::name).collect()
     }

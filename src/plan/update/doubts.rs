@@ -16,6 +16,8 @@ pub struct Update {
     /// Whether the copy changed since our last write only in ways that this one would keep.
     /// It holds only if the proof is about our last write: a field that we added since is not noticed.
     pub needless: bool,
+    /// Whether it takes Pods away by a decision of ours, so that their claims must first be retained.
+    pub is_our_scale_down: bool,
     /// The outermost of the `carried` values.
     pub(super) of_programs: Vec<String>,
     /// The carried values that the member added as it admitted a write.

@@ -6,8 +6,11 @@ mod doubts;
 mod fields;
 mod foreign;
 mod shared;
+mod stopped;
 #[cfg(test)]
 mod tests;
+
+use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use doubts::Update;
@@ -15,7 +18,7 @@ pub use fields::{Ownership, Party};
 use foreign::{Carrier, Node};
 use serde_json::{Value, json};
 
-use super::{Proof, Wanted, patch::escape};
+use super::{Proof, Wanted, data::stop, patch::escape};
 use crate::api::{kinds, names, packed::Uid};
 
 pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
@@ -23,7 +26,11 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
 }
 
 /// The same, without carrying what others have put at these paths.
-pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[String]) -> Update {
+pub fn update_without(wanted: &Wanted, stored: &Value, proof: Proof, left: &[String]) -> Update {
+    // What is the member's own, such as an autoscaler's count, is what it had before we stopped the copy.
+    let started = stop::started(&wanted.resource, stored);
+    let starts_it = matches!(started, Cow::Owned(_));
+    let live = &*started;
     let ownership = Ownership::of(live);
     let adopting = live["metadata"]["labels"][names::MANAGED] != "true";
     let ours = ownership.fields(Party::Us);
@@ -66,6 +73,8 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
         allocated::remove(&mut set_by_us, shared::CLAIM_SIZE);
     }
     allocated::carry(wanted, live, &mut body);
+    stopped::keep_count(wanted, live, &mut body);
+    let is_our_scale_down = stopped::keep_claims(wanted, stored, proof, &mut body);
     // No hand-over reaches these: without them the write would land on another object, or unlabel this one.
     for path in ["/metadata/uid", "/metadata/resourceVersion"] {
         allocated::set(
@@ -100,6 +109,7 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
     }
     let managers = ownership.taken_over(&set_by_us, adopting);
     let needless = intact
+        && !starts_it
         && managers.is_none()
         && proof.is_about(&Uid::new(
             live["metadata"]["uid"].as_str().unwrap_or_default(),
@@ -114,6 +124,7 @@ pub fn update_without(wanted: &Wanted, live: &Value, proof: Proof, left: &[Strin
         admitted: admitted.roots,
         differs_at,
         needless,
+        is_our_scale_down,
     }
 }
 

@@ -17,6 +17,7 @@ use crate::{
         policy::{OverridePolicy, OverrideRule},
     },
     plan::{
+        data::retention::Counted,
         patch,
         rollout::Due,
         scheduling::{self, override_title},
@@ -162,6 +163,7 @@ impl Wanted {
             edits: Vec::new(),
             handed_over,
             is_autoscaled: false,
+            counted: Counted::ByUser,
             restarts_on_change: false,
             is_staged: false,
         };

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Resource, code::Code, kinds},
-    plan::{digest, patch},
+    plan::{data::retention::Counted, digest, patch},
 };
 
 pub(super) const REPLICAS: &str = "/spec/replicas";
@@ -22,6 +22,7 @@ pub struct Wanted {
     pub handed_over: Vec<String>,
     /// Whether an autoscaler sets its count. None raises a count of 0, so that is not left to it.
     pub is_autoscaled: bool,
+    pub counted: Counted,
     pub restarts_on_change: bool,
     /// Whether a rollout brings it, and so could take it back.
     pub is_staged: bool,

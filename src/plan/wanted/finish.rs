@@ -34,6 +34,7 @@ impl Wanted {
 
     pub(super) fn finished(mut self, plan: &Plan, subject: &Subject, member: &Member) -> Self {
         self.is_staged = plan.staging.is_some();
+        self.note_who_counted(plan, subject, member);
         // A count of 0 is how a member without a share is stopped.
         if plan.is_autoscaled && self.object.pointer(REPLICAS) != Some(&json!(0)) {
             self.is_autoscaled = true;

@@ -2,6 +2,7 @@
 
 mod build;
 mod copy;
+mod count;
 mod dependencies;
 mod finish;
 mod overrides;

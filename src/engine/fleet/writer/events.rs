@@ -49,6 +49,7 @@ fn announce(operation: Operation, copy: &str) -> Event {
         Operation::Create => (Reason::CreateInCluster, "Creating"),
         Operation::Adopt => (Reason::UpdateInCluster, "Adopting"),
         Operation::Update => (Reason::UpdateInCluster, "Updating"),
+        Operation::Stop => (Reason::UpdateInCluster, "Stopping"),
         Operation::Delete => (Reason::DeleteInCluster, "Deleting"),
         Operation::Unlabel => (
             Reason::RemoveManagedLabelFromInCluster,
@@ -58,7 +59,9 @@ fn announce(operation: Operation, copy: &str) -> Event {
     let message = format!("{verb} {copy}");
     match operation {
         Operation::Create | Operation::Update => tracing::debug!("{message}"),
-        Operation::Adopt | Operation::Delete | Operation::Unlabel => tracing::info!("{message}"),
+        Operation::Adopt | Operation::Stop | Operation::Delete | Operation::Unlabel => {
+            tracing::info!("{message}")
+        }
     }
     Event::normal(reason, &message)
 }

@@ -13,12 +13,8 @@ use super::{
     written::Written,
 };
 use crate::{
-    api::{
-        code::Reason, condition::Condition, federated::FederatedObject, kinds,
-        preference::SCHEDULED,
-    },
+    api::{code::Reason, condition::Condition, federated::FederatedObject, preference::SCHEDULED},
     plan::{
-        held_data::HeldData,
         pause::Pause,
         scheduling::{case::Flag, handover},
     },
@@ -85,18 +81,7 @@ fn schedule(
     let written = Written::of(&spec);
     members::require_listed(situation, &written)?;
     let participants = members::assign(situation, &spec, &written, evaluation)?;
-    let mut split = split::divide(situation, &target.metadata.key().to_string(), &participants);
-    if HeldData::of_spec(&kinds::STATEFUL_SET, &spec) == HeldData::Claims {
-        let names = situation
-            .members
-            .iter()
-            .map(|(member, _)| member.metadata.name.as_str());
-        split.keep_copies(
-            names.filter(|name| {
-                written.share(name).is_some() || target.status.entry(name).is_some()
-            }),
-        );
-    }
+    let split = split::divide(situation, &target.metadata.key().to_string(), &participants);
 
     let counts: BTreeMap<_, _> = split
         .shares

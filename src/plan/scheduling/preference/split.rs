@@ -189,18 +189,6 @@ fn slots<'a>(situation: &Situation, participants: &[Participant<'a>]) -> Vec<Slo
 }
 
 impl Split<'_> {
-    /// Leaves a copy without replicas in each of these members that would have had none.
-    pub fn keep_copies<'a>(&mut self, members: impl Iterator<Item = &'a str>) {
-        for member in members {
-            if let Err(place) = self
-                .shares
-                .binary_search_by_key(&member, |share| &share.name)
-            {
-                self.shares.insert(place, settled(member, 0));
-            }
-        }
-    }
-
     pub fn explain(&self, total: i64) -> Vec<String> {
         let mut lines = vec![format!("{total} replicas: minimums first, then by weight")];
         let planned: BTreeMap<_, _> = self

@@ -156,7 +156,7 @@ fn replicas_with_nowhere_to_go_stay_in_a_drained_member() {
 }
 
 #[test]
-fn a_drain_keeps_a_copy_whose_deletion_would_delete_volumes() {
+fn a_drain_keeps_no_copy_for_the_sake_of_its_claims() {
     let mut world = one_to_two();
     world.target = kinds::STATEFUL_SET;
     world.spec["template"]["spec"]["persistentVolumeClaimRetentionPolicy"] =
@@ -164,7 +164,7 @@ fn a_drain_keeps_a_copy_whose_deletion_would_delete_volumes() {
     world.seat("b").annotate(UNSCHEDULABLE);
     world.step();
     world.converge();
-    assert_eq!(world.step(), "a=9 b=0");
+    assert_eq!(world.step(), "a=9");
 }
 
 #[test]

@@ -264,7 +264,7 @@ fn nothing_is_written_to_a_paused_or_unsupported_target() {
 }
 
 #[test]
-fn a_lost_or_drained_member_keeps_a_copy_whose_deletion_would_delete_volumes() {
+fn a_lost_or_drained_member_keeps_no_copy_for_the_sake_of_its_claims() {
     let losses: [fn(&mut Scene); 2] = [
         |scene| scene.set_ready("b", false, NOW),
         |scene| {
@@ -284,7 +284,7 @@ fn a_lost_or_drained_member_keeps_a_copy_whose_deletion_would_delete_volumes() {
             json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
         lose_b(&mut scene);
         scene.run("a", 9, 9, 0);
-        assert_eq!(scene.step(), "a=9 b=0");
+        assert_eq!(scene.step(), "a=9");
     }
 }
 

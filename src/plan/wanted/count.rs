@@ -1,0 +1,55 @@
+//! Who decided on a copy's replica count. A StatefulSet deletes claims only for a count that is its user's.
+
+use serde_json::json;
+
+use super::copy::{REPLICAS, Source, Wanted};
+use crate::{
+    api::{member::Member, names},
+    plan::{
+        data::retention::{Counted, Deletes, Division, POLICY, WHEN_SCALED},
+        subject::Subject,
+        verdict::Plan,
+    },
+};
+
+impl Wanted {
+    pub(super) fn note_who_counted(&mut self, plan: &Plan, subject: &Subject, member: &Member) {
+        let last_edit = self.edits.iter().rfind(|edit| edit.path == REPLICAS);
+        let is_a_share = last_edit.is_some_and(|edit| edit.source == Source::Division);
+        // The overrides that a preference wrote outlive it.
+        let owner = &subject.object.metadata;
+        let is_by_preference = last_edit.is_some()
+            && (plan.has_preference || owner.annotation(names::REPLACED_BY_PREFERENCE).is_some());
+        if !is_a_share && !is_by_preference {
+            return;
+        }
+        self.counted = Counted::ByUs;
+        if !Deletes::of(&self.object).when_scaled {
+            return;
+        }
+        if plan.is_autoscaled {
+            // The member scales it down by itself when we lower its autoscaler's bounds, so there is no "before".
+            self.object["spec"][POLICY][WHEN_SCALED] = json!("Retain");
+        } else if is_a_share {
+            let division = json!(division(plan, subject)).to_string();
+            let note = json!({"metadata": {"annotations": {names::DIVISION: division}}});
+            json_patch::merge(&mut self.object, &note);
+            if !member.metadata.flag(names::UNSCHEDULABLE) {
+                let member = member.metadata.name.clone();
+                self.counted = Counted::ByPolicy { member };
+            }
+        }
+    }
+}
+
+fn division(plan: &Plan, subject: &Subject) -> Division {
+    let template = subject.spec.template.as_ref();
+    let total = template.and_then(|template| template.get("spec")?.get("replicas")?.as_i64());
+    let goals = plan
+        .shares()
+        .filter_map(|share| Some((share.name.clone(), share.target.or(share.replicas)?)));
+    Division {
+        total: total.unwrap_or(1),
+        shares: goals.collect(),
+    }
+}
