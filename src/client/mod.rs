@@ -35,7 +35,6 @@ pub mod steps;
 pub mod storing;
 pub mod types;
 mod usage;
-pub mod waiting;
 
 pub use advice::Advice;
 pub use audience::{Audience, Progress, interruptible};

@@ -16,6 +16,7 @@ mod outage;
 mod task;
 mod tokens;
 mod transport;
+pub mod waiting;
 mod watch;
 mod watched;
 

@@ -46,13 +46,25 @@ impl Job {
     }
 }
 
+/// What is left out of a copy. Both sides must agree on it.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub no_owners: bool,
+    /// Paths in the volume.
+    pub exclude: Vec<String>,
+}
+
 /// What a volume holds, as one line of JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub files: u64,
     /// Without the holes of sparse files.
     pub bytes: u64,
     pub free_bytes: u64,
+    /// Not every file system has a limit.
+    pub free_files: Option<u64>,
+    /// The user and group that the files belong to, if the mover is not that user.
+    pub owner: Option<(u32, u32)>,
     /// How many bytes a pass brought.
     pub received_bytes: u64,
     /// Whether all that it holds after a pass has the digest of what the source read.

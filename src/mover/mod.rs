@@ -25,7 +25,7 @@ mod tests;
 #[cfg(target_os = "linux")]
 mod volume;
 
-pub use job::{Job, PROTOCOL, Summary};
+pub use job::{Job, PROTOCOL, Rules, Summary};
 #[cfg(target_os = "linux")]
 pub use program::run;
 

@@ -20,9 +20,8 @@ use crate::{
         status::WAIT,
         steps::{OnStep, in_parallel},
         storing::Store,
-        waiting::Patience,
     },
-    cluster::Cluster,
+    cluster::{Cluster, waiting::Patience},
     plan::application::{Fate, Leftover, Pruning, Stored, deletion_order, leftovers},
 };
 

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::part::Part;
 use crate::{
     api::{crds, decode, kinds},
-    client::{Session, waiting::until},
-    cluster::Cluster,
+    client::Session,
+    cluster::{Cluster, waiting::until},
 };
 
 /// The first version in which CEL rules in CRDs are generally available.

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, kinds, moves::Move, names},
-    client::{Advice, Session, steps::OnStep, waiting::until},
-    cluster::{Cluster, Ignored},
+    client::{Advice, Session, steps::OnStep},
+    cluster::{Cluster, Ignored, waiting::until},
 };
 
 const FINALIZERS: [&str; 3] = [

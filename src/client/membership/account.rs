@@ -17,8 +17,7 @@ use crate::{
         kinds,
         token::{Binding, Reference},
     },
-    client::waiting::until_some,
-    cluster::{Cluster, credentials},
+    cluster::{Cluster, credentials, waiting::until_some},
 };
 
 /// On each object of an account: the control planes that rely on it, comma-separated.

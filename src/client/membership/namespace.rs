@@ -13,8 +13,7 @@ use super::{
 };
 use crate::{
     api::{Meta, Partial, Resource, duration::GoDuration, epoch, kinds},
-    client::waiting::until_some,
-    cluster::{Cluster, Ignored},
+    cluster::{Cluster, Ignored, waiting::until_some},
 };
 
 const MADE_BY_JOIN: &str = "kubefed.io/created-by-join";

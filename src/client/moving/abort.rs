@@ -6,11 +6,10 @@ use super::{
     context::{Move, Sides},
     record::Step,
     report::MoveReport,
-    volumes::volumes,
 };
 use crate::{
     client::Advice,
-    mover::Job,
+    copies::movers::volumes,
     plan::{
         data::{claims::uid_of, edit::Phase, mover_pod::MoverKind, relocation::Relocation},
         preview::{Snapshot, Usages},
@@ -118,13 +117,13 @@ impl Move<'_> {
                     .contains(uid_of(&volume.destination))
             });
         }
-        movers.image = self.image().await?;
+        movers.setup.spec.image = self.image().await?;
         let cleared = async {
             movers.start(&Vec::from_iter(&groups)).await?;
-            movers.ask_of_each(Job::Clear, volumes(&groups)).await
+            movers.clear(volumes(&groups)).await
         };
         let cleared = cleared.await;
         movers.remove().await?;
-        cleared.map(drop)
+        cleared
     }
 }

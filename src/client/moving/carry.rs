@@ -10,16 +10,13 @@ use tokio::time::Instant;
 
 use super::{
     context::{Move, Sides},
-    movers::Movers,
     record::Step,
     report::{Figures, MovePlan, MoveReport},
-    streams::Refusal,
-    volumes::{Group, Origin, Summaries, Volume, each, volumes},
 };
 use crate::{
     api::size::ByteSize,
     client::{interruptible, steps::OnStep},
-    mover::Job,
+    copies::movers::{Group, Movers, Origin, Refusal, Summaries, Volume, each, volumes},
     plan::{
         data::{claims::uid_of, edit::Phase, relocation::Relocation},
         preview::{Planned, Snapshot, Usages},
@@ -115,7 +112,7 @@ impl Move<'_> {
         source: &mut Movers,
     ) -> Result<Summaries<'g>> {
         source.start(&groups).await?;
-        match source.ask_of_each(Job::Survey, volumes(groups)).await {
+        match source.survey(volumes(groups)).await {
             Err(error) if error.is::<Refusal>() && !self.options.as_root => {
                 Err(anyhow!("{error}; try --as-root"))
             }

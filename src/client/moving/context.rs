@@ -5,13 +5,12 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{
-    lock::LockedRecord, movers::Movers, objects::Objects, request::CarryOptions, survey::Survey,
-};
+use super::{lock::LockedRecord, objects::Objects, request::CarryOptions, survey::Survey};
 use crate::{
-    api::{crds::deployment, kinds},
+    api::{crds::deployment, kinds, moves::MoverSpec},
     client::{Session, members::Members},
     cluster::Cluster,
+    copies::movers::{Movers, Setup, Streams},
     plan::{data::mover_pod::MoverKind, preview::Planned},
 };
 
@@ -58,16 +57,18 @@ impl Move<'_> {
             MoverKind::Destination | MoverKind::Inspector => self.destination()?,
         };
         self.ensure_not_superseded(member).await?;
-        Ok(Movers {
-            member: member.clone(),
-            kind,
+        let setup = Setup {
             label: self.record.label(),
             namespaces: self.namespaces(),
-            image,
-            as_root: self.options.as_root,
+            spec: MoverSpec {
+                image,
+                as_root: self.options.as_root,
+                ..MoverSpec::default()
+            },
             patience: self.patience(),
-            pods: Default::default(),
-        })
+            files: std::sync::Arc::new(Streams),
+        };
+        Ok(Movers::new(member.clone(), kind, setup))
     }
 
     /// Deletes the movers of this move and of its earlier runs in one member.

@@ -4,16 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    context::Move,
-    movers::Movers,
-    volumes::{Group, Origin, Summaries, Volume, volumes},
-};
+use super::context::Move;
 use crate::{
-    api::size::ByteSize,
-    api::{ObjectKey, Partial, kinds},
-    client::waiting::until_some,
-    mover::Job,
+    api::{ObjectKey, Partial, kinds, size::ByteSize},
+    cluster::waiting::until_some,
+    copies::movers::{Group, Movers, Origin, Summaries, Volume, volumes},
     plan::data::mover_pod::MoverKind,
 };
 
@@ -39,7 +34,7 @@ impl Move<'_> {
             .filter(|group| group.could_change_others_files(own))
             .collect();
         let mut inspectors = self
-            .movers(MoverKind::Inspector, movers.image.clone())
+            .movers(MoverKind::Inspector, movers.setup.spec.image.clone())
             .await?;
         inspectors.start(&doubtful).await?;
         self.check_claims(volumes(doubtful), &uids, sizes, &inspectors)
@@ -86,7 +81,7 @@ impl Move<'_> {
         movers: &Movers,
     ) -> Result<()> {
         let to = &self.record.relocation.to;
-        let contents = movers.ask_of_each(Job::Index, volumes).await?;
+        let contents = movers.inspect(volumes).await?;
         for (Volume { key, .. }, there) in contents {
             let is_own = uids
                 .get(key)

@@ -2,12 +2,10 @@
 
 mod abort;
 mod carry;
-mod command_line;
 mod context;
 mod destination;
 mod execute;
 mod lock;
-mod movers;
 mod objects;
 mod question;
 mod record;
@@ -15,16 +13,14 @@ mod report;
 mod request;
 mod source;
 mod start;
-mod streams;
 mod survey;
-mod volumes;
 
-pub use crate::api::size::ByteSize;
 pub use execute::{execute, move_objects};
 pub use objects::Objects;
 pub use report::{Figures, MovePlan, MoveReport};
 pub use request::{CarryOptions, Mode, MoveOptions, Request};
-pub use volumes::Origin;
+
+pub use crate::{api::size::ByteSize, copies::movers::Origin};
 
 /// Does not compile unless every workflow can be run on any thread.
 #[cfg(test)]

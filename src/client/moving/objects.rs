@@ -10,8 +10,7 @@ use crate::{
         Meta, data::DataStatus, duration::GoDuration, federated::FederatedObject,
         type_config::FederatedType,
     },
-    client::waiting::until,
-    cluster::{Api, Cluster, Ignored, retry_on_conflict},
+    cluster::{Api, Cluster, Ignored, retry_on_conflict, waiting::until},
     plan::{
         data::{edit::Phase, object_name::ObjectName, relocation::Relocation},
         preview::Snapshot,

@@ -5,11 +5,11 @@ use anyhow::Result;
 use super::{
     context::Move,
     report::{ClaimPlan, MovePlan},
-    volumes::{Group, Origin},
 };
 use crate::{
     api::size::ByteSize,
     client::steps::OnStep,
+    copies::movers::{Group, Origin},
     plan::{
         data::{claims::class_of, relocation::Relocation},
         preview::Planned,

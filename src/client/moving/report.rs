@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::volumes::Origin;
+use crate::copies::movers::Origin;
 
 /// What is about to move. Objects are named by their titles, such as `FederatedStatefulSet shop/db`.
 #[derive(Clone, Debug, Serialize)]

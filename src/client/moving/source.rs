@@ -5,15 +5,11 @@ use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    context::Move,
-    record::Step,
-    volumes::{Group, volumes},
-};
+use super::{context::Move, record::Step};
 use crate::{
     api::{Meta, ObjectKey, Partial, clock, if_it_fits, kinds, or_default},
-    client::waiting::until,
-    cluster::{Api, Ignored},
+    cluster::{Api, Ignored, waiting::until},
+    copies::movers::{Group, volumes},
     plan::data::{claims, object_name::ObjectName, stop::Stop},
 };
 

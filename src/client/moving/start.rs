@@ -7,7 +7,8 @@ use tokio::time::Instant;
 use super::{context::Move, report::Figures};
 use crate::{
     api::{application::Application, clock, data::Moved, federated::FederatedObject, names},
-    client::{Advice, applications::relocate::follow_move, waiting::Patience},
+    client::{Advice, applications::relocate::follow_move},
+    cluster::waiting::Patience,
     plan::{
         data::{
             edit::Phase, mover_pod::MoverKind, object_name::ObjectName, relocation::Relocation,

@@ -6,13 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim as Claim, Pod};
 use serde_json::{Value, json};
 
-use super::{
-    record::Record,
-    volumes::{Group, Origin, Volume, volumes},
-};
+use super::record::Record;
 use crate::{
     api::{ObjectKey, data::Moved, decode, kinds},
     cluster::{Cluster, Ignored},
+    copies::movers::{Group, Origin, Volume, volumes},
     plan::{
         HeldData, LabelSet,
         data::{
@@ -21,7 +19,7 @@ use crate::{
             stop::Stop,
         },
         preview::Planned,
-        scheduling::{dependencies, pod_spec},
+        scheduling::dependencies,
     },
 };
 
@@ -149,15 +147,14 @@ impl Survey<'_> {
             let (template, ordinal) = new_claims.template_of(name).unzip();
             let volume = self.volume(planned, claim, template, &there).await;
             let volume = volume.with_context(|| format!("the claim {name:?} in {to}"))?;
-            let pod_of = |copy| decode(pod_spec(target, copy).unwrap_or(&Value::Null));
+            let pod_of = |copy| crate::plan::data::mover_pod::template_of(target, copy);
             let new_group = Group {
                 namespace: key.namespace.clone(),
                 volumes: Vec::new(),
                 source_pod: pod_of(&old)?,
                 destination_pod: pod_of(&new)?,
-                node: here
-                    .users(name)
-                    .find_map(|pod| pod.spec.as_ref()?.node_name.clone()),
+                live: here.users(name).next().cloned(),
+                user: None,
             };
             groups
                 .entry(ordinal)

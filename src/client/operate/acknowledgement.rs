@@ -15,8 +15,8 @@ use crate::{
         federated::FederatedObject,
         kinds, names,
     },
-    client::{Session, host, waiting::Patience},
-    cluster::Cluster,
+    client::{Session, host},
+    cluster::{Cluster, waiting::Patience},
     plan::{Pause, is_synced, preview::Snapshot},
 };
 

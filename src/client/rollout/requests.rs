@@ -15,8 +15,8 @@ use crate::{
         duration::GoDuration,
         rollout::{Phase, Request},
     },
-    client::{Session, waiting::until_some},
-    cluster::Ignored,
+    client::Session,
+    cluster::{Ignored, waiting::until_some},
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{objects::Source, wait::Wait};
 use crate::{
     api::{Object, ObjectKey, Resource, application::Record, policy::PolicyStatus},
-    client::{Session, host, selection::Selection, waiting},
-    cluster::{Cluster, Ignored},
+    client::{Session, host, selection::Selection},
+    cluster::{Cluster, Ignored, waiting},
     plan::preview::Snapshot,
 };
 

@@ -16,8 +16,8 @@ use crate::{
         kinds, names,
         type_config::{ControllerState, FederatedType, TypeConfig},
     },
-    client::{Session, steps::OnStep, waiting::until},
-    cluster::{Api, Cluster, Ignored, retry_on_conflict},
+    client::{Session, steps::OnStep},
+    cluster::{Api, Cluster, Ignored, retry_on_conflict, waiting::until},
     plan::wrapping::Catalog,
 };
 

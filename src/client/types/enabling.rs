@@ -23,9 +23,8 @@ use crate::{
         Session,
         install::part::{Outcome, Part},
         steps::OnStep,
-        waiting::until,
     },
-    cluster::{Cluster, Ignored, installed},
+    cluster::{Cluster, Ignored, installed, waiting::until},
     plan::wrapping::{Catalog, KnownType, enabling},
 };
 

@@ -5,6 +5,7 @@
 pub mod claims;
 pub mod edit;
 pub mod mover_pod;
+pub mod mover_user;
 pub mod object_name;
 pub mod relocation;
 pub mod retention;

@@ -1,10 +1,15 @@
 //! The Pod in which a mover runs. It is like the workload's own, so that it may run where those do and read what they
 //! write. It has none of their labels, so no Service or controller takes it for one of them.
 
-use k8s_openapi::api::core::v1::{PodSecurityContext, PodSpec};
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::{PodSecurityContext, PodSpec, PodTemplateSpec};
 use serde_json::{Value, json};
 
-use crate::api::names;
+use super::mover_user::User;
+use crate::{
+    api::{Resource, decode, moves::MoverSpec, names},
+    plan::scheduling::{pod_labels, pod_spec},
+};
 
 pub const CONTAINER: &str = "mover";
 /// What a killed command leaves behind ends by itself.
@@ -38,6 +43,38 @@ pub fn mount_path(claim: &str) -> String {
 
 pub fn index_path(claim: &str) -> String {
     format!("/indexes/{claim}")
+}
+
+/// What the Pods of a copy are made from.
+pub fn template_of(target: &Resource, copy: &Value) -> Result<PodTemplateSpec> {
+    let labels = copy.as_object().and_then(|copy| pod_labels(target, copy));
+    let template = json!({"metadata": {"labels": labels}, "spec": pod_spec(target, copy)});
+    Ok(decode(template)?)
+}
+
+/// Refuses what cannot be done, and what only a Move in the control plane's namespace may ask for.
+pub fn check_spec(spec: &MoverSpec, is_trusted: bool) -> Result<()> {
+    let mut user = None;
+    if !spec.run_as.is_empty() {
+        ensure!(!spec.as_root, "give either --as-root or --run-as");
+        user = Some(spec.run_as.parse::<User>().context("--run-as")?);
+    }
+    let is_root = spec.as_root || user.is_some_and(|user| user.uid == 0 || user.gid == Some(0));
+    ensure!(
+        is_trusted || (spec.image.is_empty() && !is_root),
+        "only a Move in the control plane's namespace may choose the mover's image, or run it as root"
+    );
+    for path in &spec.exclude {
+        let parts: Vec<_> = path
+            .split('/')
+            .filter(|part| !["", "."].contains(part))
+            .collect();
+        ensure!(
+            !parts.is_empty() && !parts.contains(&"..") && !path.contains('\0'),
+            "--exclude {path:?} is not a path inside a volume, such as .snapshot or cache/tmp"
+        );
+    }
+    Ok(())
 }
 
 impl MoverPod<'_> {

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::Secret;
 use super::{entry::Entry, plan::Plan};
 use crate::{
     api::{kinds, member::Member},
-    client::{Session, waiting::Patience},
-    cluster::{self, Ignored},
+    client::Session,
+    cluster::{self, Ignored, waiting::Patience},
 };
 
 /// A server takes a moment to learn of a new token or binding.

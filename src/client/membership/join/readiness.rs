@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow, bail};
 use super::report::{JoinOutcome, JoinReport};
 use crate::{
     api::{duration::GoDuration, kinds, member::Member},
-    client::{Session, interruptible, waiting::Patience},
+    client::{Session, interruptible},
+    cluster::waiting::Patience,
 };
 
 const PATIENCE: Duration = Duration::from_secs(120);

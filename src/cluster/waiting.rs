@@ -7,12 +7,16 @@ use tokio::time::Instant;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// While a workload is down. A wait that has grown long is not worth so many requests.
+const EAGER_PAUSE: Duration = Duration::from_millis(40);
+const EAGER_FOR: Duration = Duration::from_secs(10);
 
 /// The pauses between the looks of one wait, for a loop that keeps what it saw.
 pub struct Patience {
     began: Instant,
     limit: Duration,
     pause: Duration,
+    is_eager: bool,
 }
 
 impl Patience {
@@ -21,6 +25,15 @@ impl Patience {
             began: Instant::now(),
             limit,
             pause: FIRST_PAUSE,
+            is_eager: false,
+        }
+    }
+
+    /// For a wait that users feel.
+    pub fn eager(limit: Duration) -> Self {
+        Self {
+            is_eager: true,
+            ..Self::new(limit)
         }
     }
 
@@ -30,7 +43,9 @@ impl Patience {
             return false;
         }
         tokio::time::sleep(self.pause).await;
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        let is_eager = self.is_eager && self.began.elapsed() < EAGER_FOR;
+        let longest = if is_eager { EAGER_PAUSE } else { LONGEST_PAUSE };
+        self.pause = longest.min(self.pause * 2);
         true
     }
 }
@@ -55,11 +70,25 @@ where
 }
 
 /// Asks until the answer is yes, or the time is up. Says which it was.
-pub async fn until<Answer>(limit: Duration, mut ask: impl FnMut() -> Answer) -> Result<bool>
+pub async fn until<Answer>(limit: Duration, ask: impl FnMut() -> Answer) -> Result<bool>
 where
     Answer: Future<Output = Result<bool>>,
 {
-    let mut patience = Patience::new(limit);
+    until_yes(Patience::new(limit), ask).await
+}
+
+/// Like [`until`], for a wait that users feel.
+pub async fn until_eagerly<Answer>(limit: Duration, ask: impl FnMut() -> Answer) -> Result<bool>
+where
+    Answer: Future<Output = Result<bool>>,
+{
+    until_yes(Patience::eager(limit), ask).await
+}
+
+async fn until_yes<Answer>(mut patience: Patience, mut ask: impl FnMut() -> Answer) -> Result<bool>
+where
+    Answer: Future<Output = Result<bool>>,
+{
     while !ask().await? {
         if !patience.allows_another_look().await {
             return Ok(false);

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, PodSpec};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, Pod, PodTemplateSpec};
 use serde::Serialize;
 
 use crate::{
     api::ObjectKey,
     mover::Summary,
-    plan::data::claims::{self, uid_of},
+    plan::data::{
+        claims::{self, uid_of},
+        mover_user::{User, names_a_user},
+    },
 };
 
 const VOLUMES_AT_ONCE: usize = 4;
@@ -19,10 +22,12 @@ const VOLUMES_AT_ONCE: usize = 4;
 pub struct Group {
     pub namespace: String,
     pub volumes: Vec<Volume>,
-    pub source_pod: PodSpec,
-    pub destination_pod: PodSpec,
-    /// Where the workload has them mounted.
-    pub node: Option<String>,
+    pub source_pod: PodTemplateSpec,
+    pub destination_pod: PodTemplateSpec,
+    /// The Pod that has them mounted in the source.
+    pub live: Option<Pod>,
+    /// Who the workload's image runs as. Once the source has stopped, it may be impossible to find again.
+    pub user: Option<User>,
 }
 
 /// A claim in the source, and its counterpart in the destination.
@@ -51,9 +56,14 @@ impl Group {
             .any(|volume| claims::is_for_one_pod(&volume.source))
     }
 
+    pub(super) fn lacks_a_user(&self) -> bool {
+        self.user.is_none() && !self.source_pod.spec.as_ref().is_some_and(names_a_user)
+    }
+
     /// Whether a mover with the workload's `fsGroup` could change the files of a claim that is someone else's.
     pub fn could_change_others_files(&self, own: &BTreeSet<String>) -> bool {
-        let context = self.destination_pod.security_context.as_ref();
+        let pod = self.destination_pod.spec.as_ref();
+        let context = pod.and_then(|pod| pod.security_context.as_ref());
         let is_unknown = |volume: &Volume| {
             volume.origin == Origin::Existing && !own.contains(uid_of(&volume.destination))
         };

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::{
     command_line,
-    movers::Movers,
-    volumes::{Summaries, Volume, each},
+    files::{Files, Mount, OnRead, Question, Refusal},
 };
 use crate::{
-    api::{ObjectKey, duration::GoDuration},
+    api::duration::GoDuration,
     cluster::exec::{Exec, Output, ProcessInput, ProcessOutput},
     mover::{Job, Summary},
     plan::data::mover_pod::CONTAINER,
@@ -24,13 +24,8 @@ const SILENCE: Duration = Duration::from_secs(60);
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const LONGEST_TEXT: usize = 16 * 1024;
 
-/// A mover said what is wrong, so the connection is not at fault.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(String);
-
-/// Is told how many more bytes a mover has read.
-type OnRead<'a> = &'a (dyn Fn(u64) + Sync);
+/// Reaches the files by running commands in the movers.
+pub struct Streams;
 
 /// What one job of a mover writes.
 struct Reader {
@@ -41,76 +36,75 @@ struct Reader {
     bytes_read: u64,
 }
 
-impl Movers {
-    /// For a job that takes no input.
-    pub async fn ask_of_each<'g>(
-        &self,
-        job: Job,
-        volumes: Vec<&'g Volume>,
-    ) -> Result<Summaries<'g>> {
-        each(volumes, |volume| self.ask(job, &volume.key)).await
+impl Files for Streams {
+    fn ask<'a>(
+        &'a self,
+        mount: Mount<'a>,
+        question: Question<'a>,
+    ) -> BoxFuture<'a, Result<Summary>> {
+        Box::pin(ask(mount, question))
     }
 
-    async fn ask(&self, job: Job, claim: &ObjectKey) -> Result<Summary> {
-        let (_input, mut reader) = self.begin(job, claim).await?;
-        reader.summary().await
+    fn pass<'a>(
+        &'a self,
+        source: Mount<'a>,
+        destination: Mount<'a>,
+        on_read: OnRead<'a>,
+    ) -> BoxFuture<'a, Result<Summary>> {
+        Box::pin(pass(source, destination, on_read))
     }
+}
 
-    /// Makes the destination's volume like this one.
-    pub async fn pass(
-        &self,
-        destination: &Movers,
-        claim: &ObjectKey,
-        on_read: OnRead<'_>,
-    ) -> Result<Summary> {
-        let (listing, sending, receiving) = futures::try_join!(
-            destination.begin(Job::List, claim),
-            self.begin(Job::Send, claim),
-            destination.begin(Job::Receive, claim),
-        )?;
-        let (_input, mut index) = listing;
-        let (mut to_sender, mut sender) = sending;
-        let (mut to_receiver, mut receiver) = receiving;
-        let mut summary = std::pin::pin!(receiver.summary());
-        let broken = tokio::select! {
-            biased;
-            summary = &mut summary => return summary,
-            Err(error) = index.relay(&mut to_sender, &|_| ()) => error,
-            Err(error) = sender.relay(&mut to_receiver, on_read) => error,
-        };
-        match timeout(LAST_WORDS, summary).await {
-            Ok(Err(error)) if error.is::<Refusal>() => Err(error),
-            _ => Err(broken),
-        }
-    }
+async fn ask(mount: Mount<'_>, question: Question<'_>) -> Result<Summary> {
+    let job = match question {
+        Question::Owner | Question::Survey => Job::Survey,
+        Question::Inspect | Question::Probe(_) => Job::Index,
+        Question::Clear => Job::Clear,
+    };
+    let (_input, mut reader) = begin(job, mount).await?;
+    reader.summary().await
+}
 
-    async fn begin(&self, job: Job, claim: &ObjectKey) -> Result<(ProcessInput, Reader)> {
-        let title = format!("the claim {claim} in {}", self.member.name());
-        let exec = Exec {
-            pod: self
-                .pods
-                .get(claim)
-                .with_context(|| format!("{title} has no mover"))?,
-            container: CONTAINER,
-            command: &command_line::of_job(job, &claim.name),
-            stdin: true,
-            tty: false,
-        };
-        let (input, output) = self
-            .member
-            .exec(&exec)
-            .await
-            .with_context(|| format!("cannot reach the mover of {title}"))?;
-        Ok((
-            input,
-            Reader {
-                output,
-                title,
-                stderr: String::new(),
-                bytes_read: 0,
-            },
-        ))
+async fn pass(source: Mount<'_>, destination: Mount<'_>, on_read: OnRead<'_>) -> Result<Summary> {
+    let (listing, sending, receiving) = futures::try_join!(
+        begin(Job::List, destination),
+        begin(Job::Send, source),
+        begin(Job::Receive, destination),
+    )?;
+    let (_input, mut index) = listing;
+    let (mut to_sender, mut sender) = sending;
+    let (mut to_receiver, mut receiver) = receiving;
+    let mut summary = std::pin::pin!(receiver.summary());
+    let broken = tokio::select! {
+        biased;
+        summary = &mut summary => return summary,
+        Err(error) = index.relay(&mut to_sender, &|_| ()) => error,
+        Err(error) = sender.relay(&mut to_receiver, on_read) => error,
+    };
+    match timeout(LAST_WORDS, summary).await {
+        Ok(Err(error)) if error.is::<Refusal>() => Err(error),
+        _ => Err(broken),
     }
+}
+
+async fn begin(job: Job, mount: Mount<'_>) -> Result<(ProcessInput, Reader)> {
+    let title = mount.title();
+    let exec = Exec {
+        pod: mount.pod,
+        container: CONTAINER,
+        command: &command_line::of_job(job, &mount.claim.name),
+        stdin: true,
+        tty: false,
+    };
+    let started = mount.member.exec(&exec).await;
+    let (input, output) = started.with_context(|| format!("cannot reach the mover of {title}"))?;
+    let reader = Reader {
+        output,
+        title,
+        stderr: String::new(),
+        bytes_read: 0,
+    };
+    Ok((input, reader))
 }
 
 impl Reader {

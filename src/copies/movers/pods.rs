@@ -1,35 +1,66 @@
 //! The movers' Pods in one member.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
 
-use super::{command_line, volumes::Group};
+use super::{
+    command_line,
+    files::{Files, Mount},
+    volumes::Group,
+};
 use crate::{
-    api::{ObjectKey, Partial, duration::GoDuration, kinds, names},
-    client::waiting::{Patience, until, until_some},
-    cluster::{Api, Cluster, Error},
+    api::{ObjectKey, Partial, duration::GoDuration, kinds, moves::MoverSpec, names},
+    cluster::{
+        Api, Cluster, Error,
+        waiting::{Patience, until, until_some},
+    },
+    mover::Rules,
     plan::data::{
         claims::name_of,
         mover_pod::{MoverKind, MoverPod},
     },
 };
 
+/// What all the movers of a move share.
+#[derive(Clone)]
+pub struct Setup {
+    /// The value of their label, by which those of earlier runs are found too.
+    pub label: String,
+    pub namespaces: Vec<String>,
+    /// With an image, unless they are only to be removed.
+    pub spec: MoverSpec,
+    /// For each wait.
+    pub patience: Duration,
+    pub files: Arc<dyn Files>,
+}
+
 /// The movers of one kind that a move has in a member.
 pub struct Movers {
     pub member: Cluster,
-    pub kind: MoverKind,
-    pub label: String,
-    pub namespaces: Vec<String>,
-    pub image: String,
-    pub as_root: bool,
-    pub patience: Duration,
+    pub setup: Setup,
+    kind: MoverKind,
+    rules: Rules,
     /// By claim.
-    pub pods: BTreeMap<ObjectKey, ObjectKey>,
+    pods: BTreeMap<ObjectKey, ObjectKey>,
 }
 
 impl Movers {
+    pub fn new(member: Cluster, kind: MoverKind, setup: Setup) -> Self {
+        let rules = Rules {
+            no_owners: setup.spec.no_owners,
+            exclude: setup.spec.exclude.clone(),
+        };
+        Self {
+            member,
+            setup,
+            kind,
+            rules,
+            pods: BTreeMap::new(),
+        }
+    }
+
     /// Starts a mover for each group that has none, and waits until they run.
     pub async fn start(&mut self, groups: &[&Group]) -> Result<()> {
         let mut started = Vec::new();
@@ -60,7 +91,7 @@ impl Movers {
     pub async fn remove(&mut self) -> Result<()> {
         self.pods.clear();
         ensure!(
-            until(self.patience, || self.delete_all()).await?,
+            until(self.setup.patience, || self.delete_all()).await?,
             "a mover in {} does not end; check the nodes of the Pods that are labelled {}",
             self.member.name(),
             names::MOVER
@@ -68,11 +99,29 @@ impl Movers {
         Ok(())
     }
 
+    /// Deletes them without waiting. They are idle once their work has returned, and end within a second.
+    pub async fn dismiss(&mut self) -> Result<()> {
+        self.pods.clear();
+        self.delete_all().await.map(drop)
+    }
+
+    pub(super) fn mount<'a>(&'a self, claim: &'a ObjectKey) -> Result<Mount<'a>> {
+        let pod = self.pods.get(claim);
+        Ok(Mount {
+            member: &self.member,
+            pod: pod.with_context(|| {
+                format!("the claim {claim} in {} has no mover", self.member.name())
+            })?,
+            claim,
+            rules: &self.rules,
+        })
+    }
+
     /// Says whether none is left.
     async fn delete_all(&self) -> Result<bool> {
-        let selector = format!("{}={}", names::MOVER, self.label);
+        let selector = format!("{}={}", names::MOVER, self.setup.label);
         let mut are_gone = true;
-        for namespace in &self.namespaces {
+        for namespace in &self.setup.namespaces {
             let pods = self.api(namespace).labelled(&selector).metadata_only();
             for Partial { metadata, .. } in pods.list().await? {
                 are_gone = false;
@@ -90,7 +139,13 @@ impl Movers {
 
     async fn create(&self, group: &Group) -> Result<ObjectKey> {
         let (workload, node) = match self.kind {
-            MoverKind::Source => (&group.source_pod, group.node.as_deref()),
+            MoverKind::Source => (
+                &group.source_pod,
+                group
+                    .live
+                    .as_ref()
+                    .and_then(|pod| pod.spec.as_ref()?.node_name.as_deref()),
+            ),
             MoverKind::Inspector | MoverKind::Destination => (&group.destination_pod, None),
         };
         let claims: Vec<_> = group
@@ -99,14 +154,14 @@ impl Movers {
             .map(|volume| name_of(&volume.source))
             .collect();
         let pod = MoverPod {
-            label: &self.label,
-            workload,
+            label: &self.setup.label,
+            workload: workload.spec.as_ref().context("the workload has no Pods")?,
             claims: &claims,
             kind: self.kind,
             node,
-            image: &self.image,
+            image: &self.setup.spec.image,
             command: &command_line::of_pod(),
-            as_root: self.as_root,
+            as_root: self.setup.spec.as_root,
         }
         .build();
         let pods = self.api(&group.namespace);
@@ -117,13 +172,13 @@ impl Movers {
                 created => Ok(Some(created?.metadata.key())),
             }
         };
-        let created = until_some(self.patience, create).await?;
+        let created = until_some(self.setup.patience, create).await?;
         created.with_context(|| format!("its ServiceAccount is not in {}", self.member.name()))
     }
 
     async fn wait_until_running(&self, pod: &ObjectKey) -> Result<()> {
         let pods = self.api(&pod.namespace);
-        let mut patience = Patience::new(self.patience);
+        let mut patience = Patience::new(self.setup.patience);
         loop {
             let live: Pod = pods.require(&pod.name).await?;
             let Some(delay) = delay_of(live.status.unwrap_or_default())? else {
@@ -132,7 +187,7 @@ impl Movers {
             ensure!(
                 patience.allows_another_look().await,
                 "it has waited for {}: {delay}",
-                GoDuration(self.patience)
+                GoDuration(self.setup.patience)
             );
         }
     }

@@ -1,0 +1,17 @@
+//! The movers: Pods beside the volumes of a workload, which carry its files from one member to another.
+//!
+//! [`Movers`] starts and removes the Pods, and gives them their work. All that happens to files goes through [`Files`].
+
+mod command_line;
+mod files;
+mod pods;
+mod streams;
+mod volumes;
+mod work;
+
+pub use files::{Files, Mount, OnRead, Question, Refusal};
+pub use pods::{Movers, Setup};
+pub use streams::Streams;
+pub use volumes::{Group, Origin, Summaries, Volume, each, volumes};
+
+pub use crate::mover::Summary;
