@@ -125,6 +125,8 @@ pub const DATA: &str = "kubefed.io/data";
 
 /// Label on a mover's Pod: the ID of its move.
 pub const MOVER: &str = "kubefed.io/mover";
+/// Annotation on a mover's Pod: its side, and the user that was found for it.
+pub const MOVER_TASK: &str = "kubefed.io/mover-task";
 
 /// Label on the Secrets that the controller keeps for rollouts and restarts.
 pub const ROLLOUT: &str = "kubefed.io/rollout";

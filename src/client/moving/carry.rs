@@ -263,7 +263,7 @@ impl Move<'_> {
             });
         };
         each(volumes, |volume| {
-            source.pass(destination, &volume.key, &on_read)
+            source.pass(destination, &volume.key, &volume.key, &on_read)
         })
         .await
     }

@@ -12,6 +12,6 @@ mod work;
 pub use files::{Files, Mount, OnRead, Question, Refusal};
 pub use pods::{Movers, Setup};
 pub use streams::Streams;
-pub use volumes::{Group, Origin, Summaries, Volume, each, volumes};
+pub use volumes::{Group, Summaries, Volume, each, volumes};
 
-pub use crate::mover::Summary;
+pub use crate::{api::moves::Origin, mover::Summary};

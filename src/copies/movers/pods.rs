@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use k8s_openapi::api::core::v1::Pod;
 
 use super::{
     command_line,
     files::{Files, Mount},
-    volumes::Group,
+    volumes::{Group, Volume},
 };
 use crate::{
     api::{ObjectKey, Partial, duration::GoDuration, kinds, moves::MoverSpec, names},
@@ -17,10 +17,7 @@ use crate::{
         waiting::{Patience, until, until_some},
     },
     mover::Rules,
-    plan::data::{
-        claims::name_of,
-        mover_pod::{MoverKind, MoverPod},
-    },
+    plan::data::mover_pod::{MoverKind, MoverPod},
 };
 
 /// What all the movers of a move share.
@@ -61,20 +58,46 @@ impl Movers {
         }
     }
 
-    /// Starts a mover for each group that has none, and waits until they run.
+    /// Takes up the movers that run already, so that they can be given work.
+    pub async fn find(&mut self) -> Result<()> {
+        self.pods.clear();
+        for pod in self.list().await? {
+            if self.is_usable(&pod) && matches!(delay_of(&pod), Ok(None)) {
+                for claim in claims_of(&pod) {
+                    self.pods.insert(claim, key_of(&pod));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a running mover is known to have this claim of its own member.
+    pub fn has(&self, claim: &ObjectKey) -> bool {
+        self.pods.contains_key(claim)
+    }
+
+    /// Gives each group a mover, and waits until they run. One that is there stays if it fits, and is replaced if not.
     pub async fn start(&mut self, groups: &[&Group]) -> Result<()> {
+        if groups.is_empty() {
+            return Ok(());
+        }
+        let present = self.list().await?;
         let mut started = Vec::new();
         for group in groups {
-            if group
+            let claims: Vec<_> = group
                 .volumes
                 .iter()
-                .all(|volume| self.pods.contains_key(&volume.key))
-            {
-                continue;
-            }
-            let pod = self.create(group).await.context("cannot start a mover")?;
-            for volume in &group.volumes {
-                self.pods.insert(volume.key.clone(), pod.clone());
+                .map(|volume| self.claim_of(volume))
+                .collect();
+            let pod = match self.adopt(group, &claims, &present).await? {
+                Some(pod) => pod,
+                None => self
+                    .create(group, &claims)
+                    .await
+                    .context("cannot start a mover")?,
+            };
+            for claim in claims {
+                self.pods.insert(claim, pod.clone());
             }
             started.push(pod);
         }
@@ -119,10 +142,9 @@ impl Movers {
 
     /// Says whether none is left.
     async fn delete_all(&self) -> Result<bool> {
-        let selector = format!("{}={}", names::MOVER, self.setup.label);
         let mut are_gone = true;
         for namespace in &self.setup.namespaces {
-            let pods = self.api(namespace).labelled(&selector).metadata_only();
+            let pods = self.labelled(namespace).metadata_only();
             for Partial { metadata, .. } in pods.list().await? {
                 are_gone = false;
                 if !metadata.is_terminating() {
@@ -137,7 +159,70 @@ impl Movers {
         self.member.api(&kinds::POD, namespace)
     }
 
-    async fn create(&self, group: &Group) -> Result<ObjectKey> {
+    pub(super) fn claim_of(&self, volume: &Volume) -> ObjectKey {
+        match self.kind {
+            MoverKind::Source => volume.key.clone(),
+            MoverKind::Inspector | MoverKind::Destination => volume.destination_key(),
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<Pod>> {
+        let mut all = Vec::new();
+        for namespace in &self.setup.namespaces {
+            all.extend(self.labelled(namespace).list::<Pod>().await?);
+        }
+        Ok(all)
+    }
+
+    fn labelled(&self, namespace: &str) -> Api {
+        let selector = format!("{}={}", names::MOVER, self.setup.label);
+        self.api(namespace).labelled(&selector)
+    }
+
+    /// What tells this group's mover from another on the same claims.
+    fn task_for(&self, group: &Group) -> String {
+        match &group.user {
+            Some(user) => format!("{:?} as {user}", self.kind),
+            None => format!("{:?}", self.kind),
+        }
+    }
+
+    fn is_usable(&self, pod: &Pod) -> bool {
+        let is_of_its_kind = task_of(pod).starts_with(&format!("{:?}", self.kind));
+        is_of_its_kind && pod.metadata.deletion_timestamp.is_none() && delay_of(pod).is_ok()
+    }
+
+    /// Returns the mover that the group has already. Any other on its claims is gone by then.
+    async fn adopt(
+        &self,
+        group: &Group,
+        claims: &[ObjectKey],
+        present: &[Pod],
+    ) -> Result<Option<ObjectKey>> {
+        let mut adopted = None;
+        for pod in present {
+            let mounted = claims_of(pod);
+            let fits = self.is_usable(pod)
+                && task_of(pod) == self.task_for(group)
+                && claims.iter().all(|claim| mounted.contains(claim));
+            if fits && adopted.is_none() {
+                adopted = Some(key_of(pod));
+            } else if claims.iter().any(|claim| mounted.contains(claim)) {
+                let ObjectKey { namespace, name } = key_of(pod);
+                let pods = self.api(&namespace).metadata_only();
+                pods.delete_named(&name).await?;
+                let is_gone = || async { Ok(pods.get::<Partial>(&name).await?.is_none()) };
+                ensure!(
+                    until(self.setup.patience, is_gone).await?,
+                    "the mover {namespace}/{name} in {} does not end; check its node",
+                    self.member.name()
+                );
+            }
+        }
+        Ok(adopted)
+    }
+
+    async fn create(&self, group: &Group, claims: &[ObjectKey]) -> Result<ObjectKey> {
         let (workload, node) = match self.kind {
             MoverKind::Source => (
                 &group.source_pod,
@@ -148,13 +233,10 @@ impl Movers {
             ),
             MoverKind::Inspector | MoverKind::Destination => (&group.destination_pod, None),
         };
-        let claims: Vec<_> = group
-            .volumes
-            .iter()
-            .map(|volume| name_of(&volume.source))
-            .collect();
+        let claims: Vec<_> = claims.iter().map(|claim| claim.name.as_str()).collect();
         let pod = MoverPod {
             label: &self.setup.label,
+            task: &self.task_for(group),
             workload: workload.spec.as_ref().context("the workload has no Pods")?,
             claims: &claims,
             kind: self.kind,
@@ -181,7 +263,7 @@ impl Movers {
         let mut patience = Patience::new(self.setup.patience);
         loop {
             let live: Pod = pods.require(&pod.name).await?;
-            let Some(delay) = delay_of(live.status.unwrap_or_default())? else {
+            let Some(delay) = delay_of(&live)? else {
                 return Ok(());
             };
             ensure!(
@@ -193,6 +275,29 @@ impl Movers {
     }
 }
 
+fn key_of(pod: &Pod) -> ObjectKey {
+    let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+    ObjectKey::new(namespace, pod.metadata.name.as_deref().unwrap_or_default())
+}
+
+fn task_of(pod: &Pod) -> &str {
+    let annotations = pod.metadata.annotations.as_ref();
+    let task = annotations.and_then(|annotations| annotations.get(names::MOVER_TASK));
+    task.map_or("", String::as_str)
+}
+
+fn claims_of(pod: &Pod) -> Vec<ObjectKey> {
+    let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+    let volumes = pod
+        .spec
+        .iter()
+        .flat_map(|spec| spec.volumes.iter().flatten());
+    volumes
+        .filter_map(|volume| volume.persistent_volume_claim.as_ref())
+        .map(|claim| ObjectKey::new(namespace, &claim.claim_name))
+        .collect()
+}
+
 /// The server says so only in words.
 fn lacks_its_account(error: &Error) -> bool {
     error.is_forbidden()
@@ -202,8 +307,9 @@ fn lacks_its_account(error: &Error) -> bool {
 }
 
 /// Why a mover does not run yet; `None` once it does. It is an error if it never will.
-fn delay_of(status: PodStatus) -> Result<Option<String>> {
+fn delay_of(pod: &Pod) -> Result<Option<String>> {
     const HINT: &str = "name an image of this version, which the member can pull, with --image";
+    let status = pod.status.clone().unwrap_or_default();
     let mut containers = status.container_statuses.into_iter().flatten();
     let state = containers
         .find_map(|container| container.state)

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, Pod, PodTemplateSpec};
-use serde::Serialize;
 
 use crate::{
-    api::ObjectKey,
+    api::{ObjectKey, moves::Origin},
     mover::Summary,
     plan::data::{
-        claims::{self, uid_of},
+        claims::{self, name_of, uid_of},
         mover_user::{User, names_a_user},
     },
 };
@@ -38,15 +37,11 @@ pub struct Volume {
     pub origin: Origin,
 }
 
-/// Where the destination's claim comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Origin {
-    ThisMove,
-    Controller,
-    Existing,
-    /// An earlier move has copied it out of that member.
-    LeftBehind,
+impl Volume {
+    /// The two names differ where the members number their replicas differently.
+    pub fn destination_key(&self) -> ObjectKey {
+        ObjectKey::new(&self.key.namespace, name_of(&self.destination))
+    }
 }
 
 impl Group {

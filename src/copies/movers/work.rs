@@ -1,6 +1,9 @@
 //! The work that running movers are given.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
+use tokio::time::Instant;
 
 use super::{
     files::{OnRead, Question, Refusal},
@@ -12,6 +15,17 @@ use crate::{
     mover::Summary,
     plan::data::mover_user::User,
 };
+
+const MOST_PASSES_AHEAD: usize = 4;
+/// Too little changes during such a pass to be worth another.
+const SHORT_PASS: Duration = Duration::from_secs(2);
+
+/// What the passes before the stop have done.
+#[derive(Default)]
+pub struct CopiedAhead {
+    pub first_pass: Duration,
+    pub received_bytes: u64,
+}
 
 impl Movers {
     /// Fills in the user of each group whose Pods leave that to their image. It may start movers of the source.
@@ -33,7 +47,7 @@ impl Movers {
             .await?;
         for group in &mut unknown {
             for volume in &group.volumes {
-                let found = self.ask(&volume.key, Question::Owner).await?;
+                let found = self.ask(volume, Question::Owner).await?;
                 group.user = group.user.take().or(found.owner.and_then(User::of_files));
             }
         }
@@ -45,27 +59,29 @@ impl Movers {
 
     /// What the source's volumes hold. It is refused if a file cannot be carried.
     pub async fn survey<'g>(&self, volumes: Vec<&'g Volume>) -> Result<Summaries<'g>> {
-        each(volumes, |volume| self.ask(&volume.key, Question::Survey)).await
+        each(volumes, |volume| self.ask(volume, Question::Survey)).await
     }
 
     /// What the destination's volumes hold. It changes nothing.
     pub async fn inspect<'g>(&self, volumes: Vec<&'g Volume>) -> Result<Summaries<'g>> {
-        each(volumes, |volume| self.ask(&volume.key, Question::Inspect)).await
+        each(volumes, |volume| self.ask(volume, Question::Inspect)).await
     }
 
     /// Proves that the destination's volumes can hold what was surveyed: the room, the owners, modes and attributes.
     /// A volume with no survey is tried with plain files. It writes, so the volumes must be the move's to overwrite.
     pub async fn probe(&self, volumes: Vec<&Volume>, surveys: &Summaries<'_>) -> Result<()> {
-        each(volumes, |volume| self.probe_one(&volume.key, surveys)).await?;
+        each(volumes, |volume| self.probe_one(volume, surveys)).await?;
         Ok(())
     }
 
-    async fn probe_one(&self, claim: &ObjectKey, surveys: &Summaries<'_>) -> Result<Summary> {
+    async fn probe_one(&self, volume: &Volume, surveys: &Summaries<'_>) -> Result<Summary> {
         let unknown = Summary::default();
-        let survey = surveys.iter().find(|(volume, _)| volume.key == *claim);
+        let survey = surveys
+            .iter()
+            .find(|(surveyed, _)| surveyed.key == volume.key);
         let needed = survey.map_or(&unknown, |(_, summary)| summary);
-        let there = self.ask(claim, Question::Probe(needed)).await?;
-        let title = self.mount(claim)?.title();
+        let there = self.ask(volume, Question::Probe(needed)).await?;
+        let title = self.mount(&self.claim_of(volume))?.title();
         let room = there.free_bytes.saturating_add(there.bytes);
         ensure!(
             needed.bytes <= room,
@@ -92,22 +108,60 @@ impl Movers {
     pub async fn pass(
         &self,
         destination: &Movers,
-        claim: &ObjectKey,
+        from: &ObjectKey,
+        to: &ObjectKey,
         on_read: OnRead<'_>,
     ) -> Result<Summary> {
         let files = &self.setup.files;
         files
-            .pass(self.mount(claim)?, destination.mount(claim)?, on_read)
+            .pass(self.mount(from)?, destination.mount(to)?, on_read)
             .await
+    }
+
+    /// Makes passes while the workload runs, until another would hardly shorten the last one. It is refused if the
+    /// destination never holds what was sent, so that this is known before the stop.
+    pub async fn copy_ahead(
+        &self,
+        destination: &Movers,
+        from: &ObjectKey,
+        to: &ObjectKey,
+        on_read: OnRead<'_>,
+    ) -> Result<CopiedAhead> {
+        let mut copied = CopiedAhead::default();
+        let mut before = Duration::MAX;
+        let mut has_verified = false;
+        for number in 0..MOST_PASSES_AHEAD {
+            let began = Instant::now();
+            let summary = self.pass(destination, from, to, on_read).await?;
+            let took = began.elapsed();
+            if number == 0 {
+                copied.first_pass = took;
+            }
+            copied.received_bytes += summary.received_bytes;
+            has_verified |= summary.is_verified;
+            if has_verified && (took < SHORT_PASS || took > before / 2) {
+                break;
+            }
+            before = took;
+        }
+        ensure!(
+            has_verified,
+            Refusal(format!(
+                "{} does not hold what was sent; its file system may not keep all names, owners, modes or times",
+                destination.mount(to)?.title()
+            ))
+        );
+        Ok(copied)
     }
 
     /// Deletes every file of the destination's volumes.
     pub async fn clear(&self, volumes: Vec<&Volume>) -> Result<()> {
-        each(volumes, |volume| self.ask(&volume.key, Question::Clear)).await?;
+        each(volumes, |volume| self.ask(volume, Question::Clear)).await?;
         Ok(())
     }
 
-    async fn ask(&self, claim: &ObjectKey, question: Question<'_>) -> Result<Summary> {
-        self.setup.files.ask(self.mount(claim)?, question).await
+    async fn ask(&self, volume: &Volume, question: Question<'_>) -> Result<Summary> {
+        let claim = self.claim_of(volume);
+        self.setup.files.ask(self.mount(&claim)?, question).await
     }
 }

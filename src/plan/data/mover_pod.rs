@@ -16,7 +16,7 @@ pub const CONTAINER: &str = "mover";
 const LONGEST_LIFE_SECONDS: u32 = 48 * 3600;
 
 /// Which member a mover runs in, and what for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MoverKind {
     Source,
     /// It looks into a claim of the destination that may turn out to be someone else's.
@@ -27,6 +27,7 @@ pub enum MoverKind {
 /// What a mover's Pod is made from.
 pub struct MoverPod<'a> {
     pub label: &'a str,
+    pub task: &'a str,
     pub workload: &'a PodSpec,
     pub claims: &'a [&'a str],
     pub kind: MoverKind,
@@ -100,7 +101,7 @@ impl MoverPod<'_> {
         json!({
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": {"generateName": "kubefed-mover-", "labels": labels},
+            "metadata": {"generateName": "kubefed-mover-", "labels": labels, "annotations": {names::MOVER_TASK: self.task}},
             "spec": {
                 "restartPolicy": "Never",
                 "activeDeadlineSeconds": LONGEST_LIFE_SECONDS,
