@@ -3,11 +3,13 @@
 mod causes;
 mod chart;
 mod controller;
+mod counter;
 mod image;
 mod lab;
 mod looking;
 mod moves;
 mod node;
+mod postgresql;
 mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]

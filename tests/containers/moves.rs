@@ -3,119 +3,19 @@
 use std::{
     fs,
     os::unix::fs::{MetadataExt, chown},
-    path::PathBuf,
 };
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
+    counter::{Counter, ONCE, USER},
     image,
-    lab::{BUSYBOX, lab},
+    lab::lab,
     node::run,
-    support::{Run, eventually},
-    volumes::{claim, install, offer, offer_local, open_folder, workload},
+    support::{SYSTEM, eventually},
+    volumes::{claim, install, offer, offer_local},
 };
-
-const ONCE: &str = "ReadWriteOnce";
-const USER: u32 = 1000;
-/// Counts on from what its volume holds, and acknowledges each number in a folder that does not move.
-const COUNTER: &str = r#"
-    trap exit TERM
-    touch /data/count
-    number=$(wc -l </data/count)
-    while :; do
-        number=$((number + 1))
-        echo $number >>/data/count
-        echo $number $MEMBER >>/acknowledged/${HOSTNAME%-*-*}
-        sleep 0.1
-    done"#;
-
-struct Counter {
-    ns: String,
-    acknowledged: PathBuf,
-}
-
-impl Counter {
-    fn new() -> Self {
-        let ns = lab().namespace("move");
-        Self {
-            acknowledged: open_folder(&ns),
-            ns,
-        }
-    }
-
-    fn workload(&self, kind: &str, mut more: Value) -> Value {
-        let container = json!({
-            "image": BUSYBOX,
-            "command": ["sh", "-c", COUNTER],
-            "env": [{"name": "MEMBER", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
-            "volumeMounts": [{"name": "acknowledged", "mountPath": "/acknowledged"}],
-        });
-        let mut volumes =
-            vec![json!({"name": "acknowledged", "hostPath": {"path": self.acknowledged}})];
-        volumes.extend(
-            (kind == "Deployment")
-                .then(|| json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}})),
-        );
-        more["template"] = json!({"spec": {"volumes": volumes}});
-        workload(kind, USER, container, more)
-    }
-
-    /// A Deployment with a federated claim, and the folders of that claim in `a` and in `b`.
-    fn deployment(mode: &str) -> (Self, [PathBuf; 2]) {
-        let counter = Self::new();
-        let folders = ["a", "b"].map(|member| offer(member, &counter.ns, 1, mode).remove(0));
-        install(
-            &counter.ns,
-            &[
-                counter.workload("Deployment", json!({})),
-                claim("data", &counter.ns, mode),
-            ],
-        );
-        counter.expect_in("a", 1);
-        (counter, folders)
-    }
-
-    fn run(&self, words: &str) -> Run {
-        lab().kubefedctl(&format!("{words} -n {}", self.ns))
-    }
-
-    /// Waits until each writer goes on in this member. A lost write, or a second writer, would have repeated a number.
-    #[track_caller]
-    fn expect_in(&self, member: &str, writers: usize) {
-        let logs = || -> Vec<String> {
-            let files = fs::read_dir(&self.acknowledged).unwrap();
-            files
-                .map(|it| fs::read_to_string(it.unwrap().path()).unwrap())
-                .collect()
-        };
-        let before = logs();
-        let logs = eventually("new writes", || {
-            let logs = logs();
-            let goes_on =
-                |log: &String| !before.contains(log) && log.ends_with(&format!(" {member}\n"));
-            (logs.len() == writers && logs.iter().all(goes_on)).then_some(logs)
-        });
-        for (index, line) in logs.iter().flat_map(|log| log.lines().enumerate()) {
-            assert_eq!(line.split(' ').next().unwrap(), (index + 1).to_string());
-        }
-    }
-
-    fn end(self) {
-        for member in ["a", "b"] {
-            eventually("the movers to go", || {
-                lab()
-                    .cluster(member)
-                    .api("Pod", &self.ns)
-                    .labelled("kubefed.io/mover")
-                    .list()
-                    .is_empty()
-            });
-        }
-        self.run("delete --app db --yes").ok();
-    }
-}
 
 #[test]
 #[ignore = "needs root; run .ci/containers"]
@@ -213,36 +113,61 @@ fn a_new_claim_with_the_name_of_one_that_was_left_behind_is_not_touched() {
 
 #[test]
 #[ignore = "needs root; run .ci/containers"]
-fn a_move_that_is_killed_at_any_step_can_be_aborted_or_finished() {
-    let (counter, _) = Counter::deployment(ONCE);
-    let (mut from, mut to) = ("a", "b");
-    for step in [
-        "Making the claims",
-        "Copying while",
-        "Stopping it",
-        "Copying what changed",
-        "Starting it",
-    ] {
-        let words = format!("move --app db --to {to} --yes");
-        let kill = || {
-            let mut running = counter.run(&words).spawn();
-            running.wait_for(step);
-            running.signal(Signal::KILL);
-            running.wait();
-        };
-        kill();
-        let aborted = counter.run("move --app db --abort").output();
-        if step != "Starting it" {
-            aborted.says(&format!("to {to} aborted"));
-            counter.expect_in(from, 1);
-            kill();
-        } else {
-            aborted.says("too late to abort");
-        }
-        counter.run(&words).ok();
-        counter.expect_in(to, 1);
-        (from, to) = (to, from);
-    }
+fn a_move_can_be_aborted_until_a_pod_in_the_destination_has_been_ready() {
+    let counter = Counter::new();
+    let mut database = counter.stateful_set();
+    let is_open = ["sh", "-c", "[ ! -e /acknowledged/.closed-$MEMBER ]"];
+    database["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
+        json!({"exec": {"command": is_open}, "periodSeconds": 1});
+    install(&counter.ns, &[database]);
+    let words = "move --app db --to b --yes";
+    let pods_in_b = lab().cluster("b").api("Pod", &counter.ns);
+
+    counter.switch("lingering", true);
+    let mut running = counter.run(words).spawn();
+    running.wait_for("Stopping it");
+    running.signal(Signal::INT);
+    let interrupted = running.wait();
+    assert_eq!(interrupted.says("the move goes on").code, 1);
+    let mut aborting = counter.run("move --app db --abort").spawn();
+    aborting.wait_for("Aborting");
+    counter.switch("lingering", false);
+    assert_eq!(aborting.wait().says("from a to b aborted").code, 0);
+    counter.expect_in("a", 1);
+
+    counter.switch("closed-b", true);
+    let follower = counter.run(words).spawn();
+    pods_in_b.wait_until("db-0", "run", |pod| pod["status"]["phase"] == "Running");
+    let aborted = counter.run("move --app db --abort").ok();
+    aborted.says("from a to b aborted");
+    assert_eq!(follower.wait().says("aborted").code, 1);
+    assert!(pods_in_b.get("db-0").is_none());
+    counter.expect_in("a", 1);
+
+    counter.switch("closed-b", false);
+    counter.run(words).ok();
+    counter.expect_in("b", 1);
+    let too_late = counter.run("move --app db --abort").fails();
+    too_late.says("nothing to abort");
+    counter.end();
+}
+
+#[test]
+#[ignore = "needs root; run .ci/containers"]
+fn a_destination_that_never_starts_brings_the_source_back() {
+    const ONLY_IN_A: &str = "images.test/only-in-a:1";
+    lab().import(&["a"], &image::archive(lab().folder(), ONLY_IN_A, |_| ()));
+    let counter = Counter::new();
+    let mut database = counter.stateful_set();
+    let container = &mut database["spec"]["template"]["spec"]["containers"][0];
+    container["image"] = ONLY_IN_A.into();
+    container["imagePullPolicy"] = "Never".into();
+    install(&counter.ns, &[database]);
+
+    let failed = counter.run("move --app db --to b --yes --timeout 25s");
+    failed.fails().says("Starting it in b").says("runs in a");
+    counter.expect_in("a", 1);
+    counter.run("status --app db --wait").ok();
     counter.end();
 }
 
@@ -319,54 +244,60 @@ fn a_mover_that_is_evicted_after_the_stop_leaves_the_source_running() {
 
 #[test]
 #[ignore = "needs root; run .ci/containers"]
-fn disruptive_a_drain_takes_postgresql_along_with_all_of_its_rows() {
-    const IMAGE: &str = "images.test/postgresql:1";
-    let lab = lab();
-    let ns = lab.namespace("postgresql");
-    lab.import(
-        &["b", "c"],
-        &image::archive(lab.folder(), IMAGE, image::add_postgresql),
-    );
-    for member in ["b", "c"] {
-        offer(member, &ns, 1, ONCE);
-    }
-    let start = "[ -d $PGDATA ] || initdb --no-sync --no-locale; exec postgres -k '' -c dynamic_shared_memory_type=mmap -c timezone=UTC";
-    let container = json!({
-        "image": IMAGE,
-        "command": ["sh", "-ec", start],
-        "env": [{"name": "PGDATA", "value": "/data/cluster"}, {"name": "PGHOST", "value": "127.0.0.1"}],
-        "readinessProbe": {"exec": {"command": ["psql", "-c", ""]}, "periodSeconds": 1},
-    });
-    let database = workload(
-        "StatefulSet",
-        70,
-        container,
-        json!({"volumeClaimTemplates": [claim("data", &ns, ONCE)]}),
-    );
-    lab.kubefedctl(&format!("apply -f - --app db -n {ns} --clusters c --wait"))
-        .stdin(database.to_string())
-        .ok();
-    let sql = |member: &str, query: &str| {
-        lab.kubectl(&format!(
-            "--context {member} exec db-0 -n {ns} -- psql -At -c"
-        ))
-        .arg(query)
-        .ok()
-        .stdout
-    };
-    sql(
-        "c",
-        "create table orders as select n, md5(n::text) from generate_series(1, 200000) n",
-    );
+fn a_moved_database_that_is_pruned_and_applied_again_has_all_of_its_writes() {
+    let counter = Counter::new();
+    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "other"}});
+    let manifests = [counter.stateful_set(), other];
+    install(&counter.ns, &manifests);
+    counter.run("move statefulset db --to b --yes").ok();
+    counter.expect_in("b", 1);
 
-    lab.kubefedctl("drain c --to b --with-data --ignore-add-ons --yes")
-        .ok()
-        .says("Moved from c to b");
-    lab.kubefedctl("uncordon c").ok();
-    assert_eq!(
-        sql("b", "select count(*) from orders where md5 = md5(n::text)"),
-        "200000\n"
-    );
-    lab.kubefedctl(&format!("delete --app db -n {ns} --yes"))
-        .ok();
+    let apply = |input: String| counter.run("apply -f - --app db --prune").stdin(input).ok();
+    apply(manifests[1].to_string());
+    for (cluster, kind, name) in [("host", "FederatedStatefulSet", "db"), ("b", "Pod", "db-0")] {
+        let objects = lab().cluster(cluster).api(kind, &counter.ns);
+        objects.wait_gone(name);
+    }
+    apply(format!("{}\n---\n{}", manifests[0], manifests[1]));
+    counter.expect_in("b", 1);
+    let status = counter.run("status statefulset db").ok();
+    status.says("WaitingForData");
+    counter.end();
+}
+
+#[test]
+#[ignore = "needs root; run .ci/containers"]
+fn disruptive_a_backup_from_before_a_move_does_not_start_the_database_on_its_old_files() {
+    let lab = lab();
+    let counter = Counter::new();
+    install(&counter.ns, &[counter.stateful_set()]);
+    let backup = lab.kubefedctl("backup -f -").ok().stdout;
+    counter.run("move --app db --to b --yes").ok();
+    counter.expect_in("b", 1);
+
+    // The host forgets all that a new one would not know.
+    let scale = |replicas: u32| {
+        let deployments = lab.host().api("Deployment", SYSTEM);
+        deployments.merge("kubefed-controller", json!({"spec": {"replicas": replicas}}));
+    };
+    scale(0);
+    eventually("the controller to end", || {
+        lab.host().api("Pod", SYSTEM).list().is_empty()
+    });
+    let sets = lab.host().api("FederatedStatefulSet", &counter.ns);
+    sets.merge("db", json!({"metadata": {"finalizers": null}}));
+    sets.delete("db");
+    lab.kubectl(&format!("delete datarecords,moves --all -n {SYSTEM} --wait=false"))
+        .output();
+    lab.kubefedctl("restore -f - --yes").stdin(backup).ok();
+    scale(2);
+
+    sets.wait_until("db", "be planned again", |set| {
+        let status = set["status"].to_string();
+        status.contains("WaitingForData") || status.contains("leftBehind\":[\"b")
+    });
+    counter.expect_in("b", 1);
+    assert!(lab.cluster("a").api("Pod", &counter.ns).list().is_empty());
+    counter.run("status --app db --wait --timeout 2s").fails();
+    counter.end();
 }
