@@ -1,16 +1,19 @@
 //! `move`: takes workloads to another member together with their data.
 
 use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser;
 
 use super::{
     Ui, apply_flags::app_name, arguments::non_empty, member_flags::MemberFlags, table::Table,
 };
 use crate::{
+    api::{
+        moves::{Figures, MovePlan, MoverSpec, Origin, OtherPlan},
+        size::ByteSize,
+    },
     client::{
         Session,
-        moving::{
-            self, ByteSize, CarryOptions, Figures, Mode, MoveOptions, MovePlan, MoveReport, Origin,
-        },
+        moving::{self, CarryOptions, Mode, MoveOptions, MoveReport},
         selection::Query,
     },
     manifest::Format,
@@ -18,9 +21,10 @@ use crate::{
 
 /// Move a workload, or a whole application, to another member together with its data
 ///
-/// It copies the volumes while the workload runs, stops it, copies what changed, verifies every file, and starts the
-/// workload in the destination. The claims in the source are never written or deleted. If it is interrupted, run it
-/// again, or add --abort. Each wait lasts up to 10 minutes, or --timeout; copying has no limit.
+/// The controller copies the volumes while the workload runs, stops it, copies what changed, verifies every file, and
+/// starts the workload in the destination. The claims in the source keep their files. The move goes on if this command
+/// is interrupted: run it again to follow it, or add --abort. Exits 0 once the workload is ready in the destination.
+/// Each wait lasts up to 10 minutes, or --timeout; copying has no limit.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,7 +36,10 @@ Examples:
   kubefedctl move statefulset db -n shop
 
   # A whole application, to a member with other storage classes
-  kubefedctl move --app shop -n shop --to eu --storage-class gp3=standard --yes")]
+  kubefedctl move --app shop -n shop --to eu --storage-class gp3=standard --yes
+
+  # The member with the current data is lost for good: go on with the older copy in us
+  kubefedctl move statefulset db -n shop --use-data-in us")]
 pub struct Args {
     /// A type of workloads, such as sts or federateddeployments
     #[arg(
@@ -58,8 +65,11 @@ pub struct Args {
     /// Let it start on whatever the destination has, and leave the data behind
     #[arg(long)]
     without_data: bool,
-    /// Undo a move that was interrupted: start the source again, and delete what was copied
-    #[arg(long, conflicts_with = "without_data")]
+    /// Copy nothing: make the claims in this member the current ones, and run it there
+    #[arg(long, value_name = "MEMBER", value_parser = NonEmptyStringValueParser::new(), conflicts_with_all = ["to", "without_data"])]
+    use_data_in: Option<String>,
+    /// Undo the move that is under way: start the source again, and delete what was copied
+    #[arg(long, conflicts_with_all = ["without_data", "use_data_in"])]
     abort: bool,
     /// Print the result for programs
     #[arg(short, long, value_enum)]
@@ -77,6 +87,15 @@ pub struct CarryFlags {
     /// Run the mover as root, for files that the workload's own user cannot read or own
     #[arg(long)]
     as_root: bool,
+    /// Run the mover as this user and group [default: the workload's]
+    #[arg(long, value_name = "UID[:GID]", conflicts_with = "as_root")]
+    run_as: Option<String>,
+    /// Neither carry nor verify the files' owners, for a destination that forces its own
+    #[arg(long)]
+    no_owners: bool,
+    /// Leave this path in each volume alone on both sides, such as .snapshot; repeatable
+    #[arg(long, value_name = "PATH")]
+    exclude: Vec<String>,
     /// Give the claims of one storage class another in the destination; repeatable
     #[arg(long, value_name = "OLD=NEW", value_parser = old_and_new)]
     storage_class: Vec<(String, String)>,
@@ -96,8 +115,13 @@ fn old_and_new(text: &str) -> Result<(String, String)> {
 impl CarryFlags {
     pub fn options(&self) -> CarryOptions {
         CarryOptions {
-            image: self.image.clone(),
-            as_root: self.as_root,
+            mover: MoverSpec {
+                image: self.image.clone().unwrap_or_default(),
+                as_root: self.as_root,
+                run_as: self.run_as.clone().unwrap_or_default(),
+                no_owners: self.no_owners,
+                exclude: self.exclude.clone(),
+            },
             classes: self.storage_class.iter().cloned().collect(),
             yes: self.yes,
             members: self.members.contexts(),
@@ -106,6 +130,15 @@ impl CarryFlags {
 }
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
+    let mode = if args.abort {
+        Mode::Abort
+    } else if args.without_data {
+        Mode::WithoutData
+    } else if args.use_data_in.is_some() {
+        Mode::UseDataIn
+    } else {
+        Mode::WithData
+    };
     let options = MoveOptions {
         objects: Query {
             kind: args.kind,
@@ -115,14 +148,8 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
             ..Query::default()
         },
         from: non_empty(args.from),
-        to: non_empty(args.to),
-        mode: if args.abort {
-            Mode::Abort
-        } else if args.without_data {
-            Mode::WithoutData
-        } else {
-            Mode::WithData
-        },
+        to: args.use_data_in.or(non_empty(args.to)),
+        mode,
         carrying: args.carrying.options(),
     };
     let mut show = |plan: &MovePlan| {
@@ -141,9 +168,13 @@ pub fn print_plan(plan: &MovePlan, session: &Session, ui: &Ui) {
         "moves"
     };
     for workload in &plan.workloads {
-        ui.note(format_args!("{workload} {verb} from {from} to {to}"));
+        if from.is_empty() || from == to {
+            ui.note(format_args!("{workload} {verb} to {to}"));
+        } else {
+            ui.note(format_args!("{workload} {verb} from {from} to {to}"));
+        }
     }
-    for (object, members) in &plan.others {
+    for OtherPlan { object, members } in &plan.others {
         ui.note(format_args!("{object} {verb} to {}", members.join(", ")));
     }
     let mut table = Table::new(["CLAIM", "CLASS", "NEW CLASS", "IN THE DESTINATION", "NOTE"]);
@@ -153,14 +184,16 @@ pub fn print_plan(plan: &MovePlan, session: &Session, ui: &Ui) {
             Origin::Existing => "exists, and must be empty",
             Origin::LeftBehind => "left behind; its files are replaced",
         };
-        let note = if claim.must_stop_first {
-            "ReadWriteOncePod: all is copied after the stop"
-        } else {
-            ""
-        };
+        let mut notes = Vec::new();
+        if let Some(new_name) = &claim.new_name {
+            notes.push(format!("becomes {new_name}"));
+        }
+        if claim.must_stop_first {
+            notes.push("ReadWriteOncePod: all is copied after the stop".to_owned());
+        }
         let class = claim.class.as_deref().unwrap_or_default();
         let new_class = claim.new_class.as_deref().unwrap_or("(the default)");
-        table.row([&claim.name, class, new_class, state, note]);
+        table.row([&claim.name, class, new_class, state, &notes.join("; ")]);
     }
     if !table.is_empty() {
         ui.note(format_args!("\n{}\n", table.drawn(ui)));
@@ -184,6 +217,12 @@ pub fn print_report(
         MoveReport::Aborted { from, to } => {
             let outcome = session.outcome("aborted");
             return ui.result(format_args!("Move from {from} to {to} {outcome}"));
+        }
+        MoveReport::UsesDataIn { member, figures } => {
+            return match output {
+                Some(format) => ui.document(format.value(figures)?),
+                None => ui.result(format_args!("It runs on the data in {member}")),
+            };
         }
         MoveReport::Moved {
             from,

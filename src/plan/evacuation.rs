@@ -1,12 +1,16 @@
 //! What is still in a drained member, and whether it is on its way out.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail};
 
 use crate::{
-    api::{code::Reason, federated::Share, member::Member, names},
+    api::{code::Reason, federated::Share, kinds, member::Member, names},
     plan::{
+        data::{claims::Claims, relocation::copy_in},
         doing::has_ended,
         preview::{Goal, Planned, Snapshot, Usages},
         removal::{Evidence, Fate},
@@ -36,6 +40,9 @@ pub struct Evacuation {
     pub workloads: BTreeMap<String, Progress>,
     /// The titles of the objects that have data in the member.
     pub volumes: Vec<String>,
+    /// The titles of those whose current data is in the member, and is awaited nowhere: workloads that leave or have
+    /// left without it, and claims that no workload mounts.
+    pub uncarried: BTreeSet<String>,
 }
 
 impl Evacuation {
@@ -83,20 +90,25 @@ impl Evacuation {
                 }
             }
         }
-        for planned in snapshot
-            .plans(&Usages::default())
-            .iter()
-            .filter(|planned| planned.concerns(name))
-        {
-            if has_data(planned) {
+        let plans = snapshot.plans(&Usages::default());
+        for planned in &plans {
+            let has_current_data = holds_data(planned, name);
+            if has_current_data || (planned.concerns(name) && is_volume(planned)) {
                 evacuation.volumes.push(planned.title());
             }
-            if is_workload(planned.kind, &planned.object)
-                && let Some(progress) = progress(planned, member)
-            {
-                evacuation.workloads.insert(planned.title(), progress);
+            let mut standing = None;
+            if planned.concerns(name) && is_workload(planned.kind, &planned.object) {
+                standing = progress(planned, member);
+            }
+            let leaves = matches!(standing, None | Some(Progress::Moving(_)));
+            if (has_current_data && leaves) || is_unused_claim(planned, &plans, name) {
+                evacuation.uncarried.insert(planned.title());
+            }
+            if let Some(standing) = standing {
+                evacuation.workloads.insert(planned.title(), standing);
             }
         }
+        drop(plans);
         Ok(evacuation)
     }
 
@@ -110,10 +122,28 @@ impl Evacuation {
     }
 }
 
-fn has_data(planned: &Planned) -> bool {
+fn holds_data(planned: &Planned, member: &str) -> bool {
+    let data = planned.plan.data.as_ref();
+    data.is_some_and(|data| data.members.contains(member))
+}
+
+fn is_volume(planned: &Planned) -> bool {
     let target = &planned.kind.target;
-    (target.group.is_empty() && target.kind.starts_with("PersistentVolume"))
-        || planned.plan.mounts_claims
+    target.group.is_empty() && target.kind.starts_with("PersistentVolume")
+}
+
+/// A move takes claims along with their workload, so nothing carries such a one.
+fn is_unused_claim(claim: &Planned, plans: &[Planned], member: &str) -> bool {
+    let key = claim.copy_key();
+    let mounts_it = |workload: &Planned| {
+        workload.plan.mounts_claims
+            && workload.object.metadata.namespace == key.namespace
+            && copy_in(workload, member)
+                .is_ok_and(|copy| Claims::of(&workload.kind.target, &copy).has(&key.name))
+    };
+    claim.kind.target.is(&kinds::PERSISTENT_VOLUME_CLAIM)
+        && claim.concerns(member)
+        && !plans.iter().any(mounts_it)
 }
 
 /// `None` once it runs nothing in the member.

@@ -90,6 +90,20 @@ pub async fn deselected_by_joining(
     Ok(goals.filter(may_go).count())
 }
 
+/// The workloads whose current data lies in this member, whether or not they run there.
+pub fn current_data(snapshot: &Snapshot, member: &str) -> Vec<Target> {
+    let mut titles = Vec::new();
+    for collection in &snapshot.collections {
+        for object in collection.objects.values() {
+            let data = object.status.data.as_ref();
+            if data.is_some_and(|data| data.members.contains(member)) {
+                titles.push(Target::new(&collection.kind.federated, &object.metadata));
+            }
+        }
+    }
+    titles
+}
+
 /// The workloads that have a copy in this member and in no other.
 pub fn last_copies(snapshot: &Snapshot, member: &str) -> Vec<Target> {
     let mut titles = Vec::new();

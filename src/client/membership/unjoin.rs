@@ -237,24 +237,31 @@ impl<'a> Unjoin<'a> {
         Ok(())
     }
 
-    /// Says whether there are any. An account that may not read the objects can still unjoin.
+    /// Says whether there are any, of a workload or of its data. An account that may not read the objects can still unjoin.
     async fn warn_of_last_copies(&self) -> bool {
-        let workloads = match host::load(self.session, &self.host, None).await {
-            Ok(snapshot) => forecast::last_copies(&snapshot, self.name()),
+        let snapshot = match host::load(self.session, &self.host, None).await {
+            Ok(snapshot) => snapshot,
             Err(error) => {
                 tracing::debug!("cannot look for last copies: {error:#}");
                 return false;
             }
         };
-        if workloads.is_empty() {
-            return false;
+        let name = self.name();
+        let workloads = forecast::last_copies(&snapshot, name);
+        if !workloads.is_empty() {
+            self.session.warn(format_args!(
+                "member {name:?} has the last copy of {}; to keep them running in the federation, move them first",
+                abridged(&workloads)
+            ));
         }
-        self.session.warn(format_args!(
-            "member {:?} has the last copy of {}; to keep them running in the federation, move them first",
-            self.name(),
-            abridged(&workloads)
-        ));
-        true
+        let with_data = forecast::current_data(&snapshot, name);
+        if !with_data.is_empty() {
+            self.session.warn(format_args!(
+                "member {name:?} has the only current data of {}; the claims stay there, and no member can take their place until it joins again or the data is given up, so carry it out first with `kubefedctl drain {name} --with-data`",
+                abridged(&with_data)
+            ));
+        }
+        !workloads.is_empty() || !with_data.is_empty()
     }
 
     async fn steps(&self) -> Result<Vec<Step>> {

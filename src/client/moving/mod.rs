@@ -1,26 +1,22 @@
-//! Taking workloads to another member together with their data.
+//! Asking the controller to take workloads to another member together with their data, and following it.
 
-mod abort;
-mod carry;
-mod context;
-mod destination;
 mod execute;
-mod lock;
+mod follow;
+mod leader;
+mod moves;
 mod objects;
 mod question;
-mod record;
 mod report;
 mod request;
-mod source;
-mod start;
-mod survey;
+mod subject;
+mod unfinished;
 
-pub use execute::{execute, move_objects};
+pub use execute::{check_that_it_can_begin, execute, move_objects};
+pub use moves::running_from;
 pub use objects::Objects;
-pub use report::{Figures, MovePlan, MoveReport};
+pub use report::MoveReport;
 pub use request::{CarryOptions, Mode, MoveOptions, Request};
-
-pub use crate::{api::size::ByteSize, copies::movers::Origin};
+pub use subject::Subject;
 
 /// Does not compile unless every workflow can be run on any thread.
 #[cfg(test)]

@@ -1,18 +1,16 @@
 //! Reading and editing the federated objects of a move.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::{
     api::{
-        Meta, data::DataStatus, duration::GoDuration, federated::FederatedObject,
+        federated::FederatedObject,
         type_config::FederatedType,
     },
-    cluster::{Api, Cluster, Ignored, retry_on_conflict, waiting::until},
+    cluster::{Api, Cluster, Ignored, retry_on_conflict},
     plan::{
-        data::{edit::Phase, object_name::ObjectName, relocation::Relocation},
+        data::{edit::{Edit, Phase}, object_name::ObjectName},
         preview::Snapshot,
     },
 };
@@ -60,62 +58,20 @@ impl Objects {
             let Some(object) = self.get(name).await? else {
                 return Ok(());
             };
-            self.patch_unchanged(name, &object.metadata, patch(&object)?)
-                .await
+            let mut patch = patch(&object)?;
+            patch["metadata"]["resourceVersion"] = json!(object.metadata.resource_version);
+            let edited = self.api(name)?.merge::<Ignored>(&name.name, &patch).await;
+            edited
+                .map(drop)
+                .with_context(|| format!("cannot edit {name}"))
         })
         .await
     }
 
-    /// It is a conflict if the object has changed since it was read.
-    pub async fn patch_unchanged(
-        &self,
-        name: &ObjectName,
-        read: &Meta,
-        mut patch: Value,
-    ) -> Result<()> {
-        patch["metadata"]["resourceVersion"] = json!(read.resource_version);
-        let edited = self.api(name)?.merge::<Ignored>(&name.name, &patch).await;
-        edited
-            .map(drop)
-            .with_context(|| format!("cannot edit {name}"))
-    }
-
-    pub async fn annotate(&self, name: &ObjectName, annotations: Value) -> Result<()> {
-        self.edit(name, |_| {
-            Ok(json!({"metadata": {"annotations": annotations}}))
-        })
-        .await
-    }
-
-    pub async fn bring_to(&self, phase: Phase, relocation: &Relocation) -> Result<()> {
-        for edit in &relocation.edits {
-            self.edit(&edit.object, |object| {
-                edit.patch(phase, &relocation.to, object)
-            })
-            .await?;
-        }
-        Ok(())
-    }
-
-    /// Waits until the controller says something of the data of each workload.
-    pub async fn wait_for_controller(
-        &self,
-        workloads: &[ObjectName],
-        patience: Duration,
-        holds: impl Fn(&DataStatus) -> bool,
-    ) -> Result<()> {
-        for name in workloads {
-            let has_answered = || async {
-                let object = self.get(name).await?;
-                let object = object.with_context(|| format!("{name} has been deleted"))?;
-                Ok(object.propagation().is_some()
-                    && object.status.data.is_some_and(|data| holds(&data)))
-            };
-            ensure!(
-                until(patience, has_answered).await?,
-                "the controller did not act on {name} within {}; check with `kubefedctl status` that it runs, and that it is of this version",
-                GoDuration(patience)
-            );
+    pub async fn bring_to(&self, phase: Phase, edits: &[Edit], to: &str) -> Result<()> {
+        for edit in edits {
+            self.edit(&edit.object, |object| edit.patch(phase, to, object))
+                .await?;
         }
         Ok(())
     }

@@ -1,34 +1,8 @@
-//! What a move tells: its plan before it asks, and what came of it.
+//! What came of a move.
 
 use serde::Serialize;
 
-use crate::copies::movers::Origin;
-
-/// What is about to move. Objects are named by their titles, such as `FederatedStatefulSet shop/db`.
-#[derive(Clone, Debug, Serialize)]
-pub struct MovePlan {
-    pub from: String,
-    pub to: String,
-    /// Those that have claims.
-    pub workloads: Vec<String>,
-    /// The other objects whose placement changes, each with the members that it ends up in.
-    pub others: Vec<(String, Vec<String>)>,
-    pub claims: Vec<ClaimPlan>,
-}
-
-/// One claim that is to be carried.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ClaimPlan {
-    /// `namespace/name`.
-    pub name: String,
-    pub class: Option<String>,
-    /// Absent for the destination's default.
-    pub new_class: Option<String>,
-    pub origin: Origin,
-    /// Whether nothing can be copied while the workload runs.
-    pub must_stop_first: bool,
-}
+use crate::api::moves::Figures;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -40,10 +14,16 @@ pub enum MoveReport {
     NothingWaits,
     /// A dry run found nothing against it.
     Rehearsed,
+    /// It is ready in the destination.
     Moved {
         from: String,
         to: String,
         with_data: bool,
+        figures: Figures,
+    },
+    /// It is ready on the claims that this member had.
+    UsesDataIn {
+        member: String,
         figures: Figures,
     },
     /// In a dry run, it would be.
@@ -51,18 +31,4 @@ pub enum MoveReport {
         from: String,
         to: String,
     },
-}
-
-/// They are those of this run, but for the downtime.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Figures {
-    pub moved: bool,
-    pub bytes: u64,
-    pub first_pass_seconds: f64,
-    pub last_pass_seconds: f64,
-    /// From the stop of the source until the destination was ready.
-    pub downtime_seconds: f64,
-    /// The part of that in which the new Pods started.
-    pub start_up_seconds: f64,
 }

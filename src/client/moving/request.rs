@@ -1,8 +1,11 @@
 //! What a move is asked to do.
 
+use anyhow::{Result, ensure};
+
 use crate::{
+    api::moves::{DataChoice, MoverSpec},
     client::{members::MemberContexts, selection::Query},
-    plan::data::{claims::Classes, object_name::ObjectName},
+    plan::data::claims::Classes,
 };
 
 /// A move as a user asks for it.
@@ -22,29 +25,50 @@ pub enum Mode {
     #[default]
     WithData,
     WithoutData,
-    /// Undoes a move that was interrupted.
+    /// Makes the claims in the member `to` the current ones, whatever any other has.
+    UseDataIn,
+    /// Undoes the move that has begun.
     Abort,
 }
 
 /// How volumes are carried.
 #[derive(Clone, Default)]
 pub struct CarryOptions {
-    /// The mover's, in place of the controller's.
-    pub image: Option<String>,
-    pub as_root: bool,
+    pub mover: MoverSpec,
     pub classes: Classes,
     /// Do not ask.
     pub yes: bool,
+    /// For a dry run, which reads the members itself.
     pub members: MemberContexts,
 }
 
-/// A move whose objects have been looked up.
+/// All of a move but its objects.
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub objects: &'a [ObjectName],
     pub from: Option<&'a str>,
     pub to: Option<&'a str>,
-    /// The namespace and name of the application, if the objects are all of one.
-    pub app: Option<(String, String)>,
     pub mode: Mode,
     pub carrying: &'a CarryOptions,
+}
+
+impl Request<'_> {
+    pub(super) fn data(&self) -> DataChoice {
+        match self.mode {
+            Mode::WithData | Mode::Abort => DataChoice::Carry,
+            Mode::WithoutData => DataChoice::LeaveBehind,
+            Mode::UseDataIn => DataChoice::UseDestination,
+        }
+    }
+
+    /// Fails unless a move that has begun is the one that is asked for. Its source may not be known yet.
+    pub(super) fn check_that_it_is(&self, from: &str, to: &str, data: DataChoice) -> Result<()> {
+        let is_same = self.to.is_none_or(|asked| asked == to)
+            && self.from.is_none_or(|asked| asked == from || from.is_empty())
+            && self.data() == data;
+        ensure!(
+            is_same,
+            "another move has begun, from {from} to {to}; run that one again, or end it with --abort"
+        );
+        Ok(())
+    }
 }

@@ -1,4 +1,4 @@
-//! `drain`: empties a member. The controller moves the replicas, and `move` the data.
+//! `drain`: empties a member. The controller moves the replicas, and carries the data that it is asked to.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,21 +11,23 @@ use tokio::time::Instant;
 
 use super::cordon::{self, Admission, admit};
 use crate::{
-    api::{Partial, application::Application, duration::GoDuration, kinds, names},
+    api::{
+        Partial, application::Application, duration::GoDuration, kinds, moves::MovePlan, names,
+    },
     client::{
         Session,
         applications::relocate::follow_move,
-        host,
+        host, interruptible,
         members::require_member,
-        moving::{self, CarryOptions, Mode, MovePlan, MoveReport, Objects, Request},
+        moving::{self, CarryOptions, Mode, MoveReport, Objects, Request, Subject},
         steps::OnStep,
     },
     cluster::Cluster,
     plan::{
         data::{
-            edit::Phase,
+            edit::{Edit, Phase},
+            lists,
             object_name::ObjectName,
-            relocation::{Relocation, guarding},
         },
         evacuation::{Evacuation, Progress},
         preview::{Snapshot, Usages},
@@ -62,6 +64,8 @@ pub enum Step {
     DataMoved(MoveReport),
     /// This workload has left.
     Moved(String),
+    /// This one has left, and its data has not.
+    LeftItsData(String),
 }
 
 /// What is left in the member.
@@ -73,6 +77,8 @@ pub struct Report {
     pub workloads: BTreeMap<String, Outcome>,
     /// The titles of the objects whose data stays behind.
     pub volumes: Vec<String>,
+    /// Whether that was to be carried.
+    pub with_data: bool,
     /// How many workloads cannot leave, not counting those that may stay.
     pub stuck: usize,
     /// How long the moves were given.
@@ -101,29 +107,37 @@ pub async fn drain(
     let member = &options.member;
     let host = session.host().await?;
     let snapshot = host::load_to_act(session, &host, None).await?;
-    let relocation = relocation(options, &snapshot)?;
-    let mut evacuation = Evacuation::of(relocation.applied_to(&snapshot)?, member)?;
-    let volumes = match options.with_data {
-        Some(_) => Vec::new(),
-        None => std::mem::take(&mut evacuation.volumes),
-    };
-    let objects = Objects::of(&host, &snapshot);
+    let edits = list_edits(options, &snapshot)?;
+    let to = options.to.as_deref().unwrap_or_default();
+    let mut evacuation = Evacuation::of(lists::applied(&edits, &snapshot, member, to)?, member)?;
+    let volumes = std::mem::take(&mut evacuation.volumes);
     let dry_run = session.options.dry_run;
-    if !dry_run {
-        guard_data(session, &objects, &relocation).await?;
+    if let Some(carrying) = &options.with_data {
+        check_that_data_can_follow(&evacuation, member)?;
+        moving::check_that_it_can_begin(session, &host, carrying).await?;
     }
     let cordoned = admit(session, &host, member, Admission::Drained).await?;
     on_step(&Step::Cordoned(cordoned))?;
     if !dry_run {
         if options.to.is_some() {
-            rewrite_lists(session, &objects, &relocation, on_step).await?;
+            let objects = Objects::of(&host, &snapshot);
+            rewrite_lists(session, &objects, &edits, member, to).await?;
+            on_step(&Step::Listed {
+                placements: edits.len(),
+                to: to.to_owned(),
+            })?;
         }
         if let Some(carrying) = &options.with_data {
             carry_data(session, &host, member, carrying, on_step).await?;
             evacuation = survey(session, &host, member).await?;
         }
-        evacuation = follow(session, &host, member, evacuation, on_step).await?;
+        let following = follow(session, &host, member, evacuation, on_step);
+        evacuation = interruptible(&*session.audience, following).await??;
     }
+    let volumes = match options.with_data {
+        Some(_) => evacuation.uncarried.iter().cloned().collect(),
+        None => volumes,
+    };
     Ok(Report::new(session, options, evacuation, volumes))
 }
 
@@ -149,12 +163,13 @@ impl Report {
             member: options.member.clone(),
             workloads,
             volumes,
+            with_data: options.with_data.is_some(),
             stuck,
             patience: GoDuration(session.timeout_or(PATIENCE)),
         }
     }
 
-    /// Fails while any workload remains that should not.
+    /// Fails while any workload remains that should not, or any data that was to be carried.
     pub fn verdict(&self) -> Result<()> {
         let Self {
             member,
@@ -169,77 +184,57 @@ impl Report {
                 "{unfinished} workload(s) did not leave {member} within {patience}; the moves go on, so check the controller and the new copies with `kubefedctl status`, and run this again"
             );
         }
+        let mut outcomes = self.workloads.values();
+        ensure!(
+            *stuck == 0 || !outcomes.all(|outcome| *outcome == Outcome::AwaitsData),
+            "{stuck} workload(s) cannot leave {member} without their data; carry it with --with-data"
+        );
         if *stuck > 0 {
             bail!(
                 "{stuck} workload(s) cannot leave {member}; change their placement, or divide them with a policy"
             );
         }
+        ensure!(
+            !self.with_data || self.volumes.is_empty(),
+            "the data of {} object(s) was not carried, and is still only in {member}; copy it by other means, or give it up by deleting the claims there",
+            self.volumes.len()
+        );
         Ok(())
     }
 }
 
-/// The lists to rewrite, and the workloads that are to wait for their data.
-fn relocation(options: &Options, snapshot: &Snapshot) -> Result<Relocation> {
-    let plans = snapshot.plans(&Usages::default());
-    let from = &options.member;
-    let mut relocation = match &options.to {
-        Some(to) => {
-            require_member(snapshot, to).context("--to")?;
-            ensure!(to != from, "--to names the member that is being drained");
-            Relocation::of_lists(&plans, from, to)
-        }
-        None => Relocation {
-            from: from.clone(),
-            to: String::new(),
-            workloads: Vec::new(),
-            edits: Vec::new(),
-        },
+fn list_edits(options: &Options, snapshot: &Snapshot) -> Result<Vec<Edit>> {
+    let Some(to) = &options.to else {
+        return Ok(Vec::new());
     };
-    let is_rewritten = |name: &ObjectName| relocation.edits.iter().any(|edit| edit.object == *name);
-    let with_claims = plans
-        .iter()
-        .filter(|planned| planned.plan.mounts_claims && planned.concerns(from))
-        .map(ObjectName::of);
-    relocation.workloads = with_claims
-        .filter(|name| options.with_data.is_some() || is_rewritten(name))
-        .collect();
-    if !relocation.edits.is_empty() {
-        let after = relocation.applied_to(snapshot)?;
-        let rewritten = Relocation {
-            workloads: Vec::new(),
-            ..relocation.clone()
-        };
-        rewritten.check(&after.plans(&Usages::default()))?;
-    }
-    Ok(relocation)
+    require_member(snapshot, to).context("--to")?;
+    let from = &options.member;
+    ensure!(to != from, "--to names the member that is being drained");
+    Ok(lists::edits(&snapshot.plans(&Usages::default()), from, to))
 }
 
-/// The controller must know of these before it hears of the cordon, or it would start them on empty volumes.
-async fn guard_data(session: &Session, objects: &Objects, relocation: &Relocation) -> Result<()> {
-    for name in &relocation.workloads {
-        objects.edit(name, |_| Ok(guarding())).await?;
-    }
-    objects
-        .wait_for_controller(&relocation.workloads, session.timeout_or(PATIENCE), |_| {
-            true
-        })
-        .await
+/// The cordon alone would send such a workload away, so it is refused before that.
+fn check_that_data_can_follow(evacuation: &Evacuation, member: &str) -> Result<()> {
+    let leaving = evacuation.moving().map(|(title, _)| title.as_str());
+    let titles: Vec<_> = leaving
+        .filter(|title| evacuation.uncarried.contains(*title))
+        .collect();
+    ensure!(
+        titles.is_empty(),
+        "the data of {} cannot be carried out of {member}, since the members that would take over have data of their own, as with divided replicas; nothing was changed. A drain without --with-data lets it go, and keeps its claims in {member}",
+        titles.join(", ")
+    );
+    Ok(())
 }
 
 async fn rewrite_lists(
     session: &Session,
     objects: &Objects,
-    relocation: &Relocation,
-    on_step: &mut OnStep<'_, Step>,
+    edits: &[Edit],
+    from: &str,
+    to: &str,
 ) -> Result<()> {
-    let Relocation {
-        from, to, edits, ..
-    } = relocation;
-    objects.bring_to(Phase::During, relocation).await?;
-    on_step(&Step::Listed {
-        placements: edits.len(),
-        to: to.clone(),
-    })?;
+    objects.bring_to(Phase::During, edits, to).await?;
     let records = objects
         .host
         .api(&kinds::CONFIG_MAP, None)
@@ -260,61 +255,61 @@ async fn carry_data(
     carrying: &CarryOptions,
     on_step: &mut OnStep<'_, Step>,
 ) -> Result<()> {
-    let moves = moves_from(&host::load_to_act(session, host, None).await?, member);
-    for objects in &moves {
-        let request = Request {
-            objects,
-            from: Some(member),
-            to: None,
-            app: None,
-            mode: Mode::WithData,
-            carrying,
-        };
-        let snapshot = host::load_to_act(session, host, None).await?;
+    let request = Request {
+        from: Some(member),
+        to: None,
+        mode: Mode::WithData,
+        carrying,
+    };
+    let snapshot = host::load_to_act(session, host, None).await?;
+    for subject in subjects(host, &snapshot, member).await? {
         let mut show = |plan: &MovePlan| on_step(&Step::MovePlanned(plan.clone()));
-        let report = moving::execute(session, host, &snapshot, request, &mut show).await?;
+        let report = moving::execute(session, host, &subject, request, &mut show).await?;
         on_step(&Step::DataMoved(report))?;
     }
     Ok(())
 }
 
-/// The objects of each move that takes data out of a member.
-fn moves_from(snapshot: &Snapshot, member: &str) -> Vec<Vec<ObjectName>> {
+/// The objects of each move that takes data out of a member, beginning with those that are under way.
+async fn subjects(host: &Cluster, snapshot: &Snapshot, member: &str) -> Result<Vec<Subject>> {
     /// What makes objects move together.
     #[derive(PartialEq, Eq, PartialOrd, Ord)]
     enum Together<'a> {
+        Running {
+            uid: &'a str,
+        },
+        /// A move of version 0.12.
+        Unfinished {
+            record: &'a str,
+        },
         /// The workloads of a namespace that go to the same members may share claims.
         Waiting {
             namespace: String,
             destinations: Vec<&'a String>,
         },
-        Begun {
-            record: &'a str,
-        },
     }
+    let running = moving::running_from(host, snapshot.namespace.as_deref(), member).await?;
     let plans = snapshot.plans(&Usages::default());
-    let mut moves = BTreeMap::<_, Vec<_>>::new();
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for planned in &plans {
+        let name = ObjectName::of(planned);
+        let taker = running.iter().find(|running| running.takes(&name));
         let is_source = planned.plan.data_sources().any(|source| source == member);
-        let together = match planned.object.metadata.annotation(names::MOVING) {
-            Some(record) if is_source || planned.concerns(member) => Together::Begun { record },
-            None if is_source => Together::Waiting {
-                namespace: planned.key().namespace,
-                destinations: planned
-                    .plan
-                    .data
-                    .iter()
-                    .flat_map(|data| &data.waiting)
-                    .collect(),
+        let data = planned.plan.data.iter();
+        let together = match (taker, planned.object.metadata.annotation(names::MOVING)) {
+            (_, Some(record)) if is_source => Together::Unfinished { record },
+            (Some(taker), _) => Together::Running {
+                uid: &taker.metadata.uid,
+            },
+            _ if is_source => Together::Waiting {
+                namespace: name.namespace,
+                destinations: data.flat_map(|data| &data.waiting).collect(),
             },
             _ => continue,
         };
-        moves
-            .entry(together)
-            .or_default()
-            .push(ObjectName::of(planned));
+        groups.entry(together).or_default().push(planned);
     }
-    moves.into_values().collect()
+    Ok(groups.into_values().map(Subject::of).collect())
 }
 
 async fn survey(session: &Session, host: &Cluster, member: &str) -> Result<Evacuation> {
@@ -349,7 +344,11 @@ async fn follow(
         pause = SHORTEST_PAUSE.max(started.elapsed() * 4);
         for title in last.workloads.into_keys() {
             if !next.workloads.contains_key(&title) {
-                on_step(&Step::Moved(title))?;
+                if last.uncarried.contains(&title) || next.uncarried.contains(&title) {
+                    on_step(&Step::LeftItsData(title))?;
+                } else {
+                    on_step(&Step::Moved(title))?;
+                }
                 progress.advance(1);
             }
         }

@@ -19,7 +19,7 @@ use crate::{
 ///
 /// Replicas that a policy or a ReplicaSchedulingPreference divides leave as their replacements become ready in the
 /// other members. Waits for that, 10 minutes unless --timeout is given, and lists what cannot move. Exits 1 while any
-/// workload remains. The moves go on if the command is interrupted; data is carried only while it runs.
+/// workload remains, and with --with-data while any data does. What has begun goes on if the command is interrupted.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -66,6 +66,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         }
         Step::DataMoved(report) => moving::print_report(report, None, session, ui),
         Step::Moved(title) => ui.result(format_args!("{title} moved")),
+        Step::LeftItsData(title) => ui.result(format_args!("{title} left without its data")),
     };
     let report = drain(session, &options, &mut print).await?;
 
@@ -81,9 +82,14 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
             Outcome::Stays(why) => format!("{title} stays: {why}"),
         })?;
     }
+    let why = if report.with_data {
+        "no other member waits for it"
+    } else {
+        "volumes are not copied"
+    };
     for title in &report.volumes {
         ui.result(format_args!(
-            "{title} keeps its data in {member}: volumes are not copied"
+            "{title} keeps its data in {member}: {why}"
         ))?;
     }
     report.verdict()?;

@@ -4,6 +4,7 @@
 
 pub mod claims;
 pub mod edit;
+pub mod lists;
 pub mod mover_pod;
 pub mod mover_user;
 pub mod object_name;

@@ -105,28 +105,6 @@ impl Relocation {
         Ok(Some(relocation))
     }
 
-    /// Of every object that lists a member which is being drained.
-    pub fn of_lists(plans: &[Planned], from: &str, to: &str) -> Self {
-        let lists_it = |planned: &&Planned| {
-            let members = listed(planned).unwrap_or_default();
-            !planned.plan.has_preference && members.iter().any(|member| member == from)
-        };
-        let mut relocation = Self {
-            from: from.to_owned(),
-            to: to.to_owned(),
-            workloads: Vec::new(),
-            edits: Vec::new(),
-        };
-        for planned in plans.iter().filter(lists_it) {
-            let members = relocation.members_of(planned, must_stay(planned));
-            relocation.edits.push(Edit {
-                during: Some(members),
-                ..Edit::of(planned)
-            });
-        }
-        relocation
-    }
-
     fn take(&mut self, planned: &Planned) -> Result<()> {
         let plan = &planned.plan;
         let homes = homes(planned);
@@ -230,15 +208,16 @@ impl Relocation {
             .collect();
         for planned in plans {
             if names.contains(&ObjectName::of(planned)) {
-                self.check_one(planned, plans)
+                check_destination(planned, plans, &self.from, &self.to)
                     .with_context(|| planned.title())?;
             }
         }
         Ok(())
     }
+}
 
-    fn check_one(&self, planned: &Planned, plans: &[Planned]) -> Result<()> {
-        let Self { from, to, .. } = self;
+/// Refuses an object that could not run in `to`, going by the plans of the host as it will be.
+pub(super) fn check_destination(planned: &Planned, plans: &[Planned], from: &str, to: &str) -> Result<()> {
         ensure!(
             planned.plan.selects(to),
             "it cannot go to {to}, since {}; change that first",
@@ -273,7 +252,6 @@ impl Relocation {
             );
         }
         Ok(())
-    }
 }
 
 /// The merge patch that keeps a workload from starting anywhere without its data.
@@ -337,7 +315,7 @@ fn listed(planned: &Planned) -> Option<Vec<String>> {
 }
 
 /// Whether taking it out of the source would delete data, or other people's objects.
-fn must_stay(planned: &Planned) -> bool {
+pub(super) fn must_stay(planned: &Planned) -> bool {
     let held = HeldData::of_kind(&planned.kind.target);
     held.is_any() && !held.is_guarded(&planned.object.metadata)
 }
