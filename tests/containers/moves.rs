@@ -214,7 +214,7 @@ fn what_would_go_wrong_is_refused_while_the_source_runs() {
     assert_eq!(pods(), before);
 
     run(lab().on_node("b", "umount").arg(&there));
-    go("--as-root").ok().says("Resuming");
+    go("--as-root").ok();
     counter.expect_in("b", 1);
     assert_eq!(
         ["of-root", "count"].map(|it| fs::metadata(there.join(it)).unwrap().uid()),
@@ -225,7 +225,7 @@ fn what_would_go_wrong_is_refused_while_the_source_runs() {
 
 #[test]
 #[ignore = "needs root; run .ci/containers"]
-fn a_mover_that_is_evicted_after_the_stop_leaves_the_source_running() {
+fn a_mover_that_is_evicted_after_the_stop_is_replaced() {
     let (counter, _) = Counter::deployment("ReadWriteOncePod");
     let mut running = counter.run("move --app db --to b --yes").spawn();
     running.wait_for("Stopping it");
@@ -235,10 +235,47 @@ fn a_mover_that_is_evicted_after_the_stop_leaves_the_source_running() {
             counter.ns
         ))
         .ok();
-    running.wait().says("mover").says("It runs in a");
-    counter.expect_in("a", 1);
-    counter.run("move deployment db").ok();
+    assert_eq!(running.wait().says("Moved from a to b").code, 0);
     counter.expect_in("b", 1);
+    counter.end();
+}
+
+#[test]
+#[ignore = "needs root; run .ci/containers"]
+fn a_move_that_version_0_12_left_after_the_stop_is_finished() {
+    let counter = Counter::new();
+    let ns = &counter.ns;
+    let [_, there] = ["a", "b"].map(|member| offer(member, ns, 1, ONCE).remove(0));
+    let claims = [claim("data", ns, ONCE)];
+    let database = counter.workload("StatefulSet", json!({"volumeClaimTemplates": claims}));
+    install(ns, &[database]);
+    counter.expect_in("a", 1);
+
+    fs::write(there.join("count"), "half").unwrap();
+    chown(there.join("count"), Some(USER), Some(USER)).unwrap();
+    let half_filled = lab().cluster("b").create(ns, &claim("data-db-0", ns, ONCE));
+    let name = json!({"kind": "statefulsets.apps", "namespace": ns, "name": "db"});
+    let record = json!({
+        "id": "1", "run": "1", "step": "Stopping", "from": "a", "to": "b", "workloads": [name],
+        "edits": [{"object": name, "before": {"clusters": [{"name": "a"}]}, "during": ["b"]}],
+        "withoutData": false, "app": [ns, "db"], "classes": {},
+        "overwritten": [half_filled["metadata"]["uid"]],
+        "stops": [[name, {"restore": {"spec": {"replicas": 1}}}]],
+    });
+    let annotations =
+        json!({"kubefed.io/moving": name.to_string(), "kubefed.io/move-record": record.to_string()});
+    let begun = json!({"metadata": {"annotations": annotations}, "spec": {"placement": {"clusters": [{"name": "b"}]}}});
+    let sets = lab().host().api("FederatedStatefulSet", ns);
+    sets.merge("db", begun);
+    sets.wait_until("db", "wait", |set| set["status"]["data"]["waiting"][0] == "b");
+    let copies = lab().cluster("a").api("StatefulSet", ns);
+    copies.merge("db", json!({"spec": {"replicas": 0}}));
+
+    let finished = counter.run("move --app db --to b --yes").ok();
+    finished.says("Resuming").says("Moved from a to b");
+    counter.expect_in("b", 1);
+    let annotations = sets.field("db", "/metadata/annotations");
+    assert!(annotations["kubefed.io/move-record"].is_null());
     counter.end();
 }
 

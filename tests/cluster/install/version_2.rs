@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{Controller, Fleet, eventually, kubefedctl};
+use crate::support::{Controller, Fleet, eventually, eventually_eq, kubefedctl};
 
 const CRDS: &str = include_str!("../../../testdata/version-2/crds.jsonl");
 const HOST: &str = include_str!("../../../testdata/version-2/host.jsonl");
@@ -22,15 +22,16 @@ const MEMBERS: [(&str, &str); 2] = [
     ("a", include_str!("../../../testdata/version-2/a.jsonl")),
     ("b", include_str!("../../../testdata/version-2/b.jsonl")),
 ];
-const COPIED: [&str; 7] = [
+/// Claims are left out, since each gets its mark.
+const COPIED: [&str; 6] = [
     "namespaces",
     "secrets",
-    "persistentvolumeclaims",
     "deployments",
     "statefulsets",
     "jobs",
     "services",
 ];
+const RECORD: &str = "kubefed.io/move-record";
 const RELEASE: &str = "/spec/template/spec/containers/0/env/0/value";
 
 fn objects(lines: &str) -> impl Iterator<Item = Value> {
@@ -141,7 +142,7 @@ fn with_members(fleet: &Fleet) -> Loader<'_> {
 }
 
 /// Kubernetes writes a ConfigMap into each namespace and a restore its epoch, so ours is judged by its version.
-fn writes(fleet: &Fleet) -> [([u64; 7], Value); 2] {
+fn writes(fleet: &Fleet) -> [([u64; 6], Value); 2] {
     MEMBERS.map(|(member, _)| {
         let member = fleet.cluster(member);
         let settings = member.api("ConfigMap", "shop");
@@ -153,10 +154,10 @@ fn writes(fleet: &Fleet) -> [([u64; 7], Value); 2] {
 }
 
 /// Starts a controller, which must find nothing to write, and takes the rollout to its end.
-fn goes_on(fleet: &Fleet, before: [([u64; 7], Value); 2]) {
+fn goes_on(fleet: &Fleet, before: [([u64; 6], Value); 2]) -> Controller {
     let once = fleet.kubefedctl("controller --once").output();
     once.says("copies: 0 created, 0 updated, 0 deleted");
-    let _controller = Controller::start(fleet, "");
+    let controller = Controller::start(fleet, "");
     fleet.kubefedctl("pause --app db -n moved").ok();
     fleet.kubefedctl("resume --app db -n moved").ok();
     fleet.kubefedctl("status --app db -n moved --wait").ok();
@@ -194,6 +195,98 @@ fn goes_on(fleet: &Fleet, before: [([u64; 7], Value); 2]) {
         .ok()
         .says("Complete");
     assert_eq!(writes(fleet)[0], before[0]);
+    controller
+}
+
+/// Loads the namespace `moving` again under another name, as 0.12 would have left it at another step.
+fn unfinished_at(loader: &mut Loader, number: u8, step: &str, has_let_it_start: bool) -> String {
+    let ns = format!("step-{number}");
+    for (cluster, lines) in [MEMBERS[0], MEMBERS[1], ("host", HOST)] {
+        let saved = objects(lines).filter(|object| {
+            let metadata = &object["metadata"];
+            (metadata["namespace"] == "moving" || metadata["name"] == "moving")
+                && !["ConfigMap", "PropagatedVersion"].contains(&text(&object["kind"]))
+        });
+        for object in saved {
+            let renamed = object.to_string().replace("\"moving\\\"", &format!("\"{ns}\\\""));
+            let renamed = renamed.replace("\"moving\"", &format!("\"{ns}\""));
+            let mut object: Value = serde_json::from_str(&renamed).unwrap();
+            let uid = format!("{number}{}", &text(&object["metadata"]["uid"])[1..]);
+            object["metadata"]["uid"] = uid.into();
+            if object["kind"] == "StatefulSet" && ["Preparing", "Copying"].contains(&step) {
+                object["spec"]["replicas"] = 1.into();
+            }
+            if object["kind"] == "FederatedStatefulSet" {
+                rewind(&mut object, step, has_let_it_start);
+            }
+            loader.load(cluster, &object.to_string());
+        }
+    }
+    ns
+}
+
+fn rewind(workload: &mut Value, step: &str, has_let_it_start: bool) {
+    let annotations = &mut workload["metadata"]["annotations"];
+    let mut record: Value = serde_json::from_str(text(&annotations[RECORD])).unwrap();
+    record["step"] = step.into();
+    record["app"] = Value::Null;
+    if ["Preparing", "Copying"].contains(&step) {
+        record["stops"] = json!([]);
+    }
+    if has_let_it_start {
+        let moved = json!({"id": record["id"], "from": "a", "to": "b", "withoutData": false});
+        annotations["kubefed.io/moved"] = moved.to_string().into();
+    }
+    annotations[RECORD] = record.to_string().into();
+}
+
+/// The replicas in `a` and in `b`, where a missing copy has none.
+fn replicas(fleet: &Fleet, ns: &str) -> [i64; 2] {
+    MEMBERS.map(|(member, _)| {
+        let copy = fleet.cluster(member).api("StatefulSet", ns).get("db");
+        let replicas = copy.and_then(|copy| copy["spec"]["replicas"].as_i64());
+        replicas.unwrap_or_default()
+    })
+}
+
+/// Aborts it, which must leave it in `a` as it was before. `subject` names it to the command.
+fn aborts(fleet: &Fleet, ns: &str, subject: &str) {
+    let workloads = fleet.host().api("FederatedStatefulSet", ns);
+    let claims = fleet.cluster("a").api("PersistentVolumeClaim", ns);
+    claims.wait_until("data-db-0", "be marked", |claim| {
+        claim["metadata"]["annotations"]["kubefed.io/data"].is_string()
+    });
+    assert_eq!(replicas(fleet, ns)[1], 0);
+    let other = fleet.kubefedctl(&format!("move {subject} -n {ns} --without-data --yes"));
+    other.fails().says("another move has begun");
+
+    let abort = fleet.kubefedctl(&format!("move {subject} -n {ns} --abort"));
+    abort.ok().says("Move from a to b aborted");
+    let workload = workloads.wait_condition("db", "Propagation", "True");
+    assert_eq!(workload["spec"]["placement"], json!({"clusters": [{"name": "a"}]}));
+    assert!(workload["metadata"]["annotations"][RECORD].is_null());
+    assert_eq!(replicas(fleet, ns), [1, 0]);
+}
+
+/// Carrying the rest of the data needs real Pods, so the tests on containers do that.
+fn its_unfinished_moves_end(loader: &mut Loader) {
+    let fleet = loader.fleet;
+    aborts(fleet, "moving", "--app db");
+    for (number, step) in [(1, "Preparing"), (2, "Copying"), (3, "Starting")] {
+        let ns = unfinished_at(loader, number, step, false);
+        aborts(fleet, &ns, "statefulset db");
+    }
+
+    let ns = unfinished_at(loader, 4, "Starting", true);
+    let words = format!("move statefulset db -n {ns}");
+    let abort = fleet.kubefedctl(&words).arg("--abort");
+    abort.fails().says("too late to abort");
+    eventually_eq("the replicas", [0, 1], || replicas(fleet, &ns));
+    let finishing = fleet.kubefedctl(&words).spawn();
+    let sets = fleet.cluster("b").api("StatefulSet", &ns);
+    sets.set_ready("db", 1);
+    assert_eq!(finishing.wait().says("Moved from a to b").code, 0);
+    fleet.kubefedctl(&words).ok().says("Nothing waits");
 }
 
 #[test]
@@ -204,7 +297,12 @@ fn it_upgrades_with_no_write_to_a_copy_and_its_rollout_goes_on() {
     loader.load("host", HOST);
     let before = writes(&fleet);
     fleet.kubefedctl("init").ok();
-    goes_on(&fleet, before);
+    let alone = fleet.kubefedctl("move --app db -n moved --to a --yes --timeout 3s");
+    alone.fails().says("no controller is leading");
+    assert!(fleet.host().api("Move", "moved").list().is_empty());
+
+    let _controller = goes_on(&fleet, before);
+    its_unfinished_moves_end(&mut loader);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Slips that must lose no data and cause no outage.
 
 mod brake;
+mod carrying;
 mod data;
 mod definitions;
 mod in_use;
