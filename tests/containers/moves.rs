@@ -262,12 +262,13 @@ fn a_move_that_version_0_12_left_after_the_stop_is_finished() {
         "overwritten": [half_filled["metadata"]["uid"]],
         "stops": [[name, {"restore": {"spec": {"replicas": 1}}}]],
     });
-    let annotations =
-        json!({"kubefed.io/moving": name.to_string(), "kubefed.io/move-record": record.to_string()});
+    let annotations = json!({"kubefed.io/moving": name.to_string(), "kubefed.io/move-record": record.to_string()});
     let begun = json!({"metadata": {"annotations": annotations}, "spec": {"placement": {"clusters": [{"name": "b"}]}}});
     let sets = lab().host().api("FederatedStatefulSet", ns);
     sets.merge("db", begun);
-    sets.wait_until("db", "wait", |set| set["status"]["data"]["waiting"][0] == "b");
+    sets.wait_until("db", "wait", |set| {
+        set["status"]["data"]["waiting"][0] == "b"
+    });
     let copies = lab().cluster("a").api("StatefulSet", ns);
     copies.merge("db", json!({"spec": {"replicas": 0}}));
 
@@ -315,7 +316,10 @@ fn disruptive_a_backup_from_before_a_move_does_not_start_the_database_on_its_old
     // The host forgets all that a new one would not know.
     let scale = |replicas: u32| {
         let deployments = lab.host().api("Deployment", SYSTEM);
-        deployments.merge("kubefed-controller", json!({"spec": {"replicas": replicas}}));
+        deployments.merge(
+            "kubefed-controller",
+            json!({"spec": {"replicas": replicas}}),
+        );
     };
     scale(0);
     eventually("the controller to end", || {
@@ -324,8 +328,10 @@ fn disruptive_a_backup_from_before_a_move_does_not_start_the_database_on_its_old
     let sets = lab.host().api("FederatedStatefulSet", &counter.ns);
     sets.merge("db", json!({"metadata": {"finalizers": null}}));
     sets.delete("db");
-    lab.kubectl(&format!("delete datarecords,moves --all -n {SYSTEM} --wait=false"))
-        .output();
+    lab.kubectl(&format!(
+        "delete datarecords,moves --all -n {SYSTEM} --wait=false"
+    ))
+    .output();
     lab.kubefedctl("restore -f - --yes").stdin(backup).ok();
     scale(2);
 

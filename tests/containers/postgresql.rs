@@ -146,7 +146,9 @@ fn leader() -> Pid {
     let (pod, _) = holder.split_once('_').unwrap();
     let controllers = processes("cmdline", "\0controller");
     let mut in_pod = processes("environ", &format!("HOSTNAME={pod}\0")).into_iter();
-    in_pod.find(|process| controllers.contains(process)).unwrap()
+    in_pod
+        .find(|process| controllers.contains(process))
+        .unwrap()
 }
 
 fn peak_megabytes(process: Pid) -> u64 {

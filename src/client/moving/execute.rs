@@ -253,7 +253,10 @@ impl Job<'_> {
                 matches!(report, MoveReport::Moved { .. }),
                 "nothing waits for its data in {to} any more; end that move with --abort"
             );
-            unfinished.finish().await.context("the data has arrived; run this again to finish")?;
+            unfinished
+                .finish()
+                .await
+                .context("the data has arrived; run this again to finish")?;
         }
         Ok(report)
     }

@@ -164,7 +164,8 @@ impl<'a> Follower<'a> {
         // Whoever runs the command again wants to wait once more.
         let known_stall = self.status().stalled().cloned();
         if let Some(stall) = &known_stall {
-            self.session.note(format_args!("Waiting: {}", stall.message));
+            self.session
+                .note(format_args!("Waiting: {}", stall.message));
         }
         loop {
             self.tell_steps();

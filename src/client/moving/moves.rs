@@ -137,7 +137,11 @@ impl<'a> Moves<'a> {
 }
 
 /// The Moves that take data out of a member, in all namespaces.
-pub async fn running_from(host: &Cluster, namespace: Option<&str>, member: &str) -> Result<Vec<Move>> {
+pub async fn running_from(
+    host: &Cluster,
+    namespace: Option<&str>,
+    member: &str,
+) -> Result<Vec<Move>> {
     let listed = host.api(&kinds::MOVE, namespace).list_served().await;
     let mut moves: Vec<Move> = listed.context("cannot list the Moves")?;
     moves.retain(|stored| {

@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{
-        federated::FederatedObject,
-        type_config::FederatedType,
-    },
+    api::{federated::FederatedObject, type_config::FederatedType},
     cluster::{Api, Cluster, Ignored, retry_on_conflict},
     plan::{
-        data::{edit::{Edit, Phase}, object_name::ObjectName},
+        data::{
+            edit::{Edit, Phase},
+            object_name::ObjectName,
+        },
         preview::Snapshot,
     },
 };

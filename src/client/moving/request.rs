@@ -63,7 +63,9 @@ impl Request<'_> {
     /// Fails unless a move that has begun is the one that is asked for. Its source may not be known yet.
     pub(super) fn check_that_it_is(&self, from: &str, to: &str, data: DataChoice) -> Result<()> {
         let is_same = self.to.is_none_or(|asked| asked == to)
-            && self.from.is_none_or(|asked| asked == from || from.is_empty())
+            && self
+                .from
+                .is_none_or(|asked| asked == from || from.is_empty())
             && self.data() == data;
         ensure!(
             is_same,

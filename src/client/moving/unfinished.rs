@@ -28,7 +28,10 @@ use crate::{
         waiting::{Patience, until},
     },
     plan::{
-        data::{claims::Classes, edit::{Edit, Phase}},
+        data::{
+            claims::Classes,
+            edit::{Edit, Phase},
+        },
         digest,
         preview::{Snapshot, Usages},
     },
@@ -93,7 +96,10 @@ impl<'a> Unfinished<'a> {
             return Ok(None);
         };
         let record = serde_json::from_str(record).with_context(|| {
-            format!("the annotation {} of {first} is damaged", names::MOVE_RECORD)
+            format!(
+                "the annotation {} of {first} is damaged",
+                names::MOVE_RECORD
+            )
         })?;
         let long_session = session.for_a_long_wait();
         let members = carrying.members.connect(&long_session, host, &snapshot);
@@ -158,7 +164,9 @@ impl<'a> Unfinished<'a> {
         self.restart_source().await?;
         self.remove_movers(from).await?;
         self.remove_movers(to).await?;
-        self.objects.bring_to(Phase::During, &self.record.edits, to).await?;
+        self.objects
+            .bring_to(Phase::During, &self.record.edits, to)
+            .await?;
         let snapshot = host::load_to_act(self.session, &self.objects.host, None).await?;
         Ok(self.workloads_in(&snapshot))
     }
@@ -166,7 +174,9 @@ impl<'a> Unfinished<'a> {
     /// Gives each object its last placement.
     pub async fn finish(&self) -> Result<()> {
         let (from, to) = self.ends();
-        self.objects.bring_to(Phase::After, &self.record.edits, to).await?;
+        self.objects
+            .bring_to(Phase::After, &self.record.edits, to)
+            .await?;
         if let Some((namespace, name)) = &self.record.app {
             let app = Application::new(namespace, name);
             follow_move(self.session, &self.objects.host, &app, from, to).await?;
@@ -182,7 +192,9 @@ impl<'a> Unfinished<'a> {
         );
         if !self.session.options.dry_run {
             self.restart_source().await?;
-            self.objects.bring_to(Phase::Before, &self.record.edits, to).await?;
+            self.objects
+                .bring_to(Phase::Before, &self.record.edits, to)
+                .await?;
             self.forget().await?;
         }
         Ok(MoveReport::Aborted {
@@ -229,7 +241,10 @@ impl<'a> Unfinished<'a> {
                 continue;
             }
             let target = &self.objects.kind(name)?.target;
-            let copies = self.member(from).await?.api(target, name.namespace.as_str());
+            let copies = self
+                .member(from)
+                .await?
+                .api(target, name.namespace.as_str());
             if let Err(error) = copies.merge::<Ignored>(&name.name, &stopped.restore).await
                 && !error.is_not_found()
             {

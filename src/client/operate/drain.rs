@@ -11,9 +11,7 @@ use tokio::time::Instant;
 
 use super::cordon::{self, Admission, admit};
 use crate::{
-    api::{
-        Partial, application::Application, duration::GoDuration, kinds, moves::MovePlan, names,
-    },
+    api::{Partial, application::Application, duration::GoDuration, kinds, moves::MovePlan, names},
     client::{
         Session,
         applications::relocate::follow_move,

@@ -88,9 +88,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         "volumes are not copied"
     };
     for title in &report.volumes {
-        ui.result(format_args!(
-            "{title} keeps its data in {member}: {why}"
-        ))?;
+        ui.result(format_args!("{title} keeps its data in {member}: {why}"))?;
     }
     report.verdict()?;
     let other = if args.ignore_add_ons { "other " } else { "" };

@@ -217,41 +217,44 @@ impl Relocation {
 }
 
 /// Refuses an object that could not run in `to`, going by the plans of the host as it will be.
-pub(super) fn check_destination(planned: &Planned, plans: &[Planned], from: &str, to: &str) -> Result<()> {
-        ensure!(
-            planned.plan.selects(to),
-            "it cannot go to {to}, since {}; change that first",
-            planned.why(to)
+pub(super) fn check_destination(
+    planned: &Planned,
+    plans: &[Planned],
+    from: &str,
+    to: &str,
+) -> Result<()> {
+    ensure!(
+        planned.plan.selects(to),
+        "it cannot go to {to}, since {}; change that first",
+        planned.why(to)
+    );
+    let mut both = [from, to]
+        .into_iter()
+        .filter_map(|name| planned.snapshot.member(name));
+    if let Some(pause) = both.find_map(|member| planned.pause(member)) {
+        bail!(
+            "{pause}; run `{}` first",
+            pause.command().unwrap_or_default()
         );
-        let mut both = [from, to]
-            .into_iter()
-            .filter_map(|name| planned.snapshot.member(name));
-        if let Some(pause) = both.find_map(|member| planned.pause(member)) {
-            bail!(
-                "{pause}; run `{}` first",
-                pause.command().unwrap_or_default()
-            );
-        }
-        for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
-            let Some(needed) = beside(planned, plans, &kind, &name) else {
-                continue;
-            };
-            ensure!(
-                needed.plan.selects(to),
-                "it needs the {}, which would not be in {to}, since {}; place that there too, or move the whole --app",
-                needed.title(),
-                needed.why(to)
-            );
-            ensure!(
-                !HeldData::of_kind(&kind).is_any()
-                    || !must_stay(needed)
-                    || needed.plan.selects(from),
-                "the {} would be deleted in {from}; remove its annotation {}",
-                needed.title(),
-                names::KEEP_WHEN_DESELECTED
-            );
-        }
-        Ok(())
+    }
+    for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
+        let Some(needed) = beside(planned, plans, &kind, &name) else {
+            continue;
+        };
+        ensure!(
+            needed.plan.selects(to),
+            "it needs the {}, which would not be in {to}, since {}; place that there too, or move the whole --app",
+            needed.title(),
+            needed.why(to)
+        );
+        ensure!(
+            !HeldData::of_kind(&kind).is_any() || !must_stay(needed) || needed.plan.selects(from),
+            "the {} would be deleted in {from}; remove its annotation {}",
+            needed.title(),
+            names::KEEP_WHEN_DESELECTED
+        );
+    }
+    Ok(())
 }
 
 /// The merge patch that keeps a workload from starting anywhere without its data.

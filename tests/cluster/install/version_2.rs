@@ -208,7 +208,9 @@ fn unfinished_at(loader: &mut Loader, number: u8, step: &str, has_let_it_start: 
                 && !["ConfigMap", "PropagatedVersion"].contains(&text(&object["kind"]))
         });
         for object in saved {
-            let renamed = object.to_string().replace("\"moving\\\"", &format!("\"{ns}\\\""));
+            let renamed = object
+                .to_string()
+                .replace("\"moving\\\"", &format!("\"{ns}\\\""));
             let renamed = renamed.replace("\"moving\"", &format!("\"{ns}\""));
             let mut object: Value = serde_json::from_str(&renamed).unwrap();
             let uid = format!("{number}{}", &text(&object["metadata"]["uid"])[1..]);
@@ -263,7 +265,10 @@ fn aborts(fleet: &Fleet, ns: &str, subject: &str) {
     let abort = fleet.kubefedctl(&format!("move {subject} -n {ns} --abort"));
     abort.ok().says("Move from a to b aborted");
     let workload = workloads.wait_condition("db", "Propagation", "True");
-    assert_eq!(workload["spec"]["placement"], json!({"clusters": [{"name": "a"}]}));
+    assert_eq!(
+        workload["spec"]["placement"],
+        json!({"clusters": [{"name": "a"}]})
+    );
     assert!(workload["metadata"]["annotations"][RECORD].is_null());
     assert_eq!(replicas(fleet, ns), [1, 0]);
 }

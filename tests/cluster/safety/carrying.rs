@@ -53,7 +53,10 @@ fn a_tenant_with_the_grant_moves_its_database_and_goes_back_to_the_old_claims() 
     run("move --app db --to b --exclude ../other")
         .fails()
         .says("not a path inside a volume");
-    run(leave).arg("--dry-run").fails().says("leave out --dry-run");
+    run(leave)
+        .arg("--dry-run")
+        .fails()
+        .says("leave out --dry-run");
     run(leave).fails().says("add --yes");
     let moves = fed.host().api("Move", &ns);
     eventually("the unanswered Move to go", || moves.list().is_empty());
@@ -83,13 +86,17 @@ fn a_drain_never_says_that_a_divided_stateful_set_has_moved_with_its_data() {
 
     for flag in ["--dry-run", "--yes"] {
         let refused = fed.kubefedctl("drain a --with-data").arg(flag).fails();
-        refused.says("cannot be carried").says("nothing was changed");
+        refused
+            .says("cannot be carried")
+            .says("nothing was changed");
         assert_eq!(refused.stdout, "");
     }
     assert_eq!(replicas(&fed, &ns), [1, 1]);
 
     let plain = fed.kubefedctl("drain a").ok();
-    plain.says("db left without its data").says("keeps its data in a");
+    plain
+        .says("db left without its data")
+        .says("keeps its data in a");
     assert!(!plain.stdout.contains("moved"), "{}", plain.stdout);
     let claims = fed.cluster("a").api("PersistentVolumeClaim", &ns);
     assert_eq!(claims.names(), ["data-db-0"]);
