@@ -28,6 +28,8 @@ pub const DELETE_OPTIONS: &str = "kubefed.io/deleteoption";
 pub const IGNORE_FIELDS: &str = "kubefed.io/ignore-fields";
 pub const KEEP_WHEN_DESELECTED: &str = "kubefed.io/keep-when-deselected";
 pub const REPLACE: &str = "kubefed.io/replace";
+/// Set by `restore` on a StatefulSet whose spec it has replaced: the generation that this made.
+pub const RESTORED_GENERATION: &str = "kubefed.io/restored-generation";
 /// Set by `rollout restart`, and passed on to the pod template.
 pub const RESTARTED_AT: &str = "kubefed.io/restarted-at";
 /// On a workload: its Pods restart when a ConfigMap or Secret that they name changes.

@@ -175,7 +175,26 @@ fn over(section: Section, newer: Newer, found: &Value, wanted: &Value) -> Value 
         | (_, Newer::Host) => {}
         (_, Newer::Backup) => take_content(&mut merged, wanted),
     }
+    if section == Section::Object {
+        note_restored_count(&mut merged, found);
+    }
     merged
+}
+
+/// A backup's smaller `replicas` is not the user's own, so the controller must know not to delete claims for it.
+fn note_restored_count(merged: &mut Value, found: &Value) {
+    let has_claims = found
+        .pointer("/spec/template/spec/volumeClaimTemplates/0")
+        .is_some();
+    let mut note = found["metadata"]["annotations"][names::RESTORED_GENERATION].clone();
+    if has_claims && merged["spec"] != found["spec"] {
+        let generation = found["metadata"]["generation"].as_i64().unwrap_or(0);
+        note = json!((generation + 1).to_string());
+    }
+    if !note.is_null() {
+        let patch = json!({"metadata": {"annotations": {names::RESTORED_GENERATION: note}}});
+        json_patch::merge(merged, &patch);
+    }
 }
 
 /// All but the status, and the metadata that the server keeps.

@@ -92,7 +92,7 @@ pub enum Counted {
     ByUser,
     /// It is this member's share of the user's total.
     ByPolicy { member: String },
-    /// A preference set it, or the member is being drained.
+    /// A preference or a restore set it, or the member is being drained.
     ByUs,
 }
 

@@ -287,3 +287,54 @@ fn of_several_holds_the_first_counts() {
         ]
     );
 }
+
+#[test]
+fn only_a_users_own_deletion_takes_claims_along() {
+    let owning = Evidence {
+        owns_claims: true,
+        ..Evidence::default()
+    };
+    let pruned = json!({names::PRUNED: "true"});
+    let with_data = json!({names::PRUNED: "true", names::KEEP_CLAIMS: "false"});
+    let opted_out = json!({names::KEEP_WHEN_DESELECTED: "false"});
+    for (cause, annotations, of_a_set, of_another) in [
+        (DESELECTED, json!({}), "retain", "keep"),
+        (DESELECTED, opted_out, "retain", "keep"),
+        (
+            Cause::Deselected(Why::NotInRevision),
+            json!({}),
+            "retain",
+            "keep",
+        ),
+        (Cause::Unjoined, json!({}), "keep", "keep"),
+        (Cause::Deleted, pruned, "retain", "release"),
+        (
+            Cause::Deleted,
+            json!({names::KEEP_CLAIMS: "true"}),
+            "retain",
+            "release",
+        ),
+        (Cause::Deleted, with_data, "delete", "delete"),
+        (Cause::Deleted, json!({}), "delete", "delete"),
+    ] {
+        let owner = metadata(json!({"annotations": annotations}));
+        let outcomes = [kinds::STATEFUL_SET, kinds::JOB].map(|kind| {
+            let removal = Removal::new(&kind, &owner, cause);
+            match removal.fate(&owning) {
+                Fate::Delete if removal.retains_claims() => "retain",
+                fate => word(&fate),
+            }
+        });
+        assert_eq!(outcomes, [of_a_set, of_another], "{cause:?} {annotations}");
+    }
+    let at_home = Evidence {
+        is_of_one_home: true,
+        ..Evidence::default()
+    };
+    let claim = Removal::new(
+        &kinds::PERSISTENT_VOLUME_CLAIM,
+        &Meta::default(),
+        DESELECTED,
+    );
+    assert_eq!(claim.fate(&at_home), Fate::Held(Hold::Volume));
+}

@@ -2,6 +2,8 @@
 
 mod admitted;
 mod allocated;
+#[cfg(test)]
+mod claims_tests;
 mod doubts;
 mod fields;
 mod foreign;

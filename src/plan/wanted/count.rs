@@ -20,6 +20,11 @@ impl Wanted {
         let owner = &subject.object.metadata;
         let is_by_preference = last_edit.is_some()
             && (plan.has_preference || owner.annotation(names::REPLACED_BY_PREFERENCE).is_some());
+        let restored = owner.annotation(names::RESTORED_GENERATION);
+        let is_restored = restored.is_some_and(|note| note.parse() == Ok(owner.generation));
+        if is_restored {
+            self.counted = Counted::ByUs;
+        }
         if !is_a_share && !is_by_preference {
             return;
         }
@@ -34,7 +39,7 @@ impl Wanted {
             let division = json!(division(plan, subject)).to_string();
             let note = json!({"metadata": {"annotations": {names::DIVISION: division}}});
             json_patch::merge(&mut self.object, &note);
-            if !member.metadata.flag(names::UNSCHEDULABLE) {
+            if !is_restored && !member.metadata.flag(names::UNSCHEDULABLE) {
                 let member = member.metadata.name.clone();
                 self.counted = Counted::ByPolicy { member };
             }

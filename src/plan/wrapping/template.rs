@@ -60,9 +60,17 @@ pub fn wrap(
         kept.name.clone_from(&source.name);
     }
     kept.labels.remove(names::MANAGED);
-    kept.annotations.remove(names::ORPHANED);
-    kept.annotations.remove(names::ADOPTED);
-    kept.annotations.remove(names::OUR_PULL_SECRETS);
+    for note in [
+        names::ORPHANED,
+        names::ADOPTED,
+        names::OUR_PULL_SECRETS,
+        names::STOPPED,
+        names::RESTARTED_WITH,
+        names::RETAINED,
+        names::DIVISION,
+    ] {
+        kept.annotations.remove(note);
+    }
     strip_allocated(&kind.target, source, &mut object, &mut kept.labels);
     if kind.target.is(&kinds::SECRET) {
         strip_issued_token(&mut object, &mut kept);

@@ -2,6 +2,7 @@
 
 mod brake;
 mod carrying;
+mod claims;
 mod data;
 mod definitions;
 mod in_use;
