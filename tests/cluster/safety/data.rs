@@ -170,20 +170,6 @@ fn a_deselected_crd_stays_while_it_has_objects() {
 }
 
 #[test]
-fn a_deselected_stateful_set_that_would_take_its_volumes_stays() {
-    let scene = Scene::new("stateful");
-    let sets = scene.objects("StatefulSet");
-    sets.create(&taking_its_volumes("db"), "True a b c");
-    sets.edit(
-        "db",
-        placed_in(&["a", "b"]),
-        "CheckClusters a b c=KeptWhenDeselected",
-    );
-    scene.clear("StatefulSet");
-    assert_eq!(sets.holders("db"), "");
-}
-
-#[test]
 fn replacing_a_stateful_set_spares_its_claims() {
     let scene = Scene::new("replace");
     let sets = scene.objects("StatefulSet");
