@@ -10,6 +10,7 @@ const DNS: &str = "multiclusterdns.kubefed.io";
 pub const CONFIG_MAP: Resource = Resource::namespaced("", "v1", "ConfigMap", "configmaps");
 pub const ENDPOINTS: Resource = Resource::namespaced("", "v1", "Endpoints", "endpoints");
 pub const EVENT: Resource = Resource::namespaced("", "v1", "Event", "events");
+pub const LIMIT_RANGE: Resource = Resource::namespaced("", "v1", "LimitRange", "limitranges");
 pub const NAMESPACE: Resource = Resource::cluster_scoped("", "v1", "Namespace", "namespaces");
 pub const NODE: Resource = Resource::cluster_scoped("", "v1", "Node", "nodes");
 pub const PERSISTENT_VOLUME: Resource =

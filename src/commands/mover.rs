@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{arguments::PROGRAM, ui::Ui};
 use crate::{
-    mover::{self, Job, PROTOCOL},
+    mover::{self, Job, PROTOCOL, Rules},
     system::interruption,
 };
 
@@ -15,10 +15,14 @@ use crate::{
 #[command(hide = true)]
 pub struct Args {
     protocol: u32,
-    #[arg(requires = "index")]
+    #[arg(requires = "cache")]
     job: Option<Job>,
     volume: Option<PathBuf>,
-    index: Option<PathBuf>,
+    cache: Option<PathBuf>,
+    #[arg(long)]
+    no_owners: bool,
+    #[arg(long)]
+    exclude: Vec<String>,
 }
 
 /// `move` passes on what a failed job has written, so that is the bare cause.
@@ -37,8 +41,12 @@ async fn work(args: Args) -> Result<()> {
         args.protocol == PROTOCOL,
         "this image is of another version of {PROGRAM}"
     );
-    match (args.job, args.volume, args.index) {
-        (Some(job), Some(volume), Some(index)) => mover::run(job, &volume, &index),
+    let rules = Rules {
+        no_owners: args.no_owners,
+        exclude: args.exclude,
+    };
+    match (args.job, args.volume, args.cache) {
+        (Some(job), Some(volume), Some(cache)) => mover::run(job, &volume, &cache, rules),
         _ => {
             interruption()?.await;
             Ok(())

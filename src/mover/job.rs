@@ -2,32 +2,38 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The version of the streams. Both sides and the command must agree on it.
-pub const PROTOCOL: u32 = 1;
+/// The version of the streams. Both sides and the controller must agree on it.
+pub const PROTOCOL: u32 = 2;
 
 /// What a mover is asked to do. It goes on until its input is closed, since an exec stream can lose its tail when the
-/// process ends. Meanwhile it writes the bytes that it has read so far to stderr, a number on each line.
+/// process ends.
+///
+/// Its stdout is for the other mover. On stderr, a line is the number of bytes read so far, or a [`Summary`] when the
+/// work is done, or else a part of the reason why it fails.
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
-    /// Checks that every file can be read and owned, and prints a [`Summary`].
+    /// Finds out whose the files are.
+    Owner,
+    /// Checks that every file can be read and owned, and takes samples.
     Survey,
-    /// Makes the index, and prints a [`Summary`].
-    Index,
-    /// Prints the index.
-    List,
-    /// Reads the other side's index, and prints what differs.
+    /// Counts the files.
+    Inspect,
+    /// Reads a survey, and checks that files like its samples can be made.
+    Probe,
+    /// The source's side of a pass. It gives no summary.
     Send,
-    /// Reads what differs, writes it, and prints a [`Summary`].
+    /// The destination's side of a pass.
     Receive,
-    /// Deletes every file, and prints a [`Summary`].
+    /// Deletes every file.
     Clear,
 }
 
 impl Job {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
+        Self::Owner,
         Self::Survey,
-        Self::Index,
-        Self::List,
+        Self::Inspect,
+        Self::Probe,
         Self::Send,
         Self::Receive,
         Self::Clear,
@@ -36,9 +42,10 @@ impl Job {
     /// Its word on the mover's command line.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Owner => "owner",
             Self::Survey => "survey",
-            Self::Index => "index",
-            Self::List => "list",
+            Self::Inspect => "inspect",
+            Self::Probe => "probe",
             Self::Send => "send",
             Self::Receive => "receive",
             Self::Clear => "clear",
@@ -49,6 +56,7 @@ impl Job {
 /// What is left out of a copy. Both sides must agree on it.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
+    /// Storage that forces owners often forces modes too, so those are then set but not verified.
     pub no_owners: bool,
     /// Paths in the volume.
     pub exclude: Vec<String>,
@@ -60,11 +68,15 @@ pub struct Summary {
     pub files: u64,
     /// Without the holes of sparse files.
     pub bytes: u64,
+    /// The first name in it, for a message.
+    pub example: String,
     pub free_bytes: u64,
     /// Not every file system has a limit.
     pub free_files: Option<u64>,
-    /// The user and group that the files belong to, if the mover is not that user.
-    pub owner: Option<(u32, u32)>,
+    /// The user that the files belong to, and their groups, if the mover lacks one of those.
+    pub owner: Option<(u32, Vec<u32>)>,
+    /// An entry of each sort that a survey found, in the movers' own encoding.
+    pub samples: Vec<u8>,
     /// How many bytes a pass brought.
     pub received_bytes: u64,
     /// Whether all that it holds after a pass has the digest of what the source read.

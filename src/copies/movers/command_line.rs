@@ -1,8 +1,8 @@
 //! What is run in a mover's Pod: the hidden command `mover`.
 
 use crate::{
-    mover::{Job, PROTOCOL},
-    plan::data::mover_pod::{index_path, mount_path},
+    mover::{Job, PROTOCOL, Rules},
+    plan::data::mover_pod::{cache_path, mount_path},
 };
 
 /// It only keeps the Pod running.
@@ -15,8 +15,12 @@ pub fn of_pod() -> Vec<String> {
 }
 
 /// It does one job on the volume of a claim.
-pub fn of_job(job: Job, claim: &str) -> Vec<String> {
+pub fn of_job(job: Job, claim: &str, rules: &Rules) -> Vec<String> {
     let mut words = of_pod();
-    words.extend([job.name().to_owned(), mount_path(claim), index_path(claim)]);
+    words.extend([job.name().to_owned(), mount_path(claim), cache_path(claim)]);
+    if rules.no_owners {
+        words.push("--no-owners".to_owned());
+    }
+    words.extend(rules.exclude.iter().map(|path| format!("--exclude={path}")));
     words
 }

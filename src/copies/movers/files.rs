@@ -7,6 +7,7 @@ use crate::{
     api::ObjectKey,
     cluster::Cluster,
     mover::{Rules, Summary},
+    plan::data::mover_user::User,
 };
 
 /// The way to the files. In a real fleet that is [`Streams`](super::Streams).
@@ -24,6 +25,16 @@ pub trait Files: Send + Sync {
         destination: Mount<'a>,
         on_read: OnRead<'a>,
     ) -> BoxFuture<'a, Result<Summary>>;
+
+    /// Who runs in a container of the workload, if that can be asked there.
+    fn user_of<'a>(
+        &'a self,
+        _member: &'a Cluster,
+        _pod: &'a ObjectKey,
+        _container: &'a str,
+    ) -> BoxFuture<'a, Option<User>> {
+        Box::pin(async { None })
+    }
 }
 
 /// A claim, in the Pod of the mover that has it.

@@ -5,7 +5,9 @@
 mod command_line;
 mod files;
 mod pods;
+mod state;
 mod streams;
+mod users;
 mod volumes;
 mod work;
 

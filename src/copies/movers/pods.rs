@@ -3,21 +3,22 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{LimitRange, Pod};
 
 use super::{
     command_line,
-    files::{Files, Mount},
+    files::{Files, Mount, Refusal},
+    state::State,
     volumes::{Group, Volume},
 };
 use crate::{
     api::{ObjectKey, Partial, duration::GoDuration, kinds, moves::MoverSpec, names},
     cluster::{
-        Api, Cluster, Error,
-        waiting::{Patience, until, until_some},
+        Api, Cluster,
+        waiting::{Patience, until},
     },
     mover::Rules,
-    plan::data::mover_pod::{MoverKind, MoverPod},
+    plan::data::mover_pod::{Allowance, MoverKind, MoverPod},
 };
 
 /// What all the movers of a move share.
@@ -62,7 +63,7 @@ impl Movers {
     pub async fn find(&mut self) -> Result<()> {
         self.pods.clear();
         for pod in self.list().await? {
-            if self.is_usable(&pod) && matches!(delay_of(&pod), Ok(None)) {
+            if self.is_usable(&pod) && State::of(&pod) == State::Running {
                 for claim in claims_of(&pod) {
                     self.pods.insert(claim, key_of(&pod));
                 }
@@ -91,10 +92,7 @@ impl Movers {
                 .collect();
             let pod = match self.adopt(group, &claims, &present).await? {
                 Some(pod) => pod,
-                None => self
-                    .create(group, &claims)
-                    .await
-                    .context("cannot start a mover")?,
+                None => self.create(group, &claims).await?,
             };
             for claim in claims {
                 self.pods.insert(claim, pod.clone());
@@ -102,10 +100,7 @@ impl Movers {
             started.push(pod);
         }
         for pod in started {
-            let running = self.wait_until_running(&pod).await;
-            running.with_context(|| {
-                format!("the mover {pod} in {} does not start", self.member.name())
-            })?;
+            self.wait_until_running(&pod).await?;
         }
         Ok(())
     }
@@ -189,7 +184,7 @@ impl Movers {
 
     fn is_usable(&self, pod: &Pod) -> bool {
         let is_of_its_kind = task_of(pod).starts_with(&format!("{:?}", self.kind));
-        is_of_its_kind && pod.metadata.deletion_timestamp.is_none() && delay_of(pod).is_ok()
+        is_of_its_kind && matches!(State::of(pod), State::Running | State::Waiting(_))
     }
 
     /// Returns the mover that the group has already. Any other on its claims is gone by then.
@@ -234,48 +229,83 @@ impl Movers {
             MoverKind::Inspector | MoverKind::Destination => (&group.destination_pod, None),
         };
         let claims: Vec<_> = claims.iter().map(|claim| claim.name.as_str()).collect();
-        let pod = MoverPod {
+        let ranges = self.limit_ranges(&group.namespace).await?;
+        let mut pod = MoverPod {
             label: &self.setup.label,
             task: &self.task_for(group),
-            workload: workload.spec.as_ref().context("the workload has no Pods")?,
+            workload,
+            user: group.user.as_ref(),
             claims: &claims,
             kind: self.kind,
             node,
-            image: &self.setup.spec.image,
+            spec: &self.setup.spec,
             command: &command_line::of_pod(),
-            as_root: self.setup.spec.as_root,
-        }
-        .build();
-        let pods = self.api(&group.namespace);
-        let create = || async {
-            match pods.create::<Partial>(&pod).await {
-                // It is on its way, as is the rest of the namespace.
-                Err(error) if lacks_its_account(&error) => Ok(None),
-                created => Ok(Some(created?.metadata.key())),
-            }
+            allowance: Allowance {
+                ranges: &ranges,
+                is_tight: false,
+            },
         };
-        let created = until_some(self.setup.patience, create).await?;
-        created.with_context(|| format!("its ServiceAccount is not in {}", self.member.name()))
+        let pods = self.api(&group.namespace);
+        let member = self.member.name();
+        let mut patience = Patience::new(self.setup.patience);
+        loop {
+            let error = match pods.create::<Partial>(&pod.build()?).await {
+                Ok(created) => return Ok(created.metadata.key()),
+                Err(error) => error,
+            };
+            // The server tells these apart only in words.
+            let says = |words: &str| error.to_string().contains(words);
+            let is_on_its_way =
+                says("error looking up service account") || says("status unknown for quota");
+            if !error.is_forbidden() && !error.is_invalid() {
+                return Err(error).context("cannot start a mover");
+            } else if says("exceeded quota") && !pod.allowance.is_tight {
+                pod.allowance.is_tight = true;
+            } else if !is_on_its_way || !patience.allows_another_look().await {
+                bail!(Refusal(format!(
+                    "cannot start a mover in {member}: {}",
+                    error.cause
+                )));
+            }
+        }
+    }
+
+    /// An account that may not list them has to hope that there are none.
+    async fn limit_ranges(&self, namespace: &str) -> Result<Vec<LimitRange>> {
+        match self.member.api(&kinds::LIMIT_RANGE, namespace).list().await {
+            Err(error) if error.is_forbidden() || error.is_not_found() => Ok(Vec::new()),
+            listed => Ok(listed?),
+        }
     }
 
     async fn wait_until_running(&self, pod: &ObjectKey) -> Result<()> {
         let pods = self.api(&pod.namespace);
+        let title = format!("the mover {pod} in {} does not start", self.member.name());
         let mut patience = Patience::new(self.setup.patience);
         loop {
-            let live: Pod = pods.require(&pod.name).await?;
-            let Some(delay) = delay_of(&live)? else {
-                return Ok(());
-            };
-            ensure!(
-                patience.allows_another_look().await,
-                "it has waited for {}: {delay}",
-                GoDuration(self.setup.patience)
-            );
+            let live: Pod = pods
+                .require(&pod.name)
+                .await
+                .with_context(|| title.clone())?;
+            match State::of(&live) {
+                State::Running => return Ok(()),
+                State::Evicted(cause) => bail!("{title}: {cause}"),
+                State::Broken(cause) => bail!(Refusal(format!(
+                    "{title}: {cause}; name an image of this version, which the member can pull, with --image"
+                ))),
+                State::Waiting(cause) => ensure!(
+                    patience.allows_another_look().await,
+                    Refusal(format!(
+                        "{title}: it has waited for {}: {cause}",
+                        GoDuration(self.setup.patience)
+                    ))
+                ),
+            }
         }
     }
 }
 
-fn key_of(pod: &Pod) -> ObjectKey {
+pub(super) fn key_of(pod: &Pod) -> ObjectKey {
     let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
     ObjectKey::new(namespace, pod.metadata.name.as_deref().unwrap_or_default())
 }
@@ -296,41 +326,4 @@ fn claims_of(pod: &Pod) -> Vec<ObjectKey> {
         .filter_map(|volume| volume.persistent_volume_claim.as_ref())
         .map(|claim| ObjectKey::new(namespace, &claim.claim_name))
         .collect()
-}
-
-/// The server says so only in words.
-fn lacks_its_account(error: &Error) -> bool {
-    error.is_forbidden()
-        && error
-            .to_string()
-            .contains("error looking up service account")
-}
-
-/// Why a mover does not run yet; `None` once it does. It is an error if it never will.
-fn delay_of(pod: &Pod) -> Result<Option<String>> {
-    const HINT: &str = "name an image of this version, which the member can pull, with --image";
-    let status = pod.status.clone().unwrap_or_default();
-    let mut containers = status.container_statuses.into_iter().flatten();
-    let state = containers
-        .find_map(|container| container.state)
-        .unwrap_or_default();
-    if let Some(ended) = state.terminated {
-        let cause = ended.message.or(ended.reason).unwrap_or_default();
-        bail!("{}; {HINT}", cause.trim());
-    }
-    if let Some(waiting) = state.waiting
-        && let Some(reason) = waiting.reason
-        && (reason.contains("Image") || reason.ends_with("Error"))
-    {
-        bail!("{}; {HINT}", waiting.message.unwrap_or(reason));
-    }
-    if status.phase.as_deref() == Some("Failed") {
-        bail!("{}", status.message.unwrap_or_default());
-    }
-    if state.running.is_some() {
-        return Ok(None);
-    }
-    let mut conditions = status.conditions.into_iter().flatten();
-    let delay = conditions.find_map(|condition| condition.message);
-    Ok(Some(delay.unwrap_or_default()))
 }

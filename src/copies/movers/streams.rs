@@ -2,39 +2,36 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{
     command_line,
     files::{Files, Mount, OnRead, Question, Refusal},
 };
 use crate::{
-    api::duration::GoDuration,
-    cluster::exec::{Exec, Output, ProcessInput, ProcessOutput},
+    api::{ObjectKey, duration::GoDuration},
+    cluster::{
+        Cluster,
+        exec::{Exec, Output, ProcessInput, ProcessOutput},
+    },
     mover::{Job, Summary},
-    plan::data::mover_pod::CONTAINER,
+    plan::data::{mover_pod::CONTAINER, mover_user::User},
 };
 
 /// A mover reports twice a second.
 const SILENCE: Duration = Duration::from_secs(60);
-/// When one stream breaks, the destination may be about to say why.
+/// When a mover takes no more input, it may be about to say why.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+const PATIENCE_WITH_ID: Duration = Duration::from_secs(10);
 const LONGEST_TEXT: usize = 16 * 1024;
+/// That of a survey with its samples.
+const LONGEST_LINE: usize = 2 << 20;
 
 /// Reaches the files by running commands in the movers.
 pub struct Streams;
-
-/// What one job of a mover writes.
-struct Reader {
-    output: ProcessOutput,
-    title: String,
-    /// What has come on stderr since the last report of progress.
-    stderr: String,
-    bytes_read: u64,
-}
 
 impl Files for Streams {
     fn ask<'a>(
@@ -53,37 +50,50 @@ impl Files for Streams {
     ) -> BoxFuture<'a, Result<Summary>> {
         Box::pin(pass(source, destination, on_read))
     }
+
+    fn user_of<'a>(
+        &'a self,
+        member: &'a Cluster,
+        pod: &'a ObjectKey,
+        container: &'a str,
+    ) -> BoxFuture<'a, Option<User>> {
+        Box::pin(async move {
+            let printed = timeout(PATIENCE_WITH_ID, run_id(member, pod, container)).await;
+            User::of_id(&printed.ok()?.ok()?)
+        })
+    }
 }
 
 async fn ask(mount: Mount<'_>, question: Question<'_>) -> Result<Summary> {
     let job = match question {
-        Question::Owner | Question::Survey => Job::Survey,
-        Question::Inspect | Question::Probe(_) => Job::Index,
+        Question::Owner => Job::Owner,
+        Question::Survey => Job::Survey,
+        Question::Inspect => Job::Inspect,
+        Question::Probe(_) => Job::Probe,
         Question::Clear => Job::Clear,
     };
-    let (_input, mut reader) = begin(job, mount).await?;
-    reader.summary().await
+    let (mut input, mut reader) = begin(job, mount).await?;
+    if let Question::Probe(survey) = question {
+        let line = serde_json::to_string(survey)? + "\n";
+        let written = timeout(SILENCE, input.write(line.as_bytes())).await;
+        written.with_context(|| format!("the mover of {} takes no input", reader.title))??;
+    }
+    loop {
+        if let Said::Done(summary) = reader.next(&|_| ()).await? {
+            return Ok(summary);
+        }
+    }
 }
 
 async fn pass(source: Mount<'_>, destination: Mount<'_>, on_read: OnRead<'_>) -> Result<Summary> {
-    let (listing, sending, receiving) = futures::try_join!(
-        begin(Job::List, destination),
-        begin(Job::Send, source),
-        begin(Job::Receive, destination),
-    )?;
-    let (_input, mut index) = listing;
+    let (sending, receiving) =
+        futures::try_join!(begin(Job::Send, source), begin(Job::Receive, destination))?;
     let (mut to_sender, mut sender) = sending;
     let (mut to_receiver, mut receiver) = receiving;
-    let mut summary = std::pin::pin!(receiver.summary());
-    let broken = tokio::select! {
+    tokio::select! {
         biased;
-        summary = &mut summary => return summary,
-        Err(error) = index.relay(&mut to_sender, &|_| ()) => error,
-        Err(error) = sender.relay(&mut to_receiver, on_read) => error,
-    };
-    match timeout(LAST_WORDS, summary).await {
-        Ok(Err(error)) if error.is::<Refusal>() => Err(error),
-        _ => Err(broken),
+        summary = receiver.relay(&mut to_sender, &|_| ()) => summary,
+        Err(error) = sender.relay(&mut to_receiver, on_read) => Err(error),
     }
 }
 
@@ -92,7 +102,7 @@ async fn begin(job: Job, mount: Mount<'_>) -> Result<(ProcessInput, Reader)> {
     let exec = Exec {
         pod: mount.pod,
         container: CONTAINER,
-        command: &command_line::of_job(job, &mount.claim.name),
+        command: &command_line::of_job(job, &mount.claim.name, mount.rules),
         stdin: true,
         tty: false,
     };
@@ -101,66 +111,117 @@ async fn begin(job: Job, mount: Mount<'_>) -> Result<(ProcessInput, Reader)> {
     let reader = Reader {
         output,
         title,
-        stderr: String::new(),
+        line: Vec::new(),
+        complaint: String::new(),
         bytes_read: 0,
     };
     Ok((input, reader))
 }
 
+async fn run_id(member: &Cluster, pod: &ObjectKey, container: &str) -> Result<String> {
+    let exec = Exec {
+        pod,
+        container,
+        command: &["id".to_owned()],
+        stdin: false,
+        tty: false,
+    };
+    let (_input, mut output) = member.exec(&exec).await?;
+    let mut printed = Vec::new();
+    while printed.len() < LONGEST_TEXT {
+        match output.next().await? {
+            Output::Stdout(bytes) => printed.extend(bytes),
+            Output::Stderr(_) => {}
+            Output::Exit(_) => break,
+        }
+    }
+    Ok(String::from_utf8(printed)?)
+}
+
+/// What one job of a mover writes.
+struct Reader {
+    output: ProcessOutput,
+    title: String,
+    /// The beginning of a line on stderr.
+    line: Vec<u8>,
+    /// The lines that were neither progress nor a summary.
+    complaint: String,
+    bytes_read: u64,
+}
+
+enum Said {
+    ToTheOtherMover(Bytes),
+    Done(Summary),
+}
+
 impl Reader {
-    /// Ends only with an error: a mover stays until it is hung up on.
-    async fn relay(&mut self, to: &mut ProcessInput, on_read: OnRead<'_>) -> Result<()> {
+    /// A mover that gives no summary stays until it is hung up on.
+    async fn relay(&mut self, to: &mut ProcessInput, on_read: OnRead<'_>) -> Result<Summary> {
         loop {
-            let bytes = self.next(on_read).await?;
-            to.write(&bytes)
-                .await
-                .context("the connection to a mover was lost")?;
-        }
-    }
-
-    async fn summary(&mut self) -> Result<Summary> {
-        let mut line = Vec::new();
-        while !line.ends_with(b"\n") && line.len() < LONGEST_TEXT {
-            line.extend(self.next(&|_| ()).await?);
-        }
-        serde_json::from_slice(&line)
-            .with_context(|| format!("the mover of {} gave no result", self.title))
-    }
-
-    async fn next(&mut self, on_read: OnRead<'_>) -> Result<Bytes> {
-        loop {
-            let output = timeout(SILENCE, self.output.next()).await;
-            let output = output.map_err(|_| {
-                anyhow!(
-                    "the mover of {} has been silent for {}",
-                    self.title,
-                    GoDuration(SILENCE)
-                )
-            })?;
-            match output.with_context(|| format!("the mover of {} was lost", self.title))? {
-                Output::Stdout(bytes) => return Ok(bytes),
-                Output::Stderr(bytes) => self.take_in(&String::from_utf8_lossy(&bytes), on_read),
-                Output::Exit(1) if !self.stderr.trim().is_empty() => {
-                    bail!(Refusal(format!("{}: {}", self.title, self.stderr.trim())))
-                }
-                Output::Exit(code) => bail!(
-                    "the mover of {} ended with code {code}, as it does when its Pod is evicted",
-                    self.title
-                ),
+            let bytes = match self.next(on_read).await? {
+                Said::ToTheOtherMover(bytes) => bytes,
+                Said::Done(summary) => return Ok(summary),
+            };
+            if let Err(error) = to.write(&bytes).await {
+                sleep(LAST_WORDS).await;
+                return Err(error).context("the connection to a mover was lost");
             }
         }
     }
 
-    fn take_in(&mut self, stderr: &str, on_read: OnRead<'_>) {
-        for line in stderr.split_inclusive('\n') {
+    async fn next(&mut self, on_read: OnRead<'_>) -> Result<Said> {
+        loop {
+            let output = timeout(SILENCE, self.output.next()).await;
+            let title = &self.title;
+            let output = output.map_err(|_| {
+                anyhow!(
+                    "the mover of {title} has been silent for {}",
+                    GoDuration(SILENCE)
+                )
+            })?;
+            match output.with_context(|| format!("the mover of {title} was lost"))? {
+                Output::Stdout(bytes) => return Ok(Said::ToTheOtherMover(bytes)),
+                Output::Stderr(bytes) => {
+                    if let Some(summary) = self.take_in(&bytes, on_read)? {
+                        return Ok(Said::Done(summary));
+                    }
+                }
+                Output::Exit(1) if !self.complaint.trim().is_empty() => {
+                    bail!(Refusal(format!("{title}: {}", self.complaint.trim())))
+                }
+                Output::Exit(code) => {
+                    bail!(
+                        "the mover of {title} ended with code {code}, as it does when its Pod is evicted"
+                    )
+                }
+            }
+        }
+    }
+
+    fn take_in(&mut self, stderr: &[u8], on_read: OnRead<'_>) -> Result<Option<Summary>> {
+        let no_result = || format!("the mover of {} gave no result", self.title);
+        for piece in stderr.split_inclusive(|byte| *byte == b'\n') {
+            self.line.extend(piece);
+            ensure!(self.line.len() < LONGEST_LINE, no_result());
+            if !piece.ends_with(b"\n") {
+                break;
+            }
+            let line = std::mem::take(&mut self.line);
+            let line = String::from_utf8_lossy(&line);
+            if line.starts_with('{') {
+                return serde_json::from_str(&line)
+                    .map(Some)
+                    .with_context(no_result);
+            }
             match line.trim_end().parse::<u64>() {
                 Ok(bytes) => {
                     on_read(bytes.saturating_sub(self.bytes_read));
                     self.bytes_read = bytes;
                 }
-                Err(_) if self.stderr.len() < LONGEST_TEXT => self.stderr.push_str(line),
+                Err(_) if self.complaint.len() < LONGEST_TEXT => self.complaint.push_str(&line),
                 Err(_) => {}
             }
         }
+        Ok(None)
     }
 }

@@ -8,12 +8,11 @@ use tokio::time::Instant;
 use super::{
     files::{OnRead, Question, Refusal},
     pods::Movers,
-    volumes::{Group, Summaries, Volume, each},
+    volumes::{Summaries, Volume, each},
 };
 use crate::{
     api::{ObjectKey, size::ByteSize},
     mover::Summary,
-    plan::data::mover_user::User,
 };
 
 const MOST_PASSES_AHEAD: usize = 4;
@@ -28,35 +27,6 @@ pub struct CopiedAhead {
 }
 
 impl Movers {
-    /// Fills in the user of each group whose Pods leave that to their image. It may start movers of the source.
-    pub async fn find_users(&mut self, groups: &mut [Group]) -> Result<()> {
-        if self.setup.spec.as_root || !self.setup.spec.run_as.is_empty() {
-            return Ok(());
-        }
-        for group in groups.iter_mut() {
-            if group.user.is_none() {
-                group.user = group.live.as_ref().and_then(User::of_image_in);
-            }
-        }
-        // Not every node says who runs a container, and none does for a stopped one. The files then tell.
-        let mut unknown: Vec<_> = groups
-            .iter_mut()
-            .filter(|group| group.lacks_a_user() && !group.must_stop_first())
-            .collect();
-        self.start(&Vec::from_iter(unknown.iter().map(|group| &**group)))
-            .await?;
-        for group in &mut unknown {
-            for volume in &group.volumes {
-                let found = self.ask(volume, Question::Owner).await?;
-                group.user = group.user.take().or(found.owner.and_then(User::of_files));
-            }
-        }
-        if unknown.iter().any(|group| group.user.is_some()) {
-            self.remove().await?;
-        }
-        Ok(())
-    }
-
     /// What the source's volumes hold. It is refused if a file cannot be carried.
     pub async fn survey<'g>(&self, volumes: Vec<&'g Volume>) -> Result<Summaries<'g>> {
         each(volumes, |volume| self.ask(volume, Question::Survey)).await
@@ -160,7 +130,7 @@ impl Movers {
         Ok(())
     }
 
-    async fn ask(&self, volume: &Volume, question: Question<'_>) -> Result<Summary> {
+    pub(super) async fn ask(&self, volume: &Volume, question: Question<'_>) -> Result<Summary> {
         let claim = self.claim_of(volume);
         self.setup.files.ask(self.mount(&claim)?, question).await
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Node, Taint, Toleration};
+use k8s_openapi::api::core::v1::{Node, PodSpec, Taint, Toleration};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -228,6 +228,14 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     covers(&toleration.key, &taint.key)
         && covers(&toleration.effect, &taint.effect)
         && (toleration.operator.as_deref() == Some("Exists") || same_value)
+}
+
+/// What one Pod requests, in thousandths.
+pub fn requests_of(pod: &PodSpec) -> Amounts {
+    let shape = Shape::deserialize(serde_json::json!(pod)).unwrap_or_default();
+    let mut needs = shape.needs();
+    needs.remove(PODS);
+    needs
 }
 
 /// Reads a quantity such as `250m`, `1.5Gi` or `1e3`; anything else is nothing.

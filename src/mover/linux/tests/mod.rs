@@ -1,66 +1,112 @@
+mod attributes;
+mod unchanged;
+
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
     fs::{self, File, Permissions},
+    io,
     os::unix::{
         ffi::OsStrExt,
         fs::{FileExt, MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
+    sync::atomic::Ordering,
+    thread,
     time::{Duration, SystemTime},
 };
 
 use tempfile::TempDir;
 
 use super::{
-    Summary, index,
-    receive::{clear, receive},
+    index::{self, Reader, Stored},
+    links::Links,
+    receive::{receive, take_changes},
     records::{self, Attributes, BLOCK, Change, Entry, Kind, Name},
-    send::send,
+    remove::clear,
+    send::{send, write_changes},
+    stat::Stat,
+    survey::inspect,
     volume::Volume,
 };
+use crate::mover::{Rules, Summary};
 
-struct Pair(TempDir);
+/// The volumes `from` and `to`, and a folder `outside`.
+struct Pair {
+    folder: TempDir,
+    rules: Rules,
+}
 
 impl Pair {
     fn new() -> Self {
-        let pair = Self(TempDir::new().unwrap());
+        let pair = Self {
+            folder: TempDir::new().unwrap(),
+            rules: Rules::default(),
+        };
         for side in ["from", "to", "outside"] {
             fs::create_dir(pair.at(side)).unwrap();
         }
-        index::update(&pair.volume("to"), &pair.at("index")).unwrap();
         pair
     }
 
     fn at(&self, path: &str) -> PathBuf {
-        self.0.path().join(path)
+        self.folder.path().join(path)
     }
 
     fn volume(&self, side: &str) -> Volume {
-        Volume::at(&self.at(side)).unwrap()
+        Volume::at(
+            &self.at(side),
+            &self.at("cache").join(side),
+            self.rules.clone(),
+        )
+        .unwrap()
+    }
+
+    /// Puts a volume on tmpfs, until the result is dropped.
+    fn in_memory(&self, side: &str) -> TempDir {
+        let folder = TempDir::new_in("/dev/shm").unwrap();
+        fs::remove_dir(self.at(side)).unwrap();
+        symlink(folder.path(), self.at(side)).unwrap();
+        folder
     }
 
     fn changes(&self) -> Vec<u8> {
+        let destination = self.volume("to");
+        index::update(&destination).unwrap();
+        let theirs = Reader::new(Stored::of(&destination).unwrap().unwrap().records).unwrap();
         let mut changes = Vec::new();
-        send(
-            &self.volume("from"),
-            File::open(self.at("index")).unwrap(),
-            &mut changes,
-        )
-        .unwrap();
+        write_changes(&self.volume("from"), theirs, &mut changes).unwrap();
         changes
     }
 
-    fn receive(&self, changes: &[u8]) -> anyhow::Result<Summary> {
-        receive(&self.volume("to"), changes, &self.at("index"))
+    fn receive(&self, mut changes: &[u8]) -> anyhow::Result<Summary> {
+        take_changes(&self.volume("to"), &mut changes)
+    }
+
+    /// A pass between two movers, and how many bytes the source read for it.
+    fn exchange(&self) -> (Summary, u64) {
+        let (mut from_source, mut to_destination) = io::pipe().unwrap();
+        let (mut from_destination, mut to_source) = io::pipe().unwrap();
+        let source = self.volume("from");
+        let sending = thread::spawn(move || {
+            send(&source, &mut from_destination, &mut to_destination).unwrap();
+            source.bytes_read.load(Ordering::Relaxed)
+        });
+        let summary = receive(&self.volume("to"), &mut from_source, &mut to_source).unwrap();
+        (summary, sending.join().unwrap())
     }
 
     #[track_caller]
     fn pass(&self) -> Summary {
-        let summary = self.receive(&self.changes()).unwrap();
+        self.counted_pass().0
+    }
+
+    #[track_caller]
+    fn counted_pass(&self) -> (Summary, u64) {
+        let (summary, bytes_read) = self.exchange();
         assert_eq!(contents(&self.at("to")), contents(&self.at("from")));
         assert!(summary.is_verified);
-        summary
+        (summary, bytes_read)
     }
 }
 
@@ -74,7 +120,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
             all.extend(
                 contents(&entry.path())
                     .into_iter()
-                    .map(|(inner, it)| (name.join(inner), it)),
+                    .map(|(inner, text)| (name.join(inner), text)),
             );
             String::new()
         } else if found.is_file() {
@@ -146,27 +192,30 @@ fn a_change_that_keeps_the_size_and_the_time_costs_one_block() {
     let time = file.metadata().unwrap().modified().unwrap();
     file.write_all_at(b"row", BLOCK as u64 + 1).unwrap();
     file.set_modified(time).unwrap();
-    // A file system's clock ticks only every few milliseconds, and no real pass follows another so soon.
-    fs::remove_file(pair.at("index")).unwrap();
-    index::update(&pair.volume("to"), &pair.at("index")).unwrap();
-    let changes = pair.changes();
-    fs::remove_file(pair.at("index")).unwrap();
-    let summary = pair.receive(&changes).unwrap();
-    assert_eq!(
-        (summary.received_bytes, summary.is_verified),
-        (BLOCK as u64, true)
-    );
-    assert_eq!(contents(&pair.at("to")), contents(&pair.at("from")));
+    assert_eq!(pair.pass().received_bytes, BLOCK as u64);
 }
 
 #[test]
 fn after_any_edits_a_pass_makes_the_volumes_the_same() {
     for seed in 0..40 {
         let pair = Pair::new();
+        // A flush of the disk would take most of the time.
+        let _volumes = ["from", "to"].map(|side| pair.in_memory(side));
         let mut random = fastrand::Rng::with_seed(seed);
         for round in 0..5 {
             for _ in 0..12 {
                 edit(&pair.at("from"), &mut random, round);
+            }
+            // A mover is lost, or a pass is cut off.
+            match random.u8(..8) {
+                0 => index::forget(&pair.volume("from")).unwrap(),
+                1 => index::forget(&pair.volume("to")).unwrap(),
+                2 => {
+                    let changes = pair.changes();
+                    pair.receive(&changes[..random.usize(..changes.len())])
+                        .unwrap_err();
+                }
+                _ => {}
             }
             pair.pass();
         }
@@ -210,19 +259,57 @@ fn edit(root: &Path, random: &mut fastrand::Rng, round: u64) {
 }
 
 #[test]
-fn lost_and_found_is_left_alone_on_both_sides() {
-    let pair = Pair::new();
-    for path in ["from/lost+found/theirs", "to/lost+found/ours"] {
-        fs::create_dir_all(pair.at(path)).unwrap();
+fn lost_and_found_and_what_is_excluded_are_left_alone_on_both_sides() {
+    let mut pair = Pair::new();
+    pair.rules.exclude = vec![".snapshot".to_owned(), "/logs/./old/".to_owned()];
+    let left_alone = ["lost+found", ".snapshot", "logs/old"];
+    for path in left_alone {
+        fs::create_dir_all(pair.at(&format!("from/{path}/theirs"))).unwrap();
+        fs::create_dir_all(pair.at(&format!("to/{path}/ours"))).unwrap();
     }
-    assert!(pair.receive(&pair.changes()).unwrap().is_verified);
+    fs::write(pair.at("from/logs/older"), "carried").unwrap();
+    assert_eq!(inspect(&pair.volume("to")).unwrap().example, "logs");
+
+    assert!(pair.exchange().0.is_verified);
+    assert!(pair.at("to/logs/older").exists());
     clear(&pair.volume("to")).unwrap();
-    assert!(pair.at("to/lost+found/ours").exists() && !pair.at("to/lost+found/theirs").exists());
+    assert!(!pair.at("to/logs/older").exists());
+    for path in left_alone {
+        let names = Vec::from_iter(contents(&pair.at("to").join(path)).into_keys());
+        assert_eq!(names, [Path::new("ours")]);
+    }
+}
+
+#[test]
+fn a_destination_that_something_else_has_changed_is_not_verified_and_then_mended() {
+    let pair = Pair::new();
+    fs::write(pair.at("from/file"), "ours").unwrap();
+    pair.pass();
+    fs::write(pair.at("to/file"), "else").unwrap();
+    assert!(!pair.exchange().0.is_verified);
+    pair.pass();
+}
+
+#[test]
+fn links_are_told_by_device_and_inode() {
+    let pair = Pair::new();
+    let mut file = Stat::of(&File::open(pair.at("from")).unwrap()).unwrap();
+    file.links = 2;
+    let mut elsewhere = file;
+    elsewhere.device += 1;
+    let mut links = Links::new(&pair.at("outside")).unwrap();
+    links.add(Path::new("first"), &file).unwrap();
+    assert_eq!(links.first_name(&elsewhere).unwrap(), None);
+    assert_eq!(
+        links.first_name(&file).unwrap(),
+        Some(Name::of(Path::new("first")))
+    );
 }
 
 #[test]
 fn a_stream_that_is_cut_or_damaged_is_never_verified() {
     let pair = Pair::new();
+    let _volumes = ["from", "to"].map(|side| pair.in_memory(side));
     fs::write(pair.at("from/file"), [b'x'; 100]).unwrap();
     let mut changes = pair.changes();
     for length in 0..changes.len() {
@@ -249,6 +336,7 @@ fn nothing_in_a_stream_reaches_outside_the_volume() {
             group: own.gid(),
             mode: 0o777,
             modified: (1, 0),
+            extended: Vec::new(),
         };
         Entry {
             name: name(text),

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    io::{self, Read, Write},
+    io::{self, BufWriter, Read, Write},
     os::unix::ffi::OsStrExt,
     path::Path,
 };
@@ -57,22 +57,36 @@ pub enum Kind {
     Pipe,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Attributes {
     pub owner: u32,
     pub group: u32,
     pub mode: u32,
     /// In seconds and nanoseconds.
     pub modified: (i64, i64),
+    pub extended: Vec<Xattr>,
 }
 
-/// An inode, and when it last changed.
-pub type Stamp = (u64, i64, i64);
+/// An extended attribute.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub struct Xattr {
+    pub name: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+/// A file, and when it last changed. While it has the same one, it is unchanged.
+#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Stamp {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub changed: (i64, i64),
+}
 
 /// An index is these, in the order of a walk.
 #[derive(BorshSerialize, BorshDeserialize)]
 pub enum Indexed {
-    Entry(Entry, Stamp),
+    Entry(Entry, Option<Stamp>),
     /// Of the last entry, by its number. A block of zeros has no record.
     Block(u64, Digest),
     End,
@@ -91,38 +105,65 @@ pub enum Change {
     End(Digest),
 }
 
-pub fn read<T: BorshDeserialize>(stream: &mut impl Read) -> io::Result<T> {
+pub fn read<T: BorshDeserialize>(stream: &mut (impl Read + ?Sized)) -> io::Result<T> {
     T::deserialize_reader(&mut stream.take(LARGEST_RECORD))
 }
 
-pub fn write(stream: &mut impl Write, record: &impl BorshSerialize) -> io::Result<()> {
-    record.serialize(stream)
+pub fn write(
+    mut stream: &mut (impl Write + ?Sized),
+    record: &impl BorshSerialize,
+) -> io::Result<()> {
+    record.serialize(&mut stream)
 }
 
 /// The digest of a whole volume: every name, attribute and block.
-#[derive(Default)]
-pub struct VolumeDigest(blake3::Hasher);
+pub struct VolumeDigest {
+    /// BLAKE3 is several times as fast on long pieces.
+    hasher: BufWriter<blake3::Hasher>,
+    has_modes: bool,
+}
 
 impl VolumeDigest {
+    pub fn new(has_modes: bool) -> Self {
+        Self {
+            hasher: BufWriter::with_capacity(64 * 1024, blake3::Hasher::new()),
+            has_modes,
+        }
+    }
+
     pub fn add_entry(&mut self, entry: &Entry) -> io::Result<()> {
         // The volume's own folder belongs to whoever provisioned it.
         if entry.name.is_root() {
             return Ok(());
         }
-        // Not every file system stores nanoseconds.
-        let modified = (entry.attributes.modified.0, 0);
-        let attributes = Attributes {
+        let Attributes {
+            owner,
+            group,
+            mode,
             modified,
-            ..entry.attributes
-        };
-        write(&mut self.0, &(0u8, &entry.name, &entry.kind, attributes))
+            extended,
+        } = &entry.attributes;
+        // Not every file system stores nanoseconds.
+        let (seconds, _) = modified;
+        let attributes = (
+            owner,
+            group,
+            self.has_modes.then_some(mode),
+            seconds,
+            extended,
+        );
+        write(
+            &mut self.hasher,
+            &(0u8, &entry.name, &entry.kind, attributes),
+        )
     }
 
     pub fn add_block(&mut self, number: u64, digest: &Digest) -> io::Result<()> {
-        write(&mut self.0, &(1u8, number, digest))
+        write(&mut self.hasher, &(1u8, number, digest))
     }
 
-    pub fn finish(&self) -> Digest {
-        self.0.finalize().into()
+    pub fn finish(&mut self) -> io::Result<Digest> {
+        self.hasher.flush()?;
+        Ok(self.hasher.get_ref().finalize().into())
     }
 }

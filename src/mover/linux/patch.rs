@@ -1,12 +1,12 @@
 //! Writing the blocks of one file. Only pages that differ are written, so that holes stay holes.
 
-use std::{borrow::Cow, fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{borrow::Cow, fs::File, io, os::unix::fs::FileExt};
 
 use anyhow::{Result, ensure};
 
 use super::{
+    blocks::{ZEROS, block_length},
     records::BLOCK,
-    volume::{ZEROS, block_length},
 };
 
 const PAGE: usize = 4096;
@@ -20,21 +20,10 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn of_new_file(path: &Path, size: u64) -> io::Result<Self> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create_new(true)
-            .open(path)?;
-        Ok(Self {
-            file,
-            size,
-            length: 0,
-        })
-    }
-
-    pub fn of_old_file(path: &Path, size: u64) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).open(path)?;
+    pub fn new(file: File, length: u64, size: u64) -> io::Result<Self> {
+        if length == 0 || length == size {
+            return Ok(Self { file, size, length });
+        }
         file.set_len(size)?;
         Ok(Self {
             file,
@@ -70,10 +59,10 @@ impl Patch {
     }
 
     /// Adds the hole that the file ends in, if it does.
-    pub fn finish(self) -> io::Result<()> {
+    pub fn finish(self) -> io::Result<File> {
         if self.length < self.size {
             self.file.set_len(self.size)?;
         }
-        Ok(())
+        Ok(self.file)
     }
 }
