@@ -77,6 +77,8 @@ pub const CLUSTER_PROPAGATED_VERSION: Resource = Resource::cluster_scoped(
     "ClusterPropagatedVersion",
     "clusterpropagatedversions",
 );
+pub const DATA_RECORD: Resource =
+    Resource::namespaced(CORE, "v1alpha1", "DataRecord", "datarecords");
 pub const SERVICE_STATUS: Resource = Resource::namespaced(
     CORE,
     "v1alpha1",

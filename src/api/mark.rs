@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, names};
@@ -22,11 +23,16 @@ pub struct Mark {
     /// Set before another copy gets a higher generation, so that this one is known to be old even if that is lost.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub superseded: bool,
+    /// Whether a move may overwrite it, since it holds nothing that was not carried elsewhere.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replaceable: bool,
     pub home: Home,
 }
 
 /// How many members a workload has data in. It is decided at its first start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Home {
     #[default]
     One,
@@ -38,5 +44,10 @@ impl Mark {
     pub fn on(claim: &Meta) -> Option<Self> {
         let mark: Self = serde_json::from_str(claim.annotation(names::DATA)?).ok()?;
         (mark.uid == claim.uid).then_some(mark)
+    }
+
+    /// Whether a move has begun to fill the claim, and has not finished.
+    pub fn is_reserved(&self) -> bool {
+        self.generation == 0
     }
 }

@@ -34,7 +34,7 @@ pub const RESTORED_GENERATION: &str = "kubefed.io/restored-generation";
 pub const RESTARTED_AT: &str = "kubefed.io/restarted-at";
 /// On a workload: its Pods restart when a ConfigMap or Secret that they name changes.
 pub const RESTART_ON_CHANGE: &str = "kubefed.io/restart-on-change";
-/// On a workload: it does not start in a member that replaces one which holds its data.
+/// Of no effect.
 pub const MOVE_DATA: &str = "kubefed.io/move-data";
 /// Set by `move` on each workload while it is at work: the one of them that has [`MOVE_RECORD`].
 pub const MOVING: &str = "kubefed.io/moving";

@@ -106,6 +106,9 @@ pub struct Failover {
     /// How long a member may be not ready first.
     #[schemars(transform = count)]
     pub toleration_seconds: u32,
+    /// Lets a workload with claims start elsewhere without its data; otherwise it waits for its member.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_data: bool,
 }
 
 /// How the copies of the chosen objects differ between members.

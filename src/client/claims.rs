@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::members::Link;
 use crate::{
-    api::{Partial, kinds},
-    plan::{data::claims::Claims, preview::Planned},
+    api::{Partial, data::ClaimNames, kinds},
+    plan::preview::Planned,
 };
 
 /// What remains of a workload's claims in a member that it has left.
@@ -50,8 +50,10 @@ impl fmt::Display for LeftBehind {
 }
 
 /// Its claims in a member, if it has left that member.
-pub fn former_claims(planned: &Planned, member: &str) -> Option<Claims> {
-    planned.plan.data.as_ref()?.left_behind.get(member)?;
-    let copy = crate::plan::data::relocation::copy_in(planned, member).ok()?;
-    Some(Claims::of(&planned.kind.target, &copy))
+pub fn former_claims<'a>(planned: &'a Planned, member: &str) -> Option<&'a ClaimNames> {
+    let data = planned.plan.data.as_ref()?;
+    data.status
+        .left_behind
+        .contains(member)
+        .then_some(&data.claims)
 }

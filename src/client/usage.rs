@@ -1,6 +1,9 @@
 //! Plans that take into account what runs in the members, where scheduling depends on that.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use futures::future::join_all;
 
@@ -8,7 +11,7 @@ use super::members::{Link, Members};
 use crate::{
     api::{ObjectKey, Resource, names},
     cluster::{self, Cluster},
-    copies::{capacity::capacity, usage::usage},
+    copies::{capacity::capacity, marks::see_claims, usage::usage},
     plan::{
         preview::{Planned, Snapshot, Usages},
         scheduling::{Running, Usage},
@@ -18,7 +21,7 @@ use crate::{
 /// The objects that have replicas, by the kind of their copies.
 type Workloads<'a> = BTreeMap<&'a Resource, Vec<&'a Planned<'a>>>;
 
-/// The plans of all objects. While every decision is at rest, no member is asked.
+/// The plans of all objects. While every decision is at rest and no workload has claims, no member is asked.
 pub async fn plans<'a>(snapshot: &'a Snapshot, members: &Members) -> Vec<Planned<'a>> {
     let plans = snapshot.plans(&Usages::default());
     let moving: Vec<_> = plans
@@ -50,13 +53,34 @@ pub async fn ask(plans: &[&Planned<'_>], members: &Members) -> Usages {
         .iter()
         .map(|link| ask_one(link, &workloads, wants_capacity));
     let mut all = Usages::default();
-    for answer in join_all(answers).await {
+    let (answers, ()) = futures::join!(join_all(answers), read_claims(plans, members, &mut all));
+    for answer in answers {
         all.capacity.extend(answer.capacity);
         for (object, by_member) in answer.usage {
             all.usage.entry(object).or_default().extend(by_member);
         }
     }
     all
+}
+
+/// Where a member does not list them, the plans go by the host's records.
+async fn read_claims(plans: &[&Planned<'_>], members: &Members, usages: &mut Usages) {
+    let Some(planned) = plans.iter().find(|planned| planned.plan.data.is_some()) else {
+        return;
+    };
+    let namespace = planned.snapshot.namespace.as_deref();
+    let lists =
+        (members.links.iter()).map(|link| link.call(move |member| see_claims(member, namespace)));
+    for (link, listed) in members.links.iter().zip(join_all(lists).await) {
+        let Ok(claims) = listed else {
+            continue;
+        };
+        let by_namespace = usages.claims.entry(link.name.clone()).or_default();
+        for claim in claims {
+            let beside = by_namespace.entry(claim.key.namespace.clone()).or_default();
+            beside.push(Arc::new(claim));
+        }
+    }
 }
 
 /// What a member does not tell is left out.

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use super::listed::Listed;
 use crate::{
     api::{
-        Resource, federated::FederatedObject, kinds, moves::Move, names, type_config::FederatedType,
+        Resource, data::DataRecord, federated::FederatedObject, kinds, moves::Move, names,
+        type_config::FederatedType,
     },
     cluster::{self, Cluster},
     plan::{
@@ -27,28 +28,31 @@ pub async fn fill(host: &Cluster, snapshot: &mut Snapshot) -> Result<Vec<String>
         .map(|collection| collection.kind.clone())
         .collect();
     let preference_kind = [kinds::PREFERENCE];
-    let (collections, preferences, propagation, overrides, rollouts, archive, moves) = futures::try_join!(
-        collections(host, kinds, namespace, None),
-        Listed::read(host, &preference_kind, namespace),
-        policies(
-            host,
-            snapshot,
-            [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY]
-        ),
-        policies(
-            host,
-            snapshot,
-            [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY]
-        ),
-        policies(
-            host,
-            snapshot,
-            [kinds::ROLLOUT_POLICY, kinds::CLUSTER_ROLLOUT_POLICY]
-        ),
-        archive(host, &snapshot.system_namespace),
-        moves(host, snapshot),
-    )?;
+    let (collections, preferences, propagation, overrides, rollouts, archive, moves, data_records) =
+        futures::try_join!(
+            collections(host, kinds, namespace, None),
+            Listed::read(host, &preference_kind, namespace),
+            policies(
+                host,
+                snapshot,
+                [kinds::PROPAGATED_POLICY, kinds::CLUSTER_PROPAGATED_POLICY]
+            ),
+            policies(
+                host,
+                snapshot,
+                [kinds::OVERRIDE_POLICY, kinds::CLUSTER_OVERRIDE_POLICY]
+            ),
+            policies(
+                host,
+                snapshot,
+                [kinds::ROLLOUT_POLICY, kinds::CLUSTER_ROLLOUT_POLICY]
+            ),
+            archive(host, &snapshot.system_namespace),
+            moves(host, snapshot),
+            data_records(host, &snapshot.system_namespace),
+        )?;
     snapshot.collections = collections;
+    snapshot.data_records = data_records;
     snapshot.moves = moves;
     snapshot.preferences = preferences.objects;
     snapshot.policies.propagation = propagation.objects;
@@ -124,6 +128,17 @@ async fn moves(host: &Cluster, snapshot: &Snapshot) -> Result<Vec<Move>, cluster
         }
     }
     Ok(moves)
+}
+
+/// A tenant goes without them, by the statuses of the workloads.
+async fn data_records(
+    host: &Cluster,
+    system_namespace: &str,
+) -> Result<Vec<DataRecord>, cluster::Error> {
+    match Listed::read(host, &[kinds::DATA_RECORD], Some(system_namespace)).await {
+        Err(error) if error.is_forbidden() => Ok(Vec::new()),
+        listed => Ok(listed?.objects),
+    }
 }
 
 /// What rollouts have stored; `None` if the user may not read it.

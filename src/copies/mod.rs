@@ -7,6 +7,7 @@ pub mod epoch_guard;
 pub mod evidence;
 pub mod host;
 pub mod listed;
+pub mod marks;
 pub mod movers;
 pub mod overwrite;
 pub mod retention;

@@ -185,6 +185,17 @@ impl Engine {
                     .rollout_reported(task, &unit, is_stored, agenda.now.instant)
             }
             Reply::Copies(member, kind, change) => self.watched(task, &member, &kind, change),
+            Reply::Claims(name, change) => {
+                let member = self.members.get_mut(&name);
+                if let Some(news) = member.and_then(|member| member.claims_watched(task, change)) {
+                    self.fleet.claims_changed(news);
+                }
+            }
+            Reply::DataRecords(change) => self.fleet.observe_data_records(change, agenda),
+            Reply::DataRecordWritten(key, stored) => {
+                self.fleet.data_record_written(task, &key, stored, agenda)
+            }
+            Reply::MarksWritten(key) => self.fleet.marks_written(task, &key, agenda),
             Reply::Visited(member, key, result) => self.visited(task, &member, key, result),
             Reply::Diagnosed(name, key, finding) => {
                 if let Some(member) = self.members.get_mut(&name)

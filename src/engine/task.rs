@@ -15,6 +15,7 @@ use crate::{
     api::{
         Meta, ObjectKey, Resource,
         change::Change,
+        data::{DataRecord, DataRecordSpec},
         error::Error,
         federated::{FederatedObject, FederatedStatus},
         policy::{PolicyStatus, SchedulerSpec},
@@ -22,6 +23,7 @@ use crate::{
         version::{PropagatedVersion, VersionStatus},
     },
     plan::{
+        data::sight::{MarkWrite, SeenClaim},
         health::{Finding, Symptom},
         key::{Key, Name},
         rollout::{Archive, Ledger},
@@ -40,6 +42,10 @@ pub enum Task {
     WatchObjects(Arc<RunningType>),
     /// The same for the managed copies in a member.
     WatchCopies(Name, Arc<RunningType>),
+    /// The same for all claims in a member.
+    WatchClaims(Name),
+    /// The same for the DataRecords in this namespace.
+    WatchDataRecords(String),
     /// Replies with a member's free room at this interval, until it is cancelled.
     WatchCapacity(Name, Duration),
     /// Replies once it has the PropagatedVersions of these types. Only the leader writes them, so no watch is needed.
@@ -63,6 +69,9 @@ pub enum Task {
         makes_key: bool,
     },
     WriteLedger(Box<LedgerWrite>),
+    WriteDataRecord(Box<DataRecordWrite>),
+    /// On one workload's claims in a member.
+    WriteMarks(Name, Key, Vec<MarkWrite>),
     WriteRolloutStatus(Meta, Box<RolloutStatus>),
     /// Echoes the time of a pause on the member's KubeFedCluster.
     AcknowledgePause(Meta, String),
@@ -76,6 +85,8 @@ impl Task {
         match self {
             Self::WatchCopies(member, _)
             | Self::WatchCapacity(member, _)
+            | Self::WatchClaims(member)
+            | Self::WriteMarks(member, ..)
             | Self::Diagnose(member, ..) => Some(member),
             Self::Visit(visit) => Some(&visit.member),
             Self::Preference(_, request) => request.member(),
@@ -102,6 +113,16 @@ pub struct LedgerWrite {
     pub new: Option<Ledger>,
 }
 
+/// A new version of one workload's DataRecord.
+pub struct DataRecordWrite {
+    pub key: Key,
+    /// That of the control plane.
+    pub namespace: String,
+    pub before: Option<Meta>,
+    /// Absent if the record is to be deleted.
+    pub spec: Option<DataRecordSpec>,
+}
+
 /// What nobody waits for, about one object.
 pub struct RecordsWrite {
     pub key: Key,
@@ -121,6 +142,12 @@ pub enum Reply {
     /// With the member, and then the type.
     Copies(Name, Name, Change<(Key, Box<SeenCopy>)>),
     Capacity(Name, Result<Capacity, Error>),
+    Claims(Name, Change<SeenClaim>),
+    /// `None` while the host does not serve the kind.
+    DataRecords(Option<Change<DataRecord>>),
+    /// `None` for one that was deleted.
+    DataRecordWritten(Key, Result<Option<DataRecord>, Error>),
+    MarksWritten(Key),
     Records(Vec<PropagatedVersion>),
     Waves(AppKey, Result<Vec<(Key, Meta)>, Error>),
     Visited(Name, Key, VisitResult),

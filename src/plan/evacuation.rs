@@ -123,8 +123,7 @@ impl Evacuation {
 }
 
 fn holds_data(planned: &Planned, member: &str) -> bool {
-    let data = planned.plan.data.as_ref();
-    data.is_some_and(|data| data.members.contains(member))
+    planned.plan.data_homes().any(|home| home == member)
 }
 
 fn is_volume(planned: &Planned) -> bool {

@@ -7,7 +7,11 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{data::stop::StopReason, pause::Pause, why::Why};
+use super::{
+    data::{stop::StopReason, wait::DataWait},
+    pause::Pause,
+    why::Why,
+};
 use crate::api::{Meta, code::Code};
 
 /// What holds one copy back. Of several, the one that is first here counts.
@@ -17,11 +21,8 @@ pub enum Hold {
     Paused(Pause),
     /// The copy must not run, and a pause keeps it from being stopped.
     Unstopped(Box<(Pause, StopReason)>),
-    /// The workload's data is in other members.
-    Data {
-        sources: Vec<String>,
-        is_moving: bool,
-    },
+    /// The workload's current data is not known to be in the member.
+    Data(Box<DataWait>),
     Stopped(StopReason),
     /// A StatefulSet is about to lose Pods, and may still own claims.
     Retaining,
@@ -111,7 +112,7 @@ impl Hold {
             Self::Paused(_) | Self::Unstopped(_) => Code::Paused,
             Self::Stopped(_) => Code::Stopped,
             Self::Retaining => Code::RetainingClaims,
-            Self::Data { .. } => Code::WaitingForData,
+            Self::Data(_) => Code::WaitingForData,
             Self::Rollout { .. } => Code::WaitingForRollout,
             Self::Wave(_) => Code::WaitingForWave,
             Self::Settings(_) => Code::WaitingForSettings,
@@ -152,7 +153,7 @@ impl Hold {
             Self::Paused(_) | Self::Unstopped(_) | Self::Unjoined(Spared::Paused) => {
                 Some("kubefedctl resume")
             }
-            Self::Data { .. } => Some("kubefedctl move"),
+            Self::Data(_) => Some("kubefedctl move"),
             Self::DeletionGuard { .. } => Some("kubefedctl confirm"),
             _ => None,
         }
@@ -173,20 +174,7 @@ impl fmt::Display for Hold {
             }
             Self::Stopped(reason) => write!(f, "it is stopped, since {reason}"),
             Self::Retaining => f.write_str("it waits until its claims are sure to be retained"),
-            Self::Data { sources, is_moving } => {
-                let sources = sources.join(", ");
-                if *is_moving {
-                    write!(
-                        f,
-                        "a move of its data from {sources} has begun; if it was interrupted, run it again"
-                    )
-                } else {
-                    write!(
-                        f,
-                        "it waits for its data in {sources}; `{command}` carries it"
-                    )
-                }
-            }
+            Self::Data(wait) => wait.fmt(f),
             Self::Rollout { policy, went_back } if *went_back => {
                 write!(f, "the rollback of {policy} leaves it as it is")
             }

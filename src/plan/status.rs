@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 
 use super::{
-    data,
     health::Replicas,
     pause::Pause,
     readiness,
@@ -23,10 +22,11 @@ use crate::api::{
 pub fn status(
     object: &FederatedObject,
     plan: &Plan,
-    standings: Vec<Standing>,
+    mut standings: Vec<Standing>,
     now: Timestamp,
 ) -> FederatedStatus {
     let old = &object.status;
+    name_ways_on(plan, &mut standings);
     let propagation = propagation(object, plan, &standings);
     let readiness = readiness::conditions(object, plan, &standings, &propagation);
     let counts: Vec<_> = standings
@@ -34,7 +34,11 @@ pub fn status(
         .filter_map(|standing| standing.replicas)
         .collect();
     let sum = |count: fn(&Replicas) -> i64| counts.iter().map(count).reduce(i64::saturating_add);
-    let data = data::status(plan, &standings);
+    let data = match &plan.data {
+        Some(data) => Some(Box::new(data.status.clone())),
+        None if plan.problem.is_some() => old.data.clone(),
+        None => None,
+    };
     let clusters: Entries = standings
         .into_iter()
         .map(|standing| standing.entry)
@@ -75,6 +79,21 @@ pub fn status(
         selector: plan.scale_selector.to_string(),
         placement_digest: plan.placement_digest.clone(),
         unknown: old.unknown.clone(),
+    }
+}
+
+/// A workload waits for a member that is down with its data, unless somebody says otherwise.
+fn name_ways_on(plan: &Plan, standings: &mut [Standing]) {
+    for Standing { entry, .. } in standings {
+        let way_on = plan
+            .data
+            .as_ref()
+            .and_then(|data| data.ways_on.get(&entry.name));
+        if let Some(command) = way_on
+            && entry.status.is_unheard()
+        {
+            entry.message += &format!(", and holds its data; `{command}` goes on without that");
+        }
     }
 }
 

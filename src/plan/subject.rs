@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    data::source::DataSource,
     outage::Outage,
     scheduling::{Answer, Capacity},
     services::Backend,
@@ -31,7 +32,7 @@ pub struct Subject<'a> {
     pub autoscaled_from: Option<i64>,
 }
 
-/// What is known of the members just now. Only policies look at it; the default knows nothing and takes all as ready.
+/// What is known of the members just now. The default knows nothing and takes all as ready.
 #[derive(Default)]
 pub struct Observed<'a> {
     /// Of the members that are not ready.
@@ -43,4 +44,6 @@ pub struct Observed<'a> {
     pub asked_replicas: BTreeMap<&'a str, i64>,
     pub capacity: BTreeMap<&'a str, &'a Capacity>,
     pub answer: Option<&'a Answer>,
+    /// Without it, a workload goes where it is placed, whatever its data.
+    pub data: Option<DataSource<'a>>,
 }

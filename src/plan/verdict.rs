@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     bounds::Division,
     data::stop::StopReason,
+    data::whereabouts::Whereabouts,
     ids::PerMember,
     label_set::LabelSet,
     rollout::{Due, Staging},
@@ -15,7 +16,6 @@ use super::{
 };
 use crate::api::{
     code::Reason,
-    data::DataStatus,
     federated::{Decision, FederatedObject, Share},
     member::Member,
     names,
@@ -39,8 +39,8 @@ pub struct Plan {
     /// Whether workloads can take it along.
     pub may_follow: bool,
     pub mounts_claims: bool,
-    /// Of a workload that does not move without its data.
-    pub data: Option<Box<DataStatus>>,
+    /// Of a workload with claims.
+    pub data: Option<Box<Whereabouts>>,
     /// The members whose copies must not run, whatever their verdicts. None is created in order to be stopped.
     pub stops: BTreeMap<String, StopReason>,
     /// Whether a ReplicaSchedulingPreference divides its replicas.
@@ -117,6 +117,9 @@ impl Plan {
         before: &Member,
         after: &Member,
     ) -> bool {
+        if self.data.is_some() {
+            return true;
+        }
         let is_relabelled = before.metadata.labels != after.metadata.labels;
         let policy = policies.governing(object);
         if policy.is_some() || self.ruling.decision.is_some() {

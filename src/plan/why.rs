@@ -20,6 +20,7 @@ pub enum Why {
     WorkloadIsElsewhere,
     NotInRevision,
     HoldsData,
+    MayHoldData,
     /// Its placement, or that of its namespace, could not be worked out.
     Undecided,
 }
@@ -42,6 +43,7 @@ impl fmt::Display for Why {
             Self::WorkloadIsElsewhere => "the workload that it scales is not there",
             Self::NotInRevision => "the member has gone back to a revision without it",
             Self::HoldsData => "it holds data that has yet to be moved",
+            Self::MayHoldData => "its claims cannot be read, and may hold the current data",
             Self::Undecided => "the placement is undecided",
         })
     }

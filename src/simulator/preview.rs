@@ -100,6 +100,7 @@ impl World {
                 ..Rollouts::default()
             },
             moves: read(host, &kinds::MOVE.plural),
+            data_records: read(host, &kinds::DATA_RECORD.plural),
             system_namespace: SYSTEM.into(),
             taken: self.now.date,
             config: scene::config(),

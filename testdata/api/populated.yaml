@@ -126,7 +126,7 @@ spec:
     clusters: {us: {weight: 2, minReplicas: 1, maxReplicas: 9}}
     rebalance: true
     scheduler: full
-  failover: {tolerationSeconds: 30}
+  failover: {tolerationSeconds: 30, withoutData: true}
   propagateDependencies: true
 status:
   observedGeneration: 1
@@ -149,6 +149,15 @@ spec:
     replicas: 2
     patches: [{op: add, path: /metadata/labels/tier, value: edge}]
 status: {observedGeneration: 1, matched: 2, conditions: [{type: Ready, status: "True"}]}
+---
+apiVersion: core.kubefed.io/v1alpha1
+kind: DataRecord
+metadata: {name: full}
+spec:
+  workload: {kind: statefulsets.apps, namespace: shop, name: db}
+  claims: {named: [uploads], prefixes: [data-db-]}
+  home: EachMember
+  locations: [{id: x, generation: 2, member: b, copies: [a], starting: true, withoutData: true, idle: true, replicas: 2, handedOverBy: m}]
 ---
 apiVersion: policy.kubefed.io/v1alpha1
 kind: Scheduler

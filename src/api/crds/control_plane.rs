@@ -10,6 +10,7 @@ use crate::api::{
     Resource,
     condition::{Condition, READY},
     config::{ConfigSpec, FeatureGate, Gate},
+    data::DataRecordSpec,
     dns::LoadBalancer,
     kinds,
     member::{MemberSpec, MemberStatus},
@@ -25,6 +26,7 @@ pub fn all(stored_gates: &[String]) -> Vec<CustomResourceDefinition> {
         propagated_version(&kinds::PROPAGATED_VERSION),
         propagated_version(&kinds::CLUSTER_PROPAGATED_VERSION),
         service_status(),
+        data_record(),
         config(stored_gates),
     ]
 }
@@ -104,6 +106,18 @@ fn propagated_version(resource: &Resource) -> CustomResourceDefinition {
         "The controller's record of one federated object's copies.",
     )
     .status("What was last written.", of::<VersionStatus>())
+    .build()
+}
+
+fn data_record() -> CustomResourceDefinition {
+    Definition::new(
+        &kinds::DATA_RECORD,
+        "The controller's record of where one workload's data is. It outlives the federated object.",
+    )
+    .spec("Where the data is.", of::<DataRecordSpec>())
+    .column("kind", "string", ".spec.workload.kind")
+    .column("home", "string", ".spec.home")
+    .age_column()
     .build()
 }
 

@@ -90,6 +90,11 @@ pub fn system_rules() -> Vec<PolicyRule> {
     [
         rules(&read, "", READ),
         rules(&[kinds::CONFIG], "", &["create"]),
+        rules(
+            &[kinds::DATA_RECORD],
+            "",
+            &[READ, &["create", "update", "delete"]].concat(),
+        ),
         // The revisions of rollouts.
         rules(&[kinds::SECRET], "", &["create", "update", "delete"]),
         rules(&[kinds::MEMBER, kinds::TYPE_CONFIG], "", UPDATE),

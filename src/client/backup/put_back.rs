@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::file::Section;
 use crate::{
-    api::{Meta, Resource, decode, kinds, names},
+    api::{Meta, Resource, data::DataRecordSpec, decode, kinds, names},
     client::install::part::Outcome,
     cluster::{Api, Cluster, Ignored, retry_on_conflict},
 };
@@ -81,7 +81,14 @@ impl<'a> Restorer<'a> {
                 .is_none_or(|found| found["metadata"]["deletionTimestamp"].is_null()),
             "it is being deleted, which cannot be taken back; run this again once it is gone. A federated object goes at once, and leaves its copies, if you remove its finalizers"
         );
-        let merge = |found| (over(section, self.newer, &found, &wanted), found);
+        let merge = |found| {
+            let merged = if resource.is(&kinds::DATA_RECORD) {
+                with_highest_generations(&found, &wanted)
+            } else {
+                over(section, self.newer, &found, &wanted)
+            };
+            (merged, found)
+        };
         let (outcome, stored): (_, Value) = match found.map(merge) {
             None if self.is_dry => return Ok(Outcome::Created),
             None => (Outcome::Created, api.create(&wanted).await?),
@@ -197,6 +204,21 @@ fn note_restored_count(merged: &mut Value, found: &Value) {
     }
 }
 
+/// Whichever of the two is newer, no restore lowers a DataRecord.
+fn with_highest_generations(found: &Value, saved: &Value) -> Value {
+    let mut merged = found.clone();
+    if let [Ok(mut spec), Ok(saved)] =
+        [found, saved].map(|record| decode::<DataRecordSpec>(&record["spec"]))
+    {
+        let before = spec.clone();
+        spec.absorb(&saved);
+        if spec != before {
+            merged["spec"] = json!(spec);
+        }
+    }
+    merged
+}
+
 /// All but the status, and the metadata that the server keeps.
 fn take_content(merged: &mut Value, wanted: &Value) {
     let fields = [&*merged, wanted].into_iter().filter_map(Value::as_object);
@@ -222,12 +244,7 @@ fn take(merged: &mut Value, wanted: &Value, parent: &str, field: &str) {
 
 fn keep_whereabouts_of_data(merged: &mut Value, found: &Value) {
     let now = &found["metadata"]["annotations"];
-    // Without it, a workload that goes back to its saved placement would start on the data that it left there.
-    let guard = now
-        .get(names::MOVE_DATA)
-        .is_some()
-        .then_some(names::MOVE_DATA);
-    for name in WHEREABOUTS_OF_DATA.into_iter().chain(guard) {
+    for name in WHEREABOUTS_OF_DATA {
         if now[name] != merged["metadata"]["annotations"][name] {
             let patch = json!({"metadata": {"annotations": {name: now[name]}}});
             json_patch::merge(merged, &patch);
@@ -242,11 +259,25 @@ mod tests {
     #[test]
     fn an_older_backup_does_not_change_where_data_is() {
         let object = |annotations| json!({"metadata": {"annotations": annotations}});
-        let found = json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "new"});
+        let found = json!({names::MOVED: "to b", "note": "new"});
         let saved = json!({names::MOVING: "db", "note": "old"});
         assert_eq!(
             over(Section::Object, Newer::Host, &object(found), &object(saved)),
-            object(json!({names::MOVE_DATA: "true", names::MOVED: "to b", "note": "old"}))
+            object(json!({names::MOVED: "to b", "note": "old"}))
         );
+    }
+
+    #[test]
+    fn a_record_is_raised_and_never_lowered() {
+        let record = |generation: u64, member: &str, copies: &[&str]| {
+            let location =
+                json!({"id": "x", "generation": generation, "member": member, "copies": copies});
+            let spec: DataRecordSpec = decode(&json!({"locations": [location]})).unwrap();
+            json!({"spec": spec})
+        };
+        let older = record(1, "a", &[]);
+        let newer = record(2, "b", &["a"]);
+        assert_eq!(with_highest_generations(&newer, &older), newer);
+        assert_eq!(with_highest_generations(&older, &newer), newer);
     }
 }

@@ -96,6 +96,7 @@ impl Saver<'_> {
             (Section::Member, kinds::MEMBER),
             (Section::Object, kinds::SCHEDULER),
             (Section::Object, kinds::DOMAIN),
+            (Section::Record, kinds::DATA_RECORD),
         ] {
             self.each(section, &kind, self.in_system(&kind), &|_| true)
                 .await?;

@@ -38,7 +38,12 @@ impl Subject {
         let chosen = |planned: &Planned| Chosen {
             name: ObjectName::of(planned),
             metadata: planned.object.metadata.clone(),
-            data: planned.plan.data.as_deref().cloned().unwrap_or_default(),
+            data: planned
+                .plan
+                .data
+                .as_ref()
+                .map(|data| data.status.clone())
+                .unwrap_or_default(),
         };
         Self {
             app: None,

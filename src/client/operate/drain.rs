@@ -301,7 +301,7 @@ async fn subjects(host: &Cluster, snapshot: &Snapshot, member: &str) -> Result<V
             },
             _ if is_source => Together::Waiting {
                 namespace: name.namespace,
-                destinations: data.flat_map(|data| &data.waiting).collect(),
+                destinations: data.flat_map(|data| &data.status.waiting).collect(),
             },
             _ => continue,
         };

@@ -1,5 +1,6 @@
 //! The engine's hands: it turns watches and replies into inputs, and effects into requests.
 
+mod data;
 mod driver;
 mod ledgers;
 pub mod perform;

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 
-use super::{ledgers, preferences, records, removal, scheduler::ask, stopping, visitor::Visitor};
+use super::{
+    data, ledgers, preferences, records, removal, scheduler::ask, stopping, visitor::Visitor,
+};
 use crate::{
     api::{
         Meta, Partial, Resource, kinds, names, policy::PolicyStatus, rollout::kind_in,
@@ -76,6 +78,29 @@ pub fn perform(
                 ));
                 tokio::time::sleep(period).await;
             }
+        }),
+        (Task::WatchClaims(name), Some(member)) => Box::pin(async move {
+            let report = move |change| reply(Reply::Claims(name.clone(), change));
+            data::watch_claims(&member.cluster, confinement.as_deref(), report).await;
+        }),
+        (Task::WatchDataRecords(namespace), _) => Box::pin(async move {
+            data::watch_records(&host, &namespace, |change| {
+                reply(Reply::DataRecords(change))
+            })
+            .await;
+        }),
+        (Task::WriteDataRecord(write), _) => Box::pin(async move {
+            let key = write.key.clone();
+            reply(Reply::DataRecordWritten(
+                key,
+                data::store_record(&host, *write).await,
+            ));
+        }),
+        (Task::WriteMarks(_, key, writes), member) => Box::pin(async move {
+            if let Some(member) = member {
+                data::write_marks(&member.cluster, &writes).await;
+            }
+            reply(Reply::MarksWritten(key));
         }),
         (Task::ListRecords(kinds), _) => Box::pin(async move {
             reply(Reply::Records(
@@ -172,7 +197,11 @@ pub fn perform(
         }),
         // The engine asks nothing of a member that has no connection.
         (
-            Task::WatchCopies(..) | Task::WatchCapacity(..) | Task::Visit(_) | Task::Diagnose(..),
+            Task::WatchCopies(..)
+            | Task::WatchClaims(_)
+            | Task::WatchCapacity(..)
+            | Task::Visit(_)
+            | Task::Diagnose(..),
             None,
         ) => Box::pin(async {}),
     }

@@ -4,6 +4,7 @@
 //! previews use too, and `rollouts` and `writer` here. The other files ask for what those need to know.
 
 mod host_cache;
+mod marking;
 mod observer;
 mod parts;
 mod records;

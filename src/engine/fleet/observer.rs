@@ -6,13 +6,14 @@ use jiff::Timestamp;
 
 use super::schedulers::Schedulers;
 use crate::{
-    api::member::Member,
+    api::{data::ClaimNames, member::Member},
     engine::{
         member::{MemberSync, Members},
         settings::{Mode, Settings},
-        time::Now,
+        time::{Now, PATIENCE},
     },
     plan::{
+        data::sight::{Reading, Sight},
         host::Stored,
         planner::{MemberFacts, Observer, Presence},
         removal::replacements::Running,
@@ -77,6 +78,35 @@ impl Observer for Watching<'_> {
             Some(copy) if !copy.is_terminating => Presence::Present { was_written },
             None if !member.has_listed(&object.key.kind) => Presence::Unknown { was_written },
             _ => Presence::Absent,
+        }
+    }
+
+    fn sight(&self, object: Stored, member: &Member, names: &ClaimNames) -> Sight {
+        let now = self.now.instant;
+        let Some(member) = self.members.get(member.metadata.name.as_str()) else {
+            return Sight {
+                reading: Reading::Down,
+                ..Sight::default()
+            };
+        };
+        let awaited = if now < member.since() + PATIENCE {
+            Reading::Awaited
+        } else {
+            Reading::Overdue
+        };
+        let watch = member.claims();
+        let reading = match watch.map(|watch| watch.reading(now)) {
+            _ if self.awaits_until(member).is_some() => awaited,
+            _ if member.connection().is_none() => Reading::Down,
+            Some(Reading::Current) if member.is_listing(&object.key.kind) => awaited,
+            Some(reading) => reading,
+            None => Reading::Awaited,
+        };
+        let claims = watch.map(|watch| watch.find(&object.key.namespace, names));
+        Sight {
+            reading,
+            claims: claims.unwrap_or_default(),
+            has_copy: member.has_copy(object.key),
         }
     }
 

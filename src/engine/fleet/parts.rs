@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{
+    marking::{self, Marking},
     observer::Watching,
     rollouts::{Rollouts, Scene},
     schedulers::Schedulers,
@@ -19,16 +20,18 @@ use super::{
 };
 use crate::{
     api::{
-        Meta, ObjectKey, change::Change, error::Error, federated::FederatedObject, member::Member,
-        type_config::FederatedType, version::PropagatedVersion,
+        Meta, ObjectKey, change::Change, data::DataRecord, error::Error,
+        federated::FederatedObject, member::Member, type_config::FederatedType,
+        version::PropagatedVersion,
     },
     engine::{
         agenda::{Agenda, Effect, Item},
         goal::{DueVisit, Goal, Owner},
-        member::{MemberSync, Members},
+        member::{ClaimNews, MemberSync, Members},
         running_type::RunningType,
         settings::{Mode, Settings},
         task::{RecordsWritten, TaskId},
+        time::PATIENCE,
         visit::{Visit, VisitResult},
     },
     plan::{
@@ -61,6 +64,9 @@ pub struct Fleet {
     watches: Watches,
     schedulers: Schedulers,
     wave_checks: WaveChecks,
+    marking: Marking,
+    /// The members whose claims are to be listed again before anything is planned.
+    doubted: BTreeSet<Name>,
     /// When time alone may change a plan.
     expiries: ObjectMap<Instant>,
     /// What the members have yet to be told.
@@ -113,6 +119,7 @@ impl Fleet {
             && self.writer.is_settled(&self.host)
             && self.rollouts.are_settled(ATTEMPTS)
             && self.wave_checks.are_settled(ATTEMPTS)
+            && self.marking.is_settled(ATTEMPTS)
             && members.values().all(|member| member.is_settled(ATTEMPTS))
             && self.host.objects().all(is_settled)
     }
@@ -159,6 +166,8 @@ impl Fleet {
             watches: Watches::default(),
             schedulers: Schedulers::default(),
             wave_checks: WaveChecks::default(),
+            marking: Marking::default(),
+            doubted: BTreeSet::new(),
             expiries: ObjectMap::default(),
             news: HostNews::default(),
         }
@@ -191,6 +200,7 @@ impl Fleet {
                 .extend(host.get(id).map(|stored| stored.key.clone())),
             Touched::Gone(gone) => {
                 self.expiries.remove(gone.id);
+                self.marking.ask_for_sweep();
                 self.news.gone.push(gone);
             }
             Touched::Listing | Touched::AllRules => {
@@ -421,6 +431,18 @@ impl Fleet {
         let name = member.name();
         if let Some(stored) = self.host.find(&key) {
             self.writer.outdate_status(stored.id);
+            let plan = self.planner.plan(stored.id);
+            if let Some(data) = plan.and_then(|plan| plan.data.as_ref())
+                && data.had_copy(name) != member.has_copy(&key)
+            {
+                // The claims that a copy made before it went may have yet to be heard of.
+                let lacks_claims = (member.claims())
+                    .is_some_and(|watch| watch.find(&key.namespace, &data.claims).is_empty());
+                if lacks_claims && data.had_copy(name) == Some(true) {
+                    self.doubted.insert(name.clone());
+                }
+                self.planner.outdate(stored);
+            }
             if readiness_changed && let Some(plan) = self.planner.plan(stored.id) {
                 let is_excluded = matches!(plan.members.get(name), Some(Verdict::Excluded(_)));
                 let is_leaving = self.holds.is_leaving(stored.id)
@@ -472,10 +494,79 @@ impl Fleet {
     }
 }
 
+/// What is heard of data.
+impl Fleet {
+    pub fn claims_changed(&mut self, news: ClaimNews) {
+        self.marking.ask_for_sweep();
+        match news {
+            ClaimNews::All => self.planner.all_claims_changed(&self.host),
+            ClaimNews::One(claim) => {
+                (self.planner).claims_changed(&self.host, &claim.namespace, |claims| {
+                    claims.has(&claim.name)
+                });
+            }
+        }
+    }
+
+    pub fn observe_data_records(
+        &mut self,
+        change: Option<Change<DataRecord>>,
+        agenda: &mut Agenda,
+    ) {
+        self.marking.ask_for_sweep();
+        let records = self.host.data_records_mut();
+        let news = match change {
+            Some(change) => records.apply(change),
+            None => records.set_unserved(),
+        };
+        self.spread(news.map(Touched::DataRecords), agenda);
+    }
+
+    /// Takes in what a hand-over has stored, so that no late watch lets the old side start again.
+    pub fn data_records_written(&mut self, records: Vec<DataRecord>, agenda: &mut Agenda) {
+        for record in records {
+            self.observe_data_records(Some(Change::Applied(record)), agenda);
+        }
+    }
+
+    pub fn data_record_written(
+        &mut self,
+        task: TaskId,
+        key: &Key,
+        stored: Result<Option<DataRecord>, Error>,
+        agenda: &mut Agenda,
+    ) {
+        self.marking.written(task, key, agenda);
+        let mut refusal = None;
+        match stored {
+            Ok(record) => self.data_records_written(Vec::from_iter(record), agenda),
+            // The watch brings what has changed.
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+            Err(error) => {
+                tracing::warn!("cannot store the DataRecord of {}: {error}", key.object());
+                refusal = Some(error.to_string());
+            }
+        }
+        (self.host.data_records_mut()).set_refusal(&marking::workload_of(key), refusal);
+        if let Some(stored) = self.host.find(key) {
+            self.planner.outdate(stored);
+        }
+    }
+
+    pub fn marks_written(&mut self, task: TaskId, key: &Key, agenda: &mut Agenda) {
+        self.marking.written(task, key, agenda);
+    }
+}
+
 /// The work, in the order of an edit's way.
 impl Fleet {
     /// Brings every plan up to date, and puts the objects with a new one on the agenda.
     pub fn plan(&mut self, members: &mut Members, agenda: &mut Agenda) {
+        for name in std::mem::take(&mut self.doubted) {
+            if let Some(member) = members.get_mut(&name) {
+                member.list_claims_again(agenda);
+            }
+        }
         for stored in agenda.objects.iter().filter_map(|key| self.host.find(key)) {
             if self
                 .expiries
@@ -536,6 +627,12 @@ impl Fleet {
                     .filter_map(|member| watching.awaits_until(member)),
             );
         }
+        if let Some(data) = &planned.plan.data {
+            self.marking.replanned(stored.key, &self.host, agenda);
+            if data.is_listing {
+                rechecks.push(now + PATIENCE);
+            }
+        }
         let expiry = rechecks.into_iter().min();
         self.expiries.set(id, expiry);
         if let Some(time) = expiry {
@@ -551,6 +648,9 @@ impl Fleet {
         for (name, member) in members {
             let wanted_before = before.and_then(|before| before.wanted_digest(name));
             member.replanned(stored.key, wanted_before != planned.wanted_digest(name));
+            if planned.plan.data.is_some() {
+                member.watch_claims(agenda);
+            }
             if ruling.wants_capacity {
                 member.measure_capacity(probe_period * PROBES_PER_CAPACITY, agenda);
             }
@@ -720,6 +820,12 @@ impl Fleet {
     /// Starts the requests that are due at the host.
     pub fn start_requests(&mut self, members: &Members, is_stopping: bool, agenda: &mut Agenda) {
         self.wave_checks.start(&self.holds, &self.watches, agenda);
+        let scene = marking::Scene {
+            host: &self.host,
+            planner: &self.planner,
+            members,
+        };
+        self.marking.start(scene, agenda);
         let reports = Reports {
             host: &self.host,
             planner: &self.planner,

@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use super::{capacity::CapacityWatch, listing::Listing};
+use super::{capacity::CapacityWatch, claims::ClaimWatch, listing::Listing};
 use crate::{
     engine::{agenda::TaskCount, queue::Queue, time::PATIENCE},
     plan::key::{Key, Name},
@@ -22,6 +22,7 @@ pub struct Link {
     pub undiagnosed: VecDeque<Key>,
     pub diagnoses: TaskCount,
     pub capacity: Option<CapacityWatch>,
+    pub claims: Option<ClaimWatch>,
 }
 
 /// Whether the member keeps up with its visits.
@@ -44,6 +45,7 @@ impl Link {
             undiagnosed: VecDeque::new(),
             diagnoses: TaskCount::default(),
             capacity: None,
+            claims: None,
         }
     }
 
@@ -60,6 +62,7 @@ impl Link {
             .capacity
             .as_ref()
             .is_none_or(CapacityWatch::has_answered);
-        self.queue.is_empty() && self.visits.running() == 0 && is_measured
+        let has_claims = self.claims.as_ref().is_none_or(ClaimWatch::has_answered);
+        self.queue.is_empty() && self.visits.running() == 0 && is_measured && has_claims
     }
 }

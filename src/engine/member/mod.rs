@@ -2,6 +2,7 @@
 
 mod acknowledgement;
 mod capacity;
+mod claims;
 mod copy;
 mod diagnosis;
 mod link;
@@ -9,4 +10,5 @@ mod listing;
 mod next_step;
 mod sync;
 
+pub use claims::ClaimNews;
 pub use sync::{CopyNews, Looked, MemberSync, Members, VISITS_AT_ONCE};

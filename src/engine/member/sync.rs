@@ -9,7 +9,8 @@ use std::{
 use super::{
     acknowledgement::Acknowledgement,
     capacity::CapacityWatch,
-    copy::{CopyState, Ended, Retry},
+    claims::{ClaimNews, ClaimWatch},
+    copy::{CopyState, Ended, Presence, Retry},
     link::{Link, Pace},
     listing::{ListState, Listing},
     next_step::Circumstances,
@@ -27,6 +28,7 @@ use crate::{
         visit::{Action, Operation, Visit, VisitResult},
     },
     plan::{
+        data::sight::SeenClaim,
         health::{Finding, Symptom},
         key::{Key, Name, keys_of},
         removal::replacements,
@@ -170,6 +172,28 @@ impl MemberSync {
 
     pub fn capacity(&self) -> Option<&Capacity> {
         self.link.as_ref()?.capacity.as_ref()?.capacity()
+    }
+
+    pub fn claims(&self) -> Option<&ClaimWatch> {
+        self.link.as_ref()?.claims.as_ref()
+    }
+
+    /// Absent if that is not known, as when a create may yet arrive.
+    pub fn has_copy(&self, key: &Key) -> Option<bool> {
+        if !self.has_listed(&key.kind) {
+            return None;
+        }
+        let Some(copy) = self.copies.get(key) else {
+            return Some(false);
+        };
+        let was_refused =
+            (copy.retry()).is_some_and(|retry| retry.flag.code() == Code::CreationFailed);
+        match copy.presence() {
+            Presence::Seen { .. } => Some(true),
+            _ if copy.is_being_visited() => None,
+            Presence::Possible if !was_refused => None,
+            _ => Some(false),
+        }
     }
 
     pub fn keys(&self, kind: &Name) -> Vec<Key> {
@@ -477,6 +501,23 @@ impl MemberSync {
                 self.look_at(key, agenda);
             }
         }
+    }
+
+    pub fn watch_claims(&mut self, agenda: &mut Agenda) {
+        if let Some(link) = &mut self.link {
+            link.claims
+                .get_or_insert_with(|| ClaimWatch::start(&self.name, agenda));
+        }
+    }
+
+    pub fn list_claims_again(&mut self, agenda: &mut Agenda) {
+        if let Some(link) = &mut self.link {
+            link.claims = Some(ClaimWatch::start(&self.name, agenda));
+        }
+    }
+
+    pub fn claims_watched(&mut self, task: TaskId, change: Change<SeenClaim>) -> Option<ClaimNews> {
+        self.link.as_mut()?.claims.as_mut()?.watched(task, change)
     }
 
     pub fn measure_capacity(&mut self, period: Duration, agenda: &mut Agenda) {

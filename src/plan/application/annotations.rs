@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use crate::api::{Meta, names};
 
 /// These speak to the controller, so they move from a plain manifest to its federated object.
-const OUR_ANNOTATIONS: [&str; 9] = [
+const OUR_ANNOTATIONS: [&str; 8] = [
     names::WAVE,
-    names::MOVE_DATA,
     names::RESTART_ON_CHANGE,
     names::FOLLOW_WORKLOAD,
     names::REPLACE,

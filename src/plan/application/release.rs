@@ -23,7 +23,7 @@ use crate::{
     plan::{
         autoscaling::Following,
         digest,
-        scheduling::{Policies, can_follow, mounts_claims},
+        scheduling::{Policies, can_follow},
         waves::{self, Order, Place},
         wrapping::{InputObject, ObjectId, everywhere, labels, same_content},
     },
@@ -336,11 +336,6 @@ fn implied_annotations(
     let mut implied = Vec::new();
     if target.is(&kinds::AUTOSCALER) && scales_a_part(object, manifest, request) {
         implied.push(names::FOLLOW_WORKLOAD);
-    }
-    if manifest.annotation(names::MOVE_DATA).is_none()
-        && decode(&object.body["spec"]).is_ok_and(|spec| mounts_claims(target, &spec))
-    {
-        implied.push(names::MOVE_DATA);
     }
     if target.is(&kinds::JOB) && hook != Hook::No {
         implied.push(names::REPLACE);

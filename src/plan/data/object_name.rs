@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 
+use super::hand_over::Holding;
 pub use crate::api::moves::ObjectName;
 use crate::{api::ObjectKey, plan::preview::Planned};
 
@@ -26,6 +27,18 @@ impl ObjectName {
             .iter()
             .find(|planned| Self::of(planned) == *self)
             .with_context(|| format!("{self} is no longer propagated"))
+    }
+}
+
+impl Holding {
+    /// `None` for an object without claims.
+    pub fn of(planned: &Planned) -> Option<Self> {
+        let data = planned.plan.data.as_ref()?;
+        Some(Self {
+            workload: ObjectName::of(planned),
+            claims: data.claims.clone(),
+            home: data.home(),
+        })
     }
 }
 

@@ -50,7 +50,7 @@ impl Relocation {
         let destinations = waiting
             .iter()
             .flat_map(|planned| &planned.plan.data)
-            .flat_map(|data| &data.waiting);
+            .flat_map(|data| &data.status.waiting);
         let to = the_one(destinations.map(String::as_str)).map_err(|all| {
             anyhow!(
                 "data is awaited in {all}, and goes to one member at a time; choose it with --to"
@@ -308,7 +308,7 @@ fn homes<'a>(planned: &'a Planned) -> BTreeSet<&'a str> {
     let running = plan
         .selected()
         .filter(|member| !plan.waits_for_data(member));
-    let with_data = plan.data.iter().flat_map(|data| &data.members);
+    let with_data = plan.data.iter().flat_map(|data| &data.status.members);
     running.chain(with_data.map(String::as_str)).collect()
 }
 

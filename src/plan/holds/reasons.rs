@@ -63,13 +63,17 @@ impl Holds {
                 },
                 Err(refusal) => Want::Unbuildable(refusal),
             },
-            Aim::AwaitData => Want::Held(plan.data_hold(object, member)?),
+            Aim::AwaitData if plan.is_checking_data_in(member) => {
+                Hold::pause(&object.metadata, &copy.member.metadata)
+                    .map_or(Want::Undecided, Want::Held)
+            }
+            Aim::AwaitData => Want::Held(plan.data_hold(member)?),
             Aim::Stop => {
                 let reason = plan.stops.get(member)?;
                 let stopped = || Hold::Stopped(reason.clone());
                 Want::Stopped {
                     reason,
-                    hold: plan.data_hold(object, member).unwrap_or_else(stopped),
+                    hold: plan.data_hold(member).unwrap_or_else(stopped),
                     is_selected: plan.selects(member),
                 }
             }
@@ -87,8 +91,8 @@ impl Holds {
         let object = copy.stored.object;
         let plan = &copy.planned.plan;
         let member = copy.member_name();
-        let of_every_write = Hold::pause(&object.metadata, &copy.member.metadata)
-            .or_else(|| plan.data_hold(object, member));
+        let of_every_write =
+            Hold::pause(&object.metadata, &copy.member.metadata).or_else(|| plan.data_hold(member));
         if of_every_write.is_some()
             || aim(object, plan, member) != Aim::Write
             || known.is_written(copy)

@@ -24,6 +24,6 @@ pub enum Want<'a> {
     },
     NoCopy(Departure<'a>),
     Orphan,
-    /// The copy is to go, but the deletion guard is still counting.
+    /// The deletion guard is still counting, or the workload's claims are being checked.
     Undecided,
 }

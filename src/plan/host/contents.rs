@@ -26,7 +26,7 @@ use crate::{
         type_config::FederatedType,
     },
     plan::{
-        data::under_way::Moves,
+        data::{records::DataRecords, under_way::Moves},
         ids::{MemberList, ObjectId},
         key::{Key, Name},
         outage::Absences,
@@ -56,6 +56,7 @@ pub struct Host<'a> {
     absences: Absences,
     policies: PolicyCaches,
     moves: Moves,
+    data_records: DataRecords,
     objects: Objects<'a>,
     /// The pruned objects that stand in for copies that a rollback has brought back.
     revived: BTreeSet<Key>,
@@ -93,6 +94,10 @@ impl Host<'_> {
     /// Those that are under way.
     pub fn moves(&self) -> &Moves {
         &self.moves
+    }
+
+    pub fn data_records(&self) -> &DataRecords {
+        &self.data_records
     }
 
     pub fn world(&self) -> World<'_> {
@@ -220,6 +225,7 @@ impl Host<'_> {
             absences: Absences::default(),
             policies: PolicyCaches::default(),
             moves: Moves::none(),
+            data_records: DataRecords::default(),
             objects: Objects::default(),
             revived: BTreeSet::new(),
             revived_are_stale: false,
@@ -307,6 +313,10 @@ impl Host<'_> {
                 Touched::Preferences(keys)
             }
         })
+    }
+
+    pub fn data_records_mut(&mut self) -> &mut DataRecords {
+        &mut self.data_records
     }
 
     /// Only the leader writes ledgers, so a later read brings no more than the key for restarts.

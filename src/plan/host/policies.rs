@@ -11,7 +11,7 @@ use crate::{
         Meta, Object, ObjectKey,
         cache::Cache,
         change::Change,
-        federated::FederatedObject,
+        federated::{FederatedObject, Share},
         moves::Move,
         policy::{OverridePolicy, PropagationPolicy, ResourceSelector, Scheduler},
         preference::Preference,
@@ -171,19 +171,25 @@ impl PolicyCaches {
             .collect()
     }
 
-    /// Says which objects gained or lost a preference.
+    /// Says which objects gained or lost a preference, or have one whose division has changed.
     fn follow_preferences(&mut self, change: Change<Preference>) -> BTreeSet<Target> {
         let mut keys = keys_in(&change);
         if matches!(change, Change::Listed { .. }) {
             keys.extend(self.preferences.objects.keys().cloned());
         }
-        let before: Vec<_> = keys.iter().map(|key| self.target_of(key)).collect();
+        let before: Vec<_> = keys
+            .iter()
+            .map(|key| (self.target_of(key), self.division_of(key)))
+            .collect();
         self.preferences.apply(change);
 
         let mut touched = BTreeSet::new();
-        for (key, before) in keys.into_iter().zip(before) {
+        for (key, (before, division)) in keys.into_iter().zip(before) {
             let after = self.target_of(&key);
             if before == after {
+                if division != self.division_of(&key) {
+                    touched.extend(after);
+                }
                 continue;
             }
             if let Some(before) = &before
@@ -201,6 +207,18 @@ impl PolicyCaches {
             touched.extend(before.into_iter().chain(after));
         }
         touched
+    }
+
+    fn division_of(&self, key: &ObjectKey) -> Option<Vec<Share>> {
+        Some(
+            self.preferences
+                .objects
+                .get(key)?
+                .status
+                .as_ref()?
+                .clusters
+                .clone(),
+        )
     }
 
     fn target_of(&self, key: &ObjectKey) -> Option<Target> {

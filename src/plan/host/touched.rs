@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     api::{Meta, ObjectKey, member::Member, policy::ResourceSelector, rollout::RolloutPolicy},
-    plan::{ids::ObjectId, key::Key},
+    plan::{data::records::RecordNews, ids::ObjectId, key::Key},
 };
 
 /// One consequence of a change.
@@ -34,7 +34,8 @@ pub enum Touched {
     /// What the members are due of this rollout.
     Rollout(ObjectKey),
     Schedulers,
-    /// These objects have gained or lost a preference.
+    DataRecords(RecordNews),
+    /// These objects have gained or lost a preference, or its division has changed.
     Preferences(Vec<Key>),
     /// A Move that takes these objects has begun, ended or entered another phase.
     Moves(Vec<Key>),

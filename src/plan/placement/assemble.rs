@@ -91,7 +91,9 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         staging,
         ..placed
     };
-    data::guard(subject.object, &mut plan);
+    if let Some(source) = observed.data {
+        data::guard(world, subject, source, &mut plan);
+    }
     plan
 }
 

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use crate::{
-    api::member::Member,
+    api::{data::ClaimNames, member::Member},
     plan::{
+        data::sight::Sight,
         host::Stored,
         ids::MemberList,
         outage::Outage,
@@ -23,6 +24,9 @@ pub trait Observer {
     fn running(&self, object: Stored, member: &str) -> Running;
 
     fn presence(&self, object: Stored, member: &str) -> Presence;
+
+    /// A workload's claims in a member.
+    fn sight(&self, object: Stored, member: &Member, claims: &ClaimNames) -> Sight;
 
     /// Whether more of the member's copies are about to become known.
     fn is_listing(&self, member: &str) -> bool;

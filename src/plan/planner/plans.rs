@@ -14,13 +14,14 @@ use crate::{
     api::{
         ObjectKey,
         code::Reason,
+        data::ClaimNames,
         federated::{FederatedObject, FederatedSpec},
         kinds,
         member::Member,
-        names,
     },
     plan::{
         autoscaling::Following,
+        data::{records::RecordNews, source::DataSource},
         host::{Gone, Host, Stored, Touched},
         ids::{ObjectId, ObjectMap},
         key::Key,
@@ -246,6 +247,10 @@ impl Planner {
                 keys.extend(staged.filter(|key| !self.stays_at_rest(host, key)).cloned());
                 self.outdate_keys(host, keys);
             }
+            Touched::DataRecords(RecordNews::All) => self.all_claims_changed(host),
+            Touched::DataRecords(RecordNews::Claims(namespace, names)) => {
+                self.claims_changed(host, namespace, |claims| claims.overlaps(names));
+            }
             Touched::Schedulers => self.outdate_where(host, |_, plan| plan.ruling.ask.is_some()),
             Touched::Preferences(keys) | Touched::Moves(keys) => {
                 self.outdate_keys(host, keys.clone())
@@ -260,6 +265,29 @@ impl Planner {
 
     pub fn capacity_changed(&mut self, host: &Host) {
         self.outdate_where(host, |_, plan| plan.ruling.wants_capacity);
+    }
+
+    /// Outdates the workloads in a namespace whose claims are meant.
+    pub fn claims_changed(
+        &mut self,
+        host: &Host,
+        namespace: &str,
+        are_meant: impl Fn(&ClaimNames) -> bool,
+    ) {
+        let with_claims = self.relations.with_claims_in(&namespace.into()).iter();
+        for stored in with_claims.filter_map(|key| host.find(key)) {
+            let data = self
+                .plans
+                .get(stored.id)
+                .and_then(|planned| planned.plan.data.as_ref());
+            if data.is_some_and(|data| are_meant(&data.claims)) {
+                self.stale.add(stored);
+            }
+        }
+    }
+
+    pub fn all_claims_changed(&mut self, host: &Host) {
+        self.outdate_where(host, |_, plan| plan.data.is_some());
     }
 
     /// An object without a plan is stale already.
@@ -302,9 +330,9 @@ impl Planner {
         false
     }
 
-    /// Its dependencies are needed wherever its status shows a copy, and its data is where its status says.
+    /// Its dependencies are needed wherever its status shows a copy.
     fn reads_status(&self, stored: Stored) -> bool {
-        self.dependencies.takes_any(stored.key) || stored.object.metadata.flag(names::MOVE_DATA)
+        self.dependencies.takes_any(stored.key)
     }
 
     fn follow_edit(&mut self, host: &Host, stored: Stored) {
@@ -457,11 +485,20 @@ impl Planner {
         };
         let mut plan = match &spec {
             Ok(_) => {
-                let observed = if placement::is_decided_by_policy(&world, &subject) {
+                let sight =
+                    |member: &Member, claims: &ClaimNames| observer.sight(stored, member, claims);
+                let mut observed = if placement::is_decided_by_policy(&world, &subject) {
                     observe(observer, stored, world.members)
                 } else {
                     Observed::default()
                 };
+                observed.data = Some(DataSource {
+                    records: host.data_records(),
+                    sight: &sight,
+                    preference: host.preference_of(stored.object),
+                    is_moving: host.moves().of(stored.key).is_some(),
+                    is_preview: self.purpose == Purpose::Explain,
+                });
                 let subject = Subject {
                     backends: &self.followed_backends(host, stored.key, &subject),
                     ..subject

@@ -31,6 +31,8 @@ pub struct Relations {
     restarting_by_setting: Links<Key>,
     /// By the rollout that they are in, and the one that selects them.
     staged: Links<ObjectKey>,
+    /// The workloads with claims, by namespace.
+    with_claims: Links<Name>,
 }
 
 impl Relations {
@@ -41,6 +43,9 @@ impl Relations {
         self.workloads.set(key, pod_labels.collect());
         let selector = plan.pod_selector.iter().take(1).map(in_namespace);
         self.services.set(key, selector.collect());
+
+        let namespace = plan.data.iter().map(|_| key.namespace.clone());
+        self.with_claims.set(key, namespace.collect());
 
         if plan.stamps.is_empty() {
             self.restarting.remove(key);
@@ -124,6 +129,10 @@ impl Relations {
             .iter()
             .flat_map(|label| self.services.to(&(namespace.clone(), label)))
             .collect()
+    }
+
+    pub fn with_claims_in(&self, namespace: &Name) -> &BTreeSet<Key> {
+        self.with_claims.to(namespace)
     }
 
     pub fn any_restarts(&self) -> bool {

@@ -26,6 +26,15 @@ impl Observer for Idle {
         Timestamp::UNIX_EPOCH
     }
 
+    fn sight(
+        &self,
+        _: Stored,
+        _: &Member,
+        _: &crate::api::data::ClaimNames,
+    ) -> crate::plan::data::sight::Sight {
+        Default::default()
+    }
+
     fn facts(&self, _: Stored, _: &Member) -> MemberFacts<'_> {
         MemberFacts {
             is_ready: true,

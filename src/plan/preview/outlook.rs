@@ -17,9 +17,11 @@ use crate::{
         condition::{Condition, READY},
         config::Gate,
         federated::FederatedObject,
+        preference::Preference,
         type_config::FederatedType,
     },
     plan::{
+        data::records::DataRecords,
         doing::{Doing, has_ended},
         health::State,
         holds::{Holds, Known, PlannedCopy},
@@ -92,6 +94,7 @@ impl<'a> Outlook<'a> {
             objects: snapshot.moves.clone(),
             unreadable: Vec::new(),
         }));
+        *host.data_records_mut() = DataRecords::listed(snapshot.data_records.clone());
         let types: BTreeMap<_, _> = snapshot
             .followed()
             .map(|Collection { kind, .. }| {
@@ -115,6 +118,7 @@ impl<'a> Outlook<'a> {
         evaluations: &mut Evaluations,
     ) {
         let kind = Name::from(collection.kind.name());
+        let mut evaluated = Vec::new();
         let mut after_its_preference = |object: &'a FederatedObject| {
             let mut after = Cow::Borrowed(object);
             if let Some(preference) = self.host.preference_of(object) {
@@ -122,6 +126,10 @@ impl<'a> Outlook<'a> {
                 if let Some(spec) = evaluation.spec.take() {
                     after.to_mut().spec = serde_json::value::to_raw_value(&spec).ok();
                 }
+                evaluated.push(Preference {
+                    status: Some(evaluation.status.clone()),
+                    ..preference.clone()
+                });
                 let key = Key::new(&kind, &object.metadata.namespace, &object.metadata.name);
                 evaluations.insert(key, (preference.metadata.name.clone(), evaluation));
             }
@@ -138,6 +146,10 @@ impl<'a> Outlook<'a> {
                 unreadable: Vec::new(),
             },
         };
+        for preference in evaluated {
+            let change = PolicyChange::Preferences(Change::Applied(preference));
+            self.host.observe_policies(change);
+        }
         let touched = self.host.observe_objects(&kind, change);
         for touched in &touched {
             self.planner.follow(&self.host, touched);

@@ -214,10 +214,11 @@ impl<'a> Planned<'a> {
         }
     }
 
-    /// Whether a policy or a preference is at work on it, so that what runs in the members may change the plan.
+    /// Whether what is in the members may change the plan: it has claims, or a policy or a preference is at work on it.
     pub fn is_in_motion(&self) -> bool {
         let decision = &self.plan.ruling.decision;
         self.preference.is_some()
+            || self.plan.data.is_some()
             || self.outlook.holds.is_leaving(self.id)
             || self.shares().iter().any(|share| share.arriving)
             || (decision.is_some() && *decision != self.object.status.scheduling)
@@ -246,6 +247,7 @@ impl<'a> Planned<'a> {
                 is_selected: false,
                 ..
             }) => Goal::Keep(hold.to_string()),
+            Some(Want::Undecided) if self.plan.waits_for_data(name) => wanted(),
             Some(Want::Copy(..) | Want::Held(_) | Want::Stopped { .. }) | None => wanted(),
             Some(Want::NoCopy(_) | Want::Orphan | Want::Undecided) => {
                 let why = if self.object.metadata.is_terminating() {

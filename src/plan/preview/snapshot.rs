@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use crate::{
     api::{
-        ObjectKey, config::ConfigSpec, error::Error, federated::FederatedObject, member::Member,
-        moves::Move, preference::Preference, type_config::FederatedType, version::VersionStatus,
+        ObjectKey, config::ConfigSpec, data::DataRecord, error::Error, federated::FederatedObject,
+        member::Member, moves::Move, preference::Preference, type_config::FederatedType,
+        version::VersionStatus,
     },
     plan::{
         holds::{History, PlannedCopy},
@@ -44,6 +45,8 @@ pub struct Snapshot {
     pub rollouts: Rollouts,
     /// Those that the user may list.
     pub moves: Vec<Move>,
+    /// Those that the user may list.
+    pub data_records: Vec<DataRecord>,
     /// The names that keep their shares, although they are not among the members.
     pub absences: Absences,
     /// The PropagatedVersions of both scopes.

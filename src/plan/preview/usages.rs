@@ -1,6 +1,9 @@
 //! What runs in the members, as far as a preview knows: seen there, or else as the host last recorded it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -8,6 +11,8 @@ use super::snapshot::Snapshot;
 use crate::{
     api::{
         ObjectKey, Resource,
+        code::Code,
+        data::ClaimNames,
         federated::{FederatedObject, Share},
         member::Member,
         preference::Preference,
@@ -15,6 +20,7 @@ use crate::{
         type_config::FederatedType,
     },
     plan::{
+        data::sight::{Reading, SeenClaim, Sight},
         host::Stored,
         planner::{MemberFacts, Observer, Presence},
         removal::replacements::Running,
@@ -28,6 +34,8 @@ pub struct Usages {
     /// By target type and object, then by member. A member that is absent could not be asked.
     pub usage: HashMap<(Resource, ObjectKey), BTreeMap<String, Usage>>,
     pub capacity: BTreeMap<String, Capacity>,
+    /// By member, and then by namespace.
+    pub claims: BTreeMap<String, BTreeMap<String, Vec<Arc<SeenClaim>>>>,
 }
 
 /// That, with the statuses to fall back on.
@@ -159,6 +167,28 @@ impl Observer for Looking<'_> {
                     ready,
                 }
             }
+        }
+    }
+
+    fn sight(&self, stored: Stored, member: &Member, names: &ClaimNames) -> Sight {
+        let name = &member.metadata.name;
+        let listed = self.usages.claims.get(name);
+        let in_namespace = listed.and_then(|claims| claims.get(&*stored.key.namespace));
+        let claims = in_namespace.into_iter().flatten();
+        let entry = stored.object.status.entry(name);
+        Sight {
+            reading: match listed {
+                Some(_) => Reading::Current,
+                None if member.lost_since().is_some() => Reading::Down,
+                None => Reading::NotAsked,
+            },
+            claims: claims
+                .filter(|claim| names.has(&claim.key.name))
+                .cloned()
+                .collect(),
+            has_copy: Some(entry.is_some_and(|entry| {
+                !matches!(entry.status, Code::WaitingForData | Code::CreationFailed)
+            })),
         }
     }
 

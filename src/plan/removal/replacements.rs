@@ -97,9 +97,5 @@ pub fn starts_without_data(
         .map_or(!status.clusters.is_empty(), |entry| {
             entry.without_data || entry.has_code(Code::WaitingForData)
         });
-    plan.mounts_claims
-        && plan.selects(member)
-        && is_new
-        && !running.has_arrived(None)
-        && !plan.brings_data_to(object, member)
+    plan.began_without_data(member) && plan.selects(member) && is_new && !running.has_arrived(None)
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     handover::{self, Goals},
     request::{Candidate, Request, Ruling},
+    workload,
 };
 use crate::{
     api::{
@@ -161,6 +162,11 @@ impl<'a> Case<'a> {
             return None;
         }
         let failover = self.policy.failover?;
+        // It waits for the member that has its data.
+        if !failover.without_data && workload::mounts_claims(self.request.target, self.request.spec)
+        {
+            return None;
+        }
         member
             .outage?
             .left_of(Duration::from_secs(failover.toleration_seconds.into()))

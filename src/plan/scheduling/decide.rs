@@ -186,8 +186,13 @@ fn schedule(
         .iter()
         .filter(|member| case.eviction(member).is_some());
     ruling.evicted = evicted.map(|member| member.name().to_owned()).collect();
-    let lost = case.selected.iter().filter(|member| case.is_lost(member));
-    ruling.failed_over = lost.map(|member| member.name().to_owned()).collect();
+    if policy
+        .failover
+        .is_some_and(|failover| failover.without_data)
+    {
+        let lost = case.selected.iter().filter(|member| case.is_lost(member));
+        ruling.failed_over = lost.map(|member| member.name().to_owned()).collect();
+    }
     if (divides && total.is_some()) || case.max_clusters().is_some() {
         case.require_every_member(ruling)?;
     }

@@ -32,6 +32,7 @@ pub use preference::{
     situation::{Evaluation, Situation},
     target::{can_be_divided, driving},
     usage::{Running, Usage},
+    written::Written,
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{

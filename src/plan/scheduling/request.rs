@@ -133,7 +133,7 @@ pub struct Ruling {
     pub awaits_members: bool,
     /// The members that lose what they run to a drain or a failover.
     pub evicted: BTreeSet<String>,
-    /// Those of them that have been down for longer than the policy tolerates.
+    /// Those of them that have been down for longer than the policy tolerates, if it lets their data stay behind.
     pub failed_over: BTreeSet<String>,
     /// When a toleration ends.
     pub recheck_in: Option<Duration>,

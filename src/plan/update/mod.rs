@@ -77,6 +77,13 @@ pub fn update_without(wanted: &Wanted, stored: &Value, proof: Proof, left: &[Str
     allocated::carry(wanted, live, &mut body);
     stopped::keep_count(wanted, live, &mut body);
     let is_our_scale_down = stopped::keep_claims(wanted, stored, proof, &mut body);
+    // We wrote a claim's mark, but not as part of its copy.
+    let mark = format!("/metadata/annotations/{}", escape(names::DATA));
+    if let Some(value) = live.pointer(&mark)
+        && wanted.resource.is(&kinds::PERSISTENT_VOLUME_CLAIM)
+    {
+        allocated::set(&mut body, &mark, value.clone());
+    }
     // No hand-over reaches these: without them the write would land on another object, or unlabel this one.
     for path in ["/metadata/uid", "/metadata/resourceVersion"] {
         allocated::set(

@@ -12,6 +12,7 @@ use crate::{
     api::{
         code::Code,
         federated::Patch,
+        kinds,
         member::Member,
         names,
         policy::{OverridePolicy, OverrideRule},
@@ -287,6 +288,11 @@ impl Wanted {
             .is_some_and(|annotations| !annotations.is_object())
         {
             return Err("metadata.annotations is not an object".into());
+        }
+        if target.is(&kinds::PERSISTENT_VOLUME_CLAIM)
+            && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
+        {
+            annotations.remove(names::DATA);
         }
         map_at(metadata, "labels")
             .ok_or("metadata.labels is not an object")?

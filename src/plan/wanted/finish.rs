@@ -34,6 +34,14 @@ impl Wanted {
 
     pub(super) fn finished(mut self, plan: &Plan, subject: &Subject, member: &Member) -> Self {
         self.is_staged = plan.staging.is_some();
+        // A preference's override would take the replicas away from their data.
+        let pins = plan.data.as_ref().map(|data| &data.pins);
+        if let Some(Some(replicas)) = pins.and_then(|pins| pins.get(&member.metadata.name))
+            && plan.has_preference
+            && let Some(count) = self.object.pointer_mut(REPLICAS)
+        {
+            *count = json!(replicas);
+        }
         self.note_who_counted(plan, subject, member);
         // A count of 0 is how a member without a share is stopped.
         if plan.is_autoscaled && self.object.pointer(REPLICAS) != Some(&json!(0)) {

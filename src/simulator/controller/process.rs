@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     api::{
+        Partial,
         change::Change,
         kinds,
         type_config::{FederatedType, TypeConfig},
@@ -26,7 +27,10 @@ use crate::{
         Effect, Engine, Input, Mode, Now, Settings,
         task::{Reply, Task, TaskId},
     },
-    plan::host::{PolicyChange, Reach},
+    plan::{
+        data::sight::SeenClaim,
+        host::{PolicyChange, Reach},
+    },
     simulator::{
         scene::{self, HOST, SYSTEM, cluster_named},
         server::{Id, Server},
@@ -150,6 +154,16 @@ impl Process {
                     .in_member(cluster_named(&member), self.members.token(&member));
                 self.watches.push(watch);
             }
+            Task::WatchClaims(member) => {
+                let feed = Feed::Claims(id, member.clone());
+                let watch = Watch::of_host(&kinds::PERSISTENT_VOLUME_CLAIM, feed, now)
+                    .in_member(cluster_named(&member), self.members.token(&member));
+                self.watches.push(watch);
+            }
+            Task::WatchDataRecords(_) => {
+                let watch = Watch::of_host(&kinds::DATA_RECORD, Feed::DataRecords(id), now);
+                self.watches.push(watch);
+            }
             task => {
                 let job = self.job(task, now);
                 self.jobs.insert(id, job);
@@ -269,6 +283,13 @@ impl Process {
             Feed::Objects(task, kind) => {
                 reply(task, Reply::Objects(kind.name.clone(), watch.next(server)?))
             }
+            Feed::Claims(task, member) => {
+                let change = watch
+                    .next(server)?
+                    .map(|claim: Partial| SeenClaim::of(&claim.metadata));
+                reply(task, Reply::Claims(member, change))
+            }
+            Feed::DataRecords(task) => reply(task, Reply::DataRecords(Some(watch.next(server)?))),
             Feed::Copies(task, member, kind) => {
                 let change = watch.next(server)?.map(|copy| kind.reduce_with_key(copy));
                 reply(task, Reply::Copies(member, kind.name.clone(), change))

@@ -33,6 +33,8 @@ pub enum Feed {
     Rollouts(Reach),
     Objects(TaskId, Arc<RunningType>),
     Copies(TaskId, Name, Arc<RunningType>),
+    Claims(TaskId, Name),
+    DataRecords(TaskId),
 }
 
 /// Follows one type in one cluster, by that server's log.
@@ -77,7 +79,10 @@ impl Watch {
 
     pub fn task(&self) -> Option<TaskId> {
         match self.feed {
-            Feed::Objects(task, _) | Feed::Copies(task, ..) => Some(task),
+            Feed::Objects(task, _)
+            | Feed::Copies(task, ..)
+            | Feed::Claims(task, _)
+            | Feed::DataRecords(task) => Some(task),
             _ => None,
         }
     }

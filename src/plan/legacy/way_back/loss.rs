@@ -100,7 +100,6 @@ pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
         names::IGNORE_FIELDS,
         names::KEEP_WHEN_DESELECTED,
         names::REPLACE,
-        names::MOVE_DATA,
     ];
     let ignored = ignored
         .into_iter()

@@ -12,13 +12,13 @@ use super::{
 };
 use crate::{
     api::{
-        code::Reason, federated::FederatedSpec, member::Member, names, preference::weight_of,
-        selector::Placement,
+        code::Reason, federated::FederatedSpec, kinds, member::Member, names,
+        preference::weight_of, selector::Placement,
     },
     plan::{
         outage::Outage,
         pause::Pause,
-        scheduling::{case::Flag, handover::count},
+        scheduling::{case::Flag, handover::count, workload::mounts_claims},
     },
 };
 
@@ -77,6 +77,8 @@ pub(super) fn assign<'a>(
     let recorded: BTreeMap<_, _> = recorded
         .map(|share| (&share.name, count(share.replicas)))
         .collect();
+    // Every kind with replicas has its Pods where a StatefulSet has them.
+    let has_claims = mounts_claims(&kinds::STATEFUL_SET, spec);
     let mut participants = Vec::new();
     let mut newcomers = Vec::new();
     let mut left_out = Vec::new();
@@ -92,8 +94,11 @@ pub(super) fn assign<'a>(
                 .then_some(Part::Leaving(serving))
                 .ok_or("outside the selectors")
         } else if !member.is_ready() {
+            // Replicas wait for the member that has their data, until somebody drains it.
+            let holds_data = has_claims && !member.metadata.flag(names::UNSCHEDULABLE);
             match share {
                 Some(share) if delay != Some(Duration::ZERO) => Ok(Part::Frozen(share)),
+                Some(share) if holds_data && share > 0 => Ok(Part::Frozen(share)),
                 _ => Err("not ready"),
             }
         } else if Pause::of_member(&member.metadata).is_some() {

@@ -1,0 +1,238 @@
+//! Reading and writing the marks on claims, and the host's records of them.
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim as Claim;
+use serde_json::{Value, json};
+
+pub use crate::plan::data::hand_over::{HandOver, Holding, Refused};
+use crate::{
+    api::{
+        Meta, Partial,
+        data::{ClaimNames, DataRecord, DataRecordSpec, record_name},
+        kinds,
+        mark::Mark,
+        moves::ObjectName,
+        names,
+    },
+    cluster::{Cluster, Error, retry_on_conflict},
+    plan::data::{
+        hand_over::{Found, reservation},
+        sight::{MarkWrite, SeenClaim},
+    },
+};
+
+/// The clusters that a hand-over writes to.
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    pub host: &'a Cluster,
+    pub system_namespace: &'a str,
+    /// Absent if it does not answer. The controller then supersedes its claims when it does.
+    pub source: Option<&'a Cluster>,
+    pub destination: &'a Cluster,
+}
+
+/// Makes the destination's claims the current ones, and returns the workloads' records. It can be repeated.
+pub async fn hand_over(sides: Sides<'_>, hand_over: &HandOver) -> Result<Vec<DataRecord>> {
+    retry_on_conflict(|| try_to_hand_over(sides, hand_over))
+        .await
+        .with_context(|| format!("cannot hand the data over to {}", hand_over.to))
+}
+
+async fn try_to_hand_over(sides: Sides<'_>, hand_over: &HandOver) -> Result<Vec<DataRecord>> {
+    let Sides {
+        host,
+        system_namespace,
+        source,
+        destination,
+    } = sides;
+    let stored: Vec<DataRecord> = host
+        .api(&kinds::DATA_RECORD, system_namespace)
+        .list()
+        .await?;
+    let records: Vec<_> = stored.iter().map(|record| record.spec.clone()).collect();
+    let old = match source {
+        Some(source) => claims_beside(source, &hand_over.workloads).await?,
+        None => Vec::new(),
+    };
+    let new = claims_beside(destination, &hand_over.workloads).await?;
+    let steps = hand_over.steps(Found {
+        records: &records,
+        source: &old,
+        destination: &new,
+    })?;
+
+    if let Some(source) = source {
+        for write in steps.source.values() {
+            write_mark(source, write).await?;
+        }
+    }
+    let mut raised = Vec::new();
+    for spec in steps.records {
+        let before = stored
+            .iter()
+            .find(|record| record.spec.workload == spec.workload);
+        raised.push(match before {
+            Some(record) if record.spec == spec => record.clone(),
+            _ => {
+                let before = before.map(|record| &record.metadata);
+                write_record(host, system_namespace, before, spec).await?
+            }
+        });
+    }
+    for write in steps.destination.values() {
+        write_mark(destination, write).await?;
+    }
+    Ok(raised)
+}
+
+/// All claims in the namespaces of these workloads.
+async fn claims_beside(member: &Cluster, workloads: &[Holding]) -> Result<Vec<SeenClaim>, Error> {
+    let mut namespaces: Vec<_> = (workloads.iter())
+        .map(|holding| holding.workload.namespace.as_str())
+        .collect();
+    namespaces.sort_unstable();
+    namespaces.dedup();
+    let mut all = Vec::new();
+    for namespace in namespaces {
+        all.extend(see_claims(member, Some(namespace)).await?);
+    }
+    Ok(all)
+}
+
+/// The marks of all claims in a namespace, or in all.
+pub async fn see_claims(
+    member: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Vec<SeenClaim>, Error> {
+    let api = member.api(&kinds::PERSISTENT_VOLUME_CLAIM, namespace);
+    let claims: Vec<Partial> = api.metadata_only().list().await?;
+    Ok(claims
+        .iter()
+        .map(|claim| SeenClaim::of(&claim.metadata))
+        .collect())
+}
+
+/// A workload's claims in one member, whole.
+pub async fn read_claims(
+    member: &Cluster,
+    namespace: &str,
+    names: &ClaimNames,
+) -> Result<Vec<Claim>, Error> {
+    let api = member.api(&kinds::PERSISTENT_VOLUME_CLAIM, namespace);
+    let mut claims: Vec<Claim> = api.list().await?;
+    claims.retain(|claim| {
+        claim
+            .metadata
+            .name
+            .as_deref()
+            .is_some_and(|name| names.has(name))
+    });
+    Ok(claims)
+}
+
+pub fn mark_of(claim: &Claim) -> Option<Mark> {
+    seen(claim).mark
+}
+
+fn seen(claim: &Claim) -> SeenClaim {
+    let metadata = claim.metadata.clone();
+    SeenClaim::of(&Meta {
+        name: metadata.name.unwrap_or_default(),
+        namespace: metadata.namespace.unwrap_or_default(),
+        uid: metadata.uid.unwrap_or_default(),
+        resource_version: metadata.resource_version.unwrap_or_default(),
+        annotations: metadata.annotations.unwrap_or_default(),
+        ..Meta::default()
+    })
+}
+
+/// Marks a claim as being filled with the data of this ID, so that nothing starts on half of it.
+pub async fn reserve(member: &Cluster, claim: &Claim, from: &str, id: &str) -> Result<()> {
+    change_mark(member, claim, |now| {
+        let write = reservation(now, from, id)?;
+        Ok(write.map(|write| json!(json!(write.mark).to_string())))
+    })
+    .await
+}
+
+/// Takes the reservation off a claim that has been emptied. Any other mark stays.
+pub async fn release(member: &Cluster, claim: &Claim) -> Result<()> {
+    change_mark(member, claim, |now| {
+        Ok(now.is_reserved().then_some(Value::Null))
+    })
+    .await
+}
+
+/// Binding a claim changes its version, so it is read again. It must still be the one that was meant.
+async fn change_mark(
+    member: &Cluster,
+    claim: &Claim,
+    annotation: impl Fn(&SeenClaim) -> Result<Option<Value>, Refused> + Sync,
+) -> Result<()> {
+    let meant = seen(claim);
+    let api = member.api(
+        &kinds::PERSISTENT_VOLUME_CLAIM,
+        meant.key.namespace.as_str(),
+    );
+    let api = api.metadata_only();
+    retry_on_conflict(|| async {
+        let now: Partial = api.require(&meant.key.name).await?;
+        let now = SeenClaim::of(&now.metadata);
+        anyhow::ensure!(now.uid == meant.uid, "it has been replaced");
+        if let Some(annotation) = annotation(&now)? {
+            let patch = annotating(&now.resource_version, annotation);
+            api.merge::<Partial>(&now.key.name, &patch).await?;
+        }
+        Ok(())
+    })
+    .await
+    .with_context(|| format!("cannot mark the claim {} in {}", meant.key, member.name()))
+}
+
+pub async fn write_mark(member: &Cluster, write: &MarkWrite) -> Result<(), Error> {
+    let api = member.api(
+        &kinds::PERSISTENT_VOLUME_CLAIM,
+        write.claim.namespace.as_str(),
+    );
+    let patch = annotating(
+        &write.resource_version,
+        json!(write.mark).to_string().into(),
+    );
+    let written = api
+        .metadata_only()
+        .merge::<Partial>(&write.claim.name, &patch)
+        .await;
+    written.map(drop)
+}
+
+fn annotating(resource_version: &str, mark: Value) -> Value {
+    json!({"metadata": {"resourceVersion": resource_version, "annotations": {names::DATA: mark}}})
+}
+
+pub async fn read_record(
+    host: &Cluster,
+    system_namespace: &str,
+    workload: &ObjectName,
+) -> Result<Option<DataRecord>, Error> {
+    let api = host.api(&kinds::DATA_RECORD, system_namespace);
+    api.get(&record_name(workload)).await
+}
+
+/// Replaces the record as it was read, or makes the first. Anything else is a conflict.
+pub async fn write_record(
+    host: &Cluster,
+    system_namespace: &str,
+    before: Option<&Meta>,
+    spec: DataRecordSpec,
+) -> Result<DataRecord, Error> {
+    let api = host.api(&kinds::DATA_RECORD, system_namespace);
+    let name = record_name(&spec.workload);
+    let metadata = before
+        .cloned()
+        .unwrap_or_else(|| Meta::named(system_namespace, &name));
+    let record = DataRecord::new(&kinds::DATA_RECORD, metadata, spec);
+    match before {
+        Some(_) => api.replace(&name, &record).await,
+        None => api.create(&record).await,
+    }
+}

@@ -1,0 +1,150 @@
+//! Where one workload's data is now, before anything is decided.
+
+use std::collections::BTreeSet;
+
+use super::{
+    case::{Ask, Case, Recording, Side},
+    locations::{Basis, Entry, Locations},
+    sight::Reading,
+};
+use crate::{
+    api::{data::Location, mark::Home},
+    plan::short_digest::short_digest,
+};
+
+pub fn locate(case: &Case) -> Locations {
+    let mut locations = Locations::recorded(case.record, &case.other_records);
+    let mut sides: Vec<_> = case.sides.iter().collect();
+    sides.sort_by_key(|(_, side)| side.sight.has_copy != Some(true));
+    locations.add_marks(
+        sides
+            .into_iter()
+            .flat_map(|(member, side)| side.sight.marks().map(|mark| (*member, mark))),
+    );
+    if case.record.is_none() {
+        adopt(case, &mut locations);
+    }
+    forget_what_is_gone(case, &mut locations);
+    for entry in locations.iter_mut() {
+        let member = entry.location.member.as_str();
+        entry.is_own |= case.is_wanted(member);
+        if case.recording == Recording::Impossible {
+            // Nothing else remembers that a member was given up.
+            let side = case.sides.get(member);
+            let is_unused = |side: &Side| !side.is_wanted() && side.sight.has_copy == Some(false);
+            entry.location.idle = side.is_some_and(is_unused);
+        }
+    }
+    locations
+}
+
+/// The home of data that begins now, in this many members.
+pub fn first_home(case: &Case, members: usize) -> Home {
+    if case.asks_for_one_member && members <= 1 {
+        Home::One
+    } else {
+        Home::EachMember
+    }
+}
+
+/// A location for data that is new, or has had no ID so far.
+pub fn begin(case: &Case, member: &str, generation: u64) -> Location {
+    Location {
+        id: short_digest(&(case.seed, member, generation)),
+        generation,
+        member: member.to_owned(),
+        starting: true,
+        ..Location::default()
+    }
+}
+
+/// Takes in the data that a workload had before it had a record: under KubeFed, or an earlier version.
+fn adopt(case: &Case, locations: &mut Locations) {
+    let holders = unmarked_holders(case, locations);
+    if holders.is_empty() {
+        return;
+    }
+    let remembered = &case.remembered;
+    let wanted = case.sides.values().filter(|side| side.is_wanted());
+    let home = locations.home.or(remembered.home);
+    let home = home.unwrap_or_else(|| first_home(case, wanted.count()));
+    locations.home = Some(home);
+    let mut copies = BTreeSet::new();
+    if holders.len() == 1 {
+        copies.clone_from(&remembered.left_behind);
+    }
+    // One lower is left for the claims that were left behind.
+    let generation = if copies.is_empty() { 1 } else { 2 };
+    for member in holders {
+        copies.remove(member);
+        let location = Location {
+            copies: copies.clone(),
+            ..begin(case, member, generation)
+        };
+        locations.add(location, Basis::Running, true);
+    }
+}
+
+/// Where it is seen to run counts before where its status says, since a restore may have brought back an old one.
+fn unmarked_holders<'a>(case: &'a Case, locations: &Locations) -> Vec<&'a str> {
+    let remembered = &case.remembered;
+    let holders = locations.by_member();
+    let with_copies = locations.with_copies();
+    let is_unmarked = |member: &str| {
+        let side = case.sides.get(member);
+        !holders.contains_key(member)
+            && !with_copies.contains(member)
+            && side.is_none_or(|side| side.sight.marks().next().is_none())
+    };
+    let runs = |member: &str, side: &Side| {
+        let has_claims = !side.sight.claims.is_empty();
+        side.sight.has_copy == Some(true)
+            && side.sight.reading != Reading::NotAsked
+            && (side.ask != Ask::NoReplicas || has_claims)
+            && !remembered.left_behind.contains(member)
+            && !remembered.waiting.contains(member)
+    };
+    let running = case
+        .sides
+        .iter()
+        .filter(|(member, side)| runs(member, side));
+    let mut found: BTreeSet<_> = running.map(|(member, _)| *member).collect();
+    let is_seen_elsewhere = !found.is_empty() || !locations.is_empty();
+    let has_one_home = locations.home.or(remembered.home) == Some(Home::One);
+    for member in &remembered.members {
+        let side = case.sides.get(member.as_str());
+        let may_run = side.is_some_and(|side| side.sight.reading != Reading::Current);
+        if (!is_seen_elsewhere || (may_run && !has_one_home)) && !case.is_empty(member) {
+            found.insert(member.as_str());
+        }
+    }
+    found.retain(|member| is_unmarked(member));
+    found.into_iter().collect()
+}
+
+/// Once no member has a claim of some data, the workload may begin anew.
+fn forget_what_is_gone(case: &Case, locations: &mut Locations) {
+    for entry in locations.iter_mut() {
+        entry
+            .location
+            .copies
+            .retain(|member| !case.is_empty(member));
+    }
+    locations.retain(|entry| {
+        let copies = &entry.location.copies;
+        let has_older = copies
+            .iter()
+            .any(|member| case.sides.contains_key(member.as_str()));
+        has_older || !is_lost(case, entry)
+    });
+    if locations.is_empty() {
+        locations.home = None;
+    }
+}
+
+/// Whether its current claims are gone, and not merely about to be made.
+pub fn is_lost(case: &Case, Entry { location, .. }: &Entry) -> bool {
+    let is_coming =
+        location.starting && (case.is_wanted(&location.member) || case.freeze.is_some());
+    case.is_empty(&location.member) && !is_coming
+}
