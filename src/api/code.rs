@@ -96,6 +96,8 @@ stored_by_name! {
         WaitingForRollout,
         /// A ConfigMap or Secret that restarts the workload has yet to arrive.
         WaitingForSettings,
+        /// A Move is under way, and new content waits for its end.
+        WaitingForMove,
         /// The member replaces one that holds the workload's data.
         WaitingForData,
         /// The copy must not run, for the sake of its data.

@@ -1,5 +1,6 @@
 //! Reading and writing one copy in a member. The controller and the previews both go through here.
 
+pub mod application;
 pub mod capacity;
 pub mod diagnose;
 pub mod epoch;
@@ -10,6 +11,7 @@ pub mod listed;
 pub mod marks;
 pub mod movers;
 pub mod overwrite;
+pub mod placement;
 pub mod retention;
 pub mod stopped;
 pub mod usage;

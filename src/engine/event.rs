@@ -113,6 +113,7 @@ fn warning_for(code: &Code) -> Option<Reason> {
         | Code::RetainingClaims
         | Code::Stopped
         | Code::WaitingForData
+        | Code::WaitingForMove
         | Code::WaitingForRemoval
         | Code::WaitingForRollout
         | Code::WaitingForSettings

@@ -8,11 +8,11 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{
-    data::{stop::StopReason, wait::DataWait},
+    data::{company::MemberWait, stop::StopReason, wait::DataWait},
     pause::Pause,
     why::Why,
 };
-use crate::api::{Meta, code::Code};
+use crate::api::{Meta, ObjectKey, code::Code};
 
 /// What holds one copy back. Of several, the one that is first here counts.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,11 +23,15 @@ pub enum Hold {
     Unstopped(Box<(Pause, StopReason)>),
     /// The workload's current data is not known to be in the member.
     Data(Box<DataWait>),
+    /// The member is placed, and the rest of the application, or a Move, is not that far.
+    Placement(Box<MemberWait>),
     Stopped(StopReason),
     /// A StatefulSet is about to lose Pods, and may still own claims.
     Retaining,
 
     // These hold back new content. What the member was given before is still repaired, and a replica count follows.
+    /// This Move is under way.
+    Move(ObjectKey),
     /// The member's revision lacks the object.
     Rollout {
         /// `Kind/name`.
@@ -113,6 +117,8 @@ impl Hold {
             Self::Stopped(_) => Code::Stopped,
             Self::Retaining => Code::RetainingClaims,
             Self::Data(_) => Code::WaitingForData,
+            Self::Placement(_) => Code::WaitingForData,
+            Self::Move(_) => Code::WaitingForMove,
             Self::Rollout { .. } => Code::WaitingForRollout,
             Self::Wave(_) => Code::WaitingForWave,
             Self::Settings(_) => Code::WaitingForSettings,
@@ -154,6 +160,7 @@ impl Hold {
                 Some("kubefedctl resume")
             }
             Self::Data(_) => Some("kubefedctl move"),
+            Self::Placement(_) => Some("kubefedctl move"),
             Self::DeletionGuard { .. } => Some("kubefedctl confirm"),
             _ => None,
         }
@@ -175,6 +182,8 @@ impl fmt::Display for Hold {
             Self::Stopped(reason) => write!(f, "it is stopped, since {reason}"),
             Self::Retaining => f.write_str("it waits until its claims are sure to be retained"),
             Self::Data(wait) => wait.fmt(f),
+            Self::Placement(wait) => wait.fmt(f),
+            Self::Move(name) => write!(f, "its edits wait until the Move {name} is over"),
             Self::Rollout { policy, went_back } if *went_back => {
                 write!(f, "the rollback of {policy} leaves it as it is")
             }

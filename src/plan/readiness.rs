@@ -61,6 +61,10 @@ pub fn conditions(
     standings: &[Standing],
     propagation: &Condition,
 ) -> Vec<Condition> {
+    if let Some(hold) = plan.held_edit() {
+        let reason = Reason::NotPropagated;
+        return vec![Condition::new(READY, false, reason, hold.to_string())];
+    }
     let staging = plan.staging.as_ref();
     let Some(unproven) = staging.and_then(|staging| staging.unproven.as_ref()) else {
         return of_copies(object, plan, standings, propagation);

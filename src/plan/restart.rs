@@ -33,6 +33,7 @@ impl Plan {
     /// An older revision may ask for them too.
     pub fn may_have_stamps(&self, object: &FederatedObject) -> bool {
         object.metadata.flag(names::RESTART_ON_CHANGE)
+            || self.moving.is_some()
             || self
                 .staging
                 .as_ref()
@@ -70,16 +71,22 @@ impl Plan {
                 continue;
             };
             let named = dependencies(&workload.resource, &workload.object).into_iter();
+            let frozen = self.frozen_in(&member.metadata.name);
+            let frozen = frozen.and_then(|frozen| frozen.stamps.get(&member.metadata.name));
             let stamps = named
                 .filter(|(target, _)| is_setting(target))
                 .map(|(target, name)| {
                     let value =
                         key.and_then(|key| sign(key, &setting(&target, &name, member)?.object));
-                    Stamp {
+                    let mut stamp = Stamp {
                         target,
                         name,
                         value,
+                    };
+                    if let Some(frozen) = frozen {
+                        stamp.value = frozen.get(&stamp.annotation()).cloned();
                     }
+                    stamp
                 });
             all.insert(member.metadata.name.clone(), stamps.collect());
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    data::source::DataSource,
+    data::{company::Company, source::DataSource},
     outage::Outage,
     scheduling::{Answer, Capacity},
     services::Backend,
@@ -46,4 +46,5 @@ pub struct Observed<'a> {
     pub answer: Option<&'a Answer>,
     /// Without it, a workload goes where it is placed, whatever its data.
     pub data: Option<DataSource<'a>>,
+    pub company: Option<&'a Company>,
 }

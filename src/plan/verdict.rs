@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     bounds::Division,
-    data::stop::StopReason,
-    data::whereabouts::Whereabouts,
+    data::{company::Company, stop::StopReason, under_way::MovePart, whereabouts::Whereabouts},
     ids::PerMember,
     label_set::LabelSet,
     rollout::{Due, Staging},
@@ -43,6 +42,9 @@ pub struct Plan {
     pub data: Option<Box<Whereabouts>>,
     /// The members whose copies must not run, whatever their verdicts. None is created in order to be stopped.
     pub stops: BTreeMap<String, StopReason>,
+    /// How the data of its application, or of a workload that needs it, overrules its placement.
+    pub company: Option<Box<Company>>,
+    pub moving: Option<Box<MovePart>>,
     /// Whether a ReplicaSchedulingPreference divides its replicas.
     pub has_preference: bool,
     pub pod_labels: LabelSet,
@@ -233,6 +235,11 @@ impl Plan {
     /// Whether a policy keeps a copy in the member only until its replacements are ready.
     pub fn is_handing_over(&self, member: &str) -> bool {
         self.selects(member) && self.share(member).is_some_and(|share| share.leaving)
+    }
+
+    /// Whether it has yet to be known if data keeps the object where it is.
+    pub fn awaits_company(&self) -> bool {
+        self.company.iter().any(|company| company.is_undecided)
     }
 
     pub fn is_undecided(&self) -> bool {

@@ -34,16 +34,22 @@ impl fmt::Display for Place {
     }
 }
 
+impl AppKey {
+    pub fn of(object: &Meta) -> Option<Self> {
+        Some(Self {
+            name: object.labels.get(names::APP)?.clone(),
+            id: object.labels.get(names::PART_OF).cloned(),
+        })
+    }
+}
+
 impl Order {
     /// `None` outside an application's order. An object whose wave cannot be read gets no copy; see [`wave_of`].
     pub fn of(object: &Meta) -> Option<Self> {
         if object.flag(names::RETIRED) {
             return None;
         }
-        let app = AppKey {
-            name: object.labels.get(names::APP)?.clone(),
-            id: object.labels.get(names::PART_OF).cloned(),
-        };
+        let app = AppKey::of(object)?;
         let places = object
             .annotation(names::AFTER)
             .unwrap_or_default()

@@ -21,8 +21,20 @@ pub enum Why {
     NotInRevision,
     HoldsData,
     MayHoldData,
+    /// The data of its application is there, or a workload that is there for its data needs it.
+    WithData,
+    /// It is new and has claims, and the data of its application is in another member.
+    DataIsElsewhere,
+    Moving,
     /// Its placement, or that of its namespace, could not be worked out.
     Undecided,
+}
+
+impl Why {
+    /// Whether a member that is selected for this reason is not one that the placement asks for.
+    pub fn overrules_placement(self) -> bool {
+        matches!(self, Self::HoldsData | Self::WithData | Self::Moving)
+    }
 }
 
 impl fmt::Display for Why {
@@ -44,6 +56,9 @@ impl fmt::Display for Why {
             Self::NotInRevision => "the member has gone back to a revision without it",
             Self::HoldsData => "it holds data that has yet to be moved",
             Self::MayHoldData => "its claims cannot be read, and may hold the current data",
+            Self::WithData => "it stays with the data that is there, until that is moved",
+            Self::DataIsElsewhere => "the data of its application is in another member",
+            Self::Moving => "a Move is taking it along",
             Self::Undecided => "the placement is undecided",
         })
     }

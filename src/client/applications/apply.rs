@@ -12,6 +12,7 @@ use super::{
     prepare::{Choices, Prepared},
     record::application,
     report::{Failure, ObjectReport, Report, Reporter},
+    waits::warn_of_waits,
 };
 use crate::{
     api::{
@@ -93,6 +94,9 @@ impl Apply<'_> {
             faults = Faults::many();
         };
 
+        if prepared.release.has_claims && !self.session.options.dry_run {
+            warn_of_waits(self.session, self.host, &record).await;
+        }
         let readiness = self.wait(&prepared, &record).await;
         for leftover in &prepared.leftovers {
             match &leftover.fate {

@@ -11,6 +11,7 @@ pub mod prepare;
 pub mod record;
 pub mod relocate;
 pub mod report;
+mod waits;
 
 /// Does not compile unless every workflow can be run on any thread.
 #[cfg(test)]

@@ -5,6 +5,7 @@
 
 mod host_cache;
 mod marking;
+mod moves;
 mod observer;
 mod parts;
 mod records;

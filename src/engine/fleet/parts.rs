@@ -9,6 +9,7 @@ use std::{
 
 use super::{
     marking::{self, Marking},
+    moves,
     observer::Watching,
     rollouts::{Rollouts, Scene},
     schedulers::Schedulers,
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     api::{
         Meta, ObjectKey, change::Change, data::DataRecord, error::Error,
-        federated::FederatedObject, member::Member, type_config::FederatedType,
+        federated::FederatedObject, member::Member, moves::Move, type_config::FederatedType,
         version::PropagatedVersion,
     },
     engine::{
@@ -126,6 +127,11 @@ impl Fleet {
 
     pub fn summary(&self, members: &Members, copies: Counts) -> Summary {
         Summary::of(self.reports(members), &self.writer, copies)
+    }
+
+    /// What the fleet has yet to do for the phase that a Move is in.
+    pub fn awaited_by(&self, one: &Move, members: &Members) -> Option<String> {
+        moves::awaited_by(one, self.reports(members))
     }
 
     /// When a write that waits for a pause, or a rollout's step, is next due.

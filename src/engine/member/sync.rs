@@ -200,6 +200,12 @@ impl MemberSync {
         keys_of(&self.copies, kind, None)
     }
 
+    pub fn is_being_visited(&self, key: &Key) -> bool {
+        self.copies
+            .get(key)
+            .is_some_and(CopyState::is_being_visited)
+    }
+
     pub fn is_visiting(&self) -> bool {
         self.link
             .as_ref()

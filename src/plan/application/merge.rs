@@ -78,7 +78,11 @@ pub(super) fn merge(
         Some(stored) if may_update(app, &outline(stored).metadata)? => {
             updated(object, notes, stored, &applied)
         }
-        _ => object.as_new(),
+        _ => {
+            let mut new = object.as_new();
+            annotate(&mut new, names::BESIDE, notes.beside.clone());
+            new
+        }
     };
     annotate(
         &mut merged,

@@ -8,6 +8,8 @@ pub(super) struct Notes {
     pub hook: Hook,
     pub is_job: bool,
     pub placed_by: PlacedBy,
+    /// The workload with claims that is placed in the same way, as `TYPE/NAME`.
+    pub beside: Option<String>,
 }
 
 /// Where an object's placement comes from.

@@ -23,7 +23,7 @@ use crate::{
     plan::{
         autoscaling::Following,
         digest,
-        scheduling::{Policies, can_follow},
+        scheduling::{Policies, can_follow, mounts_claims},
         waves::{self, Order, Place},
         wrapping::{InputObject, ObjectId, everywhere, labels, same_content},
     },
@@ -54,6 +54,8 @@ pub struct Release {
     pub skipped: Vec<(String, &'static str)>,
     /// What is wrong with objects of the input.
     pub faults: Vec<anyhow::Error>,
+    /// Whether some workload mounts claims.
+    pub has_claims: bool,
     /// What the record says once all is written.
     pub memory: Memory,
 }
@@ -131,6 +133,7 @@ impl Release {
             notes: BTreeMap::new(),
             skipped: Vec::new(),
             faults: Vec::new(),
+            has_claims: false,
             memory: Memory {
                 placement,
                 stage,
@@ -147,6 +150,7 @@ impl Release {
         objects.sort_by_cached_key(|object| release.turn(object));
         release.objects = objects;
         release.place(request);
+        release.pair_with_data(request);
         release.order(request.types);
         release
     }
@@ -212,6 +216,7 @@ impl Release {
                 hook,
                 is_job,
                 placed_by,
+                beside: None,
             },
         );
         self.objects.push(object);
@@ -278,6 +283,39 @@ impl Release {
         }
         left.extend(serving_only_others);
         left
+    }
+
+    /// Tells each object of the workload with claims that is placed as it is. The controller may hear of a new object
+    /// first, and could not tell it from a tier that is meant to run elsewhere.
+    fn pair_with_data(&mut self, request: &Request) {
+        let with_claims = |object: &'_ InputObject| {
+            let target = target_of(object, request.types)?;
+            let spec = decode(&object.body["spec"]).ok()?;
+            (mounts_claims(target, &spec) && !target.is(&kinds::JOB)).then(|| target.to_string())
+        };
+        let all = self.objects.iter();
+        let mut workloads: Vec<_> = all
+            .filter_map(|object| Some((object, with_claims(object)?)))
+            .collect();
+        // One that is new has no data to go by.
+        workloads.sort_by_key(|(workload, _)| request.inventory.get(workload).is_none());
+        self.has_claims = !workloads.is_empty();
+        for object in &self.objects {
+            let placement = &object.body["spec"]["placement"];
+            let alike = workloads.iter().find(|(workload, _)| {
+                workload.key().namespace == object.key().namespace
+                    && workload.body["spec"]["placement"] == *placement
+            });
+            if let Some((workload, kind)) = alike
+                && let Some(notes) = self.notes.get_mut(&object.id())
+                && matches!(notes.turn, Turn::Wave(..))
+                && workload.id() != object.id()
+                && !placement.is_null()
+                && *placement != everywhere()
+            {
+                notes.beside = Some(format!("{kind}/{}", workload.key().name));
+            }
+        }
     }
 
     /// Tells each object where the lower waves are, so that the controller can make sure that it knows them.

@@ -384,6 +384,7 @@ impl Plan {
     pub fn waits_for_data(&self, member: &str) -> bool {
         let data = self.data.as_ref();
         data.is_some_and(|data| data.waits.contains_key(member))
+            || self.placement_wait(member).is_some()
     }
 
     /// Whether that lasts only for a moment, so that no status need tell of it.
@@ -422,8 +423,10 @@ impl Plan {
 
     /// That the member waits for its data, if it does.
     pub fn data_hold(&self, member: &str) -> Option<Hold> {
-        let wait = self.data.as_ref()?.wait(member)?;
-        Some(Hold::Data(Box::new(wait)))
+        match self.data.as_ref().and_then(|data| data.wait(member)) {
+            Some(wait) => Some(Hold::Data(Box::new(wait))),
+            None => self.placement_hold(member),
+        }
     }
 
     /// Whether the workload began in this member without the data that it has, or had, in others.

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::{
     edit::{Edit, Phase},
-    relocation::{check_destination, must_stay},
+    lookup::must_stay,
+    refusals::check_destination,
 };
 use crate::plan::preview::{Planned, Snapshot, Usages};
 

@@ -1,315 +1,488 @@
-//! The edits of federated objects that take them from one member to another.
+//! Which objects a move takes, and how their placements read once it is over.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use super::lookup::{beside, copy_in};
 use super::{
-    claims::Classes,
-    edit::{Edit, Phase},
-    object_name::ObjectName,
+    lookup::must_stay, object_name::ObjectName, refusals, together::own_content, under_way::Frozen,
 };
 use crate::{
     api::{
-        ObjectKey, Resource,
-        federated::{FederatedObject, Patch},
-        kinds, names,
+        Meta, kinds,
+        moves::{DataChoice, Memory, Move, MoveSpec, MoveStatus, Phase},
+        names,
+        selector::Placement,
     },
     plan::{
-        Why,
-        held_data::HeldData,
-        preview::{Planned, Snapshot},
+        Hold, Verdict, Why,
+        preview::{Planned, Snapshot, Usages},
+        rollout::Due,
         scheduling::{dependencies, is_workload},
+        wanted::{classes_after_move, mapped_classes},
     },
 };
 
-/// A move, as far as the host's objects are concerned. It is stored in the move's record.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A move, as far as the host's objects are concerned. It is stored in the Move's status.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Relocation {
+    /// Empty if no member is known to have the data.
     pub from: String,
     pub to: String,
+    pub data: DataChoice,
+    /// Whether it only gives the workloads a second member, which starts empty.
+    pub source_stays: bool,
     /// Those that have claims.
     pub workloads: Vec<ObjectName>,
-    pub edits: Vec<Edit>,
+    pub others: Vec<ObjectName>,
+    pub frozen: Vec<Frozen>,
+    replacements: Vec<Replacement>,
 }
 
-impl Relocation {
-    /// Of what already waits for its data. `None` if nothing does.
-    pub fn pending(chosen: &[&Planned], from: Option<&str>) -> Result<Option<Self>> {
-        let is_source = |member: &str| from.is_none_or(|from| from == member);
-        let mut waiting = chosen.to_vec();
-        waiting.retain(|planned| planned.plan.data_sources().any(is_source));
-        if waiting.is_empty() {
-            return Ok(None);
-        }
-        let sources = waiting
-            .iter()
-            .flat_map(|planned| planned.plan.data_sources());
-        let destinations = waiting
-            .iter()
-            .flat_map(|planned| &planned.plan.data)
-            .flat_map(|data| &data.status.waiting);
-        let to = the_one(destinations.map(String::as_str)).map_err(|all| {
-            anyhow!(
-                "data is awaited in {all}, and goes to one member at a time; choose it with --to"
-            )
-        })?;
-        Ok(Some(Self {
-            from: source(from, sources)?,
-            to,
-            workloads: waiting.into_iter().map(ObjectName::of).collect(),
-            edits: Vec::new(),
-        }))
-    }
+/// An object whose placement is to name the destination.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Replacement {
+    object: ObjectName,
+    /// The members that it is then to name no more.
+    leaves: BTreeSet<String>,
+}
 
-    /// Of a move that `--to` asks for. `None` if all is there already.
-    pub fn to(chosen: &[&Planned], from: Option<&str>, to: &str) -> Result<Option<Self>> {
-        let mut leaders = chosen.to_vec();
-        if chosen.iter().any(|planned| planned.plan.mounts_claims) {
-            leaders.retain(|planned| planned.plan.mounts_claims);
-        } else {
-            leaders.retain(|planned| is_workload(planned.kind, &planned.object));
-        }
-        ensure!(
-            !leaders.is_empty(),
-            "no workload is chosen; to move other objects, edit their spec.placement"
-        );
-        let elsewhere: BTreeSet<_> = leaders
-            .iter()
-            .flat_map(|leader| homes(leader))
-            .filter(|home| *home != to)
-            .collect();
-        if from.map_or(elsewhere.is_empty(), |from| !elsewhere.contains(from)) {
-            let astray = leaders.iter().find(|leader| !homes(leader).contains(to));
-            return match astray {
-                Some(leader) => bail!(
-                    "{} does not run in {}; see `kubefedctl explain`",
-                    leader.title(),
-                    from.unwrap_or("any member")
-                ),
-                None => Ok(None),
-            };
-        }
-        let from = source(from, elsewhere.into_iter())?;
-        let mut relocation = Self {
-            from,
-            to: to.to_owned(),
-            workloads: Vec::new(),
-            edits: Vec::new(),
+/// Working it out.
+impl Relocation {
+    /// Of the `chosen` objects, among the `plans` of the host as it is. `None` if there is nothing to do.
+    pub fn of(plans: &[Planned], chosen: &[&Planned], spec: &MoveSpec) -> Result<Option<Self>> {
+        ensure!(spec.from != spec.to, "--from and --to name the same member");
+        let mut chosen = chosen.to_vec();
+        chosen.retain(|planned| !planned.object.metadata.is_terminating());
+        let leaders = leaders(&chosen, spec)?;
+        let Some(from) = source(&leaders, spec)? else {
+            return Ok(None);
         };
-        for planned in chosen {
+        let is_placed_in_both = |leader: &&Planned| {
+            leader.plan.keeps_data_in(&from) && leader.plan.is_placed_in(&spec.to)
+        };
+        let mut relocation = Self {
+            source_stays: spec.data == DataChoice::LeaveBehind
+                && leaders.iter().any(is_placed_in_both),
+            from,
+            to: spec.to.clone(),
+            data: spec.data,
+            ..Self::default()
+        };
+        for planned in relocation.taken(plans, &chosen, &leaders, spec) {
             relocation.take(planned).with_context(|| planned.title())?;
         }
+        relocation.freeze_stamps(plans, spec)?;
         Ok(Some(relocation))
     }
 
-    fn take(&mut self, planned: &Planned) -> Result<()> {
-        let plan = &planned.plan;
-        let homes = homes(planned);
-        let follows = plan
-            .members
-            .get(&self.from)
-            .is_some_and(|verdict| matches!(verdict.why(), Why::Dependency | Why::FollowsWorkload));
-        if !homes.contains(self.from.as_str()) || follows {
-            return Ok(());
-        }
-        if homes.contains(self.to.as_str()) {
-            ensure!(
-                !plan.mounts_claims,
-                "it runs in {} already, with data of its own there; take that member out of its placement first",
-                self.to
-            );
-            return Ok(());
-        }
-        ensure!(
-            !plan.has_preference,
-            "a ReplicaSchedulingPreference places it; change that instead"
-        );
-        let last = self.members_of(planned, must_stay(planned));
-        let (during, after) = if plan.mounts_claims {
-            self.workloads.push(ObjectName::of(planned));
-            (Some(last), None)
-        } else if is_workload(planned.kind, &planned.object) {
-            // It would not find its database in the destination yet.
-            (None, Some(last))
-        } else {
-            (Some(self.members_of(planned, true)), Some(last))
+    /// The chosen objects that have to move, and all that cannot stay without them.
+    fn taken<'a>(
+        &self,
+        plans: &'a [Planned<'a>],
+        chosen: &[&Planned],
+        leaders: &[&Planned],
+        spec: &MoveSpec,
+    ) -> Vec<&'a Planned<'a>> {
+        let Self { from, to, .. } = self;
+        let chosen = names_of(chosen);
+        let leaders = names_of(leaders);
+        let is_asked_for = |planned: &Planned| {
+            let name = ObjectName::of(planned);
+            if leaders.contains(&name) {
+                return is_in(planned, from) || (from.is_empty() && !runs_in(planned, to));
+            }
+            let has_to_go = if spec.keep_placement || self.source_stays {
+                planned.plan.waits_for_data(to)
+            } else {
+                !runs_in(planned, to)
+            };
+            chosen.contains(&name) && is_in(planned, from) && has_to_go
         };
-        self.edits.push(Edit {
-            during,
-            after,
-            ..Edit::of(planned)
-        });
+        let (mut taken, mut left): (Vec<_>, Vec<_>) = plans
+            .iter()
+            .filter(|planned| !planned.object.metadata.is_terminating())
+            .partition(|planned| is_asked_for(planned));
+        left.retain(|planned| is_in(planned, from) || from.is_empty());
+        let mut next = 0;
+        while let Some(&leader) = taken.get(next) {
+            let needed = self.needed_by(leader, plans);
+            taken.extend(left.extract_if(.., |other| {
+                self.belongs_with(other, leader)
+                    || (needed.contains(&ObjectName::of(other)) && self.gets_there(other, &chosen))
+            }));
+            next += 1;
+        }
+        taken
+    }
+
+    /// Whether it names the same claims, or is in the source only for their sake.
+    fn belongs_with(&self, other: &Planned, workload: &Planned) -> bool {
+        let Some(data) = &workload.plan.data else {
+            return false;
+        };
+        let its_claims = other.plan.data.as_ref().map(|data| &data.claims);
+        let shares_a_claim = other.key().namespace == workload.key().namespace
+            && its_claims.is_some_and(|claims| claims.overlaps(&data.claims));
+        let company = other.plan.company.as_ref();
+        let kept_by = company.and_then(|company| company.beside.as_ref());
+        let is_kept_by_it = kept_by
+            .is_some_and(|key| *key.kind == workload.kind.name() && key.object() == workload.key());
+        if self.source_stays {
+            return shares_a_claim && other.plan.waits_for_data(&self.to);
+        }
+        shares_a_claim || is_kept_by_it
+    }
+
+    fn needed_by(&self, workload: &Planned, plans: &[Planned]) -> BTreeSet<ObjectName> {
+        let Ok(copy) = copy_in(workload, &self.from) else {
+            return BTreeSet::new();
+        };
+        let named = dependencies(&workload.kind.target, &copy).into_iter();
+        let federated = named.filter_map(|(kind, name)| beside(workload, plans, &kind, &name));
+        federated.map(ObjectName::of).collect()
+    }
+
+    /// Whether something that a workload needs is in the destination without an edit, and must have the source's
+    /// revision or storage class there.
+    fn gets_there(&self, needed: &Planned, chosen: &BTreeSet<ObjectName>) -> bool {
+        let may_differ = needed.plan.staging.is_some()
+            || needed.kind.target.is(&kinds::PERSISTENT_VOLUME_CLAIM)
+            || chosen.contains(&ObjectName::of(needed));
+        follows(needed, &self.from) || (may_differ && needed.plan.is_placed_in(&self.to))
+    }
+
+    fn take(&mut self, planned: &Planned) -> Result<()> {
+        let Self { from, to, .. } = &*self;
+        let plan = &planned.plan;
+        let name = ObjectName::of(planned);
+        ensure!(
+            !plan.mounts_claims || !runs_in(planned, to) || self.data == DataChoice::UseDestination,
+            "it runs in {to} already, with data of its own there; take that member out of its placement first"
+        );
+        if self.data == DataChoice::Carry {
+            refusals::check_at_rest(planned, from)?;
+        }
+        let is_placed_anew = !plan.is_placed_in(to) || plan.keeps_data_in(from);
+        if is_placed_anew && !self.source_stays && !follows(planned, from) {
+            ensure!(
+                !plan.has_preference,
+                "a ReplicaSchedulingPreference places it; change that instead"
+            );
+            let waiting = plan.selected().filter(|member| plan.waits_for_data(member));
+            let source = (!must_stay(planned)).then_some(from.as_str());
+            let leaves = waiting.chain(source).filter(|member| member != to);
+            self.replacements.push(Replacement {
+                object: name.clone(),
+                leaves: leaves.map(str::to_owned).collect(),
+            });
+        }
+        self.frozen.extend(self.freeze(planned)?);
+        if plan.mounts_claims {
+            self.workloads.push(name);
+        } else {
+            self.others.push(name);
+        }
         Ok(())
     }
 
-    fn members_of(&self, planned: &Planned, keeps_source: bool) -> Vec<String> {
-        let mut members =
-            listed(planned).unwrap_or_else(|| planned.plan.selected().map(str::to_owned).collect());
-        members.retain(|member| {
-            *member != self.to
-                && (keeps_source || *member != self.from)
-                && !planned.plan.waits_for_data(member)
+    /// `None` for an object without Pods, and for one of which the source is due nothing.
+    fn freeze(&self, planned: &Planned) -> Result<Option<Frozen>> {
+        if !is_workload(planned.kind, &planned.object) && !planned.plan.mounts_claims {
+            return Ok(None);
+        }
+        let spec = planned.object.read_spec()?;
+        let world = planned.world();
+        let subject = planned.subject(&spec);
+        let own = own_content(&world, &subject);
+        let own_digest = own.digest();
+        let source = planned.snapshot.member(&self.from);
+        let model = if source.is_some() {
+            &self.from
+        } else {
+            &self.to
+        };
+        let is_withheld = source
+            .and_then(|member| planned.hold(member))
+            .is_some_and(|hold| matches!(hold, Hold::Rollout { .. }));
+        if is_withheld || matches!(planned.plan.due(model), Some(Due::Withdrawn)) {
+            return Ok(None);
+        }
+        let former = planned.plan.former_content(&world, &subject, model);
+        let content = former.map_err(anyhow::Error::msg)?.unwrap_or(own);
+        Ok(Some(Frozen {
+            object: ObjectName::of(planned),
+            content,
+            own_digest,
+            stamps: BTreeMap::new(),
+        }))
+    }
+
+    /// Those of the destination follow from what it is due once the move is under way.
+    fn freeze_stamps(&mut self, plans: &[Planned], spec: &MoveSpec) -> Result<()> {
+        let Some(restarting) = plans.iter().find(|planned| !planned.plan.stamps.is_empty()) else {
+            return Ok(());
+        };
+        let snapshot = self.applied_to(restarting.snapshot, spec)?;
+        let plans = snapshot.plans(&Usages::default());
+        for frozen in &mut self.frozen {
+            let stamps = &frozen.object.find(&plans)?.plan.stamps;
+            for member in [&self.from, &self.to] {
+                let Some(stamps) = stamps.get(member) else {
+                    continue;
+                };
+                let known = stamps
+                    .iter()
+                    .filter_map(|stamp| Some((stamp.annotation(), stamp.value.clone()?)));
+                frozen.stamps.insert(member.clone(), known.collect());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What it comes to.
+impl Relocation {
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectName> {
+        self.workloads.iter().chain(&self.others)
+    }
+
+    /// The host as it is while the move prepares, but with the placements that it ends with.
+    pub fn applied_to(&self, snapshot: &Snapshot, spec: &MoveSpec) -> Result<Snapshot> {
+        let plans = snapshot.plans(&Usages::default());
+        let mut after = snapshot.clone();
+        for planned in self.objects().filter_map(|name| name.find(&plans).ok()) {
+            let mut collections = after.collections.iter_mut();
+            if let Some(patch) = self.conclusion(planned, &spec.storage_classes)?
+                && let Some(all) = collections.find(|all| all.kind == *planned.kind)
+                && let Some(object) = all.objects.get_mut(&planned.key())
+            {
+                let mut json = json!(object);
+                json_patch::merge(&mut json, &patch);
+                *object = serde_json::from_str(&json.to_string())?;
+            }
+        }
+        let metadata = Meta::named(&snapshot.system_namespace, "this move");
+        let mut preparing = Move::new(&kinds::MOVE, metadata, spec.clone());
+        preparing.status = Some(MoveStatus {
+            phase: Phase::Preparing,
+            from: self.from.clone(),
+            workloads: self.workloads.clone(),
+            others: self.others.clone(),
+            memory: Memory {
+                relocation: Some(json!(self)),
+                ..Memory::default()
+            },
+            ..MoveStatus::default()
         });
-        members.push(self.to.clone());
+        after
+            .moves
+            .retain(|other| !self.objects().any(|name| other.takes(name)));
+        after.moves.push(preparing);
+        Ok(after)
+    }
+
+    /// Refuses a move that would change more than where its objects are. `plans` are those of [`Self::applied_to`].
+    pub fn check(&self, plans: &[Planned]) -> Result<()> {
+        let Self { from, to, .. } = self;
+        let carries_data = self.data == DataChoice::Carry && !self.workloads.is_empty();
+        for name in self.objects() {
+            let planned = name.find(plans)?;
+            let mut checked = refusals::check_destination(planned, plans, from, to);
+            if carries_data && planned.plan.frozen_in(to).is_some() {
+                checked =
+                    checked.and_then(|()| refusals::check_overrides(planned, plans, from, to));
+            }
+            checked.with_context(|| planned.title())?;
+        }
+        Ok(())
+    }
+
+    /// The members that an object is placed in once the move is over.
+    pub fn members_after(&self, planned: &Planned) -> Vec<String> {
+        let plan = &planned.plan;
+        // A policy chooses among the members of a list, and might not choose the destination.
+        let mut members = match listed(planned) {
+            Some(members) if plan.ruling.decision.is_none() => members,
+            _ => plan.placed().map(str::to_owned).collect(),
+        };
+        if let Some(replacement) = self.replacement_of(planned) {
+            members.retain(|member| !replacement.leaves.contains(member));
+            if !members.contains(&self.to) {
+                members.push(self.to.clone());
+            }
+        }
         members
     }
 
-    /// Overrides the classes that the workloads and their federated claims state, so that later claims get them too.
-    pub fn map_classes(&mut self, plans: &[Planned], classes: &Classes) -> Result<()> {
-        for workload in self.workloads.clone() {
-            let workload = workload.find(plans)?;
-            let named = dependencies(&workload.kind.target, &copy_in(workload, &self.to)?);
-            let claims = named
-                .iter()
-                .filter(|(kind, _)| kind.is(&kinds::PERSISTENT_VOLUME_CLAIM));
-            let claims = claims.filter_map(|(kind, name)| beside(workload, plans, kind, name));
-            for planned in claims.chain([workload]) {
-                let overrides = class_overrides(&copy_in(planned, &self.to)?, classes);
-                let name = ObjectName::of(planned);
-                match self.edits.iter_mut().find(|edit| edit.object == name) {
-                    Some(edit) => edit.overrides = overrides,
-                    None if overrides.is_empty() => {}
-                    None => self.edits.push(Edit {
-                        overrides,
-                        ..Edit::of(planned)
-                    }),
-                }
-            }
-        }
-        Ok(())
+    /// Whether the move edits the object's placement.
+    pub fn places_anew(&self, planned: &Planned) -> bool {
+        self.replacement_of(planned).is_some()
     }
 
-    /// The host as it will be.
-    pub fn applied_to(&self, snapshot: &Snapshot) -> Result<Snapshot> {
-        let mut snapshot = snapshot.clone();
-        for edit in &self.edits {
-            for phase in [Phase::During, Phase::After] {
-                patch_in(&mut snapshot, &edit.object, |object| {
-                    edit.patch(phase, &self.to, object)
-                })?;
-            }
-        }
-        for workload in &self.workloads {
-            patch_in(&mut snapshot, workload, |_| Ok(guarding()))?;
-        }
-        Ok(snapshot)
+    fn replacement_of(&self, planned: &Planned) -> Option<&Replacement> {
+        let name = ObjectName::of(planned);
+        let mut all = self.replacements.iter();
+        all.find(|replacement| replacement.object == name)
     }
 
-    /// Refuses a move after which a workload could not run, going by the plans of the host as it will be.
-    pub fn check(&self, plans: &[Planned]) -> Result<()> {
-        let names: BTreeSet<_> = self
-            .edits
-            .iter()
-            .map(|edit| &edit.object)
-            .chain(&self.workloads)
-            .collect();
-        for planned in plans {
-            if names.contains(&ObjectName::of(planned)) {
-                check_destination(planned, plans, &self.from, &self.to)
-                    .with_context(|| planned.title())?;
-            }
+    /// The merge patch after which an object says by itself what the move has made of it. `None` once it does. What
+    /// others have added to its placement meanwhile stays.
+    pub fn conclusion(
+        &self,
+        planned: &Planned,
+        classes: &BTreeMap<String, String>,
+    ) -> Result<Option<Value>> {
+        let mut patch = Value::Null;
+        let members = self.members_after(planned);
+        if self.places_anew(planned) && listed(planned).as_ref() != Some(&members) {
+            patch["spec"]["placement"] = json!(Placement::named(&members));
         }
-        Ok(())
+        let metadata = &planned.object.metadata;
+        let states_classes =
+            planned.plan.mounts_claims || planned.kind.target.is(&kinds::PERSISTENT_VOLUME_CLAIM);
+        let mut by_member = mapped_classes(metadata);
+        let mapped = classes_after_move(metadata, &self.from, &self.to, classes);
+        if states_classes && !mapped.is_empty() && by_member.get(&self.to) != Some(&mapped) {
+            by_member.insert(self.to.clone(), mapped);
+            let json = serde_json::to_string(&by_member)?;
+            patch["metadata"]["annotations"][names::STORAGE_CLASSES] = json.into();
+        }
+        Ok((!patch.is_null()).then_some(patch))
     }
-}
 
-/// Refuses an object that could not run in `to`, going by the plans of the host as it will be.
-pub(super) fn check_destination(
-    planned: &Planned,
-    plans: &[Planned],
-    from: &str,
-    to: &str,
-) -> Result<()> {
-    ensure!(
-        planned.plan.selects(to),
-        "it cannot go to {to}, since {}; change that first",
-        planned.why(to)
-    );
-    let mut both = [from, to]
-        .into_iter()
-        .filter_map(|name| planned.snapshot.member(name));
-    if let Some(pause) = both.find_map(|member| planned.pause(member)) {
-        bail!(
-            "{pause}; run `{}` first",
-            pause.command().unwrap_or_default()
-        );
-    }
-    for (kind, name) in dependencies(&planned.kind.target, &copy_in(planned, to)?) {
-        let Some(needed) = beside(planned, plans, &kind, &name) else {
-            continue;
+    /// What an application is to remember in place of `remembered`, unless that can stay. `parts` are its objects.
+    pub fn remembered_after(
+        &self,
+        remembered: Option<&Placement>,
+        parts: &[&Planned],
+    ) -> Option<Placement> {
+        let first = parts.first()?;
+        let Some(remembered) = remembered else {
+            // A policy would send a new object to where the others have just been taken from.
+            let by_policy = || {
+                parts
+                    .iter()
+                    .filter(|part| part.plan.ruling.decision.is_some())
+            };
+            let members = by_policy().flat_map(|part| self.members_after(part));
+            let is_overruled = by_policy().any(|part| self.places_anew(part));
+            return is_overruled.then(|| Placement::named(BTreeSet::from_iter(members)));
         };
-        ensure!(
-            needed.plan.selects(to),
-            "it needs the {}, which would not be in {to}, since {}; place that there too, or move the whole --app",
-            needed.title(),
-            needed.why(to)
-        );
-        ensure!(
-            !HeldData::of_kind(&kind).is_any() || !must_stay(needed) || needed.plan.selects(from),
-            "the {} would be deleted in {from}; remove its annotation {}",
-            needed.title(),
-            names::KEEP_WHEN_DESELECTED
-        );
+        let mut members: Vec<_> = match &remembered.clusters {
+            Some(listed) => listed.iter().map(|member| &member.name).collect(),
+            None => {
+                let all = first.snapshot.members.iter().map(|member| &member.metadata);
+                let matching = all.filter(|member| remembered.selects(member) == Some(true));
+                matching.map(|member| &member.name).collect()
+            }
+        };
+        let replacements = self.replacements.iter();
+        let left = BTreeSet::from_iter(replacements.flat_map(|replacement| &replacement.leaves));
+        if members.contains(&&self.to) || !members.iter().any(|member| left.contains(member)) {
+            return None;
+        }
+        members.retain(|member| !left.contains(member));
+        members.push(&self.to);
+        Some(Placement::named(members))
     }
-    Ok(())
 }
 
-/// The merge patch that keeps a workload from starting anywhere without its data.
-pub fn guarding() -> Value {
-    json!({"metadata": {"annotations": {names::MOVE_DATA: "true"}}})
-}
-
-/// What a member would get of an object, whether or not it is selected.
-pub fn copy_in(planned: &Planned, member: &str) -> Result<Value> {
-    let record = planned
-        .snapshot
-        .member(member)
-        .with_context(|| format!("{member} is no longer a member"))?;
-    Ok(planned.wanted(record).map_err(anyhow::Error::msg)?.object)
-}
-
-/// The federated object for something that a workload's Pods name.
-pub fn beside<'a>(
-    workload: &Planned,
-    plans: &'a [Planned<'a>],
-    kind: &Resource,
-    name: &str,
-) -> Option<&'a Planned<'a>> {
-    let key = ObjectKey::new(&workload.object.metadata.namespace, name);
-    plans
-        .iter()
-        .find(|planned| planned.kind.target.is(kind) && planned.key() == key)
-}
-
-fn patch_in(
-    snapshot: &mut Snapshot,
-    name: &ObjectName,
-    patch: impl Fn(&FederatedObject) -> Result<Value>,
-) -> Result<()> {
-    let collection = snapshot
-        .collections
-        .iter_mut()
-        .find(|collection| collection.kind.name() == name.kind);
-    if let Some(object) = collection.and_then(|collection| collection.objects.get_mut(&name.key()))
-    {
-        let mut json = json!(object);
-        json_patch::merge(&mut json, &patch(object)?);
-        *object = serde_json::from_str(&json.to_string())?;
+/// The objects that say where the move starts from: those with claims, or else those with Pods.
+fn leaders<'a>(chosen: &[&'a Planned<'a>], spec: &MoveSpec) -> Result<Vec<&'a Planned<'a>>> {
+    let waits = |planned: &Planned| planned.plan.waits_for_data(&spec.to);
+    let has_claims = |planned: &Planned| planned.plan.mounts_claims;
+    let mut leaders = chosen.to_vec();
+    if chosen.iter().any(|planned| has_claims(planned)) {
+        leaders.retain(|planned| has_claims(planned));
+    } else {
+        leaders.retain(|planned| is_workload(planned.kind, &planned.object) || waits(planned));
     }
-    Ok(())
+    if spec.keep_placement {
+        leaders.retain(|planned| waits(planned));
+        return Ok(leaders);
+    }
+    ensure!(
+        !leaders.is_empty(),
+        "no workload is chosen; to move other objects, edit their spec.placement"
+    );
+    Ok(leaders)
 }
 
-/// The members in which it runs, or has its data.
-fn homes<'a>(planned: &'a Planned) -> BTreeSet<&'a str> {
+/// `None` if all is in the destination already.
+fn source(leaders: &[&Planned], spec: &MoveSpec) -> Result<Option<String>> {
+    let to = spec.to.as_str();
+    let carries = spec.data == DataChoice::Carry;
+    let given_up = leaders.iter().flat_map(|leader| leader.plan.data_sources());
+    let mut candidates: BTreeSet<_> = given_up.filter(|member| *member != to).collect();
+    let has_its_own = |leader: &&&Planned| !carries && leader.plan.keeps_data_in(to);
+    if candidates.is_empty() || !spec.from.is_empty() {
+        let homes = leaders.iter().filter(|leader| !has_its_own(leader));
+        candidates.extend(homes.flat_map(|leader| homes_of(leader)));
+        candidates.remove(to);
+    }
+    if !spec.from.is_empty() {
+        candidates.retain(|member| *member == spec.from);
+    }
+    if candidates.len() > 1 {
+        let all = Vec::from_iter(candidates).join(", ");
+        bail!("it could leave any of {all}; choose one with --from");
+    }
+    if let Some(only) = candidates.first() {
+        return Ok(Some((*only).to_owned()));
+    }
+    let has_arrived =
+        |leader: &Planned| runs_in(leader, to) || (carries && homes_of(leader).contains(to));
+    match leaders.iter().find(|leader| !has_arrived(leader)) {
+        None => Ok(None),
+        // No member has current data, or the one that had it has left.
+        Some(leader) if !carries && leader.plan.mounts_claims && spec.from.is_empty() => {
+            Ok(Some(String::new()))
+        }
+        Some(leader) => {
+            let from = Some(spec.from.as_str()).filter(|from| !from.is_empty());
+            bail!(
+                "{} does not run in {}; see `kubefedctl explain`",
+                leader.title(),
+                from.unwrap_or("any member")
+            )
+        }
+    }
+}
+
+fn runs_in(planned: &Planned, member: &str) -> bool {
     let plan = &planned.plan;
-    let running = plan
-        .selected()
-        .filter(|member| !plan.waits_for_data(member));
-    let with_data = plan.data.iter().flat_map(|data| &data.status.members);
-    running.chain(with_data.map(String::as_str)).collect()
+    plan.selects(member) && !plan.waits_for_data(member) && !plan.stops.contains_key(member)
+}
+
+/// The members in which it has its data or, without any, runs.
+fn homes_of<'a>(planned: &'a Planned) -> BTreeSet<&'a str> {
+    let with_data = BTreeSet::from_iter(planned.plan.data_homes());
+    if !with_data.is_empty() {
+        return with_data;
+    }
+    let selected = planned.plan.selected();
+    selected.filter(|member| runs_in(planned, member)).collect()
+}
+
+/// The member may have left the federation, and be no more than a name in a list.
+fn is_in(planned: &Planned, member: &str) -> bool {
+    let plan = &planned.plan;
+    let is_listed = || listed(planned).is_some_and(|all| all.iter().any(|name| name == member));
+    homes_of(planned).contains(member)
+        || runs_in(planned, member)
+        || (plan.is_placed_in(member) && !plan.waits_for_data(member))
+        || (!plan.members.contains_key(member) && is_listed())
+}
+
+/// Whether it is in the member because a workload is, and so goes along by itself.
+fn follows(planned: &Planned, member: &str) -> bool {
+    let why = planned.plan.members.get(member).map(Verdict::why);
+    matches!(why, Some(Why::Dependency | Why::FollowsWorkload))
 }
 
 fn listed(planned: &Planned) -> Option<Vec<String>> {
@@ -317,46 +490,9 @@ fn listed(planned: &Planned) -> Option<Vec<String>> {
     Some(clusters.into_iter().map(|member| member.name).collect())
 }
 
-/// Whether taking it out of the source would delete data, or other people's objects.
-pub(super) fn must_stay(planned: &Planned) -> bool {
-    let held = HeldData::of_kind(&planned.kind.target);
-    held.is_any() && !held.is_guarded(&planned.object.metadata)
-}
-
-fn source<'a>(
-    stated: Option<&'a str>,
-    candidates: impl Iterator<Item = &'a str>,
-) -> Result<String> {
-    match stated {
-        Some(member) => Ok(member.to_owned()),
-        None => the_one(candidates)
-            .map_err(|all| anyhow!("it could leave any of {all}; choose one with --from")),
-    }
-}
-
-/// The only name, or else all of them in words.
-fn the_one<'a>(names: impl Iterator<Item = &'a str>) -> Result<String, String> {
-    match Vec::from_iter(BTreeSet::from_iter(names)).as_slice() {
-        [only] => Ok((*only).to_owned()),
-        all => Err(all.join(", ")),
-    }
-}
-
-fn class_overrides(copy: &Value, classes: &Classes) -> Vec<Patch> {
-    let templates = copy["spec"]["volumeClaimTemplates"]
-        .as_array()
-        .map_or(0, Vec::len);
-    let claims = (0..templates)
-        .map(|index| format!("/spec/volumeClaimTemplates/{index}"))
-        .chain([String::new()]);
-    let overriding = |claim: String| {
-        let path = claim + "/spec/storageClassName";
-        let value = json!(classes.get(copy.pointer(&path)?.as_str()?)?);
-        Some(Patch {
-            op: String::new(),
-            path,
-            value,
-        })
-    };
-    claims.filter_map(overriding).collect()
+fn names_of(plans: &[&Planned]) -> BTreeSet<ObjectName> {
+    plans
+        .iter()
+        .map(|planned| ObjectName::of(planned))
+        .collect()
 }

@@ -37,6 +37,8 @@ pub struct Moving {
     pub to: String,
     pub phase: Phase,
     pub data: DataChoice,
+    /// Whether it only gives the workloads a second member.
+    pub source_stays: bool,
     /// New storage classes, by the old ones.
     pub classes: BTreeMap<String, String>,
     /// Whether it is one of the workloads whose claims move.
@@ -45,14 +47,27 @@ pub struct Moving {
     pub frozen: Option<Frozen>,
 }
 
+/// That, with what follows from the object as it is.
+#[derive(Debug)]
+pub struct MovePart {
+    pub of: Arc<Moving>,
+    /// Whether it is a Job that the destination is not to run again.
+    pub has_run: bool,
+    /// Whether it starts in the destination only once the data is there.
+    pub needs_the_data: bool,
+    /// Whether it has been edited since its content was frozen.
+    pub is_edited: bool,
+}
+
 /// By the objects that they take.
 #[derive(Default)]
 pub struct Moves(BTreeMap<Key, Arc<Moving>>);
 
 /// The part of a stored relocation that plans read.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Remembered {
+    source_stays: bool,
     frozen: Vec<Frozen>,
 }
 
@@ -88,6 +103,7 @@ impl Moves {
                 to: one.spec.to.clone(),
                 phase: status.phase,
                 data: one.spec.data,
+                source_stays: remembered.source_stays,
                 classes: one.spec.storage_classes.clone(),
                 has_data: status.workloads.contains(object),
                 frozen: frozen.find(|frozen| frozen.object == *object).cloned(),

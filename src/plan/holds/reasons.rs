@@ -10,9 +10,10 @@ use super::{
     waves::Waves,
 };
 use crate::{
-    api::kinds,
+    api::{kinds, moves::DataChoice},
     plan::{
         copy::{Aim, aim},
+        data::under_way::MovePart,
         hold::{Hold, SettingsWait},
         host::{Host, Stored, Touched},
         ids::{ObjectId, ObjectMap},
@@ -99,9 +100,31 @@ impl Holds {
         {
             return of_every_write;
         }
+        if let Some(part) = plan.move_in(member) {
+            return self.hold_of_move(known, copy, part);
+        }
         hold_of_rollout(copy)
             .or_else(|| self.hold_of_waves(known, copy))
             .or_else(|| hold_of_settings(known, copy))
+    }
+
+    /// The source keeps what it has. The destination gets the same, in no order, since that is no install.
+    fn hold_of_move(&self, known: Known, copy: PlannedCopy, part: &MovePart) -> Option<Hold> {
+        let moving = &part.of;
+        let edits_wait = || Hold::Move(moving.name.clone());
+        if copy.member_name() == moving.from {
+            return Some(hold_of_rollout(copy).unwrap_or_else(edits_wait));
+        }
+        if moving.frozen.is_some() {
+            let starts_empty = moving.data == DataChoice::LeaveBehind;
+            return starts_empty.then(|| self.hold_of_waves(known, copy))?;
+        }
+        let source = known.host.members().get(&moving.from);
+        let is_edited =
+            source.is_some_and(|member| !known.is_written(PlannedCopy { member, ..copy }));
+        let record = known.history.versions(copy.stored);
+        let has_arrived = record.is_some_and(|record| record.entry(&moving.to).is_some());
+        hold_of_rollout(copy).or_else(|| (is_edited && has_arrived).then(edits_wait))
     }
 
     fn hold_of_waves(&self, known: Known, copy: PlannedCopy) -> Option<Hold> {

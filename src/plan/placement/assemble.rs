@@ -16,7 +16,7 @@ use crate::{
     },
     plan::{
         autoscaling::Following,
-        data,
+        data::{self, together},
         label_set::LabelSet,
         rollout::{self, Due},
         scheduling,
@@ -46,21 +46,11 @@ pub fn is_synced(kind: &FederatedType, key: &ObjectKey, system_namespace: &str) 
 
 pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
     let Subject { kind, spec, .. } = *subject;
-    let mut placed = match Following::of(&kind.target, subject.object) {
+    let placed = match Following::of(&kind.target, subject.object) {
         Some(following) => place_autoscaler(world, subject, &following),
         None => place(world, subject, observed),
     };
     let staging = rollout::stage(world, subject).map(Box::new);
-    if let Some(staging) = &staging {
-        placed.members = placed
-            .members
-            .map(|member, verdict| match staging.members.get(member) {
-                Some(Due::Withdrawn) if verdict.is_selected() => {
-                    Verdict::Excluded(Why::NotInRevision)
-                }
-                _ => verdict.clone(),
-            });
-    }
     let own = spec.placement.as_ref();
     let names_members = |own: &Placement| {
         own.clusters
@@ -91,9 +81,21 @@ pub fn plan(world: &World, subject: &Subject, observed: &Observed) -> Plan {
         staging,
         ..placed
     };
+    together::select(world, subject, observed.company, &mut plan);
+    if let Some(staging) = &plan.staging {
+        plan.members = plan
+            .members
+            .map(|member, verdict| match staging.members.get(member) {
+                Some(Due::Withdrawn) if verdict.is_selected() => {
+                    Verdict::Excluded(Why::NotInRevision)
+                }
+                _ => verdict.clone(),
+            });
+    }
     if let Some(source) = observed.data {
         data::guard(world, subject, source, &mut plan);
     }
+    together::stop(subject, &mut plan);
     plan
 }
 

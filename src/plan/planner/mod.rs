@@ -2,6 +2,7 @@
 //!
 //! The controller feeds it one change at a time. A preview feeds it a whole host at once.
 
+mod applications;
 mod dependencies;
 mod links;
 mod object_plan;

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use super::{
+    applications::Applications,
     dependencies::Dependencies,
     object_plan::ObjectPlan,
     observer::{Observer, observe},
@@ -21,7 +22,7 @@ use crate::{
     },
     plan::{
         autoscaling::Following,
-        data::{records::RecordNews, source::DataSource},
+        data::{company::Company, records::RecordNews, source::DataSource},
         host::{Gone, Host, Stored, Touched},
         ids::{ObjectId, ObjectMap},
         key::Key,
@@ -44,6 +45,9 @@ pub struct Planner {
     phases: ObjectMap<Phase>,
     stale: Stale,
     dependencies: Dependencies,
+    /// What the workloads need in the members that only data keeps them in.
+    needs_with_data: Dependencies,
+    applications: Applications,
     relations: Relations,
 }
 
@@ -64,6 +68,12 @@ pub enum Step {
         id: ObjectId,
         before: Option<Arc<ObjectPlan>>,
     },
+}
+
+/// What a workload takes along.
+struct Needs {
+    by_policy: Vec<Dependency>,
+    with_data: Vec<Dependency>,
 }
 
 /// What is planned.
@@ -111,7 +121,9 @@ impl Planner {
 
     /// The types of the workloads that need an object in a member.
     pub fn types_needing(&self, key: &Key, member: &str) -> BTreeSet<String> {
-        self.dependencies.types_needing(key, member)
+        let mut types = self.dependencies.types_needing(key, member);
+        types.extend(self.needs_with_data.types_needing(key, member));
+        types
     }
 
     /// The workloads that a Service selects.
@@ -196,6 +208,8 @@ impl Planner {
             phases: ObjectMap::default(),
             stale: Stale::default(),
             dependencies: Dependencies::default(),
+            needs_with_data: Dependencies::default(),
+            applications: Applications::default(),
             relations: Relations::default(),
         }
     }
@@ -219,6 +233,9 @@ impl Planner {
             Touched::Listing => {
                 let blocked = self.stale.take_blocked();
                 self.outdate_keys(host, blocked);
+                if !host.kinds().are_loading() {
+                    self.outdate_where(host, |_, plan| plan.awaits_company());
+                }
             }
             Touched::Types | Touched::Members | Touched::AllRules => {
                 self.outdate_where(host, |_, _| true);
@@ -330,13 +347,16 @@ impl Planner {
         false
     }
 
-    /// Its dependencies are needed wherever its status shows a copy.
+    /// Its dependencies are needed wherever its status shows a copy. That also tells where it stays with data, and
+    /// whether a Job that moves has run.
     fn reads_status(&self, stored: Stored) -> bool {
-        self.dependencies.takes_any(stored.key)
+        let is_overruled = |plan: &Plan| plan.company.is_some() || plan.moving.is_some();
+        self.dependencies.takes_any(stored.key) || self.plan(stored.id).is_some_and(is_overruled)
     }
 
     fn follow_edit(&mut self, host: &Host, stored: Stored) {
         self.outdate(stored);
+        self.applications.follow_edit(stored);
         let following = if stored.object.metadata.is_terminating() {
             None
         } else {
@@ -355,6 +375,8 @@ impl Planner {
         self.relations.follow_plan(&gone.key, &Plan::default());
         let mut followers = self.relations.follow_autoscaler(host, &gone.key, None);
         followers.extend(self.dependencies.set(&gone.key, Vec::new()));
+        followers.extend(self.needs_with_data.set(&gone.key, Vec::new()));
+        followers.extend(self.applications.forget(&gone.key));
         self.outdate_keys(host, followers);
         self.outdate_what_follows(host, &gone.key, before.as_ref().map(|old| &*old.plan), None);
     }
@@ -376,7 +398,8 @@ impl Planner {
             let naming = self.relations.autoscalers_naming(key).iter();
             followers.extend(naming.filter(follows_it).cloned());
         }
-        let [were, are] = [old, new].map(|plan| plan.map(|plan| (&plan.members, &plan.problem)));
+        let [were, are] = [old, new]
+            .map(|plan| plan.map(|plan| (&plan.members, &plan.problem, plan.awaits_company())));
         if key.is_of_namespaces() && were != are {
             followers.extend(host.contents_of(&key.namespace));
         }
@@ -439,14 +462,16 @@ impl Planner {
             object: &object,
             ..stored
         };
-        let (planned, dependencies) = self.make_plan(host, decided, observer);
+        let (planned, needs) = self.make_plan(host, decided, observer);
 
         let plan = planned.plan.clone();
         let before = self.plans.remove(id);
         self.plans.insert(id, Arc::new(planned));
         self.relations.follow_plan(key, &plan);
-        let taken_along = self.dependencies.set(key, dependencies);
-        self.outdate_keys(host, taken_along);
+        let mut followers = self.dependencies.set(key, needs.by_policy);
+        followers.extend(self.needs_with_data.set(key, needs.with_data));
+        followers.extend(self.applications.follow_plan(stored, &plan));
+        self.outdate_keys(host, followers);
         self.outdate_what_follows(
             host,
             key,
@@ -475,7 +500,7 @@ impl Planner {
         host: &Host,
         stored: Stored,
         observer: &dyn Observer,
-    ) -> (ObjectPlan, Vec<Dependency>) {
+    ) -> (ObjectPlan, Needs) {
         let world = host.world();
         let spec = stored.object.read_spec();
         let empty = FederatedSpec::default();
@@ -503,7 +528,17 @@ impl Planner {
                     backends: &self.followed_backends(host, stored.key, &subject),
                     ..subject
                 };
-                placement::plan(&world, &subject, &observed)
+                let alone = placement::plan(&world, &subject, &observed);
+                match self.company(host, observer, stored, &alone, subject.namespace) {
+                    None => alone,
+                    Some(company) => {
+                        let observed = Observed {
+                            company: Some(&company),
+                            ..observed
+                        };
+                        placement::plan(&world, &subject, &observed)
+                    }
+                }
             }
             Err(error) => Plan::failed(&world, stored.object, error.to_string()),
         };
@@ -514,8 +549,30 @@ impl Planner {
             plan.ruling.explanation = Vec::new();
             plan.ruling.left_out.clear();
         }
-        let dependencies = plan.dependencies(&world, &subject);
-        (ObjectPlan::new(plan, &world, &subject), dependencies)
+        let needs = Needs {
+            by_policy: plan.dependencies(&world, &subject),
+            with_data: plan.needs_with_data(&world, &subject),
+        };
+        (ObjectPlan::new(plan, &world, &subject), needs)
+    }
+
+    /// How data overrules what an object gets `alone`: that of its application, or of a workload that needs it.
+    fn company(
+        &self,
+        host: &Host,
+        observer: &dyn Observer,
+        stored: Stored,
+        alone: &Plan,
+        namespace: Option<&Plan>,
+    ) -> Option<Company> {
+        let applications = &self.applications;
+        let mut company = applications.company(host, observer, stored, alone, namespace);
+        for member in self.needs_with_data.members_needing(stored.key) {
+            if !alone.selects(&member) {
+                company.get_or_insert_default().kept_in.insert(member);
+            }
+        }
+        company
     }
 
     /// An autoscaler's workload. Only a policy that takes dependencies along makes a Service's plan depend on its own.
@@ -545,7 +602,7 @@ impl Planner {
         phase
     }
 
-    /// Whether no type that is still loading could make the plan another.
+    /// Whether nothing that is still loading could make the plan another.
     fn is_whole(&self, host: &Host, stored: Stored, plan: &Plan) -> bool {
         let following = self.relations.following(stored.key);
         let is_workload = !plan.scale_selector.is_empty();
@@ -561,6 +618,9 @@ impl Planner {
                 .any(|entry| entry.needed_by.contains(&*kind.name));
             may_stamp_it || may_scale_it || may_be_followed || took_it_along
         });
-        host.can_plan(&stored.key.kind) && !awaits_a_type
+        let namespace = host.namespace_of(stored);
+        let namespace = namespace.and_then(|namespace| self.plan(namespace.id));
+        let awaits_data = plan.awaits_company() || namespace.is_some_and(Plan::awaits_company);
+        host.can_plan(&stored.key.kind) && !awaits_a_type && !awaits_data
     }
 }

@@ -70,6 +70,7 @@ impl Planned<'_> {
             );
         }
         remarks.extend(self.plan.remark_on_retaining());
+        remarks.extend(self.plan.held_edit().map(|hold| hold.to_string()));
         remarks.extend(self.doubtful_version());
         remarks
     }

@@ -97,6 +97,23 @@ impl Content {
         }
     }
 
+    /// The same with the override policies that `unit` does not stage, as they are today.
+    pub fn with_unstaged(
+        mut self,
+        policies: &Policies,
+        object: &FederatedObject,
+        unit: &ObjectKey,
+    ) -> Self {
+        let mut unstaged = policies.overriding(object);
+        unstaged
+            .retain(|policy| policy.metadata.namespace.is_empty() && !unit.namespace.is_empty());
+        let rules = unstaged
+            .into_iter()
+            .map(|policy| (override_title(policy), without_replicas(&policy.spec.rules)));
+        self.policies.splice(..0, rules);
+        self
+    }
+
     pub fn digest(&self) -> String {
         digest::of(self)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     content::{Content, ObjectRef},
-    ledger::Ledger,
+    ledger::{Given, Ledger},
     selection::View,
     staging::{Due, Staging, Unproven, is_leaving},
 };
@@ -44,13 +44,20 @@ pub fn stage(world: &World, subject: &Subject) -> Option<Staging> {
         return Some(staging);
     }
     let ledger = rollouts.ledgers.get(&staging.unit);
+    let moving = world.moves.of_object(kind, object);
     for member in world.members.iter().map(|member| &member.metadata.name) {
-        let due = match ledger {
-            Some(ledger) => due(&staging, ledger, subject, member),
+        // The destination of a move is due what its source is.
+        let model = match moving {
+            Some(moving) if moving.to == *member && !moving.from.is_empty() => &moving.from,
+            _ => member,
+        };
+        let given = ledger.map(|ledger| ledger.state.given(model, &staging.object));
+        let due = match ledger.zip(given) {
+            Some((ledger, given)) => due(&staging, ledger, subject, given),
             None => Some(Due::AsItIs),
         };
         staging.members.extend(due.map(|due| (member.clone(), due)));
-        if ledger.is_some_and(|ledger| ledger.state.position(member).went_back) {
+        if given.is_some_and(|given| given.went_back) {
             staging.going_back.insert(member.clone());
         }
     }
@@ -62,23 +69,22 @@ pub fn stage(world: &World, subject: &Subject) -> Option<Staging> {
 }
 
 /// `None` if the member is due the object as it is.
-fn due(staging: &Staging, ledger: &Ledger, subject: &Subject, member: &str) -> Option<Due> {
+fn due(staging: &Staging, ledger: &Ledger, subject: &Subject, given: Given) -> Option<Due> {
     let target = &subject.kind.target;
-    let position = ledger.state.position(member);
     let is_deleted = subject.object.metadata.is_terminating();
-    let Some(revision) = ledger.revision_for(position.revision, &staging.object) else {
+    let Some(revision) = ledger.revision_for(given.revision, &staging.object) else {
         return (!is_deleted || ledger.claims(&staging.object) || ledger.state.refused.is_some())
             .then_some(Due::AsItIs);
     };
     // Going back must lose no data, and run no Job again.
-    let stays = position.went_back
+    let stays = given.went_back
         && (target.is(&kinds::JOB) || (HeldData::of_kind(target).is_any() && !is_deleted));
     match revision.get(&staging.object) {
         Some(recorded) if recorded.digest == staging.digest && !is_deleted => None,
         None if is_deleted => None,
         _ if stays => Some(Due::AsItIs),
-        Some(recorded) => Some(Due::Revision(position.revision, recorded.clone())),
-        None if position.went_back && ledger.state.introduced.contains(&staging.object) => {
+        Some(recorded) => Some(Due::Revision(given.revision, recorded.clone())),
+        None if given.went_back && ledger.state.introduced.contains(&staging.object) => {
             Some(Due::Withdrawn)
         }
         None => Some(Due::AsItIs),

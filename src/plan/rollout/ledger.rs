@@ -54,6 +54,19 @@ pub struct State {
     pub introduced: BTreeSet<ObjectRef>,
     pub pruned: BTreeMap<ObjectRef, Tombstone>,
     pub handled: Labels,
+    /// By member: what moves have brought there from a member at another revision. It keeps that one until the member's
+    /// next turn.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub carried: BTreeMap<String, BTreeMap<ObjectRef, Given>>,
+}
+
+/// The revision that a member is due of one object.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Given {
+    pub revision: u64,
+    /// Whether a rollback or an undo gave it.
+    pub went_back: bool,
 }
 
 /// Where one member is.
@@ -85,6 +98,24 @@ impl State {
         self.members.get(member).cloned().unwrap_or_else(waiting)
     }
 
+    pub fn given(&self, member: &str, object: &ObjectRef) -> Given {
+        let carried = self.carried.get(member);
+        carried
+            .and_then(|all| all.get(object).copied())
+            .unwrap_or_else(|| {
+                let position = self.position(member);
+                Given {
+                    revision: position.revision,
+                    went_back: position.went_back,
+                }
+            })
+    }
+
+    /// Whether the destination of a move would go on with the source's revision if the move ended now.
+    pub fn has_carried(&self, object: &ObjectRef, from: &str, to: &str) -> bool {
+        self.given(from, object) == self.given(to, object)
+    }
+
     pub fn enter(&mut self, phase: Phase, message: impl Into<String>) {
         self.phase = phase;
         self.message = message.into();
@@ -109,6 +140,12 @@ impl State {
         self.members
             .values()
             .map(|position| position.revision)
+            .chain(
+                self.carried
+                    .values()
+                    .flat_map(BTreeMap::values)
+                    .map(|given| given.revision),
+            )
             .chain([self.stable])
             .collect()
     }

@@ -98,7 +98,7 @@ pub enum MemberCondition {
     Absent,
     /// It has no share of the divided replicas, so it can prove nothing.
     Idle,
-    /// It is down or paused, in these words.
+    /// It is down, paused or a side of a move, in these words.
     Unavailable(String),
     /// It has yet to be probed or listed.
     Unknown,
@@ -136,6 +136,9 @@ pub fn observe(
     let is_divided = |part: &Part| {
         part.plan.has_preference || part.plan.shares().any(|share| share.replicas > Some(0))
     };
+    // Until a move brings the data, the member has nothing to verify.
+    let waits_for_data =
+        |part: &Part| part.plan.waits_for_data(member) && !part.plan.is_checking_data_in(member);
     let is_candidate = |part: &Part| {
         let verdict = part.plan.members.get(member);
         verdict.is_some_and(|verdict| verdict.is_selected() || verdict.why() == Why::NotInRevision)
@@ -152,7 +155,10 @@ pub fn observe(
     {
         return MemberCondition::Unavailable(format!("{} cannot be placed", part.reference()));
     }
-    if !placed().any(|(_, part)| is_candidate(part)) {
+    if let Some((_, part)) = placed().find(|(_, part)| part.plan.move_in(member).is_some()) {
+        return MemberCondition::Unavailable(format!("{} is moving", part.reference()));
+    }
+    if !placed().any(|(_, part)| is_candidate(part) && !waits_for_data(part)) {
         return MemberCondition::Absent;
     }
     if let Some(outage) = outage {
@@ -183,7 +189,7 @@ pub fn observe(
 
     let mut condition = MemberCondition::Copies(State::Ready);
     for (index, part) in placed().filter(|(_, part)| part.plan.selects(member)) {
-        if matches!(part.staging.members.get(member), Some(Due::AsItIs)) {
+        if matches!(part.staging.members.get(member), Some(Due::AsItIs)) || waits_for_data(part) {
             continue;
         }
         let titled = |cause| {

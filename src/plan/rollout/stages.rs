@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ledger::{Ledger, Position, State},
+    ledger::{Given, Ledger, Position, State},
     situation::{MemberCondition, MemberView},
 };
 use crate::{
@@ -81,6 +81,13 @@ pub fn go_back(ledger: &mut Ledger, number: u64, message: String) {
             ..Position::default()
         };
     }
+    let carried = state.carried.values_mut().flat_map(|all| all.values_mut());
+    for given in carried.filter(|given| given.revision != number) {
+        *given = Given {
+            revision: number,
+            went_back: true,
+        };
+    }
     for (object, tombstone) in &mut state.pruned {
         tombstone.is_revived |= ledger
             .revisions
@@ -141,12 +148,14 @@ pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], 
                     state: MemberState::Skipped,
                     ..Position::default()
                 };
+                state.carried.remove(&member.metadata.name);
             }
         }
     }
     state
         .members
         .retain(|name, _| members.iter().any(|member| member.metadata.name == *name));
+    state.carried.clear();
     state.stable = state.latest;
     state.stage.clear();
     state.enter(Phase::Complete, "");
@@ -214,6 +223,7 @@ fn work_on(
                     deadline,
                     ..Position::default()
                 };
+                state.carried.remove(&member.metadata.name);
                 active += 1;
                 is_awaited = true;
             }

@@ -7,7 +7,10 @@ use super::{
     situation::Situation,
     stages,
 };
-use crate::api::rollout::{MemberState, Phase, Request, RolloutPolicy};
+use crate::api::{
+    moves,
+    rollout::{MemberState, Phase, Request, RolloutPolicy},
+};
 
 /// What a step comes to.
 pub struct Next {
@@ -39,7 +42,30 @@ pub fn step(situation: &Situation) -> Next {
         }
         (Some(policy), Some(ledger)) => next.is_edited = follow(ledger, policy, situation),
     }
+    if let Some(ledger) = &mut next.ledger {
+        follow_moves(&mut ledger.state, situation);
+    }
     next
+}
+
+/// Notes the revision that each Move brings to its destination, so that the end of the Move changes nothing there.
+fn follow_moves(state: &mut State, situation: &Situation) {
+    for part in situation.parts {
+        let Some(moving) = part.plan.moving.as_ref().map(|part| &part.of) else {
+            continue;
+        };
+        let object = part.reference();
+        if let Some(carried) = state.carried.get_mut(&moving.to) {
+            carried.remove(object);
+        }
+        let arrives = moving.phase != moves::Phase::Aborting && !moving.from.is_empty();
+        if arrives && !state.has_carried(object, &moving.from, &moving.to) {
+            let given = state.given(&moving.from, object);
+            let carried = state.carried.entry(moving.to.clone()).or_default();
+            carried.insert(object.clone(), given);
+        }
+    }
+    state.carried.retain(|_, carried| !carried.is_empty());
 }
 
 /// What runs is revision 1.

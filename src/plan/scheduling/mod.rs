@@ -36,5 +36,6 @@ pub use preference::{
 };
 pub use request::{Answer, Candidate, Question, Request, Ruling};
 pub use workload::{
-    apply_rule, can_follow, dependencies, images, is_workload, mounts_claims, pod_labels, pod_spec,
+    apply_rule, can_follow, dependencies, image_versions, images, is_workload, mounts_claims,
+    pod_labels, pod_spec,
 };

@@ -1,6 +1,6 @@
 //! Reading and changing the parts that workloads share: a replica count and a pod template.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
@@ -75,6 +75,19 @@ pub fn images(target: &Resource, copy: &Value) -> Vec<String> {
         .filter_map(|container| container["image"].as_str())
         .collect();
     images.into_iter().map(str::to_owned).collect()
+}
+
+/// The tag or digest of each container's image, by the container's name.
+pub fn image_versions(target: &Resource, copy: &Value) -> BTreeMap<String, String> {
+    let containers = pod_spec(target, copy)
+        .into_iter()
+        .flat_map(|pod| CONTAINER_LISTS.iter().flat_map(|list| children(&pod[list])));
+    let version = |container: &Value| {
+        let name = container["image"].as_str()?.rsplit('/').next()?;
+        let (_, version) = name.split_once([':', '@']).unwrap_or(("", "latest"));
+        Some((container["name"].as_str()?.to_owned(), version.to_owned()))
+    };
+    containers.filter_map(version).collect()
 }
 
 /// The spec of a copy's Pods.

@@ -29,6 +29,7 @@ pub fn update(wanted: &Wanted, live: &Value, proof: Proof) -> Update {
 
 /// The same, without carrying what others have put at these paths.
 pub fn update_without(wanted: &Wanted, stored: &Value, proof: Proof, left: &[String]) -> Update {
+    let wanted = &*wanted.as_moved_to(stored);
     // What is the member's own, such as an autoscaler's count, is what it had before we stopped the copy.
     let started = stop::started(&wanted.resource, stored);
     let starts_it = matches!(started, Cow::Owned(_));

@@ -20,7 +20,7 @@ use crate::{
     plan::{
         data::retention::Counted,
         patch,
-        rollout::Due,
+        rollout::{Content, Due},
         scheduling::{self, override_title},
         subject::Subject,
         verdict::{Plan, Verdict},
@@ -58,11 +58,10 @@ impl Plan {
             message,
         };
         let overriding = world.policies.overriding(subject.object);
-        let rules =
-            |policy: &&'_ OverridePolicy| (override_title(policy), policy.spec.rules.clone());
-        let (Some(staging), Some(Due::Revision(_, recorded))) =
-            (&self.staging, self.due(&member.metadata.name))
-        else {
+        let former_content = self.former_content(world, subject, &member.metadata.name);
+        let Some(content) = former_content.map_err(unbuildable)? else {
+            let rules =
+                |policy: &&'_ OverridePolicy| (override_title(policy), policy.spec.rules.clone());
             let mut wanted = Wanted::from_template(subject).map_err(unbuildable)?;
             let policies: Vec<_> = overriding.iter().map(rules).collect();
             wanted
@@ -71,23 +70,14 @@ impl Plan {
             return Ok(wanted.finished(self, subject, member));
         };
 
-        // The content is that of the revision, and every replica count is today's.
-        let content = recorded.content().map_err(unbuildable)?;
+        // Every replica count is today's.
         let (object, spec) = content.restored(subject.object, subject.spec);
         let former = Subject {
             object: &object,
             spec: &spec,
             ..*subject
         };
-        let is_unstaged = |policy: &&&OverridePolicy| {
-            policy.metadata.namespace.is_empty() && !staging.unit.namespace.is_empty()
-        };
-        let mut policies: Vec<_> = overriding
-            .iter()
-            .filter(is_unstaged)
-            .map(rules)
-            .chain(content.policies)
-            .collect();
+        let mut policies = content.policies;
         let pin = OverrideRule {
             replicas: pinned_replicas(subject.spec, &overriding, member),
             ..OverrideRule::default()
@@ -98,6 +88,28 @@ impl Plan {
             .stack(self, &policies, &former, member)
             .map_err(unpatchable)?;
         Ok(wanted.finished(self, &former, member))
+    }
+
+    /// What a Move or a rollout gives the member in place of the object's own content.
+    pub fn former_content(
+        &self,
+        world: &World,
+        subject: &Subject,
+        member: &str,
+    ) -> Result<Option<Content>, String> {
+        if let Some(frozen) = self.frozen_in(member) {
+            return Ok(Some(frozen.content.clone()));
+        }
+        let (Some(staging), Some(Due::Revision(_, recorded))) = (&self.staging, self.due(member))
+        else {
+            return Ok(None);
+        };
+        let content = recorded.content()?;
+        Ok(Some(content.with_unstaged(
+            world.policies,
+            subject.object,
+            &staging.unit,
+        )))
     }
 
     /// Whether nothing but its share of the replicas sets this member's copy apart from the template.
@@ -111,7 +123,10 @@ impl Plan {
         let name = &member.metadata.name;
         let is_special =
             self.due(name).is_some() || self.stamps.contains_key(name) || self.bounds.is_some();
+        let is_moved = self.move_in(name).is_some()
+            || (subject.object.metadata.annotations).contains_key(names::STORAGE_CLASSES);
         !is_special
+            && !is_moved
             && own_overrides(subject.spec, member).next().is_none()
             && !rules.any(|rule| targets(rule, member))
     }

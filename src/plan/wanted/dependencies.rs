@@ -52,6 +52,26 @@ impl Plan {
         all
     }
 
+    /// The same for the members that only data keeps it in. No placement gives it what it needs there.
+    pub fn needs_with_data(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
+        if !self
+            .members
+            .any(|verdict| verdict.why().overrules_placement())
+        {
+            return Vec::new();
+        }
+        let mut all = Vec::new();
+        for member in self.overruled().filter_map(|name| world.members.get(name)) {
+            let named = self.named_in(world, subject, member);
+            all.extend(named.into_iter().map(|(target, name)| Dependency {
+                target,
+                name,
+                member: member.metadata.name.clone(),
+            }));
+        }
+        all
+    }
+
     /// What the copy for a member names. If none can be built, the template has to do.
     fn named_in(
         &self,

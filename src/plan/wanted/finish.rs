@@ -1,8 +1,11 @@
-//! What autoscalers, rollouts and restarts add to a wanted copy.
+//! What autoscalers, rollouts, moves and restarts add to a wanted copy.
 
 use serde_json::json;
 
-use super::copy::{Edit, REPLICAS, Source, Wanted};
+use super::{
+    copy::{Edit, REPLICAS, Source, Wanted},
+    moved::{classes_after_move, mapped_classes},
+};
 use crate::{
     api::{federated::Patch, member::Member, names},
     plan::{
@@ -34,6 +37,7 @@ impl Wanted {
 
     pub(super) fn finished(mut self, plan: &Plan, subject: &Subject, member: &Member) -> Self {
         self.is_staged = plan.staging.is_some();
+        self.follow_moves(plan, subject, &member.metadata.name);
         // A preference's override would take the replicas away from their data.
         let pins = plan.data.as_ref().map(|data| &data.pins);
         if let Some(Some(replicas)) = pins.and_then(|pins| pins.get(&member.metadata.name))
@@ -62,6 +66,23 @@ impl Wanted {
             self.annotate_pods(&stamp.annotation(), stamp.value.as_deref());
         }
         self
+    }
+
+    fn follow_moves(&mut self, plan: &Plan, subject: &Subject, member: &str) {
+        let owner = &subject.object.metadata;
+        let Some(part) = plan.moving.as_ref().filter(|part| part.of.to == member) else {
+            return self.map_classes(&mapped_classes(owner).remove(member).unwrap_or_default());
+        };
+        let moving = &part.of;
+        self.map_classes(&classes_after_move(
+            owner,
+            &moving.from,
+            member,
+            &moving.classes,
+        ));
+        if part.has_run {
+            self.stand_for_a_run_in(&moving.from);
+        }
     }
 
     /// Without a value, the annotation stays as the member has it.

@@ -5,6 +5,7 @@ mod copy;
 mod count;
 mod dependencies;
 mod finish;
+mod moved;
 mod overrides;
 #[cfg(test)]
 pub(super) mod tests;
@@ -12,4 +13,5 @@ pub(super) mod tests;
 pub use build::map_at;
 pub use copy::{Refusal, Source, Wanted};
 pub use dependencies::{Dependency, named_by};
+pub use moved::{classes_after_move, mapped_classes};
 pub use overrides::pinned_replicas;

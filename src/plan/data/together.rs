@@ -1,0 +1,217 @@
+//! What a Move, and the data of its application, do to one object's plan.
+//!
+//! Both only add members to those that are placed, and then hold some of them back. Neither lets a workload run where
+//! its claims do not.
+
+use super::{
+    company::{Company, MemberWait, PlacementWait},
+    stop::StopReason,
+    under_way::{Frozen, MovePart},
+};
+use crate::{
+    api::{
+        ObjectKey,
+        federated::FederatedObject,
+        kinds,
+        moves::{DataChoice, Phase},
+        names,
+        type_config::FederatedType,
+    },
+    plan::{
+        hold::Hold,
+        rollout::Content,
+        scheduling::is_workload,
+        subject::Subject,
+        verdict::{Plan, Verdict},
+        why::Why,
+        world::World,
+    },
+};
+
+/// Selects the members that the object's company and its Move ask for. It comes before rollouts and claims have their say.
+pub fn select(world: &World, subject: &Subject, company: Option<&Company>, plan: &mut Plan) {
+    if subject.object.metadata.is_terminating() {
+        return;
+    }
+    if let Some(company) = company {
+        keep_company(subject, company, plan);
+    }
+    plan.moving = part_in_move(world, subject).map(Box::new);
+    select_both_sides(subject, plan);
+}
+
+/// Stops what its Move has stopped. It comes last.
+pub fn stop(subject: &Subject, plan: &mut Plan) {
+    let Some(part) = plan.moving.as_ref().filter(|part| part.of.has_data) else {
+        return;
+    };
+    let moving = part.of.clone();
+    // The source's copy stays until the end, as the way back.
+    select_both_sides(subject, plan);
+    if moving.phase.stops_source() && !moving.source_stays {
+        let to = moving.to.clone();
+        let source = plan.stops.entry(moving.from.clone());
+        source.or_insert(StopReason::Moving { to });
+    }
+    if matches!(moving.phase, Phase::Returning | Phase::Aborting) {
+        let destination = plan.stops.entry(moving.to.clone());
+        destination.or_insert(StopReason::Returning);
+    }
+}
+
+/// Whether it is a Job that `apply` runs as a hook.
+pub fn is_hook(kind: &FederatedType, object: &FederatedObject) -> bool {
+    let metadata = &object.metadata;
+    kind.target.is(&kinds::JOB)
+        && metadata.labels.contains_key(names::APP)
+        && metadata.flag(names::REPLACE)
+}
+
+/// All that shapes the object's copies today, the cluster's override policies included.
+pub fn own_content(world: &World, subject: &Subject) -> Content {
+    let whole_cluster = ObjectKey::default();
+    Content::of(subject.object, subject.spec, world.policies, &whole_cluster)
+}
+
+fn keep_company(subject: &Subject, company: &Company, plan: &mut Plan) {
+    for member in &company.kept_in {
+        add(subject, plan, member, Why::WithData, None);
+    }
+    let mut company = company.clone();
+    // A new workload with claims is given no other choice for its first start. From then on its own data keeps it.
+    if plan.mounts_claims && company.beside.is_some() {
+        let others = std::mem::take(&mut company.waiting);
+        plan.members = plan.members.map(|member, verdict| {
+            if others.contains(member) {
+                Verdict::Excluded(Why::DataIsElsewhere)
+            } else {
+                verdict.clone()
+            }
+        });
+    }
+    plan.ruling.awaits_members |= company.is_undecided;
+    plan.company = Some(Box::new(company));
+}
+
+fn part_in_move(world: &World, subject: &Subject) -> Option<MovePart> {
+    let Subject { kind, object, .. } = *subject;
+    let moving = world.moves.of_object(kind, object)?;
+    let in_source = object.status.entry(&moving.from);
+    let has_finished = in_source.is_some_and(|entry| !entry.finished.is_empty());
+    // Without the data, what has run is of no use in the destination.
+    let has_run = moving.data != DataChoice::LeaveBehind && (has_finished || is_hook(kind, object));
+    let is_edited = |frozen: &Frozen| frozen.own_digest != own_content(world, subject).digest();
+    Some(MovePart {
+        has_run,
+        needs_the_data: moving.has_data || (is_workload(kind, object) && !has_run),
+        is_edited: moving.frozen.as_ref().is_some_and(is_edited),
+        of: moving.clone(),
+    })
+}
+
+fn select_both_sides(subject: &Subject, plan: &mut Plan) {
+    let Some(part) = &plan.moving else {
+        return;
+    };
+    let moving = part.of.clone();
+    let goes_back = matches!(moving.phase, Phase::Returning | Phase::Aborting);
+    let leaves_destination = goes_back && part.needs_the_data && !moving.has_data;
+    let replicas = [&moving.from, &moving.to].into_iter().find_map(|member| {
+        match plan.members.get(member)? {
+            Verdict::Selected { replicas, .. } => *replicas,
+            Verdict::Excluded(_) | Verdict::Kept(_) => None,
+        }
+    });
+    add(subject, plan, &moving.from, Why::Moving, replicas);
+    if !leaves_destination {
+        add(subject, plan, &moving.to, Why::Moving, replicas);
+    }
+}
+
+/// Nothing is put outside the members of its namespace.
+fn add(subject: &Subject, plan: &mut Plan, member: &str, why: Why, replicas: Option<i64>) {
+    let has_namespace = subject
+        .namespace
+        .is_none_or(|namespace| namespace.selects(member));
+    let is_open = plan
+        .members
+        .get(member)
+        .is_some_and(|verdict| !verdict.is_selected() && verdict.why() != Why::NotInRevision);
+    if !has_namespace || !is_open || plan.problem.is_some() {
+        return;
+    }
+    plan.members = plan.members.map(|name, verdict| {
+        if name == member {
+            Verdict::Selected { why, replicas }
+        } else {
+            verdict.clone()
+        }
+    });
+}
+
+impl Plan {
+    /// Whether its placement asks for the member, and not only its data or a Move.
+    pub fn is_placed_in(&self, member: &str) -> bool {
+        match self.members.get(member) {
+            Some(Verdict::Selected { why, .. }) => {
+                !why.overrules_placement() && !self.is_handing_over(member)
+            }
+            Some(Verdict::Excluded(why)) => {
+                matches!(why, Why::NotInRevision | Why::DataIsElsewhere)
+            }
+            Some(Verdict::Kept(_)) | None => false,
+        }
+    }
+
+    pub fn placed(&self) -> impl Iterator<Item = &str> {
+        let members = self.members.keys().map(String::as_str);
+        members.filter(|member| self.is_placed_in(member))
+    }
+
+    /// What a selected member waits for, other than claims of its own.
+    pub fn placement_wait(&self, member: &str) -> Option<PlacementWait> {
+        if (self.moving.is_none() && self.company.is_none()) || !self.selects(member) {
+            return None;
+        }
+        if let Some(part) = &self.moving
+            && part.of.to == member
+        {
+            let is_early = part.needs_the_data && !part.of.phase.starts_destination();
+            return is_early.then(|| PlacementWait::Move(part.of.name.clone()));
+        }
+        let company = self.company.as_ref()?;
+        company.waiting.get(member).and(company.wait.clone())
+    }
+
+    pub fn placement_hold(&self, member: &str) -> Option<Hold> {
+        let wait = self.placement_wait(member)?;
+        let member = member.to_owned();
+        Some(Hold::Placement(Box::new(MemberWait { member, wait })))
+    }
+
+    /// Its part in a Move that the member is a side of.
+    pub fn move_in(&self, member: &str) -> Option<&MovePart> {
+        let part = self.moving.as_deref()?;
+        (part.of.from == member || part.of.to == member).then_some(part)
+    }
+
+    /// What the member's copy is built from while its Move is under way.
+    pub fn frozen_in(&self, member: &str) -> Option<&Frozen> {
+        self.move_in(member)?.of.frozen.as_ref()
+    }
+
+    /// That an edit waits for a Move, if one does.
+    pub fn held_edit(&self) -> Option<Hold> {
+        let part = self.moving.as_ref().filter(|part| part.is_edited)?;
+        Some(Hold::Move(part.of.name.clone()))
+    }
+
+    /// The members that are selected for the sake of data, and in which the workload may run already.
+    pub fn overruled(&self) -> impl Iterator<Item = &str> {
+        let is_destination = |member: &str| self.moving.iter().any(|part| part.of.to == member);
+        self.members.iter().filter_map(move |(member, verdict)| {
+            let is_overruled = verdict.why().overrules_placement() && !is_destination(member);
+            is_overruled.then_some(member.as_str())
+        })
+    }
+}
