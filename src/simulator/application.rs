@@ -54,7 +54,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    fn new(kind: Resource, name: &str, mut object: Value) -> Self {
+    pub fn new(kind: Resource, name: &str, mut object: Value) -> Self {
         let head = json!({
             "apiVersion": kind.api_version(),
             "kind": kind.kind,
@@ -69,7 +69,7 @@ impl Manifest {
         self
     }
 
-    fn annotated(mut self, name: &str, value: &str) -> Self {
+    pub fn annotated(mut self, name: &str, value: &str) -> Self {
         self.object["metadata"]["annotations"][name] = json!(value);
         self
     }
@@ -164,7 +164,7 @@ fn scaling() -> [Manifest; 3] {
     ]
 }
 
-fn rollout_policy() -> Manifest {
+pub fn rollout_policy() -> Manifest {
     let policy = json!({"spec": {
         "app": NAME,
         "stages": [

@@ -4,7 +4,7 @@ use std::{
     fmt::Debug,
     rc::Rc,
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -16,6 +16,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::{
+    pairs::Happening,
     referee::{Referee, Write},
     scene::{CLUSTERS, HOST, cluster_named},
     server::Clusters,
@@ -55,6 +56,8 @@ pub struct Success<'a> {
     pub referee: &'a mut Referee,
     /// Whether no command that interferes ran meanwhile.
     pub ran_alone: bool,
+    /// The members that the controller is connected to.
+    pub answers: Vec<&'static str>,
 }
 
 /// One run of an action.
@@ -63,11 +66,17 @@ pub struct Command {
     pub work: Work<'static, Result<()>>,
     pub runs_alone: bool,
     pub writes: u64,
+    pub deletions: u64,
+    /// The cluster that its requests to the host reach.
+    pub host: &'static str,
+    pub began: Instant,
+    /// What it counts as, if it does what it is for.
+    pub happening: Option<Happening>,
     user: Arc<User>,
 }
 
 impl Command {
-    pub fn new(action: Rc<dyn Action>, timeout: Duration) -> Self {
+    pub fn new(action: Rc<dyn Action>, timeout: Duration, began: Instant) -> Self {
         let wire = Wire::default();
         let user = Arc::new(User::default());
         let options = Options {
@@ -82,8 +91,22 @@ impl Command {
             work: Work::new(wire, future.boxed_local()),
             runs_alone: true,
             writes: 0,
+            deletions: 0,
+            host: HOST,
+            began,
+            happening: None,
             user,
         }
+    }
+
+    /// What has really happened, now that it has ended.
+    pub fn has_brought_about(&self, has_succeeded: bool) -> Option<Happening> {
+        let has_acted = match self.happening? {
+            Happening::Apply | Happening::Drain | Happening::Unjoin => self.writes > 0,
+            Happening::Prune => self.deletions > 0,
+            _ => has_succeeded,
+        };
+        if has_acted { self.happening } else { None }
     }
 
     /// What it has told the user since this was last asked.

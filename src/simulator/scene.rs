@@ -6,9 +6,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::server::{Clusters, Id, Server};
-use crate::api::{config::ConfigSpec, crds, decode, kinds, names, type_config::FederatedType};
+use crate::api::{
+    Resource, config::ConfigSpec, crds, decode, kinds, names, type_config::FederatedType,
+};
 
 pub const HOST: &str = "host";
+/// What the host is called once another has been restored in its place.
+pub const FORMER_HOST: &str = "former-host";
 pub const MEMBERS: [&str; 3] = ["a", "b", "c"];
 pub const CLUSTERS: [&str; 4] = ["a", "b", "c", HOST];
 pub const SHOP: &str = "shop";
@@ -26,35 +30,54 @@ pub static TYPES: LazyLock<Vec<FederatedType>> = LazyLock::new(|| {
         kinds::PERSISTENT_VOLUME_CLAIM,
         kinds::SERVICE,
     ];
-    let wrap = |target| {
-        FederatedType::wrapping(
-            target,
-            names::DEFAULT_FEDERATED_GROUP,
-            names::DEFAULT_FEDERATED_VERSION,
-        )
-    };
     targets.iter().map(wrap).collect()
 });
+
+/// Every member has both storage classes. Manifests ask for the first.
+pub const CLASSES: [&str; 2] = ["standard", "fast"];
+
+fn wrap(target: &Resource) -> FederatedType {
+    FederatedType::wrapping(
+        target,
+        names::DEFAULT_FEDERATED_GROUP,
+        names::DEFAULT_FEDERATED_VERSION,
+    )
+}
 
 /// A host with a control plane and nothing else. It is made once, since the CRDs are large.
 static INSTALLED: LazyLock<Server> = LazyLock::new(|| {
     let mut host = Server::new(HOST);
     host.apply(&Id::new("namespaces", "", SYSTEM), &json!({}));
-    let federated = TYPES.iter().map(|kind| {
-        let has_replicas = kind.target == kinds::DEPLOYMENT;
-        crds::federated(kind, &[], has_replicas)
-    });
-    for crd in crds::fixed(&[]).into_iter().chain(federated) {
-        let name = crd.metadata.name.as_deref().unwrap();
-        host.apply(&Id::new(&kinds::CRD.plural, "", name), &json!(crd));
+    for crd in crds::fixed(&[]) {
+        define(&mut host, &crd);
     }
     host.apply(&settings(), &json!({"spec": config()}));
     for kind in TYPES.iter() {
-        let id = Id::new(&kinds::TYPE_CONFIG.plural, SYSTEM, &kind.name());
-        host.apply(&id, &json!(kind.to_config(SYSTEM)));
+        enable(&mut host, kind);
     }
     host
 });
+
+/// The same, with the types of an application that has data.
+static INSTALLED_FOR_DATA: LazyLock<Server> = LazyLock::new(|| {
+    let mut host = INSTALLED.clone();
+    for target in [kinds::STATEFUL_SET, kinds::JOB, kinds::CRON_JOB] {
+        enable(&mut host, &wrap(&target));
+    }
+    host
+});
+
+fn define(host: &mut Server, crd: &crds::CustomResourceDefinition) {
+    let name = crd.metadata.name.as_deref().unwrap();
+    host.apply(&Id::new(&kinds::CRD.plural, "", name), &json!(crd));
+}
+
+fn enable(host: &mut Server, kind: &FederatedType) {
+    let has_replicas = [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(&kind.target);
+    define(host, &crds::federated(kind, &[], has_replicas));
+    let id = Id::new(&kinds::TYPE_CONFIG.plural, SYSTEM, &kind.name());
+    host.apply(&id, &json!(kind.to_config(SYSTEM)));
+}
 
 pub fn config() -> ConfigSpec {
     let config = json!({
@@ -226,6 +249,20 @@ pub fn unjoined() -> Clusters {
     let members = MEMBERS.map(|name| (name, Server::new(name)));
     let host = (HOST, INSTALLED.clone());
     members.into_iter().chain([host]).collect()
+}
+
+/// The same, with storage in those clusters.
+pub fn with_storage() -> Clusters {
+    let mut clusters = unjoined();
+    clusters.insert(HOST, INSTALLED_FOR_DATA.clone());
+    for member in MEMBERS {
+        for class in CLASSES {
+            let id = Id::new(&kinds::STORAGE_CLASS.plural, "", class);
+            let server = clusters.get_mut(member).unwrap();
+            server.apply(&id, &json!({"provisioner": "model"}));
+        }
+    }
+    clusters
 }
 
 /// A host with three members, which were joined by hand, and with the [`manifests`].

@@ -1,12 +1,13 @@
-//! A member's own controllers. A Deployment has one Pod for each revision that still runs.
+//! A member's own controllers. A Deployment has one Pod for each revision that still runs, unless it has a claim.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
 use super::{
+    node::{self, CLAIMS, Incident, mounted_claims},
     scene::{BAD_IMAGE, SHOP},
-    server::{Id, Server, items},
+    server::{Id, Server, items, uid},
 };
 
 /// The replicas of a Deployment that serve.
@@ -35,11 +36,7 @@ pub fn image(workload: &Value) -> &str {
 pub fn advance(member: &mut Server) {
     advance_deployments(member);
     advance_jobs(member);
-    let is_unbound =
-        |id: &Id, claim: &Value| id.plural == "persistentvolumeclaims" && claim["status"].is_null();
-    for claim in member.ids_where(is_unbound) {
-        member.merge(&claim, json!({"status": {"phase": "Bound"}}));
-    }
+    node::advance(member);
     let lacks_its_token = |id: &Id, secret: &Value| {
         id.plural == "secrets"
             && secret["type"] == "kubernetes.io/service-account-token"
@@ -53,7 +50,10 @@ pub fn advance(member: &mut Server) {
 /// New Pods start, or they become ready and the old ones go.
 fn advance_deployments(member: &mut Server) {
     let mut prefixes_to_keep = Vec::new();
-    for id in member.ids_where(|id, _| id.plural == "deployments") {
+    let has_no_claim = |pod: &Value| mounted_claims(pod).next().is_none();
+    for id in member.ids_of("deployments", |copy| {
+        has_no_claim(&copy["spec"]["template"])
+    }) {
         let deployment = member.stored(&id).unwrap();
         let metadata = &deployment["metadata"];
         let prefix = format!("{}-{}-", id.name, metadata["uid"].as_str().unwrap());
@@ -78,7 +78,8 @@ fn advance_deployments(member: &mut Server) {
         let mut prefixes = prefixes_to_keep.iter();
         prefixes.any(|prefix| pod.name.starts_with(prefix))
     };
-    for pod in member.ids_where(|id, _| id.plural == "pods" && !is_kept(id)) {
+    for pod in member.ids_where(|id, pod| id.plural == "pods" && has_no_claim(pod) && !is_kept(id))
+    {
         member.delete(&pod);
     }
 }
@@ -108,19 +109,32 @@ fn start_pod(member: &mut Server, prefix: &str, deployment: &Value) -> Id {
 
 /// A Job starts, or it ends.
 fn advance_jobs(member: &mut Server) {
-    let is_unfinished =
-        |id: &Id, job: &Value| id.plural == "jobs" && job["status"]["conditions"].is_null();
-    for id in member.ids_where(is_unfinished) {
-        member.edit(&id, |job| {
-            let end = if image(job).ends_with(BAD_IMAGE) {
-                "Failed"
-            } else {
-                "Complete"
-            };
-            job["status"] = match job["status"] {
-                Value::Null => json!({"active": 1}),
-                _ => json!({"conditions": [{"type": end, "status": "True"}]}),
-            };
+    let is_due =
+        |job: &Value| job["status"]["conditions"].is_null() && job["spec"]["suspend"] != true;
+    for id in member.ids_of("jobs", is_due) {
+        let job = member.stored(&id).unwrap();
+        if job["spec"]["completions"] == 0 {
+            let conditions = json!([{"type": "Complete", "status": "True"}]);
+            member.merge(&id, json!({"status": {"conditions": conditions}}));
+            continue;
+        }
+        let claim_uid = |name| Some(uid(member.get(&Id::new(CLAIMS, SHOP, name))?).to_owned());
+        let claims = mounted_claims(&job["spec"]["template"]);
+        let Some(claim_uids) = claims.map(claim_uid).collect::<Option<Vec<_>>>() else {
+            continue;
+        };
+        if job["status"].is_null() || member.disks.holds_jobs {
+            member.merge(&id, json!({"status": {"active": 1}}));
+            continue;
+        }
+        let is_bad = image(&job).ends_with(BAD_IMAGE);
+        let end = if is_bad { "Failed" } else { "Complete" };
+        let status = json!({"active": null, "conditions": [{"type": end, "status": "True"}]});
+        member.merge(&id, json!({"status": status}));
+        member.disks.incidents.push(Incident::JobEnded {
+            name: id.name,
+            image: image(&job).to_owned(),
+            claim_uids,
         });
     }
 }

@@ -12,13 +12,17 @@ use http::Method;
 use serde_json::Value;
 
 use super::{
+    actions::hosts,
     clock::Clock,
     command::{Action, Command, Success},
     controller::{Process, election},
     network::Network,
+    observer::Observer,
+    pairs::Happening,
     referee::{Referee, Write, deletions},
-    scene::{self, HOST, MEMBERS},
+    scene::{self, FORMER_HOST, HOST, MEMBERS},
     server::{Answer, Clusters, Id, Server, is_managed},
+    tally::Tally,
     wire::{Flight, Wire},
     workloads,
 };
@@ -36,12 +40,14 @@ pub struct World {
     pub random: fastrand::Rng,
     pub now: Now,
     pub clusters: Clusters,
-    /// The last is the leader. Any other has lost its lease, and has not noticed yet.
+    /// Each host has at most one leader. Any other has lost its lease, and has not noticed yet.
     pub processes: Vec<Process>,
+    pub former_host_has_a_controller: bool,
     pub commands: Vec<Command>,
     pub network: Network,
     pub pods_stand_still: bool,
     pub referee: Referee,
+    pub observer: Observer,
     pub tally: Tally,
     /// Why the command that ended last failed, if it did.
     pub last_failure: Option<anyhow::Error>,
@@ -51,21 +57,6 @@ pub struct World {
     next_pod_steps: BTreeMap<&'static str, (Option<Instant>, u64)>,
     trace: DefaultHasher,
     is_verbose: bool,
-}
-
-/// How much has happened.
-#[derive(Clone, Default)]
-pub struct Tally {
-    /// Everything: each request, reply, watch event and timer, and each of the `actions`.
-    pub operations: u64,
-    /// Users' commands, edits and slips, and faults.
-    pub actions: u64,
-    /// The controller's, to any cluster.
-    pub writes: u64,
-    /// The controller's, of copies.
-    pub deletions: u64,
-    /// Of commands, by the name of the action.
-    pub successes: BTreeMap<&'static str, u64>,
 }
 
 /// Something that could happen now.
@@ -94,10 +85,12 @@ impl World {
             now,
             clusters,
             processes: Vec::new(),
+            former_host_has_a_controller: false,
             commands: Vec::new(),
             network: Network::default(),
             pods_stand_still: false,
             referee: Referee::default(),
+            observer: Observer::default(),
             tally: Tally::default(),
             last_failure: None,
             clock,
@@ -156,26 +149,51 @@ impl World {
     /// A controller starts, if it can take the lock.
     pub fn elect(&mut self) {
         self.next_election = self.now.instant + election::RENEW_EVERY;
-        if !election::may_lead(self.host()) {
-            self.processes.clear();
+        self.elect_in(HOST);
+        if self.former_host_has_a_controller {
+            self.elect_in(FORMER_HOST);
+        }
+    }
+
+    fn elect_in(&mut self, host: &'static str) {
+        if !election::may_lead(self.cluster(host)) {
+            self.processes.retain(|process| process.host != host);
             return;
         }
-        election::renew(self.host());
-        if !self.processes.iter().any(Process::leads) {
-            self.processes.push(Process::start(self.now));
+        election::renew(self.cluster(host));
+        if !self.is_led(host) {
+            self.processes.push(Process::start(host, self.now));
         }
+    }
+
+    fn is_led(&self, host: &str) -> bool {
+        let mut processes = self.processes.iter();
+        processes.any(|process| process.leads() && process.host == host)
     }
 
     /// A user starts a command, which goes on as time passes.
     pub fn start(&mut self, action: impl Action + 'static) {
         self.action(format!("{action:?} starts"));
-        let mut command = Command::new(Rc::new(action), TIMEOUT);
+        let mut command = Command::new(Rc::new(action), TIMEOUT, self.now.instant);
         for other in &mut self.commands {
             other.runs_alone &= !command.action.interferes();
             command.runs_alone &= !other.action.interferes();
         }
         self.commands.push(command);
         self.resume(Sender::Command(self.commands.len() - 1));
+    }
+
+    /// The same for a command that is counted among the pairs.
+    pub fn start_as(&mut self, happening: Happening, action: impl Action + 'static) {
+        self.start(action);
+        self.commands.last_mut().unwrap().happening = Some(happening);
+    }
+
+    /// A member's own controllers look at everything again.
+    pub fn wake_members(&mut self) {
+        for (_, seen) in self.next_pod_steps.values_mut() {
+            *seen = 0;
+        }
     }
 
     /// Lets time pass until no command runs. `meanwhile` is called after every step.
@@ -206,6 +224,7 @@ impl World {
         while self.now.instant < end {
             self.step(end);
             self.referee.watch(&self.clusters, self.now.instant);
+            self.watch_data();
             if is_done(self) {
                 return true;
             }
@@ -242,11 +261,14 @@ impl World {
             {
                 continue;
             }
-            if process.members.probe(now, &self.clusters, &self.network) {
+            if process
+                .members
+                .probe(now, process.host, &mut self.clusters, &self.network)
+            {
                 process.handle(Input::Members(process.members.roster()), now);
             }
-            if process.leads() && !self.network.cut.contains(HOST) {
-                let host = self.clusters.get_mut(HOST).unwrap();
+            if process.leads() && !self.network.cut.contains(process.host) {
+                let host = self.clusters.get_mut(process.host).unwrap();
                 process
                     .members
                     .store_statuses(host, !self.commands.is_empty());
@@ -263,7 +285,15 @@ impl World {
             }
             if is_due {
                 *seen = member.version();
+                let before = member.disks.describe();
                 workloads::advance(member);
+                if self.is_verbose && member.disks.describe() != before {
+                    println!(
+                        "{:.3} in {name} run: {}",
+                        self.now.date,
+                        member.disks.describe()
+                    );
+                }
             }
             if due.is_none() && *seen < member.version() {
                 *due = Some(self.now.instant + POD_STEP.mul_f64(self.random.f64()));
@@ -295,7 +325,7 @@ impl World {
         let mut moves = Vec::new();
         for (process, controller) in self.processes.iter().enumerate() {
             for (index, watch) in controller.watches.iter().enumerate() {
-                let server = watch.server(&self.clusters, &self.network);
+                let server = watch.server(&self.clusters, &self.network, controller.host);
                 if watch.has_news(server) && watch.late_until <= now {
                     moves.push(Move::Hear {
                         process,
@@ -337,7 +367,8 @@ impl World {
         match chosen {
             Move::Hear { process, watch } => {
                 let process = &mut self.processes[process];
-                let server = process.watches[watch].server(&self.clusters, &self.network);
+                let server =
+                    process.watches[watch].server(&self.clusters, &self.network, process.host);
                 process.hear(watch, server, self.now, &mut self.random);
             }
             Move::Tick { process } => {
@@ -359,11 +390,31 @@ impl World {
         }
     }
 
+    fn host_of(&self, sender: Sender) -> &'static str {
+        match sender {
+            Sender::Job { process, .. } => self.processes[process].host,
+            Sender::Command(index) => self.commands[index].host,
+        }
+    }
+
+    /// A controller sends no write to a member that another host has taken over.
+    fn is_fenced(&self, sender: Sender, flight: &Flight) -> bool {
+        let host = &self.clusters[self.host_of(sender)];
+        matches!(sender, Sender::Job { .. })
+            && flight.answer.is_none()
+            && flight.request.is_write()
+            && MEMBERS.contains(&flight.cluster)
+            && hosts::is_superseded(host, &self.clusters[flight.cluster])
+    }
+
     /// A request reaches its server, or its reply comes back.
     fn fly(&mut self, sender: Sender, index: usize) {
         let mut flight = self.flights(sender).remove(index);
+        if flight.cluster == HOST {
+            flight.cluster = self.host_of(sender);
+        }
         let goes_wrong = self.network.is_flaky && self.one_in(20);
-        let is_cut = self.network.cut.contains(flight.cluster);
+        let is_cut = self.network.cut.contains(flight.cluster) || self.is_fenced(sender, &flight);
         if flight.answer.is_some() || is_cut {
             if goes_wrong || is_cut {
                 flight.answer = None;
@@ -371,7 +422,7 @@ impl World {
             flight.land();
             return self.resume(sender);
         }
-        if let Sender::Job { process, task } = sender {
+        if let (Sender::Job { process, task }, None) = (sender, &self.referee.data) {
             let job = self.processes[process].jobs.get_mut(&task).unwrap();
             deletions::follow_objections(job, &self.clusters);
         }
@@ -390,6 +441,12 @@ impl World {
         } = flight;
         let before = self.clusters[cluster].stored(&request.id);
         let answer = self.cluster(cluster).answer(request);
+        if request.is_for_files || (request.is_write() && !answer.is_success()) {
+            self.show(&format!(
+                "{} {} in {cluster}: {}",
+                request.method, request.path, answer.body
+            ));
+        }
         if !request.is_write() || !answer.is_success() {
             return answer;
         }
@@ -398,14 +455,24 @@ impl World {
             request,
             before: before.as_ref().map(|object| &***object),
             clusters: &self.clusters,
-            is_led: self.processes.iter().any(Process::leads),
+            is_led: self.is_led(HOST),
         };
         (write.to_string(), self.now.date).hash(&mut self.trace);
+        let detail = if self.is_verbose {
+            write.detail()
+        } else {
+            String::new()
+        };
         match sender {
             Sender::Job { process, task } => {
-                self.show(&write.to_string());
+                let mark = if self.processes[process].host == HOST {
+                    ""
+                } else {
+                    "former controller: "
+                };
+                self.show(&format!("{mark}{write}{detail}"));
                 self.tally.writes += 1;
-                let is_of_copy = *cluster != HOST;
+                let is_of_copy = MEMBERS.contains(cluster);
                 self.tally.deletions += u64::from(is_of_copy && request.method == Method::DELETE);
                 let process = &self.processes[process];
                 let job = &process.jobs[&task];
@@ -416,9 +483,12 @@ impl World {
             }
             Sender::Command(index) => {
                 self.commands[index].writes += 1;
-                let action = &self.commands[index].action;
-                self.show(&format!("{}: {write}", action.name()));
-                action.check_write(&write);
+                self.commands[index].deletions += u64::from(write.is_delete());
+                let Command { action, host, .. } = &self.commands[index];
+                self.show(&format!("{}: {write}{detail}", action.name()));
+                if *host == HOST {
+                    action.check_write(&write);
+                }
             }
         }
         answer
@@ -441,16 +511,25 @@ impl World {
             return;
         };
         let command = self.commands.remove(index);
+        if let Some(happening) = command.has_brought_about(outcome.is_ok()) {
+            let timeline = &mut self.observer.timeline;
+            timeline.add(happening, command.began, self.now.instant);
+        }
         if let Err(error) = &outcome {
             self.trace(&format!("{name} fails"));
             self.show(&format!("{name} says: {error:#}"));
         } else {
             self.trace(&format!("{name} succeeds"));
             *self.tally.successes.entry(name).or_default() += 1;
+        }
+        if outcome.is_ok() && command.host == HOST {
+            let answers = |member: &&str| self.has_connection_to(member);
+            let answers = MEMBERS.into_iter().filter(answers).collect();
             command.action.check_success(Success {
                 clusters: &self.clusters,
                 referee: &mut self.referee,
                 ran_alone: command.runs_alone,
+                answers,
             });
         }
         self.last_failure = outcome.err();

@@ -8,6 +8,7 @@ use crate::{
     api::names,
     simulator::{
         network::Network,
+        pairs::Happening,
         scene::{self, CLUSTERS, HOST, MEMBERS, SHOP},
         server::{Answer, Id, is_terminating},
         world::World,
@@ -20,6 +21,31 @@ impl World {
         self.action("the controller restarts");
         self.processes.clear();
         self.elect();
+    }
+
+    /// The same, but the next has to wait for its turn.
+    pub fn kill_the_controller(&mut self) {
+        self.action("the controller is killed");
+        self.processes.retain(|process| process.host != HOST);
+        let timeline = &mut self.observer.timeline;
+        timeline.observe(Happening::Restart, true, self.now.instant);
+    }
+
+    pub fn kill_commands(&mut self) {
+        self.action("every command is killed");
+        self.commands.clear();
+    }
+
+    pub fn start_no_workload_in(&mut self, member: &str) {
+        self.action(format!("{member} cannot pull the workloads' images"));
+        self.cluster(member).disks.starts_no_workload = true;
+    }
+
+    pub fn hold_jobs(&mut self) {
+        self.action("Jobs take long");
+        for member in MEMBERS {
+            self.cluster(member).disks.holds_jobs = true;
+        }
     }
 
     /// The latest command is killed after a few of its writes, or after a while.
@@ -51,6 +77,12 @@ impl World {
     pub fn heal(&mut self) {
         self.action("the network heals");
         self.network = Network::default();
+        for member in MEMBERS {
+            let disks = &mut self.cluster(member).disks;
+            disks.starts_no_workload = false;
+            disks.holds_jobs = false;
+        }
+        self.wake_members();
     }
 
     pub fn delay_watches(&mut self, seconds: f64, mut is_late: impl FnMut(&str) -> bool) {
@@ -119,9 +151,11 @@ impl World {
 
     /// The leader stands still for longer than its lease, and then goes on beside its successor for a moment.
     pub fn freeze_the_leader(&mut self, meanwhile: impl FnOnce(&mut Self)) {
-        let Some(mut frozen) = self.processes.pop() else {
+        let mut processes = self.processes.iter();
+        let Some(leader) = processes.rposition(|process| process.host == HOST) else {
             return;
         };
+        let mut frozen = self.processes.remove(leader);
         self.action("the leader freezes");
         frozen.lose_the_lease();
         self.elect();

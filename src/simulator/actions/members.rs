@@ -109,8 +109,15 @@ impl Action for Unjoin {
         if is_to_membership(write, self.member) {
             return;
         }
-        let was_asked = self.delete_copies && write.is_delete() && write.cluster == self.member;
+        let was_asked = self.delete_copies && write.cluster == self.member;
         assert!(was_asked, "{write}: nobody asked for it");
+        // A StatefulSet is made to retain its claims first.
+        if ["statefulsets", "persistentvolumeclaims"].contains(&&*write.id().plural)
+            && !write.is_delete()
+        {
+            return;
+        }
+        assert!(write.is_delete(), "{write}: nobody asked for it");
         let was_managed = write.before.is_some_and(is_managed);
         assert!(was_managed, "{write}: it is not managed");
         let holds_data = ["persistentvolumeclaims", "namespaces"].contains(&&*write.id().plural);

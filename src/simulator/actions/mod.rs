@@ -4,8 +4,10 @@
 
 pub mod applications;
 pub mod backups;
+pub mod data;
 mod edits;
 mod faults;
+pub mod hosts;
 pub mod members;
 pub mod pauses;
 pub mod rollouts;

@@ -15,8 +15,9 @@ use crate::{
         application,
         command::{Action, Success},
         referee::Write,
-        scene::{self, HOST, SHOP},
+        scene::{self, HOST, MEMBERS, SHOP},
         server::{Id, flag},
+        world::World,
     },
 };
 
@@ -67,6 +68,20 @@ impl Target {
         };
         assert!(is_chosen, "{write}: it is not among {self:?}");
         write.check_only_annotations_changed();
+    }
+}
+
+impl World {
+    /// What must be resumed for nothing to be paused.
+    pub fn paused_targets(&self) -> Vec<Target> {
+        let paused = self.clusters[HOST].ids_where(|_, object| flag(object, names::PAUSED));
+        let is_paused = |member: &&str| paused.contains(&scene::record(member));
+        let members = MEMBERS.into_iter().filter(is_paused);
+        let mut targets: Vec<_> = members.map(Target::Member).collect();
+        if paused.iter().any(scene::is_federated) {
+            targets.push(Target::AllObjects);
+        }
+        targets
     }
 }
 

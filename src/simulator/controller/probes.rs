@@ -14,8 +14,9 @@ use crate::{
     engine::{Now, input::Roster},
     plan::outage::{Absences, Probe, Probes},
     simulator::{
+        actions::hosts,
         network::Network,
-        scene::{self, HOST},
+        scene,
         server::{Clusters, Server},
     },
 };
@@ -108,6 +109,15 @@ impl Members {
         }
     }
 
+    pub fn is_ready(&self, member: &str) -> bool {
+        let probed = self.members.get(member);
+        probed.is_some_and(|probed| probed.connection.is_some())
+    }
+
+    pub fn is_lost(&self, member: &str) -> bool {
+        self.probes.lost_since(member).is_some()
+    }
+
     /// That of a member which is ready.
     pub fn token(&self, member: &str) -> &str {
         let (_, token) = self.members[member].connection.as_ref().unwrap();
@@ -120,7 +130,13 @@ impl Members {
     }
 
     /// Probes the members whose turn it is, and says whether the roster has changed.
-    pub fn probe(&mut self, now: Now, clusters: &Clusters, network: &Network) -> bool {
+    pub fn probe(
+        &mut self,
+        now: Now,
+        host: &str,
+        clusters: &mut Clusters,
+        network: &Network,
+    ) -> bool {
         let check = &self.config.cluster_health_check;
         let ended = self.awaited.extract_if(.., |_, end| *end <= now.instant);
         let mut has_changed = ended.count() > 0;
@@ -130,10 +146,19 @@ impl Members {
             }
             member.last_probe = Some(now.date);
             member.next_probe = now.instant + check.period.0;
-            let token = scene::stored_token(&clusters[HOST], name)
+            let mut token = scene::stored_token(&clusters[host], name)
                 .filter(|token| network.reach(clusters, name, Some(token)).is_some());
+            // A member that another host has taken over is not ready, and not down either.
             let passed = token.is_some();
-            member.failures = if passed { 0 } else { member.failures + 1 };
+            if hosts::is_superseded(&clusters[host], &clusters[&**name]) {
+                token = None;
+            }
+            if token.is_some() {
+                member.failures = 0;
+                hosts::take_over(clusters, host, name);
+            } else {
+                member.failures += 1;
+            }
             if member.failures >= check.failure_threshold {
                 member.connection = None;
             }

@@ -41,6 +41,8 @@ use crate::{
 /// Stands in for the engine's driver.
 pub struct Process {
     engine: Engine,
+    /// The cluster that its requests to the host reach.
+    pub host: &'static str,
     pub members: Members,
     types: BTreeMap<String, FederatedType>,
     pub watches: Vec<Watch>,
@@ -66,7 +68,7 @@ fn policies(change: PolicyChange) -> Input {
 }
 
 impl Process {
-    pub fn start(now: Now) -> Self {
+    pub fn start(host: &'static str, now: Now) -> Self {
         let config = Arc::new(scene::config());
         let settings = Settings {
             config: config.clone(),
@@ -75,6 +77,7 @@ impl Process {
         };
         Self {
             engine: Engine::new(settings, now),
+            host,
             members: Members::new(&config, now.instant),
             types: BTreeMap::new(),
             // As in the controller, nothing else starts before the members are known.

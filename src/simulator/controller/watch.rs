@@ -93,8 +93,18 @@ impl Watch {
     }
 
     /// Absent while it cannot be reached.
-    pub fn server<'a>(&self, clusters: &'a Clusters, network: &Network) -> Option<&'a Server> {
-        network.reach(clusters, self.cluster, self.token.as_deref())
+    pub fn server<'a>(
+        &self,
+        clusters: &'a Clusters,
+        network: &Network,
+        host: &str,
+    ) -> Option<&'a Server> {
+        let cluster = if self.cluster == HOST {
+            host
+        } else {
+            self.cluster
+        };
+        network.reach(clusters, cluster, self.token.as_deref())
     }
 
     pub fn has_news(&self, server: Option<&Server>) -> bool {

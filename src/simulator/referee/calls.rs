@@ -2,7 +2,9 @@
 
 use std::time::Instant;
 
-use super::{autoscaling, deletions, pauses::Pauses, stages::Stages, waves, write::Write};
+use super::{
+    autoscaling, data::DataReferee, deletions, pauses::Pauses, stages::Stages, waves, write::Write,
+};
 use crate::simulator::{
     controller::{Job, Process},
     scene::HOST,
@@ -15,6 +17,8 @@ pub struct Referee {
     pub pauses: Pauses,
     /// Set by the story that has such stages.
     pub stages: Option<Stages>,
+    /// Set by the story with data, where placements alone do not say which copies are wanted.
+    pub data: Option<DataReferee>,
 }
 
 impl Referee {
@@ -29,11 +33,17 @@ impl Referee {
     /// After every write of a controller. `is_prompt` says that no slow server has held it up.
     pub fn check_write(&self, write: &Write, process: &Process, job: &Job, is_prompt: bool) {
         assert!(process.leads(), "{write}: this controller no longer leads");
+        if process.host != HOST {
+            return;
+        }
         if write.cluster == HOST {
             return deletions::check_release(write, process);
         }
         if is_prompt {
             self.pauses.check_write(write);
+        }
+        if self.data.is_some() {
+            return;
         }
         deletions::check_write(write, job);
         waves::check_write(write);

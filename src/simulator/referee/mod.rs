@@ -4,6 +4,7 @@
 
 mod autoscaling;
 mod calls;
+pub mod data;
 pub mod deletions;
 mod pauses;
 pub mod stages;

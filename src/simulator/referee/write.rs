@@ -41,6 +41,34 @@ impl Write<'_> {
         assert_eq!(content(self.before), content(self.after()), "{self}");
     }
 
+    /// What it has left that bears on data, for whoever reads a trace.
+    pub fn detail(&self) -> String {
+        let Some(after) = self.after() else {
+            return String::new();
+        };
+        let annotations = &after["metadata"]["annotations"];
+        let spec = &after["spec"];
+        let status = &after["status"];
+        let shown = match &*self.id().plural {
+            "persistentvolumeclaims" => vec![&after["metadata"]["uid"], annotations],
+            "datarecords" => vec![spec],
+            "moves" if self.request.is_status => vec![&status["phase"], &status["conditions"]],
+            "moves" => vec![spec],
+            "rolloutpolicies" => vec![&status["revision"], &status["phase"], &status["message"]],
+            "statefulsets" | "deployments" | "jobs" | "cronjobs" => vec![
+                &spec["template"]["spec"]["containers"][0]["image"],
+                &spec["replicas"],
+                &spec["suspend"],
+                &spec["completions"],
+                &spec["persistentVolumeClaimRetentionPolicy"],
+            ],
+            _ if self.request.is_status => vec![&status["data"], &status["clusters"]],
+            _ => vec![&spec["placement"]],
+        };
+        let shown = shown.into_iter().filter(|value| !value.is_null());
+        shown.map(|value| format!(" {value}")).collect()
+    }
+
     pub fn is_delete(&self) -> bool {
         self.request.method == Method::DELETE
     }

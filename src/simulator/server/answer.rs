@@ -17,6 +17,9 @@ impl Server {
         if token.is_some_and(|token| !self.accepts(token)) {
             return Answer::refusal(401, "Unauthorized");
         }
+        if request.is_for_files {
+            return self.answer_for_files(request);
+        }
         if !self.types.has(&id.plural) {
             return match self.types.describe(&request.path) {
                 Some(description) => Answer::new(200, &description),
@@ -61,7 +64,7 @@ impl Server {
         if id.plural == "events" {
             return Answer::new(201, &request.body);
         }
-        let mut object = credited(request.body.clone());
+        let mut object = credited(request.body.clone(), &Value::Null);
         set_field(&mut object, "status", &Value::Null);
         self.commit(request, object)
     }
@@ -78,7 +81,8 @@ impl Server {
             return Answer::refusal(409, "Conflict");
         }
         let object = changed(live, request);
-        if request.id.plural == "jobs" && object["spec"]["template"] != live["spec"]["template"] {
+        let is_changed = |field: &&str| object["spec"][field] != live["spec"][field];
+        if immutable_fields(&request.id.plural).iter().any(is_changed) {
             return Answer::refusal(422, "Invalid");
         }
         self.commit(request, object)
@@ -95,6 +99,16 @@ impl Server {
     }
 }
 
+/// Those of the spec.
+fn immutable_fields(plural: &str) -> &'static [&'static str] {
+    match plural {
+        "jobs" => &["template"],
+        "persistentvolumeclaims" => &["storageClassName", "volumeName"],
+        "statefulsets" => &["volumeClaimTemplates"],
+        _ => &[],
+    }
+}
+
 fn show(object: &Stored, request: &Request) -> String {
     if request.wants_only_metadata {
         let metadata = serde_json::to_string(&object["metadata"]).unwrap();
@@ -106,7 +120,7 @@ fn show(object: &Stored, request: &Request) -> String {
 
 fn changed(live: &Value, request: &Request) -> Value {
     if request.method == Method::PUT && !request.is_status {
-        let mut object = credited(request.body.clone());
+        let mut object = credited(request.body.clone(), live);
         set_field(&mut object, "status", &live["status"]);
         let deleted_at = &live["metadata"]["deletionTimestamp"];
         set_field(&mut object["metadata"], "deletionTimestamp", deleted_at);
@@ -115,7 +129,10 @@ fn changed(live: &Value, request: &Request) -> Value {
     let mut object = live.clone();
     match request.method {
         Method::DELETE => start_deleting(&mut object),
-        Method::PATCH => json_patch::merge(&mut object, &request.body),
+        Method::PATCH => {
+            json_patch::merge(&mut object, &request.body);
+            object = credited(object, live);
+        }
         _ => set_field(&mut object, "status", &request.body["status"]),
     }
     object
@@ -131,7 +148,7 @@ fn set_field(object: &mut Value, name: &str, value: &Value) {
 }
 
 /// Credits the controller with all that it wrote to a copy. Every list counts as one value.
-fn credited(mut object: Value) -> Value {
+fn credited(mut object: Value, live: &Value) -> Value {
     fn fields(value: &Value) -> Value {
         let entries = value.as_object().into_iter().flatten();
         entries
@@ -149,6 +166,17 @@ fn credited(mut object: Value) -> Value {
         written["f:metadata"]["f:labels"] = fields(&object["metadata"]["labels"]);
         written["f:spec"] = fields(&object["spec"]);
         written["f:data"] = fields(&object["data"]);
+        set_field(&mut written["f:spec"], "f:volumeName", &Value::Null);
+        // An annotation that is only sent back as it was stays its writer's.
+        let before = &live["metadata"];
+        let owned = &before["managedFields"][0]["fieldsV1"]["f:metadata"]["f:annotations"];
+        let annotations = object["metadata"]["annotations"].as_object();
+        for (name, value) in annotations.into_iter().flatten() {
+            let field = format!("f:{name}");
+            if owned[&field].is_object() || before["annotations"][name] != *value {
+                written["f:metadata"]["f:annotations"][field] = json!({});
+            }
+        }
         object["metadata"]["managedFields"] = Value::Array(vec![entry]);
     }
     object

@@ -10,7 +10,7 @@ const VERBS: [&str; 7] = [
     "create", "delete", "get", "list", "patch", "update", "watch",
 ];
 
-const BUILT_IN: [Resource; 24] = [
+const BUILT_IN: [Resource; 27] = [
     kinds::AUTOSCALER,
     kinds::CLUSTER_ROLE,
     kinds::CLUSTER_ROLE_BINDING,
@@ -25,8 +25,10 @@ const BUILT_IN: [Resource; 24] = [
     kinds::JOB,
     kinds::NAMESPACE,
     kinds::NODE,
+    kinds::PERSISTENT_VOLUME,
     kinds::PERSISTENT_VOLUME_CLAIM,
     kinds::POD,
+    kinds::PRIORITY_CLASS,
     kinds::REPLICA_SET,
     kinds::REPLICATION_CONTROLLER,
     kinds::ROLE,
@@ -35,6 +37,7 @@ const BUILT_IN: [Resource; 24] = [
     kinds::SERVICE,
     kinds::SERVICE_ACCOUNT,
     kinds::STATEFUL_SET,
+    kinds::STORAGE_CLASS,
 ];
 
 /// The built-in types, and those of the stored CRDs, by their plurals.
@@ -54,7 +57,8 @@ impl ServedTypes {
 
     pub fn has_generations(&self, plural: &str) -> bool {
         let is_custom = |kind: &Resource| kind.group.ends_with(".kubefed.io");
-        matches!(plural, "deployments" | "jobs") || self.0.get(plural).is_some_and(is_custom)
+        matches!(plural, "cronjobs" | "deployments" | "jobs" | "statefulsets")
+            || self.0.get(plural).is_some_and(is_custom)
     }
 
     pub fn follow(&mut self, definition: &Value, is_gone: bool) {

@@ -7,7 +7,7 @@ mod request;
 mod store;
 
 pub use self::{
-    object::{Id, Stored, annotation, flag, is_managed, is_terminating, items},
+    object::{Id, Stored, annotation, flag, is_managed, is_terminating, items, uid},
     request::{Answer, Request},
     store::{Clusters, Server},
 };

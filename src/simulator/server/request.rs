@@ -15,11 +15,14 @@ pub struct Request {
     /// Its name is empty for a list, and its plural for a path that names no type.
     pub id: Id,
     pub is_status: bool,
+    /// It is to a mover, and stands for an exec.
+    pub is_for_files: bool,
     pub is_dry_run: bool,
     pub wants_only_metadata: bool,
     /// Absent for an administrator.
     pub token: Option<String>,
     pub body: Value,
+    query: BTreeMap<String, String>,
     label_selector: String,
     field_selector: String,
 }
@@ -45,29 +48,45 @@ impl Request {
         };
         let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
         let plural = rest.first().copied().unwrap_or_default();
-        let name = rest.get(1).copied().or(body["metadata"]["name"].as_str());
+        let metadata = &body["metadata"];
+        let given = rest.get(1).copied().or(metadata["name"].as_str());
+        let name = match (given.unwrap_or_default(), metadata["generateName"].as_str()) {
+            ("", Some(prefix)) => format!("{prefix}{:05x}", fastrand::u32(..1 << 20)),
+            (name, _) => unescape(name),
+        };
         let subresource = rest.get(2).copied();
         let pairs = request.uri().query().unwrap_or_default().split('&');
-        let query: BTreeMap<_, _> = pairs.filter_map(|pair| pair.split_once('=')).collect();
+        let query: BTreeMap<_, _> = pairs
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(name, value)| (name.to_owned(), unescape(value)))
+            .collect();
         assert!(
-            subresource.is_none_or(|name| name == "status") && !query.contains_key("watch"),
+            subresource.is_none_or(|name| ["status", "files"].contains(&name))
+                && !query.contains_key("watch"),
             "the model does not serve {}",
             request.uri()
         );
-        let parameter = |name| unescape(query.get(name).unwrap_or(&""));
+        let parameter = |name: &str| query.get(name).cloned().unwrap_or_default();
         let accepted = request.headers()[header::ACCEPT].to_str().unwrap();
         Self {
             method: request.method().clone(),
             path: path.to_owned(),
-            id: Id::new(plural, namespace, &unescape(name.unwrap_or_default())),
-            is_status: subresource.is_some(),
+            id: Id::new(plural, namespace, &name),
+            is_status: subresource == Some("status"),
+            is_for_files: subresource == Some("files"),
             is_dry_run: query.contains_key("dryRun") || body["dryRun"].is_array(),
             wants_only_metadata: accepted.contains("PartialObjectMetadata"),
             token,
             label_selector: parameter("labelSelector"),
             field_selector: parameter("fieldSelector"),
+            query,
             body,
         }
+    }
+
+    /// Empty if it is absent.
+    pub fn parameter(&self, name: &str) -> String {
+        self.query.get(name).cloned().unwrap_or_default()
     }
 
     pub fn is_write(&self) -> bool {

@@ -9,7 +9,10 @@ use super::{
     discovery::ServedTypes,
     object::{Id, Stored, is_terminating, items},
 };
-use crate::api::{names, now};
+use crate::{
+    api::{names, now},
+    simulator::node::Disks,
+};
 
 /// Every server, by the name of its cluster.
 pub type Clusters = BTreeMap<&'static str, Server>;
@@ -28,6 +31,7 @@ pub struct Server {
     pub(super) types: ServedTypes,
     /// Each with the Secret without which it is void.
     tokens: BTreeMap<String, Id>,
+    pub disks: Disks,
 }
 
 impl Server {
@@ -72,6 +76,12 @@ impl Server {
 
     pub fn ids_where(&self, is_chosen: impl Fn(&Id, &Value) -> bool) -> Vec<Id> {
         let chosen = self.all().filter(|(id, object)| is_chosen(id, object));
+        chosen.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// The same among the objects of one type.
+    pub fn ids_of(&self, plural: &str, is_chosen: impl Fn(&Value) -> bool) -> Vec<Id> {
+        let chosen = self.list(plural).filter(|(_, object)| is_chosen(object));
         chosen.map(|(id, _)| id.clone()).collect()
     }
 

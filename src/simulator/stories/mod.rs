@@ -1,5 +1,6 @@
 //! What happens to a world, from its start to its last rest.
 
+pub mod data;
 mod drills;
 pub mod episodes;
 pub mod operations;

@@ -1,0 +1,32 @@
+//! No hook runs because the application has moved.
+
+use crate::simulator::{node::Disks, stateful::SEED};
+
+/// What has run on the data of an application that is all in one member.
+#[derive(Default)]
+pub struct Hooks {
+    /// The member and the image of the last migration.
+    last: Option<(&'static str, String)>,
+    /// The user has left data behind, and the claims that replace it may need every hook.
+    pub may_run_again: bool,
+}
+
+impl Hooks {
+    pub fn check_migration(&mut self, member: &'static str, image: String) {
+        if let Some((other, before)) = &self.last {
+            let is_repeated = *other != member && *before == image;
+            assert!(
+                !is_repeated || self.may_run_again,
+                "the hook {image} has run in {other}, and runs again in {member}"
+            );
+        }
+        self.last = Some((member, image));
+    }
+}
+
+/// A second seed would replace all that was written since the first.
+pub fn seed(member: &str, disks: &mut Disks, claim_uid: &str) {
+    let is_seeded = disks.volume(claim_uid).has_writer(|writer| writer == SEED);
+    assert!(!is_seeded, "the hook {SEED} runs over the data in {member}");
+    disks.append(claim_uid, SEED);
+}

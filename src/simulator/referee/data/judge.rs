@@ -1,0 +1,168 @@
+//! After every step, each container that is ready writes, and the referee looks at what it writes to.
+
+use std::time::Instant;
+
+use super::{
+    hooks::{self, Hooks},
+    lineage::Lineage,
+    losses::{Losses, has_consent},
+    sight::{Sight, is_under_way, moves},
+};
+use crate::simulator::{
+    node::{Incident, Mount, Writes},
+    scene::MEMBERS,
+    server::Clusters,
+    stateful::{Layout, Placing, QUEUE_REPLICAS, SEED, Workload},
+};
+
+/// Panics as soon as data is lost or forked.
+pub struct DataReferee {
+    pub layout: Layout,
+    /// None for a workload with data in each member.
+    pub lineages: Vec<Lineage>,
+    pub losses: Losses,
+    hooks: Hooks,
+    /// Whether the user has done something that gives replicas of the divided set new claims.
+    pub may_divide_anew: bool,
+}
+
+impl DataReferee {
+    pub fn new(layout: Layout, now: Instant) -> Self {
+        let fails_over = layout.fails_over_without_data && !layout.is_in_one_member();
+        let mut lineages = Vec::new();
+        if layout.placing != Placing::Divided {
+            let workloads = layout.workloads().iter();
+            lineages.extend(workloads.map(|workload| Lineage::new(*workload, fails_over, now)));
+        }
+        Self {
+            layout,
+            lineages,
+            losses: Losses::default(),
+            hooks: Hooks::default(),
+            may_divide_anew: fails_over,
+        }
+    }
+
+    /// `--without-data` or `--use-data-in`, for one workload or for all.
+    pub fn allow(&mut self, workload: Option<Workload>, member: &'static str, now: Instant) {
+        self.hooks.may_run_again = true;
+        self.may_divide_anew = true;
+        for lineage in &mut self.lineages {
+            if workload.is_none_or(|workload| workload == lineage.workload) {
+                lineage.allow(member, now);
+            }
+        }
+    }
+
+    pub fn has_a_move_under_way(clusters: &Clusters) -> bool {
+        moves(clusters).any(is_under_way)
+    }
+
+    pub fn review(&mut self, clusters: &Clusters, sight: &Sight) {
+        for lineage in &mut self.lineages {
+            lineage.review(clusters, sight);
+        }
+        if self.lineages.is_empty() && !self.may_divide_anew {
+            let mut volumes = self.losses.volumes(clusters);
+            volumes.retain(|(_, volume)| !volume.is_empty());
+            assert!(
+                volumes.len() <= QUEUE_REPLICAS,
+                "a replica of the divided set has started on an empty claim: {volumes:?}"
+            );
+        }
+    }
+
+    pub fn watch(&mut self, clusters: &mut Clusters, now: Instant) {
+        for (claim, writes) in self.losses.check_deletions(clusters, &self.layout) {
+            for lineage in &mut self.lineages {
+                lineage.forget(&claim, &writes);
+            }
+        }
+        for member in MEMBERS {
+            let disks = &mut clusters.get_mut(member).unwrap().disks;
+            let incidents = std::mem::take(&mut disks.incidents);
+            let mounts = disks.mounts.clone();
+            for incident in incidents {
+                self.judge(member, incident, clusters);
+            }
+            for mount in &mounts {
+                // Its user has had it deleted.
+                if self.losses.is_there(member, &mount.claim_uid) {
+                    self.write(member, mount, clusters, now);
+                }
+            }
+        }
+    }
+
+    fn write(
+        &mut self,
+        member: &'static str,
+        mount: &Mount,
+        clusters: &mut Clusters,
+        now: Instant,
+    ) {
+        let mut lineages = self.lineages.iter_mut();
+        let mut lineage = lineages.find(|lineage| lineage.workload.name == mount.workload);
+        if let Some(lineage) = &mut lineage {
+            lineage.check(member, mount, clusters, now);
+        }
+        if !mount.is_ready {
+            return;
+        }
+        let disks = &mut clusters.get_mut(member).unwrap().disks;
+        disks.append(&mount.claim_uid, &mount.pod_uid);
+        if let Some(lineage) = lineage {
+            lineage.acknowledge(member, mount, disks.volume(&mount.claim_uid), now);
+        }
+    }
+
+    fn judge(&mut self, member: &'static str, incident: Incident, clusters: &mut Clusters) {
+        match incident {
+            Incident::Overwritten {
+                claim,
+                claim_uid,
+                old,
+            } => self.check_overwrite(member, &claim, &claim_uid, &old, clusters),
+            Incident::JobEnded {
+                name, claim_uids, ..
+            } if name == SEED => {
+                let disks = &mut clusters.get_mut(member).unwrap().disks;
+                hooks::seed(member, disks, &claim_uids[0]);
+            }
+            Incident::JobEnded { image, .. } if self.layout.is_in_one_member() => {
+                self.hooks.check_migration(member, image);
+            }
+            // It is placed in every member.
+            Incident::JobEnded { .. } => {}
+        }
+    }
+
+    /// Writes that a failover or the user has left behind may go, if the user has agreed to that for this very claim.
+    fn check_overwrite(
+        &self,
+        member: &str,
+        claim: &str,
+        claim_uid: &str,
+        old: &Writes,
+        clusters: &Clusters,
+    ) {
+        let mut mounts = clusters[member].disks.mounts.iter();
+        let is_in_use = mounts.any(|mount| mount.claim_uid == claim_uid);
+        assert!(
+            !is_in_use,
+            "{claim} in {member} is overwritten under its Pod"
+        );
+        if self.losses.has_a_copy_of(old, clusters) {
+            return;
+        }
+        let is_current = self.lineages.iter().any(|lineage| {
+            lineage.workload.has_claim(claim)
+                && lineage.holder == Some(member)
+                && !lineage.is_in_doubt()
+        });
+        assert!(
+            has_consent(claim_uid, clusters) && !is_current,
+            "{claim} in {member} is overwritten, and had the only copy of {old:?}"
+        );
+    }
+}

@@ -1,0 +1,240 @@
+//! Which writes a workload must never be without, and who may make the next.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use super::sight::{Sight, is_under_way, moves};
+use crate::{
+    api::names,
+    simulator::{
+        node::{CLAIMS, Mount, Writes},
+        scene::{HOST, MEMBERS},
+        server::{Clusters, Server, flag, is_terminating, uid},
+        stateful::Workload,
+        workloads::image,
+    },
+};
+
+/// What the controller may take to stop a copy, once nothing is in its way: to list, to retain the claims, to scale
+/// down, and for the Pods to end.
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
+
+/// The data of a workload with one home.
+pub struct Lineage {
+    pub workload: Workload,
+    /// Whether its policy says `failover.withoutData`.
+    fails_over: bool,
+    /// By claim: every write that was acknowledged, since the user last left some behind.
+    truth: BTreeMap<String, Writes>,
+    /// The member that has acknowledged the last of them, and the image that it ran.
+    pub holder: Option<&'static str>,
+    last_image: String,
+    /// The members that `--without-data` or `--use-data-in` has named.
+    named: BTreeSet<&'static str>,
+    /// When the holder was lost, if that lets the workload start anywhere.
+    pub lost_at: Option<Instant>,
+    /// The members whose copies were replaced and have not been stopped, each with the last time that they could not be.
+    replaced: BTreeMap<&'static str, Instant>,
+    /// The last time that it might have been on its way to another member.
+    unsettled_at: Instant,
+    /// When each member last acknowledged a write.
+    pub written_at: BTreeMap<&'static str, Instant>,
+    /// When each failover that was not counted yet began.
+    pub failovers: Vec<Instant>,
+}
+
+impl Lineage {
+    pub fn new(workload: Workload, fails_over: bool, now: Instant) -> Self {
+        Self {
+            workload,
+            fails_over,
+            truth: BTreeMap::new(),
+            holder: None,
+            last_image: String::new(),
+            named: BTreeSet::new(),
+            lost_at: None,
+            replaced: BTreeMap::new(),
+            unsettled_at: now,
+            written_at: BTreeMap::new(),
+            failovers: Vec::new(),
+        }
+    }
+
+    /// The user has said that it may start on whatever this member has.
+    pub fn allow(&mut self, member: &'static str, now: Instant) {
+        self.named.insert(member);
+        self.unsettled_at = now;
+    }
+
+    /// Whether the holder's writes may have been left behind already.
+    pub fn is_in_doubt(&self) -> bool {
+        self.lost_at.is_some() || !self.named.is_empty()
+    }
+
+    pub fn has_replaced(&self, member: &str) -> bool {
+        self.replaced.contains_key(member)
+    }
+
+    /// The user has had the claim deleted.
+    pub fn forget(&mut self, claim: &str, deleted: &Writes) {
+        let is_all = self
+            .truth
+            .get(claim)
+            .is_some_and(|truth| deleted.contains(truth));
+        if is_all {
+            self.truth.remove(claim);
+        }
+    }
+
+    /// Judges a container that has started, before its next write.
+    pub fn check(
+        &mut self,
+        member: &'static str,
+        mount: &Mount,
+        clusters: &Clusters,
+        now: Instant,
+    ) {
+        if self.has_replaced(member) {
+            return;
+        }
+        let volume = clusters[member].disks.volume(&mount.claim_uid);
+        let truth = self.truth.get(&mount.claim);
+        let is_whole = truth.is_none_or(|truth| volume.contains(truth));
+        let is_new_here = self.holder != Some(member);
+        if is_whole && !is_new_here {
+            return;
+        }
+        let is_allowed = self.may_start_on_anything(member);
+        assert!(
+            is_whole || is_allowed,
+            "{} runs in {member} on {}, which lacks writes that {:?} has acknowledged: it has {volume:?} of {truth:?}",
+            mount.workload,
+            mount.claim,
+            self.holder,
+        );
+        if !mount.is_ready {
+            return;
+        }
+        if is_allowed || self.holder.is_none() {
+            self.start_anew(member, clusters, now);
+        } else {
+            self.check_revision(member, mount, clusters);
+            self.holder = Some(member);
+        }
+    }
+
+    pub fn acknowledge(&mut self, member: &'static str, mount: &Mount, all: &Writes, now: Instant) {
+        self.written_at.insert(member, now);
+        if self.holder == Some(member) {
+            let truth = self.truth.entry(mount.claim.clone()).or_default();
+            truth.clone_from(all);
+            self.last_image.clone_from(&mount.image);
+        }
+    }
+
+    fn may_start_on_anything(&self, member: &str) -> bool {
+        self.named.contains(member) || (self.lost_at.is_some() && self.holder != Some(member))
+    }
+
+    /// What this member has is the data from now on.
+    fn start_anew(&mut self, member: &'static str, clusters: &Clusters, now: Instant) {
+        let was_named = self.named.remove(member);
+        let lost_at = self.lost_at.take();
+        if !was_named {
+            self.failovers.extend(lost_at);
+        }
+        self.holder = Some(member);
+        self.unsettled_at = now;
+        let server = &clusters[member];
+        self.truth.clear();
+        for (id, claim) in server.list(CLAIMS) {
+            if self.workload.has_claim(&id.name) && !is_terminating(claim) {
+                let writes = server.disks.volume(uid(claim)).clone();
+                self.truth.insert(id.name.clone(), writes);
+            }
+        }
+        self.replaced.remove(member);
+        for other in MEMBERS {
+            if other != member && self.may_run(&clusters[other]) {
+                self.replaced.entry(other).or_insert(now);
+            }
+        }
+    }
+
+    fn may_run(&self, member: &Server) -> bool {
+        let copy = member.get(&self.workload.copy());
+        let mut pods = member.list("pods");
+        copy.is_some_and(|copy| copy["spec"]["replicas"] != 0)
+            || pods.any(|(_, pod)| pod["metadata"]["labels"]["app"] == self.workload.name)
+    }
+
+    /// A move changes only where it runs.
+    fn check_revision(&self, member: &str, mount: &Mount, clusters: &Clusters) {
+        let mut stored = clusters[HOST].list("moves");
+        let is_moving = stored.any(|(_, stored)| {
+            stored["status"]["phase"] == "Starting" && stored["spec"]["to"] == member
+        });
+        let source = self
+            .holder
+            .and_then(|holder| clusters[holder].get(&self.workload.copy()));
+        let is_the_sources =
+            mount.image == self.last_image || source.is_some_and(|copy| image(copy) == mount.image);
+        assert!(
+            is_the_sources || !is_moving,
+            "a move starts {} in {member} on the data of {}",
+            mount.image,
+            self.last_image
+        );
+    }
+
+    /// Follows what changes slowly: outages, Moves, and how long a replaced copy has gone on.
+    pub fn review(&mut self, clusters: &Clusters, sight: &Sight) {
+        let Some(holder) = self.holder else {
+            return;
+        };
+        if self.fails_over && sight.lost.contains(holder) {
+            self.lost_at.get_or_insert(sight.now);
+        }
+        // What the user has chosen in one member may be carried on before it has run there.
+        for stored in moves(clusters).filter(|stored| is_under_way(stored)) {
+            self.unsettled_at = sight.now;
+            let from = stored["status"]["from"].as_str().unwrap_or_default();
+            if self.may_start_on_anything(from) {
+                let to = MEMBERS
+                    .into_iter()
+                    .find(|name| stored["spec"]["to"] == *name);
+                self.named.extend(to);
+            }
+        }
+        // A pause holds every write back, and the copies of an object that the host lacks are nobody's.
+        let owner = clusters[HOST].get(&self.workload.owner());
+        let is_managed = owner.is_some_and(|owner| !flag(owner, names::PAUSED));
+        let is_in_hand = |member: &str| is_managed && sight.in_hand.contains(member);
+
+        // A copy that the controller leaves running is the one that it has chosen.
+        let runs = clusters[holder].disks.mounts_of(self.workload.name).count() > 0;
+        if !runs || !MEMBERS.into_iter().all(is_in_hand) || !self.replaced.is_empty() {
+            self.unsettled_at = sight.now;
+        } else if self.unsettled_at + TIME_TO_STOP < sight.now {
+            self.named.clear();
+            self.lost_at = None;
+        }
+
+        for (member, since) in self.replaced.clone() {
+            if !self.may_run(&clusters[member]) {
+                self.replaced.remove(member);
+            } else if !is_in_hand(member) || !is_in_hand(holder) {
+                self.replaced.insert(member, sight.now);
+            } else if since + TIME_TO_STOP < sight.now {
+                assert!(
+                    self.may_start_on_anything(member),
+                    "{} is not stopped in {member}, though {holder} has replaced it and both answer",
+                    self.workload.name
+                );
+                return self.start_anew(member, clusters, sight.now);
+            }
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! An application with data lives through every pair of the things that can befall it, and then through a storm.
+
+mod happenings;
+mod recovery;
+mod rounds;
+mod schedule;
+mod team;
+
+pub use self::{
+    rounds::play,
+    schedule::{SEEDS_IN_A_CYCLE, scheduled},
+};
+
+/// The names of the actions that it starts, of which each must succeed in some run.
+pub const ACTIONS: [&str; 8] = [
+    "apply",
+    "apply --prune",
+    "drain",
+    "move",
+    "pause",
+    "restore",
+    "rollout undo",
+    "unjoin",
+];
+
+/// Every seed that has shown a fault in the program.
+pub const FAILED_ONCE: &[u64] = &[];
