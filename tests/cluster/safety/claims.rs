@@ -261,15 +261,10 @@ fn any_other_copy_that_owns_a_claim_stays_when_it_is_deselected_or_pruned() {
     }
 }
 
-fn private_federation() -> Federation {
-    let fed = Federation::of(&["a", "b"]).nodes().start();
-    fed.kubefedctl("enable statefulsets").ok();
-    fed
-}
-
 #[test]
 fn a_member_that_hangs_loses_no_claim_of_a_divided_set_nor_does_an_older_backup() {
-    let fed = private_federation();
+    let fed = Federation::of(&["a", "b"]).nodes().start();
+    fed.kubefedctl("enable statefulsets").ok();
     let failover = |spec: Value| with(weights(9, 1), json!({"failover": spec}));
     let waiting = Database::divided(&fed, 1, failover(json!({"tolerationSeconds": 1})));
     let going = Database::divided(&fed, 1, failover(json!({"tolerationSeconds": 1})));
@@ -303,18 +298,4 @@ fn a_member_that_hangs_loses_no_claim_of_a_divided_set_nor_does_an_older_backup(
     let _controller = fed.another_controller();
     grown.wait_for_pods("a", 1);
     assert_eq!(grown.claims("a"), "0 1");
-}
-
-#[test]
-fn a_drain_does_not_say_that_it_moved_data_which_it_cannot_carry() {
-    let fed = private_federation();
-    let db = Database::divided(&fed, 2, weights(1, 1));
-    let refused = fed.kubefedctl("drain a --with-data --yes").exits(1);
-    assert!(!refused.stdout.contains("moved"), "{}", refused.stdout);
-    refused.says("divided");
-    db.wait_for_pods("a", 1);
-
-    fed.kubefedctl("drain a").ok();
-    db.wait_for_pods("a", 0);
-    assert_eq!(db.claims("a"), "0");
 }

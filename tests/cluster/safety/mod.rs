@@ -11,4 +11,5 @@ mod on_purpose;
 mod outages;
 mod scene;
 mod stateful;
+mod stopping;
 mod warnings;
