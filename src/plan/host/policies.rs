@@ -147,6 +147,10 @@ impl PolicyCaches {
                 PolicyNews::Moves
             }
         };
+        // A preview was told which policies are unreadable, and has no cache of them.
+        if self.is_given {
+            return news;
+        }
         let unreadable = self.unreadable();
         if unreadable != self.current.unreadable || self.are_loaded() != were_loaded {
             self.current.unreadable = unreadable;
