@@ -90,15 +90,21 @@ pub async fn deselected_by_joining(
     Ok(goals.filter(may_go).count())
 }
 
-/// The workloads whose current data lies in this member, whether or not they run there.
+/// The workloads whose current data lies in this member, whether they run there, rest, or have been pruned.
 pub fn current_data(snapshot: &Snapshot, member: &str) -> Vec<Target> {
     let mut titles = Vec::new();
-    for collection in &snapshot.collections {
-        for object in collection.objects.values() {
-            let data = object.status.data.as_ref();
-            if data.is_some_and(|data| data.members.contains(member)) {
-                titles.push(Target::new(&collection.kind.federated, &object.metadata));
-            }
+    for record in &snapshot.data_records {
+        let workload = &record.spec.workload;
+        let mut locations = record.spec.locations.iter();
+        let mut kinds = snapshot
+            .collections
+            .iter()
+            .map(|collection| &collection.kind);
+        if locations.any(|location| location.member == member)
+            && let Some(kind) = kinds.find(|kind| kind.name() == workload.kind)
+        {
+            let metadata = Meta::named(&workload.namespace, &workload.name);
+            titles.push(Target::new(&kind.federated, &metadata));
         }
     }
     titles

@@ -12,7 +12,6 @@ mod subject;
 mod unfinished;
 
 pub use execute::{check_that_it_can_begin, execute, move_objects};
-pub use moves::running_from;
 pub use objects::Objects;
 pub use report::MoveReport;
 pub use request::{CarryOptions, Mode, MoveOptions, Request};

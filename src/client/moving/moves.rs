@@ -1,6 +1,6 @@
 //! The host's Moves: finding the one that has begun, and making a new one.
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 
 use super::subject::Subject;
 use crate::{
@@ -134,21 +134,6 @@ impl<'a> Moves<'a> {
             "ask an administrator",
         ))
     }
-}
-
-/// The Moves that take data out of a member, in all namespaces.
-pub async fn running_from(
-    host: &Cluster,
-    namespace: Option<&str>,
-    member: &str,
-) -> Result<Vec<Move>> {
-    let listed = host.api(&kinds::MOVE, namespace).list_served().await;
-    let mut moves: Vec<Move> = listed.context("cannot list the Moves")?;
-    moves.retain(|stored| {
-        let from = stored.status.as_ref().map(|status| status.from.as_str());
-        from == Some(member) && stored.spec.consent.is_some() && !stored.phase().has_ended()
-    });
-    Ok(moves)
 }
 
 pub(super) fn api_of(host: &Cluster, stored: &Move) -> Api {

@@ -27,9 +27,10 @@ use crate::{
         Cluster, Ignored,
         waiting::{Patience, until},
     },
+    copies::marks,
     plan::{
         data::{
-            claims::Classes,
+            claims::{Classes, uid_of},
             edit::{Edit, Phase},
         },
         digest,
@@ -164,6 +165,7 @@ impl<'a> Unfinished<'a> {
         self.restart_source().await?;
         self.remove_movers(from).await?;
         self.remove_movers(to).await?;
+        self.reserve_claims().await?;
         self.objects
             .bring_to(Phase::During, &self.record.edits, to)
             .await?;
@@ -191,7 +193,16 @@ impl<'a> Unfinished<'a> {
             "it may already run in {to}, so it is too late to abort; run this again without --abort, and then move it back with --to {from}"
         );
         if !self.session.options.dry_run {
-            self.restart_source().await?;
+            // A member that is lost must not keep the move from ending, since nothing else can begin until then.
+            for (member, done) in [
+                (from, self.restart_source().await),
+                (to, self.reserve_claims().await),
+            ] {
+                match done {
+                    Err(error) if self.is_lost(member) => self.session.warn(format!("{error:#}")),
+                    done => done?,
+                }
+            }
             self.objects
                 .bring_to(Phase::Before, &self.record.edits, to)
                 .await?;
@@ -252,6 +263,37 @@ impl<'a> Unfinished<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Marks the claims that it had begun to fill as unfinished copies, which a Move may overwrite.
+    async fn reserve_claims(&self) -> Result<()> {
+        let (from, to) = self.ends();
+        if self.record.overwritten.is_empty() {
+            return Ok(());
+        }
+        let destination = self.member(to).await?;
+        for workload in &self.record.workloads {
+            let host = &self.objects.host;
+            let stored =
+                marks::read_record(host, self.session.system_namespace(), workload).await?;
+            let spec = stored.map(|stored| stored.spec).unwrap_or_default();
+            let mut locations = spec.locations.iter();
+            let data = locations.find(|location| location.member == from);
+            let data = data.with_context(|| {
+                format!("the controller has yet to record that {workload} has its data in {from}; run this again")
+            })?;
+            for claim in marks::read_claims(destination, &workload.namespace, &spec.claims).await? {
+                if self.record.overwritten.contains(uid_of(&claim)) {
+                    marks::reserve(destination, &claim, from, &data.id).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_lost(&self, member: &str) -> bool {
+        let record = self.snapshot.member(member);
+        record.is_none_or(|record| !record.is_ready())
     }
 
     async fn remove_movers(&self, member: &str) -> Result<()> {

@@ -260,7 +260,7 @@ async fn carry_data(
         carrying,
     };
     let snapshot = host::load_to_act(session, host, None).await?;
-    for subject in subjects(host, &snapshot, member).await? {
+    for subject in subjects(&snapshot, member) {
         let mut show = |plan: &MovePlan| on_step(&Step::MovePlanned(plan.clone()));
         let report = moving::execute(session, host, &subject, request, &mut show).await?;
         on_step(&Step::DataMoved(report))?;
@@ -269,7 +269,7 @@ async fn carry_data(
 }
 
 /// The objects of each move that takes data out of a member, beginning with those that are under way.
-async fn subjects(host: &Cluster, snapshot: &Snapshot, member: &str) -> Result<Vec<Subject>> {
+fn subjects(snapshot: &Snapshot, member: &str) -> Vec<Subject> {
     /// What makes objects move together.
     #[derive(PartialEq, Eq, PartialOrd, Ord)]
     enum Together<'a> {
@@ -286,7 +286,11 @@ async fn subjects(host: &Cluster, snapshot: &Snapshot, member: &str) -> Result<V
             destinations: Vec<&'a String>,
         },
     }
-    let running = moving::running_from(host, snapshot.namespace.as_deref(), member).await?;
+    let mut running = Vec::from_iter(&snapshot.moves);
+    running.retain(|stored| {
+        let from = stored.status.as_ref().map(|status| status.from.as_str());
+        from == Some(member) && stored.spec.consent.is_some()
+    });
     let plans = snapshot.plans(&Usages::default());
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for planned in &plans {
@@ -307,7 +311,7 @@ async fn subjects(host: &Cluster, snapshot: &Snapshot, member: &str) -> Result<V
         };
         groups.entry(together).or_default().push(planned);
     }
-    Ok(groups.into_values().map(Subject::of).collect())
+    groups.into_values().map(Subject::of).collect()
 }
 
 async fn survey(session: &Session, host: &Cluster, member: &str) -> Result<Evacuation> {

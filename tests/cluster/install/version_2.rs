@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{Controller, Fleet, eventually, eventually_eq, kubefedctl};
+use crate::support::{Controller, Fleet, SYSTEM, eventually, eventually_eq, kubefedctl};
 
 const CRDS: &str = include_str!("../../../testdata/version-2/crds.jsonl");
 const HOST: &str = include_str!("../../../testdata/version-2/host.jsonl");
@@ -258,6 +258,11 @@ fn aborts(fleet: &Fleet, ns: &str, subject: &str) {
     claims.wait_until("data-db-0", "be marked", |claim| {
         claim["metadata"]["annotations"]["kubefed.io/data"].is_string()
     });
+    let records = fleet.host().api("DataRecord", SYSTEM);
+    eventually("its record", || {
+        let names = records.names();
+        names.iter().any(|name| name.starts_with(&format!("{ns}.")))
+    });
     assert_eq!(replicas(fleet, ns)[1], 0);
     let other = fleet.kubefedctl(&format!("move {subject} -n {ns} --without-data --yes"));
     other.fails().says("another move has begun");
@@ -271,6 +276,9 @@ fn aborts(fleet: &Fleet, ns: &str, subject: &str) {
     );
     assert!(workload["metadata"]["annotations"][RECORD].is_null());
     assert_eq!(replicas(fleet, ns), [1, 0]);
+    let half_filled = fleet.cluster("b").api("PersistentVolumeClaim", ns);
+    let mark = half_filled.field("data-db-0", "/metadata/annotations/kubefed.io~1data");
+    assert!(text(&mark).contains(r#""superseded":true"#), "{mark}");
 }
 
 /// Carrying the rest of the data needs real Pods, so the tests on containers do that.
