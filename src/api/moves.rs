@@ -114,6 +114,12 @@ impl Move {
         !self.phase().has_ended() && (is_named || found.any(|taken| taken == object))
     }
 
+    /// Whether it has files to carry. That is known once it has been checked.
+    pub fn carries_data(&self) -> bool {
+        let has_claims = |status: &MoveStatus| !status.workloads.is_empty();
+        self.spec.data == DataChoice::Carry && self.status.as_ref().is_some_and(has_claims)
+    }
+
     /// Whether someone has asked it to go back.
     pub fn is_called_off(&self) -> bool {
         self.spec.abort || self.metadata.is_terminating()
@@ -305,6 +311,18 @@ pub struct ClaimPlan {
     pub bytes: Option<u64>,
 }
 
+impl ClaimPlan {
+    /// In the source, and in the destination.
+    pub fn keys(&self) -> (ObjectKey, ObjectKey) {
+        let key = |name: &str| {
+            let (namespace, name) = name.split_once('/').unwrap_or_default();
+            ObjectKey::new(namespace, name)
+        };
+        let new_name = self.new_name.as_ref().unwrap_or(&self.name);
+        (key(&self.name), key(new_name))
+    }
+}
+
 /// Where the destination's claim comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Origin {
@@ -350,21 +368,36 @@ pub struct Figures {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Failure {
-    /// Refused, if nothing was changed; ConsentOutdated; Aborted; or MoveFailed.
+    /// Refused, if nothing was changed; ConsentOutdated; Aborted; MoveFailed; or DestinationNotReady.
     #[schemars(with = "String")]
     pub reason: Reason,
     /// The cause, for people.
     pub message: String,
 }
 
+impl Failure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self {
+            reason,
+            message: message.into(),
+        }
+    }
+}
+
 /// What a move has done so far, as far as the members cannot tell.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Memory {
-    /// The edits of federated objects, with what they replace.
+    /// The objects that go, and the content that the workloads keep meanwhile.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Opaque>")]
     pub relocation: Option<Value>,
+    /// Each workload's claims and data.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<Opaque>")]
+    pub holdings: Vec<Value>,
+    /// It only gives the workloads a second member, so the source goes on running.
+    pub source_stays: bool,
     /// The destination's claims that it fills, as they were before.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub filled: Vec<ClaimVersion>,

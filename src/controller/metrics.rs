@@ -16,7 +16,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::api::{clock, token::Validity};
+use crate::api::{clock, code::Reason, token::Validity};
 
 type By<M> = Family<Vec<(&'static str, String)>, M>;
 type Timings = Family<Vec<(&'static str, String)>, Histogram, fn() -> Histogram>;
@@ -40,6 +40,8 @@ pub struct Metrics {
     delayed: By<Gauge>,
     expiry: By<Gauge>,
     running_out: By<Gauge>,
+    moves: By<Counter>,
+    pub moved_bytes: Counter,
     cpu: Counter<f64, AtomicU64>,
     memory: Gauge,
 }
@@ -148,6 +150,18 @@ impl Metrics {
                 "1 once a member's stored credentials should have been renewed",
                 By::default(),
             ),
+            moves: add(
+                all,
+                "kubefed_moves",
+                "Moves that have ended, by reason",
+                By::default(),
+            ),
+            moved_bytes: add(
+                all,
+                "kubefed_move_read_bytes",
+                "What moves have read from volumes",
+                Counter::default(),
+            ),
             cpu: add(
                 all,
                 "process_cpu_seconds",
@@ -208,6 +222,12 @@ impl Metrics {
                 .get_or_create(&vec![("cluster", member.to_owned())])
                 .inc();
         }
+    }
+
+    pub fn move_ended(&self, reason: &Reason) {
+        self.moves
+            .get_or_create(&vec![("reason", reason.to_string())])
+            .inc();
     }
 
     pub fn operated(&self, action: &str, took: Duration) {

@@ -8,6 +8,7 @@ mod events;
 mod member_client;
 mod members;
 mod metrics;
+mod moves;
 mod options;
 mod probe;
 pub mod propagation;

@@ -14,4 +14,5 @@ pub mod overwrite;
 pub mod placement;
 pub mod retention;
 pub mod stopped;
+pub mod survey;
 pub mod usage;

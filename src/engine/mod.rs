@@ -16,6 +16,7 @@ mod fleet;
 mod goal;
 pub mod input;
 mod member;
+pub mod moves;
 pub mod preferences;
 mod queue;
 mod router;

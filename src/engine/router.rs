@@ -7,9 +7,10 @@ use super::{
     fleet::{Counts, Fleet, Summary},
     input::{Input, Roster},
     member::{CopyNews, MemberSync, Members},
+    moves::{Moves, request::Response},
     preferences::{Preferences, Unapplied},
     seen::SeenCopy,
-    settings::Settings,
+    settings::{Mode, Settings},
     task::{Reply, TaskId},
     time::Now,
     visit::VisitResult,
@@ -19,11 +20,13 @@ use crate::{
     plan::key::{Key, Name},
 };
 
-/// The fleet, the members and the preferences, with the agenda that they share.
+/// The fleet, the members, the preferences and the moves, with the agenda that they share.
 pub struct Engine {
     fleet: Fleet,
     members: Members,
     preferences: Preferences,
+    /// Absent in a single pass, which must not leave a workload stopped.
+    moves: Option<Moves>,
     agenda: Agenda,
     /// The feature gate PushReconciler. Without it, only preferences act.
     may_propagate: bool,
@@ -37,6 +40,7 @@ impl Engine {
     pub fn new(settings: Settings, now: Now) -> Self {
         Self {
             preferences: Preferences::new(&settings),
+            moves: (settings.mode == Mode::Continuous).then(Moves::default),
             may_propagate: settings.config.enabled(Gate::PushReconciler),
             fleet: Fleet::new(settings, now.instant),
             members: Members::new(),
@@ -51,6 +55,9 @@ impl Engine {
         self.agenda.advance(now);
         self.preferences
             .observe(&input, &self.fleet, &self.members, now.instant);
+        if let Some(moves) = &mut self.moves {
+            moves.observe(&input, now.instant);
+        }
         self.take_in(input);
         self.take_news_of_the_host();
         let mut next_division = None;
@@ -81,10 +88,17 @@ impl Engine {
             self.work();
         }
         self.start_tasks();
+        let mut next_of_moves = None;
+        if !self.is_stopping
+            && let Some(moves) = &mut self.moves
+        {
+            next_of_moves = moves.work(&self.fleet, &self.members, &mut self.agenda);
+        }
 
         self.agenda
             .next_timer()
             .into_iter()
+            .chain(next_of_moves)
             .chain(self.fleet.next_due(self.is_stopping))
             .min()
     }
@@ -226,8 +240,11 @@ impl Engine {
             Reply::RecordsWritten(key, written) => {
                 self.fleet.records_written(task, &key, written, agenda)
             }
-            // The preferences have heard it.
-            Reply::Preference(..) => {}
+            Reply::Move(_, Response::Records(records)) => {
+                self.fleet.data_records_written(records, agenda)
+            }
+            // The preferences, or the moves, have heard it.
+            Reply::Preference(..) | Reply::Move(..) => {}
             Reply::PolicyStatusesWritten { all } => {
                 self.fleet
                     .policy_statuses_written(task, all, agenda.now.instant)

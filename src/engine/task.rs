@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     event::Event,
+    moves,
     preferences::request::{Request, Response},
     running_type::RunningType,
     seen::SeenCopy,
@@ -77,6 +78,8 @@ pub enum Task {
     AcknowledgePause(Meta, String),
     /// A step of a pass over this ReplicaSchedulingPreference.
     Preference(ObjectKey, Request),
+    /// It may reply several times.
+    Move(Box<moves::request::Request>),
 }
 
 impl Task {
@@ -90,6 +93,15 @@ impl Task {
             | Self::Diagnose(member, ..) => Some(member),
             Self::Visit(visit) => Some(&visit.member),
             Self::Preference(_, request) => request.member(),
+            Self::Move(request) => request.setting()?.source.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The second member that a move talks to, if that is ready.
+    pub fn destination(&self) -> Option<&Name> {
+        match self {
+            Self::Move(request) => request.setting()?.destination.as_ref(),
             _ => None,
         }
     }
@@ -166,6 +178,7 @@ pub enum Reply {
     },
     PauseAcknowledged(Name, Result<(), Error>),
     Preference(ObjectKey, Response),
+    Move(ObjectKey, moves::request::Response),
 }
 
 /// Each is absent if it was not asked for.

@@ -201,6 +201,8 @@ status:
   warnings: [a mover is left]
   memory:
     relocation: {from: a, edits: [{during: [b]}]}
+    holdings: [{workload: *db}]
+    sourceStays: true
     filled: [*old]
     stoppedAt: "2024-01-01T00:00:00Z"
     users: {shop/data-db-0: "70:70"}

@@ -119,6 +119,12 @@ impl Counter {
         }
     }
 
+    /// The first number that a Pod of this name has acknowledged, once it has.
+    pub fn first_number_of(&self, pod: &str) -> Option<usize> {
+        let log = fs::read_to_string(self.acknowledged.join(pod)).ok()?;
+        log.split_once(' ')?.0.parse().ok()
+    }
+
     pub fn end(self) {
         for member in ["a", "b"] {
             eventually("the movers to go", || {

@@ -9,6 +9,7 @@ mod lab;
 mod looking;
 mod moves;
 mod node;
+mod ordinals;
 mod postgresql;
 mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]

@@ -193,8 +193,7 @@ impl Job<'_> {
             .connect(&session.for_a_long_wait(), host, &snapshot)
             .await?;
         let member = |name: &str| members.link(name)?.cluster().cloned();
-        member(&draft.spec.to)?;
-        let plan: Option<MovePlan> = Some(None.context("the survey has yet to land")?);
+        let plan = crate::copies::survey::rehearse(host, &snapshot, draft, member).await?;
         let Some(plan) = plan else {
             let to = draft.spec.to.clone();
             return Ok(MoveReport::AlreadyThere { to });

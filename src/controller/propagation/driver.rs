@@ -17,9 +17,9 @@ use crate::{
     cluster::Task,
     controller::{
         context::{self, Context},
-        metrics, types,
+        metrics, moves, types,
     },
-    copies::evidence::EvidenceReader,
+    copies::{evidence::EvidenceReader, movers::Streams},
     engine::{
         Effect, Engine, Input, Mode, Now, Settings, Summary,
         input::Roster,
@@ -173,15 +173,25 @@ impl Driver {
 
     fn start(&mut self, id: TaskId, task: task::Task) {
         let client = task.member().and_then(|name| self.clients.get(&**name));
+        let destination = task
+            .destination()
+            .and_then(|name| self.clients.get(&**name));
         let clusters = Clusters {
             host: self.context.host.clone(),
             member: client.map(|(_, client)| client.clone()),
+            destination: destination.map(|(_, client)| client.cluster.clone()),
+            files: Arc::new(Streams),
             confinement: self.context.confinement().map(str::to_owned),
         };
         let post = self.post.clone();
         let reply = move |reply| drop(post.send(Input::Reply(id, Box::new(reply))));
         let permits = matches!(task, task::Task::AskScheduler(..)).then(|| self.questions.clone());
+        let is_a_move = matches!(task, task::Task::Move(_));
         let work = perform(task, clusters, reply);
+        if is_a_move {
+            self.tasks.insert(id, moves::spawn_apart(work));
+            return;
+        }
         let running = Task::spawn(async move {
             let _permit = match &permits {
                 Some(permits) => permits.acquire().await.ok(),

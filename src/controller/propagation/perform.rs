@@ -14,8 +14,8 @@ use crate::{
         version::PropagatedVersion,
     },
     cluster::{Cluster, Error, Ignored},
-    controller::metrics,
-    copies::{capacity::capacity, diagnose::diagnose, evidence::EvidenceReader},
+    controller::{metrics, moves},
+    copies::{capacity::capacity, diagnose::diagnose, evidence::EvidenceReader, movers::Files},
     engine::{
         RunningType, VISITS_AT_ONCE,
         task::{ObjectWrite, Reply, Task},
@@ -38,6 +38,10 @@ pub struct Clusters {
     pub host: Cluster,
     /// Present if the task names a member.
     pub member: Option<MemberClient>,
+    /// Present if the task is a move's, and that member is ready.
+    pub destination: Option<Cluster>,
+    /// The way to the files of volumes.
+    pub files: Arc<dyn Files>,
     /// The namespace that every list is confined to, if any.
     pub confinement: Option<String>,
 }
@@ -51,6 +55,8 @@ pub fn perform(
     let Clusters {
         host,
         member,
+        destination,
+        files,
         confinement,
     } = clusters;
     match (task, member) {
@@ -194,6 +200,17 @@ pub fn perform(
             let member = member.as_ref().map(|member| &member.cluster);
             let response = preferences::perform(request, &host, member).await;
             reply(Reply::Preference(key, response));
+        }),
+        (Task::Move(request), source) => Box::pin(async move {
+            let reach = moves::Reach {
+                host,
+                source: source.map(|source| source.cluster),
+                destination,
+                files,
+            };
+            let key = request.stored.metadata.key();
+            let respond = |response| reply(Reply::Move(key.clone(), response));
+            moves::perform(*request, reach, &respond).await;
         }),
         // The engine asks nothing of a member that has no connection.
         (

@@ -14,6 +14,7 @@ mod work;
 pub use files::{Files, Mount, OnRead, Question, Refusal};
 pub use pods::{Movers, Setup};
 pub use streams::Streams;
-pub use volumes::{Group, Summaries, Volume, each, volumes};
+pub use volumes::{Group, Summaries, Volume, volumes};
+pub use work::CopiedAhead;
 
 pub use crate::{api::moves::Origin, mover::Summary};

@@ -22,6 +22,7 @@ pub struct Claims {
     named: Vec<String>,
     /// Each with what the names of its claims begin with.
     templates: Vec<(String, Claim)>,
+    first_ordinal: u32,
 }
 
 impl Claims {
@@ -33,6 +34,7 @@ impl Claims {
             decode(&copy["spec"]["volumeClaimTemplates"]).unwrap_or_default();
         let workload = copy["metadata"]["name"].as_str().unwrap_or_default();
         Self {
+            first_ordinal: decode(&copy["spec"]["ordinals"]["start"]).unwrap_or_default(),
             named: named.map(|(_, name)| name).collect(),
             templates: templates
                 .into_iter()
@@ -43,6 +45,19 @@ impl Claims {
 
     pub fn has(&self, claim: &str) -> bool {
         self.named.iter().any(|name| name == claim) || self.template_of(claim).is_some()
+    }
+
+    /// The claim that the same Pod mounts in another copy, whose ordinals may start elsewhere.
+    pub fn counterpart(&self, claim: &str, other: &Self) -> Option<String> {
+        let name = match self.template_of(claim) {
+            Some((_, ordinal)) => {
+                let (prefix, _) = claim.rsplit_once('-')?;
+                let shifted = ordinal.checked_add(other.first_ordinal)?;
+                format!("{prefix}-{}", shifted.checked_sub(self.first_ordinal)?)
+            }
+            None => claim.to_owned(),
+        };
+        other.has(&name).then_some(name)
     }
 
     /// The template that a StatefulSet's claim is made from, and the ordinal of its Pod.
@@ -91,14 +106,18 @@ pub fn has_ended(pod: &Pod) -> bool {
 
 /// Whether the Pod has the claim mounted, or will have.
 pub fn uses(pod: &Pod, claim: &str) -> bool {
+    !has_ended(pod) && mounted_by(pod).any(|mounted| mounted == claim)
+}
+
+/// The claims that a Pod names, unless it is a mover.
+pub fn mounted_by(pod: &Pod) -> impl Iterator<Item = &str> {
     let labels = pod.metadata.labels.as_ref();
     let is_mover = labels.is_some_and(|labels| labels.contains_key(names::MOVER));
-    let volumes = pod
-        .spec
-        .iter()
+    let spec = if is_mover { None } else { pod.spec.as_ref() };
+    let volumes = spec
+        .into_iter()
         .flat_map(|spec| spec.volumes.iter().flatten());
-    let mut mounted = volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref());
-    !has_ended(pod) && !is_mover && mounted.any(|source| source.claim_name == claim)
+    volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
 }
 
 pub fn check_source(claim: &Claim) -> Result<()> {
@@ -117,7 +136,12 @@ pub fn check_source(claim: &Claim) -> Result<()> {
 }
 
 /// The claim to make in place of `source`. A StatefulSet's follows its template there, but is no smaller.
-pub fn replacement(source: &Claim, template: Option<&Claim>, classes: &Classes) -> Claim {
+pub fn replacement(
+    source: &Claim,
+    name: &str,
+    template: Option<&Claim>,
+    classes: &Classes,
+) -> Claim {
     let larger = template
         .filter(|template| size_of(template) > size_of(source))
         .unwrap_or(source);
@@ -128,9 +152,11 @@ pub fn replacement(source: &Claim, template: Option<&Claim>, classes: &Classes) 
         .or(class_of(model));
     let mut labels = source.metadata.labels.clone().unwrap_or_default();
     labels.remove(names::MANAGED);
+    let attributes = |claim: &Claim| claim.spec.as_ref()?.volume_attributes_class_name.clone();
+    let attributes_class = template.and_then(attributes).or(attributes(source));
     Claim {
         metadata: ObjectMeta {
-            name: source.metadata.name.clone(),
+            name: Some(name.to_owned()),
             namespace: source.metadata.namespace.clone(),
             labels: Some(labels),
             annotations: template.and_then(|template| template.metadata.annotations.clone()),
@@ -139,6 +165,7 @@ pub fn replacement(source: &Claim, template: Option<&Claim>, classes: &Classes) 
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(access_modes(model).to_vec()),
             storage_class_name: class.map(str::to_owned),
+            volume_attributes_class_name: attributes_class,
             resources: larger.spec.as_ref().and_then(|spec| spec.resources.clone()),
             ..PersistentVolumeClaimSpec::default()
         }),
@@ -200,4 +227,48 @@ pub fn requested_size(claim: &Claim) -> Option<&str> {
 
 fn size_of(claim: &Claim) -> i128 {
     requested_size(claim).map_or(0, thousandths)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_claim_follows_the_ordinal_of_its_pod() {
+        let starting_at = |start: Option<u32>| {
+            let templates = json!([{"metadata": {"name": "data"}}]);
+            let spec = json!({"volumeClaimTemplates": templates, "ordinals": {"start": start}});
+            let copy = json!({"metadata": {"name": "db"}, "spec": spec});
+            Claims::of(&kinds::STATEFUL_SET, &copy)
+        };
+        for (old, new, claim, expected) in [
+            (None, None, "data-db-1", Some("data-db-1")),
+            (None, Some(5), "data-db-1", Some("data-db-6")),
+            (Some(5), None, "data-db-6", Some("data-db-1")),
+            (Some(5), None, "data-db-4", None),
+            (None, None, "other", None),
+        ] {
+            let found = starting_at(old).counterpart(claim, &starting_at(new));
+            assert_eq!(found.as_deref(), expected, "{claim} {old:?} {new:?}");
+        }
+    }
+
+    #[test]
+    fn a_replacement_keeps_the_attributes_class_unless_its_template_has_one() {
+        let claim = |class: Option<&str>| -> Claim {
+            decode(json!({"spec": {"volumeAttributesClassName": class}})).unwrap()
+        };
+        for (template, expected) in [
+            (None, "fast"),
+            (Some(claim(None)), "fast"),
+            (Some(claim(Some("gold"))), "gold"),
+        ] {
+            let source = claim(Some("fast"));
+            let made = replacement(&source, "data", template.as_ref(), &Classes::new());
+            let class = made.spec.unwrap().volume_attributes_class_name;
+            assert_eq!(class.as_deref(), Some(expected));
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! `decide` says who runs, waits or is stopped, and [`guard`] puts it into the plan. [`hand_over`] makes other claims the
 //! current ones. The other files are about stopping a copy, retaining its claims, and what a Move does.
 
+pub mod arrival;
 mod case;
 mod claim_names;
 pub mod claims;

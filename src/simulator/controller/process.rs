@@ -32,6 +32,7 @@ use crate::{
         host::{PolicyChange, Reach},
     },
     simulator::{
+        node::ModelFiles,
         scene::{self, HOST, SYSTEM, cluster_named},
         server::{Id, Server},
         wire::{Flight, Wire, Work},
@@ -196,9 +197,15 @@ impl Process {
             }
             _ => None,
         };
+        let destination = task.destination().map(|name| {
+            wire.client_with_token(cluster_named(name), self.members.token(name))
+                .guarded_like(&host)
+        });
         let clusters = Clusters {
             host,
             member,
+            destination,
+            files: Arc::new(ModelFiles),
             confinement: None,
         };
         let (post, replies) = mpsc::channel();

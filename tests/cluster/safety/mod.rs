@@ -6,6 +6,7 @@ mod claims;
 mod data;
 mod definitions;
 mod in_use;
+mod move_objects;
 mod moves;
 mod on_purpose;
 mod outages;

@@ -83,6 +83,7 @@ fn the_default_installation_has_kubefeds_types_and_names() {
         [
             "kubefed-role",
             "kubefed-reader",
+            "kubefed-mover",
             "kubefed-admin",
             "kubefed-edit",
             "kubefed-view"

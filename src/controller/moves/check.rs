@@ -1,0 +1,159 @@
+//! The steps before the consent takes effect. They change nothing but the movers in the source.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+
+use super::work::{Passing, Work, the_only};
+use crate::{
+    api::moves::MovePlan,
+    copies::{
+        marks::{Holding, mark_of},
+        movers::{Group, Summaries, volumes},
+        survey::{self, Outdated},
+    },
+    engine::moves::request::Outcome,
+    plan::{
+        data::{mover_pod::MoverKind, relocation::Relocation},
+        preview::{Snapshot, Usages},
+    },
+};
+
+impl Work<'_> {
+    pub async fn resolve(&self) -> Result<Outcome> {
+        let (_, relocation) = self.read_the_request().await?;
+        let Some(relocation) = relocation else {
+            return Ok(Outcome::NothingToDo);
+        };
+        Ok(Outcome::Resolved {
+            from: relocation.from,
+            workloads: relocation.workloads,
+            others: relocation.others,
+        })
+    }
+
+    pub async fn survey(&self) -> Result<Outcome> {
+        let (snapshot, relocation) = self.read_the_request_again().await?;
+        let (mut plan, mut groups) = self.plan(&snapshot, &relocation).await?;
+        drop(snapshot);
+        if let Some(consent) = &self.stored.spec.consent {
+            consent.check(&plan.consent)?;
+        }
+        if self.stored.carries_data() {
+            self.measure(&mut groups, &mut plan).await?;
+        }
+        let mut users = BTreeMap::new();
+        for group in &groups {
+            if let Some(user) = &group.user {
+                let claims = group.volumes.iter().map(|volume| volume.key.to_string());
+                users.extend(claims.map(|claim| (claim, user.to_string())));
+            }
+        }
+        let plan = Box::new(plan);
+        Ok(Outcome::Surveyed { plan, users })
+    }
+
+    /// An hour may have passed since the plan was made.
+    pub async fn confirm(&self) -> Result<Outcome> {
+        let (snapshot, relocation) = self.read_the_request_again().await?;
+        let (plan, _) = self.plan(&snapshot, &relocation).await?;
+        self.consent()?.check(&plan.consent)?;
+
+        let plans = snapshot.plans(&Usages::default());
+        let mut holdings = Vec::new();
+        for name in &relocation.workloads {
+            let planned = name.find(&plans)?;
+            holdings.extend(Holding::of(planned).map(|holding| json!(holding)));
+        }
+        Ok(Outcome::Confirmed {
+            relocation: json!(relocation),
+            holdings,
+            source_stays: relocation.source_stays,
+        })
+    }
+
+    async fn read_the_request(&self) -> Result<(Snapshot, Option<Relocation>)> {
+        let own = self.stored.metadata.namespace.as_str();
+        let system = &self.setting.system_namespace;
+        let is_trusted = own == system;
+        if !is_trusted && let Some(privilege) = self.stored.spec.privilege_needed(own) {
+            bail!("only a Move in the namespace {system} may {privilege}");
+        }
+        let app = survey::application(&self.reach.host, self.stored).await?;
+        let named = self.stored.spec.objects.iter();
+        let namespace = match &app {
+            Some(app) => app.only_namespace(&self.setting.types),
+            None if is_trusted => the_only(named.map(|object| object.namespace.as_str())),
+            None => Some(own),
+        };
+        ensure!(
+            is_trusted || namespace == Some(own),
+            "the application has objects outside {own}, so only a Move in the namespace {system} may take it"
+        );
+        let snapshot = self.snapshot(namespace).await?;
+        let relocation = survey::relocation(&snapshot, self.stored, app.as_ref())?;
+        Ok((snapshot, relocation))
+    }
+
+    async fn read_the_request_again(&self) -> Result<(Snapshot, Relocation)> {
+        let (snapshot, relocation) = self.read_the_request().await?;
+        let is_the_same = |now: &Relocation| {
+            now.from == self.status.from
+                && now.workloads == self.status.workloads
+                && now.others == self.status.others
+        };
+        match relocation.filter(is_the_same) {
+            Some(relocation) => Ok((snapshot, relocation)),
+            None => bail!(Outdated("its objects have changed".to_owned())),
+        }
+    }
+
+    async fn plan(
+        &self,
+        snapshot: &Snapshot,
+        relocation: &Relocation,
+    ) -> Result<(MovePlan, Vec<Group>)> {
+        let after = relocation.applied_to(snapshot, &self.stored.spec)?;
+        let plans = after.plans(&Usages::default());
+        let survey = self.surveying(relocation, &plans)?;
+        let system_namespace = &self.setting.system_namespace;
+        survey.check_rolled_out().await?;
+        let (plan, groups) = survey.plan(&self.reach.host, system_namespace).await?;
+        for volume in volumes(&groups) {
+            ensure!(
+                mark_of(&volume.source).is_some(),
+                Passing(format!(
+                    "the claim {} in {} has no mark yet; see `kubefedctl status`",
+                    volume.key, relocation.from
+                ))
+            );
+        }
+        Ok((plan, groups))
+    }
+
+    /// Proves the image and the mover's rights in the source, where it changes nothing.
+    async fn measure(&self, groups: &mut [Group], plan: &mut MovePlan) -> Result<()> {
+        let mut source = self.movers(MoverKind::Source).await?;
+        let mut destination = self.idle_movers(MoverKind::Destination)?;
+        futures::try_join!(source.remove(), destination.remove())?;
+        source.find_users(groups).await?;
+        let sizes = self.read_the_source(groups).await?;
+        for claim in &mut plan.claims {
+            let mut all = sizes.iter();
+            let size = all.find(|(volume, _)| volume.key.to_string() == claim.name);
+            claim.bytes = size.map(|(_, size)| size.bytes);
+        }
+        plan.bytes = plan.claims.iter().map(|claim| claim.bytes).sum();
+        Ok(())
+    }
+
+    /// What the volumes hold that can be read while the workload runs.
+    pub async fn read_the_source<'g>(&self, groups: &'g [Group]) -> Result<Summaries<'g>> {
+        let readable = Vec::from_iter(groups.iter().filter(|group| !group.must_stop_first()));
+        let mut source = self.movers(MoverKind::Source).await?;
+        source.start(&readable).await?;
+        let sizes = source.survey(volumes(readable)).await;
+        sizes.map_err(Passing::unless_refused)
+    }
+}

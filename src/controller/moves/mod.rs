@@ -1,0 +1,14 @@
+//! The requests behind the steps of a Move. `engine/moves` says which step is due.
+
+mod back;
+mod carry;
+mod check;
+mod perform;
+mod prepare;
+mod start;
+mod thread;
+mod work;
+
+pub use perform::perform;
+pub use thread::spawn_apart;
+pub use work::Reach;

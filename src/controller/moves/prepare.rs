@@ -1,0 +1,129 @@
+//! Making the claims in the destination, and proving that it can hold the files and run the Pods.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim as Claim;
+
+use super::work::{Passing, Work};
+use crate::{
+    api::{
+        kinds,
+        moves::{ClaimVersion, Origin},
+    },
+    cluster::waiting::{Patience, until_some},
+    copies::{
+        movers::{Group, Movers, Volume, volumes},
+        survey::{Needs, version_of},
+    },
+    engine::moves::request::Outcome,
+    plan::{data::mover_pod::MoverKind, preview::Usages},
+};
+
+impl Work<'_> {
+    pub async fn prepare(&self) -> Result<Outcome> {
+        let mut groups = self.check_everything(true).await?;
+        let mut filled = Vec::new();
+        if !self.stored.carries_data() {
+            return Ok(Outcome::Prepared { filled });
+        }
+        for volume in volumes(&groups) {
+            filled.push(self.make_claim(volume).await?);
+        }
+        self.recall_users(&mut groups);
+        let (sizes, movers) = futures::try_join!(
+            self.read_the_source(&groups),
+            self.mount_the_destination(&groups)
+        )?;
+        let probed = movers.probe(volumes(&groups), &sizes).await;
+        probed.map_err(Passing::unless_refused)?;
+        Ok(Outcome::Prepared { filled })
+    }
+
+    /// All that can be known without a mover. It is asked again just before the source stops, when this move has
+    /// reserved the destination's claims, so that they are no longer as they were agreed to.
+    pub async fn check_everything(&self, is_untouched: bool) -> Result<Vec<Group>> {
+        let (needs, groups) = {
+            let (relocation, after) = self.outlook().await?;
+            let plans = after.plans(&Usages::default());
+            let survey = self.surveying(&relocation, &plans)?;
+            let system_namespace = &self.setting.system_namespace;
+            let (plan, groups) = survey.plan(&self.reach.host, system_namespace).await?;
+            let consent = self.consent()?;
+            if self.stored.carries_data() {
+                ClaimVersion::check_all(&consent.read, &plan.consent.read)?;
+            }
+            if self.stored.carries_data() && is_untouched {
+                consent.check(&plan.consent)?;
+            }
+            (Needs::of(&survey)?, groups)
+        };
+        let destination = self.destination()?;
+        let mut patience = Patience::new(self.patience());
+        while let Some(missing) = needs.missing_in(destination).await? {
+            if !patience.allows_another_look().await {
+                bail!(missing);
+            }
+        }
+        needs.check_admission(destination).await?;
+        Ok(groups)
+    }
+
+    /// Returns it as it is, once it is there.
+    async fn make_claim(&self, volume: &Volume) -> Result<ClaimVersion> {
+        let key = volume.destination_key();
+        let api = self
+            .destination()?
+            .api(&kinds::PERSISTENT_VOLUME_CLAIM, key.namespace.as_str());
+        let find = || async {
+            match volume.origin {
+                Origin::Existing | Origin::LeftBehind => Ok(Some(volume.destination.clone())),
+                Origin::Controller => Ok(api.get::<Claim>(&key.name).await?),
+                Origin::ThisMove => match api.create(&volume.destination).await {
+                    // Its namespace is on its way.
+                    Err(error) if error.is_not_found() => Ok(None),
+                    created => Ok(Some(created?)),
+                },
+            }
+        };
+        let claim = until_some(self.patience(), find).await?.with_context(|| {
+            let to = &self.stored.spec.to;
+            format!("the claim {key} did not reach {to}; see `kubefedctl status`")
+        })?;
+        Ok(version_of(&claim))
+    }
+
+    /// A mover is scheduled as the workload's Pod would be, so one that runs proves that the Pod can.
+    async fn mount_the_destination(&self, groups: &[Group]) -> Result<Movers> {
+        let agreed = self.consent()?.overwrite.iter();
+        let agreed: BTreeSet<_> = agreed.map(|claim| claim.uid.clone()).collect();
+        let mut doubtful = Vec::from_iter(groups);
+        doubtful.retain(|group| group.could_change_others_files(&agreed));
+        if !doubtful.is_empty() {
+            let mut inspectors = self.movers(MoverKind::Inspector).await?;
+            inspectors.remove().await?;
+            inspectors.start(&doubtful).await?;
+            self.ensure_empty(&inspectors, volumes(doubtful)).await?;
+            inspectors.remove().await?;
+        }
+        let mut movers = self.movers(MoverKind::Destination).await?;
+        movers.start(&Vec::from_iter(groups)).await?;
+        self.ensure_empty(&movers, volumes(groups)).await?;
+        Ok(movers)
+    }
+
+    async fn ensure_empty(&self, movers: &Movers, mut volumes: Vec<&Volume>) -> Result<()> {
+        volumes.retain(|volume| volume.origin != Origin::LeftBehind);
+        let contents = movers.inspect(volumes).await;
+        for (volume, there) in contents.map_err(Passing::unless_refused)? {
+            ensure!(
+                there.files == 0,
+                "the claim {} in {} is not empty: it holds {:?}, and no move of this workload has copied it; empty it or delete it, or give --exclude for what its storage puts there",
+                volume.destination_key(),
+                self.stored.spec.to,
+                there.example
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,15 @@
+//! What a move would take and carry, and all the reasons to refuse it that a look at the clusters gives.
+//!
+//! It changes nothing. The controller asks it before each phase that writes, and `move --dry-run` asks it too.
+
+mod consent;
+mod needs;
+mod plan;
+mod subjects;
+mod volumes;
+
+pub use consent::{Outdated, version_of};
+pub use needs::Needs;
+pub use plan::rehearse;
+pub use subjects::{application, relocation};
+pub use volumes::Survey;

@@ -1,0 +1,106 @@
+//! What a Move says to people: its conditions and its Events.
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{
+        code::Reason,
+        condition::{Condition, READY, STALLED},
+        moves::{Move, MoveStatus, Phase},
+    },
+    engine::event::Event,
+};
+
+/// Why the step that is due gets no further.
+pub struct Delay {
+    pub cause: String,
+    /// Set once it needs a person.
+    pub stalls_as: Option<Reason>,
+}
+
+pub fn conditions(
+    stored: &Move,
+    status: &MoveStatus,
+    delay: Option<Delay>,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let from = &status.from;
+    let to = &stored.spec.to;
+    let doing = doing(stored, status);
+    let (reason, message, is_stalled) = match (status.phase, &status.failure, delay) {
+        (Phase::Moved, None, _) => (Reason::Moved, doing, false),
+        (Phase::Moved, Some(failure), _) => {
+            let cause = &failure.message;
+            let message = format!("it has moved to {to}, but is not ready there: {cause}");
+            (failure.reason.clone(), message, true)
+        }
+        (Phase::Failed, Some(failure), _) => {
+            let mut message = failure.message.clone();
+            let was_undone =
+                stored.phase() == Phase::Aborting && failure.reason != Reason::ConsentOutdated;
+            if was_undone {
+                message += &format!("\nThe move is undone. It runs in {from} as before.");
+            }
+            (failure.reason.clone(), message, true)
+        }
+        (_, _, Some(Delay { cause, stalls_as })) => {
+            let is_stalled = stalls_as.is_some();
+            let reason = stalls_as.unwrap_or(Reason::Moving);
+            (reason, format!("{doing}, but {cause}"), is_stalled)
+        }
+        (Phase::Starting, Some(failure), None) if !stored.is_called_off() => {
+            let cause = &failure.message;
+            let message = format!(
+                "it is not ready in {to}: {cause}\nThe move goes on waiting; `kubefedctl move` with --abort goes back to {from}."
+            );
+            (failure.reason.clone(), message, true)
+        }
+        (Phase::WaitingForConsent, None, None) if stored.spec.consent.is_none() => {
+            (Reason::WaitingForConsent, doing, false)
+        }
+        _ => (Reason::Moving, doing, false),
+    };
+    let is_ready = reason == Reason::Moved;
+    let mut all = vec![Condition::new(READY, is_ready, reason.clone(), &message)];
+    if is_stalled {
+        all.push(Condition::new(STALLED, true, reason, message));
+    }
+    let stamp = |condition: Condition| condition.since(&status.conditions, now);
+    all.into_iter().map(stamp).collect()
+}
+
+fn doing(stored: &Move, status: &MoveStatus) -> String {
+    let from = &status.from;
+    let to = &stored.spec.to;
+    match status.phase {
+        Phase::WaitingForConsent if stored.spec.consent.is_none() => {
+            "it waits for spec.consent to be set to status.plan.consent".to_owned()
+        }
+        Phase::Checking | Phase::WaitingForConsent => "it is being checked".to_owned(),
+        Phase::Preparing => format!("it prepares {to}"),
+        Phase::Copying => format!("it copies the files while the workload runs in {from}"),
+        Phase::Stopping => format!("it stops the workload in {from}"),
+        Phase::Verifying => "it copies what changed, and verifies every file".to_owned(),
+        Phase::Starting => format!("it starts the workload in {to}"),
+        Phase::Returning => format!("it goes back once the Pods in {to} are seen to be gone"),
+        Phase::Aborting | Phase::Failed => format!("it leaves the workload in {from}"),
+        Phase::Moved if status.figures.moved => format!("it has moved from {from} to {to}"),
+        Phase::Moved => format!("it is in {to} already"),
+    }
+}
+
+/// For a new phase, and for a new reason to stall.
+pub fn event(old: Option<&MoveStatus>, new: &MoveStatus) -> Option<Event> {
+    let ready = Condition::find(&new.conditions, READY)?;
+    let old_stall = old.and_then(MoveStatus::stalled);
+    let is_new_phase = old.is_some_and(|old| old.phase != new.phase);
+    match new.stalled() {
+        Some(stalled)
+            if is_new_phase || old_stall.is_none_or(|old| old.reason != stalled.reason) =>
+        {
+            Some(Event::warning(stalled.reason.clone(), &stalled.message))
+        }
+        None if is_new_phase => Some(Event::normal(ready.reason.clone(), &ready.message)),
+        _ => None,
+    }
+}

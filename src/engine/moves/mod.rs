@@ -1,0 +1,21 @@
+//! Carrying out Moves.
+//!
+//! ```text
+//! Checking ─▶ WaitingForConsent ─▶ Preparing ─▶ Copying ─▶ Stopping ─▶ Verifying ─▶ Starting ─▶ Moved
+//!    │               │                 └───────────┴───────────┴───────────┤          ▼    ▲
+//!    └───────────────┴──────────▶ Failed ◀──────── Aborting ◀──────────────┴──────── Returning
+//! ```
+//!
+//! A Move's status is all of its state. A step is begun only once the status that calls for it is stored, and can be
+//! taken again. The planner stops and starts the copies, by the phase; the steps do the rest.
+
+mod conditions;
+mod decision;
+mod machine;
+mod phases;
+pub mod request;
+mod situation;
+#[cfg(test)]
+mod tests;
+
+pub use machine::Moves;

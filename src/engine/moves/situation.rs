@@ -1,0 +1,132 @@
+//! What the rest of the engine knows that bears on a Move.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    api::{
+        ObjectKey,
+        moves::{DataChoice, Move, MoveStatus, ObjectName},
+    },
+    engine::{fleet::Fleet, member::Members},
+    plan::{
+        Pause,
+        key::{Key, Name},
+    },
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Situation {
+    pub source: Presence,
+    pub destination: Presence,
+    /// In words, the pause of a workload or of a member that the move writes to.
+    pub pause: Option<String>,
+    /// A workload that has been deleted or pruned.
+    pub deleted: Option<ObjectName>,
+    pub rival: Option<Rival>,
+    /// What the planner has yet to do for the stored phase.
+    pub awaited: Option<String>,
+}
+
+/// How a member is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Presence {
+    /// With the number of its connection.
+    Ready(u64),
+    Down,
+    /// It is not joined.
+    #[default]
+    Left,
+}
+
+/// Another Move of the same objects.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rival {
+    CameFirst(ObjectKey),
+    /// A person has said where the workloads are to run, while this one was stalled.
+    Overrules(ObjectKey),
+}
+
+impl Presence {
+    fn of(members: &Members, name: &str) -> Self {
+        match members.get(name) {
+            Some(member) => member.connection().map_or(Self::Down, Self::Ready),
+            None => Self::Left,
+        }
+    }
+
+    pub fn is_ready(self) -> bool {
+        matches!(self, Self::Ready(_))
+    }
+}
+
+impl Situation {
+    /// Without its rival and what is awaited, which cost more to find.
+    pub fn of(stored: &Move, fleet: &Fleet, members: &Members) -> Self {
+        let mut situation = Self {
+            destination: Presence::of(members, &stored.spec.to),
+            ..Self::default()
+        };
+        let Some(status) = &stored.status else {
+            return situation;
+        };
+        situation.source = Presence::of(members, &status.from);
+
+        let host = fleet.host();
+        for name in &status.workloads {
+            let kind = Name::from(name.kind.as_str());
+            let found = host.find(&Key::new(&kind, &name.namespace, &name.name));
+            match found.map(|workload| &workload.object.metadata) {
+                Some(workload) if !workload.is_terminating() => {
+                    let pause = Pause::of_object(workload);
+                    let pause = pause.map(|pause| pause.said_of(&name.to_string()));
+                    situation.pause = situation.pause.or(pause);
+                }
+                None if host.kinds().get(&kind).is_some() && !host.can_plan(&kind) => {}
+                _ => situation.deleted = Some(name.clone()),
+            }
+        }
+
+        let mut written = vec![&stored.spec.to];
+        if stored.carries_data() || status.memory.stopped_at.is_some() {
+            written.push(&status.from);
+        }
+        for name in written {
+            let member = members.get(name.as_str());
+            let pause = member.and_then(|member| Pause::of_member(&member.record().metadata));
+            let pause = pause.map(|pause| pause.said_of(&format!("the member {name}")));
+            situation.pause = situation.pause.or(pause);
+        }
+        situation
+    }
+}
+
+impl Rival {
+    /// One Move runs for each object: the one that is under way, or else the oldest.
+    pub fn of<'a>(own: &Move, all: impl Iterator<Item = &'a Move>) -> Option<Self> {
+        let objects: BTreeSet<_> = own.status.iter().flat_map(MoveStatus::objects).collect();
+        let overlaps = |other: &&Move| {
+            let mut taken = other.status.iter().flat_map(MoveStatus::objects);
+            other.metadata.uid != own.metadata.uid
+                && !other.phase().has_ended()
+                && taken.any(|object| objects.contains(object))
+        };
+        all.filter(overlaps)
+            .find_map(|other| Self::between(own, other))
+    }
+
+    fn between(own: &Move, other: &Move) -> Option<Self> {
+        let key = other.metadata.key();
+        let age = |of: &Move| (of.metadata.creation_timestamp, of.metadata.key());
+        let is_older = age(other) < age(own);
+        match (own.phase().is_under_way(), other.phase().is_under_way()) {
+            (false, false) => is_older.then_some(Self::CameFirst(key)),
+            (false, true) => {
+                let is_stalled = other.status.as_ref()?.stalled().is_some();
+                let overrules = is_stalled && own.spec.data != DataChoice::Carry;
+                (!overrules).then_some(Self::CameFirst(key))
+            }
+            (true, false) => None,
+            (true, true) => (!is_older).then_some(Self::Overrules(key)),
+        }
+    }
+}
