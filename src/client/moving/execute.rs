@@ -17,6 +17,7 @@ use crate::{
         Advice, Session, host, members::require_member, session::is_forbidden, steps::OnStep,
     },
     cluster::{Cluster, installed::require_current_crds},
+    copies::survey,
     plan::data::mover_pod,
 };
 
@@ -107,6 +108,7 @@ impl Job<'_> {
             request,
         } = self;
         let moves = Moves::read(session, host, subject).await?;
+        let moves = moves.overruled_by(request.data());
         match moves.running() {
             Some(running) if request.mode == Mode::Abort => {
                 return Follower::new(session, host, running.clone()).abort().await;
@@ -193,7 +195,7 @@ impl Job<'_> {
             .connect(&session.for_a_long_wait(), host, &snapshot)
             .await?;
         let member = |name: &str| members.link(name)?.cluster().cloned();
-        let plan = crate::copies::survey::rehearse(host, &snapshot, draft, member).await?;
+        let plan = survey::rehearse(host, &snapshot, draft, member).await?;
         let Some(plan) = plan else {
             let to = draft.spec.to.clone();
             return Ok(MoveReport::AlreadyThere { to });

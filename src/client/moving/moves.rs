@@ -6,7 +6,7 @@ use super::subject::Subject;
 use crate::{
     api::{
         kinds,
-        moves::{Move, MoveSpec},
+        moves::{DataChoice, Move, MoveSpec, MoveStatus},
     },
     client::{Advice, Session},
     cluster::{self, Api, Cluster, waiting::until},
@@ -53,6 +53,16 @@ impl<'a> Moves<'a> {
             takes_any || (self.is_of_the_app(stored) && !stored.phase().has_ended())
         });
         running.max_by_key(|stored| (stored.phase().is_under_way(), stored.spec.consent.is_some()))
+    }
+
+    /// Leaves out the Moves that get no further, and that a choice to go on without their data overrules.
+    pub fn overruled_by(mut self, data: DataChoice) -> Self {
+        self.stored.retain(|stored| {
+            let stall = stored.status.as_ref().and_then(MoveStatus::stalled);
+            let is_stuck = stored.phase().is_under_way() && stall.is_some();
+            !is_stuck || [DataChoice::Carry, stored.spec.data].contains(&data)
+        });
+        self
     }
 
     /// Whether the end of that Move is the end of all that was asked for.
