@@ -25,10 +25,11 @@ pub fn locate(case: &Case) -> Locations {
         adopt(case, &mut locations);
     }
     forget_what_is_gone(case, &mut locations);
+    let has_one_home = locations.home == Some(Home::One);
     for entry in locations.iter_mut() {
         let member = entry.location.member.as_str();
         entry.is_own |= case.is_wanted(member);
-        if case.recording == Recording::Impossible {
+        if case.recording == Recording::Impossible && !has_one_home {
             // Nothing else remembers that a member was given up.
             let side = case.sides.get(member);
             let is_unused = |side: &Side| !side.is_wanted() && side.sight.has_copy == Some(false);

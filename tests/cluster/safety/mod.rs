@@ -7,6 +7,7 @@ mod data;
 mod definitions;
 mod in_use;
 mod move_objects;
+mod marks;
 mod moves;
 mod on_purpose;
 mod outages;

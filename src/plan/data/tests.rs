@@ -1,1 +1,0 @@
-//! The decision, and handing over.

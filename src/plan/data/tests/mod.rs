@@ -1,0 +1,6 @@
+//! The decision about data, and handing it over, on a model of three members.
+
+mod handing_over;
+mod model;
+mod properties;
+mod rules;
