@@ -34,8 +34,6 @@ pub const RESTORED_GENERATION: &str = "kubefed.io/restored-generation";
 pub const RESTARTED_AT: &str = "kubefed.io/restarted-at";
 /// On a workload: its Pods restart when a ConfigMap or Secret that they name changes.
 pub const RESTART_ON_CHANGE: &str = "kubefed.io/restart-on-change";
-/// Of no effect.
-pub const MOVE_DATA: &str = "kubefed.io/move-data";
 /// Set by `move` on each workload while it is at work: the one of them that has [`MOVE_RECORD`].
 pub const MOVING: &str = "kubefed.io/moving";
 /// How far that move has come.
