@@ -1,7 +1,7 @@
 //! `move` beside a pipe of tar through kubectl, between the same two members.
 
 use std::{
-    fs,
+    fs::{self, DirEntry},
     path::Path,
     process::Command,
     time::{Duration, Instant},
@@ -49,8 +49,8 @@ pub fn measure() -> Figures {
             "100,000 files: downtime less start-up, over the pipe",
         ],
         [
-            "2 GB: peak memory of the command, MB",
-            "100,000 files: peak memory of the command, MB",
+            "2 GB: peak memory of the controller, MB",
+            "100,000 files: peak memory of the controller, MB",
         ],
         [
             "2 GB: peak memory of a mover, MB",
@@ -60,7 +60,7 @@ pub fn measure() -> Figures {
     [large, small]
         .iter()
         .enumerate()
-        .flat_map(|(case, figures)| names.iter().map(move |it| it[case]).zip(*figures))
+        .flat_map(|(case, figures)| names.iter().map(move |pair| pair[case]).zip(*figures))
         .collect()
 }
 
@@ -100,14 +100,22 @@ fn compare(files: usize, size: usize, change: &str) -> [f64; 6] {
     });
     run(&mut Command::new("sync"));
 
-    let (mut mover, mut looked) = (0.0_f64, Instant::now());
-    let (report, command) = watched(
+    let mut mover = 0.0_f64;
+    let mut looked = Instant::now();
+    let (report, _) = watched(
         lab.kubefedctl(&format!("move statefulset db -n {ns} --to b --yes -o json")),
         || {
             if looked.elapsed() > Duration::from_millis(250) {
-                (mover, looked) = (movers_peak().max(mover), Instant::now());
+                mover = mover.max(peak_of("mover"));
+                looked = Instant::now();
             }
         },
+    );
+    // Of the leader, since it started.
+    let controller = peak_of("controller");
+    assert!(
+        controller > 0.0 && mover > 0.0,
+        "their processes were not found"
     );
     run(Command::new("diff").arg("-r").args([&source, &destination]));
     lab.kubefedctl(&format!("delete --app db -n {ns} --yes"))
@@ -122,7 +130,7 @@ fn compare(files: usize, size: usize, change: &str) -> [f64; 6] {
         share("firstPassSeconds"),
         share("lastPassSeconds"),
         share("downtimeSeconds") - share("startUpSeconds"),
-        command,
+        controller,
         mover,
     ]
 }
@@ -139,12 +147,19 @@ fn fill(root: &Path, files: usize, size: usize) {
     run(&mut Command::new("sync"));
 }
 
-fn movers_peak() -> f64 {
+/// The highest peak of the processes that run this command of the program, in any Pod.
+fn peak_of(command: &str) -> f64 {
+    let runs_it = |process: &DirEntry| {
+        let line = fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
+        let mut words = line.split('\0');
+        words
+            .next()
+            .is_some_and(|program| program.ends_with("kubefedctl"))
+            && words.next() == Some(command)
+    };
     let processes = fs::read_dir("/proc").unwrap().flatten();
-    let movers = processes.filter(|it| {
-        fs::read(it.path().join("cmdline")).is_ok_and(|it| it.starts_with(b"kubefedctl\0mover"))
-    });
-    movers
-        .filter_map(|it| try_peak_megabytes(it.file_name().to_str()?))
+    processes
+        .filter(runs_it)
+        .filter_map(|process| try_peak_megabytes(process.file_name().to_str()?))
         .fold(0.0, f64::max)
 }

@@ -45,6 +45,11 @@ pub fn add_postgresql(root: &Path) {
 
 /// An archive, as `docker save` writes it, of an image with busybox and whatever is added. Its containers sleep.
 pub fn archive(folder: &Path, name: &str, add: impl FnOnce(&Path)) -> PathBuf {
+    archive_of_user(folder, name, "", add)
+}
+
+/// Likewise, of an image that names the user to run as.
+pub fn archive_of_user(folder: &Path, name: &str, user: &str, add: impl FnOnce(&Path)) -> PathBuf {
     let folder = folder.join(name.replace(['/', ':'], "-"));
     let (root, bin) = (folder.join("root"), folder.join("root/bin"));
     fs::create_dir_all(&bin).unwrap();
@@ -54,8 +59,7 @@ pub fn archive(folder: &Path, name: &str, add: impl FnOnce(&Path)) -> PathBuf {
         symlink("busybox", bin.join(tool)).unwrap();
     }
     add(&root);
-    let start =
-        json!({"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]});
+    let start = json!({"User": user, "Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]});
     let tool = |words: &str| {
         let mut words = words.split(' ');
         run(Command::new(words.next().unwrap())

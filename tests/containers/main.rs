@@ -7,6 +7,7 @@ mod counter;
 mod image;
 mod lab;
 mod looking;
+mod mover;
 mod moves;
 mod node;
 mod ordinals;

@@ -67,7 +67,12 @@ pub fn walk(
         walking.join().unwrap_or_else(|panic| resume_unwind(panic))
     })?;
     Ok(Summary {
-        free_bytes: room.f_bavail.saturating_mul(room.f_frsize),
+        // One that tells no size has no limit to tell.
+        free_bytes: if room.f_blocks == 0 {
+            u64::MAX
+        } else {
+            room.f_bavail.saturating_mul(room.f_frsize)
+        },
         free_files: (room.f_files > 0).then_some(room.f_ffree),
         ..summary
     })
