@@ -15,7 +15,8 @@ use super::{
     why::Why,
 };
 use crate::api::{
-    Meta, Resource, code::Code, federated::FederatedObject, names, packed::Uid, version::Version,
+    Meta, Resource, code::Code, federated::FederatedObject, kinds, names, packed::Uid,
+    version::Version,
 };
 
 /// What an object asks of one member, before anything is known of what the member holds.
@@ -91,10 +92,22 @@ pub fn only_scaled(kind: &Resource, live: &Value, updated: &Value) -> Option<Val
     (!Difference::between(kind, &scaled, updated).is_empty()).then_some(scaled)
 }
 
-/// Whether deleting a copy could help with an update that is refused. What is adopted is not ours to delete, and if
-/// this very copy was made from this very template, a new one would be refused just the same.
-pub fn replacing_could_help(copy: &Meta, proof: Proof) -> bool {
-    copy.is_managed() && !proof.is_about(&Uid::new(&copy.uid))
+/// Whether deleting a copy could help with an update that is refused. What is adopted is not ours to delete, unless it is
+/// a finished Job that once was ours. And if this very copy was made from this very template, a new one would be
+/// refused just the same. `copy` is the metadata of `live`.
+pub fn replacing_could_help(kind: &Resource, live: &Value, copy: &Meta, proof: Proof) -> bool {
+    let is_a_spent_orphan = || {
+        let mut conditions = live["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let ends_it = |condition: &Value| {
+            (condition["type"] == "Complete" || condition["type"] == "Failed")
+                && condition["status"] == "True"
+        };
+        kind.is(&kinds::JOB) && copy.flag(names::ORPHANED) && conditions.any(ends_it)
+    };
+    (copy.is_managed() || is_a_spent_orphan()) && !proof.is_about(&Uid::new(&copy.uid))
 }
 
 /// What to do about the object that a member has under the name of a wanted copy.

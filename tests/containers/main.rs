@@ -16,6 +16,7 @@ mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]
 mod support;
+mod together;
 mod tunnel;
 mod volumes;
 mod web;

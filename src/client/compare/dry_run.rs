@@ -216,7 +216,7 @@ impl<'a> DryRun<'a> {
         if !is_due {
             return Ok(finding);
         }
-        let may_replace = replacing_could_help(metadata, proof)
+        let may_replace = replacing_could_help(&wanted.resource, live, metadata, proof)
             && obstacle_to_replacing(&wanted.resource, &planned.object.metadata).is_none();
         let mut is_replaced = false;
         let sent = self.link.call(|member| async {

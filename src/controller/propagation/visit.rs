@@ -154,7 +154,11 @@ impl Visitor<'_> {
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 Err(not_updated(error).overtaken_if(true))
             }
-            Err(error) if !replacing_could_help(&metadata, proof) => Err(not_updated(error)),
+            Err(error)
+                if !replacing_could_help(&write.wanted.resource, &live, &metadata, proof) =>
+            {
+                Err(not_updated(error))
+            }
             Err(error) => match (overwrite.obstacle(&error).await, &write.replace) {
                 (Obstacle::TheOldCopy, Replace::While(basis)) => {
                     self.recreate(write, basis, &metadata, &live).await

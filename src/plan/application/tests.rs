@@ -113,6 +113,21 @@ fn map(name: &str) -> Value {
 }
 
 #[test]
+fn a_new_object_is_told_of_the_workload_with_claims_that_is_placed_as_it_is() {
+    let mut db = workload("StatefulSet", "db", "db:1", json!({}));
+    db["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}}]);
+    let in_a = || Stated::Members(Placement::named(["a"]));
+    let mut host = Host::new();
+    host.apply(in_a(), &[&web("1")]);
+    let manifests = [&web("1"), &db, &map("settings")];
+    assert_eq!(host.apply(in_a(), &manifests), ["settings", "db"]);
+    let beside =
+        manifests.map(|manifest| &host.stored(manifest)["metadata"]["annotations"][names::BESIDE]);
+    assert_eq!(json!(beside), json!([null, null, "statefulsets.apps/db"]));
+    assert_eq!(host.apply(in_a(), &manifests), [""; 0]);
+}
+
+#[test]
 fn waves_come_from_hooks_weights_and_sync_waves() {
     for (annotations, wave, hook) in [
         (json!({}), 0, Hook::No),

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    ledger::{Ledger, State as Stored},
+    content::ObjectRef,
+    ledger::{Given, Ledger, State as Stored},
     situation::{MemberCondition, MemberView},
     stages,
 };
@@ -103,6 +104,33 @@ fn a_stage_waits_for_its_approval() {
     assert_eq!(scene.phase(), Phase::WaitingForApproval);
     scene.ledger.state.approved.insert("two".into());
     assert_eq!(scene.after(1, [READY; 4]), "2221");
+}
+
+#[test]
+fn what_a_move_has_brought_keeps_its_revision_until_its_members_turn_or_a_rollback() {
+    let db = ObjectRef::new("statefulsets.apps", "shop", "db");
+    let moved_to_b = || {
+        let mut scene = Scene::new(json!({}), json!({"approval": true}));
+        scene.after(0, [READY; 4]);
+        let given = scene.ledger.state.given("a", &db);
+        let carried = scene.ledger.state.carried.entry("b".into()).or_default();
+        carried.insert(db.clone(), given);
+        assert_eq!(scene.after(999, [READY; 4]), "2111");
+        assert_eq!(scene.ledger.state.given("b", &db).revision, 2);
+        scene
+    };
+    let mut approved = moved_to_b();
+    approved.ledger.state.approved.insert("two".into());
+    approved.after(1, [READY; 4]);
+    assert!(approved.ledger.state.carried.is_empty());
+
+    let mut undone = moved_to_b();
+    stages::go_back(&mut undone.ledger, 1, String::new());
+    let expected = Given {
+        revision: 1,
+        went_back: true,
+    };
+    assert!(undone.ledger.state.given("b", &db) == expected);
 }
 
 #[test]

@@ -35,8 +35,13 @@ pub fn follow_objections(job: &mut Job, clusters: &Clusters) {
 pub fn check_write(write: &Write, job: &Job) {
     let objections = job.objections.as_ref().unwrap();
     if write.is_delete() {
-        let was_managed = write.before.is_some_and(is_managed);
-        assert!(was_managed, "{write}: it is not managed");
+        // A hook takes the place of the Job that an earlier install left.
+        let is_left_over =
+            |copy: &Value| write.id().plural == "jobs" && flag(copy, names::ORPHANED);
+        let was_ours = write
+            .before
+            .is_some_and(|copy| is_managed(copy) || is_left_over(copy));
+        assert!(was_ours, "{write}: it is not managed");
         assert!(objections.is_empty(), "{write}: {objections:?}");
     }
     if write.request.method == Method::PATCH {

@@ -120,7 +120,6 @@ impl<'a> Team<'a> {
         }
         self.succeed(Resume(Target::AllObjects));
         self.world.run_until_quiet();
-        self.delete_orphaned_jobs();
         self.ship();
         self.come_to_rest();
     }
@@ -132,16 +131,6 @@ impl<'a> Team<'a> {
             host.merge(&id, json!({"metadata": {"finalizers": null}}));
         }
         self.succeed(Restore(self.backup.clone()));
-    }
-
-    /// A hook replaces no Job that has lost its label, as one does whose member was away when it was deleted.
-    fn delete_orphaned_jobs(&mut self) {
-        for member in MEMBERS {
-            let member = self.world.cluster(member);
-            for job in member.ids_where(|id, job| id.plural == "jobs" && !is_managed(job)) {
-                member.delete(&job);
-            }
-        }
     }
 
     /// With every stage approved.

@@ -14,4 +14,5 @@ mod outages;
 mod scene;
 mod stateful;
 mod stopping;
+mod together;
 mod warnings;

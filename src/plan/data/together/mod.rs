@@ -3,6 +3,9 @@
 //! Both only add members to those that are placed, and then hold some of them back. Neither lets a workload run where
 //! its claims do not.
 
+#[cfg(test)]
+mod tests;
+
 use super::{
     company::{Company, MemberWait, PlacementWait},
     stop::StopReason,

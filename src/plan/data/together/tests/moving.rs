@@ -1,0 +1,430 @@
+//! A move changes only where.
+
+use anyhow::Result;
+
+use super::*;
+use crate::{
+    api::{
+        Meta,
+        moves::{DataChoice, MoveSpec, ObjectName, Phase},
+    },
+    plan::{
+        Proof,
+        data::{
+            refusals::{Unobserved, check_rolled_out},
+            relocation::{Relocation, copy_in},
+            together::own_content,
+        },
+        rollout::Ledger,
+        update::update,
+    },
+};
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+const CLASS: &str = "/spec/volumeClaimTemplates/0/spec/storageClassName";
+
+fn to_b() -> MoveSpec {
+    MoveSpec {
+        to: "b".into(),
+        ..MoveSpec::default()
+    }
+}
+
+impl Shop {
+    /// Of these objects or, without any, of the application. It has passed every check.
+    fn relocation(&self, names: &[&str], spec: &MoveSpec) -> Result<Relocation> {
+        let plans = self.snapshot.plans(&Usages::default());
+        let is_chosen = |planned: &&Planned| match names {
+            [] => !planned.kind.is_namespaces(),
+            _ => names.contains(&planned.key().name.as_str()),
+        };
+        let chosen = Vec::from_iter(plans.iter().filter(is_chosen));
+        let relocation = Relocation::of(&plans, &chosen, spec)?.unwrap();
+        let after = relocation.applied_to(&self.snapshot, spec)?;
+        relocation.check(&after.plans(&Usages::default()))?;
+        Ok(relocation)
+    }
+
+    fn refusal(&self, names: &[&str]) -> String {
+        format!("{:#}", self.relocation(names, &to_b()).unwrap_err())
+    }
+
+    /// Of the whole application. No spec is edited.
+    fn begin(&mut self, spec: &MoveSpec) -> Relocation {
+        let relocation = self.relocation(&[], spec).unwrap();
+        self.snapshot.moves = relocation.applied_to(&self.snapshot, spec).unwrap().moves;
+        relocation
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        self.snapshot.moves[0].status.as_mut().unwrap().phase = phase;
+    }
+
+    fn conclude(&mut self, relocation: &Relocation, spec: &MoveSpec) {
+        for name in relocation.objects() {
+            let patch = |planned: &Planned| relocation.conclusion(planned, &spec.storage_classes);
+            if let Some(patch) = self.ask(&name.name, patch).unwrap() {
+                self.edit(&name.name, patch);
+            }
+            assert_eq!(self.ask(&name.name, patch).unwrap(), None, "{name}");
+        }
+    }
+
+    fn copy(&self, name: &str, member: &str) -> Value {
+        self.ask(name, |planned| copy_in(planned, member).unwrap())
+    }
+
+    fn field(&self, name: &str, member: &str, pointer: &str) -> Value {
+        let copy = self.copy(name, member);
+        copy.pointer(pointer).cloned().unwrap_or_default()
+    }
+
+    /// What would be written over a live copy.
+    fn over(&self, name: &str, member: &str, live: &Value) -> Value {
+        let member = self.snapshot.member(member).unwrap();
+        let wanted = self.ask(name, |planned| planned.wanted(member).unwrap());
+        update(&wanted, live, Proof::None).body
+    }
+
+    fn add_hook(&mut self) {
+        let mut job = pods("seed:1");
+        job["spec"]["ttlSecondsAfterFinished"] = json!(60);
+        self.put(&kinds::JOB, "seed", job, "a", "a");
+        self.annotate("seed", names::REPLACE, "true");
+        self.annotate("seed", names::WAVE, "-1");
+        self.report("seed", json!([{"name": "a", "finished": "1"}]));
+    }
+
+    /// Makes what the objects say the next revision, and gives it to these members.
+    fn record_revision(&mut self, members: &str) {
+        let metadata = json!({"namespace": "shop", "name": "shop"});
+        let policy = json!({"metadata": metadata, "spec": {"app": "shop"}});
+        self.snapshot.rollouts.policies = vec![decode(policy).unwrap()];
+        let unit = Meta::named("shop", "shop").key();
+        let stored = self.snapshot.rollouts.ledgers.get(&unit);
+        let mut ledger = stored.map_or_else(Ledger::default, |ledger| (**ledger).clone());
+        ledger.state.stable = 1;
+        ledger.state.latest += 1;
+        let number = ledger.state.latest;
+        let revision = Arc::get_mut(ledger.revisions.entry(number).or_default()).unwrap();
+        for planned in self.snapshot.plans(&Usages::default()) {
+            if let Some(staging) = &planned.plan.staging {
+                let spec = planned.object.read_spec().unwrap();
+                let content = own_content(&planned.world(), &planned.subject(&spec));
+                revision.add(staging.object.clone(), &content);
+            }
+        }
+        for member in members.chars() {
+            let position = ledger.state.members.entry(member.into()).or_default();
+            position.revision = number;
+        }
+        self.snapshot
+            .rollouts
+            .ledgers
+            .insert(unit, Arc::new(ledger));
+    }
+}
+
+fn names(objects: &[ObjectName]) -> Vec<&str> {
+    let mut names = Vec::from_iter(objects.iter().map(|object| object.name.as_str()));
+    names.sort();
+    names
+}
+
+#[test]
+fn each_phase_says_what_runs_where_and_a_failure_leaves_nothing_to_undo() {
+    let mut shop = Shop::at("a");
+    shop.begin(&to_b());
+    for (phase, data, db, web, settings) in [
+        (Phase::WaitingForConsent, "a", "a", "a", "a"),
+        (Phase::Preparing, "a", "a b=waits", "a b=waits", "a b"),
+        (Phase::Stopping, "a", "a=stops b=waits", "a b=waits", "a b"),
+        (Phase::Starting, "a", "a=stops b=waits", "a b", "a b"),
+        (Phase::Starting, "b", "a=stops b", "a b", "a b"),
+        (Phase::Returning, "b", "a=stops b=stops", "a", "a b"),
+        (Phase::Aborting, "a", "a b=stops", "a", "a b"),
+        (Phase::Failed, "a", "a", "a", "a"),
+    ] {
+        shop.enter(phase);
+        shop.has_data("db", data, json!({"prefixes": ["data-db-"]}));
+        let aims = ["db", "web", "settings"].map(|name| shop.aims(name));
+        assert_eq!(
+            aims,
+            [db, web, settings],
+            "{phase:?} with the data in {data}"
+        );
+    }
+}
+
+#[test]
+fn a_tenants_move_reaches_only_its_own_namespace() {
+    let mut shop = Shop::at("a");
+    shop.begin(&to_b());
+    shop.enter(Phase::Stopping);
+    for (namespace, expected) in [("shop", "a=stops b=waits"), ("other", "a")] {
+        shop.snapshot.moves[0].metadata.namespace = namespace.into();
+        assert_eq!(shop.aims("db"), expected);
+    }
+}
+
+#[test]
+fn edits_and_new_objects_wait_for_the_end_of_the_move() {
+    let mut shop = Shop::at("a");
+    let before = shop.copy("db", "a");
+    let relocation = shop.begin(&to_b());
+    assert_eq!(shop.copy("db", "a"), before);
+    assert_eq!(shop.ask("db", |planned| planned.plan.held_edit()), None);
+
+    shop.edit("db", json!({"spec": {"template": database("db:2")}}));
+    shop.edit("settings", json!({"metadata": {"generation": 2}}));
+    shop.put(&kinds::JOB, "migrate", pods("db:2"), "a", "");
+    for member in ["a", "b"] {
+        assert_eq!(shop.field("db", member, IMAGE), "db:1");
+    }
+    assert!(shop.ask("db", |planned| planned.plan.held_edit()).is_some());
+    assert!(matches!(shop.hold("settings", "a"), Some(Hold::Move(_))));
+    assert_eq!(shop.aims("migrate"), "a=waits");
+
+    shop.conclude(&relocation, &to_b());
+    shop.enter(Phase::Moved);
+    assert_eq!(shop.field("db", "b", IMAGE), "db:2");
+}
+
+#[test]
+fn a_hook_arrives_as_one_that_has_run_and_stays_so_unless_the_data_is_left_behind() {
+    let mut shop = Shop::at("a");
+    shop.add_hook();
+    let empty = MoveSpec {
+        data: DataChoice::LeaveBehind,
+        ..to_b()
+    };
+    shop.begin(&empty);
+    assert_eq!(shop.aims("seed"), "a b=waits");
+    assert_eq!(shop.copy("seed", "b"), shop.copy("seed", "a"));
+    shop.enter(Phase::Starting);
+    assert!(matches!(shop.hold("web", "b"), Some(Hold::Wave(_))));
+
+    shop.enter(Phase::Failed);
+    let relocation = shop.begin(&to_b());
+    assert_eq!(shop.aims("seed"), "a b");
+    let arrived = shop.copy("seed", "b");
+    assert_eq!(arrived["spec"]["completions"], 0);
+    assert_eq!(arrived["spec"].get("ttlSecondsAfterFinished"), None);
+    shop.enter(Phase::Starting);
+    assert_eq!(shop.hold("web", "b"), None);
+
+    shop.conclude(&relocation, &to_b());
+    shop.enter(Phase::Moved);
+    assert_eq!(shop.field("seed", "b", "/spec/completions"), Value::Null);
+    assert_eq!(shop.over("seed", "b", &arrived)["spec"], arrived["spec"]);
+}
+
+#[test]
+fn the_destination_gets_the_revision_of_the_source_and_what_only_that_has() {
+    for (canary, image) in [("a", "db:2"), ("b", "db:1")] {
+        let mut shop = Shop::at("a");
+        shop.record_revision("abc");
+        shop.edit("db", json!({"spec": {"template": database("db:2")}}));
+        shop.edit(
+            "settings",
+            json!({"spec": {"template": {"data": {"for": "db:2"}}}}),
+        );
+        shop.put(&kinds::DEPLOYMENT, "new", pods("new:1"), "a", "a");
+        shop.record_revision(canary);
+        if canary == "b" {
+            shop.report("new", json!([{"name": "a", "status": "WaitingForRollout"}]));
+        }
+        shop.begin(&to_b());
+        shop.enter(Phase::Starting);
+        assert_eq!(shop.field("db", "b", IMAGE), image);
+        assert_eq!(shop.copy("settings", "b"), shop.copy("settings", "a"));
+        assert_eq!(shop.hold("new", "b").is_none(), canary == "a");
+    }
+}
+
+#[test]
+fn a_mapping_of_classes_is_no_content_goes_with_an_abort_and_outlives_a_restore() {
+    let mut shop = Shop::at("a");
+    shop.record_revision("abc");
+    let digest = |planned: &Planned| planned.plan.staging.as_ref().unwrap().digest.clone();
+    let before = shop.ask("db", digest);
+    let spec = MoveSpec {
+        storage_classes: [("gp3".into(), "standard".into())].into(),
+        ..to_b()
+    };
+    let relocation = shop.begin(&spec);
+    let classes = |shop: &Shop| ["a", "b"].map(|member| shop.field("db", member, CLASS));
+    assert_eq!(classes(&shop), ["gp3", "standard"]);
+    shop.enter(Phase::Failed);
+    assert_eq!(classes(&shop), ["gp3", "gp3"]);
+
+    shop.enter(Phase::Starting);
+    shop.conclude(&relocation, &spec);
+    shop.enter(Phase::Moved);
+    assert_eq!(classes(&shop), ["gp3", "standard"]);
+    assert_eq!(shop.ask("db", digest), before);
+
+    let live = shop.copy("db", "b");
+    shop.edit("db", json!({"metadata": {"annotations": null}}));
+    assert_eq!(
+        shop.over("db", "b", &live).pointer(CLASS).unwrap(),
+        "standard"
+    );
+}
+
+#[test]
+fn a_move_takes_whatever_names_the_claims_and_what_waits_beside_them() {
+    let mut shop = Shop::at("a");
+    let claim = json!({"persistentVolumeClaim": {"claimName": "data-db-0"}});
+    let backup = json!({"spec": {"jobTemplate": mounting(pods("backup:1"), claim)}});
+    shop.put(&kinds::CRON_JOB, "backup", backup, "a", "a");
+    shop.has_data("backup", "a", json!({"named": ["data-db-0"]}));
+    assert!(
+        shop.refusal(&["db"])
+            .contains("FederatedConfigMap shop/settings")
+    );
+
+    shop.put(&kinds::CONFIG_MAP, "settings", json!({}), "ab", "ab");
+    let alone = shop.relocation(&["db"], &to_b()).unwrap();
+    assert_eq!(names(&alone.workloads), ["backup", "db"]);
+    assert_eq!(names(&alone.others), [""; 0]);
+
+    shop.place(&["db", "web"], "b");
+    let waiting = MoveSpec {
+        keep_placement: true,
+        ..to_b()
+    };
+    let relocation = shop.relocation(&["db"], &waiting).unwrap();
+    assert_eq!(names(&relocation.others), ["web"]);
+    let is_edited = |name| shop.ask(name, |planned| relocation.places_anew(planned));
+    assert_eq!(["db", "web", "backup"].map(is_edited), [false, false, true]);
+}
+
+#[test]
+fn overrides_that_change_more_than_where_are_refused() {
+    let secret = |name| json!([{"secretRef": {"name": name}}]);
+    let reads = "/spec/template/spec/containers/0/envFrom";
+    let claim = "/spec/volumeClaimTemplates/0/metadata/name";
+    for (object, path, value, refusal) in [
+        ("db", IMAGE, json!("mirror.test:5000/db:1"), None),
+        ("db", IMAGE, json!("db:2"), Some("image tag")),
+        ("web", IMAGE, json!("web@sha256:1"), Some("image tag")),
+        ("db", claim, json!("other"), Some("other claims")),
+        ("db", reads, secret("other"), Some("other Secrets")),
+        (
+            "password",
+            "/stringData/key",
+            json!("hunter3"),
+            Some("other values"),
+        ),
+    ] {
+        let mut shop = Shop::at("a");
+        let mut set = database("db:1");
+        set["spec"]["template"]["spec"]["containers"][0]["envFrom"] = secret("password");
+        shop.edit("db", json!({"spec": {"template": set}}));
+        let password = json!({"stringData": {"key": "hunter2"}});
+        shop.put(&kinds::SECRET, "password", password, "a", "a");
+        let overrides =
+            json!([{"clusterName": "b", "clusterOverrides": [{"path": path, "value": value}]}]);
+        shop.edit(object, json!({"spec": {"overrides": overrides}}));
+        let Some(expected) = refusal else {
+            let relocation = shop.relocation(&[], &to_b()).unwrap();
+            assert!(!json!(relocation).to_string().contains("hunter"));
+            continue;
+        };
+        let refusal = shop.refusal(&[]);
+        assert!(
+            refusal.contains(expected) && !refusal.contains("hunter"),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
+fn a_source_that_is_changing_is_refused() {
+    for (name, entry, expected) in [
+        (
+            "db",
+            json!({"name": "a", "status": "WaitingForWave"}),
+            "is changing",
+        ),
+        (
+            "web",
+            json!({"name": "a", "status": "UpdateFailed"}),
+            "is changing",
+        ),
+        ("seed", json!({"name": "a"}), "still running"),
+        (
+            "seed",
+            json!({"name": "a", "finished": "1", "failure": "1"}),
+            "has failed",
+        ),
+    ] {
+        let mut shop = Shop::at("a");
+        shop.add_hook();
+        shop.report(name, json!([entry]));
+        let refusal = shop.refusal(&[]);
+        assert!(refusal.contains(expected), "{refusal}");
+    }
+
+    let mut shop = Shop::at("a");
+    shop.edit("db", json!({"metadata": {"generation": 2}}));
+    assert!(
+        shop.relocation(&[], &to_b())
+            .unwrap_err()
+            .is::<Unobserved>()
+    );
+
+    for (status, is_at_rest) in [
+        (json!({"replicas": 2, "updatedReplicas": 2}), true),
+        (json!({}), true),
+        (json!({"replicas": 2, "updatedReplicas": 1}), false),
+        (json!({"replicas": 1}), false),
+        (json!({"observedGeneration": 1}), false),
+    ] {
+        let live = json!({"kind": "StatefulSet", "metadata": {"generation": 2}, "status": status});
+        assert_eq!(check_rolled_out(&live, "a").is_ok(), is_at_rest, "{status}");
+    }
+}
+
+#[test]
+fn a_remembered_placement_of_any_form_follows_the_move() {
+    let selector = |labels| decode(json!({"clusterSelector": {"matchLabels": labels}})).unwrap();
+    let after = |shop: &Shop, remembered: Option<Placement>| {
+        let relocation = shop.relocation(&[], &to_b()).unwrap();
+        let plans = shop.snapshot.plans(&Usages::default());
+        relocation.remembered_after(remembered.as_ref(), &Vec::from_iter(&plans))
+    };
+    let mut shop = Shop::at("a");
+    for (remembered, expected) in [
+        (Some(list("a")), Some(list("b"))),
+        (Some(list("ac")), Some(list("cb"))),
+        (Some(selector(json!({"site": "a"}))), Some(list("b"))),
+        (Some(selector(json!({}))), None),
+        (Some(list("c")), None),
+        (None, None),
+    ] {
+        assert_eq!(after(&shop, remembered.clone()), expected, "{remembered:?}");
+    }
+
+    let spec = json!({"resourceSelectors": [{"kind": "FederatedStatefulSet"}], "placement": {"maxClusters": 1}});
+    let policy = json!({"kind": "PropagatedPolicy", "metadata": {"namespace": "shop", "name": "one"}, "spec": spec});
+    shop.snapshot.policies.propagation = vec![decode(policy).unwrap()];
+    assert_eq!(after(&shop, None), Some(list("b")));
+    shop.snapshot.policies.propagation[0].spec.placement.members = list("ac");
+    assert!(shop.refusal(&[]).contains("cannot go to b"));
+}
+
+#[test]
+fn a_second_member_without_data_stops_nothing_and_edits_nothing() {
+    let mut shop = Shop::at("a");
+    shop.place(&["db", "settings", "web"], "ab");
+    let relocation = shop.begin(&MoveSpec {
+        data: DataChoice::LeaveBehind,
+        ..to_b()
+    });
+    assert!(relocation.source_stays);
+    shop.enter(Phase::Stopping);
+    assert_eq!(shop.aims("db"), "a b=waits");
+    assert!(!shop.ask("db", |planned| relocation.places_anew(planned)));
+}
