@@ -26,6 +26,22 @@ pub struct DataRecordSpec {
     pub home: Home,
     /// One for each ID.
     pub locations: Vec<Location>,
+    /// Of a hook's Job: what it has run on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hook_runs: Vec<HookRun>,
+}
+
+/// A hook has succeeded on some data, and does not run there again unless it changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct HookRun {
+    /// Of the data.
+    pub id: String,
+    /// Of the data.
+    #[schemars(with = "i64")]
+    pub generation: u64,
+    /// Of the Job.
+    pub digest: String,
 }
 
 /// The claims that a workload's Pods mount, in its namespace.

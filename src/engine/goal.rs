@@ -27,6 +27,8 @@ pub struct Owner<'a> {
     pub urgency: Urgency,
     /// Whether its PropagatedVersion has an entry for the member.
     pub is_recorded: bool,
+    /// Whether it is a hook that has run on the member's claims.
+    pub has_run: bool,
 }
 
 /// How far a member is with its goal.

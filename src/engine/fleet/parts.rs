@@ -794,6 +794,7 @@ impl Fleet {
                 urgency: self.writer.urgency(stored.id),
                 is_recorded: record
                     .is_some_and(|record| record.entry(copy.member_name()).is_some()),
+                has_run: copy.planned.has_run_on_the_data(copy.member_name()),
             };
             return Goal::Owned(owner, want);
         }

@@ -255,6 +255,7 @@ impl Circumstances<'_> {
     ) -> bool {
         match copy.presence() {
             Presence::Seen { seen, .. } => seen.health.finished && proof.is_about(&seen.uid),
+            _ if owner.has_run => true,
             Presence::Deleted { was_a_finished_job } => *was_a_finished_job && proof != Proof::None,
             Presence::Absent => false,
             Presence::Unknown | Presence::Possible => {

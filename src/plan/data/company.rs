@@ -28,6 +28,8 @@ pub enum PlacementWait {
         /// How `move` is told of the application, such as `--app shop -n shop`.
         arguments: String,
     },
+    /// This workload, as `TYPE/NAME`, whose data is in a member that has left.
+    Unjoined(String),
     /// The end of this Move.
     Move(ObjectKey),
     /// The workload that it is to run beside, as `TYPE/NAME`.
@@ -52,6 +54,10 @@ impl fmt::Display for MemberWait {
                     "its placement waits for a move, and it stays with its application's data in {homes}; `kubefedctl move {arguments} --to {member}` takes both there"
                 )
             }
+            PlacementWait::Unjoined(workload) => write!(
+                f,
+                "it waits with {workload}, whose data is in a member that has left"
+            ),
             PlacementWait::Move(name) => write!(f, "it waits for the Move {name}"),
             PlacementWait::Workload(workload) => write!(
                 f,

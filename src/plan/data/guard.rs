@@ -6,10 +6,12 @@ use super::{
     case::{Ask, Case, Freeze, Recording, Side},
     claim_names,
     decide::{Decision, decide},
+    hook_runs,
     records::Listing,
     sight::Reading,
     source::DataSource,
     stop::StopReason,
+    together::is_hook,
     wait::Wait,
     whereabouts::Whereabouts,
 };
@@ -98,7 +100,7 @@ pub fn guard(world: &World, subject: &Subject, source: DataSource, plan: &mut Pl
     let whereabouts = Whereabouts {
         ways_on: ways_on(subject, &case, &decision, plan, &arguments),
         arguments,
-        ..whereabouts(&case, decision, workload, claims)
+        ..whereabouts(subject, &case, decision, workload, claims)
     };
     plan.data = Some(Box::new(whereabouts));
 }
@@ -332,6 +334,7 @@ fn ways_on(
 }
 
 fn whereabouts(
+    subject: &Subject,
     case: &Case,
     decision: Decision,
     workload: ObjectName,
@@ -342,10 +345,14 @@ fn whereabouts(
     let without_data: BTreeSet<_> = without_data
         .map(|location| location.member.clone())
         .collect();
+    let hook = is_hook(subject.kind, subject.object).then_some(subject.object);
     let record = decision.locations.map(|locations| DataRecordSpec {
         workload,
         claims: claims.clone(),
         home: decision.status.home.unwrap_or_default(),
+        hook_runs: hook.map_or_else(Vec::new, |hook| {
+            hook_runs::to_record(case, hook, &locations)
+        }),
         locations,
     });
     let is_news = |record: &DataRecordSpec| match case.record {
@@ -375,6 +382,7 @@ fn whereabouts(
         waits: decision.waits,
         pins: decision.pins,
         marks: decision.marks,
+        hook_runs: hook.map_or_else(BTreeMap::new, |_| hook_runs::by_member(case)),
         ..Whereabouts::default()
     }
 }

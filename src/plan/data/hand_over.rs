@@ -169,6 +169,7 @@ impl HandOver {
             claims: holding.claims.clone(),
             home,
             locations: locations.own(),
+            hook_runs: Vec::new(),
         });
         let is_lower = |claim: &&SeenClaim| {
             let mark = claim.mark.as_ref();

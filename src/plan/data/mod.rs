@@ -13,6 +13,7 @@ mod decide;
 pub mod edit;
 mod guard;
 pub mod hand_over;
+mod hook_runs;
 pub mod lists;
 mod locate;
 mod locations;

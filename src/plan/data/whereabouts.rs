@@ -32,6 +32,8 @@ pub struct Whereabouts {
     pub marks: BTreeMap<String, Vec<MarkWrite>>,
     /// What the plan has taken [`Sight::has_copy`](super::sight::Sight) to be, where that is not `Some(false)`.
     pub copies: BTreeMap<String, Option<bool>>,
+    /// By member: the digest of the hook that has run on its claims.
+    pub hook_runs: BTreeMap<String, String>,
     /// How a command names the workload, such as `statefulset db -n shop`.
     pub arguments: String,
     /// By member that is down: the command that goes on without its data.

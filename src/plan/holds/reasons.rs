@@ -129,13 +129,10 @@ impl Holds {
 
     fn hold_of_waves(&self, known: Known, copy: PlannedCopy) -> Option<Hold> {
         let member = copy.member_name();
-        // A rollback must not wait for what failed.
         let staging = copy.planned.plan.staging.as_ref();
-        if staging.is_some_and(|staging| staging.going_back.contains(member)) {
-            return None;
-        }
+        let goes_back = staging.is_some_and(|staging| staging.going_back.contains(member));
         self.waves
-            .wait(known.host, copy.stored, member)
+            .wait(known.host, copy.stored, member, goes_back)
             .map(Hold::Wave)
     }
 

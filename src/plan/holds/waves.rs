@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::recheck::Recheck;
-use crate::plan::{
-    hold::WaveWait,
-    host::{Host, Stored},
-    ids::MemberList,
-    key::{Key, Name},
-    waves::{self, AppKey, Order},
+use crate::{
+    api::kinds,
+    plan::{
+        hold::WaveWait,
+        host::{Host, Stored},
+        ids::MemberList,
+        key::{Key, Name},
+        pause::Pause,
+        waves::{self, AppKey, Order},
+    },
 };
 
 /// All applications.
@@ -53,12 +57,25 @@ impl Waves {
     }
 
     /// What new content waits for in a member.
-    pub(super) fn wait(&self, host: &Host, stored: Stored, member: &str) -> Option<WaveWait> {
+    ///
+    /// A rollback must not wait for what failed. It waits only for the Jobs that its own revision has the member run,
+    /// as after a restore, or in a member that was away. Those of other revisions hold nothing back.
+    pub(super) fn wait(
+        &self,
+        host: &Host,
+        stored: Stored,
+        member: &str,
+        goes_back: bool,
+    ) -> Option<WaveWait> {
         let order = self.order(stored.key)?;
         if !waves::waits(&stored.kind.target) {
             return None;
         }
-        if let Some((wave, lower)) = self.first_unready(stored.key, order, member) {
+        let is_a_job_that_runs = |lower: Stored| {
+            lower.kind.target.is(&kinds::JOB) && Pause::of_object(&lower.object.metadata).is_none()
+        };
+        let counts = |lower: &Key| !goes_back || host.find(lower).is_some_and(is_a_job_that_runs);
+        if let Some((wave, lower)) = self.first_unready(stored.key, order, member, counts) {
             return Some(WaveWait::Unready {
                 kind: lower.kind.to_string(),
                 wave: *wave,
@@ -69,6 +86,7 @@ impl Waves {
             .after
             .iter()
             .find(|place| !known.contains(&place.kind))
+            && !goes_back
         {
             return Some(WaveWait::Unfollowed(place.kind.clone()));
         }
@@ -76,11 +94,18 @@ impl Waves {
         may_miss_some.then_some(WaveWait::Unchecked)
     }
 
-    fn first_unready(&self, key: &Key, order: &Order, member: &str) -> Option<&(i64, Key)> {
+    fn first_unready(
+        &self,
+        key: &Key,
+        order: &Order,
+        member: &str,
+        counts: impl Fn(&Key) -> bool,
+    ) -> Option<&(i64, Key)> {
         let unready = self.apps.get(&order.app)?.unready.get(member)?;
         unready
             .iter()
             .take_while(|(wave, _)| *wave < order.wave)
+            .filter(|(_, lower)| counts(lower))
             .find(|(_, lower)| order.heeds(&key.namespace, &lower.kind, &lower.namespace))
     }
 

@@ -51,12 +51,15 @@ struct Data {
 
 impl Data {
     fn of(app: AppKey, plan: &Plan) -> Self {
-        let stays = |member: &&str| match plan.members.get(member) {
-            Some(Verdict::Excluded(why)) => *why == Why::OutsideNamespace,
-            verdict => verdict.is_some(),
-        };
-        let homes = owned(plan.data_homes().filter(stays));
         let placed = owned(plan.placed());
+        let is_awaited = placed.iter().any(|member| plan.waits_for_data(member));
+        let counts = |member: &&str| match plan.members.get(member) {
+            Some(Verdict::Excluded(why)) => *why == Why::OutsideNamespace,
+            Some(_) => true,
+            // It has left the federation.
+            None => is_awaited,
+        };
+        let homes = owned(plan.data_homes().filter(counts));
         Self {
             app,
             unplaced: &homes - &placed,
@@ -259,7 +262,10 @@ impl Part<'_> {
         waiting: BTreeSet<String>,
     ) -> Option<Company> {
         // An administrator's placement of the namespace goes before all this.
-        let is_open = |member: &String| self.namespace.is_none_or(|plan| plan.selects(member));
+        let has_left = |member: &String| self.host.members().get(member).is_none();
+        let is_open = |member: &String| {
+            has_left(member) || self.namespace.is_none_or(|plan| plan.selects(member))
+        };
         if waiting.is_empty() || !homes.iter().any(is_open) {
             return None;
         }
@@ -268,11 +274,16 @@ impl Part<'_> {
             Some(app) if labels.contains_key(names::PART_OF) => format!("--app {app}"),
             _ => format!("{} {}", workload.kind, workload.name),
         };
-        Some(Company {
-            wait: Some(PlacementWait::Data {
+        let wait = if homes.iter().all(has_left) {
+            PlacementWait::Unjoined(format!("{}/{}", workload.kind, workload.name))
+        } else {
+            PlacementWait::Data {
                 homes: homes.clone(),
                 arguments: format!("{subject} -n {}", workload.namespace),
-            }),
+            }
+        };
+        Some(Company {
+            wait: Some(wait),
             kept_in: homes,
             waiting,
             beside: Some(workload.clone()),

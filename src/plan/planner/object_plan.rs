@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    api::member::Member,
+    api::{member::Member, packed::Digest},
     plan::{
         ids::PerMember,
         proof::{SpecVersions, WantedDigest},
@@ -53,6 +53,15 @@ impl ObjectPlan {
             needed_in: subject.needed_in.clone(),
             plan: Arc::new(plan),
         }
+    }
+
+    /// Whether the wanted copy is a hook that has run on the member's claims, whatever has become of that Job.
+    pub fn has_run_on_the_data(&self, member: &str) -> bool {
+        let data = self.plan.data.as_ref();
+        let Some(run) = data.and_then(|data| data.hook_runs.get(member)) else {
+            return false;
+        };
+        matches!(self.wanted_digest(member), Some(Ok(wanted)) if wanted.digest == Digest::new(run))
     }
 
     pub fn wanted_digest(&self, member: &str) -> Option<Result<&WantedDigest, &Refusal>> {

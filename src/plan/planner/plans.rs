@@ -348,10 +348,14 @@ impl Planner {
     }
 
     /// Its dependencies are needed wherever its status shows a copy. That also tells where it stays with data, and
-    /// whether a Job that moves has run.
+    /// whether a Job that moves or has claims has run.
     fn reads_status(&self, stored: Stored) -> bool {
-        let is_overruled = |plan: &Plan| plan.company.is_some() || plan.moving.is_some();
-        self.dependencies.takes_any(stored.key) || self.plan(stored.id).is_some_and(is_overruled)
+        let bears_on_data = |plan: &Plan| {
+            plan.company.is_some()
+                || plan.moving.is_some()
+                || (plan.mounts_claims && stored.kind.target.is(&kinds::JOB))
+        };
+        self.dependencies.takes_any(stored.key) || self.plan(stored.id).is_some_and(bears_on_data)
     }
 
     fn follow_edit(&mut self, host: &Host, stored: Stored) {

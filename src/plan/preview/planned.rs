@@ -347,6 +347,7 @@ impl<'a> Planned<'a> {
         let (proof, _) = self.proof(member, wanted, &Meta::default());
         let entry = self.object.status.entry(member);
         entry.is_some_and(|entry| Digest::new(&entry.finished) == wanted_digest.digest)
+            || self.planned.has_run_on_the_data(member)
             || ran_unseen(&self.object, member, &wanted_digest, proof)
     }
 

@@ -7,7 +7,7 @@ use crate::{
         App, IMAGE, annotated, config_map, deployment, mounting, waves::migration, with,
     },
     rollouts::policy,
-    support::{Federation, eventually, eventually_eq, shared_with_nodes},
+    support::{Federation, SYSTEM, eventually, eventually_eq, shared_with_nodes},
 };
 
 const LEAVE: &str = "move --to b --without-data --yes";
@@ -225,6 +225,31 @@ fn jobs_that_have_run_arrive_complete_and_the_next_release_runs_its_hook() {
 
     app.apply("--wait", &release("web:2"));
     assert_eq!(jobs.field("migrate", "/status/succeeded"), 1);
+}
+
+#[test]
+fn a_hook_does_not_run_again_on_the_data_that_an_earlier_install_left() {
+    let app = App::new(shared_with_nodes(), "seeded");
+    let install = |image| {
+        let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}});
+        let seed = annotated(migration("seed", image), "helm.sh/hook", "post-install");
+        let seed = with(
+            seed,
+            json!({"spec": {"template": {"spec": {"volumes": [volume]}}}}),
+        );
+        app.apply("--clusters a --wait", &[release(1), vec![seed]].concat());
+        let runs = app.api("a", "Job").names().len();
+        eventually("the run to be recorded", || {
+            let records = app.fleet.host().api("DataRecord", SYSTEM).list();
+            records.iter().any(|record| {
+                let spec = &record["spec"];
+                spec["workload"]["namespace"] == *app.namespace && spec["hookRuns"].is_array()
+            })
+        });
+        app.run("delete --yes").ok();
+        runs
+    };
+    assert_eq!(["seed:1", "seed:1", "seed:2"].map(install), [1, 0, 1]);
 }
 
 #[test]

@@ -213,6 +213,7 @@ impl Model {
                 claims: claims(),
                 home: decision.status.home.unwrap_or_default(),
                 locations: locations.clone(),
+                hook_runs: Vec::new(),
             });
         }
         for (member, writes) in &decision.marks {

@@ -82,7 +82,8 @@ fn keep_company(subject: &Subject, company: &Company, plan: &mut Plan) {
     }
     let mut company = company.clone();
     // A new workload with claims is given no other choice for its first start. From then on its own data keeps it.
-    if plan.mounts_claims && company.beside.is_some() {
+    let has_a_home = company.kept_in.iter().any(|member| plan.selects(member));
+    if plan.mounts_claims && company.beside.is_some() && has_a_home {
         let others = std::mem::take(&mut company.waiting);
         plan.members = plan.members.map(|member, verdict| {
             if others.contains(member) {

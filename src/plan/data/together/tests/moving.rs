@@ -243,6 +243,22 @@ fn the_destination_gets_the_revision_of_the_source_and_what_only_that_has() {
 }
 
 #[test]
+fn a_member_that_goes_back_waits_for_a_job_that_it_has_yet_to_run_and_for_nothing_else() {
+    for (target, waits) in [(kinds::JOB, true), (kinds::DEPLOYMENT, false)] {
+        let mut shop = Shop::empty();
+        shop.put(&kinds::DEPLOYMENT, "web", pods("web:1"), "a", "");
+        shop.put(&target, "first", pods("first:1"), "a", "");
+        shop.annotate("first", names::WAVE, "-1");
+        shop.record_revision("abc");
+        for ledger in shop.snapshot.rollouts.ledgers.values_mut() {
+            let positions = Arc::make_mut(ledger).state.members.values_mut();
+            positions.for_each(|position| position.went_back = true);
+        }
+        assert_eq!(shop.hold("web", "a").is_some(), waits, "{target}");
+    }
+}
+
+#[test]
 fn a_mapping_of_classes_is_no_content_goes_with_an_abort_and_outlives_a_restore() {
     let mut shop = Shop::at("a");
     shop.record_revision("abc");

@@ -147,6 +147,14 @@ fn nothing_is_kept_outside_the_members_of_the_namespace_unless_that_is_a_part_to
 }
 
 #[test]
+fn nothing_starts_elsewhere_when_the_member_with_the_data_leaves() {
+    let mut shop = Shop::at("c");
+    shop.place(&ALL, "a");
+    shop.snapshot.members.pop();
+    assert_eq!(ALL.map(|name| shop.aims(name)), ["a=waits"; 3]);
+}
+
+#[test]
 fn copied_labels_hold_nothing_in_another_namespace() {
     let mut shop = Shop::at("b");
     let theirs = Application::new("bank", "bank").labels();
