@@ -56,6 +56,10 @@ fn awaited_of(one: &Move, stored: Stored, reports: Reports) -> Option<String> {
     {
         return Some(format!("{} has yet to note its revision", staging.title()));
     }
+    let in_source = stored.object.status.entry(&moving.from);
+    if moving.is_leaving_source() && in_source.is_some_and(|entry| entry.is_ok()) {
+        return Some("its status has yet to be written".to_owned());
+    }
     // A source that is left behind may be gone for good.
     let source = reports.members.get(moving.from.as_str());
     let needs_source = moving.data == DataChoice::Carry && moving.has_data;

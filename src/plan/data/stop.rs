@@ -17,6 +17,8 @@ pub enum StopReason {
     Superseded,
     /// It is the destination of a move that goes back.
     Returning,
+    /// It was left where the rest of its application no longer is.
+    DataIsElsewhere,
 }
 
 /// Whether a copy asks for Pods. Those of a stopped one may still be ending.
@@ -57,6 +59,7 @@ impl fmt::Display for StopReason {
         match self {
             Self::Moving { to } => write!(f, "its data is moving to {to}"),
             Self::Superseded => f.write_str("its claims no longer hold the current data"),
+            Self::DataIsElsewhere => f.write_str("the data of its application is elsewhere"),
             Self::Returning => f.write_str("its move is going back"),
         }
     }

@@ -47,6 +47,14 @@ pub struct Moving {
     pub frozen: Option<Frozen>,
 }
 
+impl Moving {
+    /// Whether the source's copy of an object without claims is only the way back. Its status then says so, or a tool
+    /// that puts the old placement back at once would find it at home there.
+    pub fn is_leaving_source(&self) -> bool {
+        self.phase.starts_destination() && !self.has_data && !self.source_stays
+    }
+}
+
 /// That, with what follows from the object as it is.
 #[derive(Debug)]
 pub struct MovePart {

@@ -133,6 +133,7 @@ impl Applications {
             .iter()
             .filter(|workload| *workload != stored.key && speaks_for(workload, stored))
             .filter_map(|workload| self.with_data.get_key_value(workload));
+        let stay = |member: &str| Stay::of(host, observer, stored, member);
         let part = Part {
             host,
             observer,
@@ -142,7 +143,8 @@ impl Applications {
             others: self.parts.to(&app),
             with_data: with_data.collect(),
             placed: owned(plan.placed()),
-            present: owned(members(host).filter(|member| is_in(host, observer, stored, member))),
+            present: owned(members(host).filter(|member| stay(member) != Stay::No)),
+            settled: owned(plan.placed().filter(|member| stay(member) == Stay::Yes)),
         };
         part.company()
     }
@@ -158,7 +160,10 @@ struct Part<'a> {
     others: &'a BTreeSet<Key>,
     with_data: Vec<(&'a Key, &'a Data)>,
     placed: BTreeSet<String>,
+    /// The members that it may be in.
     present: BTreeSet<String>,
+    /// The placed members that it surely is in.
+    settled: BTreeSet<String>,
 }
 
 impl Part<'_> {
@@ -166,16 +171,15 @@ impl Part<'_> {
         if !waves::waits(&self.stored.kind.target) {
             return self.as_a_container();
         }
-        let arrivals = &self.placed - &self.present;
-        if arrivals.is_empty() || (self.plan.mounts_claims && !self.is_a_first_start()) {
+        if self.placed == self.settled || (self.plan.mounts_claims && !self.is_a_first_start()) {
             return None;
         }
         if self.is_unknown() {
             return Some(self.undecided());
         }
-        self.stays(&arrivals)
+        self.stays(&(&self.placed - &self.settled))
             .or_else(|| self.waits_for_its_workload())
-            .or_else(|| self.joins(&arrivals))
+            .or_else(|| self.joins(&(&self.placed - &self.present)))
     }
 
     /// A Namespace or a CRD holds the others, so it goes where it is placed, and also stays with the data.
@@ -348,7 +352,7 @@ impl Part<'_> {
                 && other.key.namespace == self.stored.key.namespace
                 && !other.kind.target.is(&kinds::JOB)
                 && self.with_data.iter().all(|(key, _)| *key != other.key)
-                && is_in(self.host, self.observer, other, member)
+                && Stay::of(self.host, self.observer, other, member) != Stay::No
                 && is_workload(other.kind, other.object)
         };
         let mut others = self.others.iter().filter_map(|key| self.host.find(key));
@@ -364,30 +368,37 @@ fn speaks_for(workload: &Key, part: Stored) -> bool {
         || metadata.labels.get(names::APP).is_some_and(is_at_home)
 }
 
-/// Whether the member has a copy that is meant to be there, or a Move is putting one there.
-fn is_in(host: &Host, observer: &dyn Observer, object: Stored, member: &str) -> bool {
-    if let Some(moving) = host.moves().of(object.key)
-        && (moving.from == member || moving.to == member)
-    {
-        return true;
-    }
-    let entry = object.object.status.entry(member);
-    match entry {
-        Some(entry) if entry.is_ok() => return true,
-        Some(entry) if entry.is_deselected() => return false,
-        Some(entry) if matches!(entry.status, Code::WaitingForData | Code::Stopped) => {
-            return false;
+/// Whether a member has a copy that is meant to be there.
+#[derive(Clone, Copy, PartialEq)]
+enum Stay {
+    No,
+    /// The member is down or paused, and its status no longer tells a copy that was left behind from another.
+    Perhaps,
+    Yes,
+}
+
+impl Stay {
+    fn of(host: &Host, observer: &dyn Observer, object: Stored, member: &str) -> Self {
+        if let Some(moving) = host.moves().of(object.key)
+            && (moving.from == member || moving.to == member)
+        {
+            return Self::Yes;
         }
-        Some(entry) if !entry.finished.is_empty() => return true,
-        _ => {}
-    }
-    match observer.presence(object, member) {
-        Presence::Present { .. } => true,
-        // A member that waits for a move says so, unless it is paused.
-        Presence::Unknown { was_written } => {
-            was_written || entry.is_some_and(|entry| !entry.has_code(Code::Paused))
+        let presence = observer.presence(object, member);
+        let Some(entry) = object.object.status.entry(member) else {
+            return match presence {
+                Presence::Absent | Presence::Unknown { was_written: false } => Self::No,
+                Presence::Present { .. } | Presence::Unknown { was_written: true } => Self::Yes,
+            };
+        };
+        match entry.status {
+            Code::Ok => Self::Yes,
+            Code::WaitingForData | Code::Stopped | Code::StopFailed => Self::No,
+            _ if entry.is_deselected() => Self::No,
+            _ if presence == Presence::Absent && entry.finished.is_empty() => Self::No,
+            Code::Paused | Code::ClusterNotReady | Code::CachedRetrievalFailed => Self::Perhaps,
+            _ => Self::Yes,
         }
-        Presence::Absent => false,
     }
 }
 

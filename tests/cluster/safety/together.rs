@@ -96,6 +96,33 @@ fn a_pipeline_that_still_names_the_old_member_ships_to_the_data_and_says_so() {
 }
 
 #[test]
+fn a_tool_that_puts_the_old_placement_back_at_once_leaves_no_tier_behind() {
+    let app = App::new(shared_with_nodes(), "reverted");
+    app.apply("--clusters a --wait", &release(1));
+    let mut moving = app.run(LEAVE).spawn();
+    let in_a = json!({"spec": {"placement": {"clusters": [{"name": "a"}]}}});
+    let tiers = app.api("host", "FederatedDeployment");
+    eventually("the move to end", || {
+        let has_ended = moving.has_ended();
+        tiers.merge("web", in_a.clone());
+        has_ended
+    });
+    moving.wait().says("Moved");
+    tiers.wait_until("web", "wait for a move", |web| {
+        web["status"].to_string().contains("waits for a move")
+    });
+    let replicas = |member| {
+        app.api(member, "Deployment")
+            .get("web")
+            .map(|web| web["spec"]["replicas"].clone())
+    };
+    eventually("the tier in a to end", || {
+        replicas("a").is_none_or(|count| count == 0)
+    });
+    assert_eq!(replicas("b"), Some(json!(1)));
+}
+
+#[test]
 fn a_backup_from_before_a_move_leaves_every_tier_with_the_data() {
     let mut fed = Federation::of(&["a", "b"]).nodes().start();
     let app = App::new(&fed, "restored");

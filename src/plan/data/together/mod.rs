@@ -93,6 +93,12 @@ fn keep_company(subject: &Subject, company: &Company, plan: &mut Plan) {
             }
         });
     }
+    // A tier that a move has left would go on serving without its data.
+    if !plan.mounts_claims && has_a_home && is_workload(subject.kind, subject.object) {
+        let left = company.waiting.iter().cloned();
+        plan.stops
+            .extend(left.map(|member| (member, StopReason::DataIsElsewhere)));
+    }
     plan.ruling.awaits_members |= company.is_undecided;
     plan.company = Some(Box::new(company));
 }
@@ -177,11 +183,13 @@ impl Plan {
         if (self.moving.is_none() && self.company.is_none()) || !self.selects(member) {
             return None;
         }
-        if let Some(part) = &self.moving
-            && part.of.to == member
-        {
-            let is_early = part.needs_the_data && !part.of.phase.starts_destination();
-            return is_early.then(|| PlacementWait::Move(part.of.name.clone()));
+        if let Some(part) = self.move_in(member) {
+            let waits = if part.of.to == member {
+                part.needs_the_data && !part.of.phase.starts_destination()
+            } else {
+                part.of.is_leaving_source()
+            };
+            return waits.then(|| PlacementWait::Move(part.of.name.clone()));
         }
         let company = self.company.as_ref()?;
         company.waiting.get(member).and(company.wait.clone())

@@ -15,6 +15,7 @@ use crate::{
     plan::{
         Hold,
         copy::{Aim, aim},
+        data::stop::StopReason,
         preview::{Collection, Planned, Snapshot, Usages},
     },
 };
@@ -139,6 +140,9 @@ impl Shop {
             let word = |member: &&str| match aim(&planned.object, &planned.plan, member) {
                 Aim::Write => Some((*member).to_owned()),
                 Aim::AwaitData => Some(format!("{member}=waits")),
+                Aim::Stop if planned.plan.stops[*member] == StopReason::DataIsElsewhere => {
+                    Some(format!("{member}=waits"))
+                }
                 Aim::Stop if planned.plan.selects(member) => Some(format!("{member}=stops")),
                 _ => None,
             };

@@ -77,11 +77,17 @@ fn a_tier_is_held_only_from_trading_the_member_with_the_data_for_another() {
 
 #[test]
 fn it_stays_held_once_the_status_says_so() {
-    for code in ["WaitingForData", "Paused", "WaitingForRemoval"] {
+    for code in [
+        "WaitingForData",
+        "Paused",
+        "ClusterNotReady",
+        "WaitingForRemoval",
+    ] {
         let mut shop = Shop::at("b");
         shop.place(&["web"], "a");
         shop.report("web", json!([{"name": "a", "status": code}, {"name": "b"}]));
         assert_eq!(shop.aims("web"), "a=waits b", "{code}");
+        assert!(shop.ask("web", |planned| planned.plan.stops.contains_key("a")));
     }
 }
 
