@@ -167,14 +167,14 @@ impl Release {
         if self.is_broken {
             web_image = format!("{web_image}-{BAD_IMAGE}");
         }
-        let web = scene::deployment("web", 1, &web_image, &self.settings(layout));
+        let web = scene::deployment("web", 1, &web_image, &self.settings());
         let migrate = job(&format!("{MIGRATE}:{}", self.schema), None);
         let mut manifests = vec![
             Manifest::new(kinds::JOB, MIGRATE, migrate)
                 .annotated("helm.sh/hook", "pre-install,pre-upgrade"),
             Manifest::new(
                 kinds::CONFIG_MAP,
-                &self.settings(layout),
+                &self.settings(),
                 json!({"data": {}}),
             ),
             Manifest::new(kinds::DEPLOYMENT, "web", web),
@@ -183,7 +183,7 @@ impl Release {
             manifests.push(self.set(QUEUE, QUEUE_REPLICAS, layout));
         } else {
             manifests.push(self.set(DB, self.db_replicas, layout));
-            manifests.extend(self.files(layout));
+            manifests.extend(self.files());
         }
         if layout.is_in_one_member() {
             manifests.extend(other_users_of_uploads());
@@ -204,24 +204,20 @@ impl Release {
         format!("{name}:{}", self.number)
     }
 
-    /// The ConfigMap without which no Pod starts. Each release has its own, unless a policy takes it along.
-    fn settings(&self, layout: &Layout) -> String {
-        if layout.is_in_one_member() {
-            format!("settings-{}", self.number)
-        } else {
-            "settings".to_owned()
-        }
+    /// Each release has a ConfigMap of its own, without which no Pod starts.
+    fn settings(&self) -> String {
+        format!("settings-{}", self.number)
     }
 
-    fn workload(&self, workload: Workload, replicas: usize, layout: &Layout) -> Value {
+    fn workload(&self, workload: Workload, replicas: usize) -> Value {
         let name = workload.name;
-        let mut object = scene::deployment(name, 1, &self.image(name), &self.settings(layout));
+        let mut object = scene::deployment(name, 1, &self.image(name), &self.settings());
         object["spec"]["replicas"] = json!(replicas);
         object
     }
 
     fn set(&self, workload: Workload, replicas: usize, layout: &Layout) -> Manifest {
-        let mut set = self.workload(workload, replicas, layout);
+        let mut set = self.workload(workload, replicas);
         let spec = &mut set["spec"];
         spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim()}]);
         spec["template"]["spec"]["containers"][0]["volumeMounts"] = mount();
@@ -231,8 +227,8 @@ impl Release {
         Manifest::new(kinds::STATEFUL_SET, workload.name, set)
     }
 
-    fn files(&self, layout: &Layout) -> [Manifest; 2] {
-        let mut files = self.workload(FILES, 1, layout);
+    fn files(&self) -> [Manifest; 2] {
+        let mut files = self.workload(FILES, 1);
         files["spec"]["strategy"] = json!({"type": "Recreate"});
         let pod = &mut files["spec"]["template"]["spec"];
         pod["volumes"].as_array_mut().unwrap().push(volume(UPLOADS));

@@ -144,10 +144,15 @@ pub fn observe(
         verdict.is_some_and(|verdict| verdict.is_selected() || verdict.why() == Why::NotInRevision)
             || (is_divided(part) && verdict == Some(&Verdict::Excluded(Why::NotChosenByPolicy)))
     };
+    // What only a workload takes along has no place until this very rollout brings that workload.
+    let takes_along = placed()
+        .filter_map(|(_, part)| part.plan.ruling.decision.as_ref())
+        .any(|decision| decision.dependencies);
     // This is how an object looks whose namespace or policy has yet to be restored. It may well belong in the member.
     let is_unplaced = |index, part: &Part| {
         let is_adrift = part.plan.members.get(member) == Some(&Verdict::Kept(Why::NoPlacement))
-            && copies.exists(index);
+            && copies.exists(index)
+            && !(takes_along && part.plan.may_follow);
         part.plan.problem.is_some() || is_adrift
     };
     if let Some((_, part)) =

@@ -6,7 +6,7 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use crate::{
     client::{
         Session,
-        membership::{self, ClusterName, JoinOptions, UnjoinOptions},
+        membership::{self, ClusterName, Existing, JoinOptions, UnjoinOptions},
         operate::{cordon, drain},
     },
     simulator::{
@@ -17,10 +17,11 @@ use crate::{
     },
 };
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Join {
     pub member: &'static str,
     pub rotate_token: bool,
+    pub existing: Existing,
 }
 
 #[derive(Debug)]
@@ -64,6 +65,7 @@ impl Action for Join {
         let options = JoinOptions {
             cluster: cluster_name(self.member),
             rotate_token: self.rotate_token,
+            existing: self.existing,
             ..JoinOptions::default()
         };
         async move {

@@ -91,7 +91,7 @@ impl<'a> Team<'a> {
     pub fn join(&mut self, member: &'static str) {
         self.succeed(Join {
             member,
-            rotate_token: false,
+            ..Join::default()
         });
     }
 

@@ -31,7 +31,7 @@ pub struct JoinOptions {
 }
 
 /// What a join does about an object that is there already.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Existing {
     /// Reuses it only if this host made it for this member.
     #[default]

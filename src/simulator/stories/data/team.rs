@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{
     api::decode,
+    client::membership::Existing,
     plan::application::{Pruning, Stated},
     simulator::{
         actions::{
@@ -78,7 +79,9 @@ impl<'a> Team<'a> {
         for &member in members {
             self.succeed(Join {
                 member,
-                rotate_token: false,
+                rotate_token: true,
+ // A restored host does not know an account that was made after its backup.
+ existing: Existing::Reuse,
             });
             self.world.label(member, "name", member);
         }
