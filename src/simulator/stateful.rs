@@ -172,11 +172,7 @@ impl Release {
         let mut manifests = vec![
             Manifest::new(kinds::JOB, MIGRATE, migrate)
                 .annotated("helm.sh/hook", "pre-install,pre-upgrade"),
-            Manifest::new(
-                kinds::CONFIG_MAP,
-                &self.settings(),
-                json!({"data": {}}),
-            ),
+            Manifest::new(kinds::CONFIG_MAP, &self.settings(), json!({"data": {}})),
             Manifest::new(kinds::DEPLOYMENT, "web", web),
         ];
         if layout.placing == Placing::Divided {

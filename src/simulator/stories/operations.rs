@@ -177,7 +177,7 @@ fn join(team: &mut Team) {
     team.world.start(Join {
         member,
         rotate_token,
- ..Join::default()
+        ..Join::default()
     });
 }
 

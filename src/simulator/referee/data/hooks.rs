@@ -12,6 +12,11 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// `unjoin --delete-copies` deletes a finished Job, which then runs again with or without a move.
+    pub fn forget(&mut self) {
+        self.last = None;
+    }
+
     pub fn check_migration(&mut self, member: &'static str, image: String) {
         if let Some((other, before)) = &self.last {
             let is_repeated = *other != member && *before == image;

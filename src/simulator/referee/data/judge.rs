@@ -21,7 +21,7 @@ pub struct DataReferee {
     /// None for a workload with data in each member.
     pub lineages: Vec<Lineage>,
     pub losses: Losses,
-    hooks: Hooks,
+    pub hooks: Hooks,
     /// Whether the user has done something that gives replicas of the divided set new claims.
     pub may_divide_anew: bool,
 }

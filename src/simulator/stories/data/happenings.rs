@@ -85,6 +85,9 @@ impl Team<'_> {
                     member: self.likely_home(),
                     delete_copies: self.world.random.bool(),
                 };
+                if unjoin.delete_copies {
+                    self.referee().hooks.forget();
+                }
                 self.world.start_as(happening, unjoin);
             }
             Happening::RestoreInPlace => {

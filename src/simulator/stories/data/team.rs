@@ -80,8 +80,8 @@ impl<'a> Team<'a> {
             self.succeed(Join {
                 member,
                 rotate_token: true,
- // A restored host does not know an account that was made after its backup.
- existing: Existing::Reuse,
+                // A restored host does not know an account that was made after its backup.
+                existing: Existing::Reuse,
             });
             self.world.label(member, "name", member);
         }
