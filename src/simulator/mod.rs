@@ -20,14 +20,16 @@ mod server;
 mod stateful;
 mod stories;
 mod tally;
+mod trace;
 mod wire;
 mod workloads;
 mod world;
 
 use self::{
     pairs::Pair,
-    runs::{Run, Story, chosen_seeds, cores},
+    runs::{Story, chosen_seeds, cores},
     stories::{data, episodes, operations, rollouts},
+    trace::Trace,
 };
 
 const EPISODES: Story = Story {
@@ -73,27 +75,30 @@ fn commands_keep_their_promises_though_they_overlap_and_are_killed() {
     OPERATIONS.play_all(0..8, &actions);
 }
 
-/// It plays only the seeds that are for a pair which has yet to occur, unless `OPERATIONS` asks for more.
+/// `OPERATIONS=10000000` asks for a long run, which also fails unless every pair occurs.
 #[test]
 fn data_is_neither_lost_nor_forked_whatever_meets() {
-    if DATA.play_chosen().is_some() {
-        return;
-    }
-    let run = match std::env::var("OPERATIONS") {
-        Ok(text) => {
-            let operations: u64 = text.parse().expect("OPERATIONS is a number");
-            let goes_on = |run: &Run| run.total.operations < operations && run.failed.len() < 100;
-            let mut seeds = 0..;
-            DATA.play_while(cores(), |run| seeds.next().filter(|_| goes_on(run)))
-        }
-        Err(_) => {
-            let mut seeds = 0..5 * data::SEEDS_IN_A_CYCLE;
-            DATA.play_while(1, |run| {
-                let is_needed = |seed: &u64| !run.total.missing(data::scheduled(*seed)).is_empty();
-                seeds.find(is_needed)
-            })
-        }
+    let Ok(operations) = std::env::var("OPERATIONS") else {
+        return DATA.play_all(data::USUAL_SEEDS, &data::ACTIONS);
     };
+    let operations: u64 = operations.parse().expect("OPERATIONS is a number");
+    let mut seeds = 0_u64..;
+    let mut last_seed = None;
+    let run = DATA.play_while(cores(), |run| {
+        if run.failed.len() >= 100 {
+            return None;
+        }
+        if run.total.operations < operations {
+            return seeds.next();
+        }
+        let is_needed = |seed: &u64| !run.total.missing(data::scheduled(*seed)).is_empty();
+        // Only the seeds for a pair that is missing, for a few more cycles.
+        let last = *last_seed.get_or_insert(seeds.start + 5 * data::SEEDS_IN_A_CYCLE);
+        seeds
+            .by_ref()
+            .take_while(|seed| *seed < last)
+            .find(is_needed)
+    });
     let missing = run.total.missing(Pair::all());
     assert!(missing.is_empty(), "these never occurred: {missing:?}");
     run.check_successes(&data::ACTIONS);
@@ -108,11 +113,11 @@ fn seeds_that_once_lost_data_pass() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let [first, again, other] = [1, 1, 17].map(|seed| EPISODES.play_one(seed, false).1);
+    let [first, again, other] = [1, 1, 17].map(|seed| EPISODES.play_one(seed, Trace::Nowhere).1);
     assert_eq!(first, again);
     assert_ne!(first, other);
-    let [first, again] = [7, 7].map(|seed| OPERATIONS.play_one(seed, false).1);
+    let [first, again] = [7, 7].map(|seed| OPERATIONS.play_one(seed, Trace::Nowhere).1);
     assert_eq!(first, again);
-    let [first, again] = [1, 1].map(|seed| DATA.play_one(seed, false).1);
+    let [first, again] = [1, 1].map(|seed| DATA.play_one(seed, Trace::Nowhere).1);
     assert_eq!(first, again);
 }

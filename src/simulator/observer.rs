@@ -26,6 +26,8 @@ pub struct Observer {
     /// The members that were lost, until the controller has them in hand again.
     pub away: BTreeSet<&'static str>,
     looked_at: Option<Instant>,
+    /// The state of the world at the last write.
+    state: u64,
 }
 
 impl World {
@@ -35,9 +37,15 @@ impl World {
             return;
         };
         let now = self.now.instant;
-        data.watch(&mut self.clusters, now);
         let looked_at = self.observer.looked_at;
-        if looked_at.is_none_or(|time| time + INTERVAL <= now) {
+        let is_due = looked_at.is_none_or(|time| time + INTERVAL <= now);
+        let state = self.state();
+        let mut servers = self.clusters.values();
+        let has_incidents = servers.any(|server| !server.disks.incidents.is_empty());
+        if std::mem::replace(&mut self.observer.state, state) != state || has_incidents || is_due {
+            data.watch(&mut self.clusters, now);
+        }
+        if is_due {
             self.observer.looked_at = Some(now);
             let sight = self.sight();
             data.review(&self.clusters, &sight);

@@ -1,14 +1,16 @@
 //! Playing many seeds of a story, and adding up what happened.
 
 use std::{
-    any::Any,
+    fs,
     ops::RangeInclusive,
-    panic,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+    rc::Rc,
     sync::Mutex,
     thread::{self, available_parallelism},
 };
 
-use super::{clock::Clock, server::Clusters, tally::Tally, world::World};
+use super::{clock::Clock, server::Clusters, tally::Tally, trace::Trace, world::World};
 
 /// What a test plays.
 pub struct Story {
@@ -29,9 +31,9 @@ pub struct Run {
 
 impl Story {
     /// Returns what happened, and its fingerprint.
-    pub fn play_one(&self, seed: u64, is_verbose: bool) -> (Tally, u64) {
+    pub fn play_one(&self, seed: u64, trace: Trace) -> (Tally, u64) {
         Clock::with(|clock| {
-            let mut world = World::new(clock, (self.scene)(), seed, is_verbose);
+            let mut world = World::new(clock, (self.scene)(), seed, trace);
             (self.play)(&mut world, seed);
             (world.tally.clone(), world.fingerprint())
         })
@@ -39,7 +41,6 @@ impl Story {
 
     /// Plays seeds on this many threads, for as long as `next` gives one. It is told what has happened so far.
     pub fn play_while(&self, threads: usize, next: impl FnMut(&Run) -> Option<u64> + Send) -> Run {
-        let is_verbose = chosen_seeds().is_some_and(|seeds| seeds.start() == seeds.end());
         let shared = Mutex::new((Run::default(), next));
         let next_seed = || {
             let (run, next) = &mut *shared.lock().unwrap();
@@ -47,15 +48,19 @@ impl Story {
         };
         let work = || {
             while let Some(seed) = next_seed() {
-                let outcome = panic::catch_unwind(|| self.play_one(seed, is_verbose));
+                let outcome = self.try_one(seed);
                 let (run, _) = &mut *shared.lock().unwrap();
                 match outcome {
-                    Ok((tally, _)) => {
+                    Ok(tally) => {
                         run.passed += 1;
                         run.total.add(tally);
                     }
                     Err(cause) => {
-                        self.report_failure(seed, &*cause);
+                        println!("seed {seed} failed: {cause}");
+                        println!(
+                            "replay it with SEEDS={seed} cargo test --lib simulator::{}",
+                            self.test
+                        );
                         run.failed.push(seed);
                     }
                 }
@@ -71,14 +76,27 @@ impl Story {
         run
     }
 
-    fn report_failure(&self, seed: u64, cause: &dyn Any) {
-        let text = cause.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(cause.downcast_ref().copied()).unwrap_or_default();
-        println!("seed {seed} failed: {}", text.replace('\n', " "));
-        println!(
-            "replay it with SEEDS={seed} cargo test --lib simulator::{}",
-            self.test
-        );
+    /// If `TRACES` names a folder, a seed that fails leaves its trace there.
+    fn try_one(&self, seed: u64) -> Result<Tally, String> {
+        let folder = std::env::var_os("TRACES").map(PathBuf::from);
+        let kept = Rc::default();
+        let trace = match chosen_seeds() {
+            Some(seeds) if seeds.start() == seeds.end() => Trace::Printed,
+            _ if folder.is_some() => Trace::Kept(Rc::clone(&kept)),
+            _ => Trace::Nowhere,
+        };
+        let panic = match catch_unwind(AssertUnwindSafe(|| self.play_one(seed, trace))) {
+            Ok((tally, _)) => return Ok(tally),
+            Err(panic) => panic,
+        };
+        let cause = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = cause.or(panic.downcast_ref::<&str>().copied());
+        let cause = cause.unwrap_or_default().replace('\n', " ");
+        if let Some(folder) = folder {
+            let file = folder.join(format!("{}-{seed}.txt", self.test));
+            fs::write(file, format!("{}{cause}\n", kept.borrow())).unwrap();
+        }
+        Err(cause)
     }
 
     /// Plays the seeds that `SEEDS` names, if it is set.

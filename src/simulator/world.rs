@@ -23,6 +23,7 @@ use super::{
     scene::{self, FORMER_HOST, HOST, MEMBERS},
     server::{Answer, Clusters, Id, Server, is_managed},
     tally::Tally,
+    trace::Trace,
     wire::{Flight, Wire},
     workloads,
 };
@@ -55,8 +56,8 @@ pub struct World {
     next_election: Instant,
     /// For each member: when its own controllers next act, if they have work, and the version that they last saw.
     next_pod_steps: BTreeMap<&'static str, (Option<Instant>, u64)>,
-    trace: DefaultHasher,
-    is_verbose: bool,
+    fingerprint: DefaultHasher,
+    trace: Trace,
 }
 
 /// Something that could happen now.
@@ -76,7 +77,7 @@ enum Sender {
 }
 
 impl World {
-    pub fn new(clock: Rc<Clock>, clusters: Clusters, seed: u64, is_verbose: bool) -> Self {
+    pub fn new(clock: Rc<Clock>, clusters: Clusters, seed: u64, trace: Trace) -> Self {
         // Real code makes names and jitter from the thread's generator.
         fastrand::seed(seed);
         let now = clock.now();
@@ -96,8 +97,8 @@ impl World {
             clock,
             next_election: now.instant,
             next_pod_steps: MEMBERS.map(|name| (name, (None, 0))).into(),
-            trace: DefaultHasher::new(),
-            is_verbose,
+            fingerprint: DefaultHasher::new(),
+            trace,
         }
     }
 
@@ -125,7 +126,17 @@ impl World {
 
     /// The same for two runs in which the same things happened.
     pub fn fingerprint(&self) -> u64 {
-        self.trace.finish()
+        self.fingerprint.finish()
+    }
+
+    /// Most steps are reads, and leave this as it was. Whatever follows from it need not be looked at again then.
+    pub fn state(&self) -> u64 {
+        let mut state = self.tally.actions;
+        for (name, server) in &self.clusters {
+            let own = 2 * server.version() + u64::from(self.network.cut.contains(name));
+            state = state.wrapping_mul(1_000_003).wrapping_add(own);
+        }
+        state
     }
 
     /// Counts something that a user or a fault does.
@@ -136,14 +147,12 @@ impl World {
     }
 
     fn trace(&mut self, line: &str) {
-        (line, self.now.date).hash(&mut self.trace);
+        (line, self.now.date).hash(&mut self.fingerprint);
         self.show(line);
     }
 
     fn show(&self, line: &str) {
-        if self.is_verbose {
-            println!("{:.3} {line}", self.now.date);
-        }
+        self.trace.add(self.now.date, line);
     }
 
     /// A controller starts, if it can take the lock.
@@ -287,12 +296,10 @@ impl World {
                 *seen = member.version();
                 let before = member.disks.describe();
                 workloads::advance(member);
-                if self.is_verbose && member.disks.describe() != before {
-                    println!(
-                        "{:.3} in {name} run: {}",
-                        self.now.date,
-                        member.disks.describe()
-                    );
+                let after = member.disks.describe();
+                if after != before {
+                    self.trace
+                        .add(self.now.date, &format!("in {name} run: {after}"));
                 }
             }
             if due.is_none() && *seen < member.version() {
@@ -322,11 +329,17 @@ impl World {
 
     fn moves(&self) -> Vec<Move> {
         let now = self.now.instant;
+        let state = self.state();
         let mut moves = Vec::new();
         for (process, controller) in self.processes.iter().enumerate() {
             for (index, watch) in controller.watches.iter().enumerate() {
+                if watch.quiet_at.get() == Some(state) {
+                    continue;
+                }
                 let server = watch.server(&self.clusters, &self.network, controller.host);
-                if watch.has_news(server) && watch.late_until <= now {
+                if !watch.has_news(server) {
+                    watch.quiet_at.set(Some(state));
+                } else if watch.late_until <= now {
                     moves.push(Move::Hear {
                         process,
                         watch: index,
@@ -457,8 +470,8 @@ impl World {
             clusters: &self.clusters,
             is_led: self.is_led(HOST),
         };
-        (write.to_string(), self.now.date).hash(&mut self.trace);
-        let detail = if self.is_verbose {
+        (write.to_string(), self.now.date).hash(&mut self.fingerprint);
+        let detail = if self.trace.is_read() {
             write.detail()
         } else {
             String::new()

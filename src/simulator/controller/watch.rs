@@ -1,6 +1,6 @@
 //! A watch: a list, and then each change in its turn, however late.
 
-use std::{sync::Arc, time::Instant};
+use std::{cell::Cell, sync::Arc, time::Instant};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -44,6 +44,8 @@ pub struct Watch {
     pub feed: Feed,
     /// Nothing arrives before this time.
     pub late_until: Instant,
+    /// The state of the world in which it last had no news.
+    pub quiet_at: Cell<Option<u64>>,
     token: Option<String>,
     state: State,
 }
@@ -63,6 +65,7 @@ impl Watch {
             plural: kind.plural.to_string(),
             feed,
             late_until: now,
+            quiet_at: Cell::new(None),
             token: None,
             state: State::Unlisted,
         }

@@ -1,4 +1,4 @@
-//! After every step, each container that is ready writes, and the referee looks at what it writes to.
+//! After every step that changes anything, and as time passes, each container that is ready writes, and the referee looks at what it writes to.
 
 use std::time::Instant;
 

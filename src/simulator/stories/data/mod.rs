@@ -11,6 +11,9 @@ pub use self::{
     schedule::{SEEDS_IN_A_CYCLE, scheduled},
 };
 
+/// Of the second cycle, whose seeds mix all kinds of pairs.
+pub const USUAL_SEEDS: std::ops::Range<u64> = 91..105;
+
 /// The names of the actions that it starts, of which each must succeed in some run.
 pub const ACTIONS: [&str; 8] = [
     "apply",
