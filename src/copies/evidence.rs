@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
-use super::retention::claim_owners;
+use super::retention::{claim_owners, is_built_in};
 use crate::{
     api::{
         Meta, ObjectKey, Partial, Resource,
@@ -78,7 +78,8 @@ impl EvidenceReader {
         let metadata: Meta = self.member.parse(copy["metadata"].to_string().as_bytes())?;
         if kind.target.is(&kinds::PERSISTENT_VOLUME_CLAIM) {
             let mark = Mark::on(&metadata);
-            evidence.is_of_one_home = mark.is_some_and(|mark| mark.home == Home::One);
+            evidence.is_irreplaceable =
+                mark.is_some_and(|mark| mark.home == Home::One || mark.superseded);
         }
         if removal.spares_claims() && !removal.retains_claims() {
             evidence.owns_claims = self.owns_claims(&kind.target, &metadata).await?;
@@ -118,8 +119,7 @@ impl EvidenceReader {
     }
 
     async fn owns_claims(&self, kind: &Resource, copy: &Meta) -> Result<bool, Error> {
-        let is_built_in = !kind.group.contains('.') || kind.group.ends_with(".k8s.io");
-        if is_built_in && !kind.namespaced {
+        if is_built_in(kind) && !kind.namespaced {
             return Ok(false);
         }
         let mut known = self.claim_owners.lock().await;
@@ -128,7 +128,10 @@ impl EvidenceReader {
             return Ok(owners.contains(&copy.uid));
         }
         let namespace = kind.namespaced.then_some(copy.namespace.as_str());
-        let owners = claim_owners(&self.member, namespace).await?;
+        let owners = match claim_owners(&self.member, namespace).await {
+            Err(error) if error.is_forbidden() && is_built_in(kind) => return Ok(false),
+            listed => listed?,
+        };
         let owns_one = owners.contains(&copy.uid);
         known.insert(copy.namespace.clone(), (Instant::now(), owners));
         Ok(owns_one)

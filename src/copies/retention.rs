@@ -42,7 +42,11 @@ impl LiveSet<'_> {
             owner.uid == self.metadata.uid
                 || (owner.kind == kinds::POD.kind && templates.template_of(&claim.name).is_some())
         };
-        let mut owned = list_claims(self.member, Some(self.namespace())).await?;
+        let mut owned = match list_claims(self.member, Some(self.namespace())).await {
+            // Its policy deletes none, and a role that is narrowed by hand must still do for that.
+            Err(error) if error.is_forbidden() && set_aside.is_none() => return Ok(None),
+            listed => listed?,
+        };
         owned.retain(|claim| {
             let mut owners = claim.owner_references.iter();
             owners.any(|owner| is_the_set_or_its_pod(claim, owner))
@@ -91,6 +95,26 @@ impl LiveSet<'_> {
     fn namespace(&self) -> &str {
         &self.metadata.namespace
     }
+}
+
+/// Whether deleting a copy, which is no StatefulSet, would delete a claim.
+pub async fn takes_claims_along(
+    member: &Cluster,
+    kind: &Resource,
+    metadata: &Meta,
+    copy: &Value,
+) -> Result<bool, Error> {
+    let namespace = kind.namespaced.then_some(metadata.namespace.as_str());
+    let owns_one = match claim_owners(member, namespace).await {
+        Err(error) if error.is_forbidden() && is_built_in(kind) => false,
+        owners => owners?.contains(&metadata.uid),
+    };
+    Ok(owns_one || Deletes::of(copy).when_deleted)
+}
+
+/// Kubernetes itself gives claims to no such kind but a StatefulSet. So these may go where claims may not be listed.
+pub fn is_built_in(kind: &Resource) -> bool {
+    !kind.group.contains('.') || kind.group.ends_with(".k8s.io")
 }
 
 /// The UIDs of what would take a claim along: its owners, and those of a StatefulSet that owns it, such as an

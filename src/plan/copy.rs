@@ -92,6 +92,9 @@ pub fn only_scaled(kind: &Resource, live: &Value, updated: &Value) -> Option<Val
     (!Difference::between(kind, &scaled, updated).is_empty()).then_some(scaled)
 }
 
+pub const NOT_REPLACED: &str = "the copy must be replaced, and deleting it would delete its claims; \
+    remove their owner references, or delete it in the member";
+
 /// Whether deleting a copy could help with an update that is refused. What is adopted is not ours to delete, unless it is
 /// a finished Job that once was ours. And if this very copy was made from this very template, a new one would be
 /// refused just the same. `copy` is the metadata of `live`.

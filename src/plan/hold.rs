@@ -61,7 +61,7 @@ pub enum Hold {
     },
     /// Deleting the workload would delete its claims.
     Claims,
-    /// It is a claim of a workload that has one home.
+    /// It is a claim whose data may be nowhere else.
     Volume,
     Used {
         /// Such as `Deployment web`.
@@ -231,7 +231,7 @@ impl fmt::Display for Hold {
                 f.write_str("its FederatedNamespace is missing, but was not seen to be deleted")
             }
             Self::Claims => f.write_str("deleting it would delete its claims"),
-            Self::Volume => f.write_str("it holds data of a workload that runs in one member"),
+            Self::Volume => f.write_str("it holds a workload's data, which may be nowhere else"),
             Self::Used { user, is_lasting } if *is_lasting => write!(f, "{user} uses it"),
             Self::Used { user, .. } => write!(f, "it stays while {user} uses it"),
             Self::Contents {

@@ -7,13 +7,16 @@ use super::{
     live::Live,
 };
 use crate::{
-    api::{Resource, config::Switch, decode, names},
+    api::{Resource, config::Switch, decode, kinds, names},
     client::members::Link,
     cluster::{Api, Cluster, Conflicts, Error},
-    copies::overwrite::{Obstacle, Overwrite, may_adopt},
+    copies::{
+        overwrite::{Obstacle, Overwrite, may_adopt},
+        retention::takes_claims_along,
+    },
     plan::{
         Wanted,
-        copy::{Change, History, change, replacing_could_help, unserved},
+        copy::{Change, History, NOT_REPLACED, change, replacing_could_help, unserved},
         data::{
             retention::{Deletes, is_at_stake},
             stop::{StopReason, stopping},
@@ -248,6 +251,16 @@ impl<'a> DryRun<'a> {
         };
         if finding.state == State::InSync && !difference.is_empty() {
             finding.state = State::Drifted;
+        }
+        let kind = &wanted.resource;
+        if is_replaced && !kind.is(&kinds::STATEFUL_SET) {
+            let takes_claims = self
+                .link
+                .call(|member| takes_claims_along(member, kind, metadata, live));
+            if takes_claims.await? {
+                is_replaced = false;
+                finding = finding.noting(NOT_REPLACED);
+            }
         }
         if is_replaced {
             finding = finding.noting(format!(

@@ -11,15 +11,17 @@ use crate::{
     cluster::{Conflicts, Error, Ignored},
     copies::{
         overwrite::{Obstacle, Overwrite, may_adopt},
-        retention::claim_owners,
+        retention::takes_claims_along,
     },
     engine::{
         basis::Basis,
         visit::{Operation, Replace, VisitResult, Write},
     },
     plan::{
-        HeldData, Proof,
-        copy::{Change, History, change, only_scaled, replacing_could_help, unserved},
+        Proof,
+        copy::{
+            Change, History, NOT_REPLACED, change, only_scaled, replacing_could_help, unserved,
+        },
         data::retention::is_at_stake,
         health::LiveCopy,
         update::{Ownership, Party, Update},
@@ -238,14 +240,9 @@ impl Visitor<'_> {
                 return Ok(waiting);
             }
         } else {
-            let namespace = kind.namespaced.then_some(copy.namespace.as_str());
-            let owners = claim_owners(self.member, namespace).await;
-            if owners.map_err(&not_deleted)?.contains(&copy.uid)
-                || HeldData::of_copy(kind, live) == HeldData::Claims
-            {
-                let message = "the copy must be replaced, and deleting it would delete its claims; \
-                    remove their owner references, or delete it in the member";
-                return Err(Failure::new(Code::UpdateFailed, message));
+            let takes_claims = takes_claims_along(self.member, kind, copy, live).await;
+            if takes_claims.map_err(&not_deleted)? {
+                return Err(Failure::new(Code::UpdateFailed, NOT_REPLACED));
             }
         }
         self.api

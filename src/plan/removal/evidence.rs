@@ -28,8 +28,8 @@ pub struct Evidence {
     pub data: HeldData,
     /// Whether a claim would be deleted with the copy, by its owner references.
     pub owns_claims: bool,
-    /// Whether the copy is a claim of a workload that has one home.
-    pub is_of_one_home: bool,
+    /// Whether the copy is a claim of a workload that has one home, or one that a move or a failover left behind.
+    pub is_irreplaceable: bool,
     /// Whether the copy was in its member before a rollout adopted it.
     pub was_adopted: bool,
     /// What uses the copy in its member, workloads before their Pods.

@@ -315,7 +315,7 @@ impl Removal {
     }
 
     fn spared_for_volumes(&self, evidence: &Evidence) -> Option<Hold> {
-        if evidence.is_of_one_home {
+        if evidence.is_irreplaceable {
             return Some(Hold::Volume);
         }
         self.takes_claims_along(evidence).then_some(Hold::Claims)

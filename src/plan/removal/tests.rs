@@ -328,7 +328,7 @@ fn only_a_users_own_deletion_takes_claims_along() {
         assert_eq!(outcomes, [of_a_set, of_another], "{cause:?} {annotations}");
     }
     let at_home = Evidence {
-        is_of_one_home: true,
+        is_irreplaceable: true,
         ..Evidence::default()
     };
     let claim = Removal::new(

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::scene::{CLAIM, claim_spec, policy, unplaced, workload};
 use crate::{
-    controller::{config_map, placed_in, with},
+    controller::{annotations, config_map, placed_in, with},
     support::{Api, Federation, Run, eventually, eventually_eq, shared_with_nodes},
 };
 
@@ -228,7 +228,7 @@ fn only_delete_data_prunes_claims_that_an_override_gives_to_their_set() {
 }
 
 #[test]
-fn any_other_copy_that_owns_a_claim_stays_when_it_is_deselected_or_pruned() {
+fn any_other_copy_that_owns_a_claim_stays_when_it_is_replaced_deselected_or_pruned() {
     let db = Database::new(shared_with_nodes());
     let rest = config_map("rest", "1").to_string();
     db.run("apply -f - --app shop --wait")
@@ -245,6 +245,25 @@ fn any_other_copy_that_owns_a_claim_stays_when_it_is_deselected_or_pruned() {
         db.fed.cluster(member).create(&db.ns, &claim);
     }
     let maps = db.on_host("FederatedConfigMap");
+    let edit = |template: Value| {
+        let replace = annotations(json!({"kubefed.io/replace": "true"}));
+        maps.merge(
+            "owner",
+            with(replace, json!({"spec": {"template": template}})),
+        );
+    };
+    edit(json!({"immutable": true}));
+    db.run("status configmap owner --wait").ok();
+    edit(json!({"data": {"key": "2"}}));
+    maps.wait_until("owner", "not be replaced", |map| {
+        map["status"]
+            .to_string()
+            .contains("would delete its claims")
+    });
+    db.run("diff configmap owner")
+        .exits(1)
+        .says("the copy must be replaced");
+
     maps.merge("owner", placed_in(&["a"]));
     maps.wait_until("owner", "be kept", |map| {
         map["status"]["clusters"][1]["status"] == "KeptWhenDeselected"
