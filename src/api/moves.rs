@@ -169,9 +169,9 @@ pub struct MoverSpec {
 }
 
 impl MoverSpec {
-    /// Root's group counts too.
+    /// Root's group counts too, also among the further ones.
     fn is_root(&self) -> bool {
-        let mut ids = self.run_as.split(':');
+        let mut ids = self.run_as.split([':', ',']);
         self.as_root || ids.any(|id| id.trim().parse() == Ok(0_i64))
     }
 }

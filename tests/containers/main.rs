@@ -10,7 +10,7 @@ mod looking;
 mod mover;
 mod moves;
 mod node;
-mod ordinals;
+mod overrides;
 mod postgresql;
 mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
