@@ -80,7 +80,7 @@ status:
   - {name: a, status: UpdateFailed, message: why, finished: d, failure: why, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
   - {name: b, arriving: true, withoutData: true, delayedSince: *time}
   placementDigest: p
-  data: {members: [a], waiting: [b], leftBehind: [c], lastMove: m}
+  data: {members: [a], waiting: [b], leftBehind: [c], home: One, lastMove: m}
   selector: app=web
   replicas: 4
   readyReplicas: 3

@@ -66,7 +66,7 @@ fn propose(case: &Case, locations: &mut Locations) {
     let mut added = Vec::new();
     let mut replaced = BTreeMap::new();
     for (member, side) in &case.sides {
-        if !side.is_wanted() || side.sight.is_unread() || picture.is_in_use(member) {
+        if !side.is_wanted() || side.sight.is_unread() || picture.runs_on_its_own_data(member) {
             continue;
         }
         let is_half_filled = side.sight.claims.iter().any(|claim| claim.is_reserved());
@@ -183,11 +183,16 @@ impl<'a> Picture<'a> {
             .any(|entry| !entry.location.idle)
     }
 
+    fn runs_on_its_own_data(&self, member: &str) -> bool {
+        let mut held = self.held_by(member).iter();
+        held.any(|entry| entry.is_own && !entry.location.idle)
+    }
+
     fn worths(&self, member: &str) -> Vec<Worth> {
         let claims = self.case.sides.get(member).map(|side| &side.sight.claims);
         let claims = claims.into_iter().flatten();
         claims
-            .map(|claim| worth(claim, self.held_by(member)))
+            .map(|claim| worth(self.case, claim, self.held_by(member)))
             .collect()
     }
 
@@ -210,7 +215,7 @@ impl<'a> Picture<'a> {
         for (&member, side) in &self.case.sides {
             let name = || member.to_owned();
             let wait = self.wait(member, side);
-            is_awaited |= side.is_wanted() && wait.is_some() && !self.is_in_use(member);
+            is_awaited |= side.is_wanted() && wait.is_some() && !self.runs_on_its_own_data(member);
             let is_spared = side.ask == Ask::Nothing
                 && side.sight.is_blind()
                 && side.sight.has_copy == Some(true)
@@ -270,7 +275,9 @@ impl<'a> Picture<'a> {
             }
             Ask::Leave if self.held_by(member).is_empty() => is_checking.then_some(Wait::Checking),
             Ask::Leave => self.obstacle_to_running(member, side),
-            Ask::Run(_) if self.is_in_use(member) => self.obstacle_to_running(member, side),
+            Ask::Run(_) if self.runs_on_its_own_data(member) => {
+                self.obstacle_to_running(member, side)
+            }
             Ask::Run(_) if is_checking => Some(Wait::Checking),
             Ask::Run(_) => self.obstacle_to_arriving(member).or_else(|| {
                 if self.held.contains_key(member) {
@@ -400,7 +407,7 @@ impl<'a> Picture<'a> {
         let has_more = |other: &str| {
             let claims = self.case.sides.get(other).map(|side| &side.sight.claims);
             claims.into_iter().flatten().any(|claim| {
-                worth(claim, self.held_by(other)) == Worth::Current
+                worth(self.case, claim, self.held_by(other)) == Worth::Current
                     && !is_marked_here(&claim.key.name)
             })
         };
@@ -416,6 +423,11 @@ impl<'a> Picture<'a> {
             sides.flat_map(|(name, side)| side.sight.marks().map(move |mark| (*name, mark)));
         let best = marks.max_by_key(|(name, mark)| (mark.generation, *name == member));
         let best = best.map(|(name, _)| name);
+        if best.is_none()
+            && let Some(unread) = self.unread(|_| true)
+        {
+            return unread;
+        }
         let best = best.or(self.with_copies.first().copied()).unwrap_or(member);
         Wait::NoneCurrent {
             best: best.to_owned(),

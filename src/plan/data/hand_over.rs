@@ -205,8 +205,9 @@ impl HandOver {
                 .flat_map(|claim| &claim.mark);
             marks.any(|mark| mark.id == id)
         };
-        let is_taken = |Entry { location, .. }: &Entry| {
-            let is_the_only_home = home == Home::One && !location.idle;
+        let is_taken = |entry: &Entry| {
+            let location = &entry.location;
+            let is_the_only_home = home == Home::One && entry.is_own && !location.idle;
             match self.data {
                 _ if location.member == self.to && location.generation == generation => true,
                 _ if self.keeps_source => false,

@@ -8,12 +8,16 @@ use super::{
     sight::Reading,
 };
 use crate::{
-    api::{data::Location, mark::Home},
+    api::{
+        data::Location,
+        mark::{Home, Mark},
+    },
     plan::short_digest::short_digest,
 };
 
 pub fn locate(case: &Case) -> Locations {
     let mut locations = Locations::recorded(case.record, &case.other_records);
+    follow_renamed_members(case, &mut locations);
     let mut sides: Vec<_> = case.sides.iter().collect();
     sides.sort_by_key(|(_, side)| side.sight.has_copy != Some(true));
     locations.add_marks(
@@ -26,9 +30,14 @@ pub fn locate(case: &Case) -> Locations {
     }
     forget_what_is_gone(case, &mut locations);
     let has_one_home = locations.home == Some(Home::One);
+    // Another workload's claim of the same name is no substitute for its own data.
+    let is_elsewhere = |entry: &Entry| {
+        entry.is_own && !entry.location.idle && !case.is_wanted(&entry.location.member)
+    };
+    let may_share = !has_one_home || !locations.iter().any(is_elsewhere);
     for entry in locations.iter_mut() {
         let member = entry.location.member.as_str();
-        entry.is_own |= case.is_wanted(member);
+        entry.is_own |= may_share && case.is_wanted(member);
         if case.recording == Recording::Impossible && !has_one_home {
             // Nothing else remembers that a member was given up.
             let side = case.sides.get(member);
@@ -37,6 +46,23 @@ pub fn locate(case: &Case) -> Locations {
         }
     }
     locations
+}
+
+/// A cluster that has left, and has joined again under another name, still has the current claims.
+fn follow_renamed_members(case: &Case, locations: &mut Locations) {
+    for Entry { location, .. } in locations.iter_mut() {
+        if case.sides.contains_key(location.member.as_str()) {
+            continue;
+        }
+        let is_its = |mark: &Mark| {
+            mark.id == location.id && mark.generation == location.generation && !mark.superseded
+        };
+        let mut sides = case.sides.iter();
+        if let Some((member, _)) = sides.find(|(_, side)| side.sight.marks().any(is_its)) {
+            location.copies.remove(*member);
+            location.member = (*member).to_owned();
+        }
+    }
 }
 
 /// The home of data that begins now, in this many members.
@@ -131,12 +157,15 @@ fn forget_what_is_gone(case: &Case, locations: &mut Locations) {
             .copies
             .retain(|member| !case.is_empty(member));
     }
+    // The record may be older than a move to a member that cannot be read now.
+    let may_have_moved =
+        locations.home == Some(Home::One) && case.sides.values().any(|side| side.sight.is_unread());
     locations.retain(|entry| {
         let copies = &entry.location.copies;
         let has_older = copies
             .iter()
             .any(|member| case.sides.contains_key(member.as_str()));
-        has_older || !is_lost(case, entry)
+        has_older || !is_lost(case, entry) || (may_have_moved && !entry.location.starting)
     });
     if locations.is_empty() {
         locations.home = None;

@@ -5,7 +5,7 @@ use super::{
     locations::{Basis, Entry, Locations},
     sight::{MarkWrite, Reading, SeenClaim},
 };
-use crate::api::mark::Mark;
+use crate::api::{data::Location, mark::Mark};
 
 /// What one claim is to the member that it lies in.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,14 +18,22 @@ pub enum Worth {
 }
 
 /// `held` are the member's own entries.
-pub fn worth(claim: &SeenClaim, held: &[&Entry]) -> Worth {
+pub fn worth(case: &Case, claim: &SeenClaim, held: &[&Entry]) -> Worth {
     let Some(mark) = &claim.mark else {
         return Worth::Unmarked;
+    };
+    // A restored record may be about an earlier move than the one that is filling the claim. Its source would tell.
+    let is_read = |member: &String| {
+        let side = case.sides.get(member.as_str());
+        side.is_some_and(|side| !side.sight.is_unread())
+    };
+    let may_be_half_filled = |location: &Location| {
+        mark.is_reserved() && (location.without_data || !mark.copies.iter().all(is_read))
     };
     let rises = |Entry { location, .. }: &&Entry| {
         location.starting
             && location.generation > mark.generation
-            && !(mark.is_reserved() && location.without_data)
+            && !may_be_half_filled(location)
             && (!location.handed_over_by.is_empty() || location.without_data)
     };
     if !mark.superseded && held.iter().any(|entry| entry.location.id == mark.id) {
@@ -50,7 +58,7 @@ pub fn of_holder(
     let mut writes = Vec::new();
     for claim in &case.sides[member].sight.claims {
         let old = claim.mark.as_ref();
-        let (entry, mut copies) = match (worth(claim, held), old) {
+        let (entry, mut copies) = match (worth(case, claim, held), old) {
             (Worth::Superseded, _) => continue,
             (Worth::Current, Some(mark)) => {
                 let entry = locations.get(&mark.id).unwrap_or(newest);

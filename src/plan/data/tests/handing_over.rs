@@ -3,7 +3,7 @@
 use super::model::*;
 use crate::{
     api::{mark::Home, moves::DataChoice},
-    plan::data::{hand_over::Refused, wait::Wait},
+    plan::data::{hand_over::Refused, sight::Reading, wait::Wait},
 };
 
 #[test]
@@ -43,6 +43,20 @@ fn a_hand_over_that_was_lost_after_its_first_step_names_the_way_back() {
         Some(&Wait::NoneCurrent { best: "a".into() })
     );
     assert_eq!(model.overrule("", "a", DataChoice::UseDestination), ["a"]);
+}
+
+#[test]
+fn a_restored_record_makes_no_half_filled_claim_current() {
+    let mut model = Model::placed(&["a"]);
+    model.carry("a", "b", ALL_STEPS).unwrap();
+    let backup = model.record.clone();
+    model.place(&["b"]);
+    model.carry("b", "c", ALL_STEPS).unwrap();
+    model.place(&["c"]);
+    model.carry("c", "b", 0).unwrap();
+    model.record = backup;
+    model.member("c").reading = Some(Reading::Down);
+    assert!(model.place(&["b"]).is_empty());
 }
 
 #[test]

@@ -290,8 +290,16 @@ impl Model {
             let member = member.filter(|member| member.reading.is_none());
             Vec::from_iter(member.and_then(|member| member.claim.clone()))
         };
+        let others = self.other_record.iter().map(|record| DataRecordSpec {
+            workload: ObjectName {
+                name: "other".into(),
+                ..workload()
+            },
+            ..record.clone()
+        });
+        let records: Vec<_> = others.chain(self.record.clone()).collect();
         let mut steps = hand_over.steps(Found {
-            records: self.record.as_slice(),
+            records: &records,
             source: &claims_in(&hand_over.from),
             destination: &claims_in(&hand_over.to),
         })?;

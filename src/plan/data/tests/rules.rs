@@ -181,6 +181,39 @@ fn it_begins_anew_only_once_all_its_claims_are_gone() {
 }
 
 #[test]
+fn a_restored_record_of_claims_that_are_gone_starts_nothing_while_a_member_is_unread() {
+    let mut model = Model::moved();
+    model.member("a").claim = None;
+    model.record = Model::placed(&["a"]).record;
+    model.member("b").reading = Some(Reading::Down);
+    assert_eq!(model.place(&["a"]), NOWHERE);
+    assert_eq!(model.wait("a"), Some(&Wait::Unread(names(&["b"]))));
+    assert_eq!(model.set_reading("b", None), ["b"]);
+}
+
+#[test]
+fn a_member_that_joins_again_under_another_name_keeps_its_data() {
+    let mut model = Model::placed(&["a"]);
+    let cluster = model.members.remove("a").unwrap();
+    model.members.insert("d", cluster);
+    assert_eq!(model.place(&["d"]), ["d"]);
+    assert!(!model.mark("d").unwrap().superseded);
+}
+
+#[test]
+fn a_claim_of_the_same_name_in_another_workloads_home_is_neither_used_nor_given_up() {
+    let mut neighbour = Model::placed(&["b"]);
+    let mut model = Model::placed(&["a"]);
+    model.other_record = neighbour.record.clone();
+    model.member("b").claim = neighbour.member("b").claim.clone();
+    assert_eq!(model.place(&["b"]), ["a"]);
+
+    model.placement = vec!["c"];
+    assert_eq!(model.overrule("a", "c", DataChoice::LeaveBehind), ["c"]);
+    assert_eq!(model.mark("b"), neighbour.mark("b"));
+}
+
+#[test]
 fn a_new_claim_beside_current_ones_is_marked() {
     let mut model = Model::moved();
     model.member("b").claim = None;
