@@ -119,7 +119,7 @@ fn attributes_and_links_arrive_or_are_refused_before_the_stop() {
         .says("cannot hold \"/key\"")
         .says("posix_acl_access");
     assert_eq!(database.source_pod(), pod);
-    run(lab().on_node("b", "umount").arg("--lazy").arg(there));
+    run(lab().on_node("b", "umount").arg(there));
 
     database.move_with("--to b").ok();
     for (file, name, value) in attributes {
@@ -143,7 +143,7 @@ fn attributes_and_links_arrive_or_are_refused_before_the_stop() {
 fn the_user_of_an_image_moves_a_sub_path_in_a_restricted_namespace_with_a_limit_range() {
     const IMAGE: &str = "images.test/of-a-user:1";
     // With no `id` to ask, only the files tell who that is.
-    let archive = image::archive_of_user(lab().folder(), IMAGE, "999:998", |root| {
+    let archive = image::archive_of_user(lab().folder(), IMAGE, "999", |root| {
         fs::remove_file(root.join("bin/id")).unwrap();
     });
     lab().import(&["a", "b"], &archive);
@@ -173,7 +173,7 @@ fn the_user_of_an_image_moves_a_sub_path_in_a_restricted_namespace_with_a_limit_
         let found = starts.metadata().unwrap();
         assert_eq!(
             (found.uid(), found.gid(), found.mode() & 0o777),
-            (999, 998, 0o600)
+            (999, 0, 0o600)
         );
     };
     expect_starts(here, "a\n");
@@ -187,7 +187,7 @@ fn the_user_of_an_image_moves_a_sub_path_in_a_restricted_namespace_with_a_limit_
     assert_eq!(labels["pod-security.kubernetes.io/enforce"], "restricted");
 
     // Back into the folders that the kubelet made.
-    database.move_with("--to a --run-as 999:998").ok();
+    database.move_with("--to a --run-as 999").ok();
     expect_starts(here, "a\nb\na\n");
     database.delete();
 }
@@ -231,7 +231,6 @@ fn storage_that_forces_owners_and_shows_snapshots_is_found_before_the_stop() {
     assert_eq!(there.join("rows").metadata().unwrap().mode() & 0o777, 0o600);
     assert!(there.join(".snapshot/hourly").exists());
     database.delete();
-    run(lab().on_node("b", "umount").arg("--lazy").arg(there));
 }
 
 #[test]
