@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use crate::{
-    api::{code::Reason, federated::Share, kinds, member::Member, names},
+    api::{code::Reason, federated::Share, kinds, member::Member, moves::ObjectName, names},
     plan::{
         data::{claims::Claims, relocation::copy_in},
         doing::has_ended,
@@ -108,6 +108,11 @@ impl Evacuation {
                 evacuation.workloads.insert(planned.title(), standing);
             }
         }
+        let pruned = recorded_in(&snapshot, name).filter(|workload| workload.find(&plans).is_err());
+        for workload in pruned {
+            evacuation.volumes.push(workload.to_string());
+            evacuation.uncarried.insert(workload.to_string());
+        }
         drop(plans);
         Ok(evacuation)
     }
@@ -123,7 +128,26 @@ impl Evacuation {
 }
 
 fn holds_data(planned: &Planned, member: &str) -> bool {
+    if planned.plan.data.is_none() {
+        return false;
+    }
+    let name = ObjectName::of(planned);
+    let mut recorded = recorded_in(planned.snapshot, member);
     planned.plan.data_homes().any(|home| home == member)
+        || recorded.any(|workload| *workload == name)
+}
+
+/// The workloads whose current data lies in the member, whether they run there, have left, or have been pruned.
+pub fn recorded_in<'a>(
+    snapshot: &'a Snapshot,
+    member: &'a str,
+) -> impl Iterator<Item = &'a ObjectName> {
+    let records = snapshot.data_records.iter().map(|record| &record.spec);
+    let holding = records.filter(move |record| {
+        let mut locations = record.locations.iter();
+        locations.any(|location| location.member == member)
+    });
+    holding.map(|record| &record.workload)
 }
 
 fn is_volume(planned: &Planned) -> bool {

@@ -18,6 +18,7 @@ use crate::{
     cluster::Cluster,
     plan::{
         doing::is_last_copy,
+        evacuation::recorded_in,
         preview::{Goal, Snapshot, Usages},
         removal::Evidence,
         scheduling::is_workload,
@@ -90,19 +91,13 @@ pub async fn deselected_by_joining(
     Ok(goals.filter(may_go).count())
 }
 
-/// The workloads whose current data lies in this member, whether they run there, rest, or have been pruned.
+/// The workloads whose current data lies in this member.
 pub fn current_data(snapshot: &Snapshot, member: &str) -> Vec<Target> {
     let mut titles = Vec::new();
-    for record in &snapshot.data_records {
-        let workload = &record.spec.workload;
-        let mut locations = record.spec.locations.iter();
-        let mut kinds = snapshot
-            .collections
-            .iter()
-            .map(|collection| &collection.kind);
-        if locations.any(|location| location.member == member)
-            && let Some(kind) = kinds.find(|kind| kind.name() == workload.kind)
-        {
+    for workload in recorded_in(snapshot, member) {
+        let collections = snapshot.collections.iter();
+        let mut kinds = collections.map(|collection| &collection.kind);
+        if let Some(kind) = kinds.find(|kind| kind.name() == workload.kind) {
             let metadata = Meta::named(&workload.namespace, &workload.name);
             titles.push(Target::new(&kind.federated, &metadata));
         }

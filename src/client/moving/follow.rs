@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     api::{
+        code::Reason,
         condition::{Condition, READY},
         duration::GoDuration,
         moves::{DataChoice, Move, MovePlan, MoveStatus, Phase},
@@ -91,9 +92,12 @@ impl<'a> Follower<'a> {
             self.session.note(line);
             self.told = Some(self.current.phase());
             self.wait_for_the_end().await?;
+            let reason = self.status().failure.map(|failure| failure.reason);
             match self.current.phase() {
                 Phase::Moved => return Err(too_late()),
-                Phase::Failed => {}
+                Phase::Failed if matches!(reason, Some(Reason::Aborted | Reason::Refused)) => {}
+                // It has ended in some other way, which only its own words tell.
+                Phase::Failed => return self.verdict(),
                 _ => return Err(self.vanished()),
             }
         }

@@ -77,7 +77,10 @@ impl<'a> Moves<'a> {
     /// It lies beside its objects, where their tenant sees it, unless it needs more than a tenant may ask.
     pub fn draft(&self, spec: MoveSpec) -> Move {
         let own = self.subject.namespace();
-        let own = own.filter(|namespace| spec.privilege_needed(namespace).is_none());
+        let own = own.filter(|namespace| {
+            spec.privilege_needed(namespace).is_none()
+                && !self.subject.leaves_its_namespace(&spec.to)
+        });
         Move::of(own.unwrap_or(self.session.system_namespace()), spec)
     }
 
@@ -138,7 +141,8 @@ impl<'a> Moves<'a> {
         }
         let own = self.subject.namespace();
         let privilege = own.and_then(|namespace| draft.spec.privilege_needed(namespace));
-        let privilege = privilege.unwrap_or("move objects of several namespaces");
+        let privilege =
+            privilege.unwrap_or("reach beyond one namespace and the members that it is placed in");
         anyhow!(error).context(Advice::new(
             format!("only a Move in {system} may {privilege}"),
             "ask an administrator",

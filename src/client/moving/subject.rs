@@ -31,6 +31,8 @@ pub(super) struct Chosen {
     pub metadata: Meta,
     /// Empty unless it is a workload with claims.
     pub data: DataStatus,
+    /// The members that have its namespace, as far as the user may know.
+    reach: Option<BTreeSet<String>>,
 }
 
 impl Subject {
@@ -44,6 +46,7 @@ impl Subject {
                 .as_ref()
                 .map(|data| data.status.clone())
                 .unwrap_or_default(),
+            reach: Some(reach_of(planned)),
         };
         Self {
             app: None,
@@ -99,6 +102,7 @@ impl Subject {
                         name,
                         metadata: object.metadata,
                         data: data.unwrap_or_default(),
+                        reach: None,
                     });
                 }
             }
@@ -128,6 +132,14 @@ impl Subject {
         }
     }
 
+    /// Whether a move takes it to or from a member that its namespace is not placed in, which no tenant's Move may.
+    pub(super) fn leaves_its_namespace(&self, to: &str) -> bool {
+        self.objects.iter().any(|object| {
+            let reach = object.reach.as_ref();
+            reach.is_some_and(|reach| !reach.contains(to) || !object.data.members.is_subset(reach))
+        })
+    }
+
     /// A cluster-scoped object adds the empty one.
     pub(super) fn namespaces(&self) -> BTreeSet<&str> {
         let of_app = self.app.iter().map(|app| app.namespace.as_str());
@@ -149,6 +161,17 @@ impl Subject {
         }
         Ok(members.into_iter().next())
     }
+}
+
+fn reach_of(planned: &Planned) -> BTreeSet<String> {
+    let name = &planned.object.metadata.namespace;
+    let all = planned.snapshot.namespaces();
+    let namespace = all.and_then(|all| all.objects.get(&ObjectKey::new(name, name)));
+    let entries = namespace
+        .into_iter()
+        .flat_map(|namespace| namespace.status.clusters.iter());
+    let placed = entries.filter(|entry| entry.is_ok());
+    placed.map(|entry| entry.name.clone()).collect()
 }
 
 fn app_of(selection: &Selection) -> Option<ObjectKey> {

@@ -116,7 +116,8 @@ pub fn of_former(
         else {
             continue;
         };
-        if location.member == member || *basis == Basis::Proposal {
+        // A superseded mark that is seen before anything names the holder would pass for the newest.
+        if location.member == member || matches!(basis, Basis::Proposal | Basis::Running) {
             continue;
         }
         let mut mark = claim.mark.clone().unwrap_or_else(|| Mark {

@@ -34,6 +34,13 @@ fn a_tenant_with_the_grant_moves_its_database_and_goes_back_to_the_old_claims() 
         let run = fed.kubefedctl(&format!("{words} -n {ns}"));
         run.env("KUBECONFIG", &kubeconfig)
     };
+    for words in [
+        "create role sets --verb * --resource federatedstatefulsets".to_owned(),
+        format!("create rolebinding sets --role sets --serviceaccount {ns}:ci"),
+    ] {
+        fed.kubectl(&format!("{words} -n {ns}")).ok();
+    }
+    eventually("the role", || run("status statefulsets").output().code == 0);
     let install = run("apply -f - --app db --clusters a --wait");
     install.stdin(database(1).to_string()).ok();
     let leave = "move --app db --to b --without-data";
@@ -71,6 +78,19 @@ fn a_tenant_with_the_grant_moves_its_database_and_goes_back_to_the_old_claims() 
     back.ok().says("It runs on the data in a");
     eventually_eq("the replicas", [1, 0], || replicas(fed, &ns));
     assert_eq!(moves.list().len(), 1);
+}
+
+#[test]
+fn an_application_takes_its_own_namespace_along() {
+    let fed = shared_with_nodes();
+    let ns = fed.host().namespace("own");
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns}});
+    fed.kubefedctl(&format!("apply -f - --app db -n {ns} --clusters a --wait"))
+        .stdin(format!("{namespace}\n---\n{}", database(1)))
+        .ok();
+    let words = format!("move --app db -n {ns} --to b --without-data --yes");
+    fed.kubefedctl(&words).ok().says("Moved from a to b");
+    eventually_eq("the replicas", [0, 1], || replicas(fed, &ns));
 }
 
 #[test]
