@@ -271,6 +271,7 @@ fn a_move_that_version_0_12_left_after_the_stop_is_finished() {
     });
     let copies = lab().cluster("a").api("StatefulSet", ns);
     copies.merge("db", json!({"spec": {"replicas": 0}}));
+    lab().cluster("a").api("Pod", ns).wait_gone("db-0");
 
     let finished = counter.run("move --app db --to b --yes").ok();
     finished.says("Resuming").says("Moved from a to b");
