@@ -10,6 +10,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// While a workload is down. A wait that has grown long is not worth so many requests.
 const EAGER_PAUSE: Duration = Duration::from_millis(40);
 const EAGER_FOR: Duration = Duration::from_secs(10);
+const SLOW_PAUSE: Duration = Duration::from_secs(2);
+const SLOW_AFTER: Duration = Duration::from_secs(120);
 
 /// The pauses between the looks of one wait, for a loop that keeps what it saw.
 pub struct Patience {
@@ -37,15 +39,26 @@ impl Patience {
         }
     }
 
+    /// For something that is overdue already.
+    pub fn slow(limit: Duration) -> Self {
+        Self {
+            pause: SLOW_PAUSE,
+            ..Self::new(limit)
+        }
+    }
+
     /// Sleeps until the next look. Says no, at once, if the time is up.
     pub async fn allows_another_look(&mut self) -> bool {
         if self.began.elapsed() >= self.limit {
             return false;
         }
         tokio::time::sleep(self.pause).await;
-        let is_eager = self.is_eager && self.began.elapsed() < EAGER_FOR;
-        let longest = if is_eager { EAGER_PAUSE } else { LONGEST_PAUSE };
-        self.pause = longest.min(self.pause * 2);
+        let longest = match self.began.elapsed() {
+            waited if self.is_eager && waited < EAGER_FOR => EAGER_PAUSE,
+            waited if self.is_eager && waited > SLOW_AFTER => SLOW_PAUSE,
+            _ => LONGEST_PAUSE,
+        };
+        self.pause = longest.min(self.pause * 2).max(self.pause);
         true
     }
 }

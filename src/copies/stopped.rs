@@ -1,5 +1,6 @@
 //! Telling whether a copy has stopped, so that nothing writes to its claims.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
@@ -19,6 +20,17 @@ use crate::{
 pub struct Halt {
     pub uid: String,
     pub generation: i64,
+    /// When the last Pod on the claims was made. Another's Job may have come and ended between two looks.
+    pub last_pod: Option<Timestamp>,
+}
+
+impl Halt {
+    /// Whether nothing has run since that earlier look. A Pod that had ended may have been removed.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.uid == earlier.uid
+            && self.generation == earlier.generation
+            && self.last_pod <= earlier.last_pod
+    }
 }
 
 /// `None` until the copy is absent or stopped, and no Pod but a mover uses these claims of its namespace.
@@ -42,12 +54,20 @@ pub async fn has_stopped(
         halt = Halt {
             uid: live.metadata.uid,
             generation: live.metadata.generation,
+            last_pod: None,
         };
     }
     let mut is_used = false;
-    let uses_a_claim = |pod: &Pod| claims.iter().any(|claim| claims::uses(pod, claim));
+    let judge = |page: Vec<Pod>| {
+        for pod in &page {
+            if claims::mounted_by(pod).any(|name| claims.iter().any(|claim| claim == name)) {
+                is_used |= !claims::has_ended(pod);
+                let made = pod.metadata.creation_timestamp.as_ref().map(|time| time.0);
+                halt.last_pod = halt.last_pod.max(made);
+            }
+        }
+    };
     let pods = member.api(&kinds::POD, namespace);
-    pods.list_pages(|page: Vec<Pod>| is_used |= page.iter().any(uses_a_claim))
-        .await?;
+    pods.list_pages(judge).await?;
     Ok((!is_used).then_some(halt))
 }

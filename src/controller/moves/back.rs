@@ -58,7 +58,9 @@ impl Work<'_> {
             keeps_source: false,
             is_carried: self.stored.carries_data(),
         };
-        let records = marks::hand_over(sides, &hand_back).await?;
+        // Until this has been done, the source is not current, and the move is not undone.
+        let records = marks::hand_over(sides, &hand_back).await;
+        let records = records.map_err(|error| Passing(format!("{error:#}")))?;
         (self.reply)(Response::Records(records));
         Ok(Outcome::HandedBack)
     }
@@ -100,7 +102,7 @@ impl Work<'_> {
             }
             if let Err(error) = self.clear_the_destination().await {
                 warnings.push(format!(
-                    "a part of the data is still in {}, where nothing will start on it; delete its claims there: {error:#}",
+                    "the claims in {} keep what was copied, which may be incomplete, so nothing starts on them: {error:#}",
                     self.stored.spec.to
                 ));
             }
@@ -111,6 +113,24 @@ impl Work<'_> {
             warnings.extend(left);
         }
         Ok(Outcome::Undone { warnings })
+    }
+
+    /// People move away from members that are failing. Without the source, even a part of the data is worth keeping.
+    async fn ensure_the_source_has_it(&self) -> Result<()> {
+        let here = self.claims_in(self.source()?).await?;
+        for agreed in &self.consent()?.read {
+            let claim = here.iter().find(|claim| uid_of(claim) == agreed.uid);
+            let staying = claim.filter(|claim| claim.metadata.deletion_timestamp.is_none());
+            ensure!(
+                staying
+                    .and_then(mark_of)
+                    .is_some_and(|mark| !mark.superseded),
+                "the claim {} in {} is gone, or is not current",
+                agreed.key(),
+                self.status.from
+            );
+        }
+        Ok(())
     }
 
     /// Empties the claims that are still reserved. One that has been current may have been run on, and is kept.
@@ -125,6 +145,7 @@ impl Work<'_> {
         if reserved.is_empty() {
             return Ok(());
         }
+        self.ensure_the_source_has_it().await?;
         // A pass that was cut off may still be writing.
         let mut movers = self.movers(MoverKind::Destination).await?;
         movers.remove().await?;

@@ -100,8 +100,9 @@ impl Work<'_> {
             bytes: self.run(passes, &read).await?.into_iter().sum(),
             seconds: started.elapsed().as_secs_f64(),
         };
-        let after = self.halts(source).await?;
-        ensure!(after.as_ref() == Some(&before), has_run());
+        let after = self.halts(source).await?.ok_or_else(has_run)?;
+        let is_same_stop = |(after, before): (&Halt, &Halt)| after.continues(before);
+        ensure!(after.iter().zip(&before).all(is_same_stop), has_run());
         // The workload may need the volumes on another node.
         sides.destination.dismiss().await?;
         Ok(Outcome::Verified {

@@ -25,6 +25,7 @@ impl Work<'_> {
         let mut groups = self.check_everything(true).await?;
         let mut filled = Vec::new();
         if !self.stored.carries_data() {
+            self.dismiss_earlier_movers().await;
             return Ok(Outcome::Prepared { filled });
         }
         for volume in volumes(&groups) {
@@ -67,6 +68,17 @@ impl Work<'_> {
         }
         needs.check_admission(destination).await?;
         Ok(groups)
+    }
+
+    /// Those of a Move that this one has overruled may hold a claim that only one Pod can mount.
+    async fn dismiss_earlier_movers(&self) {
+        for kind in [MoverKind::Source, MoverKind::Destination] {
+            if let Ok(mut movers) = self.idle_movers(kind)
+                && let Err(error) = movers.dismiss().await
+            {
+                tracing::warn!("cannot remove the movers of an earlier move: {error:#}");
+            }
+        }
     }
 
     /// Returns it as it is, once it is there.

@@ -1,17 +1,14 @@
 //! Handing the data over, and seeing the workloads start in the destination.
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 
 use super::work::{Passing, Work};
 use crate::{
     api::{
-        application::Application,
-        code::Code,
-        federated::FederatedObject,
-        kinds,
-        moves::{DataChoice, ObjectName},
-        names,
+        application::Application, clock, code::Code, federated::FederatedObject, kinds,
+        moves::ObjectName, names,
     },
     cluster::{retry_on_conflict, waiting::Patience},
     copies::{
@@ -22,12 +19,19 @@ use crate::{
     },
     engine::moves::request::{Outcome, Response},
     plan::{
-        data::{arrival::Arrival, claims::uid_of, mover_pod::MoverKind},
+        data::{
+            arrival::Arrival,
+            claims::{has_ended, mounted_by, uid_of},
+            mover_pod::MoverKind,
+        },
         doing::Doing,
         health::{Judge, LiveCopy},
         preview::Usages,
     },
 };
+
+/// Too short for a Pod to be made, get ready and be replaced.
+const NO_POD_IS_MISSED: SignedDuration = SignedDuration::from_secs(10);
 
 impl Work<'_> {
     pub async fn hand_over(&self) -> Result<Outcome> {
@@ -50,7 +54,8 @@ impl Work<'_> {
             to: self.stored.spec.to.clone(),
             data: self.stored.spec.data,
             keeps_source: self.status.memory.source_stays,
-            is_carried: self.stored.spec.data == DataChoice::Carry,
+            // What was excluded is still only in the source.
+            is_carried: self.stored.carries_data() && self.stored.spec.mover.exclude.is_empty(),
         };
         let records = marks::hand_over(sides, &hand_over).await?;
         (self.reply)(Response::Records(records));
@@ -63,7 +68,8 @@ impl Work<'_> {
         let mut has_begun = false;
         for filled in &self.status.memory.filled {
             let claim = there.iter().find(|claim| uid_of(claim) == filled.uid);
-            let Some(mark) = claim.and_then(mark_of) else {
+            let mark = claim.and_then(mark_of);
+            let Some(mark) = mark.filter(|mark| mark.is_reserved() || !mark.superseded) else {
                 bail!(Outdated(format!("the claim {} has changed", filled.key())));
             };
             has_begun |= !mark.superseded;
@@ -95,9 +101,20 @@ impl Work<'_> {
         {
             tracing::debug!("the movers in the source stay for now: {error:#}");
         }
+        let began = clock::now();
         let mut patience = Patience::eager(self.patience());
+        if self.status.failure.is_some() {
+            patience = Patience::slow(self.patience());
+        }
         loop {
-            let (arrival, unready) = futures::try_join!(self.arrival(), self.unready())?;
+            let ((mut arrival, oldest), unready) =
+                futures::try_join!(self.look_at_the_pods(), self.unready())?;
+            // A Pod may have come, served and gone while nobody looked.
+            if !self.is_at_the_start(began)
+                && !oldest.is_some_and(|made| self.is_at_the_start(made))
+            {
+                arrival = arrival.max(Arrival::HasStarted);
+            }
             let has_failed = unready
                 .as_ref()
                 .is_some_and(|(_, doing)| doing.has_failed());
@@ -112,6 +129,11 @@ impl Work<'_> {
         }
     }
 
+    fn is_at_the_start(&self, time: Timestamp) -> bool {
+        let since = self.status.since;
+        since.is_some_and(|since| time.duration_since(since) <= NO_POD_IS_MISSED)
+    }
+
     pub async fn look_for_a_pod(&self) -> Result<Outcome> {
         Ok(match self.arrival().await? {
             Arrival::HasBeenReady => Outcome::HasBeenReady,
@@ -124,6 +146,12 @@ impl Work<'_> {
 
     /// How far the furthest Pod on the destination's claims has come.
     pub async fn arrival(&self) -> Result<Arrival> {
+        Ok(self.look_at_the_pods().await?.0)
+    }
+
+    /// With the time at which the oldest that has not ended was made.
+    async fn look_at_the_pods(&self) -> Result<(Arrival, Option<Timestamp>)> {
+        let mut oldest: Option<Timestamp> = None;
         let destination = self.destination()?;
         let holdings = self.holdings()?;
         let mut furthest = Arrival::NotStarted;
@@ -136,11 +164,17 @@ impl Work<'_> {
                 let since = self.status.memory.stopped_at;
                 let arrivals = page.iter().map(|pod| Arrival::of(pod, is_its, since));
                 furthest = arrivals.fold(furthest, Arrival::max);
+                for pod in &page {
+                    if !has_ended(pod) && mounted_by(pod).any(is_its) {
+                        let made = pod.metadata.creation_timestamp.as_ref().map(|time| time.0);
+                        oldest = oldest.into_iter().chain(made).min();
+                    }
+                }
             };
             let pods = destination.api(&kinds::POD, namespace);
             pods.list_pages(judge).await?;
         }
-        Ok(furthest)
+        Ok((furthest, oldest))
     }
 
     pub async fn finish(&self) -> Result<Outcome> {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::situation::Situation;
 use crate::{
     api::{
         code::Reason,
@@ -21,6 +22,7 @@ pub struct Delay {
 pub fn conditions(
     stored: &Move,
     status: &MoveStatus,
+    situation: &Situation,
     delay: Option<Delay>,
     now: Timestamp,
 ) -> Vec<Condition> {
@@ -38,8 +40,13 @@ pub fn conditions(
             let mut message = failure.message.clone();
             let was_undone =
                 stored.phase() == Phase::Aborting && failure.reason != Reason::ConsentOutdated;
-            if was_undone {
+            let runs = situation.source.is_ready()
+                && situation.awaited.is_none()
+                && situation.deleted.is_none();
+            if was_undone && runs {
                 message += &format!("\nThe move is undone. It runs in {from} as before.");
+            } else if was_undone {
+                message += &format!("\nIt is not known to run in {from}; see `kubefedctl status`.");
             }
             (failure.reason.clone(), message, true)
         }

@@ -110,7 +110,7 @@ pub fn decide(
         }
     };
     let mut status = course.status;
-    status.conditions = conditions(stored, &status, delay, now);
+    status.conditions = conditions(stored, &status, situation, delay, now);
     Decision {
         status,
         due,

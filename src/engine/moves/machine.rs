@@ -7,6 +7,7 @@ use super::{
     decision::{Attempts, decide},
     request::{Action, Request, Response, Setting, Step, Trouble},
     situation::{Presence, Rival, Situation},
+    turns::Turns,
 };
 use crate::{
     api::{
@@ -16,7 +17,7 @@ use crate::{
         names,
     },
     engine::{
-        agenda::{Agenda, Running, TaskCount},
+        agenda::{Agenda, Running},
         fleet::Fleet,
         input::Input,
         member::Members,
@@ -26,23 +27,11 @@ use crate::{
     plan::host::PolicyChange,
 };
 
-/// First passes. A last pass never waits its turn, since its workload is stopped.
-const COPIES_AT_ONCE: usize = 2;
-/// Steps that read the host's objects, and hold them while they run.
-const CHECKS_AT_ONCE: usize = 4;
-
 /// The Moves that have not ended, or that our finalizer still holds.
 #[derive(Default)]
 pub struct Moves {
     entries: BTreeMap<ObjectKey, Entry>,
     have_changed: bool,
-    turns: Turns,
-}
-
-#[derive(Default)]
-struct Turns {
-    copies: TaskCount,
-    checks: TaskCount,
 }
 
 /// One Move, and the work on it.
@@ -131,8 +120,14 @@ impl Moves {
         if self.entries.is_empty() || fleet.host().is_loading() {
             return None;
         }
+        let mut turns = Turns::new(fleet.host().system_namespace());
+        for entry in self.entries.values() {
+            if let (Some(step), Some(_)) = (entry.work.step, &entry.work.task) {
+                turns.count(&entry.stored, step);
+            }
+        }
         for entry in self.entries.values_mut() {
-            entry.advance(fleet, members, &self.turns, agenda);
+            entry.advance(fleet, members, &mut turns, agenda);
         }
         let entries = self.entries.values();
         entries.filter_map(|entry| entry.look_again).min()
@@ -143,19 +138,6 @@ impl Moves {
         let rivals: Vec<_> = all.clone().map(|own| Rival::of(own, all.clone())).collect();
         for (entry, rival) in self.entries.values_mut().zip(rivals) {
             entry.rival = rival;
-        }
-    }
-}
-
-impl Turns {
-    /// What counts the tasks of a step, and how many there may be.
-    fn of(&self, step: Step) -> Option<(&TaskCount, usize)> {
-        match step {
-            Step::Copy => Some((&self.copies, COPIES_AT_ONCE)),
-            Step::Resolve | Step::Survey | Step::Confirm | Step::Prepare => {
-                Some((&self.checks, CHECKS_AT_ONCE))
-            }
-            _ => None,
         }
     }
 }
@@ -223,7 +205,13 @@ impl Entry {
         }
     }
 
-    fn advance(&mut self, fleet: &Fleet, members: &Members, turns: &Turns, agenda: &mut Agenda) {
+    fn advance(
+        &mut self,
+        fleet: &Fleet,
+        members: &Members,
+        turns: &mut Turns,
+        agenda: &mut Agenda,
+    ) {
         let now = agenda.now.instant;
         let is_time = self.look_again.take_if(|time| *time <= now).is_some();
         let situation = self.look(fleet, members);
@@ -290,15 +278,14 @@ impl Entry {
         }
     }
 
-    fn begin_step(&mut self, fleet: &Fleet, turns: &Turns, agenda: &mut Agenda) {
+    fn begin_step(&mut self, fleet: &Fleet, turns: &mut Turns, agenda: &mut Agenda) {
         let Some(step) = self.work.step else {
             return;
         };
         if self.work.task.is_some() || self.backs_off(self.work.backoff, agenda) {
             return;
         }
-        let turn = turns.of(step);
-        if turn.is_some_and(|(count, most)| count.running() >= most) {
+        if !turns.take(&self.stored, step) {
             self.has_news = true;
             return;
         }
@@ -317,10 +304,7 @@ impl Entry {
             destination: if_ready(self.situation.destination, &self.stored.spec.to),
         };
         let task = self.task(Action::Take(step, Box::new(setting)));
-        self.work.task = Some(match turn {
-            Some((count, _)) => agenda.start_counted(task, count),
-            None => agenda.start(task),
-        });
+        self.work.task = Some(agenda.start(task));
     }
 
     fn backs_off(&mut self, backoff: Option<Backoff>, agenda: &Agenda) -> bool {

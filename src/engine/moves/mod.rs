@@ -17,5 +17,6 @@ pub mod request;
 mod situation;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 pub use machine::Moves;

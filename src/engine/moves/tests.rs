@@ -7,6 +7,7 @@ use super::{
     decision::{Attempts, Decision, decide},
     request::{Outcome, Pass, Step, Trouble},
     situation::{Presence, Rival, Situation},
+    turns::Turns,
 };
 use crate::api::{
     ObjectKey,
@@ -406,4 +407,26 @@ fn one_runs_for_each_workload_unless_a_person_overrules_one_that_is_stalled() {
     case.situation.rival = came_first("1");
     assert_eq!(case.rest(), [], "it leaves the other's movers alone");
     assert_eq!(case.standing(), (Phase::Failed, Reason::Refused));
+}
+
+#[test]
+fn no_namespace_takes_every_turn_and_no_copy_holds_up_the_way_out_of_an_outage() {
+    let mut turns = Turns::new("system");
+    for (namespace, data, step, may_begin) in [
+        ("shop", DataChoice::Carry, Step::Copy, true),
+        ("shop", DataChoice::Carry, Step::Copy, false),
+        ("blog", DataChoice::Carry, Step::Copy, true),
+        ("wiki", DataChoice::Carry, Step::Copy, false),
+        ("shop", DataChoice::Carry, Step::Verify, true),
+        ("system", DataChoice::Carry, Step::Survey, true),
+        ("system", DataChoice::Carry, Step::Survey, true),
+        ("system", DataChoice::Carry, Step::Prepare, true),
+        ("system", DataChoice::Carry, Step::Prepare, true),
+        ("shop", DataChoice::Carry, Step::Resolve, false),
+        ("shop", DataChoice::UseDestination, Step::Resolve, true),
+    ] {
+        let mut stored = Case::new(data).stored;
+        stored.metadata.namespace = namespace.into();
+        assert_eq!(turns.take(&stored, step), may_begin, "{namespace} {step:?}");
+    }
 }
