@@ -97,7 +97,7 @@ fn propose(case: &Case, locations: &mut Locations) {
     locations
         .home
         .get_or_insert(first_home(case, wanted.count()));
-    let has_run = locations.iter().any(|entry| !entry.location.starting);
+    let has_run = !locations.is_empty();
     for member in added {
         let location = Location {
             without_data: has_run,

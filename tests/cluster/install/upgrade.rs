@@ -27,11 +27,11 @@ const MEMBERS: [(&str, &str, &str); 3] = [
         include_str!("../../../testdata/version-1/c.jsonl"),
     ),
 ];
-const COPIED: [&str; 7] = [
+/// Claims are left out, since each gets its mark.
+const COPIED: [&str; 6] = [
     "namespaces",
     "configmaps",
     "secrets",
-    "persistentvolumeclaims",
     "deployments",
     "statefulsets",
     "services",
@@ -76,7 +76,7 @@ impl Loader {
 }
 
 #[test]
-fn version_1_upgrades_with_no_write_to_a_member() {
+fn version_1_upgrades_with_no_write_to_a_member_but_the_marks() {
     let fleet = Fleet::new(&["host", "a", "b", "c"]);
     let (host, mut loader) = (fleet.host(), Loader::default());
     for (member, _, copies) in MEMBERS {
@@ -109,4 +109,7 @@ fn version_1_upgrades_with_no_write_to_a_member() {
         .wait_condition("marker", "Ready", "True");
     fleet.kubefedctl("diff").ok();
     assert_eq!((writes(), published()), before);
+    let claims = fleet.cluster("c").api("PersistentVolumeClaim", "shop");
+    let mark = claims.field("data", "/metadata/annotations/kubefed.io~1data");
+    assert!(mark.is_string(), "{mark}");
 }

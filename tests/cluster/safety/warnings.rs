@@ -61,11 +61,7 @@ fn unjoin_warns_and_asks_if_the_only_other_entry_has_no_copy() {
     let deployments = scene.objects("Deployment");
     deployments.create(&web, "CheckClusters b=CreationFailed c");
 
-    let guarded = json!({"metadata": {"annotations": {"kubefed.io/move-data": "true"}}});
-    let db = with(
-        workload("StatefulSet", "db", 1, mounting_claim("data")),
-        guarded,
-    );
+    let db = workload("StatefulSet", "db", 1, mounting_claim("data"));
     let sets = scene.objects("StatefulSet");
     sets.create(&with(db, placed_in(&["c"])), "True c");
     sets.on_host().merge("db", placed_in(&["b"]));
@@ -201,19 +197,19 @@ fn a_workload_that_starts_without_its_data_is_pointed_out() {
     let ns = &scene.ns;
     let db = with(
         workload("StatefulSet", "db", 1, mounting_claim("data")),
-        placed_in(&["a"]),
+        placed_in(&["a", "b"]),
     );
-    scene.objects("StatefulSet").create(&db, "True a");
-    scene.serve(&["a"], "StatefulSet", "db", 1);
-    let moved = with(db, placed_in(&["b"]));
+    scene.objects("StatefulSet").create(&db, "True a b");
+    scene.serve(&["a", "b"], "StatefulSet", "db", 1);
+    let widened = with(db, placed_in(&["a", "b", "c"]));
     for flags in ["", "--host-only"] {
         let diff = scene
             .kubefedctl(&format!("diff -f - -n {ns} {flags}"))
-            .stdin(moved.to_string());
+            .stdin(widened.to_string());
         diff.fails().says("without the data");
     }
     let sets = scene.objects("StatefulSet");
-    sets.edit("db", moved, "CheckClusters a=WaitingForRemoval b");
+    sets.edit("db", widened, "True a b c");
     for what in ["", "statefulset db"] {
         scene
             .kubefedctl(&format!("status {what} -n {ns}"))

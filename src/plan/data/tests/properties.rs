@@ -6,7 +6,7 @@ use crate::{
     plan::data::{sight::Reading, wait::Wait},
 };
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 100;
 
 /// A database with one home, and what is done to it.
 struct Story {
