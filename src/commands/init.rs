@@ -138,7 +138,7 @@ fn planned(action: &TakeoverAction) -> String {
 
 fn print_rehearsal(rehearsal: &Rehearsal, ui: &Ui) -> Result<()> {
     if let Some(takeover) = &rehearsal.takeover {
-        ui.result("A takeover keeps every stored object and setting, and writes to no member.")?;
+        ui.result("A takeover keeps every stored object and setting, and changes no workload.")?;
         for action in &takeover.actions {
             ui.result(planned(action))?;
         }

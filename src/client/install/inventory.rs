@@ -125,6 +125,13 @@ impl Inventory {
             secrets.push(found(&kinds::SECRET, revision.metadata));
         }
 
+        // Their CRD stays for as long as another control plane needs it.
+        let mut data_records = Vec::new();
+        let records = search.api(&kinds::DATA_RECORD).metadata_only();
+        for record in records.list_served::<Partial>().await? {
+            data_records.push(found(&kinds::DATA_RECORD, record.metadata));
+        }
+
         let mut access = Vec::new();
         for part in Installation::new(&stored.namespace, stored.scope()).access() {
             access.extend(search.one(&part.resource, &part.key.name).await?);
@@ -167,6 +174,7 @@ impl Inventory {
                 controller,
                 secrets,
                 members,
+                data_records,
                 federated_crds,
                 type_configs,
                 fixed_crds,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::scene::{CLAIM, claim_spec};
+use super::scene::{CLAIM, Scene, claim_spec, mounting_claim, preference, unplaced, workload};
 use crate::support::{
     Api, Controller, Federation, Fleet, Run, SYSTEM, eventually, eventually_eq, shared_with_nodes,
 };
@@ -173,6 +173,32 @@ fn every_claim_is_marked_no_template_sets_a_mark_and_deleted_data_is_forgotten()
     shop.apply("--clusters b --wait", &[database(json!({}))])
         .ok();
     assert_eq!(shop.writers(), ["b"]);
+}
+
+#[test]
+fn a_preference_takes_no_replicas_away_from_their_data() {
+    let scene = Scene::new("share");
+    scene.create(&unplaced(workload(
+        "Deployment",
+        "web",
+        1,
+        mounting_claim("data"),
+    )));
+    scene.create(&preference("web", 4, json!({"a": {"weight": 1}})));
+    scene.becomes("web", "a=4 b=0 c=0");
+
+    let preferences = scene.host().api("ReplicaSchedulingPreference", &scene.ns);
+    let weigh = |clusters: Value| preferences.merge("web", json!({"spec": {"clusters": clusters}}));
+    weigh(json!({"a": null, "b": {"weight": 1}}));
+    let deployments = scene.objects("Deployment").on_host();
+    wait_for_code(&deployments, "web", "b", "WaitingForData");
+    assert_eq!(scene.spread("web"), "a=4 b=0 c=0");
+
+    // A member that is added starts empty.
+    preferences.merge("web", json!({"spec": {"rebalance": true}}));
+    weigh(json!({"a": {"weight": 1}}));
+    scene.becomes("web", "a=2 b=2 c=0");
+    scene.clear("Deployment");
 }
 
 /// A database that prefers a, under a policy that fails over at once.
