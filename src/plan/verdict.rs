@@ -164,7 +164,7 @@ impl Plan {
     /// Whether it waits for what runs in the members, as replicas that are moving wait for their replacements.
     pub fn follows_readiness(&self) -> bool {
         let is_moving = |share: &Share| share.target.is_some() || share.leaving || share.arriving;
-        self.ruling.awaits_members || self.shares().any(is_moving)
+        self.ruling.awaits_members || self.company.is_some() || self.shares().any(is_moving)
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &str> {

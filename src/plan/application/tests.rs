@@ -114,8 +114,9 @@ fn map(name: &str) -> Value {
 
 #[test]
 fn a_new_object_is_told_of_the_workload_with_claims_that_is_placed_as_it_is() {
-    let mut db = workload("StatefulSet", "db", "db:1", json!({}));
-    db["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}}]);
+    let mut db = workload("Deployment", "db", "db:1", json!({}));
+    db["spec"]["template"]["spec"]["volumes"] =
+        json!([{"persistentVolumeClaim": {"claimName": "data"}}]);
     let in_a = || Stated::Members(Placement::named(["a"]));
     let mut host = Host::new();
     host.apply(in_a(), &[&web("1")]);
@@ -123,7 +124,7 @@ fn a_new_object_is_told_of_the_workload_with_claims_that_is_placed_as_it_is() {
     assert_eq!(host.apply(in_a(), &manifests), ["settings", "db"]);
     let beside =
         manifests.map(|manifest| &host.stored(manifest)["metadata"]["annotations"][names::BESIDE]);
-    assert_eq!(json!(beside), json!([null, null, "statefulsets.apps/db"]));
+    assert_eq!(json!(beside), json!([null, null, "deployments.apps/db"]));
     assert_eq!(host.apply(in_a(), &manifests), [""; 0]);
 }
 

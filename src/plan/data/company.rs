@@ -1,6 +1,9 @@
 //! What keeps a part of an application with the application's data, against its own placement.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use crate::{api::ObjectKey, plan::key::Key};
 
@@ -15,6 +18,8 @@ pub struct Company {
     pub wait: Option<PlacementWait>,
     /// The workload whose data keeps it.
     pub beside: Option<Key>,
+    /// Of a hook, by member: the other member in which it has already run on the data that is here now.
+    pub ran_in: BTreeMap<String, String>,
     /// Whether something has yet to be listed that could keep it where it is. Nothing is done about it meanwhile.
     pub is_undecided: bool,
 }
@@ -28,8 +33,8 @@ pub enum PlacementWait {
         /// How `move` is told of the application, such as `--app shop -n shop`.
         arguments: String,
     },
-    /// This workload, as `TYPE/NAME`, whose data is in a member that has left.
-    Unjoined(String),
+    /// This workload, as `TYPE/NAME`, to be let into the member.
+    Start(String),
     /// The end of this Move.
     Move(ObjectKey),
     /// The workload that it is to run beside, as `TYPE/NAME`.
@@ -54,10 +59,9 @@ impl fmt::Display for MemberWait {
                     "its placement waits for a move, and it stays with its application's data in {homes}; `kubefedctl move {arguments} --to {member}` takes both there"
                 )
             }
-            PlacementWait::Unjoined(workload) => write!(
-                f,
-                "it waits with {workload}, whose data is in a member that has left"
-            ),
+            PlacementWait::Start(workload) => {
+                write!(f, "it waits with {workload}, which lacks its data here")
+            }
             PlacementWait::Move(name) => write!(f, "it waits for the Move {name}"),
             PlacementWait::Workload(workload) => write!(
                 f,

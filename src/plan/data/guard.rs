@@ -346,6 +346,8 @@ fn whereabouts(
         .map(|location| location.member.clone())
         .collect();
     let hook = is_hook(subject.kind, subject.object).then_some(subject.object);
+    let runs = hook.and(decision.locations.as_ref());
+    let runs = runs.map(|locations| hook_runs::by_member(case, locations));
     let record = decision.locations.map(|locations| DataRecordSpec {
         workload,
         claims: claims.clone(),
@@ -382,7 +384,7 @@ fn whereabouts(
         waits: decision.waits,
         pins: decision.pins,
         marks: decision.marks,
-        hook_runs: hook.map_or_else(BTreeMap::new, |_| hook_runs::by_member(case)),
+        hook_runs: runs.unwrap_or_default(),
         ..Whereabouts::default()
     }
 }

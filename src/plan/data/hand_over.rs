@@ -164,12 +164,14 @@ impl HandOver {
                     .extend(write.map(|write| (claim.key.clone(), write)));
             }
         }
+        let mut records = found.records.iter();
+        let stored = records.find(|record| record.workload == holding.workload);
         steps.records.push(DataRecordSpec {
             workload: holding.workload.clone(),
             claims: holding.claims.clone(),
             home,
             locations: locations.own(),
-            hook_runs: Vec::new(),
+            hook_runs: stored.map_or_else(Vec::new, |record| record.hook_runs.clone()),
         });
         let is_lower = |claim: &&SeenClaim| {
             let mark = claim.mark.as_ref();

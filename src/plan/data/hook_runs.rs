@@ -30,20 +30,22 @@ pub(super) fn to_record(
 }
 
 /// By member: the digest of the copy that has run on the claims which are there now.
-pub(super) fn by_member(case: &Case) -> BTreeMap<String, String> {
+pub(super) fn by_member(case: &Case, locations: &[Location]) -> BTreeMap<String, String> {
     let run_at = |location: &Location| {
         let run = recorded_on(case, location)?;
         let sight = &case.sides.get(location.member.as_str())?.sight;
         let mut marks = sight.marks();
-        let is_there = sight.reading == Reading::NotAsked
-            || marks.any(|mark| mark.id == run.id && mark.generation == run.generation);
+        let is_there = sight.reading == Reading::NotAsked || marks.any(|mark| mark.id == run.id);
         is_there.then(|| (location.member.clone(), run.digest.clone()))
     };
-    let locations = case.record.iter().flat_map(|record| &record.locations);
-    locations.filter_map(run_at).collect()
+    locations.iter().filter_map(run_at).collect()
 }
 
+/// A run counts for every later generation that was carried from it.
 fn recorded_on<'a>(case: &'a Case, location: &Location) -> Option<&'a HookRun> {
     let mut runs = case.record?.hook_runs.iter();
-    runs.find(|run| run.id == location.id && run.generation == location.generation)
+    runs.find(|run| {
+        let was_carried = run.generation < location.generation && !location.without_data;
+        run.id == location.id && (run.generation == location.generation || was_carried)
+    })
 }

@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     api::{
-        Meta, kinds,
+        Meta,
+        code::Code,
+        kinds,
         moves::{DataChoice, Memory, Move, MoveSpec, MoveStatus, Phase},
         names,
         selector::Placement,
@@ -59,15 +61,16 @@ impl Relocation {
         let mut chosen = chosen.to_vec();
         chosen.retain(|planned| !planned.object.metadata.is_terminating());
         let leaders = leaders(&chosen, spec)?;
-        let Some(from) = source(&leaders, spec)? else {
-            return Ok(None);
+        let from = match source(&leaders, spec)? {
+            None if !spec.keep_placement => source_of_the_rest(&chosen, &leaders, spec)?,
+            from => from,
         };
-        let is_placed_in_both = |leader: &&Planned| {
-            leader.plan.keeps_data_in(&from) && leader.plan.is_placed_in(&spec.to)
+        let Some(from) = from else {
+            return Ok(None);
         };
         let mut relocation = Self {
             source_stays: spec.data == DataChoice::LeaveBehind
-                && leaders.iter().any(is_placed_in_both),
+                && only_adds(&leaders, &from, &spec.to),
             from,
             to: spec.to.clone(),
             data: spec.data,
@@ -394,7 +397,7 @@ impl Relocation {
 
 /// The objects that say where the move starts from: those with claims, or else those with Pods.
 fn leaders<'a>(chosen: &[&'a Planned<'a>], spec: &MoveSpec) -> Result<Vec<&'a Planned<'a>>> {
-    let waits = |planned: &Planned| planned.plan.waits_for_data(&spec.to);
+    let waits = |planned: &Planned| waits_in(planned, &spec.to);
     let has_claims = |planned: &Planned| planned.plan.mounts_claims;
     let mut leaders = chosen.to_vec();
     if chosen.iter().any(|planned| has_claims(planned)) {
@@ -454,9 +457,66 @@ fn source(leaders: &[&Planned], spec: &MoveSpec) -> Result<Option<String>> {
     }
 }
 
+/// Whether the destination is a second member for the workloads, or the data in the source is not theirs at all, but
+/// that of a workload which names a claim of the same name.
+fn only_adds(leaders: &[&Planned], from: &str, to: &str) -> bool {
+    let is_in_both =
+        |leader: &&Planned| leader.plan.is_placed_in(to) && leader.plan.keeps_data_in(from);
+    let is_a_stranger = |leader: &&Planned| {
+        let plan = &leader.plan;
+        let is_left_out = matches!(plan.members.get(from), Some(Verdict::Excluded(_)));
+        plan.is_placed_in(to) && is_left_out && plan.data_homes().any(|home| home == from)
+    };
+    leaders.iter().any(is_in_both) || leaders.iter().all(is_a_stranger)
+}
+
+/// The data is in the destination already. An earlier move may have left other workloads where it was.
+fn source_of_the_rest(
+    chosen: &[&Planned],
+    leaders: &[&Planned],
+    spec: &MoveSpec,
+) -> Result<Option<String>> {
+    let to = &spec.to;
+    let is_misplaced = |planned: &&&Planned| {
+        let plan = &planned.plan;
+        plan.selects(to)
+            && !plan.is_placed_in(to)
+            && plan.placed().any(|member| plan.waits_for_data(member))
+    };
+    if let Some(planned) = chosen.iter().find(is_misplaced) {
+        let placed = Vec::from_iter(planned.plan.placed()).join(", ");
+        bail!(
+            "{} is with its data in {to} already, but its placement asks for {placed}; correct that where it is written, as with `kubefedctl apply --clusters {to}`",
+            planned.title()
+        );
+    }
+    let data = leaders.iter().flat_map(|leader| &leader.plan.data);
+    let mut former = BTreeSet::from_iter(data.flat_map(|data| &data.status.left_behind));
+    if !spec.from.is_empty() {
+        former = [&spec.from].into();
+    }
+    let has_some = |member: &&String| {
+        chosen.iter().any(|planned| {
+            !planned.plan.mounts_claims
+                && is_workload(planned.kind, &planned.object)
+                && runs_in(planned, member)
+                && !runs_in(planned, to)
+        })
+    };
+    Ok(former.into_iter().find(has_some).cloned())
+}
+
+/// The controller also goes by the marks on the claims, which these plans have not seen.
+fn waits_in(planned: &Planned, member: &str) -> bool {
+    let plan = &planned.plan;
+    let entry = planned.object.status.entry(member);
+    let is_reported = entry.is_some_and(|entry| entry.has_code(Code::WaitingForData));
+    plan.waits_for_data(member) || (plan.mounts_claims && plan.selects(member) && is_reported)
+}
+
 fn runs_in(planned: &Planned, member: &str) -> bool {
     let plan = &planned.plan;
-    plan.selects(member) && !plan.waits_for_data(member) && !plan.stops.contains_key(member)
+    plan.selects(member) && !waits_in(planned, member) && !plan.stops.contains_key(member)
 }
 
 /// The members in which it has its data or, without any, runs.

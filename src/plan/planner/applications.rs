@@ -14,12 +14,17 @@ use super::{
     observer::{Observer, Presence},
 };
 use crate::{
-    api::{application::Application, code::Code, kinds, moves::ObjectName, names},
+    api::{application::Application, code::Code, kinds, moves::ObjectName, names, packed::Digest},
     plan::{
-        data::company::{Company, PlacementWait},
+        data::{
+            company::{Company, PlacementWait},
+            together::is_hook,
+        },
         host::{Host, Stored},
         key::Key,
+        proof::WantedDigest,
         scheduling::is_workload,
+        subject::Subject,
         verdict::{Plan, Verdict},
         waves::{self, AppKey},
         why::Why,
@@ -44,6 +49,10 @@ struct Data {
     unplaced: BTreeSet<String>,
     /// The members that its placement asks for instead.
     awaiting: BTreeSet<String>,
+    /// The placed members in which it waits for data.
+    held: BTreeSet<String>,
+    /// The homes in which it began without the data that it had.
+    begun_empty: BTreeSet<String>,
     is_unknown: bool,
     /// New parts wait while it is.
     is_moving: bool,
@@ -52,18 +61,25 @@ struct Data {
 impl Data {
     fn of(app: AppKey, plan: &Plan) -> Self {
         let placed = owned(plan.placed());
-        let is_awaited = placed.iter().any(|member| plan.waits_for_data(member));
+        let is_held = |member: &&str| {
+            plan.data
+                .iter()
+                .any(|data| data.status.waiting.contains(*member))
+        };
         let counts = |member: &&str| match plan.members.get(member) {
             Some(Verdict::Excluded(why)) => *why == Why::OutsideNamespace,
-            Some(_) => true,
-            // It has left the federation.
-            None => is_awaited,
+            verdict => verdict.is_some(),
         };
         let homes = owned(plan.data_homes().filter(counts));
         Self {
             app,
             unplaced: &homes - &placed,
             awaiting: &placed - &homes,
+            held: owned(plan.placed().filter(is_held)),
+            begun_empty: owned(
+                plan.data_homes()
+                    .filter(|member| plan.began_without_data(member)),
+            ),
             homes,
             is_unknown: plan.is_checking_data(),
             is_moving: plan.moving.is_some(),
@@ -112,7 +128,7 @@ impl Applications {
         observer: &dyn Observer,
         stored: Stored,
         plan: &Plan,
-        namespace: Option<&Plan>,
+        subject: &Subject,
     ) -> Option<Company> {
         let metadata = &stored.object.metadata;
         let app = AppKey::of(metadata)?;
@@ -139,7 +155,7 @@ impl Applications {
             observer,
             stored,
             plan,
-            namespace,
+            subject,
             others: self.parts.to(&app),
             with_data: with_data.collect(),
             placed: owned(plan.placed()),
@@ -156,7 +172,7 @@ struct Part<'a> {
     observer: &'a dyn Observer,
     stored: Stored<'a>,
     plan: &'a Plan,
-    namespace: Option<&'a Plan>,
+    subject: &'a Subject<'a>,
     others: &'a BTreeSet<Key>,
     with_data: Vec<(&'a Key, &'a Data)>,
     placed: BTreeSet<String>,
@@ -171,15 +187,84 @@ impl Part<'_> {
         if !waves::waits(&self.stored.kind.target) {
             return self.as_a_container();
         }
-        if self.placed == self.settled || (self.plan.mounts_claims && !self.is_a_first_start()) {
+        if self.plan.mounts_claims && !self.is_a_first_start() {
             return None;
+        }
+        if self.placed == self.settled {
+            return self.stays_as_well();
         }
         if self.is_unknown() {
             return Some(self.undecided());
         }
+        let arrivals = &self.placed - &self.present;
         self.stays(&(&self.placed - &self.settled))
             .or_else(|| self.waits_for_its_workload())
-            .or_else(|| self.joins(&(&self.placed - &self.present)))
+            .or_else(|| self.joins(&arrivals))
+            .or_else(|| self.waits_with_its_workload(&arrivals))
+            .or_else(|| self.has_run_on_the_data(&arrivals))
+    }
+
+    /// It is where it is placed already, and also with data that waits to go there.
+    fn stays_as_well(&self) -> Option<Company> {
+        let all = self.with_data.iter();
+        let awaited = all.filter(|(_, data)| !data.held.is_disjoint(&self.placed));
+        let homes = awaited.flat_map(|(_, data)| &data.unplaced & &self.present);
+        let kept_in = &BTreeSet::from_iter(homes) - &self.placed;
+        (!kept_in.is_empty()).then(|| Company {
+            kept_in,
+            ..Company::default()
+        })
+    }
+
+    /// It has no data to go to, as when the member with that is down or has left. It stays where it is meanwhile.
+    fn waits_with_its_workload(&self, arrivals: &BTreeSet<String>) -> Option<Company> {
+        self.with_data.iter().find_map(|(workload, data)| {
+            let mut waiting = &data.held & arrivals;
+            waiting.retain(|member| !self.has_neighbours_in(member));
+            (!waiting.is_empty()).then(|| Company {
+                kept_in: &self.present - &self.placed,
+                waiting,
+                wait: Some(PlacementWait::Start(name_of(workload))),
+                beside: Some((*workload).clone()),
+                ..Company::default()
+            })
+        })
+    }
+
+    /// A hook follows data that was moved without it. Its old copy stays until the new one stands for the run.
+    fn has_run_on_the_data(&self, arrivals: &BTreeSet<String>) -> Option<Company> {
+        if !is_hook(self.stored.kind, self.stored.object) {
+            return None;
+        }
+        let left = &self.present - &self.placed;
+        let source = left.into_iter().find(|member| self.has_run_in(member))?;
+        let has_the_data = |member: &&String| {
+            let mut all = self.with_data.iter();
+            all.any(|(_, data)| data.homes.contains(*member) && !data.begun_empty.contains(*member))
+        };
+        let destinations = arrivals.iter().filter(has_the_data);
+        let ran_in =
+            BTreeMap::from_iter(destinations.map(|member| (member.clone(), source.clone())));
+        (!ran_in.is_empty()).then(|| Company {
+            kept_in: [source].into(),
+            ran_in,
+            ..Company::default()
+        })
+    }
+
+    /// Whether the Job has succeeded in the member, just as it is wanted now.
+    fn has_run_in(&self, member: &str) -> bool {
+        let (Some(entry), Some(record)) = (
+            self.stored.object.status.entry(member),
+            self.host.members().get(member),
+        ) else {
+            return false;
+        };
+        let wanted = self.plan.wanted(&self.host.world(), self.subject, record);
+        entry.failure.is_empty()
+            && wanted.is_ok_and(|wanted| {
+                WantedDigest::of(&wanted).digest == Digest::new(&entry.finished)
+            })
     }
 
     /// A Namespace or a CRD holds the others, so it goes where it is placed, and also stays with the data.
@@ -236,8 +321,7 @@ impl Part<'_> {
         }
         let workload = self.placed_like()?;
         let is_missing = self.host.find(&workload).is_none() && !self.has_neighbours();
-        let name = format!("{}/{}", workload.kind, workload.name);
-        is_missing.then(|| waiting(PlacementWait::Workload(name)))
+        is_missing.then(|| waiting(PlacementWait::Workload(name_of(&workload))))
     }
 
     /// It would be alone where it is placed.
@@ -266,10 +350,8 @@ impl Part<'_> {
         waiting: BTreeSet<String>,
     ) -> Option<Company> {
         // An administrator's placement of the namespace goes before all this.
-        let has_left = |member: &String| self.host.members().get(member).is_none();
-        let is_open = |member: &String| {
-            has_left(member) || self.namespace.is_none_or(|plan| plan.selects(member))
-        };
+        let namespace = self.subject.namespace;
+        let is_open = |member: &String| namespace.is_none_or(|plan| plan.selects(member));
         if waiting.is_empty() || !homes.iter().any(is_open) {
             return None;
         }
@@ -278,20 +360,16 @@ impl Part<'_> {
             Some(app) if labels.contains_key(names::PART_OF) => format!("--app {app}"),
             _ => format!("{} {}", workload.kind, workload.name),
         };
-        let wait = if homes.iter().all(has_left) {
-            PlacementWait::Unjoined(format!("{}/{}", workload.kind, workload.name))
-        } else {
-            PlacementWait::Data {
-                homes: homes.clone(),
-                arguments: format!("{subject} -n {}", workload.namespace),
-            }
+        let wait = PlacementWait::Data {
+            homes: homes.clone(),
+            arguments: format!("{subject} -n {}", workload.namespace),
         };
         Some(Company {
             wait: Some(wait),
             kept_in: homes,
             waiting,
             beside: Some(workload.clone()),
-            is_undecided: false,
+            ..Company::default()
         })
     }
 
@@ -400,6 +478,10 @@ impl Stay {
             _ => Self::Yes,
         }
     }
+}
+
+fn name_of(workload: &Key) -> String {
+    format!("{}/{}", workload.kind, workload.name)
 }
 
 fn is_divided(plan: &Plan) -> bool {

@@ -45,7 +45,7 @@ pub struct Planner {
     phases: ObjectMap<Phase>,
     stale: Stale,
     dependencies: Dependencies,
-    /// What the workloads need in the members that only data keeps them in.
+    /// What the workloads need where their data is.
     needs_with_data: Dependencies,
     applications: Applications,
     relations: Relations,
@@ -533,7 +533,7 @@ impl Planner {
                     ..subject
                 };
                 let alone = placement::plan(&world, &subject, &observed);
-                match self.company(host, observer, stored, &alone, subject.namespace) {
+                match self.company(host, observer, stored, &alone, &subject) {
                     None => alone,
                     Some(company) => {
                         let observed = Observed {
@@ -567,11 +567,17 @@ impl Planner {
         observer: &dyn Observer,
         stored: Stored,
         alone: &Plan,
-        namespace: Option<&Plan>,
+        subject: &Subject,
     ) -> Option<Company> {
         let applications = &self.applications;
-        let mut company = applications.company(host, observer, stored, alone, namespace);
-        for member in self.needs_with_data.members_needing(stored.key) {
+        let mut company = applications.company(host, observer, stored, alone, subject);
+        let needed_in = self.needs_with_data.members_needing(stored.key);
+        if let Some(company) = &mut company {
+            let is_needed =
+                |member: &String| needed_in.contains(member) || subject.needed_in.contains(member);
+            company.waiting.retain(|member| !is_needed(member));
+        }
+        for member in needed_in {
             if !alone.selects(&member) {
                 company.get_or_insert_default().kept_in.insert(member);
             }

@@ -124,6 +124,7 @@ impl Plan {
         let is_special =
             self.due(name).is_some() || self.stamps.contains_key(name) || self.bounds.is_some();
         let is_moved = self.move_in(name).is_some()
+            || self.company.is_some()
             || (subject.object.metadata.annotations).contains_key(names::STORAGE_CLASSES);
         !is_special
             && !is_moved

@@ -10,9 +10,11 @@ use crate::{
         config::Scope,
         federated::{FederatedObject, FederatedSpec},
         member::Member,
+        names,
         type_config::FederatedType,
     },
     plan::{
+        copy::{Aim, aim},
         pause::Pause,
         scheduling::{self, Policies},
         subject::Subject,
@@ -52,16 +54,24 @@ impl Plan {
         all
     }
 
-    /// The same for the members that only data keeps it in. No placement gives it what it needs there.
+    /// The same for the members that only data keeps it in, and for those in which its application has its data.
     pub fn needs_with_data(&self, world: &World, subject: &Subject) -> Vec<Dependency> {
-        if !self
+        let mut members = BTreeSet::new();
+        if self
             .members
             .any(|verdict| verdict.why().overrules_placement())
         {
-            return Vec::new();
+            members.extend(self.overruled());
+        }
+        if self.mounts_claims && subject.object.metadata.labels.contains_key(names::APP) {
+            let runs_in = |home: &&str| aim(subject.object, self, home) == Aim::Write;
+            members.extend(self.data_homes().filter(runs_in));
         }
         let mut all = Vec::new();
-        for member in self.overruled().filter_map(|name| world.members.get(name)) {
+        for member in members
+            .into_iter()
+            .filter_map(|name| world.members.get(name))
+        {
             let named = self.named_in(world, subject, member);
             all.extend(named.into_iter().map(|(target, name)| Dependency {
                 target,

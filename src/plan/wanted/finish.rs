@@ -70,6 +70,13 @@ impl Wanted {
 
     fn follow_moves(&mut self, plan: &Plan, subject: &Subject, member: &str) {
         let owner = &subject.object.metadata;
+        if let Some(source) = plan
+            .company
+            .as_ref()
+            .and_then(|company| company.ran_in.get(member))
+        {
+            self.stand_for_a_run_in(source);
+        }
         let Some(part) = plan.moving.as_ref().filter(|part| part.of.to == member) else {
             return self.map_classes(&mapped_classes(owner).remove(member).unwrap_or_default());
         };

@@ -132,7 +132,9 @@ fn select_both_sides(subject: &Subject, plan: &mut Plan) {
             Verdict::Excluded(_) | Verdict::Kept(_) => None,
         }
     });
-    add(subject, plan, &moving.from, Why::Moving, replicas);
+    if !moving.source_stays {
+        add(subject, plan, &moving.from, Why::Moving, replicas);
+    }
     if !leaves_destination {
         add(subject, plan, &moving.to, Why::Moving, replicas);
     }

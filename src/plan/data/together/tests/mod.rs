@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        Resource, application::Application, decode, federated::FederatedObject, kinds, names,
-        selector::Placement, type_config::FederatedType,
+        Resource, application::Application, data::record_name, decode, federated::FederatedObject,
+        kinds, moves::ObjectName, names, selector::Placement, type_config::FederatedType,
     },
     plan::{
         Hold,
@@ -91,15 +91,16 @@ impl Shop {
     }
 
     fn has_data(&mut self, workload: &str, member: &str, claims: Value) {
-        let kind = self.ask(workload, |planned| planned.kind.name());
+        let workload = self.ask(workload, ObjectName::of);
+        let name = record_name(&workload);
         let spec = json!({
-            "workload": {"kind": kind, "namespace": "shop", "name": workload},
+            "workload": workload,
             "claims": claims,
             "locations": [{"id": "data", "generation": 2, "member": member}],
         });
-        let record = json!({"metadata": {"name": workload}, "spec": spec});
+        let record = json!({"metadata": {"name": name}, "spec": spec});
         let records = &mut self.snapshot.data_records;
-        records.retain(|record| record.metadata.name != workload);
+        records.retain(|record| record.metadata.name != name);
         records.push(decode(record).unwrap());
     }
 

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     api::{
         Meta,
-        moves::{DataChoice, MoveSpec, ObjectName, Phase},
+        moves::{DataChoice, MoveSpec, Phase},
     },
     plan::{
         Proof,
@@ -51,6 +51,7 @@ impl Shop {
 
     /// Of the whole application. No spec is edited.
     fn begin(&mut self, spec: &MoveSpec) -> Relocation {
+        self.snapshot.moves.clear();
         let relocation = self.relocation(&[], spec).unwrap();
         self.snapshot.moves = relocation.applied_to(&self.snapshot, spec).unwrap().moves;
         relocation
@@ -433,8 +434,68 @@ fn a_remembered_placement_of_any_form_follows_the_move() {
     let policy = json!({"kind": "PropagatedPolicy", "metadata": {"namespace": "shop", "name": "one"}, "spec": spec});
     shop.snapshot.policies.propagation = vec![decode(policy).unwrap()];
     assert_eq!(after(&shop, None), Some(list("b")));
-    shop.snapshot.policies.propagation[0].spec.placement.members = list("ac");
-    assert!(shop.refusal(&[]).contains("cannot go to b"));
+}
+
+#[test]
+fn a_workload_that_only_shares_the_name_of_a_claim_starts_beside_the_other() {
+    let mut shop = Shop::empty();
+    let files = mounting(
+        pods("app:1"),
+        json!({"persistentVolumeClaim": {"claimName": "data"}}),
+    );
+    shop.put(&kinds::DEPLOYMENT, "old", files.clone(), "a", "a");
+    shop.has_data("old", "a", json!({"named": ["data"]}));
+    shop.put(&kinds::DEPLOYMENT, "new", files, "b", "");
+    shop.edit("new", json!({"metadata": {"labels": null}}));
+    let spec = MoveSpec {
+        data: DataChoice::LeaveBehind,
+        ..to_b()
+    };
+    let relocation = shop.relocation(&["new"], &spec).unwrap();
+    assert!(relocation.source_stays);
+    assert_eq!(names(&relocation.workloads), ["new"]);
+    shop.snapshot = relocation.applied_to(&shop.snapshot, &spec).unwrap();
+    assert_eq!(["old", "new"].map(|name| shop.aims(name)), ["a", "b=waits"]);
+}
+
+#[test]
+fn data_that_is_in_the_destination_does_not_make_all_of_the_application_be_there() {
+    let mut shop = Shop::at("b");
+    shop.snapshot.data_records[0].spec.locations[0].copies = ["a".into()].into();
+    shop.put(&kinds::DEPLOYMENT, "web", pods("web:1"), "a", "a");
+    shop.put(&kinds::DEPLOYMENT, "edge", pods("edge:1"), "c", "c");
+    let rest = shop.relocation(&[], &to_b()).unwrap();
+    assert_eq!((&*rest.from, names(&rest.others)), ("a", vec!["web"]));
+    assert!(rest.workloads.is_empty());
+
+    shop.place(&["db"], "a");
+    assert!(shop.refusal(&[]).contains("apply --clusters b"));
+
+    // Only the controller has seen that the claims there are superseded.
+    shop.place(&["db"], "b");
+    shop.report("db", json!([{"name": "b", "status": "WaitingForData"}]));
+    let spec = MoveSpec {
+        data: DataChoice::UseDestination,
+        ..to_b()
+    };
+    let overruling = shop.relocation(&["db"], &spec).unwrap();
+    assert_eq!(names(&overruling.workloads), ["db"]);
+}
+
+#[test]
+fn a_hook_that_follows_its_data_later_has_run_unless_it_has_changed() {
+    let mut shop = Shop::at("b");
+    shop.add_hook();
+    let a = shop.snapshot.member("a").unwrap();
+    let digest = shop.ask("seed", |planned| planned.wanted(a).unwrap().digest());
+    shop.report("seed", json!([{"name": "a", "finished": digest}]));
+    shop.place(&["seed"], "b");
+    assert_eq!(shop.aims("seed"), "a b");
+    assert_eq!(shop.field("seed", "b", "/spec/completions"), 0);
+
+    shop.edit("seed", json!({"spec": {"template": pods("seed:2")}}));
+    assert_eq!(shop.aims("seed"), "b");
+    assert_eq!(shop.field("seed", "b", "/spec/completions"), Value::Null);
 }
 
 #[test]

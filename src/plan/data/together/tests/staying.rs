@@ -144,7 +144,7 @@ fn a_workload_outside_any_application_gets_what_it_names_where_its_data_is() {
 fn nothing_is_kept_outside_the_members_of_the_namespace_unless_that_is_a_part_too() {
     let mut shop = Shop::at("b");
     shop.place(&["shop", "db", "settings", "web"], "a");
-    assert_eq!(ALL.map(|name| shop.aims(name)), ["a=waits", "a", "a"]);
+    assert_eq!(ALL.map(|name| shop.aims(name)), ["a=waits"; 3]);
 
     let labels = Application::new("shop", "shop").labels();
     shop.edit("shop", json!({"metadata": {"labels": labels}}));
@@ -158,6 +158,26 @@ fn nothing_starts_elsewhere_when_the_member_with_the_data_leaves() {
     shop.place(&ALL, "a");
     shop.snapshot.members.pop();
     assert_eq!(ALL.map(|name| shop.aims(name)), ["a=waits"; 3]);
+}
+
+#[test]
+fn what_a_workload_names_is_where_its_data_is_and_never_waits_there() {
+    let mut shop = Shop::at("b");
+    shop.put(&kinds::CONFIG_MAP, "settings", json!({}), "c", "");
+    assert_eq!(shop.aims("settings"), "b c");
+
+    shop.put(&kinds::STATEFUL_SET, "files", database("files:1"), "c", "c");
+    shop.has_data("files", "c", json!({"prefixes": ["data-files-"]}));
+    shop.report("settings", json!([{"name": "b"}]));
+    assert_eq!(shop.aims("settings"), "b c");
+}
+
+#[test]
+fn a_tier_that_got_into_the_placed_member_also_stays_with_the_data() {
+    let mut shop = Shop::at("b");
+    shop.put(&kinds::DEPLOYMENT, "web", pods("web:1"), "a", "ab");
+    shop.place(&["db"], "a");
+    assert_eq!(shop.aims("web"), "a b");
 }
 
 #[test]
