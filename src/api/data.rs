@@ -35,6 +35,10 @@ pub struct DataRecordSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HookRun {
+    /// Where it ran.
+    pub member: String,
+    /// The UID of a claim that it mounted.
+    pub claim: String,
     /// Of the data.
     pub id: String,
     /// Of the data.

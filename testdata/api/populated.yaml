@@ -158,7 +158,7 @@ spec:
   claims: {named: [uploads], prefixes: [data-db-]}
   home: EachMember
   locations: [{id: x, generation: 2, member: b, copies: [a], starting: true, withoutData: true, idle: true, replicas: 2, handedOverBy: m}]
-  hookRuns: [{id: x, generation: 2, digest: d}]
+  hookRuns: [{member: b, claim: one, id: x, generation: 2, digest: d}]
 ---
 apiVersion: policy.kubefed.io/v1alpha1
 kind: Scheduler

@@ -216,7 +216,15 @@ impl Relocation {
             return Ok(None);
         }
         let former = planned.plan.former_content(&world, &subject, model);
-        let content = former.map_err(anyhow::Error::msg)?.unwrap_or(own);
+        let mut content = former.map_err(anyhow::Error::msg)?.unwrap_or(own);
+        // A tenant may read the Move, and is to learn no more of a policy than its Pods there do.
+        let sides = [source, planned.snapshot.member(&self.to)];
+        for (_, rules) in &mut content.policies {
+            rules.retain(|rule| {
+                let mut members = sides.iter().flatten();
+                members.any(|member| rule.target_clusters.selects(&member.metadata) != Some(false))
+            });
+        }
         Ok(Some(Frozen {
             object: ObjectName::of(planned),
             content,

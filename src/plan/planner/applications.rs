@@ -191,6 +191,12 @@ impl Part<'_> {
             return None;
         }
         if self.placed == self.settled {
+            // A restored object may turn out to be in more members.
+            let may_leave =
+                self.present != self.placed || self.stored.object.status.clusters.is_empty();
+            if may_leave && self.is_unknown() {
+                return Some(self.undecided());
+            }
             return self.stays_as_well();
         }
         if self.is_unknown() {
@@ -206,13 +212,18 @@ impl Part<'_> {
 
     /// It is where it is placed already, and also with data that waits to go there.
     fn stays_as_well(&self) -> Option<Company> {
-        let all = self.with_data.iter();
-        let awaited = all.filter(|(_, data)| !data.held.is_disjoint(&self.placed));
-        let homes = awaited.flat_map(|(_, data)| &data.unplaced & &self.present);
-        let kept_in = &BTreeSet::from_iter(homes) - &self.placed;
-        (!kept_in.is_empty()).then(|| Company {
-            kept_in,
-            ..Company::default()
+        let leaving = &self.present - &self.placed;
+        self.with_data.iter().find_map(|(workload, data)| {
+            let held = &data.held & &self.placed;
+            let kept_in = &data.unplaced & &leaving;
+            // A Job that once ran in a member does not live there.
+            if self.stored.kind.target.is(&kinds::JOB) {
+                return self.beside(workload, kept_in, held);
+            }
+            (!held.is_empty() && !kept_in.is_empty()).then(|| Company {
+                kept_in,
+                ..Company::default()
+            })
         })
     }
 

@@ -176,8 +176,10 @@ fn what_a_workload_names_is_where_its_data_is_and_never_waits_there() {
 fn a_tier_that_got_into_the_placed_member_also_stays_with_the_data() {
     let mut shop = Shop::at("b");
     shop.put(&kinds::DEPLOYMENT, "web", pods("web:1"), "a", "ab");
+    shop.put(&kinds::JOB, "migrate", pods("db:1"), "a", "ab");
     shop.place(&["db"], "a");
     assert_eq!(shop.aims("web"), "a b");
+    assert_eq!(shop.aims("migrate"), "a=waits b");
 }
 
 #[test]
