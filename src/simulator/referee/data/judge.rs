@@ -15,6 +15,9 @@ use crate::simulator::{
     stateful::{Layout, Placing, QUEUE_REPLICAS, SEED, Workload},
 };
 
+/// The name of a Move that was made again from a saved one.
+pub const REPLAYED_MOVE: &str = "replayed";
+
 /// Panics as soon as data is lost or forked.
 pub struct DataReferee {
     pub layout: Layout,
@@ -59,6 +62,9 @@ impl DataReferee {
     }
 
     pub fn review(&mut self, clusters: &Clusters, sight: &Sight) {
+        let mut under_way = moves(clusters).filter(|stored| is_under_way(stored));
+        let is_replayed = under_way.any(|stored| stored["metadata"]["name"] == REPLAYED_MOVE);
+        assert!(!is_replayed, "an old consent is replayed");
         for lineage in &mut self.lineages {
             lineage.review(clusters, sight);
         }

@@ -6,4 +6,7 @@ mod lineage;
 mod losses;
 mod sight;
 
-pub use self::{judge::DataReferee, sight::Sight};
+pub use self::{
+    judge::{DataReferee, REPLAYED_MOVE},
+    sight::Sight,
+};

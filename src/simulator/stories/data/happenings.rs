@@ -1,5 +1,7 @@
 //! How the team, or bad luck, brings each happening about.
 
+use serde_json::json;
+
 use super::team::Team;
 use crate::{
     plan::application::{Pruning, Stated},
@@ -13,8 +15,9 @@ use crate::{
         },
         node::CLAIMS,
         pairs::Happening,
+        referee::data::REPLAYED_MOVE,
         scene::{HOST, MEMBERS},
-        server::uid,
+        server::{Id, uid},
         stateful::{MIGRATE, REPORT, Release, SEED, UPLOADS},
         world::World,
     },
@@ -222,6 +225,24 @@ impl Team<'_> {
                 self.wait(seconds, |_| false);
             }
         }
+    }
+
+    /// A tool that restores what it has saved makes a Move again that has long since moved, with its old consent.
+    pub fn replay_a_move(&mut self) {
+        let log = self.world.clusters[HOST].log("moves").iter();
+        let mut saved = log.filter_map(|(_, after)| after.clone());
+        let Some(saved) = saved.find(|saved| saved["status"]["figures"]["moved"] == true) else {
+            return;
+        };
+        let namespace = saved["metadata"]["namespace"].as_str().unwrap();
+        let copy = json!({
+            "apiVersion": saved["apiVersion"],
+            "kind": saved["kind"],
+            "spec": saved["spec"],
+        });
+        self.world.action("an old Move is made again");
+        let id = Id::new("moves", namespace, REPLAYED_MOVE);
+        self.world.host().apply(&id, &copy);
     }
 
     /// The one that was lost, and not one that has only just been cut off.

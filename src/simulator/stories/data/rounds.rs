@@ -94,6 +94,7 @@ impl Team<'_> {
                 17 => self.back_up(),
                 18 => self.world.kill_a_command_soon(),
                 19 if self.world.one_in(2) => self.prune_with_data(),
+                20..24 => self.replay_a_move(),
                 _ => {
                     let happening = self.world.pick(&Happening::ALL);
                     self.begin(happening);
