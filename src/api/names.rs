@@ -5,6 +5,8 @@ pub const DEFAULT_FEDERATED_GROUP: &str = "types.kubefed.io";
 pub const DEFAULT_FEDERATED_VERSION: &str = "v1beta1";
 /// The one KubeFedConfig that counts.
 pub const CONFIG: &str = "kubefed";
+/// The controller's Deployment.
+pub const CONTROLLER: &str = "kubefed-controller";
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "kubefed";
 /// The FederatedTypeConfig that supplies the FederatedNamespace type.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::rbac::SERVICE_ACCOUNT;
 
 /// Not the name of KubeFed's Deployment, so that `helm uninstall` removes only that one.
-pub const NAME: &str = "kubefed-controller";
+pub const NAME: &str = crate::api::names::CONTROLLER;
 pub const METRICS_SERVICE: &str = "kubefed-controller-metrics";
 const CONTAINER: &str = "controller";
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
-use super::{default_types, deployment, has_spec_field};
+use super::{default_types, has_spec_field};
 use crate::api::{Resource, config::Scope, kinds, names};
 
 /// The controller's ServiceAccount.
@@ -103,7 +103,7 @@ pub fn system_rules() -> Vec<PolicyRule> {
         rules(&LOCKS, "", &["create"]),
         lock_rules(&["get", "update"]),
         // Its own image is the mover's.
-        only(deployment::NAME, rules(&[kinds::DEPLOYMENT], "", &["get"])),
+        only(names::CONTROLLER, rules(&[kinds::DEPLOYMENT], "", &["get"])),
     ]
     .concat()
 }

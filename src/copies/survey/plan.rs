@@ -85,7 +85,7 @@ impl Survey<'_> {
             for claim in there.iter().filter(|claim| is_bound(claim)) {
                 ensure!(
                     mark_of(claim).is_none_or(|mark| !mark.is_reserved()),
-                    "the claim {:?} in {to} holds only a part of a copy; delete it there",
+                    "the claim {:?} in {to} holds only a part of a copy; delete it there or, if the source is lost and a copy that may be incomplete will do, remove its annotation kubefed.io/data and run this again",
                     name_of(claim)
                 );
                 consent.overwrite.push(version_of(claim));
