@@ -15,7 +15,7 @@ use crate::{
     lab::{BUSYBOX, lab},
     node::run,
     support::{Run, eventually},
-    volumes::{claim, install, offer, workload},
+    volumes::{claim, install, offer, open_folder, workload},
 };
 
 /// The StatefulSet `db` in a namespace of its own, and the folders of its volume in `a` and in `b`.
@@ -197,9 +197,16 @@ fn the_user_of_an_image_moves_a_sub_path_in_a_restricted_namespace_with_a_limit_
 fn storage_that_forces_owners_and_shows_snapshots_is_found_before_the_stop() {
     let database = Database::new();
     let Database { ns, here, there } = &database;
-    fs::write(here.join("rows"), "precious").unwrap();
-    chown(here.join("rows"), Some(70), Some(70)).unwrap();
-    fs::set_permissions(here.join("rows"), Permissions::from_mode(0o600)).unwrap();
+    // The source's volume is like NFS: its node caches sizes, and the last write comes from elsewhere.
+    let server = open_folder(&format!("{ns}-server"));
+    fs::write(server.join("rows"), "first\n").unwrap();
+    chown(server.join("rows"), Some(70), Some(70)).unwrap();
+    fs::set_permissions(server.join("rows"), Permissions::from_mode(0o600)).unwrap();
+    let caching = ["-o", "attr_timeout=600,entry_timeout=600"];
+    run(lab()
+        .on_node("a", "bindfs")
+        .args(caching)
+        .args([&server, here]));
     fs::create_dir_all(there.join(".snapshot/hourly")).unwrap();
     let forcing = "--force-user=2000 --force-group=2000 --chown-ignore --chgrp-ignore -o nonempty";
     run(lab()
@@ -207,7 +214,13 @@ fn storage_that_forces_owners_and_shows_snapshots_is_found_before_the_stop() {
         .args(forcing.split(' '))
         .args([there, there]));
     // It is root only by its image, so the mover has to ask.
-    let mut set = database.manifest(json!({"image": BUSYBOX}));
+    let mut set = database.manifest(json!({
+        "image": BUSYBOX,
+        "command": ["sh", "-c", "trap 'echo last >>/server/rows; exit' TERM; sleep 9999 & wait"],
+        "volumeMounts": [{"name": "server", "mountPath": "/server"}],
+    }));
+    set["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "server", "hostPath": {"path": server}}]);
     set["spec"]["template"]["spec"]["securityContext"] = json!({});
     install(ns, &[set]);
     let pod = database.source_pod();
@@ -227,7 +240,10 @@ fn storage_that_forces_owners_and_shows_snapshots_is_found_before_the_stop() {
     database
         .move_with("--to b --exclude .snapshot --no-owners")
         .ok();
-    assert_eq!(fs::read_to_string(there.join("rows")).unwrap(), "precious");
+    assert_eq!(
+        fs::read_to_string(there.join("rows")).unwrap(),
+        "first\nlast\n"
+    );
     assert_eq!(there.join("rows").metadata().unwrap().mode() & 0o777, 0o600);
     assert!(there.join(".snapshot/hourly").exists());
     database.delete();

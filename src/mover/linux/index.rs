@@ -69,6 +69,25 @@ pub fn update(volume: &Volume) -> Result<(Summary, Digest)> {
     Ok((summary, scan.finish()?))
 }
 
+/// Reads, while the volume is still written to, what an [`update`] can then skip. The index stays outdated.
+pub fn add_files_at_rest(volume: &Volume, may_read: impl Fn() -> bool) -> Result<()> {
+    let mut scan = Scan::begin(volume)?;
+    walk(volume, Some(Flushes::default()), &mut |found| {
+        let known = scan.recall(found)?;
+        let is_wanted = known.is_some() || (found.stamp.is_some() && may_read());
+        if is_wanted && let Some((_, content)) = scan.add_as(found, known)? {
+            scan.add_blocks(found, content, |_, _, _| Ok(()))?;
+        }
+        Ok(())
+    })?;
+    scan.store(&OUTDATED)
+}
+
+/// In bytes. The time of a walk grows with it.
+pub fn size(volume: &Volume) -> u64 {
+    fs::metadata(path_of(volume)).map_or(0, |index| index.len())
+}
+
 /// Reads an index alongside a walk, so that neither is ever held whole.
 pub struct Reader {
     stream: BufReader<File>,
@@ -151,7 +170,12 @@ impl<'a> Scan<'a> {
 
     /// `None` if it has gone. Its blocks must be added next.
     pub fn add(&mut self, found: &Found) -> Result<Option<(Entry, Content)>> {
-        let (entry, content) = match self.recall(found)? {
+        let known = self.recall(found)?;
+        self.add_as(found, known)
+    }
+
+    fn add_as(&mut self, found: &Found, known: Option<Entry>) -> Result<Option<(Entry, Content)>> {
+        let (entry, content) = match known {
             Some(entry) => (entry, Content::Unchanged),
             None => match found.read(self.volume)? {
                 None => return Ok(None),
@@ -196,14 +220,19 @@ impl<'a> Scan<'a> {
 
     /// Puts the new index in the old one's place, and returns the digest of the whole.
     pub fn finish(mut self) -> Result<Digest> {
-        records::write(&mut self.new, &Indexed::End)?;
         let digest = self.whole.finish()?;
+        self.store(&digest)?;
+        Ok(digest)
+    }
+
+    fn store(mut self, digest: &Digest) -> Result<()> {
+        records::write(&mut self.new, &Indexed::End)?;
         let new = self.new.into_inner().map_err(|error| error.into_error())?;
-        new.as_file().write_all_at(&digest, 0)?;
+        new.as_file().write_all_at(digest, 0)?;
         // ext4 would write out at once a file that is renamed over another.
         forget(self.volume)?;
         new.persist(path_of(self.volume))?;
-        Ok(digest)
+        Ok(())
     }
 
     /// What the old index says of an entry that is unchanged.

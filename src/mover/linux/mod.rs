@@ -1,6 +1,7 @@
 //! The mover's work on files, which it does only on Linux.
 
 mod attributes;
+mod background;
 mod blocks;
 mod found;
 mod index;

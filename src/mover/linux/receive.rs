@@ -9,9 +9,7 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
-    sync::mpsc::{self, RecvTimeoutError},
-    thread,
-    time::Duration,
+    sync::atomic::Ordering,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -23,6 +21,7 @@ use rustix::{
 
 use super::{
     attributes::{self, open_up},
+    background::while_settling,
     index::{self, Stored},
     patch::Patch,
     records::{self, Change, Digest, Entry, Kind, Name},
@@ -32,8 +31,6 @@ use super::{
     xattrs::Holder,
 };
 use crate::mover::Summary;
-
-const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
 /// Writes the digest of its index, and the index itself if the source asks for it. Then it takes the changes.
 pub fn receive(volume: &Volume, input: &mut dyn Read, output: &mut dyn Write) -> Result<Summary> {
@@ -56,30 +53,14 @@ pub fn take_changes(volume: &Volume, changes: &mut dyn Read) -> Result<Summary> 
     // Opened first, since a flush reports only the failures to write that came later.
     let root = volume.open()?;
     let mut receiver = Receiver::new(volume);
-    let expected = while_flushing(volume, || receiver.apply_all(changes))?;
+    let expected = while_settling(volume, || receiver.apply_all(changes))?;
     // A full disk may show only now, and what is verified must outlast a crash of the node.
     rustix::fs::syncfs(&root).context("cannot flush the volume")?;
     let (summary, digest) = index::update(volume)?;
     Ok(Summary {
-        received_bytes: receiver.received_bytes,
+        received_bytes: volume.bytes_written.load(Ordering::Relaxed),
         is_verified: digest == expected,
         ..summary
-    })
-}
-
-/// Has the disk work while the stream still flows, so that little is left for the last flush, which reports failures.
-fn while_flushing<T>(volume: &Volume, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let root = volume.open()?;
-    let (working, has_ended) = mpsc::channel::<()>();
-    thread::scope(|scope| {
-        scope.spawn(move || {
-            while has_ended.recv_timeout(FLUSH_EVERY) == Err(RecvTimeoutError::Timeout) {
-                rustix::fs::syncfs(&root).ok();
-            }
-        });
-        let result = work();
-        drop(working);
-        result
     })
 }
 
@@ -89,7 +70,6 @@ pub struct Receiver<'a> {
     /// From the root down to the last folder. They get their attributes when they are left.
     folders: Vec<(Entry, File)>,
     file: Option<(Entry, Patch)>,
-    received_bytes: u64,
 }
 
 impl<'a> Receiver<'a> {
@@ -98,7 +78,6 @@ impl<'a> Receiver<'a> {
             volume,
             folders: Vec::new(),
             file: None,
-            received_bytes: 0,
         }
     }
 
@@ -135,7 +114,8 @@ impl<'a> Receiver<'a> {
             }
             Change::Block(number, block) => {
                 let (entry, file) = self.file.as_mut().context("a block belongs to no file")?;
-                self.received_bytes += block.len() as u64;
+                let brought = &self.volume.bytes_written;
+                brought.fetch_add(block.len() as u64, Ordering::Relaxed);
                 let written = file.write_block(number, &block);
                 written.with_context(|| shown(entry.name.path()))?;
             }

@@ -42,8 +42,10 @@ fn flush(folder: &File) -> Option<(i64, i64)> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
     let latest = now.ok()?.checked_sub(REST)?;
     rustix::fs::syncfs(folder).ok()?;
-    let file_system = rustix::fs::fstatfs(folder).ok()?.f_type as u32;
-    TRUSTED_TYPES
-        .contains(&file_system)
-        .then_some((latest.as_secs() as i64, latest.subsec_nanos().into()))
+    is_trusted(folder).then_some((latest.as_secs() as i64, latest.subsec_nanos().into()))
+}
+
+/// Whether the files of a folder's device get stamps.
+pub fn is_trusted(folder: &File) -> bool {
+    rustix::fs::fstatfs(folder).is_ok_and(|found| TRUSTED_TYPES.contains(&(found.f_type as u32)))
 }

@@ -3,11 +3,11 @@
 use std::{ffi::OsStr, fs::File, io, os::fd::AsFd};
 
 use rustix::{
-    fs::{AtFlags, FileType, Mode, OFlags},
+    fs::{AtFlags, FileType, Mode, OFlags, StatxFlags},
     io::Errno,
 };
 
-/// What the kernel says of a file, in types that are the same on every processor.
+/// What the kernel says of a file.
 #[derive(Clone, Copy)]
 pub struct Stat {
     pub file_type: FileType,
@@ -28,30 +28,30 @@ pub struct Stat {
 
 impl Stat {
     pub fn of(file: &File) -> io::Result<Self> {
-        Ok(rustix::fs::fstat(file)?.into())
+        Self::ask(file, OsStr::new(""), AtFlags::EMPTY_PATH)
     }
 
+    /// Asks the server of a network file system. This node's cache may not know what another node has appended.
     pub fn at(folder: &File, name: &OsStr) -> io::Result<Self> {
-        Ok(rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_FORCE_SYNC;
+        Self::ask(folder, name, flags)
     }
-}
 
-impl From<rustix::fs::Stat> for Stat {
-    #[allow(clippy::unnecessary_cast, reason = "the types differ by processor")]
-    fn from(stat: rustix::fs::Stat) -> Self {
-        Self {
-            file_type: FileType::from_raw_mode(stat.st_mode),
-            device: stat.st_dev as u64,
-            inode: stat.st_ino as u64,
-            links: stat.st_nlink as u64,
-            owner: stat.st_uid,
-            group: stat.st_gid,
-            mode: stat.st_mode & 0o7777,
-            size: stat.st_size as u64,
-            stored_bytes: (stat.st_size as u64).min((stat.st_blocks as u64).saturating_mul(512)),
-            modified: (stat.st_mtime as i64, stat.st_mtime_nsec as i64),
-            changed: (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
-        }
+    fn ask(file: &File, name: &OsStr, flags: AtFlags) -> io::Result<Self> {
+        let stat = rustix::fs::statx(file, name, flags, StatxFlags::BASIC_STATS)?;
+        Ok(Self {
+            file_type: FileType::from_raw_mode(stat.stx_mode.into()),
+            device: rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
+            inode: stat.stx_ino,
+            links: stat.stx_nlink.into(),
+            owner: stat.stx_uid,
+            group: stat.stx_gid,
+            mode: u32::from(stat.stx_mode) & 0o7777,
+            size: stat.stx_size,
+            stored_bytes: stat.stx_size.min(stat.stx_blocks.saturating_mul(512)),
+            modified: (stat.stx_mtime.tv_sec, stat.stx_mtime.tv_nsec.into()),
+            changed: (stat.stx_ctime.tv_sec, stat.stx_ctime.tv_nsec.into()),
+        })
     }
 }
 

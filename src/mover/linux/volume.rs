@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
+    io::Write,
     path::{Component, Path, PathBuf},
     sync::atomic::AtomicU64,
     thread,
@@ -9,13 +10,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::rights::Rights;
 use crate::mover::Rules;
 
 /// Where a probe makes its files.
 pub const PROBE: &str = ".kubefed-probe";
-/// For a job that was hung up on to end.
+/// For a job that was hung up on to end by itself.
+const LOCK_GRACE: Duration = Duration::from_secs(1);
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Volume {
@@ -27,6 +30,8 @@ pub struct Volume {
     left_alone: Vec<PathBuf>,
     /// For whoever reports progress.
     pub bytes_read: AtomicU64,
+    /// What a pass has brought.
+    pub bytes_written: AtomicU64,
 }
 
 impl Volume {
@@ -44,6 +49,7 @@ impl Volume {
             no_owners: rules.no_owners,
             left_alone: left_alone.map(plain).collect(),
             bytes_read: AtomicU64::new(0),
+            bytes_written: AtomicU64::new(0),
         })
     }
 
@@ -58,20 +64,34 @@ impl Volume {
     }
 
     /// Keeps other jobs of this Pod off the volume, until the result is dropped.
+    ///
+    /// The newest job wins. A controller whose node has died never hangs up, so its job would wait for ever.
     pub fn lock(&self) -> Result<File> {
-        let lock = File::create(self.cache.join("lock"))?;
+        let path = self.cache.join("lock");
+        let lock = File::options().append(true).create(true).open(&path)?;
         let began = Instant::now();
+        let mut has_killed = false;
         loop {
             match lock.try_lock() {
-                Ok(()) => return Ok(lock),
+                Ok(()) => break,
                 Err(TryLockError::Error(error)) => return Err(error.into()),
                 Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(20)),
+            }
+            if !has_killed && began.elapsed() > LOCK_GRACE {
+                has_killed = true;
+                let holder = fs::read_to_string(&path)?.parse().ok();
+                if let Some(holder) = holder.and_then(Pid::from_raw) {
+                    kill_process(holder, Signal::KILL).ok();
+                }
             }
             ensure!(
                 began.elapsed() < LOCK_PATIENCE,
                 "an earlier job of its mover does not end"
             );
         }
+        lock.set_len(0)?;
+        write!(&lock, "{}", std::process::id())?;
+        Ok(lock)
     }
 }
 

@@ -5,12 +5,13 @@ use std::{
     collections::BTreeMap,
     ffi::OsStr,
     fs::{self, File, Permissions},
-    io,
+    io::{self, Read},
     os::unix::{
         ffi::OsStrExt,
         fs::{FileExt, MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
+    process::{Command, Stdio},
     sync::atomic::Ordering,
     thread,
     time::{Duration, SystemTime},
@@ -288,6 +289,38 @@ fn a_destination_that_something_else_has_changed_is_not_verified_and_then_mended
     fs::write(pair.at("to/file"), "else").unwrap();
     assert!(!pair.exchange().0.is_verified);
     pair.pass();
+}
+
+#[test]
+fn a_job_that_nobody_hangs_up_on_gives_way_to_the_next() {
+    const HOLDER: &str = "
+import fcntl, os, sys
+lock = open(sys.argv[1], 'w')
+fcntl.flock(lock, fcntl.LOCK_EX)
+print(os.getpid(), end='', file=lock, flush=True)
+print(flush=True)
+sys.stdin.read()
+";
+    let pair = Pair::new();
+    let volume = pair.volume("to");
+    let mut command = Command::new("python3");
+    command.args(["-c", HOLDER]).arg(volume.cache.join("lock"));
+    let mut holder = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    holder
+        .stdout
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut [0])
+        .unwrap();
+
+    let _lock = volume.lock().unwrap();
+    assert!(!holder.wait().unwrap().success());
+    let named = fs::read_to_string(volume.cache.join("lock")).unwrap();
+    assert_eq!(named, std::process::id().to_string());
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader, Write},
     path::Path,
     process::{Child, ChildStdout, Command, Stdio},
+    sync::atomic::Ordering,
     thread,
     time::Duration,
 };
@@ -123,4 +124,30 @@ fn a_file_is_read_until_a_pass_has_read_it_at_rest() {
     fs::remove_dir_all(pair.at("to/deep/down")).unwrap();
     index::forget(&pair.volume("to")).unwrap();
     assert_eq!(pair.pass().received_bytes, 1000);
+}
+
+#[test]
+fn what_is_read_back_early_is_not_read_again_unless_it_changes() {
+    let pair = Pair::new();
+    fs::write(pair.at("to/kept"), [1; 1000]).unwrap();
+    fs::write(pair.at("to/rewritten"), [2; 10]).unwrap();
+    let_files_rest();
+    let volume = pair.volume("to");
+    index::add_files_at_rest(&volume, || true).unwrap();
+    // One that is told to hurry keeps what is known.
+    index::add_files_at_rest(&volume, || false).unwrap();
+    assert!(
+        index::Stored::of(&volume)
+            .unwrap()
+            .unwrap()
+            .digest
+            .is_none()
+    );
+
+    fs::write(pair.at("to/rewritten"), [3; 10]).unwrap();
+    let volume = pair.volume("to");
+    let (_, digest) = index::update(&volume).unwrap();
+    assert_eq!(volume.bytes_read.load(Ordering::Relaxed), 10);
+    index::forget(&volume).unwrap();
+    assert_eq!(index::update(&volume).unwrap().1, digest);
 }
