@@ -172,6 +172,8 @@ impl Survey<'_> {
                 .push(volume);
         }
 
+        join_the_first_pod(&mut groups);
+
         // All of its claims there become the current ones.
         for claim in there.bound_claims() {
             let name = name_of(claim);
@@ -268,6 +270,19 @@ impl Survey<'_> {
         let mut specs = volumes.iter().flat_map(|volume| &volume.spec);
         Ok(specs.any(|spec| spec.storage_class_name.as_deref() == Some(class)))
     }
+}
+
+/// A claim that a StatefulSet names is mounted beside those of its first Pod. One that only one node can mount must be
+/// made where they are, so it gets the same mover.
+fn join_the_first_pod(groups: &mut BTreeMap<Option<u32>, Group>) {
+    let mut all = groups.iter_mut();
+    if let (Some((None, named)), Some((_, first))) = (all.next(), all.next()) {
+        let is_for_one_node = |volume: &mut Volume| !claims::is_for_many_nodes(&volume.destination);
+        first
+            .volumes
+            .extend(named.volumes.extract_if(.., is_for_one_node));
+    }
+    groups.retain(|_, group| !group.volumes.is_empty());
 }
 
 /// Only a copy that this very data was carried out of, or into, may be overwritten. Any other may be the last of its kind.

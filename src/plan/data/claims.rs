@@ -96,6 +96,12 @@ pub fn is_for_one_pod(claim: &Claim) -> bool {
         .any(|mode| mode == "ReadWriteOncePod")
 }
 
+pub fn is_for_many_nodes(claim: &Claim) -> bool {
+    access_modes(claim)
+        .iter()
+        .any(|mode| mode.ends_with("Many"))
+}
+
 pub fn has_ended(pod: &Pod) -> bool {
     let phase = pod
         .status
