@@ -83,25 +83,11 @@ where
 }
 
 /// Asks until the answer is yes, or the time is up. Says which it was.
-pub async fn until<Answer>(limit: Duration, ask: impl FnMut() -> Answer) -> Result<bool>
+pub async fn until<Answer>(limit: Duration, mut ask: impl FnMut() -> Answer) -> Result<bool>
 where
     Answer: Future<Output = Result<bool>>,
 {
-    until_yes(Patience::new(limit), ask).await
-}
-
-/// Like [`until`], for a wait that users feel.
-pub async fn until_eagerly<Answer>(limit: Duration, ask: impl FnMut() -> Answer) -> Result<bool>
-where
-    Answer: Future<Output = Result<bool>>,
-{
-    until_yes(Patience::eager(limit), ask).await
-}
-
-async fn until_yes<Answer>(mut patience: Patience, mut ask: impl FnMut() -> Answer) -> Result<bool>
-where
-    Answer: Future<Output = Result<bool>>,
-{
+    let mut patience = Patience::new(limit);
     while !ask().await? {
         if !patience.allows_another_look().await {
             return Ok(false);

@@ -11,10 +11,10 @@ mod users;
 mod volumes;
 mod work;
 
-pub use files::{Files, Mount, OnRead, Question, Refusal};
+pub use files::{Files, Refusal};
+#[cfg(test)]
+pub use files::{Mount, OnRead, Question};
 pub use pods::{Movers, Setup};
 pub use streams::Streams;
 pub use volumes::{Group, Summaries, Volume, volumes};
 pub use work::CopiedAhead;
-
-pub use crate::{api::moves::Origin, mover::Summary};
