@@ -9,18 +9,19 @@ use tokio::time::Instant;
 use super::{
     leader::{NO_LEADER, is_leading},
     moves::api_of,
+    objects::Objects,
     question::question,
     report::MoveReport,
 };
 use crate::{
     api::{
-        code::Reason,
+        code::{Code, Reason},
         condition::{Condition, READY},
         duration::GoDuration,
         moves::{DataChoice, Move, MovePlan, MoveStatus, Phase},
         size::ByteSize,
     },
-    client::{Advice, Session, interruptible, steps::OnStep},
+    client::{Advice, Session, host, interruptible, steps::OnStep},
     cluster::{Cluster, waiting::Patience},
 };
 
@@ -100,11 +101,31 @@ impl<'a> Follower<'a> {
                 Phase::Failed => return self.verdict(),
                 _ => return Err(self.vanished()),
             }
+            self.check_the_source().await?;
         }
         Ok(MoveReport::Aborted {
             from: self.status().from,
             to,
         })
+    }
+
+    /// An abort ends even if the source is down, or has left. Then nothing is known to run.
+    async fn check_the_source(&self) -> Result<()> {
+        let MoveStatus {
+            from, workloads, ..
+        } = self.status();
+        if from.is_empty() {
+            return Ok(());
+        }
+        let visible = host::visible_control_plane(self.session, self.host, None).await?;
+        let objects = Objects::of(self.host, &visible);
+        for name in &workloads {
+            let object = objects.get(name).await?.unwrap_or_default();
+            let entry = object.status.entry(&from);
+            let answers = entry.is_some_and(|entry| !entry.has_code(Code::ClusterNotReady));
+            ensure!(answers, source_is_lost(&from));
+        }
+        Ok(())
     }
 
     /// The consent to write; `None` if the Move has ended without needing one.
@@ -330,6 +351,13 @@ impl<'a> Follower<'a> {
     fn patience(&self) -> Duration {
         self.session.timeout_or(self.current.spec.patience())
     }
+}
+
+pub(super) fn source_is_lost(from: &str) -> Advice {
+    Advice::new(
+        format!("the move has ended, but the workload is not known to run in {from} again"),
+        "`kubefedctl status` says what it waits for",
+    )
 }
 
 pub(super) fn not_ready(to: &str, cause: String) -> Error {

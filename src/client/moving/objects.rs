@@ -68,9 +68,9 @@ impl Objects {
         .await
     }
 
-    pub async fn bring_to(&self, phase: Phase, edits: &[Edit], to: &str) -> Result<()> {
+    pub async fn bring_to(&self, phase: Phase, edits: &[Edit]) -> Result<()> {
         for edit in edits {
-            self.edit(&edit.object, |object| edit.patch(phase, to, object))
+            self.edit(&edit.object, |object| edit.patch(phase, object))
                 .await?;
         }
         Ok(())

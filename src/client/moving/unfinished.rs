@@ -10,7 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    follow::not_ready, objects::Objects, report::MoveReport, request::CarryOptions,
+    follow::{not_ready, source_is_lost},
+    objects::Objects,
+    report::MoveReport,
+    request::CarryOptions,
     subject::Subject,
 };
 use crate::{
@@ -167,7 +170,7 @@ impl<'a> Unfinished<'a> {
         self.remove_movers(to).await?;
         self.reserve_claims().await?;
         self.objects
-            .bring_to(Phase::During, &self.record.edits, to)
+            .bring_to(Phase::During, &self.record.edits)
             .await?;
         let snapshot = host::load_to_act(self.session, &self.objects.host, None).await?;
         Ok(self.workloads_in(&snapshot))
@@ -177,7 +180,7 @@ impl<'a> Unfinished<'a> {
     pub async fn finish(&self) -> Result<()> {
         let (from, to) = self.ends();
         self.objects
-            .bring_to(Phase::After, &self.record.edits, to)
+            .bring_to(Phase::After, &self.record.edits)
             .await?;
         if let Some((namespace, name)) = &self.record.app {
             let app = Application::new(namespace, name);
@@ -204,9 +207,10 @@ impl<'a> Unfinished<'a> {
                 }
             }
             self.objects
-                .bring_to(Phase::Before, &self.record.edits, to)
+                .bring_to(Phase::Before, &self.record.edits)
                 .await?;
             self.forget().await?;
+            ensure!(!self.is_lost(from), source_is_lost(from));
         }
         Ok(MoveReport::Aborted {
             from: from.to_owned(),

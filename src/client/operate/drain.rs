@@ -232,7 +232,7 @@ async fn rewrite_lists(
     from: &str,
     to: &str,
 ) -> Result<()> {
-    objects.bring_to(Phase::During, edits, to).await?;
+    objects.bring_to(Phase::During, edits).await?;
     let records = objects
         .host
         .api(&kinds::CONFIG_MAP, None)

@@ -1,4 +1,4 @@
-//! The changes that a move makes to one federated object, and how it takes them back.
+//! A change of the members that one federated object lists, as a drain makes it, or a move of version 0.12 did.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -6,14 +6,11 @@ use serde_json::{Value, json};
 
 use super::object_name::ObjectName;
 use crate::{
-    api::{
-        federated::{FederatedObject, MemberOverrides, Patch},
-        selector::Placement,
-    },
+    api::{federated::FederatedObject, selector::Placement},
     plan::preview::Planned,
 };
 
-/// One object's placement in each phase of a move. It is stored in the move's record.
+/// One object's placement in each phase of a move. Version 0.12 stored it in the move's record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
     pub object: ObjectName,
@@ -21,9 +18,6 @@ pub struct Edit {
     /// Its members while the data is carried, if they are others than before.
     pub during: Option<Vec<String>>,
     pub after: Option<Vec<String>>,
-    /// For the destination.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub overrides: Vec<Patch>,
 }
 
 /// Relative to the carrying of the data.
@@ -46,12 +40,11 @@ impl Edit {
             before,
             during: None,
             after: None,
-            overrides: Vec::new(),
         }
     }
 
     /// The merge patch that brings the object to a phase.
-    pub fn patch(&self, phase: Phase, to: &str, object: &FederatedObject) -> Result<Value> {
+    pub fn patch(&self, phase: Phase, object: &FederatedObject) -> Result<Value> {
         let list = |members: &Option<Vec<String>>| {
             members
                 .as_ref()
@@ -71,20 +64,6 @@ impl Edit {
         if let Some(placement) = placement {
             self.check_unedited(object)?;
             patch["spec"]["placement"] = placement;
-        }
-        if phase == Phase::During && !self.overrides.is_empty() {
-            let mut all = object.read_spec()?.overrides.unwrap_or_default();
-            let mut own = all
-                .extract_if(.., |entry| entry.cluster_name == to)
-                .flat_map(|entry| entry.cluster_overrides)
-                .collect::<Vec<_>>();
-            own.retain(|old| self.overrides.iter().all(|new| new.path != old.path));
-            own.extend(self.overrides.clone());
-            all.push(MemberOverrides {
-                cluster_name: to.to_owned(),
-                cluster_overrides: own,
-            });
-            patch["spec"]["overrides"] = json!(all);
         }
         Ok(patch)
     }
@@ -125,7 +104,6 @@ mod tests {
             before: Some(Placement::named(["a"])),
             during: members(&["a", "b"]),
             after: members(&["b"]),
-            overrides: Vec::new(),
         };
         for (now, is_own) in [
             (&["a"][..], true),
@@ -136,7 +114,7 @@ mod tests {
             let object = json!({"metadata": {"name": "db"}, "spec": {"placement": Placement::named(now.iter().copied())}});
             let object = serde_json::from_str(&object.to_string()).unwrap();
             for phase in [Phase::Before, Phase::During, Phase::After] {
-                assert_eq!(edit.patch(phase, "b", &object).is_ok(), is_own, "{now:?}");
+                assert_eq!(edit.patch(phase, &object).is_ok(), is_own, "{now:?}");
             }
         }
     }

@@ -41,7 +41,7 @@ pub fn applied(edits: &[Edit], snapshot: &Snapshot, from: &str, to: &str) -> Res
         let objects = collection.map(|collection| &mut collection.objects);
         if let Some(object) = objects.and_then(|objects| objects.get_mut(&edit.object.key())) {
             let mut json = json!(object);
-            json_patch::merge(&mut json, &edit.patch(Phase::During, to, object)?);
+            json_patch::merge(&mut json, &edit.patch(Phase::During, object)?);
             *object = serde_json::from_str(&json.to_string())?;
         }
     }

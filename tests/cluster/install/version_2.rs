@@ -213,13 +213,12 @@ fn unfinished_at(loader: &mut Loader, number: u8, step: &str, has_let_it_start: 
                 .replace("\"moving\\\"", &format!("\"{ns}\\\""));
             let renamed = renamed.replace("\"moving\"", &format!("\"{ns}\""));
             let mut object: Value = serde_json::from_str(&renamed).unwrap();
-            let uid = format!("{number}{}", &text(&object["metadata"]["uid"])[1..]);
-            object["metadata"]["uid"] = uid.into();
+            renumber(&mut object["metadata"]["uid"], number);
             if object["kind"] == "StatefulSet" && ["Preparing", "Copying"].contains(&step) {
                 object["spec"]["replicas"] = 1.into();
             }
             if object["kind"] == "FederatedStatefulSet" {
-                rewind(&mut object, step, has_let_it_start);
+                rewind(&mut object, number, step, has_let_it_start);
             }
             loader.load(cluster, &object.to_string());
         }
@@ -227,11 +226,16 @@ fn unfinished_at(loader: &mut Loader, number: u8, step: &str, has_let_it_start: 
     ns
 }
 
-fn rewind(workload: &mut Value, step: &str, has_let_it_start: bool) {
+fn renumber(uid: &mut Value, number: u8) {
+    *uid = format!("{number}{}", &text(uid)[1..]).into();
+}
+
+fn rewind(workload: &mut Value, number: u8, step: &str, has_let_it_start: bool) {
     let annotations = &mut workload["metadata"]["annotations"];
     let mut record: Value = serde_json::from_str(text(&annotations[RECORD])).unwrap();
     record["step"] = step.into();
     record["app"] = Value::Null;
+    renumber(&mut record["overwritten"][0], number);
     if ["Preparing", "Copying"].contains(&step) {
         record["stops"] = json!([]);
     }
