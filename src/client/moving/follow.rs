@@ -264,7 +264,7 @@ impl<'a> Follower<'a> {
         }
         let place = |phase| STEPS.iter().position(|step| *step == phase);
         let mut news = vec![phase];
-        if let Some(told) = told
+        if let Some(told) = told.filter(|told| !matches!(told, Phase::Returning | Phase::Aborting))
             && (place(phase).is_some() || (phase == Phase::Moved && self.status().figures.moved))
         {
             let first = place(told).map_or(0, |told| told + 1);

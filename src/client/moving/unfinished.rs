@@ -14,7 +14,7 @@ use super::{
     objects::Objects,
     report::MoveReport,
     request::CarryOptions,
-    subject::Subject,
+    subject::{Chosen, Subject},
 };
 use crate::{
     api::{
@@ -86,10 +86,7 @@ impl<'a> Unfinished<'a> {
         subject: &Subject,
         carrying: &CarryOptions,
     ) -> Result<Option<Self>> {
-        let mut chosen = subject.objects.iter();
-        let first = chosen.find_map(|object| object.metadata.annotation(names::MOVING));
-        let Some(first) = first.and_then(|name| serde_json::from_str::<ObjectName>(name).ok())
-        else {
+        let Some(first) = subject.objects.iter().find_map(holder_of_the_record) else {
             return Ok(None);
         };
         let snapshot = host::load_to_act(session, host, None).await;
@@ -172,8 +169,32 @@ impl<'a> Unfinished<'a> {
         self.objects
             .bring_to(Phase::During, &self.record.edits)
             .await?;
+        self.hand_the_source_back().await?;
         let snapshot = host::load_to_act(self.session, &self.objects.host, None).await?;
         Ok(self.workloads_in(&snapshot))
+    }
+
+    /// Lets the controller keep the source again. A Move begins only from a copy that is as it should be.
+    async fn hand_the_source_back(&self) -> Result<()> {
+        let (from, _) = self.ends();
+        let patch = json!({"metadata": {"annotations": {names::MOVING: null}}});
+        for name in &self.record.workloads {
+            self.objects.edit(name, |_| Ok(patch.clone())).await?;
+        }
+        if self.record.without_data {
+            return Ok(());
+        }
+        for name in &self.record.workloads {
+            let is_in_place = || async {
+                let object = self.objects.get(name).await?.unwrap_or_default();
+                Ok(object.status.entry(from).is_some_and(|entry| entry.is_ok()))
+            };
+            ensure!(
+                until(self.session.timeout_or(PATIENCE), is_in_place).await?,
+                "{name} is not in place in {from}; see `kubefedctl status`"
+            );
+        }
+        Ok(())
     }
 
     /// Gives each object its last placement.
@@ -345,4 +366,12 @@ impl<'a> Unfinished<'a> {
         self.session.ensure_not_superseded(host, member).await?;
         Ok(member)
     }
+}
+
+/// The first workload has the record, and each names that one until its source is the controller's again.
+fn holder_of_the_record(object: &Chosen) -> Option<ObjectName> {
+    if object.metadata.annotation(names::MOVE_RECORD).is_some() {
+        return Some(object.name.clone());
+    }
+    serde_json::from_str(object.metadata.annotation(names::MOVING)?).ok()
 }

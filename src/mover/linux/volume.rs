@@ -19,7 +19,8 @@ use crate::mover::Rules;
 pub const PROBE: &str = ".kubefed-probe";
 /// For a job that was hung up on to end by itself.
 const LOCK_GRACE: Duration = Duration::from_secs(1);
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// A job that was killed while it flushed the volume ends only once that is done.
+const LOCK_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Volume {
     pub root: PathBuf,
@@ -70,16 +71,19 @@ impl Volume {
         let path = self.cache.join("lock");
         let lock = File::options().append(true).create(true).open(&path)?;
         let began = Instant::now();
-        let mut has_killed = false;
+        let mut tries = 0;
         loop {
             match lock.try_lock() {
                 Ok(()) => break,
                 Err(TryLockError::Error(error)) => return Err(error.into()),
                 Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(20)),
             }
-            if !has_killed && began.elapsed() > LOCK_GRACE {
-                has_killed = true;
-                let holder = fs::read_to_string(&path)?.parse().ok();
+            if began.elapsed() > LOCK_GRACE * (tries + 1) {
+                // A job that waited too may have got the lock since. Of the two, the older has the lower ID.
+                let is_older =
+                    |holder: &i32| tries == 0 || holder.unsigned_abs() < std::process::id();
+                let holder = fs::read_to_string(&path)?.parse().ok().filter(is_older);
+                tries += 1;
                 if let Some(holder) = holder.and_then(Pid::from_raw) {
                     kill_process(holder, Signal::KILL).ok();
                 }

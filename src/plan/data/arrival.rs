@@ -41,7 +41,14 @@ impl Arrival {
         let was_ready = changed
             .zip(status.start_time.as_ref())
             .is_some_and(|(changed, start)| changed.0.duration_since(start.0) > SAME_MOMENT);
-        if is_ready || status.phase.as_deref() == Some("Succeeded") || has_started && was_ready {
+        // A server's Pod succeeds too, if it exits with 0 when it is told to stop.
+        let restart_policy = pod
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.restart_policy.as_deref());
+        let has_done_its_work =
+            status.phase.as_deref() == Some("Succeeded") && restart_policy != Some("Always");
+        if is_ready || has_done_its_work || has_started && was_ready {
             Self::HasBeenReady
         } else if has_started {
             Self::HasStarted
