@@ -364,6 +364,9 @@ impl<'a> Picture<'a> {
         if !was_chosen && let Some(other) = self.holder_of_another_claim(member, side) {
             return Some(Wait::Split(other.to_owned()));
         }
+        if let Some(wait) = self.doubt_of_the_record(member, side) {
+            return Some(wait);
+        }
         if side.sight.has_copy == Some(true) {
             return None;
         }
@@ -377,6 +380,20 @@ impl<'a> Picture<'a> {
             return is_listing.then_some(Wait::Checking);
         }
         self.unread(is_named)
+    }
+
+    /// A record that no mark in its member bears out may be older than a move to a member that cannot be read now.
+    fn doubt_of_the_record(&self, member: &str, side: &Side) -> Option<Wait> {
+        let held = self.held_by(member);
+        let has_lost_its_marks = self.locations.home == Some(Home::One)
+            && side.sight.reading == Reading::Current
+            && side.sight.marks().next().is_none()
+            && !held.is_empty()
+            && held.iter().all(|entry| !entry.location.starting);
+        if !has_lost_its_marks {
+            return None;
+        }
+        self.unread(|_| true)
     }
 
     /// The members that keep a workload from starting: those that are about to be listed, and the named ones that cannot be.
@@ -440,7 +457,9 @@ impl<'a> Picture<'a> {
         }
         let held = self.held_by(member);
         let mut writes = Vec::new();
-        if !self.is_superseded(member) && !matches!(wait, Some(Wait::Split(_))) {
+        let is_in_doubt = matches!(wait, Some(Wait::Split(_)))
+            || self.doubt_of_the_record(member, side).is_some();
+        if !self.is_superseded(member) && !is_in_doubt {
             writes = marking::of_holder(self.case, self.locations, member, held);
         }
         let mut superseding =

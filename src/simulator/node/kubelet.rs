@@ -22,7 +22,7 @@ pub fn has_started(pod: &Value) -> bool {
     pod["status"]["phase"] == "Running"
 }
 
-fn is_mover(pod: &Value) -> bool {
+pub fn is_mover(pod: &Value) -> bool {
     pod["metadata"]["labels"][names::MOVER].is_string()
 }
 

@@ -11,6 +11,7 @@ pub use self::{
     claims::{CLAIMS, mounted_claims},
     disks::{Disks, Incident, Mount},
     files::ModelFiles,
+    kubelet::is_mover,
     writes::Writes,
 };
 use super::server::Server;

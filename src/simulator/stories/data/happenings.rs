@@ -13,7 +13,7 @@ use crate::{
             pauses::{Pause, Resume, Target},
             rollouts::Steer,
         },
-        node::CLAIMS,
+        node::{CLAIMS, is_mover},
         pairs::Happening,
         referee::data::REPLAYED_MOVE,
         scene::{HOST, MEMBERS},
@@ -288,7 +288,12 @@ impl Team<'_> {
             .collect();
         for (workload, home) in homes {
             for member in MEMBERS.into_iter().filter(|member| home != Some(*member)) {
-                let claims = self.world.cluster(member).ids_of(CLAIMS, |_| true);
+                // A Move that has ended while the member was away has warned that its movers are still there.
+                let server = self.world.cluster(member);
+                for mover in server.ids_of("pods", is_mover) {
+                    server.delete(&mover);
+                }
+                let claims = server.ids_of(CLAIMS, |_| true);
                 for id in claims.iter().filter(|id| workload.has_claim(&id.name)) {
                     let claim = self.world.cluster(member).stored(id).unwrap();
                     self.referee().losses.excuse(uid(&claim));
