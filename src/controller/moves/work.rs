@@ -247,7 +247,7 @@ impl<'a> Work<'a> {
             futures::join!(remove(MoverKind::Source), remove(MoverKind::Destination));
         let errors = source.err().into_iter().chain(destination.err());
         errors
-            .map(|error| format!("Pods of the mover may be left: {error:#}"))
+            .map(|error| format!("Pods with the label kubefed.io/mover may be left, and hold their claims; delete them: {error:#}"))
             .collect()
     }
 
