@@ -25,7 +25,7 @@ pub struct Names {
 impl Names {
     /// `held` is what the names of the folders above it take.
     pub fn after(folder: &File, last: &OsStr, held: usize) -> io::Result<Self> {
-        let room = (ROOM.saturating_sub(held) / 2).max(ROOM / 1000);
+        let room = (ROOM.saturating_sub(held) / 2).max(ROOM / 300);
         let mut names = BinaryHeap::new();
         let mut bytes = 0;
         let mut first_left_out: Option<OsString> = None;
