@@ -1,11 +1,11 @@
 //! Where one workload's data is now, before anything is decided.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     case::{Ask, Case, Recording, Side},
     locations::{Basis, Entry, Locations},
-    sight::Reading,
+    sight::{Reading, SeenClaim},
 };
 use crate::{
     api::{
@@ -25,6 +25,7 @@ pub fn locate(case: &Case) -> Locations {
             .into_iter()
             .flat_map(|(member, side)| side.sight.marks().map(|mark| (*member, mark))),
     );
+    locations.retain(|entry| !is_on_no_claim(case, &entry.location));
     if case.record.is_none() {
         adopt(case, &mut locations);
     }
@@ -46,6 +47,21 @@ pub fn locate(case: &Case) -> Locations {
         }
     }
     locations
+}
+
+/// Workloads that share a claim may each begin an ID at the same moment, and the claim gets only one of them. In an
+/// older record, another would stay behind when the data moves, and pass for data that is still there.
+fn is_on_no_claim(case: &Case, location: &Location) -> bool {
+    let Some(Side { sight, .. }) = case.sides.get(location.member.as_str()) else {
+        return false;
+    };
+    let is_marked = |claim: &Arc<SeenClaim>| claim.mark.is_some() && !claim.is_reserved();
+    let mut marks = case.sides.values().flat_map(|side| side.sight.marks());
+    !location.starting
+        && sight.reading == Reading::Current
+        && !sight.claims.is_empty()
+        && sight.claims.iter().all(is_marked)
+        && marks.all(|mark| mark.id != location.id)
 }
 
 /// A cluster that has left, and has joined again under another name, still has the current claims.
