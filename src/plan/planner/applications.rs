@@ -203,15 +203,25 @@ impl Part<'_> {
             return Some(self.undecided());
         }
         let arrivals = &self.placed - &self.present;
-        self.stays(&(&self.placed - &self.settled))
+        let held = self
+            .stays(&(&self.placed - &self.settled))
             .or_else(|| self.waits_for_its_workload())
             .or_else(|| self.joins(&arrivals))
-            .or_else(|| self.waits_with_its_workload(&arrivals))
-            .or_else(|| self.has_run_on_the_data(&arrivals))
+            .or_else(|| self.waits_with_its_workload(&arrivals));
+        let Some(has_run) = self.has_run_on_the_data(&arrivals) else {
+            return held;
+        };
+        let mut company = held.unwrap_or_default();
+        company.kept_in.extend(has_run.kept_in);
+        company.ran_in = has_run.ran_in;
+        Some(company)
     }
 
     /// It is where it is placed already, and also with data that waits to go there.
     fn stays_as_well(&self) -> Option<Company> {
+        if self.plan.moving.is_some() {
+            return None;
+        }
         let leaving = &self.present - &self.placed;
         self.with_data.iter().find_map(|(workload, data)| {
             let held = &data.held & &self.placed;
@@ -358,7 +368,7 @@ impl Part<'_> {
         &self,
         workload: &Key,
         homes: BTreeSet<String>,
-        waiting: BTreeSet<String>,
+        mut waiting: BTreeSet<String>,
     ) -> Option<Company> {
         // An administrator's placement of the namespace goes before all this.
         let namespace = self.subject.namespace;
@@ -366,6 +376,8 @@ impl Part<'_> {
         if waiting.is_empty() || !homes.iter().any(is_open) {
             return None;
         }
+        // Another workload of the application, which has its data there, may need it.
+        waiting.retain(|member| !self.has_data_in(member));
         let labels = &self.stored.object.metadata.labels;
         let subject = match labels.get(names::APP) {
             Some(app) if labels.contains_key(names::PART_OF) => format!("--app {app}"),
@@ -433,9 +445,13 @@ impl Part<'_> {
         placed.any(|member| self.has_neighbours_in(member))
     }
 
+    fn has_data_in(&self, member: &str) -> bool {
+        let mut all = self.with_data.iter();
+        all.any(|(_, data)| data.homes.contains(member))
+    }
+
     /// Whether another workload of the application lives in the member, which it then does on purpose.
     fn has_neighbours_in(&self, member: &str) -> bool {
-        let has_data_there = |(_, data): &(&Key, &Data)| data.homes.contains(member);
         let is_a_tier_there = |other: Stored| {
             other.key != self.stored.key
                 && other.key.namespace == self.stored.key.namespace
@@ -445,7 +461,7 @@ impl Part<'_> {
                 && is_workload(other.kind, other.object)
         };
         let mut others = self.others.iter().filter_map(|key| self.host.find(key));
-        self.with_data.iter().any(has_data_there) || others.any(is_a_tier_there)
+        self.has_data_in(member) || others.any(is_a_tier_there)
     }
 }
 

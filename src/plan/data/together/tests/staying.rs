@@ -170,6 +170,8 @@ fn what_a_workload_names_is_where_its_data_is_and_never_waits_there() {
     shop.has_data("files", "c", json!({"prefixes": ["data-files-"]}));
     shop.report("settings", json!([{"name": "b"}]));
     assert_eq!(shop.aims("settings"), "b c");
+    shop.put(&kinds::JOB, "migrate", pods("db:2"), "c", "b");
+    assert_eq!(shop.aims("migrate"), "b c");
 }
 
 #[test]
