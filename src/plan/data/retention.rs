@@ -89,11 +89,11 @@ pub fn is_behind(copy: &Value) -> bool {
 pub enum Counted {
     /// Its template or an override states it.
     #[default]
-    ByUser,
+    Stated,
     /// It is this member's share of the user's total.
-    ByPolicy { member: String },
+    Divided { member: String },
     /// A preference or a restore set it, or the member is being drained.
-    ByUs,
+    Imposed,
 }
 
 /// The annotation [`names::DIVISION`]. By it, the next write tells a smaller total from replicas that have moved.
@@ -144,8 +144,8 @@ impl ScaleDown {
         }
         let is_users = match (counted, Division::on(live), Division::on(body)) {
             _ if is_repair || after.start != before.start => false,
-            (Counted::ByUser, None, _) => true,
-            (Counted::ByPolicy { member }, Some(earlier), Some(now)) => {
+            (Counted::Stated, None, _) => true,
+            (Counted::Divided { member }, Some(earlier), Some(now)) => {
                 // Replicas beyond the earlier share were on their way to another member.
                 before.end - before.start <= earlier.share(member)
                     && now.is_only_smaller_than(&earlier)

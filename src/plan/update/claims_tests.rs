@@ -86,7 +86,7 @@ fn retention_lasts_until_the_user_scales_down_and_our_own_pods_are_gone() {
         )
     };
     let ours = Wanted {
-        counted: Counted::ByUs,
+        counted: Counted::Imposed,
         ..set(2)
     };
     let retaining = written(&ours, &set(3).object);
@@ -119,7 +119,7 @@ fn a_smaller_share_is_the_users_only_if_the_total_accounts_for_it() {
         let division = json!({"total": total, "shares": {"a": a, "b": b}}).to_string();
         json!({"metadata": {"annotations": {names::DIVISION: division}}, "spec": {"replicas": replicas}})
     };
-    let in_a = Counted::ByPolicy { member: "a".into() };
+    let in_a = Counted::Divided { member: "a".into() };
     for (running, before, after, whose) in [
         (3, (6, 3, 3), (4, 2, 2), ScaleDown::Users),
         (3, (6, 3, 3), (6, 2, 4), ScaleDown::Ours),

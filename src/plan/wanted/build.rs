@@ -180,7 +180,7 @@ impl Wanted {
             edits: Vec::new(),
             handed_over,
             is_autoscaled: false,
-            counted: Counted::ByUser,
+            counted: Counted::Stated,
             restarts_on_change: false,
             is_staged: false,
         };

@@ -23,12 +23,12 @@ impl Wanted {
         let restored = owner.annotation(names::RESTORED_GENERATION);
         let is_restored = restored.is_some_and(|note| note.parse() == Ok(owner.generation));
         if is_restored {
-            self.counted = Counted::ByUs;
+            self.counted = Counted::Imposed;
         }
         if !is_a_share && !is_by_preference {
             return;
         }
-        self.counted = Counted::ByUs;
+        self.counted = Counted::Imposed;
         if !Deletes::of(&self.object).when_scaled {
             return;
         }
@@ -41,7 +41,7 @@ impl Wanted {
             json_patch::merge(&mut self.object, &note);
             if !is_restored && !member.metadata.flag(names::UNSCHEDULABLE) {
                 let member = member.metadata.name.clone();
-                self.counted = Counted::ByPolicy { member };
+                self.counted = Counted::Divided { member };
             }
         }
     }
