@@ -272,7 +272,7 @@ mod tests {
         let record = |generation: u64, member: &str, copies: &[&str]| {
             let location =
                 json!({"id": "x", "generation": generation, "member": member, "copies": copies});
-            let spec: DataRecordSpec = decode(&json!({"locations": [location]})).unwrap();
+            let spec: DataRecordSpec = decode(json!({"locations": [location]})).unwrap();
             json!({"spec": spec})
         };
         let older = record(1, "a", &[]);

@@ -66,7 +66,7 @@ pub struct Steps {
 #[derive(Debug, thiserror::Error, PartialEq)]
 pub enum Refused {
     #[error(
-        "the claim {claim} in {member} holds part of a move that did not end; carry the data there, or delete that claim"
+        "the claim {claim} in {member} holds part of a move that did not end; carry the data there, or delete that claim. If the source is lost and a copy that may be incomplete will do, remove the claim's annotation kubefed.io/data and try again"
     )]
     HalfFilled { claim: ObjectKey, member: String },
     #[error("the current data of {workload} is no longer in {member}")]
