@@ -11,6 +11,7 @@ use crate::api::{
 };
 
 /// What the watch of one of their kinds reports.
+#[expect(clippy::large_enum_variant, reason = "it travels in a box")]
 pub enum PolicyChange {
     Propagation(Reach, Change<PropagationPolicy>),
     Overrides(Reach, Change<OverridePolicy>),
