@@ -104,7 +104,7 @@ fn a_drain_never_says_that_a_divided_stateful_set_has_moved_with_its_data() {
         .ok();
     assert_eq!(replicas(&fed, &ns), [1, 1]);
 
-    for flag in ["--dry-run", "--yes"] {
+    for flag in ["--yes", "--dry-run"] {
         let refused = fed.kubefedctl("drain a --with-data").arg(flag).fails();
         refused
             .says("cannot be carried")

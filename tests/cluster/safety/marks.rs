@@ -246,8 +246,7 @@ fn a_failover_leaves_one_writer_and_happens_only_if_the_policy_gives_up_the_data
     }
     let sets = waiting.api("host", "FederatedStatefulSet");
     let message = wait_for_code(&sets, "db", "a", "ClusterNotReady");
-    assert!(waiting.api("b", "StatefulSet").get("db").is_none());
-    assert!(message.contains("--to b --without-data`"), "{message}");
+    let during_the_outage = waiting.api("b", "StatefulSet").get("db");
 
     fed.restart("a");
     for (shop, claim) in failing_over.iter().zip(claims) {
@@ -257,6 +256,8 @@ fn a_failover_leaves_one_writer_and_happens_only_if_the_policy_gives_up_the_data
         });
         assert_eq!(claim_in_a(shop), claim);
     }
+    assert_eq!(during_the_outage, None);
+    assert!(message.contains("--to b --without-data`"), "{message}");
     waiting.run("status --app shop --wait").ok();
     assert_eq!(waiting.writers(), ["a"]);
 }
