@@ -38,8 +38,12 @@ fn a_controller_asks_for_init_until_the_crds_and_its_roles_are_current() {
 
     let roles = host.api("Role", SYSTEM);
     let mut rules = roles.field("kubefed-config-role", "/rules");
-    let deletes = |rule: &Value| rule["verbs"].as_array().unwrap().contains(&json!("delete"));
-    rules.as_array_mut().unwrap().retain(|rule| !deletes(rule));
+    let writes_secrets = |rule: &Value| {
+        rule["resources"] == json!(["secrets"])
+            && rule["verbs"].as_array().unwrap().contains(&json!("delete"))
+    };
+    let held = rules.as_array_mut().unwrap();
+    held.retain(|rule| !writes_secrets(rule));
     roles.merge("kubefed-config-role", json!({"rules": rules}));
     let may_store_revisions = || may(host, CONTROLLER, "create secrets", SYSTEM);
     eventually("the right to go", || !may_store_revisions());
