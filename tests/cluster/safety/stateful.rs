@@ -53,13 +53,8 @@ impl<'a> Shop<'a> {
 
     fn expect_data(&self, expected: Value) {
         eventually_eq("status.data", expected, || {
-            let mut data = self
-                .fed
-                .host()
-                .api("FederatedStatefulSet", &self.ns)
-                .field("db", "/status/data");
-            json_patch::merge(&mut data, &json!({"lastMove": null}));
-            data
+            let sets = self.fed.host().api("FederatedStatefulSet", &self.ns);
+            sets.field("db", "/status/data")
         });
     }
 }
@@ -73,7 +68,7 @@ fn it_waits_for_its_data_until_that_is_waived_and_every_preview_says_so() {
         .exits(1)
         .says("it waits for its data in a");
     shop.apply("--clusters b", &manifests).ok();
-    shop.expect_data(json!({"members": ["a"], "waiting": ["b"]}));
+    shop.expect_data(json!({"home": "One", "members": ["a"], "waiting": ["b"]}));
     shop.run("status statefulset db")
         .ok()
         .says("WaitingForData");
@@ -95,7 +90,7 @@ fn it_waits_for_its_data_until_that_is_waived_and_every_preview_says_so() {
         .fails()
         .says("add --yes");
     shop.run("move statefulset db --without-data --yes").ok();
-    shop.expect_data(json!({"members": ["b"], "leftBehind": ["a"]}));
+    shop.expect_data(json!({"home": "One", "members": ["b"], "leftBehind": ["a"]}));
     shop.fed
         .cluster("a")
         .api("StatefulSet", &shop.ns)
@@ -171,7 +166,7 @@ fn a_drain_leaves_data_where_it_is_and_a_failover_says_that_it_stayed_behind() {
     let fed = Federation::of(&["a", "b"]).nodes().start();
     let shop = Shop::new(&fed);
     let spec = json!({"resourceSelectors": [{"kind": "FederatedStatefulSet"}], "propagateDependencies": true,
-        "placement": {"maxClusters": 1}, "distribution": {"clusters": {"a": {"weight": 2}, "b": {"weight": 1}}}, "failover": {"tolerationSeconds": 1}});
+        "placement": {"maxClusters": 1}, "distribution": {"clusters": {"a": {"weight": 2}, "b": {"weight": 1}}}, "failover": {"tolerationSeconds": 1, "withoutData": true}});
     let policy = json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "PropagatedPolicy", "metadata": {"name": "db"}, "spec": spec});
     shop.apply("--wait", &[database(json!({})), policy]).ok();
     fed.kubefedctl("drain a --with-data --dry-run")
@@ -180,11 +175,11 @@ fn a_drain_leaves_data_where_it_is_and_a_failover_says_that_it_stayed_behind() {
     fed.kubefedctl("drain a")
         .fails()
         .says("its data must move first");
-    shop.expect_data(json!({"members": ["a"], "waiting": ["b"]}));
+    shop.expect_data(json!({"home": "One", "members": ["a"], "waiting": ["b"]}));
     assert!(!shop.has_copy("b"));
 
     fed.stop("a");
-    shop.expect_data(json!({"members": ["b"], "leftBehind": ["a"]}));
+    shop.expect_data(json!({"home": "One", "members": ["b"], "leftBehind": ["a"]}));
     shop.run("status statefulset db --timeout 2s")
         .ok()
         .says("left behind");
