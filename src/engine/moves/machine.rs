@@ -181,7 +181,7 @@ impl Entry {
                 self.write = None;
                 if let Ok(Some(stored)) = written {
                     self.write_backoff = None;
-                    self.replace(stored);
+                    self.update(stored);
                 } else {
                     self.write_backoff = Some(Backoff::after(self.write_backoff, now));
                 }

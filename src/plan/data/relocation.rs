@@ -436,6 +436,14 @@ fn source(leaders: &[&Planned], spec: &MoveSpec) -> Result<Option<String>> {
         candidates.extend(homes.flat_map(|leader| homes_of(leader)));
         candidates.remove(to);
     }
+    // One that waits for nothing is asked to move too, and must not be left out in silence.
+    if !spec.keep_placement {
+        let settled = leaders
+            .iter()
+            .filter(|leader| leader.plan.data_sources().next().is_none());
+        let homes = settled.map(|leader| homes_of(leader));
+        candidates.extend(homes.filter(|homes| !homes.contains(to)).flatten());
+    }
     if !spec.from.is_empty() {
         candidates.retain(|member| *member == spec.from);
     }

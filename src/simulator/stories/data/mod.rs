@@ -27,4 +27,4 @@ pub const ACTIONS: [&str; 8] = [
 ];
 
 /// Every seed that has shown a fault in the program.
-pub const FAILED_ONCE: &[u64] = &[0, 1, 2, 3, 31, 50, 59, 63, 94, 122, 196];
+pub const FAILED_ONCE: &[u64] = &[0, 1, 2, 3, 31, 50, 59, 63, 94, 122, 138, 156, 196];

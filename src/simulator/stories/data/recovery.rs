@@ -32,6 +32,11 @@ impl Team<'_> {
     /// Ends every fault, puts back what was taken away, and sees that the workloads run.
     pub fn recover(&mut self) {
         self.world.heal();
+        // A `move` follows its Move for as long as a restore that has failed holds the controller.
+        let have_ended = self.wait(2.0 * PATIENCE, |world| world.commands.is_empty());
+        if !have_ended && !election::may_lead(self.world.host()) {
+            self.world.kill_commands();
+        }
         self.finish_commands();
         self.restore_the_host();
         for member in MEMBERS {
@@ -125,12 +130,17 @@ impl Team<'_> {
             (!is_terminating(object) && !flag(object, names::PRUNED)).then_some(object)
         };
         let manifests = self.release.manifests(&self.layout);
-        let web = stored(&scene::federated("deployments", "web"));
+        let is_released = |id: Id| {
+            let due = self.release.image(&id.name);
+            stored(&id).is_some_and(|object| image(&object["spec"]["template"]) == due)
+        };
+        let mut workloads = self.layout.workloads().iter();
         let policy = host.get(&scene::rollout_policy());
         manifests
             .iter()
             .all(|manifest| stored(&manifest.stored_as()).is_some())
-            && web.is_some_and(|web| image(&web["spec"]["template"]) == self.release.image("web"))
+            && is_released(scene::federated("deployments", "web"))
+            && workloads.all(|workload| is_released(workload.owner()))
             && policy.is_none_or(|policy| {
                 !["Halted", "RolledBack"]
                     .iter()
