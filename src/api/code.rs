@@ -202,6 +202,24 @@ stored_by_name! {
         MoveFailed,
         DestinationNotReady,
 
+        // A StandbyPolicy's `Ready`.
+        Protected,
+        WaitingForCopy,
+        /// The copy is older than two intervals.
+        CopyOutdated,
+        /// The standby's claims hold writes that a person has yet to give up.
+        Unprotected,
+        FailingOver,
+
+        // Its `AutomaticFailover`.
+        Armed,
+        NoCopy,
+        CopyTooOld,
+        /// The source cannot be used, and that does not show that it is down.
+        SourceNotLost,
+        Tolerating,
+        WaitingForFence,
+
         // A member.
         ClusterReady,
         ClusterNotReady,

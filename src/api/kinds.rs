@@ -117,6 +117,8 @@ pub const CLUSTER_ROLLOUT_POLICY: Resource = Resource::cluster_scoped(
 );
 pub const SCHEDULER: Resource = Resource::namespaced(POLICY, "v1alpha1", "Scheduler", "schedulers");
 pub const MOVE: Resource = Resource::namespaced(POLICY, "v1alpha1", "Move", "moves");
+pub const STANDBY_POLICY: Resource =
+    Resource::namespaced(POLICY, "v1alpha1", "StandbyPolicy", "standbypolicies");
 pub const DOMAIN: Resource = Resource::namespaced(DNS, "v1alpha1", "Domain", "domains");
 pub const SERVICE_DNS_RECORD: Resource =
     Resource::namespaced(DNS, "v1alpha1", "ServiceDNSRecord", "servicednsrecords");

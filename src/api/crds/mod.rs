@@ -11,6 +11,7 @@ mod fixed;
 mod moves;
 mod policies;
 pub mod rbac;
+mod standby;
 #[cfg(test)]
 mod tests;
 mod upgrade;

@@ -21,6 +21,7 @@ pub const READER_ROLE: &str = "kubefed-reader";
 pub const MOVER_ROLE: &str = "kubefed-mover";
 
 const LOCKS: [Resource; 2] = [kinds::CONFIG_MAP, kinds::ENDPOINTS];
+const MOVING: [Resource; 2] = [kinds::MOVE, kinds::STANDBY_POLICY];
 const READ: &[&str] = &["get", "list", "watch"];
 const UPDATE: &[&str] = &["update", "patch"];
 const WRITE: &[&str] = &["create", "update", "patch", "delete"];
@@ -65,8 +66,10 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
         rules(&records, "/finalizers", &["update"]),
         rules(&owned, "", &[READ, WRITE].concat()),
         rules(&versions, "/status", UPDATE),
-        rules(&[kinds::MOVE], "", &[READ, UPDATE].concat()),
-        rules(&[kinds::MOVE], "/status", UPDATE),
+        // A standby's passes and automatic failovers are Moves that it makes.
+        rules(&[kinds::MOVE], "", &[READ, WRITE].concat()),
+        rules(&[kinds::STANDBY_POLICY], "", READ),
+        rules(&MOVING, "/status", UPDATE),
         rules(&reachable(&[kinds::NAMESPACE]), "", READ),
         // To tell an object that somebody deleted from one that goes with its CRD.
         rules(&reachable(&[kinds::CRD]), "", &["get"]),
@@ -132,6 +135,7 @@ pub fn tenant_rules() -> [(&'static str, Vec<PolicyRule>); 3] {
         kinds::DOMAIN,
         kinds::SERVICE_STATUS,
         kinds::MOVE,
+        kinds::STANDBY_POLICY,
         kinds::MEMBER,
         kinds::TYPE_CONFIG,
         kinds::CONFIG,
@@ -175,9 +179,9 @@ pub fn reader_rules(scope: Scope) -> Vec<PolicyRule> {
     [rules(&read, "", READ), lock_rules(&["get"])].concat()
 }
 
-/// What a tenant needs in order to move workloads with their data. The status is the controller's alone.
+/// What a tenant needs in order to move workloads with their data, or to keep a standby. The status is the controller's alone.
 pub fn mover_rules() -> Vec<PolicyRule> {
-    rules(&[kinds::MOVE], "", &[READ, WRITE].concat())
+    rules(&MOVING, "", &[READ, WRITE].concat())
 }
 
 fn lock_rules(verbs: &[&str]) -> Vec<PolicyRule> {
