@@ -186,6 +186,7 @@ stored_by_name! {
         // A rollout's phase.
         Progressing,
         WaitingForApproval,
+        WaitingForWindow,
         Halted,
         RollingBack,
         RolledBack,

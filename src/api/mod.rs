@@ -21,6 +21,7 @@ pub mod duration;
 pub mod epoch;
 pub mod error;
 pub mod federated;
+pub mod gates;
 pub mod hook;
 pub mod installation;
 pub mod kinds;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Labels, Meta, Object, Resource,
     condition::Condition,
+    gates::{Check, CheckStatus, Window},
     kinds,
     policy::ResourceSelector,
     requests,
@@ -42,6 +43,10 @@ pub struct RolloutSpec {
     /// A member is in the first that matches it; one without clusters or a clusterSelector matches all. Any others go last.
     #[schemars(transform = required, length(min = 1, max = 64), transform = keyed_by_name)]
     pub stages: Vec<Stage>,
+    /// When members' turns may begin. A deny wins; with any allow, all other times are denied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub windows: Vec<Window>,
     /// How long a member may take to become ready; 600 if absent.
     #[schemars(transform = positive_count)]
     pub progress_deadline_seconds: i64,
@@ -58,6 +63,7 @@ impl Default for RolloutSpec {
             app: String::new(),
             resource_selectors: Vec::new(),
             stages: Vec::new(),
+            windows: Vec::new(),
             progress_deadline_seconds: 600,
             on_failure: OnFailure::Halt,
             revision_history_limit: 10,
@@ -79,6 +85,10 @@ pub struct Stage {
     /// How long each member must stay ready.
     #[schemars(transform = count)]
     pub soak_seconds: i64,
+    /// Each must have a good sample of a member at the end of its soak.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), transform = keyed_by_name)]
+    pub checks: Vec<Check>,
     /// How many members it updates at once; all if absent.
     #[schemars(transform = positive_count)]
     pub max_concurrent: Option<usize>,
@@ -102,7 +112,7 @@ pub struct RolloutStatus {
     /// How many federated objects it selects.
     #[schemars(with = "i64")]
     pub matched: usize,
-    /// Progressing, WaitingForApproval, Halted, RollingBack, RolledBack or Complete.
+    /// Progressing, WaitingForApproval, WaitingForWindow, Halted, RollingBack, RolledBack or Complete.
     #[schemars(with = "String")]
     pub phase: Phase,
     /// The newest revision.
@@ -142,6 +152,7 @@ pub enum Phase {
     #[default]
     Progressing,
     WaitingForApproval,
+    WaitingForWindow,
     Halted,
     /// The members were given the stable revision again, and it is not yet ready in all of them.
     RollingBack,
@@ -151,7 +162,12 @@ pub enum Phase {
 
 impl Phase {
     pub fn is_under_way(self) -> bool {
-        matches!(self, Self::Progressing | Self::WaitingForApproval)
+        self == Self::Progressing || self.is_held()
+    }
+
+    /// Whether only a person or a window keeps it from going on.
+    pub fn is_held(self) -> bool {
+        matches!(self, Self::WaitingForApproval | Self::WaitingForWindow)
     }
 
     /// Whether the latest revision will get no further by itself.
@@ -178,6 +194,9 @@ pub struct MemberProgress {
     /// Why it is not ready.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// The checks that have a sample of the newest revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckStatus>,
 }
 
 /// Where one member stands in a rollout.

@@ -46,6 +46,9 @@ pub struct State {
     /// The stages that the latest revision has passed, and those that it may enter.
     pub passed: BTreeSet<String>,
     pub approved: BTreeSet<String>,
+    /// Whether the latest revision was let through the windows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_windows: bool,
     pub history: Vec<HistoryEntry>,
     /// Of each revision in the history that was stored.
     pub digests: BTreeMap<u64, String>,

@@ -5,7 +5,7 @@ use super::{
     situation::{Part, Situation},
 };
 use crate::{
-    api::{Meta, rollout::Phase},
+    api::Meta,
     plan::{verdict::Verdict, why::Why},
 };
 
@@ -32,10 +32,7 @@ pub fn follow_members(state: &mut State, situation: &Situation) {
 /// The members whose labels have changed their variants or variables since the latest revision.
 pub fn relabelled<'a>(state: &State, situation: &'a Situation) -> Vec<&'a str> {
     // A new revision would release again what has failed, or was undone. The label waits for an edit or a retry.
-    let may_release = matches!(
-        state.phase,
-        Phase::Complete | Phase::Progressing | Phase::WaitingForApproval
-    );
+    let may_release = !state.phase.has_stopped();
     if !may_release || state.labels.is_empty() {
         return Vec::new();
     }

@@ -84,6 +84,7 @@ pub fn begin(state: &mut State) {
     }
     state.passed.clear();
     state.approved.clear();
+    state.ignores_windows = false;
     state.enter(Phase::Progressing, "");
 }
 

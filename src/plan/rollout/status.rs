@@ -62,6 +62,7 @@ pub fn status(
                 revision: position.revision,
                 state,
                 message: message.to_owned(),
+                checks: Vec::new(),
             });
         }
     }
@@ -74,6 +75,7 @@ pub fn status(
     let reason = match phase {
         Phase::Progressing => Reason::Progressing,
         Phase::WaitingForApproval => Reason::WaitingForApproval,
+        Phase::WaitingForWindow => Reason::WaitingForWindow,
         Phase::Halted => Reason::Halted,
         Phase::RollingBack => Reason::RollingBack,
         Phase::RolledBack => Reason::RolledBack,

@@ -38,6 +38,7 @@ pub fn inherit(policy: &RolloutPolicy, situation: &Situation) -> Option<Ledger> 
     if state.namespace != situation.unit.namespace {
         state.approved.clear();
         state.passed.clear();
+        state.ignores_windows = false;
     }
     state.namespace.clone_from(&situation.unit.namespace);
     state.name.clone_from(&situation.unit.name);

@@ -83,7 +83,10 @@ pub fn unproven(
             Reason::RolledBack,
             format!("{policy} has gone back to revision {stable}: {why}"),
         ),
-        Phase::Progressing | Phase::WaitingForApproval | Phase::Complete => (
+        Phase::Progressing
+        | Phase::WaitingForApproval
+        | Phase::WaitingForWindow
+        | Phase::Complete => (
             Reason::RolloutInProgress,
             format!("{policy}, revision {latest}: {why}"),
         ),
