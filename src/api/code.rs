@@ -203,6 +203,14 @@ stored_by_name! {
         MoveFailed,
         DestinationNotReady,
 
+        // A pass for a standby.
+        Copied,
+        /// An update, a hook or another Move came first, or came between. The next pass may well succeed.
+        PassVoid,
+        NeverAtRest,
+        /// The source is a former one, or has lost the data that the standby has.
+        SourceNotCurrent,
+
         // A StandbyPolicy's `Ready`.
         Protected,
         WaitingForCopy,

@@ -26,6 +26,9 @@ pub struct Mark {
     /// Whether a move may overwrite it, since it holds nothing that was not carried elsewhere.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replaceable: bool,
+    /// Whether it is reserved for a standby's copy, which no abort empties.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub standby: bool,
     pub home: Home,
 }
 

@@ -12,6 +12,7 @@ use super::{
     application::Application,
     code::Reason,
     condition::{Condition, STALLED},
+    consistency::Consistency,
     kinds,
     schema::{Opaque, positive_count, required},
 };
@@ -40,8 +41,11 @@ pub struct MoveSpec {
     pub to: String,
     /// Edits no placement, and takes only the workloads that already wait for their data in the destination.
     pub keep_placement: bool,
-    /// Carry, the default; LeaveBehind, to start on whatever the destination has; or UseDestination, to make its claims the current ones.
+    /// Carry, the default; LeaveBehind, to start on whatever the destination has; UseDestination, to make its claims the current ones; KeepStandby, to copy the files and move nothing; UseStandby, to fail over to that copy; or GiveUpDestination, to let its old claims be overwritten.
     pub data: DataChoice,
+    /// For KeepStandby and UseStandby.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbyRequest>,
     /// New storage classes, by the old ones.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub storage_classes: BTreeMap<String, String>,
@@ -115,17 +119,40 @@ impl Move {
         app.is_some_and(|app| Application::new(&app.namespace, &app.name).owns(object))
     }
 
-    /// Whether it has not ended, and names the object or has found that it must take it.
+    /// Whether it only brings a standby's copy up to date.
+    pub fn is_pass(&self) -> bool {
+        self.spec.data == DataChoice::KeepStandby
+    }
+
+    pub fn fails_over(&self) -> bool {
+        self.spec.data == DataChoice::UseStandby
+    }
+
+    /// Whether plans depend on it. A pass has the workloads only from their stop until they run again.
+    pub fn holds_its_objects(&self) -> bool {
+        let has_stopped = |status: &MoveStatus| status.memory.stopped_at.is_some();
+        self.phase().is_under_way()
+            && (!self.is_pass() || self.status.as_ref().is_some_and(has_stopped))
+    }
+
+    /// Whether it writes beside a standby's last copy, which stays whole until the new one is committed.
+    pub fn stages(&self) -> bool {
+        let has_found_a_standby = |status: &MoveStatus| status.memory.stages;
+        self.is_pass() || self.status.as_ref().is_some_and(has_found_a_standby)
+    }
+
+    /// Whether it has not ended, and names the object or has found that it must take it. A pass takes nothing away.
     pub fn takes(&self, object: &ObjectName) -> bool {
         let mut found = self.status.iter().flat_map(MoveStatus::objects);
         let is_named = self.spec.objects.contains(object);
-        !self.phase().has_ended() && (is_named || found.any(|taken| taken == object))
+        !self.is_pass() && !self.phase().has_ended() && (is_named || found.any(|taken| taken == object))
     }
 
     /// Whether it has files to carry. That is known once it has been checked.
     pub fn carries_data(&self) -> bool {
         let has_claims = |status: &MoveStatus| !status.workloads.is_empty();
-        self.spec.data == DataChoice::Carry && self.status.as_ref().is_some_and(has_claims)
+        let copies_files = matches!(self.spec.data, DataChoice::Carry | DataChoice::KeepStandby);
+        copies_files && self.status.as_ref().is_some_and(has_claims)
     }
 
     /// Whether someone has asked it to go back.
@@ -155,6 +182,26 @@ pub enum DataChoice {
     Carry,
     LeaveBehind,
     UseDestination,
+    KeepStandby,
+    UseStandby,
+    GiveUpDestination,
+}
+
+/// What a pass or a failover needs beside the rest of its Move.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StandbyRequest {
+    /// The StandbyPolicy that it is for, in the Move's namespace.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub policy: String,
+    /// How a pass gets the files of one moment: Auto, the default; Stop; or Hold.
+    pub consistency: Consistency,
+    /// For Hold. It prints `ready` once writes are held, and lets go when its input ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// Where the command runs; in each Pod's first container that mounts a claim if absent.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub container: String,
 }
 
 /// The Pods that read and write the files.
@@ -192,6 +239,9 @@ pub struct Consent {
     pub read: Vec<ClaimVersion>,
     /// The claims in the destination whose files may be replaced, or made the current ones.
     pub overwrite: Vec<ClaimVersion>,
+    /// For a failover: the passes that made the copies which it may start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<String>,
 }
 
 /// One claim, as it was seen.
@@ -241,6 +291,9 @@ pub struct MoveStatus {
     pub progress: Progress,
     /// What it has carried, and how long that took.
     pub figures: Figures,
+    /// The date of the copy that it has committed in a standby.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy_as_of: Option<Timestamp>,
     /// Why it goes back, or has done so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
@@ -281,6 +334,9 @@ pub struct MovePlan {
     /// The size of their files; absent if some cannot be read while the workload runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
+    /// For a failover: every write after this is left behind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy_as_of: Option<Timestamp>,
     /// What spec.consent must be for this plan to go ahead.
     pub consent: Consent,
 }
@@ -376,7 +432,7 @@ pub struct Figures {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Failure {
-    /// Refused, if nothing was changed; ConsentOutdated; Aborted; MoveFailed; or DestinationNotReady.
+    /// Refused, if nothing was changed; ConsentOutdated; Aborted; MoveFailed; or DestinationNotReady. For a pass also PassVoid, NeverAtRest, SourceNotCurrent, Unprotected or Paused.
     #[schemars(with = "String")]
     pub reason: Reason,
     /// The cause, for people.
@@ -404,6 +460,15 @@ pub struct Memory {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<Opaque>")]
     pub holdings: Vec<Value>,
+    /// The destination is a standby, so the files are staged beside its copy.
+    pub stages: bool,
+    /// What the last round has staged, and is to be committed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub staged: Vec<StagedClaim>,
+    /// For a pass: how the source's copies and hooks were when it began.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<Opaque>")]
+    pub baseline: Vec<Value>,
     /// It only gives the workloads a second member, so the source goes on running.
     pub source_stays: bool,
     /// The destination's claims that it fills, as they were before.
@@ -432,6 +497,18 @@ pub struct Memory {
     pub already_there: Vec<ObjectName>,
 }
 
+/// What one claim in a standby holds once its staged files are applied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct StagedClaim {
+    /// Its name.
+    pub name: String,
+    /// Of all its files.
+    pub digest: String,
+    /// How many those are.
+    pub files: u64,
+}
+
 /// Each is stored before it is begun.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -442,6 +519,7 @@ pub enum Phase {
     Copying,
     Stopping,
     Verifying,
+    Committing,
     Starting,
     Returning,
     Aborting,
@@ -466,7 +544,7 @@ impl Phase {
     pub fn stops_source(self) -> bool {
         matches!(
             self,
-            Self::Stopping | Self::Verifying | Self::Starting | Self::Returning
+            Self::Stopping | Self::Verifying | Self::Committing | Self::Starting | Self::Returning
         )
     }
 

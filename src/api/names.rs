@@ -168,6 +168,8 @@ pub const DATA: &str = "kubefed.io/data";
 
 /// Label on a mover's Pod: the ID of its move.
 pub const MOVER: &str = "kubefed.io/mover";
+/// Label on the Secret in which a member says what its standby claims hold.
+pub const STANDBY_COPY: &str = "kubefed.io/standby-copy";
 /// Label on a mover's Pod that the movers of one workload share.
 pub const MOVER_OF: &str = "kubefed.io/mover-of";
 /// Annotation on a mover's Pod: its side, and the user that was found for it.

@@ -11,13 +11,14 @@ use crate::api::{
 };
 
 /// What was checked and agreed to is what is done.
-const FIXED_FIELDS: [&str; 9] = [
+const FIXED_FIELDS: [&str; 10] = [
     "app",
     "objects",
     "from",
     "to",
     "keepPlacement",
     "data",
+    "standby",
     "storageClasses",
     "mover",
     "timeoutSeconds",

@@ -348,7 +348,7 @@ impl<'a> Follower<'a> {
                 member: to,
                 figures,
             },
-            DataChoice::Carry | DataChoice::LeaveBehind => MoveReport::Moved {
+            _ => MoveReport::Moved {
                 from: status.from,
                 to,
                 with_data: self.carries_data(),

@@ -26,6 +26,9 @@ pub fn version_of(claim: &Claim) -> ClaimVersion {
 impl Consent {
     /// Fails unless it names exactly what was found.
     pub fn check(&self, found: &Consent) -> Result<()> {
+        if self.copies != found.copies {
+            bail!(Outdated("the standby's copy has changed".to_owned()));
+        }
         ClaimVersion::check_all(&self.read, &found.read)?;
         ClaimVersion::check_all(&self.overwrite, &found.overwrite)
     }

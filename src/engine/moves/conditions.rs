@@ -91,6 +91,7 @@ fn doing(stored: &Move, status: &MoveStatus) -> String {
         Phase::Copying => format!("it copies the files while the workload runs in {from}"),
         Phase::Stopping => format!("it stops the workload in {from}"),
         Phase::Verifying => "it copies what changed, and verifies every file".to_owned(),
+        Phase::Committing => format!("it commits the copy in {to}"),
         Phase::Starting => format!("it starts the workload in {to}"),
         Phase::Returning => format!("it goes back once the Pods in {to} are seen to be gone"),
         Phase::Aborting | Phase::Failed => format!("it leaves the workload in {from}"),

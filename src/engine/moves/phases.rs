@@ -34,7 +34,7 @@ impl Course<'_> {
             Phase::Preparing => Step::Prepare,
             Phase::Copying => Step::Copy,
             Phase::Stopping => Step::Stop,
-            Phase::Verifying => Step::Verify,
+            Phase::Verifying | Phase::Committing => Step::Verify,
             Phase::Starting if self.can_return() && self.stored.is_called_off() => Step::LastLook,
             Phase::Starting if status.memory.handed_over_at.is_none() => Step::HandOver,
             Phase::Starting if self.can_return() => Step::Arrive,

@@ -28,8 +28,8 @@ impl Queue {
         match stored.spec.data {
             _ if step == Step::Copy => Some(Self::FirstPass),
             _ if !is_a_check => None,
-            DataChoice::Carry => Some(Self::Checks),
-            DataChoice::LeaveBehind | DataChoice::UseDestination => Some(Self::UrgentChecks),
+            DataChoice::Carry | DataChoice::KeepStandby => Some(Self::Checks),
+            DataChoice::LeaveBehind | DataChoice::UseDestination | DataChoice::UseStandby | DataChoice::GiveUpDestination => Some(Self::UrgentChecks),
         }
     }
 

@@ -214,9 +214,9 @@ impl HandOver {
                 _ if location.member == self.to && location.generation == generation => true,
                 _ if self.keeps_source => false,
                 _ if location.member == self.from => true,
-                DataChoice::Carry => false,
+                DataChoice::Carry | DataChoice::KeepStandby | DataChoice::GiveUpDestination => false,
                 DataChoice::LeaveBehind => is_the_only_home,
-                DataChoice::UseDestination => {
+                DataChoice::UseDestination | DataChoice::UseStandby => {
                     is_the_only_home
                         || location.member == self.to
                         || is_in_destination(&location.id)

@@ -29,6 +29,7 @@ pub mod reported;
 pub mod retention;
 pub mod sight;
 pub mod source;
+pub mod standby_copy;
 pub mod stop;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,78 @@
+//! What a standby's claims hold. It lies in a Secret beside them, so it outlives the host.
+//!
+//! Writing it is the commit of a pass, for all claims at once. A volume's files are the copy only once the volume has
+//! been settled by [`CopiedClaim::digest`].
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{hand_over::Holding, sight::SeenClaim};
+use crate::api::{ObjectKey, moves::{MoverSpec, ObjectName}};
+
+/// One whole copy of the claims of some workloads in one namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StandbyCopy {
+    /// The UID of the Move that made it.
+    pub pass: String,
+    /// It has every write that was made before this.
+    pub copy_as_of: Timestamp,
+    /// The member that it was read in.
+    pub from: String,
+    pub workloads: Vec<Holding>,
+    pub claims: Vec<CopiedClaim>,
+    /// How the files were read and written. Whoever may edit the Secret may have changed it.
+    pub mover: MoverSpec,
+}
+
+/// A claim in the standby, and the one that it was filled from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CopiedClaim {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub source_uid: String,
+    /// Of the data, as the source's mark had it.
+    pub id: String,
+    pub generation: u64,
+    /// Of all its files.
+    pub digest: String,
+    pub files: u64,
+    /// Who its movers run as, where that was learnt from the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+impl CopiedClaim {
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    /// Whether this is the claim that was filled, and nothing has been handed over to it since.
+    pub fn is_held_by(&self, claim: &SeenClaim) -> bool {
+        let is_this_data = claim.mark.as_ref().is_some_and(|mark| mark.id == self.id);
+        claim.uid == self.uid && claim.is_reserved() && is_this_data
+    }
+}
+
+impl StandbyCopy {
+    pub fn is_of(&self, workload: &ObjectName) -> bool {
+        self.workloads.iter().any(|held| held.workload == *workload)
+    }
+
+    pub fn claim_uids(&self) -> Vec<&str> {
+        self.claims.iter().map(|claim| claim.uid.as_str()).collect()
+    }
+
+    /// By the UID of the standby's claim.
+    pub fn claim(&self, uid: &str) -> Option<&CopiedClaim> {
+        self.claims.iter().find(|claim| claim.uid == uid)
+    }
+
+    /// A claim that no longer holds its part, given those of the namespace. Without one, the copy is whole.
+    pub fn missing_among(&self, claims: &[SeenClaim]) -> Option<&CopiedClaim> {
+        let is_held = |copied: &CopiedClaim| claims.iter().any(|claim| copied.is_held_by(claim));
+        self.claims.iter().find(|copied| !is_held(copied))
+    }
+}
