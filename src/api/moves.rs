@@ -145,7 +145,9 @@ impl Move {
     pub fn takes(&self, object: &ObjectName) -> bool {
         let mut found = self.status.iter().flat_map(MoveStatus::objects);
         let is_named = self.spec.objects.contains(object);
-        !self.is_pass() && !self.phase().has_ended() && (is_named || found.any(|taken| taken == object))
+        !self.is_pass()
+            && !self.phase().has_ended()
+            && (is_named || found.any(|taken| taken == object))
     }
 
     /// Whether it has files to carry. That is known once it has been checked.

@@ -148,8 +148,18 @@ fn seen(claim: &Claim) -> SeenClaim {
 }
 
 /// Marks a claim as being filled with the data of this ID, so that nothing starts on half of it.
-pub async fn reserve(member: &Cluster, claim: &Claim, from: &str, id: &str) -> Result<()> {
-    let change = |now: &SeenClaim| Ok(reservation(now, from, id)?.map(|write| Some(write.mark)));
+pub async fn reserve(
+    member: &Cluster,
+    claim: &Claim,
+    from: &str,
+    id: &str,
+    standby: bool,
+) -> Result<()> {
+    let change = |now: &SeenClaim| {
+        let new = reservation(now, from, id)?.map(|write| write.mark);
+        let reserved = new.or_else(|| now.mark.clone());
+        Ok(reserved.map(|mark| Some(Mark { standby, ..mark })))
+    };
     change_mark(member, claim, change).await
 }
 

@@ -109,7 +109,12 @@ async fn try_to_commit(
     let is_own = |copy: &Option<StandbyCopy>| copy.as_ref().is_some_and(|copy| copy.pass == pass);
     let (mut own, others): (Vec<_>, Vec<_>) = (list(member, namespace).await?.into_iter())
         .partition(|stored| is_own(&stored.draft) || is_own(&stored.copy));
-    let overtaken = || format!("something else has taken the standby in {} over", member.name());
+    let overtaken = || {
+        format!(
+            "something else has taken the standby in {} over",
+            member.name()
+        )
+    };
     let mut own = own.pop().with_context(overtaken)?;
     if is_own(&own.copy) {
         return own.copy.with_context(overtaken);

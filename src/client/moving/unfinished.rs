@@ -317,7 +317,7 @@ impl<'a> Unfinished<'a> {
             })?;
             for claim in marks::read_claims(destination, &workload.namespace, &spec.claims).await? {
                 if self.record.overwritten.contains(uid_of(&claim)) {
-                    marks::reserve(destination, &claim, from, &data.id).await?;
+                    marks::reserve(destination, &claim, from, &data.id, false).await?;
                 }
             }
         }

@@ -164,7 +164,14 @@ impl Work<'_> {
                 Some(mark) if mark.is_reserved() && mark.id == current.id => {}
                 _ if version_of(new) != *checked => bail!(outdated(&new_key)),
                 _ => {
-                    marks::reserve(destination, new, &self.status.from, &current.id).await?;
+                    marks::reserve(
+                        destination,
+                        new,
+                        &self.status.from,
+                        &current.id,
+                        self.stored.stages(),
+                    )
+                    .await?;
                 }
             }
         }

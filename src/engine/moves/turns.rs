@@ -29,7 +29,10 @@ impl Queue {
             _ if step == Step::Copy => Some(Self::FirstPass),
             _ if !is_a_check => None,
             DataChoice::Carry | DataChoice::KeepStandby => Some(Self::Checks),
-            DataChoice::LeaveBehind | DataChoice::UseDestination | DataChoice::UseStandby | DataChoice::GiveUpDestination => Some(Self::UrgentChecks),
+            DataChoice::LeaveBehind
+            | DataChoice::UseDestination
+            | DataChoice::UseStandby
+            | DataChoice::GiveUpDestination => Some(Self::UrgentChecks),
         }
     }
 

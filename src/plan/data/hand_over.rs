@@ -214,7 +214,9 @@ impl HandOver {
                 _ if location.member == self.to && location.generation == generation => true,
                 _ if self.keeps_source => false,
                 _ if location.member == self.from => true,
-                DataChoice::Carry | DataChoice::KeepStandby | DataChoice::GiveUpDestination => false,
+                DataChoice::Carry | DataChoice::KeepStandby | DataChoice::GiveUpDestination => {
+                    false
+                }
                 DataChoice::LeaveBehind => is_the_only_home,
                 DataChoice::UseDestination | DataChoice::UseStandby => {
                     is_the_only_home

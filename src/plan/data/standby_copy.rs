@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{hand_over::Holding, sight::SeenClaim};
-use crate::api::{ObjectKey, moves::{MoverSpec, ObjectName}};
+use crate::api::{
+    ObjectKey,
+    moves::{MoverSpec, ObjectName},
+};
 
 /// One whole copy of the claims of some workloads in one namespace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
