@@ -19,6 +19,7 @@ use super::{
     addresses::{ETCD, free_port},
     node::Node,
     pki,
+    provisioner::Provisioner,
 };
 use crate::cluster::Cluster;
 
@@ -50,7 +51,7 @@ pub enum Controllers {
     Workloads,
     /// Also the scheduler, those for endpoints, quotas and claims, and a stand-in node on which Pods become ready.
     Nodes,
-    /// The same, for real nodes that the caller adds in place of the stand-in.
+    /// The same, for real nodes that the caller adds in place of the stand-in. Their volumes have snapshots.
     RealNodes,
 }
 
@@ -60,6 +61,7 @@ pub struct ControlPlane {
     /// The controller manager and the scheduler, if they run.
     components: Vec<Process>,
     node: Option<Node>,
+    provisioner: Option<Provisioner>,
 }
 
 /// What stays the same when the API server restarts.
@@ -113,6 +115,7 @@ impl ControlPlane {
             api_server: Mutex::new(api_server),
             components: Vec::new(),
             node: None,
+            provisioner: None,
         };
         cluster.start_components(keeper).await?;
         Ok(cluster)
@@ -202,6 +205,13 @@ impl ControlPlane {
         if controllers == Controllers::Nodes {
             let node = Node::start(settings.client().await?, settings.config()?.try_into()?);
             self.node = Some(node.await?);
+            let provisioner = Provisioner::of_empty_volumes(settings.client().await?);
+            self.provisioner = Some(provisioner.await?);
+        }
+        if controllers == Controllers::RealNodes {
+            let root = keeper.folder().join(format!("{}-volumes", self.name()));
+            let provisioner = Provisioner::of_folders(settings.client().await?, root);
+            self.provisioner = Some(provisioner.await?);
         }
         Ok(())
     }

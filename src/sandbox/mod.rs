@@ -5,9 +5,11 @@
 mod addresses;
 mod control_plane;
 mod keeper;
+mod mirror;
 mod node;
 mod pki;
 mod programs;
+mod provisioner;
 
 use std::{fs, net::Ipv4Addr, path::PathBuf};
 
@@ -20,6 +22,7 @@ use futures::future::try_join_all;
 pub use keeper::{Keeper, Process};
 pub use node::{Image, Images};
 pub use programs::Programs;
+pub use provisioner::SNAPSHOTTING_CLASS;
 
 /// Everything in it ends when it is dropped, or when this process ends.
 pub struct Sandbox {

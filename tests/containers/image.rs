@@ -35,7 +35,7 @@ pub fn add_postgresql(root: &Path) {
         home=/usr/lib/postgresql/$version
         programs="$home/bin/initdb $home/bin/postgres $home/bin/psql"
         cp --parents --recursive --dereference $programs $home/lib/plpgsql.so $home/lib/dict_snowball.so \
-            /usr/share/postgresql/$version /usr/share/zoneinfo/UTC /usr/share/zoneinfo/GMT \
+            $home/lib/amcheck.so /usr/share/postgresql/$version /usr/share/zoneinfo/UTC /usr/share/zoneinfo/GMT \
             $(ldd $programs | grep -o '/[^ ]*\.so[^ :]*' | sort -u) .
         ln -s $programs bin
         mkdir -p etc

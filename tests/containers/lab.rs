@@ -22,15 +22,30 @@ pub fn lab() -> &'static Lab {
     static LAB: LazyLock<Lab> = LazyLock::new(Lab::start);
     LAB.nodes
         .iter()
-        .for_each(|node| show_on_failure(node.log_path()));
+        .for_each(|node| show_on_failure(&node.log_path()));
     &LAB
 }
 
 impl Lab {
     /// A program that sees the mounts of a member's node.
     pub fn on_node(&self, member: &str, program: &str) -> Command {
-        let index = CLUSTERS.iter().position(|it| *it == member).unwrap();
-        self.nodes[index].enter(program)
+        self.node(member).enter(program)
+    }
+
+    /// As when a member loses power: its containers die, and its API server neither answers nor refuses.
+    pub fn switch_off(&self, member: &str) {
+        self.hang(member);
+        self.node(member).kill();
+    }
+
+    pub fn switch_on(&self, member: &str) {
+        self.resume(member);
+        self.node(member).reboot(&self.fleet);
+    }
+
+    fn node(&self, member: &str) -> &Node {
+        let index = CLUSTERS.iter().position(|name| *name == member).unwrap();
+        &self.nodes[index]
     }
 
     pub fn import(&self, members: &[&str], archive: &Path) {
@@ -53,7 +68,7 @@ impl Lab {
         let program = image::of_the_program(fleet.folder(), CONTROLLER);
         nodes.iter().for_each(|node| node.import(&program));
         for (name, node) in CLUSTERS.into_iter().zip(&nodes) {
-            show_on_failure(node.log_path());
+            show_on_failure(&node.log_path());
             fleet
                 .cluster(name)
                 .api("Node", "")

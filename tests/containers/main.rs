@@ -1,5 +1,6 @@
 //! Tests on real containers. They need root, so `cargo test` lists them as ignored, and `.ci/containers` runs them.
 
+mod acknowledged;
 mod causes;
 mod chart;
 mod controller;
@@ -8,11 +9,15 @@ mod database;
 mod image;
 mod lab;
 mod looking;
+mod mapped;
 mod mover;
 mod moves;
 mod node;
+mod orders;
 mod overrides;
 mod postgresql;
+mod processes;
+mod provisioner;
 mod rollout;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]

@@ -5,6 +5,7 @@ use std::{
     net::Ipv4Addr,
     path::{Path, PathBuf},
     process::Command,
+    sync::{Mutex, MutexGuard},
 };
 
 use kubefedctl::sandbox::Process;
@@ -37,8 +38,10 @@ pub fn make_network() {
 }
 
 pub struct Node {
+    name: String,
+    address: String,
     socket: PathBuf,
-    process: Process,
+    process: Mutex<Process>,
 }
 
 impl Node {
@@ -56,24 +59,26 @@ impl Node {
         ));
         ip(&format!("route add {pods} via {address}"));
 
-        let mut command = Command::new("nsenter");
-        command
-            .arg(format!("--net=/run/netns/{name}"))
-            .args("unshare --mount --pid --uts --fork --mount-proc --kill-child sh -c".split(' '))
-            .args([
-                include_str!("node.sh"),
-                "node",
-                name,
-                &address,
-                &GATEWAY.to_string(),
-            ])
-            .arg(programs(0).path(""));
-        let process = fleet
-            .sandbox
-            .keeper
-            .spawn(&format!("{name}-node"), &mut command)
-            .unwrap();
-        Self { socket, process }
+        Self {
+            process: Mutex::new(boot(fleet, name, &address)),
+            name: name.to_owned(),
+            address,
+            socket,
+        }
+    }
+
+    /// Ends it with all its containers at once. What they wrote stays.
+    pub fn kill(&self) {
+        self.process().kill();
+    }
+
+    /// Starts it again after `kill`, as after a loss of power.
+    pub fn reboot(&self, fleet: &Fleet) {
+        *self.process() = boot(fleet, &self.name, &self.address);
+    }
+
+    fn process(&self) -> MutexGuard<'_, Process> {
+        self.process.lock().unwrap()
     }
 
     pub fn import(&self, archive: &Path) {
@@ -81,7 +86,7 @@ impl Node {
             self.socket
                 .exists()
                 .then_some(())
-                .ok_or_else(|| self.process.tail())
+                .ok_or_else(|| self.process().tail())
         });
         run(Command::new("ctr")
             .arg("--address")
@@ -95,15 +100,35 @@ impl Node {
         command.args([
             "--mount",
             "--target",
-            &self.process.id().to_string(),
+            &self.process().id().to_string(),
             program,
         ]);
         command
     }
 
-    pub fn log_path(&self) -> &Path {
-        self.process.log_path()
+    pub fn log_path(&self) -> PathBuf {
+        self.process().log_path().to_owned()
     }
+}
+
+fn boot(fleet: &Fleet, name: &str, address: &str) -> Process {
+    let mut command = Command::new("nsenter");
+    command
+        .arg(format!("--net=/run/netns/{name}"))
+        .args("unshare --mount --pid --uts --fork --mount-proc --kill-child sh -c".split(' '))
+        .args([
+            include_str!("node.sh"),
+            "node",
+            name,
+            address,
+            &GATEWAY.to_string(),
+        ])
+        .arg(programs(0).path(""));
+    fleet
+        .sandbox
+        .keeper
+        .spawn(&format!("{name}-node"), &mut command)
+        .unwrap()
 }
 
 fn write_settings(fleet: &Fleet, name: &str, socket: &Path, pods: &str) {

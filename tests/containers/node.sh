@@ -6,8 +6,8 @@ name=$1 address=$2 gateway=$3 programs=$4
 
 ip link set lo up
 ip link set eth0 up
-ip address add "$address/24" dev eth0
-ip route add default via "$gateway"
+ip address replace "$address/24" dev eth0
+ip route replace default via "$gateway"
 echo 1 >/proc/sys/net/ipv4/ip_forward
 
 # Nodes share a file system, and these paths are fixed.
@@ -27,6 +27,7 @@ for setting in kernel/panic kernel/panic_on_oops vm/overcommit_memory; do
   mount --bind "$copy" /proc/sys/$setting
 done
 
+rm -f "$name-containerd.sock"
 containerd --config "$name-containerd.toml" --log-level warn &
 until [ -S "$name-containerd.sock" ]; do sleep 0.1; done
 "$programs/kube-proxy" --kubeconfig "$name.kubeconfig" --hostname-override "$name" --conntrack-max-per-core=0 \

@@ -86,11 +86,62 @@ pub fn workload(kind: &str, user: u32, mut container: Value, more: Value) -> Val
 
 /// Applies them as the application `db`, in the member `a`.
 pub fn install(namespace: &str, manifests: &[Value]) {
+    install_in("a", namespace, manifests);
+}
+
+pub fn install_in(member: &str, namespace: &str, manifests: &[Value]) {
     let stream: String = manifests.iter().map(|it| format!("---\n{it}\n")).collect();
     lab()
         .kubefedctl(&format!(
-            "apply -f - --app db -n {namespace} --clusters a --wait"
+            "apply -f - --app db -n {namespace} --clusters {member} --wait"
         ))
         .stdin(stream)
         .ok();
+}
+
+/// Runs a container to its end, with a claim at `/data`, and returns what it printed. It must succeed.
+pub fn run_on_claim(
+    member: &str,
+    namespace: &str,
+    claim: &str,
+    user: u32,
+    mut container: Value,
+) -> String {
+    container["name"] = "reader".into();
+    container["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+    let spec = json!({
+        "restartPolicy": "Never",
+        "securityContext": {"runAsUser": user, "runAsGroup": user},
+        "containers": [container],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}],
+    });
+    let pod =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "reader"}, "spec": spec});
+    let cluster = lab().cluster(member);
+    cluster.create(namespace, &pod);
+    let pods = cluster.api("Pod", namespace);
+    let ended = pods.wait_until("reader", "end", |pod| {
+        matches!(
+            pod["status"]["phase"].as_str(),
+            Some("Succeeded" | "Failed")
+        )
+    });
+    let log = cluster.read(&format!("/api/v1/namespaces/{namespace}/pods/reader/log"));
+    let log = log.unwrap();
+    assert_eq!(ended["status"]["phase"], "Succeeded", "{log}");
+    pods.delete("reader");
+    pods.wait_gone("reader");
+    log
+}
+
+/// The folder behind a claim, once it is bound.
+pub fn folder_of(member: &str, namespace: &str, claim: &str) -> PathBuf {
+    let cluster = lab().cluster(member);
+    let claims = cluster.api("PersistentVolumeClaim", namespace);
+    let bound = claims.wait_until(claim, "be bound", |claim| {
+        claim["status"]["phase"] == "Bound"
+    });
+    let volumes = cluster.api("PersistentVolume", "");
+    let volume = volumes.require(bound["spec"]["volumeName"].as_str().unwrap());
+    volume["spec"]["hostPath"]["path"].as_str().unwrap().into()
 }

@@ -10,12 +10,12 @@ use kube::{
     api::{DeleteParams, PostParams, Preconditions},
 };
 
-use super::{
-    Images,
-    mirror::{Mirror, PERIOD},
-    pod,
+use super::{Images, pod};
+use crate::{
+    api::kinds,
+    cluster::Cluster,
+    sandbox::mirror::{Mirror, PERIOD},
 };
-use crate::{api::kinds, cluster::Cluster};
 
 /// The name of the Node.
 pub const NAME: &str = "simulated";

@@ -6,9 +6,7 @@
 mod container;
 mod images;
 mod kubelet;
-mod mirror;
 mod pod;
-mod provisioner;
 
 use anyhow::Result;
 pub use images::{Image, Images};
@@ -30,12 +28,10 @@ pub(super) struct Node {
 impl Node {
     pub async fn start(cluster: Cluster, client: kube::Client) -> Result<Self> {
         register(&cluster).await?;
-        provisioner::create_default_class(&cluster).await?;
 
         let images = Images::default();
         let mut tasks = JoinSet::new();
-        tasks.spawn(kubelet::run(cluster.clone(), client, images.clone()));
-        tasks.spawn(provisioner::run(cluster));
+        tasks.spawn(kubelet::run(cluster, client, images.clone()));
         Ok(Self {
             images,
             _tasks: tasks,

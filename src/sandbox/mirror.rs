@@ -10,7 +10,7 @@ use crate::{
     cluster::{Api, Watched},
 };
 
-/// How often the node acts on what it has seen. A write that failed is tried again then.
+/// How often a stand-in acts on what it has seen. A write that failed is tried again then.
 pub const PERIOD: Duration = Duration::from_millis(100);
 
 /// A watched collection of one of Kubernetes' own types.
