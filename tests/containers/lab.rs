@@ -1,6 +1,11 @@
 //! The federation that these tests share. Every cluster has a real node, and the controller runs as Pods in the host.
 
-use std::{ops::Deref, path::Path, process::Command, sync::LazyLock};
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
 
 use crate::{
     image,
@@ -30,6 +35,13 @@ impl Lab {
     /// A program that sees the mounts of a member's node.
     pub fn on_node(&self, member: &str, program: &str) -> Command {
         self.node(member).enter(program)
+    }
+
+    /// A path by which this process finds what the node has mounted there.
+    pub fn as_seen_on_node(&self, member: &str, path: &Path) -> PathBuf {
+        self.node(member)
+            .root()
+            .join(path.strip_prefix("/").unwrap())
     }
 
     /// As when a member loses power: its containers die, and its API server neither answers nor refuses.

@@ -19,6 +19,7 @@ mod postgresql;
 mod processes;
 mod provisioner;
 mod rollout;
+mod standby;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]
 mod support;

@@ -106,6 +106,10 @@ impl Node {
         command
     }
 
+    pub fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.process().id()).into()
+    }
+
     pub fn log_path(&self) -> PathBuf {
         self.process().log_path().to_owned()
     }

@@ -46,8 +46,8 @@ pub struct Database {
 }
 
 impl Database {
-    /// It starts in `c`, on a volume of this class.
-    pub fn start(ns: &str, class: &str) -> Self {
+    /// It starts in the member, on a volume of this class.
+    pub fn start(member: &str, ns: &str, class: &str) -> Self {
         static IMPORT: Once = Once::new();
         IMPORT.call_once(|| {
             let archive = image::archive(lab().folder(), IMAGE, image::add_postgresql);
@@ -62,11 +62,11 @@ impl Database {
         });
         let acknowledged = Acknowledged::new(ns);
         install_in(
-            "c",
+            member,
             ns,
             &[acknowledged.stateful_set(USER, container, class)],
         );
-        acknowledged.wait_for_more("c");
+        acknowledged.wait_for_more(member);
         Self {
             ns: ns.to_owned(),
             acknowledged,

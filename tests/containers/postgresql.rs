@@ -59,7 +59,7 @@ fn disruptive_it_keeps_every_row_when_the_command_is_killed_and_when_the_leader_
     let lab = lab();
     let ns = lab.namespace("postgresql");
     let [in_a, in_b, in_c] = ["a", "b", "c"].map(|member| offer(member, &ns, 1, ONCE).remove(0));
-    let database = Database::start(&ns, &ns);
+    let database = Database::start("c", &ns, &ns);
     add_ballast(&in_c);
 
     let drain = "drain c --to b --with-data --ignore-add-ons --yes";

@@ -6,25 +6,28 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::lab::lab;
 
-/// The lab's processes whose file of this name in /proc holds the text.
+/// Whether the process's file of this name in /proc holds the text.
+fn has(process: Pid, file: &str, text: &str) -> bool {
+    let content = fs::read(format!("/proc/{}/{file}", process.as_raw_nonzero()));
+    String::from_utf8_lossy(&content.unwrap_or_default()).contains(text)
+}
+
 fn processes(file: &str, text: &str) -> Vec<Pid> {
     let entries = fs::read_dir("/proc").unwrap().flatten();
-    let matching = entries.filter(|entry| {
-        let content = fs::read(entry.path().join(file)).unwrap_or_default();
-        String::from_utf8_lossy(&content).contains(text)
-    });
-    matching
-        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-        .collect()
+    let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    all.filter(|process| has(*process, file, text)).collect()
 }
 
 /// The movers that have this folder mounted: the first process of each, and those that do its jobs.
 pub fn movers_on(folder: &Path) -> Vec<Pid> {
     let name = folder.file_name().unwrap().to_str().unwrap();
-    let mounting = processes("mountinfo", name);
     let mut movers = processes("cmdline", "kubefedctl\0mover");
-    movers.retain(|mover| mounting.contains(mover));
+    movers.retain(|mover| has(*mover, "mountinfo", name));
     movers
+}
+
+pub fn does_job(mover: Pid, job: &str, claim: &str) -> bool {
+    has(mover, "cmdline", &format!("\0{job}\0")) && has(mover, "cmdline", claim)
 }
 
 /// Some may have ended since they were found.

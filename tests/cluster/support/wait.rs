@@ -11,7 +11,7 @@ use std::{
 };
 
 /// Only a failing test waits this long, so it can allow for a very busy machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 const TAIL_LINES: usize = 30;
 
 thread_local! {
