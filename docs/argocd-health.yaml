@@ -46,7 +46,7 @@ data:
         if obj.metadata.deletionTimestamp then
           return verdict("Progressing", "it is being deleted")
         end
-        if obj.kind == "Scheduler" then
+        if obj.kind == "Scheduler" or obj.kind == "Provider" then
           return verdict("Healthy", "it has no status")
         end
         if status.observedGeneration ~= obj.metadata.generation then

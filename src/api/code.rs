@@ -191,6 +191,8 @@ stored_by_name! {
         RollingBack,
         RolledBack,
         Complete,
+        /// Of its `Notified`.
+        Unsent,
 
         // A Move.
         Moving,

@@ -12,6 +12,8 @@ pub const PROPAGATION: &str = "Propagation";
 pub const STALLED: &str = "Stalled";
 /// Only present while members that are down are all that keeps an object from being ready.
 pub const MEMBERS_DOWN: &str = "MembersDown";
+/// Only present while a rollout has failed to send a notification.
+pub const NOTIFIED: &str = "Notified";
 
 /// One fact about an object, as Kubernetes' conventions have it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -116,6 +116,7 @@ pub const CLUSTER_ROLLOUT_POLICY: Resource = Resource::cluster_scoped(
     "clusterrolloutpolicies",
 );
 pub const SCHEDULER: Resource = Resource::namespaced(POLICY, "v1alpha1", "Scheduler", "schedulers");
+pub const PROVIDER: Resource = Resource::namespaced(POLICY, "v1alpha1", "Provider", "providers");
 pub const MOVE: Resource = Resource::namespaced(POLICY, "v1alpha1", "Move", "moves");
 pub const STANDBY_POLICY: Resource =
     Resource::namespaced(POLICY, "v1alpha1", "StandbyPolicy", "standbypolicies");

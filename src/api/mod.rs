@@ -35,6 +35,7 @@ mod patch;
 pub mod policy;
 pub mod pool;
 pub mod preference;
+pub mod provider;
 pub mod requests;
 mod resource;
 pub mod rollout;

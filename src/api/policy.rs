@@ -14,7 +14,9 @@ use super::{
     federated::Patch,
     or_default,
     preference::Weights,
-    schema::{self, MOST_ITEMS, Opaque, count, field, items, positive_count, required, rule},
+    schema::{
+        self, BASE64, MOST_ITEMS, Opaque, count, field, items, positive_count, required, rule,
+    },
     selector::{LabelSelector, Placement, checked_placement, checked_selector},
 };
 
@@ -215,9 +217,6 @@ pub struct SchedulerSpec {
     #[schemars(transform = above_zero)]
     pub timeout: Option<GoDuration>,
 }
-
-/// Unlike the format `byte`, this allows an empty string.
-const BASE64: &str = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$";
 
 /// A preference's [`Weights`] are unchecked, as in KubeFed. A policy's are not.
 fn checked_weights(weights: &mut Schema) {

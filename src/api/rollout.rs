@@ -10,6 +10,7 @@ use super::{
     gates::{Check, CheckStatus, Window},
     kinds,
     policy::ResourceSelector,
+    provider::Subscription,
     requests,
     schema::{MOST_ITEMS, count, keyed_by_name, positive_count, required, rule},
     selector::{DNS_LABEL, Placement, checked_placement},
@@ -55,6 +56,9 @@ pub struct RolloutSpec {
     /// How many revisions to keep; 10 if absent.
     #[schemars(range(min = 1, max = 100))]
     pub revision_history_limit: usize,
+    /// Who is told of its events.
+    #[schemars(length(max = 8))]
+    pub notify: Vec<Subscription>,
 }
 
 impl Default for RolloutSpec {
@@ -67,6 +71,7 @@ impl Default for RolloutSpec {
             progress_deadline_seconds: 600,
             on_failure: OnFailure::Halt,
             revision_history_limit: 10,
+            notify: Vec::new(),
         }
     }
 }

@@ -18,6 +18,9 @@ const RULES: &str = "x-kubernetes-validations";
 /// The longest list of selectors, rules or edits in a policy. A server accepts a rule only if bounds make it cheap.
 pub const MOST_ITEMS: usize = 256;
 
+/// Unlike the format `byte`, this allows an empty string.
+pub const BASE64: &str = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$";
+
 /// Stands for an object whose fields the server keeps and does not check.
 pub struct Opaque;
 

@@ -28,9 +28,9 @@ pub use outage::Outage;
 pub use task::Task;
 pub use watched::Watched;
 
-#[cfg(test)]
-pub use transport::Transport;
-pub use transport::{proxy_url, tls_builder};
+pub use transport::{
+    ReplyBody, Transport, certificates, fixed as fixed_transport, proxy_url, tls_builder,
+};
 
 pub use crate::api::{
     change::Change,

@@ -1,7 +1,8 @@
 //! Prometheus metrics, under KubeFed's names where it had them.
 
 use std::{
-    sync::{LazyLock, atomic::AtomicU64},
+    collections::BTreeMap,
+    sync::{LazyLock, Mutex, PoisonError, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -16,7 +17,11 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::api::{clock, code::Reason, token::Validity};
+use crate::{
+    api::{ObjectKey, clock, code::Reason, token::Validity},
+    engine::RolloutFigures,
+    plan::providers::Outcome,
+};
 
 type By<M> = Family<Vec<(&'static str, String)>, M>;
 type Timings = Family<Vec<(&'static str, String)>, Histogram, fn() -> Histogram>;
@@ -42,6 +47,11 @@ pub struct Metrics {
     running_out: By<Gauge>,
     moves: By<Counter>,
     pub moved_bytes: Counter,
+    rollout_phase: By<Gauge>,
+    /// The phase that each rollout has its series for.
+    phases: Mutex<BTreeMap<ObjectKey, String>>,
+    unsent: By<Gauge>,
+    provider_calls: By<Counter>,
     cpu: Counter<f64, AtomicU64>,
     memory: Gauge,
 }
@@ -162,6 +172,25 @@ impl Metrics {
                 "What moves have read from volumes",
                 Counter::default(),
             ),
+            rollout_phase: add(
+                all,
+                "kubefed_rollout_phase",
+                "1 for the phase that a rollout is in",
+                By::default(),
+            ),
+            phases: Mutex::default(),
+            unsent: add(
+                all,
+                "kubefed_rollout_unsent_notifications",
+                "Notifications of a rollout that no receiver has taken yet",
+                By::default(),
+            ),
+            provider_calls: add(
+                all,
+                "kubefed_provider_calls",
+                "Calls to a Provider, by result",
+                By::default(),
+            ),
             cpu: add(
                 all,
                 "process_cpu_seconds",
@@ -228,6 +257,44 @@ impl Metrics {
         self.moves
             .get_or_create(&vec![("reason", reason.to_string())])
             .inc();
+    }
+
+    /// Records how a rollout stands, or forgets one whose policy is gone.
+    pub fn rollout(&self, unit: &ObjectKey, figures: Option<RolloutFigures>) {
+        let policy = ("policy", unit.to_string());
+        let in_phase = |phase: &str| vec![policy.clone(), ("phase", phase.to_owned())];
+        let mut phases = self.phases.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = match figures {
+            Some(figures) => {
+                let phase = format!("{:?}", figures.phase);
+                self.rollout_phase.get_or_create(&in_phase(&phase)).set(1);
+                let unsent = figures.unsent_notifications as i64;
+                self.unsent.get_or_create(&vec![policy.clone()]).set(unsent);
+                phases.insert(unit.clone(), phase)
+            }
+            None => {
+                self.unsent.remove(&vec![policy.clone()]);
+                phases.remove(unit)
+            }
+        };
+        if let Some(before) = before
+            && phases.get(unit) != Some(&before)
+        {
+            self.rollout_phase.remove(&in_phase(&before));
+        }
+    }
+
+    pub fn provider_called(&self, provider: &str, outcome: &Outcome) {
+        let result = match outcome {
+            Outcome::Series(_) | Outcome::Accepted => "answered",
+            Outcome::Rejected(_) => "rejected",
+            Outcome::NoAnswer(_) => "failed",
+        };
+        let labels = vec![
+            ("provider", provider.to_owned()),
+            ("result", result.to_owned()),
+        ];
+        self.provider_calls.get_or_create(&labels).inc();
     }
 
     pub fn operated(&self, action: &str, took: Duration) {

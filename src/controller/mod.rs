@@ -12,6 +12,7 @@ mod moves;
 mod options;
 mod probe;
 pub mod propagation;
+pub mod providers;
 mod readiness;
 mod settings;
 mod shared_probes;

@@ -10,7 +10,10 @@ use super::{
     task::{Task, TaskId},
     time::Now,
 };
-use crate::plan::key::{Key, Name};
+use crate::{
+    api::{ObjectKey, rollout::Phase},
+    plan::key::{Key, Name},
+};
 
 /// What the engine asks of its driver.
 pub enum Effect {
@@ -23,6 +26,14 @@ pub enum Effect {
     QueueLength(Name, usize),
     /// For the metrics: the member of each copy whose deletion is delayed.
     DelayedDeletions(Vec<Name>),
+    /// For the metrics: how a rollout stands, or that its policy is gone.
+    Rollout(ObjectKey, Option<RolloutFigures>),
+}
+
+/// What the metrics say of one rollout.
+pub struct RolloutFigures {
+    pub phase: Phase,
+    pub unsent_notifications: usize,
 }
 
 /// Something to look at.

@@ -28,7 +28,7 @@ pub mod task;
 mod time;
 pub mod visit;
 
-pub use agenda::Effect;
+pub use agenda::{Effect, RolloutFigures};
 pub use fleet::Summary;
 pub use input::Input;
 pub use member::VISITS_AT_ONCE;

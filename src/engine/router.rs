@@ -199,6 +199,10 @@ impl Engine {
                     .release_listed(task, &unit, listed, agenda.now.instant)
             }
             Reply::StuckPodsReplaced => self.fleet.stuck_pods_replaced(task),
+            Reply::ProviderAnswered(unit, outcome) => {
+                self.fleet
+                    .provider_answered(task, &unit, outcome, agenda.now.instant)
+            }
             Reply::RolloutReported { unit, is_stored } => {
                 self.fleet
                     .rollout_reported(task, &unit, is_stored, agenda.now.instant)

@@ -27,6 +27,7 @@ use crate::{
         data::sight::{MarkWrite, SeenClaim},
         health::{Finding, Symptom},
         key::{Key, Name},
+        providers::{Call, Outcome},
         rollout::{Archive, Ledger},
         scheduling::{Answer, Capacity, Question},
         waves::AppKey,
@@ -83,6 +84,8 @@ pub enum Task {
     /// On one workload's claims in a member.
     WriteMarks(Name, Key, Vec<MarkWrite>),
     WriteRolloutStatus(Meta, Box<RolloutStatus>),
+    /// For a check or a notification of this rollout.
+    CallProvider(ObjectKey, Box<Call>),
     /// Echoes the time of a pause on the member's KubeFedCluster.
     AcknowledgePause(Meta, String),
     /// A step of a pass over this ReplicaSchedulingPreference.
@@ -185,6 +188,7 @@ pub enum Reply {
     /// The metadata of each federated object and override policy, after its type.
     Release(ObjectKey, Result<Vec<(Resource, Meta)>, Error>),
     StuckPodsReplaced,
+    ProviderAnswered(ObjectKey, Outcome),
     RolloutReported {
         unit: ObjectKey,
         is_stored: bool,

@@ -34,6 +34,7 @@ mod placement;
 pub mod planner;
 pub mod preview;
 mod proof;
+pub mod providers;
 mod readiness;
 pub mod removal;
 pub mod restart;

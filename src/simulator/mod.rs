@@ -12,6 +12,7 @@ mod node;
 mod observer;
 mod pairs;
 mod preview;
+mod providers;
 mod referee;
 mod regional;
 mod rest;

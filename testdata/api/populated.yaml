@@ -177,6 +177,11 @@ metadata: {name: full}
 spec: {url: "https://scheduler.example/divide", caBundle: cm9vdHM=, timeout: 5s}
 ---
 apiVersion: policy.kubefed.io/v1alpha1
+kind: Provider
+metadata: {name: full}
+spec: {type: Prometheus, url: "https://prometheus.example", secretRef: {name: metrics}, namespaces: [shop], caBundle: cm9vdHM=, timeout: 5s}
+---
+apiVersion: policy.kubefed.io/v1alpha1
 kind: Move
 metadata: {name: full}
 spec:
@@ -273,6 +278,7 @@ spec:
   progressDeadlineSeconds: 60
   onFailure: Rollback
   revisionHistoryLimit: 3
+  notify: [{provider: chat, events: [Halted]}]
 status:
   observedGeneration: 1
   matched: 2

@@ -8,6 +8,7 @@ use crate::api::{
     Resource, kinds,
     policy::{OverrideSpec, PolicyStatus, PropagationSpec, SchedulerSpec},
     preference::{PreferenceSpec, PreferenceStatus},
+    provider::ProviderSpec,
     rollout::{RolloutSpec, RolloutStatus},
     schema::of,
 };
@@ -20,6 +21,7 @@ pub fn all() -> Vec<CustomResourceDefinition> {
         override_policy(&kinds::OVERRIDE_POLICY),
         override_policy(&kinds::CLUSTER_OVERRIDE_POLICY),
         scheduler(),
+        provider(),
         rollout_policy(&kinds::ROLLOUT_POLICY),
         rollout_policy(&kinds::CLUSTER_ROLLOUT_POLICY),
     ]
@@ -72,6 +74,18 @@ fn scheduler() -> CustomResourceDefinition {
     )
     .spec("How to reach it.", of::<SchedulerSpec>())
     .column("url", "string", ".spec.url")
+    .age_column()
+    .build()
+}
+
+fn provider() -> CustomResourceDefinition {
+    Definition::new(
+        &kinds::PROVIDER,
+        "A service that policies may have the controller call. Counts only in the system namespace.",
+    )
+    .spec("What it is, and who may use it.", of::<ProviderSpec>())
+    .column("type", "string", ".spec.type")
+    .column("namespaces", "string", ".spec.namespaces")
     .age_column()
     .build()
 }

@@ -90,6 +90,7 @@ pub fn system_rules() -> Vec<PolicyRule> {
     ];
     [
         rules(&read, "", READ),
+        rules(&[kinds::PROVIDER], "", &["get"]),
         rules(&[kinds::CONFIG], "", &["create"]),
         rules(
             &[kinds::DATA_RECORD],

@@ -45,6 +45,7 @@ fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
                 read::<crate::api::rollout::RolloutSpec, crate::api::rollout::RolloutStatus>(object)
             }
             "Move" => read::<moves::MoveSpec, moves::MoveStatus>(object),
+            "Provider" => read::<crate::api::provider::ProviderSpec, ()>(object),
             "Scheduler" => read::<policy::SchedulerSpec, ()>(object),
             "ServiceDNSRecord" | "IngressDNSRecord" => {
                 read::<dns::RecordSpec, dns::RecordStatus>(object)

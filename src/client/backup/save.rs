@@ -16,6 +16,7 @@ use crate::{
         decode,
         epoch::Epoch,
         kinds, names, now,
+        provider::Provider,
     },
     client::{
         Session,
@@ -95,6 +96,7 @@ impl Saver<'_> {
             (Section::Setting, kinds::TYPE_CONFIG),
             (Section::Member, kinds::MEMBER),
             (Section::Object, kinds::SCHEDULER),
+            (Section::Object, kinds::PROVIDER),
             (Section::Object, kinds::DOMAIN),
             (Section::Record, kinds::DATA_RECORD),
         ] {
@@ -110,6 +112,11 @@ impl Saver<'_> {
             .into_iter()
             .map(|member| member.spec.secret_ref.name)
             .collect();
+        let providers: Vec<Provider> = self.in_system(&kinds::PROVIDER).list_served().await?;
+        let credentials = providers
+            .into_iter()
+            .filter_map(|provider| provider.spec.secret_ref);
+        wanted.extend(credentials.map(|secret| secret.name));
         let section = Section::Controller;
         self.one(section, &kinds::SERVICE, deployment::METRICS_SERVICE)
             .await?;

@@ -10,7 +10,6 @@ mod tls;
 
 pub use address::proxy_url;
 pub(super) use address::{server_url, with_scheme};
-pub use stack::Transport;
-pub(super) use stack::{ReplyBody, fixed};
-pub use tls::tls_builder;
-pub(super) use tls::{certificates, inline_or_file};
+pub use stack::{ReplyBody, Transport, fixed};
+pub(super) use tls::inline_or_file;
+pub use tls::{certificates, tls_builder};

@@ -17,7 +17,7 @@ use crate::{
     cluster::Task,
     controller::{
         context::{self, Context},
-        metrics, moves, types,
+        metrics, moves, providers, types,
     },
     copies::{evidence::EvidenceReader, movers::Streams},
     engine::{
@@ -40,6 +40,7 @@ struct Driver {
     clients: HashMap<String, (u64, MemberClient)>,
     tasks: HashMap<TaskId, Task>,
     questions: Arc<Semaphore>,
+    providers: Arc<providers::Stored>,
     post: mpsc::UnboundedSender<Input>,
     alarm: Option<Instant>,
 }
@@ -62,12 +63,14 @@ pub async fn run(
         system_namespace: context.system_namespace.clone(),
         mode,
     };
+    let providers = providers::Stored::new(&context.host, &context.system_namespace);
     let mut driver = Driver {
         engine: Engine::new(settings, now()),
         context,
         clients: HashMap::new(),
         tasks: HashMap::new(),
         questions: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
+        providers: Arc::new(providers),
         post,
         alarm: None,
     };
@@ -124,6 +127,7 @@ impl Driver {
                 Effect::Cancel(id) => drop(self.tasks.remove(&id)),
                 Effect::WakeAt(time) => self.alarm = Some(time.into()),
                 Effect::QueueLength(member, length) => metrics::get().queued(&member, length),
+                Effect::Rollout(unit, figures) => metrics::get().rollout(&unit, figures),
                 Effect::DelayedDeletions(members) => {
                     metrics::get().delayed(members.iter().map(|name| &**name))
                 }
@@ -181,6 +185,7 @@ impl Driver {
             member: client.map(|(_, client)| client.clone()),
             destination: destination.map(|(_, client)| client.cluster.clone()),
             files: Arc::new(Streams),
+            providers: self.providers.clone(),
             confinement: self.context.confinement().map(str::to_owned),
         };
         let post = self.post.clone();

@@ -15,7 +15,7 @@ use crate::{
         version::PropagatedVersion,
     },
     cluster::{Cluster, Error, Ignored},
-    controller::{metrics, moves},
+    controller::{metrics, moves, providers::Providers},
     copies::{capacity::capacity, diagnose::diagnose, evidence::EvidenceReader, movers::Files},
     engine::{
         RunningType, VISITS_AT_ONCE,
@@ -43,6 +43,7 @@ pub struct Clusters {
     pub destination: Option<Cluster>,
     /// The way to the files of volumes.
     pub files: Arc<dyn Files>,
+    pub providers: Arc<dyn Providers>,
     /// The namespace that every list is confined to, if any.
     pub confinement: Option<String>,
 }
@@ -58,6 +59,7 @@ pub fn perform(
         member,
         destination,
         files,
+        providers,
         confinement,
     } = clusters;
     match (task, member) {
@@ -210,6 +212,9 @@ pub fn perform(
                 unit: policy.key(),
                 is_stored,
             });
+        }),
+        (Task::CallProvider(unit, call), _) => Box::pin(async move {
+            reply(Reply::ProviderAnswered(unit, providers.call(*call).await));
         }),
         (Task::AcknowledgePause(member, paused_at), _) => Box::pin(async move {
             let patch =

@@ -13,9 +13,12 @@ use super::{
     labels::LabelHistory,
     tombstone::Tombstone,
 };
-use crate::api::{
-    Labels, Meta, ObjectKey,
-    rollout::{HistoryEntry, MemberState, Phase, kind_in},
+use crate::{
+    api::{
+        Labels, Meta, ObjectKey,
+        rollout::{HistoryEntry, MemberState, Phase, kind_in},
+    },
+    plan::providers::Notification,
 };
 
 /// A unit's state, with the content of its revisions.
@@ -60,6 +63,9 @@ pub struct State {
     pub introduced: BTreeSet<ObjectRef>,
     pub pruned: BTreeMap<ObjectRef, Tombstone>,
     pub handled: Labels,
+    /// The notifications that have yet to be taken, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outbox: Vec<Unsent>,
     /// For an object that members were running in another form when the ledger began: the revision that lacks it for that.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub forgotten: BTreeMap<ObjectRef, u64>,
@@ -70,6 +76,16 @@ pub struct State {
     /// next turn.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub carried: BTreeMap<String, BTreeMap<ObjectRef, Given>>,
+}
+
+/// A notification on its way to one Provider.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unsent {
+    pub provider: String,
+    pub notification: Notification,
+    /// Why the last attempt failed, if one has.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub failure: String,
 }
 
 /// The revision that a member is due of one object.

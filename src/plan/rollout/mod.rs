@@ -9,6 +9,7 @@ mod due;
 mod labels;
 mod ledger;
 mod membership;
+mod notifications;
 mod relabelling;
 mod rollback;
 mod secrets;
@@ -28,7 +29,7 @@ mod unproven;
 
 pub use content::Content;
 pub use due::stage;
-pub use ledger::Ledger;
+pub use ledger::{Ledger, Unsent};
 pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};
 pub use selection::{Rollouts, View, selects};
 pub use situation::{Copies, MemberCondition, MemberView, Part, Situation, observe};

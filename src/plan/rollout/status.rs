@@ -2,7 +2,7 @@
 
 use super::{
     ledger::{Ledger, State},
-    rollback,
+    notifications, rollback,
     situation::{MemberCondition, Situation},
     stages,
     step::EditWait,
@@ -108,6 +108,7 @@ pub fn status(
         conditions: [ready]
             .into_iter()
             .chain(stalled)
+            .chain(notifications::condition(state))
             .map(|condition| condition.since(before, situation.now))
             .collect(),
         clusters,

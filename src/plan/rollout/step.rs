@@ -3,7 +3,9 @@
 use super::{
     content::ObjectRef,
     ledger::{Ledger, State},
-    membership, relabelling, rollback,
+    membership,
+    notifications::Milestone,
+    relabelling, rollback,
     situation::{Part, Situation},
     stages, succession,
 };
@@ -99,6 +101,7 @@ fn follow_moves(state: &mut State, situation: &Situation) {
 }
 
 fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) -> Option<EditWait> {
+    let mut milestone = Milestone::of(&ledger.state);
     membership::release(ledger, situation);
     let edit = follow_edits(ledger, situation);
     // An apply that was killed may never end, and a bad release must be stopped all the same.
@@ -110,6 +113,7 @@ fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) ->
     if ledger.state.phase == Phase::RollingBack {
         let state = &mut ledger.state;
         rollback::verify(state, &policy.spec, situation.members, situation.now);
+        milestone.follow(state, &policy.spec.notify, situation);
     }
     for (name, value) in Request::annotations_of(&policy.metadata) {
         let before = ledger.state.handled.insert(name.clone(), value.clone());
@@ -130,6 +134,7 @@ fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) ->
             None => stages::advance(ledger, &policy.spec, situation.members, situation.now),
         }
     }
+    milestone.follow(&mut ledger.state, &policy.spec.notify, situation);
     if situation
         .ledger()
         .is_some_and(|before| before.state != ledger.state)

@@ -20,5 +20,5 @@ pub use folding::{fold, is_hook};
 pub use label_use::LabelUse;
 pub use parts::{absences, count_of, only_counts, without_counts};
 pub use patches::patches_between;
-pub use variables::{doubt_variables, fill_in, has_variable, has_variables};
+pub use variables::{Piece, doubt_variables, fill_in, has_variable, has_variables, pieces};
 pub use variation::{Lack, Variation};

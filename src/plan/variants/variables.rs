@@ -10,7 +10,7 @@ const OPENING: &str = "${kubefed.";
 
 /// One part of a string value.
 #[derive(Debug, PartialEq)]
-enum Piece<'a> {
+pub enum Piece<'a> {
     Text(&'a str),
     Member,
     Label(&'a str),
@@ -18,7 +18,7 @@ enum Piece<'a> {
     Unknown,
 }
 
-fn pieces(mut text: &str) -> Vec<Piece<'_>> {
+pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = text.split_once(OPENING) {
         text = after;

@@ -33,6 +33,7 @@ use crate::{
     },
     simulator::{
         node::ModelFiles,
+        providers::ModelProviders,
         scene::{self, HOST, SYSTEM, cluster_named},
         server::{Id, Server},
         wire::{Flight, Wire, Work},
@@ -137,7 +138,7 @@ impl Process {
                     self.watches.retain(|watch| watch.task() != Some(id));
                 }
                 Effect::WakeAt(time) => self.alarm = Some(time),
-                Effect::QueueLength(..) | Effect::DelayedDeletions(_) => {}
+                Effect::QueueLength(..) | Effect::Rollout(..) | Effect::DelayedDeletions(_) => {}
             }
         }
         for id in started {
@@ -206,6 +207,7 @@ impl Process {
             member,
             destination,
             files: Arc::new(ModelFiles),
+            providers: Arc::new(ModelProviders),
             confinement: None,
         };
         let (post, replies) = mpsc::channel();

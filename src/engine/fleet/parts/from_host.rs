@@ -17,6 +17,7 @@ use crate::{
         host::PolicyChange,
         key::{Key, Name},
         outage::Absences,
+        providers::Outcome,
         rollout::Archive,
         waves::AppKey,
     },
@@ -184,6 +185,16 @@ impl Fleet {
 
     pub fn stuck_pods_replaced(&mut self, task: TaskId) {
         self.rollouts.stuck_pods_replaced(task);
+    }
+
+    pub fn provider_answered(
+        &mut self,
+        task: TaskId,
+        unit: &ObjectKey,
+        outcome: Outcome,
+        now: Instant,
+    ) {
+        self.rollouts.provider_answered(task, unit, outcome, now);
     }
 
     pub fn rollout_reported(

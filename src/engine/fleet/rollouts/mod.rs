@@ -1,6 +1,7 @@
 //! Takes rollouts a step further. Each step is stored, and only then acted on.
 
 mod listing;
+mod notifier;
 mod steps;
 mod units;
 mod view;

@@ -8,13 +8,14 @@ use std::{
 
 use super::{
     listing::has_heard_of_all,
+    notifier::Notifier,
     units::{Units, Work},
     view::{Outlook, Scene, Timing},
 };
 use crate::{
     api::{Meta, ObjectKey, Resource, error::Error, names, rollout::Phase},
     engine::{
-        agenda::{Agenda, Running},
+        agenda::{Agenda, Effect, RolloutFigures, Running},
         task::{LedgerWrite, Task, TaskId},
         time::Backoff,
     },
@@ -23,6 +24,7 @@ use crate::{
         host::{Host, Touched},
         key::{Key, Name},
         planner::Planner,
+        providers::Outcome,
         rollout::{Archive, EditWait, Ledger, Staging, unit_selector},
     },
 };
@@ -38,6 +40,7 @@ pub struct Rollouts {
     reading: Option<Running>,
     /// By member and StatefulSet.
     replacing_pods: BTreeMap<(Name, Key), Running>,
+    notifier: Notifier,
 }
 
 /// Hearing.
@@ -156,6 +159,18 @@ impl Rollouts {
         self.replacing_pods.retain(|_, running| !running.is(task));
     }
 
+    pub fn provider_answered(
+        &mut self,
+        task: TaskId,
+        unit: &ObjectKey,
+        outcome: Outcome,
+        now: Instant,
+    ) {
+        if self.notifier.answered(task, unit, &outcome, now) {
+            self.units.touch(unit, now);
+        }
+    }
+
     pub fn ledger_written(
         &mut self,
         task: TaskId,
@@ -227,7 +242,7 @@ impl Rollouts {
 
     /// Whether only time could take a rollout further. A failure counts once it has been tried this often.
     pub fn are_settled(&self, attempts: u32) -> bool {
-        self.reading.is_none() && self.units.are_settled(attempts)
+        self.reading.is_none() && self.notifier.is_idle() && self.units.are_settled(attempts)
     }
 
     /// Takes the steps that are due. It must follow the members' look at their goals.
@@ -307,7 +322,7 @@ impl Rollouts {
             return None;
         };
         let Outlook {
-            next,
+            mut next,
             status,
             stuck,
         } = outlook;
@@ -316,6 +331,15 @@ impl Rollouts {
             let replacing = self.replacing_pods.entry((member, set));
             replacing.or_insert_with(|| agenda.start(task));
         }
+
+        let stored = host.rollouts().ledgers.get(unit).map(Arc::as_ref);
+        if let Some(retry) = self
+            .notifier
+            .follow(unit, stored, next.ledger.as_mut(), agenda)
+        {
+            state.look_by(retry);
+        }
+        agenda.emit(Effect::Rollout(unit.clone(), figures(host, unit)));
 
         let is_edited = next.edit.is_some();
         if is_edited {
@@ -378,6 +402,17 @@ impl Rollouts {
         }
         host.mark_edited(unit, is_edited)
     }
+}
+
+/// `None` without a policy.
+fn figures(host: &Host, unit: &ObjectKey) -> Option<RolloutFigures> {
+    let rollouts = host.rollouts();
+    rollouts.policy(unit)?;
+    let state = &rollouts.ledgers.get(unit)?.state;
+    Some(RolloutFigures {
+        phase: state.phase,
+        unsent_notifications: state.outbox.len(),
+    })
 }
 
 fn staging_of(plan: Option<&Plan>) -> Option<&Staging> {

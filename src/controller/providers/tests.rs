@@ -1,0 +1,1 @@
+//! Calls to servers on loopback.
