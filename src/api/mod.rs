@@ -4,6 +4,7 @@
 //! forks of KubeFed), edit a stored object with a merge patch, never by writing one of these back.
 
 pub mod application;
+pub mod author;
 pub mod cache;
 pub mod capabilities;
 pub mod change;

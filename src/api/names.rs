@@ -63,6 +63,8 @@ pub const AFTER: &str = "kubefed.io/after";
 pub const APPLIED: &str = "kubefed.io/applied";
 /// Set by `apply` on what it changes, until it has written everything. No revision is made meanwhile.
 pub const APPLYING: &str = "kubefed.io/applying";
+/// Set by `apply` on what it has changed under a rollout policy: its [`Author`](super::author::Author).
+pub const APPLIED_BY: &str = "kubefed.io/applied-by";
 /// Set by `apply` on what has left the input, so that it holds no higher wave back.
 pub const RETIRED: &str = "kubefed.io/retired";
 /// Set by `apply --prune` on what it is about to delete.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Labels, Meta, Object, Resource,
+    author::{Action, Author},
     condition::Condition,
     gates::{Check, CheckStatus, Window},
     kinds,
@@ -235,6 +236,9 @@ pub struct HistoryEntry {
     /// Objects that differ from the revision before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
+    /// Who applied, approved, undid or retried it, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<Action>,
 }
 
 impl HistoryEntry {
@@ -253,6 +257,8 @@ impl HistoryEntry {
 pub enum Request {
     /// With the revision and the stage.
     Approve(u64, String),
+    /// The same, and the revision then passes every window.
+    ApproveNow(u64, String),
     /// With the revision to go to.
     Undo(u64),
     /// With the revision to try again.
@@ -260,19 +266,33 @@ pub enum Request {
 }
 
 const APPROVE: &str = "kubefed.io/approve";
+const APPROVE_NOW: &str = "kubefed.io/approve-now";
 const UNDO: &str = "kubefed.io/undo";
 const RETRY: &str = "kubefed.io/retry";
 
 impl Request {
-    pub const ANNOTATIONS: [&str; 3] = [APPROVE, UNDO, RETRY];
+    pub const ANNOTATIONS: [&str; 4] = [APPROVE, APPROVE_NOW, UNDO, RETRY];
 
     /// The annotation and its value. The time at the end lets the same thing be asked again.
     pub fn annotation(&self, now: Timestamp) -> (&'static str, String) {
         match self {
             Self::Approve(revision, stage) => (APPROVE, format!("{revision}/{stage}/{now}")),
+            Self::ApproveNow(revision, stage) => (APPROVE_NOW, format!("{revision}/{stage}/{now}")),
             Self::Undo(revision) => (UNDO, format!("{revision}/{now}")),
             Self::Retry(revision) => (RETRY, format!("{revision}/{now}")),
         }
+    }
+
+    /// The annotation that goes with that of a request, and has its [`Author`].
+    pub fn signature(annotation: &str) -> String {
+        format!("{annotation}-by")
+    }
+
+    /// `None` for a request that was written by hand: a signature with another time is that of an earlier one.
+    pub fn author_of(policy: &Meta, annotation: &str) -> Option<Author> {
+        let (_, time) = policy.annotation(annotation)?.rsplit_once('/')?;
+        let author = Author::on(policy, &Self::signature(annotation))?;
+        (time.parse::<Timestamp>().ok()? == author.time).then_some(author)
     }
 
     /// Those of a policy's annotations that are requests.
@@ -285,6 +305,7 @@ impl Request {
         let revision = parts.next()?.parse().ok()?;
         match annotation {
             APPROVE => Some(Self::Approve(revision, parts.next()?.to_owned())),
+            APPROVE_NOW => Some(Self::ApproveNow(revision, parts.next()?.to_owned())),
             UNDO => Some(Self::Undo(revision)),
             RETRY => Some(Self::Retry(revision)),
             _ => None,

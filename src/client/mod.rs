@@ -6,6 +6,7 @@ mod advice;
 pub mod applications;
 mod audience;
 pub mod audit;
+mod author;
 pub mod backup;
 mod claims;
 pub mod compare;

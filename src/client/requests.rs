@@ -46,7 +46,19 @@ pub async fn send(
     annotation: &'static str,
     value: &str,
 ) -> Result<Sent, cluster::Error> {
-    let patch = json!({"metadata": {"annotations": {annotation: value}}});
+    send_beside(api, name, annotation, value, Labels::new()).await
+}
+
+/// The same, with other annotations in the same write.
+pub async fn send_beside(
+    api: &Api,
+    name: &str,
+    annotation: &'static str,
+    value: &str,
+    mut annotations: Labels,
+) -> Result<Sent, cluster::Error> {
+    annotations.insert(annotation.to_owned(), value.to_owned());
+    let patch = json!({"metadata": {"annotations": annotations}});
     api.merge::<Ignored>(name, &patch).await?;
     Ok(Sent {
         api: api.clone(),

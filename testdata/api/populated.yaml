@@ -289,7 +289,7 @@ status:
   message: why
   conditions: [{type: Ready, status: "False"}]
   clusters: [{name: a, stage: canary, revision: 7, state: Failed, message: why}]
-  history: [{revision: 7, createdAt: "2026-01-02T03:04:05Z", phase: Halted, changes: [deployments.apps/shop/web]}]
+  history: [{revision: 7, createdAt: "2026-01-02T03:04:05Z", phase: Halted, changes: [deployments.apps/shop/web], actions: [{verb: Undo, stage: canary, toRevision: 6, user: ada, time: "2026-01-02T03:04:05Z", message: why}]}]
   handled: {kubefed.io/retry: "7"}
 ---
 apiVersion: policy.kubefed.io/v1alpha1

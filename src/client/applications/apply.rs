@@ -42,6 +42,8 @@ pub struct Options {
     /// The application's, and that of manifests that name none, in place of the context's.
     pub namespace: Option<String>,
     pub choices: Choices,
+    /// For the history of a rollout.
+    pub message: String,
     /// Whether to wait until the input is ready in its members, and prune only then.
     pub wait: bool,
     /// How many members may be down when the wait ends.
@@ -151,6 +153,7 @@ impl Apply<'_> {
             Ok(())
         };
         prepared.prerequisites.carry_out(store, &mut note).await?;
+        staging::sign(session, self.host, prepared, &self.options.message).await;
         let is_recorded = read.is_stored()
             && read.locked_at.is_none()
             && read.memory == prepared.release.memory

@@ -24,8 +24,8 @@ pub enum Change<'a> {
         deletes_data: bool,
         goes_after: &'a str,
     },
-    /// Marks it as pruned by an apply that is not over.
-    Stage,
+    /// Marks it as pruned by an apply that is not over, with the author of that.
+    Stage(Option<&'a str>),
     /// Deletes a policy, which has no copies to think of.
     Discard,
     /// Makes it an object of no application.
@@ -95,15 +95,18 @@ impl Change<'_> {
                 api.delete_unchanged(&marked).await.map(drop)
             }
             Self::Delete { .. } | Self::Discard => api.delete_unchanged(read).await.map(drop),
-            Self::Stage => {
-                let marks =
-                    json!({"annotations": {names::PRUNED: "true", names::APPLYING: "true"}});
+            Self::Stage(signature) => {
+                let marks = json!({"annotations": {
+                    names::PRUNED: "true",
+                    names::APPLYING: "true",
+                    names::APPLIED_BY: signature,
+                }});
                 patch(api, read, marks).await.map(drop)
             }
             Self::Release => {
                 let metadata = json!({
                     "labels": {names::APP: null, names::PART_OF: null},
-                    "annotations": {names::APPLIED: null, names::AFTER: null, names::RETIRED: null, names::APPLYING: null},
+                    "annotations": {names::APPLIED: null, names::AFTER: null, names::RETIRED: null, names::APPLYING: null, names::APPLIED_BY: null},
                 });
                 patch(api, read, metadata).await.map(drop)
             }

@@ -65,6 +65,8 @@ pub struct Prepared {
     /// Those that are enabled, and those that will be.
     pub types: Vec<FederatedType>,
     pub(super) guarded: Guarded,
+    /// What it leaves on the objects that it changes, if a rollout is to know who has applied them.
+    pub(super) signature: Option<String>,
     /// It covers all that the application has, and all that it is to get.
     pub record: Record,
 }
@@ -180,6 +182,7 @@ impl Prepared {
             record: covering(record, &inventory, &writes),
             going: still_going(&request, choices.pruning),
             guarded,
+            signature: None,
             prerequisites,
             namespaces,
             release,

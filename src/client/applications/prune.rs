@@ -39,7 +39,12 @@ pub async fn prune(
     })?;
     let host = lock.host();
     let work = async {
-        staging::announce(&host, app, &Prunes::of(prepared, has_waited).afterwards).await?;
+        staging::announce(
+            &host,
+            prepared,
+            &Prunes::of(prepared, has_waited).afterwards,
+        )
+        .await?;
         let deletes_data = prepared.deletes_data;
         prune_each(session, &host, app, &groups, deletes_data, reporter).await
     };

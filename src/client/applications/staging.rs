@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::{guards::Guarded, marks::Change, prepare::Prepared, report::Reporter};
 use crate::{
-    api::{ObjectKey, Resource, application::Application, kinds, names},
+    api::{ObjectKey, Resource, kinds, names},
     client::{
         Advice, Session,
+        author::author,
         steps::in_parallel,
         storing::{Outcome, Write},
     },
@@ -33,6 +34,16 @@ fn is_content(resource: &Resource) -> bool {
 pub fn mark(guarded: Guarded, resource: &Resource, merged: &mut Value, stored: Option<&Value>) {
     if guarded != Guarded::No && is_content(resource) && stored != Some(&*merged) {
         merged["metadata"]["annotations"][names::APPLYING] = json!("true");
+    }
+}
+
+/// Finds out who is applying, if a rollout is to know.
+pub async fn sign(session: &Session, host: &Cluster, prepared: &mut Prepared, message: &str) {
+    let changes_something = prepared.has_writes()
+        || prepared.pruned().next().is_some()
+        || !left_marked(prepared, false).is_empty();
+    if prepared.guarded != Guarded::No && changes_something && !session.options.dry_run {
+        prepared.signature = Some(author(session, host, message).await.annotation());
     }
 }
 
@@ -79,9 +90,10 @@ impl<'a> Prunes<'a> {
 }
 
 /// Marks objects as pruned by an apply that is not over. The mark stops counting once its object is deleted.
-pub async fn announce(host: &Cluster, app: &Application, pruned: &[&Stored]) -> Result<()> {
+pub async fn announce(host: &Cluster, prepared: &Prepared, pruned: &[&Stored]) -> Result<()> {
+    let change = Change::Stage(prepared.signature.as_deref());
     for stored in pruned {
-        Change::Stage.make(host, app, stored).await?;
+        change.make(host, &prepared.record.app, stored).await?;
     }
     Ok(())
 }
@@ -95,8 +107,7 @@ pub async fn end(
     waits: bool,
     reporter: &mut Reporter<'_>,
 ) -> Result<()> {
-    let app = &prepared.record.app;
-    announce(host, app, &Prunes::of(prepared, waits).with_the_input).await?;
+    announce(host, prepared, &Prunes::of(prepared, waits).with_the_input).await?;
     if prepared.guarded == Guarded::Yes {
         prune_override_policies(host, prepared, reporter).await?;
     }
@@ -104,7 +115,9 @@ pub async fn end(
     let leaving: BTreeSet<_> = leaving.map(name_of).collect();
     let mut marked = left_marked(prepared, waits);
     marked.extend(leaving.iter().cloned());
-    let unmarked = (marked.iter()).map(|name| unmark(host, name, leaving.contains(name)));
+    let signature = prepared.signature.as_deref();
+    let unmarked =
+        (marked.iter()).map(|name| unmark(host, name, leaving.contains(name), signature));
     in_parallel(session, "Finishing", unmarked)
         .try_collect()
         .await
@@ -155,9 +168,18 @@ async fn prune_override_policies(
     Ok(())
 }
 
-async fn unmark(host: &Cluster, (resource, key): &Name<'_>, is_pruned: bool) -> Result<()> {
+async fn unmark(
+    host: &Cluster,
+    (resource, key): &Name<'_>,
+    is_pruned: bool,
+    signature: Option<&str>,
+) -> Result<()> {
     let api = host.api(resource, key.namespace.as_str()).metadata_only();
-    let marks = json!({names::APPLYING: null, names::PRUNED: is_pruned.then_some("true")});
+    let marks = json!({
+        names::APPLYING: null,
+        names::PRUNED: is_pruned.then_some("true"),
+        names::APPLIED_BY: signature,
+    });
     let patch = json!({"metadata": {"annotations": marks}});
     match api.merge::<Ignored>(&key.name, &patch).await {
         Err(error) if error.is_not_found() => Ok(()),

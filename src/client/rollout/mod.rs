@@ -12,9 +12,9 @@ pub use policy::PolicyName;
 const _: fn(&crate::client::Session, &PolicyName, &restart::Options) =
     |session, policy, workload| {
         fn is_send(_: impl Send) {}
-        is_send(requests::approve(session, policy, None));
-        is_send(requests::undo(session, policy, None));
-        is_send(requests::retry(session, policy));
+        is_send(requests::approve(session, policy, Default::default(), ""));
+        is_send(requests::undo(session, policy, None, ""));
+        is_send(requests::retry(session, policy, ""));
         is_send(status::look(session, policy));
         is_send(status::follow(session, policy, &mut |_| Ok(())));
         is_send(restart::restart(session, workload));

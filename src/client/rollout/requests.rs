@@ -11,16 +11,17 @@ use serde::Serialize;
 use super::policy::{Found, PolicyName};
 use crate::{
     api::{
-        clock,
+        Labels,
         duration::GoDuration,
         rollout::{HistoryEntry, Phase, Request},
     },
     client::{
         Session,
+        author::author,
         requests::{self, PATIENCE},
         status::WAIT,
     },
-    cluster::{Outage, waiting::Patience},
+    cluster::{Cluster, Outage, waiting::Patience},
 };
 
 /// A request that the controller has obeyed, or in a dry run would be sent.
@@ -36,36 +37,61 @@ pub struct Report {
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Outcome {
-    Approved { stage: String },
+    Approved {
+        stage: String,
+    },
+    /// It passes every window too.
+    ApprovedNow {
+        stage: String,
+    },
     WentBackTo,
     StartedAgain,
 }
 
-/// Lets the stage begin that is waiting, but only for the `expected` revision if there is one.
+/// What an approval is for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Approval {
+    /// Only this revision, if one is given.
+    pub revision: Option<u64>,
+    /// Whether the revision is to pass the windows too.
+    pub now: bool,
+}
+
+/// Lets the stage begin that is waiting.
 pub async fn approve(
     session: &Session,
     policy: &PolicyName,
-    expected: Option<u64>,
+    approval: Approval,
+    message: &str,
 ) -> Result<Report> {
-    let found = policy.find(&session.host().await?).await?;
+    let host = session.host().await?;
+    let found = policy.find(&host).await?;
     let status = found.status()?;
     ensure!(
-        status.phase == Phase::WaitingForApproval,
+        status.phase.is_held(),
         "{} is {:?}, and waits for no approval",
         found.title(),
         status.phase
     );
+    ensure!(
+        approval.now || status.phase == Phase::WaitingForApproval,
+        "{} waits for a window, and for no approval; --now lets this revision through",
+        found.title()
+    );
     let revision = status.revision;
     ensure!(
-        expected.is_none_or(|expected| expected == revision),
+        approval
+            .revision
+            .is_none_or(|expected| expected == revision),
         "it is revision {revision} that waits now; nothing was approved"
     );
-    ask(
-        session,
-        &found,
-        Request::Approve(revision, status.stage.clone()),
-    )
-    .await
+    let stage = status.stage.clone();
+    let request = if approval.now {
+        Request::ApproveNow(revision, stage)
+    } else {
+        Request::Approve(revision, stage)
+    };
+    ask(session, &host, &found, request, message).await
 }
 
 /// Gives every member an earlier revision: by default, the last complete one before what runs.
@@ -73,6 +99,7 @@ pub async fn undo(
     session: &Session,
     policy: &PolicyName,
     to_revision: Option<u64>,
+    message: &str,
 ) -> Result<Report> {
     let host = session.for_a_long_wait().host().await?;
     let found = policy.find(&host).await?;
@@ -95,12 +122,20 @@ pub async fn undo(
             found.title()
         )
     })?;
-    ask(session, &found, Request::Undo(entry.revision)).await
+    ask(
+        session,
+        &host,
+        &found,
+        Request::Undo(entry.revision),
+        message,
+    )
+    .await
 }
 
 /// Starts a revision that was halted or rolled back again, at the first stage.
-pub async fn retry(session: &Session, policy: &PolicyName) -> Result<Report> {
-    let found = policy.find(&session.host().await?).await?;
+pub async fn retry(session: &Session, policy: &PolicyName, message: &str) -> Result<Report> {
+    let host = session.host().await?;
+    let found = policy.find(&host).await?;
     let status = found.status()?;
     ensure!(
         status.phase.has_stopped(),
@@ -108,13 +143,29 @@ pub async fn retry(session: &Session, policy: &PolicyName) -> Result<Report> {
         found.title(),
         status.phase
     );
-    ask(session, &found, Request::Retry(status.revision)).await
+    ask(
+        session,
+        &host,
+        &found,
+        Request::Retry(status.revision),
+        message,
+    )
+    .await
 }
 
-async fn ask(session: &Session, found: &Found, request: Request) -> Result<Report> {
-    let (annotation, value) = request.annotation(clock::now());
+async fn ask(
+    session: &Session,
+    host: &Cluster,
+    found: &Found,
+    request: Request,
+    message: &str,
+) -> Result<Report> {
+    let author = author(session, host, message).await;
+    let (annotation, value) = request.annotation(author.time);
+    let signature = Labels::from([(Request::signature(annotation), author.annotation())]);
+    let name = &found.policy.metadata.name;
     let api = found.api.clone().dry_run(session.options.dry_run);
-    let sent = requests::send(&api, &found.policy.metadata.name, annotation, &value).await?;
+    let sent = requests::send_beside(&api, name, annotation, &value, signature).await?;
     if !session.options.dry_run {
         let handled = sent.until_handled(session.timeout_or(PATIENCE)).await?;
         ensure!(
@@ -125,6 +176,7 @@ async fn ask(session: &Session, found: &Found, request: Request) -> Result<Repor
     }
     let (revision, result) = match request {
         Request::Approve(revision, stage) => (revision, Outcome::Approved { stage }),
+        Request::ApproveNow(revision, stage) => (revision, Outcome::ApprovedNow { stage }),
         Request::Undo(revision) => (revision, Outcome::WentBackTo),
         Request::Retry(revision) => (revision, Outcome::StartedAgain),
     };
@@ -141,7 +193,9 @@ async fn check_effect(session: &Session, found: &Found, request: &Request) -> Re
             let limit = session.timeout_or(WAIT);
             return wait_until_back(session, found, *revision, limit).await;
         }
-        Request::Approve(revision, _) | Request::Retry(revision) => *revision,
+        Request::Approve(revision, _)
+        | Request::ApproveNow(revision, _)
+        | Request::Retry(revision) => *revision,
     };
     let found = found.read_again().await?;
     let status = found.status()?;

@@ -61,6 +61,9 @@ pub struct Args {
     /// With --wait, pass although up to N members are down, if their copies are whole ones and the others are ready
     #[arg(long, value_name = "N", requires = "wait")]
     tolerate_down: Option<usize>,
+    /// Why, such as a commit; `rollout history` shows it beside your name
+    #[arg(short, long, value_name = "TEXT")]
+    message: Option<String>,
     #[command(flatten)]
     members: MemberFlags,
     /// Print the result for programs
@@ -82,6 +85,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         app: args.app,
         namespace: non_empty(args.namespace),
         choices,
+        message: args.message.unwrap_or_default(),
         wait: args.wait,
         tolerate_down: args.tolerate_down.unwrap_or(0),
     };

@@ -5,7 +5,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::{
@@ -68,7 +68,7 @@ impl Endpoint {
     }
 
     /// Sends a form to a path below the URL.
-    pub async fn post_form(&self, below: &str, form: String) -> Result<(StatusCode, Bytes)> {
+    pub async fn post_form(&self, below: &str, form: String) -> Result<(StatusCode, Vec<u8>)> {
         let path = format!("{}{below}", self.url.path().trim_end_matches('/'));
         self.in_time(async {
             let content_type = "application/x-www-form-urlencoded";
@@ -110,14 +110,20 @@ impl Endpoint {
     }
 }
 
-async fn read(body: ReplyBody) -> Result<Bytes> {
-    match Limited::new(body, LONGEST_REPLY).collect().await {
-        Ok(whole) => Ok(whole.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            bail!("its answer is longer than {} MiB", LONGEST_REPLY >> 20)
+async fn read(mut body: ReplyBody) -> Result<Vec<u8>> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| anyhow!("its answer was cut short: {error}"))?;
+        if let Some(data) = frame.data_ref() {
+            whole.extend_from_slice(data);
         }
-        Err(error) => bail!("its answer was cut short: {error}"),
+        ensure!(
+            whole.len() <= LONGEST_REPLY,
+            "its answer is longer than {} MiB",
+            LONGEST_REPLY >> 20
+        );
     }
+    Ok(whole)
 }
 
 /// The connector says `ADDRESS: WHAT: DETAILS`, and the details of a certificate name hosts too.

@@ -66,6 +66,9 @@ pub struct State {
     /// The notifications that have yet to be taken, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outbox: Vec<Unsent>,
+    /// By object: a digest of the author of the last apply that has been taken in.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub applies: BTreeMap<String, String>,
     /// For an object that members were running in another form when the ledger began: the revision that lacks it for that.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub forgotten: BTreeMap<ObjectRef, u64>,

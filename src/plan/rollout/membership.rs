@@ -174,6 +174,7 @@ pub fn record(ledger: &mut Ledger, situation: &Situation) -> Result<(), String> 
         created_at: situation.now,
         phase: Phase::Progressing,
         changes,
+        actions: Vec::new(),
     });
     ledger.revisions.insert(number, Arc::new(revision));
     Ok(())

@@ -4,6 +4,7 @@
 //! controller stores that before it acts on it, so what a member is given ([`Staging`]) follows from what is stored
 //! and from nothing else.
 
+mod authorship;
 mod content;
 mod due;
 mod labels;

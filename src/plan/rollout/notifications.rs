@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::{
     ledger::{State, Unsent},
     rollback,
-    situation::Situation,
+    situation::MemberView,
 };
 use crate::{
     api::{
@@ -38,6 +38,7 @@ impl Milestone {
         let event = match state.phase {
             Phase::Progressing => Event::Progressing,
             Phase::WaitingForApproval => Event::WaitingForApproval,
+            Phase::WaitingForWindow => Event::WaitingForWindow,
             Phase::Halted => Event::Halted,
             // It may never be back, and needs a person as much as a halt does.
             Phase::RollingBack if has_given_up => Event::Halted,
@@ -59,16 +60,22 @@ impl Milestone {
     }
 
     /// Goes on to where the rollout is now, and queues the notifications of that if it is somewhere else.
-    pub fn follow(&mut self, state: &mut State, notify: &[Subscription], situation: &Situation) {
+    pub fn follow(
+        &mut self,
+        state: &mut State,
+        notify: &[Subscription],
+        members: &[MemberView],
+        now: Timestamp,
+    ) {
         let reached = Self::of(state);
         if reached != *self {
             let obstacle = match state.phase {
                 Phase::RollingBack if reached.event == Event::Halted => {
-                    rollback::obstacle(state, situation.members)
+                    rollback::obstacle(state, members)
                 }
                 _ => None,
             };
-            let notification = describe(state, reached.event, obstacle, situation.now);
+            let notification = describe(state, reached.event, obstacle, now);
             queue(&mut state.outbox, notify, &notification);
             *self = reached;
         }

@@ -1,6 +1,7 @@
 //! From one ledger to the next.
 
 use super::{
+    authorship,
     content::ObjectRef,
     ledger::{Ledger, State},
     membership,
@@ -108,19 +109,24 @@ fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) ->
     if !matches!(edit, None | Some(EditWait::TheRestOfItsApply)) {
         return edit;
     }
+    if edit.is_none() {
+        authorship::follow_applies(ledger, situation);
+    }
 
     // The members' conditions are about the stored ledger, so this comes before any request changes it.
     if ledger.state.phase == Phase::RollingBack {
         let state = &mut ledger.state;
         rollback::verify(state, &policy.spec, situation.members, situation.now);
-        milestone.follow(state, &policy.spec.notify, situation);
+        milestone.follow(state, &policy.spec.notify, situation.members, situation.now);
     }
     for (name, value) in Request::annotations_of(&policy.metadata) {
         let before = ledger.state.handled.insert(name.clone(), value.clone());
         if before.as_ref() != Some(&value)
             && let Some(request) = Request::read(&name, &value)
+            && obey(ledger, &request, situation)
         {
-            obey(ledger, request, situation);
+            let state = &mut ledger.state;
+            authorship::note_request(state, &policy.metadata, &name, request, situation.now);
         }
     }
     if ledger.state.phase.is_under_way() {
@@ -134,7 +140,12 @@ fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) ->
             None => stages::advance(ledger, &policy.spec, situation.members, situation.now),
         }
     }
-    milestone.follow(&mut ledger.state, &policy.spec.notify, situation);
+    milestone.follow(
+        &mut ledger.state,
+        &policy.spec.notify,
+        situation.members,
+        situation.now,
+    );
     if situation
         .ledger()
         .is_some_and(|before| before.state != ledger.state)
@@ -193,12 +204,16 @@ fn take_edit(ledger: &mut Ledger, situation: &Situation, content: String) {
     }
 }
 
-/// A request about another revision than the one at hand does nothing.
-fn obey(ledger: &mut Ledger, request: Request, situation: &Situation) {
+/// Says whether it has done anything. A request about another revision than the one at hand does nothing.
+fn obey(ledger: &mut Ledger, request: &Request, situation: &Situation) -> bool {
     let state = &mut ledger.state;
-    match request {
-        Request::Approve(revision, stage) if revision == state.latest => {
-            _ = state.approved.insert(stage)
+    match *request {
+        Request::Approve(revision, ref stage) if revision == state.latest => {
+            state.approved.insert(stage.clone());
+        }
+        Request::ApproveNow(revision, ref stage) if revision == state.latest => {
+            state.approved.insert(stage.clone());
+            state.ignores_windows = true;
         }
         Request::Retry(revision)
             if revision == state.latest && state.phase.has_stopped() && state.refused.is_none() =>
@@ -215,6 +230,7 @@ fn obey(ledger: &mut Ledger, request: Request, situation: &Situation) {
             }
             rollback::go_back(ledger, revision, "it was undone".to_owned());
         }
-        _ => {}
+        _ => return false,
     }
+    true
 }

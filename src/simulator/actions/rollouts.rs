@@ -50,9 +50,15 @@ impl Action for Steer {
         };
         async move {
             match *self {
-                Self::Approve(revision) => requests::approve(session, &policy, revision).await?,
-                Self::Undo => requests::undo(session, &policy, None).await?,
-                Self::Retry => requests::retry(session, &policy).await?,
+                Self::Approve(revision) => {
+                    let approval = requests::Approval {
+                        revision,
+                        now: false,
+                    };
+                    requests::approve(session, &policy, approval, "").await?
+                }
+                Self::Undo => requests::undo(session, &policy, None, "").await?,
+                Self::Retry => requests::retry(session, &policy, "").await?,
             };
             Ok(())
         }
