@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{arguments::PROGRAM, ui::Ui};
 use crate::{
-    mover::{self, Job, PROTOCOL, Rules},
+    mover::{self, Job, PROTOCOL, Rules, Staging},
     system::interruption,
 };
 
@@ -23,6 +23,14 @@ pub struct Args {
     no_owners: bool,
     #[arg(long)]
     exclude: Vec<String>,
+    #[arg(long)]
+    pass: Option<String>,
+    #[arg(long)]
+    committed: Option<String>,
+    #[arg(long)]
+    snapshot: bool,
+    #[arg(long, requires = "snapshot")]
+    live: Option<String>,
 }
 
 /// `move` passes on what a failed job has written, so that is the bare cause.
@@ -45,8 +53,14 @@ async fn work(args: Args) -> Result<()> {
         no_owners: args.no_owners,
         exclude: args.exclude,
     };
+    let staging = Staging {
+        pass: args.pass,
+        committed: args.committed,
+        is_snapshot: args.snapshot,
+        live: args.live,
+    };
     match (args.job, args.volume, args.cache) {
-        (Some(job), Some(volume), Some(cache)) => mover::run(job, &volume, &cache, rules),
+        (Some(job), Some(volume), Some(cache)) => mover::run(job, &volume, &cache, rules, &staging),
         _ => {
             interruption()?.await;
             Ok(())

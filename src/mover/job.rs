@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The version of the streams. Both sides and the controller must agree on it.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// What a mover is asked to do. It goes on until its input is closed, since an exec stream can lose its tail when the
 /// process ends.
@@ -26,10 +26,18 @@ pub enum Job {
     Receive,
     /// Deletes every file.
     Clear,
+    /// The source's side of a round for a standby. It gives no summary.
+    List,
+    /// The standby's side of a round.
+    Stage,
+    /// Applies the staged pass if it is the committed one, and drops any other.
+    Settle,
+    /// Removes the staging folder.
+    Release,
 }
 
 impl Job {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 11] = [
         Self::Owner,
         Self::Survey,
         Self::Inspect,
@@ -37,6 +45,10 @@ impl Job {
         Self::Send,
         Self::Receive,
         Self::Clear,
+        Self::List,
+        Self::Stage,
+        Self::Settle,
+        Self::Release,
     ];
 
     /// Its word on the mover's command line.
@@ -49,6 +61,10 @@ impl Job {
             Self::Send => "send",
             Self::Receive => "receive",
             Self::Clear => "clear",
+            Self::List => "list",
+            Self::Stage => "stage",
+            Self::Settle => "settle",
+            Self::Release => "release",
         }
     }
 }
@@ -60,6 +76,19 @@ pub struct Rules {
     pub no_owners: bool,
     /// Paths in the volume.
     pub exclude: Vec<String>,
+}
+
+/// What the jobs for a standby are told besides.
+#[derive(Clone, Debug, Default)]
+pub struct Staging {
+    /// The ID of the pass that a round belongs to.
+    pub pass: Option<String>,
+    /// The digest of the copy that a volume is settled to.
+    pub committed: Option<String>,
+    /// Whether the source's volume was made from a snapshot.
+    pub is_snapshot: bool,
+    /// Where the volume is mounted that the snapshot was taken of.
+    pub live: Option<String>,
 }
 
 /// What a volume holds, as one line of JSON.
@@ -80,5 +109,22 @@ pub struct Summary {
     /// How many bytes a pass brought.
     pub received_bytes: u64,
     /// Whether all that it holds after a pass has the digest of what the source read.
+    ///
+    /// Of a round: whether all is staged that the source read. Of settling: whether the volume is the committed copy.
     pub is_verified: bool,
+    /// Of all that the volume holds once this round is applied. A commit names it.
+    pub digest: String,
+    /// Whether this round found the source different from what the one before it in the same pass did. The first does.
+    pub has_changed: bool,
+    /// How much of the files' contents the source read for a round.
+    pub read_bytes: u64,
+    /// All that the two movers sent each other. The controller counts it.
+    pub wire_bytes: u64,
+}
+
+impl Summary {
+    /// Whether this round has staged the source as it was at one moment: any between the last round and this one.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_verified && !self.has_changed
+    }
 }

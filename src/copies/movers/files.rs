@@ -26,6 +26,18 @@ pub trait Files: Send + Sync {
         on_read: OnRead<'a>,
     ) -> BoxFuture<'a, Result<Summary>>;
 
+    /// Puts what differs from the source beside the destination's files, which stay as they are until
+    /// [`Question::Settle`]. The rounds of one pass add up, and one that is cut off may be repeated.
+    fn stage<'a>(
+        &'a self,
+        _source: Mount<'a>,
+        _destination: Mount<'a>,
+        _round: Round<'a>,
+        _on_read: OnRead<'a>,
+    ) -> BoxFuture<'a, Result<Summary>> {
+        Box::pin(async { anyhow::bail!("these files cannot be staged") })
+    }
+
     /// Who runs in a container of the workload, if that can be asked there.
     fn user_of<'a>(
         &'a self,
@@ -59,6 +71,29 @@ pub enum Question<'a> {
     Probe(&'a Summary),
     /// Deletes every file.
     Clear,
+    /// Makes a standby's volume the copy with this digest, which is the committed one, and says whether it `is_verified`.
+    /// Whatever else is staged is dropped. It may be repeated after any cut.
+    Settle(Option<&'a str>),
+    /// Removes the staging folder from a volume that is settled, so that no workload sees it.
+    Release,
+}
+
+/// One look at the source, of the several that a pass for a standby may take.
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    /// The ID of the pass. A round is refused until the rounds of any other are settled.
+    pub pass: &'a str,
+    pub reads: Reads<'a>,
+}
+
+/// What the source's volume is.
+#[derive(Clone, Copy)]
+pub enum Reads<'a> {
+    /// The workload's own.
+    Live,
+    /// Made from a snapshot, whose time stamps may lag behind its contents. So every file is read, unless the same mover
+    /// also has the `live` claim, which then tells what is unchanged.
+    Snapshot { live: Option<&'a ObjectKey> },
 }
 
 /// Is told how many more bytes a mover has read.

@@ -11,7 +11,7 @@ mod users;
 mod volumes;
 mod work;
 
-pub use files::{Files, Refusal};
+pub use files::{Files, Reads, Refusal, Round};
 #[cfg(test)]
 pub use files::{Mount, OnRead, Question};
 pub use pods::{Movers, Setup};

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     command_line,
-    files::{Files, Mount, OnRead, Question, Refusal},
+    files::{Files, Mount, OnRead, Question, Reads, Refusal, Round},
 };
 use crate::{
     api::{ObjectKey, duration::GoDuration},
@@ -17,8 +17,11 @@ use crate::{
         Cluster,
         exec::{Exec, Output, ProcessInput, ProcessOutput},
     },
-    mover::{Job, Summary},
-    plan::data::{mover_pod::CONTAINER, mover_user::User},
+    mover::{Job, Staging, Summary},
+    plan::data::{
+        mover_pod::{CONTAINER, mount_path},
+        mover_user::User,
+    },
 };
 
 /// A mover reports twice a second.
@@ -48,7 +51,34 @@ impl Files for Streams {
         destination: Mount<'a>,
         on_read: OnRead<'a>,
     ) -> BoxFuture<'a, Result<Summary>> {
-        Box::pin(pass(source, destination, on_read))
+        Box::pin(async move {
+            let staging = Staging::default();
+            let sending = begin(Job::Send, source, &staging);
+            let receiving = begin(Job::Receive, destination, &staging);
+            connect(futures::try_join!(sending, receiving)?, on_read).await
+        })
+    }
+
+    fn stage<'a>(
+        &'a self,
+        source: Mount<'a>,
+        destination: Mount<'a>,
+        round: Round<'a>,
+        on_read: OnRead<'a>,
+    ) -> BoxFuture<'a, Result<Summary>> {
+        Box::pin(async move {
+            let mut staging = Staging {
+                pass: Some(round.pass.to_owned()),
+                ..Staging::default()
+            };
+            if let Reads::Snapshot { live } = round.reads {
+                staging.is_snapshot = true;
+                staging.live = live.map(|claim| mount_path(&claim.name));
+            }
+            let sending = begin(Job::List, source, &staging);
+            let receiving = begin(Job::Stage, destination, &staging);
+            connect(futures::try_join!(sending, receiving)?, on_read).await
+        })
     }
 
     fn user_of<'a>(
@@ -65,14 +95,20 @@ impl Files for Streams {
 }
 
 async fn ask(mount: Mount<'_>, question: Question<'_>) -> Result<Summary> {
+    let mut staging = Staging::default();
     let job = match question {
         Question::Owner => Job::Owner,
         Question::Survey => Job::Survey,
         Question::Inspect => Job::Inspect,
         Question::Probe(_) => Job::Probe,
         Question::Clear => Job::Clear,
+        Question::Settle(committed) => {
+            staging.committed = committed.map(str::to_owned);
+            Job::Settle
+        }
+        Question::Release => Job::Release,
     };
-    let (mut input, mut reader) = begin(job, mount).await?;
+    let (mut input, mut reader) = begin(job, mount, &staging).await?;
     if let Question::Probe(survey) = question {
         let line = serde_json::to_string(survey)? + "\n";
         let written = timeout(SILENCE, input.write(line.as_bytes())).await;
@@ -85,24 +121,30 @@ async fn ask(mount: Mount<'_>, question: Question<'_>) -> Result<Summary> {
     }
 }
 
-async fn pass(source: Mount<'_>, destination: Mount<'_>, on_read: OnRead<'_>) -> Result<Summary> {
-    let (sending, receiving) =
-        futures::try_join!(begin(Job::Send, source), begin(Job::Receive, destination))?;
+/// A job that has begun: its input, and what it writes.
+type Running = (ProcessInput, Reader);
+
+/// Passes on what each of two jobs writes to the other, until the destination's is done.
+async fn connect((sending, receiving): (Running, Running), on_read: OnRead<'_>) -> Result<Summary> {
     let (mut to_sender, mut sender) = sending;
     let (mut to_receiver, mut receiver) = receiving;
-    tokio::select! {
+    let summary = tokio::select! {
         biased;
         summary = receiver.relay(&mut to_sender, &|_| ()) => summary,
         Err(error) = sender.relay(&mut to_receiver, on_read) => Err(error),
-    }
+    }?;
+    Ok(Summary {
+        wire_bytes: sender.bytes_relayed + receiver.bytes_relayed,
+        ..summary
+    })
 }
 
-async fn begin(job: Job, mount: Mount<'_>) -> Result<(ProcessInput, Reader)> {
+async fn begin(job: Job, mount: Mount<'_>, staging: &Staging) -> Result<Running> {
     let title = mount.title();
     let exec = Exec {
         pod: mount.pod,
         container: CONTAINER,
-        command: &command_line::of_job(job, &mount.claim.name, mount.rules),
+        command: &command_line::of_job(job, &mount.claim.name, mount.rules, staging),
         stdin: true,
         tty: false,
     };
@@ -114,6 +156,7 @@ async fn begin(job: Job, mount: Mount<'_>) -> Result<(ProcessInput, Reader)> {
         line: Vec::new(),
         complaint: String::new(),
         bytes_read: 0,
+        bytes_relayed: 0,
     };
     Ok((input, reader))
 }
@@ -147,6 +190,7 @@ struct Reader {
     /// The lines that were neither progress nor a summary.
     complaint: String,
     bytes_read: u64,
+    bytes_relayed: u64,
 }
 
 enum Said {
@@ -162,6 +206,7 @@ impl Reader {
                 Said::ToTheOtherMover(bytes) => bytes,
                 Said::Done(summary) => return Ok(summary),
             };
+            self.bytes_relayed += bytes.len() as u64;
             if let Err(error) = to.write(&bytes).await {
                 sleep(LAST_WORDS).await;
                 return Err(error).context("the connection to a mover was lost");

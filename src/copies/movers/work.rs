@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use tokio::time::Instant;
 
 use super::{
-    files::{OnRead, Question, Refusal},
+    files::{OnRead, Question, Refusal, Round},
     pods::Movers,
     volumes::{Summaries, Volume, each},
 };
@@ -122,6 +122,37 @@ impl Movers {
             ))
         );
         Ok(copied)
+    }
+
+    /// Stages one round of a pass beside the standby's files. It may be committed, by its digest, if it `is_verified`.
+    ///
+    /// That takes room for twice what differs, so a volume that has no copy yet is first filled by a [`pass`](Self::pass).
+    pub async fn stage(
+        &self,
+        destination: &Movers,
+        from: &ObjectKey,
+        to: &ObjectKey,
+        round: Round<'_>,
+        on_read: OnRead<'_>,
+    ) -> Result<Summary> {
+        let files = &self.setup.files;
+        files
+            .stage(self.mount(from)?, destination.mount(to)?, round, on_read)
+            .await
+    }
+
+    /// Applies the staged pass if it has the `committed` digest, and drops any other. The volume holds the committed copy
+    /// if the result `is_verified`.
+    pub async fn settle(&self, claim: &ObjectKey, committed: Option<&str>) -> Result<Summary> {
+        let question = Question::Settle(committed);
+        self.setup.files.ask(self.mount(claim)?, question).await
+    }
+
+    /// Removes the staging folder from a volume that is settled.
+    pub async fn release(&self, claim: &ObjectKey) -> Result<()> {
+        let files = &self.setup.files;
+        files.ask(self.mount(claim)?, Question::Release).await?;
+        Ok(())
     }
 
     /// Deletes every file of the destination's volumes.

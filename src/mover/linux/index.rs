@@ -57,6 +57,25 @@ pub fn forget(volume: &Volume) -> io::Result<()> {
     unless_gone(fs::remove_file(path_of(volume))).map(drop)
 }
 
+/// Takes over the index of an earlier mover. It only spares the files whose stamps are the same.
+pub fn adopt(volume: &Volume, mut records: File) -> Result<()> {
+    let mut new = NamedTempFile::new_in(&volume.cache)?;
+    new.write_all(&OUTDATED)?;
+    io::copy(&mut records, &mut new)?;
+    new.persist(path_of(volume))?;
+    Ok(())
+}
+
+/// The index of the volume as it is, as far as the mover knows. It is brought up to date only if it is outdated.
+pub fn current(volume: &Volume) -> Result<(Digest, File)> {
+    let digest = match Stored::of(volume)?.and_then(|stored| stored.digest) {
+        Some(digest) => digest,
+        None => update(volume)?.1,
+    };
+    let stored = Stored::of(volume)?.context("the index has gone")?;
+    Ok((digest, stored.records))
+}
+
 /// Brings the index up to date, reading every file that may have changed.
 pub fn update(volume: &Volume) -> Result<(Summary, Digest)> {
     let mut scan = Scan::begin(volume)?;
@@ -80,7 +99,7 @@ pub fn add_files_at_rest(volume: &Volume, may_read: impl Fn() -> bool) -> Result
         }
         Ok(())
     })?;
-    scan.store(&OUTDATED)
+    scan.finish_in_part()
 }
 
 /// In bytes. The time of a walk grows with it.
@@ -225,6 +244,11 @@ impl<'a> Scan<'a> {
         Ok(digest)
     }
 
+    /// Of a scan that has left entries out. The index stays outdated.
+    pub fn finish_in_part(self) -> Result<()> {
+        self.store(&OUTDATED)
+    }
+
     fn store(mut self, digest: &Digest) -> Result<()> {
         records::write(&mut self.new, &Indexed::End)?;
         let new = self.new.into_inner().map_err(|error| error.into_error())?;
@@ -250,10 +274,10 @@ impl<'a> Scan<'a> {
 }
 
 /// Sends an index to the other side.
-pub fn write_out(mut index: Stored, stream: &mut dyn Write) -> io::Result<()> {
-    let length = index.records.metadata()?.len() - index.records.stream_position()?;
+pub fn write_out(mut index: File, stream: &mut dyn Write) -> io::Result<()> {
+    let length = index.metadata()?.len() - index.stream_position()?;
     records::write(stream, &length)?;
-    io::copy(&mut BufReader::with_capacity(BUFFER, index.records), stream)?;
+    io::copy(&mut BufReader::with_capacity(BUFFER, index), stream)?;
     stream.flush()
 }
 

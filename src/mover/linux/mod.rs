@@ -3,6 +3,7 @@
 mod attributes;
 mod background;
 mod blocks;
+mod difference;
 mod found;
 mod index;
 mod links;
@@ -16,6 +17,7 @@ mod remove;
 mod rights;
 mod send;
 mod stamp;
+mod standby;
 mod stat;
 mod survey;
 #[cfg(test)]

@@ -14,7 +14,13 @@ use super::{
 };
 use crate::mover::{Rules, Summary};
 
-pub fn probe(volume: &Volume, mut samples: &[u8]) -> Result<Summary> {
+pub fn probe(volume: &Volume, samples: &[u8]) -> Result<Summary> {
+    try_samples(volume, Path::new(PROBE), samples)?;
+    inspect(volume)
+}
+
+/// Makes them in a new folder of this name, which it removes again.
+pub fn try_samples(volume: &Volume, name: &Path, mut samples: &[u8]) -> Result<()> {
     let mut entries = Vec::new();
     while !samples.is_empty() {
         entries.push(records::read(&mut samples)?);
@@ -22,8 +28,8 @@ pub fn probe(volume: &Volume, mut samples: &[u8]) -> Result<Summary> {
     if entries.is_empty() {
         entries.push(plain_file(volume, "a file"));
     }
-    remove(volume, Path::new(PROBE))?;
-    let folder = volume.root.join(PROBE);
+    remove(volume, name)?;
+    let folder = volume.root.join(name);
     fs::create_dir(&folder).with_context(|| {
         let user = volume.rights.user;
         format!("the mover runs as user {user}, and cannot write to it")
@@ -36,9 +42,8 @@ pub fn probe(volume: &Volume, mut samples: &[u8]) -> Result<Summary> {
     let tried = entries
         .into_iter()
         .try_for_each(|entry| try_one(&trial, entry));
-    let removed = remove(volume, Path::new(PROBE));
-    tried.and(removed)?;
-    inspect(volume)
+    let removed = remove(volume, name);
+    tried.and(removed).map(drop)
 }
 
 /// Makes it as a pass would, under a name of its own, and reads it back.

@@ -10,28 +10,33 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     probe::probe,
     receive::receive,
     remove::clear,
     send::send,
+    standby,
     survey::{inspect, owner, survey},
-    volume::Volume,
+    volume::{STAGING, Volume},
 };
-use crate::mover::{Job, Rules, Summary};
+use crate::mover::{Job, Rules, Staging, Summary};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// `cache` is a folder outside the volume.
-pub fn run(job: Job, root: &Path, cache: &Path, rules: Rules) -> Result<()> {
+pub fn run(job: Job, root: &Path, cache: &Path, mut rules: Rules, staging: &Staging) -> Result<()> {
+    // To a move, the name is one like any other: a workload's own file is carried, and a standby's folder goes.
+    if matches!(job, Job::List | Job::Stage | Job::Settle | Job::Release) {
+        rules.exclude.push(STAGING.to_owned());
+    }
     let volume = Arc::new(Volume::at(root, cache, rules)?);
     report_progress(volume.clone());
     // The standard handle would search the data for line breaks.
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut input = BufReader::new(io::stdin());
-    if let Some(summary) = work(job, &volume, &mut input, &mut output)? {
+    if let Some(summary) = work(job, &volume, staging, &mut input, &mut output)? {
         report(serde_json::to_string(&summary)?)?;
     }
     io::copy(&mut input, &mut io::sink())?;
@@ -41,6 +46,7 @@ pub fn run(job: Job, root: &Path, cache: &Path, rules: Rules) -> Result<()> {
 fn work(
     job: Job,
     volume: &Volume,
+    staging: &Staging,
     input: &mut impl BufRead,
     output: &mut File,
 ) -> Result<Option<Summary>> {
@@ -57,6 +63,16 @@ fn work(
         Job::Send => return send(volume, input, output).map(|()| None),
         Job::Receive => receive(volume, input, output)?,
         Job::Clear => clear(volume)?,
+        Job::List => {
+            let source = standby::Source::new(volume, staging)?;
+            return source.list(input, output).map(|()| None);
+        }
+        Job::Stage => {
+            let pass = staging.pass.as_deref().context("the round names no pass")?;
+            standby::stage(volume, pass, input, output)?
+        }
+        Job::Settle => standby::settle(volume, staging.committed.as_deref())?,
+        Job::Release => standby::release(volume)?,
     };
     Ok(Some(summary))
 }

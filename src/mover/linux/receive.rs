@@ -5,55 +5,60 @@
 
 use std::{
     ffi::OsStr,
-    fs::{File, Permissions},
+    fs::File,
     io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
     path::Path,
     sync::atomic::Ordering,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use lz4_flex::frame::FrameDecoder;
-use rustix::{
-    fs::{AtFlags, CWD, FileType, Mode, OFlags},
-    io::Errno,
-};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
 
 use super::{
     attributes::{self, open_up},
     background::while_settling,
-    index::{self, Stored},
+    index,
     patch::Patch,
     records::{self, Change, Digest, Entry, Kind, Name},
-    remove::{remove, replace_folder},
+    remove::{remove, take_over_folder},
     stat::{Stat, open_at, open_folder, unless_gone},
-    volume::{Volume, plain, shown},
+    volume::{STAGING, Volume, plain, shown},
     xattrs::Holder,
 };
 use crate::mover::Summary;
 
 /// Writes the digest of its index, and the index itself if the source asks for it. Then it takes the changes.
 pub fn receive(volume: &Volume, input: &mut dyn Read, output: &mut dyn Write) -> Result<Summary> {
-    let digest = match Stored::of(volume)?.and_then(|stored| stored.digest) {
-        Some(digest) => digest,
-        None => index::update(volume)?.1,
-    };
+    // An index that was made for a standby leaves that folder out.
+    if volume.has(Path::new(STAGING)) {
+        index::mark_as_outdated(volume)?;
+    }
+    let (digest, records) = index::current(volume)?;
     records::write(output, &digest)?;
     output.flush()?;
     let is_index_wanted: bool = records::read(input)?;
     if is_index_wanted {
-        index::write_out(Stored::of(volume)?.context("the index has gone")?, output)?;
+        index::write_out(records, output)?;
     }
     take_changes(volume, &mut FrameDecoder::new(input))
 }
 
 /// Applies the changes, and then judges the result by reading it back.
 pub fn take_changes(volume: &Volume, changes: &mut dyn Read) -> Result<Summary> {
+    write_and_verify(volume, |receiver| receiver.apply_all(changes))
+}
+
+/// `write` returns the digest that the volume should then have.
+pub fn write_and_verify(
+    volume: &Volume,
+    write: impl FnOnce(&mut Receiver) -> Result<Digest>,
+) -> Result<Summary> {
     index::mark_as_outdated(volume)?;
     // Opened first, since a flush reports only the failures to write that came later.
     let root = volume.open()?;
     let mut receiver = Receiver::new(volume);
-    let expected = while_settling(volume, || receiver.apply_all(changes))?;
+    let expected = while_settling(volume, || write(&mut receiver))?;
     // A full disk may show only now, and what is verified must outlast a crash of the node.
     rustix::fs::syncfs(&root).context("cannot flush the volume")?;
     let (summary, digest) = index::update(volume)?;
@@ -94,7 +99,10 @@ impl<'a> Receiver<'a> {
     pub fn apply(&mut self, change: Change) -> Result<Option<Digest>> {
         match change {
             Change::Update(entry) if entry.name.is_root() && self.folders.is_empty() => {
-                self.folders.push((entry, self.volume.open()?));
+                let root = self.volume.open()?;
+                // It may be another's, and open all the same.
+                open_up(&self.volume.root, Stat::of(&root)?.mode, 0o700).ok();
+                self.folders.push((entry, root));
             }
             Change::Remove(name) => {
                 self.reach(&name)?;
@@ -186,17 +194,8 @@ impl<'a> Receiver<'a> {
 
     /// Opens a folder, as one whose attributes the mover may set.
     fn own_folder(&self, path: &Path, last_part: &OsStr, found: &Stat) -> io::Result<File> {
-        let folder = open_folder(self.folder(), last_part)?;
-        if found.owner == self.volume.rights.user {
-            return Ok(folder);
-        }
-        match folder.set_permissions(Permissions::from_mode(found.mode | 0o700)) {
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::PERM) => {
-                replace_folder(path)?;
-                open_folder(self.folder(), last_part)
-            }
-            changed => changed.map(|()| folder),
-        }
+        take_over_folder(self.volume, path, found)?;
+        open_folder(self.folder(), last_part)
     }
 
     /// Sets the attributes, or leaves that until what it holds has been written.

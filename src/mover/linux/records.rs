@@ -57,6 +57,16 @@ pub enum Kind {
     Pipe,
 }
 
+impl Kind {
+    /// 0 for all but a file.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::File { size } => *size,
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Attributes {
     pub owner: u32,
@@ -75,9 +85,10 @@ pub struct Xattr {
 }
 
 /// A file, and when it last changed. While it has the same one, it is unchanged.
+///
+/// It names no device, since a volume may get another number each time that it is attached.
 #[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Stamp {
-    pub device: u64,
     pub inode: u64,
     pub size: u64,
     pub changed: (i64, i64),

@@ -1,13 +1,19 @@
 //! Deleting from a volume.
 
-use std::{fs, io, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
+use rustix::io::Errno;
 
 use super::{
     attributes::open_up,
     index,
-    stat::unless_gone,
+    stat::{Stat, unless_gone},
     survey::inspect,
     volume::{PROBE, Volume, shown},
 };
@@ -51,8 +57,19 @@ fn empty(volume: &Volume, folder: &Path) -> Result<bool> {
     Ok(is_empty)
 }
 
+/// Makes a folder one whose attributes the mover may set. The caller has seen that it is no link.
+pub fn take_over_folder(volume: &Volume, path: &Path, found: &Stat) -> io::Result<()> {
+    if found.owner == volume.rights.user {
+        return Ok(());
+    }
+    match fs::set_permissions(path, Permissions::from_mode(found.mode | 0o700)) {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::PERM) => replace_folder(path),
+        changed => changed,
+    }
+}
+
 /// Puts a folder of the mover's own in the place of one that the kubelet made, with all that it holds.
-pub fn replace_folder(path: &Path) -> io::Result<()> {
+fn replace_folder(path: &Path) -> io::Result<()> {
     let parent = path.parent().unwrap_or(path);
     let own = tempfile::Builder::new()
         .prefix(".kubefed-")

@@ -30,7 +30,6 @@ impl Flushes {
     pub fn stamp(&self, file: &Stat) -> Option<Stamp> {
         let latest = (*self.0.get(&file.device)?)?;
         (file.changed <= latest).then_some(Stamp {
-            device: file.device,
             inode: file.inode,
             size: file.size,
             changed: file.changed,

@@ -86,13 +86,13 @@ fn is_denied(error: &anyhow::Error) -> bool {
 
 /// One entry of each sort.
 #[derive(Default)]
-struct Samples {
+pub struct Samples {
     sorts: BTreeSet<Vec<u8>>,
-    encoded: Vec<u8>,
+    pub encoded: Vec<u8>,
 }
 
 impl Samples {
-    fn add(&mut self, mut entry: Entry) -> io::Result<()> {
+    pub fn add(&mut self, mut entry: Entry) -> io::Result<()> {
         if self.sorts.len() >= MOST_SAMPLES || self.encoded.len() >= MOST_SAMPLE_BYTES {
             return Ok(());
         }

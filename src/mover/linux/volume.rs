@@ -13,10 +13,12 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::rights::Rights;
-use crate::mover::Rules;
+use crate::mover::{Rules, Summary};
 
 /// Where a probe makes its files.
 pub const PROBE: &str = ".kubefed-probe";
+/// Where a standby keeps a pass until it is applied, and what it knows of its source.
+pub const STAGING: &str = ".kubefed-standby";
 /// For a job that was hung up on to end by itself.
 const LOCK_GRACE: Duration = Duration::from_secs(1);
 /// A job that was killed while it flushed the volume ends only once that is done.
@@ -62,6 +64,31 @@ impl Volume {
     pub fn leaves_alone(&self, name: &Path) -> bool {
         let mut paths = self.left_alone.iter();
         paths.any(|path| path.as_os_str() == name.as_os_str())
+    }
+
+    /// Whether this name cannot be deleted, since something at or below it is left alone.
+    pub fn must_keep(&self, name: &Path) -> bool {
+        let mut paths = self.left_alone.iter();
+        paths.any(|path| path.starts_with(name) && self.has(path))
+    }
+
+    pub fn has(&self, name: &Path) -> bool {
+        self.root.join(name).symlink_metadata().is_ok()
+    }
+
+    /// A summary that tells only how much is free.
+    pub fn room(&self) -> Result<Summary> {
+        let room = rustix::fs::fstatvfs(self.open()?)?;
+        Ok(Summary {
+            // One that tells no size has no limit to tell.
+            free_bytes: if room.f_blocks == 0 {
+                u64::MAX
+            } else {
+                room.f_bavail.saturating_mul(room.f_frsize)
+            },
+            free_files: (room.f_files > 0).then_some(room.f_ffree),
+            ..Summary::default()
+        })
     }
 
     /// Keeps other jobs of this Pod off the volume, until the result is dropped.

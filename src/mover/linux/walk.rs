@@ -51,12 +51,11 @@ pub fn walk(
         name: PathBuf::new(),
         depth: 0,
         held: 0,
-        summary: Summary::default(),
+        summary: volume.room()?,
         batch: Vec::new(),
         batches,
     };
-    let room = rustix::fs::fstatvfs(&root)?;
-    let summary = thread::scope(|scope| {
+    thread::scope(|scope| {
         let walking = scope.spawn(move || {
             let walked = walk.enter(&root, OsStr::new("."));
             walk.hand_over().and(walked).map(|()| walk.summary)
@@ -65,16 +64,6 @@ pub fn walk(
             visit(&found).with_context(|| shown(&found.name))?;
         }
         walking.join().unwrap_or_else(|panic| resume_unwind(panic))
-    })?;
-    Ok(Summary {
-        // One that tells no size has no limit to tell.
-        free_bytes: if room.f_blocks == 0 {
-            u64::MAX
-        } else {
-            room.f_bavail.saturating_mul(room.f_frsize)
-        },
-        free_files: (room.f_files > 0).then_some(room.f_ffree),
-        ..summary
     })
 }
 

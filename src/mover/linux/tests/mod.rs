@@ -1,5 +1,5 @@
 mod attributes;
-mod unchanged;
+pub mod unchanged;
 
 use std::{
     collections::BTreeMap,
@@ -33,13 +33,13 @@ use super::{
 use crate::mover::{Rules, Summary};
 
 /// The volumes `from` and `to`, and a folder `outside`.
-struct Pair {
+pub struct Pair {
     folder: TempDir,
-    rules: Rules,
+    pub rules: Rules,
 }
 
 impl Pair {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let pair = Self {
             folder: TempDir::new().unwrap(),
             rules: Rules::default(),
@@ -50,7 +50,7 @@ impl Pair {
         pair
     }
 
-    fn at(&self, path: &str) -> PathBuf {
+    pub fn at(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
     }
 
@@ -64,7 +64,7 @@ impl Pair {
     }
 
     /// Puts a volume on tmpfs, until the result is dropped.
-    fn in_memory(&self, side: &str) -> TempDir {
+    pub fn in_memory(&self, side: &str) -> TempDir {
         let folder = TempDir::new_in("/dev/shm").unwrap();
         fs::remove_dir(self.at(side)).unwrap();
         symlink(folder.path(), self.at(side)).unwrap();
@@ -85,7 +85,7 @@ impl Pair {
     }
 
     /// A pass between two movers, and how many bytes the source read for it.
-    fn exchange(&self) -> (Summary, u64) {
+    pub fn exchange(&self) -> (Summary, u64) {
         let (mut from_source, mut to_destination) = io::pipe().unwrap();
         let (mut from_destination, mut to_source) = io::pipe().unwrap();
         let source = self.volume("from");
@@ -98,7 +98,7 @@ impl Pair {
     }
 
     #[track_caller]
-    fn pass(&self) -> Summary {
+    pub fn pass(&self) -> Summary {
         self.counted_pass().0
     }
 
@@ -112,7 +112,7 @@ impl Pair {
 }
 
 /// Describes each file without any code of the mover's.
-fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
+pub fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
     let mut all = BTreeMap::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = PathBuf::from(entry.file_name());
@@ -224,7 +224,7 @@ fn after_any_edits_a_pass_makes_the_volumes_the_same() {
 }
 
 /// Many of these fail, for want of a parent or a file.
-fn edit(root: &Path, random: &mut fastrand::Rng, round: u64) {
+pub fn edit(root: &Path, random: &mut fastrand::Rng, round: u64) {
     let mut path = || {
         let parts =
             (0..random.usize(1..=3)).map(|_| ["a", "a.b", "a-", "b", "c"][random.usize(..5)]);

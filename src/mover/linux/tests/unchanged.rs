@@ -23,13 +23,13 @@ for line in sys.stdin.buffer:
     print(flush=True)
 ";
 
-struct Writer {
+pub struct Writer {
     process: Child,
     answers: BufReader<ChildStdout>,
 }
 
 impl Writer {
-    fn on(file: &Path) -> Self {
+    pub fn on(file: &Path) -> Self {
         let mut command = Command::new("python3");
         command.args(["-c", WRITER]).arg(file);
         let mut process = command
@@ -41,7 +41,7 @@ impl Writer {
         Self { process, answers }
     }
 
-    fn write(&mut self, byte: char) {
+    pub fn write(&mut self, byte: char) {
         writeln!(self.process.stdin.as_ref().unwrap(), "{byte}").unwrap();
         assert_eq!(self.answers.read_line(&mut String::new()).unwrap(), 1);
     }
@@ -53,7 +53,7 @@ impl Drop for Writer {
     }
 }
 
-fn let_files_rest() {
+pub fn let_files_rest() {
     thread::sleep(REST + Duration::from_millis(50));
 }
 
