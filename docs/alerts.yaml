@@ -37,3 +37,15 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "Copies have been waiting to be written to {{ $labels.cluster }} for 15 minutes."
+  - alert: KubeFedRolloutStopped
+    expr: max by (policy) (kubefed_rollout_phase{phase=~"Halted|RollingBack|RolledBack"}) == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "The newest revision of {{ $labels.policy }} has stopped. Run `kubefedctl rollout status`."
+  - alert: KubeFedNotificationsUnsent
+    expr: max by (policy) (kubefed_rollout_unsent_notifications) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "A receiver takes no notifications of {{ $labels.policy }}. Run `kubefedctl rollout status`."

@@ -55,3 +55,25 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, cluster: eu}
       exp_annotations: {summary: "Copies have been waiting to be written to eu for 15 minutes."}
+- interval: 1m
+  input_series:
+  - {series: 'kubefed_rollout_phase{policy="shop/shop",phase="Progressing"}', values: 1x10 stale}
+  - {series: 'kubefed_rollout_phase{policy="shop/shop",phase="RollingBack"}', values: _x11 1 1 stale}
+  - {series: 'kubefed_rollout_phase{policy="shop/shop",phase="RolledBack"}', values: _x13 1x30}
+  - {series: 'kubefed_rollout_phase{policy="blog/blog",phase="WaitingForApproval"}', values: 1x50}
+  alert_rule_test:
+  - {eval_time: 15m, alertname: KubeFedRolloutStopped, exp_alerts: []}
+  - eval_time: 16m
+    alertname: KubeFedRolloutStopped
+    exp_alerts:
+    - exp_labels: {severity: warning, policy: shop/shop}
+      exp_annotations: {summary: "The newest revision of shop/shop has stopped. Run `kubefedctl rollout status`."}
+- interval: 1m
+  input_series: [{series: 'kubefed_rollout_unsent_notifications{policy="shop/shop"}', values: 0x10 1x40}]
+  alert_rule_test:
+  - {eval_time: 25m, alertname: KubeFedNotificationsUnsent, exp_alerts: []}
+  - eval_time: 26m
+    alertname: KubeFedNotificationsUnsent
+    exp_alerts:
+    - exp_labels: {severity: warning, policy: shop/shop}
+      exp_annotations: {summary: "A receiver takes no notifications of shop/shop. Run `kubefedctl rollout status`."}

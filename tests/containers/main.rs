@@ -6,6 +6,7 @@ mod chart;
 mod controller;
 mod counter;
 mod database;
+mod gates;
 mod image;
 mod lab;
 mod looking;

@@ -137,3 +137,107 @@ pub fn condition(state: &State) -> Option<Condition> {
     let message = format!("{waiting} not sent yet: {}", failed.failure);
     Some(Condition::new(NOTIFIED, false, Reason::Unsent, message))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{api::decode, plan::rollout::ledger::Position};
+
+    /// Takes a step, and returns what that has queued.
+    fn step(state: &mut State, notify: &Value, change: impl FnOnce(&mut State)) -> Vec<String> {
+        let notify: Vec<Subscription> = decode(notify).unwrap();
+        let before = state.outbox.clone();
+        let mut milestone = Milestone::of(state);
+        change(state);
+        milestone.follow(state, &notify, &[], Timestamp::UNIX_EPOCH);
+        let added = (state.outbox.iter()).filter(|unsent| !before.contains(unsent));
+        added
+            .map(|unsent| format!("{} {:?}", unsent.provider, unsent.notification.event))
+            .collect()
+    }
+
+    #[test]
+    fn each_event_is_queued_once_for_those_who_ask_for_it() {
+        let notify = json!([{"provider": "chat"}, {"provider": "pager", "events": ["Halted", "RollingBack"]}, {"provider": "chat"}]);
+        let mut state = State::default();
+        let mut enter = |phase, stage: &str, message: &str| {
+            let queued = step(&mut state, &notify, |state| {
+                state.stage = stage.to_owned();
+                state.enter(phase, message);
+            });
+            queued.join(", ")
+        };
+        assert_eq!(enter(Phase::Progressing, "one", ""), "");
+        assert_eq!(
+            enter(Phase::WaitingForApproval, "two", "two waits"),
+            "chat WaitingForApproval"
+        );
+        assert_eq!(
+            enter(Phase::WaitingForApproval, "two", "it still waits"),
+            ""
+        );
+        assert_eq!(
+            enter(Phase::WaitingForApproval, "three", "three waits"),
+            "chat WaitingForApproval"
+        );
+        assert_eq!(
+            enter(Phase::Halted, "three", "why"),
+            "chat Halted, pager Halted"
+        );
+        assert_eq!(enter(Phase::Halted, "three", "why"), "");
+        assert_eq!(
+            enter(Phase::RollingBack, "three", "why"),
+            "pager RollingBack"
+        );
+        assert_eq!(enter(Phase::RolledBack, "three", "why"), "chat RolledBack");
+        assert_eq!(enter(Phase::Complete, "", ""), "chat Complete");
+        assert_eq!(
+            step(&mut state, &notify, |state| state.latest += 1),
+            ["chat Complete"]
+        );
+    }
+
+    #[test]
+    fn a_rollback_that_does_not_get_back_is_told_as_a_halt() {
+        let notify = json!([{"provider": "chat"}]);
+        let mut state = State::default();
+        assert!(
+            step(&mut state, &notify, |state| state
+                .enter(Phase::RollingBack, "why"))
+            .is_empty()
+        );
+        let failed = Position {
+            state: MemberState::Failed,
+            ..Position::default()
+        };
+        let queued = step(&mut state, &notify, |state| {
+            state.members.insert("eu".to_owned(), failed);
+        });
+        assert_eq!(queued, ["chat Halted"]);
+    }
+
+    #[test]
+    fn a_receiver_that_is_dead_for_good_keeps_only_its_latest_and_none_once_it_is_removed() {
+        let notify = json!([{"provider": "pager", "events": ["Halted"]}, {"provider": "chat", "events": ["Complete"]}]);
+        let mut state = State::default();
+        step(&mut state, &notify, |state| {
+            state.enter(Phase::Halted, "é".repeat(5000))
+        });
+        assert_eq!(
+            state.outbox[0].notification.message.chars().count(),
+            LONGEST_MESSAGE
+        );
+        for _ in 0..MOST_UNSENT + 2 {
+            step(&mut state, &notify, |state| {
+                state.latest += 1;
+                state.enter(Phase::Complete, "");
+            });
+        }
+        assert_eq!(state.outbox.len(), 1 + MOST_UNSENT);
+        assert_eq!(state.outbox[1].notification.revision, 3);
+        step(&mut state, &json!([{"provider": "pager"}]), |_| ());
+        assert_eq!(state.outbox.len(), 1);
+    }
+}

@@ -29,6 +29,7 @@ fn the_schemas_keep_every_field_and_enforce_every_rule() {
     propagation_policy_rules(&edits("ClusterPropagatedPolicy"));
     override_policy_rules(&edits("OverridePolicy"));
     scheduler_rules(&edits("Scheduler"));
+    provider_rules(&edits("Provider"));
     move_rules(&edits("Move"));
     settings_get_their_defaults(host);
 
@@ -436,4 +437,17 @@ fn scheduler_rules(scheduler: &Edits) {
     scheduler.accepts("/spec/caBundle", json!(["", null]));
     scheduler.refuses("/spec/caBundle", json!(["-----BEGIN"]), "spec.caBundle");
     scheduler.refuses("/spec/timeout", json!(["0s", "soon"]), "spec.timeout");
+}
+
+fn provider_rules(provider: &Edits) {
+    provider.accepts("/spec/url", json!(["http://metrics:9090/a?b=c@d", null]));
+    let no_urls = json!(["", "file:///a", "https://ada:secret@example.com/"]);
+    provider.refuses("/spec/url", no_urls, "spec.url");
+    provider.refuses("/spec/type", json!(["Email", null]), "spec.type");
+    provider.refuses("/spec/namespaces", json!([["*"]]), "spec.namespaces");
+    provider.refuses(
+        "/spec",
+        json!([{"type": "Slack"}]),
+        "set url, or a secretRef",
+    );
 }

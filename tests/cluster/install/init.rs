@@ -149,6 +149,7 @@ fn tenants_stay_in_their_namespace(host: &Cluster) {
         ("create federatedrolebindings.types.kubefed.io", &[]),
         ("create moves.policy.kubefed.io", &[]),
         ("create schedulers.policy.kubefed.io", &[]),
+        ("create providers.policy.kubefed.io", &[]),
         ("create kubefedclusters.core.kubefed.io", &[]),
         ("update kubefedconfigs.core.kubefed.io", &[]),
         ("create federatedtypeconfigs.core.kubefed.io", &[]),

@@ -1,6 +1,14 @@
 //! `backup` and `restore`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    net::Ipv4Addr,
+    os::unix::fs::PermissionsExt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -9,7 +17,7 @@ use crate::{
     applications::{App, IMAGE, config_map, deployment, mounting},
     command_line::front::{Front, Mishap},
     rollouts::policy,
-    support::{Controller, Federation, Fleet, SYSTEM, eventually, eventually_eq},
+    support::{Controller, Federation, Fleet, Receiver, SYSTEM, eventually, eventually_eq},
 };
 
 const NAMES: &str = "multiclusterdns.kubefed.io/v1alpha1/DNSEndpoint";
@@ -54,7 +62,21 @@ fn a_new_host_takes_over_in_the_middle_of_a_rollout_and_the_old_one_then_changes
             it.to_string().contains("192.0.2.1")
         })["spec"]
         .take();
-    fed.host().create(ns, &policy("shop", json!({})));
+    // The old host's notifications are never taken, so the new one has to send them.
+    let is_restored = Arc::new(AtomicBool::new(false));
+    let answers = is_restored.clone();
+    let receiver = Receiver::start(Ipv4Addr::LOCALHOST, move |_| {
+        answers.load(SeqCst).then(String::new)
+    });
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "chat"}, "stringData": {"url": receiver.url}});
+    fed.host().create(SYSTEM, &secret);
+    let chat = fed.provider(
+        ns,
+        "chat",
+        json!({"type": "Webhook", "secretRef": {"name": "chat"}, "timeout": "60s"}),
+    );
+    fed.host()
+        .create(ns, &policy("shop", json!({"notify": [{"provider": chat}]})));
     app.api("host", "RolloutPolicy")
         .wait_until("shop", "complete", |it| it["status"]["phase"] == "Complete");
     app.apply("", &release("web:2"));
@@ -87,12 +109,16 @@ fn a_new_host_takes_over_in_the_middle_of_a_rollout_and_the_old_one_then_changes
         .arg(&file)
         .ok()
         .says("Nothing differs");
+    is_restored.store(true, SeqCst);
     let controller = Controller::start(&new, "");
     eventually("the new leader", || controller.log().contains("promoted"));
     new.kubefedctl("status limitranges -n shop --wait").ok();
     assert_eq!(copies(&fed), before);
     new.kubefedctl("rollout approve shop -n shop").ok();
     new.kubefedctl("status --app shop -n shop --wait").ok();
+    eventually_eq("the events", ["WaitingForApproval", "Complete"], || {
+        Vec::from_iter(receiver.taken().iter().map(|body| body["event"].clone()))
+    });
     let runs = |member: &str| {
         [IMAGE, "/spec/replicas"]
             .map(|it| fed.cluster(member).api("Deployment", ns).field("web", it))

@@ -1,7 +1,9 @@
 //! Staged rollouts, restarts and scaling, on stand-in nodes.
 
 mod guards;
+mod history;
 mod lost_state;
+mod notifications;
 mod restarts;
 mod results;
 mod rollbacks;

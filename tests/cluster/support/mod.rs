@@ -14,6 +14,7 @@ mod client;
 mod controller;
 mod federation;
 pub mod fleet;
+mod receiver;
 mod run;
 pub mod wait;
 
@@ -24,6 +25,7 @@ pub use controller::Controller;
 pub use federation::{Federation, SYSTEM, shared, shared_with_nodes};
 pub use fleet::{Fleet, with_own_clusters};
 pub use kubefedctl::sandbox::{Controllers, Image, free_port};
+pub use receiver::Receiver;
 pub use run::{Output, Run, Running, kubefedctl, shell};
 pub use wait::{eventually, eventually_eq};
 

@@ -154,3 +154,118 @@ impl Receiver {
         self.backoff = Some(Backoff::after(self.backoff, now));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::{
+        api::provider::Event,
+        engine::{agenda::Effect, time::Now},
+        plan::providers::Notification,
+    };
+
+    /// One leader, and a ledger whose every write is stored.
+    struct Scene {
+        notifier: Notifier,
+        agenda: Agenda,
+        ledger: Ledger,
+        /// The last call to each Provider.
+        calls: BTreeMap<String, TaskId>,
+    }
+
+    impl Scene {
+        /// Each notification is a Provider and an ID.
+        fn new(outbox: &[(&str, &str)]) -> Self {
+            let unsent = |(provider, id): &(&str, &str)| Unsent {
+                provider: provider.to_string(),
+                failure: String::new(),
+                notification: Notification {
+                    id: id.to_string(),
+                    event: Event::Complete,
+                    namespace: String::new(),
+                    policy: String::new(),
+                    revision: 1,
+                    stage: String::new(),
+                    message: String::new(),
+                    time: Timestamp::UNIX_EPOCH,
+                },
+            };
+            let mut ledger = Ledger::default();
+            ledger.state.outbox = outbox.iter().map(unsent).collect();
+            let now = Now {
+                instant: Instant::now(),
+                date: Timestamp::UNIX_EPOCH,
+            };
+            Self {
+                notifier: Notifier::default(),
+                agenda: Agenda::new(now),
+                ledger,
+                calls: BTreeMap::new(),
+            }
+        }
+
+        /// What a step sends, this many seconds later.
+        fn after(&mut self, seconds: u64) -> String {
+            self.agenda.now.instant += Duration::from_secs(seconds);
+            let stored = self.ledger.clone();
+            let unit = ObjectKey::default();
+            (self.notifier).follow(
+                &unit,
+                Some(&stored),
+                Some(&mut self.ledger),
+                &mut self.agenda,
+            );
+            let mut sent = Vec::new();
+            for effect in self.agenda.take_effects() {
+                if let Effect::Start(id, task) = effect
+                    && let Task::CallProvider(_, call) = *task
+                    && let Request::Notify(notification) = &call.request
+                {
+                    sent.push(format!("{} {}", call.provider, notification.id));
+                    self.calls.insert(call.provider.clone(), id);
+                }
+            }
+            sent.join(", ")
+        }
+
+        fn answer(&mut self, provider: &str, outcome: Outcome) {
+            let unit = ObjectKey::default();
+            let now = self.agenda.now.instant;
+            assert!((self.notifier).answered(self.calls[provider], &unit, &outcome, now));
+        }
+    }
+
+    #[test]
+    fn a_notification_stays_until_it_is_taken_and_a_new_leader_sends_it_again() {
+        let mut scene = Scene::new(&[("chat", "1"), ("pager", "1"), ("chat", "2")]);
+        assert_eq!(scene.after(0), "chat 1, pager 1");
+        assert_eq!(scene.after(9), "");
+        scene.answer("chat", Outcome::NoAnswer("it is dead".to_owned()));
+        scene.answer("pager", Outcome::Accepted);
+        assert_eq!(scene.after(0), "");
+        assert_eq!(scene.ledger.state.outbox[0].failure, "it is dead");
+        assert_eq!(scene.after(1), "chat 1");
+
+        scene.notifier = Notifier::default();
+        assert_eq!(scene.after(0), "chat 1");
+        scene.answer("chat", Outcome::Accepted);
+        assert_eq!(scene.after(0), "chat 2");
+        scene.answer("chat", Outcome::Accepted);
+        assert_eq!(scene.after(0), "");
+        assert!(scene.ledger.state.outbox.is_empty() && scene.notifier.is_idle());
+    }
+
+    #[test]
+    fn one_that_is_rejected_lets_the_later_ones_pass() {
+        let mut scene = Scene::new(&[("chat", "1"), ("chat", "2")]);
+        assert_eq!(scene.after(0), "chat 1");
+        scene.answer("chat", Outcome::Rejected("no".to_owned()));
+        assert_eq!(scene.after(1), "chat 2");
+        scene.answer("chat", Outcome::Accepted);
+        assert_eq!(scene.after(0), "chat 1");
+    }
+}
