@@ -26,6 +26,7 @@ data:
         local lasting = {
           Paused = "Suspended",
           WaitingForApproval = "Suspended",
+          WaitingForWindow = "Suspended",
           WaitingForConsent = "Suspended",
           AlreadyExists = "Degraded",
           ApplyOverridesFailed = "Degraded",

@@ -14,6 +14,8 @@ pub const STALLED: &str = "Stalled";
 pub const MEMBERS_DOWN: &str = "MembersDown";
 /// Only present while a rollout has failed to send a notification.
 pub const NOTIFIED: &str = "Notified";
+/// Only present while an approval or a window is all that keeps an object's rollout from going on.
+pub const ROLLOUT_HELD: &str = "RolloutHeld";
 
 /// One fact about an object, as Kubernetes' conventions have it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

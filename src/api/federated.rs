@@ -16,7 +16,7 @@ pub use super::patch::Patch;
 use super::{
     Labels, Meta,
     code::{Code, Reason},
-    condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
+    condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, ROLLOUT_HELD, STALLED},
     data::DataStatus,
     decode,
     derived_name::{federated_name, is_derived},
@@ -82,6 +82,11 @@ impl FederatedObject {
     /// Present while a copy of the current spec has failed.
     pub fn stall(&self) -> Option<&Condition> {
         self.current(STALLED).filter(|condition| condition.holds())
+    }
+
+    /// Whether the rollout of the current spec waits only for an approval or a window.
+    pub fn is_held_by_its_rollout(&self) -> bool {
+        self.current(ROLLOUT_HELD).is_some_and(Condition::holds)
     }
 
     /// The members that are down, if they are all that keeps it from being ready.

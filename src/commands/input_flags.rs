@@ -224,6 +224,8 @@ pub struct PreviewFlags {
     wait: bool,
     #[arg(long, requires = "wait", hide = true)]
     tolerate_down: Option<usize>,
+    #[arg(long, requires = "wait", hide = true)]
+    until_approval: bool,
 }
 
 impl PreviewFlags {

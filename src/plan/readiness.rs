@@ -11,7 +11,7 @@ use super::{
 };
 use crate::api::{
     code::{Code, Reason},
-    condition::{Condition, MEMBERS_DOWN, READY, STALLED},
+    condition::{Condition, MEMBERS_DOWN, READY, ROLLOUT_HELD, STALLED},
     federated::FederatedObject,
 };
 
@@ -54,7 +54,7 @@ fn part(plan: &Plan, standing: &Standing) -> Part {
     }
 }
 
-/// `Ready`, and then `Stalled` or `MembersDown` if one holds.
+/// `Ready`, and then `Stalled`, `MembersDown` or `RolloutHeld` if one holds.
 pub fn conditions(
     object: &FederatedObject,
     plan: &Plan,
@@ -75,6 +75,14 @@ pub fn conditions(
     // Whether a copy's failure ends the wait is the rollout's to say, since a member may still run the release before.
     if unproven.has_stopped {
         conditions.push(condition(STALLED, true));
+    }
+    if let Some(reason) = unproven.held_for.clone() {
+        conditions.push(Condition::new(
+            ROLLOUT_HELD,
+            true,
+            reason,
+            &unproven.message,
+        ));
     }
     conditions
 }

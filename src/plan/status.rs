@@ -13,7 +13,7 @@ use super::{
 };
 use crate::api::{
     code::Reason,
-    condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, STALLED},
+    condition::{Condition, MEMBERS_DOWN, PROPAGATION, READY, ROLLOUT_HELD, STALLED},
     federated::{Entries, FederatedObject, FederatedStatus},
     names, requests,
 };
@@ -59,7 +59,8 @@ pub fn status(
         condition
     };
     let others = old.conditions.iter().filter(|condition| {
-        ![PROPAGATION, READY, STALLED, MEMBERS_DOWN].contains(&condition.kind.as_str())
+        ![PROPAGATION, READY, STALLED, MEMBERS_DOWN, ROLLOUT_HELD]
+            .contains(&condition.kind.as_str())
     });
     FederatedStatus {
         observed_generation: object.metadata.generation,

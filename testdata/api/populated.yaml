@@ -275,6 +275,11 @@ spec:
   app: shop
   stages:
   - {name: canary, clusters: [{name: a}], clusterSelector: {matchLabels: {ring: canary}}, soakSeconds: 5, maxConcurrent: 1, approval: true}
+  - name: checked
+    checks:
+    - {name: errors, prometheus: {provider: metrics, query: errors, min: 0, max: 0.01}, intervalSeconds: 10, failureLimit: 1}
+    - {name: smoke, webhook: {provider: smoke-tests}}
+  windows: [{kind: deny, schedule: "0 16 * * 5", duration: 64h, timeZone: Europe/Berlin}]
   progressDeadlineSeconds: 60
   onFailure: Rollback
   revisionHistoryLimit: 3
@@ -288,7 +293,13 @@ status:
   stage: canary
   message: why
   conditions: [{type: Ready, status: "False"}]
-  clusters: [{name: a, stage: canary, revision: 7, state: Failed, message: why}]
+  clusters:
+  - name: a
+    stage: canary
+    revision: 7
+    state: Failed
+    message: why
+    checks: [{name: errors, failures: 2, last: {at: "2026-01-02T03:04:05Z", result: Bad, query: errors, values: ["0.1"], message: why}}]
   history: [{revision: 7, createdAt: "2026-01-02T03:04:05Z", phase: Halted, changes: [deployments.apps/shop/web], actions: [{verb: Undo, stage: canary, toRevision: 6, user: ada, time: "2026-01-02T03:04:05Z", message: why}]}]
   handled: {kubefed.io/retry: "7"}
 ---

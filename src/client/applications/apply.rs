@@ -13,7 +13,8 @@ use super::{
     prune::prune,
     record::application,
     report::{Failure, ObjectReport, Report, Reporter},
-    staging, waiting,
+    staging,
+    waiting::{self, Ending},
     waits::warn_of_waits,
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
     },
     client::{
         Session,
-        status::{WAIT, Wait, wait_until_observed},
+        status::{WAIT, Wait, WaitState, wait_until_observed},
         steps::OnStep,
         storing::{Faults, Input, Outcome, Store, Write, Writer},
         types::enabling,
@@ -48,6 +49,8 @@ pub struct Options {
     pub wait: bool,
     /// How many members may be down when the wait ends.
     pub tolerate_down: usize,
+    /// Whether the wait ends well once only an approval or a window holds the rollout.
+    pub until_approval: bool,
 }
 
 /// `faults` are those that were found in reading the input. `on_object` hears what became of each object.
@@ -106,8 +109,9 @@ impl Apply<'_> {
             return self.prune(&prepared, record).await;
         }
         let outcome = self.wait_and_prune(&prepared, record).await;
-        self.reporter.report.ready = Some(outcome.is_ok());
-        outcome
+        self.reporter.report.ready = Some(matches!(outcome, Ok(Ending::Through)));
+        self.reporter.report.held = matches!(outcome, Ok(Ending::Held));
+        outcome.map(drop)
     }
 
     fn report_kept(&mut self, prepared: &Prepared, is_final: fn(&WhyKept) -> bool) -> Result<()> {
@@ -121,23 +125,34 @@ impl Apply<'_> {
         Ok(())
     }
 
-    async fn wait_and_prune(&mut self, prepared: &Prepared, record: Record) -> Result<()> {
+    async fn wait_and_prune(&mut self, prepared: &Prepared, record: Record) -> Result<Ending> {
         let terms = Wait {
             limit: self.patience,
             tolerate_down: self.options.tolerate_down,
+            until_approval: self.options.until_approval,
         };
         let wait = waiting::wait_for(self.session, self.host, prepared, &record, terms)?;
         let readiness = wait.until_ready().await;
         self.report_kept(prepared, |reason| *reason != WhyKept::GovernsTheRelease)?;
-        if readiness.is_err() {
+        let Ok(WaitState::Ready { down }) = readiness else {
             for stored in prepared.pruned().chain(prepared.governing()) {
                 self.reporter.kept(stored, &WhyKept::RestNotReady)?;
             }
-        }
-        let down = readiness?;
+            return readiness.map(|_| Ending::Held);
+        };
         self.prune(prepared, record.clone()).await?;
-        waiting::until_pruned(&wait, prepared, down).await?;
-        waiting::prune_governing(&wait, prepared, &mut self.reporter).await
+        let ending = match waiting::until_pruned(&wait, prepared, down).await? {
+            Ending::Through => {
+                waiting::prune_governing(&wait, prepared, &mut self.reporter).await?
+            }
+            Ending::Held => Ending::Held,
+        };
+        if ending == Ending::Held {
+            for policy in prepared.governing() {
+                self.reporter.kept(policy, &WhyKept::GovernsTheRelease)?;
+            }
+        }
+        Ok(ending)
     }
 
     /// Writes the input, and returns the record as it then is. `None` if another command came between.

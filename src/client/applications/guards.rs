@@ -9,6 +9,7 @@ use crate::{
     api::{
         ObjectKey,
         application::Application,
+        clock,
         code::Reason,
         decode,
         federated::FederatedObject,
@@ -19,7 +20,7 @@ use crate::{
     client::storing::{Outcome, Store, Write},
     plan::{
         application::{Fate, Leftover, Request, WhyKept},
-        rollout::{Rollouts, check_fits, lacks_a_canary, selects},
+        rollout::{Rollouts, check_fits, freeze, holds_every_release, lacks_a_canary, selects},
         scheduling::Policies,
     },
 };
@@ -73,19 +74,29 @@ pub async fn check(
             None => {}
         }
     }
+    for (write, policy) in &of_input {
+        if let Err(fault) = freeze(&policy.spec.windows, clock::now()) {
+            bail!("{}: {fault}; nothing was stored", write.object.location());
+        }
+    }
+    let has_writes = writes
+        .iter()
+        .any(|write| write.outcome != Outcome::Unchanged);
     for policy in rollouts.policies.iter().filter(|policy| guards(policy)) {
         let members = store.members.as_ref();
-        if let Some(why) = members.and_then(|members| lacks_a_canary(&policy.spec, members.iter()))
-        {
+        let of_stages = members.and_then(|members| lacks_a_canary(&policy.spec, members.iter()));
+        let of_windows = match freeze(&policy.spec.windows, clock::now()) {
+            Err(fault) => Some(holds_every_release(&fault)),
+            Ok(Some(freeze)) if has_writes => Some(freeze.to_string()),
+            Ok(_) => None,
+        };
+        for why in of_stages.into_iter().chain(of_windows) {
             let key = policy.metadata.key();
             let kind = kind_in(&key.namespace).kind;
             store.session.warn(format_args!("{kind} {key}: {why}"));
         }
     }
 
-    let has_writes = writes
-        .iter()
-        .any(|write| write.outcome != Outcome::Unchanged);
     let units = units(&rollouts, &parts, sees_all);
     if has_writes && !units.is_empty() {
         // A revision holds the rules of the override policies too.

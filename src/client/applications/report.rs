@@ -25,6 +25,9 @@ pub struct Report {
     /// Only after a wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<bool>,
+    /// Whether the wait has ended where only an approval or a window holds the rollout.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
 }
 
 /// What became of one object.
@@ -93,6 +96,7 @@ impl<'a> Reporter<'a> {
             dry_run,
             objects: Vec::new(),
             ready: None,
+            held: false,
         };
         Self { report, on_object }
     }

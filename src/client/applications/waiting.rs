@@ -21,7 +21,7 @@ use crate::{
     },
     client::{
         Session,
-        status::{ApplicationWait, Applied, Wait},
+        status::{ApplicationWait, Applied, Wait, WaitState},
         storing::{Outcome, Write},
     },
     cluster::{Cluster, Outage, waiting::Patience},
@@ -30,6 +30,14 @@ use crate::{
 
 /// How long a pruned policy outlasts its rollout, so that `rollout approve` and `rollout status` see the end.
 const LAST_LOOKS: Duration = Duration::from_secs(3);
+
+/// How a wait has ended well.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Through,
+    /// Only an approval or a window holds the rollout, and the user asked for no more.
+    Held,
+}
 
 pub fn wait_for<'a>(
     session: &'a Session,
@@ -65,18 +73,22 @@ pub async fn until_pruned(
     wait: &ApplicationWait<'_>,
     prepared: &Prepared,
     down: Vec<String>,
-) -> Result<()> {
+) -> Result<Ending> {
     let mut down = BTreeSet::from_iter(down);
     let going = prepared.pruned().chain(&prepared.going);
     let going: Vec<_> = going.filter(|stored| stored.is_federated()).collect();
+    let mut ending = Ending::Through;
     for stored in &going {
-        until_gone(wait, stored, &mut down).await?;
+        if until_gone(wait, stored, &mut down).await? == Ending::Held {
+            ending = Ending::Held;
+        }
     }
     // That may have taken as long as an approval, and a policy that is gone changes the rest.
-    if !going.is_empty() || prepared.pruned().next().is_some() {
-        wait.until_ready().await?;
+    let has_pruned = !going.is_empty() || prepared.pruned().next().is_some();
+    if has_pruned && let WaitState::Held(_) = wait.until_ready().await? {
+        return Ok(Ending::Held);
     }
-    Ok(())
+    Ok(ending)
 }
 
 /// Deletes the rollout policies that have left the input, now that the release is through.
@@ -84,13 +96,15 @@ pub async fn prune_governing(
     wait: &ApplicationWait<'_>,
     prepared: &Prepared,
     reporter: &mut Reporter<'_>,
-) -> Result<()> {
+) -> Result<Ending> {
     let policies: Vec<_> = prepared.governing().collect();
     if policies.is_empty() {
-        return Ok(());
+        return Ok(Ending::Through);
     }
     for policy in &policies {
-        until_complete(wait, policy).await?;
+        if until_complete(wait, policy).await? == Ending::Held {
+            return Ok(Ending::Held);
+        }
     }
     sleep(LAST_LOOKS).await;
     let app = &wait.record.app;
@@ -111,11 +125,11 @@ pub async fn prune_governing(
     };
     let discarded = lock.hold(discard.boxed()).await;
     let released = lock.release().await;
-    discarded.and(released).map(drop)
+    discarded.and(released).map(|_| Ending::Through)
 }
 
 /// The last stage may still soak when the pruned copies are gone.
-async fn until_complete(wait: &ApplicationWait<'_>, policy: &Stored) -> Result<()> {
+async fn until_complete(wait: &ApplicationWait<'_>, policy: &Stored) -> Result<Ending> {
     let title = policy.title();
     let api = (wait.host).api(&policy.resource, policy.metadata.namespace.as_str());
     let mut patience = Patience::new(wait.time_left());
@@ -123,8 +137,11 @@ async fn until_complete(wait: &ApplicationWait<'_>, policy: &Stored) -> Result<(
         let found: Option<RolloutPolicy> = api.get(&policy.metadata.name).await?;
         let status = found.and_then(|policy| policy.status);
         let Some(status) = status.filter(|status| status.phase != Phase::Complete) else {
-            return Ok(());
+            return Ok(Ending::Through);
         };
+        if wait.wait.until_approval && status.phase.is_held() {
+            return Ok(Ending::Held);
+        }
         ensure!(
             !status.phase.has_stopped() && patience.allows_another_look().await,
             "{title} is not pruned, since its rollout is {:?}: {}",
@@ -138,7 +155,7 @@ async fn until_gone(
     wait: &ApplicationWait<'_>,
     pruned: &Stored,
     down: &mut BTreeSet<String>,
-) -> Result<()> {
+) -> Result<Ending> {
     let session = wait.session;
     let title = pruned.title();
     let api = (wait.host).api(&pruned.resource, pruned.metadata.namespace.as_str());
@@ -151,7 +168,7 @@ async fn until_gone(
             Err(error) if outage.explains(&error) => error.to_string(),
             found => {
                 let Some(object) = found? else {
-                    return Ok(());
+                    return Ok(Ending::Through);
                 };
                 ensure!(
                     object.metadata.is_terminating(),
@@ -166,7 +183,11 @@ async fn until_gone(
                 {
                     *down = with_its_own;
                     session.note(format_args!("{title} goes later: {cause}"));
-                    return Ok(());
+                    return Ok(Ending::Through);
+                }
+                if wait.wait.until_approval && object.is_held_by_its_rollout() {
+                    session.note(format_args!("{title} goes later: {cause}"));
+                    return Ok(Ending::Held);
                 }
                 if object.readiness().is_some() && !progress.is_shown() && cause != told {
                     session.note(format_args!("{title} is not gone: {cause}"));

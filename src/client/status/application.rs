@@ -45,8 +45,8 @@ impl ApplicationWait<'_> {
         self.wait.limit.saturating_sub(self.started.elapsed())
     }
 
-    /// Waits until those very objects are ready. Returns the members that are down, and were not waited for.
-    pub async fn until_ready(&self) -> Result<Vec<String>> {
+    /// Waits until those very objects are ready. What it returns is `Ready`, or `Held` if the terms allow that.
+    pub async fn until_ready(&self) -> Result<WaitState> {
         let Self { session, host, .. } = *self;
         // An object that only a policy changes looks ready until the controller has acted on that policy.
         for Applied { stored, .. } in self.applied.iter().filter(|one| one.is_changed_policy) {
@@ -70,12 +70,11 @@ impl ApplicationWait<'_> {
         let run = self.wait.run(session, first, &source, pins, self.started);
         let (objects, state) = run.await?;
         objects.warn_of_gaps(session);
-        let WaitState::Ready { down } = state else {
-            return self.wait.conclude(session, state).map(|()| Vec::new());
-        };
-        self.check_the_rest(&versions, &objects).await?;
-        let state = WaitState::Ready { down: down.clone() };
-        self.wait.conclude(session, state).map(|()| down)
+        if matches!(state, WaitState::Ready { .. } | WaitState::Held(_)) {
+            self.check_the_rest(&versions, &objects).await?;
+        }
+        self.wait.conclude(session, state.clone())?;
+        Ok(state)
     }
 
     fn versions(&self) -> Result<BTreeMap<Id, Version>> {

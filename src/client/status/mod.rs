@@ -21,4 +21,4 @@ pub use objects::Objects;
 pub use overview::{MemberState, Overview, Trouble};
 pub use report::{StatusOptions, View, status};
 pub use summary::Summary;
-pub use wait::{WAIT, Wait};
+pub use wait::{WAIT, Wait, WaitState};

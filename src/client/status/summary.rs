@@ -22,6 +22,9 @@ pub struct Summary {
     /// The members that are down, if they are all that it waits for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members_down: Vec<String>,
+    /// Whether its rollout waits only for an approval or a window.
+    #[serde(skip)]
+    pub is_held: bool,
     /// None unless it needs attention.
     pub reason: Reason,
     pub message: String,
@@ -44,6 +47,7 @@ impl Summary {
         let status = &object.status;
         let state = ObjectState::of(object, is_propagated);
         Self {
+            is_held: object.is_held_by_its_rollout(),
             replicas: status.replicas,
             ready_replicas: status.ready_replicas,
             has_other_copies: status.clusters.iter().any(|entry| entry.is_ok()),

@@ -37,13 +37,19 @@ pub struct Wait {
     pub limit: Duration,
     /// How many members may be down, if their copies are whole ones and the others are ready.
     pub tolerate_down: usize,
+    /// Whether it is enough that only an approval or a window holds the rollout.
+    pub until_approval: bool,
 }
 
 /// How the objects stand. Where they are not ready, with the cause.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum WaitState {
-    Ready { down: Vec<String> },
+    Ready {
+        down: Vec<String>,
+    },
+    /// Only for a wait until an approval: all is ready but what a rollout holds.
+    Held(String),
     Pending(String),
     Failed(String),
 }
@@ -78,15 +84,17 @@ impl Wait {
             let mut state = self.state_of(&objects);
             let mut has_a_new_answer = false;
             match (&state, proof.stage) {
-                (WaitState::Ready { .. }, Stage::Given) => return Ok((objects, state)),
-                (WaitState::Ready { .. }, Stage::Sought) => {
+                (WaitState::Ready { .. } | WaitState::Held(_), Stage::Given) => {
+                    return Ok((objects, state));
+                }
+                (WaitState::Ready { .. } | WaitState::Held(_), Stage::Sought) => {
                     match proof.seek(session, source, &objects).await {
                         Err(error) if is_explained(&error) => tracing::debug!("{error}"),
                         sought => has_a_new_answer = sought?,
                     }
                     state = WaitState::Pending(leader::SILENCE.to_owned());
                 }
-                (WaitState::Ready { .. }, Stage::Answered) => {
+                (WaitState::Ready { .. } | WaitState::Held(_), Stage::Answered) => {
                     state = WaitState::Pending("the host does not answer".to_owned());
                 }
                 (WaitState::Pending(_) | WaitState::Failed(_), _) => proof = Proof::after_work(),
@@ -137,12 +145,15 @@ impl Wait {
         let down: BTreeSet<_> = all.iter().flat_map(|object| &object.members_down).collect();
         let is_excused =
             |object: &Summary| !object.members_down.is_empty() && down.len() <= self.tolerate_down;
-        let pending = all
+        let (held, pending): (Vec<_>, Vec<_>) = all
             .iter()
-            .filter(|object| !object.ready && !is_excused(object));
-        match first_of(pending).or_else(|| objects.unlisted.first().map(ToString::to_string)) {
-            Some(cause) => WaitState::Pending(cause),
-            None => WaitState::Ready {
+            .filter(|object| !object.ready && !is_excused(object))
+            .partition(|object| self.until_approval && object.is_held);
+        let unlisted = objects.unlisted.first().map(ToString::to_string);
+        match (first_of(pending.into_iter()).or(unlisted), held.first()) {
+            (Some(cause), _) => WaitState::Pending(cause),
+            (None, Some(object)) => WaitState::Held(object.cause().to_owned()),
+            (None, None) => WaitState::Ready {
                 down: down.into_iter().cloned().collect(),
             },
         }
@@ -155,6 +166,7 @@ impl Wait {
                 bail!("not ready after {}: {cause}", GoDuration(self.limit))
             }
             WaitState::Failed(cause) => bail!("failed: {cause}"),
+            WaitState::Held(cause) => session.note(format_args!("not waiting any longer: {cause}")),
             WaitState::Ready { down } if down.is_empty() => {}
             WaitState::Ready { down } => {
                 session.warn_once(format!(

@@ -64,6 +64,9 @@ pub struct Args {
     /// Why, such as a commit; `rollout history` shows it beside your name
     #[arg(short, long, value_name = "TEXT")]
     message: Option<String>,
+    /// With --wait, exit 0 as soon as only an approval or a window holds the rollout
+    #[arg(long, requires = "wait")]
+    until_approval: bool,
     #[command(flatten)]
     members: MemberFlags,
     /// Print the result for programs
@@ -88,6 +91,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         message: args.message.unwrap_or_default(),
         wait: args.wait,
         tolerate_down: args.tolerate_down.unwrap_or(0),
+        until_approval: args.until_approval,
     };
     let printer = Printer {
         session,

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::policy::PolicyArgs;
 use crate::{
+    api::gates::CheckStatus,
     client::{
         Session,
         rollout::{
@@ -23,7 +24,7 @@ use crate::{
 /// Follow a rollout until it is complete, or has stopped
 ///
 /// Exits 0 at Complete, and 1 at Halted or RolledBack, with the member, the object and the cause. It waits through
-/// soaks, approvals and a rollback, for as long as --timeout allows, or else without a limit.
+/// soaks, approvals, windows and a rollback, for as long as --timeout allows, or else without a limit.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -108,10 +109,41 @@ fn picture(ui: &Ui, report: &Report) -> String {
     } else {
         table.drawn(ui)
     };
-    format!("{}\n\n{rows}", printable(&headline(report)))
+    let mut parts = vec![printable(&headline(report)).to_string(), rows];
+    parts.extend(checks(ui, report));
+    parts.join("\n\n")
 }
 
-/// A line about the whole and one about each member, each after what it is about.
+/// The last sample of each check, if there is any.
+fn checks(ui: &Ui, report: &Report) -> Option<String> {
+    let mut table = Table::new(["MEMBER", "CHECK", "RESULT", "FAILURES", "LAST", "QUERY"]);
+    for member in &report.status.clusters {
+        for check in &member.checks {
+            table.row([
+                &member.name,
+                &check.name,
+                &format!("{:?}", check.last.result),
+                &check.failures.to_string(),
+                &findings(check),
+                &check.last.query,
+            ]);
+        }
+    }
+    (!table.is_empty()).then(|| table.drawn(ui))
+}
+
+/// The values, and why they are not good.
+fn findings(check: &CheckStatus) -> String {
+    let sample = &check.last;
+    if sample.message.is_empty() {
+        return sample.values.join(", ");
+    }
+    // The message is about the first value.
+    let all = std::iter::once(&sample.message).chain(sample.values.iter().skip(1));
+    Vec::from_iter(all.map(String::as_str)).join(", ")
+}
+
+/// A line about the whole, and one about each member and check, each after what it is about.
 fn lines(report: &Report) -> Vec<(String, String)> {
     let mut lines = vec![(String::new(), headline(report))];
     for member in &report.status.clusters {
@@ -123,6 +155,16 @@ fn lines(report: &Report) -> Vec<(String, String)> {
             detail(&member.message)
         );
         lines.push((member.name.clone(), line));
+        for check in &member.checks {
+            let line = format!(
+                "  {}, check {}: {:?}{}",
+                member.name,
+                check.name,
+                check.last.result,
+                detail(&findings(check))
+            );
+            lines.push((format!("{}/{}", member.name, check.name), line));
+        }
     }
     lines
 }

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::{
         Labels, Meta, ObjectKey,
+        gates::CheckStatus,
         rollout::{HistoryEntry, MemberState, Phase, kind_in},
     },
     plan::providers::Notification,
@@ -52,6 +53,12 @@ pub struct State {
     /// Whether the latest revision was let through the windows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ignores_windows: bool,
+    /// While it waits for a window: when that opens, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opens_at: Option<Timestamp>,
+    /// The samples of the latest revision, by member and check. They outlast a rollback, which they explain.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: BTreeMap<String, BTreeMap<String, CheckRecord>>,
     pub history: Vec<HistoryEntry>,
     /// Of each revision in the history that was stored.
     pub digests: BTreeMap<u64, String>,
@@ -89,6 +96,15 @@ pub struct Unsent {
     /// Why the last attempt failed, if one has.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub failure: String,
+}
+
+/// How one check has gone in one member.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CheckRecord {
+    /// Of the question that the last sample answers.
+    pub digest: String,
+    pub status: CheckStatus,
 }
 
 /// The revision that a member is due of one object.

@@ -5,14 +5,18 @@
 //! and from nothing else.
 
 mod authorship;
+mod checks;
 mod content;
 mod due;
+#[cfg(test)]
+mod gate_tests;
 mod labels;
 mod ledger;
 mod membership;
 mod notifications;
 mod relabelling;
 mod rollback;
+mod samples;
 mod secrets;
 mod selection;
 mod situation;
@@ -27,16 +31,19 @@ mod succession;
 mod tests;
 mod tombstone;
 mod unproven;
+mod windows;
 
 pub use content::Content;
 pub use due::stage;
 pub use ledger::{Ledger, Unsent};
+pub use samples::{Answer, SampleRequest, requests as sample_requests};
 pub use secrets::{Archive, StoredSecret, restart_key_secret, unit_selector};
 pub use selection::{Rollouts, View, selects};
 pub use situation::{Copies, MemberCondition, MemberView, Part, Situation, observe};
 pub use size::check_fits;
-pub use stages::lacks_a_canary;
+pub use stages::{holds_every_release, lacks_a_canary};
 pub use staging::{Due, Staging, is_leaving};
 pub use status::status;
 pub use step::{EditWait, Next, step};
 pub use tombstone::Tombstone;
+pub use windows::freeze;

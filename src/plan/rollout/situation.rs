@@ -124,6 +124,12 @@ pub struct MemberView<'a> {
     pub condition: MemberCondition,
 }
 
+impl MemberView<'_> {
+    pub(super) fn is_ready(&self) -> bool {
+        self.condition == MemberCondition::Copies(State::Ready)
+    }
+}
+
 /// How the unit stands in one member, at the revision that the member is due.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MemberCondition {

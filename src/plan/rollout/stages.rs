@@ -3,9 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    checks::{self, Judgement},
     ledger::{Ledger, Position, State, after},
     rollback::go_back,
     situation::{MemberCondition, MemberView},
+    windows,
 };
 use crate::{
     api::{
@@ -85,24 +87,34 @@ pub fn begin(state: &mut State) {
     state.passed.clear();
     state.approved.clear();
     state.ignores_windows = false;
+    state.checks.clear();
     state.enter(Phase::Progressing, "");
 }
 
 /// Takes a rollout that is under way as far as the members allow.
 pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], now: Timestamp) {
     let stages = assign(spec, members);
+    ledger.state.opens_at = None;
+    let mut overdue = None;
     for (stage, members) in &stages {
         for member in members {
             let name = &member.metadata.name;
-            let Some(position) = ledger.state.members.get_mut(name) else {
-                continue;
-            };
-            if let Err(cause) = position.follow(&member.condition, stage, spec, now) {
-                position.state = MemberState::Failed;
-                ledger.state.stage.clone_from(&stage.name);
-                return fail(ledger, spec, format!("{name}: {cause}"));
+            match follow_member(&mut ledger.state, member, stage, spec, now) {
+                Judgement::Failed(cause) => {
+                    ledger.state.stage.clone_from(&stage.name);
+                    return fail(ledger, spec, format!("{name}: {cause}"));
+                }
+                Judgement::Overdue(cause) => {
+                    overdue.get_or_insert((&stage.name, format!("{name}: {cause}")));
+                }
+                Judgement::Passed | Judgement::Open => {}
             }
         }
+    }
+    // Nothing speaks against the revision, so nothing goes back.
+    if let Some((stage, cause)) = overdue {
+        ledger.state.stage.clone_from(stage);
+        return ledger.state.enter(Phase::Halted, cause);
     }
 
     let latest = ledger.revisions.get(&ledger.state.latest);
@@ -161,6 +173,34 @@ pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], 
     state.enter(Phase::Complete, "");
 }
 
+/// Takes in how a member is doing, and what its samples say.
+fn follow_member(
+    state: &mut State,
+    member: &MemberView,
+    stage: &Stage,
+    spec: &RolloutSpec,
+    now: Timestamp,
+) -> Judgement {
+    let name = &member.metadata.name;
+    let Some(position) = state.members.get_mut(name) else {
+        return Judgement::Open;
+    };
+    let judgement = match position.follow(&member.condition, stage, spec, now) {
+        Err(cause) => Judgement::Failed(cause),
+        Ok(()) if stage.checks.is_empty() || position.state == MemberState::Ready => {
+            Judgement::Open
+        }
+        Ok(()) => checks::judge(state, stage, member.metadata),
+    };
+    let reached = match judgement {
+        Judgement::Failed(_) => MemberState::Failed,
+        Judgement::Passed if member.is_ready() => MemberState::Ready,
+        _ => return judgement,
+    };
+    state.members.entry(name.clone()).or_default().state = reached;
+    judgement
+}
+
 fn fail(ledger: &mut Ledger, spec: &RolloutSpec, message: String) {
     match spec.on_failure {
         OnFailure::Halt => ledger.state.enter(Phase::Halted, message),
@@ -195,6 +235,18 @@ fn work_on(
         ));
     }
 
+    // A stage that passes gives the revision to those that it skips too, and a failover could start it there.
+    let mut recipients = members.iter().filter(|member| {
+        member.condition != MemberCondition::Absent || (concerned.is_empty() && !is_last)
+    });
+    let mut freeze = None;
+    if !state.ignores_windows && recipients.any(|member| would_change(state, member)) {
+        match windows::freeze(&spec.windows, now) {
+            Ok(found) => freeze = found,
+            Err(fault) => return Some((Phase::Progressing, holds_every_release(&fault))),
+        }
+    }
+
     let is_active = |state: &State, member: &MemberView| {
         matches!(
             state_of(state, member),
@@ -215,6 +267,7 @@ fn work_on(
         }
         let mut position = state.position(&member.metadata.name);
         match member.condition {
+            _ if freeze.is_some() && would_change(state, member) => continue,
             MemberCondition::Copies(_) if stage.max_concurrent.is_none_or(|most| active < most) => {
                 let deadline = after(now, spec.progress_deadline_seconds);
                 position = Position {
@@ -233,7 +286,21 @@ fn work_on(
         state.members.insert(member.metadata.name.clone(), position);
     }
     if is_awaited {
-        return Some((Phase::Progressing, format!("stage {name} is under way")));
+        let doubt = concerned.iter().find_map(|member| {
+            let cause = checks::doubt(state, stage, member.metadata)?;
+            Some(format!("; {}: {cause}", member.metadata.name))
+        });
+        let message = format!("stage {name} is under way{}", doubt.unwrap_or_default());
+        return Some((Phase::Progressing, message));
+    }
+    if let Some(freeze) = freeze {
+        state.opens_at = freeze.until;
+        return Some((
+            Phase::WaitingForWindow,
+            format!(
+                "stage {name} waits, since {freeze}; `kubefedctl rollout approve --now` lets it through"
+            ),
+        ));
     }
 
     let is_verified = concerned
@@ -249,6 +316,19 @@ fn work_on(
         "no member of stage {name} can verify it: each is down, paused or without a share of the replicas"
     );
     (!is_verified && !needs_no_proof).then_some((Phase::Progressing, stuck))
+}
+
+/// Whether a member's turn would give it anything new.
+fn would_change(state: &State, member: &MemberView) -> bool {
+    let name = &member.metadata.name;
+    let position = state.position(name);
+    let awaits_its_turn = matches!(position.state, MemberState::Waiting | MemberState::Skipped);
+    position.revision != state.latest || (awaits_its_turn && state.carried.contains_key(name))
+}
+
+/// What is said of a window that makes no sense.
+pub fn holds_every_release(fault: &str) -> String {
+    format!("{fault}, which holds every release; correct the policy")
 }
 
 impl Position {
@@ -300,7 +380,8 @@ impl Position {
                 };
                 let is_soaked = after(since, stage.soak_seconds).is_some_and(|end| end <= now);
                 self.ready_since = Some(since);
-                self.state = if is_soaked {
+                // With checks, it is their samples that end the soak.
+                self.state = if is_soaked && stage.checks.is_empty() {
                     MemberState::Ready
                 } else {
                     MemberState::Soaking

@@ -61,6 +61,8 @@ pub struct Unproven {
     pub message: String,
     /// Whether waiting is of no use.
     pub has_stopped: bool,
+    /// What it waits for, if that is only an approval or a window.
+    pub held_for: Option<Reason>,
 }
 
 impl Staging {
@@ -85,9 +87,14 @@ impl Staging {
 
     /// Says that a member runs older content, if it does.
     pub fn remark(&self, member: &str) -> Option<String> {
+        let unproven = self.unproven.as_ref();
+        let until = match unproven.and_then(|unproven| unproven.held_for.as_ref()) {
+            Some(Reason::WaitingForWindow) => " until a window opens",
+            _ => "",
+        };
         match self.members.get(member)? {
             Due::Revision(number, _) => Some(format!(
-                "{} keeps it at revision {number}, and holds a newer one",
+                "{} keeps it at revision {number}, and holds a newer one{until}",
                 self.title()
             )),
             Due::AsItIs | Due::Withdrawn => None,

@@ -1,12 +1,14 @@
 //! A rollout policy's status. It repeats the ledger for people, and nothing is decided from it.
 
 use super::{
+    checks,
     ledger::{Ledger, State},
     notifications, rollback,
     situation::{MemberCondition, Situation},
     stages,
     step::EditWait,
     unproven::UNFINISHED_APPLY,
+    windows,
 };
 use crate::api::{
     code::Reason,
@@ -41,6 +43,7 @@ pub fn status(
             .filter(|member| member.condition != MemberCondition::Absent)
         {
             let position = state.position(&member.metadata.name);
+            let checks = checks::statuses(state, &stage, member.metadata);
             let has_latest = position.revision == state.latest && state.phase == Phase::Complete;
             let (state, message) = match (&member.condition, position.state) {
                 (MemberCondition::Idle, state) => (state, "it has no share of the replicas"),
@@ -62,7 +65,7 @@ pub fn status(
                 revision: position.revision,
                 state,
                 message: message.to_owned(),
-                checks: Vec::new(),
+                checks: checks.into_iter().cloned().collect(),
             });
         }
     }
@@ -131,6 +134,8 @@ fn headline(
         Phase::Complete => {
             let members = members.iter().map(|member| member.metadata);
             remarks.push(stages::lacks_a_canary(spec, members));
+            let fault = windows::freeze(&spec.windows, situation.now).err();
+            remarks.push(fault.as_deref().map(stages::holds_every_release));
         }
         _ => {}
     }

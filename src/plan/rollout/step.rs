@@ -7,6 +7,7 @@ use super::{
     membership,
     notifications::Milestone,
     relabelling, rollback,
+    samples::{self, Answer},
     situation::{Part, Situation},
     stages, succession,
 };
@@ -35,7 +36,8 @@ pub enum EditWait {
     },
 }
 
-pub fn step(situation: &Situation) -> Next {
+/// `answers` are those to the ledger's requests for samples that have come so far.
+pub fn step(situation: &Situation, answers: &[Answer]) -> Next {
     let mut next = Next {
         ledger: situation.ledger().cloned(),
         edit: None,
@@ -49,7 +51,7 @@ pub fn step(situation: &Situation) -> Next {
         }
         (Some(policy), own) => match (succession::inherit(policy, situation), own) {
             (Some(inherited), own) => *own = Some(inherited),
-            (None, Some(ledger)) => next.edit = follow(ledger, policy, situation),
+            (None, Some(ledger)) => next.edit = follow(ledger, policy, situation, answers),
             (None, own) => *own = Some(succession::first(policy, situation)),
         },
     }
@@ -101,7 +103,12 @@ fn follow_moves(state: &mut State, situation: &Situation) {
     state.carried.retain(|_, carried| !carried.is_empty());
 }
 
-fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) -> Option<EditWait> {
+fn follow(
+    ledger: &mut Ledger,
+    policy: &RolloutPolicy,
+    situation: &Situation,
+    answers: &[Answer],
+) -> Option<EditWait> {
     let mut milestone = Milestone::of(&ledger.state);
     membership::release(ledger, situation);
     let edit = follow_edits(ledger, situation);
@@ -137,7 +144,10 @@ fn follow(ledger: &mut Ledger, policy: &RolloutPolicy, situation: &Situation) ->
                     "it waits for {object}, which the host has lost; an edit starts a revision without it"
                 )
             }
-            None => stages::advance(ledger, &policy.spec, situation.members, situation.now),
+            None => {
+                samples::take_in(&mut ledger.state, &policy.spec, situation.members, answers);
+                stages::advance(ledger, &policy.spec, situation.members, situation.now);
+            }
         }
     }
     milestone.follow(

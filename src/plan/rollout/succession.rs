@@ -39,6 +39,8 @@ pub fn inherit(policy: &RolloutPolicy, situation: &Situation) -> Option<Ledger> 
         state.approved.clear();
         state.passed.clear();
         state.ignores_windows = false;
+        // Nor may one see what the other's Providers have said.
+        state.checks.clear();
     }
     state.namespace.clone_from(&situation.unit.namespace);
     state.name.clone_from(&situation.unit.name);

@@ -97,7 +97,14 @@ pub fn unproven(
         Reason::RollingBack => failed.is_some(),
         _ => true,
     };
+    let held_for = match state.phase {
+        _ if reason != Reason::RolloutInProgress || state.is_failing() => None,
+        Phase::WaitingForApproval => Some(Reason::WaitingForApproval),
+        Phase::WaitingForWindow => Some(Reason::WaitingForWindow),
+        _ => None,
+    };
     Some(Unproven {
+        held_for,
         has_stopped,
         reason,
         message,
@@ -119,5 +126,6 @@ pub fn unproven_before(staging: &Staging, object: &FederatedObject) -> Option<Un
         reason: Reason::RolloutHalted,
         message: format!("{} has lost its stored revisions", staging.title()),
         has_stopped: true,
+        held_for: None,
     })
 }

@@ -190,6 +190,7 @@ impl Action for Await {
         let wait = Wait {
             limit: session.timeout_or(WAIT),
             tolerate_down: 0,
+            until_approval: false,
         };
         let options = StatusOptions {
             query: Query {

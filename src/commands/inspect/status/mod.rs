@@ -56,6 +56,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<ExitCode> {
     let wait = Wait {
         limit: session.timeout_or(WAIT),
         tolerate_down: args.tolerate_down.unwrap_or(0),
+        until_approval: false,
     };
     let options = StatusOptions {
         query: args.selection.query(),

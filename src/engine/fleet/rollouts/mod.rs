@@ -2,6 +2,7 @@
 
 mod listing;
 mod notifier;
+mod sampler;
 mod steps;
 mod units;
 mod view;

@@ -9,6 +9,7 @@ use std::{
 use super::{
     listing::has_heard_of_all,
     notifier::Notifier,
+    sampler::Sampler,
     units::{Units, Work},
     view::{Outlook, Scene, Timing},
 };
@@ -31,11 +32,14 @@ use crate::{
 
 /// Soaks and deadlines are counted in whole seconds.
 const TICK: Duration = Duration::from_secs(1);
+/// Windows go by the date, which may be set or drift meanwhile.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// All rollouts. The ledgers that it stores go to the [`Host`], from which each member's due follows.
 #[derive(Default)]
 pub struct Rollouts {
     units: Units,
+    sampler: Sampler,
     /// The first read of all ledgers, and later the making of the restart key.
     reading: Option<Running>,
     /// By member and StatefulSet.
@@ -316,6 +320,7 @@ impl Rollouts {
             confirmed: state.confirmed.as_deref(),
             awaits_successor: state.awaited_until.is_some_and(|end| end > now),
             failure: state.failure.as_ref().map(|(_, cause)| cause.as_str()),
+            answers: self.sampler.answers(unit),
         };
         let Some(outlook) = scene.next_step(host, unit, timing) else {
             state.look_by(now + TICK);
@@ -325,7 +330,12 @@ impl Rollouts {
             mut next,
             status,
             stuck,
+            samples,
         } = outlook;
+        if !samples.all.is_empty() {
+            state.look_by(now + TICK);
+        }
+        self.sampler.follow(unit, samples, agenda);
         for (member, set) in stuck {
             let task = Task::ReplaceStuckPods(member.clone(), set.clone());
             let replacing = self.replacing_pods.entry((member, set));
@@ -355,6 +365,12 @@ impl Rollouts {
             matches!(new.phase, Phase::Progressing | Phase::RollingBack) || new.is_failing()
         }) {
             state.look_by(now + TICK);
+        }
+        if let Some(held) = new.filter(|new| new.phase == Phase::WaitingForWindow) {
+            let left = held.opens_at.map_or(LONGEST_SLEEP, |time| {
+                Duration::try_from(agenda.now.date.duration_until(time)).unwrap_or_default()
+            });
+            state.look_by(now + left.clamp(TICK, LONGEST_SLEEP));
         }
         let stored = host.rollouts().ledgers.get(unit).cloned();
         let is_changed = stored.as_ref().map(|ledger| &ledger.state) != new || state.is_unstored;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::sampler::Wanted;
 use crate::{
     api::{Meta, ObjectKey, code::Code, kinds, rollout::RolloutStatus},
     engine::{
@@ -17,7 +18,9 @@ use crate::{
         host::{Host, Stored},
         key::{Key, Name},
         planner::{Phase, Planner},
-        rollout::{self, Copies, MemberCondition, MemberView, Next, Part, Situation, observe},
+        rollout::{
+            self, Answer, Copies, MemberCondition, MemberView, Next, Part, Situation, observe,
+        },
     },
 };
 
@@ -37,6 +40,7 @@ pub struct Timing<'a> {
     pub awaits_successor: bool,
     /// Why the ledger cannot be stored, if it cannot.
     pub failure: Option<&'a str>,
+    pub answers: &'a [Answer],
 }
 
 /// What a look at a unit calls for.
@@ -46,6 +50,7 @@ pub struct Outlook {
     pub status: Option<(Meta, RolloutStatus)>,
     /// The StatefulSets that were given an earlier revision back and are not ready, each after its member.
     pub stuck: Vec<(Name, Key)>,
+    pub samples: Wanted,
 }
 
 impl<'a> Scene<'a> {
@@ -84,11 +89,18 @@ impl<'a> Scene<'a> {
             awaits_successor: timing.awaits_successor,
             now: self.watching.now.in_whole_seconds(),
         };
-        let next = rollout::step(&situation);
+        let next = rollout::step(&situation, timing.answers);
         let status = rollouts.policy(unit).and_then(|policy| {
             let status = rollout::status(&situation, next.edit.as_ref(), timing.failure)?;
             (policy.status.as_ref() != Some(&status)).then(|| (policy.metadata.clone(), status))
         });
+        let mut samples = Wanted::default();
+        if let Some((policy, ledger)) = rollouts.policy(unit).zip(ledger) {
+            samples.all = rollout::sample_requests(&ledger.state, &policy.spec, situation.members);
+            let all = samples.all.iter();
+            let due = all.filter(|request| request.may_be_sent(situation.members, situation.now));
+            samples.due = due.cloned().collect();
+        }
         let mut stuck = Vec::new();
         for (stored, part) in objects.iter().zip(&parts) {
             if stored.kind.target.is(&kinds::STATEFUL_SET) {
@@ -103,6 +115,7 @@ impl<'a> Scene<'a> {
             next,
             status,
             stuck,
+            samples,
         })
     }
 
