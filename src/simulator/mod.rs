@@ -88,6 +88,26 @@ fn rollouts_keep_to_their_stages_whatever_happens() {
 }
 
 #[test]
+fn gates_let_no_member_pass_unproven_whatever_happens() {
+    let story = Story {
+        test: "gates_let",
+        scene: scene::federation,
+        play: stories::gates::play,
+    };
+    story.play_all(0..6, &["rollout approve --now"]);
+}
+
+#[test]
+fn gates_keep_their_word_through_restarts_silence_and_a_freeze() {
+    let story = Story {
+        test: "gates_keep",
+        scene: scene::federation,
+        play: stories::gates::play_script,
+    };
+    story.play_all(0..stories::gates::SCRIPTS.len() as u64, &[]);
+}
+
+#[test]
 fn releases_are_whole_and_held_whatever_is_late_killed_or_lost() {
     RELEASES.play_all(0..stories::releases::STORIES.len() as u64, &[]);
 }

@@ -19,6 +19,7 @@ use super::{
     network::Network,
     observer::Observer,
     pairs::Happening,
+    providers::{ModelProviders, Pending, is_good, sampled},
     referee::{Referee, Write, deletions},
     scene::{self, FORMER_HOST, HOST, MEMBERS},
     server::{Answer, Clusters, Id, Server, is_managed},
@@ -46,6 +47,7 @@ pub struct World {
     pub former_host_has_a_controller: bool,
     pub commands: Vec<Command>,
     pub network: Network,
+    pub providers: ModelProviders,
     pub pods_stand_still: bool,
     pub referee: Referee,
     pub observer: Observer,
@@ -89,6 +91,7 @@ impl World {
             former_host_has_a_controller: false,
             commands: Vec::new(),
             network: Network::default(),
+            providers: ModelProviders::default(),
             pods_stand_still: false,
             referee: Referee::default(),
             observer: Observer::default(),
@@ -234,7 +237,7 @@ impl World {
         let end = self.now.instant + Duration::from_secs_f64(seconds);
         while self.now.instant < end {
             self.step(end);
-            self.referee.watch(&self.clusters, self.now.instant);
+            self.referee.watch(&self.clusters, self.now);
             self.watch_data();
             if is_done(self) {
                 return true;
@@ -252,6 +255,7 @@ impl World {
         }
         self.probe();
         self.run_pods();
+        self.answer_calls();
         let moves = self.moves();
         if moves.is_empty() {
             self.clock.skip_to(self.next_due().min(end), &self.wires());
@@ -310,6 +314,21 @@ impl World {
             if due.is_none() && *seen < member.version() {
                 *due = Some(self.now.instant + POD_STEP.mul_f64(self.random.f64()));
             }
+        }
+    }
+
+    fn answer_calls(&mut self) {
+        let all = (self.processes.iter()).flat_map(|process| process.calls.take());
+        for Pending { call, reply } in Vec::from_iter(all) {
+            let (outcome, delay) = self.providers.answer(&call, &self.clusters);
+            self.show(&format!("{call:?}: {outcome:?}"));
+            if let Some(gates) = &mut self.referee.gates
+                && let Some((member, check)) = sampled(&call)
+                && is_good(&outcome)
+            {
+                gates.note_good_sample(member, check, &self.clusters, self.now.date);
+            }
+            drop(reply.send((outcome, delay)));
         }
     }
 

@@ -26,6 +26,8 @@ use crate::{
 pub enum Steer {
     /// Only this revision, if one is given.
     Approve(Option<u64>),
+    /// Through the windows too.
+    ApproveNow,
     Undo,
     Retry,
 }
@@ -38,6 +40,7 @@ impl Action for Steer {
     fn name(&self) -> &'static str {
         match self {
             Self::Approve(_) => "rollout approve",
+            Self::ApproveNow => "rollout approve --now",
             Self::Undo => "rollout undo",
             Self::Retry => "rollout retry",
         }
@@ -57,6 +60,13 @@ impl Action for Steer {
                     };
                     requests::approve(session, &policy, approval, "").await?
                 }
+                Self::ApproveNow => {
+                    let approval = requests::Approval {
+                        revision: None,
+                        now: true,
+                    };
+                    requests::approve(session, &policy, approval, "").await?
+                }
                 Self::Undo => requests::undo(session, &policy, None, "").await?,
                 Self::Retry => requests::retry(session, &policy, "").await?,
             };
@@ -66,7 +76,7 @@ impl Action for Steer {
     }
 
     fn interferes(&self) -> bool {
-        !matches!(self, Self::Approve(_))
+        !matches!(self, Self::Approve(_) | Self::ApproveNow)
     }
 
     /// No federated object is changed.
@@ -82,6 +92,7 @@ impl Action for Steer {
         let phase = &policy["status"]["phase"];
         match self {
             Self::Approve(_) => unhandled(policy, "kubefed.io/approve"),
+            Self::ApproveNow => unhandled(policy, "kubefed.io/approve-now"),
             Self::Retry => unhandled(policy, "kubefed.io/retry"),
             Self::Undo if phase != "RolledBack" => Some(format!("the rollout is {phase}")),
             Self::Undo => not_back(clusters, policy),

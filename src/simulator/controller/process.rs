@@ -33,7 +33,7 @@ use crate::{
     },
     simulator::{
         node::ModelFiles,
-        providers::ModelProviders,
+        providers::Calls,
         scene::{self, HOST, SYSTEM, cluster_named},
         server::{Id, Server},
         wire::{Flight, Wire, Work},
@@ -49,6 +49,7 @@ pub struct Process {
     types: BTreeMap<String, FederatedType>,
     pub watches: Vec<Watch>,
     pub jobs: BTreeMap<TaskId, Job>,
+    pub calls: Calls,
     pub alarm: Option<Instant>,
     /// Whether its lease is still good.
     leads: Arc<AtomicBool>,
@@ -85,6 +86,7 @@ impl Process {
             // As in the controller, nothing else starts before the members are known.
             watches: vec![Watch::of_host(&kinds::MEMBER, Feed::Members, now.instant)],
             jobs: BTreeMap::new(),
+            calls: Calls::default(),
             alarm: None,
             leads: Arc::new(AtomicBool::new(true)),
         }
@@ -207,7 +209,7 @@ impl Process {
             member,
             destination,
             files: Arc::new(ModelFiles),
-            providers: Arc::new(ModelProviders),
+            providers: Arc::new(self.calls.clone()),
             confinement: None,
         };
         let (post, replies) = mpsc::channel();

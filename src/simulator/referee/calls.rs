@@ -1,15 +1,16 @@
 //! Which promise is checked when.
 
-use std::time::Instant;
-
 use super::{
-    autoscaling, data::DataReferee, deletions, hooks, pauses::Pauses, stages::Stages,
+    autoscaling, data::DataReferee, deletions, gates::Gates, hooks, pauses::Pauses, stages::Stages,
     variants::Variants, waves, write::Write,
 };
-use crate::simulator::{
-    controller::{Job, Process},
-    scene::HOST,
-    server::Clusters,
+use crate::{
+    engine::Now,
+    simulator::{
+        controller::{Job, Process},
+        scene::HOST,
+        server::Clusters,
+    },
 };
 
 /// Panics as soon as the controller breaks a promise.
@@ -18,6 +19,8 @@ pub struct Referee {
     pub pauses: Pauses,
     /// Set by the story that has such stages.
     pub stages: Option<Stages>,
+    /// Set by the story that has checks and windows.
+    pub gates: Option<Gates>,
     /// Set by the story that has variants.
     pub variants: Option<Variants>,
     /// Set by the story with data, where placements alone do not say which copies are wanted.
@@ -26,10 +29,13 @@ pub struct Referee {
 
 impl Referee {
     /// After every step.
-    pub fn watch(&mut self, clusters: &Clusters, now: Instant) {
+    pub fn watch(&mut self, clusters: &Clusters, now: Now) {
         self.pauses.forget_resumed(&clusters[HOST]);
         if let Some(stages) = &mut self.stages {
-            stages.watch(clusters, now);
+            stages.watch(clusters, now.instant);
+        }
+        if let Some(gates) = &mut self.gates {
+            gates.watch(clusters, now.date);
         }
     }
 

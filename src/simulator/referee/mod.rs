@@ -7,6 +7,7 @@ mod calls;
 pub mod data;
 pub mod deletions;
 pub mod exits;
+pub mod gates;
 pub mod hooks;
 mod pauses;
 pub mod stages;

@@ -3,6 +3,7 @@
 pub mod data;
 mod drills;
 pub mod episodes;
+pub mod gates;
 pub mod hooks;
 pub mod operations;
 pub mod releases;

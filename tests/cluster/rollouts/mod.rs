@@ -1,5 +1,6 @@
 //! Staged rollouts, restarts and scaling, on stand-in nodes.
 
+mod gates;
 mod guards;
 mod history;
 mod lost_state;

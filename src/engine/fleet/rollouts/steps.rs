@@ -170,7 +170,9 @@ impl Rollouts {
         outcome: Outcome,
         now: Instant,
     ) {
-        if self.notifier.answered(task, unit, &outcome, now) {
+        if self.notifier.answered(task, unit, &outcome, now)
+            || self.sampler.answered(task, unit, &outcome)
+        {
             self.units.touch(unit, now);
         }
     }
