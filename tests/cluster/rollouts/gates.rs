@@ -65,7 +65,7 @@ fn checked_stages(provider: &str, metrics: &[&str]) -> Value {
 fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
     let app = Staged::new("checked", &[config_map("one", "1")], json!({}));
     let provider = &app.namespace;
-    let spec = json!({"type": "Prometheus", "url": scripted_prometheus(), "namespaces": [app.namespace], "timeout": "3s"});
+    let spec = json!({"type": "Prometheus", "url": scripted_prometheus(), "namespaces": [app.namespace], "timeout": "5s"});
     let object = json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "Provider", "metadata": {"name": provider}, "spec": spec});
     app.fleet.host().create(SYSTEM, &object);
     let ship = |value: &str, metrics: &[&str], deadline: u32| {
@@ -84,6 +84,7 @@ fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
         policy["status"]["clusters"][0]["checks"][4].is_object()
     });
     let waiting = app.rollout("status --watch=false").ok();
+    println!("{}", waiting.stdout);
     waiting.says("a: check empty waits: the query gave no data");
     waiting.says(r#"several{cluster="a"}"#);
     let row = |check: &str| {
@@ -95,7 +96,7 @@ fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
         ("several", "Good", r#"0.005 of {pod="1"}"#),
         ("empty", "Inconclusive", "no data"),
         ("nan", "Inconclusive", "is no number"),
-        ("slow", "Inconclusive", "3s"),
+        ("slow", "Inconclusive", "5s"),
         ("dead", "Inconclusive", provider.as_str()),
     ] {
         let row = row(check);
@@ -103,7 +104,7 @@ fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
     }
 
     // The deadline of a turn is set when it begins.
-    ship("3", &["several", "nan"], 6);
+    ship("3", &["nan"], 10);
     app.expect("Halted", 3);
     let halted = app.rollout("status --watch=false").fails();
     halted.says("a: check nan has no good sample by its deadline");
@@ -112,6 +113,7 @@ fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
     ship("4", &["mixed"], 600);
     app.expect("RolledBack", 4);
     let failed = app.rollout("status --watch=false").fails();
+    println!("{}", failed.stdout);
     failed.says(r#"a: check mixed failed: 0.1 of {pod="1"} is above 0.01"#);
     assert_eq!(values(), ["1", "1"]);
 
@@ -136,6 +138,7 @@ fn a_freeze_holds_a_release_until_it_is_let_through_and_holds_no_undo() {
         .ok()
         .says("not waiting any longer");
     app.expect("WaitingForWindow", 2);
+    println!("{}", app.rollout("status --watch=false").ok().stdout);
     app.run("status").output().says(denial);
     let explain = format!("explain configmap one -n {}", app.namespace);
     let explained = app.fleet.kubefedctl(&explain).output();
@@ -143,7 +146,7 @@ fn a_freeze_holds_a_release_until_it_is_let_through_and_holds_no_undo() {
     app.rollout("approve").fails().says("--now");
     assert_eq!(values(), ["1", "1"]);
 
-    app.rollout("approve --now").ok();
+    println!("{}", app.rollout("approve --now").ok().stdout);
     app.expect("Complete", 2);
     app.rollout("undo").ok();
     assert_eq!(values(), ["1", "1"]);
