@@ -6,7 +6,10 @@ use anyhow::Result;
 
 use super::policy::PolicyArgs;
 use crate::{
-    api::gates::CheckStatus,
+    api::{
+        condition::{Condition, NOTIFIED},
+        gates::CheckStatus,
+    },
     client::{
         Session,
         rollout::{
@@ -111,6 +114,9 @@ fn picture(ui: &Ui, report: &Report) -> String {
     };
     let mut parts = vec![printable(&headline(report)).to_string(), rows];
     parts.extend(checks(ui, report));
+    if let Some(unsent) = Condition::find(&report.status.conditions, NOTIFIED) {
+        parts.push(printable(&unsent.message).to_string());
+    }
     parts.join("\n\n")
 }
 
