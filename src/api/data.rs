@@ -83,6 +83,10 @@ pub struct Location {
     /// Whether it began there without the data that other members have.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_data: bool,
+    /// The members that a failover has taken it from, since it was last moved. Placements may go on naming them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub failed_over_from: BTreeSet<String>,
     /// Whether the member was taken out of the placement with no replacement, so that nobody waits for its data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
@@ -185,6 +189,9 @@ pub struct DataStatus {
     /// The members that it has left, whose claims may hold older data.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub left_behind: BTreeSet<String>,
+    /// The members that a failover has taken its data from. It is ready without them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub failed_over_from: BTreeSet<String>,
     /// Absent before its first start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,

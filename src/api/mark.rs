@@ -29,6 +29,9 @@ pub struct Mark {
     /// Whether it is reserved for a standby's copy, which no abort empties.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub standby: bool,
+    /// The members that a failover has taken the data from, since it was last moved.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub failed_over_from: BTreeSet<String>,
     pub home: Home,
 }
 

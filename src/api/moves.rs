@@ -331,6 +331,9 @@ pub struct MovePlan {
     pub workloads: Vec<String>,
     /// The other objects whose placement changes.
     pub others: Vec<OtherPlan>,
+    /// For a failover: the workloads with claims that have no copy in the standby, and stay where they are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// The claims that are carried.
     pub claims: Vec<ClaimPlan>,
     /// The size of their files; absent if some cannot be read while the workload runs.
@@ -370,6 +373,9 @@ pub struct ClaimPlan {
     pub new_class: Option<String>,
     /// Where the destination's claim comes from.
     pub origin: Origin,
+    /// Whether the destination's claim is a standby, so that only what differs is sent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub standby: bool,
     /// Whether nothing can be copied while the workload runs.
     pub must_stop_first: bool,
     /// The size of its files, once they were measured.

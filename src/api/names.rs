@@ -164,6 +164,8 @@ pub const STORAGE_CLASSES: &str = "kubefed.io/storage-classes";
 pub const MOVED_WITH_APP: &str = "kubefed.io/moved-with-app";
 /// Set by `apply` on a new object: `TYPE/NAME` of the workload with claims that it has placed in the same way.
 pub const BESIDE: &str = "kubefed.io/beside";
+/// Set by a failover on what it takes along from outside the application: `TYPE/NAMESPACE/NAME` of a workload with claims.
+pub const FAILS_OVER_WITH: &str = "kubefed.io/fails-over-with";
 
 /// Annotation on a claim: its [`Mark`](super::mark::Mark).
 pub const DATA: &str = "kubefed.io/data";

@@ -18,7 +18,7 @@ const JOBS: [(&str, &[&str]); 7] = [
     (
         "Look after members",
         &[
-            "pause", "resume", "confirm", "cordon", "uncordon", "drain", "move",
+            "pause", "resume", "confirm", "cordon", "uncordon", "drain", "move", "failover",
         ],
     ),
     (

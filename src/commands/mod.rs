@@ -11,6 +11,7 @@ mod common_flags;
 mod completion;
 mod controller;
 mod demo;
+mod failover;
 mod init;
 mod input_flags;
 mod inspect;
@@ -94,6 +95,7 @@ Examples:
     )]
     Rollout(rollout::Command),
     Move(moving::Args),
+    Failover(failover::Args),
     Mover(mover::Args),
     #[command(flatten)]
     Types(types::Command),
@@ -169,6 +171,7 @@ fn execute(root: clap::Command, arguments: &Arguments, ui: &Ui) -> Result<ExitCo
             Command::Applications(command) => command.run(&session, ui).await,
             Command::Rollout(command) => command.run(&session, ui).await,
             Command::Move(args) => moving::run(args, &session, ui).await,
+            Command::Failover(args) => failover::run(args, &session, ui).await,
             Command::Mover(args) => return Ok(mover::run(args, ui).await),
             Command::Types(command) => command.run(&session, ui).await,
             Command::Inspect(command) => return command.run(&session, ui).await,

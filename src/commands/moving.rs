@@ -180,6 +180,7 @@ pub fn print_plan(plan: &MovePlan, session: &Session, ui: &Ui) {
     let mut table = Table::new(["CLAIM", "CLASS", "NEW CLASS", "IN THE DESTINATION", "NOTE"]);
     for claim in &plan.claims {
         let state = match claim.origin {
+            _ if claim.standby => "a standby; only what differs is sent",
             Origin::ThisMove | Origin::Controller => "new",
             Origin::Existing => "exists, and must be empty",
             Origin::LeftBehind => "left behind; its files are replaced",
@@ -215,6 +216,23 @@ pub fn print_report(
         MoveReport::Aborted { from, to } => {
             let outcome = session.outcome("aborted");
             return ui.result(format_args!("Move from {from} to {to} {outcome}"));
+        }
+        MoveReport::GivenUp { member } => {
+            return ui.result(format_args!("The claims in {member} are given up"));
+        }
+        MoveReport::FailedOver {
+            from,
+            to,
+            copy_as_of,
+        } => {
+            let from = if from.is_empty() {
+                String::new()
+            } else {
+                format!(" from {from}")
+            };
+            return ui.result(format_args!(
+                "Failed over{from} to {to}, with the data as of {copy_as_of:.0}"
+            ));
         }
         MoveReport::UsesDataIn { member, figures } => {
             ui.note("If a hook has migrated the data since these claims were left, apply a change to run it on them.");

@@ -168,6 +168,20 @@ pub async fn release(member: &Cluster, claim: &Claim) -> Result<()> {
     change_mark(member, claim, |now| Ok(now.is_reserved().then_some(None))).await
 }
 
+/// Lets a pass or a move overwrite a claim that was left behind with writes of its own.
+pub async fn give_up(member: &Cluster, claim: &Claim) -> Result<()> {
+    let agreed = mark_of(claim).map(|mark| mark.generation);
+    let change = |now: &SeenClaim| match now.mark.clone() {
+        Some(mark) if mark.replaceable => Ok(None),
+        Some(mark) if mark.superseded && Some(mark.generation) == agreed => Ok(Some(Some(Mark {
+            replaceable: true,
+            ..mark
+        }))),
+        _ => Err(Refused::Current(now.key.clone())),
+    };
+    change_mark(member, claim, change).await
+}
+
 /// Binding a claim changes its version, so it is read again. It must still be the one that was meant. `change` gives
 /// what the claim is to have in place of its mark, unless that stays.
 async fn change_mark(

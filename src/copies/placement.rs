@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{moves::Move, names},
+    api::{
+        moves::{Move, ObjectName},
+        names,
+    },
     cluster::{Cluster, Ignored, retry_on_conflict},
     plan::{
         data::{refusals::Unobserved, relocation::Relocation},
@@ -30,6 +33,21 @@ pub async fn conclude(
     if patch.is_null() {
         return Ok(());
     }
+    edit(host, planned, &patch).await
+}
+
+/// Keeps an object with a workload's data for as long as that has failed over.
+pub async fn tie(host: &Cluster, follower: &Planned<'_>, workload: &ObjectName) -> Result<()> {
+    let leader = format!("{}/{}", workload.kind, workload.key());
+    if follower.object.metadata.annotation(names::FAILS_OVER_WITH) == Some(&leader) {
+        return Ok(());
+    }
+    let patch = json!({"metadata": {"annotations": {names::FAILS_OVER_WITH: leader}}});
+    edit(host, follower, &patch).await
+}
+
+async fn edit(host: &Cluster, planned: &Planned<'_>, patch: &Value) -> Result<()> {
+    let metadata = &planned.object.metadata;
     let objects = host.api(&planned.kind.federated, metadata.namespace.as_str());
     // The controller may not patch, and a snapshot has only a part of each object.
     retry_on_conflict(|| async {
@@ -40,7 +58,7 @@ pub async fn conclude(
             object["metadata"]["generation"] == metadata.generation,
             Unobserved
         );
-        json_patch::merge(&mut object, &patch);
+        json_patch::merge(&mut object, patch);
         objects.replace::<Ignored>(&metadata.name, &object).await?;
         Ok(())
     })

@@ -43,6 +43,7 @@ pub mod scheduling;
 pub mod services;
 mod short_digest;
 mod stamp;
+pub mod standby;
 mod standing;
 pub mod status;
 mod subject;

@@ -32,7 +32,10 @@ fn part(plan: &Plan, standing: &Standing) -> Part {
     let entry = &standing.entry;
     let is_unheard =
         standing.is_down && (entry.status.is_unheard() || entry.has_code(Code::WaitingForRemoval));
+    let is_left = is_unheard || entry.has_code(Code::WaitingForData);
     match plan.members.get(&entry.name) {
+        // Releases go on without it. A copy there that cannot be stopped still counts.
+        _ if is_left && plan.successor_of(&entry.name).is_some() => Part::Bystander,
         // This is how a restored object looks before its policy is back.
         Some(Verdict::Kept(Why::NoPlacement))
             if plan.selected().next().is_none() && !entry.is_ok() =>

@@ -86,17 +86,20 @@ pub fn status(
     }
 }
 
-/// A workload waits for a member that is down with its data, unless somebody says otherwise.
+/// A workload waits for a member that is down with its data, until somebody says otherwise.
 fn name_ways_on(plan: &Plan, standings: &mut [Standing]) {
     for Standing { entry, .. } in standings {
         let way_on = plan
             .data
             .as_ref()
             .and_then(|data| data.ways_on.get(&entry.name));
-        if let Some(command) = way_on
-            && entry.status.is_unheard()
-        {
-            entry.message += &format!(", and holds its data; `{command}` goes on without that");
+        if !entry.status.is_unheard() {
+            continue;
+        }
+        if let Some(way_on) = way_on {
+            entry.message += &format!(", and holds its data; {way_on}");
+        } else if let Some(home) = plan.successor_of(&entry.name) {
+            entry.message += &format!(", and a failover has put {home} in its place");
         }
     }
 }

@@ -88,7 +88,7 @@ status:
   - {name: a, status: UpdateFailed, message: why, finished: d, failure: why, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
   - {name: b, arriving: true, withoutData: true, delayedSince: *time, revision: 2, inUse: true, down: true}
   placementDigest: p
-  data: {members: [a], waiting: [b], leftBehind: [c], home: One, lastMove: m}
+  data: {members: [a], waiting: [b], leftBehind: [c], failedOverFrom: [c], home: One, lastMove: m}
   installs: {a: {run: 1767225600000, isOpen: true}}
   selector: app=web
   rollout: RolloutPolicy/shop
@@ -168,7 +168,7 @@ spec:
   workload: {kind: statefulsets.apps, namespace: shop, name: db}
   claims: {named: [uploads], prefixes: [data-db-]}
   home: EachMember
-  locations: [{id: x, generation: 2, member: b, copies: [a], starting: true, withoutData: true, idle: true, replicas: 2, handedOverBy: m}]
+  locations: [{id: x, generation: 2, member: b, copies: [a], starting: true, withoutData: true, failedOverFrom: [a], idle: true, replicas: 2, handedOverBy: m}]
   hookRuns: [{member: b, claim: one, id: x, generation: 2, digest: d}]
 ---
 apiVersion: policy.kubefed.io/v1alpha1
@@ -208,8 +208,9 @@ status:
     from: a
     to: b
     workloads: [FederatedStatefulSet shop/db]
+    leftOut: [FederatedStatefulSet shop/cache]
     others: [{object: FederatedConfigMap shop/settings, members: [b]}]
-    claims: [{name: shop/data-db-0, newName: shop/data-db-1, class: gp3, newClass: standard, origin: LeftBehind, mustStopFirst: true, bytes: 9}]
+    claims: [{name: shop/data-db-0, newName: shop/data-db-1, class: gp3, newClass: standard, origin: LeftBehind, standby: true, mustStopFirst: true, bytes: 9}]
     bytes: 9
     consent: *consent
   progress: {bytesRead: 4, bytesTotal: 9}

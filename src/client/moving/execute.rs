@@ -14,7 +14,8 @@ use super::{
 use crate::{
     api::moves::{Move, MovePlan, MoveSpec},
     client::{
-        Advice, Session, host, members::require_member, session::is_forbidden, steps::OnStep,
+        Advice, Session, host, members::require_member, selection::Selection,
+        session::is_forbidden, steps::OnStep,
     },
     cluster::{Cluster, installed::require_current_crds},
     copies::survey,
@@ -40,20 +41,28 @@ pub async fn move_objects(
     let host = session.for_a_long_wait().host().await?;
     check_that_it_can_begin(session, &host, &options.carrying).await?;
     let selection = options.objects.clone().resolve(session, &host).await?;
-    let namespace = selection.namespace.as_deref();
-    let visible = host::visible_control_plane(session, &host, namespace).await?;
-    let subject = if visible.is_hidden {
-        Subject::reported(session, &host, &selection, &visible).await?
-    } else {
-        if let Some(to) = request.to
-            && request.mode != Mode::Abort
-        {
-            require_member(&visible, to)?;
-        }
-        let snapshot = host::load_to_act(session, &host, namespace).await?;
-        Subject::planned(&selection, &snapshot)?
-    };
+    let to = request.to.filter(|_| request.mode != Mode::Abort);
+    let subject = find_subject(session, &host, &selection, to).await?;
     execute(session, &host, &subject, request, show).await
+}
+
+/// It fails if `to` is known to be no member.
+pub(super) async fn find_subject(
+    session: &Session,
+    host: &Cluster,
+    selection: &Selection,
+    to: Option<&str>,
+) -> Result<Subject> {
+    let namespace = selection.namespace.as_deref();
+    let visible = host::visible_control_plane(session, host, namespace).await?;
+    if visible.is_hidden {
+        return Subject::reported(session, host, selection, &visible).await;
+    }
+    if let Some(to) = to {
+        require_member(&visible, to)?;
+    }
+    let snapshot = host::load_to_act(session, host, namespace).await?;
+    Subject::planned(selection, &snapshot)
 }
 
 /// Fails on options that no controller would take, and if there is no controller.

@@ -309,6 +309,12 @@ impl<'a> Follower<'a> {
             Phase::Starting => format!("Starting it in {to}"),
             Phase::Returning => format!("Stopping it in {to} again"),
             Phase::Aborting => format!("Going back to {from}"),
+            Phase::Preparing if self.current.fails_over() => format!("Checking the copy in {to}"),
+            Phase::Stopping
+                if self.current.fails_over() && self.status().memory.stopped_at.is_some() =>
+            {
+                format!("Stopping it in {from}")
+            }
             _ if !self.carries_data() => return None,
             Phase::Preparing => format!("Making the claims in {to}"),
             Phase::Copying => format!("Copying while it runs in {from}"),
@@ -339,6 +345,9 @@ impl<'a> Follower<'a> {
                 "see `kubefedctl status`"
             ));
         }
+        if self.current.spec.data == DataChoice::GiveUpDestination {
+            return Ok(MoveReport::GivenUp { member: to });
+        }
         if !status.figures.moved {
             return Ok(MoveReport::AlreadyThere { to });
         }
@@ -347,6 +356,14 @@ impl<'a> Follower<'a> {
             DataChoice::UseDestination => MoveReport::UsesDataIn {
                 member: to,
                 figures,
+            },
+            DataChoice::UseStandby => MoveReport::FailedOver {
+                copy_as_of: status
+                    .plan
+                    .and_then(|plan| plan.copy_as_of)
+                    .context("the Move has no plan")?,
+                from: status.from,
+                to,
             },
             _ => MoveReport::Moved {
                 from: status.from,

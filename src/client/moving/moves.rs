@@ -173,7 +173,7 @@ pub(super) fn api_of(host: &Cluster, stored: &Move) -> Api {
     host.api(&kinds::MOVE, stored.metadata.namespace.as_str())
 }
 
-fn ask_for_the_grant(error: cluster::Error) -> Error {
+pub(super) fn ask_for_the_grant(error: cluster::Error) -> Error {
     if !error.is_forbidden() {
         return error.into();
     }

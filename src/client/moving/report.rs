@@ -1,5 +1,6 @@
 //! What came of a move.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::moves::Figures;
@@ -25,6 +26,16 @@ pub enum MoveReport {
     UsesDataIn {
         member: String,
         figures: Figures,
+    },
+    /// It is ready on the standby's copy.
+    FailedOver {
+        from: String,
+        to: String,
+        copy_as_of: Timestamp,
+    },
+    /// The old claims in this member may be overwritten.
+    GivenUp {
+        member: String,
     },
     /// In a dry run, it would be.
     Aborted {

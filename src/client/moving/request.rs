@@ -27,6 +27,10 @@ pub enum Mode {
     WithoutData,
     /// Makes the claims in the member `to` the current ones, whatever any other has.
     UseDataIn,
+    /// Starts it on the standby's copy in the member `to`.
+    FailOver,
+    /// Lets the old claims in the member `to` be overwritten, and moves nothing.
+    GiveUpClaims,
     /// Undoes the move that has begun.
     Abort,
 }
@@ -57,6 +61,8 @@ impl Request<'_> {
             Mode::WithData | Mode::Abort => DataChoice::Carry,
             Mode::WithoutData => DataChoice::LeaveBehind,
             Mode::UseDataIn => DataChoice::UseDestination,
+            Mode::FailOver => DataChoice::UseStandby,
+            Mode::GiveUpClaims => DataChoice::GiveUpDestination,
         }
     }
 

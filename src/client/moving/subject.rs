@@ -31,6 +31,8 @@ pub struct Subject {
 /// One federated object.
 pub(super) struct Chosen {
     pub name: ObjectName,
+    /// Its federated kind.
+    pub kind: String,
     pub metadata: Meta,
     /// Empty unless it is a workload with claims.
     pub data: DataStatus,
@@ -42,6 +44,7 @@ impl Subject {
     pub fn of<'a>(plans: impl IntoIterator<Item = &'a Planned<'a>>) -> Self {
         let chosen = |planned: &Planned| Chosen {
             name: ObjectName::of(planned),
+            kind: planned.kind.federated.kind.to_string(),
             metadata: planned.object.metadata.clone(),
             data: planned
                 .plan
@@ -107,6 +110,7 @@ impl Subject {
                     };
                     objects.push(Chosen {
                         name,
+                        kind: collection.kind.federated.kind.to_string(),
                         metadata: object.metadata,
                         data: data.unwrap_or_default(),
                         reach: None,

@@ -57,6 +57,7 @@ impl Work<'_> {
             data: DataChoice::UseDestination,
             keeps_source: false,
             is_carried: self.stored.carries_data(),
+            outranks: 0,
         };
         // Until this has been done, the source is not current, and the move is not undone.
         let records = marks::hand_over(sides, &hand_back).await;
@@ -79,6 +80,9 @@ impl Work<'_> {
                 record.is_none_or(is_on_a_side),
                 Outdated(format!("the data of {name} has gone to another member"))
             );
+        }
+        if self.stored.fails_over() {
+            return self.ensure_the_source_kept_its_claims().await;
         }
         if !self.stored.carries_data() {
             return Ok(());
@@ -107,7 +111,16 @@ impl Work<'_> {
                 ));
             }
         }
-        let left = self.remove_movers().await;
+        let mut left = self.remove_movers().await;
+        if self.stored.fails_over()
+            && self.status.memory.relocation.is_some()
+            && let Ok(mut movers) = self.idle_movers(MoverKind::Destination)
+            && let Err(error) = movers.dismiss().await
+        {
+            left.push(format!(
+                "Pods with the label kubefed.io/mover may be left: {error:#}"
+            ));
+        }
         // Before the plan was made, a member that is down is the very cause.
         if self.status.plan.is_some() {
             warnings.extend(left);
@@ -133,14 +146,14 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Empties the claims that are still reserved. One that has been current may have been run on, and is kept.
+    /// Empties the claims that are still reserved. A standby is kept, and so is one that has been current.
     async fn clear_the_destination(&self) -> Result<()> {
         let destination = self.destination()?;
         let filled = &self.status.memory.filled;
         let mut reserved = self.claims_in(destination).await?;
         reserved.retain(|claim| {
             filled.iter().any(|own| own.uid == uid_of(claim))
-                && mark_of(claim).is_some_and(|mark| mark.is_reserved())
+                && mark_of(claim).is_some_and(|mark| mark.is_reserved() && !mark.standby)
         });
         if reserved.is_empty() {
             return Ok(());

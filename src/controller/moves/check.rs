@@ -68,7 +68,8 @@ impl Work<'_> {
             holdings.extend(Holding::of(planned).map(|holding| json!(holding)));
         }
         for frozen in &mut relocation.frozen {
-            frozen.count = self.count_of_its_own(frozen.object.find(&plans)?).await?;
+            let count = self.count_of_its_own(frozen.object.find(&plans)?).await?;
+            frozen.count = count.or(frozen.count);
         }
         Ok(Outcome::Confirmed {
             relocation: json!(relocation),
@@ -95,6 +96,18 @@ impl Work<'_> {
     }
 
     async fn read_the_request(&self) -> Result<(Snapshot, Option<Relocation>)> {
+        let snapshot = self.snapshot_of_the_request().await?;
+        let mut relocation = survey::relocation(&snapshot, self.stored)?;
+        if self.stored.fails_over()
+            && let Some(relocation) = &mut relocation
+        {
+            survey::rewind(relocation, &snapshot, self.stored, self.destination()?).await?;
+        }
+        Ok((snapshot, relocation))
+    }
+
+    /// As much of the host as the Move may reach.
+    pub async fn snapshot_of_the_request(&self) -> Result<Snapshot> {
         let own = self.stored.metadata.namespace.as_str();
         let system = &self.setting.system_namespace;
         let is_trusted = own == system;
@@ -103,9 +116,7 @@ impl Work<'_> {
         }
         let mut namespaces = survey::namespaces_of(self.stored);
         namespaces.retain(|namespace| is_trusted || namespace == own);
-        let snapshot = self.snapshot(&namespaces).await?;
-        let relocation = survey::relocation(&snapshot, self.stored)?;
-        Ok((snapshot, relocation))
+        self.snapshot(&namespaces).await
     }
 
     async fn read_the_request_again(&self) -> Result<(Snapshot, Relocation)> {

@@ -3,6 +3,8 @@
 mod back;
 mod carry;
 mod check;
+mod failover;
+mod give_up;
 mod perform;
 mod prepare;
 mod start;

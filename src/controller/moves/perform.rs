@@ -9,7 +9,7 @@ use crate::{
     api::{
         code::Reason,
         kinds,
-        moves::{Failure, Move, MoveStatus},
+        moves::{DataChoice, Failure, Move, MoveStatus},
         names,
     },
     cluster::{Api, Cluster, Error, retry_on_conflict},
@@ -53,7 +53,14 @@ async fn take(work: &Work<'_>, step: Step) -> Result<Outcome> {
         now.is_some_and(|now| now.phase() == work.status.phase),
         Passing("the Move has changed".to_owned())
     );
+    let fails_over = work.stored.fails_over();
+    let gives_up = work.stored.spec.data == DataChoice::GiveUpDestination;
     let taken = match step {
+        Step::Resolve | Step::Survey | Step::Confirm if gives_up => {
+            work.give_up_claims(step).boxed()
+        }
+        Step::Prepare if fails_over => work.prepare_failover().boxed(),
+        Step::Stop if fails_over => work.stop_for_a_failover().boxed(),
         Step::Resolve => work.resolve().boxed(),
         Step::Observe => work.observe().boxed(),
         Step::Survey => work.survey().boxed(),

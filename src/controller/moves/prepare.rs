@@ -13,6 +13,7 @@ use crate::{
     },
     cluster::waiting::{Patience, until_some},
     copies::{
+        marks::mark_of,
         movers::{Group, Movers, Volume, volumes},
         survey::{Needs, version_of},
     },
@@ -31,6 +32,7 @@ impl Work<'_> {
         for volume in volumes(&groups) {
             filled.push(self.make_claim(volume).await?);
         }
+        self.adopt_federated_claims().await?;
         self.recall_users(&mut groups);
         let (sizes, movers) = futures::try_join!(
             self.read_the_source(&groups),
@@ -128,6 +130,14 @@ impl Work<'_> {
         volumes.retain(|volume| volume.origin != Origin::LeftBehind);
         let contents = movers.inspect(volumes).await;
         for (volume, there) in contents.map_err(Passing::unless_refused)? {
+            let is_left_behind = mark_of(&volume.destination).zip(mark_of(&volume.source));
+            let is_left_behind = is_left_behind.is_some_and(|(old, current)| old.id == current.id);
+            ensure!(
+                there.files == 0 || !is_left_behind,
+                "the claim {} in {to} is not empty: it holds writes that were left behind; save what you need of them, and then delete it, or give it up with `kubefedctl failover` and --give-up-claims-in {to}",
+                volume.destination_key(),
+                to = self.stored.spec.to
+            );
             ensure!(
                 there.files == 0,
                 "the claim {} in {} is not empty: it holds {:?}, and no move of this workload has copied it; empty it or delete it, or give --exclude for what its storage puts there",

@@ -37,6 +37,11 @@ impl Work<'_> {
         if self.stored.carries_data() {
             self.check_the_copy().await?;
         }
+        let (workloads, outranks) = if self.stored.fails_over() {
+            self.settled_holdings().await?
+        } else {
+            (self.holdings()?, 0)
+        };
         let sides = Sides {
             host: &self.reach.host,
             system_namespace: &self.setting.system_namespace,
@@ -45,7 +50,8 @@ impl Work<'_> {
         };
         let hand_over = HandOver {
             token: self.stored.metadata.uid.clone(),
-            workloads: self.holdings()?,
+            workloads,
+            outranks,
             from: self.status.from.clone(),
             to: self.stored.spec.to.clone(),
             data: self.stored.spec.data,
@@ -55,6 +61,9 @@ impl Work<'_> {
         };
         let records = marks::hand_over(sides, &hand_over).await?;
         (self.reply)(Response::Records(records));
+        if self.stored.fails_over() || self.stored.stages() {
+            self.forget_the_standby().await?;
+        }
         Ok(Outcome::HandedOver)
     }
 

@@ -45,7 +45,8 @@ impl Needs {
         };
         for name in relocation.workloads.iter().chain(&relocation.others) {
             let planned = name.find(survey.plans)?;
-            if !is_workload(planned.kind, &planned.object) || planned.plan.lacks(&relocation.to) {
+            let starts = !planned.plan.lacks(&relocation.to) && !relocation.later.contains(name);
+            if !is_workload(planned.kind, &planned.object) || !starts {
                 continue;
             }
             let target = &planned.kind.target;
@@ -82,6 +83,12 @@ impl Needs {
             }
         }
         Ok(needs)
+    }
+
+    /// Takes an object as being on its way.
+    pub(super) fn expect(&mut self, kind: &Resource, key: &ObjectKey) {
+        self.named
+            .retain(|need| !need.kind.is(kind) || need.key != *key);
     }
 
     /// Refuses if the destination lacks something that nothing will bring. No hook runs there, so none will make it.

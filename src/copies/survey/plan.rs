@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::{consent::version_of, needs::Needs, subjects::relocation, volumes::Survey};
+use super::{
+    consent::version_of, failover::rewind, needs::Needs, old_claims::OldClaims,
+    subjects::relocation, volumes::Survey,
+};
 use crate::{
     api::moves::{ClaimPlan, ClaimVersion, Consent, DataChoice, Move, MovePlan, Origin, OtherPlan},
     cluster::Cluster,
@@ -23,9 +26,16 @@ pub async fn rehearse(
     asked: &Move,
     member: impl Fn(&str) -> Result<Cluster>,
 ) -> Result<Option<MovePlan>> {
-    let Some(relocation) = relocation(snapshot, asked)? else {
+    if asked.spec.data == DataChoice::GiveUpDestination {
+        let old = OldClaims::of(snapshot, asked, &member(&asked.spec.to)?).await?;
+        return Ok(Some(old.plan));
+    }
+    let Some(mut relocation) = relocation(snapshot, asked)? else {
         return Ok(None);
     };
+    if asked.fails_over() {
+        rewind(&mut relocation, snapshot, asked, &member(&asked.spec.to)?).await?;
+    }
     let after = relocation.applied_to(snapshot, &asked.spec)?;
     let source = member(&relocation.from).ok();
     let survey = Survey {
@@ -48,6 +58,10 @@ impl Survey<'_> {
         system_namespace: &str,
     ) -> Result<(MovePlan, Vec<Group>)> {
         self.relocation.check(self.plans)?;
+        if self.spec.data == DataChoice::UseStandby {
+            let plan = self.plan_failover(host, system_namespace).await?;
+            return Ok((plan, Vec::new()));
+        }
         Needs::of(self)?.check(self).await?;
         let mut groups = Vec::new();
         let consent = if self.spec.data == DataChoice::Carry {
@@ -77,6 +91,11 @@ impl Survey<'_> {
             }
             let there = read_claims(self.destination, &name.namespace, &data.claims).await?;
             for claim in there.iter().filter(|claim| is_bound(claim)) {
+                ensure!(
+                    mark_of(claim).is_none_or(|mark| !mark.standby),
+                    "the claim {:?} in {to} is a standby; `kubefedctl failover` starts on its copy, or delete it there to do without",
+                    name_of(claim)
+                );
                 ensure!(
                     mark_of(claim).is_none_or(|mark| !mark.is_reserved()),
                     "the claim {:?} in {to} holds only a part of a copy; delete it there or, if the source is lost and a copy that may be incomplete will do, remove its annotation kubefed.io/data and run this again",
@@ -122,6 +141,7 @@ impl Survey<'_> {
                     class: class_of(&volume.source).map(str::to_owned),
                     new_class: class_of(&volume.destination).map(str::to_owned),
                     origin: volume.origin,
+                    standby: mark_of(&volume.destination).is_some_and(|mark| mark.standby),
                     must_stop_first: group.must_stop_first(),
                     bytes: None,
                 });

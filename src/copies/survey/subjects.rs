@@ -62,7 +62,7 @@ pub fn namespaces_of(asked: &Move) -> BTreeSet<String> {
     all
 }
 
-fn chosen<'a>(plans: &'a [Planned<'a>], asked: &Move) -> Result<Vec<&'a Planned<'a>>> {
+pub(super) fn chosen<'a>(plans: &'a [Planned<'a>], asked: &Move) -> Result<Vec<&'a Planned<'a>>> {
     let mut chosen = Vec::new();
     if let Some(app) = asked.app() {
         // Any tenant can set the label, so it counts only in the application's own namespace.
@@ -92,7 +92,7 @@ fn chosen<'a>(plans: &'a [Planned<'a>], asked: &Move) -> Result<Vec<&'a Planned<
 }
 
 /// A tenant's Move stays where the namespace is placed. The FederatedNamespace itself then has no need to move.
-fn check_reach(snapshot: &Snapshot, asked: &Move, member: &str) -> Result<()> {
+pub(super) fn check_reach(snapshot: &Snapshot, asked: &Move, member: &str) -> Result<()> {
     let namespace = &asked.metadata.namespace;
     let is_placed = |planned: &Planned| {
         planned.kind.is_namespaces()

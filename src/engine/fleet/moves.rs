@@ -81,6 +81,7 @@ fn awaited_of(one: &Move, stored: Stored, reports: Reports) -> Option<String> {
         Phase::Stopping | Phase::Verifying if moving.has_data && !moving.source_stays => {
             source(is_stopped)
         }
+        Phase::Starting if moving.is_later() => None,
         Phase::Starting if part.has_run => destination(has_arrived),
         Phase::Starting => destination(|code| !is_stopped(code)),
         Phase::Returning if moving.has_data => destination(is_stopped),

@@ -7,7 +7,7 @@ use crate::{
     api::{
         code::Reason,
         condition::{Condition, READY, STALLED},
-        moves::{Move, MoveStatus, Phase},
+        moves::{DataChoice, Move, MoveStatus, Phase},
     },
     engine::event::Event,
 };
@@ -95,6 +95,12 @@ fn doing(stored: &Move, status: &MoveStatus) -> String {
         Phase::Starting => format!("it starts the workload in {to}"),
         Phase::Returning => format!("it goes back once the Pods in {to} are seen to be gone"),
         Phase::Aborting | Phase::Failed => format!("it leaves the workload in {from}"),
+        Phase::Moved if stored.spec.data == DataChoice::GiveUpDestination => {
+            format!("the old claims in {to} are given up")
+        }
+        Phase::Moved if status.figures.moved && stored.fails_over() => {
+            format!("it has failed over to {to}")
+        }
         Phase::Moved if status.figures.moved && status.failure.is_some() => {
             format!("it has moved to {to}")
         }

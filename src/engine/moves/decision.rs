@@ -253,6 +253,7 @@ fn missing_member<'a>(course: &'a Course, step: Step) -> Option<(&'a str, Presen
     let (needs_source, needs_destination) = match step {
         Step::Resolve | Step::Finish => (false, false),
         Step::Survey | Step::Confirm | Step::Prepare | Step::Copy => (carries, true),
+        Step::Stop if course.stored.fails_over() => (false, true),
         Step::Stop | Step::Verify | Step::HandBack => (true, true),
         Step::Observe | Step::HandOver | Step::Arrive | Step::LastLook | Step::Watch => {
             (false, true)

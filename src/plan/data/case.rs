@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sight::{Reading, Sight};
-use crate::api::data::{DataRecordSpec, DataStatus, Moved};
+use crate::api::{
+    data::{DataRecordSpec, DataStatus, Moved},
+    mark::Mark,
+};
 
 /// What the placement asks of a member.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -70,6 +73,10 @@ pub struct Case<'a> {
     /// By name.
     pub sides: BTreeMap<&'a str, Side>,
     pub asks_for_one_member: bool,
+    /// Whether its placement asks for any member, even one that has left the federation.
+    pub asks_for_members: bool,
+    /// The members that its application has failed over from. Data that begins now belongs with the rest.
+    pub app_failed_over_from: BTreeSet<String>,
     /// The members that it may leave without its data, since they are lost and its policy says so.
     pub failed_over: BTreeSet<String>,
     pub recording: Recording,
@@ -85,6 +92,14 @@ impl Case<'_> {
     pub fn is_listing(&self) -> bool {
         let mut readings = self.sides.values().map(|side| side.sight.reading);
         readings.any(|reading| matches!(reading, Reading::Awaited | Reading::Overdue))
+    }
+
+    /// The member whose claims are a standby, of the data with this ID or of any.
+    pub fn standby(&self, id: Option<&str>) -> Option<&str> {
+        let is_meant = |mark: &Mark| mark.standby && id.is_none_or(|id| mark.id == id);
+        let mut sides = self.sides.iter();
+        let found = sides.find(|(_, side)| side.sight.marks().any(is_meant));
+        found.map(|(member, _)| *member)
     }
 
     /// A member that has left the federation is not known to be empty.

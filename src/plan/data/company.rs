@@ -20,8 +20,17 @@ pub struct Company {
     pub beside: Option<Key>,
     /// Of a hook, by member: the other member in which it has already run on the data that is here now.
     pub ran_in: BTreeMap<String, String>,
+    /// The failover that its application, or the workload that it goes with, has been through.
+    pub failover: Option<Failover>,
     /// Whether something has yet to be listed that could keep it where it is. Nothing is done about it meanwhile.
     pub is_undecided: bool,
+}
+
+/// One member in the place of others, which placements go on naming.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failover {
+    pub home: String,
+    pub from: BTreeSet<String>,
 }
 
 /// Why a member that is selected gets no copy yet.
@@ -33,6 +42,8 @@ pub enum PlacementWait {
         /// How `move` is told of the application, such as `--app shop -n shop`.
         arguments: String,
     },
+    /// A failover has taken the application's data from the member.
+    FailedOver { home: String, arguments: String },
     /// This workload, as `TYPE/NAME`, to be let into the member.
     Start(String),
     /// The end of this Move.
@@ -59,6 +70,10 @@ impl fmt::Display for MemberWait {
                     "its placement waits for a move, and it stays with its application's data in {homes}; `kubefedctl move {arguments} --to {member}` takes both there"
                 )
             }
+            PlacementWait::FailedOver { home, arguments } => write!(
+                f,
+                "it has failed over to {home}, and its placement waits for a move; `kubefedctl move {arguments} --to {member}` brings it back"
+            ),
             PlacementWait::Start(workload) => {
                 write!(f, "it waits with {workload}, which lacks its data here")
             }

@@ -101,6 +101,7 @@ fn propose(case: &Case, locations: &mut Locations) {
     for member in added {
         let location = Location {
             without_data: has_run,
+            failed_over_from: case.app_failed_over_from.clone(),
             ..begin(case, member, generation)
         };
         locations.add(location, Basis::Proposal, true);
@@ -238,10 +239,29 @@ impl<'a> Picture<'a> {
             }
             decision.waits.extend(wait.map(|wait| (name(), wait)));
         }
-        if is_awaited {
+        if is_awaited || self.has_lost_its_placement() {
             self.pin(&mut decision);
         }
         decision
+    }
+
+    /// A failover edits no placement, so that asks for nobody once the lost member has been unjoined.
+    fn has_lost_its_placement(&self) -> bool {
+        let sides = &self.case.sides;
+        let locations = self.locations.iter().map(|entry| &entry.location);
+        let mut left = locations.flat_map(|location| &location.failed_over_from);
+        self.case.asks_for_members
+            && !sides.values().any(Side::is_wanted)
+            && left.any(|member| !sides.contains_key(member.as_str()))
+    }
+
+    /// The member with current data that a failover has put in this one's place.
+    fn successor_of(&self, member: &str) -> Option<&'a str> {
+        self.sources.iter().copied().find(|source| {
+            let mut held = self.held_by(source).iter();
+            self.has_current_data(source)
+                && held.any(|entry| entry.location.failed_over_from.contains(member))
+        })
     }
 
     /// The workload goes on running where its data is.
@@ -311,6 +331,11 @@ impl<'a> Picture<'a> {
             let side = self.case.sides.get(source.as_str());
             side.is_some_and(|side| !matches!(side.sight.reading, Reading::Down | Reading::Refused))
         };
+        if self.case.freeze.is_none()
+            && let Some(wait) = self.wait_of_failover(member, sources.iter().any(answers))
+        {
+            return Some(wait);
+        }
         Some(match self.case.freeze {
             Some(Freeze::InterruptedMove) if !sources.is_empty() => Wait::Interrupted(sources),
             Some(Freeze::Move) => Wait::Moving,
@@ -321,6 +346,20 @@ impl<'a> Picture<'a> {
             _ if homes.iter().any(|home| self.has_current_data(home)) => Wait::Added { homes },
             _ => self.none_current(member),
         })
+    }
+
+    /// For a member that a failover has left, or that one is the way on for.
+    fn wait_of_failover(&self, member: &str, has_a_source_up: bool) -> Option<Wait> {
+        if let Some(home) = self.successor_of(member) {
+            let side = self.case.sides.get(member);
+            return Some(Wait::FailedOver {
+                home: home.to_owned(),
+                may_run: side.is_some_and(|side| side.sight.is_unread()),
+            });
+        }
+        let standby = self.case.standby(None)?;
+        let is_cut_off = !self.sources.is_empty() && !has_a_source_up;
+        is_cut_off.then(|| Wait::Standby(standby.to_owned()))
     }
 
     /// Why nothing was proposed for a member that may start empty.
@@ -447,6 +486,11 @@ impl<'a> Picture<'a> {
             |name: &str| !has_one_home && name != member && self.runs_on_its_own_data(name);
         let marks = marks.filter(|(name, _)| !is_other_data(name));
         let best = marks.max_by_key(|(name, mark)| (mark.generation, *name == member));
+        if let Some((standby, mark)) = best
+            && mark.standby
+        {
+            return Wait::Standby(standby.to_owned());
+        }
         let best = best.map(|(name, _)| name);
         if best.is_none()
             && let Some(unread) = self.unread(|_| true)
@@ -494,7 +538,10 @@ impl<'a> Picture<'a> {
             .waits
             .iter()
             .filter(|(_, wait)| **wait != Wait::Checking);
+        let own = self.locations.iter().filter(|entry| entry.is_own);
+        let failed_over_from = own.flat_map(|entry| &entry.location.failed_over_from);
         DataStatus {
+            failed_over_from: failed_over_from.cloned().collect(),
             members: homes.map(str::to_owned).collect(),
             waiting: waiting.map(|(member, _)| member.clone()).collect(),
             left_behind: former.filter(has_left_claims).map(str::to_owned).collect(),

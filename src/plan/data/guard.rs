@@ -61,6 +61,8 @@ pub fn guard(world: &World, subject: &Subject, source: DataSource, plan: &mut Pl
     }
     let others = source.records.in_namespace(&workload.namespace);
     let others = others.map(|other| &other.spec);
+    let company = plan.company.as_ref();
+    let failover = company.and_then(|company| company.failover.as_ref());
     let case = Case {
         seed: &metadata.uid,
         record,
@@ -71,6 +73,10 @@ pub fn guard(world: &World, subject: &Subject, source: DataSource, plan: &mut Pl
         moved: Moved::on(metadata).unwrap_or_default(),
         sides: sides(world, subject, source, plan, &claims),
         asks_for_one_member: asks_for_one_member(world, subject),
+        asks_for_members: plan.asks_for_members,
+        app_failed_over_from: failover
+            .map(|failover| failover.from.clone())
+            .unwrap_or_default(),
         failed_over: plan.ruling.failed_over.clone(),
         recording: match source.records.listing() {
             _ if source.is_preview => Recording::Assumed,
@@ -296,7 +302,7 @@ fn arguments(subject: &Subject) -> String {
     format!("{kind} {} -n {}", metadata.name, metadata.namespace)
 }
 
-/// For each member that is down with current data, the command that would run the workload without it.
+/// For each member that is down with current data, how to run the workload without that member.
 fn ways_on(
     subject: &Subject,
     case: &Case,
@@ -327,18 +333,21 @@ fn ways_on(
         if !is_down(&case.sides[member.as_str()]) || !status.waiting.is_empty() {
             continue;
         }
-        let command = match spare() {
-            Some((other, _)) if status.home == Some(Home::One) => {
-                format!("kubefedctl move {arguments} --to {other} --without-data")
-            }
+        let way = match (case.standby(None), spare()) {
+            (Some(standby), _) => format!(
+                "`kubefedctl failover {arguments}` goes on with the standby's copy in {standby}"
+            ),
+            (None, Some((other, _))) if status.home == Some(Home::One) => format!(
+                "`kubefedctl move {arguments} --to {other} --without-data` goes on without that"
+            ),
             _ if is_scheduled
                 && (plan.is_divided() || subject.has_preference || spare().is_some()) =>
             {
-                format!("kubefedctl drain {member}")
+                format!("`kubefedctl drain {member}` goes on without that")
             }
             _ => continue,
         };
-        ways.insert(member.clone(), command);
+        ways.insert(member.clone(), way);
     }
     ways
 }

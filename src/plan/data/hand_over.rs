@@ -3,7 +3,7 @@
 //! The old claims are superseded first, then the records are raised, and then the new claims. So two members that can be
 //! read never both look current. Each step can be repeated, and once a record is raised the controller finishes the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,8 @@ pub struct HandOver {
     pub keeps_source: bool,
     /// Whether the destination has all that the source has, so that a later move may overwrite the source.
     pub is_carried: bool,
+    /// A generation that the source is known to have had, even if it does not answer and the records are older.
+    pub outranks: u64,
 }
 
 /// What was read just now. The claims are all those of the workloads' namespaces.
@@ -97,7 +99,7 @@ impl HandOver {
         let next = known
             .iter()
             .map(Locations::next_generation)
-            .fold(2, u64::max);
+            .fold(self.outranks.saturating_add(1).max(2), u64::max);
         let generation = begun.unwrap_or(next);
         let mut steps = Steps::default();
         for (holding, locations) in self.workloads.iter().zip(known) {
@@ -130,7 +132,7 @@ impl HandOver {
         found: Found,
         steps: &mut Steps,
     ) -> Result<(), Refused> {
-        if self.data != DataChoice::Carry
+        if !matches!(self.data, DataChoice::Carry | DataChoice::UseStandby)
             && let Some(claim) = holding
                 .among(found.destination)
                 .find(|claim| claim.is_reserved())
@@ -182,6 +184,7 @@ impl HandOver {
                 id: raised.id.clone(),
                 generation,
                 copies: raised.copies.clone(),
+                failed_over_from: raised.failed_over_from.clone(),
                 home,
                 ..Mark::default()
             });
@@ -229,7 +232,11 @@ impl HandOver {
         let mut first = None;
         for entry in locations.iter_mut().filter(|entry| is_taken(entry)) {
             entry.is_own = true;
-            entry.location.hand_to(&self.to, generation, without_data);
+            if entry.location.generation < generation {
+                let left = self.failed_over_from(holding, Some(&entry.location), found);
+                entry.location.hand_to(&self.to, generation, without_data);
+                entry.location.failed_over_from = left;
+            }
             entry.location.handed_over_by.clone_from(&self.token);
             first.get_or_insert_with(|| entry.location.clone());
         }
@@ -242,8 +249,14 @@ impl HandOver {
                 member: self.from.clone(),
             });
         }
+        let mut there = holding
+            .among(found.destination)
+            .flat_map(|claim| &claim.mark);
+        // A host without records has never heard of the data that a standby holds.
+        let standby = there.find(|mark| mark.standby && self.data == DataChoice::UseStandby);
         let mut location = Location {
-            id: short_digest(&self.token),
+            id: standby.map_or_else(|| short_digest(&self.token), |mark| mark.id.clone()),
+            failed_over_from: self.failed_over_from(holding, None, found),
             generation,
             member: self.to.clone(),
             starting: true,
@@ -256,6 +269,31 @@ impl HandOver {
         }
         locations.add(location.clone(), Basis::Record, true);
         Ok(location)
+    }
+
+    /// The members whose place the destination takes. A move that goes back leaves that as it was.
+    fn failed_over_from(
+        &self,
+        holding: &Holding,
+        before: Option<&Location>,
+        found: Found,
+    ) -> BTreeSet<String> {
+        let mut members = BTreeSet::new();
+        if self.data == DataChoice::UseStandby {
+            members.insert(self.from.clone());
+            members.extend(
+                before
+                    .iter()
+                    .flat_map(|before| before.failed_over_from.clone()),
+            );
+        } else if self.data == DataChoice::UseDestination {
+            let marks = holding
+                .among(found.destination)
+                .flat_map(|claim| &claim.mark);
+            members.extend(marks.flat_map(|mark| mark.failed_over_from.clone()));
+        }
+        members.retain(|member| !member.is_empty() && *member != self.to);
+        members
     }
 }
 

@@ -45,7 +45,10 @@ pub(super) fn by_member(case: &Case, locations: &[Location]) -> BTreeMap<String,
     let run_at = |location: &Location| {
         let sight = &case.sides.get(location.member.as_str())?.sight;
         let is_on_this_data = |run: &&HookRun| {
-            let was_carried = run.generation < location.generation && !location.without_data;
+            // A standby's copy may be older than the run.
+            let was_carried = run.generation < location.generation
+                && !location.without_data
+                && location.failed_over_from.is_empty();
             let mut marks = sight.marks();
             run.id == location.id
                 && (run.generation == location.generation || was_carried)

@@ -181,6 +181,7 @@ fn forget_what_is_gone(case: &Case, locations: &mut Locations) {
         let has_older = copies
             .iter()
             .any(|member| case.sides.contains_key(member.as_str()));
+        let has_older = has_older || case.standby(Some(&entry.location.id)).is_some();
         has_older || !is_lost(case, entry) || (may_have_moved && !entry.location.starting)
     });
     if locations.is_empty() {

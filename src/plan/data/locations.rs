@@ -79,6 +79,7 @@ impl Locations {
                 generation: mark.generation,
                 member: member.to_owned(),
                 copies: mark.copies.clone(),
+                failed_over_from: mark.failed_over_from.clone(),
                 ..Location::default()
             };
             location.copies.remove(member);

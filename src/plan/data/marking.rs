@@ -76,6 +76,7 @@ pub fn of_holder(
             id: entry.location.id.clone(),
             generation: entry.location.generation,
             copies,
+            failed_over_from: entry.location.failed_over_from.clone(),
             home: locations.home.unwrap_or_default(),
             ..Mark::default()
         }));

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{hand_over::Holding, sight::SeenClaim};
+use super::{hand_over::Holding, relocation::KeptRevision, sight::SeenClaim};
 use crate::api::{
     ObjectKey,
     moves::{MoverSpec, ObjectName},
@@ -26,6 +26,7 @@ pub struct StandbyCopy {
     pub claims: Vec<CopiedClaim>,
     /// How the files were read and written. Whoever may edit the Secret may have changed it.
     pub mover: MoverSpec,
+    pub revision: KeptRevision,
 }
 
 /// A claim in the standby, and the one that it was filled from.

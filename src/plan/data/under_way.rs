@@ -67,9 +67,25 @@ pub struct Moving {
     pub has_data: bool,
     /// Absent for an object that runs no Pods.
     pub frozen: Option<Frozen>,
+    pub on_the_copy: OnTheCopy,
+}
+
+/// What an object is to the standby's copy that a failover starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum OnTheCopy {
+    #[default]
+    Ordinary,
+    /// It is a Job or a hook that had ended before the copy was made.
+    HasRun,
+    /// It came with a later release, and follows once the failover is over.
+    Later,
 }
 
 impl Moving {
+    pub fn is_later(&self) -> bool {
+        self.on_the_copy == OnTheCopy::Later
+    }
+
     /// Whether the source's copy of an object without claims is only the way back. Its status then says so, or a tool
     /// that puts the old placement back at once would find it at home there.
     pub fn is_leaving_source(&self) -> bool {
@@ -99,6 +115,20 @@ pub struct Moves(BTreeMap<Key, Arc<Moving>>);
 struct Remembered {
     source_stays: bool,
     frozen: Vec<Frozen>,
+    have_run: Vec<ObjectName>,
+    later: Vec<ObjectName>,
+}
+
+impl Remembered {
+    fn on_the_copy(&self, object: &ObjectName) -> OnTheCopy {
+        if self.later.contains(object) {
+            OnTheCopy::Later
+        } else if self.have_run.contains(object) {
+            OnTheCopy::HasRun
+        } else {
+            OnTheCopy::Ordinary
+        }
+    }
 }
 
 impl Moves {
@@ -137,6 +167,7 @@ impl Moves {
                 classes: one.spec.storage_classes.clone(),
                 has_data: status.workloads.contains(object),
                 frozen: frozen.find(|frozen| frozen.object == *object).cloned(),
+                on_the_copy: remembered.on_the_copy(object),
             };
             let key = Key::new(
                 &object.kind.as_str().into(),

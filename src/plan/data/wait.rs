@@ -19,6 +19,14 @@ pub enum Wait {
     Added {
         homes: Vec<String>,
     },
+    /// A failover has taken its data from this member.
+    FailedOver {
+        home: String,
+        /// Whether the member does not answer, so that nothing has stopped the copy there.
+        may_run: bool,
+    },
+    /// Its current data is lost or cut off, and this member has a standby.
+    Standby(String),
     /// These members may hold a higher generation.
     Unread(Vec<String>),
     /// No claims are known to be current. This member has the best that is left.
@@ -76,6 +84,22 @@ impl fmt::Display for DataWait {
                 f,
                 "its data is in {}; `{command} --to {member} --without-data` gives this member data of its own",
                 homes.join(", ")
+            ),
+            Wait::FailedOver {
+                home,
+                may_run: true,
+            } => write!(
+                f,
+                "it has failed over to {home}; this member does not answer, and may still run it"
+            ),
+            Wait::FailedOver { home, .. } => write!(
+                f,
+                "it has failed over to {home}, and its placement waits for a move; `{command} --to {member}` brings it back"
+            ),
+            Wait::Standby(standby) => write!(
+                f,
+                "no member that can be read has its current data; `kubefedctl failover {}` starts it on the standby's copy in {standby}",
+                self.workload
             ),
             Wait::Unread(members) if members.contains(member) => {
                 f.write_str("it waits until the member lists its claims")

@@ -36,7 +36,7 @@ pub struct Whereabouts {
     pub hook_runs: BTreeMap<String, String>,
     /// How a command names the workload, such as `statefulset db -n shop`.
     pub arguments: String,
-    /// By member that is down: the command that goes on without its data.
+    /// By member that is down: in words, the command that goes on without it.
     pub ways_on: BTreeMap<String, String>,
 }
 

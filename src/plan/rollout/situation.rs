@@ -219,8 +219,13 @@ pub fn observe(
     if let Some((_, part)) = placed().find(|(_, part)| part.plan.move_in(member).is_some()) {
         return MemberCondition::Unavailable(format!("{} is moving", part.reference()));
     }
-    if !placed().any(|(_, part)| is_candidate(part) && !waits_for_data(part))
-        && !parts.iter().any(is_being_removed)
+    // No release waits for the member that a failover has given up.
+    let is_away = matches!(outage, Some(MemberCondition::Unavailable(_)));
+    let counts = |part: &Part| !is_away || part.plan.successor_of(member).is_none();
+    if !placed().any(|(_, part)| is_candidate(part) && !waits_for_data(part) && counts(part))
+        && !parts
+            .iter()
+            .any(|part| is_being_removed(part) && counts(part))
     {
         return MemberCondition::Absent;
     }

@@ -80,12 +80,19 @@ pub(super) fn decide(
 
 /// Lower is better. A copy stays where it is, unless `rebalance` lets a heavier member take it.
 fn rank<'a>(case: &Case, member: &Candidate<'a>) -> impl Ord + use<'a> {
-    let holds = match case.previous() {
-        Some(last) => last
-            .share(member.name())
-            .is_some_and(|share| !share.leaving),
-        None => member.asked_replicas.is_some(),
+    // A decision for members that have all left says nothing of the others, such as the one that a failover chose.
+    let is_joined = |share: &Share| {
+        let mut candidates = case.request.candidates.iter();
+        candidates.any(|candidate| candidate.name() == share.name)
     };
+    let last = case.previous();
+    let holds =
+        match last.filter(|last| last.clusters.is_empty() || last.clusters.iter().any(is_joined)) {
+            Some(last) => last
+                .share(member.name())
+                .is_some_and(|share| !share.leaving),
+            None => member.asked_replicas.is_some(),
+        };
     let distribution = &case.policy.distribution;
     let weight = weight_of(&distribution.clusters, member.name())
         .map_or(0, |entry| entry.weight.unwrap_or(1));

@@ -20,12 +20,26 @@ use crate::{
     },
 };
 
+impl Frozen {
+    pub(super) fn hide_cluster_rules(&mut self) {
+        let hidden = self.content.take_cluster_rules();
+        if !hidden.is_empty() {
+            self.hidden_rules = Some(digest::of(&hidden));
+        }
+    }
+}
+
 impl Relocation {
     /// `None` for an object without Pods, and for one of which the source is due nothing.
     pub(super) fn freeze(&self, planned: &Planned) -> Result<Option<Frozen>> {
         if !is_workload(planned.kind, &planned.object) && !planned.plan.mounts_claims {
             return Ok(None);
         }
+        self.freeze_any(planned)
+    }
+
+    /// The same of any kind.
+    pub(super) fn freeze_any(&self, planned: &Planned) -> Result<Option<Frozen>> {
         let spec = planned.object.read_spec()?;
         let world = planned.world();
         let subject = planned.subject(&spec);
@@ -94,10 +108,7 @@ impl Relocation {
 
     /// For a Move that a tenant may read.
     pub fn hide_cluster_rules(&mut self) {
-        for frozen in &mut self.frozen {
-            let hidden = frozen.content.take_cluster_rules();
-            frozen.hidden_rules = (!hidden.is_empty()).then(|| digest::of(&hidden));
-        }
+        self.frozen.iter_mut().for_each(Frozen::hide_cluster_rules);
     }
 
     /// Rules that are hidden cannot be kept as they were, so the move ends if they change.

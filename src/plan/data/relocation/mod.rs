@@ -1,9 +1,11 @@
 //! Which objects a move takes, and how their placements read once it is over.
 
 mod ending;
+mod failover;
 mod frozen;
 mod outlook;
 mod presence;
+mod revision;
 mod source;
 mod taking;
 
@@ -11,7 +13,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::presence::is_a_tier_in;
+pub use self::{presence::is_a_tier_in, revision::KeptRevision};
 pub use super::lookup::{beside_in, copy_in};
 use super::{object_name::ObjectName, under_way::Frozen};
 use crate::api::moves::DataChoice;
@@ -33,6 +35,18 @@ pub struct Relocation {
     pub tiers: Vec<ObjectName>,
     pub frozen: Vec<Frozen>,
     replacements: Vec<Replacement>,
+    /// Of a failover: the Jobs and hooks that had ended before the copy was made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    have_run: Vec<ObjectName>,
+    /// Of a failover: those of the others that the copy's revision lacks. They start once it is over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub later: Vec<ObjectName>,
+    /// Of a failover: those of the others that only an annotation keeps with the data afterwards.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub followers: Vec<ObjectName>,
+    /// Of a failover: the titles of the workloads with claims that have no copy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
 }
 
 /// An object whose placement is to name the destination.

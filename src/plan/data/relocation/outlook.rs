@@ -56,6 +56,9 @@ impl Relocation {
         let Self { from, to, .. } = self;
         let moved = self.objects().filter_map(|name| name.find(plans).ok());
         refusals::check_variant(moved, to)?;
+        if self.data == DataChoice::UseStandby {
+            return self.check_failover(plans);
+        }
         let carries_data = self.data == DataChoice::Carry && !self.workloads.is_empty();
         for name in self.objects() {
             let planned = name.find(plans)?;

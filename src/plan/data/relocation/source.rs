@@ -37,7 +37,7 @@ pub(super) fn leaders<'a>(
 /// `None` if all is in the destination already.
 pub(super) fn source(leaders: &[&Planned], spec: &MoveSpec) -> Result<Option<String>> {
     let to = spec.to.as_str();
-    let carries = spec.data == DataChoice::Carry;
+    let carries = matches!(spec.data, DataChoice::Carry | DataChoice::KeepStandby);
     let given_up = leaders.iter().flat_map(|leader| leader.plan.data_sources());
     let mut candidates: BTreeSet<_> = given_up.filter(|member| *member != to).collect();
     let has_its_own = |leader: &&&Planned| !carries && leader.plan.keeps_data_in(to);

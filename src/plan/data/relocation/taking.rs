@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Relocation, Replacement,
+    failover::with_their_applications,
     presence::{follows, is_a_tier_in, is_in, placed, runs_in},
     source::{leaders, only_adds, source, source_of_the_rest},
 };
@@ -31,9 +32,15 @@ impl Relocation {
         ensure!(spec.from != spec.to, "--from and --to name the same member");
         let mut chosen = chosen.to_vec();
         chosen.retain(|planned| !planned.object.metadata.is_terminating());
+        let has_a_standby = matches!(spec.data, DataChoice::KeepStandby | DataChoice::UseStandby);
+        if has_a_standby {
+            chosen = with_their_applications(plans, chosen);
+        }
         let leaders = leaders(&chosen, spec)?;
         let from = match source(&leaders, spec)? {
-            None if !spec.keep_placement => source_of_the_rest(&chosen, &leaders, spec)?,
+            None if !spec.keep_placement && !has_a_standby => {
+                source_of_the_rest(&chosen, &leaders, spec)?
+            }
             from => from,
         };
         let Some(from) = from else {
@@ -49,6 +56,9 @@ impl Relocation {
         };
         for planned in relocation.taken(plans, &chosen, &leaders, spec) {
             relocation.take(planned).with_context(|| planned.title())?;
+        }
+        if spec.data == DataChoice::UseStandby {
+            relocation.followers = relocation.strangers_among(&chosen);
         }
         relocation.await_only_what_arrives(plans, spec)?;
         relocation.freeze_stamps(plans, spec)?;
@@ -130,7 +140,11 @@ impl Relocation {
         let may_differ = needed.plan.staging.is_some()
             || needed.kind.target.is(&kinds::PERSISTENT_VOLUME_CLAIM)
             || chosen.contains(&ObjectName::of(needed));
-        follows(needed, &self.from) || (may_differ && needed.plan.is_placed_in(&self.to))
+        // After a failover, the workload itself keeps there what it needs.
+        let is_fetched = self.data == DataChoice::UseStandby && !runs_in(needed, &self.to);
+        is_fetched
+            || follows(needed, &self.from)
+            || (may_differ && needed.plan.is_placed_in(&self.to))
     }
 
     /// What the destination's variant lacks never gets ready there. It is only placed anew, with the others.
@@ -158,7 +172,7 @@ impl Relocation {
         Ok(())
     }
 
-    fn take(&mut self, planned: &Planned) -> Result<()> {
+    pub(super) fn take(&mut self, planned: &Planned) -> Result<()> {
         let Self { from, to, .. } = &*self;
         let plan = &planned.plan;
         let name = ObjectName::of(planned);
@@ -166,22 +180,31 @@ impl Relocation {
             !plan.mounts_claims || !runs_in(planned, to) || self.data == DataChoice::UseDestination,
             "it runs in {to} already, with data of its own there; take that member out of its placement first"
         );
-        if self.data == DataChoice::Carry && !planned.object.metadata.is_terminating() {
+        let reads_the_source = matches!(self.data, DataChoice::Carry | DataChoice::KeepStandby);
+        if reads_the_source && !planned.object.metadata.is_terminating() {
             refusals::check_at_rest(planned, from)?;
         }
         let is_placed_anew = !plan.is_placed_in(to) || plan.keeps_data_in(from);
-        if is_placed_anew && !self.source_stays && !follows(planned, from) {
+        let edits_placements = !self.source_stays && self.data != DataChoice::UseStandby;
+        if is_placed_anew && edits_placements && !follows(planned, from) {
             ensure!(
                 !plan.has_preference,
                 "a ReplicaSchedulingPreference places it; change that instead"
             );
+            let listed = placed(planned);
             let waiting = plan.selected().filter(|member| plan.waits_for_data(member));
             let source = (!must_stay(planned)).then_some(from.as_str());
-            let leaves = waiting.chain(source).filter(|member| member != to);
+            let replaced = listed.iter().map(String::as_str);
+            let replaced =
+                replaced.filter(|member| plan.successor_of(member) == Some(from.as_str()));
+            let leaves = waiting
+                .chain(source)
+                .chain(replaced)
+                .filter(|member| member != to);
             self.replacements.push(Replacement {
                 object: name.clone(),
                 leaves: leaves.map(str::to_owned).collect(),
-                before: placed(planned),
+                before: listed.clone(),
             });
         }
         if is_a_tier_in(planned, &self.from) {

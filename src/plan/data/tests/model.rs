@@ -185,6 +185,8 @@ impl Model {
             moved: self.moved.clone(),
             sides: names.map(|name| (*name, self.side(name))).collect(),
             asks_for_one_member: self.placement.len() == 1,
+            asks_for_members: !self.placement.is_empty(),
+            app_failed_over_from: BTreeSet::new(),
             failed_over: self.failed_over.clone(),
             recording: self.recording,
             freeze: self.freeze,
@@ -281,6 +283,7 @@ impl Model {
             data,
             keeps_source: false,
             is_carried: data == DataChoice::Carry,
+            outranks: 0,
         }
     }
 

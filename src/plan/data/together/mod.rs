@@ -9,7 +9,8 @@ mod tests;
 use super::{
     company::{Company, MemberWait, PlacementWait},
     stop::StopReason,
-    under_way::{Frozen, MovePart},
+    under_way::{Frozen, MovePart, OnTheCopy},
+    whereabouts::Whereabouts,
 };
 use crate::{
     api::{
@@ -118,11 +119,17 @@ fn part_in_move(world: &World, subject: &Subject) -> Option<MovePart> {
     let has_finished =
         kind.target.is(&kinds::JOB) && in_source.is_some_and(|entry| !entry.finished.is_empty());
     // Without the data, what has run is of no use in the destination.
-    let has_run = moving.data != DataChoice::LeaveBehind && (has_finished || is_hook(kind, object));
+    let has_run = match moving.data {
+        DataChoice::LeaveBehind => false,
+        DataChoice::UseStandby => moving.on_the_copy == OnTheCopy::HasRun,
+        _ => has_finished || is_hook(kind, object),
+    };
     let is_edited = |frozen: &Frozen| frozen.own_digest != own_content(world, subject).digest();
     Some(MovePart {
         has_run,
-        needs_the_data: moving.has_data || (is_workload(kind, object) && !has_run),
+        needs_the_data: moving.has_data
+            || moving.is_later()
+            || (is_workload(kind, object) && !has_run),
         is_edited: moving.frozen.as_ref().is_some_and(is_edited),
         of: moving.clone(),
     })
@@ -188,6 +195,19 @@ impl Plan {
         members.filter(|member| self.is_placed_in(member))
     }
 
+    /// The member that has the object in this one's place, since a failover.
+    pub fn successor_of(&self, member: &str) -> Option<&str> {
+        let has_failed_over = |data: &Whereabouts| data.status.failed_over_from.contains(member);
+        let home = if self.data.as_deref().is_some_and(has_failed_over) {
+            self.data_homes().next()?
+        } else {
+            let failover = self.company.as_ref()?.failover.as_ref()?;
+            failover.from.contains(member).then_some(&*failover.home)?
+        };
+        let is_there = self.selects(home) || self.is_placed_in(home) || self.lacks(home);
+        is_there.then_some(home)
+    }
+
     /// What a selected member waits for, other than claims of its own.
     pub fn placement_wait(&self, member: &str) -> Option<PlacementWait> {
         if (self.moving.is_none() && self.company.is_none()) || !self.selects(member) {
@@ -195,7 +215,7 @@ impl Plan {
         }
         if let Some(part) = self.move_in(member) {
             let waits = if part.of.to == member {
-                part.needs_the_data && !part.of.phase.starts_destination()
+                part.of.is_later() || (part.needs_the_data && !part.of.phase.starts_destination())
             } else {
                 part.of.is_leaving_source()
             };

@@ -196,14 +196,9 @@ impl Part<'_> {
         }
         // Another workload of the application, which has its data there, may need it.
         waiting.retain(|member| !self.has_data_in(member));
-        let labels = &self.stored.object.metadata.labels;
-        let subject = match labels.get(names::APP) {
-            Some(app) if labels.contains_key(names::PART_OF) => format!("--app {app}"),
-            _ => format!("{} {}", workload.kind, workload.name),
-        };
         let wait = PlacementWait::Data {
             homes: homes.clone(),
-            arguments: format!("{subject} -n {}", workload.namespace),
+            arguments: self.arguments(workload),
         };
         Some(Company {
             wait: Some(wait),
@@ -212,6 +207,16 @@ impl Part<'_> {
             beside: Some(workload.clone()),
             ..Company::default()
         })
+    }
+
+    /// How `move` is told of all that has to go.
+    pub fn arguments(&self, workload: &Key) -> String {
+        let labels = &self.stored.object.metadata.labels;
+        let subject = match labels.get(names::APP) {
+            Some(app) if labels.contains_key(names::PART_OF) => format!("--app {app}"),
+            _ => format!("{} {}", workload.kind, workload.name),
+        };
+        format!("{subject} -n {}", workload.namespace)
     }
 
     fn undecided(&self) -> Company {
@@ -240,7 +245,7 @@ impl Part<'_> {
     }
 
     /// Of a workload with claims. Once it has data, that keeps it.
-    fn is_a_first_start(&self) -> bool {
+    pub fn is_a_first_start(&self) -> bool {
         let key = self.stored.key;
         let workload = ObjectName {
             kind: key.kind.to_string(),

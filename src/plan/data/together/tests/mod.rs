@@ -1,5 +1,6 @@
 //! The application `shop` among the members `a`, `b` and `c`, as previews plan it.
 
+mod failing_over;
 mod moving;
 mod staying;
 

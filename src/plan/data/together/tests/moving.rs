@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
+pub(super) const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const CLASS: &str = "/spec/volumeClaimTemplates/0/spec/storageClassName";
 
 fn to_b() -> MoveSpec {
@@ -33,7 +33,7 @@ fn to_b() -> MoveSpec {
 
 impl Shop {
     /// Of these objects or, without any, of the application. It has passed every check.
-    fn relocation(&self, names: &[&str], spec: &MoveSpec) -> Result<Relocation> {
+    pub(super) fn relocation(&self, names: &[&str], spec: &MoveSpec) -> Result<Relocation> {
         let plans = self.snapshot.plans(&Usages::default());
         let is_chosen = |planned: &&Planned| match names {
             [] => !planned.kind.is_namespaces(),
@@ -58,7 +58,7 @@ impl Shop {
         relocation
     }
 
-    fn enter(&mut self, phase: Phase) {
+    pub(super) fn enter(&mut self, phase: Phase) {
         self.snapshot.moves[0].status.as_mut().unwrap().phase = phase;
     }
 
@@ -72,11 +72,11 @@ impl Shop {
         }
     }
 
-    fn copy(&self, name: &str, member: &str) -> Value {
+    pub(super) fn copy(&self, name: &str, member: &str) -> Value {
         self.ask(name, |planned| copy_in(planned, member).unwrap())
     }
 
-    fn field(&self, name: &str, member: &str, pointer: &str) -> Value {
+    pub(super) fn field(&self, name: &str, member: &str, pointer: &str) -> Value {
         let copy = self.copy(name, member);
         copy.pointer(pointer).cloned().unwrap_or_default()
     }
@@ -88,7 +88,7 @@ impl Shop {
         update(&wanted, live, Proof::None).body
     }
 
-    fn add_hook(&mut self) {
+    pub(super) fn add_hook(&mut self) {
         let mut job = pods("seed:1");
         job["spec"]["ttlSecondsAfterFinished"] = json!(60);
         self.put(&kinds::JOB, "seed", job, "a", "a");
@@ -127,7 +127,7 @@ impl Shop {
     }
 }
 
-fn names(objects: &[ObjectName]) -> Vec<&str> {
+pub(super) fn names(objects: &[ObjectName]) -> Vec<&str> {
     let mut names = Vec::from_iter(objects.iter().map(|object| object.name.as_str()));
     names.sort();
     names
