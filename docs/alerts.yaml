@@ -25,6 +25,12 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "Copies in {{ $labels.cluster }} are about to be deleted. To stop that, run `kubefedctl pause --cluster {{ $labels.cluster }}`."
+  - alert: KubeFedStandbyBehind
+    expr: max by (policy) (kubefed_standby_needs_attention) == 1
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: "The standby of {{ $labels.policy }} has no recent copy. Run `kubefedctl status`."
   - alert: KubeFedWritesFailing
     expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{controller=~"federated.*"}[5m])) > 0
     for: 15m

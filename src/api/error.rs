@@ -83,6 +83,16 @@ impl Error {
     pub fn is_unreachable(&self) -> bool {
         matches!(self.cause, Cause::Unreachable(_) | Cause::TimedOut(_))
     }
+
+    /// The same, and not because of TLS either, whose failures show that a server is there.
+    pub fn is_silence(&self) -> bool {
+        let is_of_tls = |why: &str| why.contains("certificate") || why.contains("fatal alert");
+        match &self.cause {
+            Cause::Unreachable(why) => !is_of_tls(why),
+            Cause::TimedOut(_) => true,
+            Cause::Refused(_) | Cause::Malformed(_) => false,
+        }
+    }
 }
 
 impl Cause {
@@ -115,6 +125,28 @@ impl Cause {
 
 #[cfg(test)]
 mod tests {
+    use super::{Cause, Error};
+
+    #[test]
+    fn an_answer_of_any_kind_is_no_silence() {
+        let unreachable = |why: &str| Cause::Unreachable(format!("192.0.2.1:6443: {why}"));
+        let unknown_issuer = rustls::Error::from(rustls::CertificateError::UnknownIssuer);
+        let alert = rustls::Error::AlertReceived(rustls::AlertDescription::UnknownCA);
+        for (cause, is_silence) in [
+            (unreachable("Connection refused (os error 111)"), true),
+            (Cause::TimedOut(std::time::Duration::from_secs(3)), true),
+            (unreachable(&unknown_issuer.to_string()), false),
+            (unreachable(&alert.to_string()), false),
+            (Cause::refused(401, b""), false),
+            (Cause::refused(403, b""), false),
+            (Cause::refused(503, b""), false),
+        ] {
+            let cluster = "a".into();
+            let error = Error { cluster, cause };
+            assert_eq!(error.is_silence(), is_silence, "{error}");
+        }
+    }
+
     #[test]
     fn a_failed_health_check_names_what_failed_in_one_line() {
         let cause = super::Cause::refused(

@@ -135,7 +135,7 @@ pub const EXTERNAL_DNS_ENDPOINT: Resource = Resource::namespaced(
 );
 
 /// What users write beside federated objects. The controller reads each, and writes its status.
-pub const POLICIES_AND_DNS_RECORDS: [Resource; 9] = [
+pub const POLICIES_AND_DNS_RECORDS: [Resource; 10] = [
     PREFERENCE,
     PROPAGATED_POLICY,
     CLUSTER_PROPAGATED_POLICY,
@@ -143,6 +143,7 @@ pub const POLICIES_AND_DNS_RECORDS: [Resource; 9] = [
     CLUSTER_OVERRIDE_POLICY,
     ROLLOUT_POLICY,
     CLUSTER_ROLLOUT_POLICY,
+    STANDBY_POLICY,
     SERVICE_DNS_RECORD,
     INGRESS_DNS_RECORD,
 ];

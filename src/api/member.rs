@@ -87,6 +87,9 @@ pub struct MemberStatus {
     // Absent while the fault may be the controller's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_since: Option<Timestamp>,
+    /// While it is lost: since when it has given no answer at all, not even a refusal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_since: Option<Timestamp>,
     /// When the stored token or client certificate was issued, and when it runs out.
     // Absent if the stored credentials do not run out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,6 +120,10 @@ impl Member {
 
     pub fn lost_since(&self) -> Option<Timestamp> {
         self.status.as_ref()?.lost_since
+    }
+
+    pub fn silent_since(&self) -> Option<Timestamp> {
+        self.status.as_ref()?.silent_since
     }
 
     pub fn is_ready(&self) -> bool {

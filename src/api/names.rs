@@ -182,6 +182,9 @@ pub const MOVER_TASK: &str = "kubefed.io/mover-task";
 /// Label on the Secrets that the controller keeps for rollouts and restarts.
 pub const ROLLOUT: &str = "kubefed.io/rollout";
 
+/// On a Move that was made for a StandbyPolicy: a digest of what it was made for.
+pub const STANDBY_BASIS: &str = "kubefed.io/standby-basis";
+
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
 pub const MOVE_FINALIZER: &str = "kubefed.io/move";
 pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Object,
-    code::Reason,
     condition::{Condition, READY},
     consistency::Consistency,
     duration::{GoDuration, above_zero},
@@ -99,6 +98,11 @@ impl StandbySpec {
     pub fn longest_age(&self) -> Duration {
         self.interval.0.saturating_mul(2)
     }
+
+    pub fn is_outdated(&self, copy_as_of: Timestamp, now: Timestamp) -> bool {
+        let age = Duration::try_from(now.duration_since(copy_as_of));
+        age.is_ok_and(|age| age > self.longest_age())
+    }
 }
 
 /// When the controller starts the workloads on the standby, without being asked.
@@ -157,6 +161,9 @@ pub struct StandbyStatus {
     pub standby: String,
     /// The selected workloads that have claims.
     pub workloads: Vec<StandbyWorkload>,
+    /// What a failover would lack in the standby, as the last pass found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The last pass that has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_pass: Option<Attempt>,
@@ -170,12 +177,6 @@ pub struct StandbyStatus {
 impl StandbyStatus {
     pub fn readiness(&self) -> Option<&Condition> {
         Condition::find(&self.conditions, READY)
-    }
-
-    /// Whether the standby's claims hold writes that a person has yet to give up.
-    pub fn is_unprotected(&self) -> bool {
-        self.readiness()
-            .is_some_and(|ready| ready.reason == Reason::Unprotected)
     }
 
     /// The date of the oldest copy; `None` unless each workload has one.
@@ -203,9 +204,12 @@ pub struct StandbyWorkload {
     pub copy_as_of: Option<Timestamp>,
     /// What the pass that made the copy has sent, for all workloads together.
     pub bytes_sent: u64,
-    /// Stands for the data, its generation, and the standby's claims. The copy counts only while those are the same.
+    /// Stands for the data, its generation and the two members. The copy counts only while those are the same.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub copy_of: String,
+    /// The UIDs of the standby's claims. The copy is gone with any of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claim_uids: Vec<String>,
 }
 
 /// How a Move that the controller made has ended.
@@ -214,8 +218,8 @@ pub struct StandbyWorkload {
 pub struct Attempt {
     /// The Move's UID.
     pub uid: String,
-    /// The generation of the policy then.
-    pub generation: i64,
+    /// Stands for what it was made for. Once that changes, the next one does not wait.
+    pub basis: String,
     /// When it began.
     pub started_at: Timestamp,
     /// When it ended.
@@ -223,6 +227,8 @@ pub struct Attempt {
     /// Why it failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Whether it may have stopped or held the workloads.
+    pub has_interrupted: bool,
     /// How many have failed in a row.
     pub failures: u32,
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::members::Link;
 use crate::{
-    api::{Partial, data::ClaimNames, kinds},
+    api::{Partial, data::ClaimNames, kinds, mark::Mark},
     plan::preview::Planned,
 };
 
@@ -15,6 +15,8 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub enum LeftBehind {
     Claims(Vec<String>),
+    /// They hold no older data of their own: a standby's copy, or a move, fills them.
+    Reserved(Vec<String>),
     /// The member would not tell.
     Unknown,
 }
@@ -28,15 +30,21 @@ impl LeftBehind {
             let api = member.api(&kinds::PERSISTENT_VOLUME_CLAIM, namespace);
             api.metadata_only().list::<Partial>().await
         });
-        let Ok(claims) = listed.await else {
+        let Ok(mut claims) = listed.await else {
             return Some(Self::Unknown);
         };
-        let names: Vec<_> = claims
-            .into_iter()
-            .map(|claim| claim.metadata.name)
-            .filter(|name| former.has(name))
-            .collect();
-        (!names.is_empty()).then_some(Self::Claims(names))
+        claims.retain(|claim| former.has(&claim.metadata.name));
+        let is_reserved =
+            |claim: &Partial| Mark::on(&claim.metadata).is_some_and(|mark| mark.is_reserved());
+        let are_reserved = claims.iter().all(is_reserved);
+        let names = Vec::from_iter(claims.into_iter().map(|claim| claim.metadata.name));
+        if names.is_empty() {
+            None
+        } else if are_reserved {
+            Some(Self::Reserved(names))
+        } else {
+            Some(Self::Claims(names))
+        }
     }
 }
 
@@ -44,6 +52,9 @@ impl fmt::Display for LeftBehind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Claims(names) => write!(f, "claims left behind: {}", names.join(", ")),
+            Self::Reserved(names) => {
+                write!(f, "claims for a standby or a move: {}", names.join(", "))
+            }
             Self::Unknown => f.write_str("claims left behind, unless they were deleted since"),
         }
     }

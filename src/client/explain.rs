@@ -14,6 +14,7 @@ use super::{
     host,
     members::{Link, MemberContexts, Members},
     selection::{Query, find},
+    standbys,
     types::lookup,
     usage,
 };
@@ -26,10 +27,12 @@ use crate::{
         member::Member,
         type_config::FederatedType,
     },
+    cluster::Cluster,
     plan::{
         Hold, Source, Wanted, Why,
         preview::{Goal, Planned, Snapshot, Usages, masked},
         removal::{Evidence, Fate, replacements::WITHOUT_DATA},
+        standby::StandbyState,
         variants::patches_between,
         waves::Order,
     },
@@ -47,6 +50,8 @@ pub struct Explanation {
     pub remarks: Vec<String>,
     pub wave: Option<Wave>,
     pub rollout: Option<Rollout>,
+    /// The policies that keep a copy of its data.
+    pub standbys: Vec<StandbyState>,
     /// The members in which a copy has failed, each with the cause.
     pub failures: Option<String>,
     /// The type's own rules of health; empty if it has none.
@@ -142,7 +147,7 @@ pub async fn explain(
     let (kind, key) = selection.object().context("name one object")?;
     let snapshot = host::load(session, &host, selection.namespace.as_deref()).await?;
     let members = contexts.connect(session, &host, &snapshot).await?;
-    explain_in(&snapshot, &members, kind, &key).await
+    explain_in(session, &host, &snapshot, &members, kind, &key).await
 }
 
 /// The same as it would be after `apply`. The object is in the application's namespace, if its type has one.
@@ -174,7 +179,7 @@ pub async fn explain_apply(
     match outcome {
         AfterApply::Host(snapshot, _) => {
             let members = contexts.connect(session, &host, &snapshot).await?;
-            explain_in(&snapshot, &members, kind, &key).await
+            explain_in(session, &host, &snapshot, &members, kind, &key).await
         }
         AfterApply::Objects(varied) => by_variant(&varied, kind, &key),
     }
@@ -224,6 +229,8 @@ fn by_variant(varied: &Varied, kind: &FederatedType, key: &ObjectKey) -> Result<
 }
 
 async fn explain_in(
+    session: &Session,
+    host: &Cluster,
     snapshot: &Snapshot,
     members: &Members,
     kind: &FederatedType,
@@ -234,7 +241,13 @@ async fn explain_in(
     if planned.is_in_motion() || planned.plan.ruling.wants_capacity {
         plans = snapshot.plans(&usage::ask(&[planned], members).await);
     }
-    Ok(Explanation::of(find(snapshot, &plans, kind, key)?, members).await)
+    let planned = find(snapshot, &plans, kind, key)?;
+    let mut explanation = Explanation::of(planned, members).await;
+    if planned.plan.mounts_claims {
+        let all = standbys::read(session, host, Some(&key.namespace)).await?;
+        explanation.standbys = standbys::of_plans(all, std::slice::from_ref(planned));
+    }
+    Ok(explanation)
 }
 
 impl Explanation {
@@ -267,6 +280,7 @@ impl Explanation {
                     .as_ref()
                     .map(|progress| progress.message.clone()),
             }),
+            standbys: Vec::new(),
             failures: stall.map(|stall| stall.message.clone()),
             ready_rule: planned.kind.health.ready.clone(),
             failed_rule: planned.kind.health.failed.clone(),

@@ -33,6 +33,7 @@ pub mod selection;
 #[cfg(test)]
 mod send_tests;
 pub mod session;
+mod standbys;
 pub mod status;
 pub mod steps;
 pub mod storing;

@@ -85,12 +85,22 @@ fn value<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
     Some(secret.data.as_ref()?.get(key)?.0.as_slice()).filter(|value| !value.is_empty())
 }
 
-fn config(spec: &MemberSpec, secret: &Secret) -> Result<kube::Config> {
+/// The proxy that a member is reached through, be it its own or the environment's.
+pub fn proxy(spec: &MemberSpec) -> Option<String> {
+    transport::proxy_in_use(&address(spec).ok()?)
+}
+
+fn address(spec: &MemberSpec) -> Result<kube::Config> {
     let mut config =
         kube::Config::new(transport::server_url(&spec.api_endpoint).context("spec.apiEndpoint")?);
     if !spec.proxy_url.is_empty() {
         config.proxy_url = Some(transport::proxy_url(&spec.proxy_url).context("spec.proxyURL")?);
     }
+    Ok(config)
+}
+
+fn config(spec: &MemberSpec, secret: &Secret) -> Result<kube::Config> {
+    let mut config = address(spec)?;
     if let Some(bundle) = spec
         .ca_bundle
         .as_ref()

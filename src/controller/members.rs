@@ -173,6 +173,7 @@ impl Supervisor {
                 // It counts again once this leader's own probes bear it out.
                 if let Some(status) = &mut member.status {
                     status.lost_since = None;
+                    status.silent_since = None;
                 }
                 let wake = Arc::new(Notify::new());
                 let prober = Prober::new(

@@ -17,6 +17,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use super::standby_metrics::StandbyMetrics;
 use crate::{
     api::{ObjectKey, clock, code::Reason, token::Validity},
     engine::RolloutFigures,
@@ -52,6 +53,7 @@ pub struct Metrics {
     phases: Mutex<BTreeMap<ObjectKey, String>>,
     unsent: By<Gauge>,
     provider_calls: By<Counter>,
+    pub standbys: StandbyMetrics,
     cpu: Counter<f64, AtomicU64>,
     memory: Gauge,
 }
@@ -191,6 +193,7 @@ impl Metrics {
                 "Calls to a Provider, by result",
                 By::default(),
             ),
+            standbys: StandbyMetrics::new(all),
             cpu: add(
                 all,
                 "process_cpu_seconds",
@@ -319,8 +322,10 @@ impl Metrics {
             self.memory.set(bytes);
         }
         let mut page = String::new();
-        // Writing to a string cannot fail.
-        let _ = text::encode(&mut page, &self.registry);
+        self.standbys.while_fresh(|| {
+            // Writing to a string cannot fail.
+            let _ = text::encode(&mut page, &self.registry);
+        });
         page
     }
 }

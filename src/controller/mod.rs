@@ -16,6 +16,7 @@ pub mod providers;
 mod readiness;
 mod settings;
 mod shared_probes;
+mod standby_metrics;
 mod topology;
 mod types;
 

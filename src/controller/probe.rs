@@ -32,7 +32,7 @@ use crate::{
         member::{Member, MemberStatus},
         token::lock_out,
     },
-    cluster::{Cluster, Error, Ignored, retry_on_conflict},
+    cluster::{Cluster, Error, Ignored, credentials, retry_on_conflict},
     engine::event::Event,
     plan::outage::Probe,
 };
@@ -109,6 +109,8 @@ impl Prober {
             {
                 self.connection_id = new_connection_id();
                 self.is_placed = false;
+                let proxy = credentials::proxy(&member.for_the_controller().spec);
+                self.probes.lock().set_proxy(&self.identity.name, proxy);
             }
             if let Some(client) = self.client.cluster.clone() {
                 if !probe_first {
@@ -140,6 +142,7 @@ impl Prober {
         let began = Instant::now();
         let client = client.map(|client| client.within(self.check.timeout.0));
         let began_at = clock::now();
+        let mut is_silent = false;
         let outcome = match &client {
             Err(cause) => ProbeResult::Malformed(cause.clone()),
             Ok(client) => match client.read("/healthz", "*/*").await {
@@ -153,7 +156,10 @@ impl Prober {
                     began_at,
                 )),
                 Ok(_) => ProbeResult::NotOk,
-                Err(error) => ProbeResult::Unreachable(error.cause.to_string()),
+                Err(error) => {
+                    is_silent = error.is_silence();
+                    ProbeResult::Unreachable(error.cause.to_string())
+                }
             },
         };
         metrics::get()
@@ -166,6 +172,7 @@ impl Prober {
             ended: clock::now(),
             // It is not down, so nothing fails over to the members that the other host has yet to reach.
             passed: matches!(outcome, ProbeResult::Ready | ProbeResult::Superseded(_)),
+            is_silent,
             is_ready: self.readiness.is_ready(),
         };
         self.probes.lock().take(&self.identity.name, probe);
@@ -253,8 +260,10 @@ impl Prober {
     /// One probe can change whose outage counts, for every member.
     fn publish_losses(&self, roster: &mut Arc<Roster>) -> bool {
         let probes = self.probes.lock();
-        let is_current =
-            |name: &str, joined: &Joined| joined.member.lost_since() == probes.lost_since(name);
+        let is_current = |name: &str, joined: &Joined| {
+            joined.member.lost_since() == probes.lost_since(name)
+                && joined.member.silent_since() == probes.silent_since(name)
+        };
         if roster
             .members
             .iter()
@@ -268,6 +277,7 @@ impl Prober {
                     .status
                     .get_or_insert_default();
                 status.lost_since = probes.lost_since(name);
+                status.silent_since = probes.silent_since(name);
             }
         }
         true
@@ -306,11 +316,15 @@ impl Prober {
         let Some(stored) = stored.filter(|stored| stored.metadata.uid == self.identity.uid) else {
             return Ok(());
         };
+        let name = &self.identity.name;
+        let lost_since = self.probes.lock().lost_since(name);
+        let silent_since = self.probes.lock().silent_since(name);
         let mut status = MemberStatus {
             conditions: self.readiness.conditions.clone(),
             kubernetes_version: self.version.clone(),
             credentials: self.client.validity(),
-            lost_since: self.probes.lock().lost_since(&self.identity.name),
+            lost_since,
+            silent_since,
             ..stored.status.unwrap_or_default()
         };
         // What the Nodes do not say keeps its stored value, which may have been set by hand.

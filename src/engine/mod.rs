@@ -23,7 +23,7 @@ mod router;
 mod running_type;
 mod seen;
 mod settings;
-
+pub mod standbys;
 pub mod task;
 mod time;
 pub mod visit;

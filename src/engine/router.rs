@@ -11,6 +11,7 @@ use super::{
     preferences::{Preferences, Unapplied},
     seen::SeenCopy,
     settings::{Mode, Settings},
+    standbys::Standbys,
     task::{Reply, TaskId},
     time::Now,
     visit::VisitResult,
@@ -20,13 +21,15 @@ use crate::{
     plan::key::{Key, Name},
 };
 
-/// The fleet, the members, the preferences and the moves, with the agenda that they share.
+/// The fleet, the members, the preferences, the moves and the standbys, with the agenda that they share.
 pub struct Engine {
     fleet: Fleet,
     members: Members,
     preferences: Preferences,
     /// Absent in a single pass, which must not leave a workload stopped.
     moves: Option<Moves>,
+    /// Likewise.
+    standbys: Option<Standbys>,
     agenda: Agenda,
     /// The feature gate PushReconciler. Without it, only preferences act.
     may_propagate: bool,
@@ -41,6 +44,7 @@ impl Engine {
         Self {
             preferences: Preferences::new(&settings),
             moves: (settings.mode == Mode::Continuous).then(Moves::default),
+            standbys: (settings.mode == Mode::Continuous).then(Standbys::default),
             may_propagate: settings.config.enabled(Gate::PushReconciler),
             fleet: Fleet::new(settings, now.instant),
             members: Members::new(),
@@ -57,6 +61,9 @@ impl Engine {
             .observe(&input, &self.fleet, &self.members, now.instant);
         if let Some(moves) = &mut self.moves {
             moves.observe(&input, now.instant);
+        }
+        if let Some(standbys) = &mut self.standbys {
+            standbys.observe(&input, now.instant);
         }
         self.take_in(input);
         self.take_news_of_the_host();
@@ -94,11 +101,18 @@ impl Engine {
         {
             next_of_moves = moves.work(&self.fleet, &self.members, &mut self.agenda);
         }
+        let mut next_of_standbys = None;
+        if !self.is_stopping
+            && let Some(standbys) = &mut self.standbys
+        {
+            next_of_standbys = standbys.work(&self.fleet, &self.members, &mut self.agenda);
+        }
 
         self.agenda
             .next_timer()
             .into_iter()
             .chain(next_of_moves)
+            .chain(next_of_standbys)
             .chain(self.fleet.next_due(self.is_stopping))
             .min()
     }
@@ -252,8 +266,11 @@ impl Engine {
             Reply::Move(_, Response::Records(records)) => {
                 self.fleet.data_records_written(records, agenda)
             }
-            // The preferences, or the moves, have heard it.
-            Reply::Preference(..) | Reply::Move(..) | Reply::MoversSwept { .. } => {}
+            // The preferences, the moves or the standbys have heard it.
+            Reply::Preference(..)
+            | Reply::Move(..)
+            | Reply::Standby(..)
+            | Reply::MoversSwept { .. } => {}
             Reply::PolicyStatusesWritten { all } => {
                 self.fleet
                     .policy_statuses_written(task, all, agenda.now.instant)

@@ -10,6 +10,7 @@ use super::{
     preferences::request::{Request, Response},
     running_type::RunningType,
     seen::SeenCopy,
+    standbys,
     visit::{Visit, VisitResult},
 };
 use crate::{
@@ -92,6 +93,7 @@ pub enum Task {
     Preference(ObjectKey, Request),
     /// It may reply several times.
     Move(Box<moves::request::Request>),
+    Standby(Box<standbys::request::Request>),
     /// Removes the movers in a member that no Move needs. With the control plane's namespace.
     SweepMovers(Name, String),
 }
@@ -199,6 +201,8 @@ pub enum Reply {
     PauseAcknowledged(Name, Result<(), Error>),
     Preference(ObjectKey, Response),
     Move(ObjectKey, moves::request::Response),
+    /// With the key of the policy.
+    Standby(ObjectKey, standbys::request::Response),
     MoversSwept {
         member: Name,
         is_done: bool,

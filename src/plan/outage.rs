@@ -2,13 +2,15 @@
 //!
 //! A controller that is cut off sees every member fail. So an outage counts only while another member
 //! answers, and a record that vanishes is waited for unless it was unjoined.
+//!
+//! A failover of data asks for more: that the member is silent. One that refuses the controller is still running.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::api::member::Member;
 
@@ -60,6 +62,8 @@ pub struct Probe {
     pub began: Timestamp,
     pub ended: Timestamp,
     pub passed: bool,
+    /// Whether it got no answer at all.
+    pub is_silent: bool,
     /// Whether the member counts as ready after it.
     pub is_ready: bool,
 }
@@ -84,6 +88,12 @@ struct History {
     /// What an earlier leader found. One more failure confirms it.
     recorded: Option<Timestamp>,
     lost_since: Option<Timestamp>,
+    /// The proxy that it is reached through.
+    proxy: Option<String>,
+    /// Since when every probe has met with silence.
+    silent_since: Option<Timestamp>,
+    /// For how long an earlier leader saw that. The time in which nobody looked does not count.
+    recorded_silence: Option<SignedDuration>,
 }
 
 impl Probes {
@@ -96,8 +106,11 @@ impl Probes {
     }
 
     pub fn add(&mut self, member: &Member) {
+        let last_probe = member.readiness().and_then(|ready| ready.last_probe_time);
+        let silence = member.silent_since().zip(last_probe);
         let history = History {
             recorded: member.lost_since(),
+            recorded_silence: silence.map(|(since, until)| until.duration_since(since)),
             ..History::default()
         };
         self.members.insert(member.metadata.name.clone(), history);
@@ -115,6 +128,29 @@ impl Probes {
 
     pub fn lost_since(&self, name: &str) -> Option<Timestamp> {
         self.members.get(name)?.lost_since
+    }
+
+    pub fn set_proxy(&mut self, name: &str, proxy: Option<String>) {
+        if let Some(history) = self.members.get_mut(name) {
+            history.proxy = proxy;
+        }
+    }
+
+    /// Only of a member that is lost, and whose proxy is known to work.
+    pub fn silent_since(&self, name: &str) -> Option<Timestamp> {
+        let history = self.members.get(name)?;
+        let counts = history.lost_since.is_some() && self.has_a_way_to(history);
+        if counts { history.silent_since } else { None }
+    }
+
+    /// A tunnel that is missing looks like a member that is dead. Only another member's answer through it tells them apart.
+    fn has_a_way_to(&self, member: &History) -> bool {
+        let answers_through_it = |other: &History| {
+            other.proxy == member.proxy
+                && other.last.is_some_and(|probe| probe.passed)
+                && other.last_passed >= member.silent_since
+        };
+        member.proxy.is_none() || self.members.values().any(answers_through_it)
     }
 
     pub fn take(&mut self, name: &str, probe: Probe) {
@@ -169,6 +205,13 @@ impl Probes {
 
 impl History {
     fn take(&mut self, probe: Probe, reconnected: Timestamp) {
+        let recorded = self.recorded_silence.take().unwrap_or_default();
+        if probe.is_silent && probe.began >= reconnected {
+            let since = probe.began.checked_sub(recorded).unwrap_or(probe.began);
+            self.silent_since.get_or_insert(since);
+        } else {
+            self.silent_since = None;
+        }
         if probe.passed {
             self.last_passed = Some(probe.ended);
             if probe.is_ready {
@@ -188,6 +231,7 @@ impl History {
         self.failures = 0;
         self.recorded = None;
         self.lost_since = None;
+        self.silent_since = None;
     }
 }
 
@@ -195,8 +239,7 @@ impl History {
 mod tests {
     use super::*;
 
-    /// Runs probes such as `a+` and `b-`, a second apart, and lists who is lost since which second.
-    fn lost(members: &str, threshold: i64, script: &str) -> String {
+    fn named(members: &str, threshold: i64) -> Probes {
         let mut probes = Probes::new(threshold);
         for name in members.split(' ') {
             let mut member = Member::default();
@@ -204,6 +247,11 @@ mod tests {
             probes.add(&member);
             probes.set_host(name, name == "host");
         }
+        probes
+    }
+
+    /// Runs probes a second apart: `a+` passes, `b-` meets with silence, and `c!` is refused.
+    fn run(probes: &mut Probes, script: &str) {
         let mut failures = BTreeMap::new();
         for (step, second) in script.split(' ').zip(1..) {
             let (name, result) = step.split_at(step.len() - 1);
@@ -211,22 +259,66 @@ mod tests {
             let run = failures.entry(name).or_insert(0);
             *run = if passed { 0 } else { *run + 1 };
             let time = Timestamp::from_second(second).unwrap();
-            probes.take(
-                name,
-                Probe {
-                    began: time,
-                    ended: time,
-                    passed,
-                    is_ready: *run < threshold,
-                },
-            );
+            let probe = Probe {
+                began: time,
+                ended: time,
+                passed,
+                is_silent: result == "-",
+                is_ready: *run < probes.failure_threshold,
+            };
+            probes.take(name, probe);
         }
+    }
+
+    /// Who is lost since which second.
+    fn lost(members: &str, threshold: i64, script: &str) -> String {
+        let mut probes = named(members, threshold);
+        run(&mut probes, script);
         let since = |name| Some(format!("{name}@{}", probes.lost_since(name)?.as_second()));
         members
             .split(' ')
             .filter_map(since)
             .collect::<Vec<_>>()
             .join(" ")
+    }
+
+    #[test]
+    fn a_member_is_silent_only_since_its_last_answer_and_over_a_way_that_works() {
+        for (proxied, script, expected) in [
+            ("", "a+ b+ b- a+ b-", Some(3)),
+            ("", "a+ b+ b! a+ b!", None),
+            ("", "a+ b+ b- a+ b- b!", None),
+            ("", "a+ b+ b! a+ b! b-", Some(6)),
+            ("", "a+ b+ c+ a- b- c- a- b- c-", None),
+            ("b", "a+ b+ b- a+ b-", None),
+            ("b c", "a+ b+ c+ b- a+ b-", None),
+            ("b c", "a+ b+ c+ b- c- a+ b-", None),
+            ("b c", "a+ b+ c+ b- c+ b-", Some(4)),
+        ] {
+            let mut probes = named("a b c", 2);
+            for name in proxied.split(' ') {
+                probes.set_proxy(name, Some("socks5://gateway".to_owned()));
+            }
+            run(&mut probes, script);
+            let since = probes.silent_since("b").map(Timestamp::as_second);
+            assert_eq!(since, expected, "{script}, with a proxy for {proxied:?}");
+        }
+    }
+
+    #[test]
+    fn a_new_leader_counts_only_the_silence_that_was_seen() {
+        let time = |second| Timestamp::from_second(second).unwrap();
+        let status = serde_json::json!({
+            "conditions": [{"type": "Ready", "status": "False", "lastProbeTime": time(-900)}],
+            "lostSince": time(-970),
+            "silentSince": time(-1000),
+        });
+        let stored = serde_json::json!({"metadata": {"name": "b"}, "status": status});
+        let mut probes = named("a", 1);
+        probes.add(&crate::api::decode::<Member>(stored).unwrap());
+        run(&mut probes, "a+ b-");
+        assert_eq!(probes.lost_since("b"), Some(time(-970)));
+        assert_eq!(probes.silent_since("b"), Some(time(2 - 100)));
     }
 
     #[test]

@@ -47,6 +47,15 @@ tests:
     - exp_labels: {severity: warning, controller: federatedsecret}
       exp_annotations: {summary: "A member keeps refusing the copy of a federatedsecret. Run `kubefedctl status`."}
 - interval: 1m
+  input_series: [{series: 'kubefed_standby_needs_attention{policy="shop/db"}', values: 0x10 1x40}]
+  alert_rule_test:
+  - {eval_time: 11m, alertname: KubeFedStandbyBehind, exp_alerts: []}
+  - eval_time: 12m
+    alertname: KubeFedStandbyBehind
+    exp_alerts:
+    - exp_labels: {severity: warning, policy: shop/db}
+      exp_annotations: {summary: "The standby of shop/db has no recent copy. Run `kubefedctl status`."}
+- interval: 1m
   input_series: [{series: 'kubefed_member_queue_length{cluster="eu"}', values: 0x10 500x40}]
   alert_rule_test:
   - {eval_time: 25m, alertname: KubeFedMemberBacklog, exp_alerts: []}

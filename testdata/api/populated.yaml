@@ -15,6 +15,7 @@ status:
   zones: [us-a]
   region: us
   lostSince: *time
+  silentSince: *time
   credentials: {kind: Token, issuedAt: *time, expiresAt: *time}
 ---
 apiVersion: core.kubefed.io/v1beta1
@@ -236,6 +237,36 @@ apiVersion: policy.kubefed.io/v1alpha1
 kind: Move
 metadata: {name: of-an-app}
 spec: {app: shop, to: b}
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: StandbyPolicy
+metadata: {name: full}
+spec:
+  app: shop
+  cluster: eu
+  interval: 1m30s
+  storageClasses: {gp3: standard}
+  consistency: Hold
+  command: [/hold]
+  container: db
+  mover: {image: example.com/mover, asRoot: true, runAs: "70:70", noOwners: true, exclude: [cache]}
+  timeoutSeconds: 60
+  failover: {tolerationSeconds: 120, maxDataLoss: 15m, acceptTwoWriters: true, fence: {provider: power}}
+status:
+  observedGeneration: 1
+  source: us
+  standby: eu
+  workloads:
+  - {kind: FederatedStatefulSet, namespace: shop, name: db, source: us, copyAsOf: &time "2026-05-01T10:05:00Z", bytesSent: 1048576, copyOf: abc, claimUids: [one]}
+  warnings: [a Secret is missing]
+  lastPass: &attempt {uid: two, basis: def, startedAt: *time, endedAt: *time, failure: {reason: MoveFailed, message: why}, hasInterrupted: true, failures: 1}
+  lastFailover: *attempt
+  conditions: [{type: Ready, status: "True", reason: Protected, message: why, lastTransitionTime: *time}]
+---
+apiVersion: policy.kubefed.io/v1alpha1
+kind: StandbyPolicy
+metadata: {name: by-selectors}
+spec: {resourceSelectors: [{kind: FederatedStatefulSet}], cluster: eu}
 ---
 apiVersion: multiclusterdns.kubefed.io/v1alpha1
 kind: Domain

@@ -21,7 +21,6 @@ pub const READER_ROLE: &str = "kubefed-reader";
 pub const MOVER_ROLE: &str = "kubefed-mover";
 
 const LOCKS: [Resource; 2] = [kinds::CONFIG_MAP, kinds::ENDPOINTS];
-const MOVING: [Resource; 2] = [kinds::MOVE, kinds::STANDBY_POLICY];
 const READ: &[&str] = &["get", "list", "watch"];
 const UPDATE: &[&str] = &["update", "patch"];
 const WRITE: &[&str] = &["create", "update", "patch", "delete"];
@@ -68,8 +67,7 @@ pub fn controller_rules(scope: Scope) -> Vec<PolicyRule> {
         rules(&versions, "/status", UPDATE),
         // A standby's passes and automatic failovers are Moves that it makes.
         rules(&[kinds::MOVE], "", &[READ, WRITE].concat()),
-        rules(&[kinds::STANDBY_POLICY], "", READ),
-        rules(&MOVING, "/status", UPDATE),
+        rules(&[kinds::MOVE], "/status", UPDATE),
         rules(&reachable(&[kinds::NAMESPACE]), "", READ),
         // To tell an object that somebody deleted from one that goes with its CRD.
         rules(&reachable(&[kinds::CRD]), "", &["get"]),
@@ -182,7 +180,8 @@ pub fn reader_rules(scope: Scope) -> Vec<PolicyRule> {
 
 /// What a tenant needs in order to move workloads with their data, or to keep a standby. The status is the controller's alone.
 pub fn mover_rules() -> Vec<PolicyRule> {
-    rules(&MOVING, "", &[READ, WRITE].concat())
+    let moving = [kinds::MOVE, kinds::STANDBY_POLICY];
+    rules(&moving, "", &[READ, WRITE].concat())
 }
 
 fn lock_rules(verbs: &[&str]) -> Vec<PolicyRule> {

@@ -6,7 +6,9 @@ use std::{collections::BTreeSet, fmt::Debug};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::api::{config, dns, federated, member, moves, policy, preference, type_config, version};
+use crate::api::{
+    config, dns, federated, member, moves, policy, preference, standby, type_config, version,
+};
 
 /// The fields of the wire types that no example fills.
 fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
@@ -46,6 +48,7 @@ fn unfilled_fields(examples: &[Value]) -> BTreeSet<String> {
             }
             "Move" => read::<moves::MoveSpec, moves::MoveStatus>(object),
             "Provider" => read::<crate::api::provider::ProviderSpec, ()>(object),
+            "StandbyPolicy" => read::<standby::StandbySpec, standby::StandbyStatus>(object),
             "Scheduler" => read::<policy::SchedulerSpec, ()>(object),
             "ServiceDNSRecord" | "IngressDNSRecord" => {
                 read::<dns::RecordSpec, dns::RecordStatus>(object)

@@ -15,7 +15,7 @@ use crate::client::{
     host,
     members::MemberContexts,
     selection::Selection,
-    usage,
+    standbys, usage,
 };
 
 /// What to audit. By default that is everything.
@@ -74,6 +74,14 @@ async fn observe(session: &Session, options: &AuditOptions) -> Result<Report> {
     let members = options.contexts.connect(session, &host, &snapshot).await?;
     let mut plans = usage::plans(&snapshot, &members).await;
     plans.retain(|planned| selection.has(planned.kind, &planned.object.metadata));
+    let mut standbys = standbys::read(session, &host, snapshot.namespace.as_deref()).await?;
+    if options.app.is_some() {
+        standbys = standbys::of_plans(standbys, &plans);
+    }
+    if !options.clusters.is_empty() {
+        let is_audited = |member: &String| options.clusters.contains(member);
+        standbys.retain(|state| is_audited(&state.source) || is_audited(&state.standby));
+    }
     drop(reading);
 
     let members = members.only(&snapshot, &options.clusters)?;
@@ -88,6 +96,8 @@ async fn observe(session: &Session, options: &AuditOptions) -> Result<Report> {
         unused::claims(&snapshot, &plans, &members),
     );
     let (mut objects, unmanaged) = findings::inventory(&plans, comparison.findings, &owners);
+    let mut unused_claims = claims.unused;
+    unused_claims.retain(|claim| !unused::is_of_a_standby(claim, &plans, &standbys));
     objects.retain(|object| options.clusters.is_empty() || !object.copies.is_empty());
     Ok(Report {
         format_version: FORMAT_VERSION,
@@ -109,7 +119,8 @@ async fn observe(session: &Session, options: &AuditOptions) -> Result<Report> {
             .map(|gap| findings::gap(&snapshot, gap))
             .collect(),
         since: None,
-        unused_claims: claims.unused,
+        unused_claims,
+        standbys,
         clusters: options.clusters.clone(),
         not_looked_at: Some(not_looked_at(options, &claims.silent_members)),
     })

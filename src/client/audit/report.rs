@@ -11,7 +11,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{Labels, decode};
+use crate::{
+    api::{Labels, decode},
+    plan::standby::StandbyState,
+};
 
 pub const FORMAT_VERSION: u64 = 1;
 
@@ -40,6 +43,8 @@ pub struct Report {
     pub unmanaged: Vec<Unmanaged>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unused_claims: Vec<UnusedClaim>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<StandbyState>,
     pub gaps: Vec<Gap>,
     /// What lies outside the audit, in a sentence.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -331,6 +336,7 @@ impl Report {
         if !self.gaps.is_empty() || self.summary.count(State::Unknown) > 0 {
             Verdict::Incomplete
         } else if has_problem
+            || self.standbys.iter().any(StandbyState::needs_attention)
             || self
                 .summary
                 .counts()

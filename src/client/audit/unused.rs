@@ -8,13 +8,14 @@ use serde_json::Value;
 
 use super::report::UnusedClaim;
 use crate::{
-    api::kinds,
+    api::{code::Reason, kinds},
     client::{claims::former_claims, host::LISTS_AT_ONCE, members::Members},
     cluster::{Cluster, Error},
     plan::{
         data::claims::{Claims, name_of, requested_size},
         preview::{Planned, Snapshot},
         removal::User,
+        standby::StandbyState,
     },
 };
 
@@ -41,6 +42,24 @@ pub async fn claims(snapshot: &Snapshot, plans: &[Planned<'_>], members: &Member
     }
     found.unused.sort();
     found
+}
+
+/// Whether a policy keeps its copy in the claim. The writes that a failover left behind are no such copy.
+pub fn is_of_a_standby(claim: &UnusedClaim, plans: &[Planned], standbys: &[StandbyState]) -> bool {
+    let is_kept_there = |planned: &Planned| {
+        standbys.iter().any(|state| {
+            let mut copies = state.copies.iter();
+            state.standby == claim.member
+                && state.reason != Reason::Unprotected
+                && copies.any(|copy| copy.is_of(&planned.kind.federated.kind, &planned.key()))
+        })
+    };
+    plans.iter().any(|planned| {
+        let data = planned.plan.data.as_ref();
+        planned.object.metadata.namespace == claim.namespace
+            && data.is_some_and(|data| data.claims.has(&claim.name))
+            && is_kept_there(planned)
+    })
 }
 
 async fn in_member(

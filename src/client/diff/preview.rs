@@ -23,6 +23,7 @@ use crate::{
         host,
         members::{MemberContexts, Members, require_member},
         selection::{Query, Selection, find},
+        standbys,
         storing::{Faults, Input, Store},
         usage,
     },
@@ -69,6 +70,14 @@ pub async fn of_host(session: &Session, query: Query, options: &DiffOptions) -> 
         for link in &members.links {
             if let Some(claims) = LeftBehind::find(planned, link).await {
                 session.note(format!("{}: {} has {claims}", link.name, planned.title()));
+            }
+        }
+    }
+    if plans.iter().any(|planned| planned.plan.mounts_claims) {
+        let all = standbys::read(session, &host, snapshot.namespace.as_deref()).await?;
+        for state in standbys::of_plans(all, &plans) {
+            if state.needs_attention() {
+                session.warn(format!("StandbyPolicy {}: {}", state.key(), state.message));
             }
         }
     }

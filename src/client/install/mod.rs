@@ -7,6 +7,7 @@ pub mod installation;
 pub mod inventory;
 pub mod kubefed;
 pub mod part;
+mod passes;
 pub mod serving;
 pub mod stored;
 mod takeover;

@@ -13,6 +13,7 @@ use super::{
     inventory::{Found, Inventory},
     kubefed::KubeFed,
     part::PartName,
+    passes,
     stored::Stored,
 };
 use crate::{
@@ -178,7 +179,9 @@ impl Uninstall<'_> {
         let moves: Vec<Move> = self.host.api(&kinds::MOVE, None).list_served().await?;
         for other in moves {
             ensure!(
-                !other.phase().is_under_way() || !self.stored.reaches(&other.metadata),
+                other.is_pass()
+                    || !other.phase().is_under_way()
+                    || !self.stored.reaches(&other.metadata),
                 "the Move {} is under way; let it end, or delete it while the controller runs",
                 other.metadata.key()
             );
@@ -200,6 +203,7 @@ impl Uninstall<'_> {
 
     /// A controller would answer the deletion of a federated object by deleting its copies.
     async fn behind_fence(&self, on_deleted: &mut OnStep<'_, PartName>) -> Result<()> {
+        passes::end_all(self.session, &self.host, &self.stored).await?;
         let namespace = &self.stored.namespace;
         let namespaces = self.host.api(&kinds::NAMESPACE, None);
         let home: Option<Partial> = namespaces.get(namespace).await?;

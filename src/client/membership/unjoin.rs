@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{kinds, member::Member, names},
-    client::{Session, host},
+    client::{Session, host, standbys},
     cluster::{Cluster, Ignored},
     plan::Pause,
 };
@@ -90,6 +90,7 @@ pub async fn unjoin(session: &Session, options: &UnjoinOptions) -> Result<Unjoin
     }
     unjoin.check().await?;
     let has_last_copies = unjoin.warn_of_last_copies().await;
+    unjoin.warn_of_standbys().await;
     if session.options.dry_run {
         return Ok(UnjoinReport::Rehearsed(unjoin.steps().await?));
     }
@@ -209,6 +210,19 @@ impl<'a> Unjoin<'a> {
 
     fn doomed(&self) -> &[Target] {
         self.cleanup.as_ref().map_or(&[], |cleanup| &cleanup.doomed)
+    }
+
+    async fn warn_of_standbys(&self) {
+        let name = self.name();
+        let all = standbys::read(self.session, &self.host, None).await;
+        for state in all.unwrap_or_default() {
+            if state.standby == name {
+                self.session.warn(format!(
+                    "the StandbyPolicy {} has its standby in {name}, and protects nothing until its spec.cluster names another member",
+                    state.key()
+                ));
+            }
+        }
     }
 
     /// Has the servers judge each write, and says which copies stay.

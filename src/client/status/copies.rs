@@ -30,6 +30,7 @@ use crate::{
         preview::{Planned, Usages},
         removal::replacements::WITHOUT_DATA,
         scheduling::is_workload,
+        standby::StandbyState,
     },
 };
 
@@ -39,6 +40,8 @@ pub struct Copies {
     #[serde(flatten)]
     pub object: Summary,
     pub clusters: Vec<MemberCopy>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<StandbyState>,
     /// Whether the members were asked, so that the copies can tell why the object is not ready.
     #[serde(skip)]
     pub were_members_asked: bool,
@@ -117,6 +120,7 @@ impl Copies {
         Ok(Self {
             clusters: join_all(copies).await,
             object: Summary::of(&planned.object, true),
+            standbys: Vec::new(),
             were_members_asked: true,
             workload_kind: is_workload(kind, &planned.object).then(|| kind.target.kind.to_string()),
         })
@@ -150,6 +154,7 @@ impl Copies {
         Ok(Self {
             clusters: object.status.clusters.iter().map(copy).collect(),
             object: summary,
+            standbys: Vec::new(),
             were_members_asked: false,
             workload_kind: None,
         })

@@ -25,6 +25,7 @@ use crate::{
     plan::{
         is_synced,
         preview::{Collection, Snapshot},
+        standby::StandbyState,
     },
 };
 
@@ -34,6 +35,9 @@ pub struct Objects {
     pub objects: Vec<Summary>,
     #[serde(rename = "delayedDeletions", skip_serializing_if = "Vec::is_empty")]
     pub delayed: Vec<Delayed>,
+    /// They are read once, and hold up no wait.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<StandbyState>,
     #[serde(skip)]
     pub unlisted: Vec<Unlisted>,
     /// The types that the user may not list. They hold up no wait.

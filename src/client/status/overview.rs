@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{
-        Labels, Object, Resource, clock,
+        Labels, Meta, Object, Resource, clock,
         condition::Condition,
         dns::{self, DnsEndpoint},
         kinds,
@@ -26,7 +26,7 @@ use crate::{
         members::MemberContexts,
     },
     cluster::{Api, Cluster, Ignored},
-    plan::Pause,
+    plan::{ObjectState, Pause, standby::StandbyState},
 };
 
 /// The controller, the members, and whatever needs attention.
@@ -42,6 +42,8 @@ pub struct Overview {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub delayed_deletions: Vec<Delayed>,
     pub dns: Vec<DnsName>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<StandbyState>,
     #[serde(skip)]
     pub knows_members: bool,
     /// The types that could not be listed.
@@ -182,6 +184,7 @@ impl Overview {
                 .collect(),
             delayed_deletions: objects.delayed,
             dns,
+            standbys: objects.standbys,
             knows_members: !snapshot.is_hidden,
             unread: unlisted.chain(objects.forbidden).collect(),
         };
@@ -190,6 +193,14 @@ impl Overview {
                 Some(failing) => overview.attention.extend(failing),
                 None => overview.unread.push(kind.to_string()),
             }
+        }
+        let standbys = overview.standbys.iter();
+        for state in standbys.filter(|state| state.needs_attention()) {
+            overview.attention.push(Summary::new(
+                &kinds::STANDBY_POLICY.kind,
+                &Meta::named(&state.namespace, &state.policy),
+                ObjectState::not_ready(state.reason.clone(), &state.message),
+            ));
         }
         Ok(overview)
     }

@@ -12,7 +12,10 @@ use super::{
     pins::Pins,
     wait::{Wait, WaitState},
 };
-use crate::client::{Session, control_plane, host, members::MemberContexts, selection::Query};
+use crate::{
+    client::{Session, control_plane, host, members::MemberContexts, selection::Query, standbys},
+    plan::standby::{CopyAge, StandbyState},
+};
 
 #[derive(Clone, Default)]
 pub struct StatusOptions {
@@ -39,6 +42,16 @@ pub enum View {
     Federation(Overview),
     Objects(Objects),
     Object(Copies),
+}
+
+impl View {
+    pub fn standbys(&self) -> &[StandbyState] {
+        match self {
+            Self::Federation(overview) => &overview.standbys,
+            Self::Objects(objects) => &objects.standbys,
+            Self::Object(copies) => &copies.standbys,
+        }
+    }
 }
 
 pub async fn status(session: &Session, options: &StatusOptions) -> Result<Status> {
@@ -90,12 +103,24 @@ pub async fn status(session: &Session, options: &StatusOptions) -> Result<Status
         session.note(control_plane::HIDDEN);
     }
     let delayed = objects.delayed.clone();
+    let read = standbys::read(session, &host, snapshot.namespace.as_deref()).await;
+    let all_standbys = read.inspect_err(|error| session.warn(error));
+    let all_standbys = all_standbys.unwrap_or_default();
+    let is_narrowed = selection.kind.is_some() || selection.selector.is_some();
+    objects.standbys = if is_narrowed || selection.app.is_some() {
+        standbys_of(&objects, all_standbys)
+    } else {
+        all_standbys
+    };
     let view = match selection.object() {
-        Some((kind, key)) if snapshot.is_hidden => {
-            View::Object(Copies::as_recorded(&host, kind, &key).await?)
-        }
         Some((kind, key)) => {
-            View::Object(Copies::read(session, &host, &options.contexts, only, kind, &key).await?)
+            let mut copies = if snapshot.is_hidden {
+                Copies::as_recorded(&host, kind, &key).await?
+            } else {
+                Copies::read(session, &host, &options.contexts, only, kind, &key).await?
+            };
+            copies.standbys = objects.standbys;
+            View::Object(copies)
         }
         None if selection.kind.is_some() || selection.app.is_some() => View::Objects(objects),
         None => {
@@ -107,4 +132,13 @@ pub async fn status(session: &Session, options: &StatusOptions) -> Result<Status
         delayed,
         waited,
     })
+}
+
+fn standbys_of(chosen: &Objects, all: Vec<StandbyState>) -> Vec<StandbyState> {
+    let is_chosen = |copy: &CopyAge| {
+        let mut objects = chosen.objects.iter();
+        objects.any(|object| copy.is_of(&object.kind, &object.key()))
+    };
+    let narrowed = |state: StandbyState| state.narrowed(is_chosen);
+    all.into_iter().filter_map(narrowed).collect()
 }

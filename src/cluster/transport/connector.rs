@@ -66,6 +66,11 @@ pub(super) fn new(
     })))
 }
 
+pub fn proxy_in_use(config: &kube::Config) -> Option<String> {
+    let proxy = proxy(config, |name| env::var(name).ok())?;
+    Some(proxy.uri().to_string())
+}
+
 fn route(proxy: Option<Intercept>, tls: ClientConfig) -> Opener<Tcp> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);

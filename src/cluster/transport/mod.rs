@@ -10,6 +10,7 @@ mod tls;
 
 pub use address::proxy_url;
 pub(super) use address::{server_url, with_scheme};
+pub(super) use connector::proxy_in_use;
 pub use stack::{ReplyBody, Transport, fixed};
 pub(super) use tls::inline_or_file;
 pub use tls::{certificates, tls_builder};

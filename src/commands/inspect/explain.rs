@@ -127,6 +127,15 @@ fn introduction(explanation: &Explanation) -> Vec<String> {
         let at_rest = format!("Its changes roll out in stages, under {}.", rollout.policy);
         sentences.push(rollout.progress.clone().unwrap_or(at_rest));
     }
+    for state in &explanation.standbys {
+        sentences.extend(state.copies.iter().map(|copy| {
+            format!(
+                "It has a standby in {}, under StandbyPolicy/{}. The copy there is {copy}.",
+                state.standby, state.policy
+            )
+        }));
+        sentences.extend(state.remarks().map(|remark| format!("Note: {remark}")));
+    }
     if let Some(failures) = &explanation.failures {
         sentences.push(format!("It has failed in {failures}"));
     }

@@ -11,6 +11,7 @@ mod records;
 mod removal;
 mod rollouts;
 mod scheduler;
+mod standbys;
 mod stopping;
 mod visit;
 mod visitor;

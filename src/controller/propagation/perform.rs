@@ -6,7 +6,7 @@ use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 
 use super::{
-    data, ledgers, preferences, records, removal, rollouts, scheduler::ask, stopping,
+    data, ledgers, preferences, records, removal, rollouts, scheduler::ask, standbys, stopping,
     visitor::Visitor,
 };
 use crate::{
@@ -241,6 +241,11 @@ pub fn perform(
             let key = request.stored.metadata.key();
             let respond = |response| reply(Reply::Move(key.clone(), response));
             moves::perform(*request, reach, &respond).await;
+        }),
+        (Task::Standby(request), _) => Box::pin(async move {
+            let key = request.policy.key();
+            let response = standbys::perform(&host, &*providers, *request).await;
+            reply(Reply::Standby(key, response));
         }),
         (Task::SweepMovers(name, system_namespace), Some(member)) => Box::pin(async move {
             let confinement = confinement.as_deref();

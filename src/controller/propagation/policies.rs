@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    api::{Resource, config::Gate, kinds},
+    api::{Resource, config::Gate, kinds, standby::StandbyPolicy},
     cluster::{Change, Task},
-    controller::context::Context,
+    controller::{context::Context, metrics},
     engine::Input,
     plan::host::{PolicyChange, Reach},
 };
@@ -43,6 +43,17 @@ pub fn watch_all(context: &Context, post: &UnboundedSender<Input>) -> Vec<Task> 
             confinement,
             true,
             PolicyChange::Moves,
+        ),
+        watch(
+            context,
+            post,
+            kinds::STANDBY_POLICY,
+            confinement,
+            true,
+            |change: Change<StandbyPolicy>| {
+                metrics::get().standbys.follow(change.clone());
+                PolicyChange::Standbys(change)
+            },
         ),
     ];
     for reach in Reach::BOTH {

@@ -20,6 +20,7 @@ use crate::{
         config::{ConfigSpec, Scope},
         federated::{FederatedObject, FederatedStatus},
         member::Member,
+        moves::Move,
         names,
         policy::SchedulerSpec,
         preference::Preference,
@@ -94,6 +95,11 @@ impl Host<'_> {
     /// Those that are under way.
     pub fn moves(&self) -> &Moves {
         &self.moves
+    }
+
+    /// All of them, as they are stored.
+    pub fn stored_moves(&self) -> &BTreeMap<ObjectKey, Move> {
+        &self.policies.moves.objects
     }
 
     pub fn data_records(&self) -> &DataRecords {

@@ -146,6 +146,7 @@ impl PolicyCaches {
                 self.moves.apply(change);
                 PolicyNews::Moves
             }
+            PolicyChange::Standbys(_) => return PolicyNews::Nothing,
         };
         // A preview was told which policies are unreadable, and has no cache of them.
         if self.is_given {

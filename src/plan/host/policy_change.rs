@@ -8,6 +8,7 @@ use crate::api::{
     policy::{OverridePolicy, PropagationPolicy, Scheduler},
     preference::Preference,
     rollout::RolloutPolicy,
+    standby::StandbyPolicy,
 };
 
 /// What the watch of one of their kinds reports.
@@ -19,6 +20,8 @@ pub enum PolicyChange {
     Schedulers(Change<Scheduler>),
     Preferences(Change<Preference>),
     Moves(Change<Move>),
+    /// No plan depends on them.
+    Standbys(Change<StandbyPolicy>),
 }
 
 /// Each policy comes as two kinds.

@@ -172,6 +172,7 @@ impl Members {
                 began: now.date,
                 ended: now.date,
                 passed,
+                is_silent: network.reach(clusters, name, None).is_none(),
                 is_ready: member.connection.is_some(),
             };
             self.probes.take(name, probe);
@@ -184,10 +185,14 @@ impl Members {
         for (name, member) in &mut self.members {
             let is_ready = member.connection.is_some();
             let lost_since = self.probes.lost_since(name);
-            if is_ready != member.record.is_ready() || lost_since != member.record.lost_since() {
+            let silent_since = self.probes.silent_since(name);
+            if is_ready != member.record.is_ready()
+                || lost_since != member.record.lost_since()
+                || silent_since != member.record.silent_since()
+            {
                 let ready =
                     json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }});
-                let status = json!({"conditions": [ready], "lostSince": lost_since});
+                let status = json!({"conditions": [ready], "lostSince": lost_since, "silentSince": silent_since});
                 Arc::make_mut(&mut member.record).status = Some(decode(&status).unwrap());
                 has_changed = true;
             }

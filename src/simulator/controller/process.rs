@@ -111,6 +111,7 @@ impl Process {
             (kinds::TYPE_CONFIG, Feed::Types),
             (kinds::PREFERENCE, Feed::Preferences),
             (kinds::MOVE, Feed::Moves),
+            (kinds::STANDBY_POLICY, Feed::Standbys),
         ];
         for reach in Reach::BOTH {
             feeds.push((reach.propagation_kind(), Feed::Propagation(reach)));
@@ -289,6 +290,7 @@ impl Process {
             }
             Feed::Preferences => policies(PolicyChange::Preferences(watch.next(server)?)),
             Feed::Moves => policies(PolicyChange::Moves(watch.next(server)?)),
+            Feed::Standbys => policies(PolicyChange::Standbys(watch.next(server)?)),
             Feed::Propagation(reach) => {
                 policies(PolicyChange::Propagation(reach, watch.next(server)?))
             }

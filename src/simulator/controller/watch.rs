@@ -28,6 +28,7 @@ pub enum Feed {
     Types,
     Preferences,
     Moves,
+    Standbys,
     Propagation(Reach),
     Overrides(Reach),
     Rollouts(Reach),

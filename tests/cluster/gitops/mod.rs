@@ -57,6 +57,11 @@ fn an_object_that_no_controller_has_seen_is_in_progress() {
         rollouts::policy("web", json!({})),
         object(POLICY, "Move", json!({"app": "web", "to": "b"})),
         object(
+            POLICY,
+            "StandbyPolicy",
+            json!({"app": "web", "cluster": "b"}),
+        ),
+        object(
             "scheduling.kubefed.io/v1alpha1",
             "ReplicaSchedulingPreference",
             preference,

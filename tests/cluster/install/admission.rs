@@ -31,6 +31,7 @@ fn the_schemas_keep_every_field_and_enforce_every_rule() {
     scheduler_rules(&edits("Scheduler"));
     provider_rules(&edits("Provider"));
     move_rules(&edits("Move"));
+    standby_rules(&edits("StandbyPolicy"));
     settings_get_their_defaults(host);
 
     let table = fleet
@@ -426,6 +427,18 @@ fn move_rules(stored: &Edits) {
     stored.refuses("/spec/mover/image", json!(["other"]), "mover cannot be");
     stored.refuses("/spec/consent", json!([{}, null]), "consent cannot be");
     stored.refuses("/spec/abort", json!([false, null]), "cannot be taken back");
+}
+
+fn standby_rules(policy: &Edits) {
+    policy.refuses("/spec/app", json!([null]), "exactly one of app and");
+    policy.refuses("/spec/cluster", json!(["", null]), "spec.cluster");
+    policy.refuses("/spec/interval", json!(["0s", "5"]), "spec.interval");
+    policy.refuses("/spec/command", json!([null]), "Hold needs a command");
+    policy.refuses("/spec/consistency", json!(["Stop", null]), "no other takes");
+    let unfenced = json!([{}, {"acceptTwoWriters": false}]);
+    policy.refuses("/spec/failover", unfenced, "may still be running");
+    let allowed = json!([null, {"acceptTwoWriters": true}, {"fence": {"provider": "power"}}]);
+    policy.accepts("/spec/failover", allowed);
 }
 
 fn scheduler_rules(scheduler: &Edits) {

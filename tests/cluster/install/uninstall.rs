@@ -121,6 +121,20 @@ fn namespaced_control_planes_share_the_crds_until_the_last_one_goes() {
         host.api("FederatedConfigMap", team)
             .field("web", "/metadata/finalizers")
     };
+    // No controller is there to start what this pass has stopped.
+    let pass = "{apiVersion: policy.kubefed.io/v1alpha1, kind: Move, spec: {app: db, to: b, data: KeepStandby},
+        metadata: {name: pass, finalizers: [kubefed.io/move]}}";
+    host.apply("red", pass);
+    let moves = host.api("Move", "red");
+    let stopped = json!({"stoppedAt": "2026-01-02T03:04:05Z"});
+    let status = json!({"observedGeneration": 1, "phase": "Verifying", "memory": stopped});
+    moves.merge_status("pass", status);
+    run("uninstall --yes --timeout 3s", "red")
+        .fails()
+        .says("has stopped its workloads");
+    assert_eq!(state(), before);
+    moves.merge_status("pass", json!({"phase": "Failed"}));
+
     run("uninstall --yes", "red").ok();
     assert_eq!(host.api("FederatedTypeConfig", "red").names(), [""; 0]);
     assert_eq!(finalizers("red"), json!(["example.com/backup"]));

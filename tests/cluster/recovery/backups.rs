@@ -85,6 +85,9 @@ fn a_new_host_takes_over_in_the_middle_of_a_rollout_and_the_old_one_then_changes
             it["status"]["phase"] == "WaitingForApproval"
         });
 
+    let standby = json!({"apiVersion": "policy.kubefed.io/v1alpha1", "kind": "StandbyPolicy", "metadata": {"name": "shop"}, "spec": {"app": "shop", "cluster": "b"}});
+    fed.host().create(ns, &standby);
+
     let file = fed.folder().join("backup");
     fed.kubefedctl("backup -f").arg(&file).ok();
     assert_eq!(
@@ -114,6 +117,8 @@ fn a_new_host_takes_over_in_the_middle_of_a_rollout_and_the_old_one_then_changes
     eventually("the new leader", || controller.log().contains("promoted"));
     new.kubefedctl("status limitranges -n shop --wait").ok();
     assert_eq!(copies(&fed), before);
+    let standbys = new.host().api("StandbyPolicy", ns);
+    standbys.wait_condition("shop", "Ready", "False");
     new.kubefedctl("rollout approve shop -n shop").ok();
     new.kubefedctl("status --app shop -n shop --wait").ok();
     eventually_eq("the events", ["WaitingForApproval", "Complete"], || {

@@ -16,6 +16,7 @@ mod outages;
 mod releases;
 mod scene;
 mod shop;
+mod standby_policies;
 mod stateful;
 mod stopping;
 mod together;

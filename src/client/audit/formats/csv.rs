@@ -9,7 +9,10 @@ use super::{
     handover,
     outline::{member_notes, one_line},
 };
-use crate::client::audit::report::{Field, Id, Report};
+use crate::{
+    client::audit::report::{Field, Id, Report},
+    plan::standby::StandbyState,
+};
 
 /// Every column of the sheet; each kind of record fills some.
 #[derive(Clone, Default, Serialize)]
@@ -58,6 +61,30 @@ fn optional(text: &Option<impl ToString>) -> Cell {
 }
 
 impl Row {
+    /// One for the policy, and one for each of its copies.
+    fn of_standby(state: &StandbyState) -> Vec<Self> {
+        let policy = Self {
+            record: "standby",
+            namespace: cell(&state.namespace),
+            name: cell(&state.policy),
+            member: cell(&state.standby),
+            state: cell(&state.reason),
+            detail: cell(Vec::from_iter(state.remarks()).join("; ")),
+            ..Self::default()
+        };
+        let copies = state.copies.iter().map(|copy| Self {
+            record: "standbyCopy",
+            namespace: cell(&copy.namespace),
+            kind: cell(&copy.kind),
+            name: cell(&copy.name),
+            member: cell(&state.standby),
+            time: optional(&copy.copy_as_of),
+            found: optional(&copy.age_seconds),
+            ..Self::default()
+        });
+        [policy].into_iter().chain(copies).collect()
+    }
+
     fn about(record: &'static str, id: &Id) -> Self {
         Self {
             record,
@@ -162,6 +189,9 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
             detail: optional(&claim.left_behind_by),
             ..Row::default()
         })?;
+    }
+    for row in report.standbys.iter().flat_map(Row::of_standby) {
+        sheet.serialize(row)?;
     }
     for gap in &report.gaps {
         sheet.serialize(Row {

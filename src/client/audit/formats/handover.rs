@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::outline::{Section, text, text_or, words};
-use crate::client::audit::report::{Health, Report, Runs};
+use crate::{
+    client::audit::report::{Health, Report, Runs},
+    plan::standby::CopyAge,
+};
 
-pub fn sections(report: &Report) -> [Section; 3] {
+pub fn sections(report: &Report) -> [Section; 4] {
     [
         running(report),
+        standbys(report),
         unused_claims(report),
         placed_nowhere(report),
     ]
@@ -53,6 +57,31 @@ fn running(report: &Report) -> Section {
         title: "What runs".to_owned(),
         columns: &["Object", "Members", "Replicas", "Images", "Health"],
         rows: rows.collect(),
+    }
+}
+
+/// A policy without workloads gets a row too.
+fn standbys(report: &Report) -> Section {
+    let mut rows = Vec::new();
+    for state in &report.standbys {
+        let row = |copy: Option<&CopyAge>| {
+            vec![
+                text(state.key()),
+                text_or(copy.map(CopyAge::title), "none"),
+                text(&state.standby),
+                words(copy.map(ToString::to_string).unwrap_or_default()),
+                text(Vec::from_iter(state.remarks()).join("; ")),
+            ]
+        };
+        rows.extend(state.copies.iter().map(Some).map(row));
+        if state.copies.is_empty() {
+            rows.push(row(None));
+        }
+    }
+    Section {
+        title: "Standby copies".to_owned(),
+        columns: &["Policy", "Workload", "Standby", "Copy", "Note"],
+        rows,
     }
 }
 

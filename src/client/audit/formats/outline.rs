@@ -69,7 +69,7 @@ pub fn headline(report: &Report) -> String {
         .count();
     let objects = counted(report.objects.len(), "object");
     let needs = if attention == 1 { "needs" } else { "need" };
-    match report.verdict() {
+    let mut headline = match report.verdict() {
         Verdict::Clean => format!(
             "Nothing differs: {objects} in {}",
             counted(report.members.len(), "member")
@@ -78,7 +78,14 @@ pub fn headline(report: &Report) -> String {
         Verdict::Incomplete => {
             format!("Not everything could be checked; {attention} of {objects} {needs} attention")
         }
+    };
+    let troubled = report.standbys.iter();
+    let troubled = troubled.filter(|state| state.needs_attention()).count();
+    if troubled > 0 {
+        let needs = if troubled == 1 { "needs" } else { "need" };
+        headline += &format!("; {} {needs} attention", counted(troubled, "standby"));
     }
+    headline
 }
 
 pub fn needs_attention(object: &Object) -> bool {

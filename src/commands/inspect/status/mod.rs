@@ -2,6 +2,7 @@
 
 mod objects;
 mod overview;
+mod standbys;
 
 use std::process::ExitCode;
 
@@ -74,6 +75,7 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<ExitCode> {
             View::Objects(chosen) => objects::print_list(ui, chosen)?,
             View::Object(copies) => objects::print_copies(ui, copies)?,
         }
+        standbys::print(ui, status.view.standbys())?;
     }
     if let Some(state) = status.waited {
         wait.conclude(session, state)?;

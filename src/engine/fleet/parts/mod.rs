@@ -76,6 +76,10 @@ impl Fleet {
         &self.host
     }
 
+    pub fn planner(&self) -> &Planner {
+        &self.planner
+    }
+
     pub fn running_types(&self) -> impl Iterator<Item = &Arc<RunningType>> {
         self.watches.kinds()
     }
