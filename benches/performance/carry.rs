@@ -21,19 +21,13 @@ use crate::{
 };
 
 const ONCE: &str = "ReadWriteOnce";
+/// Each changes a hundredth of the data.
+pub const CHANGE_OF_LARGE: &str = "for it in 0 1 2 3; do dd if=/dev/urandom of=/data/0/$it bs=1M count=5 seek=100 conv=notrunc; done";
+pub const CHANGE_OF_SMALL: &str = "for it in /data/7/*; do echo changed >>$it; done";
 
 pub fn measure() -> Figures {
-    // Each workload changes a hundredth of its data as it stops.
-    let large = compare(
-        4,
-        512 << 20,
-        "for it in 0 1 2 3; do dd if=/dev/urandom of=/data/0/$it bs=1M count=5 seek=100 conv=notrunc; done",
-    );
-    let small = compare(
-        100_000,
-        2048,
-        "for it in /data/7/*; do echo changed >>$it; done",
-    );
+    let large = compare(4, 512 << 20, CHANGE_OF_LARGE);
+    let small = compare(100_000, 2048, CHANGE_OF_SMALL);
     let names = [
         ["2 GB: the pipe, s", "100,000 files: the pipe, s"],
         [
@@ -68,7 +62,7 @@ fn compare(files: usize, size: usize, change: &str) -> [f64; 6] {
     let (lab, ns) = (lab(), lab().namespace("bench"));
     let [source, destination] = ["a", "b"].map(|member| offer(member, &ns, 1, ONCE).remove(0));
     fill(&source, files, size);
-    let container = json!({"image": BUSYBOX, "command": ["sh", "-c", format!("trap '{change}; exit' TERM; sleep 9999 & wait")]});
+    let container = changing_as_it_stops(BUSYBOX, change);
     install(
         &ns,
         &[workload(
@@ -135,8 +129,13 @@ fn compare(files: usize, size: usize, change: &str) -> [f64; 6] {
     ]
 }
 
+/// The container of a workload.
+pub fn changing_as_it_stops(image: &str, change: &str) -> Value {
+    json!({"image": image, "command": ["sh", "-c", format!("trap '{change}; exit' TERM; sleep 9999 & wait")]})
+}
+
 /// With bytes that cannot be compressed, in folders of a thousand files.
-fn fill(root: &Path, files: usize, size: usize) {
+pub fn fill(root: &Path, files: usize, size: usize) {
     let (mut random, mut bytes) = (fastrand::Rng::with_seed(1), vec![0; size]);
     for number in 0..files {
         let folder = root.join((number / 1000).to_string());

@@ -18,6 +18,7 @@ mod mirror;
 #[path = "../../tests/containers/node.rs"]
 mod node;
 mod propagate;
+mod standby;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
@@ -34,13 +35,14 @@ type Figures = Vec<(&'static str, f64)>;
 type Benchmark = (&'static str, fn() -> Figures);
 
 /// The engine comes first, since its memory is this process's peak.
-const BENCHMARKS: [Benchmark; 9] = [
+const BENCHMARKS: [Benchmark; 10] = [
     ("engine", engine::measure),
     ("federate", convert::measure),
     ("apply", apply::measure),
     ("get", get::measure),
     ("backup", backup::measure),
     ("move", carry::measure),
+    ("standby", standby::measure),
     ("1000x3", || propagate::measure(1_000, 3)),
     ("100x30", || propagate::measure(100, 30)),
     ("10000x2", || propagate::measure(10_000, 2)),
@@ -58,8 +60,8 @@ fn main() {
     );
     let runs = env::var("RUNS").map_or(3, |runs| runs.parse().expect("RUNS is a number"));
     for (name, measure) in BENCHMARKS {
-        // That one needs root: `.ci/containers --bench` runs it.
-        let is_default = asked.is_empty() && name != "move";
+        // Those need root: `.ci/containers --bench` runs them.
+        let is_default = asked.is_empty() && !["move", "standby"].contains(&name);
         if !is_default && !asked.iter().any(|it| it == name) {
             continue;
         }

@@ -20,6 +20,7 @@ mod postgresql;
 mod processes;
 mod provisioner;
 mod rollout;
+mod staging;
 mod standby;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../cluster/support/mod.rs"]

@@ -1,4 +1,4 @@
-//! Full disks, killed processes and other users are tested in `tests/containers/mover.rs`, which has root.
+//! Full disks, killed processes and other users are tested in `tests/containers/staging.rs`, which has root.
 
 mod cuts;
 mod reading;
