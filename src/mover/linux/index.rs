@@ -57,6 +57,17 @@ pub fn forget(volume: &Volume) -> io::Result<()> {
     unless_gone(fs::remove_file(path_of(volume))).map(drop)
 }
 
+/// Forgets an index that was made by other rules, as a standby's last copy may have been.
+pub fn keep_if_rules_match(volume: &Volume) -> io::Result<()> {
+    let path = volume.cache.join("rules");
+    let rules = volume.rules();
+    if unless_gone(fs::read(&path))?.as_deref() != Some(rules.as_bytes()) {
+        forget(volume)?;
+        fs::write(path, rules)?;
+    }
+    Ok(())
+}
+
 /// Takes over the index of an earlier mover. It only spares the files whose stamps are the same.
 pub fn adopt(volume: &Volume, mut records: File) -> Result<()> {
     let mut new = NamedTempFile::new_in(&volume.cache)?;

@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
+    index,
     probe::probe,
     receive::receive,
     remove::clear,
@@ -51,6 +52,7 @@ fn work(
     output: &mut File,
 ) -> Result<Option<Summary>> {
     let _lock = volume.lock()?;
+    index::keep_if_rules_match(volume)?;
     let summary = match job {
         Job::Owner => owner(volume),
         Job::Survey => survey(volume)?,

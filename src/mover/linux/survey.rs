@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io};
 use anyhow::{Result, anyhow, ensure};
 
 use super::{
-    records::{self, Attributes, Entry, Kind, Name},
+    records::{self, Attributes, Entry, Kind, Name, Xattr},
     volume::Volume,
     walk::walk,
 };
@@ -107,11 +107,14 @@ impl Samples {
             owner,
             group,
             mode,
+            modified: (seconds, _),
             extended,
-            ..
         } = &entry.attributes;
-        let names: Vec<_> = extended.iter().map(|xattr| &xattr.name).collect();
-        let sort = borsh::to_vec(&(&entry.kind, owner, group, mode, names))?;
+        // File systems differ in how long a value may be, and in how far from today a time.
+        let sized = |xattr: &Xattr| (xattr.name.clone(), xattr.value.len() as u64 / 1024);
+        let names: Vec<_> = extended.iter().map(sized).collect();
+        let era = seconds >> 31;
+        let sort = borsh::to_vec(&(&entry.kind, owner, group, mode, names, era))?;
         if self.sorts.insert(sort) {
             records::write(&mut self.encoded, &entry)?;
         }

@@ -66,6 +66,13 @@ impl Volume {
         paths.any(|path| path.as_os_str() == name.as_os_str())
     }
 
+    /// The rules by which it is read, as text to compare. Jobs with and without the staging folder count as alike.
+    pub fn rules(&self) -> String {
+        let paths = self.left_alone.iter();
+        let paths = Vec::from_iter(paths.filter(|path| path.as_os_str() != STAGING));
+        format!("{} {paths:?}", self.no_owners)
+    }
+
     /// Whether this name cannot be deleted, since something at or below it is left alone.
     pub fn must_keep(&self, name: &Path) -> bool {
         let mut paths = self.left_alone.iter();

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     folder::{Folder, Part},
@@ -56,7 +56,13 @@ pub fn settle(volume: &Volume, committed: Option<&str>) -> Result<Summary> {
 }
 
 pub fn release(volume: &Volume) -> Result<Summary> {
-    Folder::of(volume)?.remove()?;
+    let folder = Folder::of(volume)?;
+    // It may be half applied.
+    ensure!(
+        Listing::load(&folder, Part::Staged)?.is_none(),
+        "a pass is staged on it, and has not been settled"
+    );
+    folder.remove()?;
     volume.room()
 }
 

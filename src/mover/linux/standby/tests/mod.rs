@@ -19,6 +19,7 @@ use super::{Source, settle, stage};
 use crate::mover::{
     Staging, Summary,
     linux::{
+        index,
         tests::{Pair, contents},
         volume::{STAGING, Volume},
     },
@@ -106,7 +107,9 @@ impl Standby {
     fn volume(&self, side: &str) -> Volume {
         let mut rules = self.pair.rules.clone();
         rules.exclude.push(STAGING.to_owned());
-        Volume::at(&self.at(side), &self.at("cache").join(side), rules).unwrap()
+        let volume = Volume::at(&self.at(side), &self.at("cache").join(side), rules).unwrap();
+        index::keep_if_rules_match(&volume).unwrap();
+        volume
     }
 
     /// Without the staging folder.

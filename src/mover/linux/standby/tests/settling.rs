@@ -70,11 +70,21 @@ fn a_committed_pass_outlasts_another_pass_and_an_outdated_commit() {
     standby.commit();
     let refusal = standby.round("another").unwrap_err();
     assert!(format!("{refusal:#}").contains("has not been settled"));
+    release(&standby.volume("to")).unwrap_err();
 
     standby.write("to/rows", "ned");
     let settled = settle(&standby.volume("to"), Some(&outdated)).unwrap();
     assert!(!settled.is_verified);
     standby.expect_copy_of(&standby.contents("from"));
+}
+
+#[test]
+fn a_pass_may_exclude_what_the_last_copy_holds() {
+    let mut standby = with_a_copy();
+    assert!(standby.is_whole());
+    standby.pair.rules.exclude = vec!["empty".to_owned()];
+    standby.write("from/rows", "new");
+    standby.pass();
 }
 
 #[test]
