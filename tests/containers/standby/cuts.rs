@@ -167,11 +167,12 @@ impl App {
         let (Point::Staging { claim, .. } | Point::Applying { claim }) = point;
         let folder = &self.standby[claim];
         let old_bytes = first_bytes(folder);
+        let staged_percent = || {
+            let staged = fs::metadata(folder.join(STAGED_BLOCKS));
+            staged.map_or(0, |staged| staged.len() * 100 / LARGE_BYTES)
+        };
         let is_there = || match point {
-            Point::Staging { percent, .. } => {
-                let staged = fs::metadata(folder.join(STAGED_BLOCKS));
-                staged.is_ok_and(|staged| staged.len() * 100 >= LARGE_BYTES * percent)
-            }
+            Point::Staging { percent, .. } => staged_percent() >= percent,
             Point::Applying { .. } => first_bytes(folder) != old_bytes,
         };
 
@@ -190,14 +191,14 @@ impl App {
             }
         }
         let frozen = Frozen::movers_on(&self.source[claim], folder);
-        let job = match point {
-            Point::Staging { .. } => "stage",
-            Point::Applying { .. } => "settle",
+        let is_at = |job| {
+            let mut movers = frozen.in_standby.iter();
+            movers.any(|mover| does_job(*mover, job, CLAIMS[claim]))
         };
-        let is_in_time = frozen
-            .in_standby
-            .iter()
-            .any(|mover| does_job(*mover, job, CLAIMS[claim]));
+        let is_in_time = match point {
+            Point::Staging { .. } => is_at("stage") && staged_percent() < 95,
+            Point::Applying { .. } => is_at("settle"),
+        };
         is_in_time.then_some(frozen)
     }
 
