@@ -226,6 +226,8 @@ pub struct PreviewFlags {
     tolerate_down: Option<usize>,
     #[arg(long, requires = "wait", hide = true)]
     until_approval: bool,
+    #[arg(short, long, hide = true)]
+    message: Option<String>,
 }
 
 impl PreviewFlags {

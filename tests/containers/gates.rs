@@ -1,6 +1,7 @@
 //! Releases under the checks of a real Prometheus, which scrapes the Pods of every member.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     process::Command,
@@ -20,6 +21,8 @@ use crate::{
 };
 
 const MEMBERS: [&str; 3] = ["a", "b", "c"];
+/// Beside Prometheus' settings.
+const TARGETS: &str = "targets.json";
 
 /// `/cgi-bin/work` fails one in `$FAILS_EVERY` requests, and `/cgi-bin/metrics` counts both kinds.
 const SERVER: &str = r#"
@@ -57,19 +60,11 @@ fn web(version: &str, fails_every: u32) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
 }
 
-/// It finds the Pods of a namespace through each member's API server, and labels their series with the member.
-fn start_prometheus(namespace: &str) -> (Process, SocketAddr) {
+/// It scrapes what [`list_targets`] names. Debian's build cannot ask an API server for the Pods.
+fn start_prometheus() -> (Process, SocketAddr) {
     let lab = lab();
-    let job = |member: &str| {
-        let kubeconfig = lab.kubeconfig_with(|config| config["current-context"] = member.into());
-        json!({
-            "job_name": member,
-            "metrics_path": "/cgi-bin/metrics",
-            "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": kubeconfig, "namespaces": {"names": [namespace]}}],
-            "relabel_configs": [{"target_label": "cluster", "replacement": member}],
-        })
-    };
-    let settings = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": MEMBERS.map(job)});
+    let job = json!({"job_name": "web", "metrics_path": "/cgi-bin/metrics", "file_sd_configs": [{"files": [TARGETS]}]});
+    let settings = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]});
     let address = TcpListener::bind((GATEWAY, 0))
         .unwrap()
         .local_addr()
@@ -89,6 +84,13 @@ fn start_prometheus(namespace: &str) -> (Process, SocketAddr) {
     (process, address)
 }
 
+/// Tells Prometheus of the ready Pods, and of the member that each is in.
+fn list_targets(namespace: &str) {
+    let group = |member| json!({"labels": {"cluster": member}, "targets": endpoints(lab().cluster(member), namespace)});
+    let draft = lab().file("targets.new", json!(MEMBERS.map(group)).to_string());
+    fs::rename(&draft, draft.with_file_name(TARGETS)).unwrap();
+}
+
 fn send_a_request(pod: SocketAddr) -> std::io::Result<()> {
     let patience = Duration::from_secs(1);
     let mut stream = TcpStream::connect_timeout(&pod, patience)?;
@@ -97,13 +99,14 @@ fn send_a_request(pod: SocketAddr) -> std::io::Result<()> {
     stream.read_to_end(&mut Vec::new()).map(drop)
 }
 
-/// Sends requests to the canary's Pods while the work is done.
+/// Keeps the targets up to date, and sends requests to the canary's Pods, while the work is done.
 fn under_requests(namespace: &str, work: impl FnOnce()) {
     thread::scope(|scope| {
         let (_working, until_done) = mpsc::channel::<()>();
         scope.spawn(move || {
             let pause = Duration::from_millis(500);
             while until_done.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                list_targets(namespace);
                 for pod in endpoints(lab().cluster("a"), namespace) {
                     // A Pod may be on its way out.
                     let _ = (0..10).try_for_each(|_| send_a_request(pod));
@@ -119,7 +122,7 @@ fn under_requests(namespace: &str, work: impl FnOnce()) {
 fn a_release_that_is_ready_and_fails_a_tenth_of_its_requests_never_leaves_the_canary() {
     let lab = lab();
     let ns = lab.namespace("gates");
-    let (_prometheus, address) = start_prometheus(&ns);
+    let (_prometheus, address) = start_prometheus();
     let receiver = Receiver::start(GATEWAY, |_| Some(String::new()));
     let metrics = json!({"type": "Prometheus", "url": format!("http://{address}")});
     let metrics = lab.provider(&ns, "metrics", metrics);

@@ -26,6 +26,7 @@ fn the_history_says_who_applied_approved_undid_and_retried_and_why() {
     let me = app.fleet.kubectl("auth whoami -o json").ok().json();
     let me = me["status"]["userInfo"]["username"].as_str().unwrap();
 
+    app.feed("diff --message why", &release(2, 1)).exits(1);
     because(app.feed("apply", &release(2, 1)), "4f2a9c1 Round\nprices");
     app.expect("WaitingForApproval", 2);
     because(app.rollout("approve"), "The canary looks fine");
