@@ -440,7 +440,7 @@ pub struct Figures {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Failure {
-    /// Refused, if nothing was changed; ConsentOutdated; Aborted; MoveFailed; or DestinationNotReady. For a pass also PassVoid, NeverAtRest, SourceNotCurrent, Unprotected or Paused.
+    /// Refused, if nothing was changed; ConsentOutdated; Aborted; MoveFailed; or DestinationNotReady. For a pass also PassVoid, NeverAtRest, SourceNotCurrent, Unprotected, NoCopy or Paused.
     #[schemars(with = "String")]
     pub reason: Reason,
     /// The cause, for people.

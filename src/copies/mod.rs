@@ -13,6 +13,7 @@ pub mod movers;
 pub mod overwrite;
 pub mod placement;
 pub mod retention;
+pub mod snapshots;
 pub mod standby;
 pub mod stopped;
 pub mod survey;

@@ -191,12 +191,14 @@ spec:
   to: b
   keepPlacement: true
   data: Carry
+  standby: {policy: shop, consistency: Hold, command: [hold], container: db}
   storageClasses: {gp3: standard}
   mover: {image: example.com/mover, asRoot: true, runAs: "70:70", noOwners: true, exclude: [.snapshot]}
   timeoutSeconds: 60
   consent: &consent
     read: [{namespace: shop, name: data-db-0, uid: one, generation: 2}]
     overwrite: [&old {namespace: shop, name: data-db-1, uid: two, generation: 1}]
+    copies: [earlier]
   abort: true
 status:
   observedGeneration: 2
@@ -213,14 +215,19 @@ status:
     others: [{object: FederatedConfigMap shop/settings, members: [b]}]
     claims: [{name: shop/data-db-0, newName: shop/data-db-1, class: gp3, newClass: standard, origin: LeftBehind, standby: true, mustStopFirst: true, bytes: 9}]
     bytes: 9
+    copyAsOf: "2024-01-01T00:00:00Z"
     consent: *consent
   progress: {bytesRead: 4, bytesTotal: 9}
   figures: {moved: true, bytes: 9, firstPassSeconds: 1.5, lastPassSeconds: 0.5, downtimeSeconds: 2.5, startUpSeconds: 1.5}
+  copyAsOf: "2024-01-01T00:00:00Z"
   failure: {reason: Aborted, message: it was aborted}
   warnings: [a mover is left]
   memory:
     relocation: {from: a, edits: [{during: [b]}]}
     holdings: [{workload: *db}]
+    stages: true
+    staged: [{name: data-db-1, digest: abc, files: 2}]
+    baseline: [{object: *db}]
     sourceStays: true
     filled: [*old]
     stoppedAt: "2024-01-01T00:00:00Z"

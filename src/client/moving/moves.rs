@@ -38,6 +38,8 @@ impl<'a> Moves<'a> {
             Err(error) if error.is_forbidden() => {}
             listed => stored.extend(listed?),
         }
+        // A pass gives way by itself.
+        stored.retain(|stored: &Move| !stored.is_pass());
         Ok(Self {
             session,
             host,

@@ -22,6 +22,7 @@ use crate::{
     copies::{
         marks::{self, mark_of, read_claims},
         movers::{CopiedAhead, Movers, Refusal, volumes},
+        standby,
         stopped::{Halt, has_stopped, outdate},
         survey::{Outdated, version_of},
     },
@@ -36,14 +37,14 @@ const VOLUMES_AT_ONCE: usize = 4;
 const REPORT_EVERY: Duration = Duration::from_secs(2);
 
 /// The movers in both members.
-struct Sides {
-    source: Movers,
-    destination: Movers,
+pub struct Sides {
+    pub source: Movers,
+    pub destination: Movers,
 }
 
 /// The bytes that the passes of one step have read.
 #[derive(Default)]
-struct Meter(AtomicU64);
+pub struct Meter(AtomicU64);
 
 impl Work<'_> {
     pub async fn copy(&self) -> Result<Outcome> {
@@ -93,24 +94,42 @@ impl Work<'_> {
         let claims = self.planned_claims();
         let mut sides = self.sides(&claims, true).await?;
         let started = Instant::now();
-        let read = Meter::default();
-        let mut passes = Vec::new();
-        for claim in claims {
-            passes.push(sides.last_pass(claim, &read).boxed());
-        }
+        let (bytes, staged) = if self.stored.stages() {
+            self.stage_the_rest(&sides).await?
+        } else {
+            (self.last_passes(&sides, claims).await?, Vec::new())
+        };
         let pass = Pass {
-            bytes: self.run(passes, &read).await?.into_iter().sum(),
+            bytes,
             seconds: started.elapsed().as_secs_f64(),
         };
         let after = self.halts(source).await?.ok_or_else(has_run)?;
         let is_same_stop = |(after, before): (&Halt, &Halt)| after.continues(before);
         ensure!(after.iter().zip(&before).all(is_same_stop), has_run());
+        let generations = before.iter().map(|halt| halt.generation).collect();
         // The workload may need the volumes on another node.
-        sides.destination.dismiss().await?;
-        Ok(Outcome::Verified {
+        if self.stored.is_pass() {
+            sides.source.dismiss().await?;
+        } else if !self.stored.stages() {
+            sides.destination.dismiss().await?;
+            return Ok(Outcome::Verified { pass, generations });
+        }
+        Ok(Outcome::Staged {
             pass,
-            generations: before.iter().map(|halt| halt.generation).collect(),
+            claims: staged,
+            generations,
+            warnings: Vec::new(),
         })
+    }
+
+    /// Returns what was sent.
+    async fn last_passes(&self, sides: &Sides, claims: Vec<&ClaimPlan>) -> Result<u64> {
+        let read = Meter::default();
+        let mut passes = Vec::new();
+        for claim in claims {
+            passes.push(sides.last_pass(claim, &read).boxed());
+        }
+        Ok(self.run(passes, &read).await?.into_iter().sum())
     }
 
     /// `None` until every workload's copy in the member has stopped, and no Pod uses its claims.
@@ -142,7 +161,7 @@ impl Work<'_> {
     }
 
     /// Makes sure that the source is current, and that nothing can start on the claims that are about to be written.
-    async fn reserve(&self) -> Result<()> {
+    pub async fn reserve(&self) -> Result<()> {
         let destination = self.destination()?;
         let (here, there) = futures::try_join!(
             self.agreed_claims(self.source()?),
@@ -160,26 +179,26 @@ impl Work<'_> {
             let checked = checked.ok_or_else(|| outdated(&new_key))?;
             let new = there.iter().find(|claim| uid_of(claim) == checked.uid);
             let new = new.ok_or_else(|| outdated(&new_key))?;
-            match mark_of(new) {
-                Some(mark) if mark.is_reserved() && mark.id == current.id => {}
-                _ if version_of(new) != *checked => bail!(outdated(&new_key)),
-                _ => {
-                    marks::reserve(
-                        destination,
-                        new,
-                        &self.status.from,
-                        &current.id,
-                        self.stored.stages(),
-                    )
-                    .await?;
-                }
+            let mark = mark_of(new).unwrap_or_default();
+            let is_reserved = mark.superseded && mark.is_reserved() && mark.id == current.id;
+            if !is_reserved && version_of(new) != *checked {
+                bail!(outdated(&new_key));
+            }
+            // A standby is written in place, or an earlier stay's record is about to look valid again.
+            let stages = self.stored.stages();
+            let is_marked = !mark.uid.is_empty();
+            if is_marked && stages != mark.standby {
+                standby::forget(destination, &new_key.namespace, &[&mark.uid]).await?;
+            }
+            if !is_reserved || (stages && !mark.standby) {
+                marks::reserve(destination, new, &self.status.from, &current.id, stages).await?;
             }
         }
         Ok(())
     }
 
     /// One from an earlier stay would start with its old content if the destination refused the new.
-    async fn outdate_old_copies(&self) -> Result<()> {
+    pub async fn outdate_old_copies(&self) -> Result<()> {
         let relocation = self.relocation()?;
         let mut counts = BTreeMap::from_iter(relocation.workloads.iter().map(|name| (name, None)));
         for frozen in &relocation.frozen {
@@ -192,7 +211,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn planned_claims(&self) -> Vec<&ClaimPlan> {
+    pub fn planned_claims(&self) -> Vec<&ClaimPlan> {
         let plan = self.status.plan.iter();
         plan.flat_map(|plan| &plan.claims).collect()
     }
@@ -214,7 +233,7 @@ impl Work<'_> {
             readable.retain(|group| has_stopped || !group.must_stop_first());
             futures::try_join!(source.start(&readable), destination.start(&readable))?;
 
-            readable.retain(|group| group.must_stop_first());
+            readable.retain(|group| group.must_stop_first() && !self.stored.stages());
             let check_the_unread = async {
                 let sizes = source.survey(volumes(readable.clone())).await?;
                 destination.probe(volumes(readable), &sizes).await
@@ -228,7 +247,7 @@ impl Work<'_> {
     }
 
     /// Runs passes a few at a time, and reports what they have read meanwhile.
-    async fn run<T: Send + 'static>(
+    pub async fn run<T: Send + 'static>(
         &self,
         passes: Vec<BoxFuture<'_, Result<T>>>,
         read: &Meter,
@@ -283,7 +302,7 @@ impl Sides {
 }
 
 impl Meter {
-    fn add(&self, bytes: u64) {
+    pub fn add(&self, bytes: u64) {
         self.0.fetch_add(bytes, Relaxed);
         metrics::get().moved_bytes.inc_by(bytes);
     }

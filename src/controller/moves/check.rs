@@ -1,21 +1,22 @@
 //! The steps before the consent takes effect. They change nothing but the movers in the source.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::work::{Passing, Work};
 use crate::{
-    api::moves::{DataChoice, MovePlan},
+    api::{
+        code::Reason,
+        moves::{DataChoice, MovePlan},
+    },
     copies::{
         marks::{Holding, mark_of},
-        movers::{Group, Summaries, volumes},
+        movers::{Group, Summaries, users_of, volumes},
         survey::{self, Outdated},
     },
     engine::moves::request::Outcome,
     plan::{
-        data::{mover_pod::MoverKind, relocation::Relocation, stop::started},
+        data::{mover_pod::MoverKind, pass::Objection, relocation::Relocation, stop::started},
         preview::{Planned, Snapshot, Usages},
     },
 };
@@ -24,6 +25,14 @@ impl Work<'_> {
     pub async fn resolve(&self) -> Result<Outcome> {
         let (snapshot, relocation) = self.read_the_request().await?;
         let Some(relocation) = relocation else {
+            let to = &self.stored.spec.to;
+            ensure!(
+                !self.stored.is_pass(),
+                Objection::new(
+                    Reason::SourceNotCurrent,
+                    format!("its data is in {to} itself")
+                )
+            );
             let workloads = survey::already_there(&snapshot, self.stored)?;
             return Ok(Outcome::NothingToDo { workloads });
         };
@@ -44,13 +53,7 @@ impl Work<'_> {
         if self.stored.carries_data() {
             self.measure(&mut groups, &mut plan).await?;
         }
-        let mut users = BTreeMap::new();
-        for group in &groups {
-            if let Some(user) = &group.user {
-                let claims = group.volumes.iter().map(|volume| volume.key.to_string());
-                users.extend(claims.map(|claim| (claim, user.to_string())));
-            }
-        }
+        let users = users_of(&groups);
         let plan = Box::new(plan);
         Ok(Outcome::Surveyed { plan, users })
     }
@@ -119,7 +122,7 @@ impl Work<'_> {
         self.snapshot(&namespaces).await
     }
 
-    async fn read_the_request_again(&self) -> Result<(Snapshot, Relocation)> {
+    pub async fn read_the_request_again(&self) -> Result<(Snapshot, Relocation)> {
         let (snapshot, relocation) = self.read_the_request().await?;
         let is_the_same = |now: &Relocation| {
             now.from == self.status.from

@@ -5,6 +5,7 @@ mod carry;
 mod check;
 mod failover;
 mod give_up;
+mod pass;
 mod perform;
 mod prepare;
 mod start;

@@ -19,6 +19,7 @@ use crate::{
         event::Event,
         moves::request::{Action, Outcome, Request, Response, Step, Trouble},
     },
+    plan::data::{pass::Objection, refusals::Changing},
 };
 
 /// A status must stay small, whatever a server or a mover has said.
@@ -55,12 +56,23 @@ async fn take(work: &Work<'_>, step: Step) -> Result<Outcome> {
     );
     let fails_over = work.stored.fails_over();
     let gives_up = work.stored.spec.data == DataChoice::GiveUpDestination;
+    let is_pass = work.stored.is_pass();
+    let stages = work.stored.stages();
     let taken = match step {
         Step::Resolve | Step::Survey | Step::Confirm if gives_up => {
             work.give_up_claims(step).boxed()
         }
         Step::Prepare if fails_over => work.prepare_failover().boxed(),
         Step::Stop if fails_over => work.stop_for_a_failover().boxed(),
+        Step::Survey if is_pass => work.plan_the_pass().boxed(),
+        Step::Prepare if is_pass => work.prepare_the_pass().boxed(),
+        Step::Copy if stages => work.stage().boxed(),
+        Step::Undo if stages => {
+            let tidied = work.tidy_up();
+            tidied
+                .map(|warnings| Ok(Outcome::Undone { warnings }))
+                .boxed()
+        }
         Step::Resolve => work.resolve().boxed(),
         Step::Observe => work.observe().boxed(),
         Step::Survey => work.survey().boxed(),
@@ -69,6 +81,7 @@ async fn take(work: &Work<'_>, step: Step) -> Result<Outcome> {
         Step::Copy => work.copy().boxed(),
         Step::Stop => work.stop().boxed(),
         Step::Verify => work.verify().boxed(),
+        Step::Commit => work.commit().boxed(),
         Step::HandOver => work.hand_over().boxed(),
         Step::Arrive => work.arrive().boxed(),
         Step::LastLook => work.look_for_a_pod().boxed(),
@@ -81,15 +94,34 @@ async fn take(work: &Work<'_>, step: Step) -> Result<Outcome> {
 }
 
 fn trouble(stored: &Move, error: &anyhow::Error) -> Trouble {
-    let message: String = format!("{error:#}").chars().take(LONGEST_MESSAGE).collect();
-    tracing::warn!("Move {}: {message}", stored.metadata.key());
+    let (reason, message) = match stored.is_pass().then(|| objection(error)).flatten() {
+        Some(found) => found,
+        None if error.is::<Outdated>() => (Reason::ConsentOutdated, format!("{error:#}")),
+        None => (Reason::MoveFailed, format!("{error:#}")),
+    };
+    let message: String = message.chars().take(LONGEST_MESSAGE).collect();
+    if reason == Reason::PassVoid {
+        tracing::debug!("Move {}: {message}", stored.metadata.key());
+    } else {
+        tracing::warn!("Move {}: {message}", stored.metadata.key());
+    }
     if Passing::is_behind(error) {
         Trouble::Passing(message)
-    } else if error.is::<Outdated>() {
-        Trouble::Lasting(Failure::new(Reason::ConsentOutdated, message))
     } else {
-        Trouble::Lasting(Failure::new(Reason::MoveFailed, message))
+        Trouble::Lasting(Failure::new(reason, message))
     }
+}
+
+/// What refuses a move, or outdates its consent, only makes a pass void.
+fn objection(error: &anyhow::Error) -> Option<(Reason, String)> {
+    if let Some(Changing(cause)) = error.downcast_ref() {
+        return Some((Reason::PassVoid, format!("{error}: {cause}")));
+    }
+    if let Some(Outdated(cause)) = error.downcast_ref() {
+        return Some((Reason::PassVoid, format!("{cause} during the pass")));
+    }
+    let objection: &Objection = error.downcast_ref()?;
+    Some((objection.reason.clone(), format!("{error:#}")))
 }
 
 fn api(host: &Cluster, stored: &Move) -> Api {
@@ -141,7 +173,7 @@ async fn store(
     };
     if was_written && let Some(event) = event {
         tracing::info!("Move {}: {}", stored.metadata.key(), event.message());
-        if status.phase.has_ended() {
+        if status.phase.has_ended() && !stored.is_pass() {
             metrics::get().move_ended(&event.reason);
         }
         events::record(event, host, &kinds::MOVE, &stored.metadata).await;

@@ -14,11 +14,15 @@ use crate::{
     cluster::waiting::{Patience, until_some},
     copies::{
         marks::mark_of,
-        movers::{Group, Movers, Volume, volumes},
+        movers::{Group, Movers, Volume, users_of, volumes},
+        standby,
         survey::{Needs, version_of},
     },
     engine::moves::request::Outcome,
-    plan::{data::mover_pod::MoverKind, preview::Usages},
+    plan::{
+        data::{claims::uid_of, mover_pod::MoverKind},
+        preview::Usages,
+    },
 };
 
 impl Work<'_> {
@@ -34,6 +38,10 @@ impl Work<'_> {
         }
         self.adopt_federated_claims().await?;
         self.recall_users(&mut groups);
+        let copied = self.claims_with_a_copy(&groups).await?;
+        if !copied.is_empty() {
+            return self.prepare_to_stage(&groups, &copied, filled).await;
+        }
         let (sizes, movers) = futures::try_join!(
             self.read_the_source(&groups),
             self.mount_the_destination(&groups)
@@ -41,6 +49,89 @@ impl Work<'_> {
         let probed = movers.probe(volumes(&groups), &sizes).await;
         probed.map_err(Passing::unless_refused)?;
         Ok(Outcome::Prepared { filled })
+    }
+
+    pub async fn prepare_the_pass(&self) -> Result<Outcome> {
+        let mut groups = {
+            let host = self.own_snapshot().await?;
+            let groups = self.groups_in(&host).await?;
+            self.check_the_flows(&host, &groups).await?;
+            groups
+        };
+        let mut filled = Vec::new();
+        for volume in volumes(&groups) {
+            filled.push(self.make_claim(volume).await?);
+        }
+        let mut source = self.movers(MoverKind::Source).await?;
+        source.find_users(&mut groups).await?;
+        let copied = self.claims_with_a_copy(&groups).await?;
+        self.prepare_to_stage(&groups, &copied, filled).await
+    }
+
+    /// The UIDs of the destination's claims that hold a part of a standby's copy.
+    async fn claims_with_a_copy(&self, groups: &[Group]) -> Result<BTreeSet<String>> {
+        let mut claims = volumes(groups);
+        claims.retain(|volume| mark_of(&volume.destination).is_some_and(|mark| mark.standby));
+        let mut copied = BTreeSet::new();
+        let (Some(first), 1) = (claims.first(), self.namespaces().len()) else {
+            return Ok(copied);
+        };
+        let copies = standby::read(self.destination()?, &first.key.namespace).await?;
+        for volume in &claims {
+            let uid = uid_of(&volume.destination);
+            if copies.iter().any(|copy| copy.claim(uid).is_some()) {
+                copied.insert(uid.to_owned());
+            }
+        }
+        Ok(copied)
+    }
+
+    /// A claim with a copy is neither surveyed nor probed: nothing may write beside its files but a round, and that
+    /// makes the same checks.
+    async fn prepare_to_stage(
+        &self,
+        groups: &[Group],
+        copied: &BTreeSet<String>,
+        filled: Vec<ClaimVersion>,
+    ) -> Result<Outcome> {
+        let is_new = |volume: &Volume| !copied.contains(uid_of(&volume.destination));
+        let mut surveyed = groups.to_vec();
+        surveyed.retain(|group| group.volumes.iter().any(is_new));
+        if !surveyed.is_empty() || !self.stored.is_pass() {
+            let (sizes, movers) = futures::try_join!(
+                self.read_the_source(&surveyed),
+                self.mount_the_destination(groups)
+            )?;
+            let mut new = volumes(groups);
+            new.retain(|volume| is_new(volume));
+            if self.stored.is_pass() {
+                let empty = sizes.iter().filter(|(_, size)| size.files == 0);
+                let empty = Vec::from_iter(empty.map(|(volume, _)| *volume));
+                self.ensure_nothing_is_wiped(&movers, empty).await?;
+            }
+            let probed = movers.probe(new, &sizes).await;
+            probed.map_err(Passing::unless_refused)?;
+        }
+        let users = users_of(groups);
+        Ok(Outcome::PreparedToStage { filled, users })
+    }
+
+    /// What an earlier move has left may be all that there is, if the source is empty.
+    async fn ensure_nothing_is_wiped(
+        &self,
+        movers: &Movers,
+        mut volumes: Vec<&Volume>,
+    ) -> Result<()> {
+        volumes
+            .retain(|volume| mark_of(&volume.destination).is_some_and(|mark| !mark.is_reserved()));
+        let contents = movers.inspect(volumes).await;
+        for (volume, there) in contents.map_err(Passing::unless_refused)? {
+            ensure!(
+                there.files == 0,
+                self.source_is_empty(&volume.destination_key().name)
+            );
+        }
+        Ok(())
     }
 
     /// All that can be known without a mover. It is asked again just before the source stops, when this move has

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     api::{Partial, data::DataRecord, kinds, moves::Move, names},
     cluster::{Cluster, Error},
+    copies::snapshots::Snapshots,
     plan::data::mover_pod::label_of,
 };
 
@@ -57,9 +58,16 @@ async fn try_to_sweep(
     }
     for Partial { metadata, .. } in movers {
         let label = metadata.labels.get(names::MOVER);
-        if label.is_some_and(|label| idle.contains(label)) {
-            let pods = member.api(&kinds::POD, metadata.namespace.as_str());
-            pods.delete(&metadata).await?;
+        if let Some(label) = label.filter(|label| idle.contains(*label)) {
+            let namespace = metadata.namespace.as_str();
+            // They are found by their mover, so that goes last.
+            let snapshots = Snapshots {
+                member,
+                namespace,
+                label,
+            };
+            snapshots.remove().await?;
+            member.api(&kinds::POD, namespace).delete(&metadata).await?;
         }
     }
     Ok(())

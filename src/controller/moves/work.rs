@@ -10,7 +10,7 @@ use crate::{
     api::{
         crds::deployment,
         decode, kinds,
-        moves::{Consent, Move, MoveStatus, ObjectName},
+        moves::{Consent, DataChoice, Move, MoveStatus, ObjectName},
         now,
         type_config::FederatedType,
     },
@@ -27,6 +27,7 @@ use crate::{
     plan::{
         data::{
             mover_pod::{self, MoverKind},
+            pass::Objection,
             refusals::Unobserved,
             relocation::Relocation,
         },
@@ -67,7 +68,7 @@ impl Passing {
 
     /// For the work of a running mover, whose stream may break and whose Pod may be evicted.
     pub fn unless_refused(error: anyhow::Error) -> anyhow::Error {
-        if error.is::<Refusal>() {
+        if error.is::<Refusal>() || error.is::<Objection>() {
             return error;
         }
         Self(format!("{error:#}")).into()
@@ -88,7 +89,11 @@ impl<'a> Work<'a> {
     }
 
     pub fn consent(&self) -> Result<&'a Consent> {
-        let consent = self.stored.spec.consent.as_ref();
+        let consent = match &self.status.plan {
+            // It agrees to its own plan.
+            Some(plan) if self.stored.is_pass() => Some(&plan.consent),
+            _ => self.stored.spec.consent.as_ref(),
+        };
         consent.context("it has no spec.consent")
     }
 
@@ -167,8 +172,17 @@ impl<'a> Work<'a> {
     pub async fn outlook(&self) -> Result<(Relocation, Snapshot)> {
         let relocation = self.relocation()?;
         let snapshot = self.own_snapshot().await?;
-        let after = relocation.applied_to(&snapshot, &self.stored.spec)?;
+        let after = self.as_if_moved(&relocation, &snapshot)?;
         Ok((relocation, after))
+    }
+
+    /// A pass makes the claims and the movers that a move would.
+    pub fn as_if_moved(&self, relocation: &Relocation, host: &Snapshot) -> Result<Snapshot> {
+        let mut spec = self.stored.spec.clone();
+        if self.stored.is_pass() {
+            spec.data = DataChoice::Carry;
+        }
+        relocation.applied_to(host, &spec)
     }
 
     pub fn surveying<'b>(
@@ -187,10 +201,18 @@ impl<'a> Work<'a> {
 
     /// The volumes as they are now, for starting movers.
     pub async fn groups(&self) -> Result<Vec<Group>> {
-        let (relocation, after) = self.outlook().await?;
+        self.groups_in(&self.own_snapshot().await?).await
+    }
+
+    pub async fn groups_in(&self, host: &Snapshot) -> Result<Vec<Group>> {
+        let relocation = self.relocation()?;
+        let after = self.as_if_moved(&relocation, host)?;
         let plans = after.plans(&Usages::default());
         let mut groups = self.surveying(&relocation, &plans)?.groups().await?;
         self.recall_users(&mut groups);
+        if self.stored.is_pass() {
+            self.do_without_missing_accounts(&mut groups).await?;
+        }
         Ok(groups)
     }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use futures::future::BoxFuture;
 
+use super::hold::{self, Held};
 use crate::{
     api::ObjectKey,
     cluster::Cluster,
@@ -46,6 +47,17 @@ pub trait Files: Send + Sync {
         _container: &'a str,
     ) -> BoxFuture<'a, Option<User>> {
         Box::pin(async { None })
+    }
+
+    /// Runs a command in a container of the workload, and returns once that holds its writes.
+    fn hold<'a>(
+        &'a self,
+        member: &'a Cluster,
+        pod: &'a ObjectKey,
+        container: &'a str,
+        command: &'a [String],
+    ) -> BoxFuture<'a, Result<Box<dyn Held>>> {
+        Box::pin(hold::begin(member, pod, container, command))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod command_line;
 mod files;
+mod hold;
 mod pods;
 mod state;
 mod streams;
@@ -14,7 +15,9 @@ mod work;
 pub use files::{Files, Reads, Refusal, Round};
 #[cfg(test)]
 pub use files::{Mount, OnRead, Question};
+#[cfg(test)]
+pub use hold::Held;
 pub use pods::{Movers, Setup};
 pub use streams::Streams;
-pub use volumes::{Group, Summaries, Volume, volumes};
+pub use volumes::{Group, Summaries, Volume, users_of, volumes};
 pub use work::CopiedAhead;

@@ -59,6 +59,17 @@ impl Movers {
         }
     }
 
+    /// The same Pods, for a volume whose copy was made with other exclusions or without owners.
+    pub fn with_rules_of(&self, spec: &MoverSpec) -> Self {
+        let mut setup = self.setup.clone();
+        setup.spec.no_owners = spec.no_owners;
+        setup.spec.exclude.clone_from(&spec.exclude);
+        Self {
+            pods: self.pods.clone(),
+            ..Self::new(self.member.clone(), self.kind, setup)
+        }
+    }
+
     /// Takes up the movers that run already, so that they can be given work.
     pub async fn find(&mut self) -> Result<()> {
         self.pods.clear();

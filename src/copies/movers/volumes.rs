@@ -1,6 +1,6 @@
 //! The volumes that a move carries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -18,6 +18,7 @@ use crate::{
 const VOLUMES_AT_ONCE: usize = 4;
 
 /// The claims that one Pod mounts. They get one mover on each side, so that they end up on one node.
+#[derive(Clone)]
 pub struct Group {
     pub namespace: String,
     pub volumes: Vec<Volume>,
@@ -32,6 +33,7 @@ pub struct Group {
 }
 
 /// A claim in the source, and its counterpart in the destination.
+#[derive(Clone)]
 pub struct Volume {
     pub key: ObjectKey,
     pub source: Claim,
@@ -81,6 +83,18 @@ pub fn volumes<'g>(groups: impl IntoIterator<Item = &'g Group>) -> Vec<&'g Volum
         .into_iter()
         .flat_map(|group| &group.volumes)
         .collect()
+}
+
+/// Who the movers of each claim run as, where that has been found out.
+pub fn users_of(groups: &[Group]) -> BTreeMap<String, String> {
+    let mut users = BTreeMap::new();
+    for group in groups {
+        if let Some(user) = &group.user {
+            let claims = group.volumes.iter().map(|volume| volume.key.to_string());
+            users.extend(claims.map(|claim| (claim, user.to_string())));
+        }
+    }
+    users
 }
 
 /// Each volume, with what a mover says that it holds.

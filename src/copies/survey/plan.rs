@@ -73,6 +73,14 @@ impl Survey<'_> {
         Ok((self.describe(&groups, consent)?, groups))
     }
 
+    /// A pass starts nothing in the destination, so only the claims count.
+    pub async fn plan_a_pass(&self) -> Result<(MovePlan, Vec<Group>)> {
+        let groups = self.groups().await?;
+        let mut plan = self.describe(&groups, consent_to_carry(&groups))?;
+        plan.others.clear();
+        Ok((plan, groups))
+    }
+
     /// No claim is read, and the source may be down. So each workload's DataRecord stands for the data that is given up.
     async fn consent_to_overrule(&self, host: &Cluster, system_namespace: &str) -> Result<Consent> {
         let to = &self.relocation.to;

@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        ObjectKey, decode, kinds,
+        ObjectKey,
+        code::Reason,
+        consistency::Consistency,
+        decode, kinds,
         moves::{DataChoice, MoveSpec, Origin},
         names,
     },
@@ -22,6 +25,7 @@ use crate::{
         data::{
             claims::{self, Claims, class_of, name_of},
             mover_pod::template_of,
+            pass::Objection,
             refusals,
             relocation::{Relocation, beside_in, copy_in},
             stop::can_stop,
@@ -91,7 +95,9 @@ impl Survey<'_> {
 
     /// Refuses while the source has Pods of two versions. It is asked before the consent, and not again.
     pub async fn check_rolled_out(&self) -> Result<()> {
-        let (Some(source), DataChoice::Carry) = (self.source, self.spec.data) else {
+        let (Some(source), DataChoice::Carry | DataChoice::KeepStandby) =
+            (self.source, self.spec.data)
+        else {
             return Ok(());
         };
         for name in &self.relocation.workloads {
@@ -124,7 +130,7 @@ impl Survey<'_> {
 
         let copies = source.api(target, key.namespace.as_str());
         let old = match copies.get::<Value>(&key.name).await? {
-            Some(live) if can_stop(target, &live) => live,
+            Some(live) if can_stop(target, &live) || !self.stops_the_source() => live,
             Some(_) => bail!(
                 "a {} cannot be stopped, so its data cannot be carried; use --without-data",
                 target.kind
@@ -187,20 +193,43 @@ impl Survey<'_> {
         // All of its claims there become the current ones.
         for claim in there.bound_claims() {
             let name = name_of(claim);
+            if !new_claims.has(name) || filled.contains(name) || is_new_and_federated(claim) {
+                continue;
+            }
             ensure!(
-                !new_claims.has(name) || filled.contains(name) || is_new_and_federated(claim),
+                self.spec.data != DataChoice::KeepStandby,
+                Objection::new(
+                    Reason::SourceNotCurrent,
+                    format!(
+                        "{from} has no claim for {name:?} in {to}; fail over if it has lost its data, or else delete that claim in {to}"
+                    )
+                )
+            );
+            bail!(
                 "the claim {name:?} in {to} holds old data that nothing in {from} replaces; delete it there"
             );
         }
         Ok(groups.into_values().collect())
     }
 
+    fn stops_the_source(&self) -> bool {
+        let mut asked = self.spec.standby.iter();
+        self.spec.data != DataChoice::KeepStandby
+            || asked.any(|standby| standby.consistency == Consistency::Stop)
+    }
+
     fn check_source(&self, claim: &Claim, namespace: &str, here: &Contents) -> Result<()> {
         claims::check_source(claim)?;
         ensure!(
             mark_of(claim).is_none_or(|mark| !mark.superseded),
-            "it is not the current copy of the data; see `kubefedctl status`"
+            Objection::new(
+                Reason::SourceNotCurrent,
+                "it is not the current copy of the data; see `kubefedctl status`"
+            )
         );
+        if !self.stops_the_source() {
+            return Ok(());
+        }
         let workloads = self.relocation.workloads.iter();
         let moving: Vec<_> = workloads
             .filter(|workload| workload.namespace == namespace)
@@ -236,6 +265,10 @@ impl Survey<'_> {
         );
         let (destination, origin) = match (existing, federated) {
             (Some(claim), _) => (claim.clone(), origin_of(claim, source)?),
+            (None, Some(federated)) if self.spec.data == DataChoice::KeepStandby => (
+                unmanaged(decode(copy_in(federated, to)?)?),
+                Origin::ThisMove,
+            ),
             (None, Some(federated)) => (decode(copy_in(federated, to)?)?, Origin::Controller),
             (None, None) => (
                 claims::replacement(source, name, template, classes),
@@ -316,6 +349,14 @@ fn origin_of(existing: &Claim, source: &Claim) -> Result<Origin> {
             Origin::Existing
         },
     )
+}
+
+/// Nothing is placed in a standby, so the controller must not take its claim for a copy to remove.
+fn unmanaged(mut claim: Claim) -> Claim {
+    if let Some(labels) = &mut claim.metadata.labels {
+        labels.remove(names::MANAGED);
+    }
+    claim
 }
 
 /// The controller has made it, and no workload has run on it.

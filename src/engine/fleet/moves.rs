@@ -14,7 +14,7 @@ const NOT_PLANNED: &str = "the controller has yet to plan it";
 
 /// What is still to be done, in words.
 pub(super) fn awaited_by(one: &Move, reports: Reports) -> Option<String> {
-    if !one.phase().is_under_way() {
+    if !one.holds_its_objects() {
         return None;
     }
     if reports.host.is_loading() {
@@ -23,6 +23,10 @@ pub(super) fn awaited_by(one: &Move, reports: Reports) -> Option<String> {
     one.status.as_ref()?.objects().find_map(|name| {
         let key = Key::new(&name.kind.as_str().into(), &name.namespace, &name.name);
         let stored = reports.host.find(&key)?;
+        // Another Move may have taken a tier meanwhile.
+        if one.is_pass() && !one.status.as_ref()?.workloads.contains(name) {
+            return None;
+        }
         let cause = awaited_of(one, stored, reports)?;
         Some(format!("{} {}: {cause}", stored.object.kind, name.key()))
     })
@@ -50,6 +54,7 @@ fn awaited_of(one: &Move, stored: Stored, reports: Reports) -> Option<String> {
         && let Some(ledger) = reports.host.rollouts().ledgers.get(&staging.unit)
         && moving.phase != Phase::Aborting
         && !moving.from.is_empty()
+        && !moving.is_pass()
         && !ledger
             .state
             .has_carried(&staging.object, &moving.from, &moving.to)
@@ -62,7 +67,7 @@ fn awaited_of(one: &Move, stored: Stored, reports: Reports) -> Option<String> {
     }
     // A source that is left behind may be gone for good.
     let source = reports.members.get(moving.from.as_str());
-    let needs_source = moving.data == DataChoice::Carry && moving.has_data;
+    let needs_source = (moving.data == DataChoice::Carry || moving.is_pass()) && moving.has_data;
     let heeds_source =
         needs_source || source.is_some_and(|member| member.has_listed(&stored.key.kind));
     let side = |member: &str, is_enough: fn(&Code) -> bool| {

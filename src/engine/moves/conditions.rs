@@ -30,6 +30,10 @@ pub fn conditions(
     let to = &stored.spec.to;
     let doing = doing(stored, status);
     let (reason, message, is_stalled) = match (status.phase, &status.failure, delay) {
+        (Phase::Moved, None, _) if stored.is_pass() => (Reason::Copied, doing, false),
+        (Phase::Failed, Some(failure), _) if stored.is_pass() => {
+            (failure.reason.clone(), failure.message.clone(), true)
+        }
         (Phase::Moved, None, _) => (Reason::Moved, doing, false),
         (Phase::Moved, Some(failure), _) => {
             let cause = &failure.message;
@@ -67,7 +71,7 @@ pub fn conditions(
         }
         _ => (Reason::Moving, doing, false),
     };
-    let is_ready = reason == Reason::Moved;
+    let is_ready = matches!(reason, Reason::Moved | Reason::Copied);
     let mut all = vec![Condition::new(READY, is_ready, reason.clone(), &message)];
     if is_stalled {
         all.push(Condition::new(STALLED, true, reason, message));
@@ -95,6 +99,7 @@ fn doing(stored: &Move, status: &MoveStatus) -> String {
         Phase::Starting => format!("it starts the workload in {to}"),
         Phase::Returning => format!("it goes back once the Pods in {to} are seen to be gone"),
         Phase::Aborting | Phase::Failed => format!("it leaves the workload in {from}"),
+        Phase::Moved if stored.is_pass() => format!("the standby in {to} has a new copy"),
         Phase::Moved if stored.spec.data == DataChoice::GiveUpDestination => {
             format!("the old claims in {to} are given up")
         }
@@ -109,9 +114,15 @@ fn doing(stored: &Move, status: &MoveStatus) -> String {
     }
 }
 
-/// For a new phase, and for a new reason to stall.
-pub fn event(old: Option<&MoveStatus>, new: &MoveStatus) -> Option<Event> {
+/// For a new phase, and for a new reason to stall. Passes are many, so one makes none unless it fails.
+pub fn event(stored: &Move, new: &MoveStatus) -> Option<Event> {
     let ready = Condition::find(&new.conditions, READY)?;
+    let has_failed =
+        new.phase == Phase::Failed && !matches!(ready.reason, Reason::PassVoid | Reason::Aborted);
+    if stored.is_pass() && !has_failed {
+        return None;
+    }
+    let old = stored.status.as_ref();
     let old_stall = old.and_then(MoveStatus::stalled);
     let is_new_phase = old.is_some_and(|old| old.phase != new.phase);
     match new.stalled() {

@@ -8,7 +8,7 @@ use super::{
     conditions::{Delay, conditions},
     phases::Course,
     request::{Outcome, Step, Trouble},
-    situation::{Presence, Situation},
+    situation::{Presence, Rival, Situation},
 };
 use crate::api::{
     code::Reason,
@@ -143,7 +143,9 @@ fn turn(course: &mut Course, step: Step, attempts: &Attempts) -> Turn {
         _ => None,
     };
     let pause = course.situation.pause.as_ref();
-    let pause = pause.filter(|_| course.status.phase.is_under_way() && step != Step::Finish);
+    let heeds_a_pause =
+        course.status.phase.is_under_way() && step != Step::Finish && !course.stored.is_pass();
+    let pause = pause.filter(|_| heeds_a_pause);
     match (ended, pause) {
         (Some(Ok(outcome)), _) if !awaits_the_planner(course, outcome) => {
             course.take_in(outcome.clone());
@@ -159,6 +161,13 @@ fn turn(course: &mut Course, step: Step, attempts: &Attempts) -> Turn {
     }
 
     let limit = limit(course);
+    if let Some(Rival::GivesWay(pass)) = &course.situation.rival {
+        return Turn::Delayed {
+            cause: format!("the pass {pass} has yet to end"),
+            limit,
+            may_run: false,
+        };
+    }
     let is_late = attempts.delayed >= limit;
     let (cause, is_spent, may_run) = match (missing_member(course, step), ended) {
         // What cannot be tidied up is safe to leave.
@@ -196,7 +205,7 @@ fn turn(course: &mut Course, step: Step, attempts: &Attempts) -> Turn {
 /// A phase is left only once the planner has done its part of it.
 fn awaits_the_planner(course: &Course, outcome: &Outcome) -> bool {
     let waits = match outcome {
-        Outcome::Prepared { .. } | Outcome::Stopped => true,
+        Outcome::Prepared { .. } | Outcome::PreparedToStage { .. } | Outcome::Stopped => true,
         Outcome::Finished { cause, .. } => cause.is_none(),
         Outcome::Undone { .. } => {
             course.status.phase == Phase::Aborting && course.situation.source.is_ready()
@@ -241,6 +250,7 @@ fn may_be_given_up(step: Step) -> bool {
 fn limit(course: &Course) -> Duration {
     let patience = course.stored.spec.patience();
     match course.status.phase {
+        _ if course.stored.is_pass() => patience.min(BRIEFLY),
         Phase::Preparing | Phase::Copying => patience,
         phase if phase.stops_source() => patience.min(DURING_DOWNTIME),
         _ => patience.min(BRIEFLY),
@@ -255,11 +265,15 @@ fn missing_member<'a>(course: &'a Course, step: Step) -> Option<(&'a str, Presen
         Step::Survey | Step::Confirm | Step::Prepare | Step::Copy => (carries, true),
         Step::Stop if course.stored.fails_over() => (false, true),
         Step::Stop | Step::Verify | Step::HandBack => (true, true),
-        Step::Observe | Step::HandOver | Step::Arrive | Step::LastLook | Step::Watch => {
-            (false, true)
-        }
+        Step::Observe
+        | Step::Commit
+        | Step::HandOver
+        | Step::Arrive
+        | Step::LastLook
+        | Step::Watch => (false, true),
         Step::Undo => {
-            let waits = carries && course.status.phase == Phase::Aborting;
+            let waits =
+                carries && course.status.phase == Phase::Aborting && !course.stored.is_pass();
             (
                 waits && course.situation.source == Presence::Down,
                 waits && course.situation.destination == Presence::Down,

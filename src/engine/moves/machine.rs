@@ -14,7 +14,7 @@ use crate::{
     api::{
         ObjectKey,
         change::Change,
-        moves::{Move, Phase},
+        moves::{Move, MoveStatus, Phase},
         names,
     },
     engine::{
@@ -124,6 +124,7 @@ impl Moves {
                 if let Some(status) = &stored.status
                     && status.phase.has_ended()
                     && stored.carries_data()
+                    && !(stored.is_pass() && status.warnings.is_empty())
                 {
                     self.sweeps.ask_for(&status.from);
                     self.sweeps.ask_for(&stored.spec.to);
@@ -138,11 +139,18 @@ impl Moves {
         }
         let mut turns = Turns::new(fleet.host().system_namespace());
         for entry in self.entries.values() {
-            if let (Some(step), Some(_)) = (entry.work.step, &entry.work.task) {
+            if let Some(step) = entry.step_with_a_turn() {
                 turns.count(&entry.stored, step);
             }
         }
-        for entry in self.entries.values_mut() {
+        let mut entries = Vec::from_iter(self.entries.values_mut());
+        // Passes keep coming, so only their age can give each its turn.
+        entries.sort_by_key(|Entry { stored, .. }| {
+            stored
+                .is_pass()
+                .then_some(stored.metadata.creation_timestamp)
+        });
+        for entry in entries {
             entry.advance(fleet, members, &mut turns, agenda);
         }
         let entries = self.entries.values();
@@ -164,6 +172,19 @@ impl Moves {
 impl Entry {
     fn is_held(&self) -> bool {
         self.stored.metadata.has_finalizer(names::MOVE_FINALIZER)
+    }
+
+    /// A pass keeps the turn of its first step until it ends, since its movers run between the steps too.
+    fn step_with_a_turn(&self) -> Option<Step> {
+        let running = self.work.step.filter(|_| self.work.task.is_some());
+        if !self.stored.is_pass() {
+            return running;
+        }
+        let is_resolved = |status: &MoveStatus| status.objects().next().is_some();
+        let has_begun = running.is_some()
+            || self.work.has_an_outcome()
+            || self.stored.status.as_ref().is_some_and(is_resolved);
+        (has_begun && !self.stored.phase().has_ended()).then_some(Step::Resolve)
     }
 
     /// One that was deleted before it had our finalizer has not begun.
@@ -273,7 +294,7 @@ impl Entry {
         self.look_again = decision.look_again.map(|left| now + left);
 
         if self.stored.status.as_ref() != Some(&decision.status) {
-            let event = conditions::event(self.stored.status.as_ref(), &decision.status);
+            let event = conditions::event(&self.stored, &decision.status);
             self.write(Action::Store(Box::new(decision.status), event), agenda);
         } else if decision.may_run {
             self.begin_step(fleet, turns, agenda);

@@ -34,7 +34,8 @@ impl Course<'_> {
             Phase::Preparing => Step::Prepare,
             Phase::Copying => Step::Copy,
             Phase::Stopping => Step::Stop,
-            Phase::Verifying | Phase::Committing => Step::Verify,
+            Phase::Verifying => Step::Verify,
+            Phase::Committing => Step::Commit,
             Phase::Starting if self.can_return() && self.stored.is_called_off() => Step::LastLook,
             Phase::Starting if status.memory.handed_over_at.is_none() => Step::HandOver,
             Phase::Starting if self.can_return() => Step::Arrive,
@@ -58,6 +59,7 @@ impl Course<'_> {
         let is_handing_over = matches!(phase, Phase::Starting | Phase::Returning);
         match &self.situation.rival {
             _ if phase.has_ended() => return false,
+            _ if self.stored.is_pass() => return self.interrupt_the_pass(),
             // Neither tidies up, since the movers and the claims are the other's now.
             Some(Rival::CameFirst(other)) => self.end(Failure::new(
                 Reason::Refused,
@@ -67,7 +69,7 @@ impl Course<'_> {
                 Reason::MoveFailed,
                 format!("the Move {other} has overruled it"),
             )),
-            None if is_handing_over && self.situation.destination == Presence::Left => {
+            _ if is_handing_over && self.situation.destination == Presence::Left => {
                 self.end(Failure::new(
                     Reason::MoveFailed,
                     format!(
@@ -76,9 +78,9 @@ impl Course<'_> {
                     ),
                 ))
             }
-            None if is_handing_over || self.status.failure.is_some() => return false,
-            None if self.stored.is_called_off() => self.give_up(aborted()),
-            None => match &self.situation.deleted {
+            _ if is_handing_over || self.status.failure.is_some() => return false,
+            _ if self.stored.is_called_off() => self.give_up(aborted()),
+            Some(Rival::GivesWay(_)) | None => match &self.situation.deleted {
                 Some(workload) => self.give_up(Failure::new(
                     Reason::MoveFailed,
                     format!("{workload} has been deleted"),
@@ -86,6 +88,30 @@ impl Course<'_> {
                 None => return false,
             },
         }
+        true
+    }
+
+    /// It never waits for a person or for another Move: the next one comes soon enough.
+    fn interrupt_the_pass(&mut self) -> bool {
+        let situation = self.situation;
+        let void = |cause: String| Failure::new(Reason::PassVoid, cause);
+        let failure = if self.status.failure.is_some() {
+            return false;
+        } else if self.stored.is_called_off() {
+            aborted()
+        } else if self.status.phase == Phase::Committing {
+            // Its copy is whole, and whoever waits for it may need that.
+            return false;
+        } else if let Some(Rival::CameFirst(other) | Rival::Overrules(other)) = &situation.rival {
+            void(format!("it has given way to the Move {other}"))
+        } else if let Some(workload) = &situation.deleted {
+            void(format!("{workload} has been deleted"))
+        } else if let Some(pause) = &situation.pause {
+            Failure::new(Reason::Paused, format!("{pause}; run `kubefedctl resume`"))
+        } else {
+            return false;
+        };
+        self.give_up(failure);
         true
     }
 
@@ -97,6 +123,8 @@ impl Course<'_> {
         }
         let next = match self.step() {
             Some(Step::Resolve | Step::Observe) => Phase::Failed,
+            // It has made nothing, and any movers are another's.
+            Some(Step::Survey) if self.stored.is_pass() => Phase::Failed,
             Some(Step::Undo) => {
                 self.status.warnings.push(failure.message);
                 return self.enter(Phase::Failed);
@@ -156,6 +184,52 @@ impl Course<'_> {
             Outcome::Prepared { filled } => {
                 status.memory.filled = filled;
                 self.after_preparing()
+            }
+            Outcome::Planned {
+                plan,
+                relocation,
+                holdings,
+                baseline,
+                warnings,
+            } => {
+                status.plan = Some(*plan);
+                status.memory.relocation = Some(relocation);
+                status.memory.holdings = holdings;
+                status.memory.baseline = baseline;
+                status.warnings.extend(warnings);
+                Phase::Preparing
+            }
+            Outcome::PreparedToStage { filled, users } => {
+                status.memory.filled = filled;
+                status.memory.users = users;
+                status.memory.stages = true;
+                Phase::Copying
+            }
+            Outcome::Staged {
+                pass,
+                claims,
+                generations,
+                warnings,
+            } => {
+                status.figures.bytes += pass.bytes;
+                status.figures.last_pass_seconds = pass.seconds;
+                status.memory.staged = claims;
+                status.memory.verified_generations = generations;
+                status.warnings.extend(warnings);
+                Phase::Committing
+            }
+            Outcome::Committed {
+                copy_as_of,
+                warnings,
+            } => {
+                status.copy_as_of = Some(copy_as_of);
+                status.warnings.extend(warnings);
+                if self.stored.is_pass() {
+                    self.time_the_start();
+                    Phase::Moved
+                } else {
+                    Phase::Starting
+                }
             }
             Outcome::Copied(pass) => {
                 status.figures.bytes += pass.bytes;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
         config::ConfigSpec,
         data::DataRecord,
         error::Error,
-        moves::{ClaimVersion, Failure, Move, MovePlan, MoveStatus, ObjectName},
+        moves::{ClaimVersion, Failure, Move, MovePlan, MoveStatus, ObjectName, StagedClaim},
         type_config::FederatedType,
     },
     engine::event::Event,
@@ -66,6 +67,8 @@ pub enum Step {
     /// Waits until nothing uses the source's claims.
     Stop,
     Verify,
+    /// Makes what is staged the standby's copy.
+    Commit,
     /// Makes the destination's claims the current ones.
     HandOver,
     /// Waits for a ready Pod in the destination.
@@ -117,14 +120,38 @@ pub enum Outcome {
         holdings: Vec<Value>,
         source_stays: bool,
     },
+    /// A pass has found nothing against it, and needs no consent.
+    Planned {
+        plan: Box<MovePlan>,
+        relocation: Value,
+        holdings: Vec<Value>,
+        baseline: Vec<Value>,
+        warnings: Vec<String>,
+    },
     Prepared {
         filled: Vec<ClaimVersion>,
+    },
+    /// The destination is a standby.
+    PreparedToStage {
+        filled: Vec<ClaimVersion>,
+        users: BTreeMap<String, String>,
     },
     Copied(Pass),
     Stopped,
     Verified {
         pass: Pass,
         generations: Vec<i64>,
+    },
+    /// The files of one moment lie beside the standby's copy.
+    Staged {
+        pass: Pass,
+        claims: Vec<StagedClaim>,
+        generations: Vec<i64>,
+        warnings: Vec<String>,
+    },
+    Committed {
+        copy_as_of: Timestamp,
+        warnings: Vec<String>,
     },
     HandedOver,
     HasBeenReady,

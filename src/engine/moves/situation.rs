@@ -44,6 +44,8 @@ pub enum Rival {
     CameFirst(ObjectKey),
     /// A person has said where the workloads are to run, while this one was stalled.
     Overrules(ObjectKey),
+    /// A pass, which must have removed its movers before this one goes on.
+    GivesWay(ObjectKey),
 }
 
 impl Presence {
@@ -94,6 +96,16 @@ impl Situation {
             let member = members.get(name.as_str());
             let pause = member.and_then(|member| Pause::of_member(&member.record().metadata));
             let pause = pause.map(|pause| pause.said_of(&format!("the member {name}")));
+            // A pass ends at once, and leaves its movers in that member for later.
+            if pause.is_some() && stored.is_pass() {
+                let is_source = *name == status.from;
+                let side = if is_source {
+                    &mut situation.source
+                } else {
+                    &mut situation.destination
+                };
+                *side = Presence::Down;
+            }
             situation.pause = situation.pause.or(pause);
         }
         situation
@@ -101,28 +113,40 @@ impl Situation {
 }
 
 impl Rival {
-    /// One Move runs for each object: the one that is under way, or else the oldest.
+    /// One Move runs for each object: the one that is under way, or else the oldest. A pass gives way to any other.
     pub fn of<'a>(own: &Move, all: impl Iterator<Item = &'a Move>) -> Option<Self> {
         let objects: BTreeSet<_> = own.status.iter().flat_map(MoveStatus::objects).collect();
         let overlaps = |other: &&Move| {
-            let mut taken = other.status.iter().flat_map(MoveStatus::objects);
-            other.metadata.uid != own.metadata.uid
-                && !other.phase().has_ended()
-                && taken.any(|object| objects.contains(object))
+            let Some(status) = &other.status else {
+                return false;
+            };
+            let is_shared = |object: &ObjectName| objects.contains(object);
+            let shares_some = if own.is_pass() || other.is_pass() {
+                status.workloads.iter().any(is_shared)
+            } else {
+                status.objects().any(is_shared)
+            };
+            other.metadata.uid != own.metadata.uid && !status.phase.has_ended() && shares_some
         };
-        all.filter(overlaps)
-            .find_map(|other| Self::between(own, other))
+        let rivals = all.filter(overlaps);
+        let rivals = rivals.filter_map(|other| Self::between(own, other));
+        rivals.min_by_key(|rival| matches!(rival, Self::GivesWay(_)))
     }
 
     fn between(own: &Move, other: &Move) -> Option<Self> {
         let key = other.metadata.key();
+        match (own.is_pass(), other.is_pass()) {
+            (true, false) => return Some(Self::CameFirst(key)),
+            (false, true) => return other.phase().is_under_way().then_some(Self::GivesWay(key)),
+            _ => {}
+        }
         let age = |of: &Move| (of.metadata.creation_timestamp, of.metadata.key());
         let is_older = age(other) < age(own);
         match (own.phase().is_under_way(), other.phase().is_under_way()) {
             (false, false) => is_older.then_some(Self::CameFirst(key)),
             (false, true) => {
                 let is_stalled = other.status.as_ref()?.stalled().is_some();
-                let overrules = is_stalled && own.spec.data != DataChoice::Carry;
+                let overrules = is_stalled && own.spec.data != DataChoice::Carry && !own.is_pass();
                 (!overrules).then_some(Self::CameFirst(key))
             }
             (true, false) => None,

@@ -11,6 +11,8 @@ enum Queue {
     Checks,
     /// The same for a Move that carries nothing, which may be the way out of an outage.
     UrgentChecks,
+    /// Passes for standbys, each from its first step to its end.
+    Passes,
 }
 
 /// The steps that run, each with the namespace of its Move.
@@ -26,9 +28,10 @@ impl Queue {
             Step::Resolve | Step::Survey | Step::Confirm | Step::Prepare
         );
         match stored.spec.data {
+            DataChoice::KeepStandby => (step == Step::Resolve).then_some(Self::Passes),
             _ if step == Step::Copy => Some(Self::FirstPass),
             _ if !is_a_check => None,
-            DataChoice::Carry | DataChoice::KeepStandby => Some(Self::Checks),
+            DataChoice::Carry => Some(Self::Checks),
             DataChoice::LeaveBehind
             | DataChoice::UseDestination
             | DataChoice::UseStandby
@@ -39,7 +42,7 @@ impl Queue {
     fn most_at_once(self) -> usize {
         match self {
             Self::FirstPass => 2,
-            Self::Checks | Self::UrgentChecks => 4,
+            Self::Checks | Self::UrgentChecks | Self::Passes => 4,
         }
     }
 }

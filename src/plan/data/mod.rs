@@ -22,6 +22,7 @@ mod marking;
 pub mod mover_pod;
 pub mod mover_user;
 pub mod object_name;
+pub mod pass;
 pub mod records;
 pub mod refusals;
 pub mod relocation;

@@ -25,7 +25,10 @@ use crate::{
 #[error("its last change has yet to be acted on; try again in a moment")]
 pub struct Unobserved;
 
-const CHANGING: &str = "move it once that is over";
+/// An update or a hook is under way in the source.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; move it once that is over")]
+pub struct Changing(pub String);
 
 /// Refuses while the source's copy is not what it is due, for the destination would then start something else.
 pub fn check_at_rest(planned: &Planned, from: &str) -> Result<()> {
@@ -51,8 +54,7 @@ pub fn check_at_rest(planned: &Planned, from: &str) -> Result<()> {
     };
     ensure!(
         !is_changing,
-        "its copy in {from} is changing: {}; {CHANGING}",
-        entry.message
+        Changing(format!("its copy in {from} is changing: {}", entry.message))
     );
     ensure!(
         entry.failure.is_empty() || matches!(planned.hold(source), Some(Hold::Rollout { .. })),
@@ -60,7 +62,7 @@ pub fn check_at_rest(planned: &Planned, from: &str) -> Result<()> {
     );
     ensure!(
         !is_hook(planned.kind, object) || !entry.is_ok() || !entry.finished.is_empty(),
-        "this hook is still running in {from}; {CHANGING}"
+        Changing(format!("this hook is still running in {from}"))
     );
     Ok(())
 }
@@ -79,7 +81,9 @@ pub fn check_rolled_out(live: &Value, from: &str) -> Result<()> {
     let updated = status["updatedReplicas"].as_i64().unwrap_or(0);
     ensure!(
         !counts_updated || updated >= pods,
-        "its copy in {from} is changing: {updated} of its {pods} Pods are up to date; {CHANGING}"
+        Changing(format!(
+            "its copy in {from} is changing: {updated} of its {pods} Pods are up to date"
+        ))
     );
     Ok(())
 }

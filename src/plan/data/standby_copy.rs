@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{hand_over::Holding, relocation::KeptRevision, sight::SeenClaim};
+use super::{hand_over::Holding, relocation::KeptRevision};
 use crate::api::{
     ObjectKey,
     moves::{MoverSpec, ObjectName},
@@ -52,12 +52,6 @@ impl CopiedClaim {
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(&self.namespace, &self.name)
     }
-
-    /// Whether this is the claim that was filled, and nothing has been handed over to it since.
-    pub fn is_held_by(&self, claim: &SeenClaim) -> bool {
-        let is_this_data = claim.mark.as_ref().is_some_and(|mark| mark.id == self.id);
-        claim.uid == self.uid && claim.is_reserved() && is_this_data
-    }
 }
 
 impl StandbyCopy {
@@ -72,11 +66,5 @@ impl StandbyCopy {
     /// By the UID of the standby's claim.
     pub fn claim(&self, uid: &str) -> Option<&CopiedClaim> {
         self.claims.iter().find(|claim| claim.uid == uid)
-    }
-
-    /// A claim that no longer holds its part, given those of the namespace. Without one, the copy is whole.
-    pub fn missing_among(&self, claims: &[SeenClaim]) -> Option<&CopiedClaim> {
-        let is_held = |copied: &CopiedClaim| claims.iter().any(|claim| copied.is_held_by(claim));
-        self.claims.iter().find(|copied| !is_held(copied))
     }
 }

@@ -11,6 +11,8 @@ use crate::api::{Resource, kinds, names};
 pub enum StopReason {
     /// It is the source of a move.
     Moving { to: String },
+    /// A pass reads its last changes, for a standby.
+    Copying,
     /// Its claims no longer hold the current data.
     Superseded,
     /// It is the destination of a move that goes back.
@@ -37,7 +39,7 @@ impl StopReason {
         match activity {
             Activity::Stopped => true,
             // A move carries what the Jobs write. Anywhere else, that would be lost.
-            Activity::Finishing => matches!(self, Self::Moving { .. }),
+            Activity::Finishing => matches!(self, Self::Moving { .. } | Self::Copying),
             Activity::Running | Activity::Unstoppable => false,
         }
     }
@@ -56,6 +58,7 @@ impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Moving { to } => write!(f, "its data is moving to {to}"),
+            Self::Copying => f.write_str("its files are being copied to its standby"),
             Self::Superseded => f.write_str("its claims no longer hold the current data"),
             Self::DataIsElsewhere => f.write_str("the data of its application is elsewhere"),
             Self::Returning => f.write_str("its move is going back"),

@@ -56,6 +56,7 @@ pub struct Moving {
     /// Of the Move.
     pub name: ObjectKey,
     pub from: String,
+    /// Empty for a pass, which places nothing there.
     pub to: String,
     pub phase: Phase,
     pub data: DataChoice,
@@ -82,6 +83,10 @@ pub enum OnTheCopy {
 }
 
 impl Moving {
+    pub fn is_pass(&self) -> bool {
+        self.data == DataChoice::KeepStandby
+    }
+
     pub fn is_later(&self) -> bool {
         self.on_the_copy == OnTheCopy::Later
     }
@@ -138,7 +143,10 @@ impl Moves {
 
     pub fn under_way<'a>(all: impl Iterator<Item = &'a Move>, system_namespace: &str) -> Self {
         let mut moves = Self::default();
-        for one in all.filter(|one| one.phase().is_under_way()) {
+        let mut holding = Vec::from_iter(all.filter(|one| one.holds_its_objects()));
+        // The first to take an object has it, and a pass gives way.
+        holding.sort_by_key(|one| one.is_pass());
+        for one in holding {
             moves.add(one, system_namespace);
         }
         moves
@@ -152,6 +160,7 @@ impl Moves {
         let remembered: Remembered = relocation
             .and_then(|relocation| decode(relocation).ok())
             .unwrap_or_default();
+        let to = if one.is_pass() { "" } else { &one.spec.to };
         let home = &one.metadata.namespace;
         let is_in_reach =
             |object: &&ObjectName| home == system_namespace || object.namespace == *home;
@@ -160,7 +169,7 @@ impl Moves {
             let moving = Moving {
                 name: one.metadata.key(),
                 from: status.from.clone(),
-                to: one.spec.to.clone(),
+                to: to.to_owned(),
                 phase: status.phase,
                 data: one.spec.data,
                 source_stays: remembered.source_stays,

@@ -93,7 +93,8 @@ fn follow_moves(state: &mut State, situation: &Situation) {
         if let Some(carried) = state.carried.get_mut(&moving.to) {
             carried.remove(object);
         }
-        let arrives = moving.phase != moves::Phase::Aborting && !moving.from.is_empty();
+        let arrives =
+            moving.phase != moves::Phase::Aborting && !moving.from.is_empty() && !moving.is_pass();
         if arrives && !state.has_carried(object, &moving.from, &moving.to) {
             let given = state.given(&moving.from, object);
             let carried = state.carried.entry(moving.to.clone()).or_default();

@@ -20,7 +20,8 @@ use resources::resources;
 use security::Security;
 pub use security::check_spec;
 use serde_json::{Value, json};
-use spread::{Peers, confine};
+use spread::Peers;
+pub use spread::confine;
 
 use super::mover_user::User;
 use crate::{
@@ -149,6 +150,10 @@ impl MoverPod<'_> {
         // It cannot mount read-only instead: a disk that has never been mounted must first be formatted.
         if self.kind == MoverKind::Inspector {
             security.drop_fs_group();
+        }
+        // Or the kubelet would change the mode of every file of a standby's copy, each time that it is mounted.
+        if self.kind == MoverKind::Destination && security.pod.fs_group.is_some() {
+            security.pod.fs_group_change_policy = Some("OnRootMismatch".to_owned());
         }
         // In the source it runs beside the workload, whose node may have no room for another like it.
         let stands_in_for = (self.kind != MoverKind::Source).then_some(workload);

@@ -52,6 +52,13 @@ pub fn stop(subject: &Subject, plan: &mut Plan) {
         return;
     };
     let moving = part.of.clone();
+    if moving.is_pass() {
+        if matches!(moving.phase, Phase::Stopping | Phase::Verifying) {
+            let source = plan.stops.entry(moving.from.clone());
+            source.or_insert(StopReason::Copying);
+        }
+        return;
+    }
     // The source's copy stays until the end, as the way back.
     select_both_sides(subject, plan);
     if moving.phase.stops_source() && !moving.source_stays {

@@ -165,6 +165,32 @@ fn each_phase_says_what_runs_where_and_a_failure_leaves_nothing_to_undo() {
 }
 
 #[test]
+fn a_pass_places_nothing_and_has_the_workload_only_from_its_stop_to_its_end() {
+    let mut shop = Shop::at("a");
+    shop.begin(&to_b());
+    shop.snapshot.moves[0].spec.data = DataChoice::KeepStandby;
+    shop.has_data("db", "a", json!({"prefixes": ["data-db-"]}));
+    shop.edit("db", json!({"spec": {"template": pods("db:next")}}));
+    for (phase, has_stopped, db, edits_wait) in [
+        (Phase::Copying, false, "a", false),
+        (Phase::Committing, false, "a", false),
+        (Phase::Stopping, true, "a=stops", true),
+        (Phase::Verifying, true, "a=stops", true),
+        (Phase::Committing, true, "a", true),
+        (Phase::Aborting, true, "a", true),
+        (Phase::Moved, true, "a", false),
+    ] {
+        shop.enter(phase);
+        let status = shop.snapshot.moves[0].status.as_mut().unwrap();
+        status.memory.stopped_at = has_stopped.then(crate::api::now);
+        let aims = ["db", "web", "settings"].map(|name| shop.aims(name));
+        assert_eq!(aims, [db, "a", "a"], "{phase:?}");
+        let is_edited = shop.field("db", "a", IMAGE) == "db:next";
+        assert_eq!(is_edited, !edits_wait, "{phase:?}");
+    }
+}
+
+#[test]
 fn a_tenants_move_reaches_only_its_own_namespace() {
     let mut shop = Shop::at("a");
     shop.begin(&to_b());

@@ -1,3 +1,5 @@
+mod passes;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -70,6 +72,10 @@ fn success(step: Step) -> Outcome {
         Step::Verify => Outcome::Verified {
             pass: Pass::default(),
             generations: vec![2],
+        },
+        Step::Commit => Outcome::Committed {
+            copy_as_of: Timestamp::UNIX_EPOCH,
+            warnings: Vec::new(),
         },
         Step::HandOver => Outcome::HandedOver,
         Step::Arrive | Step::Watch => Outcome::HasBeenReady,
