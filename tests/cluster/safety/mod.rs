@@ -7,6 +7,7 @@ mod claims;
 mod custom_types;
 mod data;
 mod definitions;
+mod failing_over;
 mod in_use;
 mod marks;
 mod move_objects;

@@ -125,7 +125,8 @@ fn it_starts_the_copys_revision_and_later_releases_follow_with_their_hooks() {
 
     shop.snapshot.moves.clear();
     assert_eq!(shop.field("db", "b", IMAGE), "db:2");
-    for name in ["db", "settings", "web", "search", "seed"] {
+    assert_eq!(shop.aims("db"), "a=stops b");
+    for name in ["settings", "web", "search", "seed"] {
         assert_eq!(shop.aims(name), "a=waits b", "{name}");
     }
     assert_eq!(shop.field("seed", "b", "/spec/completions"), Value::Null);
@@ -232,7 +233,7 @@ fn what_a_policy_selects_outside_an_application_stays_by_its_annotation() {
     assert_eq!(shop.aims("web"), "a");
     shop.hand_over_to_b();
     let aims = ALL.map(|name| shop.aims(name));
-    assert_eq!(aims, ["a=waits b", "a b", "a=waits b"]);
+    assert_eq!(aims, ["a=stops b", "a b", "a=waits b"]);
 }
 
 #[test]
