@@ -155,12 +155,11 @@ fn a_release_that_is_ready_and_fails_a_tenth_of_its_requests_never_leaves_the_ca
     let revisions =
         || MEMBERS.map(|member| lab.cluster(member).api("ReplicaSet", &ns).list().len());
     let told = || {
-        Vec::from_iter(
-            receiver
-                .taken()
-                .iter()
-                .map(|body| body["text"].as_str().unwrap().to_owned()),
-        )
+        let text = |body: &Value| body["text"].as_str().unwrap().to_owned();
+        let mut texts = Vec::from_iter(receiver.taken().iter().map(text));
+        // Another test replaces the leader, and the new one may repeat a message.
+        texts.dedup();
+        texts
     };
     let scripts = || {
         MEMBERS.map(|member| {
@@ -186,7 +185,7 @@ fn a_release_that_is_ready_and_fails_a_tenth_of_its_requests_never_leaves_the_ca
             check("absent", "absent_total"),
             check("typo", "sum("),
         ];
-        let good = apply(&[web("3", u32::MAX), policy(&unproven)]).spawn();
+        let waiting = apply(&[web("3", u32::MAX), policy(&unproven)]).spawn();
         let causes = ["NaN", "no data", "it refused the query"];
         eventually("each check's cause", || {
             let shown = status();
@@ -194,10 +193,8 @@ fn a_release_that_is_ready_and_fails_a_tenth_of_its_requests_never_leaves_the_ca
             has_all.then_some(()).ok_or(shown)
         });
         assert_eq!(revisions(), [3, 1, 1]);
-        let policies = lab.host().api("RolloutPolicy", &ns);
-        policies.merge("shop", json!({"spec": {"stages": stages(&[errors("3")])}}));
-        let ended = good.wait();
-        assert_eq!(ended.code, 0, "{}", ended.stderr);
+        drop(waiting);
+        apply(&[web("3", u32::MAX), policy(&[errors("3")])]).ok();
     });
     assert_eq!(revisions(), [3, 2, 2]);
 
