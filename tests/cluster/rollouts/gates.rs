@@ -84,7 +84,6 @@ fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
         policy["status"]["clusters"][0]["checks"][4].is_object()
     });
     let waiting = app.rollout("status --watch=false").ok();
-    println!("{}", waiting.stdout);
     waiting.says("a: check empty waits: the query gave no data");
     waiting.says(r#"several{cluster="a"}"#);
     let row = |check: &str| {
@@ -113,7 +112,6 @@ fn silence_halts_a_bad_series_rolls_back_and_status_says_why() {
     ship("4", &["mixed"], 600);
     app.expect("RolledBack", 4);
     let failed = app.rollout("status --watch=false").fails();
-    println!("{}", failed.stdout);
     failed.says(r#"a: check mixed failed: 0.1 of {pod="1"} is above 0.01"#);
     assert_eq!(values(), ["1", "1"]);
 
@@ -138,7 +136,6 @@ fn a_freeze_holds_a_release_until_it_is_let_through_and_holds_no_undo() {
         .ok()
         .says("not waiting any longer");
     app.expect("WaitingForWindow", 2);
-    println!("{}", app.rollout("status --watch=false").ok().stdout);
     app.run("status").output().says(denial);
     let explain = format!("explain configmap one -n {}", app.namespace);
     let explained = app.fleet.kubefedctl(&explain).output();
@@ -146,7 +143,7 @@ fn a_freeze_holds_a_release_until_it_is_let_through_and_holds_no_undo() {
     app.rollout("approve").fails().says("--now");
     assert_eq!(values(), ["1", "1"]);
 
-    println!("{}", app.rollout("approve --now").ok().stdout);
+    app.rollout("approve --now").ok();
     app.expect("Complete", 2);
     app.rollout("undo").ok();
     assert_eq!(values(), ["1", "1"]);
