@@ -80,7 +80,7 @@ pub struct Part<'a> {
     pub staging: &'a Staging,
     /// Whether it is known to have no copy in any member.
     pub is_new: bool,
-    /// Whether some member holds a copy that was not written from what it is due. It is only asked of a unit that has no
+    /// Whether some member may hold a copy that was not written from what it is due. It is only asked of a unit that has no
     /// ledger, where that is the object's own content.
     pub differs_somewhere: bool,
 }

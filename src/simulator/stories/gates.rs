@@ -2,24 +2,28 @@
 
 use serde_json::{Value, json};
 
-use crate::simulator::{
-    actions::rollouts::Steer,
-    providers::{ERRORS, Service},
-    referee::{
-        gates::{Gates, OPEN_SECONDS},
-        stages::{SOAK_SECONDS, release_in},
+use crate::{
+    api::names,
+    simulator::{
+        actions::rollouts::Steer,
+        providers::{ERRORS, Service},
+        referee::{
+            gates::{Gates, OPEN_SECONDS},
+            stages::{SOAK_SECONDS, release_in},
+        },
+        scene::{self, API_REPLICAS, CLUSTERS, HOST, MEMBERS, federated, listing, rollout_policy},
+        server::Server,
+        world::World,
     },
-    scene::{self, API_REPLICAS, CLUSTERS, HOST, MEMBERS, federated, listing, rollout_policy},
-    server::Server,
-    world::World,
 };
 
 /// Each seed of the scripted story plays one.
-pub const SCRIPTS: [fn(&mut World); 4] = [
+pub const SCRIPTS: [fn(&mut World); 5] = [
     restarts_lose_no_failure,
     restarts_repeat_no_soak,
     silence_halts_and_rolls_nothing_back,
     a_freeze_holds_nothing_but_releases,
+    a_host_that_has_lost_everything_takes_nothing_for_proven,
 ];
 
 pub fn play_script(world: &mut World, seed: u64) {
@@ -191,6 +195,30 @@ fn a_freeze_holds_nothing_but_releases(world: &mut World) {
     assert_eq!(releases(world), [1; 3]);
     world.run(5.0);
     assert_eq!(releases(world), [3, 1, 1]);
+}
+
+/// It begins a new ledger while no member answers, and so while no replica can be placed.
+fn a_host_that_has_lost_everything_takes_nothing_for_proven(world: &mut World) {
+    gate(world, SOAK_SECONDS, 0, json!({"onFailure": "Halt"}));
+    world.providers.faulty.insert(2);
+    ship(world, 2);
+    reach(world, "Halted", 2);
+    for member in MEMBERS {
+        world.cut_off(member);
+    }
+    world.run(60.0);
+    world.cut_off(HOST);
+    let is_of_a_rollout = |secret: &Value| secret["metadata"]["labels"][names::ROLLOUT].is_string();
+    for secret in world.host().ids_of("secrets", is_of_a_rollout) {
+        world.delete(&secret);
+    }
+    world.restore_without_status();
+    world.restart();
+    world.network.cut.remove(HOST);
+    world.run(60.0);
+    world.go_quiet();
+    assert_eq!(releases(world), [2, 1, 1], "{}", status(world));
+    assert_eq!(status(world)["phase"], "Halted");
 }
 
 /// With an odd seed, what is stored of the rollout is lost too, or set back.

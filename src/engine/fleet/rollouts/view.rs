@@ -130,17 +130,25 @@ impl<'a> Scene<'a> {
             && member.report(stored.key).is_some_and(is_unready)
     }
 
-    /// Whether some member holds a copy that was not written from the object as it is. `None` while one has yet to say.
+    /// Whether some member may hold a copy that was not written from the object as it is. `None` while one has yet to say.
     fn differs_somewhere(self, host: &'a Host, stored: Stored<'a>, plan: &Plan) -> Option<bool> {
         let known = Known {
             host,
             planner: self.planner,
             history: self.history,
         };
+        // So looks a restored object until its policy is back and has decided. Any member may be given it then.
+        let is_unplaced = plan.selected().next().is_none();
+        let awaits_members = plan.is_undecided() || plan.ruling.decision.is_some();
+        let mut is_given_somewhere = false;
+        let mut may_hide_a_copy = false;
         for member in self.watching.members.values() {
-            if aim(stored.object, plan, member.name()) != Aim::Write
-                || known.is_written(known.copy(stored, member.record())?)
-            {
+            let is_wanted = aim(stored.object, plan, member.name()) == Aim::Write;
+            if is_wanted && known.is_written(known.copy(stored, member.record())?) {
+                is_given_somewhere = true;
+                continue;
+            }
+            if !is_wanted && !is_unplaced {
                 continue;
             }
             if member.last_seen(stored.key).is_some() {
@@ -149,8 +157,9 @@ impl<'a> Scene<'a> {
             if member.is_listing(&stored.key.kind) || self.watching.awaits_until(member).is_some() {
                 return None;
             }
+            may_hide_a_copy |= (is_wanted || awaits_members) && member.is_down(&stored.key.kind);
         }
-        Some(false)
+        Some(may_hide_a_copy && !is_given_somewhere)
     }
 
     /// `None` while some of them may be unknown, or have yet to be planned.
