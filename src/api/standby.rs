@@ -161,7 +161,7 @@ pub struct StandbyStatus {
     pub standby: String,
     /// The selected workloads that have claims.
     pub workloads: Vec<StandbyWorkload>,
-    /// What a failover would lack in the standby, as the last pass found.
+    /// Those of the pass that made the copy, such as what a failover would lack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// The last pass that has ended.

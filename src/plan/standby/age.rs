@@ -26,7 +26,7 @@ pub struct StandbyState {
     pub reason: Reason,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// What a failover would lack.
+    /// Such as what a failover would lack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

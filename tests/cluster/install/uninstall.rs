@@ -157,7 +157,7 @@ fn namespaced_control_planes_share_the_crds_until_the_last_one_goes() {
         crds.iter()
             .filter(|crd| crd["metadata"]["deletionTimestamp"].is_null())
             .count(),
-        31
+        33
     );
     run("uninstall --yes --timeout 5s", "blue")
         .fails()
