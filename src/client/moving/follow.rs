@@ -283,7 +283,11 @@ impl<'a> Follower<'a> {
 
     /// A short step may pass between two looks. It is told all the same, so that the output does not depend on timing.
     fn tell_steps(&mut self) {
-        let phase = self.current.phase();
+        let phase = match self.current.phase() {
+            // It has no line of its own.
+            Phase::Committing => Phase::Verifying,
+            phase => phase,
+        };
         let told = self.told.replace(phase);
         if told == Some(phase) {
             return;

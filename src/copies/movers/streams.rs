@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio::time::{sleep, timeout};
@@ -28,6 +28,8 @@ use crate::{
 const SILENCE: Duration = Duration::from_secs(60);
 /// When a mover takes no more input, it may be about to say why.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+/// A runtime may never report the end of a process that has left input unread.
+const SILENCE_AFTER_A_COMPLAINT: Duration = Duration::from_secs(5);
 const PATIENCE_WITH_ID: Duration = Duration::from_secs(10);
 const LONGEST_TEXT: usize = 16 * 1024;
 /// That of a survey with its samples.
@@ -216,14 +218,23 @@ impl Reader {
 
     async fn next(&mut self, on_read: OnRead<'_>) -> Result<Said> {
         loop {
-            let output = timeout(SILENCE, self.output.next()).await;
             let title = &self.title;
-            let output = output.map_err(|_| {
-                anyhow!(
+            let complaint = self.complaint.trim();
+            let has_complained = !complaint.is_empty();
+            let refusal = || Refusal(format!("{title}: {complaint}"));
+            let patience = if has_complained {
+                SILENCE_AFTER_A_COMPLAINT
+            } else {
+                SILENCE
+            };
+            let output = match timeout(patience, self.output.next()).await {
+                Ok(output) => output,
+                Err(_) if has_complained => bail!(refusal()),
+                Err(_) => bail!(
                     "the mover of {title} has been silent for {}",
                     GoDuration(SILENCE)
-                )
-            })?;
+                ),
+            };
             match output.with_context(|| format!("the mover of {title} was lost"))? {
                 Output::Stdout(bytes) => return Ok(Said::ToTheOtherMover(bytes)),
                 Output::Stderr(bytes) => {
@@ -231,9 +242,7 @@ impl Reader {
                         return Ok(Said::Done(summary));
                     }
                 }
-                Output::Exit(1) if !self.complaint.trim().is_empty() => {
-                    bail!(Refusal(format!("{title}: {}", self.complaint.trim())))
-                }
+                Output::Exit(1) if has_complained => bail!(refusal()),
                 Output::Exit(code) => {
                     bail!(
                         "the mover of {title} ended with code {code}, as it does when its Pod is evicted"

@@ -22,7 +22,7 @@ use crate::{
     lab::{BUSYBOX, lab},
     node::run,
     processes::{does_job, leader, movers_on, signal},
-    support::{eventually, wait::PATIENCE},
+    support::wait::PATIENCE,
     volumes::{claim, folder_of, install, offer, workload},
 };
 
@@ -89,8 +89,10 @@ fn cut_and_fail_over(cut: Cut, point: Point, events: &Events) {
     }
     drop(frozen);
     if cut == Cut::FullDisk {
-        eventually("the pass to end", || !app.policy.has_pass());
+        let filled = Instant::now();
         app.policy.wait_for("Protected", "the last pass has failed");
+        let failure = &app.policy.status()["lastPass"]["failure"];
+        println!("it has failed after {:?}: {failure}", filled.elapsed());
         app.policy.show("status --app db");
     }
 

@@ -82,7 +82,6 @@ fn postgresql_from_a_snapshot_and_back(events: &Events) {
     assert!(lab().cluster("b").api("StatefulSet", ns).list().is_empty());
     policy.expect(0, "kubectl get standbypolicies");
     policy.expect(0, "status --app db --wait");
-    policy.show("explain statefulset db");
 
     events.wait_for_next();
     let question = policy.expect(1, "failover --app db");
@@ -123,9 +122,9 @@ fn postgresql_from_a_snapshot_and_back(events: &Events) {
     assert_eq!(policy.status()["standby"], "a");
     policy.expect(0, "kubectl get standbypolicies");
     let rows_of_b = database.rows_in("b");
-    policy
-        .expect(0, "move --app db --to a --yes")
-        .says("Moved from b to a");
+    let moved = policy.expect(0, "move --app db --to a --yes");
+    moved.says("only what differs").says("Moved from b to a");
+    assert_eq!(moved.stderr.matches("Stopping it").count(), 1);
     database.expect_in("a", &rows_of_b | &acknowledged.ids(&["b"]));
     assert!(database.rows_in("a").is_disjoint(&left_behind));
     policy.wait_for("Protected", "b has a copy");

@@ -110,10 +110,8 @@ impl Policy {
             stderr,
             code,
         } = &output;
-        println!(
-            "[{}] $ {words}\n{stderr}{stdout}[{code}]\n",
-            Timestamp::now()
-        );
+        let time = Timestamp::now().strftime("%T");
+        println!("{time} $ {words}\n{stderr}{stdout}[{code}]\n");
         output
     }
 
