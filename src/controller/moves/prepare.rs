@@ -116,7 +116,8 @@ impl Work<'_> {
         Ok(Outcome::PreparedToStage { filled, users })
     }
 
-    /// What an earlier move has left may be all that there is, if the source is empty.
+    /// What an earlier move has left may be all that there is, if the source is empty. It is then not even reserved, so
+    /// that `move --use-data-in` can still start on it.
     async fn ensure_nothing_is_wiped(
         &self,
         movers: &Movers,

@@ -37,6 +37,16 @@ impl Movers {
         each(volumes, |volume| self.ask(volume, Question::Inspect)).await
     }
 
+    /// Whether the volume of one of their claims has no files.
+    pub async fn is_empty(&self, claim: &ObjectKey) -> Result<bool> {
+        let files = &self.setup.files;
+        Ok(files
+            .ask(self.mount(claim)?, Question::Inspect)
+            .await?
+            .files
+            == 0)
+    }
+
     /// Proves that the destination's volumes can hold what was surveyed: the room, the owners, modes and attributes.
     /// A volume with no survey is tried with plain files. It writes, so the volumes must be the move's to overwrite.
     pub async fn probe(&self, volumes: Vec<&Volume>, surveys: &Summaries<'_>) -> Result<()> {

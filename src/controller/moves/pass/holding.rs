@@ -94,7 +94,7 @@ impl Work<'_> {
     }
 
     /// The Pods in the source that have one of the claims, or are about to.
-    async fn writers(&self, legs: &[Leg]) -> Result<Vec<Pod>> {
+    pub(super) async fn writers(&self, legs: &[Leg]) -> Result<Vec<Pod>> {
         let pods = self.source()?.api(&kinds::POD, self.namespace()?);
         let mut writers: Vec<Pod> = pods.list().await?;
         writers.retain(|pod| legs.iter().any(|leg| claims::uses(pod, &leg.claim.name)));

@@ -8,3 +8,4 @@ mod plan;
 mod rounds;
 mod snapshot;
 mod stage;
+mod watch;

@@ -63,6 +63,14 @@ impl<'a> Rounds<'a> {
         self.sent.load(Relaxed)
     }
 
+    pub async fn would_wipe(&self, leg: &Leg) -> Result<bool> {
+        let Sides {
+            source,
+            destination,
+        } = self.sides;
+        Ok(!destination.is_empty(&leg.to).await? && source.is_empty(leg.from()).await?)
+    }
+
     /// Writes in place, for a claim that holds no copy to keep. Staging it all would take twice the room.
     pub async fn fill(&self, leg: &Leg) -> Result<()> {
         let Sides {

@@ -57,8 +57,7 @@ impl Work<'_> {
         };
         let ((), (mut kept, is_intact)) = futures::try_join!(source.start(&read_groups), settle)?;
         if !is_intact {
-            self.forget_the_damaged_copy(&draft, &kept, &source, &groups)
-                .await?;
+            self.forget_the_damaged_copy(&draft).await?;
             kept.clear();
         }
 
@@ -68,12 +67,20 @@ impl Work<'_> {
         };
         let read = Meter::default();
         let rounds = Rounds::new(&sides, &read, &draft.pass);
-        self.fill(&rounds, &sets.concat(), &kept).await?;
-        let mut work = Vec::new();
-        for legs in &sets {
-            work.push(self.stage_a_set(&rounds, legs, &warnings).boxed());
-        }
-        let staged = self.run(work, &read).await?.concat();
+        let legs = sets.concat();
+        let copying = async {
+            self.fill(&rounds, &legs, &kept).await?;
+            let mut work = Vec::new();
+            for set in &sets {
+                work.push(self.stage_a_set(&rounds, set, &warnings).boxed());
+            }
+            self.run(work, &read).await
+        };
+        let staged = tokio::select! {
+            biased;
+            staged = copying => staged?.concat(),
+            error = self.until_it_is_void(&legs, &groups), if self.stored.is_pass() => return Err(error),
+        };
         let pass = Pass {
             bytes: rounds.bytes_sent(),
             seconds: began.elapsed().as_secs_f64(),
@@ -300,27 +307,13 @@ impl Work<'_> {
     }
 
     /// A move goes on as with a first copy. A pass ends, so that its policy learns that there is no copy.
-    async fn forget_the_damaged_copy(
-        &self,
-        draft: &StandbyCopy,
-        kept: &[CopiedClaim],
-        source: &Movers,
-        groups: &[Group],
-    ) -> Result<()> {
+    async fn forget_the_damaged_copy(&self, draft: &StandbyCopy) -> Result<()> {
         let member = self.destination()?;
         let namespace = self.namespace()?;
+        standby::forget(member, namespace, &draft.claim_uids()).await?;
         if !self.stored.is_pass() {
-            standby::forget(member, namespace, &draft.claim_uids()).await?;
             return standby::begin(member, namespace, draft).await.map(drop);
         }
-        // What is left of it is still worth more than nothing.
-        let mut readable = volumes(groups);
-        readable.retain(|volume| source.has(&volume.key));
-        let sizes = source.survey(readable).await;
-        for (volume, size) in sizes.map_err(Passing::unless_refused)? {
-            self.ensure_not_emptied(&volume.destination_key().name, size.files, kept)?;
-        }
-        standby::forget(member, namespace, &draft.claim_uids()).await?;
         let to = member.name();
         let message = format!(
             "the files in {to} are no longer those that were copied there; the next pass copies them anew"
@@ -328,12 +321,23 @@ impl Work<'_> {
         bail!(Objection::new(Reason::NoCopy, message))
     }
 
+    /// Writes in place to the claims that hold no copy.
     async fn fill(&self, rounds: &Rounds<'_>, legs: &[Leg], kept: &[CopiedClaim]) -> Result<()> {
         let mut work = Vec::new();
         for leg in legs {
-            if kept.iter().all(|copied| copied.key() != leg.to) {
-                work.push(rounds.fill(leg).boxed());
+            if kept.iter().any(|copied| copied.key() == leg.to) {
+                continue;
             }
+            // What is left of an old or a damaged copy is still worth more than nothing.
+            if self.stored.is_pass()
+                && rounds
+                    .would_wipe(leg)
+                    .await
+                    .map_err(Passing::unless_refused)?
+            {
+                bail!(self.source_is_empty(&leg.to.name));
+            }
+            work.push(rounds.fill(leg).boxed());
         }
         self.run(work, rounds.read).await.map(drop)
     }
@@ -374,20 +378,15 @@ impl Work<'_> {
         staged: &[StagedClaim],
         kept: &[CopiedClaim],
     ) -> Result<()> {
-        for claim in staged {
-            self.ensure_not_emptied(&claim.name, claim.files, kept)?;
+        // A claim may have got a new disk, and kept its mark.
+        for claim in staged.iter().filter(|claim| claim.files == 0) {
+            let had_files = |copied: &CopiedClaim| copied.name == claim.name && copied.files > 0;
+            if kept.iter().any(had_files) {
+                bail!(self.source_is_empty(&claim.name));
+            }
         }
         self.check_the_baseline().await?;
         self.agreed_claims(self.source()?).await.map(drop)
-    }
-
-    /// A claim may have got a new disk, and kept its mark.
-    fn ensure_not_emptied(&self, claim: &str, files: u64, kept: &[CopiedClaim]) -> Result<()> {
-        let had_files = |copied: &CopiedClaim| copied.name == claim && copied.files > 0;
-        if files == 0 && kept.iter().any(had_files) {
-            bail!(self.source_is_empty(claim));
-        }
-        Ok(())
     }
 
     pub fn source_is_empty(&self, claim: &str) -> Objection {
