@@ -308,6 +308,9 @@ pub struct ClusterEntry {
     /// Whether the member is down. It is said only of an object that is being deleted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub down: bool,
+    /// Whether it is down, and a failover has put another in its place. It is said only of an object that is pruned.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed_over: bool,
     /// Whether copies elsewhere stay until this one is ready.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub arriving: bool,

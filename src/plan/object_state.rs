@@ -43,7 +43,14 @@ impl ObjectState {
             } else {
                 &state.message
             };
-            return Self::not_ready(Reason::Terminating, message);
+            // It goes once the member that a failover has left is back, or is unjoined.
+            let entries = &object.status.clusters;
+            let is_gone_elsewhere =
+                !entries.is_empty() && entries.iter().all(|entry| entry.failed_over);
+            return Self {
+                is_ready: is_gone_elsewhere && is_propagated,
+                ..Self::not_ready(Reason::Terminating, message)
+            };
         }
         if !is_propagated {
             return state;

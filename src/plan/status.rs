@@ -27,6 +27,11 @@ pub fn status(
 ) -> FederatedStatus {
     let old = &object.status;
     name_ways_on(plan, &mut standings);
+    if object.metadata.flag(names::PRUNED) {
+        for Standing { entry, .. } in &mut standings {
+            entry.failed_over = entry.down && plan.failover_from(&entry.name).is_some();
+        }
+    }
     let propagation = propagation(object, plan, &standings);
     let readiness = readiness::conditions(object, plan, &standings, &propagation);
     let counts: Vec<_> = standings

@@ -87,7 +87,7 @@ status:
   - {type: Propagation, status: "False", reason: CheckClusters, message: why, lastUpdateTime: &time "2026-01-02T03:04:05Z", lastTransitionTime: *time}
   clusters:
   - {name: a, status: UpdateFailed, message: why, finished: d, failure: why, neededBy: [deployments.apps], remoteStatus: {replicas: 1}}
-  - {name: b, arriving: true, withoutData: true, delayedSince: *time, revision: 2, inUse: true, down: true}
+  - {name: b, arriving: true, withoutData: true, delayedSince: *time, revision: 2, inUse: true, down: true, failedOver: true}
   placementDigest: p
   data: {members: [a], waiting: [b], leftBehind: [c], failedOverFrom: [c], home: One, lastMove: m}
   installs: {a: {run: 1767225600000, isOpen: true}}

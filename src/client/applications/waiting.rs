@@ -16,7 +16,7 @@ use crate::{
     api::{
         application::Record,
         duration::GoDuration,
-        federated::FederatedObject,
+        federated::{ClusterEntry, FederatedObject},
         rollout::{Phase, RolloutPolicy},
     },
     client::{
@@ -223,7 +223,8 @@ fn members_to_excuse(
         return None;
     }
     let mut down = down.clone();
-    for entry in entries.iter().filter(|entry| !entry.in_use) {
+    let counts = |entry: &&ClusterEntry| !entry.in_use && !entry.failed_over;
+    for entry in entries.iter().filter(counts) {
         if !entry.down {
             return None;
         }

@@ -37,6 +37,10 @@ use crate::{
 pub fn select(world: &World, subject: &Subject, company: Option<&Company>, plan: &mut Plan) {
     // A rollout goes on writing a deleted object to the members whose revision names it.
     if subject.object.metadata.is_terminating() && !plan.is_held_by_a_rollout() {
+        plan.company = company
+            .filter(|company| company.failover.is_some())
+            .cloned()
+            .map(Box::new);
         return;
     }
     if let Some(company) = company {
@@ -202,15 +206,22 @@ impl Plan {
         members.filter(|member| self.is_placed_in(member))
     }
 
-    /// The member that has the object in this one's place, since a failover.
-    pub fn successor_of(&self, member: &str) -> Option<&str> {
+    /// The member that a failover has put in this one's place.
+    pub fn failover_from(&self, member: &str) -> Option<&str> {
         let has_failed_over = |data: &Whereabouts| data.status.failed_over_from.contains(member);
-        let home = if self.data.as_deref().is_some_and(has_failed_over) {
-            self.data_homes().next()?
-        } else {
-            let failover = self.company.as_ref()?.failover.as_ref()?;
-            failover.from.contains(member).then_some(&*failover.home)?
-        };
+        if self.data.as_deref().is_some_and(has_failed_over) {
+            return self.data_homes().next();
+        }
+        let failover = self.company.as_ref()?.failover.as_ref()?;
+        failover
+            .from
+            .contains(member)
+            .then_some(failover.home.as_str())
+    }
+
+    /// The same, if the object has gone there.
+    pub fn successor_of(&self, member: &str) -> Option<&str> {
+        let home = self.failover_from(member)?;
         let is_there = self.selects(home) || self.is_placed_in(home) || self.lacks(home);
         is_there.then_some(home)
     }

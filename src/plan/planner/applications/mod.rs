@@ -114,11 +114,7 @@ impl Applications {
             || leader.is_some()
             || host.kinds().are_loading()
             || metadata.annotation(names::BESIDE).is_some();
-        if !may_have_data
-            || (metadata.is_terminating() && !plan.is_held_by_a_rollout())
-            || plan.problem.is_some()
-            || is_divided(plan)
-        {
+        if !may_have_data || plan.problem.is_some() || is_divided(plan) {
             return None;
         }
         let with_data = with_data
@@ -146,7 +142,8 @@ impl Applications {
             settled: owned(plan.placed().filter(|member| stay(member) == Stay::Yes)),
         };
         let follows = |verdict: &Verdict| verdict.why() == Why::FollowsWorkload;
-        let company = if plan.members.any(follows) {
+        let is_going = metadata.is_terminating() && !plan.is_held_by_a_rollout();
+        let company = if is_going || plan.members.any(follows) {
             None
         } else {
             part.goes_with_the_failover().or_else(|| part.company())

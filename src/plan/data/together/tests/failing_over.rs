@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::moves::{DataChoice, MoveSpec, Phase},
     plan::{
-        Standing,
+        ObjectState, Standing,
         data::{
             hand_over::Holding,
             relocation::{KeptRevision, Relocation},
@@ -204,6 +204,27 @@ fn it_is_ready_without_the_member_that_it_left_unless_a_copy_there_cannot_be_sto
     moved.place(&ALL, "a");
     assert!(!moved.is_ready_with("db", "WaitingForData"));
     assert!(!moved.is_ready_with("web", "WaitingForData"));
+}
+
+#[test]
+fn a_pruned_object_holds_no_wait_up_for_the_member_that_was_left() {
+    let pruned = json!({"deletionTimestamp": "2026-01-01T00:00:00Z", "annotations": {names::PRUNED: "true"}});
+    for (mut shop, is_ready) in [(Shop::failed_over(), true), (Shop::at("a"), false)] {
+        shop.edit("web", json!({"metadata": pruned}));
+        let left = Standing {
+            entry: decode(json!({"name": "a", "status": "WaitingForRemoval", "down": true}))
+                .unwrap(),
+            state: None,
+            replicas: None,
+            is_down: true,
+        };
+        let state = shop.ask("web", |planned| {
+            let mut object = planned.object.clone().into_owned();
+            object.status = status(&object, &planned.plan, vec![left], Default::default());
+            ObjectState::of(&object, true)
+        });
+        assert_eq!(state.is_ready, is_ready);
+    }
 }
 
 #[test]
