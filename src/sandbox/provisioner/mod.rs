@@ -3,6 +3,7 @@
 //!
 //! The volumes of a stand-in node hold nothing. Those of real nodes are folders of this machine, and have snapshots.
 
+mod driver;
 mod folders;
 mod freeze;
 mod snapshots;
@@ -10,6 +11,8 @@ mod snapshots;
 use std::path::PathBuf;
 
 use anyhow::Result;
+pub use driver::SNAPSHOTTING_CLASS;
+use driver::{DRIVER, volume_of};
 use folders::Folders;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::ResourceExt;
@@ -23,11 +26,8 @@ use crate::{
     cluster::{Cluster, Ignored},
 };
 
-/// The StorageClass of real nodes. It is not the default.
-pub const SNAPSHOTTING_CLASS: &str = "snapshotting";
 /// The default StorageClass of a stand-in node.
 const SIMULATED_CLASS: &str = "simulated";
-const DRIVER: &str = "sandbox.kubefed.io";
 /// Kubernetes sets this on a claim once it wants a volume for it.
 const WANTED_FROM: &str = "volume.beta.kubernetes.io/storage-provisioner";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
@@ -111,10 +111,6 @@ async fn run(cluster: Cluster, mut storage: Option<Storage>) {
 fn waits_for_volume(claim: &PersistentVolumeClaim) -> bool {
     let provisioner = claim.annotations().get(WANTED_FROM);
     provisioner.is_some_and(|name| name == DRIVER) && volume_of(claim).is_none()
-}
-
-fn volume_of(claim: &PersistentVolumeClaim) -> Option<&str> {
-    claim.spec.as_ref()?.volume_name.as_deref()
 }
 
 async fn provide(

@@ -9,10 +9,14 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{DRIVER, Folders, PERIOD, SNAPSHOTTING_CLASS, volume_of};
+use super::{
+    driver::{DRIVER, SNAPSHOTTING_CLASS, volume_of},
+    folders::Folders,
+};
 use crate::{
     api::{Meta, ObjectKey, Resource, cache::Cached, kinds},
     cluster::{Cluster, Ignored, Watched},
+    sandbox::mirror::PERIOD,
 };
 
 const GROUP: &str = "snapshot.storage.k8s.io";
