@@ -76,6 +76,18 @@ const DATA: Story = Story {
     play: data::play,
 };
 
+const STANDBYS: Story = Story {
+    test: "standbys",
+    scene: scene::with_storage,
+    play: data::play_with_a_standby,
+};
+
+const CUTS: Story = Story {
+    test: "a_pass_is_cut",
+    scene: scene::with_storage,
+    play: data::cuts::play,
+};
+
 #[test]
 fn no_rule_is_broken_and_the_fleet_comes_to_rest_as_previewed() {
     // Every episode three times.
@@ -140,33 +152,55 @@ fn hooks_run_once_and_in_order_whatever_befalls_the_controller() {
     HOOKS.play_all(0..2, &stories::hooks::ACTIONS);
 }
 
-/// `OPERATIONS=10000000` asks for a long run, which also fails unless every pair occurs.
 #[test]
 fn data_is_neither_lost_nor_forked_whatever_meets() {
+    let pairs = Pair::without_standbys();
+    play_pairs(&DATA, &pairs, data::usual_seeds(), &data::ACTIONS);
+}
+
+#[test]
+fn standbys_leave_behind_only_what_came_after_their_copy_whatever_meets() {
+    let pairs = Pair::with_standbys();
+    let seeds = data::usual_seeds_with_a_standby();
+    play_pairs(&STANDBYS, &pairs, seeds, &data::ACTIONS_WITH_A_STANDBY);
+}
+
+#[test]
+fn a_pass_is_cut_anywhere_and_a_failover_finds_a_whole_copy() {
+    CUTS.play_all(data::cuts::usual_seeds(), &["failover"]);
+}
+
+/// `OPERATIONS=10000000` asks for a long run, which also fails unless every pair occurs.
+fn play_pairs(
+    story: &Story,
+    pairs: &[Pair],
+    usual_seeds: impl Iterator<Item = u64> + Send,
+    actions: &[&str],
+) {
     let Ok(operations) = std::env::var("OPERATIONS") else {
-        return DATA.play_all(data::usual_seeds(), &data::ACTIONS);
+        return story.play_all(usual_seeds, actions);
     };
     let operations: u64 = operations.parse().expect("OPERATIONS is a number");
     let mut seeds = 0_u64..;
     let mut last_seed = None;
-    let run = DATA.play_while(|run| {
+    let run = story.play_while(|run| {
         if run.failed.len() >= 100 {
             return None;
         }
         if run.total.operations < operations {
             return seeds.next();
         }
-        let is_needed = |seed: &u64| !run.total.missing(data::scheduled(*seed)).is_empty();
+        let is_needed = |seed: &u64| !run.total.missing(data::scheduled(pairs, *seed)).is_empty();
         // Only the seeds for a pair that is missing, for a few more cycles.
-        let last = *last_seed.get_or_insert(seeds.start + 5 * data::SEEDS_IN_A_CYCLE);
+        let last = *last_seed.get_or_insert(seeds.start + 5 * data::seeds_in_a_cycle(pairs));
         seeds
             .by_ref()
             .take_while(|seed| *seed < last)
             .find(is_needed)
     });
-    let missing = run.total.missing(Pair::all());
+    let missing = run.total.missing(pairs.to_vec());
     assert!(missing.is_empty(), "these never occurred: {missing:?}");
-    run.check_successes(&data::ACTIONS);
+    run.check_successes(actions);
 }
 
 #[test]
@@ -177,5 +211,7 @@ fn a_seed_replays_exactly() {
     let [first, again] = [7, 7].map(|seed| OPERATIONS.play_one(seed, Trace::Nowhere).1);
     assert_eq!(first, again);
     let [first, again] = [1, 1].map(|seed| DATA.play_one(seed, Trace::Nowhere).1);
+    assert_eq!(first, again);
+    let [first, again] = [0, 0].map(|seed| CUTS.play_one(seed, Trace::Nowhere).1);
     assert_eq!(first, again);
 }

@@ -8,7 +8,7 @@ use std::{
 use super::{
     controller::Process,
     pairs::{Happening, Timeline},
-    referee::data::{DataReferee, Sight},
+    referee::data::{DataReferee, Sight, has_ended, is_a_failover, is_a_pass, is_at_work, moves},
     scene::{self, HOST, MEMBERS, SHOP},
     server::{Id, flag},
     workloads::is_rolled_out,
@@ -62,6 +62,30 @@ impl World {
             || commands.any(|command| command.happening == Some(happening))
             || (happening == Happening::Failover
                 && lineages.any(|lineage| lineage.lost_at.is_some()))
+            || (happening == Happening::FailoverToStandby && self.is_failing_over())
+    }
+
+    fn is_failing_over(&self) -> bool {
+        moves(&self.clusters).any(|stored| is_a_failover(stored) && !has_ended(stored))
+    }
+
+    /// Passes do not count.
+    pub fn has_a_move_in(&self, phase: &str) -> bool {
+        let mut moves = self.clusters[HOST].list("moves");
+        moves.any(|(_, stored)| stored["status"]["phase"] == phase && !is_a_pass(stored))
+    }
+
+    pub fn is_making_a_pass(&self) -> bool {
+        moves(&self.clusters).any(|stored| is_a_pass(stored) && is_at_work(stored))
+    }
+
+    /// A move that waits for a pass to give way counts too.
+    fn is_moving(&self) -> bool {
+        let mut all = moves(&self.clusters);
+        all.any(|stored| {
+            let waits = !has_ended(stored) && self.is_making_a_pass();
+            !is_a_pass(stored) && !is_a_failover(stored) && (is_at_work(stored) || waits)
+        })
     }
 
     pub fn leader(&self) -> Option<&Process> {
@@ -113,10 +137,8 @@ impl World {
         let is_restarting = self.observer.timeline.is_under_way(Happening::Restart)
             && !MEMBERS.iter().any(|member| self.has_connection_to(member));
         let states = [
-            (
-                Happening::Move,
-                DataReferee::has_a_move_under_way(&self.clusters),
-            ),
+            (Happening::Pass, self.is_making_a_pass()),
+            (Happening::Move, self.is_moving()),
             (Happening::Rollout, self.is_rolling_out()),
             (Happening::Rollback, self.is_rolling_back()),
             (Happening::Hook, self.runs_a_hook()),
@@ -132,6 +154,9 @@ impl World {
         for lineage in &mut data.lineages {
             for began in lineage.failovers.drain(..) {
                 timeline.add(Happening::Failover, began, sight.now);
+            }
+            for (failover, ended) in lineage.standby_failovers.drain(..) {
+                timeline.add(Happening::FailoverToStandby, failover.began, ended);
             }
         }
     }

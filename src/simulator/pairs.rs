@@ -11,10 +11,14 @@ const LONGEST_GAP: Duration = Duration::from_secs(90);
 /// The slower one is to begin and the longer it lasts, the earlier it is here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Happening {
+    /// The controller brings a standby's copy up to date.
+    Pass,
     /// A Move has got its consent, and has not ended.
     Move,
     /// From the loss of a member until a policy has started its workload in another.
     Failover,
+    /// From the moment that it is asked for until a workload runs on its standby's copy.
+    FailoverToStandby,
     /// A revision is on its way through the stages.
     Rollout,
     /// A hook's Job runs.
@@ -46,7 +50,9 @@ pub enum Pair {
 }
 
 impl Happening {
-    pub const ALL: [Self; 14] = [
+    /// Those that need a StandbyPolicy.
+    pub const OF_STANDBYS: [Self; 2] = [Self::Pass, Self::FailoverToStandby];
+    pub const WITHOUT_STANDBYS: [Self; 14] = [
         Self::Move,
         Self::Failover,
         Self::Rollout,
@@ -62,14 +68,30 @@ impl Happening {
         Self::Prune,
         Self::Apply,
     ];
+
+    pub fn all() -> Vec<Self> {
+        [&Self::WITHOUT_STANDBYS[..], &Self::OF_STANDBYS].concat()
+    }
 }
 
 impl Pair {
+    pub fn without_standbys() -> Vec<Self> {
+        Self::among(&Happening::WITHOUT_STANDBYS)
+    }
+
+    /// Those in which one happening, or both, needs a StandbyPolicy.
+    pub fn with_standbys() -> Vec<Self> {
+        let mut pairs = Self::among(&Happening::all());
+        let others = Self::without_standbys();
+        pairs.retain(|pair| !others.contains(pair));
+        pairs
+    }
+
     /// The overlapped ones come first.
-    pub fn all() -> Vec<Self> {
+    fn among(happenings: &[Happening]) -> Vec<Self> {
         let mut all = Vec::new();
-        for first in Happening::ALL {
-            for second in Happening::ALL {
+        for &first in happenings {
+            for &second in happenings {
                 if first < second {
                     all.push(Self::Overlapped(first, second));
                     all.push(Self::InOrder(first, second));
@@ -154,5 +176,6 @@ fn happenings_meet_only_if_they_are_close() {
         Pair::Overlapped(Move, Drain),
     ];
     assert_eq!(timeline.pairs(), expected);
-    assert_eq!(Pair::all().len(), 14 * 13 / 2 * 3);
+    assert_eq!(Pair::without_standbys().len(), 14 * 13 / 2 * 3);
+    assert_eq!(Pair::with_standbys().len(), (2 * 14 + 1) * 3);
 }

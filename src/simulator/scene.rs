@@ -35,6 +35,7 @@ pub static TYPES: LazyLock<Vec<FederatedType>> = LazyLock::new(|| {
 
 /// Every member has both storage classes. Manifests ask for the first.
 pub const CLASSES: [&str; 2] = ["standard", "fast"];
+pub const PROVISIONER: &str = "model";
 
 fn wrap(target: &Resource) -> FederatedType {
     FederatedType::wrapping(
@@ -144,6 +145,10 @@ pub fn override_policy() -> Id {
 
 pub fn rollout_policy() -> Id {
     Id::new(&kinds::ROLLOUT_POLICY.plural, SHOP, "staged")
+}
+
+pub fn standby_policy() -> Id {
+    Id::new(&kinds::STANDBY_POLICY.plural, SHOP, "standby")
 }
 
 pub fn definition(plural: &str) -> Id {
@@ -259,7 +264,7 @@ pub fn with_storage() -> Clusters {
         for class in CLASSES {
             let id = Id::new(&kinds::STORAGE_CLASS.plural, "", class);
             let server = clusters.get_mut(member).unwrap();
-            server.apply(&id, &json!({"provisioner": "model"}));
+            server.apply(&id, &json!({"provisioner": PROVISIONER}));
         }
     }
     clusters

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    application::{Manifest, rollout_policy},
+    application::{self, Manifest, rollout_policy},
     scene::{self, BAD_IMAGE, CLASSES, SHOP},
     server::Id,
 };
@@ -82,6 +82,65 @@ pub enum Placing {
     Divided,
 }
 
+/// How a pass gets the files of one moment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Consistency {
+    /// `Auto`, in members that offer snapshots.
+    Snapshot,
+    /// `Auto`, in members that offer none.
+    Rest,
+    Stop,
+    Hold,
+}
+
+impl Consistency {
+    pub const ALL: [Self; 4] = [Self::Snapshot, Self::Rest, Self::Stop, Self::Hold];
+}
+
+/// The StandbyPolicy for the application, whose standby is in `b`.
+#[derive(Clone, Copy, Debug)]
+pub struct Standby {
+    pub consistency: Consistency,
+    /// Whether it has `failover`, with `acceptTwoWriters`.
+    pub is_automatic: bool,
+    /// Whether each Pod of [`DB`] has a claim for its log, which must be of the same moment as that for its data.
+    pub has_a_log: bool,
+}
+
+impl Standby {
+    /// No snapshot is of two claims.
+    pub fn needs_rest(&self) -> bool {
+        match self.consistency {
+            Consistency::Snapshot => self.has_a_log,
+            Consistency::Rest => true,
+            Consistency::Stop | Consistency::Hold => false,
+        }
+    }
+
+    fn policy(&self) -> Manifest {
+        let mut spec = json!({
+            "app": application::NAME,
+            "cluster": "b",
+            "interval": "30s",
+            "timeoutSeconds": 40,
+        });
+        match self.consistency {
+            Consistency::Snapshot | Consistency::Rest => {}
+            Consistency::Stop => spec["consistency"] = json!("Stop"),
+            Consistency::Hold => {
+                spec["consistency"] = json!("Hold");
+                spec["command"] = json!(["hold"]);
+            }
+        }
+        if self.is_automatic {
+            spec["failover"] =
+                json!({"tolerationSeconds": 10, "maxDataLoss": "2m", "acceptTwoWriters": true});
+        }
+        let name = scene::standby_policy().name;
+        Manifest::new(kinds::STANDBY_POLICY, &name, json!({"spec": spec}))
+    }
+}
+
 /// What stays the same in all releases of one story.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -96,6 +155,7 @@ pub struct Layout {
     /// Whether releases change the replicas of [`DB`].
     pub is_scaled: bool,
     pub has_rollout_policy: bool,
+    pub standby: Option<Standby>,
 }
 
 impl Layout {
@@ -204,6 +264,7 @@ impl Release {
         if layout.has_rollout_policy {
             manifests.push(layout.rollout_policy());
         }
+        manifests.extend(layout.standby.as_ref().map(Standby::policy));
         manifests.retain(|manifest| !self.lacks.contains(&&*manifest.stored_as().name));
         manifests
     }
@@ -229,6 +290,13 @@ impl Release {
         let spec = &mut set["spec"];
         spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim()}]);
         spec["template"]["spec"]["containers"][0]["volumeMounts"] = mount();
+        if layout.standby.is_some_and(|standby| standby.has_a_log) {
+            let templates = spec["volumeClaimTemplates"].as_array_mut().unwrap();
+            templates.push(json!({"metadata": {"name": "log"}, "spec": claim()}));
+            let mounts = &mut spec["template"]["spec"]["containers"][0]["volumeMounts"];
+            let mounts = mounts.as_array_mut().unwrap();
+            mounts.push(json!({"name": "log", "mountPath": "/log"}));
+        }
         if !layout.overrides_retention {
             spec["persistentVolumeClaimRetentionPolicy"] = layout.retention();
         }

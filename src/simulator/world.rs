@@ -485,10 +485,7 @@ impl World {
         let before = self.clusters[cluster].stored(&request.id);
         let answer = self.cluster(cluster).answer(request);
         if request.is_for_files || (request.is_write() && !answer.is_success()) {
-            self.show(&format!(
-                "{} {} in {cluster}: {}",
-                request.method, request.path, answer.body
-            ));
+            self.show(&format!("{request} in {cluster}: {}", answer.body));
         }
         if !request.is_write() || !answer.is_success() {
             return answer;

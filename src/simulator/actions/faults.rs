@@ -8,6 +8,7 @@ use crate::{
     api::names,
     simulator::{
         network::Network,
+        node::is_mover,
         pairs::Happening,
         scene::{self, CLUSTERS, HOST, MEMBERS, SHOP},
         server::{Answer, Id, is_terminating},
@@ -56,6 +57,25 @@ impl World {
         self.cluster(member).disks.starts_no_workload = true;
     }
 
+    pub fn evict_movers_in(&mut self, member: &str) {
+        self.action(format!("the movers in {member} are evicted"));
+        let server = self.cluster(member);
+        for mover in server.ids_of("pods", is_mover) {
+            server.merge(&mover, json!({"metadata": {"finalizers": null}}));
+            server.delete(&mover);
+        }
+    }
+
+    pub fn fill_disks_in(&mut self, member: &str) {
+        self.action(format!("the volumes in {member} are full"));
+        self.cluster(member).disks.are_full = true;
+    }
+
+    pub fn end_holds_in(&mut self, member: &str) {
+        self.action(format!("the commands that hold writes in {member} exit"));
+        self.cluster(member).disks.holds.end_all();
+    }
+
     pub fn hold_jobs(&mut self) {
         self.action("Jobs take long");
         for member in MEMBERS {
@@ -96,6 +116,7 @@ impl World {
             let disks = &mut self.cluster(member).disks;
             disks.starts_no_workload = false;
             disks.holds_jobs = false;
+            disks.are_full = false;
         }
         self.wake_members();
     }

@@ -6,6 +6,7 @@ pub mod applications;
 pub mod backups;
 pub mod data;
 mod edits;
+pub mod failovers;
 mod faults;
 pub mod hooks;
 pub mod hosts;

@@ -15,9 +15,12 @@ pub fn mounted_claims(pod: &Value) -> impl Iterator<Item = &str> {
     volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
 }
 
-/// A claim gets a volume if it asks for room.
-pub fn bind(member: &mut Server) {
+/// A claim gets a volume if it asks for room, once `fill` has put on that what it is to start with.
+pub fn bind(member: &mut Server, fill: fn(&mut Server, &Id) -> bool) {
     for id in member.ids_of(CLAIMS, |claim| claim["status"].is_null()) {
+        if !fill(member, &id) {
+            continue;
+        }
         member.edit(&id, |claim| {
             claim["status"] = json!({"phase": "Bound"});
             let requests = claim["spec"]["resources"]["requests"].clone();

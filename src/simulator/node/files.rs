@@ -1,34 +1,64 @@
-//! What movers do to files. Their Pods are made by the real code, and each step here is a request to one of those.
+//! The streams between movers. Their Pods are made by the real code, and each step here is a request to one of those.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::{FutureExt, future::BoxFuture};
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use super::{claims::CLAIMS, kubelet::has_started, writes::Writes};
+use super::{
+    hold::Connection,
+    mover::{Order, Report},
+    writes::Writes,
+};
 use crate::{
-    api::{Resource, kinds},
-    copies::movers::{Files, Mount, OnRead, Question},
+    api::{ObjectKey, Resource, kinds},
+    cluster::Cluster,
+    copies::movers::{Files, Held, Mount, OnRead, Question, Refusal, Round},
     mover::Summary,
-    simulator::server::{Answer, Id, Request, Server, items, uid},
 };
 
 /// Stands in for the streams between movers.
 pub struct ModelFiles;
 
-/// Returns what the volume holds afterwards. Like an exec it is a GET, which only a leader may send.
-async fn exec(mount: Mount<'_>, new: Option<&Writes>) -> Result<Writes> {
-    mount.member.check_may_write()?;
-    let path = format!(
-        "{}/{}/files?claim={}&writes={}",
-        kinds::POD.path(Some(&mount.pod.namespace)),
-        mount.pod.name,
-        mount.claim.name,
-        Resource::escape(&json!(new).to_string()),
-    );
-    let reply = mount.member.read(&path, "application/json").await?;
-    Ok(mount.member.parse(&reply)?)
+/// Like an exec it is a GET, which only a leader may send.
+async fn exec<T: DeserializeOwned>(member: &Cluster, pod: &ObjectKey, query: &str) -> Result<T> {
+    member.check_may_write()?;
+    let pods = kinds::POD.path(Some(&pod.namespace));
+    let path = format!("{pods}/{}/files?{query}", pod.name);
+    let reply = member.read(&path, "application/json").await?;
+    Ok(member.parse(&reply)?)
+}
+
+async fn give(mount: Mount<'_>, order: Order) -> Result<Report> {
+    let order = Resource::escape(&json!(order).to_string()).to_string();
+    let query = format!("claim={}&order={order}", mount.claim.name);
+    let report: Result<Report, String> = exec(mount.member, mount.pod, &query).await?;
+    Ok(report.map_err(Refusal)?)
+}
+
+/// Reads the source's files one by one. The destination has a part of them for a while, and then all that was read.
+async fn send(
+    source: Mount<'_>,
+    destination: Mount<'_>,
+    on_read: OnRead<'_>,
+    order: impl Fn(Writes) -> Order,
+) -> Result<Summary> {
+    let first = give(source, Order::Read).await?.files;
+    on_read(first.count());
+    let before = give(destination, order(first.all_but_the_last())).await?;
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(..3000))).await;
+    let mut read = give(source, Order::Read).await?.files;
+    read.is_torn |= read != first;
+    give(destination, order(read.clone())).await?;
+    Ok(Summary {
+        received_bytes: read.count(),
+        wire_bytes: read.count(),
+        is_verified: true,
+        has_changed: read.is_torn || before.journal_digest != Some(read.digest()),
+        ..summary(&read)
+    })
 }
 
 fn summary(writes: &Writes) -> Summary {
@@ -36,8 +66,30 @@ fn summary(writes: &Writes) -> Summary {
         files: writes.count(),
         bytes: writes.count(),
         free_bytes: 1 << 30,
+        digest: writes.digest(),
         ..Summary::default()
     }
+}
+
+async fn answer(mount: Mount<'_>, question: Question<'_>) -> Result<Summary> {
+    let mut committed = None;
+    let order = match question {
+        Question::Clear => Order::Write(Writes::default()),
+        Question::Release => Order::Release,
+        Question::Settle(digest) => {
+            committed = digest.map(str::to_owned);
+            give(mount, Order::BeginToSettle(committed.clone())).await?;
+            Order::Settle(committed.clone())
+        }
+        _ => Order::Read,
+    };
+    let report = give(mount, order).await?;
+    let mut summary = summary(&report.files);
+    summary.is_verified = committed.as_ref() == Some(&summary.digest);
+    if matches!(question, Question::Inspect | Question::Probe(_)) {
+        summary.files += u64::from(report.has_a_folder);
+    }
+    Ok(summary)
 }
 
 impl Files for ModelFiles {
@@ -46,8 +98,7 @@ impl Files for ModelFiles {
         mount: Mount<'a>,
         question: Question<'a>,
     ) -> BoxFuture<'a, Result<Summary>> {
-        let new = matches!(question, Question::Clear).then(Writes::default);
-        async move { Ok(summary(&exec(mount, new.as_ref()).await?)) }.boxed()
+        answer(mount, question).boxed()
     }
 
     fn pass<'a>(
@@ -56,41 +107,74 @@ impl Files for ModelFiles {
         destination: Mount<'a>,
         on_read: OnRead<'a>,
     ) -> BoxFuture<'a, Result<Summary>> {
-        let pass = async move {
-            let writes = exec(source, None).await?;
-            on_read(writes.count());
-            exec(destination, Some(&writes.all_but_the_last())).await?;
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..3000))).await;
-            exec(destination, Some(&writes)).await?;
-            Ok(Summary {
-                received_bytes: writes.count(),
-                is_verified: true,
-                ..summary(&writes)
-            })
+        send(source, destination, on_read, Order::Write).boxed()
+    }
+
+    fn stage<'a>(
+        &'a self,
+        source: Mount<'a>,
+        destination: Mount<'a>,
+        round: Round<'a>,
+        on_read: OnRead<'a>,
+    ) -> BoxFuture<'a, Result<Summary>> {
+        let order = move |content| Order::Stage {
+            pass: round.pass.to_owned(),
+            content,
         };
-        pass.boxed()
+        send(source, destination, on_read, order).boxed()
+    }
+
+    fn hold<'a>(
+        &'a self,
+        member: &'a Cluster,
+        pod: &'a ObjectKey,
+        _container: &'a str,
+        _command: &'a [String],
+    ) -> BoxFuture<'a, Result<Box<dyn Held>>> {
+        let hold = ModelHold {
+            member: member.clone(),
+            pod: pod.clone(),
+            connection: Connection::open(),
+        };
+        async move {
+            hold.tell("hold").await?;
+            Ok(Box::new(hold) as Box<dyn Held>)
+        }
+        .boxed()
     }
 }
 
-impl Server {
-    /// Only a mover that runs can be reached, and it reaches only what it has mounted.
-    pub fn answer_for_files(&mut self, request: &Request) -> Answer {
-        let claim = request.parameter("claim");
-        let mover = self.stored(&request.id).filter(|pod| has_started(pod));
-        let stored = self.stored(&Id::new(CLAIMS, &request.id.namespace, &claim));
-        let (Some(mover), Some(stored)) = (mover, stored) else {
-            return Answer::refusal(404, "NotFound");
-        };
-        let is_it = |source: &&Value| source["claimName"] == *claim;
-        let volumes = items(&mover["spec"]["volumes"]);
-        let source = volumes
-            .map(|volume| &volume["persistentVolumeClaim"])
-            .find(is_it);
-        let source = source.unwrap_or_else(|| panic!("{} does not mount {claim}", request.id));
-        if let Some(new) = serde_json::from_str(&request.parameter("writes")).unwrap() {
-            assert!(source["readOnly"] != true, "{claim} is mounted read-only");
-            self.disks.overwrite(&claim, uid(&stored), new);
+/// The command that holds the writes of one Pod.
+struct ModelHold {
+    member: Cluster,
+    pod: ObjectKey,
+    connection: Connection,
+}
+
+impl ModelHold {
+    /// Fails unless the command still ran.
+    async fn tell(&self, word: &str) -> Result<()> {
+        let query = format!("word={word}&connection={}", self.connection.number());
+        let ran: bool = exec(&self.member, &self.pod, &query).await?;
+        anyhow::ensure!(ran, "the command that holds writes has ended early");
+        Ok(())
+    }
+}
+
+impl Held for ModelHold {
+    fn ended(&mut self) -> BoxFuture<'_, anyhow::Error> {
+        async move {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if let Err(error) = self.tell("look").await {
+                    return error;
+                }
+            }
         }
-        Answer::new(200, &json!(self.disks.volume(uid(&stored))))
+        .boxed()
+    }
+
+    fn release(self: Box<Self>) -> BoxFuture<'static, Result<()>> {
+        async move { self.tell("release").await }.boxed()
     }
 }

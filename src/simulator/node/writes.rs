@@ -1,48 +1,66 @@
 //! What a volume holds: the writes that were acknowledged on it, in their order.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde::{Deserialize, Serialize};
 
-/// Each entry is a writer, with how many writes it made in a row.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Writes(Vec<(String, u64)>);
+/// The files of one volume.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+pub struct Writes {
+    /// Each is a writer, with how many writes it made in a row.
+    runs: Vec<(String, u64)>,
+    /// The files are of different moments, so a program may be unable to open them.
+    pub is_torn: bool,
+}
 
 impl Writes {
     pub fn append(&mut self, writer: &str) {
-        match self.0.last_mut() {
+        match self.runs.last_mut() {
             Some((last, count)) if last == writer => *count += 1,
-            _ => self.0.push((writer.to_owned(), 1)),
+            _ => self.runs.push((writer.to_owned(), 1)),
         }
     }
 
     /// Whether it has every write of the other. Volumes are only appended to and copied, so those come first.
     pub fn contains(&self, other: &Self) -> bool {
-        let Some(((writer, count), earlier)) = other.0.split_last() else {
+        let Some(((writer, count), earlier)) = other.runs.split_last() else {
             return true;
         };
-        let own = self.0.get(earlier.len());
-        self.0.starts_with(earlier)
+        let own = self.runs.get(earlier.len());
+        self.runs.starts_with(earlier)
             && own.is_some_and(|(own_writer, own_count)| own_writer == writer && own_count >= count)
     }
 
     pub fn count(&self) -> u64 {
-        self.0.iter().map(|(_, count)| count).sum()
+        self.runs.iter().map(|(_, count)| count).sum()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.runs.is_empty()
     }
 
     pub fn has_writer(&self, is_meant: impl Fn(&str) -> bool) -> bool {
-        self.0.iter().any(|(writer, _)| is_meant(writer))
+        self.runs.iter().any(|(writer, _)| is_meant(writer))
+    }
+
+    pub fn last_writer(&self) -> Option<&str> {
+        self.runs.last().map(|(writer, _)| writer.as_str())
+    }
+
+    pub fn digest(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        format!("{:x}", hasher.finish())
     }
 
     /// What a copy holds that was cut off.
     pub fn all_but_the_last(&self) -> Self {
         let mut part = self.clone();
-        if let Some((_, count)) = part.0.last_mut() {
+        if let Some((_, count)) = part.runs.last_mut() {
             *count -= 1;
         }
-        part.0.retain(|(_, count)| *count > 0);
+        part.runs.retain(|(_, count)| *count > 0);
+        part.is_torn = !self.is_empty();
         part
     }
 }
@@ -63,5 +81,7 @@ fn a_volume_contains_its_past_and_no_fork() {
     for fork in ["b", "a a a", "a b", "a a c", "a a b b b", "a a b b a"] {
         assert!(!volume.contains(&of(fork)), "{fork}");
     }
-    assert_eq!(of("a a b").all_but_the_last(), of("a a"));
+    let part = of("a a b").all_but_the_last();
+    assert!(part.is_torn && part.runs == of("a a").runs);
+    assert_ne!(part.digest(), of("a a").digest());
 }

@@ -46,6 +46,9 @@ impl Referee {
             return;
         }
         if write.cluster == HOST {
+            if let Some(data) = &self.data {
+                data.check_write(write, job.began);
+            }
             return deletions::check_release(write, process);
         }
         if is_prompt {

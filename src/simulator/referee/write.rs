@@ -52,7 +52,10 @@ impl Write<'_> {
         let shown = match &*self.id().plural {
             "persistentvolumeclaims" => vec![&after["metadata"]["uid"], annotations],
             "datarecords" => vec![spec],
-            "moves" if self.request.is_status => vec![&status["phase"], &status["conditions"]],
+            "moves" if self.request.is_status => {
+                vec![&status["phase"], &status["failure"], &status["conditions"]]
+            }
+            "standbypolicies" => vec![&status["workloads"], &status["conditions"]],
             "moves" => vec![spec],
             "rolloutpolicies" => vec![&status["revision"], &status["phase"], &status["message"]],
             "statefulsets" | "deployments" | "jobs" | "cronjobs" => vec![

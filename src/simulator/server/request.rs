@@ -1,6 +1,6 @@
 //! What a server is asked, and what it answers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use http::{Method, header};
 use percent_encoding::percent_decode_str;
@@ -103,6 +103,14 @@ impl Request {
         (self.id.namespace.is_empty() || id.namespace == self.id.namespace)
             && matches(&self.label_selector, label)
             && matches(&self.field_selector, field)
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.method, self.path)?;
+        let mut values = self.query.values();
+        values.try_for_each(|value| write!(formatter, " {value}"))
     }
 }
 

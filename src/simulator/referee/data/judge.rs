@@ -7,11 +7,13 @@ use super::{
     lineage::Lineage,
     losses::{Losses, has_consent},
     sight::{Sight, is_under_way, moves},
+    standbys::{Standbys, is_reserved},
 };
 use crate::simulator::{
-    node::{Incident, Mount, Writes},
-    scene::{HOST, MEMBERS},
-    server::Clusters,
+    node::{CLAIMS, Incident, Mount, Writes},
+    referee::write::Write,
+    scene::{HOST, MEMBERS, SHOP},
+    server::{Clusters, Id, uid},
     stateful::{DB, Layout, Placing, QUEUE_REPLICAS, SEED, UPLOADS, Workload, users_of},
 };
 
@@ -25,6 +27,7 @@ pub struct DataReferee {
     pub lineages: Vec<Lineage>,
     pub losses: Losses,
     pub hooks: Hooks,
+    pub standbys: Standbys,
     /// Whether the user has done something that gives replicas of the divided set new claims.
     pub may_divide_anew: bool,
     /// Whether a prune has left no workload with claims, so that the other parts went where they were placed.
@@ -46,6 +49,7 @@ impl DataReferee {
             lineages,
             losses: Losses::default(),
             hooks: Hooks::default(),
+            standbys: Standbys::default(),
             may_divide_anew: fails_over,
             has_been_stateless: false,
             may_have_old_records: false,
@@ -61,6 +65,20 @@ impl DataReferee {
                 lineage.allow(member, now);
             }
         }
+    }
+
+    /// `failover --give-up-claims-in`.
+    pub fn give_up_claims_in(&mut self, member: &str, clusters: &Clusters) {
+        let claims = clusters[member].list(CLAIMS);
+        let uids = claims.map(|(_, claim)| uid(claim).to_owned());
+        self.losses.given_up_claims.extend(uids);
+    }
+
+    /// After each write of the leader to its host, by a task that began then.
+    pub fn check_write(&self, write: &Write, began: Instant) {
+        let standby = self.layout.standby;
+        let is_automatic = standby.is_some_and(|standby| standby.is_automatic);
+        self.standbys.check_write(write, began, is_automatic);
     }
 
     pub fn has_a_move_under_way(clusters: &Clusters) -> bool {
@@ -80,6 +98,7 @@ impl DataReferee {
                 self.hooks.may_run_again |= lineage.allow_for_old_records(clusters, sight.now);
             }
         }
+        self.standbys.review(clusters, sight, &self.lineages);
         if self.lineages.is_empty() && !self.may_divide_anew {
             let mut volumes = self.losses.volumes(clusters);
             volumes.retain(|(_, volume)| !volume.is_empty());
@@ -92,6 +111,13 @@ impl DataReferee {
 
     pub fn watch(&mut self, clusters: &mut Clusters, now: Instant) {
         self.hooks.watch(clusters);
+        for lineage in &mut self.lineages {
+            lineage.follow_failovers(clusters, now);
+            // What ran after the copy was made is left behind, and runs again.
+            if lineage.failing_over.is_some() {
+                self.hooks.forget();
+            }
+        }
         for (claim, writes) in self.losses.check_deletions(clusters, &self.layout) {
             for lineage in &mut self.lineages {
                 lineage.forget(&claim, &writes);
@@ -129,8 +155,12 @@ impl DataReferee {
             return;
         }
         let disks = &mut clusters.get_mut(member).unwrap().disks;
-        disks.append(&mount.claim_uid, &mount.pod_uid);
+        disks.let_write(mount);
+        self.standbys.filled.remove(&mount.claim_uid);
         if let Some(lineage) = lineage {
+            if lineage.holder == Some(member) && !lineage.is_in_doubt() {
+                self.losses.given_up_claims.remove(&mount.claim_uid);
+            }
             lineage.acknowledge(member, mount, disks.volume(&mount.claim_uid), now);
         }
     }
@@ -141,7 +171,10 @@ impl DataReferee {
                 claim,
                 claim_uid,
                 old,
-            } => self.check_overwrite(member, &claim, &claim_uid, &old, clusters),
+            } => {
+                self.check_overwrite(member, &claim, &claim_uid, &old, clusters);
+                self.standbys.filled.insert(claim_uid);
+            }
             Incident::JobEnded { name, claim_uids } if name == SEED => {
                 let disks = &mut clusters.get_mut(member).unwrap().disks;
                 hooks::seed(member, disks, &claim_uids[0]);
@@ -178,8 +211,19 @@ impl DataReferee {
                 && lineage.holder == Some(member)
                 && !lineage.is_in_doubt()
         });
+        // A standby has no writes of its own, and may still hold some that the user has since left behind elsewhere.
+        let stored = clusters[member].get(&Id::new(CLAIMS, SHOP, claim));
+        let is_an_old_standby = self.standbys.filled.contains(claim_uid)
+            && stored.is_some_and(is_reserved)
+            && !self
+                .lineages
+                .iter()
+                .any(|lineage| lineage.needs(claim, old));
+        let is_agreed = has_consent(claim_uid, clusters)
+            || self.losses.given_up_claims.contains(claim_uid)
+            || is_an_old_standby;
         assert!(
-            has_consent(claim_uid, clusters) && !is_current,
+            is_agreed && !is_current,
             "{claim} in {member} is overwritten, and had the only copy of {old:?}"
         );
     }

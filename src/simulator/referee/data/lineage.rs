@@ -5,9 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::sight::{Sight, is_under_way, moves};
+use super::{
+    history::{History, check_consistency},
+    sight::{Sight, has_ended, is_a_failover, is_under_way, moves},
+};
 use crate::{
     api::names,
     simulator::{
@@ -22,6 +26,15 @@ use crate::{
 /// What the controller may take to stop a copy, once nothing is in its way: to list, to retain the claims, to scale
 /// down, and for the Pods to end.
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
+
+/// A failover to a standby that has got its consent.
+#[derive(Clone, Copy)]
+pub struct StandbyFailover {
+    pub to: &'static str,
+    /// As its plan has said.
+    pub copy_as_of: Timestamp,
+    pub began: Instant,
+}
 
 /// The data of a workload with one home.
 pub struct Lineage {
@@ -47,6 +60,15 @@ pub struct Lineage {
     pub written_at: BTreeMap<&'static str, Instant>,
     /// When each failover that was not counted yet began.
     pub failovers: Vec<Instant>,
+    pub history: History,
+    /// Since when a Move that fails over to a standby has been stored.
+    asked_at: Option<Instant>,
+    /// The one whose copy may yet start.
+    pub failing_over: Option<StandbyFailover>,
+    /// The date of the last copy that has started.
+    pub last_copy_as_of: Option<Timestamp>,
+    /// Those that were not counted yet, each with the time at which its copy started.
+    pub standby_failovers: Vec<(StandbyFailover, Instant)>,
 }
 
 impl Lineage {
@@ -64,6 +86,11 @@ impl Lineage {
             unsettled_at: now,
             written_at: BTreeMap::new(),
             failovers: Vec::new(),
+            history: History::default(),
+            asked_at: None,
+            failing_over: None,
+            last_copy_as_of: None,
+            standby_failovers: Vec::new(),
         }
     }
 
@@ -128,7 +155,13 @@ impl Lineage {
 
     /// Whether the holder's writes may have been left behind already.
     pub fn is_in_doubt(&self) -> bool {
-        self.lost_at.is_some() || !self.named.is_empty()
+        self.lost_at.is_some() || !self.named.is_empty() || self.failing_over.is_some()
+    }
+
+    /// Whether the current data has these writes.
+    pub fn needs(&self, claim: &str, writes: &Writes) -> bool {
+        let truth = self.truth.get(claim);
+        truth.is_some_and(|truth| truth.contains(writes))
     }
 
     pub fn has_replaced(&self, member: &str) -> bool {
@@ -143,6 +176,7 @@ impl Lineage {
             .is_some_and(|truth| deleted.contains(truth));
         if is_all {
             self.truth.remove(claim);
+            self.history.note(claim, &Writes::default());
         }
     }
 
@@ -157,7 +191,14 @@ impl Lineage {
         if self.has_replaced(member) {
             return;
         }
-        let volume = clusters[member].disks.volume(&mount.claim_uid);
+        if let Some(failover) = self.failing_over
+            && failover.to == member
+            && self.holder != Some(member)
+        {
+            return self.check_failover(failover, mount, clusters, now);
+        }
+        let disks = &clusters[member].disks;
+        let volume = disks.volume(&mount.claim_uid);
         let truth = self.truth.get(&mount.claim);
         let is_whole = truth.is_none_or(|truth| volume.contains(truth));
         let is_new_here = self.holder != Some(member);
@@ -172,6 +213,12 @@ impl Lineage {
             mount.claim,
             self.holder,
         );
+        assert!(
+            is_allowed || !(volume.is_torn || disks.has_a_folder(&mount.claim_uid)),
+            "{} runs in {member} on {}, with which a mover has not finished: {volume:?}",
+            mount.workload,
+            mount.claim,
+        );
         if !mount.is_ready {
             return;
         }
@@ -183,11 +230,90 @@ impl Lineage {
         }
     }
 
+    /// A failover leaves behind only the writes after the date of its copy, and starts the revision that wrote it.
+    fn check_failover(
+        &mut self,
+        failover: StandbyFailover,
+        mount: &Mount,
+        clusters: &Clusters,
+        now: Instant,
+    ) {
+        let member = failover.to;
+        let server = &clusters[member];
+        if !self.may_start_on_anything(member) {
+            let what = format!("the copy on which {} starts in {member}", mount.workload);
+            let volumes = self.volumes_in(server);
+            check_consistency(&what, &volumes);
+            self.history
+                .check_copy(&what, failover.copy_as_of, &volumes);
+            let has_a_folder = server.disks.has_a_folder(&mount.claim_uid);
+            assert!(!has_a_folder, "{what} still has the mover's folder");
+            let own = server.disks.volume(&mount.claim_uid);
+            let written_by = self.history.image_of(own);
+            assert!(
+                written_by.is_none_or(|image| image == mount.image),
+                "{what} was written by {written_by:?}, and {} starts",
+                mount.image
+            );
+        }
+        if mount.is_ready {
+            self.standby_failovers.push((failover, now));
+            self.last_copy_as_of = Some(failover.copy_as_of);
+            self.lost_at = None;
+            self.start_anew(member, clusters, now);
+        }
+    }
+
+    /// By claim.
+    fn volumes_in<'a>(&self, member: &'a Server) -> BTreeMap<&'a str, &'a Writes> {
+        let claims = member.list(CLAIMS);
+        let own = claims
+            .filter(|(id, claim)| self.workload.has_claim(&id.name) && !is_terminating(claim));
+        own.map(|(id, claim)| (id.name.as_str(), member.disks.volume(uid(claim))))
+            .collect()
+    }
+
+    /// Learns of failovers from the Moves that name the workload.
+    pub fn follow_failovers(&mut self, clusters: &Clusters, now: Instant) {
+        let asked_at = self.asked_at.take();
+        for stored in moves(clusters).filter(|stored| !has_ended(stored)) {
+            if is_a_failover(stored) {
+                self.asked_at = asked_at.or(Some(now));
+            }
+            let status = &stored["status"];
+            let takes_it =
+                items(&status["workloads"]).any(|name| name["name"] == self.workload.name);
+            if !takes_it || !is_under_way(stored) {
+                continue;
+            }
+            let to = scene::cluster_named(stored["spec"]["to"].as_str().unwrap());
+            if is_a_failover(stored) && self.holder != Some(to) {
+                // The copy of an earlier failover that never started is not in the history.
+                if self
+                    .failing_over
+                    .is_some_and(|earlier| status["from"] == earlier.to)
+                {
+                    self.named.insert(to);
+                }
+                let date = status["plan"]["copyAsOf"].as_str();
+                self.failing_over = Some(StandbyFailover {
+                    to,
+                    copy_as_of: date.expect("a failover gives its date").parse().unwrap(),
+                    began: asked_at.unwrap_or(now),
+                });
+            } else if status["phase"] == "Verifying" {
+                self.failing_over.take_if(|failover| failover.to == to);
+            }
+        }
+    }
+
     pub fn acknowledge(&mut self, member: &'static str, mount: &Mount, all: &Writes, now: Instant) {
         self.written_at.insert(member, now);
         if self.holder == Some(member) {
             let truth = self.truth.entry(mount.claim.clone()).or_default();
             truth.clone_from(all);
+            self.history.note(&mount.claim, all);
+            self.history.note_writer(&mount.pod_uid, &mount.image);
             self.last_image.clone_from(&mount.image);
         }
     }
@@ -209,13 +335,16 @@ impl Lineage {
             .filter(|former| *former != member);
         self.former = former.map(|former| (former, self.generation_in(&clusters[former])));
         self.unsettled_at = now;
-        let server = &clusters[member];
-        self.truth.clear();
-        for (id, claim) in server.list(CLAIMS) {
-            if self.workload.has_claim(&id.name) && !is_terminating(claim) {
-                let writes = server.disks.volume(uid(claim)).clone();
-                self.truth.insert(id.name.clone(), writes);
+        self.failing_over.take_if(|failover| failover.to == member);
+        let volumes = self.volumes_in(&clusters[member]);
+        for claim in std::mem::take(&mut self.truth).into_keys() {
+            if !volumes.contains_key(claim.as_str()) {
+                self.history.note(&claim, &Writes::default());
             }
+        }
+        for (claim, writes) in volumes {
+            self.history.note(claim, writes);
+            self.truth.insert(claim.to_owned(), writes.clone());
         }
         self.replaced.remove(member);
         for other in MEMBERS {
@@ -263,7 +392,10 @@ impl Lineage {
         for stored in moves(clusters).filter(|stored| is_under_way(stored)) {
             self.unsettled_at = sight.now;
             let from = stored["status"]["from"].as_str().unwrap_or_default();
-            if self.may_start_on_anything(from) {
+            let has_failed_over = self
+                .failing_over
+                .is_some_and(|failover| failover.to == from);
+            if self.may_start_on_anything(from) || has_failed_over {
                 let to = MEMBERS
                     .into_iter()
                     .find(|name| stored["spec"]["to"] == *name);
@@ -282,6 +414,7 @@ impl Lineage {
         } else if self.unsettled_at + TIME_TO_STOP < sight.now {
             self.named.clear();
             self.lost_at = None;
+            self.failing_over = None;
         }
 
         for (member, since) in self.replaced.clone() {

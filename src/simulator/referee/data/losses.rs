@@ -1,10 +1,10 @@
 //! No claim with data is deleted, and none with the only copy of a write is overwritten.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::sight::{is_under_way, moves};
 use crate::simulator::{
-    node::{CLAIMS, Writes},
+    node::{CLAIMS, Writes, is_made_from_a_snapshot},
     scene::MEMBERS,
     server::{Clusters, is_terminating, items, uid},
     stateful::Layout,
@@ -19,6 +19,8 @@ pub struct Losses {
     pub may_delete_all: bool,
     /// What the claims held that have gone with the user's consent.
     given_up: Vec<Writes>,
+    /// The UIDs of the claims that `failover --give-up-claims-in` has named, until they are the current ones again.
+    pub given_up_claims: BTreeSet<String>,
 }
 
 impl Losses {
@@ -38,7 +40,7 @@ impl Losses {
             }
             let staying = server
                 .list(CLAIMS)
-                .filter(|(_, claim)| !is_terminating(claim));
+                .filter(|(_, claim)| !is_terminating(claim) && !is_made_from_a_snapshot(claim));
             let staying = staying.map(|(id, claim)| (uid(claim).to_owned(), id.name.clone()));
             for (claim_uid, name) in std::mem::replace(known, staying.collect()) {
                 let writes = server.disks.volume(&claim_uid);
@@ -47,7 +49,7 @@ impl Losses {
                 }
                 // A user's own smaller `replicas` keeps its meaning.
                 let is_scaled_away =
-                    layout.is_scaled && layout.when_scaled == "Delete" && name == "data-db-1";
+                    layout.is_scaled && layout.when_scaled == "Delete" && name.ends_with("-db-1");
                 assert!(
                     self.may_delete_all || is_scaled_away,
                     "the claim {name} in {member} is deleted with its data"

@@ -25,8 +25,26 @@ pub fn moves(clusters: &Clusters) -> impl Iterator<Item = &Value> {
     hosts.flat_map(|host| host.list("moves").map(|(_, stored)| stored))
 }
 
-/// Whether a Move has its consent, and has not ended.
+/// Whether a Move only brings a standby's copy up to date.
+pub fn is_a_pass(stored: &Value) -> bool {
+    stored["spec"]["data"] == "KeepStandby"
+}
+
+pub fn is_a_failover(stored: &Value) -> bool {
+    stored["spec"]["data"] == "UseStandby"
+}
+
+pub fn has_ended(stored: &Value) -> bool {
+    matches!(stored["status"]["phase"].as_str(), Some("Moved" | "Failed"))
+}
+
+/// Whether a Move is taking workloads to another member.
 pub fn is_under_way(stored: &Value) -> bool {
+    is_at_work(stored) && !is_a_pass(stored)
+}
+
+/// Whether a Move has its consent, and has not ended.
+pub fn is_at_work(stored: &Value) -> bool {
     let phase = stored["status"]["phase"].as_str().unwrap_or("Checking");
     !["Checking", "WaitingForConsent", "Moved", "Failed"].contains(&phase)
 }

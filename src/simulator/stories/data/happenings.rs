@@ -15,11 +15,10 @@ use crate::{
         },
         node::{CLAIMS, is_mover},
         pairs::Happening,
-        referee::data::REPLAYED_MOVE,
+        referee::data::{REPLAYED_MOVE, is_a_pass},
         scene::{HOST, MEMBERS},
         server::{Id, uid},
         stateful::{MIGRATE, REPORT, Release, SEED, UPLOADS},
-        world::World,
     },
 };
 
@@ -75,6 +74,8 @@ impl Team<'_> {
                 let home = self.home();
                 self.world.cut_off(home);
             }
+            Happening::Pass => self.await_a_pass(),
+            Happening::FailoverToStandby => self.begin_a_failover(),
             Happening::Return => self.bring_a_member_back(),
             Happening::Drain => self.drain(),
             Happening::Pause => {
@@ -232,7 +233,9 @@ impl Team<'_> {
     pub fn replay_a_move(&mut self) {
         let log = self.world.clusters[HOST].log("moves").iter();
         let mut saved = log.filter_map(|(_, after)| after.clone());
-        let Some(saved) = saved.find(|saved| saved["status"]["figures"]["moved"] == true) else {
+        let Some(saved) =
+            saved.find(|saved| saved["status"]["figures"]["moved"] == true && !is_a_pass(saved))
+        else {
             return;
         };
         // Or it would have nothing to do.
@@ -314,12 +317,5 @@ impl Team<'_> {
                 }
             }
         }
-    }
-}
-
-impl World {
-    fn has_a_move_in(&self, phase: &str) -> bool {
-        let mut moves = self.clusters[HOST].list("moves");
-        moves.any(|(_, stored)| stored["status"]["phase"] == phase)
     }
 }

@@ -1,7 +1,11 @@
 //! An application with data lives through every pair of the things that can befall it, and then through a storm.
 
+pub mod cuts;
+mod disasters;
 mod happenings;
 mod mishaps;
+mod passes;
+mod protection;
 mod recovery;
 mod releases;
 mod rounds;
@@ -10,8 +14,8 @@ mod script;
 mod team;
 
 pub use self::{
-    rounds::play,
-    schedule::{SEEDS_IN_A_CYCLE, scheduled},
+    rounds::{play, play_with_a_standby},
+    schedule::{scheduled, seeds_in_a_cycle},
 };
 
 /// Those that have failed, and some of the second cycle, whose seeds mix all kinds of pairs.
@@ -30,6 +34,13 @@ pub const ACTIONS: [&str; 8] = [
     "rollout undo",
     "unjoin",
 ];
+
+/// The same for the story with a StandbyPolicy.
+pub fn usual_seeds_with_a_standby() -> impl Iterator<Item = u64> {
+    29..33
+}
+
+pub const ACTIONS_WITH_A_STANDBY: [&str; 3] = ["failover", "failover --give-up-claims-in", "move"];
 
 /// Every seed that has failed. A change of the program's requests gives a seed another course, so a fault also needs a
 /// test of its own.

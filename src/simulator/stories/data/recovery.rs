@@ -84,6 +84,8 @@ impl Team<'_> {
             self.make_it_run(workload);
         }
         self.wait(PATIENCE, |world| !world.is_under_way(Happening::Rollout));
+        self.protect();
+        self.end_the_protection();
         self.world.run_until_quiet();
         for &workload in self.layout.workloads() {
             let runs = self.world.runs(workload);

@@ -15,10 +15,18 @@ const TO_BEGIN: f64 = 25.0;
 const TO_END: f64 = 60.0;
 
 pub fn play(world: &mut World, seed: u64) {
-    let pairs = scheduled(seed);
+    play_pairs(world, scheduled(&Pair::without_standbys(), seed));
+}
+
+pub fn play_with_a_standby(world: &mut World, seed: u64) {
+    play_pairs(world, scheduled(&Pair::with_standbys(), seed));
+}
+
+fn play_pairs(world: &mut World, pairs: Vec<Pair>) {
     let layout = layout_for(&pairs, world);
     let mut team = Team::set_up(world, layout);
     for pair in pairs {
+        team.protect();
         team.play_pair(pair);
         team.recover();
         if team.world.one_in(4) {
@@ -29,6 +37,7 @@ pub fn play(world: &mut World, seed: u64) {
             team.delete_claims_left_behind();
         }
     }
+    team.protect();
     team.storm();
     team.put_right();
     world.tally.count_pairs(world.observer.timeline.pairs());
@@ -65,7 +74,10 @@ impl Team<'_> {
             self.begin(first);
             self.wait(TO_BEGIN, |world| world.is_under_way(first));
             let lead = match first {
-                Happening::Move | Happening::Failover => self.world.pick(&[0.0, 3.0, 10.0]),
+                Happening::Pass
+                | Happening::Move
+                | Happening::Failover
+                | Happening::FailoverToStandby => self.world.pick(&[0.0, 3.0, 10.0]),
                 Happening::RestoreElsewhere if needs_a_host => 1.5,
                 _ => 0.02,
             };
@@ -96,7 +108,12 @@ impl Team<'_> {
     fn storm(&mut self) {
         self.world.action("a storm");
         for _ in 0..STORM {
-            match self.world.random.u8(..40) {
+            let choices = if self.layout.standby.is_some() {
+                64
+            } else {
+                40
+            };
+            match self.world.random.u8(..choices) {
                 0..9 => self.begin_a_troubled_move(),
                 9..12 => {
                     self.begin(Happening::Failover);
@@ -107,8 +124,11 @@ impl Team<'_> {
                 18 => self.world.kill_a_command_soon(),
                 19 if self.world.one_in(2) => self.prune_with_data(),
                 20..24 => self.replay_a_move(),
+                40..50 => self.disturb_a_pass(),
+                50..60 => self.begin_a_troubled_failover(),
+                60.. => self.give_up_old_claims(),
                 _ => {
-                    let happening = self.world.pick(&Happening::ALL);
+                    let happening = self.world.pick(&Happening::WITHOUT_STANDBYS);
                     self.begin(happening);
                 }
             }

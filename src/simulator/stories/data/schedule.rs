@@ -2,18 +2,20 @@
 
 use crate::simulator::{
     pairs::{Happening, Pair},
-    stateful::{Layout, Placing},
+    stateful::{Consistency, Layout, Placing, Standby},
     world::World,
 };
 
 const PAIRS_IN_A_SEED: u64 = 3;
-pub const SEEDS_IN_A_CYCLE: u64 = 91;
 
-pub fn scheduled(seed: u64) -> Vec<Pair> {
-    let all = Pair::all();
+pub fn seeds_in_a_cycle(all: &[Pair]) -> u64 {
+    all.len() as u64 / PAIRS_IN_A_SEED
+}
+
+pub fn scheduled(all: &[Pair], seed: u64) -> Vec<Pair> {
     // A stride that has no factor in common with their number gives a seed other company in each cycle.
     let strides = [1, 31, 47, 59, 83, 101, 127];
-    let stride = strides[(seed / SEEDS_IN_A_CYCLE) as usize % strides.len()];
+    let stride = strides[(seed / seeds_in_a_cycle(all)) as usize % strides.len()];
     let places = seed * PAIRS_IN_A_SEED..(seed + 1) * PAIRS_IN_A_SEED;
     let pair_at = |place: u64| all[(place * stride) as usize % all.len()];
     places.map(pair_at).collect()
@@ -26,10 +28,11 @@ pub fn layout_for(pairs: &[Pair], world: &mut World) -> Layout {
             .iter()
             .any(|pair| pair.happenings().contains(&happening))
     };
+    let has_a_standby = Happening::OF_STANDBYS.into_iter().any(has);
     let mut placings = vec![Placing::Policy];
     if !has(Happening::Failover) {
         placings.extend([Placing::Listed, Placing::Listed, Placing::Selected]);
-        if !has(Happening::Move) {
+        if !has(Happening::Move) && !has_a_standby {
             placings.push(Placing::Divided);
         }
     }
@@ -44,5 +47,10 @@ pub fn layout_for(pairs: &[Pair], world: &mut World) -> Layout {
         overrides_retention: world.one_in(4),
         is_scaled: world.one_in(4),
         has_rollout_policy: has(Happening::Rollout) || has(Happening::Rollback) || world.one_in(4),
+        standby: has_a_standby.then(|| Standby {
+            consistency: world.pick(&Consistency::ALL),
+            is_automatic: world.one_in(3),
+            has_a_log: world.one_in(3),
+        }),
     }
 }

@@ -4,8 +4,8 @@ use super::team::Team;
 use crate::simulator::{
     actions::data::Move,
     clock::Clock,
-    scene::{self, HOST},
-    stateful::{Layout, Placing},
+    scene,
+    stateful::{Consistency, Layout, Placing, Standby},
     trace::Trace,
     world::World,
 };
@@ -20,7 +20,21 @@ pub const PLAIN: Layout = Layout {
     overrides_retention: false,
     is_scaled: false,
     has_rollout_policy: false,
+    standby: None,
 };
+
+/// The same with a standby in `b`, to which only a person fails over.
+pub fn protected_by(consistency: Consistency) -> Layout {
+    let standby = Standby {
+        consistency,
+        is_automatic: false,
+        has_a_log: consistency != Consistency::Snapshot,
+    };
+    Layout {
+        standby: Some(standby),
+        ..PLAIN
+    }
+}
 
 pub fn play(story: impl FnOnce(&mut Team)) {
     play_with(PLAIN, story);
@@ -43,16 +57,18 @@ pub fn move_to(member: &'static str) -> Move {
 impl Team<'_> {
     pub fn begin_a_move_and_wait_for(&mut self, phase: &str) {
         self.start_move(move_to("b"));
-        let is_there = |world: &World| {
-            let mut moves = world.clusters[HOST].list("moves");
-            moves.any(|(_, stored)| stored["status"]["phase"] == phase)
-        };
+        let is_there = |world: &World| world.has_a_move_in(phase);
         assert!(self.wait(60.0, is_there), "it never is in {phase}");
     }
 
     /// Returns what the command says.
     pub fn fail(&mut self, command: Move) -> String {
         self.start_move(command);
+        self.failure()
+    }
+
+    /// What the command that runs says when it has failed.
+    pub fn failure(&mut self) -> String {
         self.finish_commands();
         let failure = self.world.last_failure.as_ref();
         format!("{:#}", failure.expect("the command has succeeded"))

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    api::decode,
+    api::{crds::deployment, decode},
     client::membership::Existing,
     plan::application::{Pruning, Stated},
     simulator::{
@@ -14,10 +14,12 @@ use crate::{
             rollouts::Steer,
         },
         command::Action,
+        node::{Pace, offer_snapshots},
         pairs::Timeline,
         referee::data::DataReferee,
-        scene::{self, MEMBERS},
-        stateful::{Layout, Placing, Release},
+        scene::{self, MEMBERS, SYSTEM},
+        server::Id,
+        stateful::{Consistency, Layout, Placing, Release},
         world::World,
     },
 };
@@ -59,6 +61,7 @@ impl<'a> Team<'a> {
             backup: File::default(),
             waiting_since: None,
         };
+        team.prepare_for_a_standby();
         team.join(&MEMBERS);
         team.succeed(Ship {
             placement: team.placement_in("a"),
@@ -69,6 +72,27 @@ impl<'a> Team<'a> {
         team.world.run(0.2);
         team.world.observer.timeline = Timeline::default();
         team
+    }
+
+    /// Passes take the controller's image for their movers, and need snapshots or volumes that rest.
+    fn prepare_for_a_standby(&mut self) {
+        let Some(standby) = self.layout.standby else {
+            return;
+        };
+        let id = Id::new("deployments", SYSTEM, deployment::NAME);
+        let mut controller = deployment::controller(SYSTEM, "mover", &[]);
+        controller["apiVersion"] = "apps/v1".into();
+        controller["kind"] = "Deployment".into();
+        self.world.host().apply(&id, &controller);
+        for member in MEMBERS {
+            let server = self.world.cluster(member);
+            if standby.consistency == Consistency::Snapshot {
+                offer_snapshots(server, scene::PROVISIONER);
+            }
+            if standby.needs_rest() {
+                server.disks.pace = Pace::InBursts;
+            }
+        }
     }
 
     pub fn referee(&mut self) -> &mut DataReferee {
