@@ -31,13 +31,11 @@ pub trait Files: Send + Sync {
     /// [`Question::Settle`]. The rounds of one pass add up, and one that is cut off may be repeated.
     fn stage<'a>(
         &'a self,
-        _source: Mount<'a>,
-        _destination: Mount<'a>,
-        _round: Round<'a>,
-        _on_read: OnRead<'a>,
-    ) -> BoxFuture<'a, Result<Summary>> {
-        Box::pin(async { anyhow::bail!("these files cannot be staged") })
-    }
+        source: Mount<'a>,
+        destination: Mount<'a>,
+        round: Round<'a>,
+        on_read: OnRead<'a>,
+    ) -> BoxFuture<'a, Result<Summary>>;
 
     /// Who runs in a container of the workload, if that can be asked there.
     fn user_of<'a>(

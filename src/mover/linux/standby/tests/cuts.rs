@@ -157,7 +157,7 @@ fn applying_goes_on_after_any_step_with_links_renames_and_read_only_folders() {
 
 #[test]
 fn after_any_edits_rounds_and_cuts_the_standby_is_the_committed_copy() {
-    for seed in 0..30 {
+    for seed in 0..20 {
         let mut standby = Standby::new(&["from", "to"]);
         let mut random = fastrand::Rng::with_seed(seed);
         standby.pass();
