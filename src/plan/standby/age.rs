@@ -9,7 +9,7 @@ use crate::api::{
     ObjectKey,
     code::Reason,
     duration::GoDuration,
-    standby::{StandbyPolicy, StandbyWorkload},
+    standby::{StandbyPolicy, StandbyStatus, StandbyWorkload},
 };
 
 /// One policy, as `status`, `audit`, `explain`, `diff` and the metrics show it.
@@ -24,6 +24,7 @@ pub struct StandbyState {
     /// Why it needs attention, if it does.
     #[serde(skip_serializing_if = "Reason::is_none")]
     pub reason: Reason,
+    /// The same in words, or else what keeps its next copy from being made.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// Such as what a failover would lack.
@@ -48,7 +49,8 @@ pub struct CopyAge {
 impl StandbyState {
     pub fn of(policy: &StandbyPolicy, now: Timestamp) -> Self {
         let status = policy.status.clone().unwrap_or_default();
-        let (reason, message) = trouble(policy, now).unwrap_or_default();
+        let (reason, message) =
+            trouble(policy, now).unwrap_or_else(|| (Reason::None, setback(&status)));
         let copies = status.workloads.into_iter();
         Self {
             namespace: policy.metadata.namespace.clone(),
@@ -62,10 +64,10 @@ impl StandbyState {
         }
     }
 
-    /// Why it needs attention, and then its warnings.
+    /// Its message, and then its warnings.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let trouble = self.needs_attention().then_some(&self.message);
-        trouble.into_iter().chain(&self.warnings).cloned()
+        let message = (!self.message.is_empty()).then_some(&self.message);
+        message.into_iter().chain(&self.warnings).cloned()
     }
 
     pub fn key(&self) -> ObjectKey {
@@ -116,6 +118,18 @@ impl fmt::Display for CopyAge {
         };
         let age = GoDuration(Duration::from_secs(age));
         write!(f, "as of {}, {age} ago", date.strftime("%FT%TZ"))
+    }
+}
+
+/// What is worth telling before it needs attention. A pass that gave way to something is tried again soon.
+fn setback(status: &StandbyStatus) -> String {
+    let last = status.last_pass.as_ref();
+    let failure = last.and_then(|pass| pass.failure.as_ref());
+    let has_failed = failure
+        .is_some_and(|failure| !matches!(failure.reason, Reason::PassVoid | Reason::Aborted));
+    match status.readiness() {
+        Some(ready) if has_failed || !ready.holds() => ready.message.clone(),
+        _ => String::new(),
     }
 }
 

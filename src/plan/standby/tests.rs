@@ -592,6 +592,20 @@ fn a_copy_needs_attention_past_two_intervals_with_no_controller_to_say_so() {
 }
 
 #[test]
+fn a_failed_pass_shows_at_once_and_needs_no_attention_yet() {
+    for (reason, is_shown) in [(Reason::NeverAtRest, true), (Reason::PassVoid, false)] {
+        let mut scene = Scene::protected(json!({}));
+        scene.act(100);
+        scene.fail_pass(reason);
+        scene.act(101);
+        let state = StandbyState::of(&scene.policy, at(101));
+        assert!(!state.needs_attention());
+        let mut remarks = state.remarks();
+        assert_eq!(remarks.any(|remark| remark.contains("disk")), is_shown);
+    }
+}
+
+#[test]
 fn only_the_control_planes_policy_reaches_another_namespace_and_it_goes_first() {
     let object = |namespace: &str| -> FederatedObject {
         let mut metadata = Meta::named(namespace, "db");

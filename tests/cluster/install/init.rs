@@ -25,7 +25,7 @@ fn init_installs_once_and_upgrades_without_taking_anything_away() {
         .kubefedctl("init")
         .ok()
         .says("start `kubefedctl controller`");
-    assert_eq!(crds.names().len(), 30);
+    assert_eq!(crds.names().len(), 32);
     for printed in documents(&fleet.kubefedctl("init -o yaml").ok().stdout) {
         let name = printed["metadata"]["name"].as_str().unwrap();
         let stored = host

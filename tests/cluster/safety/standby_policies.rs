@@ -91,7 +91,8 @@ fn an_old_copy_shows_in_every_report_until_its_policy_is_pruned() {
         "WaitingForCopy",
         "the last pass has failed",
     );
-    run("status --app db").ok().says("missing");
+    let before = run("status --app db").ok();
+    before.says("missing").says("no whole copy yet");
 
     pretend_a_copy(fed, ns);
     says(&policies, "db", "CopyOutdated", "older than two intervals");
