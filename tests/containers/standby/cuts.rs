@@ -89,11 +89,7 @@ fn cut_and_fail_over(cut: Cut, point: Point, events: &Events) {
     }
     drop(frozen);
     if cut == Cut::FullDisk {
-        let filled = Instant::now();
-        app.policy.wait_for("Protected", "the last pass has failed");
-        let failure = &app.policy.status()["lastPass"]["failure"];
-        println!("it has failed after {:?}: {failure}", filled.elapsed());
-        app.policy.show("status --app db");
+        app.policy.wait_for("Protected", "No space left on device");
     }
 
     // The controller may have mended the pass before the failover came.

@@ -154,10 +154,8 @@ fn a_busy_postgresql_without_snapshots_gets_no_copy(events: &Events) {
     let ns = &namespace_with_plain_volumes("busy");
     let database = Database::start("a", ns, ns);
     let policy = Policy::create(ns, json!({}));
-    for other_way in ["Stop", "Hold"] {
-        policy.wait_for("WaitingForCopy", other_way);
-    }
-    policy.show("status --app db");
+    policy.wait_for("WaitingForCopy", "never rest");
+    policy.expect(0, "status --app db").says("Stop or Hold");
 
     events.wait_for_next();
     assert_eq!(policy.status()["workloads"][0]["copyAsOf"], Value::Null);
