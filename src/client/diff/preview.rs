@@ -68,6 +68,11 @@ pub async fn of_host(session: &Session, query: Query, options: &DiffOptions) -> 
     let mut diff = with_live_copies(session, &snapshot, &plans, &members).await;
     for planned in &plans {
         for link in &members.links {
+            if planned.plan.mounts_claims
+                && let Some(hold) = planned.failover_hold(&link.name)
+            {
+                session.note(format!("{}: {}: {hold}", link.name, planned.title()));
+            }
             if let Some(claims) = LeftBehind::find(planned, link).await {
                 session.note(format!("{}: {} has {claims}", link.name, planned.title()));
             }

@@ -66,11 +66,29 @@ impl Survey<'_> {
         let mut groups = Vec::new();
         let consent = if self.spec.data == DataChoice::Carry {
             groups = self.groups().await?;
+            self.check_that_no_writes_are_lost(&groups)?;
             consent_to_carry(&groups)
         } else {
             self.consent_to_overrule(host, system_namespace).await?
         };
         Ok((self.describe(&groups, consent)?, groups))
+    }
+
+    /// The way back from a failover is open only once a person has given up what that left behind.
+    fn check_that_no_writes_are_lost(&self, groups: &[Group]) -> Result<()> {
+        let to = &self.relocation.to;
+        for volume in volumes(groups) {
+            let marks = mark_of(&volume.source).zip(mark_of(&volume.destination));
+            let holds_writes = marks.is_some_and(|(current, old)| {
+                current.failed_over_from.contains(to) && current.id == old.id && !old.replaceable
+            });
+            ensure!(
+                !holds_writes,
+                "the claim {} in {to} holds writes that the failover left behind; save what you need of them, and then give it up with `kubefedctl failover` and --give-up-claims-in {to}",
+                volume.destination_key()
+            );
+        }
+        Ok(())
     }
 
     /// A pass starts nothing in the destination, so only the claims count.

@@ -352,7 +352,9 @@ impl<'a> Picture<'a> {
     fn wait_of_failover(&self, member: &str, has_a_source_up: bool) -> Option<Wait> {
         if let Some(home) = self.successor_of(member) {
             let side = self.case.sides.get(member);
+            let mut marks = side.iter().flat_map(|side| side.sight.marks());
             return Some(Wait::FailedOver {
+                has_old_writes: marks.any(|mark| !mark.replaceable),
                 home: home.to_owned(),
                 may_run: side.is_some_and(|side| side.sight.is_unread()),
             });

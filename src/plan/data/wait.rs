@@ -24,6 +24,8 @@ pub enum Wait {
         home: String,
         /// Whether the member does not answer, so that nothing has stopped the copy there.
         may_run: bool,
+        /// Whether its claims hold writes that nobody has given up.
+        has_old_writes: bool,
     },
     /// Its current data is lost or cut off, and this member has a standby.
     Standby(String),
@@ -88,9 +90,19 @@ impl fmt::Display for DataWait {
             Wait::FailedOver {
                 home,
                 may_run: true,
+                ..
             } => write!(
                 f,
                 "it has failed over to {home}; this member does not answer, and may still run it"
+            ),
+            Wait::FailedOver {
+                home,
+                has_old_writes: true,
+                ..
+            } => write!(
+                f,
+                "it has failed over to {home}, and its placement waits for a move; the claims here hold the writes that were left behind, so first run `kubefedctl failover {} --give-up-claims-in {member}`",
+                self.workload
             ),
             Wait::FailedOver { home, .. } => write!(
                 f,

@@ -228,6 +228,10 @@ impl<'a> Planned<'a> {
         let name = &member.metadata.name;
         let copy = self.copy_in(member);
         let wanted = || self.wanted(member).map_or_else(Goal::Fail, Goal::Copy);
+        // What a failover has left is stopped and out of date on purpose.
+        if let Some(hold) = self.failover_hold(name) {
+            return Goal::Keep(hold.to_string());
+        }
         match self.outlook.holds.want(self.outlook.known(), copy) {
             // Without a status, as in files, nothing is known of the rollout but where it ends.
             Some(Want::Copy(_, _, Some(hold @ Hold::Rollout { .. }))) if copy.entry().is_some() => {
@@ -258,6 +262,12 @@ impl<'a> Planned<'a> {
                 Goal::Remove(why, Box::new(self.removal(copy)))
             }
         }
+    }
+
+    /// That the member waits for a move back, since a failover has put another in its place.
+    pub fn failover_hold(&self, member: &str) -> Option<Hold> {
+        self.plan.successor_of(member)?;
+        self.plan.data_hold(member)
     }
 
     /// Of a copy that is taken to be there.

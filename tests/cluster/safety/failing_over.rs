@@ -91,6 +91,11 @@ fn a_tenants_pipeline_goes_on_after_a_failover_and_only_a_person_gives_the_old_c
     let again = run("failover --app db --yes -o json").ok();
     assert_eq!(again.json(), json!({"to": "b"}));
 
+    let diff = fed.kubefedctl(&format!("diff -n {ns}")).ok();
+    diff.says("its placement waits for a move");
+    let back = fed.kubefedctl(&format!("move --app db --to a --dry-run -n {ns}"));
+    back.fails().says("--give-up-claims-in a");
+
     let give_up = "failover --app db --give-up-claims-in a";
     run(give_up)
         .fails()
