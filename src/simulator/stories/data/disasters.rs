@@ -181,6 +181,48 @@ fn a_failover_starts_the_copys_revision_and_a_later_one_follows_with_its_hook() 
 }
 
 #[test]
+fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
+    for (placing, has_rollout_policy) in [
+        (Placing::Listed, false),
+        (Placing::Listed, true),
+        (Placing::Selected, false),
+        (Placing::Policy, true),
+    ] {
+        let layout = Layout {
+            placing,
+            has_rollout_policy,
+            ..protected_by(Consistency::Snapshot)
+        };
+        play_with(layout, |team| {
+            let release = |team: &mut Team| {
+                team.release.schema += 1;
+                team.next_release();
+                team.ship_and_wait();
+                let standby = &team.world.clusters["b"];
+                let copy = standby.get(&DB.copy()).unwrap();
+                assert_eq!(image(copy), team.release.image(DB.name));
+                assert!(team.world.clusters["c"].log(DB.plural).is_empty());
+            };
+            team.world.action(&format!("== {layout:?}"));
+            team.wait_for_a_new_copy();
+            team.lose("a");
+            team.succeed(Failover::default());
+            release(team);
+            release(team);
+            team.world.action("== a is unjoined");
+            team.world.heal();
+            team.wait(40.0, |_| false);
+            team.succeed(Unjoin {
+                member: "a",
+                delete_copies: false,
+            });
+            team.wait(30.0, |_| false);
+            release(team);
+        });
+    }
+}
+
+#[test]
 fn a_failover_stops_a_source_that_answers_before_the_standby_starts() {
     play_with(protected_by(Consistency::Hold), |team| {
         team.wait_for_a_new_copy();
