@@ -316,7 +316,7 @@ impl Automatic<'_> {
             provider: provider.to_owned(),
             namespace: metadata.namespace.clone(),
             request: Request::Post(json!({
-                "event": "Fence",
+                "kind": "Fence",
                 "namespace": metadata.namespace,
                 "policy": metadata.name,
                 "member": source,
