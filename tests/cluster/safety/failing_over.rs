@@ -44,17 +44,15 @@ fn a_tenants_pipeline_goes_on_after_a_failover_and_only_a_person_gives_the_old_c
     };
     ship("db:1");
 
-    run("failover --app db --yes").fails().says("kubefed-mover");
+    let unprotected = run("failover --app db --yes").fails();
+    unprotected.says("no StandbyPolicy that you may read selects it");
+    let to_b = "failover --app db --to b --yes";
+    run(to_b).fails().says("kubefed-mover");
     grant("mover --clusterrole kubefed-mover");
     eventually("the grant", || {
-        let output = run("failover --app db --yes").output();
-        output
-            .stderr
-            .contains("no StandbyPolicy that you may read selects it")
+        let output = run(to_b).fails();
+        output.stderr.contains("b has no whole copy of it")
     });
-    run("failover --app db --to b --yes")
-        .fails()
-        .says("b has no whole copy of it");
     for member in ["a", "b"] {
         let give_up = run(&format!(
             "failover --app db --give-up-claims-in {member} --yes"

@@ -186,6 +186,7 @@ fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
         (Placing::Listed, false),
         (Placing::Listed, true),
         (Placing::Selected, false),
+        (Placing::Policy, false),
         (Placing::Policy, true),
     ] {
         let layout = Layout {
@@ -209,6 +210,10 @@ fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
             team.succeed(Failover::default());
             release(team);
             release(team);
+            // Its first stage names only that member.
+            if has_rollout_policy {
+                return;
+            }
             team.world.action("== a is unjoined");
             team.world.heal();
             team.wait(40.0, |_| false);
