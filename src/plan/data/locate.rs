@@ -193,5 +193,16 @@ fn forget_what_is_gone(case: &Case, locations: &mut Locations) {
 pub fn is_lost(case: &Case, Entry { location, .. }: &Entry) -> bool {
     let is_coming =
         location.starting && (case.is_wanted(&location.member) || case.freeze.is_some());
-    case.is_empty(&location.member) && !is_coming
+    (case.is_empty(&location.member) && !is_coming) || is_only_in_a_standby(case, location)
+}
+
+/// Whether its member has lost the claims. It may still have a copy, or new claims, on which the workload would be empty.
+fn is_only_in_a_standby(case: &Case, location: &Location) -> bool {
+    let Some(Side { sight, .. }) = case.sides.get(location.member.as_str()) else {
+        return false;
+    };
+    !location.starting
+        && sight.reading == Reading::Current
+        && sight.marks().all(|mark| mark.id != location.id)
+        && case.standby(Some(&location.id)).is_some()
 }

@@ -76,6 +76,15 @@ fn nothing_starts_on_a_standby_by_itself() {
 }
 
 #[test]
+fn a_source_that_has_lost_its_claim_waits_though_it_still_has_a_copy() {
+    let mut model = protected();
+    model.member("a").claim = None;
+    model.member("a").copy = CopyState::Stopped;
+    assert!(model.settle().is_empty());
+    assert_eq!(model.wait("a"), Some(&Wait::Standby("b".into())));
+}
+
+#[test]
 fn it_goes_on_running_when_the_lost_member_is_unjoined() {
     let mut model = failed_over();
     model.members.remove("a");
