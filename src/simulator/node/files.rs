@@ -13,10 +13,11 @@ use super::{
     writes::Writes,
 };
 use crate::{
-    api::{ObjectKey, Resource, kinds},
+    api::{ObjectKey, Resource, code::Reason, kinds},
     cluster::Cluster,
     copies::movers::{Files, Held, Mount, OnRead, Question, Refusal, Round},
     mover::Summary,
+    plan::data::pass::Objection,
 };
 
 /// Stands in for the streams between movers.
@@ -156,7 +157,8 @@ impl ModelHold {
     async fn tell(&self, word: &str) -> Result<()> {
         let query = format!("word={word}&connection={}", self.connection.number());
         let ran: bool = exec(&self.member, &self.pod, &query).await?;
-        anyhow::ensure!(ran, "the command that holds writes has ended early");
+        let cause = "the command that holds writes has ended early";
+        anyhow::ensure!(ran, Objection::new(Reason::MoveFailed, cause));
         Ok(())
     }
 }

@@ -191,7 +191,7 @@ impl Server {
         let goes_too = |id: &Id, object: &Value| match &*gone.plural {
             "namespaces" => id.namespace == gone.name,
             _ => {
-                id.plural == "propagatedversions"
+                matches!(&*id.plural, "propagatedversions" | "moves")
                     && object["metadata"]["ownerReferences"][0]["uid"] == *uid
             }
         };

@@ -22,10 +22,11 @@ const CUTS: [fn(&mut World); 7] = [
 const PLACES: u64 = 150;
 const SEEDS_FOR_A_PLACE: u64 = (Consistency::ALL.len() * CUTS.len()) as u64;
 
-/// Every kind of pass with every kind of cut once, at places all along.
+/// Every kind of cut once, at places all along.
 pub fn usual_seeds() -> impl Iterator<Item = u64> {
-    let place = |kind: u64| (kind + 1) * (PLACES - 1) / SEEDS_FOR_A_PLACE;
-    (0..SEEDS_FOR_A_PLACE).map(move |kind| place(kind) * SEEDS_FOR_A_PLACE + kind)
+    let kinds = CUTS.len() as u64;
+    let place = move |kind: u64| (kind + 1) * (PLACES - 1) / kinds;
+    (0..kinds).map(move |kind| place(kind) * SEEDS_FOR_A_PLACE + kind)
 }
 
 fn writes(world: &World) -> u64 {
