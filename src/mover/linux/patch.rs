@@ -9,7 +9,7 @@ use super::{
     records::BLOCK,
 };
 
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
 
 pub struct Patch {
     file: File,
@@ -55,6 +55,16 @@ impl Patch {
             }
             at = end;
         }
+        Ok(())
+    }
+
+    /// `start` counts from the beginning of the block.
+    pub fn write_page(&mut self, number: u64, start: usize, page: &[u8]) -> Result<()> {
+        let fits = start + page.len() <= block_length(self.size, number);
+        ensure!(fits, "a page lies outside the file");
+        let start = number * BLOCK as u64 + start as u64;
+        self.file.write_all_at(page, start)?;
+        self.length = self.length.max(start + page.len() as u64);
         Ok(())
     }
 

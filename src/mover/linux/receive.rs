@@ -135,6 +135,15 @@ impl<'a> Receiver<'a> {
         Ok(None)
     }
 
+    /// Of a block of the last entry, whose other pages stay as they are.
+    pub fn write_page(&mut self, number: u64, start: usize, page: &[u8]) -> Result<()> {
+        let (entry, file) = self.file.as_mut().context("a page belongs to no file")?;
+        let brought = &self.volume.bytes_written;
+        brought.fetch_add(page.len() as u64, Ordering::Relaxed);
+        let written = file.write_page(number, start, page);
+        written.with_context(|| shown(entry.name.path()))
+    }
+
     fn create(&mut self, entry: Entry, last_part: &OsStr) -> Result<()> {
         let made = match self.make(&entry, last_part) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

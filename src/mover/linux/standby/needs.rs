@@ -1,22 +1,20 @@
 //! What applying a listing takes. All of it is made sure of before the commit, after which there is no way back.
 
-use std::{collections::BTreeSet, fs::File};
+use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
 use rustix::{fs::FallocateFlags, io::Errno};
 
 use super::{
     folder::{Folder, Part},
-    store::{HEAD, Key, Store, key_of},
-    wire::Wanted,
+    store::HEAD,
 };
 use crate::mover::{
     Summary,
     linux::{
-        blocks::block_length,
-        difference::Step,
+        patch::PAGE,
         probe::try_samples,
-        records::{Attributes, Change, Digest, Entry, Kind, Name},
+        records::{Attributes, Change, Entry, Kind, Name},
         survey::Samples,
         volume::{Volume, shown},
         xattrs::Holder,
@@ -32,60 +30,80 @@ const MIB: u64 = 1 << 20;
 
 pub struct Needs<'a> {
     volume: &'a Volume,
-    store: &'a Store,
+    /// What was free before the round staged anything.
+    room: Summary,
+    listing_bytes: u64,
     /// The file system's unit of room.
     unit: u64,
     longest_name: u64,
-    /// The blocks that are neither in their place nor staged.
-    pub blocks: BTreeSet<Key>,
     bytes_to_stage: u64,
-    /// A block that is overwritten counts too: it may have holes, or the file system may write it elsewhere.
+    /// A page that is overwritten counts too: it may be a hole, or the file system may write it elsewhere.
     bytes_to_apply: u64,
     new_files: u64,
     samples: Samples,
-    /// The size of the last entry, and its name until the source has been told it.
-    file: (u64, Option<Name>),
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(volume: &'a Volume, store: &'a Store) -> Result<Self> {
+    pub fn new(volume: &'a Volume, listing_bytes: u64) -> Result<Self> {
         let limits = rustix::fs::fstatvfs(volume.open()?)?;
         Ok(Self {
             volume,
-            store,
+            room: volume.room()?,
+            listing_bytes,
             // A network file system tells the size of a transfer here.
             unit: limits.f_frsize.clamp(4096, 64 * 1024),
             longest_name: limits.f_namemax,
-            blocks: BTreeSet::new(),
             bytes_to_stage: 0,
             bytes_to_apply: 0,
             new_files: 0,
             samples: Samples::default(),
-            file: (0, None),
         })
     }
 
-    /// Counts a step, and asks for its block if that is needed.
-    pub fn add(&mut self, step: Step, ask: &mut dyn FnMut(Wanted) -> Result<()>) -> Result<()> {
-        match step {
-            Step::Fill(number, digest) => self.add_block(number, &digest, ask),
-            Step::Change(Change::Remove(name)) => self.check_removal(&name),
-            Step::Change(Change::Create(entry)) => {
+    pub fn add(&mut self, change: Change) -> Result<()> {
+        match change {
+            Change::Remove(name) => self.check_removal(&name),
+            Change::Create(entry) => {
                 self.check_removal(&entry.name)?;
                 self.add_new(&entry)?;
                 self.add_entry(entry)
             }
-            Step::Change(Change::Update(entry)) => self.add_entry(entry),
-            Step::Change(Change::Block(..) | Change::End(_)) => Ok(()),
+            Change::Update(entry) => self.add_entry(entry),
+            Change::Block(..) | Change::End(_) => Ok(()),
         }
     }
 
-    /// Proves that the volume can hold it all, and takes the room for applying it, so that nothing else does meanwhile.
-    pub fn secure(&self, folder: &Folder, listing_bytes: u64) -> Result<()> {
-        self.check_room(&self.volume.room()?, listing_bytes)?;
+    pub fn add_to_stage(&mut self, bytes: usize) {
+        self.bytes_to_stage += HEAD + bytes as u64;
+    }
+
+    /// So many bytes of a block. Each of their pages may take a unit of its own.
+    pub fn add_to_apply(&mut self, bytes: usize, block_length: usize) {
+        let for_the_pages = bytes.div_ceil(PAGE) as u64 * self.unit;
+        let for_the_block = (block_length as u64).next_multiple_of(self.unit);
+        self.bytes_to_apply += for_the_pages.min(for_the_block);
+    }
+
+    pub fn has_new_names(&self) -> bool {
+        self.new_files > 0
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.bytes() <= self.room.free_bytes
+    }
+
+    /// Proves that the volume can hold what has been counted so far.
+    pub fn try_out(&self) -> Result<()> {
+        self.check_room()?;
         if !self.samples.encoded.is_empty() {
             try_samples(self.volume, &Part::Probe.name(), &self.samples.encoded)?;
         }
+        Ok(())
+    }
+
+    /// Takes the room for applying it all, so that nothing else does meanwhile.
+    pub fn reserve(&self, folder: &Folder) -> Result<()> {
+        self.check_room()?;
         let room = File::create(folder.path(Part::Room))?;
         let bytes = self.bytes_to_apply + SPARE_BYTES;
         match rustix::fs::fallocate(&room, FallocateFlags::empty(), 0, bytes) {
@@ -94,14 +112,18 @@ impl<'a> Needs<'a> {
         }
     }
 
-    fn check_room(&self, room: &Summary, listing_bytes: u64) -> Result<()> {
+    fn bytes(&self) -> u64 {
         // The volume's own index is as long as the listing.
-        let bytes = self.bytes_to_stage + self.bytes_to_apply + 2 * (listing_bytes + SPARE_BYTES);
+        self.bytes_to_stage + self.bytes_to_apply + 2 * (self.listing_bytes + SPARE_BYTES)
+    }
+
+    fn check_room(&self) -> Result<()> {
+        let room = &self.room;
         ensure!(
-            bytes <= room.free_bytes,
-            "it has room for {} MiB more, and the pass needs {} MiB beside the last copy; enlarge it",
+            self.has_room(),
+            "it has room for {} MiB more, and the pass needs at least {} MiB beside the last copy; enlarge it",
             room.free_bytes / MIB,
-            bytes.div_ceil(MIB)
+            self.bytes().div_ceil(MIB)
         );
         let files = self.new_files + SPARE_FILES;
         let free = room.free_files.unwrap_or(u64::MAX);
@@ -110,25 +132,6 @@ impl<'a> Needs<'a> {
             "it has room for {free} more files, and the pass needs {files} beside the last copy; enlarge it"
         );
         Ok(())
-    }
-
-    fn add_block(
-        &mut self,
-        number: u64,
-        digest: &Digest,
-        ask: &mut dyn FnMut(Wanted) -> Result<()>,
-    ) -> Result<()> {
-        let (size, name) = &mut self.file;
-        let length = block_length(*size, number) as u64;
-        self.bytes_to_apply += length.next_multiple_of(self.unit);
-        if self.store.has(digest) || !self.blocks.insert(key_of(digest)) {
-            return Ok(());
-        }
-        self.bytes_to_stage += HEAD + length;
-        if let Some(name) = name.take() {
-            ask(Wanted::File(name, *size))?;
-        }
-        ask(Wanted::Block(number))
     }
 
     fn add_new(&mut self, entry: &Entry) -> Result<()> {
@@ -173,7 +176,6 @@ impl<'a> Needs<'a> {
             .map(|xattr| xattr.name.len() + xattr.value.len())
             .sum();
         self.bytes_to_apply += (extended_bytes as u64).next_multiple_of(self.unit);
-        self.file = (entry.kind.size(), Some(entry.name.clone()));
         Ok(self.samples.add(entry)?)
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::{
     folder::{Folder, Part},
     listing::{Listing, in_hex},
-    store::Store,
+    store::{Cursor, Piece, Store},
 };
 use crate::mover::{
     Summary,
@@ -113,7 +113,8 @@ fn make_like(volume: &Volume, listing: &Listing, store: &Store) -> Result<Summar
         }
         let present = present(volume)?;
         let summary = write_and_verify(volume, |receiver| {
-            let mut take = |step| apply(receiver, store, step);
+            let mut staged = store.cursor();
+            let mut take = |step| apply(receiver, &mut staged, step);
             difference::between(present, listing.records()?, &mut take)?;
             receiver.apply(Change::End(listing.header.digest))?;
             Ok(listing.header.digest)
@@ -125,20 +126,34 @@ fn make_like(volume: &Volume, listing: &Listing, store: &Store) -> Result<Summar
     volume.room()
 }
 
-pub(super) fn apply(receiver: &mut Receiver, store: &Store, step: Step) -> Result<()> {
-    let change = match step {
-        Step::Change(change) => change,
-        Step::Fill(number, digest) => Change::Block(number, store.read(&digest)?),
-    };
-    receiver.apply(change).map(drop)
+pub(super) fn apply(receiver: &mut Receiver, staged: &mut Cursor, step: Step) -> Result<()> {
+    match step {
+        Step::Change(change) => {
+            staged.follow(&change);
+            receiver.apply(change)?;
+        }
+        Step::Fill(number, digest) => match staged.read(number, &digest)? {
+            Piece::Whole(block) => {
+                receiver.apply(Change::Block(number, block))?;
+            }
+            Piece::Pages(pages) => {
+                for (start, page) in pages.each() {
+                    receiver.write_page(number, start, page)?;
+                }
+            }
+        },
+    }
+    Ok(())
 }
 
 /// It has not, if something else has changed the volume since the pass was staged.
 fn has_every_block(volume: &Volume, listing: &Listing, store: &Store) -> Result<bool> {
     let mut has_all = true;
+    let mut staged = store.cursor();
     difference::between(present(volume)?, listing.records()?, &mut |step| {
-        if let Step::Fill(_, digest) = step {
-            has_all &= store.has(&digest);
+        match step {
+            Step::Change(change) => staged.follow(&change),
+            Step::Fill(number, digest) => has_all &= staged.length(number, &digest).is_some(),
         }
         Ok(())
     })?;

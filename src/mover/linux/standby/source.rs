@@ -17,6 +17,7 @@ use tempfile::{NamedTempFile, spooled_tempfile_in};
 
 use super::{
     lookup::Lookup,
+    pages::{Pages, Salt},
     wire::{Listed, Token, Tokens, Trailer, Wanted, Wire, fingerprint, token},
 };
 use crate::mover::{
@@ -244,6 +245,7 @@ fn is_alike(volume: &Volume, live: &Found, entry: &Entry, contents: blake3::Hash
 
 /// A block may have changed since it was listed. The standby tells by its digest.
 fn send_blocks(volume: &Volume, wire: &mut Wire) -> Result<()> {
+    let salt: Salt = wire.read()?;
     let mut wishes = take_wishes(volume, wire)?;
     let mut lookup = Lookup::new(volume, volume.open()?, None);
     let mut opened = None;
@@ -257,7 +259,7 @@ fn send_blocks(volume: &Volume, wire: &mut Wire) -> Result<()> {
                     _ => None,
                 };
             }
-            Wanted::Block(number) => {
+            Wanted::Block(number, theirs) => {
                 let mut block = Vec::new();
                 if let Some((file, size)) = &opened {
                     block = vec![0; block_length(*size, number)];
@@ -265,7 +267,7 @@ fn send_blocks(volume: &Volume, wire: &mut Wire) -> Result<()> {
                         block.clear();
                     }
                 }
-                wire.write(&block)?;
+                wire.write(&Pages::that_differ(&block, &theirs, &salt))?;
             }
             Wanted::End => return wire.end_with(&volume.bytes_read.load(Ordering::Relaxed)),
         }

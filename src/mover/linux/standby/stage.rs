@@ -1,7 +1,6 @@
 //! The standby's side of a round.
 
 use std::{
-    collections::BTreeSet,
     fs::File,
     io::{BufWriter, Read, Seek, Write},
 };
@@ -9,23 +8,20 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
+    fetch::{CANNOT_STAGE, fetch},
     folder::{Folder, Part},
     listing::{Header, Listing},
-    needs::Needs,
-    store::{Appender, Key, Store, key_of},
-    wire::{Listed, Tokens, Trailer, Wanted, Wire, fingerprint},
+    wire::{Listed, Tokens, Trailer, Wire, fingerprint},
 };
 use crate::mover::{
     Summary,
     linux::{
-        difference,
-        index::{self, Reader},
+        index::Reader,
         records::{self, Digest, Entry, Indexed, Stamp, VolumeDigest},
         volume::Volume,
     },
 };
 
-const CANNOT_STAGE: &str = "cannot stage the pass beside the last copy";
 const DAMAGED: &str = "the source's listing has not arrived as it was sent";
 
 pub fn stage(
@@ -178,52 +174,4 @@ impl Draft {
         file.rewind()?;
         Ok((file, self.whole.finish()?, self.summary))
     }
-}
-
-/// Stages the blocks of a listing that the volume lacks. The result `is_verified` if each still was as it is listed.
-fn fetch(
-    volume: &Volume,
-    folder: &Folder,
-    listing: &mut Listing,
-    wire: &mut Wire,
-) -> Result<Summary> {
-    folder.delete(Part::Room)?;
-    let store = Store::open(folder, listing.header.flushed_bytes)?;
-    let appender = store.appender(folder).context(CANNOT_STAGE)?;
-    let mut needs = Needs::new(volume, &store)?;
-    let (_, present) = index::current(volume)?;
-    difference::between(Reader::new(present)?, listing.records()?, &mut |step| {
-        needs.add(step, &mut |wanted| wire.write(&wanted))
-    })?;
-    needs.secure(folder, listing.bytes()?)?;
-    wire.end_with(&Wanted::End)?;
-
-    let mut lacking = needs.blocks;
-    let (received_bytes, flushed_bytes) = take_blocks(appender, &mut lacking, wire)?;
-    listing.header.flushed_bytes = flushed_bytes;
-    Ok(Summary {
-        received_bytes,
-        read_bytes: wire.read()?,
-        is_verified: lacking.is_empty(),
-        ..volume.room()?
-    })
-}
-
-/// Returns how many bytes came, and how many are staged now.
-fn take_blocks(
-    mut appender: Appender,
-    lacking: &mut BTreeSet<Key>,
-    wire: &mut Wire,
-) -> Result<(u64, u64)> {
-    let mut received_bytes = 0;
-    let asked_for = lacking.len();
-    for _ in 0..asked_for {
-        let block: Vec<u8> = wire.read()?;
-        received_bytes += block.len() as u64;
-        let key = key_of(blake3::hash(&block).as_bytes());
-        if lacking.remove(&key) {
-            appender.add(&key, &block).context(CANNOT_STAGE)?;
-        }
-    }
-    Ok((received_bytes, appender.finish().context(CANNOT_STAGE)?))
 }

@@ -1,17 +1,22 @@
 //! The staged blocks, which are found by their digests. So a block is staged once, in whichever round or file it comes.
+//!
+//! Of a file that is changed in place, only the pages that differ are staged. They make the block in that place alone.
 
 use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, BufReader, BufWriter, Seek, SeekFrom, Write},
-    os::unix::fs::FileExt,
+    os::unix::{ffi::OsStrExt, fs::FileExt},
 };
 
 use anyhow::{Context, Result};
 
-use super::folder::{Folder, Part};
+use super::{
+    folder::{Folder, Part},
+    pages::Pages,
+};
 use crate::mover::linux::{
-    records::{self, BLOCK, Digest},
+    records::{self, BLOCK, Change, Digest, Name},
     stat::unless_gone,
 };
 
@@ -22,6 +27,20 @@ pub const HEAD: u64 = (size_of::<Key>() + size_of::<u32>()) as u64;
 
 pub fn key_of(digest: &Digest) -> Key {
     std::array::from_fn(|at| digest[at])
+}
+
+pub fn key_of_pages(file: &Name, number: u64, digest: &Digest) -> Key {
+    // Keyed, so that it is the key of no block.
+    let mut hasher = blake3::Hasher::new_keyed(digest);
+    hasher.update(&number.to_le_bytes());
+    hasher.update(file.path().as_os_str().as_bytes());
+    key_of(hasher.finalize().as_bytes())
+}
+
+/// What is staged of a block.
+pub enum Piece {
+    Whole(Vec<u8>),
+    Pages(Pages),
 }
 
 #[derive(Default)]
@@ -45,7 +64,7 @@ impl Store {
         while store.end + HEAD <= usable {
             let (key, length): (Key, u32) = records::read(&mut heads)?;
             let start = store.end + HEAD;
-            if length as usize > BLOCK || start + u64::from(length) > usable {
+            if length as usize > 2 * BLOCK || start + u64::from(length) > usable {
                 break;
             }
             heads.seek_relative(length.into())?;
@@ -56,12 +75,19 @@ impl Store {
         Ok(store)
     }
 
-    pub fn has(&self, digest: &Digest) -> bool {
-        self.places.contains_key(&key_of(digest))
+    pub fn block_count(&self) -> usize {
+        self.places.len()
     }
 
-    pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let place = self.places.get(&key_of(digest));
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor {
+            store: self,
+            changed_in_place: None,
+        }
+    }
+
+    fn read(&self, key: &Key) -> Result<Vec<u8>> {
+        let place = self.places.get(key);
         let (file, (start, length)) = self
             .file
             .as_ref()
@@ -82,6 +108,46 @@ impl Store {
         file.set_len(self.end)?;
         file.seek(SeekFrom::Start(self.end))?;
         Ok(Appender(BufWriter::with_capacity(BLOCK, file)))
+    }
+}
+
+/// Follows the steps of a difference, and finds what is staged for each.
+pub struct Cursor<'a> {
+    pub store: &'a Store,
+    /// The last entry, unless it is made anew.
+    changed_in_place: Option<Name>,
+}
+
+impl Cursor<'_> {
+    pub fn follow(&mut self, change: &Change) {
+        match change {
+            Change::Update(entry) => self.changed_in_place = Some(entry.name.clone()),
+            Change::Create(_) => self.changed_in_place = None,
+            Change::Remove(_) | Change::Block(..) | Change::End(_) => {}
+        }
+    }
+
+    /// Of what is staged for this block of the last entry, if anything is.
+    pub fn length(&self, number: u64, digest: &Digest) -> Option<usize> {
+        let (_, length) = self.store.places.get(&self.key_for(number, digest))?;
+        Some(*length as usize)
+    }
+
+    pub fn read(&self, number: u64, digest: &Digest) -> Result<Piece> {
+        let key = self.key_for(number, digest);
+        let bytes = self.store.read(&key)?;
+        if key == key_of(digest) {
+            return Ok(Piece::Whole(bytes));
+        }
+        Ok(Piece::Pages(borsh::from_slice(&bytes)?))
+    }
+
+    /// Pages come first, since only they may have been given room.
+    fn key_for(&self, number: u64, digest: &Digest) -> Key {
+        let file = self.changed_in_place.as_ref();
+        let of_pages = file.map(|file| key_of_pages(file, number, digest));
+        let staged = of_pages.filter(|key| self.store.places.contains_key(key));
+        staged.unwrap_or_else(|| key_of(digest))
     }
 }
 

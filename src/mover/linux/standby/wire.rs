@@ -3,8 +3,8 @@
 //! 1. The source names its epoch. The standby offers the [`Tokens`] of the files that it knows from that epoch, first by
 //!    their digest, since a source that has made the last round has them already.
 //! 2. The source lists its volume, as [`Listed`] records and a [`Trailer`].
-//! 3. The standby says which blocks are [`Wanted`].
-//! 4. The source sends each, or no bytes for one that has gone, and then how much it has read.
+//! 3. The standby gives a salt, and says which blocks are [`Wanted`].
+//! 4. The source sends the pages of each that differ, or none for one that has gone, and then how much it has read.
 
 use std::io::{self, Read, Write};
 
@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use borsh::{BorshDeserialize, BorshSerialize};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
+use super::pages::PageDigest;
 use crate::mover::linux::records::{self, Digest, Indexed, Kind, Name, Stamp};
 
 /// The source holds them in memory. Files beyond these are read in every pass.
@@ -40,8 +41,8 @@ pub struct Trailer {
 pub enum Wanted {
     /// With the size that was listed, so that a file which has only grown since gives the listed blocks.
     File(Name, u64),
-    /// Of the last file, by its number.
-    Block(u64),
+    /// Of the last file, by its number, and with the digests of the pages that the standby has in its place.
+    Block(u64, Vec<PageDigest>),
     End,
 }
 

@@ -22,16 +22,16 @@ use crate::mover::linux::{
         listing::Listing,
         release,
         settle::apply,
-        store::Store,
+        store::{Piece, Store},
     },
     tests::edit,
     volume::STAGING,
 };
 
 impl Standby {
-    /// Applies so many steps of the staged pass, and leaves nonsense in the block that the next would write. Says whether
+    /// Applies so many steps of the staged pass, and leaves nonsense in what the next would write. Says whether
     /// a step was left.
-    fn apply_in_part(&self, mut steps: usize) -> bool {
+    pub(super) fn apply_in_part(&self, mut steps: usize) -> bool {
         let volume = self.volume("to");
         let folder = Folder::of(&volume).unwrap();
         let staged = Listing::load(&folder, Part::Staged).unwrap().unwrap();
@@ -39,16 +39,26 @@ impl Standby {
         let present = Reader::new(index::current(&volume).unwrap().1).unwrap();
         index::mark_as_outdated(&volume).unwrap();
         let mut receiver = Receiver::new(&volume);
+        let mut cursor = store.cursor();
         let applied = difference::between(present, staged.records().unwrap(), &mut |step| {
             if let (0, Step::Fill(number, digest)) = (steps, &step) {
-                let mut torn = store.read(digest).unwrap();
-                let half = torn.len() / 2;
-                torn[half..].fill(b'?');
-                receiver.apply(Change::Block(*number, torn)).unwrap();
+                match cursor.read(*number, digest).unwrap() {
+                    Piece::Whole(mut torn) => {
+                        let half = torn.len() / 2;
+                        torn[half..].fill(b'?');
+                        receiver.apply(Change::Block(*number, torn)).unwrap();
+                    }
+                    Piece::Pages(pages) => {
+                        for (start, page) in pages.each() {
+                            let torn = vec![b'?'; page.len()];
+                            receiver.write_page(*number, start, &torn).unwrap();
+                        }
+                    }
+                }
             }
             ensure!(steps > 0, "cut");
             steps -= 1;
-            apply(&mut receiver, &store, step).unwrap();
+            apply(&mut receiver, &mut cursor, step).unwrap();
             Ok(())
         });
         applied.is_err()

@@ -1,6 +1,8 @@
 //! Full disks, killed processes and other users are tested in `tests/containers/staging.rs`, which has root.
 
 mod cuts;
+mod names;
+mod pages;
 mod reading;
 mod settling;
 
