@@ -18,6 +18,7 @@ mod mirror;
 #[path = "../../tests/containers/node.rs"]
 mod node;
 mod propagate;
+mod reads;
 mod standby;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../../tests/cluster/support/mod.rs"]

@@ -38,7 +38,6 @@ use crate::{
 impl Work<'_> {
     /// All that is read while the workload runs. Unless a stop follows, that is the whole copy.
     pub async fn stage(&self) -> Result<Outcome> {
-        let began = Instant::now();
         self.reserve().await?;
         let (draft, groups) = self.draft().await?;
         let mut sets = self.sets_of_one_moment(&groups)?;
@@ -65,6 +64,7 @@ impl Work<'_> {
             source,
             destination,
         };
+        let began = Instant::now();
         let read = Meter::default();
         let rounds = Rounds::new(&sides, &read, &draft.pass);
         let legs = sets.concat();
