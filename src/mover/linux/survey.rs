@@ -98,9 +98,12 @@ impl Samples {
         }
         match &mut entry.kind {
             Kind::File { size } => *size = 0,
-            Kind::Symlink { target: name } | Kind::HardLink { first: name } => {
-                *name = Name::of("0".as_ref())
+            Kind::Symlink { target } => {
+                // XFS takes no target of 1024 bytes, and ext4 does.
+                let length = target.path().as_os_str().len() / 256 * 256;
+                *target = Name::of("0".repeat(length.max(1)).as_ref());
             }
+            Kind::HardLink { first } => *first = Name::of("0".as_ref()),
             Kind::Folder | Kind::Pipe => {}
         }
         let Attributes {
@@ -119,5 +122,30 @@ impl Samples {
             records::write(&mut self.encoded, &entry)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Attributes, Entry, Kind, Name, Samples, records};
+
+    #[test]
+    fn a_link_with_a_long_target_is_a_sort_of_its_own() {
+        let link = |letter: &str, length| Entry {
+            name: Name::of("link".as_ref()),
+            kind: Kind::Symlink {
+                target: Name::of(letter.repeat(length).as_ref()),
+            },
+            attributes: Attributes::default(),
+        };
+        let mut samples = Samples::default();
+        for length in [3, 200, 1030] {
+            samples.add(link("x", length)).unwrap();
+        }
+        let mut expected = Vec::new();
+        for length in [1, 1024] {
+            records::write(&mut expected, &link("0", length)).unwrap();
+        }
+        assert_eq!(samples.encoded, expected);
     }
 }
