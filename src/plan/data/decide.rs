@@ -69,7 +69,11 @@ fn propose(case: &Case, locations: &mut Locations) {
         if !side.is_wanted() || side.sight.is_unread() || picture.runs_on_its_own_data(member) {
             continue;
         }
-        let is_half_filled = side.sight.claims.iter().any(|claim| claim.is_reserved());
+        // Whoever has not seen the claims must not guess that a member starts which the controller keeps waiting.
+        let is_half_filled = match side.sight.reading {
+            Reading::NotAsked => case.remembered.waiting.contains(*member),
+            _ => side.sight.claims.iter().any(|claim| claim.is_reserved()),
+        };
         if picture.obstacle_to_arriving(member).is_none() {
             if !picture.held.contains_key(member) {
                 added.push(*member);

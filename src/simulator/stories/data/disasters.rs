@@ -240,6 +240,25 @@ fn a_failover_stops_a_source_that_answers_before_the_standby_starts() {
 }
 
 #[test]
+fn a_failover_takes_the_workloads_that_a_propagation_policy_has_sent_to_the_standby() {
+    let layout = Layout {
+        placing: Placing::Policy,
+        fails_over_without_data: true,
+        ..protected_by(Consistency::Snapshot)
+    };
+    play_with(layout, |team| {
+        let copy_as_of = team.wait_for_a_new_copy();
+        team.lose("a");
+        team.wait(30.0, |_| false);
+        assert!(!runs_in(team.world, "b"));
+        team.succeed(Failover::default());
+        for lineage in &team.referee().lineages {
+            assert_eq!(lineage.last_copy_as_of, Some(copy_as_of));
+        }
+    });
+}
+
+#[test]
 fn a_copy_outlives_the_host_and_the_policy_and_the_source_may_be_unjoined() {
     play_with(protected_by(Consistency::Snapshot), |team| {
         team.wait_for_a_new_copy();

@@ -111,7 +111,9 @@ impl Team<'_> {
                 self.wait(10.0, |world| !world.is_unprotected());
             }
             let ready = self.world.standby_condition("Ready");
-            let advice = format!("{ready} {:?}", self.world.last_failure);
+            let failure = self.world.last_failure.as_ref();
+            let failure = failure.map(|error| format!("{error:#}"));
+            let advice = format!("{ready} {failure:?}");
             if advice.contains("delete") {
                 self.delete_claims_left_behind();
             }
@@ -135,6 +137,11 @@ impl Team<'_> {
                 ..Move::default()
             });
             self.finish_commands();
+            let failure = self.world.last_failure.as_ref();
+            if failure.is_some_and(|error| format!("{error:#}").contains("--give-up-claims-in")) {
+                self.give_up_claims_in(home);
+                self.finish_commands();
+            }
         }
     }
 
