@@ -14,7 +14,7 @@ pub use crate::plan::data::standby_copy::StandbyCopy;
 use crate::{
     api::{Meta, decode, kinds, moves::StagedClaim, names},
     cluster::{Api, Cluster, Ignored, retry_on_conflict},
-    plan::data::mover_pod::label_of,
+    plan::digest,
 };
 
 const COPY: &str = "copy.json";
@@ -62,20 +62,13 @@ pub async fn begin(
     namespace: &str,
     draft: &StandbyCopy,
 ) -> Result<Vec<StandbyCopy>> {
-    let first = draft.workloads.first().map(|held| &held.workload);
-    let name = format!("{PREFIX}{}", label_of(first));
-    let claims = draft.claim_uids();
     retry_on_conflict(|| async {
         let mut all = list(member, namespace).await?;
-        all.retain(|stored| stored.metadata.name == name || stored.names_any(&claims));
+        all.retain(|stored| stored.overlaps(draft));
         // A copy stays in its Secret, whichever workloads join it, so that one write replaces it.
-        all.sort_by_key(|stored| (!stored.names_any(&claims), stored.copy.is_none()));
+        all.sort_by_key(|stored| stored.copy.is_none());
         if all.is_empty() {
-            all.push(Stored {
-                metadata: Meta::named(namespace, &name),
-                copy: None,
-                draft: None,
-            });
+            all.push(Stored::new_for(namespace, draft));
         }
         let mut own = Some(draft.clone());
         for stored in &mut all {
@@ -84,7 +77,6 @@ pub async fn begin(
                 stored.write(member).await?;
             }
         }
-        all.retain(|stored| stored.names_any(&claims));
         anyhow::Ok(committed(all))
     })
     .await
@@ -127,33 +119,76 @@ async fn try_to_commit(
         claim.digest.clone_from(&staged.digest);
         claim.files = staged.files;
     }
-    // There are others only if workloads that had copies of their own are now copied together.
-    let claims = copy.claim_uids();
-    for other in others.iter().filter(|other| other.names_any(&claims)) {
-        api(member, namespace).delete(&other.metadata).await?;
+    // There is a rest, or another Secret, only if the workloads that are copied together have changed.
+    let rest_of = |old: &StandbyCopy| old.without(&copy.claim_uids(), &copy.workloads);
+    let rest = own.copy.as_ref().and_then(rest_of);
+    let is_kept = |rest: &StandbyCopy| {
+        let mut elsewhere = others.iter().flat_map(|other| &other.copy);
+        elsewhere.any(|kept| kept.overlaps(rest) && !kept.overlaps(&copy))
+    };
+    if let Some(rest) = rest.filter(|rest| !is_kept(rest)) {
+        let mut apart = Stored::new_for(namespace, &rest);
+        apart.copy = Some(rest);
+        apart.write(member).await?;
+    }
+    for mut other in others {
+        if other.overlaps(&copy) {
+            other.copy = other.copy.as_ref().and_then(rest_of);
+            other.draft = None;
+            other.write(member).await?;
+        }
     }
     own.copy = Some(copy.clone());
     own.write(member).await?;
     Ok(copy)
 }
 
-/// Removes every copy and draft that names one of these claims, given by their UIDs.
+/// Takes these claims, given by their UIDs, out of their copies, with the workloads that have them.
 pub async fn forget(member: &Cluster, namespace: &str, claims: &[&str]) -> Result<()> {
-    for stored in list(member, namespace).await? {
-        if stored.names_any(claims) {
-            api(member, namespace).delete(&stored.metadata).await?;
+    retry_on_conflict(|| async {
+        for mut stored in list(member, namespace).await? {
+            if stored.names_any(claims) {
+                stored.copy = stored
+                    .copy
+                    .take()
+                    .and_then(|copy| copy.without(claims, &[]));
+                stored.draft.take_if(|draft| draft.names_any(claims));
+                stored.write(member).await?;
+            }
         }
-    }
-    Ok(())
+        anyhow::Ok(())
+    })
+    .await
 }
 
 impl Stored {
-    fn names_any(&self, claims: &[&str]) -> bool {
-        let mut both = self.copy.iter().chain(&self.draft);
-        both.any(|copy| claims.iter().any(|uid| copy.claim(uid).is_some()))
+    /// An empty one, with a name that no other has.
+    fn new_for(namespace: &str, copy: &StandbyCopy) -> Self {
+        let name = digest::of(&(&copy.pass, copy.claim_uids()));
+        Self {
+            metadata: Meta::named(namespace, &format!("{PREFIX}{name}")),
+            copy: None,
+            draft: None,
+        }
     }
 
+    fn names_any(&self, claims: &[&str]) -> bool {
+        let mut both = self.copy.iter().chain(&self.draft);
+        both.any(|copy| copy.names_any(claims))
+    }
+
+    fn overlaps(&self, newer: &StandbyCopy) -> bool {
+        let mut both = self.copy.iter().chain(&self.draft);
+        both.any(|copy| copy.overlaps(newer))
+    }
+
+    /// One that is left empty is deleted.
     async fn write(&self, member: &Cluster) -> Result<()> {
+        let api = api(member, &self.metadata.namespace);
+        if self.copy.is_none() && self.draft.is_none() {
+            api.delete_unchanged(&self.metadata).await?;
+            return Ok(());
+        }
         let mut metadata = self.metadata.clone();
         let labels = &mut metadata.labels;
         labels.insert(names::STANDBY_COPY.into(), "true".into());
@@ -169,7 +204,6 @@ impl Stored {
             "metadata": metadata,
             "data": data,
         });
-        let api = api(member, &metadata.namespace);
         if metadata.uid.is_empty() {
             api.create::<Ignored>(&object).await?;
         } else {

@@ -16,7 +16,10 @@ use crate::{
     },
     engine::moves::request::Outcome,
     plan::{
-        data::{mover_pod::MoverKind, pass::Objection, relocation::Relocation, stop::started},
+        data::{
+            claims::uid_of, mover_pod::MoverKind, pass::Objection, relocation::Relocation,
+            stop::started,
+        },
         preview::{Planned, Snapshot, Usages},
     },
 };
@@ -155,6 +158,7 @@ impl Work<'_> {
                 ))
             );
         }
+        self.check_the_flows(snapshot, &groups).await?;
         Ok((plan, groups))
     }
 
@@ -165,6 +169,15 @@ impl Work<'_> {
         futures::try_join!(source.remove(), destination.remove())?;
         source.find_users(groups).await?;
         let sizes = self.read_the_source(groups).await?;
+        let copied = self.copied_claims(groups).await?;
+        for (volume, size) in &sizes {
+            if let Some(copied) = copied.get(uid_of(&volume.destination)) {
+                ensure!(
+                    size.files > 0 || copied.files == 0,
+                    self.source_is_empty(&copied.name)
+                );
+            }
+        }
         for claim in &mut plan.claims {
             let mut all = sizes.iter();
             let size = all.find(|(volume, _)| volume.key.to_string() == claim.name);

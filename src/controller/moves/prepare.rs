@@ -1,6 +1,6 @@
 //! Making the claims in the destination, and proving that it can hold the files and run the Pods.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim as Claim;
@@ -15,12 +15,11 @@ use crate::{
     copies::{
         marks::mark_of,
         movers::{Group, Movers, Volume, users_of, volumes},
-        standby,
         survey::{Needs, version_of},
     },
     engine::moves::request::Outcome,
     plan::{
-        data::{claims::uid_of, mover_pod::MoverKind},
+        data::{claims::uid_of, mover_pod::MoverKind, standby_copy::CopiedClaim},
         preview::Usages,
     },
 };
@@ -38,8 +37,8 @@ impl Work<'_> {
         }
         self.adopt_federated_claims().await?;
         self.recall_users(&mut groups);
-        let copied = self.claims_with_a_copy(&groups).await?;
-        if !copied.is_empty() {
+        let copied = self.copied_claims(&groups).await?;
+        if !copied.is_empty() && self.namespaces().len() == 1 {
             return self.prepare_to_stage(&groups, &copied, filled).await;
         }
         let (sizes, movers) = futures::try_join!(
@@ -64,26 +63,8 @@ impl Work<'_> {
         }
         let mut source = self.movers(MoverKind::Source).await?;
         source.find_users(&mut groups).await?;
-        let copied = self.claims_with_a_copy(&groups).await?;
+        let copied = self.copied_claims(&groups).await?;
         self.prepare_to_stage(&groups, &copied, filled).await
-    }
-
-    /// The UIDs of the destination's claims that hold a part of a standby's copy.
-    async fn claims_with_a_copy(&self, groups: &[Group]) -> Result<BTreeSet<String>> {
-        let mut claims = volumes(groups);
-        claims.retain(|volume| mark_of(&volume.destination).is_some_and(|mark| mark.standby));
-        let mut copied = BTreeSet::new();
-        let (Some(first), 1) = (claims.first(), self.namespaces().len()) else {
-            return Ok(copied);
-        };
-        let copies = standby::read(self.destination()?, &first.key.namespace).await?;
-        for volume in &claims {
-            let uid = uid_of(&volume.destination);
-            if copies.iter().any(|copy| copy.claim(uid).is_some()) {
-                copied.insert(uid.to_owned());
-            }
-        }
-        Ok(copied)
     }
 
     /// A claim with a copy is neither surveyed nor probed: nothing may write beside its files but a round, and that
@@ -91,10 +72,10 @@ impl Work<'_> {
     async fn prepare_to_stage(
         &self,
         groups: &[Group],
-        copied: &BTreeSet<String>,
+        copied: &BTreeMap<String, CopiedClaim>,
         filled: Vec<ClaimVersion>,
     ) -> Result<Outcome> {
-        let is_new = |volume: &Volume| !copied.contains(uid_of(&volume.destination));
+        let is_new = |volume: &Volume| !copied.contains_key(uid_of(&volume.destination));
         let mut surveyed = groups.to_vec();
         surveyed.retain(|group| group.volumes.iter().any(is_new));
         if !surveyed.is_empty() || !self.stored.is_pass() {

@@ -28,7 +28,7 @@ use crate::{
             pass::Objection,
             refusals,
             relocation::{Relocation, beside_in, copy_in},
-            stop::can_stop,
+            stop::{can_stop, started},
         },
         preview::Planned,
     },
@@ -194,6 +194,13 @@ impl Survey<'_> {
         for claim in there.bound_claims() {
             let name = name_of(claim);
             if !new_claims.has(name) || filled.contains(name) || is_new_and_federated(claim) {
+                continue;
+            }
+            // One that the source has lost to a scale-down is no part of the next copy.
+            let replicas = decode::<u32>(&started(target, &old)["spec"]["replicas"]);
+            let is_scaled_away = replicas.is_ok_and(|count| new_claims.is_beyond(name, count))
+                && mark_of(claim).is_some_and(|mark| mark.standby);
+            if is_scaled_away && self.spec.data == DataChoice::KeepStandby {
                 continue;
             }
             ensure!(

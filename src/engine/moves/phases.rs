@@ -107,7 +107,14 @@ impl Course<'_> {
         } else if let Some(workload) = &situation.deleted {
             void(format!("{workload} has been deleted"))
         } else if let Some(pause) = &situation.pause {
-            Failure::new(Reason::Paused, format!("{pause}; run `kubefedctl resume`"))
+            let mut message = pause.clone();
+            if self.status.memory.stopped_at.is_some() {
+                let from = &self.status.from;
+                message += &format!(
+                    ", which keeps what this pass has stopped in {from} from starting again"
+                );
+            }
+            Failure::new(Reason::Paused, message + "; run `kubefedctl resume`")
         } else {
             return false;
         };

@@ -60,6 +60,13 @@ impl Claims {
         other.has(&name).then_some(name)
     }
 
+    /// Whether it is the claim of a StatefulSet's Pod that so many replicas do not reach.
+    pub fn is_beyond(&self, claim: &str, replicas: u32) -> bool {
+        let end = self.first_ordinal.saturating_add(replicas);
+        self.template_of(claim)
+            .is_some_and(|(_, ordinal)| ordinal >= end)
+    }
+
     /// The template that a StatefulSet's claim is made from, and the ordinal of its Pod.
     pub fn template_of(&self, claim: &str) -> Option<(&Claim, u32)> {
         self.templates.iter().find_map(|(prefix, template)| {

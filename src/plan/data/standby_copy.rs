@@ -67,4 +67,31 @@ impl StandbyCopy {
     pub fn claim(&self, uid: &str) -> Option<&CopiedClaim> {
         self.claims.iter().find(|claim| claim.uid == uid)
     }
+
+    pub fn names_any(&self, claims: &[&str]) -> bool {
+        claims.iter().any(|uid| self.claim(uid).is_some())
+    }
+
+    /// Whether the commit of that copy would replace any of this one.
+    pub fn overlaps(&self, newer: &Self) -> bool {
+        let mut workloads = newer.workloads.iter();
+        self.names_any(&newer.claim_uids()) || workloads.any(|held| self.is_of(&held.workload))
+    }
+
+    /// What stays a copy once these claims, given by their UIDs, and these workloads are taken out: that of the other
+    /// workloads, as far as they have none of those claims.
+    pub fn without(&self, claims: &[&str], workloads: &[Holding]) -> Option<Self> {
+        let mut rest = self.clone();
+        rest.workloads.retain(|held| {
+            let mut taken = claims.iter().filter_map(|uid| self.claim(uid));
+            !taken.any(|claim| held.claims.has(&claim.name))
+                && workloads
+                    .iter()
+                    .all(|other| other.workload != held.workload)
+        });
+        let holders = &rest.workloads;
+        let is_held = |claim: &CopiedClaim| holders.iter().any(|held| held.claims.has(&claim.name));
+        rest.claims.retain(is_held);
+        (!rest.claims.is_empty()).then_some(rest)
+    }
 }

@@ -529,7 +529,8 @@ impl Planner {
                     records: host.data_records(),
                     sight: &sight,
                     preference: host.preference_of(stored.object),
-                    is_moving: host.moves().of(stored.key).is_some(),
+                    is_moving: (host.moves().of(stored.key))
+                        .is_some_and(|moving| !moving.is_pass()),
                     is_preview: self.purpose == Purpose::Explain,
                 });
                 let subject = Subject {

@@ -1,5 +1,7 @@
 //! The checks of a pass. It consents by itself, so they alone keep it from overwriting what is worth keeping.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
@@ -18,6 +20,7 @@ use crate::{
         data::{
             claims::uid_of,
             pass::{Flow, Objection},
+            standby_copy::CopiedClaim,
         },
         preview::{Snapshot, Usages},
     },
@@ -79,13 +82,37 @@ impl Work<'_> {
         self.namespaces().pop_first().context("it has no claims")
     }
 
+    /// By the UIDs of the destination's claims: what a standby's copies say of them.
+    pub async fn copied_claims(&self, groups: &[Group]) -> Result<BTreeMap<String, CopiedClaim>> {
+        let mut standbys = volumes(groups);
+        standbys.retain(|volume| mark_of(&volume.destination).is_some_and(|mark| mark.standby));
+        let namespaces = BTreeSet::from_iter(standbys.iter().map(|volume| &volume.key.namespace));
+        let mut copied = BTreeMap::new();
+        for namespace in namespaces {
+            for copy in standby::read(self.destination()?, namespace).await? {
+                copied.extend(
+                    copy.claims
+                        .into_iter()
+                        .map(|claim| (claim.uid.clone(), claim)),
+                );
+            }
+        }
+        copied.retain(|uid, _| {
+            standbys
+                .iter()
+                .any(|volume| uid_of(&volume.destination) == uid)
+        });
+        Ok(copied)
+    }
+
+    /// A move's consent covers all but a standby's copy, which may be the last of data that the source has lost.
     pub async fn check_the_flows(&self, host: &Snapshot, groups: &[Group]) -> Result<()> {
         let from = &self.status.from;
-        if groups.is_empty() {
+        if groups.is_empty() && self.stored.is_pass() {
             let message = format!("{from} has no claims of it");
             bail!(Objection::new(Reason::SourceNotCurrent, message));
         }
-        let copies = standby::read(self.destination()?, self.namespace()?).await?;
+        let copies = self.copied_claims(groups).await?;
         let mut locations = Vec::new();
         for record in &host.data_records {
             if self.status.workloads.contains(&record.spec.workload) {
@@ -93,6 +120,10 @@ impl Work<'_> {
             }
         }
         for volume in volumes(groups) {
+            let copied = copies.get(uid_of(&volume.destination));
+            if copied.is_none() && !self.stored.is_pass() {
+                continue;
+            }
             let claim = &volume.key;
             let source = mark_of(&volume.source).with_context(|| {
                 Passing(format!(
@@ -100,16 +131,13 @@ impl Work<'_> {
                 ))
             })?;
             let standby = mark_of(&volume.destination);
-            let uid = uid_of(&volume.destination);
-            let is_a_standby = standby.as_ref().is_some_and(|mark| mark.standby);
-            let copied = copies.iter().find_map(|copy| copy.claim(uid));
             let flow = Flow {
                 claim,
                 from,
                 to: &self.stored.spec.to,
                 source: &source,
                 standby: standby.as_ref(),
-                copied: copied.filter(|_| is_a_standby),
+                copied,
                 locations: &locations,
             };
             flow.check()?;

@@ -133,9 +133,7 @@ impl Work<'_> {
             work.push(rounds.of_still_files(leg).boxed());
         }
         let staged = self.run(work, &read).await?.concat();
-        if self.stored.is_pass() {
-            self.check_what_is_staged(&staged, &kept).await?;
-        }
+        self.check_what_is_staged(&staged, &kept).await?;
         Ok((rounds.bytes_sent(), staged))
     }
 

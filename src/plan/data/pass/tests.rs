@@ -3,7 +3,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     api::{ObjectKey, code::Reason, data::Location, decode, kinds, mark::Mark},
-    plan::data::{hand_over::Holding, standby_copy::CopiedClaim, stop::stopping},
+    plan::data::{
+        hand_over::Holding,
+        standby_copy::{CopiedClaim, StandbyCopy},
+        stop::stopping,
+    },
 };
 
 /// A pass from a, whose claim has generation 4, to a standby that has a copy of it.
@@ -132,5 +136,37 @@ fn an_update_voids_a_pass_and_a_scale_or_its_own_stop_does_not() {
         let of = |live| Fingerprint::of(kind, Some(live), true);
         let found = of(&after).continues(&of(&before), kind, has_stopped);
         assert_eq!(found, continues, "{after}");
+    }
+}
+
+#[test]
+fn the_other_workloads_keep_their_part_of_a_copy() {
+    let held = |name: &str, claims: Value| -> Holding {
+        decode(json!({"workload": {"name": name}, "claims": claims, "home": "One"})).unwrap()
+    };
+    let claim = |name: &str| CopiedClaim {
+        name: name.to_owned(),
+        uid: name.to_owned(),
+        ..CopiedClaim::default()
+    };
+    let db = held("db", json!({"prefixes": ["data-"]}));
+    let copy = StandbyCopy {
+        workloads: vec![
+            db.clone(),
+            held("web", json!({"named": ["uploads"]})),
+            held("backup", json!({"named": ["data-0", "dump"]})),
+        ],
+        claims: ["data-0", "data-1", "uploads", "dump"].map(claim).into(),
+        ..StandbyCopy::default()
+    };
+    for (claims, workloads, expected) in [
+        (vec!["uploads"], vec![], Some("data-0 data-1 dump")),
+        (vec!["data-0"], vec![], Some("uploads")),
+        (vec!["new"], vec![db], Some("data-0 uploads dump")),
+        (vec!["data-0", "uploads"], vec![], None),
+    ] {
+        let rest = copy.without(&claims, &workloads);
+        let rest = rest.map(|rest| rest.claim_uids().join(" "));
+        assert_eq!(rest.as_deref(), expected, "{claims:?}");
     }
 }
