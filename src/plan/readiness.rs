@@ -5,6 +5,7 @@ use super::{
     health::State,
     pause::Pause,
     removal::replacements::WITHOUT_DATA,
+    rollout::Unproven,
     standing::{Standing, describe, summarise},
     verdict::{Plan, Verdict},
     why::Why,
@@ -69,7 +70,16 @@ pub fn conditions(
         return vec![Condition::new(READY, false, reason, hold.to_string())];
     }
     let staging = plan.staging.as_ref();
-    let Some(unproven) = staging.and_then(|staging| staging.unproven.as_ref()) else {
+    // A member that a release has skipped, and that is still down, counts as any that is down.
+    let matters = |unproven: &&Unproven| {
+        let is_back = |standing: &Standing| {
+            unproven.latecomers.contains(&standing.entry.name)
+                && (!standing.is_down || standing.entry.is_ok())
+        };
+        unproven.latecomers.is_empty() || standings.iter().any(is_back)
+    };
+    let unproven = staging.and_then(|staging| staging.unproven.as_ref());
+    let Some(unproven) = unproven.filter(matters) else {
         return of_copies(object, plan, standings, propagation);
     };
     let condition =

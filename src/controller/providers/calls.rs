@@ -23,6 +23,8 @@ use crate::{
 
 /// For each Provider, so that one that hangs delays no other.
 pub const CALLS_AT_ONCE: usize = 8;
+/// Of those, so that one tenant's slow queries leave room for the others.
+pub const CALLS_OF_A_NAMESPACE: usize = 4;
 
 /// The way to all Providers. The simulator has its own.
 pub trait Providers: Send + Sync {
@@ -34,20 +36,31 @@ pub trait Providers: Send + Sync {
 pub struct Stored {
     host: Cluster,
     namespace: String,
-    /// By name, for as long as a call has or awaits a turn.
-    turns: Mutex<HashMap<String, Weak<Semaphore>>>,
+    /// For as long as a call has or awaits a turn.
+    turns: Mutex<HashMap<Queue, Weak<Semaphore>>>,
+}
+
+/// Where calls wait for a turn.
+#[derive(PartialEq, Eq, Hash)]
+struct Queue {
+    provider: String,
+    /// `None` for that of all namespaces.
+    namespace: Option<String>,
 }
 
 impl Providers for Stored {
     fn call(&self, call: Call) -> BoxFuture<'_, Outcome> {
         async move {
-            let turns = self.turns_of(&call.provider);
-            let _turn = turns.acquire().await;
+            let own_turns = self.turns_of(&call.provider, Some(call.namespace.as_str()));
+            let _own_turn = own_turns.acquire().await;
             let named = |cause: String| format!("Provider {:?}: {cause}", call.provider);
             let spec = match self.find(&call).await {
                 Ok(spec) => spec,
                 Err(error) => return Outcome::NoAnswer(named(format!("{error:#}"))),
             };
+            // Only now, so that a namespace that may not use the Provider takes none of its turns.
+            let turns = self.turns_of(&call.provider, None);
+            let _turn = turns.acquire().await;
             let outcome = match self.ask(&spec, &call.request).await {
                 Ok(Outcome::Rejected(cause)) => Outcome::Rejected(named(cause)),
                 Ok(outcome) => outcome,
@@ -69,14 +82,19 @@ impl Stored {
         }
     }
 
-    fn turns_of(&self, provider: &str) -> Arc<Semaphore> {
+    fn turns_of(&self, provider: &str, namespace: Option<&str>) -> Arc<Semaphore> {
+        let queue = Queue {
+            provider: provider.to_owned(),
+            namespace: namespace.map(str::to_owned),
+        };
         let mut all = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, turns| turns.strong_count() > 0);
-        if let Some(turns) = all.get(provider).and_then(Weak::upgrade) {
+        if let Some(turns) = all.get(&queue).and_then(Weak::upgrade) {
             return turns;
         }
-        let turns = Arc::new(Semaphore::new(CALLS_AT_ONCE));
-        all.insert(provider.to_owned(), Arc::downgrade(&turns));
+        let count = namespace.map_or(CALLS_AT_ONCE, |_| CALLS_OF_A_NAMESPACE);
+        let turns = Arc::new(Semaphore::new(count));
+        all.insert(queue, Arc::downgrade(&turns));
         turns
     }
 

@@ -13,9 +13,18 @@ use futures::{FutureExt, StreamExt, future::join_all, stream};
 use http::{HeaderMap, Uri};
 use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+};
+use tokio_rustls::TlsAcceptor;
 
-use super::{Providers, Stored, calls::CALLS_AT_ONCE, endpoint::LONGEST_REPLY};
+use super::{
+    Providers, Stored,
+    calls::{CALLS_AT_ONCE, CALLS_OF_A_NAMESPACE},
+    endpoint::LONGEST_REPLY,
+};
 use crate::{
     api::provider::Event,
     cluster::{Cluster, Task, Transport},
@@ -400,7 +409,7 @@ async fn nothing_is_sent_for_a_policy_that_may_not_use_the_provider() {
 }
 
 #[tokio::test]
-async fn a_provider_that_hangs_gets_few_calls_at_once_and_delays_no_other() {
+async fn a_provider_that_hangs_gets_few_calls_at_once_and_delays_no_other_provider_or_tenant() {
     let gate = Arc::new(Semaphore::new(0));
     let waited_for = gate.clone();
     let hanging = Server::start(move || {
@@ -415,7 +424,11 @@ async fn a_provider_that_hangs_gets_few_calls_at_once_and_delays_no_other() {
     let host = host_with(vec![
         (
             "providers/hanging",
-            provider("Webhook", &hanging.url, json!({})),
+            provider(
+                "Webhook",
+                &hanging.url,
+                json!({"namespaces": ["shop", "blog"]}),
+            ),
         ),
         (
             "providers/prompt",
@@ -423,8 +436,16 @@ async fn a_provider_that_hangs_gets_few_calls_at_once_and_delays_no_other() {
         ),
     ]);
     let providers = Stored::new(&host, "system");
-    let count = CALLS_AT_ONCE + 2;
-    let many = join_all((0..count).map(|_| providers.call(call_of("hanging", "shop", post()))));
+    let count = CALLS_AT_ONCE * 3;
+    let namespaces = ["shop", "blog", ""].into_iter();
+    let callers = namespaces.flat_map(|namespace| [namespace; CALLS_AT_ONCE]);
+    let many = join_all(callers.map(|namespace| {
+        providers.call(call_of(
+            "hanging",
+            namespace,
+            Request::Post(json!(namespace)),
+        ))
+    }));
     let meanwhile = async {
         while hanging.heard().len() < CALLS_AT_ONCE {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -432,6 +453,11 @@ async fn a_provider_that_hangs_gets_few_calls_at_once_and_delays_no_other() {
         let outcome = providers.call(call_of("prompt", "shop", post())).await;
         assert_eq!(outcome, Outcome::Accepted);
         assert_eq!(hanging.heard().len(), CALLS_AT_ONCE);
+        let heard = hanging.heard();
+        let of_shop = heard.iter().filter(|heard| heard.body == r#""shop""#);
+        assert!(of_shop.count() <= CALLS_OF_A_NAMESPACE);
+        let unlisted = providers.call(call_of("hanging", "other", post())).await;
+        assert!(matches!(unlisted, Outcome::NoAnswer(_)));
         gate.add_permits(count);
     };
     let (outcomes, ()) = tokio::join!(many, meanwhile);
@@ -460,4 +486,53 @@ async fn a_users_text_stays_text_in_a_notification() {
             "stage": "canary", "message": message, "time": "1970-01-01T00:00:00Z", "text": format!("{headline}: {message}"),
         })
     );
+}
+
+/// Serves HTTPS in front of a server, with a certificate for this name. Returns the URL and the `caBundle`.
+async fn behind_tls(server: &Server, name: &str) -> (String, String, Task) {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+    let certificate = params.self_signed(&key).unwrap();
+    #[expect(deprecated, reason = "it takes the one provider that is compiled in")]
+    let tls = rustls::ServerConfig::builder().with_no_client_auth();
+    let tls = tls.with_single_cert(vec![certificate.der().clone()], key.into());
+    let acceptor = TlsAcceptor::from(Arc::new(tls.unwrap()));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let behind = server.url.replace("http://", "");
+    let relay = Task::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            if let Ok(mut stream) = acceptor.accept(stream).await {
+                let mut plain = TcpStream::connect(behind.as_str()).await.unwrap();
+                let _ = copy_bidirectional(&mut stream, &mut plain).await;
+            }
+        }
+    });
+    (url, BASE64_STANDARD.encode(certificate.pem()), relay)
+}
+
+#[tokio::test]
+async fn over_https_only_a_server_that_the_bundle_verifies_gets_the_token() {
+    let server = Server::answering(200, "").await;
+    let (url, bundle, _relay) = behind_tls(&server, "127.0.0.1").await;
+    let (misnamed, its_bundle, _its_relay) = behind_tls(&server, "hush.example").await;
+    let post_to = |url: &str, bundle: Option<&String>| {
+        let webhook = provider("Webhook", url, json!({"caBundle": bundle}));
+        call(webhook, &[("token", "t0ken")], post())
+    };
+    for (url, bundle) in [
+        (&url, None),
+        (&url, Some(&its_bundle)),
+        (&misnamed, Some(&its_bundle)),
+    ] {
+        let outcome = post_to(url, bundle).await;
+        let Outcome::NoAnswer(text) = outcome else {
+            panic!("{outcome:?}");
+        };
+        assert!(text.contains("certificate"), "{text}");
+        assert!(!text.contains("hush") && !text.contains("127.0"), "{text}");
+    }
+    assert!(server.heard().is_empty());
+    assert_eq!(post_to(&url, Some(&bundle)).await, Outcome::Accepted);
+    assert_eq!(server.heard()[0].headers["authorization"], "Bearer t0ken");
 }

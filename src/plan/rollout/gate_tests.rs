@@ -4,7 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
-    ledger::{Ledger, State},
+    content::ObjectRef,
+    latecomers,
+    ledger::{Given, Ledger, State},
     rollback,
     samples::{self, Answer, SampleRequest},
     situation::{MemberCondition, MemberView},
@@ -108,6 +110,9 @@ impl Scene {
         if self.phase().is_under_way() {
             samples::take_in(&mut self.ledger.state, &self.spec, &members, answers);
             stages::advance(&mut self.ledger, &self.spec, &members, self.now);
+        }
+        if !self.phase().is_under_way() {
+            latecomers::follow(&mut self.ledger.state, &self.spec, &members, self.now);
         }
         self.ledger.state = decode::<State>(json!(self.ledger.state)).unwrap();
         self.now += SignedDuration::from_secs(1);
@@ -328,7 +333,8 @@ fn in_a_freeze_no_member_gets_the_revision_by_being_skipped() {
     let mut scene = Scene::frozen_from(1, 58);
     scene.conditions[2] = down;
     assert_eq!(scene.until(99, &good()), "221");
-    assert_eq!(scene.until(3660, &good()), "222");
+    assert_eq!(scene.until(3660, &good()), "221");
+    assert_eq!(scene.phase(), Phase::Complete);
 
     // But a rollout is not kept open for members that have nothing of it.
     let mut scene = Scene::frozen_from(1, 90);
@@ -367,4 +373,92 @@ fn a_window_that_makes_no_sense_holds_the_release_as_a_fault() {
     assert_eq!(scene.phase(), Phase::Progressing);
     let message = &scene.ledger.state.message;
     assert!(message.ends_with("correct the policy"), "{message}");
+}
+
+/// The rollout is complete without `c`, before the freeze begins at second 60.
+fn complete_without_c() -> Scene {
+    let mut scene = Scene::frozen_from(1, 0);
+    scene.conditions[2] = MemberCondition::Unavailable("it is down".into());
+    assert_eq!(scene.until(99, &good()), "221");
+    assert_eq!(scene.ledger.state.shown_phase(), Phase::Complete);
+    scene
+}
+
+#[test]
+fn a_skipped_member_that_is_back_in_a_freeze_waits_for_the_window() {
+    for back in [READY, MemberCondition::Idle] {
+        let mut scene = complete_without_c();
+        scene.conditions[2] = back;
+        assert_eq!(scene.until(3659, &good()), "221");
+        let state = &scene.ledger.state;
+        assert_eq!(state.shown_phase(), Phase::WaitingForWindow);
+        assert_eq!(state.opens_at, Timestamp::from_second(3660).ok());
+        assert_eq!(scene.until(3660, &good()), "222");
+        let state = &scene.ledger.state;
+        assert_eq!(state.shown_phase(), Phase::Complete);
+        assert_eq!(state.position("c").state, MemberState::Skipped);
+        assert_eq!(state.message, "");
+    }
+}
+
+#[test]
+fn a_skipped_member_waits_for_no_window_that_is_gone_or_overruled() {
+    let changes: [fn(&mut Scene); 3] = [
+        |scene| scene.spec.windows.clear(),
+        |scene| scene.ledger.state.ignores_windows = true,
+        |scene| latecomers::release(&mut scene.ledger.state),
+    ];
+    for change in changes {
+        let mut scene = complete_without_c();
+        change(&mut scene);
+        assert_eq!(scene.until(100, &good()), "222");
+    }
+}
+
+#[test]
+fn a_rollback_releases_nothing_to_a_skipped_member() {
+    let mut scene = complete_without_c();
+    scene.ledger.state.latest = 3;
+    rollback::go_back(&mut scene.ledger, 2, "it has failed".to_owned());
+    scene.conditions[2] = READY;
+    assert_eq!(scene.until(3659, &good()), "221");
+    assert_eq!(scene.until(3660, &good()), "222");
+    assert!(!scene.ledger.state.position("c").went_back);
+    assert_eq!(scene.ledger.state.message, "it has failed");
+}
+
+#[test]
+fn what_has_moved_out_of_a_skipped_member_catches_up_too() {
+    let mut scene = complete_without_c();
+    let object = ObjectRef::new("deployments.apps", "shop", "web");
+    let old = Given {
+        revision: 1,
+        went_back: false,
+    };
+    let carried = scene.ledger.state.carried.entry("b".to_owned());
+    carried.or_default().insert(object.clone(), old);
+    scene.until(3659, &good());
+    assert_eq!(scene.ledger.state.given("b", &object).revision, 1);
+    scene.until(3660, &good());
+    assert_eq!(scene.ledger.state.given("b", &object).revision, 2);
+}
+
+#[test]
+fn a_halt_ends_the_judging_that_keeps_a_standby_from_being_copied() {
+    let mut scene = Scene::new(25, json!([errors()]));
+    scene.until(84, &series(&[]));
+    assert!(scene.ledger.state.is_judging("a"));
+    scene.until(85, &series(&[]));
+    assert!(!scene.ledger.state.is_judging("a"));
+}
+
+#[test]
+fn only_a_sample_that_changes_something_calls_for_new_plans() {
+    let mut scene = Scene::new(35, json!([errors()]));
+    scene.until(10, &good());
+    let before = scene.ledger.clone();
+    scene.until(11, &good());
+    assert!(before.state != scene.ledger.state && before.plans_like(&scene.ledger));
+    scene.until(21, &series(&[]));
+    assert!(!before.plans_like(&scene.ledger));
 }

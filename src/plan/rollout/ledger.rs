@@ -182,6 +182,34 @@ impl State {
                 .any(|position| position.failing_since.is_some())
     }
 
+    /// Whether a member's turn, or its way back, is being followed. After a halt it is not, whatever its state.
+    pub fn is_judging(&self, member: &str) -> bool {
+        self.phase != Phase::Halted
+            && matches!(
+                self.position(member).state,
+                MemberState::Updating | MemberState::Soaking | MemberState::RollingBack
+            )
+    }
+
+    /// The members that have yet to get the stable revision, for all objects or for what a move has brought them.
+    pub fn latecomers(&self) -> BTreeSet<String> {
+        let own = (self.members.iter()).map(|(name, position)| (name, position.revision));
+        let carried = (self.carried.iter())
+            .flat_map(|(name, all)| all.values().map(move |given| (name, given.revision)));
+        let late = own
+            .chain(carried)
+            .filter(|(_, revision)| *revision < self.stable);
+        late.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// As users see it: a complete rollout waits again while a window holds a latecomer, whose stage it then names.
+    pub fn shown_phase(&self) -> Phase {
+        match self.phase {
+            Phase::Complete if !self.stage.is_empty() => Phase::WaitingForWindow,
+            phase => phase,
+        }
+    }
+
     /// The revisions that some member is due, or would be if it joined.
     pub fn in_use(&self) -> BTreeSet<u64> {
         self.members
@@ -209,6 +237,17 @@ pub fn title(unit: &ObjectKey) -> String {
 }
 
 impl Ledger {
+    /// Whether all that differs is samples and notifications, which no plan reads.
+    pub fn plans_like(&self, other: &Self) -> bool {
+        let planned_from = |ledger: &Self| State {
+            checks: BTreeMap::new(),
+            outbox: Vec::new(),
+            ..ledger.state.clone()
+        };
+        self.revisions.keys().eq(other.revisions.keys())
+            && planned_from(self) == planned_from(other)
+    }
+
     /// A revision, if it is stored and can speak for this object.
     pub fn revision_for(&self, number: u64, object: &ObjectRef) -> Option<&Revision> {
         let is_valid = self

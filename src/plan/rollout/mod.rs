@@ -11,6 +11,7 @@ mod due;
 #[cfg(test)]
 mod gate_tests;
 mod labels;
+mod latecomers;
 mod ledger;
 mod membership;
 mod notifications;
@@ -42,7 +43,7 @@ pub use selection::{Rollouts, View, selects};
 pub use situation::{Copies, MemberCondition, MemberView, Part, Situation, observe};
 pub use size::check_fits;
 pub use stages::{holds_every_release, lacks_a_canary};
-pub use staging::{Due, Staging, is_leaving};
+pub use staging::{Due, Staging, Unproven, is_leaving};
 pub use status::status;
 pub use step::{EditWait, Next, step};
 pub use tombstone::Tombstone;

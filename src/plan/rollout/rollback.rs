@@ -20,6 +20,10 @@ pub fn go_back(ledger: &mut Ledger, number: u64, message: String) {
     let state = &mut ledger.state;
     for (member, position) in &mut state.members {
         let mut carried = state.carried.get(member).into_iter().flatten();
+        // For one that has missed the revision, it would be a release.
+        if position.revision < number.min(state.stable) {
+            continue;
+        }
         if position.revision != number {
             *position = Position {
                 revision: number,

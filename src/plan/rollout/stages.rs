@@ -7,7 +7,7 @@ use super::{
     ledger::{Ledger, Position, State, after},
     rollback::go_back,
     situation::{MemberCondition, MemberView},
-    windows,
+    windows::{self, Freeze},
 };
 use crate::{
     api::{
@@ -150,27 +150,60 @@ pub fn advance(ledger: &mut Ledger, spec: &RolloutSpec, members: &[MemberView], 
         }
         state.passed.insert(stage.name.clone());
         for member in members {
-            let position = state
-                .members
-                .entry(member.metadata.name.clone())
-                .or_default();
-            if position.revision != state.latest || position.state == MemberState::Waiting {
-                *position = Position {
-                    revision: state.latest,
-                    state: MemberState::Skipped,
-                    ..Position::default()
-                };
-                state.carried.remove(&member.metadata.name);
-            }
+            pass_over(state, member, spec, now);
         }
     }
     state
         .members
         .retain(|name, _| members.iter().any(|member| member.metadata.name == *name));
-    state.carried.clear();
+    state.carried.retain(|name, _| {
+        let position = state.members.get(name);
+        position.is_some_and(|position| position.revision != state.latest)
+    });
     state.stable = state.latest;
     state.stage.clear();
     state.enter(Phase::Complete, "");
+}
+
+/// Gives the revision to a member whose stage has passed without it, unless the windows are in the way.
+fn pass_over(state: &mut State, member: &MemberView, spec: &RolloutSpec, now: Timestamp) {
+    let name = &member.metadata.name;
+    let mut position = state.position(name);
+    let lacks_it = position.revision != state.latest;
+    if lacks_it && !state.ignores_windows && delay(spec, member, now).is_some() {
+        position.state = MemberState::Skipped;
+    } else if lacks_it || position.state == MemberState::Waiting {
+        position = Position {
+            revision: state.latest,
+            state: MemberState::Skipped,
+            ..Position::default()
+        };
+        state.carried.remove(name);
+    }
+    state.members.insert(name.clone(), position);
+}
+
+/// Why the windows keep a revision from a member that needs no turn.
+pub enum Delay {
+    /// It would take the revision whenever it is back, which may be in a freeze.
+    Away,
+    Frozen(Freeze),
+    FaultyWindow,
+}
+
+/// `None` if it may be given the revision now.
+pub fn delay(spec: &RolloutSpec, member: &MemberView, now: Timestamp) -> Option<Delay> {
+    match member.condition {
+        _ if spec.windows.is_empty() => None,
+        MemberCondition::Absent => None,
+        MemberCondition::Unavailable(_) | MemberCondition::Unknown => Some(Delay::Away),
+        MemberCondition::Idle | MemberCondition::Copies(_) => {
+            match windows::freeze(&spec.windows, now) {
+                Ok(freeze) => freeze.map(Delay::Frozen),
+                Err(_) => Some(Delay::FaultyWindow),
+            }
+        }
+    }
 }
 
 /// Takes in how a member is doing, and what its samples say.

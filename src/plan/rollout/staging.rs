@@ -63,6 +63,8 @@ pub struct Unproven {
     pub has_stopped: bool,
     /// What it waits for, if that is only an approval or a window.
     pub held_for: Option<Reason>,
+    /// If it has passed every stage: the members that were skipped, and do not have it yet.
+    pub latecomers: BTreeSet<String>,
 }
 
 impl Staging {

@@ -52,7 +52,14 @@ pub fn status(
                 (MemberCondition::Copies(health), MemberState::Skipped | MemberState::Waiting)
                     if has_latest && health.cause().is_none() =>
                 {
-                    (MemberState::Ready, "")
+                    if stage.checks.is_empty() {
+                        (MemberState::Ready, "")
+                    } else {
+                        (
+                            MemberState::Skipped,
+                            "it has caught up, and was not checked",
+                        )
+                    }
                 }
                 (MemberCondition::Copies(health), state) => {
                     (state, health.cause().unwrap_or_default())
@@ -128,7 +135,7 @@ fn headline(
 ) -> (Phase, String) {
     let members = situation.members;
     let mut remarks = vec![Some(state.message.clone())];
-    let mut phase = state.phase;
+    let mut phase = state.shown_phase();
     match phase {
         Phase::RollingBack => remarks.push(rollback::obstacle(state, members)),
         Phase::Complete => {

@@ -3,6 +3,7 @@
 use super::{
     authorship,
     content::ObjectRef,
+    latecomers,
     ledger::{Ledger, State},
     membership,
     notifications::Milestone,
@@ -72,6 +73,7 @@ fn is_still_needed(ledger: &mut Ledger, situation: &Situation) -> bool {
     {
         return true;
     }
+    latecomers::release(&mut ledger.state);
     membership::release(ledger, situation);
     let is_held = |object: &&ObjectRef| {
         !ledger.state.pruned.contains_key(object)
@@ -150,6 +152,14 @@ fn follow(
                 stages::advance(ledger, &policy.spec, situation.members, situation.now);
             }
         }
+    }
+    if !ledger.state.phase.is_under_way() {
+        latecomers::follow(
+            &mut ledger.state,
+            &policy.spec,
+            situation.members,
+            situation.now,
+        );
     }
     milestone.follow(
         &mut ledger.state,

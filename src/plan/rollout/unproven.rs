@@ -1,5 +1,7 @@
 //! What an object's status says while its content, or its deletion, has not passed every stage.
 
+use std::collections::BTreeSet;
+
 use super::{
     ledger::{Ledger, State},
     staging::{Staging, Unproven, is_being_applied, is_leaving},
@@ -97,13 +99,19 @@ pub fn unproven(
         Reason::RollingBack => failed.is_some(),
         _ => true,
     };
-    let held_for = match state.phase {
+    let held_for = match state.shown_phase() {
         _ if reason != Reason::RolloutInProgress || state.is_failing() => None,
         Phase::WaitingForApproval => Some(Reason::WaitingForApproval),
         Phase::WaitingForWindow => Some(Reason::WaitingForWindow),
         _ => None,
     };
+    let mut latecomers = state.latecomers();
+    let is_through = state.phase == Phase::Complete
+        && reason == Reason::RolloutInProgress
+        && (staging.members.keys()).all(|member| latecomers.contains(member));
+    latecomers.retain(|member| is_through && staging.members.contains_key(member));
     Some(Unproven {
+        latecomers,
         held_for,
         has_stopped,
         reason,
@@ -127,5 +135,6 @@ pub fn unproven_before(staging: &Staging, object: &FederatedObject) -> Option<Un
         message: format!("{} has lost its stored revisions", staging.title()),
         has_stopped: true,
         held_for: None,
+        latecomers: BTreeSet::new(),
     })
 }

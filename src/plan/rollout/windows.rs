@@ -14,8 +14,9 @@ use jiff::{
 
 use crate::api::gates::{Window, WindowKind};
 
-/// Windows may follow each other without end, so the search for an opening passes no more than these.
-const MOST_IN_A_ROW: usize = 200;
+/// Windows may follow each other without end, and all rollouts wait for the search for an opening. So that looks at a
+/// schedule no more often than this, for all of a policy's together.
+const MOST_LOOKS: usize = 400;
 
 /// Why no turn may begin.
 #[derive(Debug, PartialEq)]
@@ -48,7 +49,7 @@ pub fn freeze(windows: &[Window], now: Timestamp) -> Result<Option<Freeze>, Stri
     };
     let mut end = first.end;
     let mut until = None;
-    for _ in 0..MOST_IN_A_ROW {
+    for _ in 0..MOST_LOOKS / schedules.len() {
         let Some(next) = obstacle(&schedules, end)? else {
             until = Some(end);
             break;
@@ -306,6 +307,29 @@ mod tests {
             at(&always, "2027-10-30T12:00"),
             "the window \"* * * * *\" denies releases for now"
         );
+    }
+
+    #[test]
+    fn the_search_for_an_opening_is_shorter_among_many_windows() {
+        let mut windows = vec![berlin("deny", "0 0-20 * * *", "1h")];
+        assert_eq!(at(&windows, "2027-01-11T00:00"), "2027-01-11T20:00");
+        windows.resize(32, berlin("deny", "0 0 29 2 *", "1h"));
+        assert!(at(&windows, "2027-01-11T00:00").ends_with("for now"));
+    }
+
+    #[test]
+    fn no_schedule_or_duration_panics() {
+        let odd = "*/0 0/0 5-1 -1 - , / */65535 1/65535 59-1/65535 99999999999 L 1L L-99 LW W 0W 31W # 1#0 1#9 7#5 + ? é SUN-é @reboot";
+        for text in odd.split(' ') {
+            for field in 0..5 {
+                let mut fields = ["0", "0", "*", "*", "*"];
+                fields[field] = text;
+                for kind in ["allow", "deny"] {
+                    let window = berlin(kind, &fields.join(" "), "2000000h");
+                    assert!(!at(&[window], "2027-01-11T07:30").is_empty());
+                }
+            }
+        }
     }
 
     #[test]

@@ -18,12 +18,13 @@ use crate::{
 };
 
 /// Each seed of the scripted story plays one.
-pub const SCRIPTS: [fn(&mut World); 5] = [
+pub const SCRIPTS: [fn(&mut World); 6] = [
     restarts_lose_no_failure,
     restarts_repeat_no_soak,
     silence_halts_and_rolls_nothing_back,
     a_freeze_holds_nothing_but_releases,
     a_host_that_has_lost_everything_takes_nothing_for_proven,
+    a_skipped_member_takes_no_release_in_a_freeze,
 ];
 
 pub fn play_script(world: &mut World, seed: u64) {
@@ -219,6 +220,47 @@ fn a_host_that_has_lost_everything_takes_nothing_for_proven(world: &mut World) {
     world.go_quiet();
     assert_eq!(releases(world), [2, 1, 1], "{}", status(world));
     assert_eq!(status(world)["phase"], "Halted");
+}
+
+fn a_skipped_member_takes_no_release_in_a_freeze(world: &mut World) {
+    let freeze = |schedule| json!([{"kind": "deny", "schedule": schedule, "duration": "4h"}]);
+    let smoke = json!({"name": "smoke", "webhook": {"provider": "tests"}});
+    let stages = json!([{"name": "all", "checks": [smoke]}]);
+    gate(
+        world,
+        0,
+        0,
+        json!({"stages": stages, "windows": freeze("0 20 * * *")}),
+    );
+    let is_held = |world: &mut World| {
+        let api = world.clusters[HOST].get(&federated("deployments", "api"));
+        api.unwrap()["status"]["conditions"]
+            .to_string()
+            .contains("RolloutInProgress")
+    };
+    world.cut_off("c");
+    world.run(90.0);
+    ship(world, 2);
+    reach(world, "Complete", 2);
+    world.run(10.0);
+    assert!(!is_held(world), "a member that is down holds the release");
+
+    world.patch(
+        &rollout_policy(),
+        json!({"spec": {"windows": freeze("0 8 * * *")}}),
+    );
+    world.restart();
+    world.go_quiet();
+    reach(world, "WaitingForWindow", 2);
+    assert_eq!(releases(world), [2, 2, 1]);
+    assert!(is_held(world), "it is ready with the old release in c");
+
+    succeed(world, Steer::ApproveNow);
+    world.come_to_rest();
+    assert_eq!(releases(world), [2; 3]);
+    let status = status(world);
+    assert_eq!(status["phase"], "Complete");
+    assert_eq!(status["clusters"][2]["state"], "Skipped");
 }
 
 /// With an odd seed, what is stored of the rollout is lost too, or set back.

@@ -132,6 +132,16 @@ fn a_tenant_deletes_under_an_administrators_approval_and_is_told_of_it() {
     fed.host().create("", &of_the_cluster);
     fed.kubefedctl(&format!("rollout status {ns}")).ok();
 
+    // The tenant may not read that policy, and its pipeline ends at the approval all the same.
+    let edited = [config_map("goes", "2"), input[1].clone()];
+    let held = app.feed("apply --wait --until-approval", &edited);
+    (held.env("KUBECONFIG", &kubeconfig).ok()).says("not waiting any longer");
+    let value_in =
+        |member| app.api(member, "ConfigMap").get("goes").unwrap()["data"]["key"].clone();
+    assert_eq!([value_in("a"), value_in("b")], ["2", "1"]);
+    fed.kubefedctl(&format!("rollout approve {ns}")).ok();
+    fed.kubefedctl(&format!("rollout status {ns}")).ok();
+
     let delete = |flags| {
         let run = app.run(&format!("delete --yes {flags}"));
         run.env("KUBECONFIG", &kubeconfig)

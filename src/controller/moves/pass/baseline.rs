@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{
         Resource, consistency::Consistency, decode, installation::Link, kinds, moves::ObjectName,
-        names, rollout::MemberState,
+        names,
     },
     controller::moves::work::Work,
     plan::{
@@ -152,11 +152,5 @@ impl Work<'_> {
 fn is_being_judged(planned: &Planned, member: &str) -> bool {
     let staging = planned.plan.staging.as_ref();
     let ledger = staging.and_then(|staging| planned.snapshot.rollouts.ledgers.get(&staging.unit));
-    ledger.is_some_and(|ledger| {
-        let state = ledger.state.position(member).state;
-        matches!(
-            state,
-            MemberState::Updating | MemberState::Soaking | MemberState::RollingBack
-        )
-    })
+    ledger.is_some_and(|ledger| ledger.state.is_judging(member))
 }

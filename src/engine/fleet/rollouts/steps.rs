@@ -200,7 +200,11 @@ impl Rollouts {
                         ..*ledger
                     })
                 });
-                Some(self.act_on(unit, ledger, host, now))
+                let old = host.rollouts().ledgers.get(unit);
+                let changes_no_plan = (old.zip(ledger.as_ref()))
+                    .is_some_and(|(old, new)| new.state.refused.is_none() && old.plans_like(new));
+                let touched = self.act_on(unit, ledger, host, now);
+                (!changes_no_plan).then_some(touched)
             }
             Err(error) => {
                 tracing::warn!("cannot store the rollout {unit}: {error}");
@@ -368,7 +372,9 @@ impl Rollouts {
         }) {
             state.look_by(now + TICK);
         }
-        if let Some(held) = new.filter(|new| new.phase == Phase::WaitingForWindow) {
+        if let Some(held) = new
+            && (held.phase == Phase::WaitingForWindow || !held.latecomers().is_empty())
+        {
             let left = held.opens_at.map_or(LONGEST_SLEEP, |time| {
                 Duration::try_from(agenda.now.date.duration_until(time)).unwrap_or_default()
             });
