@@ -11,7 +11,7 @@ use super::{
     Meta, Object, ObjectKey,
     application::Application,
     code::Reason,
-    condition::{Condition, STALLED},
+    condition::{Condition, READY, STALLED},
     consistency::Consistency,
     kinds,
     schema::{Opaque, positive_count, required},
@@ -155,6 +155,19 @@ impl Move {
         let has_claims = |status: &MoveStatus| !status.workloads.is_empty();
         let copies_files = matches!(self.spec.data, DataChoice::Carry | DataChoice::KeepStandby);
         copies_files && self.status.as_ref().is_some_and(has_claims)
+    }
+
+    /// Whether it is under way, and gets no further, so that a Move with this choice may take its objects.
+    pub fn may_be_overruled_by(&self, data: DataChoice) -> bool {
+        let status = self.status.as_ref();
+        let Some(status) = status.filter(|status| status.phase.is_under_way()) else {
+            return false;
+        };
+        match data {
+            DataChoice::Carry | DataChoice::KeepStandby => false,
+            DataChoice::UseStandby => status.stalled().is_some() || status.waits_for_its_source(),
+            _ => status.stalled().is_some(),
+        }
     }
 
     /// Whether someone has asked it to go back.
@@ -316,6 +329,12 @@ impl MoveStatus {
     /// Why it has failed, or gets no further without a person.
     pub fn stalled(&self) -> Option<&Condition> {
         Condition::find(&self.conditions, STALLED).filter(|stalled| stalled.holds())
+    }
+
+    /// Whether the member that still has the data is not ready.
+    fn waits_for_its_source(&self) -> bool {
+        let ready = Condition::find(&self.conditions, READY);
+        ready.is_some_and(|ready| ready.reason == Reason::ClusterNotReady)
     }
 }
 

@@ -13,11 +13,11 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Deletes the StandbyPolicies, so that no new pass begins. The standbys keep their copies.
+/// Deletes the StandbyPolicies that no other control plane serves, so that no new pass begins. The standbys keep their copies.
 pub async fn end_all(session: &Session, host: &Cluster, stored: &Stored) -> Result<()> {
     let policies = host.api(&kinds::STANDBY_POLICY, None).metadata_only();
     for Partial { metadata, .. } in policies.list_served::<Partial>().await? {
-        if stored.reaches(&metadata) {
+        if stored.serves_alone(&metadata) {
             let api = host.api(&kinds::STANDBY_POLICY, metadata.namespace.as_str());
             api.delete(&metadata).await?;
         }
@@ -41,16 +41,19 @@ pub async fn end_all(session: &Session, host: &Cluster, stored: &Stored) -> Resu
     Ok(())
 }
 
-/// Returns those that are still under way.
+/// Returns those that are still under way. One that another control plane serves goes on, and counts only during a stop.
 async fn abort_passes(host: &Cluster, stored: &Stored) -> Result<Vec<Move>> {
     let mut passes: Vec<Move> = host.api(&kinds::MOVE, None).list_served().await?;
     passes.retain(|other| other.is_pass() && stored.reaches(&other.metadata));
     for Move { metadata, .. } in &passes {
-        if !metadata.is_terminating() {
+        if stored.serves_alone(metadata) && !metadata.is_terminating() {
             let api = host.api(&kinds::MOVE, metadata.namespace.as_str());
             api.delete(metadata).await?;
         }
     }
-    passes.retain(|pass| pass.phase().is_under_way());
+    passes.retain(|pass| {
+        let is_being_aborted = stored.serves_alone(&pass.metadata) && pass.phase().is_under_way();
+        is_being_aborted || pass.holds_its_objects()
+    });
     Ok(passes)
 }

@@ -105,6 +105,12 @@ impl Stored {
         }
     }
 
+    /// Whether it is this control plane's, and no other would go on serving it.
+    pub fn serves_alone(&self, object: &Meta) -> bool {
+        let mut neighbours = self.neighbours.iter();
+        self.reaches(object) && neighbours.all(|other| other.spec.scope == Scope::Namespaced)
+    }
+
     /// The type of the leader lock.
     pub fn lock(&self) -> Resource {
         Self::lock_of(self.config.as_ref())

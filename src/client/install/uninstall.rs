@@ -77,7 +77,7 @@ impl fmt::Display for Consequence {
         match &self.shared_with {
             Some(namespace) => write!(
                 f,
-                "The CRDs and {count} federated object(s) stay, since the control plane in namespace {namespace:?} shares the CRDs."
+                "The CRDs and {count} federated object(s) stay, since the control plane in namespace {namespace:?} shares the CRDs. StandbyPolicies that only this one serves are deleted."
             ),
             None => write!(
                 f,

@@ -6,7 +6,7 @@ use super::subject::{Chosen, Subject};
 use crate::{
     api::{
         kinds,
-        moves::{DataChoice, Move, MoveSpec, MoveStatus, Phase},
+        moves::{DataChoice, Move, MoveSpec, Phase},
     },
     client::{Advice, Session},
     cluster::{self, Api, Cluster, waiting::until},
@@ -77,11 +77,8 @@ impl<'a> Moves<'a> {
 
     /// Leaves out the Moves that get no further, and that a choice to go on without their data overrules.
     pub fn overruled_by(mut self, data: DataChoice) -> Self {
-        self.stored.retain(|stored| {
-            let stall = stored.status.as_ref().and_then(MoveStatus::stalled);
-            let is_stuck = stored.phase().is_under_way() && stall.is_some();
-            !is_stuck || [DataChoice::Carry, stored.spec.data].contains(&data)
-        });
+        self.stored
+            .retain(|stored| stored.spec.data == data || !stored.may_be_overruled_by(data));
         self
     }
 

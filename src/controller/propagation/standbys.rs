@@ -14,23 +14,26 @@ pub async fn perform(host: &Cluster, providers: &dyn Providers, request: Request
     let Request { policy, work } = request;
     let namespace = policy.namespace.as_str();
     let moves = host.api(&kinds::MOVE, namespace);
-    let written = match work {
+    let action = match work {
         Work::Store(status) => {
             let kind = kinds::STANDBY_POLICY;
             let api = host.api(&kind, namespace);
             let stored = api.replace_status(&kind, &policy, &status).await;
             return Response::Stored(stored.inspect_err(|error| report(&policy, error)));
         }
-        Work::Act(Action::Fence(move_uid, call)) => {
+        Work::Act(action) => *action,
+    };
+    let written = match action {
+        Action::Fence(move_uid, call) => {
             let outcome = providers.call(call).await;
             return Response::Fence(FenceAnswer { move_uid, outcome });
         }
-        Work::Act(Action::Create(new)) => match moves.create::<Ignored>(&new).await {
+        Action::Create(new) => match moves.create::<Ignored>(&new).await {
             Err(error) if error.is_already_exists() => Ok(()),
             created => created.map(drop),
         },
-        Work::Act(Action::Delete(stored)) => moves.delete(&stored).await.map(drop),
-        Work::Act(Action::Consent(stored, consent)) => {
+        Action::Delete(stored) => moves.delete(&stored).await.map(drop),
+        Action::Consent(stored, consent) => {
             let patch = json!({
                 "metadata": {"resourceVersion": stored.resource_version},
                 "spec": {"consent": consent},

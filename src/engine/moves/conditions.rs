@@ -56,7 +56,11 @@ pub fn conditions(
         }
         (_, _, Some(Delay { cause, stalls_as })) => {
             let is_stalled = stalls_as.is_some();
-            let reason = stalls_as.unwrap_or(Reason::Moving);
+            let reason = match stalls_as {
+                Some(reason) => reason,
+                None if waits_for_its_source(stored, status, situation) => Reason::ClusterNotReady,
+                None => Reason::Moving,
+            };
             (reason, format!("{doing}, but {cause}"), is_stalled)
         }
         (Phase::Starting, Some(failure), None) if !stored.is_called_off() => {
@@ -78,6 +82,15 @@ pub fn conditions(
     }
     let stamp = |condition: Condition| condition.since(&status.conditions, now);
     all.into_iter().map(stamp).collect()
+}
+
+/// A failover need not wait until such a move has given up. From `Committing` on, a move does without its source.
+fn waits_for_its_source(stored: &Move, status: &MoveStatus, situation: &Situation) -> bool {
+    let needs_it = matches!(
+        status.phase,
+        Phase::Preparing | Phase::Copying | Phase::Stopping | Phase::Verifying | Phase::Aborting
+    );
+    needs_it && stored.carries_data() && !stored.is_pass() && !situation.source.is_ready()
 }
 
 fn doing(stored: &Move, status: &MoveStatus) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     api::{
         ObjectKey,
-        moves::{DataChoice, Move, MoveStatus, ObjectName},
+        moves::{Move, MoveStatus, ObjectName},
     },
     engine::{fleet::Fleet, member::Members},
     plan::{
@@ -42,7 +42,7 @@ pub enum Presence {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rival {
     CameFirst(ObjectKey),
-    /// A person has said where the workloads are to run, while this one was stalled.
+    /// It says where the workloads are to run, and began while this one got no further.
     Overrules(ObjectKey),
     /// A pass, which must have removed its movers before this one goes on.
     GivesWay(ObjectKey),
@@ -143,10 +143,11 @@ impl Rival {
         let age = |of: &Move| (of.metadata.creation_timestamp, of.metadata.key());
         let is_older = age(other) < age(own);
         match (own.phase().is_under_way(), other.phase().is_under_way()) {
+            // A failover waits for nobody's answer. Whichever begins first ends the other.
+            (false, false) if own.fails_over() && other.spec.consent.is_none() => None,
             (false, false) => is_older.then_some(Self::CameFirst(key)),
             (false, true) => {
-                let is_stalled = other.status.as_ref()?.stalled().is_some();
-                let overrules = is_stalled && own.spec.data != DataChoice::Carry && !own.is_pass();
+                let overrules = other.may_be_overruled_by(own.spec.data);
                 (!overrules).then_some(Self::CameFirst(key))
             }
             (true, false) => None,

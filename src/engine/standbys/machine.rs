@@ -218,7 +218,8 @@ impl Entry {
         });
 
         let (work, backoff) = if self.stored.status.as_ref() == Some(&decision.status) {
-            (decision.action.map(Work::Act), self.move_backoff)
+            let act = decision.action.map(Box::new).map(Work::Act);
+            (act, self.move_backoff)
         } else {
             let store = Work::Store(Box::new(decision.status));
             (Some(store), self.status_backoff)
@@ -231,7 +232,9 @@ impl Entry {
     }
 
     fn task_for(&self, work: Work) -> Task {
-        if let Work::Act(Action::Consent(failover, _)) = &work {
+        if let Work::Act(action) = &work
+            && let Action::Consent(failover, _) = &**action
+        {
             tracing::warn!(
                 "StandbyPolicy {} fails over, by the Move {}",
                 self.stored.metadata.key(),

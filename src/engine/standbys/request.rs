@@ -18,7 +18,7 @@ pub struct Request {
 pub enum Work {
     /// Replaces the status, unless the policy has changed since it was read.
     Store(Box<StandbyStatus>),
-    Act(Action),
+    Act(Box<Action>),
 }
 
 pub enum Response {

@@ -201,11 +201,11 @@ impl Automatic<'_> {
 
     /// A move whose source is lost gets no further. Once it has handed the data over, the standby is not the newest.
     fn overrules(&self, other: &Move) -> bool {
-        let is_stuck = other.status.as_ref().is_some_and(|status| {
-            status.stalled().is_some() && status.memory.handed_over_at.is_none()
-        });
+        let status = other.status.as_ref();
+        let has_handed_over = status.is_some_and(|status| status.memory.handed_over_at.is_some());
         let mut workloads = self.situation.workloads.iter();
-        is_stuck
+        other.may_be_overruled_by(DataChoice::UseStandby)
+            && !has_handed_over
             && other.spec.data == DataChoice::Carry
             && workloads.all(|workload| workload.homes.contains(&self.route.source))
     }

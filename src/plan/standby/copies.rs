@@ -52,7 +52,10 @@ pub fn take_in(
             entry.copy_as_of = pass.copy_as_of;
             entry.bytes_sent = pass.figures.bytes;
             entry.copy_of = identity(workload, route);
-            entry.claim_uids = reserved_claims(workload, route).unwrap_or_default();
+            // A new leader may not have read them yet.
+            if let Some(uids) = reserved_claims(workload, route) {
+                entry.claim_uids = uids;
+            }
         }
     }
 }

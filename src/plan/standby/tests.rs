@@ -337,8 +337,17 @@ fn the_copy_outlasts_whatever_keeps_passes_from_being_made() {
 
 #[test]
 fn a_copy_is_forgotten_with_its_claims_or_once_the_data_is_another() {
-    let mishaps: [Mishap; 3] = [
+    let mishaps: [Mishap; 4] = [
         |scene| scene.side("eu").claims = Some(Vec::new()),
+        |scene| {
+            // The result of a pass is taken in while the claims are unread.
+            scene.policy.spec.mover.no_owners = true;
+            scene.act(11);
+            scene.commit(11);
+            scene.side("eu").claims = None;
+            scene.act(12);
+            scene.side("eu").claims = Some(Vec::new());
+        },
         |scene| scene.put_claim("eu", "made anew", Mark::default()),
         |scene| scene.db().generations = [("data".to_owned(), 3)].into(),
     ];
@@ -361,15 +370,18 @@ fn a_copy_that_a_pass_finds_damaged_is_forgotten() {
 
 #[test]
 fn a_failover_overrules_a_move_only_once_that_is_stuck_with_the_data_in_the_source() {
-    for (is_stalled, home, expected) in [
-        (false, "us", ""),
-        (true, "asia", ""),
-        (true, "us", "failover"),
+    let busy = Condition::new(READY, false, Reason::Moving, "");
+    let without_source = Condition::new(READY, false, Reason::ClusterNotReady, "");
+    let stalled = Condition::new(STALLED, true, Reason::WaitingForMembers, "");
+    for (condition, home, expected) in [
+        (&busy, "us", ""),
+        (&stalled, "asia", ""),
+        (&stalled, "us", "failover"),
+        (&without_source, "us", "failover"),
     ] {
         let mut scene = Scene::lost(json!({"acceptTwoWriters": true}));
         let mut other = under_way(DataChoice::Carry);
-        let stall = Condition::new(STALLED, is_stalled, Reason::WaitingForMembers, "");
-        other.status.as_mut().unwrap().conditions = vec![stall];
+        other.status.as_mut().unwrap().conditions = vec![condition.clone()];
         scene.other = Some(other);
         scene.db().homes = [home.to_owned()].into();
         assert_eq!(scene.act(150), expected);

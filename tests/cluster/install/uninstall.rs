@@ -133,9 +133,27 @@ fn namespaced_control_planes_share_the_crds_until_the_last_one_goes() {
         .fails()
         .says("has stopped its workloads");
     assert_eq!(state(), before);
+
+    // A control plane for the whole cluster would go on serving red's policy.
+    let policy =
+        "{apiVersion: policy.kubefed.io/v1alpha1, kind: StandbyPolicy, metadata: {name: db},
+        spec: {app: db, cluster: b, interval: 1h}}";
+    let policies = |team| host.api("StandbyPolicy", team).names();
+    host.apply("red", policy);
+    host.apply("blue", policy);
+    let mut config = host.api("KubeFedConfig", "blue").require("kubefed");
+    config["metadata"] = json!({"name": "kubefed"});
+    config["spec"]["scope"] = json!("Cluster");
+    host.apply("default", config);
+    run("uninstall --yes --timeout 1s", "red")
+        .fails()
+        .says("has stopped its workloads");
+    assert_eq!(policies("red"), ["db"]);
     moves.merge_status("pass", json!({"phase": "Failed"}));
+    host.api("KubeFedConfig", "default").delete("kubefed");
 
     run("uninstall --yes", "red").ok();
+    assert_eq!([policies("red").len(), policies("blue").len()], [0, 1]);
     assert_eq!(host.api("FederatedTypeConfig", "red").names(), [""; 0]);
     assert_eq!(finalizers("red"), json!(["example.com/backup"]));
     assert_eq!(

@@ -116,8 +116,18 @@ fn an_old_copy_shows_in_every_report_until_its_policy_is_pruned() {
     let metrics = fed.controller.metrics();
     assert!(metrics.contains(&alerting) && metrics.contains(&age));
 
+    let warning = format!("the StandbyPolicy {ns}/db has its standby in b");
+    fed.kubefedctl("unjoin b --dry-run").ok().says(&warning);
+    let unused_claims = || run("audit -o json").output().json()["unusedClaims"].clone();
+    let claims = fed.cluster("b").api(CLAIM, ns);
+    eventually("a pass to make the claim", || !claims.names().is_empty());
+    assert_eq!(unused_claims(), Value::Null);
+
     apply(fed, ns, &[]);
     policies.wait_gone("db");
+    eventually("the claim to count as unused", || {
+        unused_claims()[0]["member"] == "b"
+    });
     eventually("the metrics to go", || {
         !fed.controller.metrics().contains(&format!("{ns}/db"))
     });

@@ -394,6 +394,21 @@ fn one_runs_for_each_workload_unless_a_person_overrules_one_that_is_stalled() {
         case.end(Ok(not_ready(true)));
         case
     };
+    let failing_over = |step| {
+        let mut case = Case::at(step);
+        case.stored.spec.data = DataChoice::UseStandby;
+        case
+    };
+    let without_source = |step| {
+        let mut case = Case::at(step);
+        case.situation.source = Presence::Down;
+        case
+    };
+    let unanswered = || {
+        let mut case = Case::at(Step::Confirm);
+        case.stored.spec.consent = None;
+        case
+    };
     let key = |name| ObjectKey::new("shop", name);
     let came_first = |name| Some(Rival::CameFirst(key(name)));
     for (older, newer, of_older, of_newer) in [
@@ -417,6 +432,50 @@ fn one_runs_for_each_workload_unless_a_person_overrules_one_that_is_stalled() {
         ),
         (stalled(), Case::at(Step::Survey), None, came_first("1")),
         (stalled(), choosing(Step::Survey), None, None),
+        (unanswered(), Case::at(Step::Survey), None, came_first("1")),
+        (unanswered(), failing_over(Step::Survey), None, None),
+        (
+            unanswered(),
+            failing_over(Step::Prepare),
+            came_first("2"),
+            None,
+        ),
+        (
+            Case::at(Step::Confirm),
+            failing_over(Step::Survey),
+            None,
+            came_first("1"),
+        ),
+        (
+            Case::at(Step::Copy),
+            failing_over(Step::Survey),
+            None,
+            came_first("1"),
+        ),
+        (
+            without_source(Step::Copy),
+            choosing(Step::Survey),
+            None,
+            came_first("1"),
+        ),
+        (
+            without_source(Step::Copy),
+            failing_over(Step::Survey),
+            None,
+            None,
+        ),
+        (
+            without_source(Step::Verify),
+            failing_over(Step::Survey),
+            None,
+            None,
+        ),
+        (
+            without_source(Step::HandOver),
+            failing_over(Step::Survey),
+            None,
+            came_first("1"),
+        ),
         (
             stalled(),
             choosing(Step::Prepare),

@@ -10,11 +10,12 @@ use crate::{
     plan::application::Pruning,
     simulator::{
         actions::{
-            backups::Restore,
-            data::Ship,
+            backups::{Restore, Save},
+            data::{Evacuate, Ship},
             failovers::{Failover, Flag},
             members::Unjoin,
         },
+        application,
         node::{CLAIMS, Writes},
         providers::Service,
         referee::data::is_a_failover,
@@ -259,6 +260,53 @@ fn a_failover_takes_the_workloads_that_a_propagation_policy_has_sent_to_the_stan
 }
 
 #[test]
+fn a_standby_that_is_drained_still_gets_copies_and_takes_the_failover() {
+    for placing in [Placing::Listed, Placing::Policy] {
+        let layout = Layout {
+            placing,
+            ..protected_by(Consistency::Snapshot)
+        };
+        play_with(layout, |team| {
+            team.wait_for_a_new_copy();
+            team.succeed(Evacuate {
+                member: "b",
+                to: None,
+                with_data: false,
+            });
+            team.wait_for_a_new_copy();
+            team.lose("a");
+            team.succeed(Failover::default());
+            team.wait(60.0, |_| false);
+            assert!(runs_in(team.world, "b"));
+            assert_eq!(team.home(), "b");
+        });
+    }
+}
+
+#[test]
+fn a_restore_from_before_the_failover_leaves_the_data_where_it_is() {
+    for old_controller_lives in [false, true] {
+        play_with(automatic(), |team| {
+            team.wait_for_a_new_copy();
+            team.succeed(Save(team.backup.clone()));
+            team.lose("a");
+            assert!(team.wait(90.0, |world| runs_in(world, "b")));
+            team.wait(20.0, |_| false);
+            team.world.heal();
+            assert!(team.wait(60.0, |world| !runs_in(world, "a")));
+            let left_behind = team.database_in("a");
+
+            team.world.replace_the_host(old_controller_lives);
+            team.succeed(Restore(team.backup.clone()));
+            assert!(!team.wait(100.0, |world| runs_in(world, "a")));
+            assert!(runs_in(team.world, "b"));
+            assert!(team.world.is_unprotected());
+            assert_eq!(team.database_in("a"), left_behind);
+        });
+    }
+}
+
+#[test]
 fn a_copy_outlives_the_host_and_the_policy_and_the_source_may_be_unjoined() {
     play_with(protected_by(Consistency::Snapshot), |team| {
         team.wait_for_a_new_copy();
@@ -335,6 +383,23 @@ fn the_controller_fails_over_if_the_source_is_lost_during_a_move() {
             assert!(team.wait(200.0, |world| runs_in(world, "b")));
         });
     }
+}
+
+#[test]
+fn the_controller_fails_over_although_a_move_waits_for_an_answer() {
+    play_with(automatic(), |team| {
+        team.wait_for_a_new_copy();
+        let unanswered = json!({
+            "apiVersion": "policy.kubefed.io/v1alpha1", "kind": "Move",
+            "spec": {"app": application::NAME, "to": "b"},
+        });
+        let id = Id::new("moves", SHOP, "unanswered");
+        team.world.host().apply(&id, &unanswered);
+        assert!(team.wait(30.0, |world| world.has_a_move_in("WaitingForConsent")));
+        team.lose("a");
+        assert!(team.wait(90.0, |world| runs_in(world, "b")));
+        assert!(!team.world.has_a_move_in("WaitingForConsent"));
+    });
 }
 
 #[test]
