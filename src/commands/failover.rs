@@ -1,6 +1,6 @@
 //! `failover`: starts workloads on their standby's copy.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,7 +13,7 @@ use crate::{
         moves::{MovePlan, MoverSpec},
     },
     client::{
-        Session,
+        Advice, Session,
         moving::{self, CarryOptions, FailoverMode, FailoverOptions, MoveReport},
         selection::Query,
     },
@@ -26,7 +26,7 @@ use crate::{
 /// that loses nothing, use `move`. All that the StandbyPolicy selects starts in the standby, at the revision that wrote the
 /// copy, and later releases then follow with their hooks. No placement is edited. The old copy is stopped as soon as its
 /// member answers, and its claims are kept. The failover goes on if this command is interrupted: run it again to follow it.
-/// Exits 0 once the workloads are ready in the standby.
+/// Exits 0 once the workloads are ready in the standby, and 1 if one had no copy there.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -90,6 +90,8 @@ struct Printed<'a> {
     to: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     copy_as_of: Option<Timestamp>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    left_out: &'a [String],
 }
 
 pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
@@ -132,34 +134,50 @@ pub async fn run(args: Args, session: &Session, ui: &Ui) -> Result<()> {
         Ok(())
     };
     let report = moving::fail_over(session, &options, &mut show).await?;
-    let printed = match (&report, &planned) {
-        (
+    let printed = Printed::of(&report, planned.as_ref());
+    match args.output.zip(printed.as_ref()) {
+        Some((format, printed)) => ui.document(format.value(printed)?)?,
+        None => print_report(&report, None, session, ui)?,
+    }
+    let left_out = printed.map(|printed| printed.left_out).unwrap_or_default();
+    ensure!(
+        left_out.is_empty(),
+        Advice::new(
+            format!("the standby has no copy of {}", left_out.join(", ")),
+            "wait for its member, or start it on empty volumes with `kubefedctl move` and --without-data",
+        )
+    );
+    Ok(())
+}
+
+impl<'a> Printed<'a> {
+    fn of(report: &'a MoveReport, plan: Option<&'a MovePlan>) -> Option<Self> {
+        Some(match report {
             MoveReport::FailedOver {
                 from,
                 to,
                 copy_as_of,
+                left_out,
+            } => Self {
+                from: Some(from),
+                to,
+                copy_as_of: Some(*copy_as_of),
+                left_out,
             },
-            _,
-        ) => Some(Printed {
-            from: Some(from),
-            to,
-            copy_as_of: Some(*copy_as_of),
-        }),
-        (MoveReport::Rehearsed, Some(plan)) => Some(Printed {
-            from: Some(&plan.from),
-            to: &plan.to,
-            copy_as_of: plan.copy_as_of,
-        }),
-        (MoveReport::AlreadyThere { to }, _) => Some(Printed {
-            from: None,
-            to,
-            copy_as_of: None,
-        }),
-        _ => None,
-    };
-    match args.output.zip(printed) {
-        Some((format, printed)) => ui.document(format.value(&printed)?),
-        None => print_report(&report, None, session, ui),
+            MoveReport::Rehearsed => Self {
+                from: Some(&plan?.from),
+                to: &plan?.to,
+                copy_as_of: plan?.copy_as_of,
+                left_out: &plan?.left_out,
+            },
+            MoveReport::AlreadyThere { to } => Self {
+                from: None,
+                to,
+                copy_as_of: None,
+                left_out: &[],
+            },
+            _ => return None,
+        })
     }
 }
 

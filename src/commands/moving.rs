@@ -224,6 +224,7 @@ pub fn print_report(
             from,
             to,
             copy_as_of,
+            ..
         } => {
             let from = if from.is_empty() {
                 String::new()

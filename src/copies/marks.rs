@@ -13,7 +13,7 @@ use crate::{
         data::{ClaimNames, DataRecord, DataRecordSpec, record_name},
         kinds,
         mark::Mark,
-        moves::ObjectName,
+        moves::{DataChoice, ObjectName},
         names,
     },
     cluster::{Api, Cluster, Error, retry_on_conflict},
@@ -52,8 +52,13 @@ async fn try_to_hand_over(sides: Sides<'_>, hand_over: &HandOver) -> Result<Vec<
         .list()
         .await?;
     let records: Vec<_> = stored.iter().map(|record| record.spec.clone()).collect();
+    // The record outranks the marks that a failover cannot reach, and the controller supersedes them later.
+    let needs_source = hand_over.data != DataChoice::UseStandby;
     let old = match source {
-        Some(source) => claims_beside(source, &hand_over.workloads).await?,
+        Some(source) => match claims_beside(source, &hand_over.workloads).await {
+            Err(_) if !needs_source => Vec::new(),
+            listed => listed?,
+        },
         None => Vec::new(),
     };
     let new = claims_beside(destination, &hand_over.workloads).await?;
@@ -65,7 +70,10 @@ async fn try_to_hand_over(sides: Sides<'_>, hand_over: &HandOver) -> Result<Vec<
 
     if let Some(source) = source {
         for write in steps.source.values() {
-            write_mark(source, write).await?;
+            match write_mark(source, write).await {
+                Err(error) if !needs_source && !error.is_conflict() => break,
+                written => written?,
+            }
         }
     }
     let mut raised = Vec::new();

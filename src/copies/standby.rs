@@ -225,6 +225,10 @@ async fn list(member: &Cluster, namespace: &str) -> Result<Vec<Stored>> {
     let labelled = api(member, namespace).labelled(names::STANDBY_COPY);
     let mut all = Vec::new();
     for Secret { metadata, data } in labelled.list::<Secret>().await? {
+        // Whoever may write a FederatedSecret could otherwise say what a failover starts.
+        if metadata.is_managed() {
+            continue;
+        }
         let read = |key: &str| -> Result<Option<StandbyCopy>> {
             let copy = data.get(key).map(|json| decode(json.0.as_slice()));
             copy.transpose().with_context(|| {

@@ -362,6 +362,11 @@ impl<'a> Follower<'a> {
                 figures,
             },
             DataChoice::UseStandby => MoveReport::FailedOver {
+                left_out: status
+                    .plan
+                    .iter()
+                    .flat_map(|plan| plan.left_out.clone())
+                    .collect(),
                 copy_as_of: status
                     .plan
                     .and_then(|plan| plan.copy_as_of)

@@ -32,6 +32,8 @@ pub enum MoveReport {
         from: String,
         to: String,
         copy_as_of: Timestamp,
+        /// The workloads with claims that had no copy, and have stayed where they were.
+        left_out: Vec<String>,
     },
     /// The old claims in this member may be overwritten.
     GivenUp {

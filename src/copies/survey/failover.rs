@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim as Claim;
 use serde_json::{Value, json};
 
-use super::{consent::version_of, needs::Needs, volumes::Survey};
+use super::{consent::version_of, needs::Needs, subjects, volumes::Survey};
 use crate::{
     api::{
         ObjectKey, Resource,
@@ -23,7 +23,7 @@ use crate::{
         data::{
             claims::{Claims, is_bound, name_of, uid_of},
             mover_pod::template_of,
-            relocation::{Relocation, beside_in, copy_in},
+            relocation::{Relocation, beside_in, copy_in, is_a_tier_in},
             standby_copy::CopiedClaim,
         },
         preview::{Planned, Snapshot, Usages},
@@ -44,6 +44,7 @@ impl Standby {
             found.retain(|copy| {
                 let mut held = copy.workloads.iter();
                 held.all(|holding| holding.workload.namespace == namespace)
+                    && !copy.claims.is_empty()
                     && workloads.iter().any(|name| copy.is_of(name))
             });
             copies.append(&mut found);
@@ -60,6 +61,35 @@ impl Standby {
     /// By the UID of the standby's claim.
     pub fn claim(&self, uid: &str) -> Option<&CopiedClaim> {
         self.copies.iter().find_map(|copy| copy.claim(uid))
+    }
+
+    /// The workloads that were copied together with a failover's own, and are still in its source. They are of one
+    /// moment, so they start together, even if whoever asks cannot read the policy that says so.
+    fn rest_beside(&self, relocation: &Relocation, plans: &[Planned]) -> Vec<ObjectName> {
+        let is_left = |planned: &Planned| {
+            let plan = &planned.plan;
+            let is_in_source = if plan.mounts_claims {
+                plan.data_homes().any(|home| home == relocation.from)
+            } else {
+                is_a_tier_in(planned, &relocation.from) && plan.selects(&relocation.from)
+            };
+            is_in_source && !planned.object.metadata.is_terminating()
+        };
+        let mut rest = Vec::new();
+        for copy in &self.copies {
+            let workloads = copy.workloads.iter().map(|holding| &holding.workload);
+            let namespace = workloads.clone().next().map(|name| &name.namespace);
+            for name in workloads.chain(copy.revision.objects()) {
+                let is_taken = relocation.objects().any(|taken| taken == name);
+                if !is_taken
+                    && Some(&name.namespace) == namespace
+                    && name.find(plans).is_ok_and(is_left)
+                {
+                    rest.push(name.clone());
+                }
+            }
+        }
+        rest
     }
 
     /// The workload's claims, with those that only the copy's revision mounts.
@@ -81,9 +111,18 @@ pub async fn rewind(
     destination: &Cluster,
 ) -> Result<()> {
     let standby = Standby::read(destination, &relocation.workloads).await?;
+    let plans = snapshot.plans(&Usages::default());
+    let rest = standby.rest_beside(relocation, &plans);
+    if !rest.is_empty() {
+        let mut whole = asked.clone();
+        whole.spec.from.clone_from(&relocation.from);
+        whole.spec.objects.extend(rest);
+        *relocation =
+            subjects::relocation(snapshot, &whole)?.context("its objects have changed")?;
+    }
     let copies = standby.copies.iter();
     let revisions = Vec::from_iter(copies.map(|copy| (copy.workloads.as_slice(), &copy.revision)));
-    relocation.rewind(&snapshot.plans(&Usages::default()), &revisions)?;
+    relocation.rewind(&plans, &revisions)?;
     if asked.metadata.namespace != snapshot.system_namespace {
         relocation.hide_cluster_rules();
     }

@@ -83,6 +83,8 @@ fn awaited_of(one: &Move, stored: Stored, reports: Reports) -> Option<String> {
         // The source must have what the destination is to get.
         Phase::Preparing if needs_source => source(|code| *code != Code::WaitingForMove),
         Phase::Preparing if !part.needs_the_data => destination(has_arrived),
+        // The step has waited already. A source that takes no writes must not keep a failover from going on.
+        Phase::Stopping if moving.data == DataChoice::UseStandby => None,
         Phase::Stopping | Phase::Verifying if moving.has_data && !moving.source_stays => {
             source(is_stopped)
         }

@@ -17,6 +17,7 @@ use crate::{
         command::{Action, Success},
         referee::Write,
         scene::{SHOP, cluster_named},
+        stateful::Workload,
     },
 };
 
@@ -24,6 +25,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Failover {
     flag: Flag,
+    /// In place of the application.
+    workload: Option<Workload>,
     /// When it started, where it has said that the workloads are, and as of when.
     outcome: OnceCell<(Instant, &'static str, Timestamp)>,
 }
@@ -43,6 +46,13 @@ impl Failover {
         Self {
             flag,
             ..Self::default()
+        }
+    }
+
+    pub fn of(self, workload: Workload) -> Self {
+        Self {
+            workload: Some(workload),
+            ..self
         }
     }
 }
@@ -65,7 +75,9 @@ impl Action for Failover {
         };
         let options = FailoverOptions {
             objects: Query {
-                app: Some(application::NAME.into()),
+                kind: self.workload.map(|workload| workload.plural.into()),
+                name: self.workload.map(|workload| workload.name.into()),
+                app: self.workload.is_none().then(|| application::NAME.into()),
                 namespace: Some(SHOP.into()),
                 ..Query::default()
             },

@@ -187,7 +187,6 @@ impl Work<'_> {
         if claims.len() != filled.len() || !claims.iter().all(is_reserved) {
             bail!(Outdated("its claims have changed".to_owned()));
         }
-        let is_trusted = self.stored.metadata.namespace == self.setting.system_namespace;
         let draft = StandbyCopy {
             pass: self.stored.metadata.uid.clone(),
             copy_as_of,
@@ -195,7 +194,7 @@ impl Work<'_> {
             workloads: self.holdings()?,
             claims,
             mover: self.stored.spec.mover.clone(),
-            revision: relocation.keep_revision(&plans, is_trusted)?,
+            revision: relocation.keep_revision(&plans)?,
         };
         Ok((draft, groups))
     }

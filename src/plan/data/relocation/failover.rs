@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     Relocation,
     presence::{follows, runs_in},
-    revision::{KeptRevision, is_made_anew},
+    revision::{KeptRevision, is_made_anew, under_todays_cluster_rules},
 };
 use crate::{
     api::kinds,
@@ -40,6 +40,10 @@ pub(super) fn with_their_applications<'a, 'p>(
         plan.mounts_claims || !(plan.is_divided() || plan.has_preference)
     });
     chosen
+}
+
+fn runs_pods(planned: &Planned) -> bool {
+    is_workload(planned.kind, &planned.object) || planned.plan.mounts_claims
 }
 
 impl Relocation {
@@ -80,7 +84,8 @@ impl Relocation {
                 };
                 let is_a_setting = planned.kind.target.is(&kinds::CONFIG_MAP);
                 let is_in_use = is_a_setting && runs_in(planned, &self.to);
-                if is_in_use || planned.object.metadata.is_terminating() {
+                let is_kept = is_a_setting || runs_pods(planned);
+                if !is_kept || is_in_use || planned.object.metadata.is_terminating() {
                     continue;
                 }
                 if is_a_setting && !self.others.contains(name) {
@@ -88,7 +93,7 @@ impl Relocation {
                 }
                 if self.objects().any(|taken| taken == name) {
                     self.frozen.retain(|own| own.object != *name);
-                    self.frozen.push(frozen.clone());
+                    self.frozen.push(under_todays_cluster_rules(frozen.clone()));
                 }
             }
         }
@@ -134,12 +139,11 @@ impl Relocation {
         let ended = ended.find(|ended| ended.object == name);
         let mut frozen = revisions().flat_map(|kept| &kept.frozen);
         let mut holdings = copies.iter().flat_map(|(holdings, _)| *holdings);
-        let runs_pods = is_workload(planned.kind, &planned.object) || planned.plan.mounts_claims;
         let is_later = if is_made_anew(planned) {
             let run = self.run_of(planned)?;
             ended.is_none_or(|ended| Some(&ended.run) != run.as_ref())
         } else {
-            runs_pods
+            runs_pods(planned)
                 && !frozen.any(|frozen| frozen.object == name)
                 && !holdings.any(|holding| holding.workload == name)
         };

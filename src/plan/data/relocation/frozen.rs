@@ -21,7 +21,7 @@ use crate::{
 };
 
 impl Frozen {
-    pub(super) fn hide_cluster_rules(&mut self) {
+    fn hide_cluster_rules(&mut self) {
         let hidden = self.content.take_cluster_rules();
         if !hidden.is_empty() {
             self.hidden_rules = Some(digest::of(&hidden));

@@ -55,6 +55,11 @@ impl std::fmt::Debug for KeptRevision {
 }
 
 impl KeptRevision {
+    /// Those that it has the content of.
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectName> {
+        self.frozen.iter().map(|frozen| &frozen.object)
+    }
+
     /// Each with its kind and name. Whoever may edit the standby's Secret could have put in anything else.
     pub fn settings(&self) -> impl Iterator<Item = (Resource, &str, &Value)> {
         self.settings.iter().filter_map(|copy| {
@@ -66,8 +71,8 @@ impl KeptRevision {
 }
 
 impl Relocation {
-    /// What the source runs now. `is_trusted` is false if a tenant may come to read it.
-    pub fn keep_revision(&self, plans: &[Planned], is_trusted: bool) -> Result<KeptRevision> {
+    /// What the source runs now.
+    pub fn keep_revision(&self, plans: &[Planned]) -> Result<KeptRevision> {
         let mut kept = KeptRevision::default();
         let mut settings = Vec::new();
         let is_beside_the_data = |name: &&ObjectName| {
@@ -113,12 +118,10 @@ impl Relocation {
             kept.frozen
                 .extend(frozen.filter(|frozen| fits(&json!(frozen))));
         }
+        kept.frozen = Vec::from_iter(kept.frozen.into_iter().map(under_todays_cluster_rules));
         for frozen in &mut kept.frozen {
             // They follow from the settings that the failover gives it.
             frozen.stamps.clear();
-            if !is_trusted {
-                frozen.hide_cluster_rules();
-            }
         }
         Ok(kept)
     }
@@ -164,4 +167,11 @@ pub(super) fn is_made_anew(planned: &Planned) -> bool {
     let hook = Hook::of(&planned.object.metadata);
     is_hook(planned.kind, &planned.object)
         || matches!(hook, Ok(Some(hook)) if hook.nature != Nature::Lasting)
+}
+
+/// A standby's Secret lies in the workload's namespace, so it neither tells an administrator's rules nor sets them aside.
+pub(super) fn under_todays_cluster_rules(mut frozen: Frozen) -> Frozen {
+    frozen.content.take_cluster_rules();
+    frozen.hidden_rules = Some(String::new());
+    frozen
 }

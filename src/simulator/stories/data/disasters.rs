@@ -229,6 +229,19 @@ fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
 }
 
 #[test]
+fn a_failover_of_one_workload_takes_all_that_was_copied_with_it() {
+    play_with(protected_by(Consistency::Snapshot), |team| {
+        team.wait_for_a_new_copy();
+        team.lose("a");
+        team.world.delete(&scene::standby_policy());
+        team.succeed(Failover::with(Flag::To("b")).of(DB));
+        for lineage in &team.referee().lineages {
+            assert_eq!(lineage.holder, Some("b"));
+        }
+    });
+}
+
+#[test]
 fn a_failover_stops_a_source_that_answers_before_the_standby_starts() {
     play_with(protected_by(Consistency::Hold), |team| {
         team.wait_for_a_new_copy();

@@ -32,7 +32,7 @@ impl Shop {
         let plans = self.snapshot.plans(&Usages::default());
         let spec = to_b(DataChoice::KeepStandby);
         let pass = Relocation::of(&plans, &[named(&plans, "db")], &spec).unwrap();
-        pass.unwrap().keep_revision(&plans, true).unwrap()
+        pass.unwrap().keep_revision(&plans).unwrap()
     }
 
     /// Only the database has a copy.
@@ -170,6 +170,30 @@ fn a_revision_keeps_what_its_pods_name_and_puts_no_secret_into_a_move() {
     assert!(json!(kept).to_string().contains("c2VzYW1l"));
     let relocation = shop.begin_failover(&["db"], &kept);
     assert!(!format!("{} {kept:?}", json!(relocation)).contains("c2VzYW1l"));
+}
+
+#[test]
+fn an_edited_copy_shapes_only_workloads_and_their_settings_and_escapes_no_cluster_rule() {
+    let mut shop = Shop::at("a");
+    shop.put(&kinds::SERVICE, "front", json!({}), "a", "a");
+    let mut kept = json!(shop.keep_revision());
+    let mut service = kept["frozen"][0].clone();
+    service["object"] = json!(shop.ask("front", ObjectName::of));
+    let all = kept["frozen"].as_array_mut().unwrap();
+    all.push(service);
+    for frozen in all {
+        frozen["hiddenRules"] = Value::Null;
+    }
+    let patch = json!({"op": "replace", "path": IMAGE, "value": "mirror/db:1"});
+    let selectors = json!([{"kind": "FederatedStatefulSet"}]);
+    let spec = json!({"resourceSelectors": selectors, "rules": [{"patches": [patch]}]});
+    let policy =
+        json!({"kind": "ClusterOverridePolicy", "metadata": {"name": "mirror"}, "spec": spec});
+    shop.snapshot.policies.overrides = vec![decode(policy).unwrap()];
+
+    shop.begin_failover(&["db"], &decode(kept).unwrap());
+    assert_eq!(shop.field("db", "b", IMAGE), "mirror/db:1");
+    assert_eq!(shop.field("front", "b", "/spec"), Value::Null);
 }
 
 #[test]
