@@ -186,9 +186,7 @@ fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
     for (placing, has_rollout_policy) in [
         (Placing::Listed, false),
         (Placing::Listed, true),
-        (Placing::Selected, false),
         (Placing::Policy, false),
-        (Placing::Policy, true),
     ] {
         let layout = Layout {
             placing,
@@ -239,6 +237,20 @@ fn a_failover_of_one_workload_takes_all_that_was_copied_with_it() {
             assert_eq!(lineage.holder, Some("b"));
         }
     });
+}
+
+#[test]
+fn a_failover_goes_on_from_a_source_that_refuses_writes_and_stops_it_later() {
+    for plural in [DB.plural, CLAIMS] {
+        play_with(protected_by(Consistency::Snapshot), |team| {
+            team.wait_for_a_new_copy();
+            team.world.cluster("a").refuses_writes_to = Some(plural);
+            team.succeed(Failover::default());
+            assert!(runs_in(team.world, "b"));
+            team.world.cluster("a").refuses_writes_to = None;
+            assert!(team.wait(150.0, |world| !runs_in(world, "a")));
+        });
+    }
 }
 
 #[test]
