@@ -114,8 +114,9 @@ fn postgresql_from_a_snapshot_and_back(events: &Events) {
     policy.hurry(false);
     policy.wait_for("Unprotected", "");
     policy.expect(0, "kubectl get standbypolicies");
-    policy.show("status --app db");
-    policy.show("audit");
+    let status = policy.expect(0, "status --app db");
+    status.says("--give-up-claims-in a");
+    policy.expect(1, "audit").says("1 standby needs attention");
 
     policy.expect(0, "failover --app db --give-up-claims-in a --yes");
     policy.wait_for_copy();

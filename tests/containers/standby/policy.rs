@@ -97,9 +97,9 @@ impl Policy {
         self.hurry(false);
     }
 
-    /// Runs a command in its namespace, and prints it as the guide has it.
+    /// Runs a command in its namespace, prints it for the guide, and expects this exit code.
     #[track_caller]
-    pub fn show(&self, words: &str) -> Output {
+    pub fn expect(&self, exit_code: i32, words: &str) -> Output {
         let words = format!("{words} -n {}", self.ns);
         let output = match words.strip_prefix("kubectl ") {
             Some(words) => lab().kubectl(words).output(),
@@ -112,14 +112,7 @@ impl Policy {
         } = &output;
         let time = Timestamp::now().strftime("%T");
         println!("{time} $ {words}\n{stderr}{stdout}[{code}]\n");
-        output
-    }
-
-    /// The same for one that must end with this exit code.
-    #[track_caller]
-    pub fn expect(&self, code: i32, words: &str) -> Output {
-        let output = self.show(words);
-        assert_eq!(output.code, code, "{words}: {}", output.stderr);
+        assert_eq!(*code, exit_code, "{words}: {stderr}");
         output
     }
 
