@@ -9,6 +9,7 @@ mod protection;
 mod recovery;
 mod releases;
 mod rounds;
+mod scaling;
 mod schedule;
 mod script;
 mod team;
