@@ -96,8 +96,9 @@ impl Situation {
             let member = members.get(name.as_str());
             let pause = member.and_then(|member| Pause::of_member(&member.record().metadata));
             let pause = pause.map(|pause| pause.said_of(&format!("the member {name}")));
-            // A pass ends at once, and leaves its movers in that member for later.
-            if pause.is_some() && stored.is_pass() {
+            // A pass ends at once, as does a Move that was refused. Any movers in that member are left for later.
+            let is_refused = status.failure.is_some() && !status.phase.is_under_way();
+            if pause.is_some() && (stored.is_pass() || is_refused) {
                 let is_source = *name == status.from;
                 let side = if is_source {
                     &mut situation.source

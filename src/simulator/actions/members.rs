@@ -142,7 +142,11 @@ impl Action for Unjoin {
         let is_gone = success.clusters[HOST].get(&record).is_none();
         assert!(is_gone, "{record} is left");
         let secrets = success.clusters[self.member].list("secrets");
-        let tokens: Vec<_> = secrets.map(|(id, _)| id).collect();
+        // A standby's copy stays with its claims.
+        let is_a_token =
+            |secret: &Value| secret["metadata"]["labels"][names::STANDBY_COPY].is_null();
+        let tokens = secrets.filter(|(_, secret)| is_a_token(secret));
+        let tokens: Vec<_> = tokens.map(|(id, _)| id).collect();
         assert!(tokens.is_empty(), "these tokens still work: {tokens:?}");
     }
 }

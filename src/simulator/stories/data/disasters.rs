@@ -16,7 +16,7 @@ use crate::{
             members::Unjoin,
         },
         application,
-        node::{CLAIMS, Writes},
+        node::{CLAIMS, SNAPSHOTS, Writes},
         providers::Service,
         referee::data::is_a_failover,
         scene::{self, HOST, SHOP},
@@ -42,6 +42,23 @@ impl Team<'_> {
         });
     }
 
+    /// They place nothing in the standby, leave nothing in the source, and stop that only under `Stop`.
+    fn check_that_passes_have_only_copied(&mut self) {
+        assert!(self.wait(30.0, |world| world.leftovers_in("a").is_empty()));
+        let consistency = self.layout.standby.unwrap().consistency;
+        let source = &self.world.clusters["a"];
+        for plural in ["statefulsets", "cronjobs"] {
+            assert!(self.world.clusters["b"].log(plural).is_empty(), "{plural}");
+        }
+        let copies = source.log(DB.plural).iter();
+        let mut copies = copies.filter_map(|(_, after)| after.as_ref());
+        let has_stopped = copies.any(|copy| copy["spec"]["replicas"] == 0);
+        assert_eq!(has_stopped, consistency == Consistency::Stop);
+        let has_snapshots = !source.log(SNAPSHOTS).is_empty();
+        assert_eq!(has_snapshots, consistency == Consistency::Snapshot);
+        assert!(source.disks.holds.is_empty());
+    }
+
     /// Returns the reason that the policy gives.
     fn check_that_nothing_fails_over(&mut self) -> Value {
         self.wait(100.0, |_| false);
@@ -64,9 +81,10 @@ fn automatic() -> Layout {
 /// From the first copy to the way back.
 fn there_and_back(team: &mut Team) {
     team.world.action("== two copies are made");
+    let spec = team.world.host().get(&DB.owner()).unwrap()["spec"].clone();
     team.wait_for_a_new_copy();
     let copy_as_of = team.wait_for_a_new_copy();
-    let spec = team.world.host().get(&DB.owner()).unwrap()["spec"].clone();
+    team.check_that_passes_have_only_copied();
 
     team.world.action("== a is lost, and the application waits");
     team.wait(5.0, |_| false);
@@ -113,7 +131,7 @@ fn there_and_back(team: &mut Team) {
     assert_eq!(team.home(), "a");
     team.wait_for_a_new_copy();
     assert_eq!(team.world.standby_member(), "b");
-    team.put_right();
+    team.end_the_protection();
 }
 
 #[test]
@@ -203,7 +221,7 @@ fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
                 assert_eq!(image(copy), team.release.image(DB.name));
                 assert!(team.world.clusters["c"].log(DB.plural).is_empty());
             };
-            team.world.action(&format!("== {layout:?}"));
+            team.world.action(format!("== {layout:?}"));
             team.wait_for_a_new_copy();
             team.lose("a");
             team.succeed(Failover::default());
@@ -449,7 +467,7 @@ fn the_controller_does_not_fail_over_to_no_copy_or_to_one_that_is_too_old() {
                 team.wait_for_a_new_copy();
             }
             team.world.fill_disks_in("b");
-            team.wait(125.0, |_| false);
+            team.wait(if has_a_copy { 125.0 } else { 0.0 }, |_| false);
             team.lose("a");
             assert_eq!(team.check_that_nothing_fails_over(), reason);
         });

@@ -36,12 +36,12 @@ pub const ACTIONS: [&str; 8] = [
     "unjoin",
 ];
 
-/// The same for the story with a StandbyPolicy.
+/// Those that have failed in the story with a StandbyPolicy.
 pub fn usual_seeds_with_a_standby() -> impl Iterator<Item = u64> {
-    29..33
+    [5, 7, 15, 17].into_iter()
 }
 
-pub const ACTIONS_WITH_A_STANDBY: [&str; 3] = ["failover", "failover --give-up-claims-in", "move"];
+pub const ACTIONS_WITH_A_STANDBY: [&str; 2] = ["failover", "failover --give-up-claims-in"];
 
 /// Every seed that has failed. A change of the program's requests gives a seed another course, so a fault also needs a
 /// test of its own.

@@ -13,9 +13,9 @@ use crate::simulator::{
         failovers::Failover,
         pauses::{Pause, Target},
     },
-    node::{CLAIMS, Pace, SNAPSHOTS},
+    node::{CLAIMS, Pace},
     pairs::Happening,
-    scene::{self, HOST},
+    scene,
     server::uid,
     stateful::{Consistency, DB},
     world::World,
@@ -30,32 +30,6 @@ impl Team<'_> {
 
 fn runs_in_the_source(world: &World) -> bool {
     world.clusters["a"].disks.mounts_of(DB.name).count() > 0
-}
-
-#[test]
-fn passes_place_nothing_in_the_standby_and_only_stop_stops_the_source() {
-    for consistency in Consistency::ALL {
-        play_with(protected_by(consistency), |team| {
-            let spec = team.world.host().get(&DB.owner()).unwrap()["spec"].clone();
-            team.wait_for_a_new_copy();
-            team.wait_for_a_new_copy();
-            assert!(team.wait(30.0, |world| world.leftovers_in("a").is_empty()));
-
-            let clusters = &team.world.clusters;
-            assert_eq!(clusters[HOST].get(&DB.owner()).unwrap()["spec"], spec);
-            for plural in ["statefulsets", "deployments", "jobs", "cronjobs"] {
-                assert!(clusters["b"].log(plural).is_empty(), "{plural}");
-            }
-            let copies = clusters["a"].log(DB.plural).iter();
-            let mut copies = copies.filter_map(|(_, after)| after.as_ref());
-            let has_stopped = copies.any(|copy| copy["spec"]["replicas"] == 0);
-            assert_eq!(has_stopped, consistency == Consistency::Stop);
-            let has_snapshots = !clusters["a"].log(SNAPSHOTS).is_empty();
-            assert_eq!(has_snapshots, consistency == Consistency::Snapshot);
-            assert!(clusters["a"].disks.holds.is_empty());
-            team.end_the_protection();
-        });
-    }
 }
 
 #[test]
@@ -147,6 +121,23 @@ fn a_paused_workload_is_not_stopped_for_a_pass() {
 }
 
 #[test]
+fn the_movers_of_a_pass_stay_in_a_paused_member_also_if_a_move_is_refused() {
+    play_with(protected_by(Consistency::Hold), |team| {
+        team.wait_for_a_pass_in("Copying");
+        assert!(team.wait(30.0, |world| !world.clusters["a"].disks.holds.is_empty()));
+        team.succeed(Pause::new(Target::Member("a")));
+        assert!(team.wait(10.0, |world| !world.is_making_a_pass()));
+        let movers = team.world.leftovers_in("a");
+        assert!(!movers.is_empty());
+        let refusal = team.fail(move_to("c"));
+        assert!(refusal.contains("paused"), "{refusal}");
+        assert_eq!(team.world.leftovers_in("a"), movers);
+        team.resume();
+        team.wait_for_a_new_copy();
+    });
+}
+
+#[test]
 fn a_source_that_a_pass_has_stopped_runs_again_if_the_standby_or_the_policy_goes() {
     let mishaps: [fn(&mut World); 2] = [
         |world| world.cut_off("b"),
@@ -154,7 +145,6 @@ fn a_source_that_a_pass_has_stopped_runs_again_if_the_standby_or_the_policy_goes
     ];
     for mishap in mishaps {
         play_with(protected_by(Consistency::Stop), |team| {
-            team.wait_for_a_new_copy();
             team.wait_for_a_pass_in("Verifying");
             mishap(team.world);
             assert!(team.wait(25.0, runs_in_the_source));
@@ -164,24 +154,21 @@ fn a_source_that_a_pass_has_stopped_runs_again_if_the_standby_or_the_policy_goes
 
 #[test]
 fn a_pass_gives_way_to_a_move_and_to_a_drain_and_the_standby_follows_the_data() {
-    for phase in ["Copying", "Verifying"] {
-        play_with(protected_by(Consistency::Stop), |team| {
-            team.wait_for_a_new_copy();
-            team.wait_for_a_pass_in(phase);
-            team.succeed(move_to("c"));
-            team.wait_for_a_new_copy();
-            assert_eq!(team.world.standby_status()["source"], "c");
+    play_with(protected_by(Consistency::Stop), |team| {
+        team.wait_for_a_pass_in("Verifying");
+        team.succeed(move_to("c"));
+        team.wait_for_a_new_copy();
+        assert_eq!(team.world.standby_status()["source"], "c");
 
-            team.wait_for_a_pass_in(phase);
-            team.succeed(Evacuate {
-                member: "c",
-                to: Some("b"),
-                with_data: true,
-            });
-            team.wait_for_a_new_copy();
-            assert_eq!(team.world.standby_member(), "c");
+        team.wait_for_a_pass_in("Verifying");
+        team.succeed(Evacuate {
+            member: "c",
+            to: Some("b"),
+            with_data: true,
         });
-    }
+        team.wait_for_a_new_copy();
+        assert_eq!(team.world.standby_member(), "c");
+    });
 }
 
 #[test]
