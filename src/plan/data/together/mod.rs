@@ -147,7 +147,7 @@ fn part_in_move(world: &World, subject: &Subject) -> Option<MovePart> {
 }
 
 fn select_both_sides(subject: &Subject, plan: &mut Plan) {
-    let Some(part) = &plan.moving else {
+    let Some(part) = plan.moving.as_ref().filter(|part| !part.of.is_pass()) else {
         return;
     };
     let moving = part.of.clone();
@@ -231,7 +231,7 @@ impl Plan {
         if (self.moving.is_none() && self.company.is_none()) || !self.selects(member) {
             return None;
         }
-        if let Some(part) = self.move_in(member) {
+        if let Some(part) = self.move_in(member).filter(|part| !part.of.is_pass()) {
             let waits = if part.of.to == member {
                 part.of.is_later() || (part.needs_the_data && !part.of.phase.starts_destination())
             } else {
@@ -247,6 +247,11 @@ impl Plan {
         let wait = self.placement_wait(member)?;
         let member = member.to_owned();
         Some(Hold::Placement(Box::new(MemberWait { member, wait })))
+    }
+
+    /// Whether a Move decides where it is. A pass only stops it for a moment.
+    pub fn is_moving(&self) -> bool {
+        self.moving.as_ref().is_some_and(|part| !part.of.is_pass())
     }
 
     /// Its part in a Move that the member is a side of.

@@ -72,7 +72,7 @@ impl Data {
                     .data_homes()
                     .all(|member| !plan.members.contains_key(member)),
             is_unknown: plan.is_checking_data(),
-            is_moving: plan.moving.is_some(),
+            is_moving: plan.is_moving(),
         }
     }
 }

@@ -28,7 +28,7 @@ impl Part<'_> {
         let has_data = self.plan.mounts_claims && !self.is_a_first_start();
         if (waiting.is_empty() && !has_lost_its_placement)
             || self.placed.contains(home)
-            || self.plan.moving.is_some()
+            || self.plan.is_moving()
             || self.stored.key.is_of_namespaces()
             || has_data
         {

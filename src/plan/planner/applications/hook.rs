@@ -38,7 +38,7 @@ impl Part<'_> {
         // A tier that a move has yet to remove is no reason to keep a migration from the data that it was applied with.
         let lives_apart = self.has_neighbours() && self.placed_like().is_none();
         let is_with_data = self.placed.iter().any(|member| self.has_data_in(member));
-        if self.plan.moving.is_some() || lives_apart || is_with_data {
+        if self.plan.is_moving() || lives_apart || is_with_data {
             return None;
         }
         let mut with_data = self.with_data.iter();

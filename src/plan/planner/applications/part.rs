@@ -72,7 +72,7 @@ impl Part<'_> {
 
     /// It is where it is placed already, and also with data that waits to go there.
     fn stays_as_well(&self) -> Option<Company> {
-        if self.plan.moving.is_some() {
+        if self.plan.is_moving() {
             return None;
         }
         let leaving = &self.present - &self.placed;
