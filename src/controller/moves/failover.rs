@@ -7,11 +7,7 @@ use serde_json::json;
 
 use super::work::{Passing, Work};
 use crate::{
-    api::{
-        Partial, kinds,
-        moves::{MoverSpec, Origin},
-        names,
-    },
+    api::{Partial, kinds, moves::Origin, names},
     cluster::{Ignored, waiting::Patience},
     copies::{
         marks::{Holding, mark_of},
@@ -127,17 +123,7 @@ impl Work<'_> {
 
     /// Makes each volume just what was committed. Until the hand-over it stays a standby.
     async fn settle_the_standby(&self, standby: &Standby, groups: &[Group]) -> Result<()> {
-        let found = self.movers(MoverKind::Destination).await?;
-        let mut setup = found.setup;
-        // The digests hold only under the rules that the copy was made by.
-        if let Some(copy) = standby.copies.first() {
-            setup.spec = MoverSpec {
-                no_owners: copy.mover.no_owners,
-                exclude: copy.mover.exclude.clone(),
-                ..setup.spec
-            };
-        }
-        let mut movers = Movers::new(found.member, MoverKind::Destination, setup);
+        let mut movers = self.movers(MoverKind::Destination).await?;
         // One that was cut off may still be writing.
         movers.remove().await?;
         movers.start(&Vec::from_iter(groups)).await?;
@@ -158,7 +144,10 @@ impl Work<'_> {
     ) -> Result<()> {
         let uid = uid_of(&volume.destination);
         let title = format!("the claim {} in {}", volume.key, self.stored.spec.to);
-        if let Some(copied) = standby.claim(uid) {
+        let mut copies = standby.copies.iter();
+        if let Some((copy, copied)) = copies.find_map(|copy| Some((copy, copy.claim(uid)?))) {
+            // The digest holds only under the rules that the copy was made by.
+            let movers = movers.with_rules_of(&copy.mover);
             let settled = movers.settle(&volume.key, Some(&copied.digest)).await?;
             ensure!(
                 settled.is_verified,
