@@ -8,7 +8,7 @@ use crate::{
         names,
     },
     plan::{
-        HeldData, KeepMark,
+        HeldData, KeepMark, Plan,
         holds::{Holds, Known, PlannedCopy},
         hooks::{Part, Weight},
         host::Stored,
@@ -68,6 +68,14 @@ pub fn part(copy: PlannedCopy, known: Known, holds: &Holds) -> Option<Result<Par
         || ordinary().next().is_some() || (link.workloads.is_empty() && link.siblings.is_empty());
     let has_only_hooks = is_hook && !ordinary().any(is_here) && is_all_stored();
     let moving = copy.planned.plan.move_in(member).map(|part| &part.of);
+    let untold_unless = |tells: &dyn Fn(&Plan) -> bool| match run_of(metadata) {
+        0 => untold_run(copy, &link, parts(), known, tells),
+        _ => None,
+    };
+    let runs_on_data = copy.planned.plan.mounts_claims && is_workload(kind, object);
+    let run_on_data = runs_on_data
+        .then(|| untold_unless(&|hook| !hook.lacks(member) && hook.selects(member)))
+        .flatten();
     Some(Ok(Part {
         name: format!("{}/{}/{}", key.kind, key.namespace, key.name),
         member: member.to_owned(),
@@ -81,21 +89,20 @@ pub fn part(copy: PlannedCopy, known: Known, holds: &Holds) -> Option<Result<Par
         is_arriving: moving
             .is_some_and(|moving| moving.to == member && moving.data != DataChoice::LeaveBehind),
         has_only_hooks,
-        untold_run: match run_of(metadata) {
-            0 => untold_run(copy, &link, parts(), known),
-            _ => None,
-        },
+        untold_run: untold_unless(&|hook| !hook.lacks(member)),
+        run_on_data,
         link,
     }))
 }
 
 /// An installation that learns no run takes the first that it hears of for its install. That must not be a later one,
-/// which adds a hook to a member that has long been running.
+/// which adds a hook to a member that has long been running. `tells` says whether a hook with that plan gets there.
 fn untold_run<'a>(
     copy: PlannedCopy,
     link: &Link,
     parts: impl Iterator<Item = Stored<'a>>,
     known: Known,
+    tells: &dyn Fn(&Plan) -> bool,
 ) -> Option<Run> {
     if known.host.kinds().are_loading() {
         return None;
@@ -113,7 +120,7 @@ fn untold_run<'a>(
         };
         let is_dormant =
             matches!(Hook::of(metadata), Ok(Some(hook)) if hook.is_only_for_deletion());
-        if run > 0 && !is_dormant && !plan.lacks(member) {
+        if run > 0 && !is_dormant && tells(plan) {
             return None;
         }
         latest = latest.max(Some(run));

@@ -23,6 +23,8 @@ pub struct Part {
     pub has_only_hooks: bool,
     /// The run that a new member gets, if no hook is going to tell its installation.
     pub untold_run: Option<Run>,
+    /// The run that it starts on the member's data, while the hooks are placed elsewhere. No earlier one may follow.
+    pub run_on_data: Option<Run>,
 }
 
 /// How much an object counts for the application's being in a member.
@@ -64,7 +66,8 @@ impl Part {
         if self.install(installation).is_open {
             installation.run = installation.run.max(run);
         }
-        installation.latest = installation.latest.max(run);
+        let reached = run.max(self.run_on_data.unwrap_or(0));
+        installation.latest = installation.latest.max(reached);
         installation.is_begun |= !is_hook;
         let is_listed = match self.weight {
             Weight::Main => true,

@@ -237,3 +237,16 @@ fn the_installation_goes_with_its_last_part() {
         ["never", "web", "install", "upgrade", "both"].map(|name| part(name).leave(&mut member.0));
     assert_eq!(left, [false, false, false, false, true]);
 }
+
+#[test]
+fn no_earlier_hook_follows_a_workload_that_came_without_its_hooks() {
+    let mut member = Member::new(false);
+    let database = Part {
+        run_on_data: Some(3),
+        ..part("db")
+    };
+    database.enter(&mut member.0, None, false);
+    let migration = |run| task(&[PreInstall, PreUpgrade], run);
+    assert!(!member.offer("migrate", &migration(1), Outcome::Succeeded));
+    assert!(member.offer("migrate", &migration(3), Outcome::Succeeded));
+}
