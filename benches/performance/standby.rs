@@ -86,6 +86,8 @@ fn compare(case: Case) -> Figures {
     lab()
         .kubefedctl(&format!("delete --app db -n {ns} --yes"))
         .ok();
+    // It writes as it stops.
+    lab().cluster("a").api("Pod", ns).wait_gone("db-0");
     for folder in [bench.source, bench.standby, bench.mirror] {
         fs::remove_dir_all(folder).unwrap();
     }
