@@ -268,7 +268,7 @@ fn print_carried(from: &str, to: &str, figures: &Figures, ui: &Ui) -> Result<()>
         figures.downtime_seconds
     ))?;
     ui.note(format_args!(
-        "The claims in {from} are as they were. Delete them once you no longer need them."
+        "The claims in {from} are as they were. Unless a StandbyPolicy uses them, delete them once you no longer need them."
     ));
     Ok(())
 }
