@@ -90,10 +90,12 @@ async fn note_members_and_records(
             way.lose(loss, &member.kind, &member.metadata, "");
         }
     }
-    for kind in Source::ALL.map(Source::record_kind) {
-        let records = host.api(&kind, snapshot.namespace.as_deref());
-        for record in records.list_served::<Partial>().await? {
-            way.lose(Loss::Dns, &kind.kind, &record.metadata, "");
+    let records = Source::ALL.map(|source| (source.record_kind(), Loss::Dns));
+    let standbys = (kinds::STANDBY_POLICY, Loss::Standby);
+    for (kind, loss) in records.into_iter().chain([standbys]) {
+        let objects = host.api(&kind, snapshot.namespace.as_deref());
+        for object in objects.list_served::<Partial>().await? {
+            way.lose(loss, &kind.kind, &object.metadata, "");
         }
     }
     Ok(())

@@ -41,6 +41,11 @@ pub fn carry(world: &World, subject: &Subject, plan: &Plan) -> Carried {
         losses: loss::of_object(subject, plan),
         ..Carried::default()
     };
+    // Its plan has both members, and a list of them would let KubeFed start it in each.
+    if loss::is_placed_apart_from_its_data(plan) {
+        carried.losses.push((Loss::DataElsewhere, String::new()));
+        return carried;
+    }
     for (member, verdict) in plan.members.iter() {
         if let Verdict::Kept(why) = verdict
             && object.status.entry(member).is_some()

@@ -17,6 +17,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     NotWritten,
+    DataElsewhere,
     KeptCopy,
     Hook,
     Unsettled,
@@ -31,6 +32,7 @@ pub enum Loss {
     MissingMap,
     Annotation,
     Policy,
+    Standby,
     Variants,
     Dns,
 }
@@ -38,7 +40,10 @@ pub enum Loss {
 impl Loss {
     /// Whether KubeFed could destroy something if it were started now.
     pub fn is_dangerous(self) -> bool {
-        matches!(self, Self::NotWritten | Self::KeptCopy | Self::Hook)
+        matches!(
+            self,
+            Self::NotWritten | Self::DataElsewhere | Self::KeptCopy | Self::Hook
+        )
     }
 }
 
@@ -46,6 +51,9 @@ impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NotWritten => "These cannot be carried back until they are corrected",
+            Self::DataElsewhere => {
+                "KubeFed goes by placements alone, and would run these away from their data. Move them, or place them where it is"
+            }
             Self::KeptCopy => {
                 "KubeFed would delete these kept copies. Place each there, or remove its kubefed.io/managed label"
             }
@@ -64,6 +72,7 @@ impl fmt::Display for Loss {
             Self::MissingMap => "KubeFed fails an override of one label or annotation where the copy has none yet",
             Self::Annotation => "KubeFed ignores these annotations",
             Self::Policy => "KubeFed knows no policies, so these will not reach new objects or members, or fail over",
+            Self::Standby => "KubeFed keeps no standby, so these copies will age, and nothing will fail over to them",
             Self::Variants => "KubeFed knows no variants or variables, so these will not reach new members, or follow labels",
             Self::Dns => "KubeFed has no DNS, so these records keep their last addresses until they are deleted",
         })
@@ -117,6 +126,15 @@ pub fn of_object(subject: &Subject, plan: &Plan) -> Vec<(Loss, String)> {
     plain
         .chain(ignored.map(|name| (Loss::Annotation, name.to_owned())))
         .collect()
+}
+
+/// Whether only its data, or a Move, keeps it from running as it is placed.
+pub fn is_placed_apart_from_its_data(plan: &Plan) -> bool {
+    plan.members.iter().any(|(member, verdict)| {
+        let waits = || plan.data.iter().any(|data| data.wait(member).is_some());
+        verdict.is_selected()
+            && (verdict.why().overrules_placement() || plan.stops.contains_key(member) || waits())
+    })
 }
 
 pub fn of_member(member: &Member, has_token: bool) -> impl Iterator<Item = Loss> {

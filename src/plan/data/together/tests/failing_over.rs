@@ -13,6 +13,7 @@ use crate::{
             relocation::{KeptRevision, Relocation},
         },
         health::State,
+        legacy::way_back::{Loss, WayBack},
         status::status,
     },
 };
@@ -297,4 +298,17 @@ fn the_way_back_takes_everything_and_edits_nothing() {
     let relocation = shop.relocation(&["db"], &spec).unwrap();
     assert_eq!(names(&relocation.others), ["settings", "web"]);
     assert!(!shop.ask("db", |planned| relocation.places_anew(planned)));
+}
+
+#[test]
+fn there_is_no_way_back_to_kubefed_while_the_placement_names_the_old_member() {
+    let apart = |shop: Shop| {
+        WayBack::of(&shop.snapshot)
+            .losses
+            .remove(&Loss::DataElsewhere)
+    };
+    assert_eq!(apart(Shop::at("a")), None);
+    let apart = apart(Shop::failed_over()).unwrap();
+    assert_eq!(apart.len(), ALL.len(), "{apart:?}");
+    assert!(Loss::DataElsewhere.is_dangerous());
 }
