@@ -25,6 +25,8 @@ const SNAPSHOT: Resource = Resource::namespaced(GROUP, "v1", "VolumeSnapshot", "
 const SNAPSHOT_CLASS: Resource =
     Resource::cluster_scoped(GROUP, "v1", "VolumeSnapshotClass", "volumesnapshotclasses");
 const IS_DEFAULT: &str = "snapshot.storage.kubernetes.io/is-default-class";
+/// Kubernetes sets this on a volume that it has chosen for a claim. One that a CSI driver has made for it has none.
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 const PREFIX: &str = "kubefed-snapshot-";
 /// The snapshot controller reports errors that its next attempt overcomes.
 const PATIENCE_WITH_ERRORS: Duration = Duration::from_secs(30);
@@ -106,13 +108,21 @@ impl Snapshots<'_> {
         Ok(Some(claims.create(&restored).await?))
     }
 
+    /// The name of the volume that a snapshot's claim is bound to, if that was not made from the snapshot.
+    pub async fn foreign_volume_of(&self, claim: &str) -> Result<Option<String>, Error> {
+        let claims = self.api(&kinds::PERSISTENT_VOLUME_CLAIM);
+        let claim: Claim = claims.require(claim).await?;
+        let foreign = self.volume_of(&claim).await?.filter(is_foreign);
+        Ok(foreign.and_then(|volume| volume.metadata.name))
+    }
+
     /// Deletes the snapshots and their claims. Kubernetes keeps each for as long as it is in use.
     pub async fn remove(&self) -> Result<(), Error> {
         let claims: Vec<Claim> = self.own(&kinds::PERSISTENT_VOLUME_CLAIM).await?;
         let snapshots: Vec<Partial> = self.own(&SNAPSHOT).await?;
         for claim in &claims {
             if name_of(claim).starts_with(PREFIX) && claim.metadata.deletion_timestamp.is_none() {
-                self.let_the_volume_go(claim).await?;
+                self.set_the_reclaim_policy(claim).await?;
                 let api = self.api(&kinds::PERSISTENT_VOLUME_CLAIM);
                 api.delete_named(name_of(claim)).await?;
             }
@@ -167,26 +177,25 @@ impl Snapshots<'_> {
         }
     }
 
-    /// A storage class that retains its volumes would leave one behind in each pass.
-    async fn let_the_volume_go(&self, claim: &Claim) -> Result<(), Error> {
-        let Some(name) = claim
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.volume_name.as_ref())
-        else {
-            return Ok(());
-        };
-        let volumes = self.member.api(&kinds::PERSISTENT_VOLUME, None);
-        let volume = offered(volumes.get::<PersistentVolume>(name).await)?;
-        let spec = volume.and_then(|volume| volume.spec).unwrap_or_default();
-        let owner = spec.claim_ref.and_then(|owner| owner.uid);
-        if owner.as_deref() == Some(uid_of(claim))
-            && spec.persistent_volume_reclaim_policy.as_deref() == Some("Retain")
+    async fn set_the_reclaim_policy(&self, claim: &Claim) -> Result<(), Error> {
+        if let Some(volume) = self.volume_of(claim).await?
+            && let Some(name) = &volume.metadata.name
+            && let Some(policy) = new_reclaim_policy(&volume, uid_of(claim))
         {
-            let patch = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
+            let patch = json!({"spec": {"persistentVolumeReclaimPolicy": policy}});
+            let volumes = self.member.api(&kinds::PERSISTENT_VOLUME, None);
             volumes.merge::<Ignored>(name, &patch).await?;
         }
         Ok(())
+    }
+
+    async fn volume_of(&self, claim: &Claim) -> Result<Option<PersistentVolume>, Error> {
+        let spec = claim.spec.as_ref();
+        let Some(name) = spec.and_then(|spec| spec.volume_name.as_ref()) else {
+            return Ok(None);
+        };
+        let volumes = self.member.api(&kinds::PERSISTENT_VOLUME, None);
+        offered(volumes.get::<PersistentVolume>(name).await)
     }
 
     async fn own<T: DeserializeOwned>(&self, kind: &Resource) -> Result<Vec<T>, Error> {
@@ -199,10 +208,56 @@ impl Snapshots<'_> {
     }
 }
 
+/// Kubernetes binds a claim to any available volume of its class, whatever the claim's `dataSource` says.
+fn is_foreign(volume: &PersistentVolume) -> bool {
+    let annotations = volume.metadata.annotations.as_ref();
+    annotations.is_some_and(|all| all.contains_key(BOUND_BY_CONTROLLER))
+}
+
+/// A class that retains its volumes would leave one behind in each pass. A foreign volume must outlive the claim.
+fn new_reclaim_policy(volume: &PersistentVolume, claim_uid: &str) -> Option<&'static str> {
+    let spec = volume.spec.as_ref()?;
+    let owner = spec.claim_ref.as_ref()?.uid.as_deref()?;
+    let present = spec.persistent_volume_reclaim_policy.as_deref()?;
+    let wanted = if is_foreign(volume) {
+        "Retain"
+    } else {
+        "Delete"
+    };
+    (owner == claim_uid && present != wanted).then_some(wanted)
+}
+
 /// Of a type that the member does not serve, or does not show us, there is nothing.
 fn offered<T: Default>(read: Result<T, Error>) -> Result<T, Error> {
     match read {
         Err(error) if error.is_not_found() || error.is_forbidden() => Ok(T::default()),
         read => read,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{BOUND_BY_CONTROLLER, PersistentVolume, new_reclaim_policy};
+
+    #[test]
+    fn only_a_volume_that_was_made_for_the_snapshots_claim_goes_with_it() {
+        for (annotation, owner, present, expected) in [
+            ("other", "ours", "Retain", Some("Delete")),
+            ("other", "ours", "Delete", None),
+            ("other", "anothers", "Retain", None),
+            (BOUND_BY_CONTROLLER, "ours", "Retain", None),
+            (BOUND_BY_CONTROLLER, "ours", "Delete", Some("Retain")),
+        ] {
+            let stored = json!({
+                "apiVersion": "v1",
+                "kind": "PersistentVolume",
+                "metadata": {"annotations": {annotation: "yes"}},
+                "spec": {"claimRef": {"uid": owner}, "persistentVolumeReclaimPolicy": present},
+            });
+            let volume: PersistentVolume = serde_json::from_value(stored).unwrap();
+            assert_eq!(new_reclaim_policy(&volume, "ours"), expected, "{volume:?}");
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! Reading from a snapshot, where the member offers one and the Pod has one claim.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::rounds::Leg;
 use crate::{
-    api::{ObjectKey, consistency::Consistency},
+    api::{ObjectKey, code::Reason, consistency::Consistency},
     controller::moves::work::{Passing, Work},
     copies::{
         movers::{Group, Volume},
@@ -13,6 +13,7 @@ use crate::{
     plan::data::{
         claims::name_of,
         mover_pod::{confine, label_of},
+        pass::Objection,
     },
 };
 
@@ -59,6 +60,25 @@ impl Work<'_> {
         group.volumes.push(restored);
         leg.snapshot = Some(key);
         Ok(None)
+    }
+
+    /// Is asked once the movers run, since a claim may get its volume only then.
+    pub(super) async fn check_the_snapshots(&self, legs: &[Leg]) -> Result<()> {
+        let label = label_of(self.status.workloads.first());
+        for leg in legs {
+            let Some(claim) = &leg.snapshot else {
+                continue;
+            };
+            let snapshots = self.snapshots(&label)?;
+            if let Some(volume) = snapshots.foreign_volume_of(&claim.name).await? {
+                let from = &self.status.from;
+                let message = format!(
+                    "{from} has bound a snapshot's claim to the available PersistentVolume {volume:?}, which holds other files; that volume is retained, and is available again once you remove its spec.claimRef"
+                );
+                bail!(Objection::new(Reason::Refused, message));
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn remove_snapshots(&self) -> Result<()> {

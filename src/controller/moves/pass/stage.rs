@@ -59,6 +59,8 @@ impl Work<'_> {
             self.forget_the_damaged_copy(&draft).await?;
             kept.clear();
         }
+        let legs = sets.concat();
+        self.check_the_snapshots(&legs).await?;
 
         let sides = Sides {
             source,
@@ -67,7 +69,6 @@ impl Work<'_> {
         let began = Instant::now();
         let read = Meter::default();
         let rounds = Rounds::new(&sides, &read, &draft.pass);
-        let legs = sets.concat();
         let copying = async {
             self.fill(&rounds, &legs, &kept).await?;
             let mut work = Vec::new();
