@@ -193,7 +193,20 @@ fn forget_what_is_gone(case: &Case, locations: &mut Locations) {
 pub fn is_lost(case: &Case, Entry { location, .. }: &Entry) -> bool {
     let is_coming =
         location.starting && (case.is_wanted(&location.member) || case.freeze.is_some());
-    (case.is_empty(&location.member) && !is_coming) || is_only_in_a_standby(case, location)
+    (case.is_empty(&location.member) && !is_coming)
+        || is_only_in_a_standby(case, location)
+        || is_only_in_older_claims(case, location)
+}
+
+/// A member that has just come back may still have a copy, for all that is known. Writing one would make new claims.
+fn is_only_in_older_claims(case: &Case, location: &Location) -> bool {
+    let sight_in = |member: &str| case.sides.get(member).map(|side| &side.sight);
+    let seems_empty = sight_in(&location.member).is_some_and(|sight| {
+        sight.reading == Reading::Current && sight.claims.is_empty() && sight.has_copy.is_none()
+    });
+    let others = location.copies.iter().filter_map(|member| sight_in(member));
+    let mut older = others.flat_map(|sight| sight.marks());
+    !location.starting && seems_empty && older.any(|mark| mark.id == location.id)
 }
 
 /// Whether its member has lost the claims. It may still have a copy, or new claims, on which the workload would be empty.

@@ -31,6 +31,8 @@ pub enum CopyState {
     Absent,
     Running,
     Stopped,
+    /// It was there before its member went away.
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -161,7 +163,8 @@ impl Model {
             None => Sight {
                 reading: Reading::Current,
                 claims: member.claim.iter().cloned().map(Arc::new).collect(),
-                has_copy: Some(member.copy != CopyState::Absent),
+                has_copy: (member.copy != CopyState::Unknown)
+                    .then_some(member.copy != CopyState::Absent),
             },
         };
         Side {

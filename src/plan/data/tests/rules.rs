@@ -167,6 +167,18 @@ fn no_failover_interrupts_a_move_or_lands_on_half_of_the_data() {
 }
 
 #[test]
+fn a_member_that_comes_back_empty_waits_while_another_has_older_claims() {
+    let mut model = Model::moved();
+    model.member("b").claim = None;
+    model.member("b").copy = CopyState::Unknown;
+    assert_eq!(model.settle(), NOWHERE);
+    assert_eq!(
+        model.wait("b"),
+        Some(&Wait::NoneCurrent { best: "a".into() })
+    );
+}
+
+#[test]
 fn it_begins_anew_only_once_all_its_claims_are_gone() {
     let mut model = Model::moved();
     model.prune();
