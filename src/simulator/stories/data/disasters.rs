@@ -284,6 +284,38 @@ fn a_failover_stops_a_source_that_answers_before_the_standby_starts() {
 }
 
 #[test]
+fn an_aborted_failover_loses_no_write_and_the_standby_serves_a_later_one() {
+    for phase in ["Preparing", "Stopping", "Starting"] {
+        play_with(protected_by(Consistency::Snapshot), |team| {
+            let copy_as_of = team.wait_for_a_new_copy();
+            // So that it is never too late.
+            team.world.start_no_workload_in("b");
+            team.world.start(Failover::default());
+            assert!(team.wait(90.0, |world| world.has_a_move_in(phase)));
+            team.world.kill_commands();
+            let written = team.database_in("a");
+            team.succeed(Failover::with(Flag::Abort));
+            assert!(team.wait(60.0, |world| runs_in(world, "a")));
+            assert!(team.database_in("a").contains(&written));
+            assert_eq!(team.home(), "a");
+
+            // The abort may take effect a phase later. Claims that have been handed over are no standby any more.
+            let log = team.world.clusters[HOST].log("moves").iter();
+            let mut stored = log.filter_map(|(_, after)| after.as_ref());
+            if !stored.any(|stored| stored["status"]["phase"] == "Starting") {
+                assert!(team.world.copy_in("b") >= Some(copy_as_of));
+            }
+            team.world.heal();
+            team.wait(30.0, |_| false);
+            team.protect();
+            team.lose("a");
+            team.succeed(Failover::default());
+            assert_eq!(team.home(), "b");
+        });
+    }
+}
+
+#[test]
 fn a_failover_takes_the_workloads_that_a_propagation_policy_has_sent_to_the_standby() {
     let layout = Layout {
         placing: Placing::Policy,
