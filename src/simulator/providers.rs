@@ -62,6 +62,8 @@ pub enum Service {
     Late,
     /// Prometheus has no series.
     WithoutData,
+    /// Webhooks say no.
+    Refusing,
 }
 
 /// The far side of all calls.
@@ -99,6 +101,9 @@ impl ModelProviders {
             }
             (Request::Query(_), Service::WithoutData) => Outcome::Series(Vec::new()),
             (Request::Query(_), _) => self.errors(sampled(call).unwrap().0, clusters),
+            (Request::Post(_), Service::Refusing) => {
+                Outcome::Rejected(format!("Provider {:?} says no", call.provider))
+            }
             (Request::Post(_), _) => Outcome::Accepted,
             (Request::Notify(notification), _) => {
                 self.notifications.push(notification.clone());

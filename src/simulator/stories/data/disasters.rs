@@ -486,6 +486,13 @@ fn the_controller_waits_for_the_fence_to_say_yes() {
         team.wait_for_a_new_copy();
         team.lose("a");
         team.check_that_nothing_fails_over();
+        team.world.providers.service = Service::Refusing;
+        team.check_that_nothing_fails_over();
+        let tells_why = team.wait(90.0, |world| {
+            let message = world.standby_condition("AutomaticFailover")["message"].as_str();
+            message.is_some_and(|text| text.contains("says no"))
+        });
+        assert!(tells_why, "{}", team.world.standby_status());
         team.world.providers.service = Service::Late;
         assert!(team.wait(150.0, |world| runs_in(world, "b")));
     });
