@@ -245,6 +245,45 @@ fn a_pipeline_goes_on_while_the_old_member_is_lost_and_once_it_is_unjoined() {
 }
 
 #[test]
+fn a_freeze_holds_no_failover_and_still_holds_a_release_afterwards() {
+    let layout = Layout {
+        has_rollout_policy: true,
+        ..protected_by(Consistency::Snapshot)
+    };
+    play_with(layout, |team| {
+        let set_windows = |world: &mut World, windows: Value| {
+            let edit = json!({"spec": {"windows": windows}});
+            world.patch(&scene::rollout_policy(), edit);
+        };
+        let has_the_release = |world: &World| {
+            let copy = world.clusters["b"].get(&DB.copy());
+            copy.is_some_and(|copy| image(copy) == "db:2")
+        };
+        team.wait_for_a_new_copy();
+        // The simulation's date begins at eight in the morning.
+        let freeze = json!({"kind": "deny", "schedule": "0 8 * * *", "duration": "1h"});
+        set_windows(team.world, json!([freeze]));
+        team.wait(5.0, |_| false);
+        team.world.host().edit(&DB.owner(), |db| {
+            let pod = &mut db["spec"]["template"]["spec"]["template"]["spec"];
+            pod["containers"][0]["image"] = json!("db:2");
+        });
+        assert!(team.wait(30.0, |world| {
+            let policy = world.clusters[HOST].get(&scene::rollout_policy());
+            policy.is_some_and(|policy| policy["status"]["phase"] == "WaitingForWindow")
+        }));
+
+        team.lose("a");
+        team.succeed(Failover::default());
+        assert!(!team.wait(100.0, has_the_release));
+        assert!(runs_in(team.world, "b"));
+
+        set_windows(team.world, Value::Null);
+        assert!(team.wait(200.0, has_the_release));
+    });
+}
+
+#[test]
 fn a_failover_of_one_workload_takes_all_that_was_copied_with_it() {
     play_with(protected_by(Consistency::Snapshot), |team| {
         team.wait_for_a_new_copy();
