@@ -18,7 +18,7 @@ use crate::{
         node::{CLAIMS, Mount, Writes},
         scene::{self, HOST, MEMBERS},
         server::{Clusters, Server, annotation, flag, is_terminating, items, uid},
-        stateful::Workload,
+        stateful::{UPLOADS, Workload, users_of},
         workloads::image,
     },
 };
@@ -34,6 +34,8 @@ pub struct StandbyFailover {
     /// As its plan has said.
     pub copy_as_of: Timestamp,
     pub began: Instant,
+    /// Not so for a workload that is pruned, and whose claim goes along with another that names it.
+    starts_the_workload: bool,
 }
 
 /// The data of a workload with one home.
@@ -251,13 +253,16 @@ impl Lineage {
             let own = server.disks.volume(&mount.claim_uid);
             let written_by = self.history.image_of(own);
             assert!(
-                written_by.is_none_or(|image| image == mount.image),
+                !failover.starts_the_workload
+                    || written_by.is_none_or(|image| image == mount.image),
                 "{what} was written by {written_by:?}, and {} starts",
                 mount.image
             );
         }
         if mount.is_ready {
-            self.standby_failovers.push((failover, now));
+            if failover.starts_the_workload {
+                self.standby_failovers.push((failover, now));
+            }
             self.last_copy_as_of = Some(failover.copy_as_of);
             self.lost_at = None;
             self.start_anew(member, clusters, now);
@@ -273,7 +278,7 @@ impl Lineage {
             .collect()
     }
 
-    /// Learns of failovers from the Moves that name the workload.
+    /// Learns of failovers from the Moves that take the workload's claims.
     pub fn follow_failovers(&mut self, clusters: &Clusters, now: Instant) {
         let asked_at = self.asked_at.take();
         for stored in moves(clusters).filter(|stored| !has_ended(stored)) {
@@ -281,9 +286,14 @@ impl Lineage {
                 self.asked_at = asked_at.or(Some(now));
             }
             let status = &stored["status"];
-            let takes_it =
-                items(&status["workloads"]).any(|name| name["name"] == self.workload.name);
-            if !takes_it || !is_under_way(stored) {
+            if !is_under_way(stored) {
+                continue;
+            }
+            let takes = |name: &str| items(&status["workloads"]).any(|taken| taken["name"] == name);
+            let takes_it = takes(self.workload.name);
+            let takes_its_claim = self.workload.has_claim(UPLOADS)
+                && users_of(UPLOADS).iter().any(|user| takes(&user.name));
+            if !takes_it && !takes_its_claim {
                 continue;
             }
             let to = scene::cluster_named(stored["spec"]["to"].as_str().unwrap());
@@ -300,6 +310,7 @@ impl Lineage {
                     to,
                     copy_as_of: date.expect("a failover gives its date").parse().unwrap(),
                     began: asked_at.unwrap_or(now),
+                    starts_the_workload: takes_it,
                 });
             } else if status["phase"] == "Verifying" {
                 self.failing_over.take_if(|failover| failover.to == to);
