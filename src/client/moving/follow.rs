@@ -97,6 +97,13 @@ impl<'a> Follower<'a> {
             self.wait_for_the_end().await?;
             let reason = self.status().failure.map(|failure| failure.reason);
             match self.current.phase() {
+                Phase::Moved
+                    if self.current.fails_over() && !self.status().memory.has_been_ready =>
+                {
+                    bail!(
+                        "the failover has ended, but cannot go back: the data stays in {to}, and later releases may start on it"
+                    )
+                }
                 Phase::Moved => return Err(too_late()),
                 Phase::Failed if matches!(reason, Some(Reason::Aborted | Reason::Refused)) => {}
                 // It has ended in some other way, which only its own words tell.

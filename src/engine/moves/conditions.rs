@@ -65,9 +65,14 @@ pub fn conditions(
         }
         (Phase::Starting, Some(failure), None) if !stored.is_called_off() => {
             let cause = &failure.message;
-            let message = format!(
-                "it is not ready in {to}: {cause}\nThe move goes on waiting; `kubefedctl move` with --abort goes back to {from}."
-            );
+            let way_out = if stored.fails_over() && status.memory.stopped_at.is_none() {
+                "The failover goes on waiting for the revision that wrote the copy; `kubefedctl failover` with --abort lets later releases start there instead.".to_owned()
+            } else {
+                format!(
+                    "The move goes on waiting; `kubefedctl move` with --abort goes back to {from}."
+                )
+            };
+            let message = format!("it is not ready in {to}: {cause}\n{way_out}");
             (failure.reason.clone(), message, true)
         }
         (Phase::WaitingForConsent, None, None) if stored.spec.consent.is_none() => {

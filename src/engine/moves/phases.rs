@@ -38,7 +38,7 @@ impl Course<'_> {
             Phase::Committing => Step::Commit,
             Phase::Starting if self.can_return() && self.stored.is_called_off() => Step::LastLook,
             Phase::Starting if status.memory.handed_over_at.is_none() => Step::HandOver,
-            Phase::Starting if self.can_return() => Step::Arrive,
+            Phase::Starting if self.can_return() || self.holds_the_copys_revision() => Step::Arrive,
             Phase::Starting => Step::Finish,
             Phase::Returning if self.situation.awaited.is_some() => Step::Watch,
             Phase::Returning => Step::HandBack,
@@ -50,6 +50,14 @@ impl Course<'_> {
     fn can_return(&self) -> bool {
         let memory = &self.status.memory;
         memory.stopped_at.is_some() && !memory.has_been_ready && self.situation.deleted.is_none()
+    }
+
+    /// Later releases follow as soon as a failover has ended, so it waits until the revision that wrote the copy has run.
+    fn holds_the_copys_revision(&self) -> bool {
+        self.stored.fails_over()
+            && !self.status.memory.has_been_ready
+            && !self.stored.is_called_off()
+            && self.situation.deleted.is_none()
     }
 
     /// Acts on what has happened beside the steps. Says whether anything has.
@@ -136,7 +144,7 @@ impl Course<'_> {
                 self.status.warnings.push(failure.message);
                 return self.enter(Phase::Failed);
             }
-            Some(Step::Finish) => {
+            Some(Step::Arrive | Step::Finish) if !self.can_return() => {
                 failure.reason = Reason::DestinationNotReady;
                 self.status.figures.moved = true;
                 Phase::Moved
@@ -294,12 +302,13 @@ impl Course<'_> {
     }
 
     fn after_no_start(&mut self, has_started: bool, cause: &str) -> Phase {
+        let has_a_way_back = self.can_return() && self.situation.source.is_ready();
         let status = &mut self.status;
         status.memory.has_started |= has_started;
         let to = &self.stored.spec.to;
         let (failure, next) = if self.stored.is_called_off() {
             (aborted(), Phase::Returning)
-        } else if status.memory.has_started || !self.situation.source.is_ready() {
+        } else if status.memory.has_started || !has_a_way_back {
             let failure = Failure::new(Reason::DestinationNotReady, cause);
             (failure, Phase::Starting)
         } else {

@@ -289,6 +289,38 @@ fn it_goes_back_by_itself_only_if_no_container_has_started() {
 }
 
 #[test]
+fn a_failover_without_its_source_ends_only_once_the_copys_revision_has_been_ready() {
+    let stalled = || {
+        let mut case = Case::new(DataChoice::UseStandby);
+        case.situation.source = Presence::Down;
+        while case.due() != Some(Step::Arrive) {
+            let due = case.due().unwrap();
+            case.end(Ok(success(due)));
+        }
+        // It was never seen to stop, so it is no way back.
+        case.situation.source = Presence::Ready(2);
+        case.end(Ok(not_ready(false)));
+        assert_eq!(
+            case.standing(),
+            (Phase::Starting, Reason::DestinationNotReady)
+        );
+        case
+    };
+    let mut case = stalled();
+    assert_eq!(case.rest(), [Step::Arrive, Step::Finish]);
+    assert_eq!(case.standing(), (Phase::Moved, Reason::None));
+
+    let mut case = stalled();
+    case.stored.spec.abort = true;
+    assert_eq!(case.rest(), [Step::Finish]);
+
+    let mut case = stalled();
+    let failure = Failure::new(Reason::MoveFailed, "no");
+    case.end(Err(Trouble::Lasting(failure)));
+    assert_eq!(case.standing(), (Phase::Moved, Reason::DestinationNotReady));
+}
+
+#[test]
 fn a_destination_that_is_silent_ends_a_move_only_while_it_cannot_run() {
     for (step, expected) in [
         (Step::Survey, (Phase::Checking, Reason::None)),
