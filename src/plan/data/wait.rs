@@ -110,7 +110,7 @@ impl fmt::Display for DataWait {
             ),
             Wait::Standby(standby) => write!(
                 f,
-                "no member that can be read has its current data; `kubefedctl failover {}` starts it on the standby's copy in {standby}",
+                "no member that can be read has its current data; `kubefedctl failover {} --to {standby}` starts it on the standby's copy there",
                 self.workload
             ),
             Wait::Unread(members) if members.contains(member) => {

@@ -90,8 +90,22 @@ fn check_privileges(policy: &StandbyPolicy, system_namespace: &str) -> Result<()
 fn source(stored: &StandbyStatus, workloads: &[Workload]) -> Result<String, Failure> {
     let homes = workloads.iter().flat_map(|workload| &workload.homes);
     let homes = BTreeSet::from_iter(homes.map(String::as_str));
+    let has_a_standby = |member: &str| {
+        let claims = workloads
+            .iter()
+            .filter_map(|workload| workload.claims_in(member));
+        let mut marks = claims.flatten().flat_map(|claim| &claim.mark);
+        marks.any(|mark| mark.standby)
+    };
+    // A restored status may be from before the data changed sides.
+    let is_reversed = || {
+        !stored.standby.is_empty()
+            && has_a_standby(&stored.source)
+            && !has_a_standby(&stored.standby)
+    };
     match Vec::from_iter(homes).as_slice() {
         [only] => Ok((*only).to_owned()),
+        [] if is_reversed() => Ok(stored.standby.clone()),
         [] if !stored.source.is_empty() => Ok(stored.source.clone()),
         [] => Err(Failure::new(
             Reason::WaitingForCopy,

@@ -305,6 +305,30 @@ fn only_an_edit_that_bears_on_a_pass_ends_it() {
 }
 
 #[test]
+fn the_marks_say_where_the_standby_is_if_no_claims_are_current_and_the_status_is_old() {
+    let mut scene = Scene::protected(json!({}));
+    let superseded = Mark {
+        superseded: true,
+        ..Mark::default()
+    };
+    let standby = Mark {
+        standby: true,
+        replaceable: true,
+        ..superseded.clone()
+    };
+    let stopped = Mark {
+        generation: 2,
+        ..superseded
+    };
+    scene.db().homes.clear();
+    scene.put_claim("us", "standby", standby);
+    scene.put_claim("eu", "stopped", stopped);
+    assert_eq!(scene.act(100), "");
+    assert_eq!(scene.status().standby, "us");
+    assert_ne!(scene.condition(READY).reason, Reason::Unprotected);
+}
+
+#[test]
 fn the_copy_outlasts_whatever_keeps_passes_from_being_made() {
     let mishaps: [(Mishap, &str); 7] = [
         (|scene| scene.member("us").is_ready = false, "us is not"),

@@ -38,7 +38,7 @@ pub const ACTIONS: [&str; 8] = [
 
 /// Those that have failed in the story with a StandbyPolicy.
 pub fn usual_seeds_with_a_standby() -> impl Iterator<Item = u64> {
-    [1, 2, 5, 7, 15, 17].into_iter()
+    [1, 2, 5, 6, 7, 15, 17].into_iter()
 }
 
 pub const ACTIONS_WITH_A_STANDBY: [&str; 2] = ["failover", "failover --give-up-claims-in"];

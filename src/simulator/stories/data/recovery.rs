@@ -9,6 +9,7 @@ use crate::{
         actions::{
             backups::{File, Restore, Save},
             data::{Move, Way},
+            failovers::{Failover, Flag},
             members::Uncordon,
         },
         command::Action,
@@ -160,6 +161,12 @@ impl Team<'_> {
             }
             let status = self.status_of(workload);
             let commands = advised_moves(&status, workload);
+            if commands.is_empty()
+                && let Some(standby) = advised_standby(&status)
+            {
+                self.succeed(Failover::with(Flag::To(standby)).of(workload));
+                continue;
+            }
             assert!(
                 !commands.is_empty(),
                 "{} does not run, and its status names no command: {status}",
@@ -257,6 +264,15 @@ fn advised_moves(status: &Value, workload: Workload) -> Vec<Move> {
     let quoted = message.unwrap_or_default().split('`');
     let lines = quoted.filter(|text| text.starts_with(START));
     lines.map(|line| parse_move(line, workload)).collect()
+}
+
+/// The member that a `kubefedctl failover` in backticks names with `--to`.
+fn advised_standby(status: &Value) -> Option<&'static str> {
+    let messages = items(&status["clusters"]).filter_map(|entry| entry["message"].as_str());
+    let quoted = messages.flat_map(|message| message.split('`'));
+    let mut lines = quoted.filter(|text| text.starts_with("kubefedctl failover"));
+    let (_, member) = lines.find_map(|line| line.split_once(" --to "))?;
+    Some(cluster_named(member))
 }
 
 fn parse_move(line: &str, workload: Workload) -> Move {
