@@ -24,8 +24,9 @@ fn join_and_status_give_the_reason_of_its_pod() {
     host.api("Pod", SYSTEM)
         .merge_status("first", json!({"containerStatuses": [container]}));
 
+    // With no controller, this is the first to list each new kind, which takes a busy server long.
     fleet
-        .kubefedctl("status")
+        .kubefedctl("status --timeout 1m")
         .ok()
         .says("CreateContainerConfigError");
     let mut joining = fleet.kubefedctl("join host --wait --timeout 10m").spawn();
