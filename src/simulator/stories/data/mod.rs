@@ -19,9 +19,11 @@ pub use self::{
     schedule::{scheduled, seeds_in_a_cycle},
 };
 
-/// Those that have failed, and some of the second cycle, whose seeds mix all kinds of pairs.
+/// Some that have failed, or all with `FAILED=all`; and some of the second cycle, whose seeds mix all kinds of pairs.
 pub fn usual_seeds() -> impl Iterator<Item = u64> {
-    FAILED_ONCE.iter().copied().chain(95..101)
+    let wants_all = std::env::var("FAILED").is_ok_and(|which| which == "all");
+    let step = if wants_all { 1 } else { 6 };
+    FAILED_ONCE.iter().copied().step_by(step).chain(95..101)
 }
 
 /// The names of the actions that it starts, of which each must succeed in some run.
